@@ -1,0 +1,1 @@
+"""Particles, meshes, the cell grid, SPH operators, the kernel runtime and errors."""

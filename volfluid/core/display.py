@@ -1,0 +1,32 @@
+"""From linear radiance to what a screen shows, and how different two such pictures look."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+
+def tone_map(color: Tensor, exposure: float = 0.0) -> Tensor:
+    """Return sRGB values from 0 to 1, through Narkowicz's fit of the ACES filmic curve."""
+    x = (color * (0.7 * 2.0**exposure)).clamp_(0, 1e4)
+    film = (
+        (x * (2.51 * x).add_(0.03)).div_((2.43 * x).add_(0.59).mul_(x).add_(0.14)).clamp_(1e-9, 1)
+    )
+    # The power curve lies below the linear toe where it should not be used, and above it nowhere.
+    curve = film.clamp_min(0.0031308).log_().mul_(1 / 2.4).exp_().mul_(1.055).sub_(0.055)
+    return torch.minimum(curve, film.mul_(12.92))
+
+
+def flip_map(reference: Tensor, image: Tensor) -> Tensor:
+    """Return the (H, W) FLIP error between two (H, W, 3) sRGB pictures with values from 0 to 1."""
+    import flip_evaluator
+
+    def writable(picture: Tensor) -> NDArray[Any]:
+        return np.array(picture.detach().cpu().numpy(), dtype=np.float32, order="C")
+
+    errors = flip_evaluator.evaluate(writable(reference), writable(image), "LDR", applyMagma=False)[
+        0
+    ]
+    return torch.from_numpy(np.array(errors)).view(reference.shape[:2])

@@ -1,0 +1,22 @@
+"""The errors that volfluid raises on purpose, and the logger for its notices."""
+
+import difflib
+import logging
+from collections.abc import Iterable
+
+log = logging.getLogger("volfluid")
+
+
+class VolfluidError(Exception):
+    """A failure whose message names the cause and the cure. The command exits with 1."""
+
+
+class InputError(VolfluidError, ValueError):
+    """A file, a setting or an argument is wrong. The command exits with 2."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """Return the cure for a mistyped `word`: the nearest choice, or else all of them."""
+    known = list(choices)
+    nearest = difflib.get_close_matches(word.lower(), known, n=1)
+    return f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(known)}"

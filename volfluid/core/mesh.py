@@ -1,0 +1,94 @@
+"""A triangle mesh as tensors, and its triangles in a BVH."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from volfluid.core.bvh import FAR, build_bvh, load_vec
+from volfluid.core.runtime import Floats, Vec, func, qd
+
+if TYPE_CHECKING:
+    import trimesh
+
+TRIANGLE = 9  # floats: three corners
+
+
+@dataclass(frozen=True)
+class Mesh:
+    vertices: Tensor  # (V, 3) float64, metres
+    faces: Tensor  # (F, 3) int32, anticlockwise from outside
+    normals: Tensor  # (V, 3) float32, unit, outward
+
+    @classmethod
+    def from_trimesh(cls, mesh: "trimesh.Trimesh") -> "Mesh":
+        return cls(
+            torch.tensor(np.asarray(mesh.vertices), dtype=torch.float64).reshape(-1, 3),
+            torch.tensor(np.asarray(mesh.faces), dtype=torch.int32).reshape(-1, 3),
+            torch.tensor(np.asarray(mesh.vertex_normals), dtype=torch.float32).reshape(-1, 3),
+        )
+
+    def to_trimesh(self) -> "trimesh.Trimesh":
+        import trimesh
+
+        return trimesh.Trimesh(
+            self.vertices.cpu().numpy().copy(),
+            self.faces.cpu().numpy(),
+            vertex_normals=self.normals.cpu().numpy(),
+            process=False,
+        )
+
+    def to(self, device: torch.device) -> "Mesh":
+        return Mesh(self.vertices.to(device), self.faces.to(device), self.normals.to(device))
+
+
+def per_corner(values: Tensor, faces: Tensor) -> Tensor:
+    """Return the (F, 3, 3) values at each face's corners."""
+    return values.index_select(0, faces.reshape(-1)).view(-1, 3, 3)
+
+
+def triangle_tree(corners: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the BVH over (F, 3, 3) float32 triangles, and the order that it expects them in."""
+    a, b, c = corners.unbind(1)
+    return build_bvh(a.minimum(b).minimum(c), a.maximum(b).maximum(c), leaf=3)
+
+
+@func
+def load_triangle(corners: Floats, item: int) -> tuple[Vec, Vec, Vec]:
+    at = item * TRIANGLE
+    return load_vec(corners, at), load_vec(corners, at + 3), load_vec(corners, at + 6)
+
+
+@func
+def ray_triangle(
+    corners: Floats, _: Floats, item: int, origin: Vec, direction: Vec, limit: float, side: float
+) -> float:
+    """A test for `traverse`: hit fronts if `side` is positive, backs if negative, both if 0.
+
+    It is Möller and Trumbore's test, with edges widened a little so that no ray slips between.
+    """
+    a, b, c = load_triangle(corners, item)
+    across = direction.cross(c - a)
+    determinant = (b - a).dot(across)
+    distance = FAR
+    if determinant * side >= 0.0 and qd.abs(determinant) > 1e-20:
+        turned = (origin - a).cross(b - a)
+        u, v = (origin - a).dot(across) / determinant, direction.dot(turned) / determinant
+        t = (c - a).dot(turned) / determinant
+        if qd.min(u, v, 1.0 - u - v) >= -3e-4 and t > 0.0:
+            distance = t
+    return distance
+
+
+@func
+def smooth_normal(corners: Floats, normals: Floats, item: int, point: Vec) -> Vec:
+    """Interpolate a triangle's corner normals at a `point` on it."""
+    a, b, c = load_triangle(corners, item)
+    na, nb, nc = load_triangle(normals, item)
+    face = (b - a).cross(c - a)
+    scale = 1.0 / qd.max(face.norm_sqr(), 1e-30)
+    u = qd.math.clamp((point - a).cross(c - a).dot(face) * scale, 0.0, 1.0)
+    v = qd.math.clamp((b - a).cross(point - a).dot(face) * scale, 0.0, 1.0 - u)
+    return (na + u * (nb - na) + v * (nc - na)).normalized(1e-20)

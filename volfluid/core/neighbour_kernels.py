@@ -1,0 +1,178 @@
+"""The neighbour operators as compiled kernels. `Neighbours` says what each one computes.
+
+These passes are bound by memory, so a pair stores only its index and its slope, and the offset is
+gathered again from the positions, which stay in the cache.
+"""
+
+import torch
+from torch import Tensor
+
+from volfluid.core.grid import sort_by_cell
+from volfluid.core.neighbours import Neighbours, Survey
+from volfluid.core.runtime import LOW_BITS, Backend, Floats, Static, Vectors, func, kernel, qd, vec
+from volfluid.core.search import UNROLL, Rows, search
+from volfluid.core.sph import Smoothing, compiled_smoothing
+
+
+@func
+def _span(rows: Rows, i: int) -> tuple[int, int]:
+    """Return the start and the end of row i.
+
+    Step through it with `at = (at + UNROLL) & LOW_BITS`. LLVM cannot count the turns of such a
+    loop, and so does not turn it into SIMD gathers, which take twice as long.
+    """
+    return (i * rows.width) & LOW_BITS, i * rows.width + rows.count[i]
+
+
+@func
+def _own_weight(kind: Static, rows: Rows, i: int) -> float:
+    """Return the particle's own weight, less that of the copies that fill up its row."""
+    weight, _ = compiled_smoothing(kind, 0.0)
+    return weight * float(1 - (-rows.count[i] & (UNROLL - 1)))
+
+
+@kernel
+def _density(kind: Static, rows: Rows, x: Vectors, slope: Floats, out: Floats) -> None:
+    qd.loop_config(block_dim=256)
+    for i in range(out.shape[0]):
+        here, density = x[i], _own_weight(kind, rows, i)
+        at, end = _span(rows, i)
+        while at < end:
+            for lane in qd.static(range(UNROLL)):
+                offset = here - x[rows.neighbour[at + lane] & LOW_BITS]
+                weight, pair_slope = compiled_smoothing(kind, offset.norm())
+                density += weight
+                slope[at + lane] = pair_slope
+            at = (at + UNROLL) & LOW_BITS
+        out[i] = density
+
+
+@kernel
+def _survey(
+    rows: Rows, x: Vectors, slope: Floats, v: Vectors, wall: Vectors, sums: Floats, curve: Vectors
+) -> None:
+    qd.loop_config(block_dim=256)
+    for i in range(x.shape[0]):
+        here, speed, own = x[i], v[i], wall[i]
+        density = _own_weight(Smoothing.CUBIC, rows, i)
+        squares, divergence, laplacian = 0.0, speed.dot(own), vec(0.0)
+        at, end = _span(rows, i)
+        while at < end:
+            for lane in qd.static(range(UNROLL)):
+                j = rows.neighbour[at + lane] & LOW_BITS
+                offset, closing = here - x[j], speed - v[j]
+                distance = offset.norm()
+                weight, pair_slope = compiled_smoothing(Smoothing.CUBIC, distance)
+                slope[at + lane] = pair_slope
+                density += weight
+                own += pair_slope * offset
+                squares += (pair_slope * distance) ** 2
+                divergence += pair_slope * offset.dot(closing)
+                laplacian += pair_slope * closing
+            at = (at + UNROLL) & LOW_BITS
+        sums[i] = density
+        sums[x.shape[0] + i] = own.norm_sqr() + squares
+        sums[2 * x.shape[0] + i] = divergence
+        curve[i] = 2.0 * laplacian
+
+
+@kernel
+def _divergence(
+    rows: Rows, x: Vectors, slope: Floats, v: Vectors, wall: Vectors, out: Floats
+) -> None:
+    qd.loop_config(block_dim=512)
+    for i in range(out.shape[0]):
+        here, speed = x[i], v[i]
+        total = speed.dot(wall[i])
+        at, end = _span(rows, i)
+        while at < end:
+            for lane in qd.static(range(UNROLL)):
+                j = rows.neighbour[at + lane] & LOW_BITS
+                total += slope[at + lane] * (here - x[j]).dot(speed - v[j])
+            at = (at + UNROLL) & LOW_BITS
+        out[i] = total
+
+
+@kernel
+def _push(
+    rows: Rows, x: Vectors, slope: Floats, v: Vectors, k: Floats, wall: Vectors, out: Vectors
+) -> None:
+    qd.loop_config(block_dim=512)
+    for i in range(out.shape[0]):
+        here, own = x[i], k[i]
+        total = own * wall[i]
+        at, end = _span(rows, i)
+        while at < end:
+            for lane in qd.static(range(UNROLL)):
+                j = rows.neighbour[at + lane] & LOW_BITS
+                total += (own + k[j]) * slope[at + lane] * (here - x[j])
+            at = (at + UNROLL) & LOW_BITS
+        out[i] = v[i] - total
+
+
+@kernel
+def _laplacian(rows: Rows, slope: Floats, v: Vectors, out: Vectors) -> None:
+    qd.loop_config(block_dim=512)
+    for i in range(out.shape[0]):
+        speed, total = v[i], vec(0.0)
+        at, end = _span(rows, i)
+        while at < end:
+            for lane in qd.static(range(UNROLL)):
+                total += slope[at + lane] * (speed - v[rows.neighbour[at + lane] & LOW_BITS])
+            at = (at + UNROLL) & LOW_BITS
+        out[i] = 2.0 * total
+
+
+class CompiledNeighbours(Neighbours):
+    """`Neighbours` on contiguous float32 tensors, sorted by cell, with buffers that are reused."""
+
+    _rows: Rows
+
+    def __init__(self) -> None:
+        self._slopes = {}
+
+    def find(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        order, cells = sort_by_cell(x)
+        self._x = x.index_select(0, order)
+        self._rows = search(self._x, cells, skip_own=True, reuse=getattr(self, "_rows", None))
+        return order, self._x
+
+    def _slope(self, kind: Smoothing) -> Tensor:
+        if kind not in self._slopes or len(self._slopes[kind]) != len(self._rows.neighbour):
+            self._slopes[kind] = self._x.new_empty(len(self._rows.neighbour))
+        return self._slopes[kind]
+
+    def density(self, kind: Smoothing) -> Tensor:
+        out = self._x.new_empty(len(self._x))
+        if len(out):
+            _density(int(kind), self._rows, self._x, self._slope(kind), out)
+        return out
+
+    def divergence(self, kind: Smoothing, v: Tensor, wall: Tensor) -> Tensor:
+        out = v.new_empty(len(v))
+        if len(out):
+            _divergence(self._rows, self._x, self._slopes[kind], v, wall, out)
+        return out
+
+    def push(self, kind: Smoothing, v: Tensor, k: Tensor, wall: Tensor) -> Tensor:
+        out = torch.empty_like(v)
+        if len(out):
+            _push(self._rows, self._x, self._slopes[kind], v, k, wall, out)
+        return out
+
+    def laplacian(self, kind: Smoothing, v: Tensor) -> Tensor:
+        out = torch.empty_like(v)
+        if len(out):
+            _laplacian(self._rows, self._slopes[kind], v, out)
+        return out
+
+    def survey(self, v: Tensor, wall: Tensor) -> Survey:
+        sums, laplacian = v.new_empty((3, len(v))), torch.empty_like(v)
+        if len(v):
+            slope = self._slope(Smoothing.CUBIC)
+            _survey(self._rows, self._x, slope, v, wall, sums.view(-1), laplacian)
+        return Survey(sums[0], sums[1], sums[2], laplacian)
+
+
+def make_neighbours(backend: Backend) -> Neighbours:
+    return CompiledNeighbours() if backend == "compiled" else Neighbours()

@@ -1,0 +1,73 @@
+"""The neighbour operators that the solvers are written over, in plain torch.
+
+This class defines them. It runs on any device, keeps its input's dtype and is differentiable;
+`CompiledNeighbours` computes the same with kernels. Lengths are in particle spacings, so a
+particle's volume is 1 and the rest density is 1. With s_ij the smoothing kernel's slope,
+∇W_ij = s_ij (x_i - x_j).
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from volfluid.core.grid import find_pairs
+from volfluid.core.sph import Smoothing, smoothing
+from volfluid.core.tensors import dot, length
+
+
+class Survey(NamedTuple):
+    """Everything that a DFSPH step needs from one pass over fresh neighbours."""
+
+    density: Tensor  # (N,) Σ W_ij, the particle's own weight included
+    stiffness: Tensor  # (N,) |Σ ∇W_ij + wall_i|² + Σ |∇W_ij|²
+    divergence: Tensor  # (N,) as `Neighbours.divergence`
+    laplacian: Tensor  # (N, 3) as `Neighbours.laplacian`
+
+
+class Neighbours:
+    """Sums over each particle's neighbours, for the positions last given to `find`."""
+
+    def find(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Find the neighbours. Return the order that the operators expect, and `x` in it."""
+        i, j = find_pairs(x, x)
+        self._i, self._j = i[i != j], j[i != j]
+        self._offset = x[self._i] - x[self._j]
+        self._count = len(x)
+        self._slopes: dict[Smoothing, Tensor] = {}
+        return torch.arange(len(x), device=x.device), x
+
+    def _sum(self, per_pair: Tensor) -> Tensor:
+        total = per_pair.new_zeros((self._count, *per_pair.shape[1:]))
+        return total.index_add(0, self._i, per_pair)
+
+    def density(self, kind: Smoothing) -> Tensor:
+        """Return Σ W_ij with the particle's own weight, and keep the slopes of this `kind`."""
+        weight, self._slopes[kind] = smoothing(kind, length(self._offset))
+        return self._sum(weight) + smoothing(kind, weight.new_zeros(1))[0]
+
+    def divergence(self, kind: Smoothing, v: Tensor, wall: Tensor) -> Tensor:
+        """Return the density's rate of change, Σ (v_i - v_j)·∇W_ij + v_i·wall_i."""
+        closing = dot(v[self._i] - v[self._j], self._offset)
+        return self._sum(self._slopes[kind] * closing) + dot(v, wall)
+
+    def push(self, kind: Smoothing, v: Tensor, k: Tensor, wall: Tensor) -> Tensor:
+        """Return `v` after the pressure impulses `k`: v_i - Σ (k_i + k_j) ∇W_ij - k_i wall_i."""
+        strength = (k[self._i] + k[self._j]) * self._slopes[kind]
+        return v - self._sum(strength[:, None] * self._offset) - k[:, None] * wall
+
+    def laplacian(self, kind: Smoothing, v: Tensor) -> Tensor:
+        """Return ∇²v as 2 Σ s_ij (v_i - v_j) (Morris and others, 1997)."""
+        return self._sum(2 * self._slopes[kind][:, None] * (v[self._i] - v[self._j]))
+
+    def survey(self, v: Tensor, wall: Tensor) -> Survey:
+        """Apply the cubic spline's operators in one go, and keep its slopes."""
+        density = self.density(Smoothing.CUBIC)
+        gradient = self._slopes[Smoothing.CUBIC][:, None] * self._offset
+        own = self._sum(gradient) + wall
+        return Survey(
+            density,
+            dot(own, own) + self._sum(dot(gradient, gradient)),
+            self.divergence(Smoothing.CUBIC, v, wall),
+            self.laplacian(Smoothing.CUBIC, v),
+        )

@@ -1,0 +1,125 @@
+"""The particles of one instant."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from volfluid.core.errors import InputError
+from volfluid.core.spacing import estimate_spacing
+
+
+def as_tensor(values: Any) -> Tensor:
+    """Return a tensor as it is, and anything else as a tensor with a copy of its values."""
+    if isinstance(values, Tensor):
+        return values
+    array = np.asarray(values)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"expected an array of numbers, got one of {array.dtype}")
+    wide = array.dtype.kind == "u" and array.dtype.itemsize > 1  # torch barely supports these
+    return torch.from_numpy(array.astype(np.int64 if wide else array.dtype.newbyteorder("="), "C"))
+
+
+def _vectors(name: str, values: Any) -> Tensor:
+    tensor = as_tensor(values)
+    if tensor.numel() == 0:
+        tensor = tensor.reshape(0, 3)
+    if tensor.ndim != 2 or tensor.shape[1] != 3:
+        raise InputError(f"{name} must have the shape (N, 3), got {tuple(tensor.shape)}")
+    if tensor.dtype not in (torch.float32, torch.float64):
+        tensor = tensor.to(torch.float64)
+    if not bool(tensor.isfinite().all()):
+        bad = (~tensor.isfinite()).any(1).nonzero().flatten()
+        raise InputError(
+            f"{name} of {len(bad)} of {len(tensor)} particles are not finite, first at index "
+            f"{int(bad[0])}: {tensor[bad[0]].tolist()}; remove those particles, or check "
+            "whether the simulation blew up"
+        )
+    return tensor
+
+
+class Particles:
+    """Liquid particles, from arrays or tensors. Tensors keep their device and gradients.
+
+    Attributes:
+        positions: (N, 3) float32 or float64, metres.
+        velocities: (N, 3) in m/s, or None where unknown.
+        ids: (N,) int64; 0 to N - 1 where none are given.
+        attributes: further values by name, each with N rows.
+    """
+
+    def __init__(
+        self,
+        positions: Any,
+        velocities: Any = None,
+        *,
+        spacing: float | None = None,
+        ids: Any = None,
+        attributes: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.positions = _vectors("positions", positions)
+        self.velocities = None
+        if velocities is not None:
+            self.velocities = self._rows("velocities", _vectors("velocities", velocities))
+        self.ids = self._rows("ids", torch.arange(len(self)) if ids is None else ids).long()
+        self.attributes = {key: self._rows(key, rows) for key, rows in (attributes or {}).items()}
+        if spacing is not None and not (math.isfinite(spacing) and spacing > 0):
+            raise InputError(f"spacing must be a length above 0, got {spacing}")
+        self._spacing = None if spacing is None else float(spacing)
+
+    def _rows(self, name: str, values: Any) -> Tensor:
+        tensor = as_tensor(values)
+        if tensor.ndim == 0 or len(tensor) != len(self):
+            raise InputError(
+                f"{name} must have a row for each of {len(self)} particles, "
+                f"got the shape {tuple(tensor.shape)}"
+            )
+        return tensor.to(self.positions.device)
+
+    @property
+    def spacing(self) -> float | None:
+        """The cube root of the volume per particle: as given, else estimated, else None."""
+        if self._spacing is None:
+            self._spacing = estimate_spacing(self.positions)
+        return self._spacing
+
+    def to(self, device: str | torch.device) -> "Particles":
+        """Return these particles on `device`."""
+        return Particles(
+            self.positions.to(device),
+            self.velocities,
+            spacing=self._spacing,
+            ids=self.ids,
+            attributes=self.attributes,
+        )
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __repr__(self) -> str:
+        return f"Particles({len(self)}, spacing={self._spacing}, device={self.positions.device})"
+
+
+def require_spacing(particles: Particles) -> float:
+    """Return the particles' spacing, or say how to supply it."""
+    if particles.spacing is None:
+        raise InputError(
+            f"the spacing cannot be estimated from {len(particles)} particle(s); give it with "
+            "--set fluid.spacing=METRES or Particles(..., spacing=METRES)"
+        )
+    return particles.spacing
+
+
+def local_origin(positions: Tensor, step: float) -> Tensor:
+    """Return a multiple of `step` near the bulk of `positions`, as (3,) float64.
+
+    Kernels work in float32 about this point. It comes from a median, so a stray particle cannot
+    drag it away.
+    """
+    if len(positions) == 0:
+        return positions.new_zeros(3, dtype=torch.float64)
+    sample = positions.detach()[:: 1 + len(positions) // 1024].double()
+    return (sample.median(0).values / step).round() * step

@@ -1,0 +1,49 @@
+"""Tensor arithmetic that is quick on (N, 3) rows and the same for any thread count."""
+
+import torch
+from torch import Tensor
+
+_BLOCK = 512
+
+
+def fixed_sum(values: Tensor) -> Tensor:
+    """Sum all elements in fixed blocks. `torch.sum` splits its work by the thread count."""
+    flat = values.reshape(-1)
+    while len(flat) > 32 * _BLOCK:
+        whole = len(flat) // _BLOCK * _BLOCK
+        flat = torch.cat([flat[:whole].view(-1, _BLOCK).sum(1), flat[whole:]])
+    return flat.sum()
+
+
+def dot(a: Tensor, b: Tensor) -> Tensor:
+    """Return the dot product along a last axis of three, several times faster than `.sum(-1)`."""
+    return a[..., 0] * b[..., 0] + a[..., 1] * b[..., 1] + a[..., 2] * b[..., 2]
+
+
+def length(a: Tensor) -> Tensor:
+    """Return the length along a last axis of three, with a finite gradient at zero."""
+    return dot(a, a).clamp_min(1e-30).sqrt()
+
+
+def unit(a: Tensor) -> Tensor:
+    """Scale vectors to length 1. Zero stays zero."""
+    return a / length(a)[..., None]
+
+
+def smoothstep(x: Tensor, low: float, high: float) -> Tensor:
+    """Rise smoothly from 0 at `low` to 1 at `high`."""
+    t = ((x - low) / (high - low)).clamp(0.0, 1.0)
+    return t * t * (3.0 - 2.0 * t)
+
+
+def starts(counts: Tensor) -> Tensor:
+    """Return the running total of `counts` from 0, one longer than it, in its dtype."""
+    total = counts.new_zeros(len(counts) + 1)
+    torch.cumsum(counts, 0, dtype=counts.dtype, out=total[1:])
+    return total
+
+
+def lattice(counts: list[int] | tuple[int, ...], device: torch.device | None = None) -> Tensor:
+    """Return the (prod(counts), 3) integer points of a box, the last axis fastest."""
+    axes = [torch.arange(count, device=device) for count in counts]
+    return torch.stack(torch.meshgrid(*axes, indexing="ij"), -1).reshape(-1, 3)
