@@ -1,0 +1,1 @@
+"""Particle, mesh, image and video files."""

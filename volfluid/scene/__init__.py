@@ -1,0 +1,1 @@
+"""The scene schema, its loader and the defaults that derive from a scene's size."""

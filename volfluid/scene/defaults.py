@@ -1,0 +1,114 @@
+"""The defaults of a scene's look, which follow from its size."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from volfluid.core.bounds import corners
+from volfluid.scene.look import Camera, Floor, Material, Sun
+from volfluid.scene.schema import Scene
+
+Array = NDArray[np.float64]
+
+_WATER_TINT = (2.4, 0.72, 0.36)  # absorption over the scene's size
+# Index of refraction, and absorption per metre. Pure water's is Pope and Fry's (1997) at 610, 550
+# and 460 nm, the sRGB primaries' dominant wavelengths to the nearest 10 nm. The others are by eye.
+PRESETS: dict[str, tuple[float, tuple[float, float, float] | None]] = {
+    "water": (1.333, None),
+    "pure-water": (1.333, (0.2644, 0.0565, 0.00979)),
+    "sea": (1.34, (0.45, 0.11, 0.13)),
+    "honey": (1.49, (3.0, 22.0, 110.0)),
+    "oil": (1.47, (7.0, 8.0, 70.0)),
+    "wine": (1.345, (25.0, 190.0, 130.0)),
+    "clear": (1.333, (0.0, 0.0, 0.0)),
+}
+_AZIMUTH, _ELEVATION = math.radians(24), math.radians(24)
+_FILL = 0.94  # of the picture's width or height that the bounds take
+
+
+def _tidy(values: Any, size: float) -> Any:
+    """Round to a ten-thousandth of `size`, so that a written scene is easy to read and edit."""
+    rounded = np.round(values, 4 - math.floor(math.log10(size))).tolist()
+    return tuple(rounded) if isinstance(rounded, list) else rounded
+
+
+def _filled(table: Any, **defaults: Any) -> Any:
+    return table.model_copy(
+        update={key: value for key, value in defaults.items() if getattr(table, key) is None}
+    )
+
+
+def _framing(camera: Camera, bounds: Array, aspect: float) -> Camera:
+    """Look at the bounds' long side from above, from as near as shows all their corners."""
+    extent = bounds[1] - bounds[0]
+    azimuth = _AZIMUTH + (math.pi / 2 if extent[2] > 1.5 * extent[0] else 0.0)
+    right = np.array([math.cos(azimuth), 0.0, -math.sin(azimuth)])
+    back = math.cos(_ELEVATION) * np.cross(right, [0, 1, 0]) + [0, math.sin(_ELEVATION), 0]
+    axes = np.stack([right, np.cross(back, right), back])
+    half = math.tan(math.radians(camera.fov) / 2) * _FILL * np.array([aspect, 1.0])
+    look_at = np.array(camera.look_at or bounds.mean(0))
+    for _ in range(8):  # perspective makes the near side larger, so centre what the camera sees
+        seen = (corners(bounds) - look_at) @ axes.T
+        distance = (np.abs(seen[:, :2]) / half + seen[:, 2:]).max()
+        on_film = seen[:, :2] / (distance - seen[:, 2:])
+        if camera.look_at is None and camera.position is None and not camera.orbit:
+            look_at = look_at + 0.4 * distance * (on_film.min(0) + on_film.max(0)) @ axes[:2]
+    size = float(extent.max())
+    filled: Camera = _filled(
+        camera, look_at=_tidy(look_at, size), position=_tidy(look_at + distance * back, size)
+    )
+    return filled
+
+
+def _material(material: Material, size: float) -> Material:
+    ior, absorption = PRESETS[material.preset]
+    tint = tuple(float(f"{channel / size:.3g}") for channel in _WATER_TINT)
+    filled: Material = _filled(material, ior=ior, absorption=absorption or tint)
+    return filled
+
+
+def _tile(size: float) -> float:
+    """Return the one of 1, 2 or 5 times a power of ten that is nearest to a tenth of `size`."""
+    choices = [float(f"{lead}e{math.floor(math.log10(size)) - 1}") for lead in (1, 2, 5, 10)]
+    return min(choices, key=lambda tile: abs(math.log(10 * tile / size)))
+
+
+def is_resolved(scene: Scene) -> bool:
+    """Tell whether `resolve_look` has nothing left to fill in."""
+    floor = scene.environment.floor
+    return None not in (
+        scene.fluid.spacing,
+        scene.camera.position,
+        scene.camera.look_at,
+        scene.material.ior,
+        scene.material.absorption,
+        scene.environment.sun.intensity,
+        *((floor.height, floor.tile, floor.center) if isinstance(floor, Floor) else ()),
+    )
+
+
+def resolve_look(
+    scene: Scene, spacing: float, bounds: Array, underside: float, aspect: float
+) -> Scene:
+    """Fill in what `scene` leaves open, for a run within (2, 3) `bounds`.
+
+    `underside` is where the floor goes if there is no tank, and `aspect` is width over height.
+    """
+    extent = bounds[1] - bounds[0]
+    size = float(np.cbrt(np.prod(np.maximum(extent, extent.max() / 4))))
+    environment, floor = scene.environment, scene.environment.floor
+    if isinstance(floor, Floor):
+        height = scene.tank.min[1] if scene.tank else _tidy(underside, spacing)
+        floor = _filled(floor, height=height, tile=_tile(size), center=_tidy(bounds.mean(0), size))
+    shines = environment.sky == "gradient" or environment.sun.direction != Sun().direction
+    sun = _filled(environment.sun, intensity=3.0 if shines else 0.0)
+    return scene.model_copy(
+        update={
+            "fluid": _filled(scene.fluid, spacing=spacing),
+            "camera": _framing(scene.camera, bounds, aspect),
+            "material": _material(scene.material, size),
+            "environment": environment.model_copy(update={"floor": floor, "sun": sun}),
+        }
+    )

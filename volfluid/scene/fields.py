@@ -1,0 +1,68 @@
+"""The building blocks of the schema: a strict table, and the kinds of value that keys take."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    Strict,
+    ValidationInfo,
+)
+
+
+class Table(BaseModel):
+    """A TOML table that refuses unknown keys and cannot be changed."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+def _three(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(value, list | tuple) or len(value) != 3:
+        raise ValueError("expected three numbers, as in [0.5, 1, 0]")
+    return value
+
+
+def _not_zero(value: tuple[float, float, float]) -> tuple[float, float, float]:
+    if not any(value):
+        raise ValueError("expected a direction, which cannot be all zeros")
+    return value
+
+
+def existing_file(value: Any, info: ValidationInfo) -> str:
+    """Return the absolute path of a file that is named relative to the scene file."""
+    if not isinstance(value, str | Path):
+        raise ValueError("expected a path in quotes")
+    folder = (info.context or {}).get("folder", Path())
+    for written in (str(value), str(value).replace("\\", "/")):
+        path = folder / Path(written).expanduser()
+        if path.is_file():
+            return str(path.resolve())
+    raise ValueError(f"expected a file that exists (paths start from {folder.resolve()})")
+
+
+def increasing_times(keyframes: Any) -> Any:
+    """Check that keyframes come in order."""
+    times = [keyframe.time for keyframe in keyframes]
+    if times != sorted(set(times)):
+        raise ValueError("expected each keyframe's time to be later than the one before")
+    return keyframes
+
+
+Number = Annotated[float, Strict()]
+Positive = Annotated[Number, Field(gt=0)]
+NotNegative = Annotated[Number, Field(ge=0)]
+Fraction = Annotated[Number, Field(ge=0, le=1)]
+Whole = Annotated[int, Strict()]
+Flag = Annotated[bool, Strict()]
+Vector = Annotated[tuple[Number, Number, Number], BeforeValidator(_three)]
+Direction = Annotated[Vector, AfterValidator(_not_zero)]
+Rgb = Annotated[tuple[NotNegative, NotNegative, NotNegative], BeforeValidator(_three)]
+Colour = Annotated[tuple[Fraction, Fraction, Fraction], BeforeValidator(_three)]
+File = Annotated[str, BeforeValidator(existing_file)]

@@ -1,0 +1,143 @@
+"""The tables that say how the liquid is turned into a surface, and how that is drawn."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+
+from volfluid.scene.fields import (
+    Colour,
+    Direction,
+    NotNegative,
+    Number,
+    Positive,
+    Rgb,
+    Table,
+    Vector,
+    Whole,
+    existing_file,
+    increasing_times,
+)
+
+FieldOfView = Annotated[Number, Field(gt=0, lt=180)]
+
+
+class Surface(Table):
+    cells_per_spacing: Annotated[Number, Field(ge=1, le=8)] = 2.0
+    """The volume's resolution: a voxel's edge is the particle spacing divided by this."""
+    level: Annotated[Number, Field(ge=0.2, le=0.8)] = 0.5
+    """The fill fraction at the surface. 0.5 conserves the liquid's volume; less is fatter."""
+    smoothing: Annotated[Number, Field(ge=0, le=2.5)] = 1.5
+    """The blur of thick liquid, as a standard deviation in spacings. 0 turns it off."""
+
+
+class CameraKeyframe(Table):
+    time: Number = 0.0
+    """In seconds."""
+    position: Vector | None = None
+    """The camera's own `position` by default."""
+    look_at: Vector | None = None
+    """The camera's own `look_at` by default."""
+    fov: FieldOfView | None = None
+    """The camera's own `fov` by default."""
+
+
+class Camera(Table):
+    position: Vector | None = None
+    """By default, a place that frames the whole run."""
+    look_at: Vector | None = None
+    """By default, the middle of the run."""
+    fov: FieldOfView = 35.0
+    """Vertical, in degrees."""
+    orbit: Number = 0.0
+    """Degrees per second about the vertical through `look_at`, anticlockwise from above."""
+    keyframes: Annotated[tuple[CameraKeyframe, ...], AfterValidator(increasing_times)] = ()
+    """Views to move through, smoothly and without overshoot."""
+
+    @model_validator(mode="after")
+    def _looks_somewhere(self) -> Self:
+        for view in (self, *self.keyframes):
+            position = view.position or self.position
+            if position is not None and position == (view.look_at or self.look_at):
+                raise ValueError("expected position and look_at to differ")
+        return self
+
+
+class Material(Table):
+    preset: Literal["water", "pure-water", "sea", "honey", "oil", "wine", "clear"] = "water"
+    """Supplies `ior` and `absorption`. The tint of `water` suits the scene's size."""
+    ior: Annotated[Number, Field(ge=1, le=3)] | None = None
+    """The index of refraction."""
+    absorption: Rgb | None = None
+    """Per metre, linear RGB."""
+
+
+class Floor(Table):
+    height: Number | None = None
+    """By default, the tank's bottom or the liquid's underside."""
+    colors: Annotated[tuple[Colour, ...], Field(min_length=1, max_length=4)] = (
+        (0.46, 0.34, 0.23),
+        (0.29, 0.33, 0.37),
+        (0.33, 0.38, 0.27),
+        (0.45, 0.3, 0.26),
+    )
+    """One to four tints, linear RGB: one for each quarter of the floor around `center`."""
+    contrast: Annotated[Number, Field(ge=0, le=1)] = 0.5
+    """How much darker every other tile is."""
+    tile: Positive | None = None
+    """A tile's edge. By default it suits the scene's size."""
+    center: Vector | None = None
+    """Where the four tints meet; its height is ignored. By default, the middle of the scene."""
+
+
+class Sun(Table):
+    direction: Direction = (-0.55, 0.8, -0.35)
+    """Toward the sun."""
+    intensity: NotNegative | None = None
+    """Irradiance on a surface that faces it; 0 turns it off. It is 3 under the gradient sky or
+    where `direction` is given, and else 0."""
+
+
+def _sky(value: Any, info: ValidationInfo) -> Any:
+    if not isinstance(value, str) or value == "gradient":
+        return value
+    if not value.lower().endswith((".hdr", ".exr")):
+        raise ValueError('expected "gradient", [r, g, b] or the path of an .hdr or .exr file')
+    return existing_file(value, info)
+
+
+def _floor(value: Any) -> Any:
+    if isinstance(value, str) and value not in ("checker", "none"):
+        raise ValueError('expected "checker", "none" or a table')
+    return {} if value == "checker" else value
+
+
+class Environment(Table):
+    sky: Annotated[Rgb | str, BeforeValidator(_sky)] = "gradient"
+    """`"gradient"`, a radiance `[r, g, b]`, or an equirectangular `.hdr` or `.exr` file, oriented
+    as Mitsuba's `envmap`."""
+    sky_rotation: Number = 0.0
+    """Degrees about the vertical, anticlockwise from above."""
+    floor: Annotated[Floor | Literal["none"], BeforeValidator(_floor)] = Floor()
+    """`"checker"`, `"none"` or a table. The floor is drawn, but holds nothing up."""
+    sun: Sun = Sun()
+    """A distant light."""
+
+
+class Render(Table):
+    bounces: Annotated[Whole, Field(ge=1, le=64)] = 10
+    """Liquid surfaces that a ray of `raymarch` or `mesh-trace` may meet in turn."""
+    step: Annotated[Number, Field(ge=0.05, le=2)] = 0.75
+    """The march step, in voxels."""
+    antialias: Literal[1, 4, 8, 16] = 4
+    """Rays for a pixel at an edge. 1 turns anti-aliasing off."""
+    samples: Annotated[Whole, Field(ge=2, le=1_000_000)] = 256
+    """`pathtrace` stops at this many samples per pixel."""
+    noise: NotNegative = 0.04
+    """`pathtrace` stops earlier, once its noise floor (FLIP over the liquid) is this low."""
+    exposure: Annotated[Number, Field(ge=-30, le=30)] = 0.0
+    """In stops, applied before the tone map."""
+
+
+class Video(Table):
+    fps: Annotated[Number, Field(ge=0.01, le=1000)] | None = None
+    """The playback rate. By default the video plays in real time."""

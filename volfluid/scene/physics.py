@@ -1,0 +1,167 @@
+"""The tables that say what is simulated. Metres, seconds and kilograms; y is up."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from volfluid.scene.fields import (
+    Colour,
+    Direction,
+    File,
+    Flag,
+    Fraction,
+    NotNegative,
+    Number,
+    Positive,
+    Table,
+    Vector,
+    increasing_times,
+)
+
+
+class Time(Table):
+    duration: NotNegative = 2.0
+    """Simulated seconds. A run has round(duration x fps) + 1 frames."""
+    fps: Positive = 30.0
+    """Frames per simulated second."""
+
+    @property
+    def frames(self) -> int:
+        return round(self.duration * self.fps) + 1
+
+
+class Box(Table):
+    min: Vector = (0.0, 0.0, 0.0)
+    """The lowest corner."""
+    max: Vector = (1.0, 1.0, 1.0)
+    """The highest corner."""
+
+    @model_validator(mode="after")
+    def _has_volume(self) -> Self:
+        if any(low >= high for low, high in zip(self.min, self.max, strict=True)):
+            raise ValueError("expected max above min on every axis")
+        return self
+
+
+class Tank(Box):
+    slip: Flag = True
+    """Whether the liquid slides freely along the walls. If false, viscosity holds it there."""
+    restitution: Fraction = 0.0
+    """`wcsph` only: the share of its speed that a particle keeps when it bounces off a wall."""
+
+
+class Fluid(Table):
+    spacing: Positive | None = None
+    """The cube root of the volume per particle. Estimated for particle files; for a scene the
+    default gives about 20,000 particles."""
+    solver: Literal["dfsph", "wcsph"] = "dfsph"
+    """The incompressible solver, or the weakly compressible one."""
+    gravity: Vector = (0.0, -9.81, 0.0)
+    """In m/s²."""
+    density: Positive = 1000.0
+    """In kg/m³."""
+    viscosity: NotNegative = 1e-6
+    """Kinematic, in m²/s: water has 1e-6 and honey about 5e-3."""
+    surface_tension: NotNegative = 0.0
+    """In N/m: water has 0.072."""
+    tolerance: Annotated[Number, Field(ge=1e-5, le=0.05)] = 0.001
+    """`dfsph` only: the mean density error at which the pressure solve stops."""
+    max_speed: Positive | None = None
+    """`wcsph` only: a limit on each particle's speed, in m/s."""
+    max_acceleration: Positive | None = None
+    """`wcsph` only: a limit on each particle's acceleration, in m/s²."""
+
+
+class Sphere(Table):
+    center: Vector = (0.0, 0.0, 0.0)
+    """The centre."""
+    radius: Positive = 0.1
+    """The radius."""
+
+
+class MeshFile(Table):
+    path: File
+    """Any mesh file that trimesh loads."""
+    scale: Positive = 1.0
+    """Multiplies the file's coordinates."""
+    position: Vector = (0.0, 0.0, 0.0)
+    """Where the file's origin goes."""
+
+
+class Shape(Table):
+    box: Box | None = None
+    """A box. Give one of `box`, `sphere` and `mesh`."""
+    sphere: Sphere | None = None
+    """A sphere."""
+    mesh: MeshFile | None = None
+    """A mesh."""
+    rotation: Vector = (0.0, 0.0, 0.0)
+    """Degrees about the world's x, then y, then z; around the centre, or a mesh's `position`."""
+
+    @model_validator(mode="after")
+    def _is_one_shape(self) -> Self:
+        if sum(shape is not None for shape in (self.box, self.sphere, self.mesh)) != 1:
+            raise ValueError("expected exactly one of box, sphere and mesh")
+        return self
+
+
+class Liquid(Shape):
+    velocity: Vector = (0.0, 0.0, 0.0)
+    """At the start, in m/s."""
+
+
+class SolidKeyframe(Table):
+    time: Number = 0.0
+    """In seconds."""
+    translation: Vector = (0.0, 0.0, 0.0)
+    """From where the shape is given."""
+    rotation: Vector = (0.0, 0.0, 0.0)
+    """Degrees, applied after the solid's own `rotation`; 720 is two turns."""
+
+
+class Solid(Shape):
+    color: Colour = (0.75, 0.3, 0.14)
+    """Diffuse reflectance, linear RGB."""
+    visible: Flag = True
+    """An invisible solid holds the liquid back, but is not drawn and casts no shadow."""
+    slip: Flag = True
+    """As `tank.slip`, for this solid."""
+    density: Positive | None = None
+    """In kg/m³. A box or a sphere that has one is free: it floats, sinks and is carried along."""
+    keyframes: Annotated[tuple[SolidKeyframe, ...], AfterValidator(increasing_times)] = ()
+    """Poses to move through, smoothly and without overshoot. Two give a steady speed."""
+
+    @model_validator(mode="after")
+    def _moves_one_way(self) -> Self:
+        if self.density is not None and self.mesh is not None:
+            raise ValueError("only a box or a sphere can be free; remove density")
+        if self.density is not None and self.keyframes:
+            raise ValueError("a solid is free or keyframed, not both; remove density or keyframes")
+        return self
+
+
+class Emitter(Table):
+    position: Vector = (0.0, 0.0, 0.0)
+    """The centre of the nozzle."""
+    direction: Direction = (0.0, -1.0, 0.0)
+    """The way that the jet leaves."""
+    radius: Positive = 0.05
+    """Of the nozzle."""
+    speed: Positive | None = None
+    """In m/s. It is 1 if neither this nor `rate` is given."""
+    rate: Positive | None = None
+    """In m³/s, in place of `speed`."""
+    start: NotNegative = 0.0
+    """When the jet starts, in seconds."""
+    stop: Positive | None = None
+    """When it stops. It runs to the end by default."""
+    lifetime: Positive | None = None
+    """Seconds after which each of its particles is removed."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.speed is not None and self.rate is not None:
+            raise ValueError("expected speed or rate, not both")
+        if self.stop is not None and self.stop <= self.start:
+            raise ValueError("expected stop to be later than start")
+        return self

@@ -1,0 +1,48 @@
+"""A scene: every setting of a run."""
+
+from typing import Literal
+
+from volfluid.scene.fields import Positive, Table
+from volfluid.scene.look import Camera, Environment, Material, Render, Surface, Video
+from volfluid.scene.physics import Emitter, Fluid, Liquid, Solid, Tank, Time
+
+FORMAT_VERSION = 1
+
+
+class Input(Table):
+    frame_time: Positive | None = None
+    """Seconds from one frame number to the next, where the files do not say. By default it is
+    1 / `time.fps`."""
+
+
+class Scene(Table):
+    """Every setting of a run. Make one with `load_scene`."""
+
+    format_version: Literal[1] = 1
+    """The version of the scene format."""
+    time: Time = Time()
+    """How long to simulate."""
+    tank: Tank | None = None
+    """A closed box with invisible walls. Leave it out for no walls."""
+    fluid: Fluid = Fluid()
+    """The liquid's physics."""
+    liquid: tuple[Liquid, ...] = ()
+    """Shapes that start full of liquid."""
+    solid: tuple[Solid, ...] = ()
+    """Shapes that hold the liquid back."""
+    emitter: tuple[Emitter, ...] = ()
+    """Round nozzles that add liquid."""
+    input: Input = Input()
+    """How to take particle files."""
+    surface: Surface = Surface()
+    """How particles become a volume."""
+    camera: Camera = Camera()
+    """Leave it out to frame the whole run."""
+    material: Material = Material()
+    """The liquid's optics."""
+    environment: Environment = Environment()
+    """Sky, sun and floor."""
+    render: Render = Render()
+    """The quality of the pictures."""
+    video: Video = Video()
+    """The videos."""
