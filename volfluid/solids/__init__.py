@@ -1,0 +1,1 @@
+"""Tank walls and solids: their shapes, poses and signed distances."""

@@ -1,0 +1,105 @@
+"""The solids' signed distances inside kernels: the compiled side of `Obstacle`."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from volfluid.core.bvh import load_vec
+from volfluid.core.runtime import Floats, Static, Vec, func, qd, vec
+from volfluid.solids.mesh_distance import BAND
+from volfluid.solids.obstacles import Obstacles
+from volfluid.solids.shapes import Kind
+
+# Where each value stands in a solid's row. A pose is a position, then a rotation by rows.
+KIND, STICKS, MOVES, HALF, POSE, NEXT_POSE, CORNER, COUNTS, CELL, FIRST, ROW = (
+    0, 1, 2, 3, 6, 18, 30, 33, 36, 37, 39,
+)  # fmt: skip
+_BOX, _SPHERE = int(Kind.BOX), int(Kind.SPHERE)
+
+
+def solid_rows(now: Obstacles, later: Obstacles, device: torch.device) -> Tensor:
+    """Return a row for each solid, with its pose `now` and `later`. One spare float follows."""
+    rows, first = np.zeros(len(now.solids) * ROW + 1, np.float32), 0
+    for row, solid, moved in zip(rows[:-1].reshape(-1, ROW), now.solids, later.solids, strict=True):
+        row[:HALF] = solid.geometry.kind, not solid.solid.slip, solid.moves
+        row[HALF:POSE] = solid.half
+        row[POSE:NEXT_POSE] = [*solid.position, *solid.rotation.flat]
+        row[NEXT_POSE:CORNER] = [*moved.position, *moved.rotation.flat]
+        if (grid := solid.grid) is not None:
+            row[CORNER:] = [*grid.corner, *grid.values.shape, grid.cell, *divmod(first, 65536)]
+            first += grid.values.numel()
+    return torch.from_numpy(rows).to(device)
+
+
+def solid_grids(obstacles: Obstacles, device: torch.device) -> Tensor:
+    """Return all meshes' distance grids end to end. One spare float follows."""
+    grids = [solid.grid.values.view(-1) for solid in obstacles.solids if solid.grid is not None]
+    return torch.cat([*grids, torch.zeros(1)]).to(device)
+
+
+@func
+def turn_to_own(rows: Floats, pose: int, v: Vec) -> Vec:
+    x, y, z = load_vec(rows, pose + 3), load_vec(rows, pose + 6), load_vec(rows, pose + 9)
+    return v.x * x + v.y * y + v.z * z
+
+
+@func
+def turn_from_own(rows: Floats, pose: int, v: Vec) -> Vec:
+    x, y, z = load_vec(rows, pose + 3), load_vec(rows, pose + 6), load_vec(rows, pose + 9)
+    return vec(x.dot(v), y.dot(v), z.dot(v))
+
+
+@func
+def to_own(rows: Floats, pose: int, x: Vec) -> Vec:
+    return turn_to_own(rows, pose, x - load_vec(rows, pose))
+
+
+@func
+def _sample(rows: Floats, grids: Floats, row: int, p: Vec) -> tuple[float, Vec]:
+    counts = int(load_vec(rows, row + COUNTS))
+    at = (p - load_vec(rows, row + CORNER)) / rows[row + CELL]
+    distance, normal = BAND, vec(0.0)
+    if at.min() >= 0.0 and (at - (counts - 1)).max() < 0.0:
+        base = int(at)
+        t = at - base
+        first = int(rows[row + FIRST]) * 65536 + int(rows[row + FIRST + 1])
+        distance = 0.0
+        for i, j, k in qd.static(qd.ndrange(2, 2, 2)):
+            value = grids[first + ((base.x + i) * counts.y + base.y + j) * counts.z + base.z + k]
+            sign = vec(2 * i - 1, 2 * j - 1, 2 * k - 1)
+            w = 1 - vec(i, j, k) + sign * t
+            distance += value * w.x * w.y * w.z
+            normal += value * sign * vec(w.y * w.z, w.x * w.z, w.x * w.y)
+        normal /= normal.norm() + 1e-6
+    return distance, normal
+
+
+@func
+def box_distance(half: Vec, p: Vec) -> tuple[float, Vec]:
+    """Return the signed distance to a box about the origin, and the outward normal."""
+    beyond = qd.abs(p) - half
+    distance = beyond.max()
+    normal = vec(0.0, 0.0, 1.0)
+    if distance > 0.0:
+        distance = qd.max(beyond, 0.0).norm()
+        normal = qd.max(beyond, 0.0) / qd.max(distance, 1e-15)
+    elif beyond.x >= distance:
+        normal = vec(1.0, 0.0, 0.0)
+    elif beyond.y >= distance:
+        normal = vec(0.0, 1.0, 0.0)
+    return distance, qd.select(p < 0.0, -normal, normal)
+
+
+@func
+def own_distance(
+    rows: Floats, grids: Floats, row: int, p: Vec, meshes: Static
+) -> tuple[float, Vec]:
+    """`Obstacle.own_distance` for the solid whose row starts at `row`."""
+    distance, normal = 0.0, vec(0.0)
+    if rows[row + KIND] == _SPHERE:
+        distance, normal = p.norm() - rows[row + HALF], p / qd.max(p.norm(), 1e-15)
+    elif rows[row + KIND] == _BOX:
+        distance, normal = box_distance(load_vec(rows, row + HALF), p)
+    elif qd.static(meshes):
+        distance, normal = _sample(rows, grids, row, p)
+    return distance, normal

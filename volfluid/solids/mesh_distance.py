@@ -1,0 +1,130 @@
+"""Signed distances of a mesh on a grid, and which points a mesh encloses."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from volfluid.core.bvh import traverse
+from volfluid.core.errors import log
+from volfluid.core.mesh import TRIANGLE, load_triangle, triangle_tree
+from volfluid.core.runtime import Floats, Vec, Vectors, floats, func, kernel, qd, vec
+from volfluid.core.tensors import lattice
+
+if TYPE_CHECKING:
+    import trimesh
+
+BAND = 3.0  # spacings from the surface, beyond which the distance is only known to be larger
+# A mesh is thickened by this many spacings. With the solver's own clearance, that keeps particles
+# out of the cells which a thin wall crosses, where the grid cannot tell its two sides apart.
+SKIN = 0.15
+_CELL = 1 / 3
+_MOST_NODES = 24_000_000
+
+
+@dataclass(frozen=True)
+class DistanceGrid:
+    """Distances in spacings, at the nodes `corner + cell * (i, j, k)` of the mesh's own frame."""
+
+    values: Tensor  # (X, Y, Z) float32
+    corner: tuple[float, float, float]
+    cell: float
+
+
+@func
+def _to_edge(start: Vec, end: Vec, point: Vec) -> float:
+    along = qd.math.clamp(
+        (point - start).dot(end - start) / ((end - start).norm_sqr() + 1e-30), 0, 1
+    )
+    return float((point - start - along * (end - start)).norm())
+
+
+@func
+def _to_triangle(
+    corners: Floats, _: Floats, item: int, point: Vec, _way: Vec, _limit: float, _option: float
+) -> float:
+    a, b, c = load_triangle(corners, item)
+    face = (b - a).cross(c - a)
+    distance = qd.min(_to_edge(a, b, point), _to_edge(b, c, point), _to_edge(c, a, point))
+    sides = vec(
+        (b - a).cross(point - a).dot(face),
+        (c - b).cross(point - b).dot(face),
+        (a - c).cross(point - c).dot(face),
+    )
+    if sides.min() > 0.0:
+        distance = qd.abs((point - a).dot(face)) / face.norm()
+    return float(distance)
+
+
+@kernel
+def _distances(nodes: Floats, corners: Floats, points: Vectors, limit: float, out: Floats) -> None:
+    qd.loop_config(block_dim=256)
+    for i in range(out.shape[0]):
+        out[i], _ = traverse(
+            nodes, 0, corners, corners, points[i], vec(1.0), limit, 0.0, _to_triangle, False
+        )
+
+
+@kernel
+def _winding(corners: Floats, points: Vectors, out: Floats) -> None:
+    qd.loop_config(block_dim=8)
+    for i in range(out.shape[0]):
+        total = 0.0
+        for item in range(corners.shape[0] // TRIANGLE):  # Van Oosterom and Strackee's solid angle
+            a, b, c = load_triangle(corners, item)
+            a, b, c = a - points[i], b - points[i], c - points[i]
+            la, lb, lc = a.norm(), b.norm(), c.norm()
+            below = la * lb * lc + a.dot(b) * lc + b.dot(c) * la + c.dot(a) * lb
+            total += qd.atan2(a.dot(b.cross(c)), below)
+        out[i] = total / (2 * math.pi)
+
+
+def _corners(mesh: "trimesh.Trimesh", spacing: float) -> Tensor:
+    return floats(torch.tensor(np.asarray(mesh.triangles) / spacing))
+
+
+def encloses(mesh: "trimesh.Trimesh", spacing: float, points: Tensor) -> Tensor:
+    """Tell which `points`, in spacings, the mesh winds around. It may have holes."""
+    winding = torch.empty(len(points))
+    if len(points):
+        _winding(_corners(mesh, spacing).view(-1), floats(points), winding)
+    return winding.abs() > 0.5
+
+
+def surface_distances(corners: Tensor, points: Tensor, limit: float) -> Tensor:
+    """Return the distance from each point to the (F, 3, 3) triangles, up to `limit`."""
+    nodes, order = triangle_tree(corners)
+    distances = corners.new_empty(len(points))
+    _distances(nodes, corners[order].view(-1), floats(points), limit, distances)
+    return distances
+
+
+@functools.lru_cache(maxsize=16)
+def distance_grid(mesh: "trimesh.Trimesh", spacing: float) -> DistanceGrid:
+    """Sample the distance around `mesh`. A closed mesh has an inside; an open one is a shell."""
+    from scipy import ndimage
+
+    low, high = mesh.bounds / spacing + [[-BAND], [BAND]]
+    cell = max(_CELL, float(np.cbrt(np.prod(high - low) / _MOST_NODES)))
+    if cell > _CELL:
+        log.warning(
+            f"a mesh solid spans {max(high - low):.0f} spacings, so it is sampled every {cell:.2f} "
+            "spacings and thickened to match; split it into smaller meshes for a closer fit"
+        )
+    counts = [int(count) for count in np.ceil((high - low) / cell) + 1]
+    points = lattice(counts).float() * cell + floats(torch.tensor(low))
+    values = surface_distances(_corners(mesh, spacing), points, BAND)
+    if mesh.is_watertight:
+        # No two neighbouring nodes that are this far from the surface lie on opposite sides of it,
+        # so one node tells the side of its whole region.
+        regions, _ = ndimage.label((values > 0.51 * cell).view(counts).numpy())
+        _, samples = np.unique(regions, return_index=True)
+        inside = encloses(mesh, spacing, points[torch.from_numpy(samples)])
+        inside[0] = False  # region 0 is the nodes on the surface
+        values = torch.where(inside[torch.from_numpy(regions).view(-1).long()], -values, values)
+    skin = SKIN + 1.2 * (cell - _CELL)
+    return DistanceGrid(values.view(counts) - skin, (low[0], low[1], low[2]), cell)

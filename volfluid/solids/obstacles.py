@@ -1,0 +1,128 @@
+"""The tank and the solids as signed distance fields, in particle spacings about an origin."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from volfluid.core.tensors import lattice, length
+from volfluid.scene.physics import Solid
+from volfluid.scene.schema import Scene
+from volfluid.solids.mesh_distance import BAND, DistanceGrid, distance_grid
+from volfluid.solids.shapes import Array, Geometry, Kind, geometry_of
+
+OPEN = 1e9  # the walls of a scene with no tank stand this far away
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """A solid in one pose."""
+
+    solid: Solid
+    geometry: Geometry
+    half: Array  # (3,) half its extent
+    grid: DistanceGrid | None
+    position: Array  # (3,)
+    rotation: Array  # (3, 3) from its own frame
+
+    @property
+    def moves(self) -> bool:
+        return self.solid.density is not None or bool(self.solid.keyframes)
+
+    def to_own(self, x: Tensor) -> Tensor:
+        return (x - x.new_tensor(self.position)) @ x.new_tensor(self.rotation)
+
+    def from_own(self, x: Tensor) -> Tensor:
+        return x @ x.new_tensor(self.rotation.T) + x.new_tensor(self.position)
+
+    def own_distance(self, p: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the signed distance and the outward normal, both in the solid's own frame."""
+        if self.grid is not None:
+            return _sample(self.grid, p)
+        if self.geometry.kind == Kind.SPHERE:
+            radius = length(p)
+            return radius - self.half[0], p / radius[:, None]
+        beyond = p.abs() - p.new_tensor(self.half)
+        most, axis = beyond.max(1)
+        outside = length(beyond.clamp_min(0))
+        face = torch.nn.functional.one_hot(axis, 3).to(p.dtype)
+        normal = torch.where(most[:, None] > 0, beyond.clamp_min(0) / outside[:, None], face)
+        return torch.where(most > 0, outside, most), torch.where(p < 0, -normal, normal)
+
+    def distance(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the signed distance of (N, 3) points, and the outward normal."""
+        distance, normal = self.own_distance(self.to_own(x))
+        return distance, normal @ x.new_tensor(self.rotation.T)
+
+
+def _sample(grid: DistanceGrid, p: Tensor) -> tuple[Tensor, Tensor]:
+    """Interpolate a distance grid and its gradient."""
+    counts = p.new_tensor(grid.values.shape)
+    at = (p - p.new_tensor(grid.corner)) / grid.cell
+    within = ((at >= 0) & (at < counts - 1)).all(1)
+    base = at.detach().floor().clamp_min(0).minimum(counts - 2)
+    x, y, z = (at - base).unbind(1)
+    i, j, k = (base.long()[:, None] + lattice((2, 2, 2), p.device)).unbind(2)
+    cube = grid.values.to(p.device)[i, j, k].to(p.dtype).view(-1, 2, 2, 2)
+
+    def mix(pair: Tensor, t: Tensor) -> Tensor:
+        return torch.lerp(pair[..., 0], pair[..., 1], t.view(-1, *[1] * (pair.ndim - 2)))
+
+    square = mix(cube, z)
+    line = mix(square, y)
+    slopes = line.diff()[:, 0], mix(square.diff()[..., 0], x), mix(mix(cube.diff()[..., 0], y), x)
+    gradient = torch.stack(slopes, 1)
+    normal = gradient / (length(gradient)[:, None] + 1e-6)
+    return torch.where(within, mix(line, x), BAND), normal * within[:, None]
+
+
+@dataclass(frozen=True)
+class Obstacles:
+    """All that holds the liquid back at one instant."""
+
+    spacing: float
+    origin: Array  # (3,) metres
+    tank: Array  # (2, 3) its low and high corner
+    tank_slips: bool
+    solids: tuple[Obstacle, ...]
+
+    @classmethod
+    def of(cls, scene: Scene, spacing: float, origin: Array) -> "Obstacles":
+        """Return the scene's obstacles in the poses that their shapes are given in."""
+        tank = np.array([[-OPEN] * 3, [OPEN] * 3])
+        if scene.tank is not None:
+            tank = (np.array([scene.tank.min, scene.tank.max]) - origin) / spacing
+        solids = []
+        for solid in scene.solid:
+            shape = geometry_of(solid)
+            grid = None if shape.mesh is None else distance_grid(shape.mesh, spacing)
+            position = (shape.pose[:3, 3] - origin) / spacing
+            half = shape.half / spacing
+            solids.append(Obstacle(solid, shape, half, grid, position, shape.pose[:3, :3]))
+        return cls(spacing, origin, tank, scene.tank is None or scene.tank.slip, tuple(solids))
+
+    @property
+    def poses(self) -> Array:
+        """The solids' (S, 4, 4) poses in the world, in metres."""
+        poses = np.tile(np.eye(4), (len(self.solids), 1, 1))
+        for matrix, solid in zip(poses, self.solids, strict=True):
+            matrix[:3, :3] = solid.rotation
+            matrix[:3, 3] = solid.position * self.spacing + self.origin
+        return poses
+
+    def posed(self, poses: Array) -> "Obstacles":
+        """Return these obstacles with the solids in the (S, 4, 4) world `poses`."""
+        solids = (
+            replace(solid, position=(at[:3, 3] - self.origin) / self.spacing, rotation=at[:3, :3])
+            for solid, at in zip(self.solids, poses, strict=True)
+        )
+        return replace(self, solids=tuple(solids))
+
+    def clearance(self, x: Tensor) -> Tensor:
+        """Return the signed distance from each point to the nearest wall or solid."""
+        low, high = x.new_tensor(self.tank)
+        nearest = torch.minimum(x - low, high - x).amin(1)
+        for solid in self.solids:
+            nearest = nearest.minimum(solid.own_distance(solid.to_own(x))[0])
+        return nearest

@@ -1,0 +1,91 @@
+"""A shape of the scene in its own frame, and the pose that places it in the world."""
+
+import enum
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from volfluid.formats.meshes import read_mesh
+from volfluid.scene.physics import Shape
+
+if TYPE_CHECKING:
+    import trimesh
+
+Array = NDArray[np.float64]
+
+
+class Kind(enum.IntEnum):
+    BOX = 0
+    SPHERE = 1
+    MESH = 2
+
+
+def turn(vector: Array) -> Array:
+    """Return the matrix of a rotation about `vector`, by its length in radians."""
+    angle = float(np.linalg.norm(vector))
+    cross = np.cross(np.eye(3), vector / max(angle, 1e-300))
+    return np.asarray(np.eye(3) + np.sin(angle) * cross + (1 - np.cos(angle)) * cross @ cross)
+
+
+def euler(degrees: ArrayLike) -> Array:
+    """Return the matrix of rotations about the world's x, then y, then z."""
+    x, y, z = (turn(row) for row in np.diag(np.radians(degrees)))
+    return z @ y @ x
+
+
+def pose(position: ArrayLike, rotation: Array) -> Array:
+    """Return the (4, 4) matrix from a shape's frame to the world."""
+    matrix = np.eye(4)
+    matrix[:3, :3], matrix[:3, 3] = rotation, position
+    return matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """A shape about its pivot, in metres."""
+
+    kind: Kind
+    middle: Array  # (3,) of its bounds; zero except for a mesh
+    half: Array  # (3,) half its extent
+    pose: Array  # (4, 4) where the scene places it
+    mesh: "trimesh.Trimesh | None" = None
+
+    @property
+    def volume(self) -> float:
+        if self.mesh is not None:
+            return abs(float(self.mesh.volume))
+        return float(np.prod(self.half) * (8 if self.kind == Kind.BOX else 4 / 3 * np.pi))
+
+    def bounds(self, placed: Array | None = None) -> Array:
+        """Return the (2, 3) world bounds, in the pose `placed` or in its own."""
+        placed = self.pose if placed is None else placed
+        middle = placed[:3, :3] @ self.middle + placed[:3, 3]
+        half = self.half if self.kind == Kind.SPHERE else np.abs(placed[:3, :3]) @ self.half
+        return np.stack([middle - half, middle + half])
+
+
+@functools.lru_cache(maxsize=32)
+def _scaled_mesh(path: str, scale: float, _changed: int) -> "trimesh.Trimesh":
+    mesh = read_mesh(Path(path))
+    mesh.vertices = mesh.vertices * scale
+    return mesh
+
+
+def geometry_of(shape: Shape) -> Geometry:
+    rotation, zero = euler(shape.rotation), np.zeros(3)
+    if shape.mesh is not None:
+        path = shape.mesh.path
+        mesh = _scaled_mesh(path, shape.mesh.scale, Path(path).stat().st_mtime_ns)
+        low, high = mesh.bounds
+        placed = pose(shape.mesh.position, rotation)
+        return Geometry(Kind.MESH, (low + high) / 2, (high - low) / 2, placed, mesh)
+    if shape.sphere is not None:
+        half = np.full(3, shape.sphere.radius)
+        return Geometry(Kind.SPHERE, zero, half, pose(shape.sphere.center, rotation))
+    assert shape.box is not None
+    low, high = np.array(shape.box.min), np.array(shape.box.max)
+    return Geometry(Kind.BOX, zero, (high - low) / 2, pose((low + high) / 2, rotation))

@@ -1,0 +1,1 @@
+"""The SPH solvers and what feeds them."""

@@ -1,0 +1,89 @@
+"""Divergence-free SPH (Bender and Koschier, 2015). Lengths are in particle spacings.
+
+A step makes two pressure solves with the same matrix. The first stops the liquid from being
+compressed by the velocities that it has; the second, after the other forces, finds the pressure
+under which no particle ends the step above the rest density. Pressure is never negative.
+"""
+
+import math
+import os
+
+import torch
+from torch import Tensor
+
+from volfluid.core.sph import Smoothing
+from volfluid.solvers.bodies import Coupling
+from volfluid.solvers.solver import Effort, Solver, mean_excess
+from volfluid.solvers.state import State
+from volfluid.solvers.walls import Contact
+
+E = lambda k, d: float(os.environ.get(k, d))
+_CFL = E("CFL", 0.5)  # spacings that the fastest particle moves in a step
+# Jacobi iterations with heavy-ball momentum, from a share of the last step's pressure.
+_RELAXATION, _MOMENTUM, _WARM_START = E("OM", 0.6), E("BE", 0.6), E("WS", 0.7)
+_MOST_ITERATIONS = 200
+_SUBMERGED = E("SUB", 0.97)  # a particle below this density has room to be compressed into
+
+
+class Dfsph(Solver):
+    pressure_kernel = viscous_kernel = Smoothing.CUBIC
+
+    def least_viscosity(self) -> float:
+        return E("NU", 0.03) * math.sqrt(self.constants.g + self.constants.tension)
+
+    def flow_step(self, speed: float) -> float:
+        # Still water needs short steps too, or its weight takes many iterations to carry.
+        return _CFL / max(speed, math.sqrt(self.constants.g * self.constants.depth), 1e-9)
+
+    def accelerate(
+        self, state: State, contact: Contact, coupling: Coupling | None, dt: float
+    ) -> Effort:
+        wall = contact.gradient
+        survey = self.neighbours.survey(state.v, wall)
+        density = survey.density + contact.share
+        stiffness = survey.stiffness + coupling.stiffness() if coupling else survey.stiffness
+        solve = _Projection(self, wall, coupling, _RELAXATION / stiffness.clamp_min(0.02), dt)
+
+        room = torch.where(density < _SUBMERGED, (density - 1) / dt, 0.0)
+        rate = room + survey.divergence - (coupling.flux() if coupling else 0.0)
+        state.v, first, _ = solve(state.v, room, torch.zeros_like(density), rate)
+
+        v, guess = self.external_forces(state, dt), dt * state.pressure
+        if self.is_implicit(dt):
+            # Viscosity must act on what pressure leaves of the forces, or thick liquid would creep.
+            lift = self.neighbours.push(Smoothing.CUBIC, torch.zeros_like(v), guess, wall)
+            v = self.diffuse(v + lift, survey.laplacian, contact, coupling, dt) - lift
+        else:
+            v = self.diffuse(v, survey.laplacian, contact, coupling, dt)
+        state.v, k, effort = solve(v, (density - 1) / dt, _WARM_START * guess)
+        state.pressure = k / dt
+        return effort
+
+
+class _Projection:
+    """Finds the impulses k >= 0 after which `excess + divergence` is nowhere above 0."""
+
+    def __init__(
+        self, solver: Dfsph, wall: Tensor, coupling: Coupling | None, gain: Tensor, dt: float
+    ) -> None:
+        self._neighbours, self._tolerance = solver.neighbours, solver.scene.fluid.tolerance
+        self._wall, self._coupling, self._gain, self._dt = wall, coupling, gain, dt
+
+    def __call__(
+        self, v: Tensor, excess: Tensor, k: Tensor, residual: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Effort]:
+        """Return the velocities, the impulses and the effort. `residual` is for k = 0, if known."""
+        pushed, previous = v, k
+        for iterations in range(_MOST_ITERATIONS + 1):
+            if iterations or residual is None:
+                pushed = self._neighbours.push(Smoothing.CUBIC, v, k, self._wall)
+                residual = excess + self._neighbours.divergence(Smoothing.CUBIC, pushed, self._wall)
+                if self._coupling:
+                    residual = residual - self._coupling.flux(k)
+            error = mean_excess(residual) * self._dt
+            if not float(error) > self._tolerance or iterations == _MOST_ITERATIONS:
+                break
+            k, previous = (k + self._gain * residual + _MOMENTUM * (k - previous)).clamp_min(0), k
+        if self._coupling:
+            self._coupling.apply(k)
+        return pushed, k, Effort(iterations, error)

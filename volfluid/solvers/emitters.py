@@ -1,0 +1,81 @@
+"""Nozzles that add liquid layer by layer. Lengths are in particle spacings."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from volfluid.core.tensors import dot, lattice
+from volfluid.scene.physics import Emitter
+from volfluid.solids.obstacles import Obstacles
+from volfluid.solids.shapes import Array
+from volfluid.solvers.state import State
+from volfluid.solvers.walls import CLEARANCE
+
+_BARREL = 2.0  # this far in front of the nozzle the liquid keeps the jet's velocity
+_ROOM = 0.6  # no particle is born nearer than this to another
+
+
+def jet_speed(emitter: Emitter) -> float:
+    """Return the speed in m/s that `speed` or `rate` asks for."""
+    if emitter.rate is not None:
+        return emitter.rate / (math.pi * emitter.radius**2)
+    return emitter.speed or 1.0
+
+
+class Nozzle:
+    def __init__(self, emitter: Emitter, spacing: float, origin: Array) -> None:
+        self._emitter = emitter
+        self._centre = (np.array(emitter.position) - origin) / spacing
+        self._axis = np.array(emitter.direction) / np.linalg.norm(emitter.direction)
+        self._radius = emitter.radius / spacing
+        count = max(1, round(math.pi * self._radius**2))
+        # A layer holds a whole number of particles, so a given rate is met through the speed.
+        self.speed = (
+            jet_speed(emitter) / spacing
+            if emitter.rate is None
+            else emitter.rate / spacing**3 / count
+        )
+        reach = math.ceil(self._radius) + 1
+        plane = lattice((2 * reach + 1, 2 * reach + 1, 1))[:, :2].numpy() - reach
+        disc = plane[np.argsort((plane**2).sum(1), kind="stable")[:count]]
+        side = np.cross(self._axis, np.eye(3)[np.abs(self._axis).argmin()])
+        side /= np.linalg.norm(side)
+        self._layer = self._centre + (disc - disc.mean(0)) @ [side, np.cross(self._axis, side)]
+
+    def _layers_by(self, time: float) -> int:
+        running = min(time, self._emitter.stop or math.inf) - self._emitter.start
+        return max(0, math.floor(running * self.speed + 0.5))
+
+    def _within(self, x: Tensor, behind: float, ahead: float, margin: float) -> Tensor:
+        offset = x.detach() - x.new_tensor(self._centre)
+        along = dot(offset, x.new_tensor(self._axis))
+        aside = dot(offset, offset) - along**2
+        return (along > -behind) & (along < ahead) & (aside < (self._radius + margin) ** 2)
+
+    def drive(self, state: State, time: float) -> None:
+        """Give the liquid in the barrel the jet's velocity, so that it makes room for more."""
+        if self._emitter.start <= time < (self._emitter.stop or math.inf):
+            barrel = self._within(state.x, 0.5, _BARREL, 0.5)
+            jet = state.v.new_tensor(self._axis * self.speed)
+            state.v = torch.where(barrel[:, None], jet, state.v)
+
+    def emit(
+        self, state: State, obstacles: Obstacles, since: float, until: float, first_id: int
+    ) -> State | None:
+        """Return the particles born between two times, where there is room for them."""
+        layers = np.arange(self._layers_by(since), self._layers_by(until))
+        if len(layers) == 0:
+            return None
+        travelled = (until - self._emitter.start) * self.speed - (layers + 0.5)
+        x = state.x.new_tensor((self._layer + travelled[:, None, None] * self._axis).reshape(-1, 3))
+        x = x[obstacles.clearance(x) >= CLEARANCE]
+        others = state.x.detach()[self._within(state.x, 1.0, travelled.max() + 1.0, 2.0)]
+        if len(others):
+            x = x[
+                torch.cdist(x, others, compute_mode="donot_use_mm_for_euclid_dist").amin(1) > _ROOM
+            ]
+        ids = torch.arange(first_id, first_id + len(x), device=x.device)
+        v = x.new_tensor(self._axis * self.speed).expand_as(x)
+        return State.fresh(x, v, ids, until + (self._emitter.lifetime or math.inf))

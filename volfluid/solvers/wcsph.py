@@ -1,0 +1,77 @@
+"""Weakly compressible SPH, the real-time classic. Lengths are in particle spacings.
+
+The kernels are those of Müller and others (2003). The pressure is linear in the excess density and
+never negative, and a near pressure (Clavet and others, 2005) keeps particles from pairing up.
+"""
+
+import functools
+import os
+
+import torch
+from torch import Tensor
+
+from volfluid.core.sph import Smoothing, smoothing
+from volfluid.core.tensors import lattice, length
+from volfluid.solvers.bodies import Coupling
+from volfluid.solvers.solver import Effort, Solver, mean_excess
+from volfluid.solvers.state import State
+from volfluid.solvers.walls import Contact
+
+E = lambda k, d: float(os.environ.get(k, d))
+_MACH = E(
+    "MACH", 0.125
+)  # the scene's top speed over the speed of sound; density varies as its square
+_CFL = E("WCFL", 0.7)  # spacings that sound travels in a step
+_NEAR_STIFFNESS = E("NS", 0.25)  # relative to the pressure's
+
+
+@functools.cache
+def _rest_density(kind: Smoothing) -> float:
+    """Return a kernel's sum over a lattice, which is not quite 1."""
+    return float(smoothing(kind, length(lattice((5, 5, 5)).double() - 2))[0].sum())
+
+
+def _limited(vectors: Tensor, limit: float) -> Tensor:
+    return vectors * (limit / length(vectors)).clamp_max(1)[:, None]
+
+
+class Wcsph(Solver):
+    pressure_kernel, viscous_kernel = Smoothing.MULLER, Smoothing.VISCOUS
+
+    @property
+    def bounce(self) -> float:
+        return self.scene.tank.restitution if self.scene.tank else 0.0
+
+    @property
+    def _sound_speed(self) -> float:
+        return self.constants.top_speed / _MACH
+
+    def least_viscosity(self) -> float:
+        return E("WNU", 0.005) * self._sound_speed
+
+    def flow_step(self, speed: float) -> float:
+        return _CFL / max(self._sound_speed, 2 * speed)
+
+    def accelerate(
+        self, state: State, contact: Contact, coupling: Coupling | None, dt: float
+    ) -> Effort:
+        neighbours, stiffness = self.neighbours, self._sound_speed**2
+        density = neighbours.density(Smoothing.MULLER) / _rest_density(Smoothing.MULLER)
+        excess = density + contact.share - 1
+        near = neighbours.density(Smoothing.NEAR) / _rest_density(Smoothing.NEAR) - 1
+        neighbours.density(Smoothing.VISCOUS)
+        state.pressure = stiffness * excess.clamp_min(0)
+
+        v = self.external_forces(state, dt)
+        v = neighbours.push(Smoothing.MULLER, v, dt * state.pressure, contact.gradient)
+        near_impulse = dt * _NEAR_STIFFNESS * stiffness * near.clamp_min(0)
+        v = neighbours.push(Smoothing.NEAR, v, near_impulse, torch.zeros_like(v))
+        if coupling:
+            coupling.apply(dt * state.pressure)
+        v = self.diffuse(v, neighbours.laplacian(Smoothing.VISCOUS, v), contact, coupling, dt)
+
+        fluid, spacing = self.scene.fluid, self.bodies.obstacles.spacing
+        if fluid.max_acceleration is not None:
+            v = state.v + _limited(v - state.v, dt * fluid.max_acceleration / spacing)
+        state.v = v if fluid.max_speed is None else _limited(v, fluid.max_speed / spacing)
+        return Effort(0, mean_excess(excess))
