@@ -1,0 +1,1 @@
+"""Marching cubes over the volume's bricks."""

@@ -1,0 +1,98 @@
+"""Kernels that take the shape of the liquid around them (after Yu and Turk, 2013).
+
+A kernel is flat in a sheet, long in a thread, and a small ball for a particle on its own. Its shape
+is its neighbourhood's covariance plus a multiple of the identity. That bounds the ratio of its axes
+without an eigendecomposition, and so stays differentiable. Lengths are in particle spacings.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from volfluid.core.grid import find_pairs, sort_by_cell
+from volfluid.core.runtime import LOW_BITS, Backend, Table, Vectors, kernel, qd, vec
+from volfluid.core.search import Rows, search
+from volfluid.core.sph import SUPPORT
+from volfluid.core.tensors import dot, smoothstep
+from volfluid.volume.stamps import Ellipsoids
+
+_RANGE = 2.5  # of the neighbourhood
+_CLOSE = 1.6  # neighbours nearer than this belong to the same piece of liquid
+_SHRINK = SUPPORT / _RANGE  # to the grid's unit
+_ROUNDNESS = 0.32  # added to the covariance: a sheet's kernel is then 1.85 times as wide as thick
+_CENTRING = 0.6  # the share of the way to its neighbours' mean that a kernel moves
+# A kernel's mean radius grows with its close neighbours, such that the fill at a particle is about
+# 1 whether it is alone, in a thread or in a sheet.
+_LONE_RADIUS, _GROWTH, _FULL_RADIUS = 1.1, 0.48, 1.95
+# Much of a small kernel's weight lies outside the surface. This much more, for a lone particle,
+# lets its surface enclose its volume; the bonus ends at the close weight of a sheet.
+_LONE_BONUS, _SHEET_WEIGHT = 0.65, 1.67
+_INTEGRAL = 64 * math.pi / 315  # of (1 - r²)³ over the unit ball
+
+
+@kernel
+def _moments(rows: Rows, x: Vectors, queries: Vectors, out: Table) -> None:
+    qd.loop_config(block_dim=256)
+    for i in range(queries.shape[0]):
+        total, close, first, squares, crossed = 0.0, 0.0, vec(0.0), vec(0.0), vec(0.0)
+        here, at = queries[i], (i * rows.width) & LOW_BITS
+        end = at + rows.count[i]
+        while at < end:
+            d = (x[rows.neighbour[at] & LOW_BITS] - here) * (1 / _SHRINK)
+            weight = (1.0 - d.norm_sqr() * _RANGE**-2) ** 2
+            total += weight
+            close += qd.max(1.0 - d.norm_sqr() * _CLOSE**-2, 0.0) ** 2
+            first += weight * d
+            squares += weight * d * d
+            crossed += weight * d.yzx * d.zxy
+            at = (at + 1) & LOW_BITS
+        out[0, i], out[1, i] = total, close
+        for k in qd.static(range(3)):
+            out[2 + k, i], out[5 + k, i], out[8 + k, i] = first[k], squares[k], crossed[k]
+
+
+def neighbourhood_moments(x: Tensor, queries: Tensor, backend: Backend) -> Tensor:
+    """Return (11, Q) sums over the particles `x` around each query.
+
+    They are the weights, the close weights, and the weighted d, d² and (yz, zx, xy) of the offsets.
+    """
+    x, queries = x * _SHRINK, queries * _SHRINK
+    if backend == "compiled":
+        order, cells = sort_by_cell(x)
+        out = x.new_empty((11, len(queries)))
+        _moments(search(queries, cells, skip_own=False), x.index_select(0, order), queries, out)
+        return out
+    i, j = find_pairs(x, queries)
+    d = (x[j] - queries[i]) / _SHRINK
+    weight, close = ((1 - dot(d, d)[:, None] / r**2).clamp_min(0) ** 2 for r in (_RANGE, _CLOSE))
+    terms = [weight, close, weight * d, weight * d * d, weight * d.roll(-1, 1) * d.roll(-2, 1)]
+    return x.new_zeros((len(queries), 11)).index_add(0, i, torch.cat(terms, 1)).T
+
+
+def fit_kernels(
+    x: Tensor, chosen: Tensor, share: Tensor, scale: float, backend: Backend
+) -> Ellipsoids:
+    """Fit a kernel of volume `share` to each `chosen` particle, in units of 1 / `scale` spacings."""
+    sums = neighbourhood_moments(x, chosen, backend)
+    close = sums[1] - 1  # less the particle itself
+    attached = smoothstep(close, 0.0, 1.0)
+    mean, squares, crossed = (sums[2:] / sums[0]).split(3)
+    diagonal = attached * (squares - mean**2) + _ROUNDNESS
+    mixed = attached * (crossed - mean.roll(-1, 0) * mean.roll(-2, 0))
+
+    cofactor = diagonal.roll(-1, 0) * diagonal.roll(-2, 0) - mixed**2
+    mixed_cofactor = mixed.roll(-1, 0) * mixed.roll(-2, 0) - diagonal * mixed
+    determinant = (
+        diagonal[0] * cofactor[0] + mixed[1] * mixed_cofactor[1] + mixed[2] * mixed_cofactor[2]
+    )
+    radius = (_LONE_RADIUS + _GROWTH * close).clamp_max(_FULL_RADIUS)
+    size = (radius * scale) ** 2 * (determinant.log() / -3).exp()
+    weight = share * (1 + _LONE_BONUS * (1 - close / _SHEET_WEIGHT).clamp_min(0))
+    return Ellipsoids(
+        centre=(chosen + (_CENTRING * attached * mean).T) * scale,
+        extent=(size * diagonal).sqrt().T,
+        diagonal=(cofactor / (determinant * size)).T,
+        mixed=(mixed_cofactor / (determinant * size)).T,
+        amplitude=weight / (_INTEGRAL * radius**3),
+    )

@@ -1,0 +1,124 @@
+"""A sparse set of 8³ bricks, and the filters that work across them.
+
+Voxel (i, j, k) has its centre at (i + ½, j + ½, k + ½) and lies in the brick (i, j, k) // 8. Values
+on a set of n bricks are (n, 8, 8, 8) tensors.
+"""
+
+import functools
+import itertools
+
+import torch
+from torch import Tensor
+
+from volfluid.core.tensors import lattice
+
+BRICK = 8
+KEY_BITS = 21
+REACH = 1 << (KEY_BITS - 1)  # brick coordinates lie within ±REACH
+
+
+def _keys(coords: Tensor) -> Tensor:
+    x, y, z = (coords + REACH).unbind(-1)
+    return x << 2 * KEY_BITS | y << KEY_BITS | z
+
+
+def _steps(offsets: Tensor) -> Tensor:
+    return _keys(offsets) - _keys(offsets.new_zeros(3))
+
+
+class Bricks:
+    """Distinct bricks, sorted by a key that packs their coordinates."""
+
+    def __init__(self, keys: Tensor) -> None:
+        self.keys = keys.reshape(-1).unique_consecutive().unique()
+
+    @classmethod
+    def at(cls, coords: Tensor) -> "Bricks":
+        return cls(_keys(coords))
+
+    @classmethod
+    def covering(cls, low: Tensor, high: Tensor) -> "Bricks":
+        """Return the bricks that (N, 3) boxes overlap, given in voxels."""
+        first, last = ((corner.detach() / BRICK).floor().long() for corner in (low, high))
+        widest = int((last - first).max()) + 1 if len(first) else 1
+        shape = ((last - first) * torch.tensor([widest**2, widest, 1], device=low.device)).sum(1)
+        corners, offsets = _keys(first), lattice((widest,) * 3, low.device)
+        found = [corners[:0]]
+        for code in shape.unique().tolist():  # boxes that span alike differ only by their corner
+            steps = _steps(offsets[(offsets <= offsets[code]).all(1)])
+            found.append((corners[shape == code].unique()[:, None] + steps).view(-1))
+        return cls(torch.cat(found))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @functools.cached_property
+    def coords(self) -> Tensor:
+        """(n, 3) int64."""
+        shifts = torch.tensor([2 * KEY_BITS, KEY_BITS, 0], device=self.keys.device)
+        return (self.keys[:, None] >> shifts & 2 * REACH - 1) - REACH
+
+    def _find(self, keys: Tensor) -> Tensor:
+        slot = torch.searchsorted(self.keys, keys.contiguous())
+        padded = torch.cat([self.keys, self.keys.new_full((1,), -1)])
+        return torch.where(padded[slot] == keys, slot, len(self))
+
+    def find(self, coords: Tensor) -> Tensor:
+        """Return the slots of (..., 3) brick coordinates, and `len(self)` where there is none."""
+        return self._find(_keys(coords))
+
+    def around(self, others: "Bricks") -> Tensor:
+        """Return the (len(others), 3, 3, 3) slots of the bricks around each of the `others`."""
+        steps = _steps(lattice((3, 3, 3), self.keys.device) - 1)
+        return self._find(others.keys[:, None] + steps).view(-1, 3, 3, 3)
+
+    @functools.cached_property
+    def neighbours(self) -> Tensor:
+        return self.around(self)
+
+    def centres(self) -> Tensor:
+        """Return the voxels' centres along each axis, as (n, 3, 8) float32."""
+        return self.coords[:, :, None] * BRICK + torch.arange(BRICK, device=self.keys.device) + 0.5
+
+
+def with_constants(values: Tensor, *constants: float) -> Tensor:
+    """Append one brick for each constant, for the slots of absent bricks to point at."""
+    return torch.cat([values, *(values.new_full((1, *values.shape[1:]), c) for c in constants)])
+
+
+def pad(values: Tensor, around: Tensor, low: int, high: int) -> Tensor:
+    """Give bricks an apron of `low` and `high` voxels from the (n, 3, 3, 3) slots `around` them."""
+    size = low + BRICK + high
+    sources = slice(BRICK - low, BRICK), slice(0, BRICK), slice(0, high)
+    targets = slice(0, low), slice(low, low + BRICK), slice(low + BRICK, size)
+    padded = values.new_empty((len(around), size, size, size))
+    for i, j, k in itertools.product(range(3), repeat=3):
+        part = values[:, sources[i], sources[j], sources[k]]
+        padded[:, targets[i], targets[j], targets[k]] = part[around[:, i, j, k]]
+    return padded
+
+
+def filter_axes(values: Tensor, matrix: Tensor) -> Tensor:
+    """Apply an (outputs, inputs) matrix along each of the three axes of every brick."""
+    count, (outputs, inputs) = len(values), matrix.shape
+    matrix = matrix.to(values)
+    along_x = matrix @ values.reshape(count, inputs, inputs**2)
+    plane = torch.kron(matrix, matrix).T  # one large product is faster than two with a transpose
+    return (along_x.view(-1, inputs**2) @ plane).view(count, outputs, outputs, outputs)
+
+
+def blur(bricks: Bricks, values: Tensor, sigma: float) -> Tensor:
+    """Blur by a Gaussian of `sigma` voxels, cut off at one brick. Absent bricks count as 0."""
+    if sigma < 0.1:
+        return values
+    offset = torch.arange(-BRICK, 2 * BRICK)[:, None] - torch.arange(BRICK).double()
+    matrix = (-0.5 * (offset / sigma) ** 2).exp() * (offset.abs() <= BRICK)
+    matrix = (matrix / matrix.sum(0)).to(values)
+    around = bricks.neighbours
+    for line in (around[:, :, 1, 1], around[:, 1, :, 1], around[:, 1, 1, :]):
+        rows = with_constants(values, 0.0).index_select(0, line.reshape(-1))
+        # The blurred axis comes out last, so three turns bring the axes back in order.
+        values = torch.bmm(
+            rows.view(-1, 3 * BRICK, BRICK**2).mT, matrix.expand(len(line), -1, -1)
+        ).view_as(values)
+    return values

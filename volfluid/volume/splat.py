@@ -1,0 +1,163 @@
+"""From particles to a volume.
+
+1. The particles are spread on a coarse grid and blurred. Dividing by the share of the blur that
+   walls and solids leave open makes the liquid meet them flat.
+2. A blur erases sheets, threads and droplets. Where the blurred field shows that the liquid is
+   thin, its particles are stamped again with anisotropic kernels, and those take over.
+3. A blur also shrinks what is convex. So the volume inside the surface is compared with that of
+   the particles, place by place, and the fill is shifted by the difference. A single level for the
+   whole liquid would conserve the volume too, but would let a splash move calm water far away.
+4. The fill is cut off at the tank's walls, and a little inside the solids, which leaves them wet.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from volfluid.core.errors import InputError
+from volfluid.core.particles import Particles, local_origin, require_spacing
+from volfluid.core.runtime import Backend, floats
+from volfluid.core.tensors import smoothstep
+from volfluid.scene.schema import Scene
+from volfluid.solids.obstacles import Obstacles
+from volfluid.solids.shapes import Array
+from volfluid.volume import confines
+from volfluid.volume.anisotropy import fit_kernels
+from volfluid.volume.bricks import BRICK, REACH, Bricks, blur
+from volfluid.volume.coarse import Refinement, child_ranges, gradient_length, padded
+from volfluid.volume.stamps import Ellipsoids, deposit, sample, stamp_ellipsoids
+from volfluid.volume.volume import Volume
+
+# Thickness is the blurred fill plus its scaled slope. At the surface of deep liquid it is 1, for a
+# sheet two particles thick 0.7, and for a droplet 0.03.
+_THIN, _THICK, _BURIED = 0.55, 0.9, 1.05
+_BALANCE_RANGE = 2.6  # spacings: the blur within which volume is conserved
+_BAND = 0.3  # of fill, over which a voxel counts as partly inside the surface
+_MOST_SHIFT = 0.18
+_SHEET_FILL = 0.25  # the blurred fill of a sheet one particle thick; less means threads and drops
+_WET_DEPTH = 0.15  # spacings that the liquid reaches into a solid
+
+
+def splat_particles(particles: Particles, scene: Scene, poses: Array, backend: Backend) -> Volume:
+    """Return the volume of `particles` among the scene's solids in their (S, 4, 4) `poses`."""
+    surface, positions = scene.surface, particles.positions
+    spacing = scene.fluid.spacing or (require_spacing(particles) if len(particles) else 1.0)
+    cell = spacing / surface.cells_per_spacing
+    ratio = 2 ** round(math.log2(surface.cells_per_spacing))
+    anchor = local_origin(positions, BRICK * ratio * cell)
+    x = (positions - anchor) / spacing
+    x = floats(x) if backend == "compiled" else x.to(positions.dtype)
+    if len(x) == 0:
+        nothing = Bricks(particles.ids)
+        return Volume(cell, surface.level, anchor, nothing, x.new_zeros((0, *[BRICK] * 3)), nothing)
+    farthest = (REACH - 16) * BRICK * cell
+    if float(x.detach().abs().max()) * spacing > farthest:
+        raise InputError(
+            f"particle {int(x.abs().amax(1).argmax())} lies over {farthest:.3g} m from the others, "
+            "farther than a volume reaches at this spacing; remove it"
+        )
+    obstacles = Obstacles.of(scene, spacing, anchor.cpu().numpy()).posed(poses)
+    work = _Splat(x, scene, ratio, obstacles, backend)
+    return Volume(cell, surface.level, anchor, *work.fill())
+
+
+class _Splat:
+    """The steps above, in particle spacings. Making one does the first."""
+
+    def __init__(
+        self, x: Tensor, scene: Scene, ratio: int, obstacles: Obstacles, backend: Backend
+    ) -> None:
+        self.x, self.ratio, self.obstacles, self.backend = x, ratio, obstacles, backend
+        self.level, self.smoothing = scene.surface.level, scene.surface.smoothing
+        self.voxel = 1 / scene.surface.cells_per_spacing
+        self.coarse_voxel = coarse_voxel = ratio * self.voxel
+        self.confined = confines.has_tank(obstacles) or bool(obstacles.solids)
+
+        self.points = x / coarse_voxel
+        half_bricks = Bricks.at((self.points.detach() / (BRICK / 2)).floor().long())
+        middles = (half_bricks.coords + 0.5) * (BRICK / 2)
+        self.coarse = Bricks.covering(middles - BRICK / 2, middles + BRICK / 2)
+        self.mass = deposit(self.coarse, self.points, backend) / coarse_voxel**3
+        smooth = blur(self.coarse, self.mass, self.smoothing / coarse_voxel)
+        self.sigma = math.hypot(self.smoothing, coarse_voxel / 2)  # with the B-spline's own width
+        if self.confined:  # a particle stands for a cube of liquid, whose variance is 1/12
+            sigma = math.sqrt(self.sigma**2 - 1 / 12)
+            open_share = confines.open_share(obstacles, self.coarse, coarse_voxel, sigma)
+            smooth = smooth / open_share.clamp_min(0.02)
+        self.smooth, self.padded_smooth = smooth, padded(self.coarse, smooth)
+
+    def _thickness(self) -> Tensor:
+        slope = gradient_length(self.padded_smooth) * (self.sigma / self.coarse_voxel)
+        deep = smoothstep(self.smooth, 0.7, 0.95)  # where the slope fades, but all is thick
+        return self.smooth + math.sqrt(math.pi / 2) * slope + 0.2 * deep
+
+    def _thin_kernels(self, thickness: Tensor) -> Ellipsoids | None:
+        share = 1 - smoothstep(
+            sample(self.coarse, thickness, self.points, self.backend), _THICK, _BURIED
+        )
+        thin = share > 0
+        if not bool(thin.any()):
+            return None
+        return fit_kernels(self.x, self.x[thin], share[thin], 1 / self.voxel, self.backend)
+
+    def _choose_bricks(self, stamped: Bricks | None) -> tuple[Bricks, Bricks]:
+        """Return the bricks near the surface, and those deep inside."""
+        coords, least, most = child_ranges(self.coarse, self.padded_smooth, self.ratio)
+        wet = most > self.level / 2
+        coords, deep = coords[wet], least[wet] > (1 + self.level) / 2
+        beyond, near = confines.classify(self.obstacles, coords, self.voxel)
+        varying = coords[(near | ~deep) & ~beyond]
+        if stamped is not None:
+            varying = torch.cat([varying, stamped.coords])
+        fine, inner = Bricks.at(varying), coords[deep & ~near]
+        return fine, Bricks.at(inner[fine.find(inner) == len(fine)])
+
+    def _balance(self, fill: Tensor, room: Tensor | float, refinement: Refinement) -> Tensor:
+        """Shift the fill so that the surface encloses the particles' volume (one Newton step)."""
+        t = ((fill - 0.5) / _BAND + 0.5).clamp(0, 1)
+        tapered = t * room
+        inside = refinement.coarsen(tapered * t * (3 - 2 * t), (self.smooth > 0.5).to(fill))
+        gain = refinement.coarsen(tapered * (1 - t), torch.zeros_like(inside)) * (6 / _BAND)
+        # Flat triangles cut into a droplet, by a share of its volume of about the voxel squared.
+        inside = inside * (
+            1 - min(self.voxel**2, 0.5) * (1 - self.smooth / _SHEET_FILL).clamp(0, 1)
+        )
+        sigma = _BALANCE_RANGE / self.coarse_voxel
+        shift = blur(self.coarse, self.mass - inside, sigma) / (
+            blur(self.coarse, gain, sigma) + 1e-3
+        )
+        shift = refinement.refine(padded(self.coarse, 4 * shift.clamp(-_MOST_SHIFT, _MOST_SHIFT)))
+        bounded = fill.clamp(0, 1)
+        return fill.addcmul(shift, bounded * (1 - bounded))
+
+    def fill(self) -> tuple[Bricks, Tensor, Bricks]:
+        """Return the bricks that vary, their fill, and the bricks that are full."""
+        thickness = self._thickness()
+        kernels, stamped = self._thin_kernels(thickness), None
+        if kernels is not None:
+            stamped = Bricks.covering(
+                kernels.centre - kernels.extent, kernels.centre + kernels.extent
+            )
+        fine, full = self._choose_bricks(stamped)
+        refinement = Refinement(self.coarse, fine, self.ratio)
+        fill = refinement.refine(self.padded_smooth)
+
+        if kernels is not None and stamped is not None:
+            slots = fine.find(stamped.coords)
+            thinness = padded(self.coarse, 1 - smoothstep(thickness, _THIN, _THICK))
+            weight = Refinement(self.coarse, stamped, self.ratio).refine(thinness)
+            sharp, smooth = stamp_ellipsoids(stamped, kernels, self.backend), fill[slots]
+            # A soft maximum of the two, which leaves a fillet where a jet meets the pool.
+            ahead = sharp - smooth
+            excess = (ahead + (ahead**2 + 0.16 * sharp * smooth.abs() + 1e-12).sqrt()) / 2
+            fill = fill.index_add(0, slots, weight * excess)
+
+        if not self.confined:
+            return fine, self._balance(fill, 1.0, refinement).clamp(0, 1), full
+        clearance = confines.tank_distance(self.obstacles, fine, self.voxel)
+        slots, to_solid = confines.solid_distance(self.obstacles, fine, self.voxel)
+        clearance[slots] = clearance[slots].minimum(to_solid + _WET_DEPTH)
+        fill = self._balance(fill, (0.5 + clearance / self.voxel).clamp(0, 1), refinement)
+        slope = 1 / (math.sqrt(2 * math.pi) * max(self.sigma, 1.5))  # that of the liquid's own edge
+        return fine, fill.minimum(self.level + slope * clearance).clamp(0, 1), full

@@ -1,0 +1,140 @@
+"""The fill fraction of space: 1 inside the liquid and 0 outside, stored in sparse bricks."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from volfluid.core.errors import InputError
+from volfluid.core.particles import as_tensor
+from volfluid.core.runtime import floats
+from volfluid.core.tensors import lattice
+from volfluid.volume.bricks import BRICK, Bricks, pad, with_constants
+
+APRON = 1  # voxels before a brick; two follow it. That is the reach of a cubic filter in its cells.
+PADDED = BRICK + 3
+_MOST_DENSE = 1 << 30
+
+
+class Shell(NamedTuple):
+    """The bricks whose cells the surface crosses. Cell (i, j, k) spans from that voxel's centre."""
+
+    bricks: Bricks
+    values: Tensor  # (n, 11, 11, 11) float32: the fill less the level, so positive inside
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Volume:
+    """A fill fraction on a grid. The liquid is where it is above `level`.
+
+    Make one with `splat` or `Volume.from_dense`.
+    """
+
+    cell_size: float  # a voxel's edge, metres
+    level: float
+    _anchor: Tensor  # (3,) float64: the low corner of voxel (0, 0, 0) in the world
+    _bricks: Bricks  # those that vary
+    _values: Tensor  # (n, 8, 8, 8)
+    _full: Bricks  # those that are 1 throughout; all others are 0
+    _box: tuple[int, ...] | None = None  # the shape of the dense array that it was made from
+
+    @classmethod
+    def from_dense(
+        cls,
+        values: Any,
+        cell_size: float,
+        origin: Sequence[float] | Tensor = (0.0, 0.0, 0.0),
+        level: float = 0.5,
+    ) -> "Volume":
+        """Make a volume from an (X, Y, Z) array whose first value lies at `origin`.
+
+        Beyond the array the fill is 0, so its surface is always closed.
+        """
+        dense = as_tensor(values)
+        dense = dense if dense.dtype == torch.float64 else dense.float()
+        if dense.ndim != 3 or dense.numel() == 0:
+            raise InputError(f"expected an (X, Y, Z) array, got the shape {tuple(dense.shape)}")
+        if not bool(torch.stack(dense.aminmax()).isfinite().all()):
+            raise InputError("the array holds values that are not finite; replace them with 0")
+        if not (0 < cell_size < math.inf and 0 <= level < math.inf):
+            raise InputError(
+                f"expected a cell_size above 0 and a level of at least 0, got {cell_size} and {level}"
+            )
+        counts = [-(-size // BRICK) for size in dense.shape]
+        margins = [end for size in reversed(dense.shape) for end in (0, -size % BRICK)]
+        whole = torch.nn.functional.pad(dense, margins) if any(margins) else dense
+        split = whole.reshape(counts[0], BRICK, counts[1], BRICK, counts[2], BRICK)
+        blocks = split.permute(0, 2, 4, 1, 3, 5).reshape(-1, BRICK**3)
+        low, high = blocks.amin(1), blocks.amax(1)
+        full, coords = (low == 1) & (high == 1), lattice(counts, dense.device)
+        varies = ((low != 0) | (high != 0)) & ~full
+        anchor = torch.as_tensor(origin, dtype=torch.float64).to(dense.device) - cell_size / 2
+        return cls(
+            float(cell_size),
+            float(level),
+            anchor,
+            Bricks.at(coords[varies]),
+            blocks[varies].view(-1, BRICK, BRICK, BRICK),
+            Bricks.at(coords[full]),
+            tuple(dense.shape),
+        )
+
+    def _span(self) -> tuple[Tensor, list[int]]:
+        """Return the first brick of `dense()`, and its shape."""
+        coords = torch.cat([self._bricks.coords, self._full.coords])
+        if self._box is not None or len(coords) == 0:
+            return coords.new_zeros(3), list(self._box or (0, 0, 0))
+        return coords.amin(0), ((coords.amax(0) - coords.amin(0) + 1) * BRICK).tolist()
+
+    @property
+    def origin(self) -> Tensor:
+        """Where the first value of `dense()` lies in the world: (3,) float64."""
+        return self._anchor + (self._span()[0].double() * BRICK + 0.5) * self.cell_size
+
+    def dense(self) -> Tensor:
+        """Return the fill as an (X, Y, Z) tensor over the liquid's bounding box."""
+        first, shape = self._span()
+        if math.prod(shape) > _MOST_DENSE:
+            raise InputError(
+                f"the liquid spans {' x '.join(map(str, shape))} voxels, too many for a dense "
+                "array; remove stray particles first"
+            )
+        counts = [-(-size // BRICK) for size in shape]
+        blocks = self._values.new_zeros((*counts, BRICK, BRICK, BRICK))
+        blocks[(self._full.coords - first).unbind(1)] = 1.0
+        blocks[(self._bricks.coords - first).unbind(1)] = self._values
+        whole = blocks.permute(0, 3, 1, 4, 2, 5).reshape([count * BRICK for count in counts])
+        return whole[: shape[0], : shape[1], : shape[2]].contiguous()
+
+    def __repr__(self) -> str:
+        return f"Volume(cell_size={self.cell_size:g}, level={self.level:g}, {len(self._bricks)} bricks)"
+
+    @functools.cached_property
+    def _shell(self) -> Shell:
+        values = with_constants(floats(self._values), 0.0, 1.0) - self.level
+        wet, dry = values.flatten(1).amax(1) > 0, values.flatten(1).amin(1) <= 0
+        empty, full = len(self._bricks), len(self._bricks) + 1
+
+        def slots(bricks: Bricks) -> Tensor:
+            is_full = self._full.around(bricks) < len(self._full)
+            return torch.where(is_full, full, self._bricks.around(bricks))
+
+        # A brick's last cells end in the next bricks, so an absent brick can own some surface too.
+        holding = torch.cat([self._bricks.coords[wet[:empty]], self._full.coords])
+        candidates = Bricks.at(holding[None] - lattice((2, 2, 2), holding.device)[:, None])
+        around = slots(candidates)
+        ahead = around[:, 1:, 1:, 1:].flatten(1)
+        mixed = wet[ahead].any(1) & dry[ahead].any(1)
+        padded = pad(values, around[mixed], APRON, PADDED - BRICK - APRON)
+        corners = padded[:, APRON:-1, APRON:-1, APRON:-1]
+        crossed = (corners.amax((1, 2, 3)) > 0) & (corners.amin((1, 2, 3)) <= 0)
+        return Shell(Bricks(candidates.keys[mixed][crossed]), padded[crossed])
+
+
+def shell_of(volume: Volume) -> tuple[Shell, Tensor]:
+    """Return the volume's shell, and the world position of the centre of voxel (0, 0, 0)."""
+    return volume._shell, volume._anchor + volume.cell_size / 2
