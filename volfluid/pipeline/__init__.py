@@ -1,0 +1,1 @@
+"""Sources of frames, the run folder and the stages that fill it."""

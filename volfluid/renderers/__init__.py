@@ -1,0 +1,1 @@
+"""The render methods, and the camera, optics and environment that they share."""

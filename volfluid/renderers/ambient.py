@@ -1,0 +1,166 @@
+"""The light from the sky and from one diffuse bounce, gathered at sparse points and interpolated.
+
+Every point keeps its rays from frame to frame, so the error is steady and does not flicker.
+"""
+
+import functools
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from volfluid.core.bounds import enclosing
+from volfluid.core.runtime import Floats, Vectors, kernel, qd
+from volfluid.core.tensors import lattice, smoothstep, unit
+from volfluid.renderers.caustics import floor_area
+from volfluid.renderers.deposit import COARSEST, Points, deposit
+from volfluid.renderers.lighting import FloorMap, Lighting, blank_map
+from volfluid.renderers.liquid import ABSENT
+from volfluid.renderers.optics import cosine_direction
+from volfluid.renderers.sky import Sky, sky_radiance
+from volfluid.renderers.textures import double, soften
+from volfluid.renderers.tracer import Budget, Tracer
+from volfluid.solids.obstacles import Obstacle
+from volfluid.solids.shapes import Geometry, Kind
+
+_RAYS = 24
+_BUDGET = Budget(bounces=5, faint=2.0, spread=0.5, glint=0.0)
+_PIXELS_PER_POINT = 12.0
+_MOST_FLOOR_POINTS = 4000
+_SOLID_POINTS = 400
+_LIFT = 0.3  # spacings: clear of the liquid that reaches into a solid
+
+
+@kernel
+def _fan(
+    sky: Sky, normals: Vectors, phases: Floats, directions: Vectors, open_sky: Vectors
+) -> None:
+    qd.loop_config(block_dim=512)
+    for point in range(normals.shape[0]):
+        phase, total = phases[point], qd.Vector([0.0] * 3)
+        for ray in range(_RAYS):
+            way = cosine_direction(
+                normals[point], (ray + phase) / _RAYS, 0.618034 * ray + 4.0 * phase
+            )
+            directions[point * _RAYS + ray] = way
+            total += sky_radiance(sky, way)
+        open_sky[point] = total * (math.pi / _RAYS)
+
+
+def _gather(
+    tracer: Tracer, light: Lighting, points: Tensor, normals: Tensor, phases: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Return the irradiance at each point, and what the same rays would get from an open sky."""
+    sky = tracer.stage.blurred_sky
+    directions, open_sky = points.new_empty((len(points) * _RAYS, 3)), torch.empty_like(points)
+    _fan(sky, normals.contiguous(), phases.float(), directions, open_sky)
+    radiance = tracer(light, sky, _BUDGET, points + _LIFT * normals, directions).color
+    return math.pi * radiance.view(-1, _RAYS, 3).mean(1), open_sky
+
+
+def _on_floor(tracer: Tracer, light: Lighting) -> FloorMap:
+    stage = tracer.stage
+    liquid = [] if stage.liquid_bounds is None or tracer.kind == ABSENT else [stage.liquid_bounds]
+    if not stage.has_floor or not (liquid or stage.solids):
+        return blank_map(stage)
+    bounds, texel = (
+        enclosing([*liquid, *stage.solid_bounds]),
+        max(1.5, _PIXELS_PER_POINT * stage.pixel),
+    )
+    margin = 0.5 * max(bounds[1, 1] - stage.props.floor_height, 0) + 3 * texel
+    area = floor_area(stage, bounds + np.array([[-margin], [margin]]), texel, _MOST_FLOOR_POINTS, 3)
+    cells = lattice((area.height, 1, area.width), stage.device).flip(1)
+    points = stage.tensor(area.corner) + (cells + 0.5) * area.texel
+    points[:, 1] = stage.props.floor_height
+    # Nine sets of rays alternate, and the blur then averages over all of them.
+    phases = (cells[:, 0] % 3 * 3 + cells[:, 2] % 3 + 0.5) / 9
+    lit, open_sky = _gather(
+        tracer, light, points, stage.tensor([0, 1, 0]).expand_as(points), phases
+    )
+    change = soften((lit - open_sky).view(area.height, area.width, 3))
+    for axis, count in enumerate(change.shape[:2]):
+        from_edge = (count - 1) / 2 - (
+            torch.arange(count, device=stage.device) - (count - 1) / 2
+        ).abs()
+        change *= smoothstep(from_edge, 0, 0.7 * margin / area.texel).view(-1, *[1] * (2 - axis))
+    texels = double(change).reshape(-1)
+    return FloorMap(texels, area.corner, area.texel / 2, 2 * area.width, 2 * area.height)
+
+
+def _spiral(count: int) -> tuple[Tensor, Tensor]:
+    """Return `count` evenly spread pairs of numbers from 0 to 1."""
+    index = torch.arange(count)
+    return (index + 0.5) / count, index * 0.618034 % 1
+
+
+@functools.lru_cache(maxsize=64)
+def _own_points(
+    kind: Kind, half: tuple[float, ...], shape: Geometry | None
+) -> tuple[Tensor, Tensor, float]:
+    """Return points over a shape in its own frame and in metres, their normals and their gap."""
+    u, v = _spiral(_SOLID_POINTS)
+    if kind == Kind.SPHERE:
+        ring = 2 * (u * (1 - u)).sqrt()
+        normals = torch.stack(
+            [ring * (2 * math.pi * v).cos(), 1 - 2 * u, ring * (2 * math.pi * v).sin()], 1
+        )
+        return normals * half[0], normals, half[0] * math.sqrt(4 * math.pi / _SOLID_POINTS)
+    if shape is None or shape.mesh is None:
+        face = (lattice((1, 8, 8)) + 0.5) / 4 - 1
+        face[:, 0] = 1
+        points = torch.cat([sign * face.roll(axis, 1) for axis in range(3) for sign in (1, -1)])
+        return points * torch.tensor(half), points.trunc(), max(half) / 4
+    u, v = _spiral(3 * _SOLID_POINTS)
+    mesh = shape.mesh
+    faces = np.searchsorted(np.cumsum(mesh.area_faces) / mesh.area, u.numpy()).clip(
+        max=len(mesh.faces) - 1
+    )
+    a, b, c = torch.tensor(np.asarray(mesh.triangles)[faces]).float().unbind(1)
+    root, along = (torch.arange(len(u)) * 0.754878 % 1).sqrt()[:, None], v[:, None]
+    points, normals = a.lerp(b.lerp(c, along), root), unit(torch.linalg.cross(b - a, c - a))
+    if not mesh.is_watertight:  # both its sides show
+        points, normals = points.repeat(2, 1), torch.cat([normals, -normals])
+    return points, normals, math.sqrt(mesh.area / len(u))
+
+
+def _solid_points(
+    solid: Obstacle, spacing: float, device: torch.device
+) -> tuple[Tensor, Tensor, Tensor]:
+    shape = solid.geometry
+    points, normals, gap = _own_points(shape.kind, tuple(shape.half), shape if shape.mesh else None)
+    points, normals = points.float().to(device) / spacing, normals.to(device)
+    turned = normals @ normals.new_tensor(solid.rotation.T)
+    return solid.from_own(points), turned, points.new_full((len(points),), gap / spacing)
+
+
+def _on_solids(tracer: Tracer, light: Lighting) -> Tensor:
+    """Return flat plates of the ambient light, at the size that `light` has them."""
+    stage = tracer.stage
+    found = [_solid_points(solid, stage.spacing, stage.device) for solid in stage.solids]
+    points, normals, gaps = (torch.cat(parts) for parts in zip(*found, strict=True))
+    which = torch.cat([torch.full_like(part[2], index) for index, part in enumerate(found)])
+    lit, _ = _gather(tracer, light, points, normals, _spiral(len(points))[1].to(stage.device))
+    scale = float(lit.max()) + 1e-20  # into the range of the deposit's integers
+    no_floor = FloorMap(blank_map(stage).texels, (0.0, 0.0, 0.0), 1.0, COARSEST, COARSEST)
+    total, weight = (
+        deposit(stage, Points(points, normals, power, which, gaps), no_floor, COARSEST)[1]
+        for power in (lit / scale, torch.ones_like(lit))
+    )
+    # Where no point fell, a much wider average fills in.
+    total, weight = (part + 0.01 * part.mean((1, 2), keepdim=True) for part in (total, weight))
+    plates = (scale * total / (weight + 1e-20)).permute(0, 3, 1, 2)
+    grown = torch.nn.functional.interpolate(plates, light.plate_size, mode="bilinear")
+    return torch.cat([grown.permute(0, 2, 3, 1).reshape(-1), grown.new_zeros(1)])
+
+
+def with_ambient(tracer: Tracer, sunlit: Lighting) -> Lighting:
+    """Add the sky's light to `sunlit`, as it arrives past the solids and the tracer's liquid."""
+    skylight = tracer.stage.skylight
+    guess = torch.cat(
+        [tracer.stage.tensor(skylight).repeat(len(sunlit.plates) // 3), sunlit.plates[-1:]]
+    )
+    first = replace(sunlit, skylight=skylight, plates=sunlit.plates + guess)
+    plates = sunlit.plates + _on_solids(tracer, first) if tracer.stage.solids else sunlit.plates
+    return replace(first, ambient=_on_floor(tracer, first), plates=plates)

@@ -1,0 +1,135 @@
+"""Gather points of light into the floor's map and the solids' plates.
+
+A point is spread as wide as the gap to its neighbours. It goes into two levels of a pyramid, as
+fixed-point integers, and the levels are then added up. So sparse light is smooth, dense light stays
+sharp, and the total is kept.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from volfluid.core.bvh import load_vec
+from volfluid.core.runtime import LOW_BITS, Floats, Ints, Vec, Vectors, func, kernel, qd
+from volfluid.renderers.lighting import FloorMap, on_plates, plate_index
+from volfluid.renderers.props import FLOOR, HALF, LAYERS, ROW, Props, plate_count, plate_half
+from volfluid.renderers.stage import Stage
+from volfluid.renderers.textures import double, soften
+
+LEVELS = 5
+COARSEST = 1 << (LEVELS - 1)  # every map's size is a multiple of this
+_ONE = float(1 << 16)
+
+
+class Points(NamedTuple):
+    position: Tensor  # (N, 3)
+    normal: Tensor  # (N, 3)
+    power: Tensor  # (N, 3) irradiance times area, of the order of 1 per texel
+    which: Tensor  # (N,) float: FLOOR, a solid, or less for none
+    spread: Tensor  # (N,) the distance to its neighbours
+
+
+@dataclass
+class _Pyramid:
+    """Each level holds `count` maps, at half the width and height of the level before."""
+
+    totals: Ints
+    count: int
+    width: int
+    height: int
+
+
+def _pyramid(count: int, width: int, height: int, device: torch.device) -> _Pyramid:
+    size = 3 * count * width * height * 4 // 3 + 1
+    return _Pyramid(torch.zeros(size, dtype=torch.int32, device=device), count, width, height)
+
+
+def _collapse(pyramid: _Pyramid) -> Tensor:
+    """Return the (count, height, width, 3) sum of all levels."""
+    levels, first = [], 0
+    for level in range(LEVELS):
+        shape = pyramid.count, pyramid.height >> level, pyramid.width >> level, 3
+        size = shape[0] * shape[1] * shape[2] * 3
+        levels.append(pyramid.totals[first : first + size].view(shape) * (1 / _ONE / 4**level))
+        first += size
+    total: Tensor = levels.pop()
+    while levels:
+        total = levels.pop().add_(double(soften(total)))
+    return soften(total)
+
+
+@func
+def _spread(
+    pyramid: _Pyramid, index: int, column: float, row: float, width: float, light: Vec
+) -> None:
+    """Add `light` around texel coordinates of map `index`, over `width` texels."""
+    between = qd.math.clamp(qd.math.log2(qd.max(width, 1.0)), 0.0, LEVELS - 1.001)
+    for level in range(int(between), int(qd.ceil(between)) + 1):
+        share = light * (_ONE * (1.0 - qd.abs(between - level)))
+        columns, rows = pyramid.width >> level, pyramid.height >> level
+        before = pyramid.count * (pyramid.width * pyramid.height - columns * rows) // 3 * 4
+        at = qd.Vector([column, row]) / float(1 << level)
+        t, first = at - qd.floor(at), int(qd.floor(at)) - 1
+        weights = qd.Matrix.cols([0.5 * (1.0 - t) ** 2, 0.5 + t * (1.0 - t), 0.5 * t**2])
+        for j in range(3):
+            start = before + (index * rows + qd.math.clamp(first.y + j, 0, rows - 1)) * columns
+            for i in qd.static(range(3)):
+                texel = (3 * (start + qd.math.clamp(first.x + i, 0, columns - 1))) & LOW_BITS
+                for k in qd.static(range(3)):
+                    pyramid.totals[texel + k] += int(share[k] * weights[0, i] * weights[1, j] + 0.5)
+
+
+@kernel
+def _deposit(
+    props: Props,
+    position: Vectors,
+    normal: Vectors,
+    power: Vectors,
+    which: Floats,
+    spread: Floats,
+    area: FloorMap,
+    floor: _Pyramid,
+    plates: _Pyramid,
+) -> None:
+    qd.loop_config(block_dim=1024)
+    for i in range(which.shape[0]):
+        solid = int(which[i])
+        if solid == FLOOR:
+            at = (position[i] - area.corner) / area.texel
+            if qd.min(at.x, at.z, area.width - at.x, area.height - at.z) > 0.0:
+                _spread(floor, 0, at.x, at.z, spread[i] / area.texel, power[i])
+        elif solid >= 0:
+            place, own = on_plates(props, solid, position[i], normal[i])
+            texel = 2.0 * load_vec(props.rows, solid * ROW + HALF) / plates.width
+            layers = int(props.rows[solid * ROW + LAYERS])
+            for axis in range(3):
+                u, v = (axis + 1) % 3, (axis + 2) % 3
+                # Two layers get it, so that either side of the border between them sees it whole.
+                nearest = int(qd.floor(place[axis] * layers - 0.5))
+                for layer in range(qd.max(nearest, 0), qd.min(nearest + 2, layers)):
+                    if qd.abs(own[axis]) > 0.01:
+                        _spread(
+                            plates,
+                            plate_index(props, solid, axis, own[axis], layer),
+                            place[u] * plates.width,
+                            place[v] * plates.width,
+                            spread[i] / qd.min(texel[u], texel[v]),
+                            power[i] * qd.abs(own[axis]),
+                        )
+
+
+def deposit(stage: Stage, points: Points, area: FloorMap, plate_size: int) -> tuple[Tensor, Tensor]:
+    """Return the irradiance over `area` of the floor, and on (plates, size, size, 3) plates."""
+    counts = [plate_count(solid) for solid in stage.solids]
+    floor = _pyramid(1, area.width, area.height, stage.device)
+    plates = _pyramid(sum(counts), plate_size, plate_size, stage.device)
+    _deposit(stage.props, *(part.contiguous() for part in points), area, floor, plates)
+    texel_areas = [
+        4 * half.prod() / half[plate * 3 // count] / plate_size**2
+        for half, count in zip((plate_half(solid) for solid in stage.solids), counts, strict=True)
+        for plate in range(count)
+    ]
+    on_solids = _collapse(plates) / stage.tensor(texel_areas).view(-1, 1, 1, 1)
+    return _collapse(floor)[0] / area.texel**2, on_solids

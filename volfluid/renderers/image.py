@@ -1,0 +1,60 @@
+"""What every method returns."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from volfluid.core.display import tone_map
+from volfluid.core.errors import InputError
+from volfluid.formats.images import read_exr, write_exr, write_picture
+
+_COLOR, _NORMAL = ("R", "G", "B"), ("normal.X", "normal.Y", "normal.Z")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Image:
+    """A rendered picture: float32 tensors on the render's device, with row 0 on top."""
+
+    color: Tensor  # (H, W, 3) linear RGB, before exposure
+    mask: Tensor  # (H, W) the liquid's coverage, from 0 to 1
+    normal: Tensor  # (H, W, 3) of the first liquid hit, unit and outward, in the world; 0 on a miss
+    depth: Tensor  # (H, W) metres along the ray to that hit; infinite on a miss
+    exposure: float = 0.0  # stops
+    noise: float | None = None  # of a method that samples: the FLIP that its noise alone causes
+
+    def srgb(self) -> NDArray[np.uint8]:
+        """Return the picture as it is shown: (H, W, 3) uint8, exposed and tone-mapped."""
+        return tone_map(self.color, self.exposure).mul_(255).add_(0.5).byte().cpu().numpy()
+
+    def save(self, path: str | Path) -> None:
+        """Write a .png as it is shown, or an .exr with linear colour, depth, normals and mask."""
+        path = Path(path)
+        if path.suffix.lower() == ".png":
+            write_picture(path, self.srgb())
+        elif path.suffix.lower() == ".exr":
+            planes = [*self.color.unbind(2), *self.normal.unbind(2), self.depth, self.mask]
+            named = zip((*_COLOR, *_NORMAL, "Z", "mask"), planes, strict=True)
+            header = {"exposure": self.exposure} | (
+                {} if self.noise is None else {"noise": self.noise}
+            )
+            write_exr(path, {name: plane.cpu().numpy() for name, plane in named}, header)
+        else:
+            raise InputError(f"{path}: an image is saved as .png or .exr; change the suffix")
+
+    def __repr__(self) -> str:
+        return f"Image({self.color.shape[1]}x{self.color.shape[0]}, device={self.color.device})"
+
+
+def load_image(path: Path) -> Image | None:
+    """Return the image that `Image.save` wrote as EXR, or None if the file has colour alone."""
+    planes, header = read_exr(path)
+    if not {*_COLOR, *_NORMAL, "Z", "mask"} <= planes.keys():
+        return None
+    color, normal = (np.stack([planes[name] for name in names], 2) for names in (_COLOR, _NORMAL))
+    layers = map(torch.from_numpy, (color, planes["mask"], normal, planes["Z"]))
+    color_, mask, normal_, depth = layers
+    return Image(color_, mask, normal_, depth, header.get("exposure", 0.0), header.get("noise"))

@@ -1,0 +1,173 @@
+"""Shade a liquid that is known only by its front surface and its thickness in one view.
+
+`screen` and `mesh-raster` both end here. Light bends once, at the front. If it then meets nothing
+within the thickness, it leaves as from a slab, parallel to the way that it came. Sunlight bends
+once too, which gives the shadow and the caustics.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from volfluid.core.bvh import FAR
+from volfluid.core.runtime import Floats, Static, Vec, Vectors, func, kernel, qd, vec
+from volfluid.renderers.ambient import with_ambient
+from volfluid.renderers.camera import View, pixel_ray
+from volfluid.renderers.caustics import Photons, sun_view, sunlight, unshadowed
+from volfluid.renderers.film import expose
+from volfluid.renderers.image import Image
+from volfluid.renderers.lighting import Lighting, glint, shade
+from volfluid.renderers.liquid import ABSENT, no_liquid
+from volfluid.renderers.optics import split, transmittance
+from volfluid.renderers.props import NOTHING, Props, hit_props
+from volfluid.renderers.sky import Sky, sky_radiance
+from volfluid.renderers.stage import Optics, Stage
+from volfluid.renderers.tracer import Tracer
+
+_SUN_COARSENESS = 1.5
+
+
+class Layer(NamedTuple):
+    """The liquid in one view, each (height, width), in particle spacings."""
+
+    depth: Tensor  # of its front, along the view's axis
+    normal: Tensor  # (height, width, 3) there
+    thickness: Tensor  # along the ray
+    coverage: Tensor  # 0 where the others mean nothing
+
+
+@func
+def _front(
+    props: Props, meshes: Static, view: View, pixel: int, depth: float
+) -> tuple[Vec, Vec, float]:
+    """Return a pixel's point on the liquid, its ray, and the distance, which is 0 if hidden."""
+    origin, step = pixel_ray(view, pixel % view.width + 0.5, pixel // view.width + 0.5)
+    direction, distance = step.normalized(), depth * step.norm()
+    opaque, _normal, _which = hit_props(props, origin, direction, meshes)
+    return origin + distance * direction, direction, qd.select(distance < opaque, distance, 0.0)
+
+
+@kernel
+def _composite(
+    props: Props,
+    light: Lighting,
+    sky: Sky,
+    optics: Optics,
+    meshes: Static,
+    view: View,
+    depth: Floats,
+    normal: Vectors,
+    thickness: Floats,
+    coverage: Floats,
+    color: Vectors,
+    distances: Floats,
+) -> None:
+    qd.loop_config(block_dim=512)
+    for pixel in range(depth.shape[0]):
+        if coverage[pixel] > 0.0:
+            point, d, distance = _front(props, meshes, view, pixel, depth[pixel])
+            distances[pixel] = distance
+            if distance > 0.0:
+                reflectance, mirrored, bent = split(d, normal[pixel], 1.0 / optics.ior)
+                total, leaving, through = vec(0.0), 0.0, thickness[pixel]
+                for branch in range(3):  # reflected, ending inside, and leaving at the back
+                    o, way, weight = point, mirrored, vec(reflectance)
+                    if branch == 1:
+                        way = bent
+                    elif branch == 2:
+                        o, way = point + through * bent, d
+                        o.y = qd.max(o.y, props.floor_height)
+                        weight = (
+                            leaving
+                            * (1.0 - reflectance) ** 2
+                            * transmittance(optics.absorption, through)
+                        )
+                    if weight.max() > 0.0 or branch == 1:
+                        t, surface, which = hit_props(props, o, way, meshes)
+                        if branch == 1:
+                            leaving = qd.math.smoothstep(through + 1.0, 1.4 * through + 2.0, t)
+                            weight = (1.0 - leaving) * (1.0 - reflectance) / optics.ior**2
+                            weight *= transmittance(optics.absorption, qd.min(t, 1e4))
+                        if which == NOTHING:
+                            total += weight * sky_radiance(sky, way)
+                            if branch == 0:
+                                total += glint(optics, way, weight)
+                        elif weight.max() > 0.0:
+                            footprint = 1.5 * (distance + t) / view.focal
+                            seen, _shadowed = shade(
+                                props,
+                                light,
+                                optics,
+                                meshes,
+                                which,
+                                o + t * way,
+                                surface,
+                                way,
+                                footprint,
+                            )
+                            total += weight * seen
+                color[pixel] = qd.math.mix(color[pixel], total, coverage[pixel])
+
+
+@kernel
+def _refract_sun(
+    props: Props,
+    optics: Optics,
+    meshes: Static,
+    view: View,
+    depth: Floats,
+    normal: Vectors,
+    thickness: Floats,
+    coverage: Floats,
+    out: Vectors,
+) -> None:
+    qd.loop_config(block_dim=512)
+    for pixel in range(depth.shape[0]):
+        point, surface, power, which, covered = vec(0.0), vec(0.0), vec(0.0), NOTHING, 0.0
+        if coverage[pixel] > 0.0:
+            point, d, distance = _front(props, meshes, view, pixel, depth[pixel])
+            if distance > 0.0:
+                covered = coverage[pixel]
+                reflectance, _mirrored, way = split(d, normal[pixel], 1.0 / optics.ior)
+                t, surface, which = hit_props(props, point, way, meshes)
+                point += qd.select(t < FAR, t, 0.0) * way
+                power = (
+                    covered
+                    * (1.0 - reflectance)
+                    * transmittance(optics.absorption, qd.min(t, thickness[pixel]))
+                )
+        count = depth.shape[0]
+        out[pixel], out[count + pixel], out[2 * count + pixel] = point, surface, power
+        out[3 * count + pixel] = vec(which, covered, depth[pixel])
+
+
+def _flat(layer: Layer) -> list[Tensor]:
+    return [part.contiguous().flatten(0, 1) for part in layer]
+
+
+def backdrop(stage: Stage, sunlit: Lighting) -> tuple[Image, Lighting]:
+    """Return the picture of all but the liquid, and the lighting that it has."""
+    tracer = Tracer(stage, no_liquid(stage.device), ABSENT)
+    light = with_ambient(tracer, sunlit)
+    return expose(tracer, light), light
+
+
+def draw_layers(stage: Stage, layer_in: Callable[[View], Layer]) -> Image:
+    """Return the picture of a liquid whose layer in any view `layer_in` makes."""
+    sunlit = unshadowed(stage)
+    if sun := sun_view(stage, _SUN_COARSENESS):
+        photons = torch.empty((4, sun.height, sun.width, 3), device=stage.device)
+        lit = _flat(layer_in(sun))
+        _refract_sun(stage.props, stage.optics, stage.meshes, sun, *lit, photons.view(-1, 3))
+        sunlit = sunlight(stage, sun, Photons(*photons))
+    behind, light = backdrop(stage, sunlit)
+    depth, normal, thickness, coverage = _flat(layer_in(stage.view))
+    color, distance = behind.color.view(-1, 3), torch.zeros_like(depth)
+    _composite(
+        stage.props, light, stage.sky, stage.optics, stage.meshes, stage.view,
+        depth, normal, thickness, coverage, color, distance,
+    )  # fmt: skip
+    seen = distance > 0
+    return stage.image(color, coverage * seen, normal * seen[:, None], distance)

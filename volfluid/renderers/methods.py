@@ -1,0 +1,115 @@
+"""The render methods by name, users' own among them."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
+
+import torch
+
+from volfluid.core.errors import InputError, log, suggest
+from volfluid.core.particles import as_tensor
+from volfluid.frame import Frame
+from volfluid.renderers.egl import MISSING, has_egl
+from volfluid.renderers.image import Image
+from volfluid.renderers.particles import particles
+from volfluid.renderers.pathtrace import pathtrace
+from volfluid.renderers.raster import mesh_raster
+from volfluid.renderers.screen import screen
+from volfluid.renderers.stage import Stage
+from volfluid.renderers.traced import mesh_trace, raymarch
+
+Size = tuple[int, int]
+MOST_PIXELS = 1 << 26  # twice 8K
+
+
+class Method(NamedTuple):
+    draw: Callable[[Stage], Image]
+    draws: Literal["particles", "volume", "mesh"]
+
+
+BUILT_IN = {
+    "mesh-raster": Method(mesh_raster, "mesh"),
+    "mesh-trace": Method(mesh_trace, "mesh"),
+    "raymarch": Method(raymarch, "volume"),
+    "screen": Method(screen, "particles"),
+    "particles": Method(particles, "particles"),
+    "pathtrace": Method(pathtrace, "volume"),
+}
+_registered: dict[str, Method] = {}
+
+
+def check_name(name: str) -> None:
+    """Check the name of a user's method, which also names its folder and its video."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", name):
+        raise InputError(f"{name!r} cannot name a method; use up to 40 letters, digits, - and _")
+    if name.lower() in (*BUILT_IN, "compare", "scatter", "meshes"):
+        raise InputError(f"the name '{name}' is taken by volfluid; choose another")
+
+
+def register_method(name: str, function: Callable[[Frame, Size], Any]) -> None:
+    """Add a render method, for `render` and for the commands that are run in this process.
+
+    `function(frame, (width, height))` returns an `Image`, or (H, W, 3) linear RGB as an array or a
+    tensor. `frame.scene` has the camera and the rest of the look filled in.
+    """
+    check_name(name)
+
+    def draw(stage: Stage) -> Image:
+        frame, shape = stage.frame, (stage.view.height, stage.view.width, 3)
+        given, frame.scene = frame.scene, stage.scene
+        try:
+            made = function(frame, (shape[1], shape[0]))
+        finally:
+            frame.scene = given
+        color = made.color if isinstance(made, Image) else as_tensor(made).detach()
+        if (
+            tuple(color.shape) != shape
+            or not color.is_floating_point()
+            or not color.isfinite().all()
+        ):
+            raise InputError(
+                f"method '{name}' must return finite linear RGB floats of the shape {shape}, got "
+                f"{color.dtype} of the shape {tuple(color.shape)}"
+            )
+        if not isinstance(made, Image):
+            nothing = torch.zeros(shape, device=color.device)
+            made = Image(color.float(), nothing[..., 0], nothing, nothing[..., 0] + torch.inf)
+        return replace(made, exposure=stage.scene.render.exposure)
+
+    _registered[name] = Method(draw, "particles")
+
+
+def find_method(name: str) -> Method:
+    methods = BUILT_IN | _registered
+    if name not in methods:
+        raise InputError(f"unknown method '{name}'; {suggest(name, methods)}")
+    return methods[name]
+
+
+def default_methods() -> list[str]:
+    """Return the methods of a comparison: the four standard ones, then the registered ones."""
+    if not has_egl():
+        log.warning(f"{MISSING}. The particles method takes its place.")
+    return [
+        "mesh-raster" if has_egl() else "particles",
+        "mesh-trace",
+        "raymarch",
+        "screen",
+        *_registered,
+    ]
+
+
+def check_size(size: Size) -> None:
+    whole = len(size) == 2 and all(isinstance(side, int) and side > 0 for side in size)
+    if not whole or size[0] * size[1] > MOST_PIXELS:
+        raise InputError(
+            f"size {size}: expected a width and a height from 1, and {MOST_PIXELS:,} pixels at most"
+        )
+
+
+def render(frame: Frame, method: str = "raymarch", *, size: Size = (640, 360)) -> Image:
+    """Draw `frame` by the named method, at (width, height)."""
+    check_size(size)
+    with torch.no_grad():
+        return find_method(method).draw(Stage(frame, size))

@@ -1,0 +1,103 @@
+"""`particles`: shaded spheres, coloured by their speed."""
+
+import math
+from dataclasses import replace
+
+import torch
+
+from volfluid.core.ramp import ramp
+from volfluid.core.runtime import Floats, Ints, Static, Vectors, floats, kernel, qd, vec
+from volfluid.core.tensors import length
+from volfluid.renderers.camera import View, pixel_ray
+from volfluid.renderers.caustics import sun_view, unshadowed, with_shadow
+from volfluid.renderers.image import Image
+from volfluid.renderers.layers import backdrop
+from volfluid.renderers.lighting import LIFT, Lighting, liquid_shadow
+from volfluid.renderers.props import NOTHING, Props, hit_props
+from volfluid.renderers.spheres import draw_spheres
+from volfluid.renderers.stage import Optics, Stage
+
+_RADIUS = 0.55
+_SUPERSAMPLING = 2
+_SHADOW_BIAS = 2.0  # spacings toward the sun, so that a sphere does not shadow itself
+
+
+@kernel
+def _shade(
+    props: Props,
+    light: Lighting,
+    optics: Optics,
+    meshes: Static,
+    fine: View,
+    depth: Floats,
+    owner: Ints,
+    points: Vectors,
+    colors: Vectors,
+    color: Vectors,
+    out: Vectors,
+) -> None:
+    qd.loop_config(block_dim=512)
+    for pixel in range(color.shape[0]):
+        width = fine.width // _SUPERSAMPLING
+        total, normal, distance, hits = vec(0.0), vec(0.0), 0.0, 0.0
+        for sample in range(_SUPERSAMPLING**2):
+            x = pixel % width * _SUPERSAMPLING + sample % _SUPERSAMPLING
+            y = pixel // width * _SUPERSAMPLING + sample // _SUPERSAMPLING
+            z, sphere = depth[y * fine.width + x], owner[y * fine.width + x]
+            if z > 0.0:
+                origin, step = pixel_ray(fine, x + 0.5, y + 0.5)
+                opaque, _normal, _which = hit_props(props, origin, step.normalized(), meshes)
+                if z * step.norm() < opaque:
+                    point, distance = origin + z * step, z * step.norm()
+                    normal = (point - points[sphere]).normalized(1e-20)
+                    _t, _other, blocker = hit_props(
+                        props, point + LIFT * normal, optics.sun, meshes
+                    )
+                    sun = (
+                        optics.sunlight
+                        * qd.max(normal.dot(optics.sun), 0.0)
+                        * float(blocker == NOTHING)
+                    )
+                    sun *= 1.0 - liquid_shadow(light, point + _SHADOW_BIAS * optics.sun)
+                    total += (
+                        colors[sphere] * (sun + light.skylight * (0.7 + 0.3 * normal.y)) / math.pi
+                    )
+                    hits += 1.0
+        color[pixel] += (total - hits * color[pixel]) / _SUPERSAMPLING**2
+        out[pixel], out[color.shape[0] + pixel] = (
+            normal,
+            vec(hits / _SUPERSAMPLING**2, distance, 0.0),
+        )
+
+
+def _full_speed(stage: Stage) -> float:
+    """Return the speed at the top of the ramp: that of a fall through the height that is in view."""
+    gravity = math.hypot(*stage.scene.fluid.gravity) or 9.81
+    return math.sqrt(gravity * stage.pixel * stage.view.height * stage.spacing)
+
+
+def particles(stage: Stage) -> Image:
+    liquid, view = stage.frame.particles, stage.view
+    points, sunlit = stage.local_points(liquid.positions), unshadowed(stage)
+    if sun := sun_view(stage):
+        from_sun = draw_spheres(sun, points, _RADIUS)
+        sunlit = with_shadow(sunlit, sun, from_sun.coverage, from_sun.depth)
+    behind, light = backdrop(stage, sunlit)
+    if len(points) == 0:
+        return behind
+    speed = (
+        points.new_zeros(len(points))
+        if liquid.velocities is None
+        else length(floats(liquid.velocities))
+    )
+    colors = ramp(0.22 + 0.78 * speed / _full_speed(stage)) ** 2.2
+
+    k = _SUPERSAMPLING
+    fine = replace(view, focal=k * view.focal, width=k * view.width, height=k * view.height)
+    spheres, color = draw_spheres(fine, points, _RADIUS, owners=True), behind.color.view(-1, 3)
+    out = torch.empty((2, *color.shape), device=stage.device)
+    _shade(
+        stage.props, light, stage.optics, stage.meshes, fine, spheres.depth.view(-1),
+        spheres.owner.view(-1), points, colors, color, out.view(-1, 3),
+    )  # fmt: skip
+    return stage.image(color, out[1, :, 0].contiguous(), out[0], out[1, :, 1])

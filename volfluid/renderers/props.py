@@ -1,0 +1,169 @@
+"""The opaque things in a picture: the floor and the solids. Lengths are in particle spacings."""
+
+import functools
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from volfluid.core.bvh import FAR, NODE, box_span, load_vec, reciprocal, traverse
+from volfluid.core.mesh import TRIANGLE, ray_triangle, smooth_normal, triangle_tree
+from volfluid.core.runtime import Floats, Static, Vec, func, qd, vec
+from volfluid.scene.look import Floor
+from volfluid.solids.distance_kernels import box_distance, to_own, turn_from_own, turn_to_own
+from volfluid.solids.obstacles import Obstacle
+from volfluid.solids.shapes import Array, Kind
+
+if TYPE_CHECKING:
+    import trimesh
+
+# What a ray meets: a solid's index, or one of these.
+NOTHING, FLOOR = -2, -1
+# Where each value stands in a solid's row. Its light is kept on 6 x LAYERS plates from PLATE on.
+KIND, ROOT, PLATE, LAYERS, COLOR, MIDDLE, HALF, POSE, ROW = 0, 1, 2, 3, 4, 7, 10, 13, 25
+_MESH_LAYERS = 4
+_CREASE = 0.85  # a corner whose normal is farther than this cosine from its face's is drawn sharp
+_HORIZON = 1e7
+_BOX, _SPHERE = int(Kind.BOX), int(Kind.SPHERE)
+
+
+@dataclass
+class Props:
+    rows: Floats  # the visible solids, then the floor's four tints
+    nodes: Floats  # the mesh solids' trees, each in its own frame
+    corners: Floats
+    normals: Floats
+    count: int
+    floor_height: float  # -FAR for no floor
+    floor_center: Vec
+    tile: float
+    contrast: float
+
+
+@functools.lru_cache(maxsize=16)
+def _mesh_arrays(mesh: "trimesh.Trimesh", spacing: float) -> tuple[Tensor, Tensor, Tensor]:
+    corners = torch.tensor(np.asarray(mesh.triangles) / spacing, dtype=torch.float32)
+    smooth, flat = mesh.vertex_normals[mesh.faces], mesh.face_normals[:, None]
+    normals = np.where(
+        (smooth * flat).sum(2, keepdims=True).min(1, keepdims=True) > _CREASE, smooth, flat
+    )
+    nodes, order = triangle_tree(corners)
+    # One root indexes both nodes and triangles, so there must be as many of each.
+    nodes = torch.cat([nodes, nodes.new_zeros(len(corners) * NODE - len(nodes))])
+    return nodes, corners[order].view(-1), torch.from_numpy(normals).float()[order].view(-1)
+
+
+def plate_count(solid: Obstacle) -> int:
+    return 6 * (_MESH_LAYERS if solid.geometry.mesh is not None else 1)
+
+
+def plate_half(solid: Obstacle) -> Array:
+    """Return half the extent of a solid's plates. A flat mesh gets some thickness."""
+    return solid.half if solid.geometry.mesh is None else np.maximum(solid.half, 0.5)
+
+
+def make_props(
+    solids: list[Obstacle], floor: Floor | str, spacing: float, origin: Array, device: torch.device
+) -> Props:
+    rows, meshes, plate = [], [(torch.zeros(0),) * 3], 0
+    for solid in solids:
+        root = sum(len(corners) for _, corners, _ in meshes) // TRIANGLE
+        rows += [solid.geometry.kind, root, plate, plate_count(solid) // 6, *solid.solid.color]
+        rows += [*solid.geometry.middle / spacing, *plate_half(solid)]
+        rows += [*solid.position, *solid.rotation.flat]
+        plate += plate_count(solid)
+        if solid.geometry.mesh is not None:
+            meshes.append(_mesh_arrays(solid.geometry.mesh, spacing))
+    nodes, corners, normals = (
+        torch.cat([*parts, torch.zeros(1)]).to(device) for parts in zip(*meshes, strict=True)
+    )
+    height, center, tile = -FAR, np.zeros(3), 1.0
+    if isinstance(floor, Floor):
+        assert floor.height is not None
+        assert floor.tile is not None
+        height, tile = (floor.height - origin[1]) / spacing, floor.tile / spacing
+        center = (np.array(floor.center) - origin) / spacing
+    else:
+        floor = Floor()
+    rows += [
+        channel for quarter in range(4) for channel in floor.colors[quarter % len(floor.colors)]
+    ]
+    table = torch.tensor(rows, dtype=torch.float32, device=device)
+    return Props(
+        table, nodes, corners, normals, len(solids), height, tuple(center), tile, floor.contrast
+    )
+
+
+@func
+def _hit_solid(
+    props: Props, row: int, o: Vec, d: Vec, limit: float, meshes: Static
+) -> tuple[float, Vec]:
+    """Return the distance to one solid and its normal there, all in its own frame."""
+    half, t, normal = load_vec(props.rows, row + HALF), FAR, vec(0.0)
+    if props.rows[row + KIND] == _SPHERE:
+        nearest = -o.dot(d)
+        reach = half.x**2 - (o + nearest * d).norm_sqr()
+        if reach > 0.0:
+            t = nearest - qd.sqrt(reach)
+            normal = (o + t * d) / half.x
+    elif props.rows[row + KIND] == _BOX:
+        enter, leave = box_span(-half, half, o, reciprocal(d))
+        if enter < leave:
+            t = enter
+            _, normal = box_distance(half + 0.01, o + t * d)
+    elif qd.static(meshes):
+        root = int(props.rows[row + ROOT])
+        found, item = traverse(
+            props.nodes, root, props.corners, props.corners, o, d, limit, 0.0, ray_triangle, True
+        )
+        if item >= 0:
+            t, normal = found, smooth_normal(props.corners, props.normals, item, o + found * d)
+            normal = qd.select(normal.dot(d) > 0.0, -normal, normal)
+    return t, normal
+
+
+@func
+def hit_props(props: Props, origin: Vec, direction: Vec, meshes: Static) -> tuple[float, Vec, int]:
+    """Return the distance to the first opaque thing, the normal there, and what it is."""
+    t, normal, which = FAR, vec(0.0, 1.0, 0.0), NOTHING
+    above = origin.y - props.floor_height
+    if above > -0.5 and above < -direction.y * _HORIZON and direction.y < 0.0:
+        t, which = qd.max(above, 0.0) / -direction.y, FLOOR
+    for solid in range(props.count):
+        pose = solid * ROW + POSE
+        o, d = to_own(props.rows, pose, origin), turn_to_own(props.rows, pose, direction)
+        found, own_normal = _hit_solid(props, solid * ROW, o, d, t, meshes)
+        if found > 0.0 and found < t:
+            t, normal, which = found, turn_from_own(props.rows, pose, own_normal), solid
+    return t, normal, which
+
+
+@func
+def _square_wave(x: float, width: float) -> float:
+    """Average a wave that is 1 from 0 to 1 and -1 from 1 to 2, over `width` around `x`."""
+    a, b = 0.5 * (x - 0.5 * width), 0.5 * (x + 0.5 * width)
+    return float(2.0 * (qd.abs(a - qd.floor(a) - 0.5) - qd.abs(b - qd.floor(b) - 0.5)) / width)
+
+
+@func
+def albedo(props: Props, which: int, point: Vec, direction: Vec, footprint: float) -> Vec:
+    """Return the reflectance at a hit. The checker is averaged over the ray's `footprint`."""
+    color = vec(0.0)
+    if which == FLOOR:
+        at = (point - props.floor_center) / props.tile
+        slant = direction / qd.max(qd.abs(direction.y), 1e-4)
+        width = qd.max(footprint / props.tile * qd.sqrt(1.0 + slant * slant), 1e-3)
+        side, tints = qd.math.clamp(at / width + 0.5, 0.0, 1.0), props.count * ROW
+        back = qd.math.mix(load_vec(props.rows, tints), load_vec(props.rows, tints + 3), side.x)
+        front = qd.math.mix(
+            load_vec(props.rows, tints + 6), load_vec(props.rows, tints + 9), side.x
+        )
+        # A box filter rings where it spans several tiles, so there the pattern fades out.
+        fade = qd.math.clamp(2.0 - qd.max(width.x, width.z), 0.0, 1.0)
+        pattern = fade * _square_wave(at.x, width.x) * _square_wave(at.z, width.z)
+        color = qd.math.mix(back, front, side.z) * (1.0 - props.contrast * (0.5 + 0.5 * pattern))
+    else:
+        color = load_vec(props.rows, which * ROW + COLOR)
+    return color

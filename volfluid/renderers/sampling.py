@@ -1,0 +1,26 @@
+"""Random numbers from a counter, so that a picture does not depend on the threads that made it."""
+
+from volfluid.core.runtime import Bits, func, qd
+
+
+@func
+def scramble(counter: Bits) -> Bits:
+    """Hash 32 bits, by the output function of the PCG generator (O'Neill, 2014)."""
+    state = counter * qd.u32(747796405) + qd.u32(2891336453)
+    word = ((state >> ((state >> 28) + qd.u32(4))) ^ state) * qd.u32(277803737)
+    return (word >> 22) ^ word
+
+
+@func
+def to_unit(bits: Bits) -> float:
+    """Turn 32 bits into a number from 0 up to 1."""
+    return float(int(bits >> 8)) * 2.0**-24
+
+
+@func
+def stratified(key: Bits, index: int) -> tuple[float, float]:
+    """Return point `index` of the R2 sequence (Roberts, 2018), shifted at random by `key`."""
+    first = scramble(key)
+    u = first + qd.u32(index) * qd.u32(3242174889)
+    v = scramble(first) + qd.u32(index) * qd.u32(2447445414)
+    return to_unit(u), to_unit(v)

@@ -1,0 +1,91 @@
+"""Everything that the methods share for one picture, in particle spacings about a fixed origin."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from volfluid.core.bounds import bulk_bounds
+from volfluid.core.runtime import Vec, floats
+from volfluid.frame import Frame, liquid_points, resolved_scene
+from volfluid.renderers.camera import basis, camera_at, focal_length, make_view
+from volfluid.renderers.image import Image
+from volfluid.renderers.props import make_props
+from volfluid.renderers.sky import load_sky
+from volfluid.solids.obstacles import Obstacles
+from volfluid.solids.shapes import Array
+
+
+@dataclass
+class Optics:
+    """The liquid's material, and the sun."""
+
+    ior: float
+    absorption: Vec  # per spacing
+    sun: Vec  # unit, toward it
+    sunlight: float  # irradiance on a surface that faces it
+
+
+class Stage:
+    def __init__(self, frame: Frame, size: tuple[int, int]) -> None:
+        self.frame = frame
+        self.scene = scene = resolved_scene(frame, size[0] / size[1])
+        material, sun = scene.material, scene.environment.sun
+        assert scene.fluid.spacing is not None
+        assert material.ior is not None
+        assert sun.intensity is not None
+        self.spacing = scene.fluid.spacing
+        self.origin: Array = np.array(scene.camera.look_at)
+        self.device = liquid_points(frame).device
+
+        position, look_at, fov = camera_at(scene.camera, frame.time)
+        focal = focal_length(fov, size[1])
+        self.view = make_view(self.local(position), basis(look_at - position), focal, size, False)
+        # The size of a pixel at the point looked at, from the camera's own pose so that it is steady.
+        distance = float(np.linalg.norm(self.local(np.array(scene.camera.position))))
+        self.pixel = distance / focal_length(scene.camera.fov, size[1])
+
+        toward = np.array(sun.direction) / np.linalg.norm(sun.direction)
+        absorption = np.array(material.absorption) * self.spacing
+        self.optics = Optics(material.ior, tuple(absorption), tuple(toward), sun.intensity)
+        self.sky, self.blurred_sky, self.skylight = load_sky(scene.environment, self.device)
+
+        obstacles = Obstacles.of(scene, self.spacing, self.origin).posed(frame.poses)
+        self.solids = [solid for solid in obstacles.solids if solid.solid.visible]
+        self.solid_bounds = [
+            self.local(solid.geometry.bounds(pose))
+            for solid, pose in zip(obstacles.solids, frame.poses, strict=True)
+            if solid.solid.visible
+        ]
+        self.meshes = any(solid.grid is not None for solid in self.solids)
+        self.has_floor = scene.environment.floor != "none"
+        self.props = make_props(
+            self.solids, scene.environment.floor, self.spacing, self.origin, self.device
+        )
+
+    def local(self, world: Array) -> Array:
+        return (world - self.origin) / self.spacing
+
+    def local_points(self, world: Tensor) -> Tensor:
+        origin = torch.from_numpy(self.origin).to(world.device)
+        return floats((world.detach() - origin) / self.spacing)
+
+    @functools.cached_property
+    def liquid_bounds(self) -> Array | None:
+        """(2, 3) around the liquid's bulk, or None if there is no liquid."""
+        points = liquid_points(self.frame)
+        return self.local(bulk_bounds(points)) + np.array([[-1.5], [1.5]]) if len(points) else None
+
+    def tensor(self, values: object) -> Tensor:
+        return torch.tensor(values, dtype=torch.float32, device=self.device)
+
+    def image(self, color: Tensor, mask: Tensor, normal: Tensor, distance: Tensor) -> Image:
+        """Make an image from per-pixel values. A `distance` of 0 or less is a miss."""
+        shape = self.view.height, self.view.width
+        depth = torch.where(distance > 0, distance * self.spacing, torch.inf).view(shape)
+        exposure = self.scene.render.exposure
+        return Image(
+            color.view(*shape, 3), mask.view(shape), normal.view(*shape, 3), depth, exposure
+        )

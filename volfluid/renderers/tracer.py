@@ -1,0 +1,149 @@
+"""Follow rays through the liquid, along both Fresnel branches at every surface."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from volfluid.core.bvh import FAR
+from volfluid.core.runtime import Floats, Static, Vectors, kernel, qd, vec
+from volfluid.renderers.lighting import Lighting, glint, shade
+from volfluid.renderers.liquid import INSIDE, LIQUID, NUDGE, OUTSIDE, Liquid, first_hit, sides_of
+from volfluid.renderers.optics import split, transmittance
+from volfluid.renderers.props import NOTHING, Props
+from volfluid.renderers.sky import Sky, sky_radiance
+from volfluid.renderers.stage import Optics, Stage
+
+_WAITING = 6  # branches that a ray can put aside
+_SLOT = 12  # origin, direction, weight, length so far, side, bounces left
+_NEGLIGIBLE = 0.002
+
+
+@dataclass
+class Budget:
+    bounces: int
+    faint: float  # a branch that carries less than this passes through the liquid unbent
+    spread: float  # of a ray's footprint, in radians
+    glint: float  # 1 to show the sun in the sky, 0 where its light is counted otherwise
+
+
+class Traced(NamedTuple):
+    color: Tensor  # (N, 3)
+    normal: Tensor  # (N, 3) of the liquid, where it is the first thing hit; else 0
+    distance: Tensor  # (N,) to that hit; else 0
+    label: Tensor  # (N,) differs between two rays that have a sharp edge between them
+
+
+@kernel
+def _trace(
+    props: Props,
+    liquid: Liquid,
+    light: Lighting,
+    sky: Sky,
+    optics: Optics,
+    kind: Static,
+    meshes: Static,
+    budget: Budget,
+    origins: Vectors,
+    sides: Floats,
+    directions: Vectors,
+    out: Vectors,
+) -> None:
+    qd.loop_config(block_dim=128)
+    for ray in range(directions.shape[0]):
+        source = ray // (directions.shape[0] // origins.shape[0])
+        o, d, side = origins[source], directions[ray], int(sides[source])
+        weight, travelled, bounces, stride = vec(1.0), 0.0, budget.bounces, 0.0
+        color, first_normal, first_distance, label = vec(0.0), vec(0.0), 0.0, 0
+        stack, waiting = qd.Vector.zero(qd.f32, _WAITING * _SLOT), 0
+        while True:
+            t, normal, which = first_hit(props, liquid, kind, meshes, o, d, side, bounces > 0)
+            if side == INSIDE:  # a ray that is out of bounces is taken to go as far as it last did
+                stride = qd.select(bounces > 0 and t < FAR, t, qd.min(t, stride))
+                weight *= transmittance(optics.absorption, stride)
+            is_first = bounces == budget.bounces
+            if which == LIQUID:
+                if is_first:
+                    first_normal, first_distance, label = normal, qd.max(t, 1e-6), -1
+                o, travelled, bounces = o + t * d, travelled + t, bounces - 1
+                facing, ratio = (
+                    normal * side,
+                    qd.select(side == OUTSIDE, 1.0 / optics.ior, optics.ior),
+                )
+                reflectance, mirrored, bent = split(d, facing, ratio)
+                # Radiance in a liquid is ior² times that outside, since its rays crowd together.
+                bent_weight, mirrored_weight = (
+                    weight * (1.0 - reflectance) * ratio**2,
+                    weight * reflectance,
+                )
+                bends = reflectance < 0.5  # go on with the stronger branch, and put the other aside
+                other = qd.select(bends, mirrored_weight, bent_weight)
+                other_way, other_side = (
+                    qd.select(bends, mirrored, bent),
+                    qd.select(bends, side, -side),
+                )
+                strength = other.max() * qd.select(other_side == INSIDE, optics.ior**2, 1.0)
+                weight = qd.select(bends, bent_weight, mirrored_weight)
+                if strength > _NEGLIGIBLE and waiting < _WAITING:
+                    at, start = waiting * _SLOT, o + NUDGE * other_side * normal
+                    for k in qd.static(range(3)):
+                        stack[at + k], stack[at + 3 + k], stack[at + 6 + k] = (
+                            start[k],
+                            other_way[k],
+                            other[k],
+                        )
+                    stack[at + 9], stack[at + 10] = travelled, float(other_side)
+                    stack[at + 11] = float(
+                        qd.select(
+                            strength > budget.faint * (1.0 - is_first * budget.glint), bounces, 0
+                        )
+                    )
+                    waiting += 1
+                else:  # no light is lost
+                    weight += other * qd.select(other_side == INSIDE, optics.ior**2, optics.ior**-2)
+                d, side = qd.select(bends, bent, mirrored), -other_side
+                o += NUDGE * side * normal
+            else:
+                if which == NOTHING:
+                    weight *= qd.select(side == INSIDE, optics.ior**2, 1.0)
+                    color += weight * sky_radiance(sky, d)
+                    if bounces > 0:
+                        color += budget.glint * glint(optics, d, weight)
+                else:
+                    footprint = (travelled + t) * budget.spread
+                    seen, shadowed = shade(
+                        props, light, optics, meshes, which, o + t * d, normal, d, footprint
+                    )
+                    color += weight * seen
+                    if is_first:
+                        label = 2 * (which - NOTHING) + shadowed
+                if waiting == 0:
+                    break
+                waiting -= 1
+                at = waiting * _SLOT
+                for k in qd.static(range(3)):
+                    o[k], d[k], weight[k] = stack[at + k], stack[at + 3 + k], stack[at + 6 + k]
+                travelled, side, bounces = stack[at + 9], int(stack[at + 10]), int(stack[at + 11])
+        count = directions.shape[0]
+        out[ray], out[count + ray] = color, first_normal
+        out[2 * count + ray] = vec(first_distance, float(label), 0.0)
+
+
+class Tracer:
+    """Traces rays through one stage's liquid, of a given `kind`."""
+
+    def __init__(self, stage: Stage, liquid: Liquid, kind: int) -> None:
+        self.stage, self.liquid, self.kind = stage, liquid, kind
+
+    def __call__(
+        self, light: Lighting, sky: Sky, budget: Budget, origins: Tensor, directions: Tensor
+    ) -> Traced:
+        """Trace (N, 3) `directions`. Equal runs of them start from each of the `origins`."""
+        stage, out = self.stage, torch.empty((3, len(directions), 3), device=origins.device)
+        sides = sides_of(self.liquid, self.kind, origins)
+        _trace(
+            stage.props, self.liquid, light, sky, stage.optics, self.kind, stage.meshes, budget,
+            origins, sides, directions, out.view(-1, 3),
+        )  # fmt: skip
+        return Traced(out[0], out[1], out[2, :, 0], out[2, :, 1])
