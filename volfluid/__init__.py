@@ -1,3 +1,63 @@
-import os
+"""Liquid particles in; meshes, pictures and video out.
 
+The names in `__all__` are the public API, and every other module is internal. They load on first
+use, so that `volfluid --help` does not wait for torch.
+"""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+# Otherwise torch's idle threads spin against the kernels'.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+if TYPE_CHECKING:
+    from volfluid import testing
+    from volfluid.comparison import compare
+    from volfluid.core.errors import InputError, VolfluidError
+    from volfluid.core.particles import Particles
+    from volfluid.formats.particles.reader import read_particles
+    from volfluid.frame import Frame, extract_mesh, splat
+    from volfluid.metrics.images import ImageMetrics, image_metrics
+    from volfluid.metrics.meshes import MeshMetrics, mesh_metrics
+    from volfluid.pipeline.simulating import simulate
+    from volfluid.renderers.image import Image
+    from volfluid.renderers.methods import register_method, render
+    from volfluid.scene.loader import load_scene
+    from volfluid.scene.schema import Scene
+    from volfluid.volume.volume import Volume
+
+__all__ = [
+    "Frame", "Image", "ImageMetrics", "InputError", "MeshMetrics", "Particles", "Scene",
+    "VolfluidError", "Volume", "compare", "extract_mesh", "image_metrics", "load_scene",
+    "mesh_metrics", "read_particles", "register_method", "render", "simulate", "splat", "testing",
+]  # fmt: skip
+
+_HOMES = {
+    "comparison": ("compare",),
+    "core.errors": ("InputError", "VolfluidError"),
+    "core.particles": ("Particles",),
+    "formats.particles.reader": ("read_particles",),
+    "frame": ("Frame", "extract_mesh", "splat"),
+    "metrics.images": ("ImageMetrics", "image_metrics"),
+    "metrics.meshes": ("MeshMetrics", "mesh_metrics"),
+    "pipeline.simulating": ("simulate",),
+    "renderers.image": ("Image",),
+    "renderers.methods": ("register_method", "render"),
+    "scene.loader": ("load_scene",),
+    "scene.schema": ("Scene",),
+    "volume.volume": ("Volume",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "testing":
+        return importlib.import_module("volfluid.testing")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"volfluid.{home}"), name)
+    raise AttributeError(f"module 'volfluid' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__

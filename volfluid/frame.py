@@ -1,37 +1,36 @@
 """One instant of everything: the liquid, the solids' poses and the scene around them."""
 
+import copy
 import functools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 
-from volfluid.core.bounds import bulk_bounds, enclosing
 from volfluid.core.errors import InputError
 from volfluid.core.mesh import Mesh
 from volfluid.core.particles import Particles, require_spacing
 from volfluid.core.runtime import check_backend
+from volfluid.framing import Extent, extent_of
 from volfluid.meshing.marching_cubes import marching_cubes
-from volfluid.scene.defaults import is_resolved, resolve_look
+from volfluid.scene.axes import Axes, world_scene
+from volfluid.scene.defaults import is_resolved
 from volfluid.scene.schema import Scene
 from volfluid.solids.motion import scripted_poses
-from volfluid.solids.shapes import Array
-from volfluid.solvers.extent import swept_bounds
-from volfluid.solvers.simulation import Health
+from volfluid.solvers.stepper import Health
 from volfluid.volume.splat import splat_particles
 from volfluid.volume.volume import Volume
 
 if TYPE_CHECKING:
     import trimesh
 
-WIDE = 16 / 9  # the shape of picture that a camera is framed for, until one is asked for
-
 
 class Frame:
-    """One instant. Its `volume` and `mesh` are computed once, on first use.
+    """One instant, in metres with y up. Its `volume` and `mesh` are computed once, on first use.
 
-    `liquid` is particles or a ready volume. A frame made from a volume has no particles, so only
-    the methods that draw a volume or a mesh can draw it.
+    `liquid` is particles or a ready volume. Particles are taken from the axes and the unit of the
+    scene's `[input]` into the world. A frame made from a volume has no particles, so only the
+    methods that draw a volume or a mesh can draw it.
 
     Attributes:
         scene: the settings, which are the defaults if none are given.
@@ -39,6 +38,7 @@ class Frame:
         time: in seconds.
         poses: (S, 4, 4), from each solid's own frame to the world.
         health: how the solver fared on the way here, or None if it was not just simulated.
+        whitewater: spray, foam and bubbles, with the attributes "kind" and "radius"; or None.
     """
 
     def __init__(
@@ -56,7 +56,11 @@ class Frame:
                 f"a frame needs Particles or a Volume, got {type(liquid).__name__}; wrap positions "
                 "in Particles(positions, spacing=...)"
             )
-        self.scene, self.number, self.time = scene or Scene(), number, time
+        scene = scene or Scene()
+        if isinstance(liquid, Particles) and (axes := Axes.of(scene.input)).changes:
+            spacing = scene.fluid.spacing or liquid.spacing
+            liquid = axes.particles(liquid, spacing and axes.length(spacing))
+        self.scene, self.number, self.time = world_scene(scene), number, time
         self.poses = scripted_poses(self.scene.solid, time) if poses is None else np.asarray(poses)
         if self.poses.shape != (len(self.scene.solid), 4, 4):
             raise InputError(
@@ -64,12 +68,13 @@ class Frame:
                 f"got the shape {self.poses.shape}"
             )
         self.health: Health | None = None
+        self.whitewater: Particles | None = None
         self._liquid, self._backend = liquid, check_backend(backend)
 
     @property
     def particles(self) -> Particles:
         if not isinstance(self._liquid, Particles):
-            raise InputError("this frame was made from a volume and has no particles; use raymarch")
+            raise InputError("this frame holds a volume and no particles; use raymarch or scatter")
         return self._liquid
 
     @functools.cached_property
@@ -90,9 +95,40 @@ class Frame:
         return f"Frame({self._liquid!r}, number={self.number}, time={self.time:g})"
 
 
+def splat(particles: Particles, scene: Scene | None = None, *, backend: str = "compiled") -> Volume:
+    """Return the volume of `particles`, with the surface settings, tank and solids of `scene`."""
+    return Frame(particles, scene, backend=backend).volume
+
+
+def extract_mesh(volume: Volume) -> "trimesh.Trimesh":
+    """Return the closed surface of `volume`, wound outward, with smooth vertex normals."""
+    if not isinstance(volume, Volume):
+        raise InputError(f"expected a Volume, got {type(volume).__name__}; make one with splat")
+    return marching_cubes(volume).to_trimesh()
+
+
 def surface_of(frame: Frame) -> Mesh:
     """Return the frame's mesh as tensors."""
     return frame._surface
+
+
+def particles_of(frame: Frame) -> Particles | None:
+    return frame._liquid if isinstance(frame._liquid, Particles) else None
+
+
+def restyled(frame: Frame, scene: Scene, surface: Mesh | None = None) -> Frame:
+    """Return `frame` under another world `scene`, or with another's mesh as its `surface`.
+
+    It shares what has been computed so far, as far as that still holds.
+    """
+    other = copy.copy(frame)
+    other.scene = scene
+    if scene.surface != frame.scene.surface:
+        for name in ("volume", "_surface", "mesh"):
+            vars(other).pop(name, None)
+    if surface is not None:
+        other._surface = surface
+    return other
 
 
 def liquid_points(frame: Frame) -> torch.Tensor:
@@ -101,40 +137,19 @@ def liquid_points(frame: Frame) -> torch.Tensor:
     return liquid.positions.detach() if isinstance(liquid, Particles) else frame._surface.vertices
 
 
-def survey_points(points: torch.Tensor, spacing: float) -> tuple[Array, float]:
-    """Return the bounds of the liquid at one or more `points`, and the height of its underside.
-
-    The underside runs through the centres of the lowest particles, so a floor there is wet.
-    """
-    bounds = bulk_bounds(points)
-    heights = points[:, 1]
-    lowest = heights[(heights >= bounds[0, 1]) & (heights <= bounds[0, 1] + spacing / 2)]
-    return bounds + np.array([[-0.5], [0.5]]) * spacing, float(lowest.median())
-
-
-def resolved_around(
-    scene: Scene, spacing: float, liquid: Array, underside: float, aspect: float
-) -> Scene:
-    """Resolve the look of `scene` for liquid within the bounds `liquid`, and its solids and tank."""
-    if scene.tank is not None:
-        bounds = np.array([scene.tank.min, scene.tank.max])
+def frame_extent(frame: Frame) -> Extent:
+    liquid, spacing = frame._liquid, frame.scene.fluid.spacing
+    if isinstance(liquid, Volume):
+        spacing = spacing or 2 * liquid.cell_size
     else:
-        solids = [swept_bounds(solid) for solid in scene.solid if solid.visible]
-        bounds = enclosing([liquid, *solids])
-        underside = min([underside, *(box[0, 1] for box in solids)])
-    return resolve_look(scene, spacing, bounds, underside, aspect)
+        spacing = spacing or (require_spacing(liquid) if len(liquid) else 0.02)
+    return extent_of([liquid_points(frame)], spacing)
 
 
 def resolved_scene(frame: Frame, aspect: float) -> Scene:
     """Return the frame's scene, with whatever it leaves open derived from this frame alone."""
-    if is_resolved(frame.scene):
-        return frame.scene
-    points, liquid = liquid_points(frame), frame._liquid
-    if isinstance(liquid, Volume):
-        spacing = frame.scene.fluid.spacing or 2 * liquid.cell_size
-    else:
-        spacing = frame.scene.fluid.spacing or (require_spacing(liquid) if len(liquid) else 0.02)
-    found = (
-        survey_points(points, spacing) if len(points) else (np.array([[0.0] * 3, [1.0] * 3]), 0.0)
+    return (
+        frame.scene
+        if is_resolved(frame.scene)
+        else frame_extent(frame).resolve(frame.scene, aspect)
     )
-    return resolved_around(frame.scene, spacing, *found, aspect)

@@ -8,8 +8,20 @@ import torch
 from torch import Tensor
 
 from volfluid.core.grid import sort_by_cell
-from volfluid.core.neighbours import Neighbours, Survey
-from volfluid.core.runtime import LOW_BITS, Backend, Floats, Static, Vectors, func, kernel, qd, vec
+from volfluid.core.neighbours import SURROUNDED, Friction, Neighbours, Survey
+from volfluid.core.runtime import (
+    LOW_BITS,
+    Backend,
+    Floats,
+    Static,
+    Symmetrics,
+    Vec,
+    Vectors,
+    func,
+    kernel,
+    qd,
+    vec,
+)
 from volfluid.core.search import UNROLL, Rows, search
 from volfluid.core.sph import Smoothing, compiled_smoothing
 
@@ -49,13 +61,23 @@ def _density(kind: Static, rows: Rows, x: Vectors, slope: Floats, out: Floats) -
 
 @kernel
 def _survey(
-    rows: Rows, x: Vectors, slope: Floats, v: Vectors, wall: Vectors, sums: Floats, curve: Vectors
+    rows: Rows,
+    x: Vectors,
+    slope: Floats,
+    v: Vectors,
+    wall: Vectors,
+    wall_virial: Symmetrics,
+    friction: Vec,
+    sums: Floats,
+    curve: Vectors,
+    skew: Symmetrics,
 ) -> None:
     qd.loop_config(block_dim=256)
     for i in range(x.shape[0]):
         here, speed, own = x[i], v[i], wall[i]
         density = _own_weight(Smoothing.CUBIC, rows, i)
         squares, divergence, laplacian = 0.0, speed.dot(own), vec(0.0)
+        diagonal, mixed = wall_virial[i][:3], wall_virial[i][3:]
         at, end = _span(rows, i)
         while at < end:
             for lane in qd.static(range(UNROLL)):
@@ -65,15 +87,22 @@ def _survey(
                 weight, pair_slope = compiled_smoothing(Smoothing.CUBIC, distance)
                 slope[at + lane] = pair_slope
                 density += weight
-                own += pair_slope * offset
+                gradient, approach = pair_slope * offset, offset.dot(closing)
+                own += gradient
+                diagonal -= gradient * offset
+                mixed -= gradient.yzx * offset.zxy
                 squares += (pair_slope * distance) ** 2
-                divergence += pair_slope * offset.dot(closing)
-                laplacian += pair_slope * closing
+                divergence += pair_slope * approach
+                viscosity = qd.math.clamp(friction[1] * qd.abs(approach), friction[0], friction[2])
+                laplacian += pair_slope * viscosity * closing
             at = (at + UNROLL) & LOW_BITS
         sums[i] = density
         sums[x.shape[0] + i] = own.norm_sqr() + squares
         sums[2 * x.shape[0] + i] = divergence
         curve[i] = 2.0 * laplacian
+        mean = diagonal.sum() / 3.0
+        scale = qd.math.smoothstep(SURROUNDED[0], SURROUNDED[1], mean) / qd.max(mean, 0.5)
+        skew[i][:3], skew[i][3:] = scale * (mean - diagonal), -scale * mixed
 
 
 @kernel
@@ -108,6 +137,29 @@ def _push(
                 total += (own + k[j]) * slope[at + lane] * (here - x[j])
             at = (at + UNROLL) & LOW_BITS
         out[i] = v[i] - total
+
+
+@func
+def _times(diagonal: Vec, mixed: Vec, a: Vec) -> Vec:
+    return diagonal * a + mixed.zxy * a.yzx + mixed.yzx * a.zxy
+
+
+@kernel
+def _push_skewed(
+    rows: Rows, x: Vectors, slope: Floats, v: Vectors, k: Symmetrics, wall: Vectors, out: Vectors
+) -> None:
+    qd.loop_config(block_dim=512)
+    for i in range(out.shape[0]):
+        here, own, total = x[i], wall[i], vec(0.0)
+        at, end = _span(rows, i)
+        while at < end:
+            for lane in qd.static(range(UNROLL)):
+                j = rows.neighbour[at + lane] & LOW_BITS
+                gradient = slope[at + lane] * (here - x[j])
+                own += gradient
+                total += _times(k[j][:3], k[j][3:], gradient)
+            at = (at + UNROLL) & LOW_BITS
+        out[i] = v[i] - total - _times(k[i][:3], k[i][3:], own)
 
 
 @kernel
@@ -166,12 +218,19 @@ class CompiledNeighbours(Neighbours):
             _laplacian(self._rows, self._slopes[kind], v, out)
         return out
 
-    def survey(self, v: Tensor, wall: Tensor) -> Survey:
+    def push_skewed(self, v: Tensor, k: Tensor, wall: Tensor) -> Tensor:
+        out = torch.empty_like(v)
+        if len(out):
+            _push_skewed(self._rows, self._x, self._slopes[Smoothing.CUBIC], v, k, wall, out)
+        return out
+
+    def survey(self, v: Tensor, wall: Tensor, wall_virial: Tensor, friction: Friction) -> Survey:
         sums, laplacian = v.new_empty((3, len(v))), torch.empty_like(v)
+        skew = torch.empty_like(wall_virial)
         if len(v):
-            slope = self._slope(Smoothing.CUBIC)
-            _survey(self._rows, self._x, slope, v, wall, sums.view(-1), laplacian)
-        return Survey(sums[0], sums[1], sums[2], laplacian)
+            given = self._rows, self._x, self._slope(Smoothing.CUBIC), v, wall, wall_virial
+            _survey(*given, tuple(friction), sums.view(-1), laplacian, skew)
+        return Survey(sums[0], sums[1], sums[2], laplacian, skew)
 
 
 def make_neighbours(backend: Backend) -> Neighbours:

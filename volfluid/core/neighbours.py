@@ -13,7 +13,17 @@ from torch import Tensor
 
 from volfluid.core.grid import find_pairs
 from volfluid.core.sph import Smoothing, smoothing
-from volfluid.core.tensors import dot, length
+from volfluid.core.tensors import dot, length, outer, smoothstep, times
+
+SURROUNDED = 0.7, 0.9  # the mean of B's diagonal, from which on the skew counts, and counts fully
+
+
+class Friction(NamedTuple):
+    """A pair's viscosity: `eddy` |v_ij·x_ij|, kept between `least` and `most`."""
+
+    least: float = 0.0
+    eddy: float = 0.0
+    most: float = 0.0
 
 
 class Survey(NamedTuple):
@@ -22,7 +32,8 @@ class Survey(NamedTuple):
     density: Tensor  # (N,) Σ W_ij, the particle's own weight included
     stiffness: Tensor  # (N,) |Σ ∇W_ij + wall_i|² + Σ |∇W_ij|²
     divergence: Tensor  # (N,) as `Neighbours.divergence`
-    laplacian: Tensor  # (N, 3) as `Neighbours.laplacian`
+    friction: Tensor  # (N, 3) as `Neighbours.laplacian`, with each pair weighed by a `Friction`
+    skew: Tensor  # (N, 6) I - 3 B / tr B, for the virial B = wall_virial_i - Σ x_ij ⊗ ∇W_ij
 
 
 class Neighbours:
@@ -60,14 +71,25 @@ class Neighbours:
         """Return ∇²v as 2 Σ s_ij (v_i - v_j) (Morris and others, 1997)."""
         return self._sum(2 * self._slopes[kind][:, None] * (v[self._i] - v[self._j]))
 
-    def survey(self, v: Tensor, wall: Tensor) -> Survey:
+    def push_skewed(self, v: Tensor, k: Tensor, wall: Tensor) -> Tensor:
+        """As `push` with the cubic spline, for impulses that are (N, 6) symmetric tensors."""
+        pairs = times(k[self._i] + k[self._j], self._offset)
+        return v - self._sum(self._slopes[Smoothing.CUBIC][:, None] * pairs) - times(k, wall)
+
+    def survey(self, v: Tensor, wall: Tensor, wall_virial: Tensor, friction: Friction) -> Survey:
         """Apply the cubic spline's operators in one go, and keep its slopes."""
         density = self.density(Smoothing.CUBIC)
-        gradient = self._slopes[Smoothing.CUBIC][:, None] * self._offset
+        slope, closing = self._slopes[Smoothing.CUBIC][:, None], v[self._i] - v[self._j]
+        gradient = slope * self._offset
         own = self._sum(gradient) + wall
+        virial = wall_virial - self._sum(slope * outer(self._offset))
+        mean = virial[:, :3].mean(1, keepdim=True)
+        skew = (mean * virial.new_tensor([1, 1, 1, 0, 0, 0]) - virial) / mean.clamp_min(0.5)
+        viscosity = friction.eddy * dot(closing, self._offset).abs()[:, None]
         return Survey(
             density,
             dot(own, own) + self._sum(dot(gradient, gradient)),
             self.divergence(Smoothing.CUBIC, v, wall),
-            self.laplacian(Smoothing.CUBIC, v),
+            self._sum(2 * slope * viscosity.clamp(friction.least, friction.most) * closing),
+            skew * smoothstep(mean, *SURROUNDED),
         )

@@ -15,6 +15,8 @@ import functools
 import io
 import os
 import tempfile
+import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, cast, get_args, get_origin
@@ -25,6 +27,9 @@ from volfluid.core.errors import InputError, suggest
 
 os.environ.setdefault("ENABLE_QUADRANTS_HEADER_PRINT", "0")
 import quadrants
+
+# Vectors are passed as tuples on purpose: Quadrants' cache of arguments goes by their ids.
+warnings.filterwarnings("ignore", "cannot create weak reference", module="quadrants")
 
 qd: Any = quadrants
 Backend = Literal["compiled", "torch"]
@@ -37,6 +42,7 @@ if TYPE_CHECKING:
     Bytes: TypeAlias = Any
     Vectors: TypeAlias = Any
     IntVectors: TypeAlias = Any
+    Symmetrics: TypeAlias = Any
     Table: TypeAlias = Any
     IntTable: TypeAlias = Any
     Vec: TypeAlias = Any
@@ -49,6 +55,7 @@ else:
     Bytes = qd.types.ndarray(dtype=qd.u8, ndim=1)
     Vectors = qd.types.ndarray(dtype=qd.math.vec3, ndim=1)  # an (N, 3) float32 tensor
     IntVectors = qd.types.ndarray(dtype=qd.math.ivec3, ndim=1)  # an (N, 3) int32 tensor
+    Symmetrics = qd.types.ndarray(dtype=qd.types.vector(6, qd.f32), ndim=1)  # see `tensors.outer`
     Table = qd.types.ndarray(dtype=qd.f32, ndim=2)
     IntTable = qd.types.ndarray(dtype=qd.i32, ndim=2)
     Vec = qd.math.vec3
@@ -63,15 +70,19 @@ ivec = qd.math.ivec3
 LOW_BITS = 0x1FFFFFFF
 
 _ours: Any = None  # the program that `start` made, as opposed to the host's own
+_compiling = 0.0
+
+
+def usual_cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "volfluid"
 
 
 def cache_folder() -> Path:
     """Return a writable folder for compiled kernels. Quadrants aborts on a read-only one."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     with contextlib.suppress(OSError):
-        (home / "volfluid").mkdir(parents=True, exist_ok=True)
-        if os.access(home / "volfluid", os.W_OK):
-            return home / "volfluid"
+        usual_cache_folder().mkdir(parents=True, exist_ok=True)
+        if os.access(usual_cache_folder(), os.W_OK):
+            return usual_cache_folder()
     return Path(tempfile.mkdtemp(prefix="volfluid-kernels-"))
 
 
@@ -99,14 +110,31 @@ def _ensure_started(on_cuda: bool) -> None:
 
 def kernel(function: F) -> F:
     """Compile `function` on its first call, for the device of its tensors."""
-    compiled = qd.kernel(function)
+    compiled, seen = qd.kernel(function), set()
+    statics = [i for i, kind in enumerate(function.__annotations__.values()) if kind is Static]
 
     @functools.wraps(function)
     def launch(*args: Any) -> None:
+        global _compiling
+        variant, began = tuple(args[i] for i in statics), time.perf_counter()
         _ensure_started(any(isinstance(arg, torch.Tensor) and arg.is_cuda for arg in args))
         compiled(*args)
+        if variant not in seen:
+            seen.add(variant)
+            _compiling += time.perf_counter() - began
 
     return cast(F, launch)
+
+
+def compile_seconds() -> float:
+    """Return the time so far in kernels' first launches, which compile them or load them."""
+    return _compiling
+
+
+def save_kernels() -> None:
+    """Write compiled kernels to the cache now. Otherwise only a clean exit does."""
+    if _ours is not None and _ours is qd.lang.impl.get_runtime()._prog:
+        _ours.dump_cache_data_to_disk()
 
 
 def func(function: F) -> F:

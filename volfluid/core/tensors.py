@@ -30,6 +30,17 @@ def unit(a: Tensor) -> Tensor:
     return a / length(a)[..., None]
 
 
+def outer(a: Tensor) -> Tensor:
+    """Return a ⊗ a for (N, 3) vectors. A symmetric tensor is six numbers: xx, yy, zz, yz, zx, xy."""
+    return torch.cat([a * a, a.roll(-1, 1) * a.roll(-2, 1)], 1)
+
+
+def times(symmetric: Tensor, a: Tensor) -> Tensor:
+    """Apply (N, 6) symmetric tensors to (N, 3) vectors."""
+    diagonal, mixed = symmetric.split(3, 1)
+    return diagonal * a + mixed.roll(-2, 1) * a.roll(-1, 1) + mixed.roll(-1, 1) * a.roll(-2, 1)
+
+
 def smoothstep(x: Tensor, low: float, high: float) -> Tensor:
     """Rise smoothly from 0 at `low` to 1 at `high`."""
     t = ((x - low) / (high - low)).clamp(0.0, 1.0)
@@ -47,3 +58,15 @@ def lattice(counts: list[int] | tuple[int, ...], device: torch.device | None = N
     """Return the (prod(counts), 3) integer points of a box, the last axis fastest."""
     axes = [torch.arange(count, device=device) for count in counts]
     return torch.stack(torch.meshgrid(*axes, indexing="ij"), -1).reshape(-1, 3)
+
+
+def uniform(counters: Tensor, stream: int) -> Tensor:
+    """Hash int64 `counters` to float32 from 0 up to 1. Each `stream` gives other numbers."""
+    bits = counters + (stream + 1) * 0x1E3779B97F4A7C1
+    for shift, factor in (
+        (30, 0x3F58476D1CE4E5B9),
+        (27, 0x14D049BB133111EB),
+        (31, 0x2545F4914F6CDD1D),
+    ):
+        bits = (bits ^ (bits >> shift)) * factor
+    return (bits >> 39 & 0xFFFFFF) * 2.0**-24

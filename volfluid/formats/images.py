@@ -7,11 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from torch import Tensor
 
 from volfluid.core.errors import InputError
 from volfluid.formats.files import replacing
 
 LINEAR_SUFFIXES = (".exr", ".hdr")
+
+
+def to_bytes(picture: Tensor) -> NDArray[np.uint8]:
+    """Round values from 0 to 1 to eight bits."""
+    return (picture * 255).add_(0.5).byte().cpu().numpy()
 
 
 def write_picture(path: Path, pixels: NDArray[np.uint8]) -> None:

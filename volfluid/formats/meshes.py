@@ -1,11 +1,21 @@
-"""Load a mesh in any format that trimesh reads."""
+"""Load a mesh in any format that trimesh reads, and write OBJ, PLY, STL and GLB."""
 
+import math
+import struct
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
 
-from volfluid.core.errors import InputError
+from volfluid.core.errors import InputError, log
+from volfluid.core.mesh import Mesh, per_corner
+from volfluid.core.tensors import unit
+from volfluid.formats.files import write_bytes
+from volfluid.formats.obj import write_obj
+from volfluid.formats.particles.cloud import Arrays
+from volfluid.formats.particles.ply import write_ply
 
 if TYPE_CHECKING:
     import trimesh
@@ -31,3 +41,43 @@ def read_mesh(path: Path, *, allow_empty: bool = False) -> "trimesh.Trimesh":
     if mesh.is_watertight and not (mesh.is_winding_consistent and mesh.volume > 0):
         mesh.fix_normals(multibody=False)
     return mesh
+
+
+def _write_stl(path: Path, mesh: Mesh) -> None:
+    corners = per_corner(mesh.vertices, mesh.faces)
+    a, b, c = corners.unbind(1)
+    rows = np.zeros(len(a), [("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("unused", "<u2")])
+    rows["normal"], rows["corners"] = unit(torch.linalg.cross(b - a, c - a)).cpu(), corners.cpu()
+    write_bytes(path, b"volfluid".ljust(80), struct.pack("<I", len(rows)), rows.data)
+
+
+def _write_glb(path: Path, mesh: Mesh, far: bool) -> None:
+    import trimesh
+
+    scene = trimesh.Scene()
+    if len(mesh.faces):  # glTF holds float32, so a far mesh is stored about its middle
+        middle, place = mesh.vertices.median(0).values * far, np.eye(4)
+        place[:3, 3] = middle.cpu()
+        centred = replace(mesh, vertices=mesh.vertices - middle).to_trimesh()
+        scene.add_geometry(centred, geom_name="liquid", transform=place)
+    write_bytes(path, trimesh.exchange.gltf.export_glb(scene, include_normals=True))  # type: ignore[no-untyped-call]
+
+
+def write_mesh(path: Path, mesh: Mesh, resolution: float, attributes: Arrays) -> None:
+    """Write the format that the suffix names, true to `resolution` where the format allows.
+
+    Only PLY holds the per-vertex `attributes`.
+    """
+    far = len(mesh.faces) > 0 and float(mesh.vertices.abs().max()) * 2**-24 > resolution
+    if path.suffix == ".obj":
+        write_obj(path, mesh, min(max(math.ceil(-math.log10(resolution)), 1), 9))
+    elif path.suffix == ".ply":
+        vertices = (mesh.vertices if far else mesh.vertices.float()).cpu().numpy()
+        columns = {"": vertices, "n": mesh.normals.cpu().numpy(), **attributes}
+        write_ply(path, columns, mesh.faces.cpu().numpy())
+    elif path.suffix == ".stl":
+        if far:
+            log.warning("STL's float32 is too coarse this far from the origin; prefer OBJ or PLY")
+        _write_stl(path, mesh)
+    else:
+        _write_glb(path, mesh, far)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from volfluid.core.display import tone_map
 from volfluid.core.errors import InputError
-from volfluid.formats.images import read_exr, write_exr, write_picture
+from volfluid.formats.images import read_exr, to_bytes, write_exr, write_picture
 
 _COLOR, _NORMAL = ("R", "G", "B"), ("normal.X", "normal.Y", "normal.Z")
 
@@ -28,7 +28,7 @@ class Image:
 
     def srgb(self) -> NDArray[np.uint8]:
         """Return the picture as it is shown: (H, W, 3) uint8, exposed and tone-mapped."""
-        return tone_map(self.color, self.exposure).mul_(255).add_(0.5).byte().cpu().numpy()
+        return to_bytes(tone_map(self.color, self.exposure))
 
     def save(self, path: str | Path) -> None:
         """Write a .png as it is shown, or an .exr with linear colour, depth, normals and mask."""

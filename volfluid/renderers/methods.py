@@ -8,19 +8,22 @@ from typing import Any, Literal, NamedTuple
 import torch
 
 from volfluid.core.errors import InputError, log, suggest
+from volfluid.core.limits import MOST_PIXELS, require_memory
 from volfluid.core.particles import as_tensor
 from volfluid.frame import Frame
-from volfluid.renderers.egl import MISSING, has_egl
+from volfluid.renderers.egl import MISSING, has_egl, rasteriser
 from volfluid.renderers.image import Image
 from volfluid.renderers.particles import particles
 from volfluid.renderers.pathtrace import pathtrace
 from volfluid.renderers.raster import mesh_raster
 from volfluid.renderers.screen import screen
+from volfluid.renderers.sky import load_sky
 from volfluid.renderers.stage import Stage
 from volfluid.renderers.traced import mesh_trace, raymarch
+from volfluid.scene.schema import Scene
 
 Size = tuple[int, int]
-MOST_PIXELS = 1 << 26  # twice 8K
+_BYTES_PER_PIXEL = 300
 
 
 class Method(NamedTuple):
@@ -43,7 +46,7 @@ def check_name(name: str) -> None:
     """Check the name of a user's method, which also names its folder and its video."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", name):
         raise InputError(f"{name!r} cannot name a method; use up to 40 letters, digits, - and _")
-    if name.lower() in (*BUILT_IN, "compare", "scatter", "meshes"):
+    if name.lower() in (*BUILT_IN, "compare"):
         raise InputError(f"the name '{name}' is taken by volfluid; choose another")
 
 
@@ -55,7 +58,7 @@ def register_method(name: str, function: Callable[[Frame, Size], Any]) -> None:
     """
     check_name(name)
 
-    def draw(stage: Stage) -> Image:
+    def checked(stage: Stage) -> Image:
         frame, shape = stage.frame, (stage.view.height, stage.view.width, 3)
         given, frame.scene = frame.scene, stage.scene
         try:
@@ -77,7 +80,7 @@ def register_method(name: str, function: Callable[[Frame, Size], Any]) -> None:
             made = Image(color.float(), nothing[..., 0], nothing, nothing[..., 0] + torch.inf)
         return replace(made, exposure=stage.scene.render.exposure)
 
-    _registered[name] = Method(draw, "particles")
+    _registered[name] = Method(checked, "particles")
 
 
 def find_method(name: str) -> Method:
@@ -87,7 +90,18 @@ def find_method(name: str) -> Method:
     return methods[name]
 
 
-def default_methods() -> list[str]:
+def check_drawable(method: Method | None, scene: Scene) -> None:
+    """Refuse now what would fail at the first picture."""
+    if method == BUILT_IN["mesh-raster"]:
+        rasteriser()
+    load_sky(scene.environment, torch.device("cpu"))
+
+
+def default_reference(scene: Scene) -> str:
+    return "pathtrace"
+
+
+def default_methods(scene: Scene) -> list[str]:
     """Return the methods of a comparison: the four standard ones, then the registered ones."""
     if not has_egl():
         log.warning(f"{MISSING}. The particles method takes its place.")
@@ -106,10 +120,15 @@ def check_size(size: Size) -> None:
         raise InputError(
             f"size {size}: expected a width and a height from 1, and {MOST_PIXELS:,} pixels at most"
         )
+    require_memory(_BYTES_PER_PIXEL * size[0] * size[1], "a picture of that size", "lower --size")
+
+
+def draw(frame: Frame, method: Method, size: Size) -> Image:
+    with torch.no_grad():
+        return method.draw(Stage(frame, size))
 
 
 def render(frame: Frame, method: str = "raymarch", *, size: Size = (640, 360)) -> Image:
     """Draw `frame` by the named method, at (width, height)."""
     check_size(size)
-    with torch.no_grad():
-        return find_method(method).draw(Stage(frame, size))
+    return draw(frame, find_method(method), size)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volfluid.core.bounds import corners
-from volfluid.scene.look import Camera, Floor, Material, Sun
+from volfluid.scene.look import Camera, Floor, Material
 from volfluid.scene.schema import Scene
 
 Array = NDArray[np.float64]
@@ -19,11 +19,14 @@ PRESETS: dict[str, tuple[float, tuple[float, float, float] | None]] = {
     "water": (1.333, None),
     "pure-water": (1.333, (0.2644, 0.0565, 0.00979)),
     "sea": (1.34, (0.45, 0.11, 0.13)),
+    "murky": (1.333, None),
     "honey": (1.49, (3.0, 22.0, 110.0)),
     "oil": (1.47, (7.0, 8.0, 70.0)),
     "wine": (1.345, (25.0, 190.0, 130.0)),
     "clear": (1.333, (0.0, 0.0, 0.0)),
 }
+_MURK = (1.5, 1.9, 2.0)  # scattering over the scene's size
+_SUN = (-0.55, 0.8, -0.35)
 _AZIMUTH, _ELEVATION = math.radians(24), math.radians(24)
 _FILL = 0.94  # of the picture's width or height that the bounds take
 
@@ -64,8 +67,11 @@ def _framing(camera: Camera, bounds: Array, aspect: float) -> Camera:
 
 def _material(material: Material, size: float) -> Material:
     ior, absorption = PRESETS[material.preset]
-    tint = tuple(float(f"{channel / size:.3g}") for channel in _WATER_TINT)
-    filled: Material = _filled(material, ior=ior, absorption=absorption or tint)
+    tint, murk = (tuple(float(f"{c / size:.3g}") for c in rgb) for rgb in (_WATER_TINT, _MURK))
+    scattering = murk if material.preset == "murky" else (0.0, 0.0, 0.0)
+    filled: Material = _filled(
+        material, ior=ior, absorption=absorption or tint, scattering=scattering
+    )
     return filled
 
 
@@ -84,6 +90,8 @@ def is_resolved(scene: Scene) -> bool:
         scene.camera.look_at,
         scene.material.ior,
         scene.material.absorption,
+        scene.material.scattering,
+        scene.environment.sun.direction,
         scene.environment.sun.intensity,
         *((floor.height, floor.tile, floor.center) if isinstance(floor, Floor) else ()),
     )
@@ -102,8 +110,8 @@ def resolve_look(
     if isinstance(floor, Floor):
         height = scene.tank.min[1] if scene.tank else _tidy(underside, spacing)
         floor = _filled(floor, height=height, tile=_tile(size), center=_tidy(bounds.mean(0), size))
-    shines = environment.sky == "gradient" or environment.sun.direction != Sun().direction
-    sun = _filled(environment.sun, intensity=3.0 if shines else 0.0)
+    shines = environment.sky == "gradient" or environment.sun.direction is not None
+    sun = _filled(environment.sun, direction=_SUN, intensity=3.0 if shines else 0.0)
     return scene.model_copy(
         update={
             "fluid": _filled(scene.fluid, spacing=spacing),

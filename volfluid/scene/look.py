@@ -7,6 +7,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, mod
 from volfluid.scene.fields import (
     Colour,
     Direction,
+    Flag,
+    Fraction,
     NotNegative,
     Number,
     Positive,
@@ -63,12 +65,18 @@ class Camera(Table):
 
 
 class Material(Table):
-    preset: Literal["water", "pure-water", "sea", "honey", "oil", "wine", "clear"] = "water"
-    """Supplies `ior` and `absorption`. The tint of `water` suits the scene's size."""
+    preset: Literal["water", "pure-water", "sea", "murky", "honey", "oil", "wine", "clear"] = (
+        "water"
+    )
+    """Supplies `ior`, `absorption` and `scattering`. `water` and `murky` suit the scene's size."""
     ior: Annotated[Number, Field(ge=1, le=3)] | None = None
     """The index of refraction."""
     absorption: Rgb | None = None
     """Per metre, linear RGB."""
+    scattering: Rgb | None = None
+    """Per metre, linear RGB. `mesh-raster`, `screen` and `particles` leave it out."""
+    anisotropy: Annotated[Number, Field(ge=-0.95, le=0.95)] = 0.5
+    """The mean cosine of the Henyey-Greenstein phase function: above 0, light scatters forward."""
 
 
 class Floor(Table):
@@ -90,8 +98,8 @@ class Floor(Table):
 
 
 class Sun(Table):
-    direction: Direction = (-0.55, 0.8, -0.35)
-    """Toward the sun."""
+    direction: Direction | None = None
+    """Toward the sun. By default it stands high, behind the scene and to the left."""
     intensity: NotNegative | None = None
     """Irradiance on a surface that faces it; 0 turns it off. It is 3 under the gradient sky or
     where `direction` is given, and else 0."""
@@ -123,6 +131,12 @@ class Environment(Table):
     """A distant light."""
 
 
+def _rising(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] >= ends[1]:
+        raise ValueError("expected a low value and then a higher one")
+    return ends
+
+
 class Render(Table):
     bounces: Annotated[Whole, Field(ge=1, le=64)] = 10
     """Liquid surfaces that a ray of `raymarch` or `mesh-trace` may meet in turn."""
@@ -136,8 +150,26 @@ class Render(Table):
     """`pathtrace` stops earlier, once its noise floor (FLIP over the liquid) is this low."""
     exposure: Annotated[Number, Field(ge=-30, le=30)] = 0.0
     """In stops, applied before the tone map."""
-
-
-class Video(Table):
-    fps: Annotated[Number, Field(ge=0.01, le=1000)] | None = None
-    """The playback rate. By default the video plays in real time."""
+    sun_step: Annotated[Number, Field(ge=0.25, le=8)] = 1.0
+    """The step of the march toward the sun in a medium that scatters, in particle spacings."""
+    filter: Literal[
+        "narrow-range", "bilateral", "bilateral-separable", "gaussian", "curvature-flow"
+    ] = "narrow-range"
+    """How `screen` smooths its depth."""
+    filter_radius: Positive | None = None
+    """That filter's reach, as a length in the scene. By default it is three spacings."""
+    anisotropic: Flag = True
+    """Whether `screen` flattens its splats along the surface."""
+    color_by: str = "speed"
+    """What `particles` colours by: `"speed"`, `"density"` or the name of an attribute."""
+    color_range: Annotated[tuple[Number, Number], AfterValidator(_rising)] | None = None
+    """The values at the ends of the colour bar. By default those of the attribute in each frame;
+    for speed and density, a fixed range that suits the scene."""
+    view: Literal["color", "normals", "depth", "thickness", "bounces", "steps", "slice"] = "color"
+    """The picture itself, or a view for debugging a method."""
+    slice_axis: Literal["x", "y", "z"] = "z"
+    """The axis across which the `slice` view cuts the volume."""
+    slice_at: Fraction = 0.5
+    """Where it cuts, from 0 to 1 through the tank or else the liquid."""
+    background: Literal["environment", "transparent"] = "environment"
+    """With `"transparent"`, frames show only the liquid and its layers, and carry alpha."""

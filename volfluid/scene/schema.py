@@ -2,17 +2,13 @@
 
 from typing import Literal
 
-from volfluid.scene.fields import Positive, Table
-from volfluid.scene.look import Camera, Environment, Material, Render, Surface, Video
+from volfluid.scene.effects import Whitewater
+from volfluid.scene.fields import Table
+from volfluid.scene.look import Camera, Environment, Material, Render, Surface
+from volfluid.scene.transfer import Input, MeshExport, Metrics, Video
 from volfluid.scene.physics import Emitter, Fluid, Liquid, Solid, Tank, Time
 
 FORMAT_VERSION = 1
-
-
-class Input(Table):
-    frame_time: Positive | None = None
-    """Seconds from one frame number to the next, where the files do not say. By default it is
-    1 / `time.fps`."""
 
 
 class Scene(Table):
@@ -32,6 +28,8 @@ class Scene(Table):
     """Shapes that hold the liquid back."""
     emitter: tuple[Emitter, ...] = ()
     """Round nozzles that add liquid."""
+    whitewater: Whitewater = Whitewater()
+    """Spray, foam and bubbles."""
     input: Input = Input()
     """How to take particle files."""
     surface: Surface = Surface()
@@ -44,5 +42,9 @@ class Scene(Table):
     """Sky, sun and floor."""
     render: Render = Render()
     """The quality of the pictures."""
+    mesh: MeshExport = MeshExport()
+    """What is done to a mesh before it is written. Pictures never show it."""
+    metrics: Metrics = Metrics()
+    """How methods are scored."""
     video: Video = Video()
     """The videos."""

@@ -12,7 +12,7 @@ from torch import Tensor
 from volfluid.core.bvh import traverse
 from volfluid.core.errors import log
 from volfluid.core.mesh import TRIANGLE, load_triangle, triangle_tree
-from volfluid.core.runtime import Floats, Vec, Vectors, floats, func, kernel, qd, vec
+from volfluid.core.runtime import Floats, Ints, Vec, Vectors, floats, func, kernel, qd, vec
 from volfluid.core.tensors import lattice
 
 if TYPE_CHECKING:
@@ -61,10 +61,12 @@ def _to_triangle(
 
 
 @kernel
-def _distances(nodes: Floats, corners: Floats, points: Vectors, limit: float, out: Floats) -> None:
+def _distances(
+    nodes: Floats, corners: Floats, points: Vectors, limit: float, out: Floats, nearest: Ints
+) -> None:
     qd.loop_config(block_dim=256)
     for i in range(out.shape[0]):
-        out[i], _ = traverse(
+        out[i], nearest[i] = traverse(
             nodes, 0, corners, corners, points[i], vec(1.0), limit, 0.0, _to_triangle, False
         )
 
@@ -95,12 +97,13 @@ def encloses(mesh: "trimesh.Trimesh", spacing: float, points: Tensor) -> Tensor:
     return winding.abs() > 0.5
 
 
-def surface_distances(corners: Tensor, points: Tensor, limit: float) -> Tensor:
-    """Return the distance from each point to the (F, 3, 3) triangles, up to `limit`."""
+def surface_distances(corners: Tensor, points: Tensor, limit: float) -> tuple[Tensor, Tensor]:
+    """Return each point's distance to (F, 3, 3) triangles, up to `limit`, and the nearest one."""
     nodes, order = triangle_tree(corners)
     distances = corners.new_empty(len(points))
-    _distances(nodes, corners[order].view(-1), floats(points), limit, distances)
-    return distances
+    nearest = torch.empty_like(distances, dtype=torch.int32)
+    _distances(nodes, corners[order].view(-1), floats(points), limit, distances, nearest)
+    return distances, order[nearest]
 
 
 @functools.lru_cache(maxsize=16)
@@ -117,7 +120,7 @@ def distance_grid(mesh: "trimesh.Trimesh", spacing: float) -> DistanceGrid:
         )
     counts = [int(count) for count in np.ceil((high - low) / cell) + 1]
     points = lattice(counts).float() * cell + floats(torch.tensor(low))
-    values = surface_distances(_corners(mesh, spacing), points, BAND)
+    values, _ = surface_distances(_corners(mesh, spacing), points, BAND)
     if mesh.is_watertight:
         # No two neighbouring nodes that are this far from the surface lie on opposite sides of it,
         # so one node tells the side of its whole region.

@@ -3,33 +3,40 @@
 A step makes two pressure solves with the same matrix. The first stops the liquid from being
 compressed by the velocities that it has; the second, after the other forces, finds the pressure
 under which no particle ends the step above the rest density. Pressure is never negative.
+
+Among unevenly placed particles a pressure also acts as a shear stress. The liquid then behaves
+like sand with a friction of 0.2 %, which is enough to stop a wave in five periods. So each step
+takes that stress, known from the last step's pressure, away again.
 """
 
 import math
-import os
 
 import torch
 from torch import Tensor
 
+from volfluid.core.neighbours import Friction
 from volfluid.core.sph import Smoothing
 from volfluid.solvers.bodies import Coupling
 from volfluid.solvers.solver import Effort, Solver, mean_excess
 from volfluid.solvers.state import State
 from volfluid.solvers.walls import Contact
 
-E = lambda k, d: float(os.environ.get(k, d))
-_CFL = E("CFL", 0.5)  # spacings that the fastest particle moves in a step
+_CFL = 0.75  # spacings that the fastest particle moves in a step
 # Jacobi iterations with heavy-ball momentum, from a share of the last step's pressure.
-_RELAXATION, _MOMENTUM, _WARM_START = E("OM", 0.6), E("BE", 0.6), E("WS", 0.7)
+_RELAXATION, _MOMENTUM, _WARM_START = 0.6, 0.6, 0.8
 _MOST_ITERATIONS = 200
-_SUBMERGED = E("SUB", 0.97)  # a particle below this density has room to be compressed into
+_UNSKEWED = 0.9  # of the false shear stress; the rest lets the particles come to rest
+_EDDY = 0.8  # viscosity over the speed between neighbours, as in Smagorinsky's model
+_DAMPING = 0.03  # the least viscosity, over the speed of a wave one spacing long
+_MOST_FRICTION = 0.15  # viscosity x dt, which an explicit step can take
+_SUBMERGED = 0.97  # a particle below this density has room to be compressed into
 
 
 class Dfsph(Solver):
     pressure_kernel = viscous_kernel = Smoothing.CUBIC
 
     def least_viscosity(self) -> float:
-        return E("NU", 0.03) * math.sqrt(self.constants.g + self.constants.tension)
+        return _DAMPING * math.sqrt(self.constants.g + self.constants.tension)
 
     def flow_step(self, speed: float) -> float:
         # Still water needs short steps too, or its weight takes many iterations to carry.
@@ -39,22 +46,24 @@ class Dfsph(Solver):
         self, state: State, contact: Contact, coupling: Coupling | None, dt: float
     ) -> Effort:
         wall = contact.gradient
-        survey = self.neighbours.survey(state.v, wall)
+        friction = Friction(self.viscosity, _EDDY, _MOST_FRICTION / dt)
+        survey = self.neighbours.survey(state.v, wall, contact.virial, friction)
         density = survey.density + contact.share
         stiffness = survey.stiffness + coupling.stiffness() if coupling else survey.stiffness
         solve = _Projection(self, wall, coupling, _RELAXATION / stiffness.clamp_min(0.02), dt)
 
         room = torch.where(density < _SUBMERGED, (density - 1) / dt, 0.0)
         rate = room + survey.divergence - (coupling.flux() if coupling else 0.0)
-        state.v, first, _ = solve(state.v, room, torch.zeros_like(density), rate)
+        state.v, _, _ = solve(state.v, room, torch.zeros_like(density), rate)
 
         v, guess = self.external_forces(state, dt), dt * state.pressure
+        v = self.neighbours.push_skewed(v, survey.skew * (_UNSKEWED * guess)[:, None], wall)
         if self.is_implicit(dt):
             # Viscosity must act on what pressure leaves of the forces, or thick liquid would creep.
             lift = self.neighbours.push(Smoothing.CUBIC, torch.zeros_like(v), guess, wall)
-            v = self.diffuse(v + lift, survey.laplacian, contact, coupling, dt) - lift
+            v = self.diffuse(v + lift, survey.friction, contact, coupling, dt) - lift
         else:
-            v = self.diffuse(v, survey.laplacian, contact, coupling, dt)
+            v = self.diffuse(v, survey.friction, contact, coupling, dt)
         state.v, k, effort = solve(v, (density - 1) / dt, _WARM_START * guess)
         state.pressure = k / dt
         return effort

@@ -29,8 +29,25 @@ def source_bounds(scene: Scene) -> list[Array]:
     return [box.clip(scene.tank.min, scene.tank.max) for box in boxes] if scene.tank else boxes
 
 
+def flight_bounds(scene: Scene) -> list[Array]:
+    """Return the bounds of each jet's arc, until it has fallen ten radii below its nozzle."""
+    boxes, gravity = [], np.array(scene.fluid.gravity)
+    for emitter in scene.emitter:
+        v = np.array(emitter.direction) * jet_speed(emitter) / math.hypot(*emitter.direction)
+        t = np.linspace(0, min(scene.time.duration, emitter.lifetime or math.inf), 200)[:, None]
+        arc = v * t + gravity * t**2 / 2
+        arc = arc[arc @ gravity <= 10 * emitter.radius * np.linalg.norm(gravity)] + emitter.position
+        boxes.append(np.stack([arc.min(0), arc.max(0)]))
+    return boxes
+
+
 def scene_spacing(scene: Scene) -> float:
     """Return `fluid.spacing`, or else one that gives about 20,000 particles."""
+    if not scene.liquid and not scene.emitter:
+        raise InputError(
+            "the scene has no liquid; add a [[liquid]] or an [[emitter]], or name particle files "
+            "as the source and this file with --scene"
+        )
     if scene.fluid.spacing is not None:
         return scene.fluid.spacing
     volume = 0.0

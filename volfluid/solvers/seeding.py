@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.errors import InputError
+from volfluid.core.limits import MOST_SIMULATED, require_memory
 from volfluid.core.tensors import lattice
 from volfluid.scene.physics import Liquid
 from volfluid.scene.schema import Scene
@@ -12,18 +13,19 @@ from volfluid.solids.mesh_distance import encloses
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.shapes import Array, Kind, geometry_of
 
-MOST_PARTICLES = 12_000_000  # what 32-bit offsets into the neighbour lists allow
+_BYTES_EACH = 900  # that a step needs for a particle
 _STRETCH = 0.1  # a lattice may be stretched by this share to fit a box exactly
 _FROM_WALLS = 0.44  # just under the half spacing of the most stretched lattice
 _FROM_LIQUID = 0.85
 
 
 def _grid(name: str, first: Array, step: Array, counts: Array) -> Tensor:
-    if np.prod(counts) > 2 * MOST_PARTICLES:
+    if np.prod(counts) > 2 * MOST_SIMULATED:
         raise InputError(
-            f"{name} spans {np.prod(counts):.3g} particles, and the limit is {MOST_PARTICLES:,}; "
+            f"{name} spans {np.prod(counts):.3g} particles, and the limit is {MOST_SIMULATED:,}; "
             "raise fluid.spacing"
         )
+    require_memory(_BYTES_EACH * np.prod(counts), f"simulating {name}", "raise fluid.spacing")
     points = lattice([max(int(count), 0) for count in counts])
     return points * torch.from_numpy(step) + torch.from_numpy(first)
 
@@ -76,9 +78,9 @@ def seed(scene: Scene, obstacles: Obstacles) -> tuple[Tensor, Tensor]:
             new = new[torch.from_numpy(gaps > _FROM_LIQUID)]
         speed = new.new_tensor(liquid.velocity) / obstacles.spacing
         x, v = torch.cat([x, new]), torch.cat([v, speed.expand_as(new)])
-    if len(x) > MOST_PARTICLES:
+    if len(x) > MOST_SIMULATED:
         raise InputError(
-            f"the liquid takes {len(x):,} particles, and the limit is {MOST_PARTICLES:,}; raise "
+            f"the liquid takes {len(x):,} particles, and the limit is {MOST_SIMULATED:,}; raise "
             "fluid.spacing"
         )
     return x, v

@@ -1,7 +1,7 @@
 """A scene's simulation from frame to frame: its start, time steps, emitters and health."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from volfluid.core.bounds import corners, enclosing
 from volfluid.core.errors import InputError, VolfluidError
+from volfluid.core.limits import MOST_SIMULATED
 from volfluid.core.particles import Particles, local_origin, require_spacing
 from volfluid.core.runtime import Backend
 from volfluid.core.tensors import dot, fixed_sum
@@ -25,25 +26,15 @@ from volfluid.solvers.extent import (
     source_bounds,
     swept_bounds,
 )
-from volfluid.solvers.seeding import MOST_PARTICLES, seed
+from volfluid.solvers.seeding import seed
 from volfluid.solvers.solver import Effort, Solver
 from volfluid.solvers.state import Constants, State
+from volfluid.solvers.stepper import Health, Instant, Saved
 from volfluid.solvers.wcsph import Wcsph
 
 _SOLVERS: dict[str, type[Solver]] = {"dfsph": Dfsph, "wcsph": Wcsph}
 _RUNAWAY = 50.0  # times the speed that the scene's energy explains
 _CRUSHED = 0.2  # a mean density error that no working solve leaves
-
-
-@dataclass(frozen=True)
-class Health:
-    """How the solver fared on the way to a frame."""
-
-    steps: int
-    iterations: float  # of the density solve, per step
-    density_error: float  # the mean excess density, in the worst step
-    energy: float  # joules: kinetic, plus potential above the tank's floor; free solids included
-    retired: int  # particles so far that fell away for good or outlived their lifetime
 
 
 class Simulation:
@@ -53,11 +44,9 @@ class Simulation:
         self, scene: Scene, initial: Particles | None, device: torch.device, backend: Backend
     ) -> None:
         self.scene, self.frame, self.retired = scene, 0, 0
-        sources = source_bounds(scene)
-        if initial is None and not sources:
-            raise InputError("the scene has no liquid; add a [[liquid]] or an [[emitter]]")
         if initial is None:
-            self.spacing, anchors = scene_spacing(scene), torch.from_numpy(enclosing(sources))
+            self.spacing = scene_spacing(scene)
+            anchors = torch.from_numpy(enclosing(source_bounds(scene)))
         else:
             self.spacing = scene.fluid.spacing or require_spacing(initial)
             anchors = initial.positions
@@ -152,6 +141,27 @@ class Simulation:
             attributes={"pressure": pascals},
         )
 
+    def instant(self) -> Instant:
+        return Instant(self.particles(), self.bodies.obstacles.poses)
+
+    def save(self) -> Saved:
+        solids = self.bodies.obstacles.solids
+        return {name: rows.cpu().numpy() for name, rows in self.state.columns().items()} | {
+            "counts": np.array([self.retired, self._next_id]),
+            "centres": np.array([solid.position for solid in solids]),
+            "rotations": np.array([solid.rotation for solid in solids]),
+            "velocity": self.bodies.velocity,
+        }
+
+    def restore(self, saved: Saved) -> None:
+        device, obstacles = self.state.x.device, self.bodies.obstacles
+        self.state = State(*(torch.tensor(saved[n], device=device) for n in self.state.columns()))
+        self.retired, self._next_id = saved["counts"].tolist()
+        poses = zip(obstacles.solids, saved["centres"], saved["rotations"], strict=True)
+        solids = tuple(replace(solid, position=at, rotation=turn) for solid, at, turn in poses)
+        self.bodies.obstacles = replace(obstacles, solids=solids)
+        self.bodies.velocity = saved["velocity"].copy()
+
     def _top_speed(self) -> float:
         v = self.state.v.detach()
         return math.sqrt(float(dot(v, v).max())) if len(v) else 0.0
@@ -194,9 +204,9 @@ class Simulation:
             born = nozzle.emit(self.state, self.bodies.obstacles, time, later, self._next_id)
             if born is not None:
                 self.state, self._next_id = self.state.join(born), self._next_id + len(born.x)
-        if len(self.state.x) > MOST_PARTICLES:
+        if len(self.state.x) > MOST_SIMULATED:
             raise VolfluidError(
-                f"frame {self.frame + 1}: the emitters passed the limit of {MOST_PARTICLES:,} "
+                f"frame {self.frame + 1}: the emitters passed the limit of {MOST_SIMULATED:,} "
                 "particles; give them a lifetime or a stop, or raise fluid.spacing"
             )
         self._retire(later)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.neighbour_kernels import make_neighbours
+from volfluid.core.neighbours import Friction
 from volfluid.core.runtime import Backend
 from volfluid.core.sph import Smoothing
 from volfluid.core.tensors import fixed_sum
@@ -84,7 +85,7 @@ class Solver(abc.ABC):
             state, _ = self.prepare(state)
             contact = self.walls.contact(obstacles, state.x, profile)
             still = torch.zeros_like(state.x)
-            survey = self.neighbours.survey(still, contact.gradient)
+            survey = self.neighbours.survey(still, contact.gradient, contact.virial, Friction())
             excess = (survey.density + contact.share - 1).clamp_min(0)
             if float(excess.detach().max()) < _CROWDED:
                 break
@@ -111,13 +112,13 @@ class Solver(abc.ABC):
         return self.viscosity * dt > EXPLICIT_LIMIT
 
     def diffuse(
-        self, v: Tensor, laplacian: Tensor, contact: Contact, coupling: Coupling | None, dt: float
+        self, v: Tensor, friction: Tensor, contact: Contact, coupling: Coupling | None, dt: float
     ) -> Tensor:
-        """Return `v` after viscosity. The explicit step uses the given `laplacian`."""
+        """Return `v` after viscosity. `friction` is its acceleration, for the explicit step."""
         obstacles, amount = self.bodies.obstacles, self.viscosity * dt
         sticks = not (obstacles.tank_slips and all(s.solid.slip for s in obstacles.solids))
         if not sticks and not self.is_implicit(dt):
-            return v.add(laplacian, alpha=amount)
+            return v.add(friction, alpha=dt)
         grip = self.constants.viscosity * dt * contact.drag
         wall = coupling.wall_velocity() if coupling else 0.0
         if self.is_implicit(dt):
@@ -125,7 +126,7 @@ class Solver(abc.ABC):
                 lambda u: self.neighbours.laplacian(self.viscous_kernel, u), v, amount, grip, wall
             )
         else:
-            v = (v + amount * laplacian + grip[:, None] * wall) / (1 + grip[:, None])
+            v = (v + dt * friction + grip[:, None] * wall) / (1 + grip[:, None])
         if coupling and sticks:
             coupling.apply_drag(grip, v)
         return v

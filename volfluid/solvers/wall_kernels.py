@@ -11,6 +11,7 @@ from volfluid.core.runtime import (
     Floats,
     Ints,
     Static,
+    Symmetrics,
     Vec,
     Vectors,
     func,
@@ -58,18 +59,20 @@ def _contact(
     x: Vectors,
     scalars: Floats,
     vectors: Vectors,
+    virial: Symmetrics,
     mover: Ints,
 ) -> None:
     qd.loop_config(block_dim=2048)
     for i in range(x.shape[0]):
         p, left, drag, nearest, which = x[i], 1.0, 0.0, 0.0, -1
-        rate, mover_rate = vec(0.0), vec(0.0)
+        rate, mover_rate, diagonal, mixed = vec(0.0), vec(0.0), vec(0.0), vec(0.0)
         for side, axis in qd.static(qd.ndrange(2, 3)):
             gap = qd.select(side, walls.high[axis] - p[axis], p[axis] - walls.low[axis])
             if gap < PROFILE_REACH:
                 felt = _look_up(profile, gap)
                 left *= 1.0 - felt.x
                 rate[axis] += (1 - 2 * side) * felt.y / (1.0 - felt.x)
+                diagonal[axis] -= gap * felt.y / (1.0 - felt.x)
                 drag += walls.tank_sticks * felt.z
         for solid in range(walls.rows.shape[0] // ROW):
             row = solid * ROW
@@ -77,7 +80,10 @@ def _contact(
             distance, normal = own_distance(walls.rows, walls.grids, row, own, meshes)
             if distance < PROFILE_REACH:
                 felt = _look_up(profile, distance)
-                own_rate = felt.y / (1.0 - felt.x) * turn_from_own(walls.rows, row + POSE, normal)
+                outward = turn_from_own(walls.rows, row + POSE, normal)
+                own_rate = felt.y / (1.0 - felt.x) * outward
+                diagonal -= distance * own_rate * outward
+                mixed -= distance * own_rate.yzx * outward.zxy
                 left *= 1.0 - felt.x
                 rate += own_rate
                 drag += walls.rows[row + STICKS] * felt.z
@@ -85,6 +91,7 @@ def _contact(
                     nearest, which, mover_rate = felt.x, solid, own_rate
         scalars[i], scalars[x.shape[0] + i] = 1.0 - left, drag
         vectors[i], vectors[x.shape[0] + i] = left * rate, left * mover_rate
+        virial[i][:3], virial[i][3:] = left * diagonal, left * mixed
         mover[i] = which
 
 
@@ -139,11 +146,12 @@ class CompiledWalls(Walls):
         if profile not in self._profiles:
             self._profiles[profile] = profile.to(x).view(-1)
         scalars, vectors = x.new_empty((2, len(x))), x.new_empty((2, len(x), 3))
-        mover = x.new_empty(len(x), dtype=torch.int32)
+        virial, mover = x.new_empty((len(x), 6)), x.new_empty(len(x), dtype=torch.int32)
         if len(x):
             walls, table = self._barriers(obstacles, obstacles), self._profiles[profile]
-            _contact(walls, self._meshes, table, x, scalars.view(-1), vectors.view(-1, 3), mover)
-        return Contact(scalars[0], vectors[0], scalars[1], mover, vectors[1])
+            flat = scalars.view(-1), vectors.view(-1, 3)
+            _contact(walls, self._meshes, table, x, *flat, virial, mover)
+        return Contact(scalars[0], vectors[0], virial, scalars[1], mover, vectors[1])
 
     def move(
         self, now: Obstacles, later: Obstacles, x: Tensor, v: Tensor, dt: float, bounce: float

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.sph import SUPPORT, Smoothing, smoothing
-from volfluid.core.tensors import dot
+from volfluid.core.tensors import dot, outer
 from volfluid.solids.obstacles import Obstacles
 
 CLEARANCE = 0.25  # no particle's centre comes nearer to a wall; pressure normally keeps it at 0.5
@@ -28,6 +28,7 @@ class Contact(NamedTuple):
 
     share: Tensor  # (N,) of its kernel that they fill
     gradient: Tensor  # (N, 3) of that share; it points into the wall
+    virial: Tensor  # (N, 6) the sum of each wall's gradient ⊗ the way to it
     drag: Tensor  # (N,) of no-slip walls: they add -drag x (v - v_wall) to ∇²v
     mover: Tensor  # (N,) int32: the nearest moving solid in reach, or -1
     mover_gradient: Tensor  # (N, 3) that solid's part of `gradient`
@@ -71,16 +72,18 @@ class Walls:
         left, drag = x.new_ones(len(x)), x.new_zeros(len(x))
         rate, mover_rate = torch.zeros_like(x), torch.zeros_like(x)
         mover = torch.full_like(left, -1, dtype=torch.int32)
-        nearest = torch.zeros_like(left)
+        nearest, virial = torch.zeros_like(left), x.new_zeros((len(x), 6))
         for index, (distance, normal, slips) in enumerate(sides, -6):
             share, slope, grip = _look_up(profile, distance).unbind(1)
             own_rate = (slope / (1 - share))[:, None] * normal
             left, rate, drag = left * (1 - share), rate + own_rate, drag + grip * (not slips)
+            virial = virial - (slope / (1 - share) * distance)[:, None] * outer(normal.view(-1, 3))
             if index >= 0 and obstacles.solids[index].moves:
                 nearer = share > nearest
                 nearest, mover = share.maximum(nearest), mover.masked_fill(nearer, index)
                 mover_rate = torch.where(nearer[:, None], own_rate, mover_rate)
-        return Contact(1 - left, left[:, None] * rate, drag, mover, left[:, None] * mover_rate)
+        scale = left[:, None]
+        return Contact(1 - left, scale * rate, scale * virial, drag, mover, scale * mover_rate)
 
     def move(
         self, now: Obstacles, later: Obstacles, x: Tensor, v: Tensor, dt: float, bounce: float

@@ -5,7 +5,6 @@ never negative, and a near pressure (Clavet and others, 2005) keeps particles fr
 """
 
 import functools
-import os
 
 import torch
 from torch import Tensor
@@ -17,12 +16,10 @@ from volfluid.solvers.solver import Effort, Solver, mean_excess
 from volfluid.solvers.state import State
 from volfluid.solvers.walls import Contact
 
-E = lambda k, d: float(os.environ.get(k, d))
-_MACH = E(
-    "MACH", 0.125
-)  # the scene's top speed over the speed of sound; density varies as its square
-_CFL = E("WCFL", 0.7)  # spacings that sound travels in a step
-_NEAR_STIFFNESS = E("NS", 0.25)  # relative to the pressure's
+_MACH = 0.125  # the scene's top speed over the speed of sound; density varies as its square
+_CFL = 0.7  # spacings that sound travels in a step
+_NEAR_STIFFNESS = 0.25  # relative to the pressure's
+_DAMPING = 0.005  # the least viscosity, over the speed of sound
 
 
 @functools.cache
@@ -47,7 +44,7 @@ class Wcsph(Solver):
         return self.constants.top_speed / _MACH
 
     def least_viscosity(self) -> float:
-        return E("WNU", 0.005) * self._sound_speed
+        return _DAMPING * self._sound_speed
 
     def flow_step(self, speed: float) -> float:
         return _CFL / max(self._sound_speed, 2 * speed)
@@ -68,7 +65,8 @@ class Wcsph(Solver):
         v = neighbours.push(Smoothing.NEAR, v, near_impulse, torch.zeros_like(v))
         if coupling:
             coupling.apply(dt * state.pressure)
-        v = self.diffuse(v, neighbours.laplacian(Smoothing.VISCOUS, v), contact, coupling, dt)
+        friction = self.viscosity * neighbours.laplacian(Smoothing.VISCOUS, v)
+        v = self.diffuse(v, friction, contact, coupling, dt)
 
         fluid, spacing = self.scene.fluid, self.bodies.obstacles.spacing
         if fluid.max_acceleration is not None:

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.errors import InputError
+from volfluid.core.limits import MOST_BRICKS, require_memory
 from volfluid.core.particles import Particles, local_origin, require_spacing
 from volfluid.core.runtime import Backend, floats
 from volfluid.core.tensors import smoothstep
@@ -62,6 +63,15 @@ def splat_particles(particles: Particles, scene: Scene, poses: Array, backend: B
     return Volume(cell, surface.level, anchor, *work.fill())
 
 
+def _require_room(bricks: int, copies: int) -> None:
+    cure = "lower surface.cells_per_spacing, or check that fluid.spacing is not too small"
+    if bricks > MOST_BRICKS:
+        raise InputError(
+            f"the volume needs {bricks:,} bricks, over the limit of {MOST_BRICKS:,}; {cure}"
+        )
+    require_memory(4 * BRICK**3 * copies * bricks, f"a volume of {bricks:,} bricks", cure)
+
+
 class _Splat:
     """The steps above, in particle spacings. Making one does the first."""
 
@@ -78,6 +88,7 @@ class _Splat:
         half_bricks = Bricks.at((self.points.detach() / (BRICK / 2)).floor().long())
         middles = (half_bricks.coords + 0.5) * (BRICK / 2)
         self.coarse = Bricks.covering(middles - BRICK / 2, middles + BRICK / 2)
+        _require_room(len(self.coarse), 20)
         self.mass = deposit(self.coarse, self.points, backend) / coarse_voxel**3
         smooth = blur(self.coarse, self.mass, self.smoothing / coarse_voxel)
         self.sigma = math.hypot(self.smoothing, coarse_voxel / 2)  # with the B-spline's own width
@@ -140,6 +151,7 @@ class _Splat:
                 kernels.centre - kernels.extent, kernels.centre + kernels.extent
             )
         fine, full = self._choose_bricks(stamped)
+        _require_room(len(fine), 12)
         refinement = Refinement(self.coarse, fine, self.ratio)
         fill = refinement.refine(self.padded_smooth)
 

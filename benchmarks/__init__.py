@@ -1,0 +1,1 @@
+"""Speed and memory against the peers, and validation against experiments and closed forms."""

@@ -1,0 +1,6 @@
+"""`python -m volfluid`."""
+
+from volfluid.cli.main import main
+
+if __name__ == "__main__":
+    main()

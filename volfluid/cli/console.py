@@ -1,0 +1,95 @@
+"""Progress and messages on stderr, and results on stdout."""
+
+import contextlib
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from rich import progress
+from rich.console import Console
+from rich.table import Table
+
+from volfluid.core.errors import log
+
+_LINE_EVERY = 10.0  # seconds between lines of progress, where stderr is no terminal
+_COLUMNS = {
+    "psnr": "PSNR", "ssim": "SSIM", "flip": "FLIP", "liquid_flip": "liquid FLIP",
+    "normal_error": "normals °", "iou": "IoU", "flicker": "flicker", "ms_per_frame": "ms/frame",
+}  # fmt: skip
+
+
+def say(text: str) -> None:
+    """Print a message, as plain text."""
+    print(text, file=sys.stderr, flush=True)
+
+
+class _Notices(logging.Handler):
+    """Prints each notice once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (text := record.getMessage()) not in self._said:
+            self._said.add(text)
+            say(f"{'error' if record.levelno >= logging.ERROR else 'note'}: {text}")
+
+
+@contextlib.contextmanager
+def reporting() -> Iterator[Callable[[str, int, int], None]]:
+    """Show notices, and yield a function that shows progress."""
+    console, handler = Console(stderr=True), _Notices()
+    columns = progress.TextColumn("{task.description}", markup=False), progress.BarColumn()
+    counts = progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
+    bar = progress.Progress(
+        *columns, *counts, console=console, transient=True, redirect_stdout=False
+    )
+    task, shown, last = bar.add_task("starting", total=None), "", time.monotonic()
+
+    def update(stage: str, done: int, total: int) -> None:
+        nonlocal shown, last
+        if stage != shown:
+            bar.reset(task, description=stage, total=total)
+        bar.update(task, completed=done)
+        shown = stage
+        if not console.is_terminal and time.monotonic() > last + _LINE_EVERY:
+            last = time.monotonic()
+            say(f"{stage}: {done} of {total}")
+
+    log.addHandler(handler)
+    try:
+        with bar if console.is_terminal else contextlib.nullcontext():
+            yield update
+    finally:
+        log.removeHandler(handler)
+
+
+def say_times(seconds: dict[str, float], total: float) -> None:
+    """Print the time of each stage. On a cluster they add up to more than the whole."""
+    rest = {"starting and the rest": total - sum(seconds.values())}
+    stages = [f"{name} {spent:.1f}" for name, spent in (seconds | rest).items() if spent >= 0]
+    say(f"took {total:.1f} s: {', '.join(stages)}")
+
+
+def print_scores(metrics: dict[str, Any]) -> None:
+    from rich.text import Text
+
+    table = Table("method", box=None, pad_edge=False)
+    for title in _COLUMNS.values():
+        table.add_column(title, justify="right")
+    for name, row in metrics["methods"].items():
+        values = (row.get(key) for key in _COLUMNS)
+        table.add_row(
+            Text(name), *("-" if v is None else f"{v:.{3 if v < 2 else 1}f}" for v in values)
+        )
+    Console(width=200).print(table)
+    noise, meshes = metrics["noise_floor"], metrics["meshes"]
+    frames = ", ".join(map(str, metrics["frames"]))
+    floor = "" if noise is None else f", with a noise floor of {noise:.3f} liquid FLIP"
+    print(f"reference: {metrics['reference']} on frames {frames}{floor}")
+    ratio = "" if meshes["volume_ratio"] is None else f", volume ratio {meshes['volume_ratio']:.3f}"
+    closed = "watertight" if meshes["watertight"] else "NOT watertight"
+    print(f"meshes: {closed}, {meshes['triangles'] or 0:,.0f} triangles{ratio}")

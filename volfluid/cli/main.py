@@ -1,0 +1,277 @@
+"""The `volfluid` command. What needs torch is imported only once a command runs."""
+
+import enum
+import json
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Context, Option
+
+from volfluid.cli import comforts, options
+from volfluid.cli.console import print_scores, reporting, say, say_times
+from volfluid.core.errors import InputError, VolfluidError
+
+if TYPE_CHECKING:
+    from volfluid.pipeline.request import Request
+    from volfluid.pipeline.run import Outcome
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+MeshFormat = enum.StrEnum("MeshFormat", "obj ply stl glb")
+PictureFormat = enum.StrEnum("PictureFormat", "png exr")
+ExportFormat = enum.StrEnum("ExportFormat", "vtk ply npy vti")
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("volfluid"))
+        raise typer.Exit
+
+
+@app.callback()
+def _volfluid(
+    version: Annotated[
+        bool, Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Liquid particles in; meshes, pictures and video out."""
+
+
+def _carry_out(context: Context, command: Callable[[Any, "Request"], "Outcome"]) -> "Outcome":
+    """Run `command(commands, request)` with progress, and print what came of it."""
+    began = time.perf_counter()
+    with reporting() as progress:
+        from volfluid.pipeline import commands
+
+        outcome = command(commands, options.request_from(context.params, progress))
+    if outcome.metrics:
+        print_scores(outcome.metrics)
+    print(outcome.folder)
+    say_times(outcome.seconds, time.perf_counter() - began)
+    if outcome.faults:
+        raise InputError(f"{len(outcome.faults)} frame(s) could not be read; the others are done")
+    return outcome
+
+
+@app.command()
+def compare(
+    context: Context,
+    source: options.Source,
+    output: options.Output = None,
+    methods: options.Methods = None,
+    size: options.Size = None,
+    frames: options.Frames = None,
+    quality: options.Preset = None,
+    settings: options.Settings = None,
+    scene: options.SceneFile = None,
+    up: options.Up = None,
+    reference: options.Reference = None,
+    external: options.External = None,
+    device: options.Device = "auto",
+    backend: options.Backend = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """All of it: meshes, frames, a side-by-side video, scores and a report."""
+    from volfluid.report.page import write_report
+
+    _carry_out(context, lambda commands, request: commands.compare(request, write_report))
+
+
+@app.command()
+def simulate(
+    context: Context,
+    source: options.Source,
+    output: options.Output = None,
+    frames: options.Frames = None,
+    settings: options.Settings = None,
+    device: options.Device = "auto",
+    backend: options.Backend = None,
+) -> None:
+    """Particles only."""
+    _carry_out(context, lambda commands, request: commands.simulate(request))
+
+
+@app.command()
+def mesh(
+    context: Context,
+    source: options.Source,
+    output: options.Output = None,
+    suffix: Annotated[
+        MeshFormat, Option("--format", help="PLY also carries velocities.")
+    ] = MeshFormat.obj,
+    frames: options.Frames = None,
+    quality: options.Preset = None,
+    settings: options.Settings = None,
+    scene: options.SceneFile = None,
+    up: options.Up = None,
+    device: options.Device = "auto",
+    backend: options.Backend = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """A closed mesh for each frame."""
+    _carry_out(context, lambda commands, request: commands.mesh(request, suffix.value))
+
+
+@app.command()
+def render(
+    context: Context,
+    source: options.Source,
+    output: options.Output = None,
+    methods: options.Methods = None,
+    suffix: Annotated[
+        PictureFormat, Option("--format", help="EXR is linear, with alpha, depth and normals.")
+    ] = PictureFormat.png,
+    size: options.Size = None,
+    frames: options.Frames = None,
+    quality: options.Preset = None,
+    settings: options.Settings = None,
+    scene: options.SceneFile = None,
+    up: options.Up = None,
+    external: options.External = None,
+    device: options.Device = "auto",
+    backend: options.Backend = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Frames and a video for each method."""
+    _carry_out(context, lambda commands, request: commands.render(request, suffix.value))
+
+
+@app.command()
+def export(
+    context: Context,
+    source: options.Source,
+    output: options.Output = None,
+    suffix: Annotated[
+        ExportFormat,
+        Option("--format", help="vtk and ply hold points; npy and vti hold the volume."),
+    ] = ExportFormat.vtk,
+    frames: options.Frames = None,
+    settings: options.Settings = None,
+    scene: options.SceneFile = None,
+    up: options.Up = None,
+    device: options.Device = "auto",
+    backend: options.Backend = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Each frame's particles and whitewater, or its volume, for other programs."""
+    _carry_out(context, lambda commands, request: commands.export(request, suffix.value))
+
+
+@app.command()
+def metrics(
+    context: Context,
+    source: Annotated[str, Argument(metavar="RUN", help="A run folder.")],
+    require: Annotated[
+        list[str] | None,
+        Option(
+            metavar="CONDITION",
+            help="Exit with 1 unless it holds, as in 'raymarch.flip<0.1'. Repeatable.",
+        ),
+    ] = None,
+    methods: options.Methods = None,
+    frames: options.Frames = None,
+    settings: options.Settings = None,
+    reference: options.Reference = None,
+    external: options.External = None,
+    device: options.Device = "auto",
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Scores, printed and stored."""
+    from volfluid.metrics.requirements import Requirement
+    from volfluid.report.page import write_report
+
+    conditions = [Requirement.parse(text) for text in require or []]
+    scores = _carry_out(
+        context, lambda commands, request: commands.metrics(request, write_report)
+    ).metrics
+    if failures := [failure for one in conditions if (failure := one.failure(scores))]:
+        raise VolfluidError("; ".join(failures))
+
+
+@app.command()
+def info(
+    context: Context,
+    source: options.Source,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    settings: options.Settings = None,
+    scene: options.SceneFile = None,
+    up: options.Up = None,
+) -> None:
+    """The number of frames, and what the first one holds."""
+    began = time.perf_counter()
+    with reporting() as progress:
+        from volfluid.pipeline.describing import describe
+
+        facts = describe(options.request_from(context.params, progress))
+    if as_json:
+        print(json.dumps(facts))
+        return
+    for name, value in facts.items():
+        parts = value if isinstance(value, list) else ["unknown" if value is None else value]
+        print(
+            f"{name:<11}", ", ".join(f"{p:.7g}" if isinstance(p, float) else str(p) for p in parts)
+        )
+    say_times({}, time.perf_counter() - began)
+
+
+@app.command()
+def view(
+    context: Context,
+    source: options.Source,
+    port: Annotated[
+        int, Option(min=0, max=65535, help="If it is taken, the next free one is used.")
+    ] = 8080,
+    host: Annotated[
+        str, Option(help="Anyone who can reach this address can use the viewer.")
+    ] = "127.0.0.1",
+    look: Annotated[
+        Path, Option(metavar="FILE", help="Where the save button writes. It never replaces a file.")
+    ] = Path("look.toml"),
+    settings: options.Settings = None,
+    scene: options.SceneFile = None,
+    up: options.Up = None,
+    device: options.Device = "auto",
+) -> None:
+    """A live viewer in the browser."""
+    with reporting() as progress:
+        from volfluid.viewer.server import open_viewer
+
+        viewer = open_viewer(options.request_from(context.params, progress), host, port, look)
+    print(viewer.address, flush=True)
+    say("Ctrl-C ends the viewer")
+    viewer.serve()
+
+
+for _command in (comforts.scenes, comforts.new, comforts.doctor):
+    app.command()(_command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="volfluid")
+    except VolfluidError as error:
+        say(f"error: {error}")
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except MemoryError:
+        say("error: out of memory; lower --size or surface.cells_per_spacing, and run it again")
+        sys.exit(1)
+    except SystemExit as stop:
+        if stop.code != 130:  # which is how typer ends on Ctrl-C
+            raise
+        say("stopped; the same command goes on from here")
+        sys.exit(1)

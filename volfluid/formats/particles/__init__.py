@@ -1,0 +1,1 @@
+"""Particle files: a reader for each format, their detection, and numbered sequences."""

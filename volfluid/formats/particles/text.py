@@ -1,0 +1,159 @@
+"""Columns of text, as programs and spreadsheets of any locale save them."""
+
+import codecs
+import csv
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from volfluid.formats.particles.cloud import UNIT, Cloud, Malformed, names_positions, plain
+
+_DELIMITERS = (";", "\t", ",", "|", None)  # None is any run of spaces
+_MOST_TITLE_LINES = 100
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+]?(nan|inf(inity)?)", re.I)
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1b-\x1f]")
+_CONTENT = re.compile(r'[^\s;,|"\x1a]')
+Lines = list[tuple[int, str]]  # each with its number in the file
+
+
+def decode(data: bytes) -> str | None:
+    """Return the text in `data` with plain line ends, or None if it is not text."""
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for encoding in ("utf-16",) if wide else ("utf-8-sig", "cp1252"):
+        try:
+            text = data.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        if _CONTROL.search(text, 0, 4096):
+            return None
+        return text.replace("\r\n", "\n").replace("\r", "\n")
+    return None
+
+
+def _cells(line: str, delimiter: str | None) -> list[str]:
+    row = next(
+        csv.reader(
+            [line if delimiter else " ".join(line.split())],
+            delimiter=delimiter or " ",
+            skipinitialspace=True,
+        ),
+        [],
+    )
+    cells = [cell.strip() for cell in row]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _header(lines: Lines) -> tuple[int, str | None, list[str]] | None:
+    """Find the line that names the positions. Return its index, its delimiter and its names."""
+    for index, (_, line) in enumerate(lines[:_MOST_TITLE_LINES]):
+        line = re.sub(r"^\s*(#+|//|%|ITEM: ATOMS) *", "", line)
+        for delimiter in _DELIMITERS:
+            joined = line if delimiter else UNIT.sub(lambda unit: f"[{unit[1]}]", line)
+            if names_positions(names := _cells(joined, delimiter)):
+                return index, delimiter, names
+    return None
+
+
+def _numbers_in(line: str, delimiter: str | None) -> int:
+    return sum(bool(_NUMBER.fullmatch(cell)) for cell in _cells(line, delimiter))
+
+
+def _slowly(lines: Lines, delimiter: str | None, names: list[str]) -> dict[str, NDArray[Any]]:
+    """Parse cell by cell: for quotes, decimal commas and columns of text, and to name a fault."""
+    rows = [_cells(line, delimiter) for _, line in lines]
+    for (number, _), row in zip(lines, rows, strict=True):
+        if len(row) > len(names):
+            raise Malformed(
+                f"line {number} has {len(row)} cells, and {len(names)} were expected; with decimal "
+                "commas, separate the cells by semicolons"
+            )
+    columns, marks = {}, {}
+    for index, name in enumerate(names):
+        cells = [row[index] if index < len(row) else "" for row in rows]
+        fits = [_NUMBER.fullmatch(cell) for cell in cells]
+        if not name or not any(fits):
+            continue
+        if not all(fits):
+            at = fits.index(None)
+            if names_positions(other for other in names if other != name) and not cells[at]:
+                cells = [cell if fit else "nan" for cell, fit in zip(cells, fits, strict=True)]
+            else:
+                raise Malformed(
+                    f"line {lines[at][0]}, column '{name}': expected a number, got {cells[at]!r}; "
+                    "correct or remove that line"
+                )
+        for (number, _), cell in zip(lines, cells, strict=True):
+            marks.update({mark: number for mark in ".," if mark in cell and mark not in marks})
+        columns[name] = np.array([float(cell.replace(",", ".")) for cell in cells])
+    if len(marks) == 2:
+        raise Malformed(
+            f"line {marks['.']} has a point in a number and line {marks[',']} a comma, so one may "
+            "separate thousands; save the numbers with no thousands separator"
+        )
+    return columns
+
+
+def _columns(lines: Lines, delimiter: str | None, names: list[str]) -> dict[str, NDArray[Any]]:
+    if not lines:
+        return {name: np.zeros(0) for name in names if name}
+    rows = [line.rstrip(f"{delimiter or ''} ") for _, line in lines]
+    if delimiter != "," and not any("." in row for row in rows):
+        rows = [row.replace(",", ".") for row in rows]
+    try:
+        table = np.loadtxt(rows, delimiter=delimiter, ndmin=2, comments=None)
+        return {name: column for name, column in zip(names, table.T, strict=True) if name}
+    except ValueError:
+        return _slowly(lines, delimiter, names)
+
+
+def _unnamed(lines: Lines) -> Cloud:
+    last = lines[-1][1]
+    # Spaces win over commas where both split a line into numbers, as in "0,5 1,5 2,5".
+    delimiter = max(_DELIMITERS, key=lambda one: (_numbers_in(last, one) >= 3, one != ","))
+    width = _numbers_in(last, delimiter)
+    if width < 3:
+        raise Malformed(
+            "is in no particle format that volfluid reads; a table needs columns named x, y and z, "
+            "or three columns of numbers"
+        )
+    first = next(i for i, (_, line) in enumerate(lines) if _numbers_in(line, delimiter) >= 2)
+    above = _cells(lines[first - 1][1], delimiter) if first else []
+    if len(above) == width > 3:
+        raise Malformed(f"has no positions among {', '.join(above)}; name them x, y and z")
+    names = [str(column + 1) for column in range(len(_cells(last, delimiter)))]
+    table = np.stack(list(_columns(lines[first:], delimiter, names).values()), 1)
+    if table.shape[1] != 3 and (table.shape[1] != 6 or (delimiter == "," and "." not in last)):
+        raise Malformed(
+            f"has {table.shape[1]} unnamed columns, so the positions cannot be told; add a first "
+            "line that names them, such as id,x,y,z"
+        )
+    cloud = Cloud.from_matrix(table)
+    if len(above) == width:
+        cloud.notice = f"its columns {', '.join(above)} are taken as x, y and z"
+    return cloud
+
+
+def read_text(text: str) -> Cloud:
+    text = text.replace("\N{MINUS SIGN}", "-").replace("\N{NO-BREAK SPACE}", " ")
+    lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if _CONTENT.search(line)]
+    found = _header(lines)
+    body = lines[found[0] + 1 :] if found else lines
+    body = [(number, line) for number, line in body if not line.lstrip().startswith(("#", "%"))]
+    if found is None:
+        if not body:
+            raise Malformed("holds no data; an empty frame still needs its header, such as x,y,z")
+        return _unnamed(body)
+    _, delimiter, names = found
+    spelled = [plain(name) for name in names if name]
+    if twice := next((name for name in spelled if spelled.count(name) > 1), None):
+        raise Malformed(f"has two columns named '{twice}'; rename or remove one")
+    if body and _numbers_in(body[0][1], delimiter) == 0:
+        if not any(character.isdigit() for character in body[0][1]):  # a row of units
+            body = body[1:]
+        else:  # the header is a comment with delimiters of its own
+            delimiter = max(_DELIMITERS, key=lambda one: _numbers_in(body[0][1], one))
+    return Cloud.from_named(_columns(body, delimiter, names))

@@ -1,0 +1,88 @@
+"""What is done to a mesh on its way out: cropping, dropping droplets, decimation, attributes."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from volfluid.core.mesh import Mesh, per_corner
+from volfluid.core.tensors import dot, unit
+from volfluid.scene.transfer import MeshExport
+
+_NEAREST = 8  # particles whose values a vertex takes
+_CHUNK = 1 << 20
+
+
+def cone_volumes(mesh: Mesh) -> Tensor:
+    """Return each face's signed volume toward one point. Their sum is what the mesh encloses."""
+    centred = mesh.vertices - mesh.vertices[len(mesh.vertices) // 2 :][:1]
+    corners = (per_corner(centred, faces).unbind(1) for faces in mesh.faces.split(_CHUNK))
+    return torch.cat([dot(a, torch.linalg.cross(b, c)) / 6 for a, b, c in corners])
+
+
+def _without_droplets(mesh: Mesh, diameter: float) -> Mesh:
+    from scipy import sparse
+
+    faces, count = mesh.faces.numpy(), len(mesh.vertices)
+    ends = faces[:, :2].ravel(), faces[:, 1:].ravel()
+    edges = sparse.coo_array((np.ones(len(ends[0]), bool), ends), (count, count))
+    pieces, piece = sparse.csgraph.connected_components(edges, directed=False)
+    volumes = np.bincount(piece[faces[:, 0]], cone_volumes(mesh).numpy(), pieces)
+    kept = torch.from_numpy(np.abs(volumes)[piece] >= math.pi / 6 * diameter**3)
+    index = kept.cumsum(0).int() - 1
+    return Mesh(mesh.vertices[kept], index[mesh.faces[kept[mesh.faces[:, 0]]]], mesh.normals[kept])
+
+
+def _remade(mesh: Mesh, settings: MeshExport, spacing: float) -> Mesh:
+    import manifold3d
+
+    middle = mesh.vertices.median(0).values.numpy()
+    arrays: Any = mesh.vertices.numpy() - middle, mesh.faces.numpy().astype(np.uint64)
+    solid = manifold3d.Manifold(manifold3d.Mesh64(*arrays))
+    if box := settings.crop:
+        size, corner = np.subtract(box.max, box.min).tolist(), (box.min - middle).tolist()
+        solid ^= manifold3d.Manifold.cube(size).translate(corner)
+    made = (
+        solid.simplify(settings.decimate * spacing).to_mesh64()
+        if settings.decimate
+        else solid.to_mesh64()
+    )
+    vertices = torch.from_numpy(np.array(made.vert_properties)[:, :3].reshape(-1, 3) + middle)
+    faces = torch.from_numpy(np.array(made.tri_verts, np.int32).reshape(-1, 3))
+    a, b, c = per_corner(vertices, faces).unbind(1)
+    areas = (torch.linalg.cross(b - a, c - a) / spacing**2).repeat_interleave(3, 0)
+    normals = unit(torch.zeros_like(vertices).index_add_(0, faces.view(-1), areas))
+    return Mesh(vertices, faces, normals.float())
+
+
+def finished(mesh: Mesh, settings: MeshExport, spacing: float) -> Mesh:
+    if settings.min_droplet and len(mesh.faces):
+        mesh = _without_droplets(mesh.to(torch.device("cpu")), settings.min_droplet)
+    if (settings.crop or settings.decimate) and len(mesh.faces):
+        mesh = _remade(mesh.to(torch.device("cpu")), settings, spacing)
+    return mesh
+
+
+def at_vertices(
+    mesh: Mesh, positions: Tensor, values: dict[str, Tensor], spacing: float
+) -> dict[str, NDArray[Any]]:
+    """Carry particles' values to the vertices: floats as a Gaussian mean, others from the nearest."""
+    from scipy.spatial import KDTree
+
+    arrays = {name: rows.detach().cpu().numpy() for name, rows in values.items()}
+    if not arrays or len(mesh.faces) == 0:
+        return {name: rows[:0] for name, rows in arrays.items()}
+    ranks = list(range(1, min(_NEAREST, len(positions)) + 1))
+    tree = KDTree(positions.detach().cpu().numpy(), balanced_tree=False)
+    distance, index = tree.query(mesh.vertices.cpu().numpy(), ranks, workers=-1)
+    weight = np.exp((distance[:, :1] ** 2 - distance**2) / spacing**2)
+    weight /= weight.sum(1, keepdims=True)
+    return {
+        name: np.einsum("vk,vk...->v...", weight, rows[index]).astype(np.float32)
+        if rows.dtype.kind == "f"
+        else rows[index[:, 0]]
+        for name, rows in arrays.items()
+    }

@@ -1,0 +1,133 @@
+"""How far a picture is from a reference."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from volfluid.core.display import flip_map, tone_map
+from volfluid.core.errors import InputError
+from volfluid.core.particles import as_tensor
+from volfluid.core.tensors import dot, fixed_sum
+from volfluid.formats.images import LINEAR_SUFFIXES, read_linear, read_picture
+from volfluid.renderers.image import Image, load_image
+
+_BEST_PSNR = 100.0  # stands for the infinity of equal pictures, which JSON cannot hold
+_WINDOW = 11  # of SSIM's Gaussian
+
+
+@dataclass(frozen=True)
+class ImageMetrics:
+    """Scores on the pictures as they are shown: tone-mapped sRGB from 0 to 1.
+
+    The scores over the liquid need a reference that is an `Image` with liquid in it, and those of
+    its geometry need two. They are None otherwise.
+    """
+
+    psnr: float  # dB, up to 100 for equal pictures
+    ssim: float  # 1 for equal pictures
+    flip: float  # 0 for equal pictures, 1 at worst
+    error_map: Tensor = field(repr=False, compare=False)  # (H, W) FLIP per pixel
+    liquid_psnr: float | None = None
+    liquid_ssim: float | None = None
+    liquid_flip: float | None = None
+    depth_error: float | None = None  # the mean, in metres, where both show liquid
+    normal_error: float | None = None  # likewise, in degrees
+    iou: float | None = None  # of the two silhouettes
+
+
+def opened(source: Any) -> Any:
+    """Return what a path holds, as an `Image` or as sRGB values. Anything else stays as it is."""
+    if not isinstance(source, str | Path):
+        return source
+    path = Path(source)
+    if not path.is_file():
+        raise InputError(f"{path}: no such image file; check the path")
+    if path.suffix.lower() not in LINEAR_SUFFIXES:
+        return read_picture(path)
+    image = load_image(path) if path.suffix.lower() == ".exr" else None
+    return image or tone_map(torch.from_numpy(read_linear(path)))
+
+
+def shown(source: Any) -> Tensor:
+    """Return an image, a file or an array as (H, W, 3) sRGB from 0 to 1, laid over black."""
+    source = opened(source)
+    values = as_tensor(source.srgb() if isinstance(source, Image) else source).detach().cpu()
+    values = values[..., None] if values.ndim == 2 else values
+    if values.ndim == 3 and values.shape[2] not in (1, 3, 4):
+        values = values.permute(1, 2, 0)
+    if values.ndim != 3 or values.shape[2] not in (1, 3, 4) or values.numel() == 0:
+        raise InputError(
+            f"expected a picture of the shape (H, W, 3), got {tuple(np.shape(source))}"
+        )
+    values = values.float() if values.is_floating_point() else values / 255
+    low, high = (float(end) for end in values.aminmax())
+    if not -1e-4 <= low <= high <= 1 + 1e-4:
+        raise InputError(
+            f"expected sRGB values from 0 to 1, or whole numbers to 255, got {low:g} to {high:g} "
+            "of that range; pass an Image for linear colour, or tone-map it first"
+        )
+    values = values[..., :3] * values[..., 3:] if values.shape[2] == 4 else values
+    return values.clamp(0, 1).expand(-1, -1, 3).contiguous()
+
+
+def _mean(values: Tensor) -> float:
+    return float(fixed_sum(values.double())) / values.numel()
+
+
+def _psnr(squares: Tensor) -> float:
+    return float(-10 * np.log10(max(_mean(squares), 10 ** (-_BEST_PSNR / 10))))
+
+
+def _ssim_map(a: Tensor, b: Tensor) -> Tensor:
+    """Return SSIM per pixel, with the Gaussian window of Wang and others (2004)."""
+    from skimage.metrics import structural_similarity
+
+    height, width, _ = a.shape
+    grown = (0, max(_WINDOW - height, 0)), (0, max(_WINDOW - width, 0)), (0, 0)
+    _, full = structural_similarity(
+        *(np.pad(picture.numpy(), grown, "edge") for picture in (a, b)),
+        data_range=1.0,
+        channel_axis=2,
+        gaussian_weights=True,
+        use_sample_covariance=False,
+        full=True,
+    )
+    return torch.from_numpy(full[:height, :width].mean(2))
+
+
+def _geometry(image: Image, reference: Image) -> dict[str, float]:
+    ours, theirs = (one.mask.cpu() > 0.5 for one in (image, reference))
+    both = ours & theirs
+    scores = {"iou": int(both.sum()) / int((ours | theirs).sum())}
+    if both.any():
+        scores["depth_error"] = _mean((image.depth.cpu() - reference.depth.cpu())[both].abs())
+        a, b = (one.normal.cpu()[both] for one in (image, reference))
+        angles = torch.atan2(torch.linalg.cross(a, b).norm(dim=1), dot(a, b))
+        scores["normal_error"] = _mean(angles.rad2deg())
+    return scores
+
+
+def image_metrics(image: Any, reference: Any) -> ImageMetrics:
+    """Score `image` against `reference`.
+
+    Each is an `Image`, an image file, or an array or a tensor of sRGB values: uint8, or floats from
+    0 to 1.
+    """
+    image, reference = opened(image), opened(reference)
+    a, b = shown(image), shown(reference)
+    if a.shape != b.shape:
+        sizes = [f"{one.shape[1]}x{one.shape[0]}" for one in (a, b)]
+        raise InputError(f"the image is {sizes[0]} and the reference {sizes[1]}; render them alike")
+    squares, ssim, flip = (a - b) ** 2, _ssim_map(a, b), flip_map(b, a)
+    more: dict[str, float] = {}
+    if isinstance(reference, Image) and (liquid := reference.mask.cpu() > 0.5).any():
+        more["liquid_psnr"] = _psnr(squares[liquid])
+        more["liquid_ssim"], more["liquid_flip"] = _mean(ssim[liquid]), _mean(flip[liquid])
+        more |= _geometry(image, reference) if isinstance(image, Image) else {}
+    edge = _WINDOW // 2
+    inner = ssim[edge:-edge, edge:-edge] if min(ssim.shape) >= _WINDOW else ssim
+    return ImageMetrics(_psnr(squares), _mean(inner), _mean(flip), flip, **more)

@@ -1,0 +1,101 @@
+"""The entries of a comparison: methods, variants of them, and users' own images or meshes."""
+
+import re
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from volfluid.core.errors import InputError
+from volfluid.formats.particles.sequences import find_sequence
+from volfluid.pipeline.importing import identity
+from volfluid.pipeline.ledger import digest
+from volfluid.pipeline.sources import Source
+from volfluid.pipeline.stamps import look_stamp
+from volfluid.renderers.methods import BUILT_IN, Method, check_name, find_method
+from volfluid.scene.loader import parse_settings
+from volfluid.scene.schema import Scene
+
+_PICTURES = r"png|jpe?g|webp|tiff?|exr|hdr"
+_EXTERNAL = re.compile(rf"\.({_PICTURES}|obj|ply|stl|glb)$", re.I)
+_DRAWN_FROM = ("render", "surface", "material", "environment", "camera")
+
+
+@dataclass(frozen=True)
+class Panel:
+    name: str  # of its folder, its video and its row of scores
+    label: str
+    spec: str  # what makes it again: "method:key=value", or the folder of external files
+    scene: Scene
+    stamp: str
+    method: Method | None  # None for pictures that are read from `files`
+    files: dict[int, Path] = field(default_factory=dict)  # by frame number
+
+    @property
+    def stamps(self) -> dict[str, str]:
+        return {f"method {self.name}": self.stamp}
+
+    def at(self, number: int) -> "Panel":
+        """Return this panel with only one frame's file, which is all that a task needs."""
+        files = {number: self.files[number]} if self.files else {}
+        return Panel(self.name, self.label, self.spec, self.scene, self.stamp, self.method, files)
+
+
+def split_methods(text: str) -> list[str]:
+    """Split `--methods` at the commas that are not within brackets."""
+    return [part.strip() for part in re.split(r",(?![^\[]*\])", text) if part.strip()]
+
+
+def method_panel(spec: str, source: Source) -> Panel:
+    """Make a panel from "raymarch", or from a variant such as "raymarch:bounces=2:step=0.5"."""
+    name, *settings = (part.strip() for part in re.split(r":(?=\s*[\w.\[\]]+\s*=)", spec))
+    method = find_method(name)
+    parsed = parse_settings(settings)
+    overrides = {key if "." in key else f"render.{key}": value for key, value in parsed.items()}
+    if stray := [key for key in overrides if not key.startswith(_DRAWN_FROM)]:
+        raise InputError(
+            f"--methods {spec}: all methods draw the same particles, so {stray[0]} cannot vary; "
+            f"a variant sets keys of {', '.join(_DRAWN_FROM)}"
+        )
+    try:
+        scene = source.varied(overrides) if overrides else source.scene
+    except InputError as error:
+        raise InputError(f"--methods {spec}: {str(error).removeprefix('--set ')}") from None
+    slug = re.sub(r"[^\w.]+", "-", " ".join([name, *settings]).replace("=-", "=minus ")).strip("-")
+    slug = slug if len(slug) <= 80 else f"{slug[:60]}-{digest(spec)}"
+    # A user's function can change without a trace, so its pictures are always drawn again.
+    code = name if name in BUILT_IN else uuid.uuid4()
+    stamp = digest(code, look_stamp(scene, source.backend), source.size)
+    return Panel(slug, " ".join([name, *settings]), spec, scene, stamp, method)
+
+
+def external_panel(name: str, folder: str | Path, source: Source, chosen: range) -> Panel:
+    """Make a panel from a folder of pictures, or of meshes that `mesh-trace` draws."""
+    check_name(name)
+    entries = find_sequence(str(folder), _EXTERNAL)
+    if not entries:
+        raise InputError(f"--external {name}={folder}: no such folder; check the path")
+    files = {entry.number: entry.path.resolve() for entry in entries}
+    every, wanted = [shot.number for shot in source.shots], [source.shots[i].number for i in chosen]
+    if len(files) == len(every):
+        files = dict(zip(every, files.values(), strict=True))
+    elif missing := [number for number in wanted if number not in files]:
+        raise InputError(
+            f"--external {name}={folder}: has no file for frame {missing[0]}; number the files "
+            f"as the frames are, or give one for each of the {len(every)}"
+        )
+    are_pictures = re.fullmatch(_PICTURES, entries[0].path.suffix[1:], re.I)
+    method = None if are_pictures else BUILT_IN["mesh-trace"]
+    look = look_stamp(source.scene, source.backend)
+    stamp = digest([identity(path) for path in files.values()], look, source.size)
+    return Panel(name, name, str(Path(folder).resolve()), source.scene, stamp, method, files)
+
+
+def require_distinct(panels: Sequence[Panel]) -> None:
+    names = [panel.name.lower() for panel in panels]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise InputError(
+            f"'{twice}' is named twice; remove one, or vary it as in {twice}:bounces=2"
+        )
+    if not panels:
+        raise InputError("--methods names no method; name one, such as raymarch")

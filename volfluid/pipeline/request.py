@@ -1,0 +1,47 @@
+"""What a command is asked to do."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from volfluid.core.errors import InputError
+from volfluid.scene.schema import Scene
+
+Progress = Callable[[str, int, int], None]  # the stage, and how much of how much is done
+DEFAULT_SIZE = 640, 360
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of the commands. None leaves a choice to the run folder, or to the default."""
+
+    source: str | Path | Scene
+    output: Path | None = None
+    scene: str | Path | None = None
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    frames: str | None = None
+    device: str = "auto"
+    backend: str | None = None
+    workers: int | None = None
+    scheduler: str | None = None
+    methods: Sequence[str] | None = None
+    size: tuple[int, int] | None = None
+    external: Mapping[str, str | Path] = field(default_factory=dict)
+    reference: str | None = None
+    command: str | None = None  # as it was typed, for the report
+    progress: Progress = lambda stage, done, total: None
+
+
+def chosen_positions(frames: str | None, count: int) -> range:
+    """Return the positions among `count` frames that `--frames` picks."""
+    parts = (frames or ":").split(":")
+    if len(parts) > 3 or not all(re.fullmatch(r"\s*(-?\d+)?\s*", part) for part in parts):
+        raise InputError(f"--frames {frames}: expected a count or a slice: 10, 10:20 or 0:60:5")
+    numbers = [int(part) if part.strip() else None for part in parts]
+    if len(numbers) == 3 and numbers[2] is not None and numbers[2] < 1:
+        raise InputError(f"--frames {frames}: expected a step of 1 or more")
+    if not (chosen := range(count)[slice(*numbers)]):
+        raise InputError(f"--frames {frames}: picks none of {count} frames; positions count from 0")
+    return chosen

@@ -1,0 +1,78 @@
+"""Frames and checkpoints as the run folder keeps them: plain .npz files, in the world."""
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from volfluid.core.errors import InputError
+from volfluid.core.particles import Particles
+from volfluid.formats.files import replacing
+from volfluid.frame import Frame
+from volfluid.scene.schema import Scene
+from volfluid.solvers.stepper import Instant, Saved
+
+_ATTRIBUTE = "attribute:"
+
+
+def frame_name(folder: str, number: int, suffix: str) -> str:
+    return f"{folder}/frame_{number:04d}.{suffix}"
+
+
+def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    with replacing(path) as partial, partial.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def read_arrays(path: Path) -> Saved:
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            return dict(file)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path}: cannot be read ({error}); delete it and run again") from None
+
+
+def packed(particles: Particles, prefix: str = "") -> dict[str, NDArray[Any]]:
+    named = {"positions": particles.positions.double(), "velocities": particles.velocities}
+    named |= {"ids": particles.ids} | {_ATTRIBUTE + k: v for k, v in particles.attributes.items()}
+    return {
+        prefix + k: rows.detach().cpu().numpy() for k, rows in named.items() if rows is not None
+    }
+
+
+def unpacked(arrays: Saved, device: torch.device, prefix: str = "") -> Particles:
+    start = prefix + _ATTRIBUTE
+    return Particles(
+        torch.from_numpy(arrays[prefix + "positions"]).to(device),
+        arrays.get(prefix + "velocities"),
+        spacing=float(arrays["spacing"]),
+        ids=arrays[prefix + "ids"],
+        attributes={k.removeprefix(start): v for k, v in arrays.items() if k.startswith(start)},
+    )
+
+
+def write_instant(path: Path, instant: Instant, time: float, spacing: float) -> None:
+    arrays = packed(instant.particles) | {"spacing": spacing, "time": time}
+    write_arrays(path, arrays | ({"poses": instant.poses} if len(instant.poses) else {}))
+
+
+def frame_of(instant: Instant, scene: Scene, number: int, time: float, backend: str) -> Frame:
+    """Return a frame of a world `scene`. An instant with no poses takes those of the keyframes."""
+    poses = instant.poses if len(instant.poses) else None
+    return Frame(instant.particles, scene, number=number, time=time, poses=poses, backend=backend)
+
+
+def read_frame(
+    folder: Path, number: int, scene: Scene, device: torch.device, backend: str
+) -> Frame:
+    """Return a stored frame without its whitewater."""
+    arrays = read_arrays(folder / frame_name("particles", number, "npz"))
+    instant = Instant(unpacked(arrays, device), arrays.get("poses", np.zeros((0, 4, 4))))
+    return frame_of(instant, scene, number, float(arrays["time"]), backend)
+
+
+def read_whitewater(folder: Path, number: int, device: torch.device) -> Particles:
+    return unpacked(read_arrays(folder / frame_name("whitewater", number, "npz")), device)

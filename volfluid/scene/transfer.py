@@ -1,0 +1,47 @@
+"""The tables that say how files come in, and how results go out."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from volfluid.scene.fields import Flag, NotNegative, Number, Positive, Table, Whole
+from volfluid.scene.physics import Box
+
+
+class Input(Table):
+    up: Literal["y", "z"] = "y"
+    """The files' upward axis."""
+    unit: Literal["m", "cm", "mm"] = "m"
+    """The files' unit of length."""
+    keep: dict[str, Number | tuple[Number, ...]] = Field(default_factory=dict)
+    """Only particles with these attribute values, as in `{ Type = 3 }` or `{ Mk = [1, 2] }`."""
+    frame_time: Positive | None = None
+    """Seconds between files, where they do not say. By default it is 1 / `time.fps`."""
+
+
+class MeshExport(Table):
+    crop: Box | None = None
+    """Cut the mesh to this box. It stays closed."""
+    min_droplet: NotNegative = 0.0
+    """Drop the pieces with less volume than a ball of this diameter."""
+    decimate: Annotated[Number, Field(ge=0, le=1)] = 0.0
+    """Merge triangles where that moves the surface by less than this many spacings; try 0.05."""
+    attributes: tuple[str, ...] = ()
+    """Particle attributes that a PLY carries per vertex, besides the velocity."""
+
+
+class Metrics(Table):
+    frames: Annotated[Whole, Field(ge=1)] = 3
+    """How many evenly spaced frames are scored."""
+    scale: Annotated[Number, Field(gt=0, le=1)] | None = None
+    """The scored pictures' size, as a share of `--size`. By default it is 0.5 against `pathtrace`
+    for pictures of 640x360 or more, and else 1."""
+
+
+class Video(Table):
+    fps: Annotated[Number, Field(ge=0.01, le=1000)] | None = None
+    """The playback rate. By default real time; for particle files, kept between 2 and 60."""
+    layout: Literal["grid", "wipe"] = "grid"
+    """How `compare.mp4` shows the methods. A wipe takes exactly two."""
+    gif: Flag = False
+    """Whether each video is written as a GIF too."""
