@@ -19,7 +19,7 @@ from volfluid.scene.schema import Scene
 from volfluid.solids.motion import scripted_poses
 from volfluid.solvers.stepper import Health
 from volfluid.volume.splat import splat_particles
-from volfluid.volume.volume import Volume
+from volfluid.volume.volume import Volume, brick_corners
 
 if TYPE_CHECKING:
     import trimesh
@@ -39,6 +39,8 @@ class Frame:
         poses: (S, 4, 4), from each solid's own frame to the world.
         health: how the solver fared on the way here, or None if it was not just simulated.
         whitewater: spray, foam and bubbles, with the attributes "kind" and "radius"; or None.
+        cubes: of a dissolving shape, with the attributes "rotation", "size" and "color"; or None.
+        texture: of 2D smoke, the (H, W, 3) optical depth of its ink, row 0 on top; or None.
     """
 
     def __init__(
@@ -69,6 +71,8 @@ class Frame:
             )
         self.health: Health | None = None
         self.whitewater: Particles | None = None
+        self.cubes: Particles | None = None
+        self.texture: torch.Tensor | None = None
         self._liquid, self._backend = liquid, check_backend(backend)
 
     @property
@@ -132,9 +136,11 @@ def restyled(frame: Frame, scene: Scene, surface: Mesh | None = None) -> Frame:
 
 
 def liquid_points(frame: Frame) -> torch.Tensor:
-    """Return points that span the liquid: its particles, or else its mesh's vertices."""
-    liquid = frame._liquid
-    return liquid.positions.detach() if isinstance(liquid, Particles) else frame._surface.vertices
+    """Return points that span the liquid: its particles, its mesh's vertices, or smoke's bricks."""
+    if isinstance(liquid := frame._liquid, Particles):
+        return liquid.positions.detach()
+    is_smoke = frame.scene.material.preset == "smoke"
+    return brick_corners(liquid) if is_smoke else frame._surface.vertices
 
 
 def frame_extent(frame: Frame) -> Extent:

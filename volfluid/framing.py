@@ -10,6 +10,7 @@ from volfluid.core.bounds import bulk_bounds, enclosing
 from volfluid.scene.axes import with_look_of, world_scene
 from volfluid.scene.defaults import resolve_look
 from volfluid.scene.schema import Scene
+from volfluid.solids.shapes import geometry_of
 from volfluid.solvers.extent import flight_bounds, scene_spacing, source_bounds, swept_bounds
 
 WIDE = 16 / 9  # the shape of picture that a camera is framed for, until one is asked for
@@ -53,5 +54,9 @@ def extent_of(frames: Iterable[Tensor], spacing: float) -> Extent:
 def scene_extent(scene: Scene) -> Extent:
     """Foresee a simulation's reach from its shapes."""
     spacing = scene_spacing(scene)
-    bounds = enclosing([*source_bounds(scene), *flight_bounds(scene)])
+    boxes = [*source_bounds(scene), *flight_bounds(scene)]
+    if scene.dissolve:  # what it sheds spreads around it
+        own = geometry_of(scene.dissolve).bounds()
+        boxes.append(own + 0.3 * np.ptp(own, axis=0).max() * np.array([[-1, 0, -1], [1, 0, 1]]))
+    bounds = enclosing(boxes or [np.zeros((2, 3))])
     return Extent(spacing, bounds.tolist(), float(bounds[0, 1]))

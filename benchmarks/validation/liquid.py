@@ -41,8 +41,13 @@ def dam_break(solver: str, across: int = 20) -> Result:
     s, rate = a / across, math.sqrt(2 * G / a)
     tank, liquid = _box(6 * a, 3 * a, 6 * s), [{"box": _box(a, 2 * a, 6 * s)}]
     frames = vf.simulate(_scene(solver, s, 3.4 / rate, 34, tank=tank, liquid=liquid))
-    time, front = np.array([(f.time * rate, (_positions(f)[:, 0].max() + s / 2) / a) for f in frames]).T
-    errors = [np.abs(np.interp(data["T"], time + shift, front) / data["Z"] - 1).mean() for shift in (0.175, 0)]
+    time, front = np.array(
+        [(f.time * rate, (_positions(f)[:, 0].max() + s / 2) / a) for f in frames]
+    ).T
+    errors = [
+        np.abs(np.interp(data["T"], time + shift, front) / data["Z"] - 1).mean()
+        for shift in (0.175, 0)
+    ]
     return Result(
         {"front error": errors[0], "without the shift": errors[1]},
         ("t √(2g / a)", "front / a"),
@@ -53,12 +58,18 @@ def dam_break(solver: str, across: int = 20) -> Result:
 
 def spheric(solver: str, spacing: float = 0.025, duration: float = 2.0) -> Result:
     """SPHERIC test 2. A gauge reads the volume of water over its foot, as a wire gauge does."""
-    data, gauges = table("spheric_test2_heights"), {"H1": 0.496, "H2": 0.992, "H3": 1.488, "H4": 2.638}
+    data, gauges = (
+        table("spheric_test2_heights"),
+        {"H1": 0.496, "H2": 0.992, "H3": 1.488, "H4": 2.638},
+    )
     keys = {"fluid.solver": solver, "fluid.spacing": spacing, "time.duration": duration}
     rows = []
     for frame in vf.simulate(vf.load_scene("spheric_test2", keys)):
         x, _, z = _positions(frame).T / spacing
-        near = [np.exp(-((x - at / spacing) ** 2 + (z - 0.5 / spacing) ** 2) / 2) for at in gauges.values()]
+        near = [
+            np.exp(-((x - at / spacing) ** 2 + (z - 0.5 / spacing) ** 2) / 2)
+            for at in gauges.values()
+        ]
         rows.append([frame.time, *(weights.sum() * spacing / (2 * math.pi) for weights in near)])
     time, *heights = np.array(rows).T
     ours = dict(zip(gauges, heights, strict=True))
@@ -84,7 +95,9 @@ def still_water(solver: str, deep: int = 15, duration: float = 5.0) -> Result:
     depth = deep * s - np.concatenate([_positions(frame)[:, 1] for frame in frames])
     pressure = torch.cat([frame.particles.attributes["pressure"] for frame in frames]).cpu().numpy()
     layer = np.clip(depth / s, 0, deep - 1).astype(int)
-    depths, pressures = (np.bincount(layer, values) / np.bincount(layer) for values in (depth, pressure))
+    depths, pressures = (
+        np.bincount(layer, values) / np.bincount(layer) for values in (depth, pressure)
+    )
     speed = math.sqrt(np.mean(np.sum(_velocities(frames[-1]) ** 2, 1)))
     return Result(
         {
@@ -108,10 +121,15 @@ def sloshing(solver: str, wide: int = 6, periods: int = 5) -> Result:
     start = vf.Particles(points * s, way * (amplitude * s * omega / math.sinh(k * deep)), spacing=s)
     tank, turns = _box(length * s, 30 * s, wide * s), periods + 0.5
     scene = _scene(solver, s, turns * 2 * math.pi / omega, round(20 * turns), tank=tank)
-    time, centre = np.array([(f.time, _positions(f)[:, 0].mean()) for f in vf.simulate(scene, start)]).T
+    time, centre = np.array(
+        [(f.time, _positions(f)[:, 0].mean()) for f in vf.simulate(scene, start)]
+    ).T
     swing = (centre / s - length / 2) / (2 * amplitude * length / (math.pi**2 * deep))
     return Result(
-        {"period ratio": period(time[1:], swing[1:]) * omega / (2 * math.pi), "amplitude left": swing[-11:].max()},
+        {
+            "period ratio": period(time[1:], swing[1:]) * omega / (2 * math.pi),
+            "amplitude left": swing[-11:].max(),
+        },
         ("time, s", "amplitude / start"),
         {"": (time, swing)},
         {"linear theory": (time, np.sin(omega * time))},
@@ -122,9 +140,14 @@ def floating_box(solver: str, spacing: float = 0.02, duration: float = 4.0) -> R
     """Archimedes: a box of half the water's density. It is wide, so that it floats upright."""
     side, high, basin = 0.24, 0.12, 0.48
     box = {"min": [0.12, 0.17, 0.12], "max": [0.12 + side, 0.17 + high, 0.12 + side]}
-    shapes = {"liquid": [{"box": _box(basin, 0.16, basin)}], "solid": [{"box": box, "density": 500}]}
+    shapes = {
+        "liquid": [{"box": _box(basin, 0.16, basin)}],
+        "solid": [{"box": box, "density": 500}],
+    }
     rows = []
-    for frame in vf.simulate(_scene(solver, spacing, duration, 80, tank=_box(basin, 0.6, basin), **shapes)):
+    for frame in vf.simulate(
+        _scene(solver, spacing, duration, 80, tank=_box(basin, 0.6, basin), **shapes)
+    ):
         # The level follows from the liquid's volume: level x basin² = volume + draught x side².
         bottom, volume = frame.poses[0, 1, 3] - high / 2, len(frame.particles) * spacing**3
         rows.append((frame.time, (volume - bottom * basin**2) / (basin**2 - side**2) / high))
@@ -166,7 +189,9 @@ def shear_wave(solver: str, viscosity: float = 0.01, deep: int = 16) -> Result:
     fluid = {"gravity": [0, 0, 0], "viscosity": viscosity}
     scene = _scene(solver, s, 1 / (viscosity * k**2), 40, tank=tank, fluid=fluid)
     weights = mode * middle / (speed * (mode**2 * middle).sum())
-    time, left = np.array([(f.time, _velocities(f)[:, 0] @ weights) for f in vf.simulate(scene, start)]).T
+    time, left = np.array(
+        [(f.time, _velocities(f)[:, 0] @ weights) for f in vf.simulate(scene, start)]
+    ).T
     return Result(
         {"rate ratio": -np.polyfit(time, np.log(left), 1)[0] / (viscosity * k**2)},
         ("time, s", "amplitude / start"),
@@ -176,7 +201,11 @@ def shear_wave(solver: str, viscosity: float = 0.01, deep: int = 16) -> Result:
 
 
 def no_tuning(
-    solver: str, particles: int = 5000, scale: float = 1.0, shift: float = 0.0, viscosity: float = 1e-6,
+    solver: str,
+    particles: int = 5000,
+    scale: float = 1.0,
+    shift: float = 0.0,
+    viscosity: float = 1e-6,
     duration: float = 1.0,
 ) -> Result:
     """The dam break at another resolution, size, place or viscosity. `duration` is at size 1."""
@@ -203,5 +232,11 @@ def no_tuning(
         assert frame.health is not None
         rows.append((frame.time / math.sqrt(scale), frame.health.energy))
     time, energy = np.array(rows).T
-    figures = {"most energy": energy.max() / energy[0], "last energy": energy[-1] / energy[0], "strays": strays}
-    return Result(figures, ("time at size 1, s", "energy / start"), {"": (time, energy / energy[0])}, {})
+    figures = {
+        "most energy": energy.max() / energy[0],
+        "last energy": energy[-1] / energy[0],
+        "strays": strays,
+    }
+    return Result(
+        figures, ("time at size 1, s", "energy / start"), {"": (time, energy / energy[0])}, {}
+    )

@@ -166,19 +166,20 @@ def traverse(
     option: float,
     test: Static,
     ray: Static,
-) -> tuple[float, int]:
-    """Return the least distance below `limit` that `test` gives for any item, and that item.
+) -> tuple[float, int, int]:
+    """Return the least distance below `limit` that `test` gives, its item, and the steps taken.
 
     `test(items, values, item, origin, direction, limit, option)` returns a distance, or FAR. With
     `ray` the distance is along a ray, else it is from the point `origin`. The tree starts at node
-    `root`, and its indices count from there. With no such item the result is (`limit`, -1).
+    `root`, and its indices count from there. With no such item it finds `limit` and -1.
     """
     inverse = reciprocal(direction)
     best, found = limit, -1
     stack = qd.Vector.zero(qd.i32, _DEPTH)
-    depth, first, count = 0, 0, 0
+    depth, first, count, steps = 0, 0, 0, 0
     while True:
         child = -1
+        steps += qd.max(count, 1)
         if count == 0:
             at = ((root + first) * NODE) & LOW_BITS
             left = _child_key(nodes, at, origin, inverse, ray)
@@ -199,4 +200,4 @@ def traverse(
             depth -= 1
             child = stack[depth]
         first, count = int(nodes[child + 6]), int(nodes[child + 7])
-    return best, found
+    return best, found, steps

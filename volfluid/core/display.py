@@ -19,6 +19,13 @@ def tone_map(color: Tensor, exposure: float = 0.0) -> Tensor:
     return torch.minimum(curve, film.mul_(12.92))
 
 
+def radiance_shown_as(srgb: Tensor, exposure: float) -> Tensor:
+    """Invert `tone_map`, for colours that must appear just as they are."""
+    film = torch.where(srgb > 0.04045, ((srgb + 0.055) / 1.055) ** 2.4, srgb / 12.92)
+    a, b = 2.51 - 2.43 * film, 0.03 - 0.59 * film
+    return ((b * b + 0.56 * a * film).sqrt() - b) / (2 * a * 0.7 * 2.0**exposure)
+
+
 def flip_map(reference: Tensor, image: Tensor) -> Tensor:
     """Return the (H, W) FLIP error between two (H, W, 3) sRGB pictures with values from 0 to 1."""
     import flip_evaluator

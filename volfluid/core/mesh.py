@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import trimesh
 
 TRIANGLE = 9  # floats: three corners
+_CREASE = 0.85  # the cosine between a corner's normal and its face's
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,13 @@ class Mesh:
 def per_corner(values: Tensor, faces: Tensor) -> Tensor:
     """Return the (F, 3, 3) values at each face's corners."""
     return values.index_select(0, faces.reshape(-1)).view(-1, 3, 3)
+
+
+def corner_normals(mesh: "trimesh.Trimesh") -> Tensor:
+    """Return (F, 3, 3) normals to shade with: smooth, except on faces at a crease."""
+    smooth, flat = mesh.vertex_normals[mesh.faces], mesh.face_normals[:, None]
+    gentle = (smooth * flat).sum(2, keepdims=True).min(1, keepdims=True) > _CREASE
+    return torch.from_numpy(np.where(gentle, smooth, flat)).float()
 
 
 def triangle_tree(corners: Tensor) -> tuple[Tensor, Tensor]:
@@ -83,12 +91,17 @@ def ray_triangle(
 
 
 @func
-def smooth_normal(corners: Floats, normals: Floats, item: int, point: Vec) -> Vec:
-    """Interpolate a triangle's corner normals at a `point` on it."""
+def interpolate(corners: Floats, item: int, values: Floats, entry: int, point: Vec) -> Vec:
+    """Blend the three vectors of an `entry` in `values`, at a `point` on triangle `item`."""
     a, b, c = load_triangle(corners, item)
-    na, nb, nc = load_triangle(normals, item)
+    na, nb, nc = load_triangle(values, entry)
     face = (b - a).cross(c - a)
     scale = 1.0 / qd.max(face.norm_sqr(), 1e-30)
     u = qd.math.clamp((point - a).cross(c - a).dot(face) * scale, 0.0, 1.0)
     v = qd.math.clamp((b - a).cross(point - a).dot(face) * scale, 0.0, 1.0 - u)
-    return (na + u * (nb - na) + v * (nc - na)).normalized(1e-20)
+    return na + u * (nb - na) + v * (nc - na)
+
+
+@func
+def smooth_normal(corners: Floats, normals: Floats, item: int, point: Vec) -> Vec:
+    return interpolate(corners, item, normals, item, point).normalized(1e-20)

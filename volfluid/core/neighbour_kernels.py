@@ -100,9 +100,8 @@ def _survey(
         sums[x.shape[0] + i] = own.norm_sqr() + squares
         sums[2 * x.shape[0] + i] = divergence
         curve[i] = 2.0 * laplacian
-        mean = diagonal.sum() / 3.0
-        scale = qd.math.smoothstep(SURROUNDED[0], SURROUNDED[1], mean) / qd.max(mean, 0.5)
-        skew[i][:3], skew[i][3:] = scale * (mean - diagonal), -scale * mixed
+        scale = qd.math.smoothstep(SURROUNDED[0], SURROUNDED[1], diagonal.sum() / 3.0)
+        skew[i][:3], skew[i][3:] = scale * (1.0 - diagonal), -scale * mixed
 
 
 @kernel

@@ -33,7 +33,7 @@ class Survey(NamedTuple):
     stiffness: Tensor  # (N,) |Σ ∇W_ij + wall_i|² + Σ |∇W_ij|²
     divergence: Tensor  # (N,) as `Neighbours.divergence`
     friction: Tensor  # (N, 3) as `Neighbours.laplacian`, with each pair weighed by a `Friction`
-    skew: Tensor  # (N, 6) I - 3 B / tr B, for the virial B = wall_virial_i - Σ x_ij ⊗ ∇W_ij
+    skew: Tensor  # (N, 6) I - B, for the virial B = wall_virial_i - Σ x_ij ⊗ ∇W_ij
 
 
 class Neighbours:
@@ -84,7 +84,7 @@ class Neighbours:
         own = self._sum(gradient) + wall
         virial = wall_virial - self._sum(slope * outer(self._offset))
         mean = virial[:, :3].mean(1, keepdim=True)
-        skew = (mean * virial.new_tensor([1, 1, 1, 0, 0, 0]) - virial) / mean.clamp_min(0.5)
+        skew = virial.new_tensor([1, 1, 1, 0, 0, 0]) - virial
         viscosity = friction.eddy * dot(closing, self._offset).abs()[:, None]
         return Survey(
             density,

@@ -5,8 +5,6 @@ of its voxels and keeps a bit for each one that the surface crosses. So a vertex
 first plus the bits below its own, and vertices are shared with no search and no welding.
 """
 
-import torch
-
 from volfluid.core.mesh import Mesh
 from volfluid.core.runtime import LOW_BITS, Floats, Ints, IntVectors, Vectors, func, kernel, qd, vec
 from volfluid.core.tensors import starts

@@ -54,7 +54,11 @@ def mesh(request: Request, suffix: str) -> Outcome:
 def export(request: Request, suffix: str) -> Outcome:
     """Write points as "vtk" or "ply", or the volume as "npy" or "vti"."""
     run = _run(request)
-    layers = ["particles"] + ["whitewater"] * run.source.scene.whitewater.enabled
+    scene = run.source.scene
+    layers = ["cubes" if scene.dissolve and scene.dissolve.into == "cubes" else "particles"]
+    layers += ["whitewater"] * scene.whitewater.enabled
+    if scene.smoke and suffix in ("vtk", "ply"):
+        raise InputError("smoke has no particles; export its volume with --format vti or npy")
 
     def outputs(shot: Shot) -> list[Output]:
         if suffix in ("npy", "vti"):

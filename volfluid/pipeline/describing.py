@@ -6,13 +6,13 @@ from typing import Any
 import torch
 
 from volfluid.core.particles import Particles
+from volfluid.formats.particles.sequences import steps_from_first
 from volfluid.pipeline.importing import load, sequence_spacing
 from volfluid.pipeline.ledger import is_run_folder
 from volfluid.pipeline.request import Request
 from volfluid.pipeline.simulating import start
 from volfluid.pipeline.sources import names_scene, open_source, particle_files
 from volfluid.pipeline.store import frame_name, read_arrays, unpacked
-from volfluid.formats.particles.sequences import steps_from_first
 from volfluid.scene.axes import Axes
 from volfluid.scene.loader import load_scene
 
@@ -49,6 +49,7 @@ def describe(request: Request) -> dict[str, Any]:
             return _facts(len(stored), first, scene.fluid.spacing)
     if shots[0].file is not None:
         return _facts(len(shots), load(Path(shots[0].file), scene)[1], scene.fluid.spacing)
+    fluid = start(scene, _CPU, source.backend).instant().fluid
     return _facts(
-        len(shots), start(scene, _CPU, source.backend).instant().particles, scene.fluid.spacing
+        len(shots), fluid if isinstance(fluid, Particles) else Particles([]), scene.fluid.spacing
     )

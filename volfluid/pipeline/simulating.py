@@ -5,16 +5,19 @@ from pathlib import Path
 
 import torch
 
-from volfluid.core.particles import Particles, require_spacing
 from volfluid.core.errors import InputError
+from volfluid.core.particles import Particles, require_spacing
 from volfluid.core.runtime import check_backend, select_device
 from volfluid.frame import Frame
 from volfluid.framing import WIDE, extent_of, scene_extent
 from volfluid.pipeline.store import frame_of
+from volfluid.scene.axes import Axes
 from volfluid.scene.loader import load_scene
 from volfluid.scene.schema import Scene
-from volfluid.scene.axes import Axes
+from volfluid.solvers.cubes import Cubes
+from volfluid.solvers.melting import Melting
 from volfluid.solvers.simulation import Simulation
+from volfluid.solvers.smoke.simulation import SmokeSimulation
 from volfluid.solvers.stepper import Stepper
 from volfluid.solvers.whitewater import next_whitewater
 
@@ -28,7 +31,16 @@ def start(
             "input.up and input.unit are for particle files; a scene is simulated in metres with "
             "y up, so remove them"
         )
-    return Simulation(scene, initial, device, check_backend(backend))
+    kernels = check_backend(backend)
+    if not (scene.smoke or scene.dissolve):
+        return Simulation(scene, initial, device, kernels)
+    if initial is not None:
+        raise InputError(
+            "initial particles are liquid; remove [smoke] or [dissolve] from the scene"
+        )
+    if scene.dissolve:
+        return Cubes(scene) if scene.dissolve.into == "cubes" else Melting(scene, device, kernels)
+    return SmokeSimulation(scene, device, kernels)
 
 
 def simulate(

@@ -17,6 +17,7 @@ from volfluid.pipeline.request import DEFAULT_SIZE, Request
 from volfluid.pipeline.stamps import physics_stamp
 from volfluid.scene.loader import bundled_scenes, load_scene
 from volfluid.scene.schema import Scene
+from volfluid.solvers.extent import smoke_grid
 
 
 class Shot(NamedTuple):
@@ -109,7 +110,6 @@ def open_source(request: Request) -> Source:
     home = None if isinstance(given, Scene) or not is_run_folder(Path(given)) else Path(given)
     folder = request.output or home or Path("outputs") / name
     facts = Ledger(home or folder).facts
-    width, height = request.size or facts.get("size", DEFAULT_SIZE)
     backend = check_backend(
         request.backend or (facts.get("backend") if home else None) or "compiled"
     )
@@ -143,6 +143,8 @@ def open_source(request: Request) -> Source:
         if found.get("stamp") != stamp or found["faults"]:
             found = survey(str(given), entries, scene, request.progress) | {"stamp": stamp}
         shots, extent = _file_shots(entries, scene, found), Extent(*found["extent"])
+    usual = smoke_grid(scene)[0] if scene.smoke and scene.smoke.dimensions == 2 else DEFAULT_SIZE
+    width, height = request.size or facts.get("size", usual)
     scene = extent.resolve(scene, width / height)
     if not shots:
         stamp, time = physics_stamp(scene, backend), scene.time

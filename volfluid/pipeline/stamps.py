@@ -8,6 +8,7 @@ from typing import Any
 from volfluid.pipeline.ledger import digest
 from volfluid.scene.physics import Shape
 from volfluid.scene.schema import Scene
+from volfluid.solvers.cubes import floor_height
 
 
 @functools.lru_cache(maxsize=64)
@@ -22,7 +23,9 @@ def _file(path: str) -> str:
 
 def _form(shape: Shape) -> Any:
     """Return a shape without its looks, and with its mesh file's content in place of the path."""
-    keys = shape.model_dump(mode="json", exclude_defaults=True, exclude={"color", "visible"})
+    keys = shape.model_dump(
+        mode="json", exclude_defaults=True, exclude={"color", "visible", "glow"}
+    )
     if shape.mesh is not None:
         keys["mesh"]["path"] = _file(shape.mesh.path)
     return keys
@@ -34,7 +37,14 @@ def _confines(scene: Scene) -> Any:
 
 def physics_stamp(scene: Scene, backend: str) -> str:
     liquid = [_form(shape) for shape in scene.liquid]
-    return digest(_confines(scene), scene.fluid, liquid, scene.emitter, scene.time.fps, backend)
+    others: list[Any] = [scene.smoke] if scene.smoke else []
+    if scene.dissolve:  # cubes take the shape's colour, and visible solids hide where they spawn
+        others = [_form(scene.dissolve)]
+        if scene.dissolve.into == "cubes":
+            others += [scene.dissolve.color, floor_height(scene), [s.visible for s in scene.solid]]
+    return digest(
+        _confines(scene), scene.fluid, liquid, scene.emitter, scene.time.fps, backend, *others
+    )
 
 
 def whitewater_stamp(scene: Scene) -> str:
@@ -50,4 +60,6 @@ def look_stamp(scene: Scene, backend: str) -> str:
     sky, looks = scene.environment.sky, [(solid.color, solid.visible) for solid in scene.solid]
     sky_file = _file(sky) if isinstance(sky, str) and sky != "gradient" else None
     tables = scene.camera, scene.material, scene.environment, scene.render, scene.whitewater
-    return digest(surface_stamp(scene, backend), *tables, looks, sky_file, scene.fluid.gravity)
+    return digest(
+        surface_stamp(scene, backend), *tables, scene.dissolve, looks, sky_file, scene.fluid.gravity
+    )

@@ -13,9 +13,10 @@ from volfluid.core.particles import Particles
 from volfluid.formats.files import replacing
 from volfluid.frame import Frame
 from volfluid.scene.schema import Scene
-from volfluid.solvers.stepper import Instant, Saved
+from volfluid.solvers.stepper import Instant, Plume, Saved
+from volfluid.volume.volume import Volume
 
-_ATTRIBUTE = "attribute:"
+_ATTRIBUTE, _CUBES = "attribute:", "cubes:"
 
 
 def frame_name(folder: str, number: int, suffix: str) -> str:
@@ -55,14 +56,44 @@ def unpacked(arrays: Saved, device: torch.device, prefix: str = "") -> Particles
 
 
 def write_instant(path: Path, instant: Instant, time: float, spacing: float) -> None:
-    arrays = packed(instant.particles) | {"spacing": spacing, "time": time}
-    write_arrays(path, arrays | ({"poses": instant.poses} if len(instant.poses) else {}))
+    fluid = instant.fluid
+    arrays: dict[str, Any] = packed(fluid if isinstance(fluid, Particles) else Particles([], []))
+    if isinstance(fluid, Plume):
+        arrays |= {
+            "smoke": fluid.density.cpu(),
+            "origin": fluid.origin,
+            "cell_size": fluid.cell_size,
+        }
+        arrays |= {} if fluid.texture is None else {"texture": fluid.texture.cpu()}
+    arrays |= {} if instant.cubes is None else packed(instant.cubes, _CUBES)
+    arrays |= {"poses": instant.poses} if len(instant.poses) else {}
+    write_arrays(path, arrays | {"spacing": spacing, "time": time})
+
+
+def _read_instant(arrays: Saved, device: torch.device) -> Instant:
+    fluid: Particles | Plume = unpacked(arrays, device)
+    if "smoke" in arrays:
+        texture = torch.from_numpy(arrays["texture"]).to(device) if "texture" in arrays else None
+        density = torch.from_numpy(arrays["smoke"]).to(device)
+        fluid = Plume(density, arrays["origin"], float(arrays["cell_size"]), texture)
+    cubes = unpacked(arrays, device, _CUBES) if _CUBES + "positions" in arrays else None
+    return Instant(fluid, arrays.get("poses", np.zeros((0, 4, 4))), cubes)
 
 
 def frame_of(instant: Instant, scene: Scene, number: int, time: float, backend: str) -> Frame:
     """Return a frame of a world `scene`. An instant with no poses takes those of the keyframes."""
     poses = instant.poses if len(instant.poses) else None
-    return Frame(instant.particles, scene, number=number, time=time, poses=poses, backend=backend)
+    fluid, texture = instant.fluid, None
+    if isinstance(fluid, Plume):
+        origin, texture = fluid.origin.tolist(), fluid.texture
+        liquid: Particles | Volume = Volume.from_dense(
+            fluid.density, fluid.cell_size, origin, scene.surface.level
+        )
+    else:
+        liquid = fluid
+    frame = Frame(liquid, scene, number=number, time=time, poses=poses, backend=backend)
+    frame.cubes, frame.texture = instant.cubes, texture
+    return frame
 
 
 def read_frame(
@@ -70,8 +101,7 @@ def read_frame(
 ) -> Frame:
     """Return a stored frame without its whitewater."""
     arrays = read_arrays(folder / frame_name("particles", number, "npz"))
-    instant = Instant(unpacked(arrays, device), arrays.get("poses", np.zeros((0, 4, 4))))
-    return frame_of(instant, scene, number, float(arrays["time"]), backend)
+    return frame_of(_read_instant(arrays, device), scene, number, float(arrays["time"]), backend)
 
 
 def read_whitewater(folder: Path, number: int, device: torch.device) -> Particles:

@@ -63,7 +63,7 @@ def _gather(
 def _on_floor(tracer: Tracer, light: Lighting) -> FloorMap:
     stage = tracer.stage
     liquid = [] if stage.liquid_bounds is None or tracer.kind == ABSENT else [stage.liquid_bounds]
-    if not stage.has_floor or not (liquid or stage.solids):
+    if not stage.has_floor or not (liquid or stage.solid_bounds):
         return blank_map(stage)
     bounds, texel = (
         enclosing([*liquid, *stage.solid_bounds]),

@@ -13,7 +13,7 @@ from volfluid.core.runtime import Vec, func, qd, vec
 from volfluid.core.tensors import unit
 from volfluid.scene.keyframes import Track
 from volfluid.scene.look import Camera
-from volfluid.solids.shapes import Array, euler
+from volfluid.solids.shapes import Array, basis, euler
 
 
 @dataclass
@@ -37,14 +37,6 @@ class View:
         x, y = (columns - self.width / 2) / self.focal, (self.height / 2 - rows) / self.focal
         x, y = torch.broadcast_tensors(x, y)
         return unit(torch.stack([x, y, torch.ones_like(x)], -1)) @ self.axes(x)
-
-
-def basis(forward: Array) -> Array:
-    """Return the rows right, up and forward of a level view along `forward`."""
-    forward = forward / np.linalg.norm(forward)
-    right = np.cross(forward, [0.0, 1.0, 0.0])
-    right = right / np.linalg.norm(right) if np.linalg.norm(right) > 1e-6 else np.array([1.0, 0, 0])
-    return np.stack([right, np.cross(right, forward), forward])
 
 
 def make_view(

@@ -14,10 +14,12 @@ from torch import Tensor
 
 from volfluid.core.bounds import corners, enclosing
 from volfluid.core.bvh import FAR
-from volfluid.core.runtime import Static, Vectors, kernel, qd, vec
+from volfluid.core.runtime import Bits, Ints, Static, Vec, Vectors, func, ivec, kernel, qd, vec
 from volfluid.core.tensors import dot
-from volfluid.renderers.camera import View, basis, make_view, pixel_ray
+from volfluid.renderers.camera import View, make_view, pixel_ray
 from volfluid.renderers.deposit import COARSEST, Points, deposit
+from volfluid.renderers.foam import foam_shadow
+from volfluid.renderers.lattices import Lattice, lattice_over, no_lattice
 from volfluid.renderers.lighting import FloorMap, Lighting, blank_map
 from volfluid.renderers.liquid import INSIDE, LIQUID, NUDGE, OUTSIDE, Liquid, first_hit
 from volfluid.renderers.optics import split, transmittance
@@ -25,13 +27,14 @@ from volfluid.renderers.props import NOTHING, Props, plate_count
 from volfluid.renderers.sampling import scramble, to_unit
 from volfluid.renderers.stage import Optics, Stage
 from volfluid.renderers.textures import least_nearby, soften
-from volfluid.solids.shapes import Array
+from volfluid.solids.shapes import Array, basis
 
 _FINEST_PITCH = 0.2  # spacings; the surface has no detail that finer photons would show
 _PIXELS_PER_PHOTON = 1.7
 _MOST_PHOTONS = 400_000
 _MOST_FLOOR_TEXELS, _MOST_PLATE_TEXELS = 1_500_000, 400_000
 _MOST_BOUNCES = 24
+_MOST_BEAM_NODES, _BEAM_ONE = 1_500_000, 4096.0
 
 
 class Photons(NamedTuple):
@@ -41,13 +44,14 @@ class Photons(NamedTuple):
     normal: Tensor
     power: Tensor  # the share that arrives
     fate: Tensor  # what it lands on, the liquid's coverage, and the depth of the liquid
+    beams: Lattice | None = None  # see `Lighting`
 
 
 def sun_view(
     stage: Stage, coarseness: float = 1.0, shift: tuple[float, float] = (0, 0)
 ) -> View | None:
     """Return the parallel view from the sun that holds the liquid, or None if there is no shadow."""
-    receivers = stage.has_floor or stage.solids
+    receivers = stage.has_floor or stage.solids or any(stage.optics.scattering)
     if stage.liquid_bounds is None or not stage.optics.sunlight or not receivers:
         return None
     axes = basis(-np.array(stage.optics.sun))
@@ -83,7 +87,9 @@ def unshadowed(stage: Stage) -> Lighting:
     size, blank = plate_size(stage, 1.0), blank_map(stage)
     plates = blank.texels.new_zeros(sum(map(plate_count, stage.solids)) * size * size * 3 + 1)
     nowhere = make_view(np.zeros(3), np.eye(3), 1.0, (2, 2), True)
-    return Lighting((0.0, 0.0, 0.0), blank, blank, plates, size, nowhere, blank.texels)
+    return Lighting(
+        (0.0, 0.0, 0.0), blank, blank, plates, size, nowhere, blank.texels, no_lattice(stage.device)
+    )
 
 
 def with_shadow(light: Lighting, view: View, coverage: Tensor, depth: Tensor) -> Lighting:
@@ -109,6 +115,8 @@ def sunlight(stage: Stage, view: View, photons: Photons) -> Lighting:
     pitch, landed = 1 / view.focal, which > NOTHING
     rows = landed.view(-1).nonzero()[:, 0]
     position, normal, power = (part.view(-1, 3).index_select(0, rows) for part in photons[:3])
+    if stage.frame.whitewater is not None:
+        power = power * foam_shadow(stage, view).view(-1, 1)[rows]
     spread = _gaps(photons.position, landed).view(-1)[rows]
     points = Points(position, normal, power, which.reshape(-1)[rows], spread)
 
@@ -133,8 +141,35 @@ def sunlight(stage: Stage, view: View, photons: Photons) -> Lighting:
         caustics=replace(area, texels=floor.view(-1)),
         plates=torch.cat([plates.view(-1), plates.new_zeros(1)]),
         plate_size=size,
+        beams=photons.beams or no_lattice(stage.device),
     )
     return with_shadow(light, view, coverage, depth)
+
+
+@func
+def _leave_beam(
+    box: Lattice,
+    beams: Ints,
+    optics: Optics,
+    o: Vec,
+    d: Vec,
+    distance: float,
+    power: Vec,
+    key: Bits,
+) -> None:
+    """Add a photon's power and direction to the nodes along its way, once for each cell's length."""
+    along, counter = to_unit(key) / box.scale, key
+    while along < distance:
+        counter = scramble(counter)
+        jitter = vec(int(counter & 255), int(counter >> 8 & 255), int(counter >> 16 & 255)) / 256.0
+        node = int(qd.floor((o + along * d - box.corner) * box.scale + jitter))
+        if node.min() >= 0 and (node < ivec(box.nx, box.ny, box.nz)).all():
+            left = _BEAM_ONE * power * transmittance(optics.extinction, along)
+            at, count = 3 * ((node.x * box.ny + node.y) * box.nz + node.z), beams.shape[0] // 2
+            for k in qd.static(range(3)):
+                beams[at + k] += int(left[k] + 0.5)
+                beams[count + at + k] += int(left.y * d[k])
+        along += 1.0 / box.scale
 
 
 @kernel
@@ -146,6 +181,8 @@ def _shoot(
     meshes: Static,
     view: View,
     seed: int,
+    box: Lattice,
+    beams: Ints,
     out: Vectors,
 ) -> None:
     qd.loop_config(block_dim=128)
@@ -157,9 +194,11 @@ def _shoot(
             t, normal, which = first_hit(props, liquid, kind, meshes, o, d, side, True)
             if which == NOTHING:
                 break
-            o += t * d
             if side == INSIDE:
-                power *= transmittance(optics.absorption, t)
+                if beams.shape[0] > 1:
+                    _leave_beam(box, beams, optics, o, d, t, power, scramble(~key))
+                power *= transmittance(optics.extinction, t)
+            o += t * d
             if which != LIQUID:
                 break
             if bounce == 0:
@@ -184,5 +223,29 @@ def shoot(stage: Stage, liquid: Liquid, kind: int, view: View, seed: int = 0) ->
     with any other it chooses at random, which is unbiased but noisy.
     """
     out = torch.empty((4, view.height, view.width, 3), device=stage.device)
-    _shoot(stage.props, liquid, stage.optics, kind, stage.meshes, view, seed, out.view(-1, 3))
-    return Photons(*out)
+    box, nodes = no_lattice(stage.device), 0
+    if any(stage.optics.scattering) and stage.liquid_bounds is not None:
+        box = lattice_over(stage.liquid_bounds, 2.5 / view.focal, _MOST_BEAM_NODES, stage.device)
+        nodes = box.nx * box.ny * box.nz
+    sums = out.new_zeros(max(6 * nodes, 1), dtype=torch.int32)
+    _shoot(
+        stage.props,
+        liquid,
+        stage.optics,
+        kind,
+        stage.meshes,
+        view,
+        seed,
+        box,
+        sums,
+        out.view(-1, 3),
+    )
+    if not nodes:
+        return Photons(*out.unbind())
+    fluence = sums.view(2, box.nx, box.ny, box.nz, 3) * (
+        stage.optics.sunlight * (box.scale / view.focal) ** 2 / _BEAM_ONE
+    )
+    position, normal, power, fate = out
+    return Photons(
+        position, normal, power, fate, replace(box, values=soften(fluence, axes=(1, 2, 3)).view(-1))
+    )

@@ -14,7 +14,16 @@ from torch import Tensor
 from volfluid.core.bvh import load_vec
 from volfluid.core.runtime import LOW_BITS, Floats, Ints, Vec, Vectors, func, kernel, qd
 from volfluid.renderers.lighting import FloorMap, on_plates, plate_index
-from volfluid.renderers.props import FLOOR, HALF, LAYERS, ROW, Props, plate_count, plate_half
+from volfluid.renderers.props import (
+    DEBRIS,
+    FLOOR,
+    HALF,
+    LAYERS,
+    ROW,
+    Props,
+    plate_count,
+    plate_half,
+)
 from volfluid.renderers.stage import Stage
 from volfluid.renderers.textures import double, soften
 
@@ -100,7 +109,7 @@ def _deposit(
             at = (position[i] - area.corner) / area.texel
             if qd.min(at.x, at.z, area.width - at.x, area.height - at.z) > 0.0:
                 _spread(floor, 0, at.x, at.z, spread[i] / area.texel, power[i])
-        elif solid >= 0:
+        elif solid >= 0 and solid < DEBRIS:
             place, own = on_plates(props, solid, position[i], normal[i])
             texel = 2.0 * load_vec(props.rows, solid * ROW + HALF) / plates.width
             layers = int(props.rows[solid * ROW + LAYERS])

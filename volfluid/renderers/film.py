@@ -9,7 +9,9 @@ from volfluid.core.tensors import unit
 from volfluid.renderers.camera import View
 from volfluid.renderers.image import Image
 from volfluid.renderers.lighting import Lighting
+from volfluid.renderers.liquid import ABSENT
 from volfluid.renderers.props import FLOOR, NOTHING
+from volfluid.renderers.stage import COUNTS, Stage
 from volfluid.renderers.tracer import Budget, Tracer
 
 _FAINT = 0.04
@@ -24,6 +26,11 @@ def _centre_rays(key: tuple[object, ...], device: torch.device) -> Tensor:
         torch.arange(count, device=device) + 0.5 for count in (view.width, view.height)
     )
     return view.directions(columns, rows[:, None]).view(-1, 3)
+
+
+def centre_rays(stage: Stage) -> Tensor:
+    """Return the unit ray through each pixel's centre, as (H x W, 3)."""
+    return _centre_rays(tuple(vars(stage.view).values()), stage.device)
 
 
 def _edges(color: Tensor, label: Tensor) -> Tensor:
@@ -50,9 +57,9 @@ def expose(tracer: Tracer, light: Lighting) -> Image:
     stage, view = tracer.stage, tracer.stage.view
     settings, eye = stage.scene.render, stage.tensor([view.position])
     budget = Budget(settings.bounces, _FAINT, 1 / view.focal, 1.0)
-    first = tracer(
-        light, stage.sky, budget, eye, _centre_rays(tuple(vars(view).values()), stage.device)
-    )
+    first = tracer(light, stage.sky, budget, eye, centre_rays(stage))
+    if settings.view in COUNTS and tracer.kind != ABSENT:
+        stage.counts = tracer.probe(eye, centre_rays(stage))
     color, distance, mask = first.color, first.distance.contiguous(), (first.distance > 0).float()
 
     shape, count = (view.height, view.width), settings.antialias

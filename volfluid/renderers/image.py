@@ -1,9 +1,11 @@
 """What every method returns."""
 
+import io
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -25,19 +27,35 @@ class Image:
     depth: Tensor  # (H, W) metres along the ray to that hit; infinite on a miss
     exposure: float = 0.0  # stops
     noise: float | None = None  # of a method that samples: the FLIP that its noise alone causes
+    alpha: Tensor | None = None  # (H, W) on a transparent background; `color` is premultiplied
+
+    def _shown(self) -> Tensor:
+        """Return sRGB, with straight alpha as a fourth channel where there is any."""
+        if self.alpha is None:
+            return tone_map(self.color, self.exposure)
+        alpha = self.alpha[..., None]
+        return torch.cat([tone_map(self.color / alpha.clamp_min(1e-4), self.exposure), alpha], 2)
 
     def srgb(self) -> NDArray[np.uint8]:
-        """Return the picture as it is shown: (H, W, 3) uint8, exposed and tone-mapped."""
-        return to_bytes(tone_map(self.color, self.exposure))
+        """Return the picture as it is shown: (H, W, 3) uint8, tone-mapped and laid over black."""
+        shown = self._shown()
+        return to_bytes(shown if self.alpha is None else shown[..., :3] * shown[..., 3:])
+
+    def _repr_png_(self) -> bytes:
+        """Show the picture in a notebook."""
+        file = io.BytesIO()
+        PIL.Image.fromarray(to_bytes(self._shown())).save(file, "png")
+        return file.getvalue()
 
     def save(self, path: str | Path) -> None:
-        """Write a .png as it is shown, or an .exr with linear colour, depth, normals and mask."""
+        """Write a .png as it is shown, or an .exr of linear colour, alpha, depth, normals and mask."""
         path = Path(path)
         if path.suffix.lower() == ".png":
-            write_picture(path, self.srgb())
+            write_picture(path, to_bytes(self._shown()))
         elif path.suffix.lower() == ".exr":
-            planes = [*self.color.unbind(2), *self.normal.unbind(2), self.depth, self.mask]
-            named = zip((*_COLOR, *_NORMAL, "Z", "mask"), planes, strict=True)
+            alpha = torch.ones_like(self.mask) if self.alpha is None else self.alpha
+            planes = [*self.color.unbind(2), *self.normal.unbind(2), alpha, self.depth, self.mask]
+            named = zip((*_COLOR, *_NORMAL, "A", "Z", "mask"), planes, strict=True)
             header = {"exposure": self.exposure} | (
                 {} if self.noise is None else {"noise": self.noise}
             )
@@ -57,4 +75,6 @@ def load_image(path: Path) -> Image | None:
     color, normal = (np.stack([planes[name] for name in names], 2) for names in (_COLOR, _NORMAL))
     layers = map(torch.from_numpy, (color, planes["mask"], normal, planes["Z"]))
     color_, mask, normal_, depth = layers
-    return Image(color_, mask, normal_, depth, header.get("exposure", 0.0), header.get("noise"))
+    alpha = torch.from_numpy(planes["A"]) if "A" in planes and planes["A"].min() < 1 else None
+    exposure, noise = header.get("exposure", 0.0), header.get("noise")
+    return Image(color_, mask, normal_, depth, exposure, noise, alpha)

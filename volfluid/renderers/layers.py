@@ -23,19 +23,49 @@ from volfluid.renderers.liquid import ABSENT, no_liquid
 from volfluid.renderers.optics import split, transmittance
 from volfluid.renderers.props import NOTHING, Props, hit_props
 from volfluid.renderers.sky import Sky, sky_radiance
-from volfluid.renderers.stage import Optics, Stage
+from volfluid.renderers.stage import COUNTS, Optics, Stage
 from volfluid.renderers.tracer import Tracer
 
 _SUN_COARSENESS = 1.5
+_DROPLET = 1.5  # spacings of thickness
 
 
 class Layer(NamedTuple):
     """The liquid in one view, each (height, width), in particle spacings."""
 
     depth: Tensor  # of its front, along the view's axis
-    normal: Tensor  # (height, width, 3) there
+    normal: Tensor  # (height, width, 3) there, toward the viewer
     thickness: Tensor  # along the ray
     coverage: Tensor  # 0 where the others mean nothing
+
+
+@func
+def _absorption(optics: Optics) -> Vec:
+    return optics.extinction - optics.scattering
+
+
+@func
+def _seen(
+    props: Props,
+    light: Lighting,
+    sky: Sky,
+    optics: Optics,
+    meshes: Static,
+    o: Vec,
+    way: Vec,
+    footprint: float,
+    spread: float,
+) -> tuple[Vec, float]:
+    """Return the radiance along a ray that meets no more liquid, and how far it goes."""
+    t, surface, which = hit_props(props, o, way, meshes)
+    radiance = vec(0.0)
+    if which == NOTHING:
+        radiance = sky_radiance(sky, way)
+    else:
+        radiance, _ = shade(
+            props, light, optics, meshes, which, o + t * way, surface, way, footprint + spread * t
+        )
+    return radiance, t
 
 
 @func
@@ -57,6 +87,7 @@ def _composite(
     optics: Optics,
     meshes: Static,
     view: View,
+    submerged: int,
     depth: Floats,
     normal: Vectors,
     thickness: Floats,
@@ -66,48 +97,45 @@ def _composite(
 ) -> None:
     qd.loop_config(block_dim=512)
     for pixel in range(depth.shape[0]):
+        if submerged:
+            eye, ray = pixel_ray(view, pixel % view.width + 0.5, pixel // view.width + 0.5)
+            opaque, _normal, _which = hit_props(props, eye, ray.normalized(), meshes)
+            color[pixel] *= transmittance(_absorption(optics), qd.min(opaque, 1e4))
         if coverage[pixel] > 0.0:
             point, d, distance = _front(props, meshes, view, pixel, depth[pixel])
             distances[pixel] = distance
             if distance > 0.0:
-                reflectance, mirrored, bent = split(d, normal[pixel], 1.0 / optics.ior)
-                total, leaving, through = vec(0.0), 0.0, thickness[pixel]
-                for branch in range(3):  # reflected, ending inside, and leaving at the back
+                ratio = qd.select(submerged, optics.ior, 1.0 / optics.ior)
+                reflectance, mirrored, bent = split(d, normal[pixel], ratio)
+                total, leaving, through, spread = vec(0.0), 0.0, thickness[pixel], 1.5 / view.focal
+                for branch in range(3 - submerged):  # reflected, refracted, and leaving at the back
                     o, way, weight = point, mirrored, vec(reflectance)
                     if branch == 1:
-                        way = bent
-                    elif branch == 2:
-                        o, way = point + through * bent, d
+                        way, weight = bent, vec((1.0 - reflectance) * ratio**2)
+                    elif branch == 2:  # a droplet's back bends the ray once more, as its front did
+                        lens = 1.0 - qd.math.smoothstep(_DROPLET, 3.0 * _DROPLET, through)
+                        o = point + through * bent
+                        way = qd.math.mix(d, 2.0 * bent.dot(d) * bent - d, lens).normalized()
                         o.y = qd.max(o.y, props.floor_height)
                         weight = (
                             leaving
                             * (1.0 - reflectance) ** 2
-                            * transmittance(optics.absorption, through)
+                            * transmittance(_absorption(optics), through)
                         )
-                    if weight.max() > 0.0 or branch == 1:
-                        t, surface, which = hit_props(props, o, way, meshes)
-                        if branch == 1:
-                            leaving = qd.math.smoothstep(through + 1.0, 1.4 * through + 2.0, t)
-                            weight = (1.0 - leaving) * (1.0 - reflectance) / optics.ior**2
-                            weight *= transmittance(optics.absorption, qd.min(t, 1e4))
-                        if which == NOTHING:
-                            total += weight * sky_radiance(sky, way)
-                            if branch == 0:
-                                total += glint(optics, way, weight)
-                        elif weight.max() > 0.0:
-                            footprint = 1.5 * (distance + t) / view.focal
-                            seen, _shadowed = shade(
-                                props,
-                                light,
-                                optics,
-                                meshes,
-                                which,
-                                o + t * way,
-                                surface,
-                                way,
-                                footprint,
+                    if weight.max() > 0.0:
+                        radiance, t = _seen(
+                            props, light, sky, optics, meshes, o, way, spread * distance, spread
+                        )
+                        if branch == 1 - submerged:  # this one runs through the liquid
+                            if not submerged:
+                                leaving = qd.math.smoothstep(through + 1.0, 1.4 * through + 2.0, t)
+                            weight *= (1.0 - leaving) * transmittance(
+                                _absorption(optics), qd.min(t, 1e4)
                             )
-                            total += weight * seen
+                        elif t >= FAR and branch < 2:
+                            total += glint(optics, way, weight)
+                        total += weight * radiance
+                total *= transmittance(_absorption(optics), distance * submerged)
                 color[pixel] = qd.math.mix(color[pixel], total, coverage[pixel])
 
 
@@ -136,7 +164,7 @@ def _refract_sun(
                 power = (
                     covered
                     * (1.0 - reflectance)
-                    * transmittance(optics.absorption, qd.min(t, thickness[pixel]))
+                    * transmittance(_absorption(optics), qd.min(t, thickness[pixel]))
                 )
         count = depth.shape[0]
         out[pixel], out[count + pixel], out[2 * count + pixel] = point, surface, power
@@ -147,6 +175,12 @@ def _flat(layer: Layer) -> list[Tensor]:
     return [part.contiguous().flatten(0, 1) for part in layer]
 
 
+def surface_counts(thickness: Tensor, seen: Tensor) -> dict[str, Tensor]:
+    """Return the counts of a method that finds one surface in one step."""
+    hits = (seen > 0).float().reshape(-1)
+    return dict(zip(COUNTS, (thickness.reshape(-1) * hits, hits, hits), strict=True))
+
+
 def backdrop(stage: Stage, sunlit: Lighting) -> tuple[Image, Lighting]:
     """Return the picture of all but the liquid, and the lighting that it has."""
     tracer = Tracer(stage, no_liquid(stage.device), ABSENT)
@@ -154,20 +188,22 @@ def backdrop(stage: Stage, sunlit: Lighting) -> tuple[Image, Lighting]:
     return expose(tracer, light), light
 
 
-def draw_layers(stage: Stage, layer_in: Callable[[View], Layer]) -> Image:
-    """Return the picture of a liquid whose layer in any view `layer_in` makes."""
+def draw_layers(stage: Stage, layer_in: Callable[[View, bool], Layer]) -> Image:
+    """Return the picture of a liquid whose layer `layer_in` makes, in a view from outside or within."""
     sunlit = unshadowed(stage)
     if sun := sun_view(stage, _SUN_COARSENESS):
         photons = torch.empty((4, sun.height, sun.width, 3), device=stage.device)
-        lit = _flat(layer_in(sun))
+        lit = _flat(layer_in(sun, False))
         _refract_sun(stage.props, stage.optics, stage.meshes, sun, *lit, photons.view(-1, 3))
-        sunlit = sunlight(stage, sun, Photons(*photons))
+        sunlit = sunlight(stage, sun, Photons(*photons.unbind()))
     behind, light = backdrop(stage, sunlit)
-    depth, normal, thickness, coverage = _flat(layer_in(stage.view))
+    depth, normal, thickness, coverage = _flat(layer_in(stage.view, stage.submerged))
     color, distance = behind.color.view(-1, 3), torch.zeros_like(depth)
     _composite(
-        stage.props, light, stage.sky, stage.optics, stage.meshes, stage.view,
+        stage.props, light, stage.sky, stage.optics, stage.meshes, stage.view, int(stage.submerged),
         depth, normal, thickness, coverage, color, distance,
     )  # fmt: skip
     seen = distance > 0
-    return stage.image(color, coverage * seen, normal * seen[:, None], distance)
+    stage.counts = surface_counts(distance if stage.submerged else thickness, seen)
+    outward = normal * (seen * (-1 if stage.submerged else 1))[:, None]
+    return stage.image(color, coverage * seen, outward, distance)

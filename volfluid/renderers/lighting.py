@@ -10,7 +10,10 @@ from dataclasses import dataclass
 from volfluid.core.bvh import load_vec
 from volfluid.core.runtime import Floats, Static, Vec, func, qd, vec
 from volfluid.renderers.camera import View, project
+from volfluid.renderers.lattices import Lattice, lattice_vec
+from volfluid.renderers.optics import phase
 from volfluid.renderers.props import (
+    DEBRIS,
     FLOOR,
     HALF,
     LAYERS,
@@ -22,6 +25,7 @@ from volfluid.renderers.props import (
     Props,
     albedo,
     hit_props,
+    paint,
 )
 from volfluid.renderers.stage import Optics, Stage
 from volfluid.renderers.textures import bilinear
@@ -29,7 +33,8 @@ from volfluid.solids.distance_kernels import to_own, turn_to_own
 
 LIFT = 0.02  # spacings by which a ray starts off the floor or a solid
 # In a mirror the sun is a spot this wide, in radians, and the cap limits its radiance as a multiple
-# of the sun's irradiance. Its true size would give sparkles far smaller than a pixel, which no number of rays here could settle.
+# of the sun's irradiance. Its true size would give sparkles far smaller than a pixel, which no
+# number of rays here could settle.
 _GLINT_WIDTH, _GLINT_CAP = 0.035, 1.5
 
 
@@ -55,6 +60,7 @@ class Lighting:
     plate_size: int
     sun_view: View
     shadow: Floats  # (height, width, 3) in the sun's view: the liquid's coverage, its depth, unused
+    beams: Lattice  # in liquid that scatters: the sun's fluence, then the way that it runs
 
 
 def blank_map(stage: Stage) -> FloorMap:
@@ -97,6 +103,8 @@ def mapped_light(props: Props, light: Lighting, which: int, point: Vec, normal: 
         irradiance = (
             light.skylight + _read_floor(light.ambient, point) + _read_floor(light.caustics, point)
         )
+    elif which >= DEBRIS:
+        irradiance = light.skylight * (0.7 + 0.3 * normal.y)
     else:
         place, own = on_plates(props, which, point, normal)
         size, at = light.plate_size, place * light.plate_size - 0.5
@@ -119,6 +127,13 @@ def liquid_shadow(light: Lighting, point: Vec) -> float:
         if at.z > light.shadow[3 * (int(at.y) * width + int(at.x)) + 1]:
             hidden = bilinear(light.shadow, 0, width, height, at.x - 0.5, at.y - 0.5).x
     return hidden
+
+
+@func
+def scattered_sun(light: Lighting, optics: Optics, point: Vec, direction: Vec) -> tuple[Vec, Vec]:
+    """Return the sun's fluence in the liquid, and how much of it scatters back along a ray."""
+    fluence, way = lattice_vec(light.beams, 0, point), lattice_vec(light.beams, 1, point)
+    return fluence, fluence * phase(optics.anisotropy, -direction.dot(way.normalized(1e-12)))
 
 
 @func
@@ -150,5 +165,6 @@ def shade(
         _t, _normal, blocker = hit_props(props, point + LIFT * normal, optics.sun, meshes)
         shadowed = int(blocker != NOTHING)
         if not shadowed:
-            irradiance += direct * (1.0 - liquid_shadow(light, point))
-    return albedo(props, which, point, direction, footprint) * irradiance / math.pi, shadowed
+            irradiance += direct * (1.0 - liquid_shadow(light, point) * float(which < DEBRIS))
+    reflected = albedo(props, which, point, direction, footprint) * irradiance / math.pi
+    return reflected + paint(props, which, point, 1), shadowed

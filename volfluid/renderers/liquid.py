@@ -170,25 +170,24 @@ def _march_leaf(
 
 
 @func
+def search_liquid(
+    liquid: Liquid, kind: Static, o: Vec, d: Vec, limit: float, side: int
+) -> tuple[float, int, int]:
+    """Return what `traverse` finds along a ray from `side`."""
+    test = qd.static(_march_leaf if kind == MARCHED else ray_triangle)
+    return traverse(
+        liquid.nodes, 0, liquid.items, liquid.values, o, d, limit, float(side), test, True
+    )
+
+
+@func
 def hit_liquid(
     liquid: Liquid, kind: Static, origin: Vec, direction: Vec, limit: float, side: int
 ) -> tuple[float, Vec]:
     """Return the distance to the surface from `side`, or FAR, and the outward normal there."""
     t, normal = FAR, vec(0.0)
     if qd.static(kind != ABSENT):
-        test = qd.static(_march_leaf if kind == MARCHED else ray_triangle)
-        found, item = traverse(
-            liquid.nodes,
-            0,
-            liquid.items,
-            liquid.values,
-            origin,
-            direction,
-            limit,
-            float(side),
-            test,
-            True,
-        )
+        found, item, _ = search_liquid(liquid, kind, origin, direction, limit, side)
         if item >= 0:
             t, point = found, origin + found * direction
             if qd.static(kind == MARCHED):

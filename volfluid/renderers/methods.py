@@ -12,13 +12,16 @@ from volfluid.core.limits import MOST_PIXELS, require_memory
 from volfluid.core.particles import as_tensor
 from volfluid.frame import Frame
 from volfluid.renderers.egl import MISSING, has_egl, rasteriser
+from volfluid.renderers.finish import finished
 from volfluid.renderers.image import Image
 from volfluid.renderers.particles import particles
 from volfluid.renderers.pathtrace import pathtrace
 from volfluid.renderers.raster import mesh_raster
+from volfluid.renderers.scatter import scatter
 from volfluid.renderers.screen import screen
 from volfluid.renderers.sky import load_sky
 from volfluid.renderers.stage import Stage
+from volfluid.renderers.texture import texture
 from volfluid.renderers.traced import mesh_trace, raymarch
 from volfluid.scene.schema import Scene
 
@@ -37,7 +40,9 @@ BUILT_IN = {
     "raymarch": Method(raymarch, "volume"),
     "screen": Method(screen, "particles"),
     "particles": Method(particles, "particles"),
+    "scatter": Method(scatter, "volume"),
     "pathtrace": Method(pathtrace, "volume"),
+    "texture": Method(texture, "particles"),
 }
 _registered: dict[str, Method] = {}
 
@@ -98,11 +103,15 @@ def check_drawable(method: Method | None, scene: Scene) -> None:
 
 
 def default_reference(scene: Scene) -> str:
-    return "pathtrace"
+    return "texture" if scene.smoke and scene.smoke.dimensions == 2 else "pathtrace"
 
 
 def default_methods(scene: Scene) -> list[str]:
-    """Return the methods of a comparison: the four standard ones, then the registered ones."""
+    """Return the methods of a comparison: those that suit the scene, then the registered ones."""
+    if scene.smoke:
+        return ["texture" if scene.smoke.dimensions == 2 else "scatter", *_registered]
+    if scene.dissolve and scene.dissolve.into == "cubes":
+        return ["raymarch", *_registered]  # with no liquid they would all show the same
     if not has_egl():
         log.warning(f"{MISSING}. The particles method takes its place.")
     return [
@@ -125,7 +134,8 @@ def check_size(size: Size) -> None:
 
 def draw(frame: Frame, method: Method, size: Size) -> Image:
     with torch.no_grad():
-        return method.draw(Stage(frame, size))
+        stage = Stage(frame, size)
+        return finished(stage, method.draw(stage))
 
 
 def render(frame: Frame, method: str = "raymarch", *, size: Size = (640, 360)) -> Image:

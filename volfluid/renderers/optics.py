@@ -26,18 +26,40 @@ def split(direction: Vec, normal: Vec, ratio: float) -> tuple[float, Vec, Vec]:
 
 
 @func
-def transmittance(absorption: Vec, distance: float) -> Vec:
+def transmittance(extinction: Vec, distance: float) -> Vec:
     """Return the share of light that is left after `distance`, by the Beer-Lambert law."""
-    return qd.exp(-absorption * distance)
+    return qd.exp(-extinction * distance)
 
 
 @func
-def cosine_direction(normal: Vec, u: float, v: float) -> Vec:
-    """Map two uniform numbers to a direction about `normal`, with a density of cos θ / π."""
+def phase(anisotropy: float, cosine: float) -> float:
+    """Return the share of scattered light per steradian that turns by this angle's cosine."""
+    g = anisotropy
+    spread = 1.0 + g * g - 2.0 * g * cosine
+    return float((1.0 - g * g) / (4 * math.pi * spread * qd.sqrt(spread)))
+
+
+@func
+def phase_direction(anisotropy: float, direction: Vec, u: float, v: float) -> Vec:
+    """Map two uniform numbers to a new direction, with the density of `phase`."""
+    g = qd.select(qd.abs(anisotropy) < 0.01, 0.01, anisotropy)
+    cosine = (1.0 + g * g - ((1.0 - g * g) / (1.0 - g + 2.0 * g * u)) ** 2) / (2.0 * g)
+    return _about(direction, qd.math.clamp(cosine, -1.0, 1.0), v)
+
+
+@func
+def _about(normal: Vec, cosine: float, v: float) -> Vec:
+    """Return the direction at an angle from `normal`, `v` turns around it."""
     sign = qd.select(normal.z >= 0.0, 1.0, -1.0)
     a = -1.0 / (sign + normal.z)
     b = normal.x * normal.y * a
     tangent = vec(1.0 + sign * normal.x * normal.x * a, sign * b, -sign * normal.x)
     across = vec(b, sign + normal.y * normal.y * a, -normal.y)
     flat = qd.cos(2 * math.pi * v) * tangent + qd.sin(2 * math.pi * v) * across
-    return qd.sqrt(u) * flat + qd.sqrt(1.0 - u) * normal
+    return qd.sqrt(1.0 - cosine * cosine) * flat + cosine * normal
+
+
+@func
+def cosine_direction(normal: Vec, u: float, v: float) -> Vec:
+    """Map two uniform numbers to a direction about `normal`, with a density of cos θ / π."""
+    return _about(normal, qd.sqrt(1.0 - u), v)

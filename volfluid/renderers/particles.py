@@ -1,23 +1,29 @@
-"""`particles`: shaded spheres, coloured by their speed."""
+"""`particles`: shaded spheres, coloured by their speed, their density or an attribute."""
 
 import math
 from dataclasses import replace
 
 import torch
+from torch import Tensor
 
+from volfluid.core.errors import InputError, suggest
+from volfluid.core.neighbour_kernels import CompiledNeighbours
 from volfluid.core.ramp import ramp
 from volfluid.core.runtime import Floats, Ints, Static, Vectors, floats, kernel, qd, vec
+from volfluid.core.sph import Smoothing
 from volfluid.core.tensors import length
 from volfluid.renderers.camera import View, pixel_ray
 from volfluid.renderers.caustics import sun_view, unshadowed, with_shadow
 from volfluid.renderers.image import Image
-from volfluid.renderers.layers import backdrop
+from volfluid.renderers.layers import backdrop, surface_counts
+from volfluid.renderers.legend import Legend
 from volfluid.renderers.lighting import LIFT, Lighting, liquid_shadow
 from volfluid.renderers.props import NOTHING, Props, hit_props
-from volfluid.renderers.spheres import draw_spheres
+from volfluid.renderers.splats import balls, draw_splats
 from volfluid.renderers.stage import Optics, Stage
 
 _RADIUS = 0.55
+_DARKEST = 0.2  # of the ramp: shading would not show on darker colours
 _SUPERSAMPLING = 2
 _SHADOW_BIAS = 2.0  # spacings toward the sun, so that a sphere does not shadow itself
 
@@ -70,34 +76,56 @@ def _shade(
         )
 
 
-def _full_speed(stage: Stage) -> float:
-    """Return the speed at the top of the ramp: that of a fall through the height that is in view."""
-    gravity = math.hypot(*stage.scene.fluid.gravity) or 9.81
-    return math.sqrt(gravity * stage.pixel * stage.view.height * stage.spacing)
+def _scale(stage: Stage, points: Tensor) -> tuple[Tensor, float, float, str]:
+    """Return each particle's value, the ends of the colour bar and its title."""
+    liquid, name = stage.frame.particles, stage.scene.render.color_by
+    attributes = {"id": liquid.ids} | liquid.attributes
+    if name == "speed":  # up to that of a fall through the height that is in view
+        gravity = math.hypot(*stage.scene.fluid.gravity) or 9.81
+        top = math.sqrt(gravity * stage.pixel * stage.view.height * stage.spacing)
+        v = torch.zeros_like(points) if liquid.velocities is None else floats(liquid.velocities)
+        return length(v), 0.0, float(f"{top:.2g}"), "speed, m/s"
+    if name in attributes:
+        values = floats(attributes[name]).view(len(points), -1)
+        values = (values[:, 0] if values.shape[1] == 1 else values.norm(dim=1)).nan_to_num(0, 0, 0)
+        return values, float(values.min()), float(values.max()), name
+    if name != "density":
+        cure = suggest(name, ["speed", "density", *attributes])
+        raise InputError(f"render.color_by: the particles have no '{name}'; {cure}")
+    neighbours, rest = CompiledNeighbours(), stage.scene.fluid.density
+    order, _ = neighbours.find(points)
+    values = torch.empty_like(points[:, 0]).index_copy_(
+        0, order.long(), neighbours.density(Smoothing.CUBIC)
+    )
+    return rest * values, 0.3 * rest, 1.1 * rest, "density, kg/m³"
 
 
 def particles(stage: Stage) -> Image:
     liquid, view = stage.frame.particles, stage.view
     points, sunlit = stage.local_points(liquid.positions), unshadowed(stage)
     if sun := sun_view(stage):
-        from_sun = draw_spheres(sun, points, _RADIUS)
+        from_sun = draw_splats(sun, balls(points, _RADIUS))
         sunlit = with_shadow(sunlit, sun, from_sun.coverage, from_sun.depth)
     behind, light = backdrop(stage, sunlit)
     if len(points) == 0:
         return behind
-    speed = (
-        points.new_zeros(len(points))
-        if liquid.velocities is None
-        else length(floats(liquid.velocities))
+    values, low, high, title = _scale(stage, points)
+    low, high = stage.scene.render.color_range or (low, high)
+    colors = (
+        ramp(_DARKEST + (1 - _DARKEST) * ((values - low) / (high - low or 1.0)).clamp(0, 1)) ** 2.2
     )
-    colors = ramp(0.22 + 0.78 * speed / _full_speed(stage)) ** 2.2
+    stage.legend = Legend(title, low, high, _DARKEST)
 
     k = _SUPERSAMPLING
     fine = replace(view, focal=k * view.focal, width=k * view.width, height=k * view.height)
-    spheres, color = draw_spheres(fine, points, _RADIUS, owners=True), behind.color.view(-1, 3)
+    spheres, color = (
+        draw_splats(fine, balls(points, _RADIUS), owners=True),
+        behind.color.view(-1, 3),
+    )
     out = torch.empty((2, *color.shape), device=stage.device)
     _shade(
         stage.props, light, stage.optics, stage.meshes, fine, spheres.depth.view(-1),
         spheres.owner.view(-1), points, colors, color, out.view(-1, 3),
     )  # fmt: skip
+    stage.counts = surface_counts(spheres.thickness[::k, ::k], out[1, :, 0])
     return stage.image(color, out[1, :, 0].contiguous(), out[0], out[1, :, 1])

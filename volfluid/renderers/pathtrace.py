@@ -1,178 +1,16 @@
-"""`pathtrace`: the reference, which converges to the true picture of the volume.
+"""`pathtrace`: the reference, which converges to the true picture of the volume."""
 
-Paths from the camera find the sky, and the sun where no liquid is in the way. No path can reach a
-distant sun through a refracting surface, so that light comes from photons: each pass shoots its
-own and gathers them over a smaller radius than the pass before (Knaus and Zwicker, 2011).
-"""
-
-import math
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from volfluid.core.display import flip_map, tone_map
-from volfluid.core.runtime import Floats, Static, Vec, Vectors, func, kernel, qd, vec
 from volfluid.core.tensors import fixed_sum
-from volfluid.renderers.camera import View, pixel_ray
-from volfluid.renderers.caustics import shoot, sun_view, sunlight, unshadowed
-from volfluid.renderers.film import expose
 from volfluid.renderers.image import Image
-from volfluid.renderers.lighting import LIFT, Lighting, glint, mapped_light
-from volfluid.renderers.liquid import (
-    INSIDE,
-    LIQUID,
-    MARCHED,
-    NUDGE,
-    OUTSIDE,
-    Liquid,
-    first_hit,
-    sides_of,
-)
-from volfluid.renderers.optics import cosine_direction, split, transmittance
-from volfluid.renderers.props import NOTHING, Props, albedo
-from volfluid.renderers.sampling import scramble, stratified
-from volfluid.renderers.sky import Sky, sample_sky, sky_density, sky_distribution, sky_radiance
-from volfluid.renderers.stage import Optics, Stage
-from volfluid.renderers.traced import stage_volume
-from volfluid.renderers.tracer import Tracer
-
-_PASS = 8  # samples per pixel
-_MOST_BOUNCES = 64
-_FIRST_MIRROR = 0.2  # the least share of camera paths that reflect, since highlights are bright
-_ROULETTE = 0.15  # a path that carries less goes on only by chance
-_SHRINKING = 1 / 6  # the photons' radius falls as the pass's number to this power
-
-
-@func
-def _balance(own: float, other: float) -> float:
-    """Weigh a sample against another way to find it, by the power heuristic."""
-    return own * own / (own * own + other * other + 1e-30)
-
-
-@func
-def _direct_light(
-    props: Props,
-    liquid: Liquid,
-    sky: Sky,
-    distribution: Floats,
-    optics: Optics,
-    meshes: Static,
-    point: Vec,
-    normal: Vec,
-    u: float,
-    v: float,
-) -> Vec:
-    """Return the irradiance from the sun, and from a sample of a sky map, with nothing between."""
-    total = vec(0.0)
-    for source in range(1 + int(sky.width > 1)):
-        way, light = optics.sun, vec(optics.sunlight)
-        if source == 1:
-            way = sample_sky(sky, distribution, u, v)
-            density = sky_density(sky, distribution, way)
-            light = (
-                sky_radiance(sky, way)
-                * _balance(density, way.dot(normal) / math.pi)
-                / (density + 1e-20)
-            )
-        if light.max() * way.dot(normal) > 0.0:
-            _t, _normal, which = first_hit(
-                props, liquid, MARCHED, meshes, point, way, OUTSIDE, True
-            )
-            if which == NOTHING:
-                total += light * way.dot(normal)
-    return total
-
-
-@kernel
-def _paths(
-    props: Props,
-    liquid: Liquid,
-    light: Lighting,
-    sky: Sky,
-    distribution: Floats,
-    optics: Optics,
-    meshes: Static,
-    view: View,
-    eye_side: int,
-    half: int,
-    first: int,
-    count: int,
-    total: Vectors,
-) -> None:
-    qd.loop_config(block_dim=32)
-    for pixel in range(total.shape[0]):
-        color = vec(0.0)
-        for sample in range(first, first + count):
-            key = scramble(qd.u32(2 * pixel + half))
-            x, y = stratified(key, sample)
-            o, d = pixel_ray(view, pixel % view.width + x, pixel // view.width + y)
-            d, side, weight = d.normalized(), eye_side, vec(1.0)
-            travelled, diffuse, density = (
-                0.0,
-                0,
-                0.0,
-            )  # the last is of a ray straight off a diffuse hit
-            likelihood = 1.0
-            for bounce in range(_MOST_BOUNCES):
-                t, normal, which = first_hit(props, liquid, MARCHED, meshes, o, d, side, True)
-                if which == NOTHING:
-                    if density > 0.0 and sky.width > 1:
-                        weight *= _balance(density, sky_density(sky, distribution, d))
-                    color += weight * sky_radiance(sky, d)
-                    if diffuse == 0:  # capped by the path's weight in the whole tree of branches
-                        color += glint(optics, d, weight * likelihood) / likelihood
-                    break
-                o, travelled = o + t * d, travelled + t
-                if side == INSIDE:
-                    weight *= transmittance(optics.absorption, t)
-                # Each kind of choice at each depth has its own order of the samples' numbers.
-                key = scramble(key + qd.u32(which == LIQUID))
-                u, v = stratified(key, sample ^ int(key >> 27))
-                if which == LIQUID:
-                    ratio = qd.select(side == OUTSIDE, 1.0 / optics.ior, optics.ior)
-                    reflectance, mirrored, bent = split(d, normal * side, ratio)
-                    odds = qd.max(
-                        reflectance, qd.select(bounce == 0 and optics.ior > 1.0, _FIRST_MIRROR, 0.0)
-                    )
-                    if u < odds:
-                        d, weight, likelihood = (
-                            mirrored,
-                            weight * (reflectance / odds),
-                            likelihood * odds,
-                        )
-                    else:
-                        d, side, likelihood = bent, -side, likelihood * (1.0 - odds)
-                        weight *= ratio**2 * (1.0 - reflectance) / (1.0 - odds)
-                    density, likelihood = 0.0, qd.max(likelihood, 1e-12)
-                    o += NUDGE * side * normal
-                else:
-                    weight *= albedo(props, which, o, d, 0.3 * travelled / view.focal)
-                    irradiance = mapped_light(props, light, which, o, normal)
-                    o += LIFT * normal
-                    if side == OUTSIDE:
-                        irradiance += _direct_light(
-                            props, liquid, sky, distribution, optics, meshes, o, normal, v, u
-                        )
-                    color += weight * irradiance / math.pi
-                    d, diffuse = cosine_direction(normal, u, v), diffuse + 1
-                    density = qd.select(side == OUTSIDE, d.dot(normal) / math.pi, 0.0)
-                    carried = weight.max() * qd.select(side == INSIDE, optics.ior**2, 1.0)
-                    if carried < _ROULETTE:
-                        chance, _unused = stratified(scramble(~key), sample)
-                        if chance * _ROULETTE >= carried:
-                            break
-                        weight *= _ROULETTE / carried
-        total[pixel] += color
-
-
-def _photon_light(stage: Stage, liquid: Liquid, number: int) -> Lighting:
-    """Return the caustics of pass `number`, which counts from 0."""
-    shift = number * 0.7548777 % 1, number * 0.5698403 % 1
-    view = sun_view(stage, (number // 2 + 1) ** -_SHRINKING, shift)
-    if view is None:
-        return unshadowed(stage)
-    return sunlight(stage, view, shoot(stage, liquid, MARCHED, view, seed=number + 1))
+from volfluid.renderers.liquid_paths import PASS, liquid_sampler
+from volfluid.renderers.smoke_paths import smoke_sampler
+from volfluid.renderers.stage import Stage
 
 
 def _noise(half: Tensor, whole: Tensor, geometry: Image) -> float:
@@ -187,19 +25,15 @@ def _noise(half: Tensor, whole: Tensor, geometry: Image) -> float:
 
 
 def pathtrace(stage: Stage) -> Image:
-    liquid, view, settings = stage_volume(stage), stage.view, stage.scene.render
-    geometry = expose(Tracer(stage, liquid, MARCHED), unshadowed(stage))
-    eye_side = int(sides_of(liquid, MARCHED, stage.tensor([view.position])))
-    distribution = sky_distribution(stage.sky)
-    halves, done, check_at = torch.zeros((2, *geometry.color.shape), device=stage.device), 0, _PASS
+    geometry, sample = (smoke_sampler if stage.is_smoke else liquid_sampler)(stage)
+    settings = stage.scene.render
+    if settings.view != "color":
+        return geometry
+    halves, done, check_at = torch.zeros((2, *geometry.color.shape), device=stage.device), 0, PASS
     while True:
-        count = min(_PASS, settings.samples // 2 - done)
+        count = min(PASS, settings.samples // 2 - done)
         for half, total in enumerate(halves):
-            light = _photon_light(stage, liquid, done // _PASS * 2 + half)
-            _paths(
-                stage.props, liquid, light, stage.sky, distribution, stage.optics, stage.meshes,
-                view, eye_side, half, done, count, total.view(-1, 3),
-            )  # fmt: skip
+            sample(half, done, count, total.view(-1, 3))
         done += count
         last = done == settings.samples // 2
         if last or (settings.noise and done >= check_at):

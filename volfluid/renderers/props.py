@@ -9,9 +9,17 @@ import torch
 from torch import Tensor
 
 from volfluid.core.bvh import FAR, NODE, box_span, load_vec, reciprocal, traverse
-from volfluid.core.mesh import TRIANGLE, ray_triangle, smooth_normal, triangle_tree
+from volfluid.core.mesh import (
+    TRIANGLE,
+    corner_normals,
+    interpolate,
+    ray_triangle,
+    smooth_normal,
+    triangle_tree,
+)
 from volfluid.core.runtime import Floats, Static, Vec, func, qd, vec
 from volfluid.scene.look import Floor
+from volfluid.solids.debris import Debris
 from volfluid.solids.distance_kernels import box_distance, to_own, turn_from_own, turn_to_own
 from volfluid.solids.obstacles import Obstacle
 from volfluid.solids.shapes import Array, Kind
@@ -20,11 +28,10 @@ if TYPE_CHECKING:
     import trimesh
 
 # What a ray meets: a solid's index, or one of these.
-NOTHING, FLOOR = -2, -1
+NOTHING, FLOOR, DEBRIS = -2, -1, 1 << 12  # a triangle of debris is DEBRIS plus its index
 # Where each value stands in a solid's row. Its light is kept on 6 x LAYERS plates from PLATE on.
 KIND, ROOT, PLATE, LAYERS, COLOR, MIDDLE, HALF, POSE, ROW = 0, 1, 2, 3, 4, 7, 10, 13, 25
 _MESH_LAYERS = 4
-_CREASE = 0.85  # a corner whose normal is farther than this cosine from its face's is drawn sharp
 _HORIZON = 1e7
 _BOX, _SPHERE = int(Kind.BOX), int(Kind.SPHERE)
 
@@ -35,6 +42,8 @@ class Props:
     nodes: Floats  # the mesh solids' trees, each in its own frame
     corners: Floats
     normals: Floats
+    paints: Floats  # for each triangle of debris: its corners' reflectance, then their own light
+    debris_root: int  # -1 for none
     count: int
     floor_height: float  # -FAR for no floor
     floor_center: Vec
@@ -45,14 +54,14 @@ class Props:
 @functools.lru_cache(maxsize=16)
 def _mesh_arrays(mesh: "trimesh.Trimesh", spacing: float) -> tuple[Tensor, Tensor, Tensor]:
     corners = torch.tensor(np.asarray(mesh.triangles) / spacing, dtype=torch.float32)
-    smooth, flat = mesh.vertex_normals[mesh.faces], mesh.face_normals[:, None]
-    normals = np.where(
-        (smooth * flat).sum(2, keepdims=True).min(1, keepdims=True) > _CREASE, smooth, flat
-    )
+    nodes, order = _tree(corners)
+    return nodes, corners[order].view(-1), corner_normals(mesh)[order].view(-1)
+
+
+def _tree(corners: Tensor) -> tuple[Tensor, Tensor]:
+    """One root indexes both nodes and triangles, so there must be as many of each."""
     nodes, order = triangle_tree(corners)
-    # One root indexes both nodes and triangles, so there must be as many of each.
-    nodes = torch.cat([nodes, nodes.new_zeros(len(corners) * NODE - len(nodes))])
-    return nodes, corners[order].view(-1), torch.from_numpy(normals).float()[order].view(-1)
+    return torch.cat([nodes, nodes.new_zeros(len(corners) * NODE - len(nodes))]), order
 
 
 def plate_count(solid: Obstacle) -> int:
@@ -65,7 +74,12 @@ def plate_half(solid: Obstacle) -> Array:
 
 
 def make_props(
-    solids: list[Obstacle], floor: Floor | str, spacing: float, origin: Array, device: torch.device
+    solids: list[Obstacle],
+    debris: Debris | None,
+    floor: Floor | str,
+    spacing: float,
+    origin: Array,
+    device: torch.device,
 ) -> Props:
     rows, meshes, plate = [], [(torch.zeros(0),) * 3], 0
     for solid in solids:
@@ -76,6 +90,12 @@ def make_props(
         plate += plate_count(solid)
         if solid.geometry.mesh is not None:
             meshes.append(_mesh_arrays(solid.geometry.mesh, spacing))
+    paints, root = torch.zeros(1), -1
+    if debris is not None:
+        root = sum(len(corners) for _, corners, _ in meshes) // TRIANGLE
+        tree, order = _tree(debris.corners)
+        meshes.append((tree, debris.corners[order].view(-1), debris.normals[order].view(-1)))
+        paints = torch.stack([debris.colors, debris.glows], 1)[order].view(-1)
     nodes, corners, normals = (
         torch.cat([*parts, torch.zeros(1)]).to(device) for parts in zip(*meshes, strict=True)
     )
@@ -91,9 +111,20 @@ def make_props(
         channel for quarter in range(4) for channel in floor.colors[quarter % len(floor.colors)]
     ]
     table = torch.tensor(rows, dtype=torch.float32, device=device)
-    return Props(
-        table, nodes, corners, normals, len(solids), height, tuple(center), tile, floor.contrast
+    arrays = table, nodes, corners, normals, paints.to(device)
+    return Props(*arrays, root, len(solids), height, tuple(center), tile, floor.contrast)
+
+
+@func
+def _hit_mesh(props: Props, root: int, o: Vec, d: Vec, limit: float) -> tuple[float, Vec, int]:
+    t, normal = FAR, vec(0.0)
+    found, item, _ = traverse(
+        props.nodes, root, props.corners, props.corners, o, d, limit, 0.0, ray_triangle, True
     )
+    if item >= 0:
+        t, normal = found, smooth_normal(props.corners, props.normals, item, o + found * d)
+        normal = qd.select(normal.dot(d) > 0.0, -normal, normal)
+    return t, normal, item - root
 
 
 @func
@@ -114,13 +145,7 @@ def _hit_solid(
             t = enter
             _, normal = box_distance(half + 0.01, o + t * d)
     elif qd.static(meshes):
-        root = int(props.rows[row + ROOT])
-        found, item = traverse(
-            props.nodes, root, props.corners, props.corners, o, d, limit, 0.0, ray_triangle, True
-        )
-        if item >= 0:
-            t, normal = found, smooth_normal(props.corners, props.normals, item, o + found * d)
-            normal = qd.select(normal.dot(d) > 0.0, -normal, normal)
+        t, normal, _ = _hit_mesh(props, int(props.rows[row + ROOT]), o, d, limit)
     return t, normal
 
 
@@ -137,7 +162,24 @@ def hit_props(props: Props, origin: Vec, direction: Vec, meshes: Static) -> tupl
         found, own_normal = _hit_solid(props, solid * ROW, o, d, t, meshes)
         if found > 0.0 and found < t:
             t, normal, which = found, turn_from_own(props.rows, pose, own_normal), solid
+    if qd.static(meshes):  # noqa: SIM102 - only the outer test is known when compiling
+        if props.debris_root >= 0:
+            reach, facing, item = _hit_mesh(props, props.debris_root, origin, direction, t)
+            if reach < t:
+                t, normal, which = reach, facing, DEBRIS + item
     return t, normal, which
+
+
+@func
+def paint(props: Props, which: int, point: Vec, glow: int) -> Vec:
+    """Return the reflectance of debris, or with `glow` its own radiance. All else gives zero."""
+    value = vec(0.0)
+    if which >= DEBRIS:
+        item = which - DEBRIS
+        value = interpolate(
+            props.corners, props.debris_root + item, props.paints, 2 * item + glow, point
+        )
+    return value
 
 
 @func
@@ -164,6 +206,8 @@ def albedo(props: Props, which: int, point: Vec, direction: Vec, footprint: floa
         fade = qd.math.clamp(2.0 - qd.max(width.x, width.z), 0.0, 1.0)
         pattern = fade * _square_wave(at.x, width.x) * _square_wave(at.z, width.z)
         color = qd.math.mix(back, front, side.z) * (1.0 - props.contrast * (0.5 + 0.5 * pattern))
-    else:
+    elif which < DEBRIS:
         color = load_vec(props.rows, which * ROW + COLOR)
+    else:
+        color = paint(props, which, point, 0)
     return color

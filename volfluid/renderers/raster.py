@@ -29,14 +29,14 @@ class _Raster:
         faces, colors = mesh.faces.cpu().numpy(), np.ones((len(self._vertices), 4), np.float32)
         colors[:, :3] = mesh.normals.cpu().numpy() / 2 + 0.5
         plain = self._pyrender.MetallicRoughnessMaterial(alphaMode="OPAQUE")
-        for indices, color in ((faces, colors), (faces[:, ::-1], None)) if len(faces) else ():
+        for indices in (faces, faces[:, ::-1]) if len(faces) else ():
             part = self._pyrender.Primitive(
-                self._vertices, color_0=color, indices=indices, material=plain
+                self._vertices, color_0=colors, indices=indices, material=plain
             )
             self._sides.append(self._scene.add(self._pyrender.Mesh([part])).mesh)
 
-    def _draw(self, view: View, *, back: bool) -> tuple[Any, Any]:
-        """Return the colours and the depth of the nearest front, or the depth of the nearest back."""
+    def _draw(self, view: View, *, back: bool, colored: bool) -> tuple[Any, Any]:
+        """Return the colours and the depth of the nearest front or back."""
         for index, side in enumerate(self._sides):
             side.is_visible = index == back
         away = _SUN_DISTANCE * max(view.width, view.height) / view.focal * view.parallel
@@ -52,7 +52,7 @@ class _Raster:
         node = self._scene.add(camera, pose=pose)
         self._renderer.viewport_width, self._renderer.viewport_height = view.width, view.height
         flags = self._pyrender.RenderFlags
-        if back:
+        if not colored:
             color, depth = None, self._renderer.render(self._scene, flags.FLAT | flags.DEPTH_ONLY)
         else:
             color, depth = self._renderer.render(self._scene, flags.FLAT | flags.RGBA)
@@ -61,14 +61,14 @@ class _Raster:
             self._device
         )
 
-    def layer(self, view: View) -> Layer:
-        pixels, front = self._draw(view, back=False)
-        _, back = self._draw(view, back=True)
+    def layer(self, view: View, submerged: bool) -> Layer:
+        pixels, front = self._draw(view, back=submerged, colored=True)
+        back = front if submerged else self._draw(view, back=True, colored=False)[1]
         color = torch.from_numpy(pixels.copy()).to(self._device) / 255
         # The colour is a mean of several samples, but the depth is one's, which can miss at a rim.
         front, back = (torch.where(z < _NONE, z, least_nearby(z)) for z in (front, back))
         coverage = color[..., 3] * (front < _NONE)
-        normal = unit(2 * color[..., :3] - color[..., 3:])
+        normal = unit(2 * color[..., :3] - color[..., 3:]) * (-1 if submerged else 1)
         return Layer(front, normal, (back - front).clamp_min(0) * (back < _NONE), coverage)
 
 

@@ -1,118 +1,77 @@
-"""`screen`: the particles' depth, smoothed in the picture, with no volume and no mesh.
-
-The filter is Truong and Yuksel's narrow-range filter (2018). Its radius is in particle spacings, so
-the look does not depend on the resolution or the distance.
-"""
+"""`screen`: the particles' depth, smoothed in the picture, with no volume and no mesh."""
 
 import torch
 from torch import Tensor
 
-from volfluid.core.runtime import Floats, Vec, Vectors, func, kernel, qd
-from volfluid.renderers.camera import View, pixel_ray
+from volfluid.core.runtime import floats
+from volfluid.core.tensors import dot, length
+from volfluid.renderers.camera import View
+from volfluid.renderers.depth_filters import normals_of, smoothed
 from volfluid.renderers.image import Image
 from volfluid.renderers.layers import Layer, draw_layers
-from volfluid.renderers.spheres import draw_spheres
+from volfluid.renderers.splats import Splats, balls, draw_splats
 from volfluid.renderers.stage import Stage
+from volfluid.volume.anisotropy import fit_kernels
 
 _RADIUS = 0.72  # spheres this large leave no gap in a sheet of particles
-_SAME_SURFACE = 2.5  # a larger step in depth is an edge
-_TAPS = 8  # on each side of a pixel; a wider filter strides
-# Each pass's direction and reach. The diagonal ones remove the streaks of the straight ones.
-_PASSES = ((1, 0, 3.0), (0, 1, 3.0), (1, 1, 2.2), (1, -1, 2.2), (1, 0, 0.9), (0, 1, 0.9))
+_SHRINK = 0.5  # from the support of the volume's anisotropic kernels to a splat
+_FILTER_RADIUS = 3.0
+_EXPOSED = 0.08  # a kernel that moves this far from its particle lies at the surface
 
 
-@func
-def _depth_at(view: View, depth: Floats, x: int, y: int) -> float:
-    return float(
-        depth[
-            qd.math.clamp(y, 0, view.height - 1) * view.width + qd.math.clamp(x, 0, view.width - 1)
-        ]
+def _splats(stage: Stage, points: Tensor) -> tuple[Splats, Tensor]:
+    """Return the splats, and where that is known the way from each into the liquid."""
+    if not (stage.scene.render.anisotropic or stage.submerged) or len(points) == 0:
+        return balls(points, _RADIUS), torch.zeros_like(points)
+    kernels = fit_kernels(points, points, torch.ones_like(points[:, 0]), 1.0, "compiled")
+    shaped = Splats(
+        *map(floats, (kernels.centre, kernels.diagonal / _SHRINK**2, kernels.mixed / _SHRINK**2))
     )
+    return shaped if stage.scene.render.anisotropic else balls(
+        points, _RADIUS
+    ), kernels.centre - points
 
 
-@kernel
-def _smooth(
-    view: View, depth: Floats, thickness: Floats, dx: int, dy: int, reach: float, out: Floats
-) -> None:
-    qd.loop_config(block_dim=1024)
-    for pixel in range(depth.shape[0]):
-        z, thick = depth[pixel], 0.0
-        if z > 0.0:
-            y = pixel // view.width
-            x = pixel - y * view.width
-            radius = (
-                reach
-                * qd.select(view.parallel, view.focal, view.focal / z)
-                / qd.sqrt(float(dx * dx + dy * dy))
-            )
-            stride = qd.max(radius / _TAPS, 1.0)
-            total, weights, thick, thick_weights = 0.0, 1.0, thickness[pixel], 1.0
-            last = qd.Vector([z, z])
-            for tap in range(1, int(radius / stride) + 1):
-                step, weight = int(tap * stride + 0.5), (1.0 - (tap * stride / radius) ** 2) ** 2
-                pair, hidden = 0.0, False
-                for side in qd.static(range(2)):
-                    u = qd.math.clamp(x + (2 * side - 1) * step * dx, 0, view.width - 1)
-                    v = qd.math.clamp(y + (2 * side - 1) * step * dy, 0, view.height - 1)
-                    other = depth[v * view.width + u]
-                    if other > 0.0 and qd.abs(other - last[side]) < _SAME_SURFACE:
-                        last[side] = other  # the range follows a slope
-                        pair += other - z
-                        thick += weight * thickness[v * view.width + u]
-                        thick_weights += weight
-                    elif other > 0.0 and other < last[side]:
-                        hidden = True  # by something in front: leave out both sides, to stay level
-                    else:
-                        pair += last[side] - z + _RADIUS  # behind, which rounds the edge off
-                if not hidden:
-                    total += weight * pair
-                    weights += 2.0 * weight
-            z, thick = z + total / weights, thick / thick_weights
-        out[pixel], out[depth.shape[0] + pixel] = z, thick
-
-
-@func
-def _tangent(view: View, depth: Floats, x: int, y: int, dx: int, dy: int) -> Vec:
-    """Return the surface's step per pixel, from the neighbours that are on the same surface."""
-    z = depth[y * view.width + x]
-    ends = qd.Matrix.zero(qd.f32, 2, 3)
-    origin, step = pixel_ray(view, x + 0.5, y + 0.5)
-    for side in qd.static(range(2)):
-        u, v = x + (2 * side - 1) * dx, y + (2 * side - 1) * dy
-        other = _depth_at(view, depth, u, v)
-        start, way = pixel_ray(view, u + 0.5, v + 0.5)
-        end = origin + z * step + 1e-3 * (start - origin + z * (way - step))
-        if other > 0.0 and qd.abs(other - z) < _SAME_SURFACE:
-            end = start + other * way
-        ends[side, :] = end
-    return ends[1, :] - ends[0, :]
-
-
-@kernel
-def _normals(view: View, depth: Floats, out: Vectors) -> None:
-    qd.loop_config(block_dim=1024)
-    for pixel in range(depth.shape[0]):
-        if depth[pixel] > 0.0:
-            x, y = pixel % view.width, pixel // view.width
-            across = _tangent(view, depth, x, y, 0, 1).cross(_tangent(view, depth, x, y, 1, 0))
-            out[pixel] = qd.select(
-                across.norm_sqr() > 1e-24, across.normalized(1e-30), -view.forward
-            )
-
-
-def _layer(view: View, points: Tensor) -> Layer:
-    spheres = draw_spheres(view, points, _RADIUS)
-    depth, thickness = spheres.depth.view(-1), spheres.thickness.view(-1)
-    for dx, dy, reach in _PASSES:
-        smoothed = depth.new_empty(2 * len(depth))
-        _smooth(view, depth, thickness, dx, dy, reach, smoothed)
-        depth, thickness = smoothed.view(2, -1)
-    normal = torch.zeros((len(depth), 3), device=depth.device)
-    _normals(view, depth, normal)
-    shape = view.height, view.width
-    return Layer(depth.view(shape), normal.view(*shape, 3), thickness.view(shape), spheres.coverage)
+def _way_out(stage: Stage, splats: Splats, inward: Tensor) -> Splats:
+    """Keep the splats through which a ray from the camera leaves the liquid for the air."""
+    x = splats.centre
+    leaving = (length(inward) > _EXPOSED) & (dot(inward, x - stage.tensor(stage.view.position)) < 0)
+    leaving &= (x[:, 1] > stage.props.floor_height + 2) | (inward[:, 1] < 0.7 * length(inward))
+    for solid in stage.solids:
+        distance, normal = solid.distance(x)
+        leaving &= (distance > 2) | (dot(inward, normal) < 0.7 * length(inward))
+    return Splats(*(part[leaving] for part in splats))
 
 
 def screen(stage: Stage) -> Image:
-    points = stage.local_points(stage.frame.particles.positions)
-    return draw_layers(stage, lambda view: _layer(view, points))
+    splats, inward = _splats(stage, stage.local_points(stage.frame.particles.positions))
+    settings = stage.scene.render
+    radius = settings.filter_radius / stage.spacing if settings.filter_radius else _FILTER_RADIUS
+
+    def layer(view: View, submerged: bool) -> Layer:
+        shown = _way_out(stage, splats, inward) if submerged else splats
+        drawn = draw_splats(view, shown, far_side=submerged)
+        depth = smoothed(view, drawn.depth.view(-1), settings.filter, radius)
+        normal = normals_of(view, depth).view(view.height, view.width, 3)
+        return Layer(
+            depth.view_as(drawn.depth),
+            normal,
+            _even(drawn.thickness, drawn.coverage, view, stage),
+            drawn.coverage,
+        )
+
+    return draw_layers(stage, layer)
+
+
+def _even(thickness: Tensor, coverage: Tensor, view: View, stage: Stage) -> Tensor:
+    """Average the thickness over about a spacing, since single particles show in it."""
+    pixels = view.focal if view.parallel else 1 / stage.pixel
+    width = 2 * min(round(0.7 * pixels), (min(thickness.shape) - 1) // 2) + 1
+    both = torch.stack([thickness, coverage])
+    for axis in (1, 2):
+        margins = (0, 0) * (2 - axis) + (width // 2 + 1, width // 2)
+        running = torch.nn.functional.pad(both, margins).cumsum(axis)
+        both = running.narrow(axis, width, both.shape[axis]) - running.narrow(
+            axis, 0, both.shape[axis]
+        )
+    return both[0].clamp_min(0) / both[1].clamp_min(1.0)

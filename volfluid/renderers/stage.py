@@ -10,12 +10,17 @@ from torch import Tensor
 from volfluid.core.bounds import bulk_bounds
 from volfluid.core.runtime import Vec, floats
 from volfluid.frame import Frame, liquid_points, resolved_scene
-from volfluid.renderers.camera import basis, camera_at, focal_length, make_view
+from volfluid.renderers.camera import camera_at, focal_length, make_view
 from volfluid.renderers.image import Image
+from volfluid.renderers.legend import Legend
 from volfluid.renderers.props import make_props
 from volfluid.renderers.sky import load_sky
+from volfluid.solids.debris import debris_of
 from volfluid.solids.obstacles import Obstacles
-from volfluid.solids.shapes import Array
+from volfluid.solids.shapes import Array, basis
+from volfluid.volume.volume import is_inside
+
+COUNTS = "thickness", "bounces", "steps"
 
 
 @dataclass
@@ -23,7 +28,9 @@ class Optics:
     """The liquid's material, and the sun."""
 
     ior: float
-    absorption: Vec  # per spacing
+    extinction: Vec  # per spacing: absorption and scattering together
+    scattering: Vec
+    anisotropy: float
     sun: Vec  # unit, toward it
     sunlight: float  # irradiance on a surface that faces it
 
@@ -48,8 +55,14 @@ class Stage:
         self.pixel = distance / focal_length(scene.camera.fov, size[1])
 
         toward = np.array(sun.direction) / np.linalg.norm(sun.direction)
-        absorption = np.array(material.absorption) * self.spacing
-        self.optics = Optics(material.ior, tuple(absorption), tuple(toward), sun.intensity)
+        scattering = np.array(material.scattering) * self.spacing
+        extinction = np.array(material.absorption) * self.spacing + scattering
+        medium = tuple(extinction), tuple(scattering), material.anisotropy
+        self.optics = Optics(material.ior, *medium, tuple(toward), sun.intensity)
+        self.is_smoke = material.preset == "smoke"
+        # A method leaves its `COUNTS` for each pixel here, if a view asks for them.
+        self.counts: dict[str, Tensor] = {}
+        self.legend: Legend | None = None  # of a method that shows values as colours
         self.sky, self.blurred_sky, self.skylight = load_sky(scene.environment, self.device)
 
         obstacles = Obstacles.of(scene, self.spacing, self.origin).posed(frame.poses)
@@ -59,10 +72,14 @@ class Stage:
             for solid, pose in zip(obstacles.solids, frame.poses, strict=True)
             if solid.solid.visible
         ]
-        self.meshes = any(solid.grid is not None for solid in self.solids)
+        debris = debris_of(scene, frame.time, frame.cubes)
+        if debris is not None:
+            debris = debris._replace(corners=self.local_points(debris.corners))
+            self.solid_bounds.append(bulk_bounds(debris.corners.view(-1, 3)))
+        self.meshes = debris is not None or any(solid.grid is not None for solid in self.solids)
         self.has_floor = scene.environment.floor != "none"
         self.props = make_props(
-            self.solids, scene.environment.floor, self.spacing, self.origin, self.device
+            self.solids, debris, scene.environment.floor, self.spacing, self.origin, self.device
         )
 
     def local(self, world: Array) -> Array:
@@ -77,6 +94,14 @@ class Stage:
         """(2, 3) around the liquid's bulk, or None if there is no liquid."""
         points = liquid_points(self.frame)
         return self.local(bulk_bounds(points)) + np.array([[-1.5], [1.5]]) if len(points) else None
+
+    @functools.cached_property
+    def submerged(self) -> bool:
+        """Whether the camera is in the liquid."""
+        eye, bounds = np.array(self.view.position), self.liquid_bounds
+        if bounds is None or (eye < bounds[0]).any() or (eye > bounds[1]).any():
+            return False
+        return is_inside(self.frame.volume, eye * self.spacing + self.origin)
 
     def tensor(self, values: object) -> Tensor:
         return torch.tensor(values, dtype=torch.float32, device=self.device)

@@ -27,9 +27,9 @@ def _sides(values: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     return wide.narrow(axis, 0, count), wide.narrow(axis, 2, count)
 
 
-def soften(values: Tensor, times: int = 1) -> Tensor:
-    """Blur (..., rows, columns, channels) by [1, 2, 1] / 4 both ways. The sum is kept."""
-    for axis in (-2, -3) * times:
+def soften(values: Tensor, times: int = 1, axes: tuple[int, ...] = (-2, -3)) -> Tensor:
+    """Blur (..., rows, columns, channels) by [1, 2, 1] / 4 along the `axes`. The sum is kept."""
+    for axis in axes * times:
         before, after = _sides(values, axis)
         values = (before + after).add_(values, alpha=2).mul_(0.25)
     return values

@@ -1,5 +1,6 @@
 """Follow rays through the liquid, along both Fresnel branches at every surface."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,17 +8,27 @@ import torch
 from torch import Tensor
 
 from volfluid.core.bvh import FAR
-from volfluid.core.runtime import Floats, Static, Vectors, kernel, qd, vec
-from volfluid.renderers.lighting import Lighting, glint, shade
-from volfluid.renderers.liquid import INSIDE, LIQUID, NUDGE, OUTSIDE, Liquid, first_hit, sides_of
+from volfluid.core.runtime import Floats, Static, Vec, Vectors, func, kernel, qd, vec
+from volfluid.renderers.lighting import Lighting, glint, scattered_sun, shade
+from volfluid.renderers.liquid import (
+    INSIDE,
+    LIQUID,
+    NUDGE,
+    OUTSIDE,
+    Liquid,
+    first_hit,
+    search_liquid,
+    sides_of,
+)
 from volfluid.renderers.optics import split, transmittance
 from volfluid.renderers.props import NOTHING, Props
 from volfluid.renderers.sky import Sky, sky_radiance
-from volfluid.renderers.stage import Optics, Stage
+from volfluid.renderers.stage import COUNTS, Optics, Stage
 
 _WAITING = 6  # branches that a ray can put aside
 _SLOT = 12  # origin, direction, weight, length so far, side, bounces left
 _NEGLIGIBLE = 0.002
+_OPAQUE, _MOST_HAZE_STEPS = 6.0, 48  # an optical depth past which nothing shows
 
 
 @dataclass
@@ -33,6 +44,55 @@ class Traced(NamedTuple):
     normal: Tensor  # (N, 3) of the liquid, where it is the first thing hit; else 0
     distance: Tensor  # (N,) to that hit; else 0
     label: Tensor  # (N,) differs between two rays that have a sharp edge between them
+
+
+@func
+def _haze(light: Lighting, optics: Optics, origin: Vec, direction: Vec, distance: float) -> Vec:
+    """Return the light that the liquid scatters into a ray along `distance`.
+
+    The sun's first scattering is exact. The sky's light, and all that has scattered before, counts
+    as an even glow that rises with the albedo.
+    """
+    reach = qd.min(distance, _OPAQUE / qd.max(optics.extinction.min(), 1e-6), 1e3)
+    steps = qd.min(int(reach * light.beams.scale) + 1, _MOST_HAZE_STEPS)
+    albedo = optics.scattering / qd.max(optics.extinction, 1e-12)
+    each, left, total = transmittance(optics.extinction, reach / steps), vec(1.0), vec(0.0)
+    for step in range(steps):
+        point = origin + (step + 0.5) * reach / steps * direction
+        fluence, once = scattered_sun(light, optics, point, direction)
+        total += left * (once + albedo * fluence / (4 * math.pi))
+        left *= each
+    glow = (1.0 - left) * albedo * light.skylight * optics.ior**2 / (2 * math.pi)
+    return albedo * ((1.0 - each) * total + glow)
+
+
+@kernel
+def _probe(
+    props: Props,
+    liquid: Liquid,
+    optics: Optics,
+    kind: Static,
+    meshes: Static,
+    bounces: int,
+    eye: Vectors,
+    sides: Floats,
+    directions: Vectors,
+    out: Vectors,
+) -> None:
+    qd.loop_config(block_dim=128)
+    for ray in range(directions.shape[0]):
+        o, d, side, counts = eye[0], directions[ray], int(sides[0]), vec(0.0)
+        for _ in range(bounces):
+            t, normal, which = first_hit(props, liquid, kind, meshes, o, d, side, True)
+            _t, _item, steps = search_liquid(liquid, kind, o, d, qd.min(1.001 * t, FAR), side)
+            counts += vec(qd.select(side == INSIDE and t < FAR, t, 0.0), which == LIQUID, steps)
+            if which != LIQUID:
+                break
+            ratio = qd.select(side == OUTSIDE, 1.0 / optics.ior, optics.ior)
+            reflectance, mirrored, bent = split(d, normal * side, ratio)
+            side = qd.select(reflectance < 0.5, -side, side)
+            o, d = o + t * d + NUDGE * side * normal, qd.select(reflectance < 0.5, bent, mirrored)
+        out[ray] = counts
 
 
 @kernel
@@ -61,7 +121,9 @@ def _trace(
             t, normal, which = first_hit(props, liquid, kind, meshes, o, d, side, bounces > 0)
             if side == INSIDE:  # a ray that is out of bounces is taken to go as far as it last did
                 stride = qd.select(bounces > 0 and t < FAR, t, qd.min(t, stride))
-                weight *= transmittance(optics.absorption, stride)
+                if optics.scattering.max() > 0.0:
+                    color += weight * _haze(light, optics, o, d, stride)
+                weight *= transmittance(optics.extinction, stride)
             is_first = bounces == budget.bounces
             if which == LIQUID:
                 if is_first:
@@ -147,3 +209,12 @@ class Tracer:
             origins, sides, directions, out.view(-1, 3),
         )  # fmt: skip
         return Traced(out[0], out[1], out[2, :, 0], out[2, :, 1])
+
+    def probe(self, eye: Tensor, directions: Tensor) -> dict[str, Tensor]:
+        """Follow only the stronger branch of each ray, and count what it does."""
+        stage, out = self.stage, torch.empty_like(directions)
+        _probe(
+            stage.props, self.liquid, stage.optics, self.kind, stage.meshes, stage.scene.render.bounces,
+            eye, sides_of(self.liquid, self.kind, eye), directions, out,
+        )  # fmt: skip
+        return dict(zip(COUNTS, out.unbind(1), strict=True))

@@ -20,12 +20,13 @@ PRESETS: dict[str, tuple[float, tuple[float, float, float] | None]] = {
     "pure-water": (1.333, (0.2644, 0.0565, 0.00979)),
     "sea": (1.34, (0.45, 0.11, 0.13)),
     "murky": (1.333, None),
+    "smoke": (1.0, None),
     "honey": (1.49, (3.0, 22.0, 110.0)),
     "oil": (1.47, (7.0, 8.0, 70.0)),
     "wine": (1.345, (25.0, 190.0, 130.0)),
     "clear": (1.333, (0.0, 0.0, 0.0)),
 }
-_MURK = (1.5, 1.9, 2.0)  # scattering over the scene's size
+_SCATTERING = {"murky": (1.5, 1.9, 2.0), "smoke": (36.0, 38.0, 40.0)}  # likewise
 _SUN = (-0.55, 0.8, -0.35)
 _AZIMUTH, _ELEVATION = math.radians(24), math.radians(24)
 _FILL = 0.94  # of the picture's width or height that the bounds take
@@ -67,8 +68,11 @@ def _framing(camera: Camera, bounds: Array, aspect: float) -> Camera:
 
 def _material(material: Material, size: float) -> Material:
     ior, absorption = PRESETS[material.preset]
-    tint, murk = (tuple(float(f"{c / size:.3g}") for c in rgb) for rgb in (_WATER_TINT, _MURK))
-    scattering = murk if material.preset == "murky" else (0.0, 0.0, 0.0)
+    scaled = (
+        (3.0, 3.0, 3.0) if material.preset == "smoke" else _WATER_TINT,
+        _SCATTERING.get(material.preset, (0, 0, 0)),
+    )
+    tint, scattering = (tuple(float(f"{c / size:.3g}") for c in rgb) for rgb in scaled)
     filled: Material = _filled(
         material, ior=ior, absorption=absorption or tint, scattering=scattering
     )
@@ -112,11 +116,14 @@ def resolve_look(
         floor = _filled(floor, height=height, tile=_tile(size), center=_tidy(bounds.mean(0), size))
     shines = environment.sky == "gradient" or environment.sun.direction is not None
     sun = _filled(environment.sun, direction=_SUN, intensity=3.0 if shines else 0.0)
+    material = scene.material
+    if scene.smoke and "preset" not in material.model_fields_set:
+        material = material.model_copy(update={"preset": "smoke"})
     return scene.model_copy(
         update={
             "fluid": _filled(scene.fluid, spacing=spacing),
             "camera": _framing(scene.camera, bounds, aspect),
-            "material": _material(scene.material, size),
+            "material": _material(material, size),
             "environment": environment.model_copy(update={"floor": floor, "sun": sun}),
         }
     )

@@ -101,7 +101,8 @@ def _build(data: dict[str, Any], name: str, folder: Path, overrides: Mapping[str
         key, complaint = describe(error)
         at = _parts(key)
         overridden = any(at[: len(parts)] == parts[: len(at)] for parts in map(_parts, overrides))
-        raise InputError(f"{'--set' if overridden else name + ':'} {key}: {complaint}") from None
+        place = f"{'--set' if overridden else name + ':'} {key}" if key else name
+        raise InputError(f"{place}: {complaint}") from None
 
 
 def load_scene(

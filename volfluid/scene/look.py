@@ -65,10 +65,11 @@ class Camera(Table):
 
 
 class Material(Table):
-    preset: Literal["water", "pure-water", "sea", "murky", "honey", "oil", "wine", "clear"] = (
-        "water"
-    )
-    """Supplies `ior`, `absorption` and `scattering`. `water` and `murky` suit the scene's size."""
+    preset: Literal[
+        "water", "pure-water", "sea", "murky", "honey", "oil", "wine", "clear", "smoke"
+    ] = "water"
+    """Supplies `ior`, `absorption` and `scattering`. `water`, `murky` and `smoke` suit the
+    scene's size. `smoke` has no surface, and is the default where there is `[smoke]`."""
     ior: Annotated[Number, Field(ge=1, le=3)] | None = None
     """The index of refraction."""
     absorption: Rgb | None = None

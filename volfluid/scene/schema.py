@@ -1,12 +1,14 @@
 """A scene: every setting of a run."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from volfluid.scene.effects import Whitewater
+from pydantic import model_validator
+
+from volfluid.scene.effects import Dissolve, Smoke, Whitewater
 from volfluid.scene.fields import Table
 from volfluid.scene.look import Camera, Environment, Material, Render, Surface
-from volfluid.scene.transfer import Input, MeshExport, Metrics, Video
 from volfluid.scene.physics import Emitter, Fluid, Liquid, Solid, Tank, Time
+from volfluid.scene.transfer import Input, MeshExport, Metrics, Video
 
 FORMAT_VERSION = 1
 
@@ -30,6 +32,10 @@ class Scene(Table):
     """Round nozzles that add liquid."""
     whitewater: Whitewater = Whitewater()
     """Spray, foam and bubbles."""
+    smoke: Smoke | None = None
+    """Smoke that fills the tank, in place of liquid."""
+    dissolve: Dissolve | None = None
+    """A shape that dissolves into cubes, or melts."""
     input: Input = Input()
     """How to take particle files."""
     surface: Surface = Surface()
@@ -48,3 +54,18 @@ class Scene(Table):
     """How methods are scored."""
     video: Video = Video()
     """The videos."""
+
+    @model_validator(mode="after")
+    def _is_one_simulation(self) -> Self:
+        cubes = self.dissolve is not None and self.dissolve.into == "cubes"
+        if self.smoke and self.tank is None:
+            raise ValueError("[smoke] needs a [tank] to fill; add one")
+        if self.smoke and self.dissolve:
+            raise ValueError("a scene has [smoke] or [dissolve], not both; remove one")
+        wet = self.liquid or self.emitter or self.whitewater.enabled
+        if (self.smoke or cubes) and (wet or any(solid.density for solid in self.solid)):
+            raise ValueError(
+                "smoke and cubes do not mix with liquid; remove [[liquid]], [[emitter]], "
+                "[whitewater] and each solid's density"
+            )
+        return self

@@ -66,7 +66,7 @@ def _distances(
 ) -> None:
     qd.loop_config(block_dim=256)
     for i in range(out.shape[0]):
-        out[i], nearest[i] = traverse(
+        out[i], nearest[i], _ = traverse(
             nodes, 0, corners, corners, points[i], vec(1.0), limit, 0.0, _to_triangle, False
         )
 

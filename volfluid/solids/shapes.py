@@ -37,6 +37,14 @@ def euler(degrees: ArrayLike) -> Array:
     return z @ y @ x
 
 
+def basis(forward: Array) -> Array:
+    """Return the rows right, up and forward of a level view along `forward`."""
+    forward = forward / np.linalg.norm(forward)
+    right = np.cross(forward, [0.0, 1.0, 0.0])
+    right = right / np.linalg.norm(right) if np.linalg.norm(right) > 1e-6 else np.array([1.0, 0, 0])
+    return np.stack([right, np.cross(right, forward), forward])
+
+
 def pose(position: ArrayLike, rotation: Array) -> Array:
     """Return the (4, 4) matrix from a shape's frame to the world."""
     matrix = np.eye(4)

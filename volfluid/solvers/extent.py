@@ -41,16 +41,32 @@ def flight_bounds(scene: Scene) -> list[Array]:
     return boxes
 
 
+def smoke_grid(scene: Scene) -> tuple[tuple[int, ...], float]:
+    """Return the number of cells along each axis, and their edge."""
+    assert scene.smoke is not None
+    assert scene.tank is not None
+    sides = np.subtract(scene.tank.max, scene.tank.min)[: scene.smoke.dimensions]
+    cell = float(sides.max()) / scene.smoke.cells
+    return tuple(max(round(side / cell), 3) for side in sides.tolist()), cell
+
+
 def scene_spacing(scene: Scene) -> float:
     """Return `fluid.spacing`, or else one that gives about 20,000 particles."""
-    if not scene.liquid and not scene.emitter:
+    if not (scene.liquid or scene.emitter or scene.smoke or scene.dissolve):
         raise InputError(
             "the scene has no liquid; add a [[liquid]] or an [[emitter]], or name particle files "
             "as the source and this file with --scene"
         )
     if scene.fluid.spacing is not None:
         return scene.fluid.spacing
+    if scene.smoke:
+        return 2 * smoke_grid(scene)[1]
     volume = 0.0
+    if scene.dissolve:
+        shape = geometry_of(scene.dissolve)
+        if scene.dissolve.into == "cubes":  # it only sets the detail of shadows and mesh solids
+            return float(f"{shape.half.max() / 20:.2g}")
+        volume += shape.volume
     for liquid, bounds in zip(scene.liquid, source_bounds(scene), strict=False):
         volume += min(geometry_of(liquid).volume or math.inf, float(np.prod(bounds[1] - bounds[0])))
     for emitter in scene.emitter:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from volfluid.core.bounds import corners, enclosing
 from volfluid.core.errors import InputError, VolfluidError
@@ -130,7 +129,10 @@ class Simulation:
 
     def particles(self) -> Particles:
         """Return the particles in the world, in the order of their ids."""
-        state = self.state.take(self.state.ids.argsort(stable=True))
+        return self._in_world(self.state)
+
+    def _in_world(self, state: State) -> Particles:
+        state = state.take(state.ids.argsort(stable=True))
         origin = torch.from_numpy(self._origin).to(state.x.device)
         pascals = state.pressure * (self.scene.fluid.density * self.spacing**2)
         return Particles(
@@ -195,10 +197,14 @@ class Simulation:
         iterations = sum(effort.iterations for effort in efforts) / len(efforts)
         self.health = Health(len(efforts), iterations, error, self._energy(), self.retired)
 
-    def _step(self, time: float, later: float) -> Effort:
-        self.state, effort = self.solver.step(self.state, time, later - time)
+    def _drive(self, time: float) -> None:
+        """Set the velocities that the scene dictates."""
         for nozzle in self._nozzles:
             nozzle.drive(self.state, time)
+
+    def _step(self, time: float, later: float) -> Effort:
+        self.state, effort = self.solver.step(self.state, time, later - time)
+        self._drive(time)
         self.solver.move(self.state, time, later - time)
         for nozzle in self._nozzles:
             born = nozzle.emit(self.state, self.bodies.obstacles, time, later, self._next_id)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
+from torch import Tensor
 
 from volfluid.core.particles import Particles
 from volfluid.solids.shapes import Array
@@ -22,11 +23,21 @@ class Health:
     retired: int  # particles so far that fell away for good or outlived their lifetime
 
 
+class Plume(NamedTuple):
+    """Smoke on its grid."""
+
+    density: Tensor  # (X, Y, Z) from 0 to 1
+    origin: Array  # where its first value lies
+    cell_size: float
+    texture: Tensor | None  # in 2D; see `Frame`
+
+
 class Instant(NamedTuple):
     """A simulation's state as it is stored and drawn, in the world."""
 
-    particles: Particles
+    fluid: Particles | Plume
     poses: Array  # (S, 4, 4) of the solids
+    cubes: Particles | None = None
 
 
 class Stepper(Protocol):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -133,6 +134,33 @@ class Volume:
         corners = padded[:, APRON:-1, APRON:-1, APRON:-1]
         crossed = (corners.amax((1, 2, 3)) > 0) & (corners.amin((1, 2, 3)) <= 0)
         return Shell(Bricks(candidates.keys[mixed][crossed]), padded[crossed])
+
+
+def within(volume: Volume, bounds: Any) -> Volume:
+    """Return the volume's bricks that reach into (2, 3) world `bounds`."""
+    anchor = volume._anchor
+    low, high = ((anchor.new_tensor(bounds) - anchor) / (BRICK * volume.cell_size)).floor()
+    own, full = (
+        ((b.coords >= low) & (b.coords <= high)).all(1) for b in (volume._bricks, volume._full)
+    )
+    bricks = Bricks(volume._bricks.keys[own]), volume._values[own], Bricks(volume._full.keys[full])
+    return Volume(volume.cell_size, volume.level, anchor, *bricks)
+
+
+def is_inside(volume: Volume, point: Any) -> bool:
+    """Tell whether the fill is above the level at a point in the world."""
+    part = within(volume, np.add(point, [[-volume.cell_size], [volume.cell_size]]))
+    dense = torch.nn.functional.pad(part.dense().float(), [1] * 6)
+    at = (part.origin.new_tensor(point) - part.origin) / part.cell_size + 1
+    where = (2 * at / (at.new_tensor(dense.shape) - 1) - 1).flip(0).float().view(1, 1, 1, 1, 3)
+    fill = torch.nn.functional.grid_sample(dense[None, None], where, align_corners=True)
+    return float(fill) > volume.level
+
+
+def brick_corners(volume: Volume) -> Tensor:
+    """Return the low and the high corner in the world of each brick that holds anything."""
+    coords = torch.cat([volume._bricks.coords, volume._full.coords]).double()
+    return volume._anchor + torch.cat([coords, coords + 1]) * (BRICK * volume.cell_size)
 
 
 def shell_of(volume: Volume) -> tuple[Shell, Tensor]:

@@ -1,0 +1,185 @@
+"""The filters that smooth `screen`'s depth, and the normals of a depth map.
+
+A radius is in particle spacings, so the look depends neither on the resolution nor on the distance.
+No filter reaches across an edge in depth. A depth of 0 means no liquid.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from volfluid.core.runtime import Floats, Vec, Vectors, func, kernel, qd
+from volfluid.renderers.camera import View, pixel_ray
+
+_SAME_SURFACE = 2.5  # a larger step in depth is an edge
+_ROUNDING = 0.7  # how far behind an edge the narrow-range filter takes the background to lie
+_RANGE = 1.2  # the bilateral filters' standard deviation in depth
+_TAPS = 7  # on each side of a pixel; a wider filter strides
+_GAUSSIAN, _BILATERAL, _NARROW_RANGE = range(3)
+_FLOW_RATE = 0.2  # under the quarter at which explicit diffusion turns unstable
+# Each pass's direction and share of the radius. The last two remove what striding leaves.
+_SEPARABLE = ((1, 0, 1.35), (0, 1, 1.35), (1, 0, 0.3), (0, 1, 0.3))
+_WITH_DIAGONALS = ((1, 0, 1.0), (0, 1, 1.0), (1, 1, 0.75), (1, -1, 0.75), *_SEPARABLE[2:])
+_FLOW_STRIDES = (0.09, 0.13, 0.18, 0.25) * 3 + (0.13, 0.09, 0.06, 0.04, 0.03)
+
+
+@func
+def _depth_at(view: View, depth: Floats, x: int, y: int) -> float:
+    return float(
+        depth[
+            qd.math.clamp(y, 0, view.height - 1) * view.width + qd.math.clamp(x, 0, view.width - 1)
+        ]
+    )
+
+
+@func
+def _pixels(view: View, z: float, length: float) -> float:
+    return float(length * qd.select(view.parallel, view.focal, view.focal / z))
+
+
+@func
+def _bell(t: float) -> float:
+    """Return nearly a Gaussian whose standard deviation is 0.38, which ends at 1."""
+    return float(qd.max(1.0 - t * t, 0.0) ** 2)
+
+
+@kernel
+def _along(
+    view: View, kind: int, depth: Floats, dx: int, dy: int, reach: float, out: Floats
+) -> None:
+    qd.loop_config(block_dim=1024)
+    for pixel in range(depth.shape[0]):
+        z = depth[pixel]
+        if z > 0.0:
+            y = pixel // view.width
+            x, radius = pixel - y * view.width, _pixels(view, z, reach)
+            stride = qd.max(radius / _TAPS, 1.0)
+            total, weights, last = 0.0, 1.0, qd.Vector([z, z])
+            for tap in range(1, int(radius / stride) + 1):
+                step, weight = int(tap * stride + 0.5), _bell(tap * stride / radius)
+                pair, shares, hidden = 0.0, 0.0, False
+                for side in qd.static(range(2)):
+                    other = _depth_at(
+                        view, depth, x + (2 * side - 1) * step * dx, y + (2 * side - 1) * step * dy
+                    )
+                    if other > 0.0 and qd.abs(other - last[side]) < _SAME_SURFACE:
+                        last[side] = other  # the range follows a slope
+                        share = qd.select(
+                            kind == _BILATERAL, _bell(0.38 * (other - z) / _RANGE), 1.0
+                        )
+                        pair += share * (other - z)
+                        shares += share
+                    elif kind == _NARROW_RANGE:  # a nearer thing cancels the pair, to stay level
+                        hidden |= other > 0.0 and other < last[side]
+                        pair += last[side] - z + _ROUNDING
+                        shares += 1.0
+                if not hidden:
+                    total += weight * pair
+                    weights += weight * shares
+            z += total / weights
+        out[pixel] = z
+
+
+@kernel
+def _bilateral(view: View, depth: Floats, reach: float, taps: int, out: Floats) -> None:
+    qd.loop_config(block_dim=1024)
+    for pixel in range(depth.shape[0]):
+        z = depth[pixel]
+        if z > 0.0:
+            x, y, radius = pixel % view.width, pixel // view.width, _pixels(view, z, reach)
+            stride, total, weights = qd.max(radius / taps, 1.0), 0.0, 0.0
+            most = int(radius / stride)
+            for j in range(-most, most + 1):
+                for i in range(-most, most + 1):
+                    other = _depth_at(
+                        view, depth, x + int(qd.round(i * stride)), y + int(qd.round(j * stride))
+                    )
+                    weight = _bell(i * stride / radius) * _bell(j * stride / radius)
+                    weight *= _bell(0.38 * (other - z) / _RANGE) * float(other > 0.0)
+                    total += weight * (other - z)
+                    weights += weight
+            z += total / weights
+        out[pixel] = z
+
+
+@kernel
+def _flow(view: View, depth: Floats, reach: float, out: Floats) -> None:
+    """Move the surface by its mean curvature, measured over `reach`."""
+    qd.loop_config(block_dim=1024)
+    for pixel in range(depth.shape[0]):
+        z = depth[pixel]
+        if z > 0.0:
+            x, y, wanted = pixel % view.width, pixel // view.width, _pixels(view, z, reach)
+            step = int(qd.ceil(wanted))
+            near, gap = qd.Matrix.zero(qd.f32, 3, 3), reach * step / wanted
+            for i, j in qd.static(qd.ndrange(3, 3)):
+                other = _depth_at(view, depth, x + (i - 1) * step, y + (j - 1) * step)
+                near[i, j] = qd.select(
+                    other > 0.0 and qd.abs(other - z) < _SAME_SURFACE, other - z, 0.0
+                )
+            p, q = (near[2, 1] - near[0, 1]) / (2.0 * gap), (near[1, 2] - near[1, 0]) / (2.0 * gap)
+            twist = (near[2, 2] + near[0, 0] - near[2, 0] - near[0, 2]) / 2.0
+            bend = (1.0 + q * q) * (near[2, 1] + near[0, 1]) + (1.0 + p * p) * (
+                near[1, 2] + near[1, 0]
+            )
+            z += _FLOW_RATE * (wanted / step) ** 2 * (bend - p * q * twist) / (1.0 + p * p + q * q)
+        out[pixel] = z
+
+
+def smoothed(view: View, depth: Tensor, name: str, radius: float) -> Tensor:
+    """Return the flat `depth` after the filter of that `name`."""
+    kinds = {
+        "gaussian": _GAUSSIAN,
+        "bilateral-separable": _BILATERAL,
+        "narrow-range": _NARROW_RANGE,
+    }
+    depth, out = depth.clone(), torch.empty_like(depth)
+    if name == "bilateral":
+        _bilateral(view, depth, _SEPARABLE[0][2] * radius, _TAPS, out)
+        _bilateral(view, out, _SEPARABLE[2][2] * radius, _TAPS // 2, depth)
+    elif name == "curvature-flow":
+        for stride in _FLOW_STRIDES * 2:
+            _flow(view, depth, stride * radius, out)
+            depth, out = out, depth
+    else:
+        for dx, dy, share in _WITH_DIAGONALS if name == "narrow-range" else _SEPARABLE:
+            _along(view, kinds[name], depth, dx, dy, share * radius / math.hypot(dx, dy), out)
+            depth, out = out, depth
+    return depth
+
+
+@func
+def _tangent(view: View, depth: Floats, x: int, y: int, dx: int, dy: int) -> Vec:
+    """Return the surface's step per pixel, from the neighbours that are on the same surface."""
+    z = depth[y * view.width + x]
+    ends = qd.Matrix.zero(qd.f32, 2, 3)
+    origin, step = pixel_ray(view, x + 0.5, y + 0.5)
+    for side in qd.static(range(2)):
+        u, v = x + (2 * side - 1) * dx, y + (2 * side - 1) * dy
+        other = _depth_at(view, depth, u, v)
+        start, way = pixel_ray(view, u + 0.5, v + 0.5)
+        end = origin + z * step + 1e-3 * (start - origin + z * (way - step))
+        if other > 0.0 and qd.abs(other - z) < _SAME_SURFACE:
+            end = start + other * way
+        ends[side, :] = end
+    return ends[1, :] - ends[0, :]
+
+
+@kernel
+def _normals(view: View, depth: Floats, out: Vectors) -> None:
+    qd.loop_config(block_dim=1024)
+    for pixel in range(depth.shape[0]):
+        if depth[pixel] > 0.0:
+            x, y = pixel % view.width, pixel // view.width
+            across = _tangent(view, depth, x, y, 0, 1).cross(_tangent(view, depth, x, y, 1, 0))
+            out[pixel] = qd.select(
+                across.norm_sqr() > 1e-24, across.normalized(1e-30), -view.forward
+            )
+
+
+def normals_of(view: View, depth: Tensor) -> Tensor:
+    """Return unit normals toward the viewer, each from its own side of any edge."""
+    normals = torch.zeros((len(depth), 3), device=depth.device)
+    _normals(view, depth, normals)
+    return normals
