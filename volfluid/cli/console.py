@@ -39,21 +39,22 @@ class _Notices(logging.Handler):
 
 
 @contextlib.contextmanager
-def reporting() -> Iterator[Callable[[str, int, int], None]]:
+def reporting(*, bar: bool = True) -> Iterator[Callable[[str, int, int], None]]:
     """Show notices, and yield a function that shows progress."""
     console, handler = Console(stderr=True), _Notices()
     columns = progress.TextColumn("{task.description}", markup=False), progress.BarColumn()
     counts = progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
-    bar = progress.Progress(
+    shows_bar = bar and console.is_terminal
+    live = progress.Progress(
         *columns, *counts, console=console, transient=True, redirect_stdout=False
     )
-    task, shown, last = bar.add_task("starting", total=None), "", time.monotonic()
+    task, shown, last = live.add_task("starting", total=None), "", time.monotonic()
 
     def update(stage: str, done: int, total: int) -> None:
         nonlocal shown, last
         if stage != shown:
-            bar.reset(task, description=stage, total=total)
-        bar.update(task, completed=done)
+            live.reset(task, description=stage, total=total)
+        live.update(task, completed=done)
         shown = stage
         if not console.is_terminal and time.monotonic() > last + _LINE_EVERY:
             last = time.monotonic()
@@ -61,7 +62,7 @@ def reporting() -> Iterator[Callable[[str, int, int], None]]:
 
     log.addHandler(handler)
     try:
-        with bar if console.is_terminal else contextlib.nullcontext():
+        with live if shows_bar else contextlib.nullcontext():
             yield update
     finally:
         log.removeHandler(handler)

@@ -254,7 +254,8 @@ def view(
         viewer = open_viewer(options.request_from(context.params, progress), host, port, look)
     print(viewer.address, flush=True)
     say("Ctrl-C ends the viewer")
-    viewer.serve()
+    with reporting(bar=False):
+        viewer.serve()
 
 
 for _command in (comforts.scenes, comforts.new, comforts.doctor):

@@ -35,7 +35,8 @@ Source = Annotated[
     str,
     Argument(
         metavar="SOURCE",
-        help="A scene file, a bundled scene, a run folder, a particle file, a folder of them or a quoted glob.",
+        help="A scene file, a bundled scene, a run folder, a particle file, a folder of them "
+        "or a quoted glob.",
     ),
 ]
 Output = Annotated[
@@ -84,7 +85,8 @@ Methods = Annotated[
     Option(
         "--methods",
         metavar="A,B",
-        help="Of mesh-raster, mesh-trace, raymarch, screen, particles, scatter, pathtrace and texture. A variant is written raymarch:bounces=2.",
+        help="Of mesh-raster, mesh-trace, raymarch, screen, particles, scatter, pathtrace and "
+        "texture. A variant is written raymarch:bounces=2.",
     ),
 ]
 Size = Annotated[

@@ -27,4 +27,4 @@ def enclosing(boxes: list[NDArray[np.float64]]) -> NDArray[np.float64]:
 
 def corners(bounds: NDArray[np.float64]) -> NDArray[np.float64]:
     """Return the (8, 3) corners of (2, 3) bounds."""
-    return np.where(np.indices((2, 2, 2)).reshape(3, 8).T, bounds[1], bounds[0])
+    return np.asarray(bounds[np.indices((2, 2, 2)).reshape(3, 8).T, [0, 1, 2]])

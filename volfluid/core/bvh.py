@@ -151,7 +151,7 @@ def _child_key(nodes: Floats, at: int, origin: Vec, inverse: Vec, ray: Static) -
         key = qd.select(qd.max(enter, 0.0) <= leave * 1.000001, enter, FAR)
     else:
         key = qd.min(qd.max(low - origin, origin - high, 0.0), 1e18).norm()
-    return key
+    return float(key)
 
 
 @func

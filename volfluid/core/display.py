@@ -1,5 +1,6 @@
 """From linear radiance to what a screen shows, and how different two such pictures look."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,9 @@ def tone_map(color: Tensor, exposure: float = 0.0) -> Tensor:
 
 def radiance_shown_as(srgb: Tensor, exposure: float) -> Tensor:
     """Invert `tone_map`, for colours that must appear just as they are."""
-    film = torch.where(srgb > 0.04045, ((srgb + 0.055) / 1.055) ** 2.4, srgb / 12.92)
+    film = torch.where(srgb > 0.04045, ((srgb + 0.055) / 1.055).pow(2.4), srgb / 12.92)
     a, b = 2.51 - 2.43 * film, 0.03 - 0.59 * film
-    return ((b * b + 0.56 * a * film).sqrt() - b) / (2 * a * 0.7 * 2.0**exposure)
+    return ((b * b + 0.56 * a * film).sqrt() - b) / (a * (1.4 * math.pow(2, exposure)))
 
 
 def flip_map(reference: Tensor, image: Tensor) -> Tensor:

@@ -31,13 +31,13 @@ def unit(a: Tensor) -> Tensor:
 
 
 def outer(a: Tensor) -> Tensor:
-    """Return a ⊗ a for (N, 3) vectors. A symmetric tensor is six numbers: xx, yy, zz, yz, zx, xy."""
+    """Return a ⊗ a for (N, 3) vectors, as a symmetric tensor: xx, yy, zz, yz, zx, xy."""
     return torch.cat([a * a, a.roll(-1, 1) * a.roll(-2, 1)], 1)
 
 
 def times(symmetric: Tensor, a: Tensor) -> Tensor:
     """Apply (N, 6) symmetric tensors to (N, 3) vectors."""
-    diagonal, mixed = symmetric.split(3, 1)
+    diagonal, mixed = symmetric[:, :3], symmetric[:, 3:]
     return diagonal * a + mixed.roll(-2, 1) * a.roll(-1, 1) + mixed.roll(-1, 1) * a.roll(-2, 1)
 
 

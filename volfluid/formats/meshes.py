@@ -4,7 +4,7 @@ import math
 import struct
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -60,7 +60,8 @@ def _write_glb(path: Path, mesh: Mesh, far: bool) -> None:
         place[:3, 3] = middle.cpu()
         centred = replace(mesh, vertices=mesh.vertices - middle).to_trimesh()
         scene.add_geometry(centred, geom_name="liquid", transform=place)
-    write_bytes(path, trimesh.exchange.gltf.export_glb(scene, include_normals=True))  # type: ignore[no-untyped-call]
+    gltf: Any = trimesh.exchange.gltf
+    write_bytes(path, gltf.export_glb(scene, include_normals=True))
 
 
 def write_mesh(path: Path, mesh: Mesh, resolution: float, attributes: Arrays) -> None:

@@ -1,6 +1,6 @@
 """The marching-cubes case table, generated from one rule per face.
 
-Corner c of a cube lies at (c >> 2, c >> 1 & 1, c & 1). An edge is named 3 c + axis, for the corner c
+Corner c of a cube lies at (c >> 2, c >> 1 & 1, c & 1). Edge 3 c + axis belongs to the corner c
 that it starts from. Where a face has its inside corners on a diagonal, the surface joins them,
 which keeps thin threads whole. That depends on the face alone, so two cubes always agree on it.
 """

@@ -69,7 +69,7 @@ def finished(mesh: Mesh, settings: MeshExport, spacing: float) -> Mesh:
 def at_vertices(
     mesh: Mesh, positions: Tensor, values: dict[str, Tensor], spacing: float
 ) -> dict[str, NDArray[Any]]:
-    """Carry particles' values to the vertices: floats as a Gaussian mean, others from the nearest."""
+    """Carry particles' values to the vertices: a Gaussian mean, or the nearest whole number."""
     from scipy.spatial import KDTree
 
     arrays = {name: rows.detach().cpu().numpy() for name, rows in values.items()}

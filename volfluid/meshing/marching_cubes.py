@@ -1,7 +1,7 @@
 """Marching cubes over a volume's shell.
 
 The unit of work is a row of eight voxels along z. A row owns the three edges that start from each
-of its voxels and keeps a bit for each one that the surface crosses. So a vertex's index is its row's
+of its voxels and keeps a bit for each one that the surface crosses. A vertex's index is its row's
 first plus the bits below its own, and vertices are shared with no search and no welding.
 """
 

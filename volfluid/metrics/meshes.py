@@ -54,7 +54,7 @@ def _is_watertight(mesh: Mesh) -> bool:
 
 
 def _crossed(corners: Tensor) -> Tensor:
-    return torch.linalg.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    return torch.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0], 1)
 
 
 def _one_way(corners: Tensor, other: Tensor) -> tuple[float, float, float]:

@@ -20,7 +20,7 @@ class Clock:
         """Count the time of a block under `name`, and that of compiling its kernels apart."""
         began, compiled = time.perf_counter(), compile_seconds()
         yield
-        if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        if torch.cuda.is_initialized():
             torch.cuda.synchronize()
         if compiling := compile_seconds() - compiled:
             self.seconds["loading kernels"] += compiling

@@ -13,6 +13,10 @@ Progress = Callable[[str, int, int], None]  # the stage, and how much of how muc
 DEFAULT_SIZE = 640, 360
 
 
+def no_progress(stage: str, done: int, total: int) -> None:
+    """Show nothing."""
+
+
 @dataclass(frozen=True)
 class Request:
     """The options of the commands. None leaves a choice to the run folder, or to the default."""
@@ -31,7 +35,7 @@ class Request:
     external: Mapping[str, str | Path] = field(default_factory=dict)
     reference: str | None = None
     command: str | None = None  # as it was typed, for the report
-    progress: Progress = lambda stage, done, total: None
+    progress: Progress = no_progress
 
 
 def chosen_positions(frames: str | None, count: int) -> range:

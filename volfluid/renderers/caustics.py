@@ -38,19 +38,18 @@ _MOST_BEAM_NODES, _BEAM_ONE = 1_500_000, 4096.0
 
 
 class Photons(NamedTuple):
-    """Where the sun's rays end, each as (height, width, 3) in the sun's view."""
+    """Where the sun's rays end."""
 
-    position: Tensor
-    normal: Tensor
-    power: Tensor  # the share that arrives
-    fate: Tensor  # what it lands on, the liquid's coverage, and the depth of the liquid
+    # (4, height, width, 3) in the sun's view: the position; the normal; the share that arrives; and
+    # what it lands on, the liquid's coverage and the depth of the liquid.
+    ends: Tensor
     beams: Lattice | None = None  # see `Lighting`
 
 
 def sun_view(
     stage: Stage, coarseness: float = 1.0, shift: tuple[float, float] = (0, 0)
 ) -> View | None:
-    """Return the parallel view from the sun that holds the liquid, or None if there is no shadow."""
+    """Return the parallel view from the sun that holds the liquid, if it casts a shadow."""
     receivers = stage.has_floor or stage.solids or any(stage.optics.scattering)
     if stage.liquid_bounds is None or not stage.optics.sunlight or not receivers:
         return None
@@ -111,17 +110,17 @@ def _gaps(position: Tensor, landed: Tensor) -> Tensor:
 
 def sunlight(stage: Stage, view: View, photons: Photons) -> Lighting:
     """Return the lighting that `photons` give."""
-    which, coverage, depth = photons.fate.unbind(2)
+    which, coverage, depth = photons.ends[3].unbind(2)
     pitch, landed = 1 / view.focal, which > NOTHING
     rows = landed.view(-1).nonzero()[:, 0]
-    position, normal, power = (part.view(-1, 3).index_select(0, rows) for part in photons[:3])
+    position, normal, power = (part.view(-1, 3).index_select(0, rows) for part in photons.ends[:3])
     if stage.frame.whitewater is not None:
         power = power * foam_shadow(stage, view).view(-1, 1)[rows]
-    spread = _gaps(photons.position, landed).view(-1)[rows]
+    spread = _gaps(photons.ends[0], landed).view(-1)[rows]
     points = Points(position, normal, power, which.reshape(-1)[rows], spread)
 
     assert stage.liquid_bounds is not None
-    low, high = stage.liquid_bounds
+    high = stage.liquid_bounds[1]
     sun, height = (
         np.array(stage.optics.sun),
         max(high[1] - stage.props.floor_height, 0) * stage.has_floor,
@@ -157,12 +156,12 @@ def _leave_beam(
     power: Vec,
     key: Bits,
 ) -> None:
-    """Add a photon's power and direction to the nodes along its way, once for each cell's length."""
+    """Add a photon's power and direction to the nodes along its way, once in each cell."""
     along, counter = to_unit(key) / box.scale, key
     while along < distance:
         counter = scramble(counter)
         jitter = vec(int(counter & 255), int(counter >> 8 & 255), int(counter >> 16 & 255)) / 256.0
-        node = int(qd.floor((o + along * d - box.corner) * box.scale + jitter))
+        node = qd.floor((o + along * d - box.corner) * box.scale + jitter, qd.i32)
         if node.min() >= 0 and (node < ivec(box.nx, box.ny, box.nz)).all():
             left = _BEAM_ONE * power * transmittance(optics.extinction, along)
             at, count = 3 * ((node.x * box.ny + node.y) * box.nz + node.z), beams.shape[0] // 2
@@ -241,11 +240,8 @@ def shoot(stage: Stage, liquid: Liquid, kind: int, view: View, seed: int = 0) ->
         out.view(-1, 3),
     )
     if not nodes:
-        return Photons(*out.unbind())
+        return Photons(out)
     fluence = sums.view(2, box.nx, box.ny, box.nz, 3) * (
         stage.optics.sunlight * (box.scale / view.focal) ** 2 / _BEAM_ONE
     )
-    position, normal, power, fate = out
-    return Photons(
-        position, normal, power, fate, replace(box, values=soften(fluence, axes=(1, 2, 3)).view(-1))
-    )
+    return Photons(out, replace(box, values=soften(fluence, axes=(1, 2, 3)).view(-1)))

@@ -80,7 +80,7 @@ def _spread(
         columns, rows = pyramid.width >> level, pyramid.height >> level
         before = pyramid.count * (pyramid.width * pyramid.height - columns * rows) // 3 * 4
         at = qd.Vector([column, row]) / float(1 << level)
-        t, first = at - qd.floor(at), int(qd.floor(at)) - 1
+        t, first = at - qd.floor(at), qd.floor(at, qd.i32) - 1
         weights = qd.Matrix.cols([0.5 * (1.0 - t) ** 2, 0.5 + t * (1.0 - t), 0.5 * t**2])
         for j in range(3):
             start = before + (index * rows + qd.math.clamp(first.y + j, 0, rows - 1)) * columns
@@ -134,7 +134,7 @@ def deposit(stage: Stage, points: Points, area: FloorMap, plate_size: int) -> tu
     counts = [plate_count(solid) for solid in stage.solids]
     floor = _pyramid(1, area.width, area.height, stage.device)
     plates = _pyramid(sum(counts), plate_size, plate_size, stage.device)
-    _deposit(stage.props, *(part.contiguous() for part in points), area, floor, plates)
+    _deposit(stage.props, *Points(*(part.contiguous() for part in points)), area, floor, plates)
     texel_areas = [
         4 * half.prod() / half[plate * 3 // count] / plate_size**2
         for half, count in zip((plate_half(solid) for solid in stage.solids), counts, strict=True)

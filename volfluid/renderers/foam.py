@@ -20,7 +20,7 @@ from volfluid.renderers.stage import Optics, Stage
 from volfluid.renderers.textures import bilinear, soften
 
 _ONE = 4096.0
-_OPACITY = (0.9, 0.55, 0.5)  # of a particle of spray, foam and bubble
+_OPACITY = (0.9, 0.5, 0.6)  # of a particle of spray, foam and bubble
 _SHUTTER = 0.25  # of √(spacing / g)
 _LONGEST_STREAK = 40.0  # pixels
 _ALBEDO = 0.9
@@ -159,9 +159,10 @@ def _light(
 
 def with_whitewater(stage: Stage, image: Image, sun: View) -> Image:
     specks, view = _specks(stage), stage.view
+    cover = _from_sun(stage, sun, specks).view(-1)
     colors, shown = torch.empty((2, *specks.points.shape), device=stage.device)
     _light(
-        stage.props, stage.optics, stage.meshes, stage.skylight, sun, _from_sun(stage, sun, specks).view(-1),
+        stage.props, stage.optics, stage.meshes, stage.skylight, sun, cover,
         view, int(stage.submerged), (image.depth / stage.spacing).clamp_max(1e30).view(-1),
         image.normal.reshape(-1, 3).contiguous(), specks.points, colors, shown,
     )  # fmt: skip
@@ -170,7 +171,7 @@ def with_whitewater(stage: Stage, image: Image, sun: View) -> Image:
         mean, depth = _stamped(
             view, specks._replace(opacities=specks.opacities * share), colors / brightest
         )
-        cover = 1 - (-depth).exp()
-        color = color.lerp(mean * brightest, cover)
-        alpha = None if alpha is None else alpha + (1 - alpha) * cover[..., 0]
+        opacity = 1 - (-depth).exp()
+        color = color.lerp(mean * brightest, opacity)
+        alpha = None if alpha is None else alpha + (1 - alpha) * opacity[..., 0]
     return replace(image, color=color, alpha=alpha)

@@ -48,7 +48,7 @@ class Image:
         return file.getvalue()
 
     def save(self, path: str | Path) -> None:
-        """Write a .png as it is shown, or an .exr of linear colour, alpha, depth, normals and mask."""
+        """Write a .png as it is shown, or a linear .exr with alpha, depth, normals and mask."""
         path = Path(path)
         if path.suffix.lower() == ".png":
             write_picture(path, to_bytes(self._shown()))

@@ -171,8 +171,8 @@ def _refract_sun(
         out[3 * count + pixel] = vec(which, covered, depth[pixel])
 
 
-def _flat(layer: Layer) -> list[Tensor]:
-    return [part.contiguous().flatten(0, 1) for part in layer]
+def _flat(layer: Layer) -> Layer:
+    return Layer(*(part.contiguous().flatten(0, 1) for part in layer))
 
 
 def surface_counts(thickness: Tensor, seen: Tensor) -> dict[str, Tensor]:
@@ -189,13 +189,13 @@ def backdrop(stage: Stage, sunlit: Lighting) -> tuple[Image, Lighting]:
 
 
 def draw_layers(stage: Stage, layer_in: Callable[[View, bool], Layer]) -> Image:
-    """Return the picture of a liquid whose layer `layer_in` makes, in a view from outside or within."""
+    """Draw a liquid whose layer `layer_in` makes, for a view from outside or from within."""
     sunlit = unshadowed(stage)
     if sun := sun_view(stage, _SUN_COARSENESS):
         photons = torch.empty((4, sun.height, sun.width, 3), device=stage.device)
         lit = _flat(layer_in(sun, False))
         _refract_sun(stage.props, stage.optics, stage.meshes, sun, *lit, photons.view(-1, 3))
-        sunlit = sunlight(stage, sun, Photons(*photons.unbind()))
+        sunlit = sunlight(stage, sun, Photons(photons))
     behind, light = backdrop(stage, sunlit)
     depth, normal, thickness, coverage = _flat(layer_in(stage.view, stage.submerged))
     color, distance = behind.color.view(-1, 3), torch.zeros_like(depth)

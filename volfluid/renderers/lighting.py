@@ -123,7 +123,7 @@ def liquid_shadow(light: Lighting, point: Vec) -> float:
     """Return the share of the sun that the liquid hides from `point`."""
     at, hidden = project(light.sun_view, point), 0.0
     width, height = light.sun_view.width, light.sun_view.height
-    if qd.min(at.x, at.y, width - at.x, height - at.y) > 0.0:
+    if qd.min(at.x, at.y, width - at.x, height - at.y) > 0.0:  # noqa: SIM102 - `and` reads both
         if at.z > light.shadow[3 * (int(at.y) * width + int(at.x)) + 1]:
             hidden = bilinear(light.shadow, 0, width, height, at.x - 0.5, at.y - 0.5).x
     return hidden

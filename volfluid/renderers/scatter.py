@@ -130,7 +130,7 @@ def _shadow(
 
 
 def marched(stage: Stage, medium: Lattice) -> tuple[Image, Tensor]:
-    """Return the picture of the medium alone, premultiplied, and the share that shows through it."""
+    """Return the picture of the medium alone, premultiplied, and what shows through it."""
     settings, view, optics = stage.scene.render, stage.view, stage.optics
     far = [
         low + (n - 1) / medium.scale
@@ -145,9 +145,10 @@ def marched(stage: Stage, medium: Lattice) -> tuple[Image, Tensor]:
     lit = torch.empty((nodes.nx * nodes.ny * nodes.nz, 3), device=stage.device)
     _light(stage.props, optics, stage.meshes, medium, nodes, settings.sun_step / 2, lit)
     out = torch.empty((4, view.height * view.width, 3), device=stage.device)
+    light = replace(nodes, values=lit.view(-1))
     front = _SMOKE_FRONT / max(*optics.extinction, 1e-9) if stage.is_smoke else 0.15
     _march(
-        stage.props, optics, stage.meshes, medium, replace(nodes, values=lit.view(-1)), stage.skylight,
+        stage.props, optics, stage.meshes, medium, light, stage.skylight,
         view, settings.step / medium.scale, front, out.view(-1, 3),
     )  # fmt: skip
     color, left, normal, (thickness, hit, steps) = *out[:3], out[3].unbind(1)
@@ -164,6 +165,6 @@ def scatter(stage: Stage) -> Image:
         photons = torch.empty((4, sun.height, sun.width, 3), device=stage.device)
         step = stage.scene.render.sun_step / 2
         _shadow(stage.props, stage.optics, stage.meshes, medium, sun, step, photons.view(-1, 3))
-        sunlit = sunlight(stage, sun, Photons(*photons.unbind()))
+        sunlit = sunlight(stage, sun, Photons(photons))
     image, left = marched(stage, medium)
     return replace(image, color=image.color + left * backdrop(stage, sunlit)[0].color)

@@ -19,10 +19,10 @@ from volfluid.scene.look import Environment
 _GRADIENT = {
     -1.0: (0.3, 0.3, 0.32),
     -0.15: (0.5, 0.52, 0.56),
-    0.0: (1.15, 1.2, 1.25),
-    0.15: (0.8, 0.95, 1.2),
-    0.45: (0.42, 0.6, 0.95),
-    1.0: (0.22, 0.38, 0.75),
+    0.0: (1.05, 1.08, 1.1),
+    0.15: (0.62, 0.76, 0.98),
+    0.45: (0.28, 0.42, 0.68),
+    1.0: (0.13, 0.23, 0.48),
 }
 _BLURRED = 16, 32
 
@@ -81,11 +81,11 @@ def load_sky(environment: Environment, device: torch.device) -> tuple[Sky, Sky, 
 def sky_distribution(sky: Sky) -> Tensor:
     """Return the running share of the light in each cell between four texels, from 0 to 1."""
     if sky.width == 1:
-        return sky.texels.new_tensor([0.0, 1.0])
+        return torch.tensor([0.0, 1.0], device=sky.texels.device)
     light = sky.texels.view(sky.height, sky.width + 1, 3).double().sum(2)
     light = light[1:] + light[:-1]
     band = ((torch.arange(len(light), device=light.device) + 0.5) * math.pi / len(light)).sin()
-    running = starts(((light[:, 1:] + light[:, :-1] + 1e-12) * band[:, None]).view(-1))
+    running: Tensor = starts(((light[:, 1:] + light[:, :-1] + 1e-12) * band[:, None]).view(-1))
     return (running / running[-1]).float()
 
 

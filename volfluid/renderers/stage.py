@@ -15,6 +15,7 @@ from volfluid.renderers.image import Image
 from volfluid.renderers.legend import Legend
 from volfluid.renderers.props import make_props
 from volfluid.renderers.sky import load_sky
+from volfluid.scene.schema import Scene
 from volfluid.solids.debris import debris_of
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.shapes import Array, basis
@@ -47,14 +48,12 @@ class Stage:
         self.origin: Array = np.array(scene.camera.look_at)
         self.device = liquid_points(frame).device
 
-        position, look_at, fov = camera_at(scene.camera, frame.time)
-        focal = focal_length(fov, size[1])
-        self.view = make_view(self.local(position), basis(look_at - position), focal, size, False)
-        # The size of a pixel at the point looked at, from the camera's own pose so that it is steady.
+        self.aim(scene, size)
+        # A pixel's size at the point looked at, from the camera's own pose so that it is steady.
         distance = float(np.linalg.norm(self.local(np.array(scene.camera.position))))
         self.pixel = distance / focal_length(scene.camera.fov, size[1])
 
-        toward = np.array(sun.direction) / np.linalg.norm(sun.direction)
+        toward = np.array(sun.direction) / np.linalg.norm(np.array(sun.direction))
         scattering = np.array(material.scattering) * self.spacing
         extinction = np.array(material.absorption) * self.spacing + scattering
         medium = tuple(extinction), tuple(scattering), material.anisotropy
@@ -81,6 +80,13 @@ class Stage:
         self.props = make_props(
             self.solids, debris, scene.environment.floor, self.spacing, self.origin, self.device
         )
+
+    def aim(self, scene: Scene, size: tuple[int, int]) -> None:
+        """Look through the camera of `scene`."""
+        position, look_at, fov = camera_at(scene.camera, self.frame.time)
+        focal, self.scene = focal_length(fov, size[1]), scene
+        self.view = make_view(self.local(position), basis(look_at - position), focal, size, False)
+        vars(self).pop("submerged", None)
 
     def local(self, world: Array) -> Array:
         return (world - self.origin) / self.spacing

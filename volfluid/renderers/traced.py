@@ -5,6 +5,7 @@ from volfluid.renderers.ambient import with_ambient
 from volfluid.renderers.caustics import shoot, sun_view, sunlight, unshadowed
 from volfluid.renderers.film import expose
 from volfluid.renderers.image import Image
+from volfluid.renderers.lighting import Lighting
 from volfluid.renderers.liquid import MARCHED, TRIANGLES, Liquid, marched_liquid, triangle_liquid
 from volfluid.renderers.stage import Stage
 from volfluid.renderers.tracer import Tracer
@@ -14,16 +15,16 @@ def stage_volume(stage: Stage) -> Liquid:
     return marched_liquid(stage.frame.volume, stage.spacing, stage.origin, stage.scene.render.step)
 
 
-def _draw(stage: Stage, liquid: Liquid, kind: int) -> Image:
+def lit_tracer(stage: Stage, liquid: Liquid, kind: int) -> tuple[Tracer, Lighting]:
     tracer, view = Tracer(stage, liquid, kind), sun_view(stage)
     sunlit = sunlight(stage, view, shoot(stage, liquid, kind, view)) if view else unshadowed(stage)
-    return expose(tracer, with_ambient(tracer, sunlit))
+    return tracer, with_ambient(tracer, sunlit)
 
 
 def raymarch(stage: Stage) -> Image:
-    return _draw(stage, stage_volume(stage), MARCHED)
+    return expose(*lit_tracer(stage, stage_volume(stage), MARCHED))
 
 
 def mesh_trace(stage: Stage) -> Image:
     liquid = triangle_liquid(surface_of(stage.frame), stage.spacing, stage.origin)
-    return _draw(stage, liquid, TRIANGLES)
+    return expose(*lit_tracer(stage, liquid, TRIANGLES))

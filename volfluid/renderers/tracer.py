@@ -214,7 +214,7 @@ class Tracer:
         """Follow only the stronger branch of each ray, and count what it does."""
         stage, out = self.stage, torch.empty_like(directions)
         _probe(
-            stage.props, self.liquid, stage.optics, self.kind, stage.meshes, stage.scene.render.bounces,
-            eye, sides_of(self.liquid, self.kind, eye), directions, out,
+            stage.props, self.liquid, stage.optics, self.kind, stage.meshes,
+            stage.scene.render.bounces, eye, sides_of(self.liquid, self.kind, eye), directions, out,
         )  # fmt: skip
         return dict(zip(COUNTS, out.unbind(1), strict=True))

@@ -80,9 +80,9 @@ def _material(material: Material, size: float) -> Material:
 
 
 def _tile(size: float) -> float:
-    """Return the one of 1, 2 or 5 times a power of ten that is nearest to a tenth of `size`."""
-    choices = [float(f"{lead}e{math.floor(math.log10(size)) - 1}") for lead in (1, 2, 5, 10)]
-    return min(choices, key=lambda tile: abs(math.log(10 * tile / size)))
+    """Return the one of 1, 2 or 5 times a power of ten that is nearest to a sixth of `size`."""
+    choices = [float(f"{lead}e{math.floor(math.log10(size)) - 1}") for lead in (1, 2, 5, 10, 20)]
+    return min(choices, key=lambda tile: abs(math.log(6 * tile / size)))
 
 
 def is_resolved(scene: Scene) -> bool:

@@ -57,7 +57,8 @@ class Camera(Table):
 
     @model_validator(mode="after")
     def _looks_somewhere(self) -> Self:
-        for view in (self, *self.keyframes):
+        views: list[Camera | CameraKeyframe] = [self, *self.keyframes]
+        for view in views:
             position = view.position or self.position
             if position is not None and position == (view.look_at or self.look_at):
                 raise ValueError("expected position and look_at to differ")
@@ -84,13 +85,13 @@ class Floor(Table):
     height: Number | None = None
     """By default, the tank's bottom or the liquid's underside."""
     colors: Annotated[tuple[Colour, ...], Field(min_length=1, max_length=4)] = (
-        (0.46, 0.34, 0.23),
-        (0.29, 0.33, 0.37),
-        (0.33, 0.38, 0.27),
-        (0.45, 0.3, 0.26),
+        (0.56, 0.44, 0.3),
+        (0.43, 0.45, 0.46),
+        (0.45, 0.49, 0.37),
+        (0.56, 0.41, 0.34),
     )
     """One to four tints, linear RGB: one for each quarter of the floor around `center`."""
-    contrast: Annotated[Number, Field(ge=0, le=1)] = 0.5
+    contrast: Annotated[Number, Field(ge=0, le=1)] = 0.45
     """How much darker every other tile is."""
     tile: Positive | None = None
     """A tile's edge. By default it suits the scene's size."""

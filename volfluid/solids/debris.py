@@ -85,10 +85,11 @@ class Front:
         self._origin = torch.tensor(
             settings.origin or (low[0], high[1], (low[2] + high[2]) / 2)
         ).double()
-        corners, visual = placed(mesh, shape.pose), mesh.visual
+        corners = placed(mesh, shape.pose)
+        visual: Any = mesh.visual
         colors = torch.tensor(settings.color or _PALE).expand_as(corners)
         if settings.color is None and visual is not None and visual.kind in ("vertex", "face"):
-            painted = np.asarray(getattr(visual, "vertex_colors"))  # noqa: B009
+            painted = np.asarray(visual.vertex_colors)
             colors = torch.from_numpy(painted[mesh.faces, :3] / 255) ** 2.2
         normals = corner_normals(mesh).double() @ torch.from_numpy(shape.pose[:3, :3].T)
         fine = _subdivided(torch.cat([corners, normals, colors], 2), self.size / _EDGES_ACROSS)
@@ -143,8 +144,8 @@ def front_of(settings: Dissolve) -> Front:
 def rotated(quaternions: Tensor, vectors: Tensor) -> Tensor:
     """Turn (N, K, 3) vectors by (N, 4) unit quaternions, which are x, y, z, w."""
     axis, w = quaternions[:, None, :3], quaternions[:, None, 3:]
-    twice = 2 * torch.linalg.cross(axis, vectors)
-    return vectors + w * twice + torch.linalg.cross(axis, twice)
+    twice = 2 * torch.cross(axis, vectors, 2)
+    return vectors + w * twice + torch.cross(axis, twice, 2)
 
 
 def _cube_debris(cubes: Particles, glow: Tensor) -> Debris:

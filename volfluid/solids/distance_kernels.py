@@ -60,7 +60,7 @@ def _sample(rows: Floats, grids: Floats, row: int, p: Vec) -> tuple[float, Vec]:
     at = (p - load_vec(rows, row + CORNER)) / rows[row + CELL]
     distance, normal = BAND, vec(0.0)
     if at.min() >= 0.0 and (at - (counts - 1)).max() < 0.0:
-        base = int(at)
+        base = qd.cast(at, qd.i32)
         t = at - base
         first = int(rows[row + FIRST]) * 65536 + int(rows[row + FIRST + 1])
         distance = 0.0

@@ -22,7 +22,7 @@ BAND = 3.0  # spacings from the surface, beyond which the distance is only known
 # A mesh is thickened by this many spacings. With the solver's own clearance, that keeps particles
 # out of the cells which a thin wall crosses, where the grid cannot tell its two sides apart.
 SKIN = 0.15
-_CELL = 1 / 3
+_CELL, _ON_SURFACE = 1 / 3, 0.51
 _MOST_NODES = 24_000_000
 
 
@@ -97,6 +97,35 @@ def encloses(mesh: "trimesh.Trimesh", spacing: float, points: Tensor) -> Tensor:
     return winding.abs() > 0.5
 
 
+def lattice_inside(
+    mesh: "trimesh.Trimesh", spacing: float, points: Tensor, counts: list[int], cell: float
+) -> tuple[Tensor, Tensor]:
+    """Tell which nodes of a lattice a closed mesh encloses, and return their distances from it.
+
+    No two neighbouring nodes over half a cell from the surface lie on opposite sides of it, so one
+    node tells the side of its whole region. Nodes that are nearer count as outside.
+    """
+    from scipy import ndimage
+
+    distances, _ = surface_distances(_corners(mesh, spacing), points, BAND)
+    regions, _ = ndimage.label((distances > _ON_SURFACE * cell).view(counts).numpy())
+    labels, samples = np.unique(regions, return_index=True)
+    inside = torch.zeros(labels[-1] + 1, dtype=torch.bool)
+    inside[labels] = encloses(mesh, spacing, points[torch.from_numpy(samples)])
+    inside[0] = False
+    return inside[torch.from_numpy(regions).view(-1).long()], distances
+
+
+def filled(mesh: "trimesh.Trimesh", spacing: float, points: Tensor, counts: list[int]) -> Tensor:
+    """As `encloses`, and quicker, for a lattice with a node in every spacing."""
+    if not mesh.is_watertight or len(points) == 0:
+        return encloses(mesh, spacing, points)
+    inside, distances = lattice_inside(mesh, spacing, points, counts, 1.0)
+    near = distances <= _ON_SURFACE
+    inside[near] = encloses(mesh, spacing, points[near])
+    return inside
+
+
 def surface_distances(corners: Tensor, points: Tensor, limit: float) -> tuple[Tensor, Tensor]:
     """Return each point's distance to (F, 3, 3) triangles, up to `limit`, and the nearest one."""
     nodes, order = triangle_tree(corners)
@@ -109,8 +138,6 @@ def surface_distances(corners: Tensor, points: Tensor, limit: float) -> tuple[Te
 @functools.lru_cache(maxsize=16)
 def distance_grid(mesh: "trimesh.Trimesh", spacing: float) -> DistanceGrid:
     """Sample the distance around `mesh`. A closed mesh has an inside; an open one is a shell."""
-    from scipy import ndimage
-
     low, high = mesh.bounds / spacing + [[-BAND], [BAND]]
     cell = max(_CELL, float(np.cbrt(np.prod(high - low) / _MOST_NODES)))
     if cell > _CELL:
@@ -120,14 +147,10 @@ def distance_grid(mesh: "trimesh.Trimesh", spacing: float) -> DistanceGrid:
         )
     counts = [int(count) for count in np.ceil((high - low) / cell) + 1]
     points = lattice(counts).float() * cell + floats(torch.tensor(low))
-    values, _ = surface_distances(_corners(mesh, spacing), points, BAND)
     if mesh.is_watertight:
-        # No two neighbouring nodes that are this far from the surface lie on opposite sides of it,
-        # so one node tells the side of its whole region.
-        regions, _ = ndimage.label((values > 0.51 * cell).view(counts).numpy())
-        _, samples = np.unique(regions, return_index=True)
-        inside = encloses(mesh, spacing, points[torch.from_numpy(samples)])
-        inside[0] = False  # region 0 is the nodes on the surface
-        values = torch.where(inside[torch.from_numpy(regions).view(-1).long()], -values, values)
+        inside, values = lattice_inside(mesh, spacing, points, counts, cell)
+        values = torch.where(inside, -values, values)
+    else:
+        values, _ = surface_distances(_corners(mesh, spacing), points, BAND)
     skin = SKIN + 1.2 * (cell - _CELL)
     return DistanceGrid(values.view(counts) - skin, (low[0], low[1], low[2]), cell)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from volfluid.core.tensors import times
 from volfluid.solids.motion import scripted_pose
 from volfluid.solids.obstacles import Obstacle, Obstacles
 from volfluid.solids.shapes import Array, Kind, turn
@@ -119,7 +120,8 @@ class Coupling:
         self._which = contact.mover[self._rows].long()
         centres = np.array([solid.position for solid in bodies.obstacles.solids])
         self._arm = x[self._rows] - x.new_tensor(centres)[self._which]
-        self._lever = self._wrench(contact.mover_gradient[self._rows])
+        self._gradient = contact.mover_gradient[self._rows]
+        self._lever = self._wrench(self._gradient)
         self._mobility = x.new_tensor(bodies.mobility())
 
     def _wrench(self, force: Tensor) -> Tensor:
@@ -154,6 +156,11 @@ class Coupling:
     def apply(self, k: Tensor) -> None:
         """Let the pressure impulses `k` act on the free solids."""
         change = self._response(k[self._rows, None] * self._lever)
+        self._bodies.velocity += change.detach().cpu().numpy()
+
+    def apply_skewed(self, k: Tensor) -> None:
+        """As `apply`, for impulses that are (N, 6) symmetric tensors."""
+        change = self._response(self._wrench(times(k[self._rows], self._gradient)))
         self._bodies.velocity += change.detach().cpu().numpy()
 
     def wall_velocity(self) -> Tensor:

@@ -20,7 +20,7 @@ from volfluid.solvers.spawning import SpawnGrid
 from volfluid.solvers.stepper import Health, Instant, Saved
 
 _BOUNCE, _FRICTION = 0.3, 0.5
-_BURST = 0.35  # the speed at which a cube leaves, over √(g x the shape's size)
+_BURST = 0.2  # the speed at which a cube leaves, over √(g x the shape's size)
 _COOLING = 0.06  # of the dissolve's duration
 _MOST_STEPS = 40
 _CORNERS = lattice((2, 2, 2)).double() - 0.5

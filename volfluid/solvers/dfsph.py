@@ -2,7 +2,8 @@
 
 A step makes two pressure solves with the same matrix. The first stops the liquid from being
 compressed by the velocities that it has; the second, after the other forces, finds the pressure
-under which no particle ends the step above the rest density. Pressure is never negative.
+under which no particle ends the step above the rest density. Only in thick liquid can the
+first one pull as well as push, so that a falling thread narrows and does not tear.
 
 Among unevenly placed particles a pressure also acts as a shear stress. The liquid then behaves
 like sand with a friction of 0.2 %, which is enough to stop a wave in five periods. So each step
@@ -25,7 +26,7 @@ _CFL = 0.75  # spacings that the fastest particle moves in a step
 # Jacobi iterations with heavy-ball momentum, from a share of the last step's pressure.
 _RELAXATION, _MOMENTUM, _WARM_START = 0.6, 0.6, 0.8
 _MOST_ITERATIONS = 200
-_UNSKEWED = 0.9  # of the false shear stress; the rest lets the particles come to rest
+_UNSKEWED = 0.97  # of the false shear stress; the rest lets the particles come to rest
 _EDDY = 0.8  # viscosity over the speed between neighbours, as in Smagorinsky's model
 _DAMPING = 0.03  # the least viscosity, over the speed of a wave one spacing long
 _MOST_FRICTION = 0.15  # viscosity x dt, which an explicit step can take
@@ -53,12 +54,17 @@ class Dfsph(Solver):
         solve = _Projection(self, wall, coupling, _RELAXATION / stiffness.clamp_min(0.02), dt)
 
         room = torch.where(density < _SUBMERGED, (density - 1) / dt, 0.0)
+        if thick := self.is_implicit(dt):
+            room = torch.zeros_like(room)
         rate = room + survey.divergence - (coupling.flux() if coupling else 0.0)
-        state.v, _, _ = solve(state.v, room, torch.zeros_like(density), rate)
+        state.v, _, _ = solve(state.v, room, torch.zeros_like(density), rate, pulls=thick)
 
         v, guess = self.external_forces(state, dt), dt * state.pressure
-        v = self.neighbours.push_skewed(v, survey.skew * (_UNSKEWED * guess)[:, None], wall)
-        if self.is_implicit(dt):
+        skewed = survey.skew * (_UNSKEWED * guess)[:, None]
+        v = self.neighbours.push_skewed(v, skewed, wall)
+        if coupling:
+            coupling.apply_skewed(skewed)
+        if thick:
             # Viscosity must act on what pressure leaves of the forces, or thick liquid would creep.
             lift = self.neighbours.push(Smoothing.CUBIC, torch.zeros_like(v), guess, wall)
             v = self.diffuse(v + lift, survey.friction, contact, coupling, dt) - lift
@@ -79,9 +85,18 @@ class _Projection:
         self._wall, self._coupling, self._gain, self._dt = wall, coupling, gain, dt
 
     def __call__(
-        self, v: Tensor, excess: Tensor, k: Tensor, residual: Tensor | None = None
+        self,
+        v: Tensor,
+        excess: Tensor,
+        k: Tensor,
+        residual: Tensor | None = None,
+        *,
+        pulls: bool = False,
     ) -> tuple[Tensor, Tensor, Effort]:
-        """Return the velocities, the impulses and the effort. `residual` is for k = 0, if known."""
+        """Return the velocities, the impulses and the effort. `residual` is for k = 0, if known.
+
+        With `pulls` the impulses may be negative, and the residual goes to 0 from both sides.
+        """
         pushed, previous = v, k
         for iterations in range(_MOST_ITERATIONS + 1):
             if iterations or residual is None:
@@ -89,10 +104,11 @@ class _Projection:
                 residual = excess + self._neighbours.divergence(Smoothing.CUBIC, pushed, self._wall)
                 if self._coupling:
                     residual = residual - self._coupling.flux(k)
-            error = mean_excess(residual) * self._dt
+            error = mean_excess(residual.abs() if pulls else residual) * self._dt
             if not float(error) > self._tolerance or iterations == _MOST_ITERATIONS:
                 break
-            k, previous = (k + self._gain * residual + _MOMENTUM * (k - previous)).clamp_min(0), k
+            k, previous = k + self._gain * residual + _MOMENTUM * (k - previous), k
+            k = k if pulls else k.clamp_min(0)
         if self._coupling:
             self._coupling.apply(k)
         return pushed, k, Effort(iterations, error)

@@ -1,4 +1,4 @@
-"""Nozzles that add liquid layer by layer. Lengths are in particle spacings."""
+"""Nozzles that add liquid along parallel streamlines. Lengths are in particle spacings."""
 
 import math
 
@@ -43,10 +43,11 @@ class Nozzle:
         side = np.cross(self._axis, np.eye(3)[np.abs(self._axis).argmin()])
         side /= np.linalg.norm(side)
         self._layer = self._centre + (disc - disc.mean(0)) @ [side, np.cross(self._axis, side)]
+        # Each streamline runs out of step with the others. Flat layers would part when stretched.
+        self._phase = np.arange(count) * 0.6180339887 % 1
 
-    def _layers_by(self, time: float) -> int:
-        running = min(time, self._emitter.stop or math.inf) - self._emitter.start
-        return max(0, math.floor(running * self.speed + 0.5))
+    def _length_by(self, time: float) -> float:
+        return (min(time, self._emitter.stop or math.inf) - self._emitter.start) * self.speed
 
     def _within(self, x: Tensor, behind: float, ahead: float, margin: float) -> Tensor:
         offset = x.detach() - x.new_tensor(self._centre)
@@ -65,11 +66,13 @@ class Nozzle:
         self, state: State, obstacles: Obstacles, since: float, until: float, first_id: int
     ) -> State | None:
         """Return the particles born between two times, where there is room for them."""
-        layers = np.arange(self._layers_by(since), self._layers_by(until))
-        if len(layers) == 0:
+        before, after = max(self._length_by(since), 0.0), self._length_by(until)
+        due = np.arange(math.floor(before), math.ceil(after))[:, None] + self._phase
+        layer, line = np.nonzero((before <= due) & (due < after))
+        if len(line) == 0:
             return None
-        travelled = (until - self._emitter.start) * self.speed - (layers + 0.5)
-        x = state.x.new_tensor((self._layer + travelled[:, None, None] * self._axis).reshape(-1, 3))
+        travelled = (until - self._emitter.start) * self.speed - due[layer, line]
+        x = state.x.new_tensor(self._layer[line] + travelled[:, None] * self._axis)
         x = x[obstacles.clearance(x) >= CLEARANCE]
         others = state.x.detach()[self._within(state.x, 1.0, travelled.max() + 1.0, 2.0)]
         if len(others):

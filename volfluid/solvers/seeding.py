@@ -9,7 +9,7 @@ from volfluid.core.limits import MOST_SIMULATED, require_memory
 from volfluid.core.tensors import lattice
 from volfluid.scene.physics import Liquid
 from volfluid.scene.schema import Scene
-from volfluid.solids.mesh_distance import encloses
+from volfluid.solids.mesh_distance import filled
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.shapes import Array, Kind, geometry_of
 
@@ -50,12 +50,13 @@ def _fill(name: str, liquid: Liquid, obstacles: Obstacles) -> Tensor:
         return _fill_box(name, *clipped)
     centre = (shape.pose[:3, 3] - obstacles.origin) / obstacles.spacing
     first = np.floor(clipped[0] - centre) + centre + 0.5
-    x = _grid(name, first, np.ones(3), np.ceil(clipped[1] - first))
+    counts = np.ceil(clipped[1] - first)
+    x = _grid(name, first, np.ones(3), counts)
     own = (x - torch.from_numpy(centre)) @ torch.from_numpy(shape.pose[:3, :3])
     half = torch.from_numpy(shape.half / obstacles.spacing)
     if shape.mesh is not None:
         # The nudge keeps the lattice off faces that lie on its planes, where the answer is a tie.
-        return x[encloses(shape.mesh, obstacles.spacing, own + 1e-3)]
+        return x[filled(shape.mesh, obstacles.spacing, own + 1e-3, counts.astype(int).tolist())]
     return x[own.norm(dim=1) < half[0] if shape.kind == Kind.SPHERE else (own.abs() < half).all(1)]
 
 

@@ -93,19 +93,23 @@ class Simulation:
         up = -gravity / g if g else np.array([0.0, 1.0, 0.0])
 
         def local(bounds: Array) -> Array:
-            return (bounds - self._origin) / self.spacing
+            return np.asarray((bounds - self._origin) / self.spacing)
 
         def heights(bounds: Array) -> Array:
             return np.asarray(corners(bounds) @ up)
 
-        liquid = [torch.stack(x.aminmax(dim=0)).cpu().numpy() + [[-0.5], [0.5]]] if len(x) else []
+        liquid = (
+            [torch.stack(x.aminmax(dim=0)).cpu().numpy() + np.array([[-0.5], [0.5]])]
+            if len(x)
+            else []
+        )
         jets = [local(bounds) for bounds in source_bounds(scene)[len(scene.liquid) :]]
         solids = [local(swept_bounds(solid)) for solid in scene.solid]
         free = [box for box, s in zip(solids, scene.solid, strict=True) if s.density is not None]
         everything = enclosing([*liquid, *jets, *solids] or [np.zeros((2, 3))])
         ground = self.bodies.obstacles.tank if scene.tank else everything
         self._datum = heights(ground).min() * up
-        # With nothing to fall away from, the liquid is in free fall as a whole, and gets far longer.
+        # With nothing to fall away from, all the liquid is in free fall, and is kept far longer.
         drop = np.linalg.norm(everything[1] - everything[0]) * (2 if jets or solids else 20)
         self._up, self._abyss = up, heights(everything).min() - drop
 

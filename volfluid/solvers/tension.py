@@ -1,9 +1,8 @@
-"""Surface tension, as the gradient of the surface's energy. Lengths are in particle spacings.
+"""Surface tension, as a stress along the surface. Lengths are in particle spacings.
 
-Under a widened kernel a particle near the surface has a density c below 1. The surface's area is
-taken as C Σ (1 - c)², with C such that a flat surface has its true area. The force is the tension
-times that area's gradient, so it conserves momentum and energy, vanishes inside the liquid, and
-needs no normals or curvature. Walls count as liquid, which gives a contact angle of 90°.
+With c the density under a widened kernel and n the direction of its gradient, the stress is
+σ |∇c| (I - n ⊗ n) (Lafaurie and others, 1994). It conserves momentum, needs no curvature, and does
+not depend on how the surface is packed. Walls count as liquid, which gives a contact angle of 90°.
 """
 
 import torch
@@ -11,22 +10,34 @@ from torch import Tensor
 
 from volfluid.core.neighbours import Neighbours
 from volfluid.core.sph import Smoothing
+from volfluid.core.tensors import length, outer, smoothstep, unit
 from volfluid.solids.obstacles import Obstacles
-from volfluid.solvers.walls import PROFILE_STEPS, Walls, wall_profile
+from volfluid.solvers.walls import Walls, wall_profile
 
 _WIDENING = 1.5  # enough that the density no longer depends on how the particles are packed
+_NOISE = 0.01, 0.04  # of |∇c| inside the liquid, and from where on it is the surface's
 
 
 def tension_acceleration(
     tension: float, x: Tensor, neighbours: Neighbours, walls: Walls, obstacles: Obstacles
 ) -> Tensor:
     """Return each particle's acceleration. `neighbours` is set up anew for the wider kernel."""
-    profile = wall_profile(Smoothing.CUBIC, _WIDENING)
-    per_area = float(profile[PROFILE_STEPS // 2 :: PROFILE_STEPS, 0].square().sum())
     order, shrunk = neighbours.find(x / _WIDENING)
-    contact = walls.contact(obstacles, shrunk * _WIDENING, profile)
-    lack = (1 - neighbours.density(Smoothing.CUBIC) / _WIDENING**3 - contact.share).clamp_min(0)
-    pull = -2 * tension / per_area / _WIDENING**4 * lack
-    wall = contact.gradient * _WIDENING**4
-    acceleration = neighbours.push(Smoothing.CUBIC, torch.zeros_like(x), pull, wall)
-    return torch.zeros_like(x).index_copy(0, order.long(), acceleration)
+    contact = walls.contact(obstacles, shrunk * _WIDENING, wall_profile(Smoothing.CUBIC, _WIDENING))
+    density = neighbours.density(Smoothing.CUBIC) / _WIDENING**3 + contact.share
+    still, wall = torch.zeros_like(x), contact.gradient * _WIDENING**4
+    outward = (
+        neighbours.push(Smoothing.CUBIC, still, torch.full_like(density, 0.5), 2 * wall)
+        / _WIDENING**4
+    )
+    # Particles cover only the half of the slope that is inside, and a sum over them is short by c.
+    size = (
+        2
+        * tension
+        * length(outward)
+        * smoothstep(length(outward), *_NOISE)
+        / density.clamp_min(0.5)
+    )
+    along = x.new_tensor([1, 1, 1, 0, 0, 0]) - outer(unit(outward))
+    acceleration = neighbours.push_skewed(still, along * (size / -(_WIDENING**4))[:, None], wall)
+    return still.index_copy(0, order.long(), acceleration)

@@ -48,7 +48,10 @@ def wall_profile(kind: Smoothing, widening: float = 1.0) -> Tensor:
     area = 2 * math.pi * ring * SUPPORT / 200
     weight, slope = smoothing(kind, torch.hypot(z[..., None], ring))
     layer, layer_slope = (weight * area).sum(2) / widening, (slope * area).sum(2) / widening**2
-    return torch.stack([layer.sum(1), 2 * (z * layer_slope).sum(1), -4 * layer_slope.sum(1)], 1)
+    closing = 2 if widening == 1 else 1  # how fast the mirrored layers come nearer
+    return torch.stack(
+        [layer.sum(1), closing * (z * layer_slope).sum(1), -4 * layer_slope.sum(1)], 1
+    )
 
 
 def _look_up(profile: Tensor, distance: Tensor) -> Tensor:

@@ -28,11 +28,11 @@ SPRAY, FOAM, BUBBLE = range(3)
 _FEW, _MANY = 0.15, 0.8
 # The ranges over which trapped air, a crest's curvature and the squared speed rise from 0 to 1.
 _AIR, _CREST, _ENERGY = (2.0, 9.0), (0.6, 2.5), (2.0, 16.0)
-_RATE = 4.0  # particles from one of liquid in a unit of time, at most
+_RATE = 3.0  # particles from one of liquid in a unit of time, at most
 _LIFE = 6.0, 22.0  # of foam on its own; in a dense patch it lasts up to three times as long
 _PATCH = 20.0  # foam particles in a cell that halve its decay
 _RISE, _BUBBLE_DRAG, _AIR_DRAG = 0.9, 1.5, 0.02
-_RADIUS = (0.1, 0.26, 0.12)  # of each kind, on average
+_RADIUS = (0.06, 0.17, 0.08)  # of each kind, on average
 _MOST_SUBSTEPS = 8
 
 

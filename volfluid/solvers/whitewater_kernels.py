@@ -70,7 +70,7 @@ class LiquidField:
         return fill, out[0], out[1]
 
     def around(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the weighted count of neighbours over a full one, its gradient and their velocity."""
+        """Return the share of a full count of neighbours, its gradient and their velocity."""
         parts = [
             self._sample(search(p, self._cells, skip_own=False), p) for p in points.split(_QUERIES)
         ]

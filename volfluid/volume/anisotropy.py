@@ -73,7 +73,7 @@ def neighbourhood_moments(x: Tensor, queries: Tensor, backend: Backend) -> Tenso
 def fit_kernels(
     x: Tensor, chosen: Tensor, share: Tensor, scale: float, backend: Backend
 ) -> Ellipsoids:
-    """Fit a kernel of volume `share` to each `chosen` particle, in units of 1 / `scale` spacings."""
+    """Fit a kernel of volume `share` to each `chosen` particle, in 1 / `scale` spacings."""
     sums = neighbourhood_moments(x, chosen, backend)
     close = sums[1] - 1  # less the particle itself
     attached = smoothstep(close, 0.0, 1.0)

@@ -56,7 +56,8 @@ class Bricks:
     def coords(self) -> Tensor:
         """(n, 3) int64."""
         shifts = torch.tensor([2 * KEY_BITS, KEY_BITS, 0], device=self.keys.device)
-        return (self.keys[:, None] >> shifts & 2 * REACH - 1) - REACH
+        keys: Tensor = self.keys[:, None]
+        return (keys >> shifts & 2 * REACH - 1) - REACH
 
     def _find(self, keys: Tensor) -> Tensor:
         slot = torch.searchsorted(self.keys, keys.contiguous())

@@ -28,7 +28,7 @@ def gradient_length(values: Tensor) -> Tensor:
 
 
 def child_ranges(coarse: Bricks, values: Tensor, ratio: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Return every fine brick's coordinates, and the least and the most of `padded` values near it."""
+    """Return every fine brick's coordinates, and the range of the `padded` values near it."""
     low = high = values.detach()[:, 1:-1, 1:-1, 1:-1]
     for axis in (1, 2, 3):
         width = BRICK // ratio
@@ -58,7 +58,7 @@ class Refinement:
         return filter_axes(windows[self._place], self._spline)
 
     def coarsen(self, values: Tensor, elsewhere: Tensor) -> Tensor:
-        """Return the coarse values `elsewhere`, with the means of fine `values` where there are any."""
+        """Return the coarse values `elsewhere`, with the means of any fine `values` in place."""
         blocks = with_constants(elsewhere, 0.0).view(-1, *(self._ratio, self._width) * 3)
         blocks.permute(0, 1, 3, 5, 2, 4, 6)[self._place] = filter_axes(values, self._mean)
         return blocks.view(-1, BRICK, BRICK, BRICK)[:-1]

@@ -82,7 +82,7 @@ def solid_distance(obstacles: Obstacles, bricks: Bricks, voxel: float) -> tuple[
 
 
 def open_share(obstacles: Obstacles, bricks: Bricks, voxel: float, sigma: float) -> Tensor:
-    """Return the share of a Gaussian of `sigma` spacings around each voxel that liquid could fill."""
+    """Return the share of a Gaussian of `sigma` spacings around each voxel that is open."""
     before, after = (torch.special.ndtr(gap / sigma) for gap in _gaps(obstacles, bricks, voxel))
     x, y, z = _spread(before + after - 1)
     share: Tensor = x * y * z

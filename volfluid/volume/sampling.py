@@ -12,7 +12,7 @@ FIRST_VOXEL = APRON * (X_STEP + Y_STEP + 1)
 @func
 def trilinear(values: Floats, start: int, p: Vec) -> float:
     """Interpolate the brick at `start`, whose apron `p` may reach into."""
-    cell = int(p + APRON)
+    cell = qd.cast(p + APRON, qd.i32)
     t = p + APRON - cell
     at = (start + cell.x * X_STEP + cell.y * Y_STEP + cell.z) & LOW_BITS
     lines = qd.Vector.zero(qd.f32, 4)

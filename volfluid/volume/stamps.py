@@ -61,7 +61,7 @@ def _spline(
 ) -> None:
     qd.loop_config(block_dim=2048)
     for p in range(points.shape[0]):
-        first, t = int(qd.floor(points[p])) - 1, points[p] - qd.floor(points[p])
+        first, t = qd.floor(points[p], qd.i32) - 1, points[p] - qd.floor(points[p])
         weights = qd.Matrix.cols([0.5 * (1.0 - t) ** 2, 0.5 + t * (1.0 - t), 0.5 * t**2])
         starts = qd.Vector([_slot(keys, first >> 3)] * 8)
         crosses = int((first & 7) > 5)
@@ -96,7 +96,7 @@ def _ellipsoids(
     qd.loop_config(block_dim=256)
     for p in range(centre.shape[0]):
         c, d, m, scale = centre[p] - 0.5, diagonal[p], 2.0 * mixed[p], amplitude[p] * _ONE
-        low, high = int(qd.ceil(c - extent[p])), int(qd.floor(c + extent[p]))
+        low, high = qd.ceil(c - extent[p], qd.i32), qd.floor(c + extent[p], qd.i32)
         for bx in range(low.x >> 3, (high.x >> 3) + 1):
             for by in range(low.y >> 3, (high.y >> 3) + 1):
                 for bz in range(low.z >> 3, (high.z >> 3) + 1):
@@ -117,7 +117,7 @@ def _ellipsoids(
 
 
 def _voxels(bricks: Bricks, first: Tensor, width: int) -> Iterator[tuple[Tensor, Tensor]]:
-    """Yield the centres of a cube of voxels from each `first`, and their flat indices, by planes."""
+    """Yield the centres of a cube of voxels from each `first`, and their indices, by planes."""
     for plane in lattice((width,) * 3, first.device).view(width, -1, 3):
         voxel = first[:, None] + plane
         x, y, z = (voxel & 7).unbind(2)
@@ -139,7 +139,7 @@ def _add_up(bricks: Bricks, like: Tensor, parts: Iterator[tuple[Tensor, Tensor]]
 
 
 def _integers(bricks: Bricks) -> Tensor:
-    return bricks.keys.new_zeros((len(bricks), BRICK, BRICK, BRICK), dtype=torch.int32)
+    return torch.zeros((len(bricks), *[BRICK] * 3), dtype=torch.int32, device=bricks.keys.device)
 
 
 def deposit(bricks: Bricks, points: Tensor, backend: Backend) -> Tensor:
@@ -177,5 +177,5 @@ def stamp_ellipsoids(bricks: Bricks, shapes: Ellipsoids, backend: Backend) -> Te
     if backend == "torch":
         return _add_up(bricks, shapes.centre, _ellipsoid_weights(bricks, shapes))
     total = _integers(bricks)
-    _ellipsoids(bricks.keys, *map(floats, shapes), total.view(-1))
+    _ellipsoids(bricks.keys, *Ellipsoids(*map(floats, shapes)), total.view(-1))
     return total * (1 / _ONE)

@@ -63,7 +63,7 @@ class Volume:
             raise InputError("the array holds values that are not finite; replace them with 0")
         if not (0 < cell_size < math.inf and 0 <= level < math.inf):
             raise InputError(
-                f"expected a cell_size above 0 and a level of at least 0, got {cell_size} and {level}"
+                f"expected a cell_size above 0 and a level from 0, got {cell_size} and {level}"
             )
         counts = [-(-size // BRICK) for size in dense.shape]
         margins = [end for size in reversed(dense.shape) for end in (0, -size % BRICK)]
@@ -112,7 +112,7 @@ class Volume:
         return whole[: shape[0], : shape[1], : shape[2]].contiguous()
 
     def __repr__(self) -> str:
-        return f"Volume(cell_size={self.cell_size:g}, level={self.level:g}, {len(self._bricks)} bricks)"
+        return f"Volume(cell_size={self.cell_size:g}, level={self.level:g})"
 
     @functools.cached_property
     def _shell(self) -> Shell:

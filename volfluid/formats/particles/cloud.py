@@ -23,7 +23,7 @@ _IDS = ("ids", "id", "idp", "originalid", "particleid", "pid", "index")
 UNIT = re.compile(r"\s*[\[(]\s*([A-Za-zµ][^\])]*)[\])]")
 
 
-class Malformed(Exception):  # noqa: N818
+class Malformed(Exception):
     """What is wrong with a file's contents, and the cure. The reader adds the file's name."""
 
 

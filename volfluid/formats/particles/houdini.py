@@ -44,6 +44,9 @@ class _Binary:
     def _string(self) -> str:
         return str(self._bytes(self._length()), "utf-8", "replace")
 
+    def _token(self) -> str:
+        return self._tokens[self._length()]
+
     def _uniform(self) -> Any:
         kind, count = self._number("B"), self._length()
         if kind == _PACKED_BOOLS:
@@ -52,7 +55,7 @@ class _Binary:
         if kind in _NUMBERS:
             dtype = np.dtype(self._order + _NUMBERS[kind])
             return np.frombuffer(self._bytes(count * dtype.itemsize), dtype)
-        read = {_STRING: self._string, _REFERENCE: lambda: self._tokens[self._length()]}[kind]
+        read = {_STRING: self._string, _REFERENCE: self._token}[kind]
         return [read() for _ in range(count)]
 
     def value(self) -> Any:
@@ -70,7 +73,7 @@ class _Binary:
         if kind in _NUMBERS:
             return self._number(_NUMBERS[kind])
         if kind == _REFERENCE:
-            return self._tokens[self._length()]
+            return self._token()
         if kind == _STRING:
             return self._string()
         return self._uniform() if kind == _UNIFORM else _CONSTANTS[kind]

@@ -108,7 +108,8 @@ def find_sequence(source: str, suffix: re.Pattern[str] = _SUFFIX) -> list[Entry]
     if path.is_file():
         return _collection(path) if _is_collection(path) else _one_sequence(source, [path], suffix)
     if not path.is_dir():
-        paths = [Path(name) for name in glob.glob(str(path)) if Path(name).is_file()]  # noqa: PTH207
+        matches = glob.glob(str(path))  # noqa: PTH207 - pathlib takes no absolute pattern
+        paths = [Path(name) for name in matches if Path(name).is_file()]
         return _one_sequence(source, paths, suffix) if paths else []
     if len(collections := list(path.glob("*.pvd"))) == 1 and suffix is _SUFFIX:
         return _collection(collections[0])
@@ -120,7 +121,7 @@ def find_sequence(source: str, suffix: re.Pattern[str] = _SUFFIX) -> list[Entry]
 
 
 def steps_from_first(entries: list[Entry]) -> list[int]:
-    """Return how many intervals each file lies after the first, and report those that are missing."""
+    """Return how many intervals each file lies after the first, and report any gaps."""
     numbers = [entry.number - entries[0].number for entry in entries]
     step = min((b - a for a, b in itertools.pairwise(numbers)), default=1)
     if any(number % step for number in numbers):  # step counts or clock ticks, not frame numbers

@@ -54,7 +54,7 @@ def _sample(flow: _Flow, values: Floats, axis: Static, deep: Static, point: Vec)
 def _component(flow: _Flow, values: Floats, across: Static, axis: Static, node: Vec) -> float:
     """Return the flow `across` one axis at a node of a field, as the mean of the nearest faces."""
     own = ivec(across == 0, across == 1, across == 2)
-    counts, index = ivec(flow.nx, flow.ny, flow.nz) + own, int(node)
+    counts, index = ivec(flow.nx, flow.ny, flow.nz) + own, qd.cast(node, qd.i32)
     strides = ivec(counts.y * counts.z, counts.z, 1)
     total = 0.0
     if qd.static(across == axis):
