@@ -30,7 +30,7 @@ test: install
 bench: install .peers/.installed
 	$(BIN)/python -m benchmarks $(ONLY)
 
-validation: install
+validation: install .peers/.installed
 	$(BIN)/python -m benchmarks.validation $(ONLY)
 
 pictures: install

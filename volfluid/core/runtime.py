@@ -94,6 +94,7 @@ def start(arch: Any, **options: Any) -> None:
             arch=arch,
             enable_fallback=False,
             make_cpu_multithreading_loop=False,  # small blocks balance uneven work such as rays
+            cpu_max_num_threads=torch.get_num_threads(),
             offline_cache_file_path=str(cache_folder()),
             **options,
         )

@@ -99,6 +99,8 @@ def check_drawable(method: Method | None, scene: Scene) -> None:
     """Refuse now what would fail at the first picture."""
     if method == BUILT_IN["mesh-raster"]:
         rasteriser()
+    if scene.smoke and method in (BUILT_IN["screen"], BUILT_IN["particles"]):
+        raise InputError("smoke has no particles for screen or particles to draw; use scatter")
     load_sky(scene.environment, torch.device("cpu"))
 
 

@@ -42,9 +42,8 @@ def _read(path: Path) -> dict[str, Any]:
     wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = raw.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from None
+    except UnicodeDecodeError:  # as Notepad's "ANSI". A path that this garbles is not found.
+        text = raw.decode("cp1252", "replace")
     try:
         return tomllib.loads(re.sub(r"\r\n?", "\n", text))
     except tomllib.TOMLDecodeError as error:

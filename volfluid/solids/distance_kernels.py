@@ -56,7 +56,7 @@ def to_own(rows: Floats, pose: int, x: Vec) -> Vec:
 
 @func
 def _sample(rows: Floats, grids: Floats, row: int, p: Vec) -> tuple[float, Vec]:
-    counts = int(load_vec(rows, row + COUNTS))
+    counts = qd.cast(load_vec(rows, row + COUNTS), qd.i32)
     at = (p - load_vec(rows, row + CORNER)) / rows[row + CELL]
     distance, normal = BAND, vec(0.0)
     if at.min() >= 0.0 and (at - (counts - 1)).max() < 0.0:

@@ -20,6 +20,7 @@ from volfluid.core.sph import Smoothing
 from volfluid.solvers.bodies import Coupling
 from volfluid.solvers.solver import Effort, Solver, mean_excess
 from volfluid.solvers.state import State
+from volfluid.solvers.viscosity import EXPLICIT_LIMIT
 from volfluid.solvers.walls import Contact
 
 _CFL = 0.75  # spacings that the fastest particle moves in a step
@@ -29,7 +30,6 @@ _MOST_ITERATIONS = 200
 _UNSKEWED = 0.97  # of the false shear stress; the rest lets the particles come to rest
 _EDDY = 0.8  # viscosity over the speed between neighbours, as in Smagorinsky's model
 _DAMPING = 0.03  # the least viscosity, over the speed of a wave one spacing long
-_MOST_FRICTION = 0.15  # viscosity x dt, which an explicit step can take
 _SUBMERGED = 0.97  # a particle below this density has room to be compressed into
 
 
@@ -47,7 +47,7 @@ class Dfsph(Solver):
         self, state: State, contact: Contact, coupling: Coupling | None, dt: float
     ) -> Effort:
         wall = contact.gradient
-        friction = Friction(self.viscosity, _EDDY, _MOST_FRICTION / dt)
+        friction = Friction(self.viscosity, _EDDY, EXPLICIT_LIMIT / dt)
         survey = self.neighbours.survey(state.v, wall, contact.virial, friction)
         density = survey.density + contact.share
         stiffness = survey.stiffness + coupling.stiffness() if coupling else survey.stiffness

@@ -7,8 +7,8 @@ from torch import Tensor
 from volfluid.core.tensors import fixed_sum
 
 # The discrete Laplacian's eigenvalues are below about 8 per spacing², so an explicit step with
-# viscosity x dt under this bound neither oscillates nor grows.
-EXPLICIT_LIMIT = 0.1
+# viscosity x dt under this bound is stable.
+EXPLICIT_LIMIT = 0.15
 _TOLERANCE = 1e-2  # of the first residual
 _MOST_ITERATIONS = 200
 

@@ -1,0 +1,208 @@
+"""volfluid against itself and against fixed budgets: scaling, memory, start-up and smoke."""
+
+import functools
+import itertools
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import volfluid as vf
+from benchmarks.inputs import SPACING, peers_dam, splash, waves
+from benchmarks.timing import ROOT, Row, best, fresh, race, seconds
+from volfluid.frame import surface_of
+from volfluid.pipeline import commands
+from volfluid.pipeline.request import Request
+from volfluid.renderers.methods import BUILT_IN
+from volfluid.solvers.smoke.simulation import SmokeSimulation
+
+_LIBRARIES = (
+    "import torch, scipy.spatial, pydantic, typer, rich.progress, vtkmodules.vtkIOLegacy, "
+    "vtkmodules.util.numpy_support, quadrants; quadrants.init(arch=quadrants.cpu)"
+)
+
+
+def _within(work: str, value: float, most: float, unit: str) -> Row:
+    return Row(work, "budget", f"{value:.3g} {unit}", f"{most:g} {unit}", most / value, 1.0)
+
+
+def screen() -> Iterator[Row]:
+    frames = list(itertools.islice(vf.simulate(vf.load_scene("dam_break")), 5, None, 10))
+
+    def drawn(method: str) -> float:
+        return seconds(
+            lambda: [vf.render(vf.Frame(f.particles, f.scene), method) for f in frames]
+        ) / len(frames)
+
+    drawn("screen")
+    drawn("raymarch")
+    yield race(
+        "`screen`, per frame of the demo",
+        "`raymarch`",
+        3.0,
+        lambda: drawn("screen"),
+        lambda: drawn("raymarch"),
+    )
+
+
+def startup() -> Iterator[Row]:
+    from volfluid.formats.particles.vtk import write_points
+
+    def run(*arguments: str | Path) -> float:
+        return seconds(
+            lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+        )
+
+    with tempfile.TemporaryDirectory() as name:
+        write_points(file := Path(name) / "small.vtk", waves(5000).positions.numpy(), {}, 0.0)
+        pairs = [
+            (run("-m", "volfluid", "mesh", file, "-o", f"{name}/{i}"), run("-c", _LIBRARIES))
+            for i in range(4)
+        ]
+    extra = float(np.median([ours - libraries for ours, libraries in pairs[1:]]))
+    yield _within(
+        "`volfluid mesh` on 5,000 particles, beyond its libraries' start", extra, 2.0, "s"
+    )
+
+
+def stage_times() -> dict[str, float]:
+    frame = splash()
+    vf.render(frame)
+    return {
+        "solver": best(lambda: list(vf.simulate(peers_dam(SPACING, 0.3))), 2),
+        "splat": best(lambda: vf.splat(frame.particles, frame.scene), 5),
+        "marcher": best(lambda: vf.render(frame)),
+    }
+
+
+def threads() -> Iterator[Row]:
+    (one, _), (two, _) = (fresh(stage_times, threads=count) for count in (1, 2))
+    for stage in one:
+        yield Row(
+            f"the {stage} on two threads",
+            "one thread",
+            f"{two[stage]:.3g} s",
+            f"{one[stage]:.3g} s",
+            one[stage] / two[stage],
+            1.7,
+        )
+
+
+def mesh_time(count: int, stray: bool = False) -> float:
+    """Return microseconds per particle."""
+    particles = waves(count)
+    if stray:
+        particles.positions[0] = 1e4
+    surface_of(vf.Frame(waves(1000)))
+    return (
+        1e6
+        * best(lambda: surface_of(vf.Frame(particles)), 2 if count > 10**6 else 7)
+        / len(particles)
+    )
+
+
+def scaling() -> Iterator[Row]:
+    from matplotlib.figure import Figure
+
+    counts = [10**5, 3 * 10**5, 10**6, 3 * 10**6, 10**7]
+    times, memory = zip(*(fresh(mesh_time, count) for count in counts), strict=True)
+    figure = Figure((7, 2.6), layout="constrained")
+    for axes, values, label in zip(
+        figure.subplots(1, 2), (times, memory), ("µs per particle", "peak GB"), strict=True
+    ):
+        axes.semilogx(counts, values, "o-")
+        axes.set(xlabel="particles", ylabel=label, ylim=(0, None))
+    figure.savefig(ROOT / "docs/images/scaling.png", dpi=100)
+    yield _within("memory to mesh 10 million particles", memory[-1], 6.0, "GB")
+    yield _within("time per particle, 10 million over 100,000", times[-1] / times[0], 1.5, "x")
+    with_stray = fresh(mesh_time, 10**6, True)
+    yield _within("time with a stray particle 10 km away", with_stray[0] / times[2], 1.1, "x")
+    yield _within("memory with a stray particle 10 km away", with_stray[1] / memory[2], 1.1, "x")
+
+
+def _pipeline_time(count: int, frames: int) -> float:
+    with tempfile.TemporaryDirectory() as name:
+        for number in range(frames):
+            np.save(f"{name}/frame_{number}.npy", waves(count).positions.numpy())
+
+        def run() -> None:
+            with tempfile.TemporaryDirectory() as folder:
+                request = Request(name, Path(folder), methods=["raymarch"])
+                commands.mesh(request, "obj")
+                commands.render(request, "png")
+
+        return best(run, 2)
+
+
+def growth() -> Iterator[Row]:
+    base, particles, frames = (
+        _pipeline_time(*size) for size in ((50_000, 2), (500_000, 2), (50_000, 20))
+    )
+    yield _within(
+        "reading, meshing and rendering ten times the particles", particles / base, 12.0, "x"
+    )
+    yield _within("reading, meshing and rendering ten times the frames", frames / base, 12.0, "x")
+
+
+def crowded_frame() -> None:
+    """Draw 300,000 liquid and 500,000 white particles by every method."""
+    liquid, index = waves(300_000), torch.arange(500_000)
+    frame = vf.Frame(liquid, vf.load_scene(None, {"render.samples": 16}))
+    at = (
+        liquid.positions[index * 7919 % len(liquid)]
+        + SPACING * (index[:, None] * torch.tensor([0.7, 1.3, 2.9])).sin()
+    )
+    attributes = {"kind": index % 3, "radius": torch.full((len(index),), SPACING / 8)}
+    frame.whitewater = vf.Particles(
+        at, torch.zeros_like(at), spacing=SPACING, attributes=attributes
+    )
+    for method in set(BUILT_IN) - {"texture"}:
+        vf.render(frame, method)
+
+
+def whitewater() -> Iterator[Row]:
+    yield _within(
+        "memory to draw 300,000 liquid and 500,000 white particles",
+        fresh(crowded_frame)[1],
+        2.0,
+        "GB",
+    )
+
+    def run(enabled: bool, frames: str = ":") -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            keys = {"whitewater.enabled": enabled, "time.duration": 1.5}
+            return seconds(
+                lambda: vf.compare("double_dam_break", folder, overrides=keys, frames=frames)
+            )
+
+    run(True, "8:9")
+    yield _within(
+        "`compare double_dam_break` with whitewater over without", run(True) / run(False), 1.3, "x"
+    )
+
+
+def _smoke_rate(scene: vf.Scene, steps: int) -> float:
+    simulation = SmokeSimulation(scene, torch.device("cpu"), "compiled")
+    step = functools.partial(simulation.step, 0.0, 1 / 30)
+    return 1 / float(np.median([seconds(step) for _ in range(3 * steps)][steps:]))
+
+
+def smoke() -> Iterator[Row]:
+    plain = {"smoke.advection": "semi-lagrangian"}
+    cube = {
+        "tank": {"min": [-0.6, 0, -0.6], "max": [0.6, 1.2, 0.6]},
+        "smoke.cells": 128,
+        "solid": None,
+    }
+    for work, name, keys, steps, least in (
+        ("256²", "ink_2d", {}, 40, 60),
+        ("128³", "smoke_plume", cube, 3, 2),
+    ):
+        rate = _smoke_rate(vf.load_scene(name, plain | keys), steps)
+        yield Row(
+            f"smoke, {work}", "budget", f"{rate:.3g} steps/s", f"{least} steps/s", rate / least, 1.0
+        )

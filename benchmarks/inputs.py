@@ -1,0 +1,32 @@
+"""The particles that the benchmarks work on."""
+
+import functools
+
+import torch
+
+import volfluid as vf
+from volfluid.core.tensors import lattice
+
+SPACING = 0.02
+
+
+def peers_dam(spacing: float, duration: float) -> vf.Scene:
+    """Return the dam break as SPlisHSPlasH's driver has it: no solid, and its viscosity."""
+    keys = {"solid": None, "fluid.viscosity": 0.01, "fluid.spacing": spacing}
+    return vf.load_scene("dam_break", keys | {"time.duration": duration})
+
+
+@functools.cache
+def splash() -> vf.Frame:
+    """Return that dam break at 0.63 s, as it climbs the far wall."""
+    *_, last = vf.simulate(peers_dam(SPACING, 0.63))
+    return last
+
+
+def waves(count: int) -> vf.Particles:
+    """Return about `count` jittered particles under a wavy surface, 8 by 1 by 3."""
+    deep = (count / 24) ** (1 / 3)
+    x = lattice((round(8 * deep), round(1.5 * deep), round(3 * deep))).float() + 0.5
+    x = x[x[:, 1] < deep * (1 + 0.4 * (x[:, 0] * 2.4 / deep).sin() * (x[:, 2] * 3.1 / deep).cos())]
+    jitter = torch.rand(x.shape, generator=torch.Generator().manual_seed(0))
+    return vf.Particles(x.add_(jitter.sub_(0.5), alpha=0.5).mul_(SPACING), spacing=SPACING)

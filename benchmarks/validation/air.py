@@ -1,0 +1,65 @@
+"""The smoke solver against a published table and a closed form."""
+
+import math
+
+import numpy as np
+import torch
+
+from benchmarks.validation.result import Result, table
+from volfluid.core.tensors import fixed_sum
+from volfluid.solvers.smoke.flow import Flow
+
+_CPU = torch.device("cpu")
+
+
+def cavity(reynolds: int, cells: int = 128) -> Result:
+    """Ghia, Ghia and Shin (1982): the steady flow in a square under a sliding lid."""
+    flow = Flow((cells, cells), _CPU, slip=False, lid=cells, maccormack=True)
+    for _ in range(cells * (12 + reynolds // 20)):  # the lid moves a cell in a step
+        flow.step(1 / cells, cells**2 / reynolds)
+    at = np.r_[0, (np.arange(cells) + 0.5) / cells, 1]
+    u, v = (
+        flow.velocity[0][cells // 2].numpy() / cells,
+        flow.velocity[1][:, cells // 2].numpy() / cells,
+    )
+    ours = {"u": (at, np.r_[0, u, 1]), "v": (at, np.r_[0, v, 0])}
+    data, truth, errors = table("ghia_1982"), {}, []
+    for name, line in ours.items():
+        rows = data[data["component"] == name]
+        rows = rows[rows["suspect"] != reynolds]  # a misprint
+        truth[f"{name}, Ghia"] = rows["position"], rows[f"re{reynolds}"]
+        errors.append(np.abs(np.interp(rows["position"], *line) - rows[f"re{reynolds}"]).max())
+    return Result(
+        {"largest error": max(errors)},
+        ("along the centre line", "speed / lid's"),
+        {**ours},
+        {**truth},
+    )
+
+
+def taylor_green(cells: int = 64, viscosity: float = 0.01) -> Result:
+    """u = sin πx cos πy, v = -cos πx sin πy in a unit square decays as exp(-2 π² ν t)."""
+    flow = Flow((cells, cells), _CPU, maccormack=True)
+    faces, centres = (
+        torch.arange(cells + 1) * math.pi / cells,
+        (torch.arange(cells) + 0.5) * math.pi / cells,
+    )
+    flow.velocity = [
+        cells * torch.outer(faces.sin(), centres.cos()),
+        -cells * torch.outer(centres.cos(), faces.sin()),
+    ]
+    dt, sizes = 0.05 / cells, []
+    for _ in range(round(2 / dt)):
+        sizes.append(math.sqrt(float(fixed_sum(flow.velocity[0] ** 2))))
+        flow.step(dt, viscosity * cells**2)
+    time, left, rate = (
+        dt * np.arange(len(sizes)),
+        np.array(sizes) / sizes[0],
+        2 * math.pi**2 * viscosity,
+    )
+    return Result(
+        {"rate ratio": -np.polyfit(time, np.log(left), 1)[0] / rate},
+        ("time", "amplitude / start"),
+        {"": (time, left)},
+        {"exp(-2 π² ν t)": (time[::80], np.exp(-rate * time[::80]))},
+    )

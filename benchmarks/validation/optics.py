@@ -1,0 +1,34 @@
+"""The path tracer against Mitsuba."""
+
+import tempfile
+from pathlib import Path
+
+from benchmarks.inputs import splash
+from benchmarks.mitsuba import Mitsuba, flip
+from benchmarks.validation.result import DATA, Result
+
+_SAMPLES = 1024
+
+
+def mitsuba() -> Result:
+    """The dam break's mesh under the Venice sky, at 320x180."""
+    with tempfile.TemporaryDirectory() as folder:
+        sky = DATA / "sky/venice_sunset_1k.exr"
+        both = Mitsuba(splash().particles, Path(folder), (2.0, 0.5, 0.2), sky, (320, 180))
+        ours, (first, _), (second, _) = (
+            both.ours("pathtrace", _SAMPLES),
+            *(both.theirs(_SAMPLES, s) for s in (1, 9)),
+        )
+    liquid, theirs, columns = ours.mask > 0.5, (first + second) / 2, range(320)
+    figures = {
+        "radiance ratio": ours.color.mean() / theirs.mean(),
+        "over the liquid": ours.color[liquid].mean() / theirs[liquid].mean(),
+        "FLIP to Mitsuba": flip(ours.color, first).mean(),
+        "FLIP between two of its runs": flip(second, first).mean(),
+    }
+    return Result(
+        {name: float(value) for name, value in figures.items()},
+        ("column", "mean radiance"),
+        {"": (columns, ours.color.mean((0, 2)).numpy())},
+        {"Mitsuba": (columns, theirs.mean((0, 2)).numpy())},
+    )

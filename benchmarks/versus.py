@@ -1,0 +1,164 @@
+"""volfluid against its peers, on the same work."""
+
+import functools
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import volfluid as vf
+from benchmarks.inputs import SPACING, peers_dam, splash, waves
+from benchmarks.mitsuba import Mitsuba
+from benchmarks.timing import Row, best, peer, race, seconds
+from volfluid.formats.meshes import write_mesh
+from volfluid.frame import surface_of
+from volfluid.meshing.marching_cubes import marching_cubes
+
+_PEERS_CELLS = 8 / 3  # in a spacing: splashsurf's cube of 0.75 radii
+_CHAIN_SAMPLES = 6  # of the 61 frames, which are meshed and rendered and stand for all
+
+
+def _our_dam(spacing: float, duration: float) -> float:
+    return (
+        seconds(lambda: [frame.number for frame in vf.simulate(peers_dam(spacing, duration))])
+        / duration
+    )
+
+
+def _their_dam(spacing: float, duration: float) -> float:
+    return float(
+        peer("splishsplash_dam", "--spacing", spacing, "--seconds", duration)[
+            "wall_seconds_per_simulated_second"
+        ]
+    )
+
+
+def solver() -> Iterator[Row]:
+    _our_dam(0.05, 0.2)
+    for count, spacing, duration, rounds in (("22,500", 0.02, 1.0, 3), ("180,000", 0.01, 0.4, 2)):
+        sides = (functools.partial(side, spacing, duration) for side in (_our_dam, _their_dam))
+        ours, theirs = sides
+        yield race(
+            f"DFSPH, {count} particles, per simulated second",
+            "SPlisHSPlasH",
+            1.5,
+            ours,
+            theirs,
+            rounds,
+        )
+
+
+def _meshing(particles: vf.Particles, smooth: bool) -> Row:
+    keys = {"surface.cells_per_spacing": _PEERS_CELLS} | (
+        {} if smooth else {"surface.smoothing": 0.0}
+    )
+    scene = vf.load_scene(None, keys)
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(file := Path(folder) / "particles.npy", particles.positions.cpu().numpy())
+        arguments = file, "--radius", SPACING / 2, "--repeat", 3, *["--smooth"] * smooth
+        return race(
+            f"particles to mesh, {len(particles):,}, {'smooth' if smooth else 'raw'}",
+            "splashsurf",
+            2.0 if smooth else 1.5,
+            lambda: best(lambda: surface_of(vf.Frame(particles, scene))),
+            lambda: float(peer("splashsurf_mesh", *arguments)["seconds"]),
+        )
+
+
+def meshing() -> Iterator[Row]:
+    for smooth in (True, False):
+        yield from (_meshing(particles, smooth) for particles in (splash().particles, waves(10**6)))
+
+
+def cubes() -> Iterator[Row]:
+    from skimage import measure
+
+    coarse = torch.rand((1, 1, 12, 12, 12), generator=torch.Generator().manual_seed(0))
+    field = torch.nn.functional.interpolate(coarse, (256,) * 3, mode="trilinear")[0, 0].numpy()
+    yield race(
+        "marching cubes, 256³",
+        "scikit-image",
+        4.0,
+        lambda: best(lambda: marching_cubes(vf.Volume.from_dense(torch.from_numpy(field), 1.0))),
+        lambda: best(lambda: measure.marching_cubes(field, 0.5), 2),
+    )
+
+
+def writing() -> Iterator[Row]:
+    frame = splash()
+    theirs: Any = frame.mesh
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "mesh.obj"
+        yield race(
+            f"writing an OBJ of {len(theirs.faces):,} triangles",
+            "trimesh",
+            3.0,
+            lambda: best(lambda: write_mesh(path, surface_of(frame), 2e-6, {})),
+            lambda: best(lambda: theirs.export(path, include_normals=True, digits=6)),
+        )
+
+
+def rendering() -> Iterator[Row]:
+    for water, absorption in (("tinted", (2.0, 0.5, 0.2)), ("clear", (0.0, 0.0, 0.0))):
+        with tempfile.TemporaryDirectory() as folder:
+            both = Mitsuba(splash().particles, Path(folder), absorption)
+            yield from both.races(water)
+
+
+def _chain(folder: Path) -> float:
+    """Return the peers' own times, without starting them or their files."""
+    total = peer("splishsplash_dam", "--spacing", SPACING, "--seconds", 2, "--out", folder)[
+        "wall_seconds"
+    ]
+    camera = vf.load_scene("dam_break")
+    view = next(vf.simulate(camera)).scene.camera
+    assert view.position is not None
+    assert view.look_at is not None
+    for part in range(_CHAIN_SAMPLES):
+        file = folder / f"vtk/ParticleData_Fluid_{(2 * part + 1) * 61 // (2 * _CHAIN_SAMPLES)}.vtk"
+        meshed = peer(
+            "splashsurf_mesh",
+            file,
+            "--radius",
+            SPACING / 2,
+            "--smooth",
+            "--repeat",
+            2,
+            "--out",
+            folder / "m.obj",
+        )
+        drawn = peer(
+            "mitsuba_water", folder / "m.obj", "--spp", 16, "--position", *view.position,
+            "--look-at", *view.look_at, "--fov", view.fov, "--floor-y", SPACING / 2,
+            "--out", folder / "m.npy",
+        )  # fmt: skip
+        total += (meshed["seconds"] + drawn["seconds"]) * 61 / _CHAIN_SAMPLES
+    return float(total)
+
+
+def demo() -> Iterator[Row]:
+    def ours(*more: str) -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            command = [
+                sys.executable,
+                "-m",
+                "volfluid",
+                "compare",
+                "dam_break",
+                "-o",
+                folder,
+                *more,
+            ]
+            return seconds(lambda: subprocess.run(command, check=True, stdout=sys.stderr))
+
+    def theirs() -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            return _chain(Path(folder))
+
+    ours("--frames", "10:11", "--size", "64x36")  # which fills the kernel cache
+    yield race("the whole demo", "all three in a chain", 1.0, ours, theirs, 1)

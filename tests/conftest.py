@@ -1,0 +1,119 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import volfluid as vf
+from volfluid.cli.main import main
+from volfluid.core import runtime
+from volfluid.renderers.egl import MISSING, has_egl
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=25,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--kernels", default="cpu", help="cpu, debug (bounds checks) or vulkan; one for each worker"
+    )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _kernels(request):
+    modes = request.config.getoption("--kernels").split(",")
+    mode = modes[int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % len(modes)]
+    if mode == "debug":
+        runtime.start(runtime.qd.cpu, debug=True)
+    elif mode == "vulkan":
+        try:
+            runtime.start(runtime.qd.vulkan)
+        except RuntimeError:
+            pytest.skip("no Vulkan device; install mesa-vulkan-drivers")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _share_kernels():
+    """Let the other worker and the commands that tests start use what has been compiled."""
+    yield
+    runtime.save_kernels()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("VOLFLUID_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"no skip is allowed: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("../shared/data is absent")
+    return folder
+
+
+@pytest.fixture
+def egl():
+    if not has_egl():
+        pytest.skip(MISSING)
+
+
+@pytest.fixture
+def command(monkeypatch, capfd, tmp_path):
+    """Run `volfluid` in this process, in an empty folder. Return its status, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["volfluid", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code or 0, *capfd.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def dam():
+    """The first second of a coarse dam break."""
+    return list(
+        vf.simulate(vf.load_scene("dam_break", {"fluid.spacing": 0.03, "time.duration": 1.0}))
+    )
+
+
+@pytest.fixture
+def page():
+    """A Chromium page. The test fails on a console error, or a request that leaves the machine."""
+    from playwright.sync_api import sync_playwright
+
+    if (chromium := shutil.which("chromium")) is None:
+        pytest.skip("Chromium is not installed")
+    faults, local = [], ("file:", "data:", "blob:", "http://127.0.0.1:", "ws://127.0.0.1:")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=chromium, args=["--enable-unsafe-swiftshader", "--disable-quic"]
+        )
+        opened = browser.new_page(viewport={"width": 900, "height": 700})
+        opened.set_default_timeout(180_000)
+        opened.on(
+            "console", lambda message: message.type == "error" and faults.append(message.text)
+        )
+        opened.on("pageerror", lambda error: faults.append(str(error)))
+        opened.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        for event in ("request", "websocket"):
+            opened.on(event, lambda sent: sent.url.startswith(local) or faults.append(sent.url))
+        yield opened
+        found = list(faults)
+        browser.close()
+    assert found == []

@@ -1,0 +1,45 @@
+import pytest
+
+import volfluid as vf
+
+POSITIONS = [[0.5, 1.5, -2.25], [1000.0, 2.0, 3.0]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "X;Y;Z\r\n0,5;1,5;-2,25\r\n1000;2;3\r\n;;\r\n",
+        "sep=;\nx;y;z;\n0.5;1.5;-2.25;\n\n1e3;2;3;",
+        'My particles, take 2\n\n"Points:2","Points:0","Points:1"\n"-2,25","0,5","1,5"\n3,1000,2\n',
+        "Time [s];Np\n0;2\n\nPos.x [m];Pos.y [m];Pos.z [m];Idp\n0.5;1.5;-2.25;7\n1000;2;3;8\n",
+        "# x y z\n0.5,1.5,-2.25\n1000,2,3\n",
+        "name\tx (m)\ty (m)\tz (m)\nRené\t0,5\t1,5\t−2,25\nb\t1000\t2\t3\n",
+        "x, y, z\nm, m, m\n0.5, 1.5, -2.25\n1000, 2, 3\n",
+        "0,5 1,5 -2,25\n1000 2 3,0\n",
+        "2\nwater\nO 0.5 1.5 -2.25\nO 1000 2 3\n",
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_tables_as_people_save_them(text, encoding, tmp_path):
+    (tmp_path / "table.csv").write_bytes(text.encode(encoding))
+    assert vf.read_particles(tmp_path / "table.csv").positions.tolist() == POSITIONS
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x,y,z\n0,5,1,5,2,5\n", "line 2 has 6 cells"),
+        ("0,5,1,5,2,5\n", "6 unnamed columns"),
+        ("1 0.5 0.5 0.5\n", "4 unnamed columns"),
+        ("x;y;z\n1,000;0.5;2\n", "thousands"),
+        ("x,y,z\n1,2,3\n1,,3\n", "line 3, column 'y'"),
+        ("x,y,z\n1,2,3\n1,2\n", "line 3, column 'z'"),
+        ("x,y,z\n1,2,nan\n", "not finite"),
+        ("x,y,z,X\n1,2,3,4\n", "two columns"),
+        ("a,b,c,d\n1,2,3,4\n", "no positions among a, b, c, d"),
+    ],
+)
+def test_ambiguous_tables_name_the_cause(text, message, tmp_path):
+    (tmp_path / "table.csv").write_text(text)
+    with pytest.raises(vf.InputError, match=message):
+        vf.read_particles(tmp_path / "table.csv")

@@ -1,0 +1,47 @@
+import shutil
+
+from tests.shapes import SMALL
+from volfluid.scene.loader import bundled_scenes
+
+NAME = "<script>alert(1)<\\script>"  # a file's name cannot hold the other slash
+
+
+def test_the_report_in_a_browser(command, page, tmp_path):
+    shutil.copy(bundled_scenes()["dam_break"], tmp_path / f"{NAME}.toml")
+    arguments = (
+        *SMALL,
+        "--size",
+        "96x54",
+        "--methods",
+        "screen,raymarch",
+        "-o",
+        "a/<script>alert(1)</script>",
+    )
+    assert command("compare", f"{NAME}.toml", *arguments)[0] == 0
+    moved = shutil.move(tmp_path / arguments[-1], tmp_path / "moved #1")
+    page.goto((moved / "report.html").as_uri())
+    assert page.inner_text("h1") == NAME
+    assert "<script>alert(1)</script>" in page.inner_text("#command")
+    page.wait_for_function("document.querySelector('video').videoWidth === 192")
+
+    page.locator("#wipe").scroll_into_view_if_needed()
+    box = page.locator("#wipe").bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] / 5, box["y"] + box["height"] / 2, steps=3)
+    page.mouse.up()
+    assert 18 < float(page.evaluate("wipe.style.getPropertyValue('--at')")[:-1]) < 22
+
+    page.fill("#frame", "6")
+    assert page.get_attribute("#left-picture", "src") == "frames/screen/frame_0006.png"
+    page.select_option("#right", "reference")
+    assert page.get_attribute("#right-picture", "src") == "reference/frame_0005.png"
+    page.wait_for_function(
+        "[...document.images].every(image => image.complete && image.naturalWidth)"
+    )
+
+    for best in ("raymarch", "screen"):
+        page.get_by_role("button", name="liquid FLIP").click()
+        assert page.inner_text("#scores tbody td") == best
+    page.set_viewport_size({"width": 380, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380

@@ -1,0 +1,64 @@
+"""Particles, volumes and scenes that tests of several stages share."""
+
+import numpy as np
+import torch
+
+import volfluid as vf
+
+SMALL = "--set", "fluid.spacing=0.07", "--set", "time.duration=0.2"  # of the dam break
+
+
+def block(*counts, spacing=1.0, jitter=0.0):
+    points = np.indices(counts).reshape(3, -1).T + 0.5
+    return (points + np.random.default_rng(0).uniform(-jitter, jitter, points.shape)) * spacing
+
+
+def ball(radius, spacing=1.0, jitter=0.0):
+    counts = [2 * radius] * 3
+    inside = np.linalg.norm(block(*counts) - radius, axis=1) < radius
+    return (block(*counts, jitter=jitter)[inside] - radius) * spacing
+
+
+def volume_of(distance, half, cell):
+    """Return the liquid where `distance(x, y, z)` is negative, in a box of that `half` size."""
+    lines = [torch.arange(-side, side + cell / 2, cell) for side in half]
+    fill = 0.5 - distance(*torch.meshgrid(*lines, indexing="ij")) / (8 * cell)
+    return vf.Volume.from_dense(fill.clamp(0, 1), cell, [-side for side in half])
+
+
+def studio(position, look_at=(0, 0, 0), fov=30, **overrides):
+    """Return clear water under a sky of radiance 1, with no floor and no sun."""
+    camera = {"position": position, "look_at": look_at, "fov": fov}
+    plain = {
+        "camera": camera,
+        "material.absorption": [0, 0, 0],
+        "environment": {"sky": [1, 1, 1], "floor": "none"},
+    }
+    return vf.load_scene(
+        None, plain | {key.replace("__", "."): value for key, value in overrides.items()}
+    )
+
+
+def varied(frame, **overrides):
+    scene = vf.load_scene(
+        frame.scene, {key.replace("__", "."): value for key, value in overrides.items()}
+    )
+    other = vf.Frame(frame.particles, scene, time=frame.time, poses=frame.poses)
+    other.whitewater = frame.whitewater
+    return other
+
+
+def contents(folder):
+    """Return the bytes of a run folder's files, without those that hold timings or are videos."""
+    timed = "run.json", "metrics.json", "report.html"
+    files = (
+        p for p in folder.rglob("*") if p.is_file() and p.name not in timed and p.suffix != ".mp4"
+    )
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def assert_closed(mesh):
+    assert mesh.is_watertight
+    assert mesh.is_winding_consistent
+    assert mesh.volume > 0
+    assert np.allclose(np.linalg.norm(mesh.vertex_normals, axis=1), 1, atol=1e-4)

@@ -1,0 +1,68 @@
+"""Coarse versions of the cases in docs/validation.md, which state their equations."""
+
+import pytest
+
+from benchmarks.validation import air, liquid
+
+
+@pytest.mark.usefixtures("data")
+@pytest.mark.parametrize(("solver", "across", "bound"), [("dfsph", 20, 0.05), ("wcsph", 10, 0.08)])
+def test_dam_break(solver, across, bound):
+    assert liquid.dam_break(solver, across).figures["front error"] < bound
+
+
+@pytest.mark.usefixtures("data")
+def test_spheric():
+    figures = liquid.spheric("dfsph", 0.05).figures
+    assert (
+        max(abs(figures["H2 arrival"]), abs(figures["H3 arrival"]), abs(figures["H1 arrival"]) / 2)
+        < 0.1
+    )
+    assert figures["H4 RMS"] < 0.05
+
+
+def test_still_water():
+    level, pressure, speed = liquid.still_water("dfsph", 10, 3.0).figures.values()
+    assert abs(level) < 0.5
+    assert pressure == pytest.approx(1, abs=0.05)
+    assert speed < 0.01
+
+
+def test_sloshing():
+    period, left = liquid.sloshing("dfsph", 4, 2).figures.values()
+    assert period == pytest.approx(1, abs=0.03)
+    assert left > 0.5 ** (2 / 5)
+
+
+def test_floating_box():
+    assert liquid.floating_box("dfsph", 0.03).figures["submerged"] == pytest.approx(0.5, rel=0.1)
+
+
+def test_swinging_drop():
+    assert liquid.swinging_drop("dfsph", 7).figures["period ratio"] == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("viscosity", [1e-3, 1.0])  # explicit, and implicit
+def test_shear_wave(viscosity):
+    assert liquid.shear_wave("dfsph", viscosity).figures["rate ratio"] == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("solver", ["dfsph", "wcsph"])
+@pytest.mark.parametrize(
+    "keys",
+    [{"scale": 0.01}, {"scale": 100}, {"shift": 1000}, {"viscosity": 0}, {"viscosity": 1}],
+    ids=str,
+)
+def test_no_tuning(solver, keys):
+    figures = liquid.no_tuning(solver, 1000, duration=0.6, **keys).figures
+    assert figures["most energy"] < 1.02
+    assert figures["strays"] == 0
+
+
+@pytest.mark.usefixtures("data")
+def test_cavity():
+    assert air.cavity(100, 48).figures["largest error"] < 0.02
+
+
+def test_taylor_green():
+    assert air.taylor_green(32, 0.02).figures["rate ratio"] == pytest.approx(1, abs=0.03)

@@ -1,0 +1,136 @@
+import numpy as np
+import pytest
+import torch
+
+import volfluid as vf
+from tests.shapes import assert_closed, ball, block
+from volfluid.core import limits
+
+
+def meshed(points, scene=None):
+    return vf.extract_mesh(vf.splat(vf.Particles(points, spacing=1.0), scene))
+
+
+def tilt(mesh, chosen, expected):
+    """Return the RMS angle in degrees between some faces and their `expected` normals, by area."""
+    angles = np.arccos((mesh.face_normals * expected).sum(1).clip(-1, 1))[chosen]
+    return np.degrees(np.sqrt(np.average(angles**2, weights=mesh.area_faces[chosen])))
+
+
+def top(mesh, low, high, above):
+    x, y, z = mesh.triangles_center.T
+    return (np.minimum(x, z) > low) & (np.maximum(x, z) < high) & (y > above)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize(
+    "points",
+    [
+        np.zeros((0, 3)),
+        np.ones((1, 3)),
+        np.ones((9, 3)),
+        np.vstack([block(7, 6, 7, jitter=0.2), block(12, 1, 3) + 7]) - 20,
+    ],
+    ids=["none", "one", "coincident", "pool and sheet"],
+)
+def test_the_splat_matches_its_twin(points):
+    ours, twin = (
+        vf.splat(vf.Particles(points, spacing=1.0), backend=b).dense()
+        for b in ("compiled", "torch")
+    )
+    torch.testing.assert_close(
+        ours.double(), twin.double(), atol=2e-3, rtol=0
+    )  # 18-bit fixed point
+
+
+def test_a_jittered_block_is_flat():
+    mesh = meshed(block(40, 10, 40, jitter=0.25))
+    assert tilt(mesh, top(mesh, 7, 33, 5), [0, 1, 0]) < 1.5
+
+
+def test_a_settled_pool_is_flat():
+    keys = {
+        "tank": {"max": [0.6, 0.4, 0.6]},
+        "liquid": [{"box": {"max": [0.6, 0.14, 0.6]}}],
+        "fluid.spacing": 0.02,
+    }
+    *_, last = vf.simulate(vf.load_scene(None, keys))
+    assert tilt(last.mesh, top(last.mesh, 0.06, 0.54, 0.07), [0, 1, 0]) < 1.5
+    assert last.mesh.bounds.ravel() == pytest.approx(
+        [0, 0, 0, 0.6, 0.14, 0.6], abs=0.004
+    )  # flush with the walls
+
+
+def test_a_jittered_ball_is_round():
+    mesh = meshed(ball(15, jitter=0.25))
+    centres = mesh.triangles_center
+    assert tilt(mesh, slice(None), centres / np.linalg.norm(centres, axis=1)[:, None]) < 3
+
+
+def test_a_ripple_keeps_its_height():
+    points = block(60, 14, 20)
+    points[:, 1] += np.sin(points[:, 0] * np.pi / 6)
+    x, y, z = meshed(points).vertices.T
+    chosen = (np.abs(x - 30) < 18) & (np.abs(z - 10) < 3) & (y > 7)
+    assert np.polyfit(np.sin(x[chosen] * np.pi / 6), y[chosen], 1)[0] > 0.7
+
+
+def test_a_sheet_has_no_holes_and_a_lone_particle_its_volume():
+    assert meshed(block(30, 1, 30, jitter=0.15)).euler_number == 2
+    drops = meshed(7 * block(3, 3, 3, jitter=0.2))
+    assert drops.euler_number == 2 * 27
+    assert drops.volume == pytest.approx(27, rel=0.1)
+
+
+def test_a_distant_splash_does_not_move_still_water():
+    pool = block(30, 8, 30, jitter=0.1)
+    alone, beside = (
+        meshed(points).vertices
+        for points in (pool, np.vstack([pool, 2.5 * block(9, 9, 9, jitter=0.4) + 60]))
+    )
+    assert beside[beside[:, 0] < 45].mean(0) == pytest.approx(alone.mean(0), abs=1e-3)
+
+
+def test_every_frame_of_a_dam_break_is_closed_and_keeps_its_volume(dam):
+    for frame in dam:
+        assert_closed(frame.mesh)
+        assert frame.mesh.volume == pytest.approx(len(frame.particles) * 0.03**3, rel=0.03)
+
+
+def test_foreign_particles_keep_their_volume(data):
+    files = [
+        p
+        for name in ("*dam_break*", "hilbert*", "*knot*")
+        for p in data.glob(f"particles/splashsurf/{name}")
+    ]
+    assert len(files) == 7
+    for particles in map(vf.read_particles, files):
+        mesh = vf.Frame(particles).mesh
+        assert vf.mesh_metrics(mesh, particles=particles).volume_ratio == pytest.approx(1, abs=0.05)
+
+
+def test_a_lower_level_is_fatter():
+    fat, lean = (
+        meshed(ball(6), vf.load_scene(None, {"surface.level": level})).volume
+        for level in (0.3, 0.7)
+    )
+    assert fat > 1.2 * len(ball(6)) > 1.4 * lean
+
+
+def test_far_from_the_origin_and_with_a_stray():
+    points = ball(6, jitter=0.2)
+    assert meshed(np.vstack([points + 1e7, [[1e7 + 5e5, 1e7, 1e7]]])).area == pytest.approx(
+        meshed(points).area + 5, abs=2
+    )
+
+
+def test_dense_round_trip():
+    volume = vf.splat(vf.Particles(ball(9), spacing=1.0))
+    again = vf.Volume.from_dense(volume.dense(), volume.cell_size, volume.origin)
+    assert vf.extract_mesh(again).bounds == pytest.approx(vf.extract_mesh(volume).bounds)
+
+
+def test_a_volume_too_large_for_memory_is_refused_first(monkeypatch):
+    monkeypatch.setattr(limits, "free_memory", lambda: 1 << 20)
+    with pytest.raises(vf.InputError, match=r"GB of memory.*cells_per_spacing"):
+        vf.splat(vf.Particles(40 * block(30, 30, 30), spacing=1.0))
