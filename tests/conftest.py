@@ -41,13 +41,6 @@ def _kernels(request):
             pytest.skip("no Vulkan device; install mesa-vulkan-drivers")
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _share_kernels():
-    """Let the other worker and the commands that tests start use what has been compiled."""
-    yield
-    runtime.save_kernels()
-
-
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
@@ -105,7 +98,7 @@ def page():
             executable_path=chromium, args=["--enable-unsafe-swiftshader", "--disable-quic"]
         )
         opened = browser.new_page(viewport={"width": 900, "height": 700})
-        opened.set_default_timeout(180_000)
+        opened.set_default_timeout(120_000)
         opened.on(
             "console", lambda message: message.type == "error" and faults.append(message.text)
         )

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 # Otherwise torch's idle threads spin against the kernels'.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+# Huge pages for large tensors, or page faults take half the time of a splat.
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 if TYPE_CHECKING:
     from volfluid import testing

@@ -6,6 +6,7 @@ import threading
 import time
 
 from tests.shapes import SMALL, contents
+from volfluid.core.runtime import save_kernels
 
 RUN = (
     "compare",
@@ -43,6 +44,7 @@ def appears(find):
 
 def test_a_real_cluster_that_loses_a_worker_gives_the_same_bytes(command, tmp_path):
     command(*RUN, "-o", "alone")
+    save_kernels()  # or each worker compiles them anew
     file = tmp_path / "scheduler.json"
     with dask("scheduler", "--port", "0", "--scheduler-file", str(file)):
         appears(lambda: file.is_file() and file.read_text().rstrip().endswith("}"))

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.shapes import SMALL, contents
+from volfluid.core.runtime import save_kernels
 from volfluid.pipeline.ledger import Ledger
 
 PICTURES = "--methods", "particles", "--size", "48x27", "--reference", "particles"
@@ -124,6 +125,7 @@ def test_a_simulation_goes_on_to_the_same_bytes(command, tmp_path, source):
 def test_kills_and_ctrl_c_and_one_thread_change_no_byte(command, tmp_path):
     arguments = "compare", *FOAMING, *PICTURES, "-o"
     command(*arguments, "whole")
+    save_kernels()  # or each process compiles them anew
     stops = [
         ("whitewater/frame_0003.npz", signal.SIGKILL),
         ("meshes/frame_0008.obj", signal.SIGINT),

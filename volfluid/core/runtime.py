@@ -71,6 +71,7 @@ LOW_BITS = 0x1FFFFFFF
 
 _ours: Any = None  # the program that `start` made, as opposed to the host's own
 _compiling = 0.0
+_launched: set[tuple[object, ...]] = set()
 
 
 def usual_cache_folder() -> Path:
@@ -111,17 +112,17 @@ def _ensure_started(on_cuda: bool) -> None:
 
 def kernel(function: F) -> F:
     """Compile `function` on its first call, for the device of its tensors."""
-    compiled, seen = qd.kernel(function), set()
+    compiled = qd.kernel(function)
     statics = [i for i, kind in enumerate(function.__annotations__.values()) if kind is Static]
 
     @functools.wraps(function)
     def launch(*args: Any) -> None:
         global _compiling
-        variant, began = tuple(args[i] for i in statics), time.perf_counter()
+        variant, began = (function, *(args[i] for i in statics)), time.perf_counter()
         _ensure_started(any(isinstance(arg, torch.Tensor) and arg.is_cuda for arg in args))
         compiled(*args)
-        if variant not in seen:
-            seen.add(variant)
+        if variant not in _launched:
+            _launched.add(variant)
             _compiling += time.perf_counter() - began
 
     return cast(F, launch)
@@ -133,15 +134,20 @@ def compile_seconds() -> float:
 
 
 def save_kernels() -> None:
-    """Write compiled kernels to the cache now. Otherwise only a clean exit does."""
+    """Write compiled kernels to the cache now, as a clean exit would. The next launch reloads them.
+
+    Dumping the cache without a reset frees kernels that are still in use.
+    """
     if _ours is not None and _ours is qd.lang.impl.get_runtime()._prog:
-        _ours.dump_cache_data_to_disk()
+        qd.reset()
+        _launched.clear()
 
 
 def func(function: F) -> F:
     """Mark a function that kernels inline."""
-    if get_origin(function.__annotations__.get("return")) is tuple:
-        del function.__annotations__["return"]  # Quadrants fails on an annotated tuple
+    returns = function.__annotations__.get("return")
+    if returns is Any or get_origin(returns) is tuple:
+        del function.__annotations__["return"]  # Quadrants fails on either
     return cast(F, qd.func(function))
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from volfluid.core.errors import InputError, VolfluidError
+from volfluid.core.errors import InputError, VolfluidError, log
 from volfluid.core.runtime import save_kernels
 from volfluid.pipeline.tasks import Done, Task, perform
 
@@ -25,9 +25,12 @@ def _thread() -> ThreadPoolExecutor:
 def _on_worker(task: Task) -> Done:
     if not task.folder.is_dir():
         raise InputError(f"{task.folder}: a worker cannot see it; put -o on a shared file system")
-    done = _thread().submit(perform, task).result()
+    return _thread().submit(perform, task).result()
+
+
+def _keep_kernels() -> None:
+    """Workers do not exit cleanly, so they are asked to fill the kernel cache."""
     _thread().submit(save_kernels).result()
-    return done
 
 
 @contextlib.contextmanager
@@ -52,7 +55,9 @@ def _client(distributed: Any, workers: int | None, scheduler: str | None) -> Ite
             raise InputError(
                 f"--scheduler {scheduler}: no answer; start 'dask scheduler' there"
             ) from None
-        yield stack.enter_context(client)
+        if not stack.enter_context(client).nthreads():
+            log.warning(f"waiting for a worker; start one with 'dask worker {scheduler}'")
+        yield client
 
 
 def on_cluster(
@@ -87,3 +92,4 @@ def on_cluster(
             yield from landed(0)
             raise
         yield from landed(0)
+        client.run(_keep_kernels, on_error="ignore")

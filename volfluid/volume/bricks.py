@@ -5,7 +5,6 @@ on a set of n bricks are (n, 8, 8, 8) tensors.
 """
 
 import functools
-import itertools
 
 import torch
 from torch import Tensor
@@ -14,6 +13,7 @@ from volfluid.core.tensors import lattice
 
 BRICK = 8
 KEY_BITS = 21
+_CHUNK = 512
 REACH = 1 << (KEY_BITS - 1)  # brick coordinates lie within ±REACH
 
 
@@ -49,6 +49,13 @@ class Bricks:
             found.append((corners[shape == code].unique()[:, None] + steps).view(-1))
         return cls(torch.cat(found))
 
+    def with_those_before(self) -> "Bricks":
+        """Add the seven bricks that meet each one's low corner."""
+        keys = self.keys
+        for axis in range(3):
+            keys = torch.cat([keys, keys - (1 << axis * KEY_BITS)]).unique()
+        return Bricks(keys)
+
     def __len__(self) -> int:
         return len(self.keys)
 
@@ -70,8 +77,15 @@ class Bricks:
 
     def around(self, others: "Bricks") -> Tensor:
         """Return the (len(others), 3, 3, 3) slots of the bricks around each of the `others`."""
-        steps = _steps(lattice((3, 3, 3), self.keys.device) - 1)
-        return self._find(others.keys[:, None] + steps).view(-1, 3, 3, 3)
+        # Neighbours along z are next to each other among the keys, so one search finds three.
+        rows = others.keys[:, None] + _steps(lattice((3, 3, 1), self.keys.device) - 1)
+        slot, found = torch.searchsorted(self.keys, rows), []
+        padded = torch.cat([self.keys, self.keys.new_full((1,), -1)])
+        for step in range(3):
+            there = padded.take(slot) == rows + step
+            found.append(torch.where(there, slot, len(self)))
+            slot = slot + there
+        return torch.stack(found, 2).view(-1, 3, 3, 3)
 
     @functools.cached_property
     def neighbours(self) -> Tensor:
@@ -85,18 +99,6 @@ class Bricks:
 def with_constants(values: Tensor, *constants: float) -> Tensor:
     """Append one brick for each constant, for the slots of absent bricks to point at."""
     return torch.cat([values, *(values.new_full((1, *values.shape[1:]), c) for c in constants)])
-
-
-def pad(values: Tensor, around: Tensor, low: int, high: int) -> Tensor:
-    """Give bricks an apron of `low` and `high` voxels from the (n, 3, 3, 3) slots `around` them."""
-    size = low + BRICK + high
-    sources = slice(BRICK - low, BRICK), slice(0, BRICK), slice(0, high)
-    targets = slice(0, low), slice(low, low + BRICK), slice(low + BRICK, size)
-    padded = values.new_empty((len(around), size, size, size))
-    for i, j, k in itertools.product(range(3), repeat=3):
-        part = values[:, sources[i], sources[j], sources[k]]
-        padded[:, targets[i], targets[j], targets[k]] = part[around[:, i, j, k]]
-    return padded
 
 
 def filter_axes(values: Tensor, matrix: Tensor) -> Tensor:
@@ -117,9 +119,16 @@ def blur(bricks: Bricks, values: Tensor, sigma: float) -> Tensor:
     matrix = (matrix / matrix.sum(0)).to(values)
     around = bricks.neighbours
     for line in (around[:, :, 1, 1], around[:, 1, :, 1], around[:, 1, 1, :]):
-        rows = with_constants(values, 0.0).index_select(0, line.reshape(-1))
+        whole = with_constants(values, 0.0)
+        # A few bricks at a time stay in the cache.
+        rows = (whole.index_select(0, part.reshape(-1)) for part in line.split(_CHUNK))
         # The blurred axis comes out last, so three turns bring the axes back in order.
-        values = torch.bmm(
-            rows.view(-1, 3 * BRICK, BRICK**2).mT, matrix.expand(len(line), -1, -1)
+        values = torch.cat(
+            [
+                torch.bmm(
+                    part.view(-1, 3 * BRICK, BRICK**2).mT, matrix.expand(len(part) // 3, -1, -1)
+                )
+                for part in rows
+            ]
         ).view_as(values)
     return values

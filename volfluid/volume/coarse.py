@@ -7,15 +7,18 @@ coarse brick holds `ratio`³ of the volume's bricks.
 import torch
 from torch import Tensor
 
+from volfluid.core.runtime import Backend
 from volfluid.core.tensors import lattice
-from volfluid.volume.bricks import BRICK, Bricks, filter_axes, pad, with_constants
+from volfluid.volume.bricks import BRICK, Bricks, filter_axes, with_constants
+from volfluid.volume.padding import pad
 
 _APRON = 2  # the reach of the cubic B-spline
+PADDED = BRICK + 2 * _APRON
 
 
-def padded(coarse: Bricks, values: Tensor) -> Tensor:
+def padded(coarse: Bricks, values: Tensor, backend: Backend) -> Tensor:
     """Return coarse values with the apron that `Refinement` reads."""
-    return pad(with_constants(values, 0.0), coarse.neighbours, _APRON, _APRON)
+    return pad(values, coarse.neighbours, _APRON, backend)
 
 
 def gradient_length(values: Tensor) -> Tensor:
@@ -44,10 +47,10 @@ class Refinement:
 
     def __init__(self, coarse: Bricks, fine: Bricks, ratio: int) -> None:
         self._ratio, self._width = ratio, BRICK // ratio
-        self._place = (coarse.find(fine.coords // ratio), *(fine.coords % ratio).unbind(1))
+        self.place = (coarse.find(fine.coords // ratio), *(fine.coords % ratio).unbind(1))
         centres = (torch.arange(BRICK).double() + 0.5) / ratio
         d = (centres[:, None] - (torch.arange(self._width + 2 * _APRON) - _APRON + 0.5)).abs()
-        self._spline = ((2 - d).clamp_min(0) ** 3 - 4 * (1 - d).clamp_min(0) ** 3) / 6
+        self.spline = ((2 - d).clamp_min(0) ** 3 - 4 * (1 - d).clamp_min(0) ** 3) / 6
         self._mean = torch.eye(self._width).repeat_interleave(ratio, 1) / ratio
 
     def refine(self, values: Tensor) -> Tensor:
@@ -55,10 +58,14 @@ class Refinement:
         windows = with_constants(values, 0.0)
         for axis in (1, 2, 3):
             windows = windows.unfold(axis, self._width + 2 * _APRON, self._width)
-        return filter_axes(windows[self._place], self._spline)
+        return filter_axes(windows[self.place], self.spline)
 
-    def coarsen(self, values: Tensor, elsewhere: Tensor) -> Tensor:
-        """Return the coarse values `elsewhere`, with the means of any fine `values` in place."""
+    def means(self, values: Tensor) -> Tensor:
+        """Return the means of fine `values` over each coarse voxel, brick by brick."""
+        return filter_axes(values, self._mean)
+
+    def coarsened(self, means: Tensor, elsewhere: Tensor) -> Tensor:
+        """Return the coarse values `elsewhere`, with the fine bricks' `means` in their places."""
         blocks = with_constants(elsewhere, 0.0).view(-1, *(self._ratio, self._width) * 3)
-        blocks.permute(0, 1, 3, 5, 2, 4, 6)[self._place] = filter_axes(values, self._mean)
+        blocks.permute(0, 1, 3, 5, 2, 4, 6)[self.place] = means
         return blocks.view(-1, BRICK, BRICK, BRICK)[:-1]

@@ -27,17 +27,17 @@ from volfluid.volume import confines
 from volfluid.volume.anisotropy import fit_kernels
 from volfluid.volume.bricks import BRICK, REACH, Bricks, blur
 from volfluid.volume.coarse import Refinement, child_ranges, gradient_length, padded
-from volfluid.volume.stamps import Ellipsoids, deposit, sample, stamp_ellipsoids
+from volfluid.volume.fine import Fine, Thin
+from volfluid.volume.fine_kernels import CompiledFine
+from volfluid.volume.stamps import deposit, sample, stamp_ellipsoids
 from volfluid.volume.volume import Volume
 
 # Thickness is the blurred fill plus its scaled slope. At the surface of deep liquid it is 1, for a
 # sheet two particles thick 0.7, and for a droplet 0.03.
 _THIN, _THICK, _BURIED = 0.55, 0.9, 1.05
 _BALANCE_RANGE = 2.6  # spacings: the blur within which volume is conserved
-_BAND = 0.3  # of fill, over which a voxel counts as partly inside the surface
 _MOST_SHIFT = 0.18
 _SHEET_FILL = 0.25  # the blurred fill of a sheet one particle thick; less means threads and drops
-_WET_DEPTH = 0.15  # spacings that the liquid reaches into a solid
 
 
 def splat_particles(particles: Particles, scene: Scene, poses: Array, backend: Backend) -> Volume:
@@ -82,7 +82,6 @@ class _Splat:
         self.level, self.smoothing = scene.surface.level, scene.surface.smoothing
         self.voxel = 1 / scene.surface.cells_per_spacing
         self.coarse_voxel = coarse_voxel = ratio * self.voxel
-        self.confined = confines.has_tank(obstacles) or bool(obstacles.solids)
 
         self.points = x / coarse_voxel
         half_bricks = Bricks.at((self.points.detach() / (BRICK / 2)).floor().long())
@@ -92,25 +91,17 @@ class _Splat:
         self.mass = deposit(self.coarse, self.points, backend) / coarse_voxel**3
         smooth = blur(self.coarse, self.mass, self.smoothing / coarse_voxel)
         self.sigma = math.hypot(self.smoothing, coarse_voxel / 2)  # with the B-spline's own width
-        if self.confined:  # a particle stands for a cube of liquid, whose variance is 1/12
+        if confines.has_tank(obstacles) or obstacles.solids:
+            # A particle stands for a cube of liquid, whose variance is 1/12.
             sigma = math.sqrt(self.sigma**2 - 1 / 12)
             open_share = confines.open_share(obstacles, self.coarse, coarse_voxel, sigma)
             smooth = smooth / open_share.clamp_min(0.02)
-        self.smooth, self.padded_smooth = smooth, padded(self.coarse, smooth)
+        self.smooth, self.padded_smooth = smooth, padded(self.coarse, smooth, backend)
 
     def _thickness(self) -> Tensor:
         slope = gradient_length(self.padded_smooth) * (self.sigma / self.coarse_voxel)
         deep = smoothstep(self.smooth, 0.7, 0.95)  # where the slope fades, but all is thick
         return self.smooth + math.sqrt(math.pi / 2) * slope + 0.2 * deep
-
-    def _thin_kernels(self, thickness: Tensor) -> Ellipsoids | None:
-        share = 1 - smoothstep(
-            sample(self.coarse, thickness, self.points, self.backend), _THICK, _BURIED
-        )
-        thin = share > 0
-        if not bool(thin.any()):
-            return None
-        return fit_kernels(self.x, self.x[thin], share[thin], 1 / self.voxel, self.backend)
 
     def _choose_bricks(self, stamped: Bricks | None) -> tuple[Bricks, Bricks]:
         """Return the bricks near the surface, and those deep inside."""
@@ -124,12 +115,10 @@ class _Splat:
         fine, inner = Bricks.at(varying), coords[deep & ~near]
         return fine, Bricks.at(inner[fine.find(inner) == len(fine)])
 
-    def _balance(self, fill: Tensor, room: Tensor | float, refinement: Refinement) -> Tensor:
-        """Shift the fill so that the surface encloses the particles' volume (one Newton step)."""
-        t = ((fill - 0.5) / _BAND + 0.5).clamp(0, 1)
-        tapered = t * room
-        inside = refinement.coarsen(tapered * t * (3 - 2 * t), (self.smooth > 0.5).to(fill))
-        gain = refinement.coarsen(tapered * (1 - t), torch.zeros_like(inside)) * (6 / _BAND)
+    def _shift(self, inside: Tensor, gain: Tensor, refinement: Refinement) -> Tensor:
+        """Return the shift at which the surface encloses the particles' volume (a Newton step)."""
+        inside = refinement.coarsened(inside, (self.smooth > 0.5).to(inside))
+        gain = refinement.coarsened(gain, torch.zeros_like(inside))
         # Flat triangles cut into a droplet, by a share of its volume of about the voxel squared.
         inside = inside * (
             1 - min(self.voxel**2, 0.5) * (1 - self.smooth / _SHEET_FILL).clamp(0, 1)
@@ -138,38 +127,33 @@ class _Splat:
         shift = blur(self.coarse, self.mass - inside, sigma) / (
             blur(self.coarse, gain, sigma) + 1e-3
         )
-        shift = refinement.refine(padded(self.coarse, 4 * shift.clamp(-_MOST_SHIFT, _MOST_SHIFT)))
-        bounded = fill.clamp(0, 1)
-        return fill.addcmul(shift, bounded * (1 - bounded))
+        return padded(self.coarse, shift.clamp(-_MOST_SHIFT, _MOST_SHIFT), self.backend)
+
+    def _thin(self) -> Thin | None:
+        thickness = self._thickness()
+        share = 1 - smoothstep(
+            sample(self.coarse, thickness, self.points, self.backend), _THICK, _BURIED
+        )
+        chosen = (share > 0).nonzero()[:, 0]
+        if len(chosen) == 0:
+            return None
+        kernels = fit_kernels(self.x, self.x[chosen], share[chosen], 1 / self.voxel, self.backend)
+        bricks = Bricks.covering(kernels.centre - kernels.extent, kernels.centre + kernels.extent)
+        _require_room(len(bricks), 4)
+        weight = padded(self.coarse, 1 - smoothstep(thickness, _THIN, _THICK), self.backend)
+        return Thin(bricks, stamp_ellipsoids(bricks, kernels, self.backend), weight)
 
     def fill(self) -> tuple[Bricks, Tensor, Bricks]:
         """Return the bricks that vary, their fill, and the bricks that are full."""
-        thickness = self._thickness()
-        kernels, stamped = self._thin_kernels(thickness), None
-        if kernels is not None:
-            stamped = Bricks.covering(
-                kernels.centre - kernels.extent, kernels.centre + kernels.extent
-            )
-        fine, full = self._choose_bricks(stamped)
-        _require_room(len(fine), 12)
-        refinement = Refinement(self.coarse, fine, self.ratio)
-        fill = refinement.refine(self.padded_smooth)
-
-        if kernels is not None and stamped is not None:
-            slots = fine.find(stamped.coords)
-            thinness = padded(self.coarse, 1 - smoothstep(thickness, _THIN, _THICK))
-            weight = Refinement(self.coarse, stamped, self.ratio).refine(thinness)
-            sharp, smooth = stamp_ellipsoids(stamped, kernels, self.backend), fill[slots]
-            # A soft maximum of the two, which leaves a fillet where a jet meets the pool.
-            ahead = sharp - smooth
-            excess = (ahead + (ahead**2 + 0.16 * sharp * smooth.abs() + 1e-12).sqrt()) / 2
-            fill = fill.index_add(0, slots, weight * excess)
-
-        if not self.confined:
-            return fine, self._balance(fill, 1.0, refinement).clamp(0, 1), full
-        clearance = confines.tank_distance(self.obstacles, fine, self.voxel)
-        slots, to_solid = confines.solid_distance(self.obstacles, fine, self.voxel)
-        clearance[slots] = clearance[slots].minimum(to_solid + _WET_DEPTH)
-        fill = self._balance(fill, (0.5 + clearance / self.voxel).clamp(0, 1), refinement)
+        thin = self._thin()
+        bricks, full = self._choose_bricks(thin.bricks if thin else None)
+        _require_room(len(bricks), 6)
+        kind = CompiledFine if self.backend == "compiled" else Fine
+        fine = kind(self.coarse, bricks, self.ratio, self.voxel, self.obstacles)
+        fill, inside, gain = fine.draft(self.padded_smooth, thin)
         slope = 1 / (math.sqrt(2 * math.pi) * max(self.sigma, 1.5))  # that of the liquid's own edge
-        return fine, fill.minimum(self.level + slope * clearance).clamp(0, 1), full
+        return (
+            bricks,
+            fine.finish(fill, self._shift(inside, gain, fine.refinement), self.level, slope),
+            full,
+        )

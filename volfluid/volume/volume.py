@@ -14,7 +14,8 @@ from volfluid.core.errors import InputError
 from volfluid.core.particles import as_tensor
 from volfluid.core.runtime import floats
 from volfluid.core.tensors import lattice
-from volfluid.volume.bricks import BRICK, Bricks, pad, with_constants
+from volfluid.volume.bricks import BRICK, Bricks
+from volfluid.volume.padding import crossed, pad
 
 APRON = 1  # voxels before a brick; two follow it. That is the reach of a cubic filter in its cells.
 PADDED = BRICK + 3
@@ -116,24 +117,23 @@ class Volume:
 
     @functools.cached_property
     def _shell(self) -> Shell:
-        values = with_constants(floats(self._values), 0.0, 1.0) - self.level
-        wet, dry = values.flatten(1).amax(1) > 0, values.flatten(1).amin(1) <= 0
+        values = floats(self._values)
+        least, most = values.flatten(1).amin(1), values.flatten(1).amax(1)
         empty, full = len(self._bricks), len(self._bricks) + 1
-
-        def slots(bricks: Bricks) -> Tensor:
-            is_full = self._full.around(bricks) < len(self._full)
-            return torch.where(is_full, full, self._bricks.around(bricks))
+        constants = self._bricks.keys.new_tensor([1, 1 + (self.level < 1)])
+        signs = torch.cat([(least <= self.level) + 2 * (most > self.level), constants])
 
         # A brick's last cells end in the next bricks, so an absent brick can own some surface too.
-        holding = torch.cat([self._bricks.coords[wet[:empty]], self._full.coords])
-        candidates = Bricks.at(holding[None] - lattice((2, 2, 2), holding.device)[:, None])
-        around = slots(candidates)
-        ahead = around[:, 1:, 1:, 1:].flatten(1)
-        mixed = wet[ahead].any(1) & dry[ahead].any(1)
-        padded = pad(values, around[mixed], APRON, PADDED - BRICK - APRON)
-        corners = padded[:, APRON:-1, APRON:-1, APRON:-1]
-        crossed = (corners.amax((1, 2, 3)) > 0) & (corners.amin((1, 2, 3)) <= 0)
-        return Shell(Bricks(candidates.keys[mixed][crossed]), padded[crossed])
+        holding = torch.cat([self._bricks.coords[signs[:empty] > 1], self._full.coords])
+        candidates = Bricks.at(holding).with_those_before()
+        around = self._bricks.around(candidates)
+        if len(self._full):
+            around.masked_fill_(self._full.around(candidates) < len(self._full), full)
+        ahead = signs[around[:, 1:, 1:, 1:].flatten(1)]
+        mixed = (ahead.amin(1) != ahead.amax(1)) | (ahead[:, 0] == 3)
+        around, keys = around[mixed], candidates.keys[mixed]
+        kept = crossed(values, around, self.level, ahead[mixed, 0])
+        return Shell(Bricks(keys[kept]), pad(values, around[kept], APRON, "compiled", self.level))
 
 
 def within(volume: Volume, bounds: Any) -> Volume:

@@ -1,8 +1,14 @@
-"""Legacy and XML VTK files, through the VTK library, which is imported on first use."""
+"""Legacy and XML VTK files, through the VTK library."""
 
-import importlib
+import atexit
+import contextlib
+import functools
+import json
 import re
+import subprocess
+import sys
 import tempfile
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +16,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volfluid.formats.files import replacing, write_bytes
+from volfluid.formats.particles import vtk_worker
 from volfluid.formats.particles.cloud import Arrays, Cloud, Malformed, require_count
 
 _BEST_COMPRESSION = 8000  # LZMA's, on a run of zeros
-
-
-def _module(name: str) -> Any:
-    return importlib.import_module(f"vtkmodules.{name}")
+_ONE_AT_A_TIME = threading.Lock()
 
 
 def _check_legacy(data: bytes) -> None:
@@ -31,52 +35,54 @@ def _check_legacy(data: bytes) -> None:
         require_count(int(claim[1]) // 2, len(data), 1)
 
 
-def _load(reader: Any, data: bytes) -> Any:
-    """Run a reader. VTK raises nothing, and tells of a fault only in its output window."""
-    core = _module("vtkCommonCore")
-    window, before = core.vtkStringOutputWindow(), core.vtkOutputWindow.GetInstance()
-    core.vtkLogger.SetStderrVerbosity(core.vtkLogger.VERBOSITY_OFF)
-    core.vtkOutputWindow.SetInstance(window)
+@functools.cache
+def _worker() -> "subprocess.Popen[str]":
+    command = [sys.executable, "-P", vtk_worker.__file__]
+    pipe = subprocess.PIPE
+    worker = subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True
+    )
+    atexit.register(_end, worker)
+    return worker
+
+
+def _end(worker: "subprocess.Popen[str]") -> None:
+    with contextlib.suppress(BrokenPipeError), worker:
+        worker.kill()
+
+
+def _ask(kind: str, path: Path) -> str:
+    """Return the worker's complaint about a file. One that gives no answer is replaced."""
+    worker, answer = _worker(), ""
+    assert worker.stdout is not None
     try:
-        with tempfile.TemporaryDirectory() as folder:
-            (Path(folder) / "points").write_bytes(data)
-            reader.SetFileName(str(Path(folder) / "points"))
-            reader.Update()
+        print(json.dumps([kind, str(path)]), file=worker.stdin, flush=True)
+        answer = worker.stdout.readline()
     finally:
-        core.vtkOutputWindow.SetInstance(before)
-    said = window.GetOutput()
-    said = said.decode("latin-1") if isinstance(said, bytes) else said
-    if said.strip():
-        complaint = re.sub(r"^\w+ \(\w+\): ", "", said.strip().split("\n\n")[0].split("\n")[-1])
-        raise Malformed(f"VTK cannot read it ({complaint[:120]!r}); export or copy it again")
-    return reader.GetOutput()
+        if not answer:
+            _worker.cache_clear()
+            _end(worker)
+    return str(json.loads(answer)) if answer else "its reader crashed"
 
 
-def _arrays(fields: Any) -> Arrays:
-    convert = _module("util.numpy_support").vtk_to_numpy
-    arrays = (fields.GetArray(index) for index in range(fields.GetNumberOfArrays()))
-    return {str(array.GetName()): convert(array).copy() for array in arrays if array is not None}
-
-
-def _cloud(dataset: Any) -> Cloud:
-    if dataset is None or not hasattr(dataset, "GetPoints"):
-        raise Malformed("holds no points; export the particles as POLYDATA or UNSTRUCTURED_GRID")
-    positions = np.zeros((0, 3))
-    if dataset.GetNumberOfPoints():
-        positions = _module("util.numpy_support").vtk_to_numpy(dataset.GetPoints().GetData()).copy()
-    cloud = Cloud.from_named(_arrays(dataset.GetPointData()), positions)
-    for name, values in _arrays(dataset.GetFieldData()).items():
-        if name.lower() in ("time", "timevalue") and values.size == 1:
+def _load(kind: str, data: bytes) -> Cloud:
+    with _ONE_AT_A_TIME, tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder) / "points").write_bytes(data)
+        if complaint := _ask(kind, path):
+            raise Malformed(f"VTK cannot read it ({complaint[:120]!r}); export or copy it again")
+        with np.load(path.with_suffix(".npz")) as file:
+            arrays = {tuple(name.split(":", 1)): values for name, values in file.items()}
+    named = {name: values for (owner, name), values in arrays.items() if owner == "point"}
+    cloud = Cloud.from_named(named, arrays["points", ""])
+    for (owner, name), values in arrays.items():
+        if owner == "field" and name.lower() in ("time", "timevalue") and values.size == 1:
             cloud.time = float(values.item())
     return cloud
 
 
 def read_legacy(data: bytes) -> Cloud:
     _check_legacy(data)
-    reader = _module("vtkIOLegacy").vtkGenericDataObjectReader()
-    for kind in ("Scalars", "Vectors", "Normals", "Tensors", "ColorScalars", "Fields"):
-        getattr(reader, f"ReadAll{kind}On")()
-    return _cloud(_load(reader, data))
+    return _load("legacy", data)
 
 
 def read_xml(data: bytes) -> Cloud:
@@ -85,7 +91,7 @@ def read_xml(data: bytes) -> Cloud:
         raise Malformed("is not a .vtp or .vtu of points; merge its blocks and save it as one")
     claimed = sum(map(int, re.findall(rb"NumberOfPoints\s*=\s*[\"']\s*(\d+)", data)))
     require_count(claimed, len(data), 12 / _BEST_COMPRESSION if b"compressor" in data[:4096] else 5)
-    return _cloud(_load(getattr(_module("vtkIOXML"), f"vtkXML{kind[1].decode()}Reader")(), data))
+    return _load(kind[1].decode(), data)
 
 
 def write_points(path: Path, positions: NDArray[Any], attributes: Arrays, time: float) -> None:
@@ -109,14 +115,14 @@ def write_points(path: Path, positions: NDArray[Any], attributes: Arrays, time: 
 
 def write_grid(path: Path, values: NDArray[Any], origin: NDArray[Any], cell: float) -> None:
     """Write an (X, Y, Z) array as .vti image data."""
-    grid = _module("vtkCommonDataModel").vtkImageData()
+    grid = vtk_worker.vtk_module("vtkCommonDataModel").vtkImageData()
     grid.SetDimensions(values.shape)
     grid.SetOrigin(origin)
     grid.SetSpacing(cell, cell, cell)
-    fill = _module("util.numpy_support").numpy_to_vtk(values.ravel("F"), deep=True)
+    fill = vtk_worker.vtk_module("util.numpy_support").numpy_to_vtk(values.ravel("F"), deep=True)
     fill.SetName("fill")
     grid.GetPointData().SetScalars(fill)
-    writer = _module("vtkIOXML").vtkXMLImageDataWriter()
+    writer = vtk_worker.vtk_module("vtkIOXML").vtkXMLImageDataWriter()
     writer.SetInputData(grid)
     with replacing(path) as partial:
         writer.SetFileName(str(partial))

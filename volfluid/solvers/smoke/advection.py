@@ -4,6 +4,7 @@ A field lies at the cells' centres, or with `axis` on their faces across that ax
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -35,10 +36,16 @@ class _Flow:
 
 
 @func
+def _counts(flow: _Flow, deep: Static) -> Any:
+    """In 2D the last count is a constant, which lets the compiler drop all work along z."""
+    return ivec(flow.nx, flow.ny, flow.nz if deep else 1)
+
+
+@func
 def _sample(flow: _Flow, values: Floats, axis: Static, deep: Static, point: Vec) -> Vec:
     """Interpolate a field at a `point`. Return that, and the least and the most of its corners."""
     own = ivec(axis == 0, axis == 1, axis == 2)
-    counts = ivec(flow.nx, flow.ny, flow.nz) + own
+    counts = _counts(flow, deep) + own
     at = qd.math.clamp(point - 0.5 + 0.5 * own, 0.0, float(counts - 1))
     cell = qd.max(qd.min(int(at), counts - 2), 0)
     t, total, least, most = at - cell, 0.0, 1e30, -1e30
@@ -51,10 +58,12 @@ def _sample(flow: _Flow, values: Floats, axis: Static, deep: Static, point: Vec)
 
 
 @func
-def _component(flow: _Flow, values: Floats, across: Static, axis: Static, node: Vec) -> float:
+def _component(
+    flow: _Flow, values: Floats, across: Static, axis: Static, deep: Static, node: Vec
+) -> float:
     """Return the flow `across` one axis at a node of a field, as the mean of the nearest faces."""
     own = ivec(across == 0, across == 1, across == 2)
-    counts, index = ivec(flow.nx, flow.ny, flow.nz) + own, qd.cast(node, qd.i32)
+    counts, index = _counts(flow, deep) + own, qd.cast(node, qd.i32)
     strides = ivec(counts.y * counts.z, counts.z, 1)
     total = 0.0
     if qd.static(across == axis):
@@ -82,20 +91,20 @@ def _advect(
     first: Floats,
     out: Floats,
 ) -> None:
-    own = ivec(axis == 0, axis == 1, axis == 2)
-    counts = ivec(flow.nx, flow.ny, flow.nz) + own
     qd.loop_config(block_dim=4)
-    for i in range(counts.x):
+    for i in range(flow.nx + (axis == 0)):
+        own = ivec(axis == 0, axis == 1, axis == 2)
+        counts = _counts(flow, deep) + own
         for j in range(counts.y):
             for k in range(counts.z):
                 node, at = vec(i, j, k), (i * counts.y + j) * counts.z + k
                 way = vec(
-                    _component(flow, flow.u, 0, axis, node),
-                    _component(flow, flow.v, 1, axis, node),
+                    _component(flow, flow.u, 0, axis, deep, node),
+                    _component(flow, flow.v, 1, axis, deep, node),
                     0.0,
                 )
                 if qd.static(deep):
-                    way.z = _component(flow, flow.w, 2, axis, node)
+                    way.z = _component(flow, flow.w, 2, axis, deep, node)
                 point = node + 0.5 - 0.5 * own
                 found = _sample(flow, field, axis, deep, point - dt * way)
                 if qd.static(corrects):

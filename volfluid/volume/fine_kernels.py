@@ -1,0 +1,187 @@
+"""`Fine` as compiled kernels, which pass over the voxels twice in all."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from volfluid.core.bvh import load_vec
+from volfluid.core.runtime import LOW_BITS, Floats, Ints, Static, floats, func, kernel, qd
+from volfluid.volume.bricks import BRICK
+from volfluid.volume.coarse import PADDED
+from volfluid.volume.fine import BAND, FILLET, WET_DEPTH, Fine, Thin
+
+
+@dataclass
+class _Layout:
+    window: Ints  # for each brick, where its padded coarse values start; -1 for none
+    near_solid: Ints  # its slot in `to_solid`, or -1
+    to_solid: Floats
+    gaps: Floats  # six each: from its first voxel to the low walls, and to the high ones
+    spline: Floats  # four weights for each of a brick's eight voxels along an axis
+    voxel: float
+
+
+def _first_tap(k: int, ratio: int) -> int:
+    return (2 * k + 1 + ratio) // (2 * ratio)
+
+
+@func
+def _refined(layout: _Layout, ratio: Static, coarse: Floats, brick: int, i: int, j: int) -> Any:
+    """Return a row of eight voxels along z."""
+    line, row = qd.Vector.zero(qd.f32, BRICK // ratio + 4), qd.Vector.zero(qd.f32, BRICK)
+    start = layout.window[brick]
+    if start >= 0:
+        start += (
+            (2 * i + 1 + ratio) // (2 * ratio) * PADDED + (2 * j + 1 + ratio) // (2 * ratio)
+        ) * PADDED
+        tap = 0
+        while tap < 16:
+            weight = layout.spline[4 * i + (tap >> 2)] * layout.spline[4 * j + (tap & 3)]
+            at = (start + ((tap >> 2) * PADDED + (tap & 3)) * PADDED) & LOW_BITS
+            for m in qd.static(range(BRICK // ratio + 4)):
+                line[m] += weight * coarse[at + m]
+            tap = (tap + 1) & LOW_BITS
+        for k, m in qd.static(qd.ndrange(BRICK, 4)):
+            row[k] += layout.spline[4 * k + m] * line[qd.static(_first_tap(k, ratio)) + m]
+    return row
+
+
+@func
+def _clearance(layout: _Layout, brick: int, i: int, j: int, k: int) -> float:
+    step = layout.voxel * qd.Vector([i, j, k])
+    gap = qd.min(
+        load_vec(layout.gaps, 6 * brick) + step, load_vec(layout.gaps, 6 * brick + 3) - step
+    ).min()
+    if layout.near_solid[brick] >= 0:
+        gap = qd.min(
+            gap,
+            layout.to_solid[layout.near_solid[brick] * BRICK**3 + i * 64 + j * 8 + k] + WET_DEPTH,
+        )
+    return float(gap)
+
+
+@func
+def _is_confined(layout: _Layout, brick: int) -> int:
+    """Tell whether a wall or a solid is near enough to matter."""
+    nearest = qd.min(load_vec(layout.gaps, 6 * brick), load_vec(layout.gaps, 6 * brick + 3)).min()
+    return int(layout.near_solid[brick] >= 0 or nearest < BRICK * layout.voxel + 6.0)
+
+
+@kernel
+def _draft(
+    layout: _Layout,
+    ratio: Static,
+    smooth: Floats,
+    stamped: Ints,
+    sharp: Floats,
+    thinness: Floats,
+    fill: Floats,
+    means: Floats,
+) -> None:
+    qd.loop_config(block_dim=16)
+    for brick in range(stamped.shape[0]):
+        confined, width = _is_confined(layout, brick), BRICK // ratio
+        for row in range(BRICK**2):
+            i, j = row >> 3, row & 7
+            values, weights = (
+                _refined(layout, ratio, smooth, brick, i, j),
+                qd.Vector.zero(qd.f32, BRICK),
+            )
+            if stamped[brick] >= 0:
+                weights = _refined(layout, ratio, thinness, brick, i, j)
+            for k in range(BRICK):
+                value = values[k]
+                if weights[k] != 0.0:
+                    thin = sharp[stamped[brick] * BRICK**3 + 8 * row + k]
+                    ahead = thin - value
+                    value += (
+                        weights[k]
+                        * 0.5
+                        * (ahead + qd.sqrt(ahead**2 + FILLET * thin * qd.abs(value) + 1e-12))
+                    )
+                fill[brick * BRICK**3 + 8 * row + k] = value
+                t = qd.min((value - 0.5) * (1 / BAND) + 0.5, 1.0)
+                if t > 0.0:
+                    tapered = t * (1 / ratio**3)
+                    if confined:
+                        tapered *= qd.math.clamp(
+                            0.5 + _clearance(layout, brick, i, j, k) / layout.voxel, 0.0, 1.0
+                        )
+                    at = 2 * (
+                        ((brick * width + i // ratio) * width + j // ratio) * width + k // ratio
+                    )
+                    means[at] = means[at] + tapered * t * (
+                        3.0 - 2.0 * t
+                    )  # only this thread adds here
+                    means[at + 1] = means[at + 1] + tapered * (1.0 - t) * (6 / BAND)
+
+
+@kernel
+def _finish(
+    layout: _Layout, ratio: Static, shift: Floats, level: float, slope: float, fill: Floats
+) -> None:
+    qd.loop_config(block_dim=16)
+    for brick in range(layout.window.shape[0]):
+        confined = _is_confined(layout, brick)
+        for row in range(BRICK**2):
+            shifts = _refined(layout, ratio, shift, brick, row >> 3, row & 7)
+            for k in range(BRICK):
+                at = (brick * BRICK**3 + 8 * row + k) & LOW_BITS
+                bounded = qd.math.clamp(fill[at], 0.0, 1.0)
+                value = fill[at] + shifts[k] * 4.0 * bounded * (1.0 - bounded)
+                if confined:
+                    value = qd.min(
+                        value, level + slope * _clearance(layout, brick, row >> 3, row & 7, k)
+                    )
+                fill[at] = qd.math.clamp(value, 0.0, 1.0)
+
+
+class CompiledFine(Fine):
+    def _slots(self, chosen: Tensor) -> Tensor:
+        """Return each brick's place among the `chosen` ones, or -1."""
+        slots = torch.full((len(self.bricks),), -1, dtype=torch.int32, device=chosen.device)
+        slots[chosen] = torch.arange(len(chosen), dtype=torch.int32, device=chosen.device)
+        return slots
+
+    @functools.cached_property
+    def _layout(self) -> _Layout:
+        parent, x, y, z = self.refinement.place
+        window = parent * PADDED**3 + ((x * PADDED + y) * PADDED + z) * (BRICK // self.ratio)
+        first = (self.bricks.coords.double() * BRICK + 0.5) * self.voxel
+        low, high = first.new_tensor(self.obstacles.tank)
+        taps = [self.refinement.spline[k, _first_tap(k, self.ratio) :][:4] for k in range(BRICK)]
+        return _Layout(
+            window.masked_fill_(parent == len(self.coarse), -1).int(),
+            self._slots(self.near_solid),
+            torch.cat([floats(self.to_solid).view(-1), floats(low)]),
+            floats(torch.cat([first - low, high - first], 1)).view(-1),
+            floats(torch.cat(taps)).to(first.device),
+            self.voxel,
+        )
+
+    def draft(self, smooth: Tensor, thin: Thin | None) -> tuple[Tensor, Tensor, Tensor]:
+        count, flat = len(self.bricks), smooth.view(-1)
+        fill = smooth.new_empty((count, BRICK, BRICK, BRICK))
+        means = smooth.new_zeros((count, *[BRICK // self.ratio] * 3, 2))
+        stamped = self._slots(self.bricks.find(thin.bricks.coords) if thin else self.near_solid[:0])
+        sharp, weight = (thin.fill.view(-1), thin.weight.view(-1)) if thin else (flat, flat)
+        if count:
+            _draft(
+                self._layout,
+                self.ratio,
+                flat,
+                stamped,
+                sharp,
+                weight,
+                fill.view(-1),
+                means.view(-1),
+            )
+        return fill, means[..., 0], means[..., 1]
+
+    def finish(self, fill: Tensor, shift: Tensor, level: float, slope: float) -> Tensor:
+        if len(fill):
+            _finish(self._layout, self.ratio, shift.view(-1), level, slope, fill.view(-1))
+        return fill
