@@ -70,11 +70,13 @@ def startup() -> Iterator[Row]:
 
 
 def stage_times() -> dict[str, float]:
-    frame = splash()
+    frame, many = splash(), waves(10**6)
     vf.render(frame)
     return {
-        "solver": best(lambda: list(vf.simulate(peers_dam(SPACING, 0.3))), 2),
-        "splat": best(lambda: vf.splat(frame.particles, frame.scene), 5),
+        "solver, 22,500 particles,": best(lambda: list(vf.simulate(peers_dam(SPACING, 0.3))), 2),
+        "solver, 180,000 particles,": best(lambda: list(vf.simulate(peers_dam(0.01, 0.04))), 2),
+        "splat, 22,500 particles,": best(lambda: vf.splat(frame.particles, frame.scene), 5),
+        "splat, a million particles,": best(lambda: vf.splat(many)),
         "marcher": best(lambda: vf.render(frame)),
     }
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -75,18 +76,24 @@ def meshing() -> Iterator[Row]:
         yield from (_meshing(particles, smooth) for particles in (splash().particles, waves(10**6)))
 
 
-def cubes() -> Iterator[Row]:
+def _cubes(name: str, coarse: torch.Tensor) -> Row:
+    """Each side starts from the field as it stores it. `replace` drops what a volume has cached."""
     from skimage import measure
 
-    coarse = torch.rand((1, 1, 12, 12, 12), generator=torch.Generator().manual_seed(0))
-    field = torch.nn.functional.interpolate(coarse, (256,) * 3, mode="trilinear")[0, 0].numpy()
-    yield race(
-        "marching cubes, 256³",
+    field = torch.nn.functional.interpolate(coarse[None, None], (256,) * 3, mode="trilinear")[0, 0]
+    volume = vf.Volume.from_dense(field, 1.0)
+    return race(
+        f"marching cubes, 256³, {name}, {len(marching_cubes(volume).faces) / 1e6:.1f}M triangles",
         "scikit-image",
         4.0,
-        lambda: best(lambda: marching_cubes(vf.Volume.from_dense(torch.from_numpy(field), 1.0))),
-        lambda: best(lambda: measure.marching_cubes(field, 0.5), 2),
+        lambda: best(lambda: marching_cubes(replace(volume))),
+        lambda: best(lambda: measure.marching_cubes(field.numpy(), 0.5), 2),
     )
+
+
+def cubes() -> Iterator[Row]:
+    yield _cubes("the dam break", splash().volume.dense())
+    yield _cubes("noise", torch.rand((12, 12, 12), generator=torch.Generator().manual_seed(0)))
 
 
 def writing() -> Iterator[Row]:

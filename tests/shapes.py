@@ -1,5 +1,9 @@
 """Particles, volumes and scenes that tests of several stages share."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import torch
 
@@ -14,9 +18,8 @@ def block(*counts, spacing=1.0, jitter=0.0):
 
 
 def ball(radius, spacing=1.0, jitter=0.0):
-    counts = [2 * radius] * 3
-    inside = np.linalg.norm(block(*counts) - radius, axis=1) < radius
-    return (block(*counts, jitter=jitter)[inside] - radius) * spacing
+    points = block(*[2 * radius + 2] * 3, jitter=jitter) - radius - 1
+    return points[np.linalg.norm(points, axis=1) < radius] * spacing
 
 
 def volume_of(distance, half, cell):
@@ -55,6 +58,17 @@ def contents(folder):
         p for p in folder.rglob("*") if p.is_file() and p.name not in timed and p.suffix != ".mp4"
     )
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def start(*arguments, folder=None, **environment):
+    """Start `volfluid` so that it hears Ctrl-C, even where the tests run in the background."""
+    code = (
+        "import signal as s, volfluid.cli.main as m; s.signal(2, s.default_int_handler); m.main()"
+    )
+    command, pipe = [sys.executable, "-c", code, *map(str, arguments)], subprocess.PIPE
+    return subprocess.Popen(
+        command, cwd=folder, env=os.environ | environment, stdout=pipe, stderr=pipe, text=True
+    )
 
 
 def assert_closed(mesh):

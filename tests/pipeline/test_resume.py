@@ -1,16 +1,13 @@
 import errno
 import itertools
-import os
 import shutil
 import signal
-import subprocess
-import sys
 import time
 from pathlib import Path
 
 import pytest
 
-from tests.shapes import SMALL, contents
+from tests.shapes import SMALL, contents, start
 from volfluid.core.runtime import save_kernels
 from volfluid.pipeline.ledger import Ledger
 
@@ -37,17 +34,6 @@ def redone(folder, before):
     return {
         name.split("/")[0] for name, changed in times(folder).items() if before.get(name) != changed
     }
-
-
-def start(*arguments, **environment):
-    command = [sys.executable, "-m", "volfluid", *map(str, arguments)]
-    return subprocess.Popen(
-        command,
-        env=os.environ | environment,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        text=True,
-    )
 
 
 def test_a_change_redoes_only_what_it_affects(command, tmp_path):

@@ -77,16 +77,16 @@ def test_walls_match_their_twin(tmp_path):
 
 
 def test_an_open_cup_with_no_thickness_holds_its_liquid(tmp_path):
-    cup = trimesh.creation.box([0.2, 0.3, 0.2])
+    cup = trimesh.creation.box([0.2, 0.8, 0.2])
     cup.update_faces(cup.face_normals[:, 1] < 0.5)
     cup.export(tmp_path / "cup.stl")
     liquid = {
-        "box": {"min": [-0.07, -0.05, -0.07], "max": [0.07, 0.1, 0.07]},
+        "box": {"min": [-0.07, -0.3, -0.07], "max": [0.07, -0.15, 0.07]},
         "velocity": [0, -2, 0],
     }
     frames = run(0.6, solid=[{"mesh": {"path": str(tmp_path / "cup.stl")}}], liquid=[liquid])
     assert len(frames[-1].particles) == len(frames[0].particles) > 300
-    assert (frames[-1].particles.positions.abs() < torch.tensor([0.1, 0.15, 0.1])).all()
+    assert (frames[-1].particles.positions.abs() < torch.tensor([0.1, 0.4, 0.1])).all()
 
 
 @pytest.mark.parametrize(

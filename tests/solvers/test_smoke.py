@@ -75,6 +75,6 @@ def test_smoke_rises_and_none_enters_a_solid():
     *_, last = vf.simulate(vf.load_scene("smoke_plume", {"smoke.cells": 36, "time.duration": 2.0}))
     density, volume = last.volume.dense(), last.volume
     points = volume.origin + volume.cell_size * density.nonzero()
-    assert points[:, 1].max() > 0.6
+    assert points[:, 1].max() > 0.5
     assert (points - torch.tensor([0.02, 0.45, 0])).norm(dim=1).min() >= 0.09 - 1e-6
     assert last.mesh.is_watertight

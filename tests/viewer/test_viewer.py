@@ -1,24 +1,22 @@
 import contextlib
 import signal
-import subprocess
-import sys
 
 import psutil
 import pytest
 
 import volfluid as vf
-from tests.shapes import SMALL
+from tests.shapes import SMALL, start
 
 
 @contextlib.contextmanager
 def viewer(folder, *arguments):
-    command = [sys.executable, "-m", "volfluid", "view", *arguments, "--port", "18080"]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+    with start("view", *arguments, "--port", 18080, folder=folder) as process:
         try:
             yield process, process.stdout.readline().strip()
         finally:
             process.send_signal(signal.SIGINT)
-    assert process.returncode == 0
+            said = process.communicate()[1]
+    assert (process.returncode, "Traceback" in said) == (0, False)
 
 
 def status(page, pattern):

@@ -17,6 +17,7 @@ class InputError(VolfluidError, ValueError):
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Return the cure for a mistyped `word`: the nearest choice, or else all of them."""
-    known = list(choices)
-    nearest = difflib.get_close_matches(word.lower(), known, n=1)
-    return f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(known)}"
+    known = {choice.lower(): choice for choice in choices}
+    if nearest := difflib.get_close_matches(word.lower(), known, n=1):
+        return f"did you mean '{known[nearest[0]]}'?"
+    return f"choose from {', '.join(known.values())}"

@@ -103,7 +103,7 @@ def _geometry(image: Image, reference: Image) -> dict[str, float]:
     ours, theirs = (one.mask.cpu() > 0.5 for one in (image, reference))
     both = ours & theirs
     scores = {"iou": int(both.sum()) / int((ours | theirs).sum())}
-    if both.any():
+    if (both := both & reference.depth.cpu().isfinite() & image.depth.cpu().isfinite()).any():
         scores["depth_error"] = _mean((image.depth.cpu() - reference.depth.cpu())[both].abs())
         a, b = (one.normal.cpu()[both] for one in (image, reference))
         angles = torch.atan2(torch.linalg.cross(a, b).norm(dim=1), dot(a, b))

@@ -50,7 +50,7 @@ def _client(distributed: Any, workers: int | None, scheduler: str | None) -> Ite
             )
         )
         try:
-            client = distributed.Client(address, timeout=15, set_as_default=False)
+            client = distributed.Client(address, timeout=15)
         except (OSError, ValueError):
             raise InputError(
                 f"--scheduler {scheduler}: no answer; start 'dask scheduler' there"

@@ -13,7 +13,7 @@ from volfluid.core.runtime import Floats, Vec, Vectors, func, kernel, qd
 from volfluid.renderers.camera import View, pixel_ray
 
 _SAME_SURFACE = 2.5  # a larger step in depth is an edge
-_ROUNDING = 0.7  # how far behind an edge the narrow-range filter takes the background to lie
+_ROUNDING = 0.3  # how far behind an edge the narrow-range filter takes the background to lie
 _RANGE = 1.2  # the bilateral filters' standard deviation in depth
 _TAPS = 7  # on each side of a pixel; a wider filter strides
 _GAUSSIAN, _BILATERAL, _NARROW_RANGE = range(3)
@@ -58,7 +58,7 @@ def _along(
             total, weights, last = 0.0, 1.0, qd.Vector([z, z])
             for tap in range(1, int(radius / stride) + 1):
                 step, weight = int(tap * stride + 0.5), _bell(tap * stride / radius)
-                pair, shares, hidden = 0.0, 0.0, False
+                pair, shares, hidden, beyond = 0.0, 0.0, False, 0
                 for side in qd.static(range(2)):
                     other = _depth_at(
                         view, depth, x + (2 * side - 1) * step * dx, y + (2 * side - 1) * step * dy
@@ -70,11 +70,14 @@ def _along(
                         )
                         pair += share * (other - z)
                         shares += share
-                    elif kind == _NARROW_RANGE:  # a nearer thing cancels the pair, to stay level
-                        hidden |= other > 0.0 and other < last[side]
+                    elif kind == _NARROW_RANGE:
+                        hidden |= (
+                            other > 0.0 and other < last[side]
+                        )  # cancels the pair, to stay level
                         pair += last[side] - z + _ROUNDING
                         shares += 1.0
-                if not hidden:
+                        beyond += 1
+                if not hidden and beyond < 2:  # or the background would push a droplet away
                     total += weight * pair
                     weights += weight * shares
             z += total / weights

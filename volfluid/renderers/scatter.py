@@ -146,7 +146,7 @@ def marched(stage: Stage, medium: Lattice) -> tuple[Image, Tensor]:
     _light(stage.props, optics, stage.meshes, medium, nodes, settings.sun_step / 2, lit)
     out = torch.empty((4, view.height * view.width, 3), device=stage.device)
     light = replace(nodes, values=lit.view(-1))
-    front = _SMOKE_FRONT / max(*optics.extinction, 1e-9) if stage.is_smoke else 0.15
+    front = _SMOKE_FRONT / max(*optics.extinction, 1e-9) if stage.is_smoke else 0.3
     _march(
         stage.props, optics, stage.meshes, medium, light, stage.skylight,
         view, settings.step / medium.scale, front, out.view(-1, 3),

@@ -29,7 +29,8 @@ class Surface(Table):
     level: Annotated[Number, Field(ge=0.2, le=0.8)] = 0.5
     """The fill fraction at the surface. 0.5 conserves the liquid's volume; less is fatter."""
     smoothing: Annotated[Number, Field(ge=0, le=2.5)] = 1.5
-    """The blur of thick liquid, as a standard deviation in spacings. 0 turns it off."""
+    """The blur of thick liquid, as a standard deviation in spacings. 0 turns it off, and with it
+    the correction of the volume."""
 
 
 class CameraKeyframe(Table):

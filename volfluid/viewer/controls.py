@@ -39,11 +39,15 @@ class Controls:
         self.status = gui.add_text("Status", "starting", disabled=True, multiline=True)
         self.frame = gui.add_slider("Frame", 0, max(frames - 1, 1), 1, 0)
         self.play = gui.add_checkbox("Play", False)
-        self.method = gui.add_dropdown("Method", methods, methods[0] if scene.smoke else "raymarch")
-        self._view = gui.add_dropdown(
-            "View", get_args(Render.model_fields["view"].annotation), render.view
+        self.method = gui.add_dropdown(
+            "Method", methods, initial_value=methods[0] if scene.smoke else "raymarch"
         )
-        self._axis = gui.add_dropdown("Slice axis", ("x", "y", "z"), self._world.render.slice_axis)
+        self._view = gui.add_dropdown(
+            "View", get_args(Render.model_fields["view"].annotation), initial_value=render.view
+        )
+        self._axis = gui.add_dropdown(
+            "Slice axis", ("x", "y", "z"), initial_value=self._world.render.slice_axis
+        )
         self._at = gui.add_slider("Slice at", 0.0, 1.0, 0.005, self._world.render.slice_at)
         self._level = gui.add_slider("Level", 0.2, 0.8, 0.01, scene.surface.level)
         self._ior = gui.add_slider("Refraction", 1.0, 3.0, 0.001, material.ior)

@@ -10,10 +10,14 @@ from torch import Tensor
 
 from volfluid.solids.obstacles import Obstacles
 from volfluid.volume import confines
-from volfluid.volume.bricks import Bricks
+from volfluid.volume.bricks import BRICK, Bricks
 from volfluid.volume.coarse import Refinement
+from volfluid.volume.padding import pad
 
-BAND = 0.3  # of fill, over which a voxel counts as partly inside the surface
+MOST_SHIFT = 0.18
+# The fills that a shift of minus that, of none and of plus that takes to the surface.
+LEVELS = tuple(0.5 - 2 * s / (1 + (1 + 16 * s * s) ** 0.5) for s in (-MOST_SHIFT, 0.0, MOST_SHIFT))
+FAINT = 0.15  # a voxel with less fill is outside, however steep the slope
 FILLET = 0.16  # of the soft maximum of thin and thick liquid, where a jet meets the pool
 WET_DEPTH = 0.15  # that the liquid reaches into a solid
 
@@ -40,26 +44,34 @@ class Fine:
         clearance[self.near_solid] = clearance[self.near_solid].minimum(self.to_solid + WET_DEPTH)
         return clearance
 
-    def draft(self, smooth: Tensor, thin: Thin | None) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the fill from the padded coarse `smooth`, and two means over each coarse voxel.
-
-        They are the share that is inside the surface, and its growth as the fill is shifted.
-        """
+    def draft(self, smooth: Tensor, thin: Thin | None) -> Tensor:
+        """Return the fill from the padded coarse `smooth`, and from the thin liquid."""
         fill = self.refinement.refine(smooth)
-        if thin is not None:
-            slots = self.bricks.find(thin.bricks.coords)
-            weight = Refinement(self.coarse, thin.bricks, self.ratio).refine(thin.weight)
-            ahead = thin.fill - fill[slots]
-            excess = (
-                ahead + (ahead**2 + FILLET * thin.fill * fill[slots].abs() + 1e-12).sqrt()
-            ) / 2
-            fill = fill.index_add(0, slots, weight * excess)
-        t = ((fill - 0.5) / BAND + 0.5).clamp(0, 1)
-        tapered = t * (0.5 + self._clearance() / self.voxel).clamp(0, 1)
-        means = map(
-            self.refinement.means, (tapered * t * (3 - 2 * t), tapered * (1 - t) * (6 / BAND))
-        )
-        return fill, next(means), next(means)
+        if thin is None:
+            return fill
+        slots = self.bricks.find(thin.bricks.coords)
+        weight = Refinement(self.coarse, thin.bricks, self.ratio).refine(thin.weight)
+        ahead = thin.fill - fill[slots]
+        excess = (ahead + (ahead**2 + FILLET * thin.fill * fill[slots].abs() + 1e-12).sqrt()) / 2
+        return fill.index_add(0, slots, weight * excess)
+
+    def enclosed(self, fill: Tensor) -> Tensor:
+        """Return the share of each coarse voxel that is above each of the `LEVELS`.
+
+        A voxel's share follows from the slope toward the surface, as in marching cubes.
+        """
+        around = pad(fill, self.bricks.neighbours, 1, "torch")
+        held = pad(torch.ones_like(fill), self.bricks.neighbours, 1, "torch")
+        squares, inner = torch.full_like(fill, 1e-6), [slice(None), *[slice(1, 1 + BRICK)] * 3]
+        for axis in (1, 2, 3):
+            sides = [(*inner[:axis], slice(at, at + BRICK), *inner[axis + 1 :]) for at in (0, 2)]
+            before, after = (
+                held[side] * (around[side] - fill) * (0.5 - fill).sign() for side in sides
+            )
+            squares = squares + before.maximum(after).clamp_min(0) ** 2
+        room = (0.5 + self._clearance() / self.voxel).clamp(0, 1) * (fill > FAINT)
+        shares = ((0.5 + (fill - level) * squares.rsqrt()).clamp(0, 1) for level in LEVELS)
+        return torch.stack([self.refinement.means(room * share) for share in shares], 4)
 
     def finish(self, fill: Tensor, shift: Tensor, level: float, slope: float) -> Tensor:
         """Apply the padded coarse `shift` at the surface, and cut the fill off at the confines."""

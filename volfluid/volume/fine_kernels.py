@@ -1,4 +1,4 @@
-"""`Fine` as compiled kernels, which pass over the voxels twice in all."""
+"""`Fine` as compiled kernels."""
 
 import functools
 from dataclasses import dataclass
@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from volfluid.core.bvh import load_vec
-from volfluid.core.runtime import LOW_BITS, Floats, Ints, Static, floats, func, kernel, qd
+from volfluid.core.runtime import LOW_BITS, Floats, Ints, Static, Vectors, floats, func, kernel, qd
 from volfluid.volume.bricks import BRICK
 from volfluid.volume.coarse import PADDED
-from volfluid.volume.fine import BAND, FILLET, WET_DEPTH, Fine, Thin
+from volfluid.volume.fine import FAINT, FILLET, LEVELS, WET_DEPTH, Fine, Thin
 
 
 @dataclass
@@ -79,11 +79,9 @@ def _draft(
     sharp: Floats,
     thinness: Floats,
     fill: Floats,
-    means: Floats,
 ) -> None:
     qd.loop_config(block_dim=16)
     for brick in range(stamped.shape[0]):
-        confined, width = _is_confined(layout, brick), BRICK // ratio
         for row in range(BRICK**2):
             i, j = row >> 3, row & 7
             values, weights = (
@@ -103,20 +101,42 @@ def _draft(
                         * (ahead + qd.sqrt(ahead**2 + FILLET * thin * qd.abs(value) + 1e-12))
                     )
                 fill[brick * BRICK**3 + 8 * row + k] = value
-                t = qd.min((value - 0.5) * (1 / BAND) + 0.5, 1.0)
-                if t > 0.0:
-                    tapered = t * (1 / ratio**3)
-                    if confined:
-                        tapered *= qd.math.clamp(
-                            0.5 + _clearance(layout, brick, i, j, k) / layout.voxel, 0.0, 1.0
-                        )
-                    at = 2 * (
-                        ((brick * width + i // ratio) * width + j // ratio) * width + k // ratio
-                    )
-                    means[at] = means[at] + tapered * t * (
-                        3.0 - 2.0 * t
-                    )  # only this thread adds here
-                    means[at + 1] = means[at + 1] + tapered * (1.0 - t) * (6 / BAND)
+
+
+@kernel
+def _enclosed(layout: _Layout, ratio: Static, around: Ints, fill: Floats, means: Vectors) -> None:
+    qd.loop_config(block_dim=16)
+    for brick in range(layout.window.shape[0]):
+        confined, width = _is_confined(layout, brick), BRICK // ratio
+        for own in range(BRICK**3):
+            index, value = (
+                qd.Vector([own >> 6, own >> 3 & 7, own & 7]),
+                fill[brick * BRICK**3 + own],
+            )
+            if value > FAINT:
+                squares, toward = 1e-6, qd.select(value < 0.5, 1.0, -1.0)
+                for axis in qd.static(range(3)):
+                    step, rise = qd.static(BRICK ** (2 - axis)), 0.0
+                    for way in qd.static((-1, 1)):
+                        slot, other = brick, own + way * step
+                        if index[axis] == (7 if way > 0 else 0):
+                            slot, other = (
+                                around[27 * brick + 13 + way * 3 ** (2 - axis)],
+                                own - 7 * way * step,
+                            )
+                        if slot < layout.window.shape[0]:
+                            rise = qd.max(rise, toward * (fill[slot * BRICK**3 + other] - value))
+                    squares += rise * rise
+                share = qd.math.clamp(
+                    0.5 + (value - qd.Vector(LEVELS)) * qd.rsqrt(squares), 0.0, 1.0
+                )
+                if confined:
+                    room = _clearance(layout, brick, index.x, index.y, index.z) / layout.voxel
+                    share *= qd.math.clamp(0.5 + room, 0.0, 1.0)
+                at = (
+                    (brick * width + index.x // ratio) * width + index.y // ratio
+                ) * width + index.z // ratio
+                means[at] = means[at] + share * (1 / ratio**3)  # `+=` would be atomic
 
 
 @kernel
@@ -162,24 +182,20 @@ class CompiledFine(Fine):
             self.voxel,
         )
 
-    def draft(self, smooth: Tensor, thin: Thin | None) -> tuple[Tensor, Tensor, Tensor]:
-        count, flat = len(self.bricks), smooth.view(-1)
-        fill = smooth.new_empty((count, BRICK, BRICK, BRICK))
-        means = smooth.new_zeros((count, *[BRICK // self.ratio] * 3, 2))
+    def draft(self, smooth: Tensor, thin: Thin | None) -> Tensor:
+        fill, flat = smooth.new_empty((len(self.bricks), BRICK, BRICK, BRICK)), smooth.view(-1)
         stamped = self._slots(self.bricks.find(thin.bricks.coords) if thin else self.near_solid[:0])
         sharp, weight = (thin.fill.view(-1), thin.weight.view(-1)) if thin else (flat, flat)
-        if count:
-            _draft(
-                self._layout,
-                self.ratio,
-                flat,
-                stamped,
-                sharp,
-                weight,
-                fill.view(-1),
-                means.view(-1),
-            )
-        return fill, means[..., 0], means[..., 1]
+        if len(fill):
+            _draft(self._layout, self.ratio, flat, stamped, sharp, weight, fill.view(-1))
+        return fill
+
+    def enclosed(self, fill: Tensor) -> Tensor:
+        means = fill.new_zeros((len(fill), *[BRICK // self.ratio] * 3, 3))
+        if len(fill):
+            around = self.bricks.neighbours.int().view(-1)
+            _enclosed(self._layout, self.ratio, around, fill.view(-1), means.view(-1, 3))
+        return means
 
     def finish(self, fill: Tensor, shift: Tensor, level: float, slope: float) -> Tensor:
         if len(fill):

@@ -5,7 +5,7 @@ import itertools
 import torch
 from torch import Tensor
 
-from volfluid.core.runtime import LOW_BITS, Backend, Floats, Ints, func, kernel, qd
+from volfluid.core.runtime import LOW_BITS, Backend, Floats, Ints, Static, func, kernel, qd
 from volfluid.volume.bricks import BRICK, with_constants
 
 
@@ -16,23 +16,40 @@ def _row(around: Ints, brick: int, i: int, j: int, along: int) -> tuple[int, int
 
 
 @kernel
-def _pad(values: Floats, around: Ints, low: int, size: int, less: float, out: Floats) -> None:
+def _pad(values: Floats, around: Ints, low: Static, less: float, out: Floats) -> None:
     qd.loop_config(block_dim=32)
     for brick in range(around.shape[0] // 27):
-        stored, at = values.shape[0] // BRICK**3, brick * size**3
-        for i in range(BRICK - low, BRICK - low + size):
-            for j in range(BRICK - low, BRICK - low + size):
-                for along in qd.static(range(3)):
-                    slot, offset = _row(around, brick, i, j, along)
-                    first = (
-                        qd.min(slot, stored - 1) * BRICK**3 + offset + (BRICK - 2) * (along == 0)
-                    ) & LOW_BITS
-                    for k in qd.static(range(BRICK if along == 1 else 2)):
-                        value = qd.select(slot < stored, values[first + k], float(slot - stored))
-                        out[(at + (k if along else qd.max(k + low - 2, 0))) & LOW_BITS] = (
-                            value - less
+        stored, size = values.shape[0] // BRICK**3, qd.static(low + BRICK + 2)
+        for part in range(9):  # a column of three bricks along z
+            place = qd.Vector([part // 3, part % 3])
+            first, end = qd.select(place == 0, BRICK - low, 0), qd.select(place == 2, 2, BRICK)
+            for along in qd.static(range(3)):
+                slot, begin = (
+                    around[27 * brick + 3 * part + along],
+                    qd.static((BRICK - low, 0, 0)[along]),
+                )
+                start = (place - 1) * BRICK + low
+                target = (
+                    ((brick * size + start.x) * size + start.y) * size
+                    + (along - 1) * BRICK
+                    + low
+                    + begin
+                )
+                source, is_stored = (
+                    qd.min(slot, stored - 1) * BRICK**3 + begin,
+                    float(slot < stored),
+                )
+                constant = float(qd.max(slot - stored, 0)) - less
+                for i in range(first.x, end.x):
+                    j = first.y
+                    while j < end.y:
+                        read, write = (
+                            (source + i * 64 + j * 8) & LOW_BITS,
+                            (target + (i * size + j) * size) & LOW_BITS,
                         )
-                    at += (low, BRICK, 2)[along]
+                        for k in qd.static(range((low, BRICK, 2)[along])):
+                            out[write + k] = is_stored * values[read + k] + constant
+                        j = (j + 1) & LOW_BITS
 
 
 def pad(values: Tensor, around: Tensor, low: int, backend: Backend, less: float = 0.0) -> Tensor:
@@ -43,7 +60,7 @@ def pad(values: Tensor, around: Tensor, low: int, backend: Backend, less: float 
     size = low + BRICK + 2
     padded = values.new_empty((len(around), size, size, size))
     if backend == "compiled" and len(values) and len(around):
-        _pad(values.reshape(-1), around.int().view(-1), low, size, less, padded.view(-1))
+        _pad(values.reshape(-1), around.int().view(-1), low, less, padded.view(-1))
         return padded
     values = with_constants(values, 0.0, 1.0) - less
     sources = slice(BRICK - low, BRICK), slice(0, BRICK), slice(0, 2)

@@ -27,7 +27,7 @@ from volfluid.volume import confines
 from volfluid.volume.anisotropy import fit_kernels
 from volfluid.volume.bricks import BRICK, REACH, Bricks, blur
 from volfluid.volume.coarse import Refinement, child_ranges, gradient_length, padded
-from volfluid.volume.fine import Fine, Thin
+from volfluid.volume.fine import MOST_SHIFT, Fine, Thin
 from volfluid.volume.fine_kernels import CompiledFine
 from volfluid.volume.stamps import deposit, sample, stamp_ellipsoids
 from volfluid.volume.volume import Volume
@@ -36,8 +36,8 @@ from volfluid.volume.volume import Volume
 # sheet two particles thick 0.7, and for a droplet 0.03.
 _THIN, _THICK, _BURIED = 0.55, 0.9, 1.05
 _BALANCE_RANGE = 2.6  # spacings: the blur within which volume is conserved
-_MOST_SHIFT = 0.18
-_SHEET_FILL = 0.25  # the blurred fill of a sheet one particle thick; less means threads and drops
+_DROPLET_FILL = 0.1  # a blurred fill below this means threads and drops
+_CUT = 1.4  # of a droplet's volume, per squared voxel
 
 
 def splat_particles(particles: Particles, scene: Scene, poses: Array, backend: Backend) -> Volume:
@@ -115,19 +115,21 @@ class _Splat:
         fine, inner = Bricks.at(varying), coords[deep & ~near]
         return fine, Bricks.at(inner[fine.find(inner) == len(fine)])
 
-    def _shift(self, inside: Tensor, gain: Tensor, refinement: Refinement) -> Tensor:
-        """Return the shift at which the surface encloses the particles' volume (a Newton step)."""
-        inside = refinement.coarsened(inside, (self.smooth > 0.5).to(inside))
-        gain = refinement.coarsened(gain, torch.zeros_like(inside))
-        # Flat triangles cut into a droplet, by a share of its volume of about the voxel squared.
-        inside = inside * (
-            1 - min(self.voxel**2, 0.5) * (1 - self.smooth / _SHEET_FILL).clamp(0, 1)
+    def _shift(self, enclosed: Tensor, refinement: Refinement) -> Tensor:
+        """Return the shift at which the surface encloses the particles' volume."""
+        deep = (self.smooth > 0.5).to(enclosed)
+        less, inside, more = (refinement.coarsened(part, deep) for part in enclosed.unbind(4))
+        # Flat triangles cut into a droplet, by a share that goes as the voxel squared.
+        kept = 1 - min(_CUT * self.voxel**2, 0.5) * (1 - self.smooth / _DROPLET_FILL).clamp(0, 1)
+        parts = self.mass - kept * inside, inside - less, more - inside
+        lack, loss, gain = (
+            blur(self.coarse, part, _BALANCE_RANGE / self.coarse_voxel) for part in parts
         )
-        sigma = _BALANCE_RANGE / self.coarse_voxel
-        shift = blur(self.coarse, self.mass - inside, sigma) / (
-            blur(self.coarse, gain, sigma) + 1e-3
+        slope, bend = (gain + loss) / 2 + 2e-4, (gain - loss) / 2  # of a parabola through the three
+        share = (2 * lack / (slope + (slope**2 + 4 * bend * lack).clamp_min(1e-12).sqrt())).clamp(
+            -1, 1
         )
-        return padded(self.coarse, shift.clamp(-_MOST_SHIFT, _MOST_SHIFT), self.backend)
+        return padded(self.coarse, MOST_SHIFT * share, self.backend)
 
     def _thin(self) -> Thin | None:
         thickness = self._thickness()
@@ -150,10 +152,11 @@ class _Splat:
         _require_room(len(bricks), 6)
         kind = CompiledFine if self.backend == "compiled" else Fine
         fine = kind(self.coarse, bricks, self.ratio, self.voxel, self.obstacles)
-        fill, inside, gain = fine.draft(self.padded_smooth, thin)
+        fill = fine.draft(self.padded_smooth, thin)
         slope = 1 / (math.sqrt(2 * math.pi) * max(self.sigma, 1.5))  # that of the liquid's own edge
-        return (
-            bricks,
-            fine.finish(fill, self._shift(inside, gain, fine.refinement), self.level, slope),
-            full,
+        shift = (
+            self._shift(fine.enclosed(fill), fine.refinement)
+            if self.smoothing
+            else 0 * self.padded_smooth
         )
+        return bricks, fine.finish(fill, shift, self.level, slope), full

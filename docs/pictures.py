@@ -1,0 +1,66 @@
+"""Render the gallery's pictures. Name some to render only those."""
+
+import sys
+from pathlib import Path
+
+import PIL.Image
+
+import volfluid as vf
+
+IMAGES = Path(__file__).with_name("images")
+SKY = Path(__file__).resolve().parents[2] / "shared/data/sky/venice_sunset_1k.hdr"
+
+
+def _view(position: list[float], look_at: list[float], fov: float = 35) -> dict[str, object]:
+    return {"camera": {"position": position, "look_at": look_at, "fov": fov}}
+
+
+# For each scene its pictures: the name, the frame, the method and what is changed.
+PICTURES = {
+    "dam_break": [
+        ("splash", 33, "raymarch", _view([1.35, 0.85, 1.75], [0.85, 0.17, 0.3])),
+        (
+            "sky",
+            45,
+            "raymarch",
+            _view([0.3, 0.55, 1.75], [0.85, 0.15, 0.3], 40) | {"environment.sky": str(SKY)},
+        ),
+    ],
+    "pool": [
+        ("pool", 90, "raymarch", {}),
+        ("under_water", 22, "raymarch", _view([0.55, 0.06, 0.76], [0.6, 0.2, 0.3], 80)),
+        ("murky", 22, "raymarch", {"material": {"preset": "murky"}}),
+    ],
+    "drop": [("close_up", 20, "raymarch", _view([0.7, 0.48, 1.05], [0.45, 0.15, 0.45]))],
+    "double_dam_break": [("double_dam_break", 66, "raymarch", {})],
+    "wave_tank": [("wave_tank", 100, "raymarch", {})],
+    "fountain": [("fountain", 60, "raymarch", {})],
+    "honey": [("honey", 75, "raymarch", {})],
+    "smoke_plume": [("smoke_plume", 105, "scatter", {})],
+    "ink_2d": [("ink_2d", 220, "texture", {})],
+    "dissolve": [("dissolve", 35, "raymarch", {})],
+    "melt": [("melt", 42, "raymarch", {})],
+}
+
+
+def main(wanted: list[str]) -> None:
+    for scene, pictures in PICTURES.items():
+        left = [picture for picture in pictures if not wanted or picture[0] in wanted]
+        for frame in vf.simulate(scene) if left else ():
+            own = frame.scene
+            for name, _, method, keys in (
+                picture for picture in left if picture[1] == frame.number
+            ):
+                frame.scene = vf.load_scene(
+                    own, keys | ({"environment.sun": None} if name == "sky" else {})
+                )
+                image = vf.render(
+                    frame, method, size=(720, 720) if method == "texture" else (1280, 720)
+                )
+                PIL.Image.fromarray(image.srgb()).save(IMAGES / f"{name}.jpg", quality=88)
+            if frame.number == max(picture[1] for picture in left):
+                break
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,69 @@
+"""Write the table of keys in scenes.md from the schema."""
+
+import json
+import types
+import typing
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+import volfluid as vf
+from volfluid.scene.problems import tables_in
+
+PAGE, HEADING = Path(__file__).with_name("scenes.md"), "## Every key\n"
+
+
+def _choices(annotation: object) -> Iterator[object]:
+    origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is typing.Literal:
+        yield from parts
+    elif origin in (typing.Union, types.UnionType):
+        yield from (choice for part in parts for choice in _choices(part))
+
+
+def _row(key: str, field: FieldInfo) -> str:
+    default = field.get_default(call_default_factory=True)
+    plain = (
+        default not in (None, (), {})
+        and not isinstance(default, BaseModel)
+        and not field.is_required()
+    )
+    meaning, choices = " ".join((field.description or "").split()), list(_choices(field.annotation))
+    if len(choices) > 1 and not all(f"{choice}" in meaning for choice in choices):
+        meaning += f" One of {', '.join(f'`{json.dumps(choice)}`' for choice in choices)}."
+    return f"| `{key}` | {f'`{json.dumps(default)}`' if plain else ''} | {meaning} |"
+
+
+def keys(table: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    for name, field in table.model_fields.items():
+        is_list = typing.get_origin(field.annotation) is tuple and any(tables_in(field.annotation))
+        yield (key := prefix + name + "[]" * is_list), field
+        for inner in tables_in(field.annotation):
+            yield from keys(inner, f"{key}.")
+
+
+def reference() -> str:
+    lines = [HEADING.strip()]
+    for key, field in keys(vf.Scene):
+        if "." in key:
+            lines.append(_row(key.split(".", 1)[1], field))
+        elif any(tables_in(field.annotation)):
+            title = f"[[{key[:-2]}]]" if key.endswith("[]") else f"[{key}]"
+            lines += [
+                "",
+                f"### `{title}`",
+                "",
+                field.description or "",
+                "",
+                "| key | default | meaning |",
+                "|---|---|---|",
+            ]
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(
+        PAGE.read_text(encoding="utf-8").split(HEADING)[0] + reference(), encoding="utf-8"
+    )

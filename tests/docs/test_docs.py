@@ -1,0 +1,91 @@
+"""The examples in the docs run, and the public surface stays as it was released."""
+
+import inspect
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import typer
+
+import volfluid as vf
+from docs import scene_keys
+from tests.shapes import block
+from volfluid.cli.main import app
+from volfluid.formats.particles.vtk import write_points
+from volfluid.renderers import methods
+
+ROOT = Path(__file__).parents[2]
+PAGES = {path.name: path for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+COMMANDS = typer.main.get_command(app).commands
+SHRINK = {"--frames": "2", "--size": "64x36", "--set": "fluid.spacing=0.07"}
+
+
+def options(name):
+    return [
+        option
+        for parameter in COMMANDS[name].params
+        for option in parameter.opts
+        if option.startswith("-")
+    ]
+
+
+@pytest.mark.usefixtures("egl")
+@pytest.mark.parametrize("name", sorted(PAGES))
+def test_examples_run_and_links_lead_somewhere(name, command, tmp_path, monkeypatch):
+    monkeypatch.setenv("VOLFLUID_UPDATE_REFERENCES", "1")
+    monkeypatch.setattr(methods, "_registered", {})
+    for number in (1, 2):
+        write_points(
+            tmp_path / f"my_run/fluid_{number}.vtk", block(6, 5, 6, spacing=0.07), {}, number
+        )
+    text = PAGES[name].read_text(encoding="utf-8")
+    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (PAGES[name].parent / link).exists(), link
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.S):
+        if language == "toml":
+            (tmp_path / "example.toml").write_text(code)
+            vf.load_scene(tmp_path / "example.toml")
+        elif language == "python":
+            exec(code, names := {})
+            for test in (value for key, value in names.items() if key.startswith("test_")):
+                test()
+        for line in (
+            re.findall(r"^volfluid (.*)", code.replace("\\\n", ""), re.M)
+            if language == "sh"
+            else ()
+        ):
+            words = shlex.split(line, comments=True)
+            if words[0] == "view" or "--workers" in words:  # which have tests of their own
+                assert {word for word in words if word.startswith("--")} <= set(options(words[0]))
+                continue
+            small = [
+                part for pair in SHRINK.items() if pair[0] in options(words[0]) for part in pair
+            ]
+            status, _, err = command(*words, *small)
+            assert status == 0, f"{line}\n{err}"
+
+
+def test_the_reference_of_keys_matches_the_schema():
+    assert scene_keys.PAGE.read_text(encoding="utf-8").endswith(scene_keys.reference())
+    assert all(field.description for _, field in scene_keys.keys(vf.Scene))
+
+
+def surface():
+    for name in [*vf.__all__, *(f"testing.{name}" for name in vf.testing.__all__)]:
+        thing = getattr(vf.testing, name[8:]) if "." in name else getattr(vf, name)
+        is_called = callable(thing) and name not in (
+            "Scene",
+            "Volume",
+            "InputError",
+            "VolfluidError",
+        )
+        yield f"{name}({', '.join(inspect.signature(thing).parameters)})" if is_called else name
+    yield from (" ".join(["volfluid", name, *options(name)]) for name in COMMANDS)
+    yield " ".join(["--methods", *methods.BUILT_IN])
+    yield from (key for key, _ in scene_keys.keys(vf.Scene))
+
+
+def test_the_public_surface_is_pinned():
+    """Lines may be added to surface.txt, and parameters and options to a line. None may go."""
+    assert list(surface()) == Path(__file__).with_name("surface.txt").read_text().splitlines()
