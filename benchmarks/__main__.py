@@ -3,7 +3,7 @@
 import sys
 
 import volfluid  # noqa: F401 - it sets torch's thread policy, and so must come first
-from benchmarks import budgets, versus
+from benchmarks import budgets, orbit, versus
 from volfluid.core.runtime import compile_seconds
 
 _PARTS = {
@@ -11,7 +11,7 @@ _PARTS = {
     for part in (
         versus.solver, versus.meshing, versus.cubes, versus.rendering, versus.writing, versus.demo,
         budgets.screen, budgets.startup, budgets.threads, budgets.scaling, budgets.growth,
-        budgets.whitewater, budgets.smoke,
+        budgets.whitewater, budgets.smoke, orbit.viewer,
     )
 }  # fmt: skip
 

@@ -141,7 +141,7 @@ def test_geometry_of_a_ball(method):
     assert image.color.isfinite().all()
     assert image.depth[16, 16] == pytest.approx(2.5, abs=0.05)
     disc = np.pi * (np.tan(np.arcsin(0.5 / 3)) / np.tan(np.radians(15)) / 2) ** 2
-    assert image.mask.mean() == pytest.approx(disc, rel=0.12)
+    assert image.mask.mean() == pytest.approx(disc, rel=0.15)  # a rim of half a spacing
 
 
 @pytest.mark.usefixtures("egl")

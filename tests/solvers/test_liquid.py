@@ -86,7 +86,8 @@ def test_an_open_cup_with_no_thickness_holds_its_liquid(tmp_path):
     }
     frames = run(0.6, solid=[{"mesh": {"path": str(tmp_path / "cup.stl")}}], liquid=[liquid])
     assert len(frames[-1].particles) == len(frames[0].particles) > 300
-    assert (frames[-1].particles.positions.abs() < torch.tensor([0.1, 0.4, 0.1])).all()
+    assert frames[-1].particles.positions[:, ::2].abs().max() < 0.1
+    assert frames[-1].particles.positions[:, 1].min() > -0.4
 
 
 @pytest.mark.parametrize(

@@ -34,14 +34,14 @@ def test_the_viewer_in_a_browser(page, tmp_path):
         ]
         assert listening == ["127.0.0.1"]
         page.goto(address)
-        status(page, "frame 0, raymarch, 1280x")
+        status(page, "frame 0, raymarch, .*1280")
         assert page.locator(".tabler-icon-share").count() == 0
 
         page.get_by_role("slider").first.press("End")
         status(page, "frame 6, raymarch")
         page.locator("input[value=raymarch]:visible").click()
         page.get_by_role("option", name="screen").click()
-        status(page, "frame 6, screen, 1280x")
+        status(page, "frame 6, screen, .*1280")
 
         page.mouse.move(200, 400)
         page.mouse.down()

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.runtime import floats
-from volfluid.core.tensors import dot, length
+from volfluid.core.tensors import dot, length, outer, unit
 from volfluid.renderers.camera import View
 from volfluid.renderers.depth_filters import normals_of, smoothed
 from volfluid.renderers.image import Image
@@ -16,6 +16,7 @@ from volfluid.volume.anisotropy import fit_kernels
 _RADIUS = 0.72  # spheres this large leave no gap in a sheet of particles
 _SHRINK = 0.5  # from the support of the volume's anisotropic kernels to a splat
 _FILTER_RADIUS = 3.0
+_DISC = 1.1, 0.1  # its radius, and half its thickness
 _EXPOSED = 0.08  # a kernel that moves this far from its particle lies at the surface
 
 
@@ -32,15 +33,16 @@ def _splats(stage: Stage, points: Tensor) -> tuple[Splats, Tensor]:
     ), kernels.centre - points
 
 
-def _way_out(stage: Stage, splats: Splats, inward: Tensor) -> Splats:
-    """Keep the splats through which a ray from the camera leaves the liquid for the air."""
-    x = splats.centre
+def _way_out(stage: Stage, x: Tensor, inward: Tensor) -> Splats:
+    """Return flat discs on the surface through which rays from the camera leave for the air."""
     leaving = (length(inward) > _EXPOSED) & (dot(inward, x - stage.tensor(stage.view.position)) < 0)
     leaving &= (x[:, 1] > stage.props.floor_height + 2) | (inward[:, 1] < 0.7 * length(inward))
     for solid in stage.solids:
         distance, normal = solid.distance(x)
         leaving &= (distance > 2) | (dot(inward, normal) < 0.7 * length(inward))
-    return Splats(*(part[leaving] for part in splats))
+    normal = -unit(inward[leaving])
+    form = outer(normal) * _DISC[1] ** -2
+    return Splats(x[leaving] + 0.6 * normal, form[:, :3] + _DISC[0] ** -2, form[:, 3:].contiguous())
 
 
 def screen(stage: Stage) -> Image:
@@ -49,8 +51,8 @@ def screen(stage: Stage) -> Image:
     radius = settings.filter_radius / stage.spacing if settings.filter_radius else _FILTER_RADIUS
 
     def layer(view: View, submerged: bool) -> Layer:
-        shown = _way_out(stage, splats, inward) if submerged else splats
-        drawn = draw_splats(view, shown, far_side=submerged)
+        shown = _way_out(stage, splats.centre, inward) if submerged else splats
+        drawn = draw_splats(view, shown)
         depth = smoothed(view, drawn.depth.view(-1), settings.filter, radius)
         normal = normals_of(view, depth).view(view.height, view.width, 3)
         return Layer(

@@ -40,7 +40,6 @@ def _draw(
     centre: Vectors,
     diagonal: Vectors,
     mixed: Vectors,
-    side: float,
     second_pass: int,
     out: Ints,
 ) -> None:
@@ -67,7 +66,7 @@ def _draw(
         if at.z > 1.0 and (low <= high).all():
             column, deep = (
                 _ONE * 1.5 * scale**2 / (qd.math.pi * radius**2),
-                side / qd.sqrt(form[2, 2]),
+                qd.rsqrt(form[2, 2]),
             )
             for y in range(int(low.y), int(high.y) + 1):
                 for x in range(int(low.x), int(high.x) + 1):
@@ -78,7 +77,7 @@ def _draw(
                     rim = 0.5 + 0.5 * inside * radius
                     if rim > 0.0:
                         bulge = qd.sqrt(qd.max(inside, 0.0))
-                        z = qd.max(at.z - lean.x * dx - lean.y * dy + deep * bulge, 0.05)
+                        z = qd.max(at.z - lean.x * dx - lean.y * dy - deep * bulge, 0.05)
                         depth = qd.bit_cast(z, qd.i32)  # ordered as the floats are
                         if second_pass:
                             if depth == out[pixel]:
@@ -91,12 +90,10 @@ def _draw(
                             out[2 * count + pixel] += int(column * bulge)
 
 
-def draw_splats(
-    view: View, splats: Splats, *, far_side: bool = False, owners: bool = False
-) -> Buffers:
+def draw_splats(view: View, splats: Splats, *, owners: bool = False) -> Buffers:
     out = splats.centre.new_zeros((4 if owners else 3, view.height, view.width), dtype=torch.int32)
     out[0] = _EMPTY
     for second_pass in range(1 + owners if len(splats.centre) else 0):
-        _draw(view, *splats, 1.0 if far_side else -1.0, second_pass, out.view(-1))
+        _draw(view, *splats, second_pass, out.view(-1))
     depth = out[0].masked_fill_(out[0] == _EMPTY, 0).view(torch.float32)
     return Buffers(depth, out[1] * (1 / _ONE), out[2] * (1 / _ONE), out[-1])

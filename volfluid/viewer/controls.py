@@ -55,10 +55,10 @@ class Controls:
         self._bounces = gui.add_slider("Bounces", 1, max(24, render.bounces), 1, render.bounces)
         self._sun = gui.add_slider("Sun", 0.0, max(10.0, sun.intensity or 0), 0.1, sun.intensity)
         self._azimuth = gui.add_slider(
-            "Sun azimuth", -180.0, 180.0, 1.0, math.degrees(math.atan2(x, z))
+            "Sun azimuth", -180.0, 180.0, 1.0, round(math.degrees(math.atan2(x, z)))
         )
         self._elevation = gui.add_slider(
-            "Sun elevation", -90.0, 90.0, 1.0, math.degrees(math.atan2(y, math.hypot(x, z)))
+            "Sun elevation", -90.0, 90.0, 1.0, round(math.degrees(math.atan2(y, math.hypot(x, z))))
         )
         self.save = gui.add_button("Save camera and look")
         self._at.on_update(lambda _: setattr(self._view, "value", "slice"))

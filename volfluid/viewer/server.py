@@ -3,6 +3,7 @@
 import contextlib
 import io
 import math
+import signal
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -88,6 +89,10 @@ class Viewer:
 
     def _update(self, client: Any, position: int) -> bool:
         """Send `client` a newer or a finer picture, if there is one to make."""
+        if client.client_id not in self._seats:  # a narrow window still shows the whole width
+            width, height = self._reel.source.size
+            widening = max(width / height / client.camera.aspect, 1.0)
+            client.camera.fov = 2 * math.atan(math.tan(client.camera.fov / 2) * widening)
         controls, seat = self._controls, self._seats.setdefault(client.client_id, _Seat())
         asked = (
             position,
@@ -154,7 +159,8 @@ class Viewer:
             return False
 
     def serve(self) -> None:
-        """Run until Ctrl-C."""
+        """Run until Ctrl-C, or until the process is told to end."""
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             with contextlib.suppress(KeyboardInterrupt):
                 while True:

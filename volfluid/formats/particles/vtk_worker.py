@@ -36,7 +36,7 @@ def _convert(kind: str, path: str) -> str:
     points = (
         to_numpy(dataset.GetPoints().GetData()) if dataset.GetNumberOfPoints() else np.zeros((0, 3))
     )
-    arrays = {"points:": points}
+    arrays: dict[str, Any] = {"points:": points}
     for owner, fields in (("point", dataset.GetPointData()), ("field", dataset.GetFieldData())):
         found = map(fields.GetArray, range(fields.GetNumberOfArrays()))
         arrays |= {
