@@ -11,7 +11,7 @@ _PARTS = {
     for part in (
         versus.solver, versus.meshing, versus.cubes, versus.rendering, versus.writing, versus.demo,
         budgets.screen, budgets.startup, budgets.threads, budgets.scaling, budgets.growth,
-        budgets.whitewater, budgets.smoke, orbit.viewer,
+        budgets.stray, budgets.whitewater, budgets.smoke, orbit.viewer,
     )
 }  # fmt: skip
 

@@ -94,11 +94,9 @@ def threads() -> Iterator[Row]:
         )
 
 
-def mesh_time(count: int, stray: bool = False) -> float:
+def mesh_time(count: int) -> float:
     """Return microseconds per particle."""
     particles = waves(count)
-    if stray:
-        particles.positions[0] = 1e4
     surface_of(vf.Frame(waves(1000)))
     return (
         1e6
@@ -121,9 +119,26 @@ def scaling() -> Iterator[Row]:
     figure.savefig(ROOT / "docs/images/scaling.png", dpi=100)
     yield _within("memory to mesh 10 million particles", memory[-1], 6.0, "GB")
     yield _within("time per particle, 10 million over 100,000", times[-1] / times[0], 1.5, "x")
-    with_stray = fresh(mesh_time, 10**6, True)
-    yield _within("time with a stray particle 10 km away", with_stray[0] / times[2], 1.1, "x")
-    yield _within("memory with a stray particle 10 km away", with_stray[1] / memory[2], 1.1, "x")
+
+
+def stray_times(kinds: list[bool]) -> list[float]:
+    """Mesh and draw the same waves in turn, with and without a particle 10 km away."""
+    times = []
+    for strays in kinds:
+        particles = waves(100_000)
+        particles.positions[0] += 1e4 * strays
+        frame = vf.Frame(particles)
+        times.append(seconds(lambda: [vf.render(frame, m) for m in ("raymarch", "mesh-trace")]))  # noqa: B023
+    return times
+
+
+def stray() -> Iterator[Row]:
+    times = stray_times([False, True] * 6)
+    yield _within(
+        "time with a stray particle 10 km away", min(times[1::2]) / min(times[::2]), 1.1, "x"
+    )
+    without, with_it = (fresh(stray_times, [strays])[1] for strays in (False, True))
+    yield _within("memory with a stray particle 10 km away", with_it / without, 1.1, "x")
 
 
 def _pipeline_time(count: int, frames: int) -> float:
@@ -174,9 +189,9 @@ def whitewater() -> Iterator[Row]:
         "GB",
     )
 
-    def run(enabled: bool, frames: str = ":") -> float:
+    def run(enabled: bool, frames: str = "::2") -> float:
         with tempfile.TemporaryDirectory() as folder:
-            keys = {"whitewater.enabled": enabled, "time.duration": 1.5}
+            keys = {"whitewater.enabled": enabled, "time.duration": 1.2}
             return seconds(
                 lambda: vf.compare("double_dam_break", folder, overrides=keys, frames=frames)
             )

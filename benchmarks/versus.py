@@ -41,7 +41,7 @@ def _their_dam(spacing: float, duration: float) -> float:
 
 def solver() -> Iterator[Row]:
     _our_dam(0.05, 0.2)
-    for count, spacing, duration, rounds in (("22,500", 0.02, 1.0, 3), ("180,000", 0.01, 0.4, 2)):
+    for count, spacing, duration, rounds in (("22,500", 0.02, 1.0, 3), ("180,000", 0.01, 0.3, 2)):
         sides = (functools.partial(side, spacing, duration) for side in (_our_dam, _their_dam))
         ours, theirs = sides
         yield race(

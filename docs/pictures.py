@@ -35,7 +35,7 @@ PICTURES = {
     "double_dam_break": [("double_dam_break", 66, "raymarch", {})],
     "wave_tank": [("wave_tank", 100, "raymarch", {})],
     "fountain": [("fountain", 60, "raymarch", {})],
-    "honey": [("honey", 75, "raymarch", {})],
+    "honey": [("honey", 45, "raymarch", {})],
     "smoke_plume": [("smoke_plume", 105, "scatter", {})],
     "ink_2d": [("ink_2d", 220, "texture", {})],
     "dissolve": [("dissolve", 35, "raymarch", {})],

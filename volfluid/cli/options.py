@@ -22,7 +22,7 @@ class Quality(enum.StrEnum):
 
 
 _QUALITIES = {
-    Quality.draft: (1.0, 1, 4, 32, 0.1),
+    Quality.draft: (1.5, 1, 4, 32, 0.1),
     Quality.normal: (2.0, 4, 10, 256, 0.04),
     Quality.final: (3.0, 16, 24, 2048, 0.02),
 }

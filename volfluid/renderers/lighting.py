@@ -35,7 +35,7 @@ LIFT = 0.02  # spacings by which a ray starts off the floor or a solid
 # In a mirror the sun is a spot this wide, in radians, and the cap limits its radiance as a multiple
 # of the sun's irradiance. Its true size would give sparkles far smaller than a pixel, which no
 # number of rays here could settle.
-_GLINT_WIDTH, _GLINT_CAP = 0.035, 1.5
+_GLINT_WIDTH, _GLINT_CAP = 0.024, 1.5
 
 
 @dataclass
