@@ -12,7 +12,8 @@ import volfluid as vf
 from benchmarks.timing import Row, best, peer, seconds, spread
 from volfluid.core.display import flip_map, tone_map
 
-_POSITION, _LOOK_AT, _FOV, _FLOOR = (0.5, 0.9, 2.0), (0.85, 0.3, 0.3), 40.0, 0.01
+# The horizon is out of view, since Mitsuba's floor ends after 50 m and ours does not.
+_POSITION, _LOOK_AT, _FOV, _FLOOR = (0.5, 1.2, 1.9), (0.85, 0.3, 0.3), 40.0, 0.01
 _LADDER, _CONVERGED = (1, 4, 16, 64), 400
 
 
