@@ -38,8 +38,9 @@ _CASES |= {
         for solver in _SOLVERS
         for name, keys in _VARIED.items()
     },
-    "many_particles": {
-        solver: partial(liquid.no_tuning, solver, 300_000, duration=0.6) for solver in _SOLVERS
+    **{
+        f"many_{solver}": {solver: partial(liquid.no_tuning, solver, 300_000, duration=duration)}
+        for solver, duration in zip(_SOLVERS, (0.6, 0.4), strict=True)
     },
     "cavity": {f"Re {number}": partial(air.cavity, number) for number in (100, 400)},
     "taylor_green": {"smoke": air.taylor_green},

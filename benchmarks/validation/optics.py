@@ -7,7 +7,7 @@ from benchmarks.inputs import splash
 from benchmarks.mitsuba import Mitsuba, flip
 from benchmarks.validation.result import DATA, Result
 
-_SAMPLES = 1024
+_SAMPLES = 400
 
 
 def mitsuba() -> Result:

@@ -103,6 +103,12 @@ def test_notices(data, command, name, notice):
     assert notice in command("simulate", data / "particles" / name)[2]
 
 
+def test_a_folder_wins_over_a_bundled_scene_of_its_name(command, tmp_path):
+    (tmp_path / "drop").mkdir()
+    np.save(tmp_path / "drop/a1.npy", block(3, 3, 3))
+    assert json.loads(command("info", "drop", "--json")[1])["count"] == 27
+
+
 def test_millimetres_are_noticed(command, tmp_path):
     np.save(tmp_path / "a.npy", block(6, 6, 6, spacing=10.0))
     assert "input.unit=mm" in command("mesh", "a.npy")[2]

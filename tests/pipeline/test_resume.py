@@ -85,6 +85,16 @@ def test_bad_input_loses_nothing(command, tmp_path):
     assert contents(tmp_path / "run") == before
 
 
+def test_a_run_does_not_replace_its_own_input(command, tmp_path):
+    command("simulate", "dam_break", *SMALL, "-o", "run")
+    before = contents(tmp_path / "run")
+    assert (command("mesh", "run/particles", "-o", "run")[0], contents(tmp_path / "run")) == (
+        2,
+        before,
+    )
+    assert command("mesh", "run/particles", "-o", "other")[0] == 0
+
+
 def test_two_runs_cannot_share_a_folder(command, tmp_path):
     with Ledger(tmp_path / "run").writing():
         status, _, err = command("simulate", "dam_break", *SMALL, "-o", "run")

@@ -94,7 +94,7 @@ Size = Annotated[
     Option(
         "--size",
         metavar="WxH",
-        help="Of each picture. By default 640x360, or as the run folder has it.",
+        help="Of each picture. By default 640x360, or as a run folder that is the source has it.",
     ),
 ]
 Preset = Annotated[

@@ -16,7 +16,7 @@ from volfluid.pipeline.panels import Panel, external_panel, method_panel
 from volfluid.pipeline.request import Request
 from volfluid.pipeline.run import Outcome, Run
 from volfluid.pipeline.scoring import Scoring
-from volfluid.pipeline.sources import Shot, open_source
+from volfluid.pipeline.sources import Shot, Source, open_source
 from volfluid.pipeline.store import frame_name
 from volfluid.pipeline.tasks import Output
 from volfluid.renderers.methods import BUILT_IN, default_methods, default_reference
@@ -24,8 +24,8 @@ from volfluid.renderers.methods import BUILT_IN, default_methods, default_refere
 Reporter = Callable[[Run, dict[str, Any], Path], None]
 
 
-def _run(request: Request) -> Run:
-    return Run(request, open_source(request))
+def _run(request: Request, *, draws: bool = False) -> Run:
+    return Run(request, open_source(request, draws=draws))
 
 
 def simulate(request: Request) -> Outcome:
@@ -78,11 +78,11 @@ def export(request: Request, suffix: str) -> Outcome:
     return run.outcome()
 
 
-def _panels(run: Run, default: Callable[[], list[str]]) -> list[Panel]:
+def _panels(run: Run, panel: Callable[[str, Source], Panel] = method_panel) -> list[Panel]:
     request, source = run.request, run.source
-    specs = default() if request.methods is None else request.methods
+    specs = default_methods(source.scene) if request.methods is None else request.methods
     theirs = [external_panel(*pair, source, run.chosen) for pair in request.external.items()]
-    return [method_panel(spec, source) for spec in specs] + theirs
+    return [panel(spec, source) for spec in specs] + theirs
 
 
 def _remember(gallery: Gallery, **more: Any) -> None:
@@ -96,8 +96,8 @@ def _remember(gallery: Gallery, **more: Any) -> None:
 
 
 def render(request: Request, suffix: str) -> Outcome:
-    run = _run(request)
-    gallery = Gallery(run, _panels(run, lambda: default_methods(run.source.scene)), suffix)
+    run = _run(request, draws=True)
+    gallery = Gallery(run, _panels(run), suffix)
     with run.opened(gallery.stamps):
         _remember(gallery)
         run.make(gallery.outputs)
@@ -136,8 +136,8 @@ def _scored(gallery: Gallery, report: Reporter, *, everything: bool) -> Outcome:
 
 
 def compare(request: Request, report: Reporter) -> Outcome:
-    run = _run(request)
-    gallery = Gallery(run, _panels(run, lambda: default_methods(run.source.scene)))
+    run = _run(request, draws=True)
+    gallery = Gallery(run, _panels(run))
     gallery.check_layout()
     return _scored(gallery, report, everything=True)
 
@@ -147,25 +147,22 @@ def metrics(request: Request, report: Reporter) -> Outcome:
     folder = Path(str(request.source))
     if not is_run_folder(folder):
         raise InputError(f"{folder}: not a run folder; make one with 'volfluid compare SOURCE'")
-    ledger = Ledger(folder)
-    drawn = ledger.facts.get("drawn", {})
-    kept = {key: getattr(request, key) or drawn.get(key) for key in ("frames", "reference")}
+    drawn = Ledger(folder).facts.get("drawn", {})
+    kept = {
+        key: getattr(request, key) or drawn.get(key) for key in ("frames", "reference", "methods")
+    }
     run = _run(
         replace(request, external=drawn.get("external", {}) | dict(request.external), **kept)
     )
-    specs = request.methods or drawn.get("methods") or default_methods(run.source.scene)
-    panels = [
-        method_panel(spec, run.source) if spec.split(":")[0] in BUILT_IN else _stored(run, spec)
-        for spec in specs
-    ]
-    theirs = [
-        external_panel(*pair, run.source, run.chosen) for pair in run.request.external.items()
-    ]
-    return _scored(Gallery(run, panels + theirs), report, everything=False)
+    return _scored(
+        Gallery(run, _panels(run, functools.partial(_known, run))), report, everything=False
+    )
 
 
-def _stored(run: Run, name: str) -> Panel:
-    """Return the panel of a method that another process registered, from its stored pictures."""
+def _known(run: Run, name: str, source: Source) -> Panel:
+    """Return a method's panel. One that another process registered comes from its pictures."""
+    if name.split(":")[0] in BUILT_IN:
+        return method_panel(name, source)
     shots = [run.source.shots[position] for position in run.chosen]
     files = {shot.number: frame_name(f"frames/{name}", shot.number, "png") for shot in shots}
     stamps = {run.ledger.stamps(file).get(f"method {name}") for file in files.values()}

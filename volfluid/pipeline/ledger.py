@@ -15,7 +15,7 @@ from typing import Any
 import filelock
 from pydantic import BaseModel
 
-from volfluid.core.errors import InputError, VolfluidError
+from volfluid.core.errors import InputError, VolfluidError, log
 from volfluid.formats.files import PARTIAL, write_json
 
 Stamps = Mapping[str, str]
@@ -132,6 +132,10 @@ class Ledger:
         record = self._files.get(name)
         return record["stamps"] if record else {}
 
+    def wrote(self, path: Path) -> bool:
+        path, folder = path.resolve(), self.folder.resolve()
+        return path.is_relative_to(folder) and path.relative_to(folder).as_posix() in self._files
+
     def require_free(self, name: str) -> None:
         if name not in self._files and (self.folder / name).exists():
             raise InputError(
@@ -159,6 +163,7 @@ class Ledger:
         def holds(name: str, value: str) -> bool:
             return stamps.get(name, None if name.startswith(complete) else value) == value
 
+        before = sum(record is not None for record in self._files.values())
         for name, record in list(self._files.items()):
             if record is None or not all(holds(*stamp) for stamp in record["stamps"].items()):
                 (self.folder / name).unlink(missing_ok=True)
@@ -166,4 +171,6 @@ class Ledger:
                 with contextlib.suppress(OSError):
                     for parent in Path(name).parents[:-1]:
                         (self.folder / parent).rmdir()
+        if outdated := before - len(self._files):
+            log.warning(f"{self.folder}: deleted {outdated} file(s) that the new settings outdate")
         self.save()

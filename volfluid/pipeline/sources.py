@@ -71,8 +71,7 @@ def names_scene(source: str | Path | Scene) -> bool:
     if isinstance(source, Scene):
         return True
     path = Path(source)
-    is_shadowed = path.is_file() or is_run_folder(path)
-    return path.suffix.lower() == ".toml" or (str(source) in bundled_scenes() and not is_shadowed)
+    return path.suffix.lower() == ".toml" or (str(source) in bundled_scenes() and not path.exists())
 
 
 def particle_files(source: str) -> list[Entry]:
@@ -104,55 +103,80 @@ def _file_shots(entries: list[Entry], scene: Scene, found: dict[str, Any]) -> li
     return shots
 
 
-def open_source(request: Request) -> Source:
-    """Find out what there is to do. Nothing is written."""
+class _Found(NamedTuple):
+    scene: Scene
+    extent: Extent
+    shots: list[Shot]  # of particle files
+    survey: dict[str, Any]
+
+
+def _simulated(scene: Scene) -> _Found:
+    return _Found(scene, scene_extent(scene), [], {})
+
+
+def _from_run(home: Path, facts: dict[str, Any], overrides: Mapping[str, Any]) -> _Found:
+    if not facts:
+        raise InputError(f"{home}: this run was stopped before it began; run its command again")
+    stored = load_scene(home / "scene.toml")
+    scene = _varied(stored, overrides)
+    if facts["files"] is None:
+        return _simulated(scene)
+    if scene.input != stored.input:
+        raise InputError(f"{home}: [input] cannot change in a run; name the files as the source")
+    return _Found(
+        scene, Extent(*facts["extent"]), [Shot(*row) for row in facts["files"]], facts["survey"]
+    )
+
+
+def _from_files(request: Request, ledger: Ledger) -> _Found:
+    entries, scene = (
+        particle_files(str(request.source)),
+        load_scene(request.scene, request.overrides),
+    )
+    if ledger.wrote(entries[0].path):
+        raise InputError(
+            f"{request.source}: this run would replace its own input; choose another -o"
+        )
+    stamp = digest([identity(entry.path) for entry in entries], scene.input, scene.fluid.spacing)
+    found = ledger.facts.get("survey", {})
+    if found.get("stamp") != stamp or found["faults"]:
+        found = survey(str(request.source), entries, scene, request.progress) | {"stamp": stamp}
+    return _Found(scene, Extent(*found["extent"]), _file_shots(entries, scene, found), found)
+
+
+def open_source(request: Request, *, draws: bool = False) -> Source:
+    """Find out what there is to do. Nothing is written.
+
+    A command that `draws` nothing keeps the folder's size, and so its camera and its pictures.
+    """
     given, name = request.source, _name(request.source)
     home = None if isinstance(given, Scene) or not is_run_folder(Path(given)) else Path(given)
     folder = request.output or home or Path("outputs") / name
-    facts = Ledger(home or folder).facts
-    backend = check_backend(
-        request.backend or (facts.get("backend") if home else None) or "compiled"
-    )
-    shots, found = [], {}
-    if home is not None:
-        if not facts:
-            raise InputError(f"{home}: this run was stopped before it began; run its command again")
-        name, stored = facts["name"], load_scene(home / "scene.toml")
-        if request.scene is not None:
-            stored = load_scene(stored, scene_settings(request.scene))
-        scene = _varied(stored, request.overrides)
-        if facts["files"] is None:
-            extent = scene_extent(scene)
-        elif scene.input != load_scene(home / "scene.toml").input:
-            raise InputError(
-                f"{home}: [input] cannot change in a run; name the files as the source"
-            )
-        else:
-            shots, found = [Shot(*row) for row in facts["files"]], facts["survey"]
-            extent = Extent(*facts["extent"])
-    elif names_scene(given):
-        laid_over = {} if request.scene is None else scene_settings(request.scene)
-        scene = load_scene(given, {**laid_over, **request.overrides})
-        extent = scene_extent(scene)
+    ledger = Ledger(home or folder)
+    kept = ledger.facts if home else {}
+    if home is None and not names_scene(given):
+        scene, extent, shots, found = _from_files(request, ledger)
     else:
-        entries, scene = particle_files(str(given)), load_scene(request.scene, request.overrides)
-        stamp = digest(
-            [identity(entry.path) for entry in entries], scene.input, scene.fluid.spacing
+        overrides = {
+            **(_scene_settings(request.scene) if request.scene else {}),
+            **request.overrides,
+        }
+        scene, extent, shots, found = (
+            _from_run(home, kept, overrides) if home else _simulated(load_scene(given, overrides))
         )
-        found = facts.get("survey", {})
-        if found.get("stamp") != stamp or found["faults"]:
-            found = survey(str(given), entries, scene, request.progress) | {"stamp": stamp}
-        shots, extent = _file_shots(entries, scene, found), Extent(*found["extent"])
+    backend = check_backend(request.backend or kept.get("backend", "compiled"))
     usual = smoke_grid(scene)[0] if scene.smoke and scene.smoke.dimensions == 2 else DEFAULT_SIZE
-    width, height = request.size or facts.get("size", usual)
+    width, height = request.size or (kept if draws else ledger.facts).get("size", usual)
     scene = extent.resolve(scene, width / height)
     if not shots:
         stamp, time = physics_stamp(scene, backend), scene.time
         shots = [Shot(number, number / time.fps, stamp) for number in range(time.frames)]
-    return Source(name, folder, scene, extent, (width, height), backend, shots, home, found)
+    return Source(
+        kept.get("name", name), folder, scene, extent, (width, height), backend, shots, home, found
+    )
 
 
-def scene_settings(file: str | Path) -> dict[str, Any]:
+def _scene_settings(file: str | Path) -> dict[str, Any]:
     """Return the keys that a scene file sets, as overrides."""
     tables = load_scene(file).model_dump(exclude_unset=True, exclude_none=True)
     return {
