@@ -15,7 +15,7 @@ from volfluid.volume.anisotropy import fit_kernels
 
 _RADIUS = 0.72  # spheres this large leave no gap in a sheet of particles
 _SHRINK = 0.5  # from the support of the volume's anisotropic kernels to a splat
-_FILTER_RADIUS = 3.0
+_FILTER_RADIUS = 2.0
 _DISC = 1.1, 0.1  # its radius, and half its thickness
 _EXPOSED = 0.08  # a kernel that moves this far from its particle lies at the surface
 

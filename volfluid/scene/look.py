@@ -160,7 +160,7 @@ class Render(Table):
     ] = "narrow-range"
     """How `screen` smooths its depth."""
     filter_radius: Positive | None = None
-    """That filter's reach, as a length in the scene. By default it is three spacings."""
+    """That filter's reach, as a length in the scene. By default it is two spacings."""
     anisotropic: Flag = True
     """Whether `screen` flattens its splats along the surface."""
     color_by: str = "speed"
