@@ -44,7 +44,6 @@ if TYPE_CHECKING:
     IntVectors: TypeAlias = Any
     Symmetrics: TypeAlias = Any
     Table: TypeAlias = Any
-    IntTable: TypeAlias = Any
     Vec: TypeAlias = Any
     Bits: TypeAlias = Any
     Static: TypeAlias = Any
@@ -57,7 +56,6 @@ else:
     IntVectors = qd.types.ndarray(dtype=qd.math.ivec3, ndim=1)  # an (N, 3) int32 tensor
     Symmetrics = qd.types.ndarray(dtype=qd.types.vector(6, qd.f32), ndim=1)  # see `tensors.outer`
     Table = qd.types.ndarray(dtype=qd.f32, ndim=2)
-    IntTable = qd.types.ndarray(dtype=qd.i32, ndim=2)
     Vec = qd.math.vec3
     Bits = qd.u32
     Static = qd.template()  # known at compile time; each value compiles the kernel anew

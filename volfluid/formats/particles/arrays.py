@@ -14,12 +14,35 @@ from volfluid.core.limits import MOST_UNPACKED, require_memory
 from volfluid.formats.particles.cloud import Cloud, Malformed, require_count
 
 
+def _is_number(value: Any) -> bool:
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _numbers(values: NDArray[Any]) -> NDArray[Any]:
+    """Turn numbers in quotes into numbers. An array with no number in it stays as it is."""
+    if (
+        values.dtype.kind not in "OU"
+        or not (fits := np.vectorize(_is_number, [bool])(values)).any()
+    ):
+        return values
+    if not fits.all():
+        at = tuple(np.argwhere(~fits)[0])
+        raise Malformed(
+            f"entry {at[0]}: expected a number, got {values.item(at)!r}; correct or remove it"
+        )
+    return values.astype(np.float64)
+
+
 def _array(values: Any) -> NDArray[Any]:
     if isinstance(values, torch.Tensor):
         wide = values.dtype in (torch.float16, torch.bfloat16)
         return (values.float() if wide else values).detach().numpy()
     try:
-        return np.asarray(values)
+        return _numbers(np.asarray(values))
     except ValueError:
         lengths = [len(row) if isinstance(row, list) else 1 for row in values]
         at = next((index for index, count in enumerate(lengths) if count != lengths[0]), 0)

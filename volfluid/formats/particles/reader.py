@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import json
+import re
 import struct
 import tokenize
 import zipfile
@@ -43,6 +44,7 @@ _DAMAGE = (
     SyntaxError, NotImplementedError, RuntimeError, OSError, struct.error, zlib.error, csv.Error,
     zipfile.BadZipFile, tokenize.TokenError,
 )  # fmt: skip
+_JSON = re.compile(r"(?:\s*(?://|```)[^\n]*\n)*+\s*[\[{]")  # with any comments, to name them
 _CHUNK = 1 << 26
 
 
@@ -76,7 +78,7 @@ def parse(data: bytes, suffix: str = "") -> Cloud:
         return arrays.read_raw(data)
     if content.lstrip().startswith("PGEOMETRY"):
         return classic_geo.read_classic_text(content)
-    if not content.lstrip().startswith(("[", "{")):
+    if not _JSON.match(content):
         return text.read_text(content)
     try:
         document = json.loads(content)

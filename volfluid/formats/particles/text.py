@@ -15,6 +15,10 @@ _MOST_TITLE_LINES = 100
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+]?(nan|inf(inity)?)", re.I)
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1b-\x1f]")
 _CONTENT = re.compile(r'[^\s;,|"\x1a]')
+_COMMENT = re.compile(
+    r"\s*(%|#(?!N/A|[A-Z/0]+[!?]|#*[,;\t]\s*[-+.\d]))"
+)  # not a spreadsheet's error
+_QUOTED = re.compile(r'(?<![^,;\t\n])"[^"]*"(?![^,;\t\n])')
 Lines = list[tuple[int, str]]  # each with its number in the file
 
 
@@ -139,10 +143,11 @@ def _unnamed(lines: Lines) -> Cloud:
 
 def read_text(text: str) -> Cloud:
     text = text.replace("\N{MINUS SIGN}", "-").replace("\N{NO-BREAK SPACE}", " ")
+    text = _QUOTED.sub(lambda cell: cell[0].replace("\n", " "), text) if '"' in text else text
     lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if _CONTENT.search(line)]
     found = _header(lines)
     body = lines[found[0] + 1 :] if found else lines
-    body = [(number, line) for number, line in body if not line.lstrip().startswith(("#", "%"))]
+    body = [(number, line) for number, line in body if not _COMMENT.match(line)]
     if found is None:
         if not body:
             raise Malformed("holds no data; an empty frame still needs its header, such as x,y,z")
