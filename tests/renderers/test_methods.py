@@ -125,7 +125,7 @@ def test_nothing_bleeds_between_a_droplet_and_the_pool(name):
     alone, both = (vf.render(one, "screen", size=(96, 96)).depth for one in frames)
     droplet = both < 92
     assert droplet.sum() > 20
-    assert (both[droplet] - 87.7).abs().max() < 0.7
+    assert (both[droplet] - 88).abs().max() < 0.62  # within the radius of a ball of its volume
     assert (both - alone)[~droplet].abs().max() < 0.1
 
 

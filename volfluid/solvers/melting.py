@@ -9,7 +9,8 @@ from volfluid.scene.schema import Scene
 from volfluid.solids.debris import front_of
 from volfluid.solvers.seeding import seed
 from volfluid.solvers.simulation import Simulation
-from volfluid.solvers.state import State
+
+_SOFTENING = 0.12  # the share of the front's way over which liquid gets free, or it would spurt
 
 
 class Melting(Simulation):
@@ -26,14 +27,15 @@ class Melting(Simulation):
         arrival = self._front.arrival(own * self.spacing + torch.from_numpy(self._origin))
         self._arrival = torch.cat([arrival, arrival.new_tensor([-torch.inf])]).to(device)  # by id
 
-    def _is_held(self, state: State, time: float) -> torch.Tensor:
-        return self._arrival[state.ids.clamp_max(len(self._arrival) - 1)] >= self._front.gone(time)
+    def _behind_front(self, time: float) -> torch.Tensor:
+        return (
+            self._front.gone(time) - self._arrival[self.state.ids.clamp_max(len(self._arrival) - 1)]
+        )
 
     def _drive(self, time: float) -> None:
         super()._drive(time)
-        self.state.v = self.state.v.masked_fill(self._is_held(self.state, time)[:, None], 0.0)
+        freedom = (self._behind_front(time) / _SOFTENING).clamp(0, 1) ** 0.25
+        self.state.v = self.state.v * freedom[:, None].to(self.state.v)
 
     def particles(self) -> Particles:
-        return self._in_world(
-            self.state.take((~self._is_held(self.state, self.time)).nonzero()[:, 0])
-        )
+        return self._in_world(self.state.take((self._behind_front(self.time) > 0).nonzero()[:, 0]))
