@@ -5,6 +5,7 @@ Rules for kernel code, each of which Quadrants breaks silently or obscurely:
 - A dataclass passed to a kernel is a plain one (not frozen), and its module cannot use
   `from __future__ import annotations`.
 - Indices are unchecked, and `x != x` is optimised away: check finiteness in torch first.
+- On Vulkan the range of a parallel loop cannot be a quotient.
 - A variable's first assignment fixes its type.
 - On the CPU only a loop that stores nothing becomes SIMD. Leave element-wise work to torch.
 - Results must not depend on the thread count: gather, or scatter integers.

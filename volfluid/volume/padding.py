@@ -16,18 +16,16 @@ def _row(around: Ints, brick: int, i: int, j: int, along: int) -> tuple[int, int
 
 
 @kernel
-def _pad(values: Floats, around: Ints, low: Static, less: float, out: Floats) -> None:
+def _pad(values: Floats, around: Ints, count: int, low: Static, less: float, out: Floats) -> None:
     qd.loop_config(block_dim=32)
-    for brick in range(around.shape[0] // 27):
+    for brick in range(count):
         stored, size = values.shape[0] // BRICK**3, qd.static(low + BRICK + 2)
         for part in range(9):  # a column of three bricks along z
             place = qd.Vector([part // 3, part % 3])
             first, end = qd.select(place == 0, BRICK - low, 0), qd.select(place == 2, 2, BRICK)
             for along in qd.static(range(3)):
-                slot, begin = (
-                    around[27 * brick + 3 * part + along],
-                    qd.static((BRICK - low, 0, 0)[along]),
-                )
+                slot = around[27 * brick + 3 * part + along]
+                begin = qd.static((BRICK - low, 0, 0)[along])
                 start = (place - 1) * BRICK + low
                 target = (
                     ((brick * size + start.x) * size + start.y) * size
@@ -35,18 +33,14 @@ def _pad(values: Floats, around: Ints, low: Static, less: float, out: Floats) ->
                     + low
                     + begin
                 )
-                source, is_stored = (
-                    qd.min(slot, stored - 1) * BRICK**3 + begin,
-                    float(slot < stored),
-                )
+                source = qd.min(slot, stored - 1) * BRICK**3 + begin
+                is_stored = float(slot < stored)
                 constant = float(qd.max(slot - stored, 0)) - less
                 for i in range(first.x, end.x):
                     j = first.y
                     while j < end.y:
-                        read, write = (
-                            (source + i * 64 + j * 8) & LOW_BITS,
-                            (target + (i * size + j) * size) & LOW_BITS,
-                        )
+                        read = (source + i * 64 + j * 8) & LOW_BITS
+                        write = (target + (i * size + j) * size) & LOW_BITS
                         for k in qd.static(range((low, BRICK, 2)[along])):
                             out[write + k] = is_stored * values[read + k] + constant
                         j = (j + 1) & LOW_BITS
@@ -60,7 +54,7 @@ def pad(values: Tensor, around: Tensor, low: int, backend: Backend, less: float 
     size = low + BRICK + 2
     padded = values.new_empty((len(around), size, size, size))
     if backend == "compiled" and len(values) and len(around):
-        _pad(values.reshape(-1), around.int().view(-1), low, less, padded.view(-1))
+        _pad(values.reshape(-1), around.int().view(-1), len(around), low, less, padded.view(-1))
         return padded
     values = with_constants(values, 0.0, 1.0) - less
     sources = slice(BRICK - low, BRICK), slice(0, BRICK), slice(0, 2)
