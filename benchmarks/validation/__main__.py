@@ -40,7 +40,7 @@ _CASES |= {
     },
     **{
         f"many_{solver}": {solver: partial(liquid.no_tuning, solver, 300_000, duration=duration)}
-        for solver, duration in zip(_SOLVERS, (0.6, 0.1), strict=True)
+        for solver, duration in zip(_SOLVERS, (0.34, 0.1), strict=True)
     },
     "cavity": {f"Re {number}": partial(air.cavity, number) for number in (100, 400)},
     "taylor_green": {"smoke": air.taylor_green},

@@ -150,6 +150,14 @@ def func(function: F) -> F:
     return cast(F, qd.func(function))
 
 
+def atomic_block(size: int) -> int:
+    """Return the block size of a parallel loop that has atomics in an inner loop.
+
+    Mesa's software Vulkan driver ends such an inner loop after two turns, unless the size is 1.
+    """
+    return 1 if qd.lang.impl.current_cfg().arch == qd.vulkan else size
+
+
 def select_device(name: str | torch.device) -> torch.device:
     """Turn "auto", "cpu" or "cuda" into a device that exists."""
     choice = name.type if isinstance(name, torch.device) else name

@@ -12,7 +12,17 @@ import torch
 from torch import Tensor
 
 from volfluid.core.bvh import load_vec
-from volfluid.core.runtime import LOW_BITS, Floats, Ints, Vec, Vectors, func, kernel, qd
+from volfluid.core.runtime import (
+    LOW_BITS,
+    Floats,
+    Ints,
+    Vec,
+    Vectors,
+    atomic_block,
+    func,
+    kernel,
+    qd,
+)
 from volfluid.renderers.lighting import FloorMap, on_plates, plate_index
 from volfluid.renderers.props import (
     DEBRIS,
@@ -102,7 +112,7 @@ def _deposit(
     floor: _Pyramid,
     plates: _Pyramid,
 ) -> None:
-    qd.loop_config(block_dim=1024)
+    qd.loop_config(block_dim=qd.static(atomic_block(1024)))
     for i in range(which.shape[0]):
         solid = int(which[i])
         if solid == FLOOR:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from volfluid.core.runtime import Ints, Vectors, kernel, qd, vec
+from volfluid.core.runtime import Ints, Vectors, atomic_block, kernel, qd, vec
 from volfluid.renderers.camera import View, project
 
 _ONE = 4096.0
@@ -43,7 +43,7 @@ def _draw(
     second_pass: int,
     out: Ints,
 ) -> None:
-    qd.loop_config(block_dim=512)
+    qd.loop_config(block_dim=qd.static(atomic_block(512)))
     for i in range(centre.shape[0]):
         at, count, d, m = project(view, centre[i]), view.width * view.height, diagonal[i], mixed[i]
         scale = qd.select(view.parallel, view.focal, view.focal / qd.max(at.z, 0.5))

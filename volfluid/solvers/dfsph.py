@@ -17,6 +17,7 @@ from torch import Tensor
 
 from volfluid.core.neighbours import Friction
 from volfluid.core.sph import Smoothing
+from volfluid.core.tensors import length
 from volfluid.solvers.bodies import Coupling
 from volfluid.solvers.solver import Effort, Solver, mean_excess
 from volfluid.solvers.state import State
@@ -28,6 +29,7 @@ _CFL = 0.75  # spacings that the fastest particle moves in a step
 _RELAXATION, _MOMENTUM, _WARM_START = 0.6, 0.6, 0.8
 _MOST_ITERATIONS = 200
 _UNSKEWED = 0.97  # of the false shear stress; the rest lets the particles come to rest
+_SUDDEN = 2.0  # times the scene's top speed: beyond it a step undoes only part of a compression
 _EDDY = 0.8  # viscosity over the speed between neighbours, as in Smagorinsky's model
 _DAMPING = 0.03  # the least viscosity, over the speed of a wave one spacing long
 _SUBMERGED = 0.97  # a particle below this density has room to be compressed into
@@ -70,7 +72,11 @@ class Dfsph(Solver):
             v = self.diffuse(v + lift, survey.friction, contact, coupling, dt) - lift
         else:
             v = self.diffuse(v, survey.friction, contact, coupling, dt)
-        state.v, k, effort = solve(v, (density - 1) / dt, _WARM_START * guess)
+        # One fast particle shortens the step, and must not make all the rest expand that fast.
+        fastest = length(state.v.detach()).max() if len(v) else density.new_ones(())
+        haste = (_SUDDEN * self.constants.top_speed / fastest).clamp_max(1)
+        excess = torch.where(density > 1, haste * (density - 1), density - 1)
+        state.v, k, effort = solve(v, excess / dt, _WARM_START * guess)
         state.pressure = k / dt
         return effort
 

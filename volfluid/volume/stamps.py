@@ -19,6 +19,7 @@ from volfluid.core.runtime import (
     Static,
     Vec,
     Vectors,
+    atomic_block,
     floats,
     func,
     kernel,
@@ -93,7 +94,7 @@ def _ellipsoids(
     amplitude: Floats,
     total: Ints,
 ) -> None:
-    qd.loop_config(block_dim=256)
+    qd.loop_config(block_dim=qd.static(atomic_block(256)))
     for p in range(centre.shape[0]):
         c, d, m, scale = centre[p] - 0.5, diagonal[p], 2.0 * mixed[p], amplitude[p] * _ONE
         low, high = qd.ceil(c - extent[p], qd.i32), qd.floor(c + extent[p], qd.i32)
