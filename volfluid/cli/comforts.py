@@ -42,7 +42,7 @@ def _findings() -> Iterator[tuple[str, bool, str]]:
     import av
     import torch
 
-    from volfluid.core.runtime import cache_folder, usual_cache_folder
+    from volfluid.core.kernel_cache import cache_folder, usual_cache_folder
     from volfluid.renderers.egl import MISSING, has_egl
 
     if torch.cuda.is_available():

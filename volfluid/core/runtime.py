@@ -11,20 +11,20 @@ Rules for kernel code, each of which Quadrants breaks silently or obscurely:
 - Results must not depend on the thread count: gather, or scatter integers.
 """
 
+import atexit
 import contextlib
 import functools
 import io
 import os
-import tempfile
 import time
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, cast, get_args, get_origin
 
 import torch
 
 from volfluid.core.errors import InputError, suggest
+from volfluid.core.kernel_cache import cache_folder, keyable, source_stamp
 
 os.environ.setdefault("ENABLE_QUADRANTS_HEADER_PRINT", "0")
 import quadrants
@@ -38,6 +38,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 if TYPE_CHECKING:
     Floats: TypeAlias = Any
+    Doubles: TypeAlias = Any
     Ints: TypeAlias = Any
     Longs: TypeAlias = Any
     Bytes: TypeAlias = Any
@@ -46,10 +47,13 @@ if TYPE_CHECKING:
     Symmetrics: TypeAlias = Any
     Table: TypeAlias = Any
     Vec: TypeAlias = Any
+    IntVec: TypeAlias = Any
+    Long: TypeAlias = Any
     Bits: TypeAlias = Any
     Static: TypeAlias = Any
 else:
     Floats = qd.types.ndarray(dtype=qd.f32, ndim=1)
+    Doubles = qd.types.ndarray(dtype=qd.f64, ndim=1)
     Ints = qd.types.ndarray(dtype=qd.i32, ndim=1)
     Longs = qd.types.ndarray(dtype=qd.i64, ndim=1)
     Bytes = qd.types.ndarray(dtype=qd.u8, ndim=1)
@@ -58,6 +62,8 @@ else:
     Symmetrics = qd.types.ndarray(dtype=qd.types.vector(6, qd.f32), ndim=1)  # see `tensors.outer`
     Table = qd.types.ndarray(dtype=qd.f32, ndim=2)
     Vec = qd.math.vec3
+    IntVec = qd.math.ivec3
+    Long = qd.i64
     Bits = qd.u32
     Static = qd.template()  # known at compile time; each value compiles the kernel anew
 
@@ -68,22 +74,10 @@ ivec = qd.math.ivec3
 # overflow. It then folds them into the loads, which halves the instructions of a gather.
 LOW_BITS = 0x1FFFFFFF
 
+_SOURCE = source_stamp()  # taken now, in case the files are upgraded while this process runs
 _ours: Any = None  # the program that `start` made, as opposed to the host's own
 _compiling = 0.0
 _launched: set[tuple[object, ...]] = set()
-
-
-def usual_cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "volfluid"
-
-
-def cache_folder() -> Path:
-    """Return a writable folder for compiled kernels. Quadrants aborts on a read-only one."""
-    with contextlib.suppress(OSError):
-        usual_cache_folder().mkdir(parents=True, exist_ok=True)
-        if os.access(usual_cache_folder(), os.W_OK):
-            return usual_cache_folder()
-    return Path(tempfile.mkdtemp(prefix="volfluid-kernels-"))
 
 
 def start(arch: Any, **options: Any) -> None:
@@ -96,33 +90,46 @@ def start(arch: Any, **options: Any) -> None:
             make_cpu_multithreading_loop=False,  # small blocks balance uneven work such as rays
             cpu_max_num_threads=torch.get_num_threads(),
             offline_cache_file_path=str(cache_folder()),
+            random_seed=_SOURCE,  # no kernel draws from it, but it is part of the cache's keys
             **options,
         )
     _ours = qd.lang.impl.get_runtime()._prog
+    _launched.clear()
+
+
+def _is_ours() -> bool:
+    return _ours is not None and _ours is qd.lang.impl.get_runtime()._prog
 
 
 def _ensure_started(on_cuda: bool) -> None:
-    program = qd.lang.impl.get_runtime()._prog
-    if program is None:
+    global _compiling
+    is_idle = qd.lang.impl.get_runtime()._prog is None
+    if is_idle or (on_cuda and _is_ours() and qd.lang.impl.current_cfg().arch != qd.cuda):
+        began = time.perf_counter()
         start(qd.cuda if on_cuda else qd.cpu)
-    elif on_cuda and program is _ours and qd.lang.impl.current_cfg().arch != qd.cuda:
-        start(qd.cuda)
+        _compiling += time.perf_counter() - began
 
 
 def kernel(function: F) -> F:
     """Compile `function` on its first call, for the device of its tensors."""
-    compiled = qd.kernel(function)
+    wrapped = functools.cache(lambda: qd.kernel(function))  # most kernels never run in a process
     statics = [i for i, kind in enumerate(function.__annotations__.values()) if kind is Static]
 
     @functools.wraps(function)
     def launch(*args: Any) -> None:
         global _compiling
-        variant, began = (function, *(args[i] for i in statics)), time.perf_counter()
         _ensure_started(any(isinstance(arg, torch.Tensor) and arg.is_cuda for arg in args))
-        compiled(*args)
-        if variant not in _launched:
-            _launched.add(variant)
-            _compiling += time.perf_counter() - began
+        compiled, variant = wrapped(), (function, *(args[i] for i in statics))
+        if variant in _launched:
+            compiled(*args)
+            return
+        began = time.perf_counter()
+        compiled.is_pure = _is_ours()  # which turns `fastcache` on; a host's keys lack our stamp
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", r"\[PURE.VIOLATION")  # constants, which it covers
+            compiled(*map(keyable, args))
+        _launched.add(variant)
+        _compiling += time.perf_counter() - began
 
     return cast(F, launch)
 
@@ -132,14 +139,14 @@ def compile_seconds() -> float:
     return _compiling
 
 
+@atexit.register
 def save_kernels() -> None:
-    """Write compiled kernels to the cache now, as a clean exit would. The next launch reloads them.
+    """Write compiled kernels to the cache. The next launch reloads them.
 
     Dumping the cache without a reset frees kernels that are still in use.
     """
-    if _ours is not None and _ours is qd.lang.impl.get_runtime()._prog:
+    if _is_ours():
         qd.reset()
-        _launched.clear()
 
 
 def func(function: F) -> F:

@@ -1,6 +1,6 @@
 """The marching-cubes case table, generated from one rule per face.
 
-Corner c of a cube lies at (c >> 2, c >> 1 & 1, c & 1). Edge 3 c + axis belongs to the corner c
+Corner c of a cube lies at (c >> 2, c >> 1 & 1, c & 1). Edge c + 8 axis belongs to the corner c
 that it starts from. Where a face has its inside corners on a diagonal, the surface joins them,
 which keeps thin threads whole. That depends on the face alone, so two cubes always agree on it.
 """
@@ -24,7 +24,7 @@ def _faces() -> Iterator[list[int]]:
 
 
 def _edge(a: int, b: int) -> int:
-    return 3 * min(a, b) + (4, 2, 1).index(a ^ b)
+    return min(a, b) + 8 * (4, 2, 1).index(a ^ b)
 
 
 _FACE_EDGES = [{_edge(face[i - 1], face[i]) for i in range(4)} for face in _faces()]
@@ -40,7 +40,7 @@ def _loops(case: int) -> Iterator[list[int]]:
                 left = next(j for j in range(i - 1, i - 4, -1) if inside[(j - 1) % 4])
                 following[_edge(face[i - 1], face[i])] = _edge(face[(left - 1) % 4], face[left])
     while following:
-        loop = [min(following)]
+        loop = [min(following, key=lambda edge: (edge & 7, edge))]
         while (edge := following.pop(loop[-1])) != loop[0]:
             loop.append(edge)
         yield loop
@@ -55,18 +55,18 @@ def _triangulations(loop: list[int]) -> Iterator[list[Triangle]]:
                 yield [*before, (loop[0], loop[apex], loop[-1]), *after]
 
 
-def _cost(triangles: list[Triangle]) -> tuple[int, float]:
+@functools.cache
+def _side_cost(a: int, b: int) -> float:
     """Prefer no diagonal within a face, which the next cube could draw too; then short ones."""
-
-    def middle(edge: int) -> list[float]:
-        return [(edge // 3 >> 2 - axis & 1) + (edge % 3 == axis) / 2 for axis in range(3)]
-
-    sides = [(triangle[i - 1], triangle[i]) for triangle in triangles for i in range(3)]
-    in_faces = sum({a, b} <= edges for a, b in sides for edges in _FACE_EDGES)
-    lengths = (
-        sum((p - q) ** 2 for p, q in zip(middle(a), middle(b), strict=True)) for a, b in sides
+    first, second = (
+        [(edge >> 2 - axis & 1) + (edge >> 3 == axis) / 2 for axis in range(3)] for edge in (a, b)
     )
-    return in_faces, sum(lengths)
+    in_faces = sum({a, b} <= edges for edges in _FACE_EDGES)
+    return 1000 * in_faces + sum((p - q) ** 2 for p, q in zip(first, second, strict=True))
+
+
+def _cost(triangles: list[Triangle]) -> float:
+    return sum(_side_cost(a, b) + _side_cost(b, c) + _side_cost(c, a) for a, b, c in triangles)
 
 
 @functools.cache

@@ -1,125 +1,154 @@
 """Marching cubes over a volume's shell.
 
-The unit of work is a row of eight voxels along z. A row owns the three edges that start from each
-of its voxels and keeps a bit for each one that the surface crosses. A vertex's index is its row's
-first plus the bits below its own, and vertices are shared with no search and no welding.
+A row of eight voxels along z owns the three edges that start from each of them, and keeps a bit for
+each one that the surface crosses. A vertex's index is its row's first plus the bits below its own,
+so vertices are shared with no search and no welding.
 """
 
+import torch
+
 from volfluid.core.mesh import Mesh
-from volfluid.core.runtime import LOW_BITS, Floats, Ints, IntVectors, Vectors, func, kernel, qd, vec
+from volfluid.core.runtime import LOW_BITS, Doubles, Floats, Ints, Vectors, func, kernel, qd, vec
 from volfluid.core.tensors import starts
 from volfluid.meshing.cases import ROW, case_table
 from volfluid.volume.bricks import BRICK
-from volfluid.volume.sampling import BRICK_FLOATS, FIRST_VOXEL, X_STEP, Y_STEP, outward_normal
+from volfluid.volume.padding import pad_brick
+from volfluid.volume.sampling import APRON, BRICK_FLOATS, FIRST_VOXEL, X_STEP, Y_STEP, edge_normal
+from volfluid.volume.shell import Shell, row_signs
 from volfluid.volume.volume import Volume, shell_of
 
 _OFF_CORNER = 2e-3  # keeps vertices apart where a voxel equals the level
+_RUN = 32  # bricks that are padded in turn in one place, which then stays in the cache
+# What is kept for each row: its edges, its first vertex in the brick, and its cells' signs.
+_EDGES, _FIRST, _LOW, _HIGH, _KEPT = range(5)
 
 
 @func
-def _row_start(row: int) -> int:
-    return (
-        (row >> 6) * BRICK_FLOATS + FIRST_VOXEL + (row >> 3 & 7) * X_STEP + (row & 7) * Y_STEP
-    ) & LOW_BITS
+def _lowest(bits: int) -> int:
+    return int(qd.math.popcnt((bits - 1) & ~bits))
 
 
 @func
-def _signs(values: Floats, at: int) -> int:
-    """Return a bit for each of the nine voxels along z from `at` that is inside."""
-    bits = 0
-    for k in qd.static(range(BRICK + 1)):
-        bits |= int(values[(at & LOW_BITS) + k] > 0.0) << k
-    return bits
+def _crossed_cells(low: int, high: int) -> int:
+    """Return a bit for each of a row's cells, from two rows' signs at low x and two at high x."""
+    some, every = low | high, low & high
+    some, every = some | some >> 9, every & every >> 9
+    return (some | some >> 1) & ~(every & every >> 1) & 255
 
 
 @func
 def _case(low: int, high: int, k: int) -> int:
-    """Return the case of cell k, from two rows' signs at low x and two at high x."""
     return (low >> k & 3) | (low >> k + 7 & 12) | (high >> k & 3) << 4 | (high >> k + 7 & 12) << 4
 
 
 @kernel
-def _count(values: Floats, table: Ints, rows: IntVectors, vertices: Ints, triangles: Ints) -> None:
-    qd.loop_config(block_dim=1024)
-    for row in range(rows.shape[0]):
-        at = _row_start(row)
-        here, next_y = _signs(values, at), _signs(values, at + Y_STEP)
-        next_x, across = _signs(values, at + X_STEP), _signs(values, at + X_STEP + Y_STEP)
-        edges = (
-            (here ^ next_x) & 255 | ((here ^ next_y) & 255) << 8 | ((here ^ here >> 1) & 255) << 16
-        )
-        low, high, count = here | next_y << 9, next_x | across << 9, 0
-        if (low | high) != 0 and (low & high) != (1 << 18) - 1:
-            for k in qd.static(range(BRICK)):
-                count += table[_case(low, high, k) * ROW]
-        rows[row] = qd.Vector([edges, low, high])
-        vertices[row], triangles[row] = qd.math.popcnt(edges), count
+def _count(shell: Shell, table: Ints, rows: Ints, vertices: Ints, triangles: Ints) -> None:
+    qd.loop_config(block_dim=128)
+    for brick in range(vertices.shape[0]):
+        made, faces = 0, 0
+        for i in range(BRICK):
+            here, next_x = row_signs(shell, brick, i, 0), row_signs(shell, brick, i + 1, 0)
+            for j in range(BRICK):
+                next_y = row_signs(shell, brick, i, j + 1)
+                across = row_signs(shell, brick, i + 1, j + 1)
+                edges = (here ^ next_x) & 255 | ((here ^ next_y) & 255) << 8
+                edges |= ((here ^ here >> 1) & 255) << 16
+                low, high = here | next_y << 9, next_x | across << 9
+                at = (_KEPT * (brick * 64 + i * 8 + j)) & LOW_BITS
+                rows[at + _EDGES], rows[at + _FIRST] = edges, made
+                rows[at + _LOW], rows[at + _HIGH] = low, high
+                made += int(qd.math.popcnt(edges))
+                cells, here, next_x = _crossed_cells(low, high), next_y, across
+                while cells != 0:
+                    faces += table[_case(low, high, _lowest(cells)) * ROW]
+                    cells &= cells - 1
+        vertices[brick], triangles[brick] = made, faces
 
 
 @kernel
 def _vertices(
-    values: Floats, rows: IntVectors, first: Ints, out: Vectors, normals: Vectors
+    shell: Shell,
+    rows: Ints,
+    first: Ints,
+    runs: int,
+    padded: Floats,
+    corners: Doubles,
+    out: Doubles,
+    normals: Vectors,
 ) -> None:
-    qd.loop_config(block_dim=1024)
-    for row in range(rows.shape[0]):
-        edges = rows[row].x
-        for vertex in range(first[row], first[row + 1]):
-            bit = qd.math.popcnt((edges - 1) & ~edges)
-            edges &= edges - 1
-            way = qd.Vector([int(bit < 8), int(bit >> 3 == 1), int(bit >= 16)])
-            at = _row_start(row) + (bit & 7)
-            here, there = values[at], values[at + way.x * X_STEP + way.y * Y_STEP + way.z]
-            t = qd.math.clamp(here / (here - there), _OFF_CORNER, 1.0 - _OFF_CORNER)
-            p = vec(row >> 3 & 7, row & 7, bit & 7) + t * way
-            out[vertex] = p
-            normals[vertex] = outward_normal(values, (row >> 6) * BRICK_FLOATS, p)
+    """`corners` ends with a voxel's edge. It is float64, so that a far droplet keeps its shape."""
+    qd.loop_config(block_dim=2)
+    for run in range(runs):
+        start, cell = run * BRICK_FLOATS, corners[corners.shape[0] - 1]
+        for brick in range(run * _RUN, qd.min((run + 1) * _RUN, first.shape[0] - 1)):
+            pad_brick(shell.values, shell.around, brick, APRON, shell.level, padded, start)
+            row, edges = -1, 0
+            for vertex in range(first[brick], first[brick + 1]):
+                while edges == 0:
+                    row += 1
+                    edges = rows[_KEPT * (brick * 64 + row) + _EDGES]
+                bit = _lowest(edges)
+                edges &= edges - 1
+                at = start + FIRST_VOXEL + (row >> 3) * X_STEP + (row & 7) * Y_STEP + (bit & 7)
+                way = qd.Vector([int(bit < 8), int(bit >> 3 == 1), int(bit >= 16)])
+                here, there = padded[at], padded[at + way.x * X_STEP + way.y * Y_STEP + way.z]
+                t = qd.math.clamp(here / (here - there), _OFF_CORNER, 1.0 - _OFF_CORNER)
+                normals[vertex] = edge_normal(padded, at, way, t)
+                p = vec(row >> 3, row & 7, bit & 7) + t * way
+                for k in qd.static(range(3)):
+                    place = corners[3 * brick + k] + cell * qd.f64(p[k])
+                    out[((3 * vertex) & LOW_BITS) + k] = place
 
 
 @kernel
 def _triangles(
-    table: Ints, rows: IntVectors, ahead: Ints, first_vertex: Ints, first: Ints, out: Ints
+    table: Ints, rows: Ints, around: Ints, first_vertex: Ints, first: Ints, out: Ints
 ) -> None:
-    qd.loop_config(block_dim=1024)
-    for row in range(rows.shape[0]):
-        written = 3 * first[row]
-        if first[row + 1] > first[row]:
-            for k in range(BRICK):
-                case = _case(rows[row].y, rows[row].z, k) * ROW
-                for entry in range(3 * table[case]):
-                    edge = table[case + 1 + entry]
-                    corner = edge * 11 >> 5  # edge // 3
-                    x, y, z = (
-                        (row >> 3 & 7) + (corner >> 2),
-                        (row & 7) + (corner >> 1 & 1),
-                        k + (corner & 1),
-                    )
-                    brick = ahead[(row >> 6) * 8 + (x >> 3) * 4 + (y >> 3) * 2 + (z >> 3)]
-                    owner = brick * 64 + (x & 7) * 8 + (y & 7)
-                    below = (1 << (edge - 3 * corner) * 8 + (z & 7)) - 1
-                    out[written] = first_vertex[owner] + qd.math.popcnt(rows[owner].x & below)
-                    written += 1
+    qd.loop_config(block_dim=64)
+    for brick in range(first.shape[0] - 1):
+        written = 3 * first[brick]
+        # For each corner of a cell: the edges and the first vertex of the row that owns it.
+        edges, base = qd.Vector.zero(qd.i32, 8), qd.Vector.zero(qd.i32, 8)
+        for row in range(BRICK**2):
+            at = (_KEPT * (brick * 64 + row)) & LOW_BITS
+            low, high = rows[at + _LOW], rows[at + _HIGH]
+            cells = _crossed_cells(low, high)
+            while cells != 0:
+                k = _lowest(cells)
+                cells &= cells - 1
+                for i, j, up in qd.static(qd.ndrange(2, 2, 2)):
+                    x, y, z = (row >> 3) + i, (row & 7) + j, k + up
+                    slot = around[27 * brick + 13 + 9 * (x >> 3) + 3 * (y >> 3) + (z >> 3)]
+                    owner = (_KEPT * (slot * 64 + (x & 7) * 8 + (y & 7))) & LOW_BITS
+                    edges[4 * i + 2 * j + up] = rows[owner + _EDGES]
+                    base[4 * i + 2 * j + up] = first_vertex[slot] + rows[owner + _FIRST]
+                entry = _case(low, high, k) * ROW
+                end = entry + 3 * table[entry]
+                while entry < end:
+                    for n in qd.static(range(3)):
+                        edge = table[entry + 1 + n]
+                        below = (1 << (edge & 24) + ((k + (edge & 1)) & 7)) - 1
+                        index = base[edge & 7] + int(qd.math.popcnt(edges[edge & 7] & below))
+                        out[(written & LOW_BITS) + n] = index
+                    entry, written = (entry + 3) & LOW_BITS, written + 3
 
 
 def marching_cubes(volume: Volume) -> Mesh:
     """Return the closed surface of `volume`, wound outward, with smooth normals."""
-    (bricks, values), first_centre = shell_of(volume)
+    bricks, shell, corners = shell_of(volume)
     if len(bricks) == 0:
-        nothing = values.new_zeros((0, 3))
-        return Mesh(nothing.double(), nothing.int(), nothing)
-    values, table = values.view(-1), case_table().to(values.device)
-    rows = table.new_empty((len(bricks) * BRICK**2, 3))
-    counts = table.new_empty((2, len(rows)))
-    _count(values, table, rows, counts[0], counts[1])
+        return Mesh(corners, corners.int(), corners.float())
+    table, count = case_table().to(corners.device), len(bricks)
+    rows, counts = table.new_empty((count + 1) * BRICK**2 * _KEPT), table.new_empty((2, count))
+    _count(shell, table, rows, counts[0], counts[1])
     first_vertex, first_triangle = starts(counts[0]), starts(counts[1])
 
-    own, normals = values.new_empty((2, int(first_vertex[-1]), 3))
-    _vertices(values, rows, first_vertex, own, normals)
+    vertices = corners.new_empty((int(first_vertex[-1]), 3))
+    normals, runs = torch.empty_like(vertices, dtype=torch.float32), -(-count // _RUN)
+    padded = normals.new_empty(runs * BRICK_FLOATS)
+    places = torch.cat([corners.view(-1), corners.new_tensor([volume.cell_size])])
+    _vertices(shell, rows, first_vertex, runs, padded, places, vertices.view(-1), normals)
     faces = table.new_empty((int(first_triangle[-1]), 3))
-    ahead = bricks.neighbours[:, 1:, 1:, 1:].int().reshape(-1)
-    _triangles(table, rows, ahead, first_vertex, first_triangle, faces.view(-1))
-
-    # Bricks' corners are added in float64, so that a far droplet keeps its shape.
-    corners = first_centre + bricks.coords.double() * (BRICK * volume.cell_size)
-    per_brick = first_vertex[:: BRICK**2].diff()
-    vertices = corners.repeat_interleave(per_brick, 0, output_size=len(own))
-    return Mesh(vertices.add_(own, alpha=volume.cell_size), faces, normals)
+    around = bricks.neighbours.view(-1)
+    _triangles(table, rows, around, first_vertex, first_triangle, faces.view(-1))
+    return Mesh(vertices, faces, normals)

@@ -26,7 +26,9 @@ from volfluid.core.runtime import (
 from volfluid.renderers.props import NOTHING, Props, hit_props
 from volfluid.solids.shapes import Array
 from volfluid.volume.bricks import BRICK
+from volfluid.volume.padding import pad
 from volfluid.volume.sampling import (
+    APRON,
     BRICK_FLOATS,
     FIRST_VOXEL,
     X_STEP,
@@ -98,14 +100,15 @@ def _crossed_cells(values: Floats, boxes: Table) -> None:
 
 
 def marched_liquid(volume: Volume, spacing: float, origin: Array, step: float) -> Liquid:
-    (bricks, values), first_centre = shell_of(volume)
+    bricks, shell, world = shell_of(volume)
     if len(bricks) == 0:
-        return no_liquid(values.device)
+        return no_liquid(world.device)
+    stored = shell.values.view(-1, BRICK, BRICK, BRICK)
+    values = pad(stored, shell.around.view(-1, 3, 3, 3), APRON, "compiled", shell.level)
     boxes = values.new_empty((len(bricks) * 8, 6))
     _crossed_cells(values.view(-1), boxes)
     blocks = (boxes[:, 3] > boxes[:, 0]).nonzero()[:, 0]
     boxes, brick, scale = boxes[blocks], blocks >> 3, spacing / volume.cell_size
-    world = first_centre + bricks.coords.double() * (BRICK * volume.cell_size)
     corner = floats((world - world.new_tensor(origin)) / spacing)[brick]
     nodes, order = build_bvh(corner + boxes[:, :3] / scale, corner + boxes[:, 3:] / scale, leaf=1)
     constants = boxes.new_tensor([scale, step]).expand(len(boxes), 2)

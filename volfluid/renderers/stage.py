@@ -19,7 +19,7 @@ from volfluid.scene.schema import Scene
 from volfluid.solids.debris import debris_of
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.shapes import Array, basis
-from volfluid.volume.volume import is_inside
+from volfluid.volume.volume import fill_at
 
 COUNTS = "thickness", "bounces", "steps"
 
@@ -107,7 +107,8 @@ class Stage:
         eye, bounds = np.array(self.view.position), self.liquid_bounds
         if bounds is None or (eye < bounds[0]).any() or (eye > bounds[1]).any():
             return False
-        return is_inside(self.frame.volume, eye * self.spacing + self.origin)
+        volume = self.frame.volume
+        return float(fill_at(volume, torch.tensor(eye * self.spacing + self.origin))) > volume.level
 
     def tensor(self, values: object) -> Tensor:
         return torch.tensor(values, dtype=torch.float32, device=self.device)

@@ -13,7 +13,7 @@ from volfluid.core.ramp import ramp
 from volfluid.renderers.image import Image
 from volfluid.renderers.legend import Legend, with_legend
 from volfluid.renderers.stage import Stage
-from volfluid.volume.volume import within
+from volfluid.volume.volume import fill_at
 
 _MOST_STEPS = 400
 
@@ -40,20 +40,13 @@ def _slice(stage: Stage) -> Tensor:
     bounds = np.array([tank.min, tank.max]) if tank else around * stage.spacing + stage.origin
     axis = "xyz".index(settings.slice_axis)
     bounds[:, axis] = bounds[0, axis] + settings.slice_at * (bounds[1, axis] - bounds[0, axis])
-    part = within(volume, bounds + np.array([[-1], [1]]) * volume.cell_size)
-    dense = torch.nn.functional.pad(part.dense().float(), [1] * 6)
     pixel = max(np.ptp(bounds, axis=0)) / max(stage.view.width, stage.view.height)
     lines = [
         torch.linspace(low, high, math.ceil((high - low) / pixel) + 1, dtype=torch.float64)
         for low, high in bounds.T
     ]
-    at = (
-        torch.stack(torch.meshgrid(*lines, indexing="ij"), -1) - part.origin.cpu()
-    ) / part.cell_size + 1
-    where = (2 * at / (torch.tensor(dense.shape) - 1) - 1).flip(-1).to(dense)
-    plane = torch.nn.functional.grid_sample(dense[None, None], where[None], align_corners=True)[
-        0, 0
-    ].select(axis, 0)
+    points = torch.stack(torch.meshgrid(*lines, indexing="ij"), -1)
+    plane = fill_at(volume, points).select(axis, 0)
     plane = (plane.flip(0), plane.T, plane.T.flip(0))[axis]
     return fitted(plane[..., None], (stage.view.width, stage.view.height), 0.0)[..., 0]
 

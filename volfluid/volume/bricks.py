@@ -9,11 +9,12 @@ import functools
 import torch
 from torch import Tensor
 
+from volfluid.core.runtime import Ints, Long, Longs, func, kernel, qd
 from volfluid.core.tensors import lattice
 
 BRICK = 8
 KEY_BITS = 21
-_CHUNK = 512
+_CHUNK, _RUN = 512, 64
 REACH = 1 << (KEY_BITS - 1)  # brick coordinates lie within ±REACH
 
 
@@ -26,11 +27,43 @@ def _steps(offsets: Tensor) -> Tensor:
     return _keys(offsets) - _keys(offsets.new_zeros(3))
 
 
+@func
+def search_keys(keys: Longs, key: Long) -> int:
+    """Return the place of the last of the sorted `keys` that is not above `key`, or else 0."""
+    first, count = 0, keys.shape[0]
+    while count > 1:
+        half = count >> 1
+        first += qd.select(keys[first + half] <= key, half, 0)
+        count -= half
+    return first
+
+
+@kernel
+def _around(keys: Longs, others: Longs, runs: int, out: Ints) -> None:
+    """Both are sorted, so within a run each search goes on from where the last one ended."""
+    qd.loop_config(block_dim=16)
+    for run in range(runs):
+        last = keys.shape[0] - 1
+        for row in range(9):
+            step = ((qd.i64(row // 3 - 1) << KEY_BITS) + (row % 3 - 1) << KEY_BITS) - 1
+            slot = search_keys(keys, others[run * _RUN] + step)
+            for other in range(run * _RUN, qd.min((run + 1) * _RUN, others.shape[0])):
+                key = others[other] + step
+                while slot < last and keys[slot] < key:
+                    slot += 1
+                at = slot
+                for k in qd.static(range(3)):  # neighbours along z follow each other
+                    there = keys[at] == key + k
+                    out[27 * other + 3 * row + k] = qd.select(there, at, last + 1)
+                    at = qd.min(at + int(there), last)
+
+
 class Bricks:
     """Distinct bricks, sorted by a key that packs their coordinates."""
 
     def __init__(self, keys: Tensor) -> None:
-        self.keys = keys.reshape(-1).unique_consecutive().unique()
+        keys = keys.reshape(-1).unique_consecutive()
+        self.keys = keys if bool((keys[1:] > keys[:-1]).all()) else keys.unique()
 
     @classmethod
     def at(cls, coords: Tensor) -> "Bricks":
@@ -76,16 +109,11 @@ class Bricks:
         return self._find(_keys(coords))
 
     def around(self, others: "Bricks") -> Tensor:
-        """Return the (len(others), 3, 3, 3) slots of the bricks around each of the `others`."""
-        # Neighbours along z are next to each other among the keys, so one search finds three.
-        rows = others.keys[:, None] + _steps(lattice((3, 3, 1), self.keys.device) - 1)
-        slot, found = torch.searchsorted(self.keys, rows), []
-        padded = torch.cat([self.keys, self.keys.new_full((1,), -1)])
-        for step in range(3):
-            there = padded.take(slot) == rows + step
-            found.append(torch.where(there, slot, len(self)))
-            slot = slot + there
-        return torch.stack(found, 2).view(-1, 3, 3, 3)
+        """Return the (len(others), 3, 3, 3) int32 slots of the bricks around the `others`."""
+        found = torch.zeros((len(others), 3, 3, 3), dtype=torch.int32, device=self.keys.device)
+        if len(self) and len(others):
+            _around(self.keys, others.keys, -(-len(others) // _RUN), found.view(-1))
+        return found
 
     @functools.cached_property
     def neighbours(self) -> Tensor:

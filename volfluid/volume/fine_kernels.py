@@ -193,7 +193,7 @@ class CompiledFine(Fine):
     def enclosed(self, fill: Tensor) -> Tensor:
         means = fill.new_zeros((len(fill), *[BRICK // self.ratio] * 3, 3))
         if len(fill):
-            around = self.bricks.neighbours.int().view(-1)
+            around = self.bricks.neighbours.view(-1)
             _enclosed(self._layout, self.ratio, around, fill.view(-1), means.view(-1, 3))
         return means
 

@@ -27,7 +27,7 @@ from volfluid.core.runtime import (
     vec,
 )
 from volfluid.core.tensors import dot, lattice
-from volfluid.volume.bricks import BRICK, KEY_BITS, REACH, Bricks
+from volfluid.volume.bricks import BRICK, KEY_BITS, REACH, Bricks, search_keys
 
 _ONE = float(1 << 18)  # leaves room for a fill of 8,000, as from that many coincident particles
 
@@ -48,12 +48,7 @@ def _slot(keys: Longs, brick: Vec) -> int:
     key = qd.i64(0)
     for axis in qd.static(range(3)):
         key = key << KEY_BITS | qd.i64(int(brick[axis]) + REACH)
-    first, count = 0, keys.shape[0]
-    while count > 1:
-        half = count >> 1
-        first += qd.select(keys[first + half] <= key, half, 0)
-        count -= half
-    return first * BRICK**3
+    return search_keys(keys, key) * BRICK**3
 
 
 @kernel

@@ -4,29 +4,18 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from volfluid.core.errors import InputError
 from volfluid.core.particles import as_tensor
-from volfluid.core.runtime import floats
 from volfluid.core.tensors import lattice
 from volfluid.volume.bricks import BRICK, Bricks
-from volfluid.volume.padding import crossed, pad
+from volfluid.volume.shell import Shell, find_shell
 
-APRON = 1  # voxels before a brick; two follow it. That is the reach of a cubic filter in its cells.
-PADDED = BRICK + 3
 _MOST_DENSE = 1 << 30
-
-
-class Shell(NamedTuple):
-    """The bricks whose cells the surface crosses. Cell (i, j, k) spans from that voxel's centre."""
-
-    bricks: Bricks
-    values: Tensor  # (n, 11, 11, 11) float32: the fill less the level, so positive inside
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,24 +105,8 @@ class Volume:
         return f"Volume(cell_size={self.cell_size:g}, level={self.level:g})"
 
     @functools.cached_property
-    def _shell(self) -> Shell:
-        values = floats(self._values)
-        least, most = values.flatten(1).amin(1), values.flatten(1).amax(1)
-        empty, full = len(self._bricks), len(self._bricks) + 1
-        constants = self._bricks.keys.new_tensor([1, 1 + (self.level < 1)])
-        signs = torch.cat([(least <= self.level) + 2 * (most > self.level), constants])
-
-        # A brick's last cells end in the next bricks, so an absent brick can own some surface too.
-        holding = torch.cat([self._bricks.coords[signs[:empty] > 1], self._full.coords])
-        candidates = Bricks.at(holding).with_those_before()
-        around = self._bricks.around(candidates)
-        if len(self._full):
-            around.masked_fill_(self._full.around(candidates) < len(self._full), full)
-        ahead = signs[around[:, 1:, 1:, 1:].flatten(1)]
-        mixed = (ahead.amin(1) != ahead.amax(1)) | (ahead[:, 0] == 3)
-        around, keys = around[mixed], candidates.keys[mixed]
-        kept = crossed(values, around, self.level, ahead[mixed, 0])
-        return Shell(Bricks(keys[kept]), pad(values, around[kept], APRON, "compiled", self.level))
+    def _shell(self) -> tuple[Bricks, Shell]:
+        return find_shell(self._bricks, self._values, self._full, self.level)
 
 
 def within(volume: Volume, bounds: Any) -> Volume:
@@ -147,14 +120,16 @@ def within(volume: Volume, bounds: Any) -> Volume:
     return Volume(volume.cell_size, volume.level, anchor, *bricks)
 
 
-def is_inside(volume: Volume, point: Any) -> bool:
-    """Tell whether the fill is above the level at a point in the world."""
-    part = within(volume, np.add(point, [[-volume.cell_size], [volume.cell_size]]))
+def fill_at(volume: Volume, points: Tensor) -> Tensor:
+    """Interpolate the fill at (..., 3) float64 points in the world, which lie close together."""
+    flat = points.reshape(-1, 3)
+    low, high = flat.aminmax(dim=0)
+    part = within(volume, [(low - volume.cell_size).tolist(), (high + volume.cell_size).tolist()])
     dense = torch.nn.functional.pad(part.dense().float(), [1] * 6)
-    at = (part.origin.new_tensor(point) - part.origin) / part.cell_size + 1
-    where = (2 * at / (at.new_tensor(dense.shape) - 1) - 1).flip(0).float().view(1, 1, 1, 1, 3)
+    at = (flat.to(part.origin) - part.origin) / part.cell_size + 1
+    where = (2 * at / (at.new_tensor(dense.shape) - 1) - 1).flip(1).float().view(1, 1, 1, -1, 3)
     fill = torch.nn.functional.grid_sample(dense[None, None], where, align_corners=True)
-    return float(fill) > volume.level
+    return fill.view(points.shape[:-1])
 
 
 def brick_corners(volume: Volume) -> Tensor:
@@ -163,6 +138,7 @@ def brick_corners(volume: Volume) -> Tensor:
     return volume._anchor + torch.cat([coords, coords + 1]) * (BRICK * volume.cell_size)
 
 
-def shell_of(volume: Volume) -> tuple[Shell, Tensor]:
-    """Return the volume's shell, and the world position of the centre of voxel (0, 0, 0)."""
-    return volume._shell, volume._anchor + volume.cell_size / 2
+def shell_of(volume: Volume) -> tuple[Bricks, Shell, Tensor]:
+    """Return the volume's shell, and the world position of each of its bricks' first voxel."""
+    bricks, shell = volume._shell
+    return bricks, shell, volume._anchor + (bricks.coords.double() * BRICK + 0.5) * volume.cell_size

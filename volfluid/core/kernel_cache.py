@@ -1,0 +1,44 @@
+"""Where compiled kernels are kept, and what tells that they are still right.
+
+Quadrants' `fastcache` loads a kernel without reading its source again, which saves most of a
+command's start. On its own it is unsafe: it notices a changed function, but not a changed constant.
+So `source_stamp` goes into its key, and any change to the package outdates every kernel.
+"""
+
+import contextlib
+import dataclasses
+import os
+import tempfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+def usual_cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "volfluid"
+
+
+def cache_folder() -> Path:
+    """Return a writable folder for compiled kernels. Quadrants aborts on a read-only one."""
+    with contextlib.suppress(OSError):
+        usual_cache_folder().mkdir(parents=True, exist_ok=True)
+        if os.access(usual_cache_folder(), os.W_OK):
+            return usual_cache_folder()
+    return Path(tempfile.mkdtemp(prefix="volfluid-kernels-"))
+
+
+def source_stamp() -> int:
+    """Return 31 bits that stand for all of the package's source."""
+    stamp = 0
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        stamp = zlib.crc32(path.read_bytes(), stamp)
+    return stamp >> 1
+
+
+def keyable(argument: Any) -> Any:
+    """Return a kernel's argument with its vectors as arrays, since a key cannot hold a tuple."""
+    if dataclasses.is_dataclass(argument) and not isinstance(argument, type):
+        return dataclasses.replace(argument, **{k: keyable(v) for k, v in vars(argument).items()})
+    return np.array(argument, float) if isinstance(argument, tuple | list) else argument
