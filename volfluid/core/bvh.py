@@ -1,163 +1,169 @@
 """A bounding volume hierarchy over boxes, for rays and nearest points.
 
-It is a linear BVH (Karras, 2012): the boxes are sorted along a Morton curve, and every node finds
-its own range and split, so the build runs in parallel and gives the same tree every time.
+The boxes are sorted along a Morton curve, which orders them as a binary tree (Karras, 2012). Its
+largest subtrees of up to `WIDTH` boxes become nodes, and the same is done to those until one is
+left. A node's children are then tested all at once, as SIMD.
 """
 
 import torch
 from torch import Tensor
 
 from volfluid.core.errors import VolfluidError
-from volfluid.core.runtime import LOW_BITS, Floats, Longs, Static, Vec, func, kernel, qd, vec
+from volfluid.core.inline import FAR, greater, lesser, lowest_bit, reciprocal
+from volfluid.core.runtime import (
+    LOW_BITS,
+    Floats,
+    Ints,
+    Longs,
+    Static,
+    Vec,
+    Vectors,
+    func,
+    kernel,
+    qd,
+    vec,
+)
 
-# A node holds both children: for each a low corner, a high corner, a first index and a count. A
-# count of 0 means that the index is another node's; else it is the first of `count` items.
-NODE = 16
-FAR = 1e30
-_DEPTH = 48
+# A node is seven rows: its children's low corners, their high corners, and what they are. That is
+# another node's index, or else ~index of an item.
+WIDTH = 32
+NODE = 7 * WIDTH
+_CHILD = 6 * WIDTH
+_DEPTH = 24  # each level takes five bits or more from the codes and the indices
 _MOST_ITEMS = 1 << 24  # indices are stored as float32
-
-
-def _spread(bits: Tensor) -> Tensor:
-    """Put two zeros between each two of the 21 low bits."""
-    for shift, mask in (
-        (32, 0x1F00000000FFFF),
-        (16, 0x1F0000FF0000FF),
-        (8, 0x100F00F00F00F00F),
-        (4, 0x10C30C30C30C30C3),
-        (2, 0x1249249249249249),
-    ):
-        bits = (bits | bits << shift) & mask
-    return bits
-
-
-@func
-def _shared_bits(codes: Longs, i: int, j: int) -> int:
-    shared = -1
-    if 0 <= j < codes.shape[0]:
-        differing = codes[i] ^ codes[j]
-        shared = int(qd.math.clz(differing))
-        if differing == 0:
-            shared = 64 + int(qd.math.clz(i ^ j))
-    return shared
-
-
-@func
-def _store_child(
-    pyramid: Floats, first: int, last: int, index: int, leaf: int, nodes: Floats, at: int
-) -> None:
-    """Store the bounds of the items `first` to `last`, found from a pyramid of pairwise minima."""
-    bounds = qd.Vector([FAR] * 6)
-    low, high = first + pyramid.shape[0] // 12, last + 1 + pyramid.shape[0] // 12
-    while low < high:
-        for side in range(2):
-            if qd.select(side, high, low) & 1:
-                entry = (6 * qd.select(side, high - 1, low)) & LOW_BITS
-                for k in qd.static(range(6)):
-                    bounds[k] = qd.min(bounds[k], pyramid[entry + k])
-        low, high = (low + 1) >> 1, high >> 1
-    for k in qd.static(range(3)):
-        nodes[at + k], nodes[at + 3 + k] = bounds[k], -bounds[3 + k]
-    is_leaf = last - first < leaf
-    nodes[at + 6] = float(qd.select(is_leaf, first, index))
-    nodes[at + 7] = float(qd.select(is_leaf, last - first + 1, 0))
+_MISS = 0x7F000000  # above the bits of any distance
+_SPREAD = (
+    (32, 0x1F00000000FFFF), (16, 0x1F0000FF0000FF), (8, 0x100F00F00F00F00F),
+    (4, 0x10C30C30C30C30C3), (2, 0x1249249249249249),
+)  # fmt: skip
 
 
 @kernel
-def _link(codes: Longs, pyramid: Floats, leaf: int, nodes: Floats) -> None:
-    qd.loop_config(block_dim=512)
-    for i in range(codes.shape[0] - 1):
-        way = qd.select(_shared_bits(codes, i, i + 1) > _shared_bits(codes, i, i - 1), 1, -1)
-        least, reach = _shared_bits(codes, i, i - way), 2
-        while _shared_bits(codes, i, i + reach * way) > least:
-            reach *= 2
-        span = 0
-        while reach > 1:
-            reach >>= 1
-            if _shared_bits(codes, i, i + (span + reach) * way) > least:
-                span += reach
-        if span >= leaf or i == 0:
-            least, split, reach = _shared_bits(codes, i, i + span * way), 0, span
-            while reach > 1:
-                reach = (reach + 1) >> 1
-                if _shared_bits(codes, i, i + (split + reach) * way) > least:
-                    split += reach
-            middle = i + split * way + qd.min(way, 0)
-            for side in range(2):
-                first = qd.select(side, middle + 1, qd.min(i, i + span * way))
-                last = qd.select(side, qd.max(i, i + span * way), middle)
-                _store_child(pyramid, first, last, middle + side, leaf, nodes, i * NODE + 8 * side)
+def _morton(low: Vectors, high: Vectors, corner: Vec, scale: float, codes: Longs) -> None:
+    qd.loop_config(block_dim=8192)
+    for i in range(codes.shape[0]):
+        bits = qd.cast(qd.max((low[i] + high[i] - corner) * scale, 0.0), qd.i64)
+        for shift, mask in qd.static(_SPREAD):  # two zeros between each two bits
+            bits = (bits | bits << shift) & qd.i64(mask)
+        codes[i] = bits.x << 2 | bits.z << 1 | bits.y
 
 
-def build_bvh(low: Tensor, high: Tensor, leaf: int) -> tuple[Tensor, Tensor]:
-    """Return the flat nodes over (N, 3) float32 boxes, and the order that leaves expect items in.
+@func
+def _shared_bits(codes: Longs, i: int) -> int:
+    """Return how deep in the binary tree box `i` parts from the one before it."""
+    differing = codes[i] ^ codes[i - 1]
+    return int(qd.select(differing == 0, 64 + qd.math.clz(i ^ (i - 1)), qd.math.clz(differing)))
 
-    A leaf holds up to `leaf` items. Node 0 is the root.
-    """
-    count = len(low)
-    if count > _MOST_ITEMS:
+
+@kernel
+def _cut(codes: Longs, starts: Ints) -> None:
+    """Mark the boxes before which a subtree parts that is too large for one node."""
+    qd.loop_config(block_dim=4096)
+    for i in range(1, codes.shape[0]):
+        own, first, end = _shared_bits(codes, i), i - 1, i + 1
+        while first > 0 and end - first <= WIDTH:
+            if _shared_bits(codes, first) < own:
+                break
+            first -= 1
+        while end < codes.shape[0] and end - first <= WIDTH:
+            if _shared_bits(codes, end) < own:
+                break
+            end += 1
+        starts[i] = int(end - first > WIDTH)
+
+
+@kernel
+def _pack(
+    low: Vectors,
+    high: Vectors,
+    what: Floats,
+    order: Longs,
+    first: Longs,
+    nodes: Floats,
+    bounds: Vectors,
+) -> None:
+    qd.loop_config(block_dim=256)
+    for node in range(first.shape[0] - 1):
+        least, most = vec(FAR), vec(-FAR)
+        for lane in range(WIDTH):
+            a, b, child, at = vec(FAR), vec(FAR), 0.0, node * NODE + lane  # beyond any ray
+            if first[node] + lane < first[node + 1]:
+                box = int(order[int(first[node]) + lane])
+                a, b, child = low[box], high[box], what[box]
+                least, most = lesser(least, a), greater(most, b)
+            for k in qd.static(range(3)):
+                nodes[at + k * WIDTH], nodes[at + (3 + k) * WIDTH] = a[k], b[k]
+            nodes[at + _CHILD] = child
+        bounds[node], bounds[first.shape[0] - 1 + node] = least, most
+
+
+def build_bvh(low: Tensor, high: Tensor) -> Tensor:
+    """Return the flat nodes over (N, 3) float32 boxes. The last one is the root."""
+    if len(low) > _MOST_ITEMS:
         raise VolfluidError(
-            f"{count:,} triangles are too many to trace; lower surface.cells_per_spacing"
+            f"{len(low):,} triangles are too many to trace; lower surface.cells_per_spacing"
         )
-    if count < 2:  # a child that no ray can reach fills the root
-        root = low.new_tensor([FAR] * 6 + [0, 1]).repeat(2)
-        if count:
-            root[:6] = torch.cat([low[0], high[0]])
-        return root, torch.arange(count, device=low.device)
-    centres = (low + high).T.contiguous()
-    centres -= centres.amin(1, keepdim=True)
-    bits = _spread((centres * ((2**21 - 2) / centres.max().clamp_min(1e-20))).long())
-    codes, order = (bits[0] << 2 | bits[1] | bits[2] << 1).sort(stable=True)
-
-    size = 1 << (count - 1).bit_length()
-    pyramid = low.new_full((2 * size, 6), FAR)
-    pyramid[size : size + count] = torch.cat([low, -high], 1).index_select(0, order)
-    while size > 1:
-        below = pyramid[size : 2 * size]
-        torch.minimum(below[0::2], below[1::2], out=pyramid[size // 2 : size])
-        size //= 2
-    nodes = low.new_zeros((count - 1) * NODE)
-    _link(codes, pyramid.view(-1), leaf, nodes)
-    return nodes, order
-
-
-@func
-def load_vec(values: Floats, at: int) -> Vec:
-    """Read three consecutive floats."""
-    first = at & LOW_BITS
-    return vec(values[first], values[first + 1], values[first + 2])
+    if len(low) == 0:
+        return low.new_full((NODE,), FAR)
+    low, high = low.contiguous(), high.contiguous()
+    least, most = float(low.min()), float(high.max())
+    codes = low.new_empty(len(low), dtype=torch.int64)
+    _morton(low, high, (2 * least,) * 3, (2**20 - 1) / max(most - least, 1e-20), codes)
+    codes, order = codes.sort(stable=True)
+    what, levels, made = -1.0 - torch.arange(len(low), device=low.device), [], 0
+    while True:
+        starts = low.new_ones(len(codes) + 1, dtype=torch.int32)
+        _cut(codes, starts)
+        first = starts.nonzero().view(-1)
+        count = len(first) - 1
+        nodes, bounds = low.new_empty(count * NODE), low.new_empty((2, count, 3))
+        _pack(low, high, what, order, first, nodes, bounds.view(-1, 3))
+        levels.append(nodes)
+        if count == 1:
+            return torch.cat(levels)
+        own = torch.arange(count, device=low.device)
+        what = torch.where(first.diff() == 1, what[order[first[:-1]]], own + made)
+        (low, high), codes, order, made = bounds, codes[first[:-1]], own, made + count
 
 
-@func
-def reciprocal(direction: Vec) -> Vec:
-    """Return 1 / direction, finite on every axis."""
-    return 1.0 / qd.select(qd.abs(direction) < 1e-8, 1e-8, direction)
+def renumbered(nodes: Tensor, first_node: int, first_item: int) -> Tensor:
+    """Return a tree for use among others, with its nodes and its items counted from these on."""
+    rows = nodes.view(-1, 7, WIDTH).clone()
+    rows[:, 6] += torch.where(rows[:, 6] < 0, -first_item, first_node)
+    return rows.view(-1)
 
 
 @func
-def box_span(low: Vec, high: Vec, origin: Vec, inverse: Vec) -> tuple[float, float]:
-    """Return where a ray enters and leaves a box. It misses if the first is the greater."""
-    a, b = (low - origin) * inverse, (high - origin) * inverse
-    return qd.min(a, b).max(), qd.max(a, b).min()
-
-
-@func
-def _child_key(nodes: Floats, at: int, origin: Vec, inverse: Vec, ray: Static) -> float:
-    """Return the least distance at which a child's items can lie, or FAR for none."""
-    low, high = load_vec(nodes, at), load_vec(nodes, at + 3)
-    key = FAR
-    if qd.static(ray):
-        enter, leave = box_span(low, high, origin, inverse)
-        key = qd.select(qd.max(enter, 0.0) <= leave * 1.000001, enter, FAR)
-    else:
-        key = qd.min(qd.max(low - origin, origin - high, 0.0), 1e18).norm()
-    return float(key)
+def _children(
+    nodes: Floats, node: int, origin: Vec, inverse: Vec, limit: float, ray: Static
+) -> tuple[int, int]:
+    """Return a bit for each child that is nearer than `limit`, and the nearest of them."""
+    flipped = 3 * WIDTH * int(inverse < 0.0)
+    near = (node * NODE + qd.Vector([0, WIDTH, 2 * WIDTH]) + flipped) & LOW_BITS
+    far = (node * NODE + qd.Vector([3 * WIDTH, 4 * WIDTH, 5 * WIDTH]) - flipped) & LOW_BITS
+    shift, bits, nearest = origin * inverse, 0, _MISS
+    # The count is WIDTH. The loop becomes SIMD only while the compiler cannot tell that.
+    for lane in range(qd.min(nodes.shape[0], WIDTH) & (WIDTH + WIDTH // 2)):
+        a = vec(nodes[near.x + lane], nodes[near.y + lane], nodes[near.z + lane])
+        b = vec(nodes[far.x + lane], nodes[far.y + lane], nodes[far.z + lane])
+        enter, leave = 0.0, limit
+        if qd.static(ray):
+            a, b = a * inverse - shift, b * inverse - shift
+            enter = greater(greater(a.x, a.y), greater(a.z, 0.0))
+            leave = lesser(lesser(b.x, b.y), lesser(b.z, limit))
+        else:
+            enter = lesser(greater(greater(a - origin, origin - b), 0.0), 1e18).norm()
+        is_near = enter <= leave
+        bits |= int(is_near) << lane
+        key = qd.bit_cast(enter, qd.i32) & -WIDTH | lane  # ordered as the distances are
+        nearest = qd.min(nearest, qd.select(is_near, key, _MISS))
+    return bits, nearest & WIDTH - 1
 
 
 @func
 def traverse(
     nodes: Floats,
-    root: int,
+    end: int,
     items: Floats,
     values: Floats,
     origin: Vec,
@@ -170,34 +176,32 @@ def traverse(
     """Return the least distance below `limit` that `test` gives, its item, and the steps taken.
 
     `test(items, values, item, origin, direction, limit, option)` returns a distance, or FAR. With
-    `ray` the distance is along a ray, else it is from the point `origin`. The tree starts at node
-    `root`, and its indices count from there. With no such item it finds `limit` and -1.
+    `ray` the distance is along a ray, else it is from the point `origin`, and `direction` must be
+    positive. The tree's nodes lie before `end`. With no such item it finds `limit` and -1.
     """
     inverse = reciprocal(direction)
-    best, found = limit, -1
-    stack = qd.Vector.zero(qd.i32, _DEPTH)
-    depth, first, count, steps = 0, 0, 0, 0
+    best, found, steps = lesser(limit, 1e17), -1, 0
+    stack, depth = qd.Vector.zero(qd.i32, 2 * _DEPTH), 0
+    child, node, waiting = end // NODE - 1, 0, 0
     while True:
-        child = -1
-        steps += qd.max(count, 1)
-        if count == 0:
-            at = ((root + first) * NODE) & LOW_BITS
-            left = _child_key(nodes, at, origin, inverse, ray)
-            right = _child_key(nodes, at + 8, origin, inverse, ray)
-            if qd.min(left, right) < best:
-                child = qd.select(left <= right, at, at + 8)
-                if qd.max(left, right) < best and depth < _DEPTH:
-                    stack[depth] = child ^ 8
-                    depth += 1
-        else:
-            for item in range(root + first, root + first + count):
-                distance = test(items, values, item, origin, direction, best, option)
-                if distance < best:
-                    best, found = distance, item
+        steps += 1
+        lane = -1
         if child < 0:
-            if depth == 0:
-                break
-            depth -= 1
-            child = stack[depth]
-        first, count = int(nodes[child + 6]), int(nodes[child + 7])
-    return best, found, steps
+            distance = test(items, values, ~child, origin, direction, best, option)
+            if distance < best:
+                best, found = distance, ~child
+        else:
+            bits, nearest = _children(nodes, child, origin, inverse, best, ray)
+            if bits != 0:
+                stack[depth], stack[depth + 1] = node, waiting
+                node, waiting, lane, depth = child, bits, nearest, depth + 2 * int(waiting != 0)
+        if lane < 0:
+            if waiting == 0:
+                if depth == 0:
+                    break
+                depth -= 2
+                node, waiting = stack[depth], stack[depth + 1]
+            lane = lowest_bit(waiting)
+        waiting ^= 1 << lane
+        child = int(nodes[node * NODE + _CHILD + lane])
+    return qd.select(found < 0, limit, best), found, steps

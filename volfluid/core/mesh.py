@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.bvh import FAR, build_bvh, load_vec
+from volfluid.core.bvh import build_bvh
+from volfluid.core.inline import FAR, lesser, load_vec
 from volfluid.core.runtime import Floats, Vec, func, qd
 
 if TYPE_CHECKING:
@@ -57,10 +58,10 @@ def corner_normals(mesh: "trimesh.Trimesh") -> Tensor:
     return torch.from_numpy(np.where(gentle, smooth, flat)).float()
 
 
-def triangle_tree(corners: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the BVH over (F, 3, 3) float32 triangles, and the order that it expects them in."""
+def triangle_tree(corners: Tensor) -> Tensor:
+    """Return the BVH over (F, 3, 3) float32 triangles."""
     a, b, c = corners.unbind(1)
-    return build_bvh(a.minimum(b).minimum(c), a.maximum(b).maximum(c), leaf=3)
+    return build_bvh(a.minimum(b).minimum(c), a.maximum(b).maximum(c))
 
 
 @func
@@ -85,7 +86,7 @@ def ray_triangle(
         turned = (origin - a).cross(b - a)
         u, v = (origin - a).dot(across) / determinant, direction.dot(turned) / determinant
         t = (c - a).dot(turned) / determinant
-        if qd.min(u, v, 1.0 - u - v) >= -3e-4 and t > 0.0:
+        if lesser(lesser(u, v), 1.0 - u - v) >= -3e-4 and t > 0.0:
             distance = t
     return distance
 

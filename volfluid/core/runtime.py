@@ -151,9 +151,9 @@ def save_kernels() -> None:
 
 def func(function: F) -> F:
     """Mark a function that kernels inline."""
-    returns = function.__annotations__.get("return")
-    if returns is Any or get_origin(returns) is tuple:
-        del function.__annotations__["return"]  # Quadrants fails on either
+    for name, kind in list(function.__annotations__.items()):
+        if kind is Any or get_origin(kind) is tuple:
+            del function.__annotations__[name]  # Quadrants fails on either
     return cast(F, qd.func(function))
 
 

@@ -7,6 +7,7 @@ so vertices are shared with no search and no welding.
 
 import torch
 
+from volfluid.core.inline import lowest_bit
 from volfluid.core.mesh import Mesh
 from volfluid.core.runtime import LOW_BITS, Doubles, Floats, Ints, Vectors, func, kernel, qd, vec
 from volfluid.core.tensors import starts
@@ -21,11 +22,6 @@ _OFF_CORNER = 2e-3  # keeps vertices apart where a voxel equals the level
 _RUN = 32  # bricks that are padded in turn in one place, which then stays in the cache
 # What is kept for each row: its edges, its first vertex in the brick, and its cells' signs.
 _EDGES, _FIRST, _LOW, _HIGH, _KEPT = range(5)
-
-
-@func
-def _lowest(bits: int) -> int:
-    return int(qd.math.popcnt((bits - 1) & ~bits))
 
 
 @func
@@ -60,7 +56,7 @@ def _count(shell: Shell, table: Ints, rows: Ints, vertices: Ints, triangles: Int
                 made += int(qd.math.popcnt(edges))
                 cells, here, next_x = _crossed_cells(low, high), next_y, across
                 while cells != 0:
-                    faces += table[_case(low, high, _lowest(cells)) * ROW]
+                    faces += table[_case(low, high, lowest_bit(cells)) * ROW]
                     cells &= cells - 1
         vertices[brick], triangles[brick] = made, faces
 
@@ -87,7 +83,7 @@ def _vertices(
                 while edges == 0:
                     row += 1
                     edges = rows[_KEPT * (brick * 64 + row) + _EDGES]
-                bit = _lowest(edges)
+                bit = lowest_bit(edges)
                 edges &= edges - 1
                 at = start + FIRST_VOXEL + (row >> 3) * X_STEP + (row & 7) * Y_STEP + (bit & 7)
                 way = qd.Vector([int(bit < 8), int(bit >> 3 == 1), int(bit >= 16)])
@@ -114,7 +110,7 @@ def _triangles(
             low, high = rows[at + _LOW], rows[at + _HIGH]
             cells = _crossed_cells(low, high)
             while cells != 0:
-                k = _lowest(cells)
+                k = lowest_bit(cells)
                 cells &= cells - 1
                 for i, j, up in qd.static(qd.ndrange(2, 2, 2)):
                     x, y, z = (row >> 3) + i, (row & 7) + j, k + up

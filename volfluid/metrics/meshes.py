@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.bvh import FAR
 from volfluid.core.errors import InputError
+from volfluid.core.inline import FAR
 from volfluid.core.mesh import Mesh, per_corner
 from volfluid.core.particles import Particles, require_spacing
 from volfluid.core.runtime import floats

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import interpolate, pad
 
 from volfluid.core.bounds import enclosing
 from volfluid.core.runtime import Floats, Vectors, kernel, qd
@@ -17,7 +18,7 @@ from volfluid.core.tensors import lattice, smoothstep, unit
 from volfluid.renderers.caustics import floor_area
 from volfluid.renderers.deposit import COARSEST, Points, deposit
 from volfluid.renderers.lighting import FloorMap, Lighting, blank_map
-from volfluid.renderers.liquid import ABSENT
+from volfluid.renderers.liquid import ABSENT, INSIDE, sides_of
 from volfluid.renderers.optics import cosine_direction
 from volfluid.renderers.sky import Sky, sky_radiance
 from volfluid.renderers.textures import double, soften
@@ -26,10 +27,11 @@ from volfluid.solids.obstacles import Obstacle
 from volfluid.solids.shapes import Geometry, Kind
 
 _RAYS = 24
-_BUDGET = Budget(bounces=5, faint=2.0, spread=0.5, glint=0.0)
+_BUDGET = Budget(bounces=5, faint=2.0, spread=0.5, glint=0.0, defers=0)
 _PIXELS_PER_POINT = 12.0
 _MOST_FLOOR_POINTS = 4000
 _SOLID_POINTS = 400
+_BORROWED = 0.01
 _LIFT = 0.3  # spacings: clear of the liquid that reaches into a solid
 
 
@@ -51,13 +53,25 @@ def _fan(
 
 def _gather(
     tracer: Tracer, light: Lighting, points: Tensor, normals: Tensor, phases: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Return the irradiance at each point, and what the same rays would get from an open sky."""
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the irradiance at each point, and what the same rays would get from an open sky.
+
+    The last is (2, N, 1): 1 for each dry point, then 1 for each wet one.
+    """
     sky = tracer.stage.blurred_sky
     directions, open_sky = points.new_empty((len(points) * _RAYS, 3)), torch.empty_like(points)
     _fan(sky, normals.contiguous(), phases.float(), directions, open_sky)
-    radiance = tracer(light, sky, _BUDGET, points + _LIFT * normals, directions).color
-    return math.pi * radiance.view(-1, _RAYS, 3).mean(1), open_sky
+    origins = points + _LIFT * normals
+    radiance = tracer(light, sky, _BUDGET, origins, directions).color
+    wet = (sides_of(tracer.liquid, tracer.kind, origins) == INSIDE).float()[:, None]
+    return math.pi * radiance.view(-1, _RAYS, 3).mean(1), open_sky, torch.stack([1 - wet, wet])
+
+
+def _mean_on_each_side(totals: Tensor, weights: Tensor) -> Tensor:
+    """Divide the dry and the wet sums. Where a side has no points, the other one fills in."""
+    either = totals.sum(0) / (weights.sum(0) + 1e-20)
+    spare = _BORROWED * weights.sum(0) + 1e-20
+    return (totals + spare * either) / (weights + spare)
 
 
 def _on_floor(tracer: Tracer, light: Lighting) -> FloorMap:
@@ -76,11 +90,13 @@ def _on_floor(tracer: Tracer, light: Lighting) -> FloorMap:
     points[:, 1] = stage.props.floor_height
     # Nine sets of rays alternate, and the blur then averages over all of them.
     phases = (cells[:, 0] % 3 * 3 + cells[:, 2] % 3 + 0.5) / 9
-    lit, open_sky = _gather(
+    lit, open_sky, sides = _gather(
         tracer, light, points, stage.tensor([0, 1, 0]).expand_as(points), phases
     )
-    change = soften((lit - open_sky).view(area.height, area.width, 3))
-    for axis, count in enumerate(change.shape[:2]):
+    sums = soften((sides * pad(lit - open_sky, (0, 1), value=1.0)).view(2, area.height, -1, 4))
+    sums += _BORROWED**0.5 * soften(sums)  # which reaches the texels next to the waterline
+    change = _mean_on_each_side(sums[..., :3], sums[..., 3:])
+    for axis, count in enumerate(change.shape[1:3]):
         from_edge = (count - 1) / 2 - (
             torch.arange(count, device=stage.device) - (count - 1) / 2
         ).abs()
@@ -136,23 +152,25 @@ def _solid_points(
 
 
 def _on_solids(tracer: Tracer, light: Lighting) -> Tensor:
-    """Return flat plates of the ambient light, at the size that `light` has them."""
+    """Return the dry and the wet plates of the ambient light, each flat as `light` has them."""
     stage = tracer.stage
     found = [_solid_points(solid, stage.spacing, stage.device) for solid in stage.solids]
     points, normals, gaps = (torch.cat(parts) for parts in zip(*found, strict=True))
     which = torch.cat([torch.full_like(part[2], index) for index, part in enumerate(found)])
-    lit, _ = _gather(tracer, light, points, normals, _spiral(len(points))[1].to(stage.device))
+    lit, _, sides = _gather(
+        tracer, light, points, normals, _spiral(len(points))[1].to(stage.device)
+    )
     scale = float(lit.max()) + 1e-20  # into the range of the deposit's integers
     no_floor = FloorMap(blank_map(stage).texels, (0.0, 0.0, 0.0), 1.0, COARSEST, COARSEST)
-    total, weight = (
+    powers = *(sides * lit / scale), pad(sides[..., 0].T, (0, 1))
+    sums = torch.stack([
         deposit(stage, Points(points, normals, power, which, gaps), no_floor, COARSEST)[1]
-        for power in (lit / scale, torch.ones_like(lit))
-    )
-    # Where no point fell, a much wider average fills in.
-    total, weight = (part + 0.01 * part.mean((1, 2), keepdim=True) for part in (total, weight))
-    plates = (scale * total / (weight + 1e-20)).permute(0, 3, 1, 2)
-    grown = torch.nn.functional.interpolate(plates, light.plate_size, mode="bilinear")
-    return torch.cat([grown.permute(0, 2, 3, 1).reshape(-1), grown.new_zeros(1)])
+        for power in powers
+    ])  # fmt: skip
+    sums += 0.01 * sums.mean((2, 3), keepdim=True)  # for where no point fell
+    plates = scale * _mean_on_each_side(sums[:2], sums[2, ..., :2, None].movedim(3, 0))
+    grown = interpolate(plates.flatten(0, 1).movedim(3, 1), light.plate_size, mode="bilinear")
+    return grown.movedim(1, 3).reshape(2, -1)
 
 
 def with_ambient(tracer: Tracer, sunlit: Lighting) -> Lighting:
@@ -162,5 +180,8 @@ def with_ambient(tracer: Tracer, sunlit: Lighting) -> Lighting:
         [tracer.stage.tensor(skylight).repeat(len(sunlit.plates) // 3), sunlit.plates[-1:]]
     )
     first = replace(sunlit, skylight=skylight, plates=sunlit.plates + guess)
-    plates = sunlit.plates + _on_solids(tracer, first) if tracer.stage.solids else sunlit.plates
-    return replace(first, ambient=_on_floor(tracer, first), plates=plates)
+    lit = replace(first, ambient=_on_floor(tracer, first))
+    if not tracer.stage.solids:
+        return lit
+    plates = sunlit.plates[:-1] + _on_solids(tracer, lit)
+    return replace(lit, plates=plates.view(-1), wet_plates=plates.shape[1] // 3)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.bounds import corners, enclosing
-from volfluid.core.bvh import FAR
+from volfluid.core.inline import FAR
 from volfluid.core.runtime import Bits, Ints, Static, Vec, Vectors, func, ivec, kernel, qd, vec
 from volfluid.core.tensors import dot
 from volfluid.renderers.camera import View, make_view, pixel_ray
@@ -87,7 +87,15 @@ def unshadowed(stage: Stage) -> Lighting:
     plates = blank.texels.new_zeros(sum(map(plate_count, stage.solids)) * size * size * 3 + 1)
     nowhere = make_view(np.zeros(3), np.eye(3), 1.0, (2, 2), True)
     return Lighting(
-        (0.0, 0.0, 0.0), blank, blank, plates, size, nowhere, blank.texels, no_lattice(stage.device)
+        (0.0, 0.0, 0.0),
+        blank,
+        blank,
+        plates,
+        size,
+        0,
+        nowhere,
+        blank.texels,
+        no_lattice(stage.device),
     )
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from volfluid.core.bvh import load_vec
+from volfluid.core.inline import load_vec
 from volfluid.core.runtime import (
     LOW_BITS,
     Floats,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from volfluid.core.bvh import box_span, load_vec, reciprocal
+from volfluid.core.inline import box_span, load_vec, reciprocal
 from volfluid.core.runtime import LOW_BITS, Floats, Vec, func, ivec, qd, vec
 from volfluid.solids.shapes import Array
 

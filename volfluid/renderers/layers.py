@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from volfluid.core.bvh import FAR
+from volfluid.core.inline import FAR
 from volfluid.core.runtime import Floats, Static, Vec, Vectors, func, kernel, qd, vec
 from volfluid.renderers.ambient import with_ambient
 from volfluid.renderers.camera import View, pixel_ray
@@ -21,7 +21,7 @@ from volfluid.renderers.image import Image
 from volfluid.renderers.lighting import Lighting, glint, shade
 from volfluid.renderers.liquid import ABSENT, no_liquid
 from volfluid.renderers.optics import split, transmittance
-from volfluid.renderers.props import NOTHING, Props, hit_props
+from volfluid.renderers.props import NOTHING, Props, hit_props, tiling
 from volfluid.renderers.sky import Sky, sky_radiance
 from volfluid.renderers.stage import COUNTS, Optics, Stage
 from volfluid.renderers.tracer import Tracer
@@ -62,9 +62,9 @@ def _seen(
     if which == NOTHING:
         radiance = sky_radiance(sky, way)
     else:
-        radiance, _ = shade(
-            props, light, optics, meshes, which, o + t * way, surface, way, footprint + spread * t
-        )
+        point, width = o + t * way, footprint + spread * t
+        radiance, _ = shade(props, light, optics, meshes, which, point, surface, way, width, 0)
+        radiance *= tiling(props, which, point, way, width)
     return radiance, t
 
 

@@ -7,7 +7,7 @@ normal. A mesh has several plates behind each other, so that a cup's inside and 
 import math
 from dataclasses import dataclass
 
-from volfluid.core.bvh import load_vec
+from volfluid.core.inline import lesser, load_vec
 from volfluid.core.runtime import Floats, Static, Vec, func, qd, vec
 from volfluid.renderers.camera import View, project
 from volfluid.renderers.lattices import Lattice, lattice_vec
@@ -23,8 +23,8 @@ from volfluid.renderers.props import (
     POSE,
     ROW,
     Props,
-    albedo,
     hit_props,
+    mean_albedo,
     paint,
 )
 from volfluid.renderers.stage import Optics, Stage
@@ -51,27 +51,32 @@ class FloorMap:
 
 @dataclass
 class Lighting:
-    """Irradiance, apart from the direct sun."""
+    """Irradiance, apart from the direct sun.
+
+    The sky's light steps up at the waterline, so it is kept twice: for dry points, then for wet ones.
+    """
 
     skylight: Vec  # on an open floor
     ambient: FloorMap  # what the liquid and the solids change about that
     caustics: FloorMap  # sunlight that has come through the liquid
     plates: Floats  # (plates, size, size, 3): all of these, for the solids
     plate_size: int
+    wet_plates: int  # the texel at which those for wet points start
     sun_view: View
     shadow: Floats  # (height, width, 3) in the sun's view: the liquid's coverage, its depth, unused
     beams: Lattice  # in liquid that scatters: the sun's fluence, then the way that it runs
 
 
 def blank_map(stage: Stage) -> FloorMap:
-    return FloorMap(stage.tensor([0.0] * 12), (0.0, 0.0, 0.0), 1.0, 2, 2)
+    return FloorMap(stage.tensor([0.0] * 24), (0.0, 0.0, 0.0), 1.0, 2, 2)
 
 
 @func
-def _read_floor(floor: FloorMap, point: Vec) -> Vec:
+def _read_floor(floor: FloorMap, layer: int, point: Vec) -> Vec:
     at, light = (point - floor.corner) / floor.texel, vec(0.0)
-    if qd.min(at.x, at.z, floor.width - at.x, floor.height - at.z) > 0.0:
-        light = bilinear(floor.texels, 0, floor.width, floor.height, at.x - 0.5, at.z - 0.5)
+    if lesser(lesser(at.x, at.z), lesser(floor.width - at.x, floor.height - at.z)) > 0.0:
+        first = layer * floor.width * floor.height
+        light = bilinear(floor.texels, first, floor.width, floor.height, at.x - 0.5, at.z - 0.5)
     return light
 
 
@@ -96,13 +101,14 @@ def plate_index(props: Props, solid: int, axis: int, facing: float, layer: int) 
 
 
 @func
-def mapped_light(props: Props, light: Lighting, which: int, point: Vec, normal: Vec) -> Vec:
+def mapped_light(
+    props: Props, light: Lighting, which: int, point: Vec, normal: Vec, wet: int
+) -> Vec:
     """Return the irradiance that the maps hold for a point on the floor or on a solid."""
     irradiance = vec(0.0)
     if which == FLOOR:
-        irradiance = (
-            light.skylight + _read_floor(light.ambient, point) + _read_floor(light.caustics, point)
-        )
+        irradiance = light.skylight + _read_floor(light.ambient, wet, point)
+        irradiance += _read_floor(light.caustics, 0, point)
     elif which >= DEBRIS:
         irradiance = light.skylight * (0.7 + 0.3 * normal.y)
     else:
@@ -111,6 +117,7 @@ def mapped_light(props: Props, light: Lighting, which: int, point: Vec, normal: 
         for axis in range(3):
             layer = int(place[axis] * props.rows[which * ROW + LAYERS])
             first = plate_index(props, which, axis, own[axis], layer) * size * size
+            first += wet * light.wet_plates
             texel = bilinear(
                 light.plates, first, size, size, at[(axis + 1) % 3], at[(axis + 2) % 3]
             )
@@ -123,7 +130,8 @@ def liquid_shadow(light: Lighting, point: Vec) -> float:
     """Return the share of the sun that the liquid hides from `point`."""
     at, hidden = project(light.sun_view, point), 0.0
     width, height = light.sun_view.width, light.sun_view.height
-    if qd.min(at.x, at.y, width - at.x, height - at.y) > 0.0:  # noqa: SIM102 - `and` reads both
+    within = lesser(lesser(at.x, at.y), lesser(width - at.x, height - at.y))
+    if within > 0.0:  # noqa: SIM102 - `and` reads both
         if at.z > light.shadow[3 * (int(at.y) * width + int(at.x)) + 1]:
             hidden = bilinear(light.shadow, 0, width, height, at.x - 0.5, at.y - 0.5).x
     return hidden
@@ -157,14 +165,18 @@ def shade(
     normal: Vec,
     direction: Vec,
     footprint: float,
+    wet: int,
 ) -> tuple[Vec, int]:
-    """Return the radiance of a point on the floor or a solid, and whether a solid shadows it."""
-    irradiance, shadowed = mapped_light(props, light, which, point, normal), 0
+    """Return the radiance of a point on the floor or a solid, and whether a solid shadows it.
+
+    The floor's `tiling` is left to the caller.
+    """
+    irradiance, shadowed = mapped_light(props, light, which, point, normal, wet), 0
     direct = optics.sunlight * normal.dot(optics.sun)
     if direct > 0.0:
         _t, _normal, blocker = hit_props(props, point + LIFT * normal, optics.sun, meshes)
         shadowed = int(blocker != NOTHING)
         if not shadowed:
             irradiance += direct * (1.0 - liquid_shadow(light, point) * float(which < DEBRIS))
-    reflected = albedo(props, which, point, direction, footprint) * irradiance / math.pi
+    reflected = mean_albedo(props, which, point, direction, footprint) * irradiance / math.pi
     return reflected + paint(props, which, point, 1), shadowed

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import torch
 
-from volfluid.core.bvh import FAR, box_span, build_bvh, load_vec, reciprocal, traverse
+from volfluid.core.bvh import build_bvh, traverse
+from volfluid.core.inline import FAR, box_span, clamped, greater, lesser, load_vec, reciprocal
 from volfluid.core.mesh import Mesh, per_corner, ray_triangle, smooth_normal, triangle_tree
 from volfluid.core.runtime import (
     LOW_BITS,
@@ -43,8 +44,8 @@ ABSENT, MARCHED, TRIANGLES = range(3)
 OUTSIDE, INSIDE, UNKNOWN = 1, -1, 0
 NUDGE = 0.02  # spacings by which a ray starts off the surface that it leaves
 # A leaf of a volume: its box in the brick's voxels, the brick's corner and index, voxels per
-# spacing, and the march step in voxels.
-_LOW, _HIGH, _CORNER, _INDEX, _SCALE, _STEP, _LEAF = 0, 3, 6, 9, 10, 11, 12
+# spacing, and march steps per voxel.
+_LOW, _HIGH, _CORNER, _INDEX, _SCALE, _STEPS, _LEAF = 0, 3, 6, 9, 10, 11, 12
 _BLOCK = BRICK // 2
 _WET_GAP = 0.5  # spacings of air between the liquid and something opaque that count as none
 
@@ -60,7 +61,7 @@ class Liquid:
 
 def no_liquid(device: torch.device) -> Liquid:
     nothing = torch.zeros((0, 3), device=device)
-    return Liquid(build_bvh(nothing, nothing, 1)[0], nothing.new_zeros(1), nothing.new_zeros(1))
+    return Liquid(build_bvh(nothing, nothing), nothing.new_zeros(1), nothing.new_zeros(1))
 
 
 @kernel
@@ -110,21 +111,20 @@ def marched_liquid(volume: Volume, spacing: float, origin: Array, step: float) -
     blocks = (boxes[:, 3] > boxes[:, 0]).nonzero()[:, 0]
     boxes, brick, scale = boxes[blocks], blocks >> 3, spacing / volume.cell_size
     corner = floats((world - world.new_tensor(origin)) / spacing)[brick]
-    nodes, order = build_bvh(corner + boxes[:, :3] / scale, corner + boxes[:, 3:] / scale, leaf=1)
-    constants = boxes.new_tensor([scale, step]).expand(len(boxes), 2)
-    leaves = torch.cat([boxes, corner, brick[:, None].float(), constants], 1)
-    return Liquid(nodes, leaves[order].view(-1), values.view(-1))
+    # The boxes are widened a little, so that no crossing falls between two leaves.
+    low, high = boxes[:, :3] - 0.01, boxes[:, 3:] + 0.01
+    constants = boxes.new_tensor([scale, 1 / step]).expand(len(boxes), 2)
+    leaves = torch.cat([low, high, corner, brick[:, None].float(), constants], 1)
+    nodes = build_bvh(corner + low / scale, corner + high / scale)
+    return Liquid(nodes, leaves.view(-1), values.view(-1))
 
 
 def triangle_liquid(mesh: Mesh, spacing: float, origin: Array) -> Liquid:
     if len(mesh.faces) == 0:
         return no_liquid(mesh.faces.device)
     vertices = floats((mesh.vertices - mesh.vertices.new_tensor(origin)) / spacing)
-    nodes, order = triangle_tree(per_corner(vertices, mesh.faces))
-    faces = mesh.faces.index_select(0, order)
-    return Liquid(
-        nodes, per_corner(vertices, faces).view(-1), per_corner(mesh.normals, faces).view(-1)
-    )
+    corners, normals = per_corner(vertices, mesh.faces), per_corner(mesh.normals, mesh.faces)
+    return Liquid(triangle_tree(corners), corners.view(-1), normals.view(-1))
 
 
 @func
@@ -141,34 +141,33 @@ def _march_leaf(
     leaf = (item * _LEAF) & LOW_BITS
     scale, start = leaves[leaf + _SCALE], int(leaves[leaf + _INDEX]) * BRICK_FLOATS
     o = (origin - load_vec(leaves, leaf + _CORNER)) * scale
-    # The box is widened a little, so that no crossing falls between two leaves.
-    low, high = load_vec(leaves, leaf + _LOW) - 0.01, load_vec(leaves, leaf + _HIGH) + 0.01
+    low, high = load_vec(leaves, leaf + _LOW), load_vec(leaves, leaf + _HIGH)
     enter, leave = box_span(low, high, o, reciprocal(direction))
-    enter, leave = qd.max(enter, 0.0), qd.min(leave, limit * scale)
+    enter, leave = greater(enter, 0.0), lesser(leave, limit * scale)
     found = FAR
     if enter < leave:
-        o = qd.math.clamp(o + enter * direction, low, high)
-        steps = int((leave - enter) / leaves[leaf + _STEP]) + 1
-        stride = qd.min(leave - enter, 2.0 * _BLOCK) / steps
-        before = trilinear(values, start, o)
-        for step in range(1, steps + 1):
-            after = trilinear(
-                values, start, qd.math.clamp(o + step * stride * direction, low, high)
-            )
+        # From far away, rounding would take the ends out of the brick.
+        first = clamped(o + enter * direction, low, high)
+        steps = int(lesser(leave - enter, 2.0 * _BLOCK) * leaves[leaf + _STEPS]) + 1
+        stride = (clamped(o + leave * direction, low, high) - first) / steps
+        before, step = trilinear(values, start, first), 0
+        while step < steps:
+            after = trilinear(values, start, first + (step + 1) * stride)
             if (before > 0.0) != (after > 0.0) and (after - before) * side >= 0.0:
-                near, far = (step - 1) * stride, step * stride
-                for _ in range(2):  # regula falsi
+                near, far = float(step), step + 1.0
+                for _ in qd.static(range(2)):  # regula falsi
                     middle = near + (far - near) * before / (before - after)
-                    value = trilinear(
-                        values, start, qd.math.clamp(o + middle * direction, low, high)
+                    value = trilinear(values, start, first + middle * stride)
+                    is_short = (value > 0.0) == (before > 0.0)
+                    near, before = (
+                        qd.select(is_short, middle, near),
+                        qd.select(is_short, value, before),
                     )
-                    if (value > 0.0) == (before > 0.0):
-                        near, before = middle, value
-                    else:
-                        far, after = middle, value
-                found = (enter + near + (far - near) * before / (before - after)) / scale
+                    far, after = qd.select(is_short, far, middle), qd.select(is_short, after, value)
+                share = (near + (far - near) * before / (before - after)) / steps
+                found = (enter + share * (leave - enter)) / scale
                 break
-            before = after
+            before, step = after, step + 1
     return found
 
 
@@ -179,7 +178,16 @@ def search_liquid(
     """Return what `traverse` finds along a ray from `side`."""
     test = qd.static(_march_leaf if kind == MARCHED else ray_triangle)
     return traverse(
-        liquid.nodes, 0, liquid.items, liquid.values, o, d, limit, float(side), test, True
+        liquid.nodes,
+        liquid.nodes.shape[0],
+        liquid.items,
+        liquid.values,
+        o,
+        d,
+        limit,
+        float(side),
+        test,
+        True,
     )
 
 

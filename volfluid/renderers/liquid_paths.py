@@ -160,7 +160,7 @@ def _paths(
                 else:
                     color += weight * paint(props, which, o, 1)
                     weight *= albedo(props, which, o, d, 0.3 * travelled / view.focal)
-                    irradiance = mapped_light(props, light, which, o, normal)
+                    irradiance = mapped_light(props, light, which, o, normal, 0)
                     o += LIFT * normal
                     if side == OUTSIDE:
                         irradiance += direct_light(

@@ -2,13 +2,14 @@
 
 import functools
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.bvh import FAR, NODE, box_span, load_vec, reciprocal, traverse
+from volfluid.core.bvh import NODE, renumbered, traverse
+from volfluid.core.inline import FAR, box_span, load_vec, reciprocal
 from volfluid.core.mesh import (
     TRIANGLE,
     corner_normals,
@@ -18,6 +19,7 @@ from volfluid.core.mesh import (
     triangle_tree,
 )
 from volfluid.core.runtime import Floats, Static, Vec, func, qd, vec
+from volfluid.renderers.checker import box_pattern
 from volfluid.scene.look import Floor
 from volfluid.solids.debris import Debris
 from volfluid.solids.distance_kernels import box_distance, to_own, turn_from_own, turn_to_own
@@ -30,7 +32,7 @@ if TYPE_CHECKING:
 # What a ray meets: a solid's index, or one of these.
 NOTHING, FLOOR, DEBRIS = -2, -1, 1 << 12  # a triangle of debris is DEBRIS plus its index
 # Where each value stands in a solid's row. Its light is kept on 6 x LAYERS plates from PLATE on.
-KIND, ROOT, PLATE, LAYERS, COLOR, MIDDLE, HALF, POSE, ROW = 0, 1, 2, 3, 4, 7, 10, 13, 25
+KIND, TREE, PLATE, LAYERS, COLOR, MIDDLE, HALF, POSE, ROW = 0, 1, 2, 3, 4, 7, 10, 13, 25
 _MESH_LAYERS = 4
 _HORIZON = 1e7
 _BOX, _SPHERE = int(Kind.BOX), int(Kind.SPHERE)
@@ -43,25 +45,29 @@ class Props:
     corners: Floats
     normals: Floats
     paints: Floats  # for each triangle of debris: its corners' reflectance, then their own light
-    debris_root: int  # -1 for none
+    debris_tree: int  # the number of nodes up to its last; 0 for none
+    first_debris: int  # among the triangles
     count: int
     floor_height: float  # -FAR for no floor
     floor_center: Vec
     tile: float
-    contrast: float
+    swing: float  # what a dark tile adds to the mean reflectance, as a share of it
 
 
 @functools.lru_cache(maxsize=16)
 def _mesh_arrays(mesh: "trimesh.Trimesh", spacing: float) -> tuple[Tensor, Tensor, Tensor]:
     corners = torch.tensor(np.asarray(mesh.triangles) / spacing, dtype=torch.float32)
-    nodes, order = _tree(corners)
-    return nodes, corners[order].view(-1), corner_normals(mesh)[order].view(-1)
+    return triangle_tree(corners), corners.view(-1), corner_normals(mesh).reshape(-1)
 
 
-def _tree(corners: Tensor) -> tuple[Tensor, Tensor]:
-    """One root indexes both nodes and triangles, so there must be as many of each."""
-    nodes, order = triangle_tree(corners)
-    return torch.cat([nodes, nodes.new_zeros(len(corners) * NODE - len(nodes))]), order
+def _append(
+    meshes: list[tuple[Tensor, Tensor, Tensor]], nodes: Tensor, corners: Tensor, normals: Tensor
+) -> tuple[int, int]:
+    """Add a mesh to the others. Return the number of nodes with it, and of triangles before it."""
+    before = sum(len(tree) for tree, _, _ in meshes) // NODE
+    first = sum(len(triangles) for _, triangles, _ in meshes) // TRIANGLE
+    meshes.append((renumbered(nodes, before, first), corners, normals))
+    return before + len(nodes) // NODE, first
 
 
 def plate_count(solid: Obstacle) -> int:
@@ -83,19 +89,17 @@ def make_props(
 ) -> Props:
     rows, meshes, plate = [], [(torch.zeros(0),) * 3], 0
     for solid in solids:
-        root = sum(len(corners) for _, corners, _ in meshes) // TRIANGLE
-        rows += [solid.geometry.kind, root, plate, plate_count(solid) // 6, *solid.solid.color]
+        mesh = solid.geometry.mesh
+        end = 0 if mesh is None else _append(meshes, *_mesh_arrays(mesh, spacing))[0]
+        rows += [solid.geometry.kind, end, plate, plate_count(solid) // 6, *solid.solid.color]
         rows += [*solid.geometry.middle / spacing, *plate_half(solid)]
         rows += [*solid.position, *solid.rotation.flat]
         plate += plate_count(solid)
-        if solid.geometry.mesh is not None:
-            meshes.append(_mesh_arrays(solid.geometry.mesh, spacing))
-    paints, root = torch.zeros(1), -1
+    paints, tree, first = torch.zeros(1), 0, 0
     if debris is not None:
-        root = sum(len(corners) for _, corners, _ in meshes) // TRIANGLE
-        tree, order = _tree(debris.corners)
-        meshes.append((tree, debris.corners[order].view(-1), debris.normals[order].view(-1)))
-        paints = torch.stack([debris.colors, debris.glows], 1)[order].view(-1)
+        flat = debris.corners.reshape(-1), debris.normals.reshape(-1)
+        tree, first = _append(meshes, triangle_tree(debris.corners), *flat)
+        paints = torch.stack([debris.colors, debris.glows], 1).view(-1)
     nodes, corners, normals = (
         torch.cat([*parts, torch.zeros(1)]).to(device) for parts in zip(*meshes, strict=True)
     )
@@ -111,20 +115,21 @@ def make_props(
         channel for quarter in range(4) for channel in floor.colors[quarter % len(floor.colors)]
     ]
     table = torch.tensor(rows, dtype=torch.float32, device=device)
+    swing = floor.contrast / (floor.contrast - 2)
     arrays = table, nodes, corners, normals, paints.to(device)
-    return Props(*arrays, root, len(solids), height, tuple(center), tile, floor.contrast)
+    return Props(*arrays, tree, first, len(solids), height, tuple(center), tile, swing)
 
 
 @func
-def _hit_mesh(props: Props, root: int, o: Vec, d: Vec, limit: float) -> tuple[float, Vec, int]:
+def _hit_mesh(props: Props, tree: int, o: Vec, d: Vec, limit: float) -> tuple[float, Vec, int]:
     t, normal = FAR, vec(0.0)
     found, item, _ = traverse(
-        props.nodes, root, props.corners, props.corners, o, d, limit, 0.0, ray_triangle, True
+        props.nodes, tree * NODE, props.corners, props.corners, o, d, limit, 0.0, ray_triangle, True
     )
     if item >= 0:
         t, normal = found, smooth_normal(props.corners, props.normals, item, o + found * d)
         normal = qd.select(normal.dot(d) > 0.0, -normal, normal)
-    return t, normal, item - root
+    return t, normal, item
 
 
 @func
@@ -145,7 +150,7 @@ def _hit_solid(
             t = enter
             _, normal = box_distance(half + 0.01, o + t * d)
     elif qd.static(meshes):
-        t, normal, _ = _hit_mesh(props, int(props.rows[row + ROOT]), o, d, limit)
+        t, normal, _ = _hit_mesh(props, int(props.rows[row + TREE]), o, d, limit)
     return t, normal
 
 
@@ -163,10 +168,10 @@ def hit_props(props: Props, origin: Vec, direction: Vec, meshes: Static) -> tupl
         if found > 0.0 and found < t:
             t, normal, which = found, turn_from_own(props.rows, pose, own_normal), solid
     if qd.static(meshes):  # noqa: SIM102 - only the outer test is known when compiling
-        if props.debris_root >= 0:
-            reach, facing, item = _hit_mesh(props, props.debris_root, origin, direction, t)
+        if props.debris_tree > 0:
+            reach, facing, item = _hit_mesh(props, props.debris_tree, origin, direction, t)
             if reach < t:
-                t, normal, which = reach, facing, DEBRIS + item
+                t, normal, which = reach, facing, DEBRIS + item - props.first_debris
     return t, normal, which
 
 
@@ -177,37 +182,53 @@ def paint(props: Props, which: int, point: Vec, glow: int) -> Vec:
     if which >= DEBRIS:
         item = which - DEBRIS
         value = interpolate(
-            props.corners, props.debris_root + item, props.paints, 2 * item + glow, point
+            props.corners, props.first_debris + item, props.paints, 2 * item + glow, point
         )
     return value
 
 
 @func
-def _square_wave(x: float, width: float) -> float:
-    """Average a wave that is 1 from 0 to 1 and -1 from 1 to 2, over `width` around `x`."""
-    a, b = 0.5 * (x - 0.5 * width), 0.5 * (x + 0.5 * width)
-    return float(2.0 * (qd.abs(a - qd.floor(a) - 0.5) - qd.abs(b - qd.floor(b) - 0.5)) / width)
+def in_tiles(props: Props, point: Vec) -> Any:
+    """Return the x and the z of a point on the floor, in tiles from its centre."""
+    return (point - props.floor_center).xz / props.tile
 
 
 @func
-def albedo(props: Props, which: int, point: Vec, direction: Vec, footprint: float) -> Vec:
-    """Return the reflectance at a hit. The checker is averaged over the ray's `footprint`."""
+def _width_in_tiles(props: Props, direction: Vec, footprint: float) -> Any:
+    slant = direction.xz / qd.max(qd.abs(direction.y), 1e-4)
+    return qd.max(footprint / props.tile * qd.sqrt(1.0 + slant * slant), 1e-3)
+
+
+@func
+def mean_albedo(props: Props, which: int, point: Vec, direction: Vec, footprint: float) -> Vec:
+    """Return the reflectance at a hit, with the floor's light and dark tiles averaged."""
     color = vec(0.0)
     if which == FLOOR:
-        at = (point - props.floor_center) / props.tile
-        slant = direction / qd.max(qd.abs(direction.y), 1e-4)
-        width = qd.max(footprint / props.tile * qd.sqrt(1.0 + slant * slant), 1e-3)
-        side, tints = qd.math.clamp(at / width + 0.5, 0.0, 1.0), props.count * ROW
+        side = in_tiles(props, point) / _width_in_tiles(props, direction, footprint)
+        side, tints = qd.math.clamp(side + 0.5, 0.0, 1.0), props.count * ROW
         back = qd.math.mix(load_vec(props.rows, tints), load_vec(props.rows, tints + 3), side.x)
         front = qd.math.mix(
             load_vec(props.rows, tints + 6), load_vec(props.rows, tints + 9), side.x
         )
-        # A box filter rings where it spans several tiles, so there the pattern fades out.
-        fade = qd.math.clamp(2.0 - qd.max(width.x, width.z), 0.0, 1.0)
-        pattern = fade * _square_wave(at.x, width.x) * _square_wave(at.z, width.z)
-        color = qd.math.mix(back, front, side.z) * (1.0 - props.contrast * (0.5 + 0.5 * pattern))
+        color = qd.math.mix(back, front, side.y) / (1.0 - props.swing)
     elif which < DEBRIS:
         color = load_vec(props.rows, which * ROW + COLOR)
     else:
         color = paint(props, which, point, 0)
     return color
+
+
+@func
+def tiling(props: Props, which: int, point: Vec, direction: Vec, footprint: float) -> float:
+    """Return the reflectance over its mean, averaged over the ray's `footprint`."""
+    factor = 1.0
+    if which == FLOOR:
+        width = _width_in_tiles(props, direction, footprint)
+        factor += props.swing * box_pattern(in_tiles(props, point), width)
+    return factor
+
+
+@func
+def albedo(props: Props, which: int, point: Vec, direction: Vec, footprint: float) -> Vec:
+    mean = mean_albedo(props, which, point, direction, footprint)
+    return mean * tiling(props, which, point, direction, footprint)

@@ -10,7 +10,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from volfluid.core.bvh import FAR
+from volfluid.core.inline import FAR
 from volfluid.core.runtime import Static, Vec, Vectors, kernel, qd, vec
 from volfluid.core.tensors import length
 from volfluid.renderers.camera import View, pixel_ray

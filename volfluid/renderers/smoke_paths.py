@@ -4,7 +4,7 @@ import math
 
 from torch import Tensor
 
-from volfluid.core.bvh import FAR
+from volfluid.core.inline import FAR
 from volfluid.core.runtime import Static, Vectors, kernel, qd, vec
 from volfluid.renderers.camera import View, pixel_ray
 from volfluid.renderers.image import Image

@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
-from volfluid.core.bvh import load_vec
+from volfluid.core.inline import lesser, load_vec
 from volfluid.core.runtime import Floats, Vec, func, qd
 
 
 @func
 def bilinear(texels: Floats, first: int, width: int, height: int, column: float, row: float) -> Vec:
     """Interpolate the texture from texel `first` on. Texel (0, 0) is at (0, 0); edges hold."""
-    x, y = qd.math.clamp(column, 0.0, width - 1.0), qd.math.clamp(row, 0.0, height - 1.0)
+    x, y = lesser(qd.max(column, 0.0), width - 1.0), lesser(qd.max(row, 0.0), height - 1.0)
     i, j = qd.min(int(x), width - 2), qd.min(int(y), height - 2)
     at = 3 * (first + j * width + i)
     above = qd.math.mix(load_vec(texels, at), load_vec(texels, at + 3), x - i)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from volfluid.core.bvh import FAR
+from volfluid.core.inline import FAR, largest, lesser
 from volfluid.core.runtime import Floats, Static, Vec, Vectors, func, kernel, qd, vec
 from volfluid.renderers.lighting import Lighting, glint, scattered_sun, shade
 from volfluid.renderers.liquid import (
@@ -21,7 +21,7 @@ from volfluid.renderers.liquid import (
     sides_of,
 )
 from volfluid.renderers.optics import split, transmittance
-from volfluid.renderers.props import NOTHING, Props
+from volfluid.renderers.props import FLOOR, NOTHING, Props, in_tiles, tiling
 from volfluid.renderers.sky import Sky, sky_radiance
 from volfluid.renderers.stage import COUNTS, Optics, Stage
 
@@ -37,6 +37,7 @@ class Budget:
     faint: float  # a branch that carries less than this passes through the liquid unbent
     spread: float  # of a ray's footprint, in radians
     glint: float  # 1 to show the sun in the sky, 0 where its light is counted otherwise
+    defers: int  # 1 to leave out the pattern where the strongest branch lands on the floor
 
 
 class Traced(NamedTuple):
@@ -44,6 +45,8 @@ class Traced(NamedTuple):
     normal: Tensor  # (N, 3) of the liquid, where it is the first thing hit; else 0
     distance: Tensor  # (N,) to that hit; else 0
     label: Tensor  # (N,) differs between two rays that have a sharp edge between them
+    landing: Tensor  # (N, 2) where the pattern was left out, in tiles; else FAR
+    gain: Tensor  # (N, 3) what the colour gains by that pattern
 
 
 @func
@@ -109,6 +112,7 @@ def _trace(
     sides: Floats,
     directions: Vectors,
     out: Vectors,
+    marks: Floats,
 ) -> None:
     qd.loop_config(block_dim=128)
     for ray in range(directions.shape[0]):
@@ -116,12 +120,13 @@ def _trace(
         o, d, side = origins[source], directions[ray], int(sides[source])
         weight, travelled, bounces, stride = vec(1.0), 0.0, budget.bounces, 0.0
         color, first_normal, first_distance, label = vec(0.0), vec(0.0), 0.0, 0
+        landing, gain, defers = qd.Vector([FAR, FAR]), vec(0.0), budget.defers
         stack, waiting = qd.Vector.zero(qd.f32, _WAITING * _SLOT), 0
         while True:
             t, normal, which = first_hit(props, liquid, kind, meshes, o, d, side, bounces > 0)
             if side == INSIDE:  # a ray that is out of bounces is taken to go as far as it last did
-                stride = qd.select(bounces > 0 and t < FAR, t, qd.min(t, stride))
-                if optics.scattering.max() > 0.0:
+                stride = qd.select(bounces > 0 and t < FAR, t, lesser(t, stride))
+                if optics.scattering.sum() > 0.0:
                     color += weight * _haze(light, optics, o, d, stride)
                 weight *= transmittance(optics.extinction, stride)
             is_first = bounces == budget.bounces
@@ -145,7 +150,7 @@ def _trace(
                     qd.select(bends, mirrored, bent),
                     qd.select(bends, side, -side),
                 )
-                strength = other.max() * qd.select(other_side == INSIDE, optics.ior**2, 1.0)
+                strength = largest(other) * qd.select(other_side == INSIDE, optics.ior**2, 1.0)
                 weight = qd.select(bends, bent_weight, mirrored_weight)
                 if strength > _NEGLIGIBLE and waiting < _WAITING:
                     at, start = waiting * _SLOT, o + NUDGE * other_side * normal
@@ -173,13 +178,19 @@ def _trace(
                     if bounces > 0:
                         color += budget.glint * glint(optics, d, weight)
                 else:
-                    footprint = (travelled + t) * budget.spread
+                    point, footprint = o + t * d, (travelled + t) * budget.spread
                     seen, shadowed = shade(
-                        props, light, optics, meshes, which, o + t * d, normal, d, footprint
-                    )
+                        props, light, optics, meshes, which, point, normal, d, footprint,
+                        int(side == INSIDE),
+                    )  # fmt: skip
+                    if defers and which == FLOOR:
+                        landing, gain = in_tiles(props, point), props.swing * weight * seen
+                    else:
+                        seen *= tiling(props, which, point, d, footprint)
                     color += weight * seen
                     if is_first:
                         label = 2 * (which - NOTHING) + shadowed
+                defers = 0
                 if waiting == 0:
                     break
                 waiting -= 1
@@ -188,8 +199,9 @@ def _trace(
                     o[k], d[k], weight[k] = stack[at + k], stack[at + 3 + k], stack[at + 6 + k]
                 travelled, side, bounces = stack[at + 9], int(stack[at + 10]), int(stack[at + 11])
         count = directions.shape[0]
-        out[ray], out[count + ray] = color, first_normal
-        out[2 * count + ray] = vec(first_distance, float(label), 0.0)
+        out[ray], out[count + ray], out[2 * count + ray] = color, first_normal, gain
+        marks[ray], marks[count + ray] = first_distance, float(label)
+        marks[2 * (count + ray)], marks[2 * (count + ray) + 1] = landing.x, landing.y
 
 
 class Tracer:
@@ -203,12 +215,15 @@ class Tracer:
     ) -> Traced:
         """Trace (N, 3) `directions`. Equal runs of them start from each of the `origins`."""
         stage, out = self.stage, torch.empty((3, len(directions), 3), device=origins.device)
-        sides = sides_of(self.liquid, self.kind, origins)
+        sides, marks = (
+            sides_of(self.liquid, self.kind, origins),
+            out.new_empty((4, len(directions))),
+        )
         _trace(
             stage.props, self.liquid, light, sky, stage.optics, self.kind, stage.meshes, budget,
-            origins, sides, directions, out.view(-1, 3),
+            origins, sides, directions, out.view(-1, 3), marks.view(-1),
         )  # fmt: skip
-        return Traced(out[0], out[1], out[2, :, 0], out[2, :, 1])
+        return Traced(out[0], out[1], marks[0], marks[1], marks[2:].view(-1, 2), out[2])
 
     def probe(self, eye: Tensor, directions: Tensor) -> dict[str, Tensor]:
         """Follow only the stronger branch of each ray, and count what it does."""

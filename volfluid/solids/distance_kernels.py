@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.bvh import load_vec
+from volfluid.core.inline import load_vec
 from volfluid.core.runtime import Floats, Static, Vec, func, qd, vec
 from volfluid.solids.mesh_distance import BAND
 from volfluid.solids.obstacles import Obstacles

@@ -67,7 +67,16 @@ def _distances(
     qd.loop_config(block_dim=256)
     for i in range(out.shape[0]):
         out[i], nearest[i], _ = traverse(
-            nodes, 0, corners, corners, points[i], vec(1.0), limit, 0.0, _to_triangle, False
+            nodes,
+            nodes.shape[0],
+            corners,
+            corners,
+            points[i],
+            vec(1.0),
+            limit,
+            0.0,
+            _to_triangle,
+            False,
         )
 
 
@@ -128,11 +137,10 @@ def filled(mesh: "trimesh.Trimesh", spacing: float, points: Tensor, counts: list
 
 def surface_distances(corners: Tensor, points: Tensor, limit: float) -> tuple[Tensor, Tensor]:
     """Return each point's distance to (F, 3, 3) triangles, up to `limit`, and the nearest one."""
-    nodes, order = triangle_tree(corners)
     distances = corners.new_empty(len(points))
     nearest = torch.empty_like(distances, dtype=torch.int32)
-    _distances(nodes, corners[order].view(-1), floats(points), limit, distances, nearest)
-    return distances, order[nearest]
+    _distances(triangle_tree(corners), corners.view(-1), floats(points), limit, distances, nearest)
+    return distances, nearest
 
 
 @functools.lru_cache(maxsize=16)

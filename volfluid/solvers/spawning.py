@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.bvh import FAR, traverse
+from volfluid.core.bvh import traverse
 from volfluid.core.errors import InputError
+from volfluid.core.inline import FAR
 from volfluid.core.mesh import ray_triangle, triangle_tree
 from volfluid.core.runtime import Floats, Ints, Vectors, floats, kernel, qd, vec
 from volfluid.core.tensors import length, unit
@@ -29,7 +30,7 @@ def _depth_buffer(
     qd.loop_config(block_dim=128)
     for i in range(rays.shape[0]):
         depth[i], owner[i], _ = traverse(
-            nodes, 0, corners, corners, vec(0.0), rays[i], FAR, 0.0, ray_triangle, True
+            nodes, nodes.shape[0], corners, corners, vec(0.0), rays[i], FAR, 0.0, ray_triangle, True
         )
 
 
@@ -63,12 +64,11 @@ class SpawnGrid:
         if len(left) == 0 or len(self._rays) == 0:
             return left[:0, 0]
         corners = floats((torch.cat([left[..., POSITION], blockers]) - self._eye) / size)
-        nodes, order = triangle_tree(corners)
         depth, owner = torch.empty(len(self._rays)), torch.empty(len(self._rays), dtype=torch.int32)
-        _depth_buffer(nodes, corners[order].view(-1), floats(self._rays), depth, owner)
-        hit = (owner >= 0) & (order[owner] < len(left))
+        _depth_buffer(triangle_tree(corners), corners.view(-1), floats(self._rays), depth, owner)
+        hit = (owner >= 0) & (owner < len(left))
         triangles, points = (
-            left[order[owner[hit]]],
+            left[owner[hit]],
             self._eye + self._rays[hit] * size * depth[hit, None],
         )
         spokes = triangles[..., POSITION] - points[:, None]

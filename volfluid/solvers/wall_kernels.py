@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from volfluid.core.bvh import load_vec
+from volfluid.core.inline import load_vec
 from volfluid.core.runtime import (
     Backend,
     Floats,

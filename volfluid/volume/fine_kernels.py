@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from volfluid.core.bvh import load_vec
+from volfluid.core.inline import load_vec
 from volfluid.core.runtime import LOW_BITS, Floats, Ints, Static, Vectors, floats, func, kernel, qd
 from volfluid.volume.bricks import BRICK
 from volfluid.volume.coarse import PADDED

@@ -1,0 +1,57 @@
+"""The small pieces that kernels everywhere are made of.
+
+On x86 `qd.min` and `qd.max` of two variables take three instructions, since they look out for NaN.
+`lesser` and `greater` take one, which halves the time of a ray's test against a box.
+"""
+
+from typing import Any
+
+from volfluid.core.runtime import LOW_BITS, Floats, Vec, func, qd, vec
+
+FAR = 1e30
+
+
+@func
+def lesser(a: Any, b: Any) -> Any:
+    return qd.select(a < b, a, b)
+
+
+@func
+def greater(a: Any, b: Any) -> Any:
+    return qd.select(a > b, a, b)
+
+
+@func
+def largest(v: Vec) -> float:
+    return float(greater(greater(v.x, v.y), v.z))
+
+
+@func
+def clamped(x: Any, low: Any, high: Any) -> Any:
+    return lesser(greater(x, low), high)
+
+
+@func
+def lowest_bit(bits: int) -> int:
+    return int(qd.math.popcnt((bits - 1) & ~bits))
+
+
+@func
+def load_vec(values: Floats, at: int) -> Vec:
+    """Read three consecutive floats."""
+    first = at & LOW_BITS
+    return vec(values[first], values[first + 1], values[first + 2])
+
+
+@func
+def reciprocal(direction: Vec) -> Vec:
+    """Return 1 / direction, finite on every axis."""
+    return 1.0 / qd.select(qd.abs(direction) < 1e-8, 1e-8, direction)
+
+
+@func
+def box_span(low: Vec, high: Vec, origin: Vec, inverse: Vec) -> tuple[float, float]:
+    """Return where a ray enters and leaves a box. It misses if the first is the greater."""
+    a, b = (low - origin) * inverse, (high - origin) * inverse
+    near, far = lesser(a, b), greater(a, b)
+    return largest(near), lesser(lesser(far.x, far.y), far.z)
