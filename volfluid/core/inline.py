@@ -22,6 +22,11 @@ def greater(a: Any, b: Any) -> Any:
 
 
 @func
+def smallest(v: Vec) -> float:
+    return float(lesser(lesser(v.x, v.y), v.z))
+
+
+@func
 def largest(v: Vec) -> float:
     return float(greater(greater(v.x, v.y), v.z))
 
@@ -54,4 +59,4 @@ def box_span(low: Vec, high: Vec, origin: Vec, inverse: Vec) -> tuple[float, flo
     """Return where a ray enters and leaves a box. It misses if the first is the greater."""
     a, b = (low - origin) * inverse, (high - origin) * inverse
     near, far = lesser(a, b), greater(a, b)
-    return largest(near), lesser(lesser(far.x, far.y), far.z)
+    return largest(near), smallest(far)

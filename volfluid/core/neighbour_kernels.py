@@ -1,6 +1,6 @@
 """The neighbour operators as compiled kernels. `Neighbours` says what each one computes.
 
-These passes are bound by memory, so a pair stores only its index and its slope, and the offset is
+A pair stores only its index and its slope, and the offset is
 gathered again from the positions, which stay in the cache.
 """
 
@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from volfluid.core.grid import sort_by_cell
-from volfluid.core.neighbours import SURROUNDED, Friction, Neighbours, Survey
+from volfluid.core.inline import clamped
+from volfluid.core.neighbours import SURROUNDED, Friction, Neighbours, Relaxation, Survey
 from volfluid.core.runtime import (
     LOW_BITS,
     Backend,
@@ -93,7 +94,7 @@ def _survey(
                 mixed -= gradient.yzx * offset.zxy
                 squares += (pair_slope * distance) ** 2
                 divergence += pair_slope * approach
-                viscosity = qd.math.clamp(friction[1] * qd.abs(approach), friction[0], friction[2])
+                viscosity = clamped(friction[1] * qd.abs(approach), friction[0], friction[2])
                 laplacian += pair_slope * viscosity * closing
             at = (at + UNROLL) & LOW_BITS
         sums[i] = density
@@ -104,21 +105,39 @@ def _survey(
         skew[i][:3], skew[i][3:] = scale * (1.0 - diagonal), -scale * mixed
 
 
+@func
+def _closing(rows: Rows, x: Vectors, slope: Floats, v: Vectors, wall: Vectors, i: int) -> float:
+    here, speed = x[i], v[i]
+    total = speed.dot(wall[i])
+    at, end = _span(rows, i)
+    while at < end:
+        for lane in qd.static(range(UNROLL)):
+            j = rows.neighbour[at + lane] & LOW_BITS
+            total += slope[at + lane] * (here - x[j]).dot(speed - v[j])
+        at = (at + UNROLL) & LOW_BITS
+    return float(total)
+
+
 @kernel
 def _divergence(
     rows: Rows, x: Vectors, slope: Floats, v: Vectors, wall: Vectors, out: Floats
 ) -> None:
     qd.loop_config(block_dim=512)
     for i in range(out.shape[0]):
-        here, speed = x[i], v[i]
-        total = speed.dot(wall[i])
-        at, end = _span(rows, i)
-        while at < end:
-            for lane in qd.static(range(UNROLL)):
-                j = rows.neighbour[at + lane] & LOW_BITS
-                total += slope[at + lane] * (here - x[j]).dot(speed - v[j])
-            at = (at + UNROLL) & LOW_BITS
-        out[i] = total
+        out[i] = _closing(rows, x, slope, v, wall, i)
+
+
+@kernel
+def _relax(
+    rows: Rows, x: Vectors, slope: Floats, v: Vectors, wall: Vectors, excess: Floats, k: Floats,
+    previous: Floats, gain: Floats, momentum: float, pulls: int, ahead: Floats, error: Floats,
+) -> None:  # fmt: skip
+    qd.loop_config(block_dim=512)
+    for i in range(k.shape[0]):
+        residual = excess[i] + _closing(rows, x, slope, v, wall, i)
+        impulse = k[i] + gain[i] * residual + momentum * (k[i] - previous[i])
+        ahead[i] = qd.select(pulls, impulse, qd.max(impulse, 0.0))
+        error[i] = qd.select(pulls, qd.abs(residual), qd.max(residual, 0.0))
 
 
 @kernel
@@ -204,6 +223,15 @@ class CompiledNeighbours(Neighbours):
         if len(out):
             _divergence(self._rows, self._x, self._slopes[kind], v, wall, out)
         return out
+
+    def relax(
+        self, v: Tensor, wall: Tensor, excess: Tensor, k: Tensor, previous: Tensor, how: Relaxation
+    ) -> tuple[Tensor, Tensor]:
+        ahead, error = torch.empty_like(k), torch.empty_like(k)
+        if len(k):
+            given = self._rows, self._x, self._slopes[Smoothing.CUBIC], v, wall, excess, k, previous
+            _relax(*given, *how, ahead, error)
+        return ahead, error
 
     def push(self, kind: Smoothing, v: Tensor, k: Tensor, wall: Tensor) -> Tensor:
         out = torch.empty_like(v)

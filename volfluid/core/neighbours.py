@@ -36,6 +36,21 @@ class Survey(NamedTuple):
     skew: Tensor  # (N, 6) I - B, for the virial B = wall_virial_i - Σ x_ij ⊗ ∇W_ij
 
 
+class Relaxation(NamedTuple):
+    """How a pressure solve goes from one guess of the impulses to the next."""
+
+    gain: Tensor  # (N,) on the residual
+    momentum: float
+    pulls: bool  # whether impulses may be negative, and a residual below 0 is an error too
+
+    def step(self, k: Tensor, previous: Tensor, residual: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the next impulses, and each particle's error."""
+        ahead = k + self.gain * residual + self.momentum * (k - previous)
+        return (
+            (ahead, residual.abs()) if self.pulls else (ahead.clamp_min(0), residual.clamp_min(0))
+        )
+
+
 class Neighbours:
     """Sums over each particle's neighbours, for the positions last given to `find`."""
 
@@ -61,6 +76,12 @@ class Neighbours:
         """Return the density's rate of change, Σ (v_i - v_j)·∇W_ij + v_i·wall_i."""
         closing = dot(v[self._i] - v[self._j], self._offset)
         return self._sum(self._slopes[kind] * closing) + dot(v, wall)
+
+    def relax(
+        self, v: Tensor, wall: Tensor, excess: Tensor, k: Tensor, previous: Tensor, how: Relaxation
+    ) -> tuple[Tensor, Tensor]:
+        """Take a step of a pressure solve, on the residual `excess` + the cubic `divergence`."""
+        return how.step(k, previous, excess + self.divergence(Smoothing.CUBIC, v, wall))
 
     def push(self, kind: Smoothing, v: Tensor, k: Tensor, wall: Tensor) -> Tensor:
         """Return `v` after the pressure impulses `k`: v_i - Σ (k_i + k_j) ∇W_ij - k_i wall_i."""

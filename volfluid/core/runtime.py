@@ -25,9 +25,12 @@ import torch
 
 from volfluid.core.errors import InputError, suggest
 from volfluid.core.kernel_cache import cache_folder, keyable, source_stamp
+from volfluid.core.threads import pinning
 
 os.environ.setdefault("ENABLE_QUADRANTS_HEADER_PRINT", "0")
 import quadrants
+
+from volfluid.core.relaunch import Relaunch
 
 # Vectors are passed as tuples on purpose: Quadrants' cache of arguments goes by their ids.
 warnings.filterwarnings("ignore", "cannot create weak reference", module="quadrants")
@@ -77,13 +80,14 @@ LOW_BITS = 0x1FFFFFFF
 _SOURCE = source_stamp()  # taken now, in case the files are upgraded while this process runs
 _ours: Any = None  # the program that `start` made, as opposed to the host's own
 _compiling = 0.0
-_launched: set[tuple[object, ...]] = set()
+_launched: dict[tuple[object, ...], Relaunch] = {}  # by function and static arguments
 
 
 def start(arch: Any, **options: Any) -> None:
     """Initialise Quadrants for `arch`, quietly and with no fallback to another one."""
     global _ours
-    with contextlib.redirect_stdout(io.StringIO()):
+    _launched.clear()
+    with contextlib.redirect_stdout(io.StringIO()), pinning(torch.get_num_threads()):
         qd.init(
             arch=arch,
             enable_fallback=False,
@@ -94,7 +98,6 @@ def start(arch: Any, **options: Any) -> None:
             **options,
         )
     _ours = qd.lang.impl.get_runtime()._prog
-    _launched.clear()
 
 
 def _is_ours() -> bool:
@@ -118,9 +121,12 @@ def kernel(function: F) -> F:
     @functools.wraps(function)
     def launch(*args: Any) -> None:
         global _compiling
+        variant = function, *[args[i] for i in statics]
+        if variant in _launched and _launched[variant](args):
+            return
         _ensure_started(any(isinstance(arg, torch.Tensor) and arg.is_cuda for arg in args))
-        compiled, variant = wrapped(), (function, *(args[i] for i in statics))
-        if variant in _launched:
+        compiled = wrapped()
+        if variant in _launched and _launched[variant].is_current():
             compiled(*args)
             return
         began = time.perf_counter()
@@ -128,7 +134,7 @@ def kernel(function: F) -> F:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", r"\[PURE.VIOLATION")  # constants, which it covers
             compiled(*map(keyable, args))
-        _launched.add(variant)
+        _launched[variant] = Relaunch(compiled._primal)
         _compiling += time.perf_counter() - began
 
     return cast(F, launch)
@@ -146,6 +152,7 @@ def save_kernels() -> None:
     Dumping the cache without a reset frees kernels that are still in use.
     """
     if _is_ours():
+        _launched.clear()
         qd.reset()
 
 

@@ -4,12 +4,13 @@ import torch
 from torch import Tensor
 
 _BLOCK = 512
+_UNSPLIT = 63 * _BLOCK  # torch splits no sum of fewer than 32,768 elements
 
 
 def fixed_sum(values: Tensor) -> Tensor:
     """Sum all elements in fixed blocks. `torch.sum` splits its work by the thread count."""
     flat = values.reshape(-1)
-    while len(flat) > 32 * _BLOCK:
+    while len(flat) > _UNSPLIT:
         whole = len(flat) // _BLOCK * _BLOCK
         flat = torch.cat([flat[:whole].view(-1, _BLOCK).sum(1), flat[whole:]])
     return flat.sum()

@@ -53,7 +53,7 @@ class FloorMap:
 class Lighting:
     """Irradiance, apart from the direct sun.
 
-    The sky's light steps up at the waterline, so it is kept twice: for dry points, then for wet ones.
+    The sky's light steps up at the waterline, so it is kept for dry points and for wet ones.
     """
 
     skylight: Vec  # on an open floor

@@ -15,11 +15,11 @@ import math
 import torch
 from torch import Tensor
 
-from volfluid.core.neighbours import Friction
+from volfluid.core.neighbours import Friction, Relaxation
 from volfluid.core.sph import Smoothing
-from volfluid.core.tensors import length
+from volfluid.core.tensors import fixed_sum, length
 from volfluid.solvers.bodies import Coupling
-from volfluid.solvers.solver import Effort, Solver, mean_excess
+from volfluid.solvers.solver import Effort, Solver
 from volfluid.solvers.state import State
 from volfluid.solvers.viscosity import EXPLICIT_LIMIT
 from volfluid.solvers.walls import Contact
@@ -103,18 +103,18 @@ class _Projection:
 
         With `pulls` the impulses may be negative, and the residual goes to 0 from both sides.
         """
-        pushed, previous = v, k
+        pushed, previous, how = v, k, Relaxation(self._gain, _MOMENTUM, pulls)
         for iterations in range(_MOST_ITERATIONS + 1):
             if iterations or residual is None:
                 pushed = self._neighbours.push(Smoothing.CUBIC, v, k, self._wall)
-                residual = excess + self._neighbours.divergence(Smoothing.CUBIC, pushed, self._wall)
-                if self._coupling:
-                    residual = residual - self._coupling.flux(k)
-            error = mean_excess(residual.abs() if pulls else residual) * self._dt
-            if not float(error) > self._tolerance or iterations == _MOST_ITERATIONS:
+                rest = excess - self._coupling.flux(k) if self._coupling else excess
+                ahead, errors = self._neighbours.relax(pushed, self._wall, rest, k, previous, how)
+            else:
+                ahead, errors = how.step(k, previous, residual)
+            error = float(fixed_sum(errors.detach())) / max(len(k), 1) * self._dt
+            if not error > self._tolerance or iterations == _MOST_ITERATIONS:
                 break
-            k, previous = k + self._gain * residual + _MOMENTUM * (k - previous), k
-            k = k if pulls else k.clamp_min(0)
+            k, previous = ahead, k
         if self._coupling:
             self._coupling.apply(k)
         return pushed, k, Effort(iterations, error)

@@ -194,7 +194,7 @@ class Simulation:
             efforts.append(self._step(time, later))
             time = later
         self._checked_speed(end)
-        error = float(torch.stack([effort.density_error for effort in efforts]).max())
+        error = float(np.max([effort.density_error for effort in efforts]))
         if not error < _CRUSHED:
             raise self._diverged(f"the liquid was compressed by {error:.0%}")
         self.frame += 1

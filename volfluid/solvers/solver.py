@@ -11,7 +11,6 @@ from volfluid.core.neighbour_kernels import make_neighbours
 from volfluid.core.neighbours import Friction
 from volfluid.core.runtime import Backend
 from volfluid.core.sph import Smoothing
-from volfluid.core.tensors import fixed_sum
 from volfluid.scene.schema import Scene
 from volfluid.solvers.bodies import Bodies, Coupling
 from volfluid.solvers.state import Constants, State
@@ -26,11 +25,7 @@ _MOST_RELAXATIONS = 100
 
 class Effort(NamedTuple):
     iterations: int  # of the density solve
-    density_error: Tensor  # () the mean excess density that the step leaves
-
-
-def mean_excess(error: Tensor) -> Tensor:
-    return fixed_sum(error.detach().clamp_min(0)) / max(len(error), 1)
+    density_error: float  # the mean excess density that the step leaves
 
 
 class Solver(abc.ABC):

@@ -1,4 +1,4 @@
-"""A sparse set of 8³ bricks, and the filters that work across them.
+"""A sparse set of 8³ bricks.
 
 Voxel (i, j, k) has its centre at (i + ½, j + ½, k + ½) and lies in the brick (i, j, k) // 8. Values
 on a set of n bricks are (n, 8, 8, 8) tensors.
@@ -14,17 +14,14 @@ from volfluid.core.tensors import lattice
 
 BRICK = 8
 KEY_BITS = 21
-_CHUNK, _RUN = 512, 64
+_RUN = 64
 REACH = 1 << (KEY_BITS - 1)  # brick coordinates lie within ±REACH
+_CORNERS = [x << 2 * KEY_BITS | y << KEY_BITS | z for x in (0, 1) for y in (0, 1) for z in (0, 1)]
 
 
 def _keys(coords: Tensor) -> Tensor:
     x, y, z = (coords + REACH).unbind(-1)
     return x << 2 * KEY_BITS | y << KEY_BITS | z
-
-
-def _steps(offsets: Tensor) -> Tensor:
-    return _keys(offsets) - _keys(offsets.new_zeros(3))
 
 
 @func
@@ -70,24 +67,27 @@ class Bricks:
         return cls(_keys(coords))
 
     @classmethod
+    def near(cls, points: Tensor) -> "Bricks":
+        """Return the bricks that lie within half a brick of (N, 3) points, given in voxels."""
+        after = cls.at((points.detach() / BRICK).add_(0.5).floor_().long())
+        return after.with_those_before()
+
+    @classmethod
     def covering(cls, low: Tensor, high: Tensor) -> "Bricks":
         """Return the bricks that (N, 3) boxes overlap, given in voxels."""
         first, last = ((corner.detach() / BRICK).floor().long() for corner in (low, high))
-        widest = int((last - first).max()) + 1 if len(first) else 1
-        shape = ((last - first) * torch.tensor([widest**2, widest, 1], device=low.device)).sum(1)
-        corners, offsets = _keys(first), lattice((widest,) * 3, low.device)
-        found = [corners[:0]]
-        for code in shape.unique().tolist():  # boxes that span alike differ only by their corner
-            steps = _steps(offsets[(offsets <= offsets[code]).all(1)])
-            found.append((corners[shape == code].unique()[:, None] + steps).view(-1))
-        return cls(torch.cat(found))
+        found, spans = cls.at(first), last - first
+        # Of the boxes that start in one brick, few differ in their spans.
+        widest = int(spans.max()) + 1 if len(first) else 1
+        offsets = lattice((widest,) * 3, low.device)
+        shape = (spans[:, 0] * widest + spans[:, 1]) * widest + spans[:, 2]
+        boxes = (found.find(first) * len(offsets) + shape).unique()
+        steps = _keys(offsets.minimum(offsets[:, None]) - REACH)
+        return cls(found.keys[boxes // len(offsets), None] + steps[boxes % len(offsets)])
 
     def with_those_before(self) -> "Bricks":
         """Add the seven bricks that meet each one's low corner."""
-        keys = self.keys
-        for axis in range(3):
-            keys = torch.cat([keys, keys - (1 << axis * KEY_BITS)]).unique()
-        return Bricks(keys)
+        return Bricks(self.keys - self.keys.new_tensor(_CORNERS)[:, None])
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -99,14 +99,12 @@ class Bricks:
         keys: Tensor = self.keys[:, None]
         return (keys >> shifts & 2 * REACH - 1) - REACH
 
-    def _find(self, keys: Tensor) -> Tensor:
+    def find(self, coords: Tensor) -> Tensor:
+        """Return the slots of (..., 3) brick coordinates, and `len(self)` where there is none."""
+        keys = _keys(coords)
         slot = torch.searchsorted(self.keys, keys.contiguous())
         padded = torch.cat([self.keys, self.keys.new_full((1,), -1)])
         return torch.where(padded[slot] == keys, slot, len(self))
-
-    def find(self, coords: Tensor) -> Tensor:
-        """Return the slots of (..., 3) brick coordinates, and `len(self)` where there is none."""
-        return self._find(_keys(coords))
 
     def around(self, others: "Bricks") -> Tensor:
         """Return the (len(others), 3, 3, 3) int32 slots of the bricks around the `others`."""
@@ -127,36 +125,3 @@ class Bricks:
 def with_constants(values: Tensor, *constants: float) -> Tensor:
     """Append one brick for each constant, for the slots of absent bricks to point at."""
     return torch.cat([values, *(values.new_full((1, *values.shape[1:]), c) for c in constants)])
-
-
-def filter_axes(values: Tensor, matrix: Tensor) -> Tensor:
-    """Apply an (outputs, inputs) matrix along each of the three axes of every brick."""
-    count, (outputs, inputs) = len(values), matrix.shape
-    matrix = matrix.to(values)
-    along_x = matrix @ values.reshape(count, inputs, inputs**2)
-    plane = torch.kron(matrix, matrix).T  # one large product is faster than two with a transpose
-    return (along_x.view(-1, inputs**2) @ plane).view(count, outputs, outputs, outputs)
-
-
-def blur(bricks: Bricks, values: Tensor, sigma: float) -> Tensor:
-    """Blur by a Gaussian of `sigma` voxels, cut off at one brick. Absent bricks count as 0."""
-    if sigma < 0.1:
-        return values
-    offset = torch.arange(-BRICK, 2 * BRICK)[:, None] - torch.arange(BRICK).double()
-    matrix = (-0.5 * (offset / sigma) ** 2).exp() * (offset.abs() <= BRICK)
-    matrix = (matrix / matrix.sum(0)).to(values)
-    around = bricks.neighbours
-    for line in (around[:, :, 1, 1], around[:, 1, :, 1], around[:, 1, 1, :]):
-        whole = with_constants(values, 0.0)
-        # A few bricks at a time stay in the cache.
-        rows = (whole.index_select(0, part.reshape(-1)) for part in line.split(_CHUNK))
-        # The blurred axis comes out last, so three turns bring the axes back in order.
-        values = torch.cat(
-            [
-                torch.bmm(
-                    part.view(-1, 3 * BRICK, BRICK**2).mT, matrix.expand(len(part) // 3, -1, -1)
-                )
-                for part in rows
-            ]
-        ).view_as(values)
-    return values

@@ -1,71 +1,101 @@
-"""The coarse grid on which thick liquid is smoothed, and the way between it and the volume's.
+"""The splat's work on a coarse grid, in plain torch. `CompiledCoarse` fuses it in kernels.
 
 A coarse voxel is about one particle spacing wide and holds `ratio`³ of the volume's voxels, so each
-coarse brick holds `ratio`³ of the volume's bricks.
+coarse brick holds `ratio`³ of the volume's bricks, its children. Lengths are in particle spacings.
 """
+
+import math
 
 import torch
 from torch import Tensor
 
 from volfluid.core.runtime import Backend
-from volfluid.core.tensors import lattice
-from volfluid.volume.bricks import BRICK, Bricks, filter_axes, with_constants
+from volfluid.core.tensors import smoothstep
+from volfluid.volume.bricks import BRICK, Bricks, with_constants
 from volfluid.volume.padding import pad
+from volfluid.volume.refinement import APRON, Refinement
 
-_APRON = 2  # the reach of the cubic B-spline
-PADDED = BRICK + 2 * _APRON
-
-
-def padded(coarse: Bricks, values: Tensor, backend: Backend) -> Tensor:
-    """Return coarse values with the apron that `Refinement` reads."""
-    return pad(values, coarse.neighbours, _APRON, backend)
-
-
-def gradient_length(values: Tensor) -> Tensor:
-    """Return |∇values| per coarse voxel, from `padded` values."""
-    here, before, after = (slice(_APRON + shift, _APRON + shift + BRICK) for shift in (0, -1, 1))
-    x = values[:, after, here, here] - values[:, before, here, here]
-    y = values[:, here, after, here] - values[:, here, before, here]
-    z = values[:, here, here, after] - values[:, here, here, before]
-    return (x * x + y * y + z * z + 1e-12).sqrt() / 2
+# Thickness is the blurred fill plus its scaled slope. At the surface of deep liquid it is 1, for a
+# sheet two particles thick 0.7, and for a droplet 0.03.
+THIN, THICK = 0.55, 0.9
+DEEP, DEEP_BONUS = (0.7, 0.95), 0.2  # the fills at which the slope fades, but all is thick
+DROPLET_FILL = 0.1  # a blurred fill below this means threads and drops
+LEAST_SLOPE = 2e-4  # of the enclosed volume against the shift
+DRY, VARYING, FULL = range(3)
 
 
-def child_ranges(coarse: Bricks, values: Tensor, ratio: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Return every fine brick's coordinates, and the range of the `padded` values near it."""
-    low = high = values.detach()[:, 1:-1, 1:-1, 1:-1]
-    for axis in (1, 2, 3):
-        width = BRICK // ratio
-        parts = [(axis, child * width, width + 2) for child in range(ratio)]
-        low = torch.stack([low.narrow(*part).amin(axis) for part in parts], axis)
-        high = torch.stack([high.narrow(*part).amax(axis) for part in parts], axis)
-    coords = coarse.coords[:, None] * ratio + lattice((ratio,) * 3, values.device)
-    return coords.view(-1, 3), low.view(-1), high.view(-1)
+def gaussian_taps(sigma: float) -> list[float]:
+    """Return the weights of a blur of `sigma` voxels, cut off at one brick."""
+    taps = [math.exp(-0.5 * (offset / sigma) ** 2) for offset in range(-BRICK, BRICK + 1)]
+    return [tap / sum(taps) for tap in taps]
 
 
-class Refinement:
-    """Carries values between the coarse bricks and some fine ones."""
+class Coarse:
+    """Values are (n, 8, 8, 8), or (n, 12, 12, 12) where they are called padded."""
 
-    def __init__(self, coarse: Bricks, fine: Bricks, ratio: int) -> None:
-        self._ratio, self._width = ratio, BRICK // ratio
-        self.place = (coarse.find(fine.coords // ratio), *(fine.coords % ratio).unbind(1))
-        centres = (torch.arange(BRICK).double() + 0.5) / ratio
-        d = (centres[:, None] - (torch.arange(self._width + 2 * _APRON) - _APRON + 0.5)).abs()
-        self.spline = ((2 - d).clamp_min(0) ** 3 - 4 * (1 - d).clamp_min(0) ** 3) / 6
-        self._mean = torch.eye(self._width).repeat_interleave(ratio, 1) / ratio
+    backend: Backend = "torch"
 
-    def refine(self, values: Tensor) -> Tensor:
-        """Interpolate `padded` coarse values by the cubic B-spline."""
-        windows = with_constants(values, 0.0)
+    def __init__(self, bricks: Bricks, ratio: int, voxel: float) -> None:
+        self.bricks, self.ratio, self.voxel = bricks, ratio, voxel
+
+    def padded(self, values: Tensor) -> Tensor:
+        return pad(values, self.bricks.neighbours, APRON, self.backend)
+
+    def blur(self, values: Tensor, sigma: float) -> Tensor:
+        """Blur by a Gaussian. Absent bricks count as 0."""
+        if sigma < 0.1 * self.voxel:
+            return values
+        taps = values.new_tensor(gaussian_taps(sigma / self.voxel))
+        for step in (9, 3, 1):
+            values = self._blur_first_axis(values, taps, step)
+        return values
+
+    def _blur_first_axis(self, values: Tensor, taps: Tensor, step: int) -> Tensor:
+        """That axis comes out last, so three turns bring the axes back in order.
+
+        Its neighbours lie `step` apart among the 27 around a brick.
+        """
+        line = self.bricks.neighbours.view(-1, 27)[:, 13 - step : 14 + step : step]
+        rows = with_constants(values, 0.0)[line].view(-1, 3 * BRICK, BRICK**2)
+        matrix = torch.stack([torch.nn.functional.pad(taps, (i, 7 - i)) for i in range(BRICK)], 1)
+        return (rows.mT @ matrix).view_as(values)
+
+    def thickness(self, smooth: Tensor, reach: float) -> tuple[Tensor, Tensor]:
+        """Return the thickness, and how far thin liquid takes over, from the padded `smooth`.
+
+        The slope counts over `reach` voxels.
+        """
+        here, before, after = (slice(APRON + shift, APRON + shift + BRICK) for shift in (0, -1, 1))
+        x = smooth[:, after, here, here] - smooth[:, before, here, here]
+        y = smooth[:, here, after, here] - smooth[:, here, before, here]
+        z = smooth[:, here, here, after] - smooth[:, here, here, before]
+        own, slope = smooth[:, here, here, here], (x * x + y * y + z * z + 1e-12).sqrt() / 2
+        thickness = own + reach * slope + DEEP_BONUS * smoothstep(own, *DEEP)
+        return thickness, 1 - smoothstep(thickness, THIN, THICK)
+
+    def children(self, smooth: Tensor, level: float) -> Tensor:
+        """Tell for every child whether the padded `smooth` near it is DRY, VARYING or FULL."""
+        low = high = smooth.detach()[:, 1:-1, 1:-1, 1:-1]
+        width = BRICK // self.ratio
         for axis in (1, 2, 3):
-            windows = windows.unfold(axis, self._width + 2 * _APRON, self._width)
-        return filter_axes(windows[self.place], self.spline)
+            low = low.unfold(axis, width + 2, width).amin(-1)
+            high = high.unfold(axis, width + 2, width).amax(-1)
+        return ((high > level / 2).int() + (low > (1 + level) / 2)).reshape(-1)
 
-    def means(self, values: Tensor) -> Tensor:
-        """Return the means of fine `values` over each coarse voxel, brick by brick."""
-        return filter_axes(values, self._mean)
+    def balance(
+        self, mass: Tensor, smooth: Tensor, enclosed: Tensor, refinement: Refinement, cut: float
+    ) -> Tensor:
+        """Return the volume that the surface lacks, and what the largest shifts lose and gain.
 
-    def coarsened(self, means: Tensor, elsewhere: Tensor) -> Tensor:
-        """Return the coarse values `elsewhere`, with the fine bricks' `means` in their places."""
-        blocks = with_constants(elsewhere, 0.0).view(-1, *(self._ratio, self._width) * 3)
-        blocks.permute(0, 1, 3, 5, 2, 4, 6)[self.place] = means
-        return blocks.view(-1, BRICK, BRICK, BRICK)[:-1]
+        `enclosed` is that of `Fine`. Triangles will `cut` this share off a droplet.
+        """
+        deep = (smooth > 0.5).to(enclosed)
+        less, inside, more = (refinement.coarsened(part, deep) for part in enclosed.unbind(4))
+        kept = 1 - cut * (1 - smooth / DROPLET_FILL).clamp(0, 1)
+        return torch.stack([mass - kept * inside, inside - less, more - inside])
+
+    def shift(self, lack: Tensor, loss: Tensor, gain: Tensor, most: float) -> Tensor:
+        """Return the shift that makes up the `lack`, by a parabola through the three."""
+        slope, bend = (gain + loss) / 2 + LEAST_SLOPE, (gain - loss) / 2
+        root = (slope**2 + 4 * bend * lack).clamp_min(1e-12).sqrt()
+        return most * (2 * lack / (slope + root)).clamp(-1, 1)

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from volfluid.solids.obstacles import OPEN, Obstacle, Obstacles
-from volfluid.volume.bricks import BRICK, Bricks, blur
+from volfluid.volume.bricks import BRICK, Bricks
+from volfluid.volume.coarse import Coarse
 
 _FAR = 1e3
 
@@ -65,13 +66,11 @@ def tank_distance(obstacles: Obstacles, bricks: Bricks, voxel: float) -> Tensor:
 
 def solid_distance(obstacles: Obstacles, bricks: Bricks, voxel: float) -> tuple[Tensor, Tensor]:
     """Return the slots of the bricks near a solid, and their voxels' signed distances from one."""
+    if not obstacles.solids:
+        return bricks.keys[:0], torch.zeros((0, BRICK, BRICK, BRICK), device=bricks.keys.device)
     middles = _middles(bricks.coords, voxel)
     near = [_near(solid, obstacles.spacing, middles, _reach(voxel)) for solid in obstacles.solids]
-    slots = (
-        torch.stack([middles.new_zeros(len(middles), dtype=torch.bool), *near])
-        .any(0)
-        .nonzero()[:, 0]
-    )
+    slots = torch.stack(near).any(0).nonzero()[:, 0]
     centres = bricks.centres()[slots] * voxel
     distance = centres.new_full((len(slots), BRICK, BRICK, BRICK), _FAR)
     for solid, close in zip(obstacles.solids, near, strict=True):
@@ -81,8 +80,9 @@ def solid_distance(obstacles: Obstacles, bricks: Bricks, voxel: float) -> tuple[
     return slots, distance
 
 
-def open_share(obstacles: Obstacles, bricks: Bricks, voxel: float, sigma: float) -> Tensor:
+def open_share(obstacles: Obstacles, coarse: Coarse, sigma: float) -> Tensor:
     """Return the share of a Gaussian of `sigma` spacings around each voxel that is open."""
+    bricks, voxel = coarse.bricks, coarse.voxel
     before, after = (torch.special.ndtr(gap / sigma) for gap in _gaps(obstacles, bricks, voxel))
     x, y, z = _spread(before + after - 1)
     share: Tensor = x * y * z
@@ -91,5 +91,5 @@ def open_share(obstacles: Obstacles, bricks: Bricks, voxel: float, sigma: float)
         in_tank = (0.5 + tank_distance(obstacles, bricks, voxel)[slots] / voxel).clamp(0, 1)
         solid = torch.zeros_like(share)
         solid[slots] = (0.5 - distance / voxel).clamp(0, 1) * in_tank
-        share = share - blur(bricks, solid, math.sqrt(max((sigma / voxel) ** 2 - 1 / 12, 0.0)))
+        share = share - coarse.blur(solid, math.sqrt(max(sigma**2 - voxel**2 / 12, 0.0)))
     return share

@@ -11,8 +11,8 @@ from torch import Tensor
 from volfluid.solids.obstacles import Obstacles
 from volfluid.volume import confines
 from volfluid.volume.bricks import BRICK, Bricks
-from volfluid.volume.coarse import Refinement
 from volfluid.volume.padding import pad
+from volfluid.volume.refinement import Refinement
 
 MOST_SHIFT = 0.18
 # The fills that a shift of minus that, of none and of plus that takes to the surface.

@@ -7,11 +7,23 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from volfluid.core.inline import load_vec
-from volfluid.core.runtime import LOW_BITS, Floats, Ints, Static, Vectors, floats, func, kernel, qd
+from volfluid.core.inline import greater, lesser, load_vec, smallest
+from volfluid.core.runtime import (
+    LOW_BITS,
+    Floats,
+    Ints,
+    Static,
+    Vec,
+    Vectors,
+    floats,
+    func,
+    kernel,
+    qd,
+    vec,
+)
 from volfluid.volume.bricks import BRICK
-from volfluid.volume.coarse import PADDED
 from volfluid.volume.fine import FAINT, FILLET, LEVELS, WET_DEPTH, Fine, Thin
+from volfluid.volume.refinement import PADDED, spline_matrix
 
 
 @dataclass
@@ -26,6 +38,13 @@ class _Layout:
 
 def _first_tap(k: int, ratio: int) -> int:
     return (2 * k + 1 + ratio) // (2 * ratio)
+
+
+@functools.cache
+def _taps(ratio: int) -> Tensor:
+    return floats(
+        torch.cat([spline_matrix(ratio)[k, _first_tap(k, ratio) :][:4] for k in range(BRICK)])
+    )
 
 
 @func
@@ -50,23 +69,25 @@ def _refined(layout: _Layout, ratio: Static, coarse: Floats, brick: int, i: int,
 
 
 @func
+def _nearest_wall(layout: _Layout, brick: int, step: Vec) -> float:
+    low, high = load_vec(layout.gaps, 6 * brick), load_vec(layout.gaps, 6 * brick + 3)
+    return smallest(lesser(low + step, high - step))
+
+
+@func
 def _clearance(layout: _Layout, brick: int, i: int, j: int, k: int) -> float:
     step = layout.voxel * qd.Vector([i, j, k])
-    gap = qd.min(
-        load_vec(layout.gaps, 6 * brick) + step, load_vec(layout.gaps, 6 * brick + 3) - step
-    ).min()
+    gap = _nearest_wall(layout, brick, step)
     if layout.near_solid[brick] >= 0:
-        gap = qd.min(
-            gap,
-            layout.to_solid[layout.near_solid[brick] * BRICK**3 + i * 64 + j * 8 + k] + WET_DEPTH,
-        )
+        at = layout.near_solid[brick] * BRICK**3 + i * 64 + j * 8 + k
+        gap = lesser(gap, layout.to_solid[at] + WET_DEPTH)
     return float(gap)
 
 
 @func
 def _is_confined(layout: _Layout, brick: int) -> int:
     """Tell whether a wall or a solid is near enough to matter."""
-    nearest = qd.min(load_vec(layout.gaps, 6 * brick), load_vec(layout.gaps, 6 * brick + 3)).min()
+    nearest = _nearest_wall(layout, brick, vec(0.0))
     return int(layout.near_solid[brick] >= 0 or nearest < BRICK * layout.voxel + 6.0)
 
 
@@ -125,7 +146,7 @@ def _enclosed(layout: _Layout, ratio: Static, around: Ints, fill: Floats, means:
                                 own - 7 * way * step,
                             )
                         if slot < layout.window.shape[0]:
-                            rise = qd.max(rise, toward * (fill[slot * BRICK**3 + other] - value))
+                            rise = greater(rise, toward * (fill[slot * BRICK**3 + other] - value))
                     squares += rise * rise
                 share = qd.math.clamp(
                     0.5 + (value - qd.Vector(LEVELS)) * qd.rsqrt(squares), 0.0, 1.0
@@ -153,7 +174,7 @@ def _finish(
                 bounded = qd.math.clamp(fill[at], 0.0, 1.0)
                 value = fill[at] + shifts[k] * 4.0 * bounded * (1.0 - bounded)
                 if confined:
-                    value = qd.min(
+                    value = lesser(
                         value, level + slope * _clearance(layout, brick, row >> 3, row & 7, k)
                     )
                 fill[at] = qd.math.clamp(value, 0.0, 1.0)
@@ -172,13 +193,12 @@ class CompiledFine(Fine):
         window = parent * PADDED**3 + ((x * PADDED + y) * PADDED + z) * (BRICK // self.ratio)
         first = (self.bricks.coords.double() * BRICK + 0.5) * self.voxel
         low, high = first.new_tensor(self.obstacles.tank)
-        taps = [self.refinement.spline[k, _first_tap(k, self.ratio) :][:4] for k in range(BRICK)]
         return _Layout(
             window.masked_fill_(parent == len(self.coarse), -1).int(),
             self._slots(self.near_solid),
             torch.cat([floats(self.to_solid).view(-1), floats(low)]),
             floats(torch.cat([first - low, high - first], 1)).view(-1),
-            floats(torch.cat(taps)).to(first.device),
+            _taps(self.ratio).to(first.device),
             self.voxel,
         )
 

@@ -19,25 +19,23 @@ from volfluid.core.errors import InputError
 from volfluid.core.limits import MOST_BRICKS, require_memory
 from volfluid.core.particles import Particles, local_origin, require_spacing
 from volfluid.core.runtime import Backend, floats
-from volfluid.core.tensors import smoothstep
+from volfluid.core.tensors import lattice, smoothstep
 from volfluid.scene.schema import Scene
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.shapes import Array
 from volfluid.volume import confines
 from volfluid.volume.anisotropy import fit_kernels
-from volfluid.volume.bricks import BRICK, REACH, Bricks, blur
-from volfluid.volume.coarse import Refinement, child_ranges, gradient_length, padded
+from volfluid.volume.bricks import BRICK, REACH, Bricks
+from volfluid.volume.coarse import FULL, THICK, Coarse
+from volfluid.volume.coarse_kernels import CompiledCoarse
 from volfluid.volume.fine import MOST_SHIFT, Fine, Thin
 from volfluid.volume.fine_kernels import CompiledFine
 from volfluid.volume.stamps import deposit, sample, stamp_ellipsoids
 from volfluid.volume.volume import Volume
 
-# Thickness is the blurred fill plus its scaled slope. At the surface of deep liquid it is 1, for a
-# sheet two particles thick 0.7, and for a droplet 0.03.
-_THIN, _THICK, _BURIED = 0.55, 0.9, 1.05
+_BURIED = 1.05  # the thickness from which on a particle is not stamped
 _BALANCE_RANGE = 2.6  # spacings: the blur within which volume is conserved
-_DROPLET_FILL = 0.1  # a blurred fill below this means threads and drops
-_CUT = 1.4  # of a droplet's volume, per squared voxel
+_CUT = 1.4  # the share of a droplet that flat triangles cut off, per squared voxel
 
 
 def splat_particles(particles: Particles, scene: Scene, poses: Array, backend: Backend) -> Volume:
@@ -81,69 +79,57 @@ class _Splat:
         self.x, self.ratio, self.obstacles, self.backend = x, ratio, obstacles, backend
         self.level, self.smoothing = scene.surface.level, scene.surface.smoothing
         self.voxel = 1 / scene.surface.cells_per_spacing
-        self.coarse_voxel = coarse_voxel = ratio * self.voxel
+        coarse_voxel = ratio * self.voxel
 
         self.points = x / coarse_voxel
-        half_bricks = Bricks.at((self.points.detach() / (BRICK / 2)).floor().long())
-        middles = (half_bricks.coords + 0.5) * (BRICK / 2)
-        self.coarse = Bricks.covering(middles - BRICK / 2, middles + BRICK / 2)
-        _require_room(len(self.coarse), 20)
-        self.mass = deposit(self.coarse, self.points, backend) / coarse_voxel**3
-        smooth = blur(self.coarse, self.mass, self.smoothing / coarse_voxel)
+        bricks = Bricks.near(self.points)
+        _require_room(len(bricks), 20)
+        kind = CompiledCoarse if backend == "compiled" else Coarse
+        self.coarse = kind(bricks, ratio, coarse_voxel)
+        self.mass = deposit(bricks, self.points, coarse_voxel**-3, backend)
+        smooth = self.coarse.blur(self.mass, self.smoothing)
         self.sigma = math.hypot(self.smoothing, coarse_voxel / 2)  # with the B-spline's own width
         if confines.has_tank(obstacles) or obstacles.solids:
             # A particle stands for a cube of liquid, whose variance is 1/12.
             sigma = math.sqrt(self.sigma**2 - 1 / 12)
-            open_share = confines.open_share(obstacles, self.coarse, coarse_voxel, sigma)
-            smooth = smooth / open_share.clamp_min(0.02)
-        self.smooth, self.padded_smooth = smooth, padded(self.coarse, smooth, backend)
+            smooth = smooth / confines.open_share(obstacles, self.coarse, sigma).clamp_min(0.02)
+        self.smooth, self.padded_smooth = smooth, self.coarse.padded(smooth)
 
-    def _thickness(self) -> Tensor:
-        slope = gradient_length(self.padded_smooth) * (self.sigma / self.coarse_voxel)
-        deep = smoothstep(self.smooth, 0.7, 0.95)  # where the slope fades, but all is thick
-        return self.smooth + math.sqrt(math.pi / 2) * slope + 0.2 * deep
+    def _thin(self) -> Thin | None:
+        coarse, reach = self.coarse, math.sqrt(math.pi / 2) * self.sigma / self.coarse.voxel
+        thickness, weight = coarse.thickness(self.padded_smooth, reach)
+        own = sample(coarse.bricks, thickness, self.points, self.backend)
+        chosen = (own < _BURIED).nonzero()[:, 0]
+        if len(chosen) == 0:
+            return None
+        share, x = 1 - smoothstep(own[chosen], THICK, _BURIED), self.x.index_select(0, chosen)
+        kernels = fit_kernels(self.x, x, share, 1 / self.voxel, self.backend)
+        bricks = Bricks.covering(kernels.centre - kernels.extent, kernels.centre + kernels.extent)
+        _require_room(len(bricks), 4)
+        return Thin(bricks, stamp_ellipsoids(bricks, kernels, self.backend), coarse.padded(weight))
 
     def _choose_bricks(self, stamped: Bricks | None) -> tuple[Bricks, Bricks]:
         """Return the bricks near the surface, and those deep inside."""
-        coords, least, most = child_ranges(self.coarse, self.padded_smooth, self.ratio)
-        wet = most > self.level / 2
-        coords, deep = coords[wet], least[wet] > (1 + self.level) / 2
+        kinds, ratio = self.coarse.children(self.padded_smooth, self.level), self.ratio
+        parent, child = kinds.view(-1, ratio**3).nonzero().unbind(1)
+        coords = (
+            self.coarse.bricks.coords[parent] * ratio + lattice((ratio,) * 3, kinds.device)[child]
+        )
         beyond, near = confines.classify(self.obstacles, coords, self.voxel)
-        varying = coords[(near | ~deep) & ~beyond]
-        if stamped is not None:
-            varying = torch.cat([varying, stamped.coords])
-        fine, inner = Bricks.at(varying), coords[deep & ~near]
+        deep = (kinds[parent * ratio**3 + child] == FULL) & ~near
+        varying = coords[~(deep | beyond)]
+        fine = Bricks.at(varying if stamped is None else torch.cat([varying, stamped.coords]))
+        inner = coords[deep]
         return fine, Bricks.at(inner[fine.find(inner) == len(fine)])
 
-    def _shift(self, enclosed: Tensor, refinement: Refinement) -> Tensor:
-        """Return the shift at which the surface encloses the particles' volume."""
-        deep = (self.smooth > 0.5).to(enclosed)
-        less, inside, more = (refinement.coarsened(part, deep) for part in enclosed.unbind(4))
-        # Flat triangles cut into a droplet, by a share that goes as the voxel squared.
-        kept = 1 - min(_CUT * self.voxel**2, 0.5) * (1 - self.smooth / _DROPLET_FILL).clamp(0, 1)
-        parts = self.mass - kept * inside, inside - less, more - inside
-        lack, loss, gain = (
-            blur(self.coarse, part, _BALANCE_RANGE / self.coarse_voxel) for part in parts
-        )
-        slope, bend = (gain + loss) / 2 + 2e-4, (gain - loss) / 2  # of a parabola through the three
-        share = (2 * lack / (slope + (slope**2 + 4 * bend * lack).clamp_min(1e-12).sqrt())).clamp(
-            -1, 1
-        )
-        return padded(self.coarse, MOST_SHIFT * share, self.backend)
-
-    def _thin(self) -> Thin | None:
-        thickness = self._thickness()
-        share = 1 - smoothstep(
-            sample(self.coarse, thickness, self.points, self.backend), _THICK, _BURIED
-        )
-        chosen = (share > 0).nonzero()[:, 0]
-        if len(chosen) == 0:
-            return None
-        kernels = fit_kernels(self.x, self.x[chosen], share[chosen], 1 / self.voxel, self.backend)
-        bricks = Bricks.covering(kernels.centre - kernels.extent, kernels.centre + kernels.extent)
-        _require_room(len(bricks), 4)
-        weight = padded(self.coarse, 1 - smoothstep(thickness, _THIN, _THICK), self.backend)
-        return Thin(bricks, stamp_ellipsoids(bricks, kernels, self.backend), weight)
+    def _shift(self, fine: Fine, fill: Tensor) -> Tensor:
+        """Return the padded shift at which the surface encloses the particles' volume."""
+        if not self.smoothing:
+            return 0 * self.padded_smooth
+        coarse, cut = self.coarse, min(_CUT * self.voxel**2, 0.5)
+        parts = coarse.balance(self.mass, self.smooth, fine.enclosed(fill), fine.refinement, cut)
+        lack, loss, gain = (coarse.blur(part, _BALANCE_RANGE) for part in parts)
+        return coarse.padded(coarse.shift(lack, loss, gain, MOST_SHIFT))
 
     def fill(self) -> tuple[Bricks, Tensor, Bricks]:
         """Return the bricks that vary, their fill, and the bricks that are full."""
@@ -151,12 +137,8 @@ class _Splat:
         bricks, full = self._choose_bricks(thin.bricks if thin else None)
         _require_room(len(bricks), 6)
         kind = CompiledFine if self.backend == "compiled" else Fine
-        fine = kind(self.coarse, bricks, self.ratio, self.voxel, self.obstacles)
+        fine = kind(self.coarse.bricks, bricks, self.ratio, self.voxel, self.obstacles)
         fill = fine.draft(self.padded_smooth, thin)
+        del thin
         slope = 1 / (math.sqrt(2 * math.pi) * max(self.sigma, 1.5))  # that of the liquid's own edge
-        shift = (
-            self._shift(fine.enclosed(fill), fine.refinement)
-            if self.smoothing
-            else 0 * self.padded_smooth
-        )
-        return bricks, fine.finish(fill, shift, self.level, slope), full
+        return bricks, fine.finish(fill, self._shift(fine, fill), self.level, slope), full

@@ -112,6 +112,15 @@ def _ellipsoids(
                                         total[row + k] += int(scale * t * t * t + 0.5)
 
 
+@kernel
+def _convert(total: Ints, rows: int, scale: float) -> None:
+    qd.loop_config(block_dim=8192)
+    for row in range(rows):
+        for k in qd.static(range(BRICK)):
+            at = ((BRICK * row) & LOW_BITS) + k
+            total[at] = qd.bit_cast(scale * float(total[at]), qd.i32)
+
+
 def _voxels(bricks: Bricks, first: Tensor, width: int) -> Iterator[tuple[Tensor, Tensor]]:
     """Yield the centres of a cube of voxels from each `first`, and their indices, by planes."""
     for plane in lattice((width,) * 3, first.device).view(width, -1, 3):
@@ -138,13 +147,19 @@ def _integers(bricks: Bricks) -> Tensor:
     return torch.zeros((len(bricks), *[BRICK] * 3), dtype=torch.int32, device=bricks.keys.device)
 
 
-def deposit(bricks: Bricks, points: Tensor, backend: Backend) -> Tensor:
-    """Spread a weight of 1 from each point over 3³ voxels, by the quadratic B-spline."""
+def _as_floats(total: Tensor, scale: float) -> Tensor:
+    """Convert fixed-point values in place."""
+    _convert(total.view(-1), total.numel() // BRICK, scale / _ONE)
+    return total.view(torch.float32)
+
+
+def deposit(bricks: Bricks, points: Tensor, weight: float, backend: Backend) -> Tensor:
+    """Spread a `weight` from each point over 3³ voxels, by the quadratic B-spline."""
     if backend == "torch":
-        return _add_up(bricks, points, _spline_weights(bricks, points))
+        return weight * _add_up(bricks, points, _spline_weights(bricks, points))
     total, unused = _integers(bricks), points.new_empty(1)
     _spline(bricks.keys, points, False, total.view(-1), unused, unused)
-    return total * (1 / _ONE)
+    return _as_floats(total, weight)
 
 
 def sample(bricks: Bricks, values: Tensor, points: Tensor, backend: Backend) -> Tensor:
@@ -174,4 +189,4 @@ def stamp_ellipsoids(bricks: Bricks, shapes: Ellipsoids, backend: Backend) -> Te
         return _add_up(bricks, shapes.centre, _ellipsoid_weights(bricks, shapes))
     total = _integers(bricks)
     _ellipsoids(bricks.keys, *Ellipsoids(*map(floats, shapes)), total.view(-1))
-    return total * (1 / _ONE)
+    return _as_floats(total, 1.0)
