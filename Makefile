@@ -11,7 +11,7 @@ install: .venv/.installed
 	$(BIN)/pip install -q -c constraints.txt -e '.[cluster,viewer,dev]'
 	touch $@
 
-.peers/.installed: benchmarks/peers/requirements.txt
+.peers/.installed: ../shared/peers/requirements.txt
 	$(PYTHON) -m venv .peers
 	.peers/bin/pip install -q -r $<
 	touch $@

@@ -2,10 +2,11 @@
 
 import functools
 import itertools
+import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ import torch
 
 import volfluid as vf
 from benchmarks.inputs import SPACING, peers_dam, splash, waves
-from benchmarks.timing import ROOT, Row, best, fresh, race, seconds
+from benchmarks.timing import ROOT, Row, best, fresh, race, seconds, serving
 from volfluid.frame import surface_of
 from volfluid.pipeline import commands
 from volfluid.pipeline.request import Request
@@ -61,7 +62,7 @@ def startup() -> Iterator[Row]:
         write_points(file := Path(name) / "small.vtk", waves(5000).positions.numpy(), {}, 0.0)
         pairs = [
             (run("-m", "volfluid", "mesh", file, "-o", f"{name}/{i}"), run("-c", _LIBRARIES))
-            for i in range(4)
+            for i in range(6)
         ]
     extra = float(np.median([ours - libraries for ours, libraries in pairs[1:]]))
     yield _within(
@@ -69,29 +70,40 @@ def startup() -> Iterator[Row]:
     )
 
 
-def stage_times() -> dict[str, float]:
+def _stages() -> dict[str, Callable[[], object]]:
     frame, many = splash(), waves(10**6)
-    vf.render(frame)
     return {
-        "solver, 22,500 particles,": best(lambda: list(vf.simulate(peers_dam(SPACING, 0.3))), 2),
-        "solver, 180,000 particles,": best(lambda: list(vf.simulate(peers_dam(0.01, 0.04))), 2),
-        "splat, 22,500 particles,": best(lambda: vf.splat(frame.particles, frame.scene), 5),
-        "splat, a million particles,": best(lambda: vf.splat(many)),
-        "marcher": best(lambda: vf.render(frame)),
+        "solver, 22,500 particles,": lambda: list(vf.simulate(peers_dam(SPACING, 0.2))),
+        "solver, 180,000 particles,": lambda: list(vf.simulate(peers_dam(0.01, 0.04))),
+        "splat, 22,500 particles,": lambda: vf.splat(frame.particles, frame.scene),
+        "splat, a million particles,": lambda: vf.splat(many),
+        "marcher": lambda: vf.render(frame),
     }
 
 
+def serve_stages() -> None:
+    """Answer each stage's name on stdin with its mean time over at least a second."""
+    stages = _stages()
+    print(json.dumps(list(stages)), flush=True)
+    for line in sys.stdin:
+        times = [seconds(stages[line.strip()])]
+        while sum(times) < 1:
+            times.append(seconds(stages[line.strip()]))
+        print(np.mean(times), flush=True)
+
+
 def threads() -> Iterator[Row]:
-    (one, _), (two, _) = (fresh(stage_times, threads=count) for count in (1, 2))
-    for stage in one:
-        yield Row(
-            f"the {stage} on two threads",
-            "one thread",
-            f"{two[stage]:.3g} s",
-            f"{one[stage]:.3g} s",
-            one[stage] / two[stage],
-            1.7,
-        )
+    """Two processes take turns, since a process cannot change its number of threads."""
+    with serving(serve_stages, threads=1) as one, serving(serve_stages, threads=2) as two:
+        stages, _ = one(None), two(None)
+        for stage in json.loads(stages):
+
+            def timed(ask: Callable[[str], str], name: str = stage) -> float:
+                return float(ask(name))
+
+            ours, theirs = (functools.partial(timed, ask) for ask in (two, one))
+            _ = ours(), theirs()  # to warm up
+            yield race(f"the {stage} on two threads", "one thread", 1.7, ours, theirs, 5)
 
 
 def mesh_time(count: int) -> float:

@@ -1,11 +1,12 @@
 """Time two things in turn, and run the peers and fresh processes."""
 
+import contextlib
 import json
 import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 from volfluid.core.runtime import compile_seconds
 
 ROOT = Path(__file__).resolve().parents[1]
+_DRIVERS = ROOT.parent / "shared" / "peers"
 
 
 class Row(NamedTuple):
@@ -56,11 +58,10 @@ def race(
     return Row(work, against, spread(mine), spread(others), median(others) / median(mine), must)
 
 
-def _last_line(command: list[Any], **environment: str) -> Any:
+def _last_line(command: list[Any]) -> Any:
     done = subprocess.run(
         list(map(str, command)),
         cwd=ROOT,
-        env=os.environ | environment,
         stdout=subprocess.PIPE,
         check=True,
     )
@@ -69,18 +70,35 @@ def _last_line(command: list[Any], **environment: str) -> Any:
 
 def peer(driver: str, *arguments: Any) -> Any:
     return _last_line(
-        [ROOT / ".peers/bin/python", ROOT / f"benchmarks/peers/{driver}.py", *arguments]
+        [ROOT / ".peers/bin/python", _DRIVERS / f"{driver}.py", *arguments]
     )
 
 
-def fresh(function: Callable[..., Any], *arguments: Any, threads: int | None = None) -> Any:
+def fresh(function: Callable[..., Any], *arguments: Any) -> Any:
     """Return what `function` returns in a new process, and that process's peak memory in GB."""
     code = (
-        f"import json, re, pathlib, volfluid, {function.__module__} as m; "
+        f"import contextlib
+import json, re, pathlib, volfluid, {function.__module__} as m; "
         f"result = m.{function.__name__}(*{arguments!r}); "
         "status = pathlib.Path('/proc/self/status').read_text(); "
         r"print(json.dumps([result, int(re.search(r'VmHWM:\s*(\d+)', status)[1]) * 1024e-9]))"
     )
-    return _last_line(
-        [sys.executable, "-c", code], **({"OMP_NUM_THREADS": str(threads)} if threads else {})
-    )
+    return _last_line([sys.executable, "-c", code])
+
+
+@contextlib.contextmanager
+def serving(function: Callable[[], None], threads: int) -> Iterator[Callable[[str | None], str]]:
+    """Run `function` in a new process. Yield a way to send it a line, if any, and read its next."""
+    code = f"import volfluid, {function.__module__} as m; m.{function.__name__}()"
+    environment, pipe = os.environ | {"OMP_NUM_THREADS": str(threads)}, subprocess.PIPE
+    with subprocess.Popen(
+        [sys.executable, "-c", code], cwd=ROOT, env=environment, stdin=pipe, stdout=pipe, text=True
+    ) as process:
+
+        def ask(line: str | None) -> str:
+            assert process.stdout is not None
+            if line is not None:
+                print(line, file=process.stdin, flush=True)
+            return str(process.stdout.readline())
+
+        yield ask

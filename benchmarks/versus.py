@@ -1,6 +1,7 @@
 """volfluid against its peers, on the same work."""
 
 import functools
+import re
 import subprocess
 import sys
 import tempfile
@@ -139,6 +140,9 @@ def _chain(folder: Path) -> float:
             "--out",
             folder / "m.obj",
         )
+        # splashsurf leaves a few normals undefined, and Mitsuba refuses those.
+        text = (folder / "m.obj").read_text()
+        (folder / "m.obj").write_text(re.sub(r"vn .*nan.*", "vn 0 1 0", text))
         drawn = peer(
             "mitsuba_water", folder / "m.obj", "--spp", 16, "--position", *view.position,
             "--look-at", *view.look_at, "--fov", view.fov, "--floor-y", SPACING / 2,
@@ -151,16 +155,7 @@ def _chain(folder: Path) -> float:
 def demo() -> Iterator[Row]:
     def ours(*more: str) -> float:
         with tempfile.TemporaryDirectory() as folder:
-            command = [
-                sys.executable,
-                "-m",
-                "volfluid",
-                "compare",
-                "dam_break",
-                "-o",
-                folder,
-                *more,
-            ]
+            command = sys.executable, "-m", "volfluid", "compare", "dam_break", "-o", folder, *more
             return seconds(lambda: subprocess.run(command, check=True, stdout=sys.stderr))
 
     def theirs() -> float:
@@ -168,4 +163,4 @@ def demo() -> Iterator[Row]:
             return _chain(Path(folder))
 
     ours("--frames", "10:11", "--size", "64x36")  # which fills the kernel cache
-    yield race("the whole demo", "all three in a chain", 1.0, ours, theirs, 1)
+    yield race("the whole demo", "all three in a chain", 1.0, ours, theirs, 2)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.shapes import block
 from volfluid.core.grid import find_pairs, sort_by_cell
 from volfluid.core.neighbour_kernels import CompiledNeighbours
-from volfluid.core.neighbours import Friction, Neighbours
+from volfluid.core.neighbours import Friction, Neighbours, Relaxation
 from volfluid.core.search import search
 from volfluid.core.sph import SUPPORT, Smoothing, smoothing
 
@@ -58,7 +58,9 @@ def test_operators_match_their_twins(cloud):
     def agree(name, *arguments):
         wide = [part.double() if isinstance(part, torch.Tensor) else part for part in arguments]
         made, expected = getattr(ours, name)(*arguments), getattr(twin, name)(*wide)
-        for a, b in zip(made, expected, strict=True) if name == "survey" else [(made, expected)]:
+        for a, b in (
+            zip(made, expected, strict=True) if isinstance(made, tuple) else [(made, expected)]
+        ):
             # Sums of up to 70 float32 terms, against float64.
             torch.testing.assert_close(a.double(), b, rtol=2e-4, atol=2e-5)
 
@@ -69,6 +71,8 @@ def test_operators_match_their_twins(cloud):
         agree("laplacian", kind, v)
     agree("survey", v, wall, 0.1 * tensor, Friction(0.1, 0.8, 0.5))
     agree("push_skewed", v, tensor, wall)
+    for pulls in (False, True):
+        agree("relax", v, wall, k - 0.5, k, k**2, Relaxation(1 - k, 0.6, pulls))
 
 
 @pytest.mark.parametrize("kind", [Smoothing.CUBIC, Smoothing.MULLER, Smoothing.NEAR])

@@ -43,6 +43,21 @@ def test_the_splat_matches_its_twin(points):
     )  # 18-bit fixed point
 
 
+@pytest.mark.parametrize("cells", [1.0, 2.7, 6.0])
+def test_the_twins_agree_at_any_resolution_and_among_solids(cells):
+    keys = {
+        "surface.cells_per_spacing": cells,
+        "tank": {"min": [0, 0, 0], "max": [9, 20, 8]},
+        "solid": [{"sphere": {"center": [9, 3, 4], "radius": 2}}],
+    }
+    particles = vf.Particles(np.vstack([block(7, 6, 8, jitter=0.2), [[4, 9, 4]]]), spacing=1.0)
+    ours, twin = (
+        vf.splat(particles, vf.load_scene(None, keys), backend=b).dense().double()
+        for b in ("compiled", "torch")
+    )
+    torch.testing.assert_close(ours, twin, atol=2e-3, rtol=0)
+
+
 def test_a_jittered_block_is_flat():
     mesh = meshed(block(40, 10, 40, jitter=0.25))
     assert tilt(mesh, top(mesh, 7, 33, 5), [0, 1, 0]) < 1.5

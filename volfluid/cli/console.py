@@ -75,6 +75,13 @@ def say_times(seconds: dict[str, float], total: float) -> None:
     say(f"took {total:.1f} s: {', '.join(stages)}")
 
 
+def print_facts(facts: dict[str, Any]) -> None:
+    for name, value in facts.items():
+        parts = value if isinstance(value, list) else ["unknown" if value is None else value]
+        shown = (f"{part:.7g}" if isinstance(part, float) else str(part) for part in parts)
+        print(f"{name:<11}", ", ".join(shown))
+
+
 def print_scores(metrics: dict[str, Any]) -> None:
     from rich.text import Text
 

@@ -12,7 +12,7 @@ import typer
 from typer import Argument, Context, Option
 
 from volfluid.cli import comforts, options
-from volfluid.cli.console import print_scores, reporting, say, say_times
+from volfluid.cli.console import print_facts, print_scores, reporting, say, say_times
 from volfluid.core.errors import InputError, VolfluidError
 
 if TYPE_CHECKING:
@@ -220,12 +220,8 @@ def info(
         facts = describe(options.request_from(context.params, progress))
     if as_json:
         print(json.dumps(facts))
-        return
-    for name, value in facts.items():
-        parts = value if isinstance(value, list) else ["unknown" if value is None else value]
-        print(
-            f"{name:<11}", ", ".join(f"{p:.7g}" if isinstance(p, float) else str(p) for p in parts)
-        )
+    else:
+        print_facts(facts)
     say_times({}, time.perf_counter() - began)
 
 

@@ -5,19 +5,25 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 
+def _bounds(columns: Tensor) -> NDArray[np.float64]:
+    return np.array([columns.amin(1).tolist(), columns.amax(1).tolist()])
+
+
 def bulk_bounds(points: Tensor) -> NDArray[np.float64]:
     """Return the (2, 3) bounds of one or more points, without the few that are far from the rest.
 
     A point is far if it is beyond the middle 96 % by more than twice their largest extent.
     """
     columns = points.detach().T.contiguous()
-    sample = columns[:, :: 1 + len(points) // 2048].sort(1).values
+    sample = np.sort(columns[:, :: 1 + len(points) // 2048].cpu().numpy())
     cut = sample.shape[1] // 50
-    low, high = sample[:, cut, None], sample[:, -1 - cut, None]
+    low, high = sample[:, cut], sample[:, -1 - cut]
     margin = 2 * (high - low).max()
-    near = ((columns >= low - margin) & (columns <= high + margin)).all(0)
-    kept = columns if bool(near.all()) else columns[:, near]
-    return np.array([kept.amin(1).tolist(), kept.amax(1).tolist()])
+    bounds = _bounds(columns)
+    if (bounds[0] < low - margin).any() or (bounds[1] > high + margin).any():
+        least, most = columns.new_tensor(np.stack([low - margin, high + margin]))[..., None]
+        return _bounds(columns[:, ((columns >= least) & (columns <= most)).all(0)])
+    return bounds
 
 
 def enclosing(boxes: list[NDArray[np.float64]]) -> NDArray[np.float64]:

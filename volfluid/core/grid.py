@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from volfluid.core.runtime import Floats, Ints, Vec, Vectors, func, kernel, qd
+from volfluid.core.runtime import LOW_BITS, Floats, Ints, Vec, Vectors, func, kernel, qd
 from volfluid.core.sph import SUPPORT
-from volfluid.core.tensors import lattice, starts
+from volfluid.core.tensors import R2_STEPS, lattice, starts
 
 RUN_PADDING = 32  # the search reads this many coordinates at once, past the last particle too
 _FARTHEST_CELL = 2.0**30
@@ -23,7 +23,7 @@ _FARTHEST_CELL = 2.0**30
 def table_shape(count: int) -> tuple[int, int, int]:
     """Return the table's size, a power of two, and the slot steps along y and z."""
     size = max(4096, 1 << max(count - 1, 1).bit_length())
-    return size, int(size * 0.7548776662), int(size * 0.5698402910)
+    return size, int(size * R2_STEPS[0]), int(size * R2_STEPS[1])
 
 
 @dataclass
@@ -38,16 +38,51 @@ class Cells:
 
 
 @func
-def slot_of(position: Vec, size: int, step_y: int, step_z: int) -> int:
+def _slot_of(position: Vec, size: int, step_y: int, step_z: int) -> int:
     cell = qd.math.clamp(qd.floor(position * (1 / SUPPORT)), -_FARTHEST_CELL, _FARTHEST_CELL)
     return (int(cell.x) + step_y * int(cell.y) + step_z * int(cell.z)) & (size - 1)
+
+
+@func
+def slot_of(cells: Cells, position: Vec) -> int:
+    return _slot_of(position, cells.start.shape[0] - 1, cells.step_y, cells.step_z)
+
+
+@func
+def run_around(cells: Cells, slot: int, run: int) -> tuple[int, int, int]:
+    """Return the first particle and the end of a run around `slot`, and the least count of runs.
+
+    There are nine. If one passes the end of the table, nine more hold what lies at its start.
+    """
+    size, row = cells.start.shape[0] - 1, run - 9 * int(run >= 9)
+    along_z = row * 11 >> 5  # row // 3
+    aside = (row - 3 * along_z - 1) * cells.step_y + (along_z - 1) * cells.step_z
+    low = (slot + aside - 1) & (size - 1)
+    first = cells.start[qd.select(run < 9, low, 0)]
+    end = cells.start[qd.select(run < 9, qd.min(low + 3, size), qd.max(low + 3 - size, 0))]
+    return first, end, qd.select(low + 3 > size, 18, 9)
+
+
+@func
+def in_reach(cells: Cells, p: Vec, first: int, end: int, lanes: int) -> int:
+    """Return a bit for each particle in reach of `p`, of the `RUN_PADDING` `lanes` from `first`."""
+    at_x = first & LOW_BITS
+    at_y = (first + cells.stride) & LOW_BITS
+    at_z = (first + 2 * cells.stride) & LOW_BITS
+    mask = 0
+    for lane in range(lanes & 48):  # runs as SIMD, but only while its length is not a constant
+        dx = cells.columns[at_x + lane] - p.x
+        dy = cells.columns[at_y + lane] - p.y
+        dz = cells.columns[at_z + lane] - p.z
+        mask |= int(dx * dx + dy * dy + dz * dz < SUPPORT**2) << lane
+    return int(mask & qd.select(end - first < 32, (1 << (end - first & 31)) - 1, -1))
 
 
 @kernel
 def _count(x: Vectors, step_y: int, step_z: int, counts: Ints, slot: Ints, rank: Ints) -> None:
     qd.loop_config(block_dim=4096)
     for i in range(x.shape[0]):
-        slot[i] = slot_of(x[i], counts.shape[0], step_y, step_z)
+        slot[i] = _slot_of(x[i], counts.shape[0], step_y, step_z)
         rank[i] = qd.atomic_add(counts[slot[i]], 1)
 
 

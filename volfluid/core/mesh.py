@@ -10,6 +10,7 @@ from torch import Tensor
 from volfluid.core.bvh import build_bvh
 from volfluid.core.inline import FAR, lesser, load_vec
 from volfluid.core.runtime import Floats, Vec, func, qd
+from volfluid.core.tensors import R2_STEPS, length, unit
 
 if TYPE_CHECKING:
     import trimesh
@@ -49,6 +50,24 @@ class Mesh:
 def per_corner(values: Tensor, faces: Tensor) -> Tensor:
     """Return the (F, 3, 3) values at each face's corners."""
     return values.index_select(0, faces.reshape(-1)).view(-1, 3, 3)
+
+
+def face_areas(corners: Tensor) -> Tensor:
+    """Return twice the area of (F, 3, 3) triangles, as vectors along their normals."""
+    a, b, c = corners.unbind(1)
+    return torch.cross(b - a, c - a, 1)
+
+
+def face_normals(corners: Tensor) -> Tensor:
+    return unit(face_areas(corners))
+
+
+def points_on(corners: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Spread points evenly over (F, 3, 3) float64 triangles. Return them and their faces."""
+    running, index = length(face_areas(corners)).cumsum(0), torch.arange(count).double()
+    faces = torch.searchsorted(running, (index + 0.5) / count * running[-1])
+    (a, b, c), (u, v) = corners[faces].unbind(1), (index[:, None] * step % 1 for step in R2_STEPS)
+    return a.lerp(b.lerp(c, v), u.sqrt()), faces
 
 
 def corner_normals(mesh: "trimesh.Trimesh") -> Tensor:

@@ -26,6 +26,9 @@ _DTYPES = {
 }
 
 
+_Read = tuple[int, int, Callable[[Any], Any]]  # a slot, the argument, and the way to its value
+
+
 def _fields(kind: Any, name: str, path: str, used: set[str]) -> Iterator[tuple[str, Any]]:
     """Yield the dotted path and the type of each value of an argument that the kernel reads."""
     if not dataclasses.is_dataclass(kind):
@@ -55,9 +58,12 @@ class Relaunch:
             if not isinstance(meta.annotation, Template)
             for path, kind in _fields(meta.annotation, meta.name, "", used)
         )
-        self._arrays, self._vectors, self._floats, self._ints = [], [], [], []
+        self._arrays = []
+        self._vectors: list[_Read] = []
+        self._floats: list[_Read] = []
+        self._ints: list[_Read] = []
         for slot, (place, get, kind) in enumerate(values):
-            read: tuple[int, int, Callable[[Any], Any]] = slot, place, get
+            read: _Read = slot, place, get
             if isinstance(kind, NdarrayType):
                 is_rows = isinstance(kind.dtype, MatrixType)
                 dtype, row = (kind.dtype.dtype, (kind.dtype.n,)) if is_rows else (kind.dtype, ())

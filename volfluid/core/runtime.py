@@ -19,7 +19,8 @@ import os
 import time
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, cast, get_args, get_origin
+from types import GenericAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, cast, get_args
 
 import torch
 
@@ -159,7 +160,7 @@ def save_kernels() -> None:
 def func(function: F) -> F:
     """Mark a function that kernels inline."""
     for name, kind in list(function.__annotations__.items()):
-        if kind is Any or get_origin(kind) is tuple:
+        if kind is Any or isinstance(kind, GenericAlias):
             del function.__annotations__[name]  # Quadrants fails on either
     return cast(F, qd.func(function))
 

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from volfluid.core.tensors import GOLDEN_STEP
+
 _SAMPLES = 4000
 _NEIGHBOURS = 96  # fills a ball of 2.8 spacings
 _RADIUS = 2.5  # of the density kernel, in spacings: wide enough to average out the packing
@@ -25,7 +27,7 @@ def estimate_spacing(positions: Tensor) -> float | None:
     # An irrational stride, so that the sample cannot fall in step with a lattice's rows.
     picks = np.arange(min(len(points), _SAMPLES))
     if len(points) > _SAMPLES:
-        picks = (picks * 0.6180339887498949 % 1.0 * len(points)).astype(int)
+        picks = (picks * GOLDEN_STEP % 1.0 * len(points)).astype(int)
     tree = KDTree(points, balanced_tree=False, compact_nodes=False)
     distance, index = tree.query(points[picks], k=min(len(points), _NEIGHBOURS))
     nearest = np.where(distance > 0, distance, np.inf).min(1)

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+# Multiples of these, modulo 1, spread evenly over a line, and over a square (Roberts, 2018).
+GOLDEN_STEP, R2_STEPS = 0.6180339887498949, (0.7548776662466927, 0.5698402909980532)
 _BLOCK = 512
 _UNSPLIT = 63 * _BLOCK  # torch splits no sum of fewer than 32,768 elements
 

@@ -7,11 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from volfluid.core.errors import InputError, log
-from volfluid.core.mesh import Mesh, per_corner
-from volfluid.core.tensors import unit
+from volfluid.core.mesh import Mesh, face_normals, per_corner
 from volfluid.formats.files import write_bytes
 from volfluid.formats.obj import write_obj
 from volfluid.formats.particles.cloud import Arrays
@@ -45,9 +43,10 @@ def read_mesh(path: Path, *, allow_empty: bool = False) -> "trimesh.Trimesh":
 
 def _write_stl(path: Path, mesh: Mesh) -> None:
     corners = per_corner(mesh.vertices, mesh.faces)
-    a, b, c = corners.unbind(1)
-    rows = np.zeros(len(a), [("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("unused", "<u2")])
-    rows["normal"], rows["corners"] = unit(torch.linalg.cross(b - a, c - a)).cpu(), corners.cpu()
+    rows = np.zeros(
+        len(corners), [("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("unused", "<u2")]
+    )
+    rows["normal"], rows["corners"] = face_normals(corners).cpu(), corners.cpu()
     write_bytes(path, b"volfluid".ljust(80), struct.pack("<I", len(rows)), rows.data)
 
 

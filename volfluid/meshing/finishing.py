@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from volfluid.core.mesh import Mesh, per_corner
+from volfluid.core.mesh import Mesh, face_areas, per_corner
 from volfluid.core.tensors import dot, unit
 from volfluid.scene.transfer import MeshExport
 
@@ -52,8 +52,7 @@ def _remade(mesh: Mesh, settings: MeshExport, spacing: float) -> Mesh:
     )
     vertices = torch.from_numpy(np.array(made.vert_properties)[:, :3].reshape(-1, 3) + middle)
     faces = torch.from_numpy(np.array(made.tri_verts, np.int32).reshape(-1, 3))
-    a, b, c = per_corner(vertices, faces).unbind(1)
-    areas = (torch.linalg.cross(b - a, c - a) / spacing**2).repeat_interleave(3, 0)
+    areas = (face_areas(per_corner(vertices, faces)) / spacing**2).repeat_interleave(3, 0)
     normals = unit(torch.zeros_like(vertices).index_add_(0, faces.view(-1), areas))
     return Mesh(vertices, faces, normals.float())
 

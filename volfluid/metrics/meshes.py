@@ -10,10 +10,10 @@ from torch import Tensor
 
 from volfluid.core.errors import InputError
 from volfluid.core.inline import FAR
-from volfluid.core.mesh import Mesh, per_corner
+from volfluid.core.mesh import Mesh, face_normals, per_corner, points_on
 from volfluid.core.particles import Particles, require_spacing
 from volfluid.core.runtime import floats
-from volfluid.core.tensors import dot, fixed_sum, unit
+from volfluid.core.tensors import dot, fixed_sum
 from volfluid.formats.meshes import read_mesh
 from volfluid.meshing.finishing import cone_volumes
 from volfluid.solids.mesh_distance import surface_distances
@@ -28,9 +28,7 @@ class MeshMetrics:
     triangles: int
     watertight: bool  # each edge has two faces, which run along it in opposite ways
     volume: float
-    volume_ratio: float | None = (
-        None  # over the particles' count x spacing³, or else the reference's
-    )
+    volume_ratio: float | None = None  # over the particles' count x spacing³, or the reference's
     chamfer: float | None = None  # the mean distance to the other surface, averaged over both ways
     hausdorff: float | None = None  # the largest such distance
     normal_error: float | None = None  # the mean angle to the nearest face there, in degrees
@@ -53,22 +51,13 @@ def _is_watertight(mesh: Mesh) -> bool:
     return bool(np.array_equal(forward, backward) and np.diff(forward).all())
 
 
-def _crossed(corners: Tensor) -> Tensor:
-    return torch.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0], 1)
-
-
 def _one_way(corners: Tensor, other: Tensor) -> tuple[float, float, float]:
     """Return the mean and the largest distance to `other`, and the mean angle, by area."""
-    running, index = _crossed(corners).norm(dim=1).cumsum(0), torch.arange(_SAMPLES).double()
-    faces = torch.searchsorted(running, (index + 0.5) / _SAMPLES * running[-1])
-    a, b, c = corners[faces].unbind(1)
-    points = a.lerp(
-        b.lerp(c, index[:, None] * 0.5698403 % 1), (index[:, None] * 0.7548777 % 1).sqrt()
-    )
+    points, faces = points_on(corners, _SAMPLES)
     distance, nearest = surface_distances(
         floats(other), torch.cat([points, corners.view(-1, 3)]), FAR
     )
-    ours, theirs = unit(_crossed(corners[faces])), unit(_crossed(other[nearest[:_SAMPLES]]))
+    ours, theirs = face_normals(corners[faces]), face_normals(other[nearest[:_SAMPLES]])
     angles = dot(ours, theirs).clamp(-1, 1).acos().rad2deg()
     return float(distance[:_SAMPLES].mean()), float(distance.max()), float(angles.mean())
 

@@ -3,7 +3,7 @@
 import re
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from volfluid.core.errors import InputError
@@ -38,7 +38,7 @@ class Panel:
     def at(self, number: int) -> "Panel":
         """Return this panel with only one frame's file, which is all that a task needs."""
         files = {number: self.files[number]} if self.files else {}
-        return Panel(self.name, self.label, self.spec, self.scene, self.stamp, self.method, files)
+        return replace(self, files=files)
 
 
 def split_methods(text: str) -> list[str]:

@@ -129,10 +129,8 @@ def _from_run(home: Path, facts: dict[str, Any], overrides: Mapping[str, Any]) -
 
 
 def _from_files(request: Request, ledger: Ledger) -> _Found:
-    entries, scene = (
-        particle_files(str(request.source)),
-        load_scene(request.scene, request.overrides),
-    )
+    entries = particle_files(str(request.source))
+    scene = load_scene(request.scene, request.overrides)
     if ledger.wrote(entries[0].path):
         raise InputError(
             f"{request.source}: this run would replace its own input; choose another -o"

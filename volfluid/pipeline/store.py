@@ -104,5 +104,12 @@ def read_frame(
     return frame_of(_read_instant(arrays, device), scene, number, float(arrays["time"]), backend)
 
 
-def read_whitewater(folder: Path, number: int, device: torch.device) -> Particles:
-    return unpacked(read_arrays(folder / frame_name("whitewater", number, "npz")), device)
+def read_whole_frame(
+    folder: Path, number: int, scene: Scene, device: torch.device, backend: str
+) -> Frame:
+    """As `read_frame`, with its whitewater if the scene has any."""
+    frame = read_frame(folder, number, scene, device, backend)
+    if scene.whitewater.enabled:
+        arrays = read_arrays(folder / frame_name("whitewater", number, "npz"))
+        frame.whitewater = unpacked(arrays, device)
+    return frame

@@ -21,7 +21,7 @@ from volfluid.pipeline.store import (
     packed,
     read_arrays,
     read_frame,
-    read_whitewater,
+    read_whole_frame,
     write_arrays,
     write_instant,
 )
@@ -122,17 +122,13 @@ class Supply:
         return asdict(stepper.health)
 
     def _store_whitewater(self, before: Shot | None, shot: Shot) -> None:
-        name, stamps = (
-            frame_name("whitewater", shot.number, "npz"),
-            self.stamps_of(shot, whitewater=True),
-        )
+        name = frame_name("whitewater", shot.number, "npz")
+        stamps = self.stamps_of(shot, whitewater=True)
         if self._ledger.has(name, stamps):
             return
         folder, rest = self._ledger.folder, (self._world, self._device, self._source.backend)
         with self._clock.stage("whitewater"):
-            earlier = None if before is None else read_frame(folder, before.number, *rest)
-            if earlier is not None:
-                earlier.whitewater = read_whitewater(folder, earlier.number, self._device)
+            earlier = None if before is None else read_whole_frame(folder, before.number, *rest)
             arrays = packed(whitewater_after(earlier, read_frame(folder, shot.number, *rest)))
             scalars = {"spacing": self._source.extent.spacing, "time": shot.time}
             self._ledger.write(name, stamps, lambda path: write_arrays(path, arrays | scalars))

@@ -10,7 +10,7 @@ from volfluid.core.runtime import select_device
 from volfluid.frame import Frame, restyled, surface_of
 from volfluid.pipeline.clock import Clock
 from volfluid.pipeline.ledger import Notes, Stamps
-from volfluid.pipeline.store import read_frame, read_whitewater
+from volfluid.pipeline.store import read_whole_frame
 from volfluid.scene.axes import world_scene
 from volfluid.scene.look import Surface
 from volfluid.scene.schema import Scene
@@ -50,10 +50,8 @@ class Work:
     @functools.cached_property
     def frame(self) -> Frame:
         task, device = self.task, select_device(self.task.device)
-        frame = read_frame(task.folder, task.number, world_scene(task.scene), device, task.backend)
-        if task.scene.whitewater.enabled:
-            frame.whitewater = read_whitewater(task.folder, task.number, device)
-        return frame
+        scene = world_scene(task.scene)
+        return read_whole_frame(task.folder, task.number, scene, device, task.backend)
 
     def prepared(self, scene: Scene, needs: str) -> tuple[Frame, float]:
         """Return the frame under `scene`, with its "volume" or "mesh" made, and what those took."""

@@ -6,7 +6,7 @@ sharp, and the total is kept.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -22,6 +22,7 @@ from volfluid.core.runtime import (
     func,
     kernel,
     qd,
+    vec,
 )
 from volfluid.renderers.lighting import FloorMap, on_plates, plate_index
 from volfluid.renderers.props import (
@@ -35,7 +36,7 @@ from volfluid.renderers.props import (
     plate_half,
 )
 from volfluid.renderers.stage import Stage
-from volfluid.renderers.textures import double, soften
+from volfluid.renderers.textures import soften
 
 LEVELS = 5
 COARSEST = 1 << (LEVELS - 1)  # every map's size is a multiple of this
@@ -65,18 +66,58 @@ def _pyramid(count: int, width: int, height: int, device: torch.device) -> _Pyra
     return _Pyramid(torch.zeros(size, dtype=torch.int32, device=device), count, width, height)
 
 
+@func
+def _first_texel(pyramid: _Pyramid, level: int) -> int:
+    texels = pyramid.width * pyramid.height
+    return pyramid.count * (texels - (texels >> 2 * level)) // 3 * 4
+
+
+@func
+def _enlarging(at: int) -> Any:
+    """Return the weights of four texels from (at - 3) // 2 on, for `soften` and then `double`."""
+    return (
+        qd.select(at & 1, qd.Vector([3.0, 7.0, 5.0, 1.0]), qd.Vector([1.0, 5.0, 7.0, 3.0])) / 16.0
+    )
+
+
+@func
+def _mirrored(at: Any, count: int) -> Any:
+    return qd.math.clamp(qd.max(qd.min(at, 2 * count - 1 - at), -1 - at), 0, count - 1)
+
+
+@kernel
+def _add_level(pyramid: _Pyramid, level: int, rows: int, coarser: Vectors, out: Vectors) -> None:
+    """Add the sum of the `coarser` levels to this one. Its maps have this many `rows` in all."""
+    qd.loop_config(block_dim=16)
+    for row in range(rows):
+        width, height = pyramid.width >> level, pyramid.height >> level
+        y, scale = row % height, 1.0 / (_ONE * float(1 << 2 * level))
+        first, down = _first_texel(pyramid, level) + row * width, _enlarging(y)
+        lines = _mirrored(((y - 3) >> 1) + qd.Vector([0, 1, 2, 3]), height >> 1)
+        lines = (lines + (row - y) // 2) * (width // 2)
+        window = qd.Matrix.zero(qd.f32, 4, 3)  # the four columns, blended along y
+        for x in range(-7, width):
+            if x & 1 and level < LEVELS - 1:
+                column = _mirrored((x + 3) >> 1, width >> 1)
+                for k in qd.static(range(3)):
+                    window[k, :] = window[k + 1, :]
+                window[3, :] = vec(0.0)
+                for k in qd.static(range(4)):
+                    window[3, :] += down[k] * coarser[lines[k] + column]
+            if x >= 0:
+                own = qd.Vector([pyramid.totals[3 * (first + x) + k] for k in qd.static(range(3))])
+                out[row * width + x] = scale * own + window.transpose() @ _enlarging(x)
+
+
 def _collapse(pyramid: _Pyramid) -> Tensor:
     """Return the (count, height, width, 3) sum of all levels."""
-    levels, first = [], 0
-    for level in range(LEVELS):
-        shape = pyramid.count, pyramid.height >> level, pyramid.width >> level, 3
-        size = shape[0] * shape[1] * shape[2] * 3
-        levels.append(pyramid.totals[first : first + size].view(shape) * (1 / _ONE / 4**level))
-        first += size
-    total: Tensor = levels.pop()
-    while levels:
-        total = levels.pop().add_(double(soften(total)))
-    return soften(total)
+    total = pyramid.totals.new_zeros((1, 3), dtype=torch.float32)
+    for level in reversed(range(LEVELS)):
+        rows = pyramid.count * (pyramid.height >> level)
+        coarser, total = total, total.new_empty((rows * (pyramid.width >> level), 3))
+        if rows:
+            _add_level(pyramid, level, rows, coarser, total)
+    return soften(total.view(pyramid.count, pyramid.height, pyramid.width, 3))
 
 
 @func
@@ -88,7 +129,7 @@ def _spread(
     for level in range(int(between), int(qd.ceil(between)) + 1):
         share = light * (_ONE * (1.0 - qd.abs(between - level)))
         columns, rows = pyramid.width >> level, pyramid.height >> level
-        before = pyramid.count * (pyramid.width * pyramid.height - columns * rows) // 3 * 4
+        before = _first_texel(pyramid, level)
         at = qd.Vector([column, row]) / float(1 << level)
         t, first = at - qd.floor(at), qd.floor(at, qd.i32) - 1
         weights = qd.Matrix.cols([0.5 * (1.0 - t) ** 2, 0.5 + t * (1.0 - t), 0.5 * t**2])

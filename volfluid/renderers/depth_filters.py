@@ -5,11 +5,12 @@ No filter reaches across an edge in depth. A depth of 0 means no liquid.
 """
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from volfluid.core.runtime import Floats, Vec, Vectors, func, kernel, qd
+from volfluid.core.runtime import Floats, Static, Vec, Vectors, func, kernel, qd
 from volfluid.renderers.camera import View, pixel_ray
 
 _SAME_SURFACE = 2.5  # a larger step in depth is an edge
@@ -26,11 +27,8 @@ _FLOW_STRIDES = (0.09, 0.13, 0.18, 0.25) * 3 + (0.13, 0.09, 0.06, 0.04, 0.03)
 
 @func
 def _depth_at(view: View, depth: Floats, x: int, y: int) -> float:
-    return float(
-        depth[
-            qd.math.clamp(y, 0, view.height - 1) * view.width + qd.math.clamp(x, 0, view.width - 1)
-        ]
-    )
+    column, row = qd.math.clamp(x, 0, view.width - 1), qd.math.clamp(y, 0, view.height - 1)
+    return float(depth[row * view.width + column])
 
 
 @func
@@ -44,44 +42,54 @@ def _bell(t: float) -> float:
     return float(qd.max(1.0 - t * t, 0.0) ** 2)
 
 
+@func
+def _pair(kind: Static, z: float, last: Any, other: Any) -> tuple[Any, float, float]:
+    """Weigh the depths on a pixel's two sides. `last` holds the last ones on its own surface.
+
+    Return the new `last`, the weighted sum of the two steps from `z`, and the sum of the weights.
+    """
+    same = (other > 0.0) & (qd.abs(other - last) < _SAME_SURFACE)  # so the range follows a slope
+    steps, shares = other - z, qd.cast(same, qd.f32)
+    if qd.static(kind == _BILATERAL):
+        shares *= qd.Vector([_bell(0.38 * steps[side] / _RANGE) for side in qd.static(range(2))])
+    if qd.static(kind == _NARROW_RANGE):  # noqa: SIM102 - only this test is known when compiling
+        if not same.all():
+            # What lies in front cancels the pair, to stay level. So does the background on both
+            # sides, or it would push a droplet away.
+            hidden = (same == 0) & (other > 0.0) & (other < last)
+            steps = qd.select(same, steps, last - z + _ROUNDING)
+            shares.fill(float(same.any() and not hidden.any()))
+    return qd.select(same, other, last), shares.dot(steps), shares.sum()
+
+
 @kernel
 def _along(
-    view: View, kind: int, depth: Floats, dx: int, dy: int, reach: float, out: Floats
+    view: View, kind: Static, depth: Floats, dx: int, dy: int, reach: float, out: Floats
 ) -> None:
-    qd.loop_config(block_dim=1024)
-    for pixel in range(depth.shape[0]):
-        z = depth[pixel]
-        if z > 0.0:
-            y = pixel // view.width
-            x, radius = pixel - y * view.width, _pixels(view, z, reach)
-            stride = qd.max(radius / _TAPS, 1.0)
-            total, weights, last = 0.0, 1.0, qd.Vector([z, z])
-            for tap in range(1, int(radius / stride) + 1):
-                step, weight = int(tap * stride + 0.5), _bell(tap * stride / radius)
-                pair, shares, hidden, beyond = 0.0, 0.0, False, 0
-                for side in qd.static(range(2)):
-                    other = _depth_at(
-                        view, depth, x + (2 * side - 1) * step * dx, y + (2 * side - 1) * step * dy
-                    )
-                    if other > 0.0 and qd.abs(other - last[side]) < _SAME_SURFACE:
-                        last[side] = other  # the range follows a slope
-                        share = qd.select(
-                            kind == _BILATERAL, _bell(0.38 * (other - z) / _RANGE), 1.0
-                        )
-                        pair += share * (other - z)
-                        shares += share
-                    elif kind == _NARROW_RANGE:
-                        hidden |= (
-                            other > 0.0 and other < last[side]
-                        )  # cancels the pair, to stay level
-                        pair += last[side] - z + _ROUNDING
-                        shares += 1.0
-                        beyond += 1
-                if not hidden and beyond < 2:  # or the background would push a droplet away
-                    total += weight * pair
-                    weights += weight * shares
-            z += total / weights
-        out[pixel] = z
+    qd.loop_config(block_dim=4)
+    for y in range(view.height):
+        for x in range(view.width):
+            pixel = y * view.width + x
+            z = depth[pixel]
+            if z > 0.0:
+                radius = _pixels(view, z, reach)
+                stride = qd.max(radius / _TAPS, 1.0)
+                total, weights, last, offset = 0.0, 1.0, qd.Vector([z, z]), stride
+                is_clear = qd.min(x, y, view.width - 1 - x, view.height - 1 - y) > radius + 1.0
+                while offset < radius:
+                    step, other = int(offset + 0.5), qd.Vector([0.0, 0.0])
+                    for side in qd.static(range(2)):
+                        away = (2 * side - 1) * step
+                        if is_clear:
+                            other[side] = depth[pixel + away * (dy * view.width + dx)]
+                        else:
+                            other[side] = _depth_at(view, depth, x + away * dx, y + away * dy)
+                    last, steps, shares = _pair(kind, z, last, other)
+                    weight = _bell(offset * (1.0 / radius))
+                    total, weights = total + weight * steps, weights + weight * shares
+                    offset += stride
+                z += total / weights
+            out[pixel] = z
 
 
 @kernel
@@ -150,6 +158,38 @@ def smoothed(view: View, depth: Tensor, name: str, radius: float) -> Tensor:
             _along(view, kinds[name], depth, dx, dy, share * radius / math.hypot(dx, dy), out)
             depth, out = out, depth
     return depth
+
+
+@kernel
+def _box_means(
+    view: View, values: Floats, coverage: Floats, reach: int, rows: Floats, out: Floats
+) -> None:
+    qd.loop_config(block_dim=16)
+    for y in range(view.height):
+        total, row = qd.Vector([0.0, 0.0]), y * view.width
+        for x in range(-reach, view.width):
+            if x + reach < view.width:
+                total += qd.Vector([values[row + x + reach], coverage[row + x + reach]])
+            if x > reach:
+                total -= qd.Vector([values[row + x - reach - 1], coverage[row + x - reach - 1]])
+            if x >= 0:
+                rows[2 * (row + x)], rows[2 * (row + x) + 1] = total.x, total.y
+    qd.loop_config(block_dim=4096)
+    for pixel in range(out.shape[0]):
+        total = qd.Vector([0.0, 0.0])
+        if coverage[pixel] > 0.0:
+            y = pixel // view.width
+            for step in range(qd.max(-reach, -y), qd.min(reach + 1, view.height - y)):
+                at = 2 * (pixel + step * view.width)
+                total += qd.Vector([rows[at], rows[at + 1]])
+        out[pixel] = qd.max(total.x, 0.0) / qd.max(total.y, 1.0)
+
+
+def evened(view: View, values: Tensor, coverage: Tensor, reach: int) -> Tensor:
+    """Average (H, W) `values` over the covered pixels within `reach` of each."""
+    out, rows = torch.empty_like(values), values.new_empty(2 * values.numel())
+    _box_means(view, values.view(-1), coverage.view(-1), min(reach, view.width), rows, out.view(-1))
+    return out
 
 
 @func

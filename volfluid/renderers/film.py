@@ -16,15 +16,12 @@ from volfluid.renderers.camera import View
 from volfluid.renderers.checker import pixel_pattern
 from volfluid.renderers.image import Image
 from volfluid.renderers.lighting import Lighting
-from volfluid.renderers.liquid import ABSENT
-from volfluid.renderers.props import FLOOR, NOTHING
 from volfluid.renderers.stage import COUNTS, Stage
-from volfluid.renderers.tracer import Budget, Traced, Tracer
+from volfluid.renderers.tracer import LAST_FLOOR_LABEL, Budget, Traced, Tracer
 
 _FAINT = 0.04
 _CONTRAST = 1.13  # of the brightness, between a pixel and two opposite neighbours
 _BENT = 0.5  # how much a footprint may change from one side to the other, over its size
-_LAST_FLOOR_LABEL = 2 * (FLOOR - NOTHING) + 1
 
 
 @functools.lru_cache(maxsize=2)
@@ -44,11 +41,9 @@ def centre_rays(stage: Stage) -> Tensor:
 @func
 def _beside(pixel: int, x: int, y: int, width: int, height: int, axis: int) -> tuple[int, int]:
     """Return the pixels before and after one. At the picture's border it stands in for them."""
-    at, count, step = (
-        qd.select(axis, y, x),
-        qd.select(axis, height, width),
-        qd.select(axis, width, 1),
-    )
+    at = qd.select(axis, y, x)
+    count = qd.select(axis, height, width)
+    step = qd.select(axis, width, 1)
     return pixel - step * int(at > 0), pixel + step * int(at < count - 1)
 
 
@@ -103,19 +98,35 @@ def _develop(
             for axis in qd.static(range(2)):
                 before, after = _beside(pixel, x, y, width, height, axis)
                 differs |= label[before] != label[pixel] or label[after] != label[pixel]
-                if label[pixel] < 0 or label[pixel] > _LAST_FLOOR_LABEL:
+                if label[pixel] < 0 or label[pixel] > LAST_FLOOR_LABEL:
                     is_rough |= _is_rough(plain, before, pixel, after)
                     is_rough |= edge[pixel] & _is_rough(shown, before, pixel, after)
             edge[pixel] = int(differs) | is_rough
 
 
 def _developed(view: View, traced: Traced) -> Tensor:
-    """Finish the colours of `traced` in place, and return the (N, 1) pixels at an edge."""
+    """Finish the colours of `traced` in place, and return the pixels at an edge."""
     plain, shown = traced.label.new_empty((2, len(traced.label)))
     edge = torch.empty_like(plain, dtype=torch.int32)
     given = traced.label, traced.landing.view(-1), traced.gain, traced.color
     _develop(view.width, view.height, *given, plain, shown, edge)
-    return edge.nonzero()
+    return edge.nonzero()[:, 0]
+
+
+def more_rays(tracer: Tracer, light: Lighting, color: Tensor, pixels: Tensor) -> Traced | None:
+    """Blend further rays into the flat `color` of some `pixels`, and return those rays."""
+    stage, view, settings = tracer.stage, tracer.stage.view, tracer.stage.scene.render
+    if (count := settings.antialias) == 1 or len(pixels) == 0:
+        return None
+    # A rotated grid: one ray in each row and each column.
+    rows = {4: (1, 3, 0, 2)}.get(count, [(3 * i + 1) % count for i in range(count)])
+    x, y = (stage.tensor([list(range(count)), rows]) + 0.5) / count
+    at = pixels[:, None]
+    rays = view.directions(at % view.width + x, at // view.width + y).view(-1, 3)
+    budget = Budget(settings.bounces, _FAINT, count**-0.5 / view.focal, glint=1.0, defers=0)
+    more = tracer(light, stage.sky, budget, stage.tensor([view.position]), rays)
+    color[pixels] = (color[pixels] + more.color.view(-1, count, 3).sum(1)) / (count + 1)
+    return more
 
 
 def expose(tracer: Tracer, light: Lighting) -> Image:
@@ -124,20 +135,12 @@ def expose(tracer: Tracer, light: Lighting) -> Image:
     settings, eye = stage.scene.render, stage.tensor([view.position])
     budget = Budget(settings.bounces, _FAINT, 1 / view.focal, glint=1.0, defers=1)
     first = tracer(light, stage.sky, budget, eye, centre_rays(stage))
-    if settings.view in COUNTS and tracer.kind != ABSENT:
+    if settings.view in COUNTS:
         stage.counts = tracer.probe(eye, centre_rays(stage))
     color, distance, mask = first.color, first.distance, (first.distance > 0).float()
 
     pixels, count = _developed(view, first), settings.antialias
-    if count > 1 and len(pixels):
-        # A rotated grid: one ray in each row and each column.
-        index = torch.arange(count, device=stage.device)
-        rows = {4: (1, 3, 0, 2)}.get(count, [(3 * i + 1) % count for i in range(count)])
-        x, y = (index + 0.5) / count, (stage.tensor(rows) + 0.5) / count
-        rays = view.directions(pixels % view.width + x, pixels // view.width + y).view(-1, 3)
-        budget = Budget(settings.bounces, _FAINT, count**-0.5 / view.focal, glint=1.0, defers=0)
-        more, pixels = tracer(light, stage.sky, budget, eye, rays), pixels[:, 0]
-        color[pixels] = (color[pixels] + more.color.view(-1, count, 3).sum(1)) / (count + 1)
+    if more := more_rays(tracer, light, color, pixels):
         hits = (more.distance > 0).view(-1, count).sum(1)
         missed = (mask[pixels] == 0) & (hits > 0)  # at the centre: take what the other rays found
         distance[pixels[missed]] = more.distance.view(-1, count)[missed].amax(1)

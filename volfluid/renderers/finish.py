@@ -5,12 +5,12 @@ from dataclasses import replace
 import torch
 
 from volfluid.core.runtime import Floats, Static, kernel, qd
+from volfluid.renderers.backdrop import backdrop
 from volfluid.renderers.camera import View, pixel_ray
-from volfluid.renderers.caustics import sun_view, unshadowed
 from volfluid.renderers.foam import with_whitewater
 from volfluid.renderers.image import Image
-from volfluid.renderers.layers import backdrop
 from volfluid.renderers.legend import with_legend
+from volfluid.renderers.light_maps import sun_view, unshadowed
 from volfluid.renderers.props import Props, hit_props
 from volfluid.renderers.stage import Stage
 from volfluid.renderers.views import debug_view
@@ -22,10 +22,8 @@ def _solid_coverage(props: Props, meshes: Static, view: View, out: Floats) -> No
     for pixel in range(out.shape[0]):
         hits = 0
         for ray in range(4):
-            x, y = (
-                pixel % view.width + (ray + 0.5) / 4,
-                pixel // view.width + ((3 * ray + 1) % 4 + 0.5) / 4,
-            )
+            x = pixel % view.width + (ray + 0.5) / 4
+            y = pixel // view.width + ((3 * ray + 1) % 4 + 0.5) / 4
             origin, step = pixel_ray(view, x, y)
             _t, _normal, which = hit_props(props, origin, step.normalized(), meshes)
             hits += int(which >= 0)
@@ -39,7 +37,7 @@ def _cut_out(stage: Stage, image: Image) -> Image:
     alpha = 1 - (1 - image.mask) * (1 - solids)
     color = image.color * alpha[..., None]
     if stage.is_smoke:  # it is thin everywhere, so what shows through it must be taken out
-        behind = backdrop(stage, unshadowed(stage))[0].color * (1 - alpha[..., None])
+        behind = backdrop(stage, unshadowed(stage))[0] * (1 - alpha[..., None])
         color = (image.color - behind).clamp_min(0) * (alpha[..., None] > 1e-3)
     return replace(image, color=color, alpha=alpha)
 

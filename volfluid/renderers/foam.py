@@ -11,13 +11,25 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from volfluid.core.runtime import Floats, Ints, Static, Vec, Vectors, floats, kernel, qd, vec
+from volfluid.core.runtime import (
+    Floats,
+    Ints,
+    Static,
+    Vec,
+    Vectors,
+    atomic_block,
+    floats,
+    kernel,
+    qd,
+    vec,
+)
 from volfluid.renderers.camera import View, project
 from volfluid.renderers.image import Image
 from volfluid.renderers.optics import split, transmittance
 from volfluid.renderers.props import NOTHING, Props, hit_props
 from volfluid.renderers.stage import Optics, Stage
 from volfluid.renderers.textures import bilinear, soften
+from volfluid.scene.physics import gravity_scale
 
 _ONE = 4096.0
 _OPACITY = (0.9, 0.5, 0.6)  # of a particle of spray, foam and bubble
@@ -44,7 +56,7 @@ def _stamp(
     colors: Vectors,
     out: Ints,
 ) -> None:
-    qd.loop_config(block_dim=2048)
+    qd.loop_config(block_dim=qd.static(atomic_block(2048)))
     for i in range(points.shape[0]):
         at = project(view, points[i])
         if opacities[i] > 0.0 and at.z > 1.0:
@@ -87,7 +99,7 @@ def _specks(stage: Stage) -> _Specks:
     white = stage.frame.whitewater
     assert white is not None
     assert white.velocities is not None
-    shutter = _SHUTTER * math.sqrt(stage.spacing / (math.hypot(*stage.scene.fluid.gravity) or 9.81))
+    shutter = _SHUTTER * math.sqrt(stage.spacing / gravity_scale(stage.scene.fluid))
     return _Specks(
         stage.local_points(white.positions),
         floats(white.velocities * (shutter / stage.spacing)),

@@ -13,18 +13,17 @@ from torch import Tensor
 
 from volfluid.core.inline import FAR
 from volfluid.core.runtime import Floats, Static, Vec, Vectors, func, kernel, qd, vec
-from volfluid.renderers.ambient import with_ambient
+from volfluid.renderers.backdrop import backdrop
 from volfluid.renderers.camera import View, pixel_ray
-from volfluid.renderers.caustics import Photons, sun_view, sunlight, unshadowed
-from volfluid.renderers.film import expose
+from volfluid.renderers.caustics import sunlight
 from volfluid.renderers.image import Image
+from volfluid.renderers.light_maps import sun_view, unshadowed
 from volfluid.renderers.lighting import Lighting, glint, shade
-from volfluid.renderers.liquid import ABSENT, no_liquid
 from volfluid.renderers.optics import split, transmittance
+from volfluid.renderers.photons import Photons
 from volfluid.renderers.props import NOTHING, Props, hit_props, tiling
 from volfluid.renderers.sky import Sky, sky_radiance
 from volfluid.renderers.stage import COUNTS, Optics, Stage
-from volfluid.renderers.tracer import Tracer
 
 _SUN_COARSENESS = 1.5
 _DROPLET = 1.5  # spacings of thickness
@@ -181,13 +180,6 @@ def surface_counts(thickness: Tensor, seen: Tensor) -> dict[str, Tensor]:
     return dict(zip(COUNTS, (thickness.reshape(-1) * hits, hits, hits), strict=True))
 
 
-def backdrop(stage: Stage, sunlit: Lighting) -> tuple[Image, Lighting]:
-    """Return the picture of all but the liquid, and the lighting that it has."""
-    tracer = Tracer(stage, no_liquid(stage.device), ABSENT)
-    light = with_ambient(tracer, sunlit)
-    return expose(tracer, light), light
-
-
 def draw_layers(stage: Stage, layer_in: Callable[[View, bool], Layer]) -> Image:
     """Draw a liquid whose layer `layer_in` makes, for a view from outside or from within."""
     sunlit = unshadowed(stage)
@@ -198,12 +190,13 @@ def draw_layers(stage: Stage, layer_in: Callable[[View, bool], Layer]) -> Image:
         sunlit = sunlight(stage, sun, Photons(photons))
     behind, light = backdrop(stage, sunlit)
     depth, normal, thickness, coverage = _flat(layer_in(stage.view, stage.submerged))
-    color, distance = behind.color.view(-1, 3), torch.zeros_like(depth)
+    color, distance = behind.view(-1, 3), torch.zeros_like(depth)
     _composite(
         stage.props, light, stage.sky, stage.optics, stage.meshes, stage.view, int(stage.submerged),
         depth, normal, thickness, coverage, color, distance,
     )  # fmt: skip
     seen = distance > 0
-    stage.counts = surface_counts(distance if stage.submerged else thickness, seen)
-    outward = normal * (seen * (-1 if stage.submerged else 1))[:, None]
+    if stage.scene.render.view in COUNTS:
+        stage.counts = surface_counts(distance if stage.submerged else thickness, seen)
+    outward = normal * (seen * (-1.0 if stage.submerged else 1.0))[:, None]
     return stage.image(color, coverage * seen, outward, distance)

@@ -59,7 +59,7 @@ class Lighting:
     skylight: Vec  # on an open floor
     ambient: FloorMap  # what the liquid and the solids change about that
     caustics: FloorMap  # sunlight that has come through the liquid
-    plates: Floats  # (plates, size, size, 3): all of these, for the solids
+    plates: Floats  # (plates, size, size, 3): all of these, for the solids; and a spare texel
     plate_size: int
     wet_plates: int  # the texel at which those for wet points start
     sun_view: View
@@ -101,6 +101,12 @@ def plate_index(props: Props, solid: int, axis: int, facing: float, layer: int) 
 
 
 @func
+def rough_skylight(light: Lighting, normal: Vec) -> Vec:
+    """Return the sky's irradiance on something small that has no map of its own."""
+    return light.skylight * (0.7 + 0.3 * normal.y)
+
+
+@func
 def mapped_light(
     props: Props, light: Lighting, which: int, point: Vec, normal: Vec, wet: int
 ) -> Vec:
@@ -110,7 +116,7 @@ def mapped_light(
         irradiance = light.skylight + _read_floor(light.ambient, wet, point)
         irradiance += _read_floor(light.caustics, 0, point)
     elif which >= DEBRIS:
-        irradiance = light.skylight * (0.7 + 0.3 * normal.y)
+        irradiance = rough_skylight(light, normal)
     else:
         place, own = on_plates(props, which, point, normal)
         size, at = light.plate_size, place * light.plate_size - 0.5

@@ -10,11 +10,14 @@ from collections.abc import Callable
 
 from torch import Tensor
 
+from volfluid.core.inline import largest
 from volfluid.core.runtime import Floats, Static, Vec, Vectors, func, kernel, qd, vec
+from volfluid.core.tensors import R2_STEPS
 from volfluid.renderers.camera import View, pixel_ray
-from volfluid.renderers.caustics import shoot, sun_view, sunlight, unshadowed
+from volfluid.renderers.caustics import sunlight
 from volfluid.renderers.film import expose
 from volfluid.renderers.image import Image
+from volfluid.renderers.light_maps import sun_view, unshadowed
 from volfluid.renderers.lighting import LIFT, Lighting, glint, mapped_light, scattered_sun
 from volfluid.renderers.liquid import (
     INSIDE,
@@ -27,8 +30,9 @@ from volfluid.renderers.liquid import (
     sides_of,
 )
 from volfluid.renderers.optics import cosine_direction, phase_direction, split, transmittance
+from volfluid.renderers.photons import shoot
 from volfluid.renderers.props import NOTHING, Props, albedo, paint
-from volfluid.renderers.sampling import scramble, stratified
+from volfluid.renderers.sampling import roulette, scramble, stratified
 from volfluid.renderers.sky import Sky, sample_sky, sky_density, sky_distribution, sky_radiance
 from volfluid.renderers.stage import Optics, Stage
 from volfluid.renderers.traced import stage_volume
@@ -38,24 +42,22 @@ PASS = 8  # samples per pixel
 Sampler = Callable[[int, int, int, Tensor], None]  # adds to a half its samples from a first on
 _MOST_BOUNCES = 64
 _FIRST_MIRROR = 0.2  # the least share of camera paths that reflect, since highlights are bright
-_ROULETTE = 0.15  # a path that carries less goes on only by chance
 _SHRINKING = 1 / 6  # the photons' radius falls as the pass's number to this power
 
 
 @func
-def balance(own: float, other: float) -> float:
+def _balance(own: float, other: float) -> float:
     """Weigh a sample against another way to find it, by the power heuristic."""
     return own * own / (own * own + other * other + 1e-30)
 
 
 @func
-def direct_light(
+def _direct_light(
     props: Props,
     liquid: Liquid,
     sky: Sky,
     distribution: Floats,
     optics: Optics,
-    kind: Static,
     meshes: Static,
     point: Vec,
     normal: Vec,
@@ -71,11 +73,11 @@ def direct_light(
             density = sky_density(sky, distribution, way)
             light = (
                 sky_radiance(sky, way)
-                * balance(density, way.dot(normal) / math.pi)
+                * _balance(density, way.dot(normal) / math.pi)
                 / (density + 1e-20)
             )
         if light.max() * way.dot(normal) > 0.0:
-            _t, _normal, which = first_hit(props, liquid, kind, meshes, point, way, OUTSIDE, True)
+            _t, _n, which = first_hit(props, liquid, MARCHED, meshes, point, way, OUTSIDE, True)
             if which == NOTHING:
                 total += light * way.dot(normal)
     return total
@@ -117,12 +119,8 @@ def _paths(
                         flight = qd.min(-qd.log(1.0 - chance) / rate, t)
                     weight *= transmittance(optics.extinction - rate, flight)
                     if flight < t:
-                        o, travelled, diffuse, density = (
-                            o + flight * d,
-                            travelled + flight,
-                            diffuse + 1,
-                            0.0,
-                        )
+                        o, travelled = o + flight * d, travelled + flight
+                        diffuse, density = diffuse + 1, 0.0
                         weight *= optics.scattering / rate
                         _fluence, once = scattered_sun(light, optics, o, d)
                         color += weight * once
@@ -131,7 +129,7 @@ def _paths(
                         continue
                 if which == NOTHING:
                     if density > 0.0 and sky.width > 1:
-                        weight *= balance(density, sky_density(sky, distribution, d))
+                        weight *= _balance(density, sky_density(sky, distribution, d))
                     color += weight * sky_radiance(sky, d)
                     if diffuse == 0:  # capped by the path's weight in the whole tree of branches
                         color += glint(optics, d, weight * likelihood) / likelihood
@@ -147,11 +145,8 @@ def _paths(
                         reflectance, qd.select(bounce == 0 and optics.ior > 1.0, _FIRST_MIRROR, 0.0)
                     )
                     if u < odds:
-                        d, weight, likelihood = (
-                            mirrored,
-                            weight * (reflectance / odds),
-                            likelihood * odds,
-                        )
+                        d, likelihood = mirrored, likelihood * odds
+                        weight *= reflectance / odds
                     else:
                         d, side, likelihood = bent, -side, likelihood * (1.0 - odds)
                         weight *= ratio**2 * (1.0 - reflectance) / (1.0 - odds)
@@ -163,34 +158,24 @@ def _paths(
                     irradiance = mapped_light(props, light, which, o, normal, 0)
                     o += LIFT * normal
                     if side == OUTSIDE:
-                        irradiance += direct_light(
-                            props,
-                            liquid,
-                            sky,
-                            distribution,
-                            optics,
-                            MARCHED,
-                            meshes,
-                            o,
-                            normal,
-                            v,
-                            u,
+                        irradiance += _direct_light(
+                            props, liquid, sky, distribution, optics, meshes, o, normal, v, u
                         )
                     color += weight * irradiance / math.pi
                     d, diffuse = cosine_direction(normal, u, v), diffuse + 1
                     density = qd.select(side == OUTSIDE, d.dot(normal) / math.pi, 0.0)
-                    carried = weight.max() * qd.select(side == INSIDE, optics.ior**2, 1.0)
-                    if carried < _ROULETTE:
-                        chance, _unused = stratified(scramble(~key), sample)
-                        if chance * _ROULETTE >= carried:
-                            break
-                        weight *= _ROULETTE / carried
+                    carried = largest(weight) * qd.select(side == INSIDE, optics.ior**2, 1.0)
+                    chance, _unused = stratified(scramble(~key), sample)
+                    factor = roulette(carried, chance)
+                    if factor == 0.0:
+                        break
+                    weight *= factor
         total[pixel] += color
 
 
 def _photon_light(stage: Stage, liquid: Liquid, number: int) -> Lighting:
     """Return the caustics of pass `number`, which counts from 0."""
-    shift = number * 0.7548777 % 1, number * 0.5698403 % 1
+    shift = number * R2_STEPS[0] % 1, number * R2_STEPS[1] % 1
     view = sun_view(stage, (number // 2 + 1) ** -_SHRINKING, shift)
     if view is None:
         return unshadowed(stage)

@@ -12,15 +12,17 @@ from volfluid.core.ramp import ramp
 from volfluid.core.runtime import Floats, Ints, Static, Vectors, floats, kernel, qd, vec
 from volfluid.core.sph import Smoothing
 from volfluid.core.tensors import length
+from volfluid.renderers.backdrop import backdrop
 from volfluid.renderers.camera import View, pixel_ray
-from volfluid.renderers.caustics import sun_view, unshadowed, with_shadow
 from volfluid.renderers.image import Image
-from volfluid.renderers.layers import backdrop, surface_counts
+from volfluid.renderers.layers import surface_counts
 from volfluid.renderers.legend import Legend
-from volfluid.renderers.lighting import LIFT, Lighting, liquid_shadow
+from volfluid.renderers.light_maps import sun_view, unshadowed, with_shadow
+from volfluid.renderers.lighting import LIFT, Lighting, liquid_shadow, rough_skylight
 from volfluid.renderers.props import NOTHING, Props, hit_props
 from volfluid.renderers.splats import balls, draw_splats
 from volfluid.renderers.stage import Optics, Stage
+from volfluid.scene.physics import gravity_scale
 
 _RADIUS = 0.55
 _DARKEST = 0.2  # of the ramp: shading would not show on darker colours
@@ -59,21 +61,14 @@ def _shade(
                     _t, _other, blocker = hit_props(
                         props, point + LIFT * normal, optics.sun, meshes
                     )
-                    sun = (
-                        optics.sunlight
-                        * qd.max(normal.dot(optics.sun), 0.0)
-                        * float(blocker == NOTHING)
-                    )
+                    sun = qd.max(normal.dot(optics.sun), 0.0) * float(blocker == NOTHING)
                     sun *= 1.0 - liquid_shadow(light, point + _SHADOW_BIAS * optics.sun)
-                    total += (
-                        colors[sphere] * (sun + light.skylight * (0.7 + 0.3 * normal.y)) / math.pi
-                    )
+                    irradiance = sun * optics.sunlight + rough_skylight(light, normal)
+                    total += colors[sphere] * irradiance / math.pi
                     hits += 1.0
         color[pixel] += (total - hits * color[pixel]) / _SUPERSAMPLING**2
-        out[pixel], out[color.shape[0] + pixel] = (
-            normal,
-            vec(hits / _SUPERSAMPLING**2, distance, 0.0),
-        )
+        out[pixel] = normal
+        out[color.shape[0] + pixel] = vec(hits / _SUPERSAMPLING**2, distance, 0.0)
 
 
 def _scale(stage: Stage, points: Tensor) -> tuple[Tensor, float, float, str]:
@@ -81,7 +76,7 @@ def _scale(stage: Stage, points: Tensor) -> tuple[Tensor, float, float, str]:
     liquid, name = stage.frame.particles, stage.scene.render.color_by
     attributes = {"id": liquid.ids} | liquid.attributes
     if name == "speed":  # up to that of a fall through the height that is in view
-        gravity = math.hypot(*stage.scene.fluid.gravity) or 9.81
+        gravity = gravity_scale(stage.scene.fluid)
         top = math.sqrt(gravity * stage.pixel * stage.view.height * stage.spacing)
         v = torch.zeros_like(points) if liquid.velocities is None else floats(liquid.velocities)
         return length(v), 0.0, float(f"{top:.2g}"), "speed, m/s"
@@ -108,7 +103,8 @@ def particles(stage: Stage) -> Image:
         sunlit = with_shadow(sunlit, sun, from_sun.coverage, from_sun.depth)
     behind, light = backdrop(stage, sunlit)
     if len(points) == 0:
-        return behind
+        nothing = torch.zeros_like(behind)
+        return stage.image(behind, nothing[..., 0], nothing, nothing[..., 1])
     values, low, high, title = _scale(stage, points)
     low, high = stage.scene.render.color_range or (low, high)
     colors = (
@@ -118,10 +114,7 @@ def particles(stage: Stage) -> Image:
 
     k = _SUPERSAMPLING
     fine = replace(view, focal=k * view.focal, width=k * view.width, height=k * view.height)
-    spheres, color = (
-        draw_splats(fine, balls(points, _RADIUS), owners=True),
-        behind.color.view(-1, 3),
-    )
+    spheres, color = draw_splats(fine, balls(points, _RADIUS), owners=True), behind.view(-1, 3)
     out = torch.empty((2, *color.shape), device=stage.device)
     _shade(
         stage.props, light, stage.optics, stage.meshes, fine, spheres.depth.view(-1),

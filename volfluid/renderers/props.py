@@ -22,7 +22,7 @@ from volfluid.core.runtime import Floats, Static, Vec, func, qd, vec
 from volfluid.renderers.checker import box_pattern
 from volfluid.scene.look import Floor
 from volfluid.solids.debris import Debris
-from volfluid.solids.distance_kernels import box_distance, to_own, turn_from_own, turn_to_own
+from volfluid.solids.distance_kernels import box_distance, turn_from_own, turn_to_own
 from volfluid.solids.obstacles import Obstacle
 from volfluid.solids.shapes import Array, Kind
 
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 # What a ray meets: a solid's index, or one of these.
 NOTHING, FLOOR, DEBRIS = -2, -1, 1 << 12  # a triangle of debris is DEBRIS plus its index
 # Where each value stands in a solid's row. Its light is kept on 6 x LAYERS plates from PLATE on.
-KIND, TREE, PLATE, LAYERS, COLOR, MIDDLE, HALF, POSE, ROW = 0, 1, 2, 3, 4, 7, 10, 13, 25
+KIND, TREE, PLATE, LAYERS, COLOR, MIDDLE, HALF, POSE, REACH, ROW = 0, 1, 2, 3, 4, 7, 10, 13, 25, 26
 _MESH_LAYERS = 4
 _HORIZON = 1e7
 _BOX, _SPHERE = int(Kind.BOX), int(Kind.SPHERE)
@@ -93,7 +93,7 @@ def make_props(
         end = 0 if mesh is None else _append(meshes, *_mesh_arrays(mesh, spacing))[0]
         rows += [solid.geometry.kind, end, plate, plate_count(solid) // 6, *solid.solid.color]
         rows += [*solid.geometry.middle / spacing, *plate_half(solid)]
-        rows += [*solid.position, *solid.rotation.flat]
+        rows += [*solid.position, *solid.rotation.flat, 1.001 * solid.reach]
         plate += plate_count(solid)
     paints, tree, first = torch.zeros(1), 0, 0
     if debris is not None:
@@ -162,11 +162,13 @@ def hit_props(props: Props, origin: Vec, direction: Vec, meshes: Static) -> tupl
     if above > -0.5 and above < -direction.y * _HORIZON and direction.y < 0.0:
         t, which = qd.max(above, 0.0) / -direction.y, FLOOR
     for solid in range(props.count):
-        pose = solid * ROW + POSE
-        o, d = to_own(props.rows, pose, origin), turn_to_own(props.rows, pose, direction)
-        found, own_normal = _hit_solid(props, solid * ROW, o, d, t, meshes)
-        if found > 0.0 and found < t:
-            t, normal, which = found, turn_from_own(props.rows, pose, own_normal), solid
+        row, pose = solid * ROW, solid * ROW + POSE
+        ahead = load_vec(props.rows, pose) - origin
+        if ahead.cross(direction).norm_sqr() < props.rows[row + REACH] ** 2:
+            o, d = turn_to_own(props.rows, pose, -ahead), turn_to_own(props.rows, pose, direction)
+            found, own_normal = _hit_solid(props, row, o, d, t, meshes)
+            if found > 0.0 and found < t:
+                t, normal, which = found, turn_from_own(props.rows, pose, own_normal), solid
     if qd.static(meshes):  # noqa: SIM102 - only the outer test is known when compiling
         if props.debris_tree > 0:
             reach, facing, item = _hit_mesh(props, props.debris_tree, origin, direction, t)

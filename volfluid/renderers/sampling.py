@@ -2,6 +2,8 @@
 
 from volfluid.core.runtime import Bits, func, qd
 
+_FAINT_PATH = 0.15  # one that carries less goes on only by chance
+
 
 @func
 def scramble(counter: Bits) -> Bits:
@@ -24,3 +26,10 @@ def stratified(key: Bits, index: int) -> tuple[float, float]:
     u = first + qd.u32(index) * qd.u32(3242174889)
     v = scramble(first) + qd.u32(index) * qd.u32(2447445414)
     return to_unit(u), to_unit(v)
+
+
+@func
+def roulette(carried: float, chance: float) -> float:
+    """Return the factor on the weight of a path that may end by `chance`: 0 if it does."""
+    odds = qd.min(carried / _FAINT_PATH, 1.0)
+    return float(qd.select(chance < odds, 1.0 / qd.max(odds, 1e-20), 0.0))

@@ -13,8 +13,9 @@ from torch import Tensor
 from volfluid.core.inline import FAR
 from volfluid.core.runtime import Static, Vec, Vectors, kernel, qd, vec
 from volfluid.core.tensors import length
+from volfluid.renderers.backdrop import backdrop
 from volfluid.renderers.camera import View, pixel_ray
-from volfluid.renderers.caustics import Photons, sun_view, sunlight, unshadowed
+from volfluid.renderers.caustics import sunlight
 from volfluid.renderers.image import Image
 from volfluid.renderers.lattices import (
     Lattice,
@@ -24,9 +25,10 @@ from volfluid.renderers.lattices import (
     lattice_vec,
     node_position,
 )
-from volfluid.renderers.layers import backdrop
+from volfluid.renderers.light_maps import sun_view, unshadowed
 from volfluid.renderers.medium import column, medium_of
 from volfluid.renderers.optics import phase, transmittance
+from volfluid.renderers.photons import Photons
 from volfluid.renderers.props import NOTHING, Props, hit_props
 from volfluid.renderers.stage import COUNTS, Optics, Stage
 
@@ -85,10 +87,8 @@ def _march(
             t = enter + (index + 0.5) * span / steps
             amount = lattice_value(medium, o + t * d) * span / steps
             if amount > 1e-5:
-                lit, through = (
-                    lattice_vec(light, 0, o + t * d),
-                    transmittance(optics.extinction, amount),
-                )
+                lit = lattice_vec(light, 0, o + t * d)
+                through = transmittance(optics.extinction, amount)
                 source = sun * lit.y * transmittance(optics.extinction, lit.x)
                 color += left * (1.0 - through) * (source + lit.z * skylight * (0.75 / math.pi))
                 left *= through
@@ -167,4 +167,4 @@ def scatter(stage: Stage) -> Image:
         _shadow(stage.props, stage.optics, stage.meshes, medium, sun, step, photons.view(-1, 3))
         sunlit = sunlight(stage, sun, Photons(photons))
     image, left = marched(stage, medium)
-    return replace(image, color=image.color + left * backdrop(stage, sunlit)[0].color)
+    return replace(image, color=image.color + left * backdrop(stage, sunlit)[0])

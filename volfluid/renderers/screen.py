@@ -3,10 +3,11 @@
 import torch
 from torch import Tensor
 
+from volfluid.core.grid import sort_by_cell
 from volfluid.core.runtime import floats
 from volfluid.core.tensors import dot, length, outer, unit
 from volfluid.renderers.camera import View
-from volfluid.renderers.depth_filters import normals_of, smoothed
+from volfluid.renderers.depth_filters import evened, normals_of, smoothed
 from volfluid.renderers.image import Image
 from volfluid.renderers.layers import Layer, draw_layers
 from volfluid.renderers.splats import Splats, balls, draw_splats
@@ -24,13 +25,13 @@ def _splats(stage: Stage, points: Tensor) -> tuple[Splats, Tensor]:
     """Return the splats, and where that is known the way from each into the liquid."""
     if not (stage.scene.render.anisotropic or stage.submerged) or len(points) == 0:
         return balls(points, _RADIUS), torch.zeros_like(points)
+    # In the order of their cells, the threads draw in different parts of the picture.
+    points = points.index_select(0, sort_by_cell(points)[0])
     kernels = fit_kernels(points, points, torch.ones_like(points[:, 0]), 1.0, "compiled")
-    shaped = Splats(
-        *map(floats, (kernels.centre, kernels.diagonal / _SHRINK**2, kernels.mixed / _SHRINK**2))
-    )
-    return shaped if stage.scene.render.anisotropic else balls(
-        points, _RADIUS
-    ), kernels.centre - points
+    shaped = kernels.centre, kernels.diagonal / _SHRINK**2, kernels.mixed / _SHRINK**2
+    is_shaped = stage.scene.render.anisotropic
+    splats = Splats(*map(floats, shaped)) if is_shaped else balls(points, _RADIUS)
+    return splats, kernels.centre - points
 
 
 def _way_out(stage: Stage, x: Tensor, inward: Tensor) -> Splats:
@@ -55,25 +56,9 @@ def screen(stage: Stage) -> Image:
         drawn = draw_splats(view, shown)
         depth = smoothed(view, drawn.depth.view(-1), settings.filter, radius)
         normal = normals_of(view, depth).view(view.height, view.width, 3)
-        return Layer(
-            depth.view_as(drawn.depth),
-            normal,
-            _even(drawn.thickness, drawn.coverage, view, stage),
-            drawn.coverage,
-        )
+        # Single particles show in the thickness, so it is averaged over about a spacing.
+        reach = round(0.7 * (view.focal if view.parallel else 1 / stage.pixel))
+        thickness = evened(view, drawn.thickness, drawn.coverage, reach)
+        return Layer(depth.view_as(thickness), normal, thickness, drawn.coverage)
 
     return draw_layers(stage, layer)
-
-
-def _even(thickness: Tensor, coverage: Tensor, view: View, stage: Stage) -> Tensor:
-    """Average the thickness over about a spacing, since single particles show in it."""
-    pixels = view.focal if view.parallel else 1 / stage.pixel
-    width = 2 * min(round(0.7 * pixels), (min(thickness.shape) - 1) // 2) + 1
-    both = torch.stack([thickness, coverage])
-    for axis in (1, 2):
-        margins = (0, 0) * (2 - axis) + (width // 2 + 1, width // 2)
-        running = torch.nn.functional.pad(both, margins).cumsum(axis)
-        both = running.narrow(axis, width, both.shape[axis]) - running.narrow(
-            axis, 0, both.shape[axis]
-        )
-    return both[0].clamp_min(0) / both[1].clamp_min(1.0)

@@ -14,13 +14,12 @@ from volfluid.renderers.liquid_paths import Sampler
 from volfluid.renderers.medium import column, medium_of
 from volfluid.renderers.optics import cosine_direction, phase, phase_direction, transmittance
 from volfluid.renderers.props import NOTHING, Props, albedo, hit_props
-from volfluid.renderers.sampling import scramble, stratified, to_unit
+from volfluid.renderers.sampling import roulette, scramble, stratified, to_unit
 from volfluid.renderers.scatter import marched
 from volfluid.renderers.sky import Sky, sky_radiance
 from volfluid.renderers.stage import Optics, Stage
 
 _MOST_BOUNCES = 256
-_ROULETTE = 0.15
 
 
 @kernel
@@ -38,11 +37,8 @@ def _paths(
 ) -> None:
     qd.loop_config(block_dim=32)
     for pixel in range(total.shape[0]):
-        color, bound, rate = (
-            vec(0.0),
-            1.1 * optics.extinction.max() + 1e-6,
-            optics.scattering.sum() / 3.0,
-        )
+        color, rate = vec(0.0), optics.scattering.sum() / 3.0
+        bound = 1.1 * optics.extinction.max() + 1e-6
         for sample in range(first, first + count):
             key = scramble(qd.u32(2 * pixel + half))
             x, y = stratified(key, sample)
@@ -79,11 +75,11 @@ def _paths(
                     color += (
                         weight * share * optics.sunlight * transmittance(optics.extinction, depth)
                     )
-                if weight.max() < _ROULETTE:
-                    dice = scramble(dice)
-                    if to_unit(dice) * _ROULETTE >= weight.max():
-                        break
-                    weight *= _ROULETTE / weight.max()
+                dice = scramble(dice)
+                factor = roulette(weight.max(), to_unit(dice))
+                if factor == 0.0:
+                    break
+                weight *= factor
         total[pixel] += color
 
 
@@ -92,17 +88,7 @@ def smoke_sampler(stage: Stage) -> tuple[Image, Sampler]:
     medium = medium_of(stage)
 
     def sample(half: int, first: int, count: int, total: Tensor) -> None:
-        _paths(
-            stage.props,
-            medium,
-            stage.sky,
-            stage.optics,
-            stage.meshes,
-            stage.view,
-            half,
-            first,
-            count,
-            total,
-        )
+        world = stage.props, medium, stage.sky, stage.optics, stage.meshes, stage.view
+        _paths(*world, half, first, count, total)
 
     return marched(stage, medium)[0], sample

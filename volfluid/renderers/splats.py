@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from volfluid.core.inline import greater, lesser
 from volfluid.core.runtime import Ints, Vectors, atomic_block, kernel, qd, vec
 from volfluid.renderers.camera import View, project
 
@@ -64,30 +65,31 @@ def _draw(
         low = qd.max(qd.ceil(at.xy - half - 0.5), 0.0)
         high = qd.min(qd.floor(at.xy + half - 0.5), qd.Vector([view.width, view.height]) - 1.0)
         if at.z > 1.0 and (low <= high).all():
-            column, deep = (
-                _ONE * 1.5 * scale**2 / (qd.math.pi * radius**2),
-                qd.rsqrt(form[2, 2]),
-            )
+            column, deep = _ONE * 1.5 / qd.math.pi * (scale / radius) ** 2, qd.rsqrt(form[2, 2])
+            edge = 1.0 + 1.0 / radius  # of the outline's form, where the soft rim ends
             for y in range(int(low.y), int(high.y) + 1):
-                for x in range(int(low.x), int(high.x) + 1):
-                    dx, dy, pixel = x + 0.5 - at.x, y + 0.5 - at.y, y * view.width + x
-                    inside = (
-                        1.0 - (outline.x * dx + 2.0 * outline.z * dy) * dx - outline.y * dy * dy
-                    )
-                    rim = 0.5 + 0.5 * inside * radius
-                    if rim > 0.0:
-                        bulge = qd.sqrt(qd.max(inside, 0.0))
-                        z = qd.max(at.z - lean.x * dx - lean.y * dy - deep * bulge, 0.05)
-                        depth = qd.bit_cast(z, qd.i32)  # ordered as the floats are
-                        if second_pass:
-                            if depth == out[pixel]:
-                                qd.atomic_max(out[3 * count + pixel], i)
-                        else:
-                            if depth < out[pixel]:
-                                qd.atomic_min(out[pixel], depth)
-                            if out[count + pixel] < _ONE:
-                                qd.atomic_max(out[count + pixel], int(_ONE * qd.min(rim, 1.0)))
-                            out[2 * count + pixel] += int(column * bulge)
+                dy = y + 0.5 - at.y
+                middle = -outline.z * dy / outline.x
+                rest = (edge - outline.y * dy * dy) / outline.x + middle * middle
+                wide = qd.sqrt(qd.max(rest, 0.0))
+                first = greater(qd.ceil(at.x + middle - wide - 0.5), low.x)
+                last = lesser(qd.floor(at.x + middle + wide - 0.5), high.x)
+                for x in range(int(first), int(last) + 1):
+                    dx, pixel = x + 0.5 - at.x, y * view.width + x
+                    inside = 1.0 - (outline.x * dx + 2.0 * outline.z * dy) * dx - outline.y * dy**2
+                    bulge = qd.sqrt(qd.max(inside, 0.0))
+                    z = qd.max(at.z - lean.x * dx - lean.y * dy - deep * bulge, 0.05)
+                    depth = qd.bit_cast(z, qd.i32)  # ordered as the floats are
+                    if second_pass:
+                        if depth == out[pixel]:
+                            qd.atomic_max(out[3 * count + pixel], i)
+                    else:
+                        if depth < out[pixel]:
+                            qd.atomic_min(out[pixel], depth)
+                        if out[count + pixel] < _ONE:
+                            rim = qd.min(0.5 + 0.5 * inside * radius, 1.0)
+                            qd.atomic_max(out[count + pixel], int(_ONE * rim))
+                        out[2 * count + pixel] += int(column * bulge)
 
 
 def draw_splats(view: View, splats: Splats, *, owners: bool = False) -> Buffers:

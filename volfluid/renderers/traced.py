@@ -1,12 +1,14 @@
 """`raymarch` and `mesh-trace`: the same optics and light, over the volume or over its triangles."""
 
 from volfluid.frame import surface_of
-from volfluid.renderers.ambient import with_ambient
-from volfluid.renderers.caustics import shoot, sun_view, sunlight, unshadowed
+from volfluid.renderers.ambient import gather_ambient, with_ambient
+from volfluid.renderers.caustics import sunlight
 from volfluid.renderers.film import expose
 from volfluid.renderers.image import Image
+from volfluid.renderers.light_maps import sun_view, unshadowed
 from volfluid.renderers.lighting import Lighting
 from volfluid.renderers.liquid import MARCHED, TRIANGLES, Liquid, marched_liquid, triangle_liquid
+from volfluid.renderers.photons import shoot
 from volfluid.renderers.stage import Stage
 from volfluid.renderers.tracer import Tracer
 
@@ -18,7 +20,7 @@ def stage_volume(stage: Stage) -> Liquid:
 def lit_tracer(stage: Stage, liquid: Liquid, kind: int) -> tuple[Tracer, Lighting]:
     tracer, view = Tracer(stage, liquid, kind), sun_view(stage)
     sunlit = sunlight(stage, view, shoot(stage, liquid, kind, view)) if view else unshadowed(stage)
-    return tracer, with_ambient(tracer, sunlit)
+    return tracer, with_ambient(stage, sunlit, gather_ambient(tracer, sunlit))
 
 
 def raymarch(stage: Stage) -> Image:

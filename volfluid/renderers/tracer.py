@@ -28,6 +28,7 @@ from volfluid.renderers.stage import COUNTS, Optics, Stage
 _WAITING = 6  # branches that a ray can put aside
 _SLOT = 12  # origin, direction, weight, length so far, side, bounces left
 _NEGLIGIBLE = 0.002
+LAST_FLOOR_LABEL = 2 * (FLOOR - NOTHING) + 1
 _OPAQUE, _MOST_HAZE_STEPS = 6.0, 48  # an optical depth past which nothing shows
 
 
@@ -47,6 +48,12 @@ class Traced(NamedTuple):
     label: Tensor  # (N,) differs between two rays that have a sharp edge between them
     landing: Tensor  # (N, 2) where the pattern was left out, in tiles; else FAR
     gain: Tensor  # (N, 3) what the colour gains by that pattern
+
+
+@func
+def hit_label(which: int, shadowed: int) -> int:
+    """Return the label of a ray that meets no liquid first. It is 0 for the sky."""
+    return 2 * (which - NOTHING) + shadowed
 
 
 @func
@@ -134,38 +141,24 @@ def _trace(
                 if is_first:
                     first_normal, first_distance, label = normal, qd.max(t, 1e-6), -1
                 o, travelled, bounces = o + t * d, travelled + t, bounces - 1
-                facing, ratio = (
-                    normal * side,
-                    qd.select(side == OUTSIDE, 1.0 / optics.ior, optics.ior),
-                )
-                reflectance, mirrored, bent = split(d, facing, ratio)
+                ratio = qd.select(side == OUTSIDE, 1.0 / optics.ior, optics.ior)
+                reflectance, mirrored, bent = split(d, normal * side, ratio)
                 # Radiance in a liquid is ior² times that outside, since its rays crowd together.
-                bent_weight, mirrored_weight = (
-                    weight * (1.0 - reflectance) * ratio**2,
-                    weight * reflectance,
-                )
+                passing = (1.0 - reflectance) * ratio**2
                 bends = reflectance < 0.5  # go on with the stronger branch, and put the other aside
-                other = qd.select(bends, mirrored_weight, bent_weight)
-                other_way, other_side = (
-                    qd.select(bends, mirrored, bent),
-                    qd.select(bends, side, -side),
-                )
+                other = weight * qd.select(bends, reflectance, passing)
+                other_side = qd.select(bends, side, -side)
                 strength = largest(other) * qd.select(other_side == INSIDE, optics.ior**2, 1.0)
-                weight = qd.select(bends, bent_weight, mirrored_weight)
+                weight *= qd.select(bends, passing, reflectance)
                 if strength > _NEGLIGIBLE and waiting < _WAITING:
                     at, start = waiting * _SLOT, o + NUDGE * other_side * normal
+                    way = qd.select(bends, mirrored, bent)
                     for k in qd.static(range(3)):
-                        stack[at + k], stack[at + 3 + k], stack[at + 6 + k] = (
-                            start[k],
-                            other_way[k],
-                            other[k],
-                        )
+                        stack[at + k], stack[at + 3 + k] = start[k], way[k]
+                        stack[at + 6 + k] = other[k]
+                    is_strong = strength > budget.faint * (1.0 - is_first * budget.glint)
                     stack[at + 9], stack[at + 10] = travelled, float(other_side)
-                    stack[at + 11] = float(
-                        qd.select(
-                            strength > budget.faint * (1.0 - is_first * budget.glint), bounces, 0
-                        )
-                    )
+                    stack[at + 11] = float(qd.select(is_strong, bounces, 0))
                     waiting += 1
                 else:  # no light is lost
                     weight += other * qd.select(other_side == INSIDE, optics.ior**2, optics.ior**-2)
@@ -189,7 +182,7 @@ def _trace(
                         seen *= tiling(props, which, point, d, footprint)
                     color += weight * seen
                     if is_first:
-                        label = 2 * (which - NOTHING) + shadowed
+                        label = hit_label(which, shadowed)
                 defers = 0
                 if waiting == 0:
                     break
@@ -215,10 +208,8 @@ class Tracer:
     ) -> Traced:
         """Trace (N, 3) `directions`. Equal runs of them start from each of the `origins`."""
         stage, out = self.stage, torch.empty((3, len(directions), 3), device=origins.device)
-        sides, marks = (
-            sides_of(self.liquid, self.kind, origins),
-            out.new_empty((4, len(directions))),
-        )
+        sides = sides_of(self.liquid, self.kind, origins)
+        marks = out.new_empty((4, len(directions)))
         _trace(
             stage.props, self.liquid, light, sky, stage.optics, self.kind, stage.meshes, budget,
             origins, sides, directions, out.view(-1, 3), marks.view(-1),

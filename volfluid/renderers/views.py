@@ -72,10 +72,8 @@ def debug_view(stage: Stage, image: Image) -> Image:
             f"render.view: this method has no '{name}'; choose normals, depth or slice"
         )
     elif name == "thickness":
-        values, legend = (
-            stage.counts[name] * stage.spacing,
-            Legend("thickness, m", 0, float(f"{in_view / 2:.2g}")),
-        )
+        values = stage.counts[name] * stage.spacing
+        legend = Legend("thickness, m", 0, float(f"{in_view / 2:.2g}"))
     else:
         values, mask = stage.counts[name], torch.ones_like(mask)
         legend = Legend(name, 0, stage.scene.render.bounces if name == "bounces" else _MOST_STEPS)

@@ -1,5 +1,6 @@
 """The tables that say what is simulated. Metres, seconds and kilograms; y is up."""
 
+import math
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -70,6 +71,11 @@ class Fluid(Table):
     """`wcsph` only: a limit on each particle's speed, in m/s."""
     max_acceleration: Positive | None = None
     """`wcsph` only: a limit on each particle's acceleration, in m/s²."""
+
+
+def gravity_scale(fluid: Fluid) -> float:
+    """Return the gravity that times and speeds are scaled by: the Earth's, where there is none."""
+    return math.hypot(*fluid.gravity) or math.hypot(*Fluid().gravity)
 
 
 class Sphere(Table):

@@ -30,6 +30,11 @@ class Obstacle:
     def moves(self) -> bool:
         return self.solid.density is not None or bool(self.solid.keyframes)
 
+    @property
+    def reach(self) -> float:
+        """The radius about its position that holds all of it."""
+        return self.geometry.reach * float(self.half.max() / self.geometry.half.max())
+
     def to_own(self, x: Tensor) -> Tensor:
         return (x - x.new_tensor(self.position)) @ x.new_tensor(self.rotation)
 

@@ -37,6 +37,13 @@ def euler(degrees: ArrayLike) -> Array:
     return z @ y @ x
 
 
+def across(axis: Array) -> Array:
+    """Return two unit rows at right angles to a unit `axis` and to each other."""
+    side = np.cross(axis, np.eye(3)[np.abs(axis).argmin()])
+    side /= np.linalg.norm(side)
+    return np.stack([side, np.cross(axis, side)])
+
+
 def basis(forward: Array) -> Array:
     """Return the rows right, up and forward of a level view along `forward`."""
     forward = forward / np.linalg.norm(forward)
@@ -67,6 +74,12 @@ class Geometry:
         if self.mesh is not None:
             return abs(float(self.mesh.volume))
         return float(np.prod(self.half) * (8 if self.kind == Kind.BOX else 4 / 3 * np.pi))
+
+    @property
+    def reach(self) -> float:
+        """The radius about the pivot that holds all of it."""
+        corner = self.half[:1] if self.kind == Kind.SPHERE else np.abs(self.middle) + self.half
+        return float(np.linalg.norm(corner))
 
     def bounds(self, placed: Array | None = None) -> Array:
         """Return the (2, 3) world bounds, in the pose `placed` or in its own."""

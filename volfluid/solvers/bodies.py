@@ -58,10 +58,8 @@ class Bodies:
         """Return a bound on the speed of any point of any solid."""
         if not self.any_move:
             return 0.0
-        spacing, speeds = (
-            self.obstacles.spacing,
-            np.linalg.norm(self.velocity.reshape(-1, 2, 3), axis=2),
-        )
+        spacing = self.obstacles.spacing
+        speeds = np.linalg.norm(self.velocity.reshape(-1, 2, 3), axis=2)
         arms = [np.abs(s.geometry.middle) / spacing + s.half for s in self.obstacles.solids]
         return float((speeds[:, 0] + speeds[:, 1] * np.linalg.norm(arms, axis=1)).max())
 

@@ -10,7 +10,7 @@ import torch
 from volfluid.core.bounds import corners
 from volfluid.core.tensors import lattice
 from volfluid.solids.obstacles import Obstacle, Obstacles
-from volfluid.solids.shapes import Array, Kind
+from volfluid.solids.shapes import Array, Kind, across
 
 _FRICTION = 0.4
 _MARGIN = 1.0  # farther than any solid moves in a step
@@ -73,8 +73,7 @@ def collide(obstacles: Obstacles, mobility: Array, velocity: Array, dt: float) -
         return velocity
     rows = np.zeros((len(contacts), 3, len(velocity), 6))  # along the normal and two tangents
     for row, (a, b, point, normal, _) in zip(rows, contacts, strict=True):
-        side = np.cross(normal, np.eye(3)[np.abs(normal).argmin()])
-        ways = np.stack([normal, side, np.cross(normal, side)])
+        ways = np.vstack([normal, across(normal)])
         for index, sign in ((a, 1), (b, -1)):
             if index is not None:
                 arm = point - obstacles.solids[index].position

@@ -148,11 +148,9 @@ class Cubes:
         self.health = Health(steps, 0.0, 0.0, float(energy) * self.scene.fluid.density, 0)
 
     def instant(self) -> Instant:
-        state, time, spacing = (
-            self._state,
-            self.frame / self.scene.time.fps,
-            self._obstacles.spacing,
-        )
+        state = self._state
+        time = self.frame / self.scene.time.fps
+        spacing = self._obstacles.spacing
         glow = ((state["born"][:, 0] - time) / (_COOLING * self._settings.duration)).exp()
         attributes = {
             "rotation": state["rotation"],

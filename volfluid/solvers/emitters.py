@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.tensors import dot, lattice
+from volfluid.core.tensors import GOLDEN_STEP, dot, lattice
 from volfluid.scene.physics import Emitter
 from volfluid.solids.obstacles import Obstacles
-from volfluid.solids.shapes import Array
+from volfluid.solids.shapes import Array, across
 from volfluid.solvers.state import State
 from volfluid.solvers.walls import CLEARANCE
 
@@ -40,11 +40,9 @@ class Nozzle:
         reach = math.ceil(self._radius) + 1
         plane = lattice((2 * reach + 1, 2 * reach + 1, 1))[:, :2].numpy() - reach
         disc = plane[np.argsort((plane**2).sum(1), kind="stable")[:count]]
-        side = np.cross(self._axis, np.eye(3)[np.abs(self._axis).argmin()])
-        side /= np.linalg.norm(side)
-        self._layer = self._centre + (disc - disc.mean(0)) @ [side, np.cross(self._axis, side)]
+        self._layer = self._centre + (disc - disc.mean(0)) @ across(self._axis)
         # Each streamline runs out of step with the others. Flat layers would part when stretched.
-        self._phase = np.arange(count) * 0.6180339887 % 1
+        self._phase = np.arange(count) * GOLDEN_STEP % 1
 
     def _length_by(self, time: float) -> float:
         return (min(time, self._emitter.stop or math.inf) - self._emitter.start) * self.speed

@@ -7,7 +7,6 @@ from volfluid.core.runtime import Backend
 from volfluid.scene.physics import Liquid, Shape
 from volfluid.scene.schema import Scene
 from volfluid.solids.debris import front_of
-from volfluid.solvers.seeding import seed
 from volfluid.solvers.simulation import Simulation
 
 _SOFTENING = 0.12  # the share of the front's way over which liquid gets free, or it would spurt
@@ -23,7 +22,7 @@ class Melting(Simulation):
             scene.model_copy(update={"liquid": (shape, *scene.liquid)}), None, device, backend
         )
         self._front = front_of(scene.dissolve)
-        own, _ = seed(scene.model_copy(update={"liquid": (shape,)}), self.bodies.obstacles)
+        own = self.state.x[: self._seeded[0]].double().cpu()
         arrival = self._front.arrival(own * self.spacing + torch.from_numpy(self._origin))
         self._arrival = torch.cat([arrival, arrival.new_tensor([-torch.inf])]).to(device)  # by id
 

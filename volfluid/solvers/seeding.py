@@ -60,8 +60,12 @@ def _fill(name: str, liquid: Liquid, obstacles: Obstacles) -> Tensor:
     return x[own.norm(dim=1) < half[0] if shape.kind == Kind.SPHERE else (own.abs() < half).all(1)]
 
 
-def seed(scene: Scene, obstacles: Obstacles) -> tuple[Tensor, Tensor]:
-    """Return float64 positions and velocities, trimmed to walls, solids and earlier liquid."""
+def seed(scene: Scene, obstacles: Obstacles) -> tuple[Tensor, Tensor, list[int]]:
+    """Return float64 positions and velocities, and how many of them each shape has in turn.
+
+    A shape is trimmed to walls, solids and earlier liquid.
+    """
+    counts = []
     x = v = torch.zeros((0, 3), dtype=torch.float64)
     for index, liquid in enumerate(scene.liquid):
         name = f"liquid[{index}]"
@@ -77,6 +81,7 @@ def seed(scene: Scene, obstacles: Obstacles) -> tuple[Tensor, Tensor]:
 
             gaps, _ = KDTree(x.numpy()).query(new.numpy(), distance_upper_bound=1.0)
             new = new[torch.from_numpy(gaps > _FROM_LIQUID)]
+        counts.append(len(new))
         speed = new.new_tensor(liquid.velocity) / obstacles.spacing
         x, v = torch.cat([x, new]), torch.cat([v, speed.expand_as(new)])
     if len(x) > MOST_SIMULATED:
@@ -84,4 +89,4 @@ def seed(scene: Scene, obstacles: Obstacles) -> tuple[Tensor, Tensor]:
             f"the liquid takes {len(x):,} particles, and the limit is {MOST_SIMULATED:,}; raise "
             "fluid.spacing"
         )
-    return x, v
+    return x, v, counts

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from volfluid.core.bounds import corners, enclosing
+from volfluid.core.bounds import enclosing
 from volfluid.core.errors import InputError, VolfluidError
 from volfluid.core.limits import MOST_SIMULATED
 from volfluid.core.particles import Particles, local_origin, require_spacing
@@ -15,19 +15,17 @@ from volfluid.core.tensors import dot, fixed_sum
 from volfluid.scene.schema import Scene
 from volfluid.solids.motion import scripted_poses
 from volfluid.solids.obstacles import Obstacles
-from volfluid.solids.shapes import Array
 from volfluid.solvers.bodies import Bodies
 from volfluid.solvers.dfsph import Dfsph
 from volfluid.solvers.emitters import Nozzle
 from volfluid.solvers.extent import (
     scene_spacing,
-    solid_speed,
     source_bounds,
-    swept_bounds,
 )
+from volfluid.solvers.scales import measure
 from volfluid.solvers.seeding import seed
 from volfluid.solvers.solver import Effort, Solver
-from volfluid.solvers.state import Constants, State
+from volfluid.solvers.state import State
 from volfluid.solvers.stepper import Health, Instant, Saved
 from volfluid.solvers.wcsph import Wcsph
 
@@ -55,7 +53,10 @@ class Simulation:
         self.state = self._first_state(initial, device, backend)
         self._next_id = int(self.state.ids.max()) + 1 if len(self.state.ids) else 0
         self._nozzles = [Nozzle(emitter, self.spacing, self._origin) for emitter in scene.emitter]
-        self.constants = self._measure()
+        speeds = [self._top_speed(), *(nozzle.speed for nozzle in self._nozzles)]
+        self.constants, self._heights = measure(
+            scene, self.bodies.obstacles, self.state.x.detach(), speeds
+        )
         self.solver = _SOLVERS[scene.fluid.solver](scene, self.constants, self.bodies, backend)
         self.health = Health(0, 0.0, 0.0, self._energy(), 0)
 
@@ -64,7 +65,8 @@ class Simulation:
     ) -> State:
         obstacles = self.bodies.obstacles
         if initial is None:
-            x, v = (part.to(device, torch.float32) for part in seed(self.scene, obstacles))
+            x, v, self._seeded = seed(self.scene, obstacles)
+            x, v = x.to(device, torch.float32), v.to(device, torch.float32)
             return State.fresh(x, v, torch.arange(len(x), device=device))
         positions = initial.positions.to(device)
         x = (positions.double() - torch.from_numpy(self._origin).to(device)) / self.spacing
@@ -84,48 +86,6 @@ class Simulation:
         dtype = positions.dtype if backend == "torch" else torch.float32
         x, v = x.to(dtype).contiguous(), v.to(device, dtype).contiguous()
         return State.fresh(x, v, initial.ids.to(device))
-
-    def _measure(self) -> Constants:
-        """Derive the scales of the run from its start."""
-        scene, fluid, x = self.scene, self.scene.fluid, self.state.x.detach()
-        gravity = np.array(fluid.gravity) / self.spacing
-        g = float(np.linalg.norm(gravity))
-        up = -gravity / g if g else np.array([0.0, 1.0, 0.0])
-
-        def local(bounds: Array) -> Array:
-            return np.asarray((bounds - self._origin) / self.spacing)
-
-        def heights(bounds: Array) -> Array:
-            return np.asarray(corners(bounds) @ up)
-
-        liquid = (
-            [torch.stack(x.aminmax(dim=0)).cpu().numpy() + np.array([[-0.5], [0.5]])]
-            if len(x)
-            else []
-        )
-        jets = [local(bounds) for bounds in source_bounds(scene)[len(scene.liquid) :]]
-        solids = [local(swept_bounds(solid)) for solid in scene.solid]
-        free = [box for box, s in zip(solids, scene.solid, strict=True) if s.density is not None]
-        everything = enclosing([*liquid, *jets, *solids] or [np.zeros((2, 3))])
-        ground = self.bodies.obstacles.tank if scene.tank else everything
-        self._datum = heights(ground).min() * up
-        # With nothing to fall away from, all the liquid is in free fall, and is kept far longer.
-        drop = np.linalg.norm(everything[1] - everything[0]) * (2 if jets or solids else 20)
-        self._up, self._abyss = up, heights(everything).min() - drop
-
-        highest = heights(enclosing([*liquid, *jets, *free] or [everything])).max()
-        fall = max(highest - heights(ground).min(), 4.0)
-        given = [self._top_speed(), *(nozzle.speed for nozzle in self._nozzles)]
-        given += [solid_speed(solid) / self.spacing for solid in scene.solid]
-        tension = fluid.surface_tension / fluid.density / self.spacing**3
-        top_speed = max(math.sqrt(2 * g * fall + max(given) ** 2 + tension), 1.0)
-        return Constants(
-            gravity=x.new_tensor(gravity),
-            viscosity=fluid.viscosity / self.spacing**2,
-            tension=tension,
-            depth=float(_rounded_up(max([4.0, *(np.ptp(heights(box)) for box in liquid)]))),
-            top_speed=_rounded_up(top_speed),
-        )
 
     @property
     def time(self) -> float:
@@ -175,8 +135,8 @@ class Simulation:
     def _energy(self) -> float:
         x, v = self.state.x.detach().double(), self.state.v.detach().double()
         gravity = self.constants.gravity.double()
-        liquid = fixed_sum(dot(v, v) / 2 - dot(x - x.new_tensor(self._datum), gravity))
-        total = float(liquid) + self.bodies.energy(gravity.cpu().numpy(), self._datum)
+        liquid = fixed_sum(dot(v, v) / 2 - dot(x - x.new_tensor(self._heights.datum), gravity))
+        total = float(liquid) + self.bodies.energy(gravity.cpu().numpy(), self._heights.datum)
         return float(total * self.scene.fluid.density * self.spacing**5)
 
     def advance(self) -> None:
@@ -228,7 +188,9 @@ class Simulation:
             return
         gone = self.state.expiry <= time
         if falls:
-            gone |= dot(self.state.x, self.state.x.new_tensor(self._up)) < self._abyss
+            gone |= (
+                dot(self.state.x, self.state.x.new_tensor(self._heights.up)) < self._heights.abyss
+            )
         if count := int(gone.sum()):
             self.state = self.state.take((~gone).nonzero().flatten())
             self.retired += count
@@ -255,8 +217,3 @@ class Simulation:
         return VolfluidError(
             f"the simulation diverged at frame {self.frame + 1}: {symptom}: {cause}"
         )
-
-
-def _rounded_up(scale: float) -> float:
-    """Round up to a power of 2^(1/8), so that a scale has no gradient with respect to the start."""
-    return float(2 ** (math.ceil(8 * math.log2(scale) + 0.37) / 8))

@@ -67,10 +67,8 @@ class SpawnGrid:
         depth, owner = torch.empty(len(self._rays)), torch.empty(len(self._rays), dtype=torch.int32)
         _depth_buffer(triangle_tree(corners), corners.view(-1), floats(self._rays), depth, owner)
         hit = (owner >= 0) & (owner < len(left))
-        triangles, points = (
-            left[owner[hit]],
-            self._eye + self._rays[hit] * size * depth[hit, None],
-        )
+        triangles = left[owner[hit]]
+        points = self._eye + self._rays[hit] * size * depth[hit, None]
         spokes = triangles[..., POSITION] - points[:, None]
         areas = length(torch.linalg.cross(spokes.roll(-1, 1), spokes.roll(-2, 1)) / size**2)
         values = (triangles * (areas / areas.sum(1, keepdim=True))[..., None]).sum(1)

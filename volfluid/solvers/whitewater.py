@@ -16,6 +16,7 @@ from volfluid.core.particles import Particles, local_origin
 from volfluid.core.runtime import floats
 from volfluid.core.sph import Smoothing
 from volfluid.core.tensors import dot, length, uniform, unit
+from volfluid.scene.physics import gravity_scale
 from volfluid.scene.schema import Scene
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.shapes import Array
@@ -124,8 +125,8 @@ def next_whitewater(
             f"frame {number} has no velocities, which whitewater needs; export them with the "
             "particles, or set whitewater.enabled = false"
         )
-    g = math.hypot(*scene.fluid.gravity)
-    speed = math.sqrt((g or 9.81) * spacing)
+    g = gravity_scale(scene.fluid)
+    speed = math.sqrt(g * spacing)
     dt, origin = elapsed * speed / spacing, local_origin(liquid.positions, spacing)
 
     def local(particles: Particles) -> tuple[Tensor, Tensor]:
@@ -139,7 +140,7 @@ def next_whitewater(
             *local(earlier), earlier.attributes["life"], earlier.ids, earlier.attributes["kind"]
         )
         obstacles = Obstacles.of(scene, spacing, origin.cpu().numpy()).posed(poses)
-        down = torch.tensor(np.array(scene.fluid.gravity) / (g or 1.0), device=device).float()
+        down = torch.tensor(np.array(scene.fluid.gravity) / g, device=device).float()
         steps = min(max(math.ceil(dt), 1), _MOST_SUBSTEPS)
         for left in reversed(range(steps)):  # between frames the liquid is taken to fly straight
             field = LiquidField(x - v * (dt * left / steps), v)

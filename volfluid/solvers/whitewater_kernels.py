@@ -79,9 +79,7 @@ class LiquidField:
 
     def potentials(self) -> tuple[Tensor, Tensor]:
         """Return how much air each particle traps, and how sharp a crest it rides on."""
-        rows, (air, crest) = (
-            search(self.x, self._cells, skip_own=True),
-            self.x.new_empty((2, len(self.x))),
-        )
+        rows = search(self.x, self._cells, skip_own=True)
+        (air, crest) = self.x.new_empty((2, len(self.x)))
         _potentials(rows, self.x, self.v, self._sample(rows, self.x)[1], air, crest)
         return air, crest

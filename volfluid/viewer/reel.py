@@ -18,7 +18,7 @@ from volfluid.pipeline.importing import load
 from volfluid.pipeline.ledger import Ledger
 from volfluid.pipeline.request import Request, no_progress
 from volfluid.pipeline.sources import open_source
-from volfluid.pipeline.store import frame_name, read_frame, read_whitewater
+from volfluid.pipeline.store import frame_name, read_whole_frame
 from volfluid.pipeline.supply import Supply
 from volfluid.scene.axes import world_scene
 
@@ -76,10 +76,8 @@ class Reel:
         if self._from_files and shot.file is not None:
             particles = load(Path(shot.file), scene)[1].to(self._device)
             return Frame(particles, scene, number=shot.number, time=shot.time)
-        frame = read_frame(self._folder, shot.number, world_scene(scene), self._device, "compiled")
-        if scene.whitewater.enabled:
-            frame.whitewater = read_whitewater(self._folder, shot.number, self._device)
-        return frame
+        world = world_scene(scene)
+        return read_whole_frame(self._folder, shot.number, world, self._device, "compiled")
 
     def close(self) -> None:
         if self._worker is not None:

@@ -52,22 +52,18 @@ class Viewer:
         server.scene.set_up_direction("+y")
         position, look_at, fov = camera_at(world_scene(reel.source.scene).camera, 0.0)
         camera = server.initial_camera
-        camera.position, camera.look_at, camera.up, camera.fov = (
-            position,
-            look_at,
-            (0, 1, 0),
-            math.radians(fov),
-        )
+        camera.position = position
+        camera.look_at = look_at
+        camera.up = (0, 1, 0)
+        camera.fov = math.radians(fov)
         self._controls.save.on_click(lambda event: self._saving.append(event.client))
 
     def _frame(self, position: int, look: dict[str, Any]) -> Frame:
         if self._held is None or self._held[:2] != (position, look):
             same = self._held is not None and self._held[0] == position
             frame = self._held[2] if self._held and same else self._reel.frame(position)
-            self._held, self._preview = (
-                (position, look, restyled(frame, self._controls.scene(look))),
-                None,
-            )
+            self._held = (position, look, restyled(frame, self._controls.scene(look)))
+            self._preview = None
             _ = self._held[2].volume  # which the frame under each camera then shares
         return self._held[2]
 

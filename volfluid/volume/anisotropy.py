@@ -10,9 +10,17 @@ import math
 import torch
 from torch import Tensor
 
-from volfluid.core.grid import find_pairs, sort_by_cell
-from volfluid.core.runtime import LOW_BITS, Backend, Table, Vectors, kernel, qd, vec
-from volfluid.core.search import Rows, search
+from volfluid.core.grid import (
+    RUN_PADDING,
+    Cells,
+    find_pairs,
+    in_reach,
+    run_around,
+    slot_of,
+    sort_by_cell,
+)
+from volfluid.core.inline import lowest_bit
+from volfluid.core.runtime import Backend, Table, Vectors, kernel, qd, vec
 from volfluid.core.sph import SUPPORT
 from volfluid.core.tensors import dot, smoothstep
 from volfluid.volume.stamps import Ellipsoids
@@ -32,21 +40,28 @@ _INTEGRAL = 64 * math.pi / 315  # of (1 - r²)³ over the unit ball
 
 
 @kernel
-def _moments(rows: Rows, x: Vectors, queries: Vectors, out: Table) -> None:
+def _moments(cells: Cells, queries: Vectors, lanes: int, out: Table) -> None:
     qd.loop_config(block_dim=256)
     for i in range(queries.shape[0]):
         total, close, first, squares, crossed = 0.0, 0.0, vec(0.0), vec(0.0), vec(0.0)
-        here, at = queries[i], (i * rows.width) & LOW_BITS
-        end = at + rows.count[i]
-        while at < end:
-            d = (x[rows.neighbour[at] & LOW_BITS] - here) * (1 / _SHRINK)
-            weight = (1.0 - d.norm_sqr() * _RANGE**-2) ** 2
-            total += weight
-            close += qd.max(1.0 - d.norm_sqr() * _CLOSE**-2, 0.0) ** 2
-            first += weight * d
-            squares += weight * d * d
-            crossed += weight * d.yzx * d.zxy
-            at = (at + 1) & LOW_BITS
+        here, slot, run, runs = queries[i], slot_of(cells, queries[i]), 0, 9
+        while run < runs:
+            start, end, least = run_around(cells, slot, run)
+            run, runs = run + 1, qd.max(runs, least)
+            while start < end:
+                mask = in_reach(cells, here, start, end, lanes)
+                while mask != 0:
+                    j, mask = start + lowest_bit(mask), mask & mask - 1
+                    there = vec([cells.columns[j + k * cells.stride] for k in qd.static(range(3))])
+                    d = (there - here) * (1 / _SHRINK)
+                    weight = (1.0 - d.norm_sqr() * _RANGE**-2) ** 2
+                    total += weight
+                    close += qd.max(1.0 - d.norm_sqr() * _CLOSE**-2, 0.0) ** 2
+                    first += weight * d
+                    squares += weight * d * d
+                    crossed += weight * d * d.yzx
+                start += RUN_PADDING
+        crossed = crossed.yzx
         out[0, i], out[1, i] = total, close
         for k in qd.static(range(3)):
             out[2 + k, i], out[5 + k, i], out[8 + k, i] = first[k], squares[k], crossed[k]
@@ -59,9 +74,8 @@ def neighbourhood_moments(x: Tensor, queries: Tensor, backend: Backend) -> Tenso
     """
     x, queries = x * _SHRINK, queries * _SHRINK
     if backend == "compiled":
-        order, cells = sort_by_cell(x)
         out = x.new_empty((11, len(queries)))
-        _moments(search(queries, cells, skip_own=False), x.index_select(0, order), queries, out)
+        _moments(sort_by_cell(x)[1], queries, RUN_PADDING, out)
         return out
     i, j = find_pairs(x, queries)
     d = (x[j] - queries[i]) / _SHRINK

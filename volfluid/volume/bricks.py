@@ -9,14 +9,9 @@ import functools
 import torch
 from torch import Tensor
 
-from volfluid.core.runtime import Ints, Long, Longs, func, kernel, qd
-from volfluid.core.tensors import lattice
+from volfluid.volume.brick_kernels import KEY_BITS, REACH, keys_in_boxes, slots_around
 
 BRICK = 8
-KEY_BITS = 21
-_RUN = 64
-REACH = 1 << (KEY_BITS - 1)  # brick coordinates lie within ±REACH
-_CORNERS = [x << 2 * KEY_BITS | y << KEY_BITS | z for x in (0, 1) for y in (0, 1) for z in (0, 1)]
 
 
 def _keys(coords: Tensor) -> Tensor:
@@ -24,42 +19,11 @@ def _keys(coords: Tensor) -> Tensor:
     return x << 2 * KEY_BITS | y << KEY_BITS | z
 
 
-@func
-def search_keys(keys: Longs, key: Long) -> int:
-    """Return the place of the last of the sorted `keys` that is not above `key`, or else 0."""
-    first, count = 0, keys.shape[0]
-    while count > 1:
-        half = count >> 1
-        first += qd.select(keys[first + half] <= key, half, 0)
-        count -= half
-    return first
-
-
-@kernel
-def _around(keys: Longs, others: Longs, runs: int, out: Ints) -> None:
-    """Both are sorted, so within a run each search goes on from where the last one ended."""
-    qd.loop_config(block_dim=16)
-    for run in range(runs):
-        last = keys.shape[0] - 1
-        for row in range(9):
-            step = ((qd.i64(row // 3 - 1) << KEY_BITS) + (row % 3 - 1) << KEY_BITS) - 1
-            slot = search_keys(keys, others[run * _RUN] + step)
-            for other in range(run * _RUN, qd.min((run + 1) * _RUN, others.shape[0])):
-                key = others[other] + step
-                while slot < last and keys[slot] < key:
-                    slot += 1
-                at = slot
-                for k in qd.static(range(3)):  # neighbours along z follow each other
-                    there = keys[at] == key + k
-                    out[27 * other + 3 * row + k] = qd.select(there, at, last + 1)
-                    at = qd.min(at + int(there), last)
-
-
 class Bricks:
     """Distinct bricks, sorted by a key that packs their coordinates."""
 
     def __init__(self, keys: Tensor) -> None:
-        keys = keys.reshape(-1).unique_consecutive()
+        keys = keys.reshape(-1)
         self.keys = keys if bool((keys[1:] > keys[:-1]).all()) else keys.unique()
 
     @classmethod
@@ -69,25 +33,16 @@ class Bricks:
     @classmethod
     def near(cls, points: Tensor) -> "Bricks":
         """Return the bricks that lie within half a brick of (N, 3) points, given in voxels."""
-        after = cls.at((points.detach() / BRICK).add_(0.5).floor_().long())
-        return after.with_those_before()
+        return cls(keys_in_boxes(points, points, 1 / BRICK, 0.5)).with_those_before()
 
     @classmethod
     def covering(cls, low: Tensor, high: Tensor) -> "Bricks":
         """Return the bricks that (N, 3) boxes overlap, given in voxels."""
-        first, last = ((corner.detach() / BRICK).floor().long() for corner in (low, high))
-        found, spans = cls.at(first), last - first
-        # Of the boxes that start in one brick, few differ in their spans.
-        widest = int(spans.max()) + 1 if len(first) else 1
-        offsets = lattice((widest,) * 3, low.device)
-        shape = (spans[:, 0] * widest + spans[:, 1]) * widest + spans[:, 2]
-        boxes = (found.find(first) * len(offsets) + shape).unique()
-        steps = _keys(offsets.minimum(offsets[:, None]) - REACH)
-        return cls(found.keys[boxes // len(offsets), None] + steps[boxes % len(offsets)])
+        return cls(keys_in_boxes(low, high, 1 / BRICK))
 
     def with_those_before(self) -> "Bricks":
         """Add the seven bricks that meet each one's low corner."""
-        return Bricks(self.keys - self.keys.new_tensor(_CORNERS)[:, None])
+        return Bricks(keys_in_boxes(self.coords - 1, self.coords, 1.0))
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -108,10 +63,7 @@ class Bricks:
 
     def around(self, others: "Bricks") -> Tensor:
         """Return the (len(others), 3, 3, 3) int32 slots of the bricks around the `others`."""
-        found = torch.zeros((len(others), 3, 3, 3), dtype=torch.int32, device=self.keys.device)
-        if len(self) and len(others):
-            _around(self.keys, others.keys, -(-len(others) // _RUN), found.view(-1))
-        return found
+        return slots_around(self.keys, others.keys)
 
     @functools.cached_property
     def neighbours(self) -> Tensor:

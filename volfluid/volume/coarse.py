@@ -21,7 +21,7 @@ THIN, THICK = 0.55, 0.9
 DEEP, DEEP_BONUS = (0.7, 0.95), 0.2  # the fills at which the slope fades, but all is thick
 DROPLET_FILL = 0.1  # a blurred fill below this means threads and drops
 LEAST_SLOPE = 2e-4  # of the enclosed volume against the shift
-DRY, VARYING, FULL = range(3)
+FULL = 2
 
 
 def gaussian_taps(sigma: float) -> list[float]:
@@ -74,7 +74,7 @@ class Coarse:
         return thickness, 1 - smoothstep(thickness, THIN, THICK)
 
     def children(self, smooth: Tensor, level: float) -> Tensor:
-        """Tell for every child whether the padded `smooth` near it is DRY, VARYING or FULL."""
+        """Tell for every child how the padded `smooth` is near it: 0 dry, 1 varying or `FULL`."""
         low = high = smooth.detach()[:, 1:-1, 1:-1, 1:-1]
         width = BRICK // self.ratio
         for axis in (1, 2, 3):

@@ -105,10 +105,8 @@ def _draft(
     for brick in range(stamped.shape[0]):
         for row in range(BRICK**2):
             i, j = row >> 3, row & 7
-            values, weights = (
-                _refined(layout, ratio, smooth, brick, i, j),
-                qd.Vector.zero(qd.f32, BRICK),
-            )
+            values = _refined(layout, ratio, smooth, brick, i, j)
+            weights = qd.Vector.zero(qd.f32, BRICK)
             if stamped[brick] >= 0:
                 weights = _refined(layout, ratio, thinness, brick, i, j)
             for k in range(BRICK):
@@ -130,10 +128,8 @@ def _enclosed(layout: _Layout, ratio: Static, around: Ints, fill: Floats, means:
     for brick in range(layout.window.shape[0]):
         confined, width = _is_confined(layout, brick), BRICK // ratio
         for own in range(BRICK**3):
-            index, value = (
-                qd.Vector([own >> 6, own >> 3 & 7, own & 7]),
-                fill[brick * BRICK**3 + own],
-            )
+            index = qd.Vector([own >> 6, own >> 3 & 7, own & 7])
+            value = fill[brick * BRICK**3 + own]
             if value > FAINT:
                 squares, toward = 1e-6, qd.select(value < 0.5, 1.0, -1.0)
                 for axis in qd.static(range(3)):
@@ -141,10 +137,8 @@ def _enclosed(layout: _Layout, ratio: Static, around: Ints, fill: Floats, means:
                     for way in qd.static((-1, 1)):
                         slot, other = brick, own + way * step
                         if index[axis] == (7 if way > 0 else 0):
-                            slot, other = (
-                                around[27 * brick + 13 + way * 3 ** (2 - axis)],
-                                own - 7 * way * step,
-                            )
+                            slot = around[27 * brick + 13 + way * 3 ** (2 - axis)]
+                            other = own - 7 * way * step
                         if slot < layout.window.shape[0]:
                             rise = greater(rise, toward * (fill[slot * BRICK**3 + other] - value))
                     squares += rise * rise

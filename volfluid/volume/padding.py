@@ -19,7 +19,7 @@ def pad_brick(
         first, end = qd.select(place == 0, BRICK - low, 0), qd.select(place == 2, 2, BRICK)
         start = (place - 1) * BRICK + low
         slots = qd.Vector([around[27 * brick + 3 * part + along] for along in qd.static(range(3))])
-        source, is_stored = qd.min(slots, stored - 1) * BRICK**3, float(slots < stored)
+        source, is_stored = qd.min(slots, stored - 1) * BRICK**3, qd.cast(slots < stored, qd.f32)
         constant = float(qd.max(slots - stored, 0)) - less
         for i in range(first.x, end.x):
             j = first.y

@@ -20,10 +20,8 @@ def trilinear(values: Floats, start: int, p: Vec) -> float:
     at = (start + cell.x * X_STEP + cell.y * Y_STEP + cell.z) & LOW_BITS
     lines = qd.Vector.zero(qd.f32, 4)
     for i, j in qd.static(qd.ndrange(2, 2)):
-        low, high = (
-            values[at + (i * X_STEP + j * Y_STEP)],
-            values[at + (i * X_STEP + j * Y_STEP + 1)],
-        )
+        low = values[at + (i * X_STEP + j * Y_STEP)]
+        high = values[at + (i * X_STEP + j * Y_STEP + 1)]
         lines[2 * i + j] = low + t.z * (high - low)
     near, far = lines[0] + t.y * (lines[1] - lines[0]), lines[2] + t.y * (lines[3] - lines[2])
     return float(near + t.x * (far - near))

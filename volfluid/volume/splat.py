@@ -25,7 +25,8 @@ from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.shapes import Array
 from volfluid.volume import confines
 from volfluid.volume.anisotropy import fit_kernels
-from volfluid.volume.bricks import BRICK, REACH, Bricks
+from volfluid.volume.brick_kernels import REACH
+from volfluid.volume.bricks import BRICK, Bricks
 from volfluid.volume.coarse import FULL, THICK, Coarse
 from volfluid.volume.coarse_kernels import CompiledCoarse
 from volfluid.volume.fine import MOST_SHIFT, Fine, Thin
@@ -112,9 +113,8 @@ class _Splat:
         """Return the bricks near the surface, and those deep inside."""
         kinds, ratio = self.coarse.children(self.padded_smooth, self.level), self.ratio
         parent, child = kinds.view(-1, ratio**3).nonzero().unbind(1)
-        coords = (
-            self.coarse.bricks.coords[parent] * ratio + lattice((ratio,) * 3, kinds.device)[child]
-        )
+        offsets = lattice((ratio,) * 3, kinds.device)
+        coords = self.coarse.bricks.coords[parent] * ratio + offsets[child]
         beyond, near = confines.classify(self.obstacles, coords, self.voxel)
         deep = (kinds[parent * ratio**3 + child] == FULL) & ~near
         varying = coords[~(deep | beyond)]

@@ -15,19 +15,19 @@ from volfluid.core.runtime import (
     Backend,
     Floats,
     Ints,
+    IntVec,
     Longs,
     Static,
-    Vec,
     Vectors,
     atomic_block,
     floats,
     func,
     kernel,
     qd,
-    vec,
 )
 from volfluid.core.tensors import dot, lattice
-from volfluid.volume.bricks import BRICK, KEY_BITS, REACH, Bricks, search_keys
+from volfluid.volume.brick_kernels import key_of, search_keys
+from volfluid.volume.bricks import BRICK, Bricks
 
 _ONE = float(1 << 18)  # leaves room for a fill of 8,000, as from that many coincident particles
 
@@ -43,12 +43,9 @@ class Ellipsoids(NamedTuple):
 
 
 @func
-def _slot(keys: Longs, brick: Vec) -> int:
+def _slot(keys: Longs, brick: IntVec) -> int:
     """Return where a brick's values start. It must be in the set."""
-    key = qd.i64(0)
-    for axis in qd.static(range(3)):
-        key = key << KEY_BITS | qd.i64(int(brick[axis]) + REACH)
-    return search_keys(keys, key) * BRICK**3
+    return search_keys(keys, key_of(brick)) * BRICK**3
 
 
 @kernel
@@ -97,7 +94,7 @@ def _ellipsoids(
             for by in range(low.y >> 3, (high.y >> 3) + 1):
                 for bz in range(low.z >> 3, (high.z >> 3) + 1):
                     corner = qd.Vector([bx, by, bz]) * BRICK
-                    start, own = _slot(keys, vec(bx, by, bz)), c - corner
+                    start, own = _slot(keys, corner >> 3), c - corner
                     first, end = qd.max(low - corner, 0), qd.min(high - corner + 1, BRICK)
                     for i in range(first.x, end.x):
                         for j in range(first.y, end.y):

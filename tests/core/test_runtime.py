@@ -1,0 +1,96 @@
+"""Launching kernels, and keeping them from one process to the next."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import torch
+
+import volfluid
+from volfluid.core.runtime import Floats, Static, Vec, kernel
+
+_PROBE = """
+import torch
+from volfluid.core.runtime import Floats, kernel
+
+VALUE = 1.0
+
+@kernel
+def fill(out: Floats) -> None:
+    for i in range(out.shape[0]):
+        out[i] = VALUE
+
+def run():
+    fill(out := torch.zeros(1))
+    return out.item()
+"""
+_SCRIPT = """
+import json, os, sys
+from volfluid.core.runtime import qd
+if sys.argv[1:]:
+    qd.init(arch=qd.cpu, offline_cache_file_path=sys.argv[1])
+from volfluid import probe
+cores, value = os.sched_getaffinity(0), probe.run()
+kernel = next(k for k in qd.lang.impl.get_runtime().kernels if k.func.__name__ == "fill")
+assert os.sched_getaffinity(0) == cores
+print(json.dumps([value, kernel.src_ll_cache_observations.cache_loaded]))
+qd.reset() if sys.argv[1:] else None
+"""
+
+
+def test_kernels_are_kept_until_a_constant_changes(tmp_path):
+    shutil.copytree(Path(volfluid.__file__).parent, tmp_path / "volfluid")
+
+    def run(value, *hosts_cache):
+        (tmp_path / "volfluid/probe.py").write_text(_PROBE.replace("1.0", value))
+        done = subprocess.run(
+            [sys.executable, "-B", "-c", _SCRIPT, *hosts_cache],
+            cwd=tmp_path,
+            env=os.environ | {"XDG_CACHE_HOME": str(tmp_path)},
+            capture_output=True,
+            check=True,
+        )
+        assert done.stderr == b""
+        return json.loads(done.stdout.splitlines()[-1])
+
+    assert [run("1.0"), run("1.0"), run("2.0")] == [[1, False], [1, True], [2, False]]
+    assert [run(value, "host") for value in ("3.0", "4.0")] == [[3, False], [4, False]]
+
+
+@dataclass
+class _Inner:
+    unused: Floats
+    way: Vec
+    count: int
+
+
+@dataclass
+class _Outer:
+    inner: _Inner
+    values: Floats
+    scale: float
+
+
+@kernel
+def _combine(outer: _Outer, axis: Static, shift: float, out: Floats) -> None:
+    for i in range(outer.inner.count):
+        out[i] = outer.values[i] * outer.scale + outer.inner.way[axis] + shift
+
+
+@pytest.mark.kernels
+def test_later_launches_get_their_own_arguments():
+    for turn in range(1, 6):
+        values, out = torch.arange(9.0) + turn, torch.zeros(9)
+        outer = _Outer(_Inner(torch.zeros(1), (turn, -turn, 0.5), turn), values, 2.0 * turn)
+        _combine(outer, turn % 2, 0.25 * turn, out)
+        expected = values * 2 * turn + outer.inner.way[turn % 2] + 0.25 * turn
+        assert out.tolist() == [*expected[:turn].tolist(), *[0] * (9 - turn)]
+    with pytest.raises(ValueError, match="contiguous"):
+        _combine(outer, 1, 0.0, torch.zeros(18)[::2])
+    with pytest.raises(Exception, match="f64"):
+        _combine(outer, 1, 0.0, out.double())
