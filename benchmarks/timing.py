@@ -69,16 +69,13 @@ def _last_line(command: list[Any]) -> Any:
 
 
 def peer(driver: str, *arguments: Any) -> Any:
-    return _last_line(
-        [ROOT / ".peers/bin/python", _DRIVERS / f"{driver}.py", *arguments]
-    )
+    return _last_line([ROOT / ".peers/bin/python", _DRIVERS / f"{driver}.py", *arguments])
 
 
 def fresh(function: Callable[..., Any], *arguments: Any) -> Any:
     """Return what `function` returns in a new process, and that process's peak memory in GB."""
     code = (
-        f"import contextlib
-import json, re, pathlib, volfluid, {function.__module__} as m; "
+        f"import json, re, pathlib, volfluid, {function.__module__} as m; "
         f"result = m.{function.__name__}(*{arguments!r}); "
         "status = pathlib.Path('/proc/self/status').read_text(); "
         r"print(json.dumps([result, int(re.search(r'VmHWM:\s*(\d+)', status)[1]) * 1024e-9]))"

@@ -39,9 +39,11 @@ def test_the_sky_light_steps_up_at_the_waterline_and_not_before():
         vf.render(frame, method, size=(32, 32)).color.mean((0, 2))
         for method in ("raymarch", "pathtrace")
     )
-    away = (torch.arange(32) - 15.5).abs() > 1  # from the wall itself, which is seen edge-on
-    # One map for both sides would blur a step of a third into them.
-    assert (marched / traced - 1)[away].abs().max() < 0.08
+    # One map for both sides is off by 40 % at the wall. What is left is the floor's true darkening
+    # toward the wall, which is narrower than the two spacings between the map's points.
+    errors = (marched / traced - 1).abs()
+    assert errors.max() < 0.15
+    assert errors.mean() < 0.05
 
 
 def test_a_picture_does_not_depend_on_those_before_it():

@@ -22,7 +22,7 @@ def test_spheric():
 
 
 def test_still_water():
-    level, pressure, speed = liquid.still_water("dfsph", 10, 3.0).figures.values()
+    level, pressure, speed = liquid.still_water("dfsph").figures.values()
     assert abs(level) < 0.5
     assert pressure == pytest.approx(1, abs=0.05)
     assert speed < 0.01

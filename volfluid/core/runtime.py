@@ -7,7 +7,8 @@ Rules for kernel code, each of which Quadrants breaks silently or obscurely:
 - Indices are unchecked, and `x != x` is optimised away: check finiteness in torch first.
 - On Vulkan the range of a parallel loop cannot be a quotient.
 - A variable's first assignment fixes its type.
-- On the CPU only a loop that stores nothing becomes SIMD. Leave element-wise work to torch.
+- On the CPU only a loop that stores to no tensor becomes SIMD.
+- Such a loop must not index by its counter under a mask, as in `a[n & 3]`: LLVM drops the mask.
 - Results must not depend on the thread count: gather, or scatter integers.
 """
 

@@ -53,16 +53,12 @@ def _refined(layout: _Layout, ratio: Static, coarse: Floats, brick: int, i: int,
     line, row = qd.Vector.zero(qd.f32, BRICK // ratio + 4), qd.Vector.zero(qd.f32, BRICK)
     start = layout.window[brick]
     if start >= 0:
-        start += (
-            (2 * i + 1 + ratio) // (2 * ratio) * PADDED + (2 * j + 1 + ratio) // (2 * ratio)
-        ) * PADDED
-        tap = 0
-        while tap < 16:
-            weight = layout.spline[4 * i + (tap >> 2)] * layout.spline[4 * j + (tap & 3)]
-            at = (start + ((tap >> 2) * PADDED + (tap & 3)) * PADDED) & LOW_BITS
+        x, y = (2 * qd.Vector([i, j]) + 1 + ratio) // (2 * ratio)  # as `_first_tap`
+        for a, b in qd.static(qd.ndrange(4, 4)):
+            weight = layout.spline[4 * i + a] * layout.spline[4 * j + b]
+            at = ((start + (x * PADDED + y) * PADDED) & LOW_BITS) + (a * PADDED + b) * PADDED
             for m in qd.static(range(BRICK // ratio + 4)):
                 line[m] += weight * coarse[at + m]
-            tap = (tap + 1) & LOW_BITS
         for k, m in qd.static(qd.ndrange(BRICK, 4)):
             row[k] += layout.spline[4 * k + m] * line[qd.static(_first_tap(k, ratio)) + m]
     return row
