@@ -29,7 +29,7 @@ def estimate_spacing(positions: Tensor) -> float | None:
     if len(points) > _SAMPLES:
         picks = (picks * GOLDEN_STEP % 1.0 * len(points)).astype(int)
     tree = KDTree(points, balanced_tree=False, compact_nodes=False)
-    distance, index = tree.query(points[picks], k=min(len(points), _NEIGHBOURS))
+    distance, index = tree.query(points[picks], k=min(len(points), _NEIGHBOURS), workers=-1)
     nearest = np.where(distance > 0, distance, np.inf).min(1)
     if not np.isfinite(nearest).any():
         return None

@@ -20,7 +20,7 @@ def pad_brick(
         start = (place - 1) * BRICK + low
         slots = qd.Vector([around[27 * brick + 3 * part + along] for along in qd.static(range(3))])
         source, is_stored = qd.min(slots, stored - 1) * BRICK**3, qd.cast(slots < stored, qd.f32)
-        constant = float(qd.max(slots - stored, 0)) - less
+        constant = qd.cast(qd.max(slots - stored, 0), qd.f32) - less
         for i in range(first.x, end.x):
             j = first.y
             while j < end.y:
