@@ -72,7 +72,9 @@ def test_an_empty_frame_shows_the_environment(frame, method):
 
 
 @pytest.mark.usefixtures("egl")
-@pytest.mark.parametrize("method", ALL)
+@pytest.mark.parametrize(
+    "method", [pytest.param(name, marks=[pytest.mark.kernels] * (name == "screen")) for name in ALL]
+)
 def test_every_method_draws_whitewater_with_bubbles_dimmed(method):
     around = {"sky": [1, 1, 1], "floor": {"height": 0.01, "colors": [[0.02] * 3]}}
     scene = studio(

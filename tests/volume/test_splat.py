@@ -43,6 +43,7 @@ def test_the_splat_matches_its_twin(points):
     )  # 18-bit fixed point
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("cells", [1.0, 2.7, 3.0, 6.0])
 def test_the_twins_agree_at_any_resolution_and_among_solids(cells):
     keys = {

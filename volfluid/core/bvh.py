@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.errors import VolfluidError
-from volfluid.core.inline import FAR, greater, lesser, lowest_bit, reciprocal
+from volfluid.core.inline import FAR, bit, greater, lesser, lowest_bit, reciprocal
 from volfluid.core.runtime import (
     LOW_BITS,
     Floats,
@@ -42,10 +42,13 @@ _SPREAD = (
 def _morton(low: Vectors, high: Vectors, corner: Vec, scale: float, codes: Longs) -> None:
     qd.loop_config(block_dim=8192)
     for i in range(codes.shape[0]):
-        bits = qd.cast(qd.max((low[i] + high[i] - corner) * scale, 0.0), qd.i64)
-        for shift, mask in qd.static(_SPREAD):  # two zeros between each two bits
-            bits = (bits | bits << shift) & qd.i64(mask)
-        codes[i] = bits.x << 2 | bits.z << 1 | bits.y
+        at, code = qd.max((low[i] + high[i] - corner) * scale, 0.0), qd.i64(0)
+        for axis in qd.static((0, 2, 1)):
+            bits = qd.i64(at[axis])
+            for shift, mask in qd.static(_SPREAD):  # two zeros between each two bits
+                bits = (bits | bits << shift) & qd.i64(mask)
+            code = code << 1 | bits
+        codes[i] = code
 
 
 @func
@@ -154,7 +157,7 @@ def _children(
         else:
             enter = lesser(greater(greater(a - origin, origin - b), 0.0), 1e18).norm()
         is_near = enter <= leave
-        bits |= int(is_near) << lane
+        bits |= bit(is_near, lane)
         key = qd.bit_cast(enter, qd.i32) & -WIDTH | lane  # ordered as the distances are
         nearest = qd.min(nearest, qd.select(is_near, key, _MISS))
     return bits, nearest & WIDTH - 1
@@ -202,6 +205,6 @@ def traverse(
                 depth -= 2
                 node, waiting = stack[depth], stack[depth + 1]
             lane = lowest_bit(waiting)
-        waiting ^= 1 << lane
+        waiting ^= bit(1, lane)
         child = int(nodes[node * NODE + _CHILD + lane])
     return qd.select(found < 0, limit, best), found, steps

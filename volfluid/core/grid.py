@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from volfluid.core.inline import bit
 from volfluid.core.runtime import LOW_BITS, Floats, Ints, Vec, Vectors, func, kernel, qd
 from volfluid.core.sph import SUPPORT
 from volfluid.core.tensors import R2_STEPS, lattice, starts
@@ -74,8 +75,9 @@ def in_reach(cells: Cells, p: Vec, first: int, end: int, lanes: int) -> int:
         dx = cells.columns[at_x + lane] - p.x
         dy = cells.columns[at_y + lane] - p.y
         dz = cells.columns[at_z + lane] - p.z
-        mask |= int(dx * dx + dy * dy + dz * dz < SUPPORT**2) << lane
-    return int(mask & qd.select(end - first < 32, (1 << (end - first & 31)) - 1, -1))
+        mask |= bit(dx * dx + dy * dy + dz * dz < SUPPORT**2, lane)
+    wanted = int(qd.u32(bit(1, end - first & 31)) - qd.u32(1))
+    return int(mask & qd.select(end - first < 32, wanted, -1))
 
 
 @kernel

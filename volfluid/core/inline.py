@@ -6,7 +6,7 @@ On x86 `qd.min` and `qd.max` of two variables take three instructions, since the
 
 from typing import Any
 
-from volfluid.core.runtime import LOW_BITS, Floats, Vec, func, qd, vec
+from volfluid.core.runtime import LOW_BITS, Bits, Floats, Vec, func, qd, vec
 
 FAR = 1e30
 
@@ -37,8 +37,27 @@ def clamped(x: Any, low: Any, high: Any) -> Any:
 
 
 @func
+def bit(value: int, place: int) -> int:
+    """Return `value` << `place`, of which the sign bit too is just a bit."""
+    return int(qd.u32(value) << qd.u32(place))
+
+
+@func
+def without_lowest(bits: int) -> int:
+    return int(qd.u32(bits) & qd.u32(bits) - qd.u32(1))
+
+
+@func
 def lowest_bit(bits: int) -> int:
-    return int(qd.math.popcnt((bits - 1) & ~bits))
+    return int(qd.math.popcnt(qd.u32(bits) - qd.u32(1) & ~qd.u32(bits)))
+
+
+@func
+def scramble(counter: Bits) -> Bits:
+    """Hash 32 bits, by the output function of the PCG generator (O'Neill, 2014)."""
+    state = counter * qd.u32(747796405) + qd.u32(2891336453)
+    word = ((state >> ((state >> 28) + qd.u32(4))) ^ state) * qd.u32(277803737)
+    return (word >> 22) ^ word
 
 
 @func

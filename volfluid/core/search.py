@@ -7,7 +7,7 @@ from torch import Tensor
 
 from volfluid.core.errors import VolfluidError
 from volfluid.core.grid import RUN_PADDING, Cells, in_reach, run_around, slot_of
-from volfluid.core.inline import lowest_bit
+from volfluid.core.inline import bit, lowest_bit, without_lowest
 from volfluid.core.runtime import LOW_BITS, Ints, Vectors, kernel, qd
 
 UNROLL = 4  # rows are filled up to a multiple of this with the query's own index
@@ -33,14 +33,14 @@ def _search(queries: Vectors, cells: Cells, skip_own: int, lanes: int, rows: Row
             run, runs = run + 1, qd.max(runs, least)
             while True:
                 mask = in_reach(cells, p, first, end, lanes)
-                mask &= ~qd.select(qd.u32(own - first) < 32, 1 << (own - first & 31), 0)
+                mask &= ~qd.select(qd.u32(own - first) < 32, bit(1, own - first & 31), 0)
                 at = row + found
                 found += int(qd.math.popcnt(mask))
                 if found + UNROLL <= rows.width:
                     while mask != 0:  # four at a time saves branches; extras are overwritten
                         for lane in qd.static(range(UNROLL)):
                             rows.neighbour[(at & LOW_BITS) + lane] = first + lowest_bit(mask)
-                            mask &= mask - 1
+                            mask = without_lowest(mask)
                         at += UNROLL
                 first += RUN_PADDING
                 if first >= end:

@@ -7,7 +7,7 @@ so vertices are shared with no search and no welding.
 
 import torch
 
-from volfluid.core.inline import lowest_bit
+from volfluid.core.inline import lowest_bit, without_lowest
 from volfluid.core.mesh import Mesh
 from volfluid.core.runtime import LOW_BITS, Doubles, Floats, Ints, Vectors, func, kernel, qd, vec
 from volfluid.core.tensors import starts
@@ -19,7 +19,7 @@ from volfluid.volume.shell import Shell, row_signs
 from volfluid.volume.volume import Volume, shell_of
 
 _OFF_CORNER = 2e-3  # keeps vertices apart where a voxel equals the level
-_RUN = 32  # bricks that are padded in turn in one place, which then stays in the cache
+_RUN = 16  # bricks that are padded in turn in one place, which then stays in the cache
 # What is kept for each row: its edges, its first vertex in the brick, and its cells' signs.
 _EDGES, _FIRST, _LOW, _HIGH, _KEPT = range(5)
 
@@ -57,7 +57,7 @@ def _count(shell: Shell, table: Ints, rows: Ints, vertices: Ints, triangles: Int
                 cells, here, next_x = _crossed_cells(low, high), next_y, across
                 while cells != 0:
                     faces += table[_case(low, high, lowest_bit(cells)) * ROW]
-                    cells &= cells - 1
+                    cells = without_lowest(cells)
         vertices[brick], triangles[brick] = made, faces
 
 
@@ -73,7 +73,7 @@ def _vertices(
     normals: Vectors,
 ) -> None:
     """`corners` ends with a voxel's edge. It is float64, so that a far droplet keeps its shape."""
-    qd.loop_config(block_dim=2)
+    qd.loop_config(block_dim=4)
     for run in range(runs):
         start, cell = run * BRICK_FLOATS, corners[corners.shape[0] - 1]
         for brick in range(run * _RUN, qd.min((run + 1) * _RUN, first.shape[0] - 1)):
@@ -84,7 +84,7 @@ def _vertices(
                     row += 1
                     edges = rows[_KEPT * (brick * 64 + row) + _EDGES]
                 bit = lowest_bit(edges)
-                edges &= edges - 1
+                edges = without_lowest(edges)
                 at = start + FIRST_VOXEL + (row >> 3) * X_STEP + (row & 7) * Y_STEP + (bit & 7)
                 way = qd.Vector([int(bit < 8), int(bit >> 3 == 1), int(bit >= 16)])
                 here, there = padded[at], padded[at + way.x * X_STEP + way.y * Y_STEP + way.z]
@@ -111,7 +111,7 @@ def _triangles(
             cells = _crossed_cells(low, high)
             while cells != 0:
                 k = lowest_bit(cells)
-                cells &= cells - 1
+                cells = without_lowest(cells)
                 for i, j, up in qd.static(qd.ndrange(2, 2, 2)):
                     x, y, z = (row >> 3) + i, (row & 7) + j, k + up
                     slot = around[27 * brick + 13 + 9 * (x >> 3) + 3 * (y >> 3) + (z >> 3)]

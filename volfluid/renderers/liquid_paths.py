@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from volfluid.core.inline import largest
+from volfluid.core.inline import largest, scramble
 from volfluid.core.runtime import Floats, Static, Vec, Vectors, func, kernel, qd, vec
 from volfluid.core.tensors import R2_STEPS
 from volfluid.renderers.camera import View, pixel_ray
@@ -32,7 +32,7 @@ from volfluid.renderers.liquid import (
 from volfluid.renderers.optics import cosine_direction, phase_direction, split, transmittance
 from volfluid.renderers.photons import shoot
 from volfluid.renderers.props import NOTHING, Props, albedo, paint
-from volfluid.renderers.sampling import roulette, scramble, stratified
+from volfluid.renderers.sampling import roulette, stratified
 from volfluid.renderers.sky import Sky, sample_sky, sky_density, sky_distribution, sky_radiance
 from volfluid.renderers.stage import Optics, Stage
 from volfluid.renderers.traced import stage_volume

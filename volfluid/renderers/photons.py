@@ -6,13 +6,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from volfluid.core.inline import scramble
 from volfluid.core.runtime import (
     Bits,
     Ints,
     Static,
     Vec,
     Vectors,
-    atomic_block,
     func,
     ivec,
     kernel,
@@ -24,7 +24,7 @@ from volfluid.renderers.lattices import Lattice, lattice_over, no_lattice
 from volfluid.renderers.liquid import INSIDE, LIQUID, NUDGE, OUTSIDE, Liquid, first_hit
 from volfluid.renderers.optics import split, transmittance
 from volfluid.renderers.props import NOTHING, Props
-from volfluid.renderers.sampling import scramble, to_unit
+from volfluid.renderers.sampling import to_unit
 from volfluid.renderers.stage import Optics, Stage
 from volfluid.renderers.textures import soften
 
@@ -80,7 +80,7 @@ def _shoot(
     beams: Ints,
     out: Vectors,
 ) -> None:
-    qd.loop_config(block_dim=qd.static(atomic_block(128)))
+    qd.loop_config(block_dim=128)
     for photon in range(view.width * view.height):
         o, d = pixel_ray(view, photon % view.width + 0.5, photon // view.width + 0.5)
         power, side, depth, normal, which = vec(1.0), OUTSIDE, 0.0, vec(0.0), NOTHING

@@ -1,16 +1,9 @@
 """Random numbers from a counter, so that a picture does not depend on the threads that made it."""
 
+from volfluid.core.inline import scramble
 from volfluid.core.runtime import Bits, func, qd
 
 _FAINT_PATH = 0.15  # one that carries less goes on only by chance
-
-
-@func
-def scramble(counter: Bits) -> Bits:
-    """Hash 32 bits, by the output function of the PCG generator (O'Neill, 2014)."""
-    state = counter * qd.u32(747796405) + qd.u32(2891336453)
-    word = ((state >> ((state >> 28) + qd.u32(4))) ^ state) * qd.u32(277803737)
-    return (word >> 22) ^ word
 
 
 @func

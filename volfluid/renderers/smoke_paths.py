@@ -4,7 +4,7 @@ import math
 
 from torch import Tensor
 
-from volfluid.core.inline import FAR
+from volfluid.core.inline import FAR, scramble
 from volfluid.core.runtime import Static, Vectors, kernel, qd, vec
 from volfluid.renderers.camera import View, pixel_ray
 from volfluid.renderers.image import Image
@@ -14,7 +14,7 @@ from volfluid.renderers.liquid_paths import Sampler
 from volfluid.renderers.medium import column, medium_of
 from volfluid.renderers.optics import cosine_direction, phase, phase_direction, transmittance
 from volfluid.renderers.props import NOTHING, Props, albedo, hit_props
-from volfluid.renderers.sampling import roulette, scramble, stratified, to_unit
+from volfluid.renderers.sampling import roulette, stratified, to_unit
 from volfluid.renderers.scatter import marched
 from volfluid.renderers.sky import Sky, sky_radiance
 from volfluid.renderers.stage import Optics, Stage

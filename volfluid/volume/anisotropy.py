@@ -19,7 +19,7 @@ from volfluid.core.grid import (
     slot_of,
     sort_by_cell,
 )
-from volfluid.core.inline import lowest_bit
+from volfluid.core.inline import lowest_bit, without_lowest
 from volfluid.core.runtime import Backend, Table, Vectors, kernel, qd, vec
 from volfluid.core.sph import SUPPORT
 from volfluid.core.tensors import dot, smoothstep
@@ -51,7 +51,7 @@ def _moments(cells: Cells, queries: Vectors, lanes: int, out: Table) -> None:
             while start < end:
                 mask = in_reach(cells, here, start, end, lanes)
                 while mask != 0:
-                    j, mask = start + lowest_bit(mask), mask & mask - 1
+                    j, mask = start + lowest_bit(mask), without_lowest(mask)
                     there = vec([cells.columns[j + k * cells.stride] for k in qd.static(range(3))])
                     d = (there - here) * (1 / _SHRINK)
                     weight = (1.0 - d.norm_sqr() * _RANGE**-2) ** 2

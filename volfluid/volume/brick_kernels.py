@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from volfluid.core.inline import scramble
 from volfluid.core.runtime import Ints, IntVec, Long, Longs, Vectors, floats, func, kernel, qd
 
 KEY_BITS = 21
@@ -70,8 +71,8 @@ def _insert(
             for y in range(first.y, last.y + 1):
                 for z in range(first.z, last.z + 1):
                     key, mask = key_of(qd.Vector([x, y, z])), table.shape[0] - 1
-                    mixed = x * 73856093 + y * 19349663 + z * 83492791
-                    slot, probes = (mixed ^ mixed >> 15) & mask, 0
+                    mixed = scramble(scramble(qd.u32(key >> 32)) + qd.u32(key))
+                    slot, probes = int(mixed) & mask, 0
                     while table[slot] != key and table[slot] >= 0 and probes < _MOST_PROBES:
                         slot, probes = (slot + probes + 1) & mask, probes + 1
                     if probes == _MOST_PROBES:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from volfluid.core.inline import bit
 from volfluid.core.runtime import LOW_BITS, Floats, Ints, floats, func, kernel, qd
 from volfluid.volume.bricks import BRICK, Bricks
 
@@ -31,7 +32,7 @@ def _compare(values: Floats, level: float, lanes: int, inside: Ints, sides: Ints
         for word in range(brick * _WORDS, (brick + 1) * _WORDS):
             bits, at = 0, (32 * word) & LOW_BITS
             for lane in range(lanes & 48):
-                bits |= int(values[at + lane] > level) << lane
+                bits |= bit(values[at + lane] > level, lane)
             inside[word], some, every = bits, some | bits, every & bits
         sides[brick] = _OUTSIDE * int(every != -1) + _INSIDE * int(some != 0)
 
