@@ -58,7 +58,10 @@ def test_kernels_are_kept_until_a_constant_changes(tmp_path):
         assert done.stderr == b""
         return json.loads(done.stdout.splitlines()[-1])
 
-    assert [run("1.0"), run("1.0"), run("2.0")] == [[1, False], [1, True], [2, False]]
+    assert run("1.0") == [1, False]
+    (lock := tmp_path / "volfluid/kernel_compilation_manager/qdcache.lock").touch()
+    os.utime(lock, (0, 0))  # as a process leaves it that was killed long ago
+    assert [run("1.0"), run("2.0")] == [[1, True], [2, False]]
     assert [run(value, "host") for value in ("3.0", "4.0")] == [[3, False], [4, False]]
 
 

@@ -9,11 +9,14 @@ import contextlib
 import dataclasses
 import os
 import tempfile
+import time
 import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+_ABANDONED = 60.0  # seconds; Quadrants holds its lock for about one
 
 
 def usual_cache_folder() -> Path:
@@ -27,6 +30,15 @@ def cache_folder() -> Path:
         if os.access(usual_cache_folder(), os.W_OK):
             return usual_cache_folder()
     return Path(tempfile.mkdtemp(prefix="volfluid-kernels-"))
+
+
+def unlocked(folder: Path) -> Path:
+    """Remove the lock of a process that was killed, which would keep the cache shut for good."""
+    for lock in folder.glob("*/qdcache.lock"):
+        with contextlib.suppress(OSError):
+            if time.time() - lock.stat().st_mtime > _ABANDONED:
+                lock.unlink()
+    return folder
 
 
 def source_stamp() -> int:

@@ -26,7 +26,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, cast, get_ar
 import torch
 
 from volfluid.core.errors import InputError, suggest
-from volfluid.core.kernel_cache import cache_folder, keyable, source_stamp
+from volfluid.core.kernel_cache import cache_folder, keyable, source_stamp, unlocked
 from volfluid.core.threads import pinning
 
 os.environ.setdefault("ENABLE_QUADRANTS_HEADER_PRINT", "0")
@@ -95,7 +95,7 @@ def start(arch: Any, **options: Any) -> None:
             enable_fallback=False,
             make_cpu_multithreading_loop=False,  # small blocks balance uneven work such as rays
             cpu_max_num_threads=torch.get_num_threads(),
-            offline_cache_file_path=str(cache_folder()),
+            offline_cache_file_path=str(unlocked(cache_folder())),
             random_seed=_SOURCE,  # no kernel draws from it, but it is part of the cache's keys
             **options,
         )
