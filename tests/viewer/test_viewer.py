@@ -43,6 +43,9 @@ def test_the_viewer_in_a_browser(page, tmp_path):
         page.get_by_role("option", name="screen").click()
         status(page, "frame 6, screen, .*1280")
 
+        page.get_by_text("Look", exact=True).click()
+        page.locator("input[value='1.333']:visible").fill("1.5")
+        page.keyboard.press("Enter")
         page.mouse.move(200, 400)
         page.mouse.down()
         page.mouse.move(330, 400, steps=4)
@@ -55,4 +58,4 @@ def test_the_viewer_in_a_browser(page, tmp_path):
     saved, usual = vf.load_scene(tmp_path / "look-2.toml"), next(vf.simulate("dam_break")).scene
     assert saved.camera.look_at == pytest.approx(usual.camera.look_at, abs=1e-3)
     assert saved.camera.position != pytest.approx(usual.camera.position, abs=0.1)
-    assert (saved.material.ior, (tmp_path / "look.toml").read_text()) == (1.333, "mine")
+    assert (saved.material.ior, (tmp_path / "look.toml").read_text()) == (1.5, "mine")

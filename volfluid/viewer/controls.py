@@ -25,9 +25,6 @@ _SAVED = {
 class Controls:
     def __init__(self, gui: Any, scene: Scene, frames: int) -> None:
         self._given, self._world = scene, world_scene(scene)
-        material, sun, render = self._world.material, self._world.environment.sun, scene.render
-        assert sun.direction is not None
-        x, y, z = sun.direction
         flat = scene.smoke is not None and scene.smoke.dimensions == 2
         methods = (
             ["scatter", "pathtrace"]
@@ -42,13 +39,18 @@ class Controls:
         self.method = gui.add_dropdown(
             "Method", methods, initial_value=methods[0] if scene.smoke else "raymarch"
         )
-        self._view = gui.add_dropdown(
-            "View", get_args(Render.model_fields["view"].annotation), initial_value=render.view
-        )
-        self._axis = gui.add_dropdown(
-            "Slice axis", ("x", "y", "z"), initial_value=self._world.render.slice_axis
-        )
-        self._at = gui.add_slider("Slice at", 0.0, 1.0, 0.005, self._world.render.slice_at)
+        # Both start folded, or on a phone the panel would cover the liquid.
+        with gui.add_folder("Look", expand_by_default=False):
+            self._add_look(gui)
+        with gui.add_folder("Debug view", expand_by_default=False):
+            self._add_views(gui)
+        self.save = gui.add_button("Save camera and look")
+
+    def _add_look(self, gui: Any) -> None:
+        scene = self._world
+        material, sun, render = scene.material, scene.environment.sun, scene.render
+        assert sun.direction is not None
+        x, y, z = sun.direction
         self._level = gui.add_slider("Level", 0.2, 0.8, 0.01, scene.surface.level)
         self._ior = gui.add_slider("Refraction", 1.0, 3.0, 0.001, material.ior)
         self._absorption = gui.add_slider("Absorption ×", 0.0, 8.0, 0.05, 1.0)
@@ -60,7 +62,16 @@ class Controls:
         self._elevation = gui.add_slider(
             "Sun elevation", -90.0, 90.0, 1.0, round(math.degrees(math.atan2(y, math.hypot(x, z))))
         )
-        self.save = gui.add_button("Save camera and look")
+
+    def _add_views(self, gui: Any) -> None:
+        render = self._world.render
+        self._view = gui.add_dropdown(
+            "View", get_args(Render.model_fields["view"].annotation), initial_value=render.view
+        )
+        self._axis = gui.add_dropdown(
+            "Slice axis", ("x", "y", "z"), initial_value=render.slice_axis
+        )
+        self._at = gui.add_slider("Slice at", 0.0, 1.0, 0.005, render.slice_at)
         self._at.on_update(lambda _: setattr(self._view, "value", "slice"))
 
     def look(self) -> dict[str, Any]:
