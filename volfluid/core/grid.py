@@ -90,10 +90,10 @@ def _count(x: Vectors, step_y: int, step_z: int, counts: Ints, slot: Ints, rank:
 
 @kernel
 def _place(x: Vectors, slot: Ints, rank: Ints, cells: Cells, racy: Ints, order: Ints) -> None:
-    qd.loop_config(block_dim=32768)
+    qd.loop_config(block_dim=4096)
     for i in range(x.shape[0]):
         racy[cells.start[slot[i]] + rank[i]] = i
-    qd.loop_config(block_dim=2048)
+    qd.loop_config(block_dim=1024)
     for i in range(x.shape[0]):  # the ranks came in the threads' order: sort each cell by index
         place = cells.start[slot[i]]
         for other in range(cells.start[slot[i]], cells.start[slot[i] + 1]):

@@ -73,7 +73,7 @@ def _survey(
     curve: Vectors,
     skew: Symmetrics,
 ) -> None:
-    qd.loop_config(block_dim=256)
+    qd.loop_config(block_dim=128)
     for i in range(x.shape[0]):
         here, speed, own = x[i], v[i], wall[i]
         density = _own_weight(Smoothing.CUBIC, rows, i)
@@ -122,7 +122,7 @@ def _closing(rows: Rows, x: Vectors, slope: Floats, v: Vectors, wall: Vectors, i
 def _divergence(
     rows: Rows, x: Vectors, slope: Floats, v: Vectors, wall: Vectors, out: Floats
 ) -> None:
-    qd.loop_config(block_dim=512)
+    qd.loop_config(block_dim=256)
     for i in range(out.shape[0]):
         out[i] = _closing(rows, x, slope, v, wall, i)
 
@@ -132,7 +132,7 @@ def _relax(
     rows: Rows, x: Vectors, slope: Floats, v: Vectors, wall: Vectors, excess: Floats, k: Floats,
     previous: Floats, gain: Floats, momentum: float, pulls: int, ahead: Floats, error: Floats,
 ) -> None:  # fmt: skip
-    qd.loop_config(block_dim=512)
+    qd.loop_config(block_dim=256)
     for i in range(k.shape[0]):
         residual = excess[i] + _closing(rows, x, slope, v, wall, i)
         impulse = k[i] + gain[i] * residual + momentum * (k[i] - previous[i])
@@ -144,7 +144,7 @@ def _relax(
 def _push(
     rows: Rows, x: Vectors, slope: Floats, v: Vectors, k: Floats, wall: Vectors, out: Vectors
 ) -> None:
-    qd.loop_config(block_dim=512)
+    qd.loop_config(block_dim=256)
     for i in range(out.shape[0]):
         here, own = x[i], k[i]
         total = own * wall[i]
@@ -166,7 +166,7 @@ def _times(diagonal: Vec, mixed: Vec, a: Vec) -> Vec:
 def _push_skewed(
     rows: Rows, x: Vectors, slope: Floats, v: Vectors, k: Symmetrics, wall: Vectors, out: Vectors
 ) -> None:
-    qd.loop_config(block_dim=512)
+    qd.loop_config(block_dim=256)
     for i in range(out.shape[0]):
         here, own, total = x[i], wall[i], vec(0.0)
         at, end = _span(rows, i)
@@ -182,7 +182,7 @@ def _push_skewed(
 
 @kernel
 def _laplacian(rows: Rows, slope: Floats, v: Vectors, out: Vectors) -> None:
-    qd.loop_config(block_dim=512)
+    qd.loop_config(block_dim=256)
     for i in range(out.shape[0]):
         speed, total = v[i], vec(0.0)
         at, end = _span(rows, i)

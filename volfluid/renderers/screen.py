@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from volfluid.core.grid import sort_by_cell
-from volfluid.core.runtime import floats
 from volfluid.core.tensors import dot, length, outer, unit
 from volfluid.renderers.camera import View
 from volfluid.renderers.depth_filters import evened, normals_of, smoothed
@@ -27,10 +26,10 @@ def _splats(stage: Stage, points: Tensor) -> tuple[Splats, Tensor]:
         return balls(points, _RADIUS), torch.zeros_like(points)
     # In the order of their cells, the threads draw in different parts of the picture.
     points = points.index_select(0, sort_by_cell(points)[0])
-    kernels = fit_kernels(points, points, torch.ones_like(points[:, 0]), 1.0, "compiled")
+    kernels = fit_kernels(points, points, points.new_ones(len(points)), 1.0, "compiled")
     shaped = kernels.centre, kernels.diagonal / _SHRINK**2, kernels.mixed / _SHRINK**2
     is_shaped = stage.scene.render.anisotropic
-    splats = Splats(*map(floats, shaped)) if is_shaped else balls(points, _RADIUS)
+    splats = Splats(*shaped) if is_shaped else balls(points, _RADIUS)
     return splats, kernels.centre - points
 
 

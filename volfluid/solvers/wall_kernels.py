@@ -62,7 +62,7 @@ def _contact(
     virial: Symmetrics,
     mover: Ints,
 ) -> None:
-    qd.loop_config(block_dim=2048)
+    qd.loop_config(block_dim=1024)
     for i in range(x.shape[0]):
         p, left, drag, nearest, which = x[i], 1.0, 0.0, 0.0, -1
         rate, mover_rate, diagonal, mixed = vec(0.0), vec(0.0), vec(0.0), vec(0.0)
@@ -99,7 +99,7 @@ def _contact(
 def _move(
     walls: _Barriers, meshes: Static, x: Vectors, v: Vectors, dt: float, bounce: float, out: Vectors
 ) -> None:
-    qd.loop_config(block_dim=2048)
+    qd.loop_config(block_dim=1024)
     for i in range(x.shape[0]):
         speed = v[i]
         end = x[i] + speed * dt

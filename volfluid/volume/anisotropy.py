@@ -6,6 +6,7 @@ without an eigendecomposition, and so stays differentiable. Lengths are in parti
 """
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -20,7 +21,7 @@ from volfluid.core.grid import (
     sort_by_cell,
 )
 from volfluid.core.inline import lowest_bit, without_lowest
-from volfluid.core.runtime import Backend, Table, Vectors, kernel, qd, vec
+from volfluid.core.runtime import Backend, Floats, Vec, Vectors, func, kernel, qd, vec
 from volfluid.core.sph import SUPPORT
 from volfluid.core.tensors import dot, smoothstep
 from volfluid.volume.stamps import Ellipsoids
@@ -39,12 +40,44 @@ _LONE_BONUS, _SHEET_WEIGHT = 0.65, 1.67
 _INTEGRAL = 64 * math.pi / 315  # of (1 - r²)³ over the unit ball
 
 
+@func
+def _ellipsoid(
+    close: float, mean: Vec, squares: Vec, crossed: Vec, scale: float
+) -> tuple[Any, Any]:
+    """As `_fit_in_torch`, from one neighbourhood's means. Return four rows, and the amplitude."""
+    attached = qd.math.smoothstep(0.0, 1.0, close)
+    diagonal = attached * (squares - mean**2) + _ROUNDNESS
+    mixed = attached * (crossed - mean.yzx * mean.zxy)
+    cofactor = diagonal.yzx * diagonal.zxy - mixed**2
+    mixed_cofactor = mixed.yzx * mixed.zxy - diagonal * mixed
+    determinant = diagonal.x * cofactor.x + mixed.yz.dot(mixed_cofactor.yz)
+    radius = qd.min(_LONE_RADIUS + _GROWTH * close, _FULL_RADIUS)
+    size = (radius * scale) ** 2 * determinant ** (-1 / 3)
+    rows = qd.Matrix.rows([
+        _CENTRING * attached * mean,
+        qd.sqrt(size * diagonal),
+        cofactor / (determinant * size),
+        mixed_cofactor / (determinant * size),
+    ])  # fmt: skip
+    weight = 1.0 + _LONE_BONUS * qd.max(1.0 - close / _SHEET_WEIGHT, 0.0)
+    return rows, weight / (_INTEGRAL * radius**3)
+
+
 @kernel
-def _moments(cells: Cells, queries: Vectors, lanes: int, out: Table) -> None:
-    qd.loop_config(block_dim=256)
+def _fit(
+    cells: Cells,
+    queries: Vectors,
+    share: Floats,
+    scale: float,
+    lanes: int,
+    out: Vectors,
+    amplitude: Floats,
+) -> None:
+    qd.loop_config(block_dim=64)
     for i in range(queries.shape[0]):
         total, close, first, squares, crossed = 0.0, 0.0, vec(0.0), vec(0.0), vec(0.0)
-        here, slot, run, runs = queries[i], slot_of(cells, queries[i]), 0, 9
+        here = queries[i] * _SHRINK
+        slot, run, runs = slot_of(cells, here), 0, 9
         while run < runs:
             start, end, least = run_around(cells, slot, run)
             run, runs = run + 1, qd.max(runs, least)
@@ -61,22 +94,21 @@ def _moments(cells: Cells, queries: Vectors, lanes: int, out: Table) -> None:
                     squares += weight * d * d
                     crossed += weight * d * d.yzx
                 start += RUN_PADDING
-        crossed = crossed.yzx
-        out[0, i], out[1, i] = total, close
-        for k in qd.static(range(3)):
-            out[2 + k, i], out[5 + k, i], out[8 + k, i] = first[k], squares[k], crossed[k]
+        rows, height = _ellipsoid(
+            close - 1.0, first / total, squares / total, crossed.yzx / total, scale
+        )
+        rows[0, :] = (queries[i] + rows[0, :]) * scale
+        for k in qd.static(range(4)):
+            out[k * queries.shape[0] + i] = rows[k, :]
+        amplitude[i] = share[i] * height
 
 
-def neighbourhood_moments(x: Tensor, queries: Tensor, backend: Backend) -> Tensor:
+def _moments(x: Tensor, queries: Tensor) -> Tensor:
     """Return (11, Q) sums over the particles `x` around each query.
 
     They are the weights, the close weights, and the weighted d, d² and (yz, zx, xy) of the offsets.
     """
     x, queries = x * _SHRINK, queries * _SHRINK
-    if backend == "compiled":
-        out = x.new_empty((11, len(queries)))
-        _moments(sort_by_cell(x)[1], queries, RUN_PADDING, out)
-        return out
     i, j = find_pairs(x, queries)
     d = (x[j] - queries[i]) / _SHRINK
     weight, close = ((1 - dot(d, d)[:, None] / r**2).clamp_min(0) ** 2 for r in (_RANGE, _CLOSE))
@@ -84,11 +116,8 @@ def neighbourhood_moments(x: Tensor, queries: Tensor, backend: Backend) -> Tenso
     return x.new_zeros((len(queries), 11)).index_add(0, i, torch.cat(terms, 1)).T
 
 
-def fit_kernels(
-    x: Tensor, chosen: Tensor, share: Tensor, scale: float, backend: Backend
-) -> Ellipsoids:
-    """Fit a kernel of volume `share` to each `chosen` particle, in 1 / `scale` spacings."""
-    sums = neighbourhood_moments(x, chosen, backend)
+def _fit_in_torch(x: Tensor, chosen: Tensor, share: Tensor, scale: float) -> Ellipsoids:
+    sums = _moments(x, chosen)
     close = sums[1] - 1  # less the particle itself
     attached = smoothstep(close, 0.0, 1.0)
     mean, squares, crossed = (sums[2:] / sums[0]).split(3)
@@ -110,3 +139,16 @@ def fit_kernels(
         mixed=(mixed_cofactor / (determinant * size)).T,
         amplitude=weight / (_INTEGRAL * radius**3),
     )
+
+
+def fit_kernels(
+    x: Tensor, chosen: Tensor, share: Tensor, scale: float, backend: Backend
+) -> Ellipsoids:
+    """Fit a kernel of volume `share` to each `chosen` particle, in 1 / `scale` spacings."""
+    if backend == "torch":
+        return _fit_in_torch(x, chosen, share, scale)
+    out, amplitude = x.new_empty((4, *chosen.shape)), torch.empty_like(share)
+    _fit(
+        sort_by_cell(x * _SHRINK)[1], chosen, share, scale, RUN_PADDING, out.view(-1, 3), amplitude
+    )
+    return Ellipsoids(out[0], out[1], out[2], out[3], amplitude)

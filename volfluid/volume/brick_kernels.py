@@ -63,7 +63,7 @@ def _insert(
     low: Vectors, high: Vectors, scale: float, shift: float, table: Longs, state: Ints
 ) -> None:
     """Put the boxes' bricks in a hash table. Threads may overwrite each other: run it again."""
-    qd.loop_config(block_dim=2048)
+    qd.loop_config(block_dim=512)
     for i in range(low.shape[0]):
         first = qd.floor(low[i] * scale + shift, qd.i32)
         last = qd.floor(high[i] * scale + shift, qd.i32)

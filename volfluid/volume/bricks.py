@@ -14,9 +14,9 @@ from volfluid.volume.brick_kernels import KEY_BITS, REACH, keys_in_boxes, slots_
 BRICK = 8
 
 
-def _keys(coords: Tensor) -> Tensor:
+def keys_of(coords: Tensor) -> Tensor:
     x, y, z = (coords + REACH).unbind(-1)
-    return x << 2 * KEY_BITS | y << KEY_BITS | z
+    return z.add(y, alpha=1 << KEY_BITS).add_(x, alpha=1 << 2 * KEY_BITS)
 
 
 class Bricks:
@@ -24,11 +24,12 @@ class Bricks:
 
     def __init__(self, keys: Tensor) -> None:
         keys = keys.reshape(-1)
-        self.keys = keys if bool((keys[1:] > keys[:-1]).all()) else keys.unique()
+        is_sorted = bool((keys.diff() > 0).all())
+        self.keys = keys if is_sorted else keys.sort().values.unique_consecutive()
 
     @classmethod
     def at(cls, coords: Tensor) -> "Bricks":
-        return cls(_keys(coords))
+        return cls(keys_of(coords))
 
     @classmethod
     def near(cls, points: Tensor) -> "Bricks":
@@ -54,12 +55,15 @@ class Bricks:
         keys: Tensor = self.keys[:, None]
         return (keys >> shifts & 2 * REACH - 1) - REACH
 
-    def find(self, coords: Tensor) -> Tensor:
-        """Return the slots of (..., 3) brick coordinates, and `len(self)` where there is none."""
-        keys = _keys(coords)
-        slot = torch.searchsorted(self.keys, keys.contiguous())
+    def slots(self, keys: Tensor) -> Tensor:
+        """Return the slots of bricks by their keys, and `len(self)` where there is none."""
+        slot = torch.searchsorted(self.keys, keys)
         padded = torch.cat([self.keys, self.keys.new_full((1,), -1)])
-        return torch.where(padded[slot] == keys, slot, len(self))
+        return slot.masked_fill_(padded.take(slot) != keys, len(self))
+
+    def find(self, coords: Tensor) -> Tensor:
+        """As `slots`, by (..., 3) coordinates."""
+        return self.slots(keys_of(coords).contiguous())
 
     def around(self, others: "Bricks") -> Tensor:
         """Return the (len(others), 3, 3, 3) int32 slots of the bricks around the `others`."""

@@ -14,7 +14,7 @@ from volfluid.volume.refinement import APRON, PADDED, Refinement
 def _blur(
     values: Floats, count: int, around: Ints, taps: Floats, step: int, lanes: int, out: Floats
 ) -> None:
-    qd.loop_config(block_dim=32)
+    qd.loop_config(block_dim=4)
     for brick in range(count):
         for plane in range(BRICK):
             total = qd.Vector.zero(qd.f32, BRICK**2)  # a loop that stores only here becomes SIMD
@@ -30,7 +30,7 @@ def _blur(
 
 @kernel
 def _thickness(smooth: Floats, count: int, reach: float, out: Floats, weight: Floats) -> None:
-    qd.loop_config(block_dim=1024)
+    qd.loop_config(block_dim=256)
     for row in range(count * BRICK**2):
         first = (
             ((row >> 6) * PADDED + (row >> 3 & 7) + APRON) * PADDED + (row & 7) + APRON
@@ -48,7 +48,7 @@ def _thickness(smooth: Floats, count: int, reach: float, out: Floats, weight: Fl
 
 @kernel
 def _children(smooth: Floats, ratio: Static, level: float, out: Ints) -> None:
-    qd.loop_config(block_dim=256)
+    qd.loop_config(block_dim=64)
     for child in range(out.shape[0]):
         width = qd.static(BRICK // ratio)
         first = qd.Vector([child // ratio**2, child // ratio, child]) % ratio * width + APRON - 1
@@ -71,7 +71,7 @@ def _balance(
     cut: float,
     out: Floats,
 ) -> None:
-    qd.loop_config(block_dim=8192)
+    qd.loop_config(block_dim=2048)
     for voxel in range(mass.shape[0]):
         width, own = qd.static(BRICK // ratio), qd.Vector([voxel >> 6, voxel >> 3, voxel]) & 7
         child, within = own // width, own % width
@@ -87,7 +87,7 @@ def _balance(
 
 @kernel
 def _shift(lack: Floats, loss: Floats, gain: Floats, most: float, out: Floats) -> None:
-    qd.loop_config(block_dim=8192)
+    qd.loop_config(block_dim=2048)
     for i in range(out.shape[0]):
         slope, bend = 0.5 * (gain[i] + loss[i]) + LEAST_SLOPE, 0.5 * (gain[i] - loss[i])
         root = qd.sqrt(qd.max(slope * slope + 4.0 * bend * lack[i], 1e-12))

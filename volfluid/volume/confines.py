@@ -83,8 +83,10 @@ def solid_distance(obstacles: Obstacles, bricks: Bricks, voxel: float) -> tuple[
 def open_share(obstacles: Obstacles, coarse: Coarse, sigma: float) -> Tensor:
     """Return the share of a Gaussian of `sigma` spacings around each voxel that is open."""
     bricks, voxel = coarse.bricks, coarse.voxel
-    before, after = (torch.special.ndtr(gap / sigma) for gap in _gaps(obstacles, bricks, voxel))
-    x, y, z = _spread(before + after - 1)
+    before, after = (
+        (gap / (math.sqrt(2) * sigma)).erf_() for gap in _gaps(obstacles, bricks, voxel)
+    )
+    x, y, z = _spread((before + after) / 2)
     share: Tensor = x * y * z
     slots, distance = solid_distance(obstacles, bricks, voxel)
     if len(slots):

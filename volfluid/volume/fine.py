@@ -49,7 +49,7 @@ class Fine:
         fill = self.refinement.refine(smooth)
         if thin is None:
             return fill
-        slots = self.bricks.find(thin.bricks.coords)
+        slots = self.bricks.slots(thin.bricks.keys)
         weight = Refinement(self.coarse, thin.bricks, self.ratio).refine(thin.weight)
         ahead = thin.fill - fill[slots]
         excess = (ahead + (ahead**2 + FILLET * thin.fill * fill[slots].abs() + 1e-12).sqrt()) / 2

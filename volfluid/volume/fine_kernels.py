@@ -97,7 +97,7 @@ def _draft(
     thinness: Floats,
     fill: Floats,
 ) -> None:
-    qd.loop_config(block_dim=16)
+    qd.loop_config(block_dim=4)
     for brick in range(stamped.shape[0]):
         for row in range(BRICK**2):
             i, j = row >> 3, row & 7
@@ -120,7 +120,7 @@ def _draft(
 
 @kernel
 def _enclosed(layout: _Layout, ratio: Static, around: Ints, fill: Floats, means: Vectors) -> None:
-    qd.loop_config(block_dim=16)
+    qd.loop_config(block_dim=4)
     for brick in range(layout.window.shape[0]):
         confined, width = _is_confined(layout, brick), BRICK // ratio
         for own in range(BRICK**3):
@@ -154,7 +154,7 @@ def _enclosed(layout: _Layout, ratio: Static, around: Ints, fill: Floats, means:
 def _finish(
     layout: _Layout, ratio: Static, shift: Floats, level: float, slope: float, fill: Floats
 ) -> None:
-    qd.loop_config(block_dim=16)
+    qd.loop_config(block_dim=4)
     for brick in range(layout.window.shape[0]):
         confined = _is_confined(layout, brick)
         for row in range(BRICK**2):
@@ -194,7 +194,7 @@ class CompiledFine(Fine):
 
     def draft(self, smooth: Tensor, thin: Thin | None) -> Tensor:
         fill, flat = smooth.new_empty((len(self.bricks), BRICK, BRICK, BRICK)), smooth.view(-1)
-        stamped = self._slots(self.bricks.find(thin.bricks.coords) if thin else self.near_solid[:0])
+        stamped = self._slots(self.bricks.slots(thin.bricks.keys) if thin else self.near_solid[:0])
         sharp, weight = (thin.fill.view(-1), thin.weight.view(-1)) if thin else (flat, flat)
         if len(fill):
             _draft(self._layout, self.ratio, flat, stamped, sharp, weight, fill.view(-1))

@@ -35,7 +35,7 @@ def pad_brick(
 
 @kernel
 def _pad(values: Floats, around: Ints, count: int, low: Static, less: float, out: Floats) -> None:
-    qd.loop_config(block_dim=32)
+    qd.loop_config(block_dim=4)
     for brick in range(count):
         pad_brick(values, around, brick, low, less, out, brick * (low + BRICK + 2) ** 3)
 

@@ -10,6 +10,7 @@
 4. The fill is cut off at the tank's walls, and a little inside the solids, which leaves them wet.
 """
 
+import functools
 import math
 
 import torch
@@ -26,7 +27,7 @@ from volfluid.solids.shapes import Array
 from volfluid.volume import confines
 from volfluid.volume.anisotropy import fit_kernels
 from volfluid.volume.brick_kernels import REACH
-from volfluid.volume.bricks import BRICK, Bricks
+from volfluid.volume.bricks import BRICK, Bricks, keys_of
 from volfluid.volume.coarse import FULL, THICK, Coarse
 from volfluid.volume.coarse_kernels import CompiledCoarse
 from volfluid.volume.fine import MOST_SHIFT, Fine, Thin
@@ -62,6 +63,11 @@ def splat_particles(particles: Particles, scene: Scene, poses: Array, backend: B
     return Volume(cell, surface.level, anchor, *work.fill())
 
 
+@functools.cache
+def _offsets(ratio: int, device: torch.device) -> Tensor:
+    return lattice((ratio,) * 3, device)
+
+
 def _require_room(bricks: int, copies: int) -> None:
     cure = "lower surface.cells_per_spacing, or check that fluid.spacing is not too small"
     if bricks > MOST_BRICKS:
@@ -93,7 +99,7 @@ class _Splat:
         if confines.has_tank(obstacles) or obstacles.solids:
             # A particle stands for a cube of liquid, whose variance is 1/12.
             sigma = math.sqrt(self.sigma**2 - 1 / 12)
-            smooth = smooth / confines.open_share(obstacles, self.coarse, sigma).clamp_min(0.02)
+            smooth = smooth / confines.open_share(obstacles, self.coarse, sigma).clamp_min_(0.02)
         self.smooth, self.padded_smooth = smooth, self.coarse.padded(smooth)
 
     def _thin(self) -> Thin | None:
@@ -103,7 +109,7 @@ class _Splat:
         chosen = (own < _BURIED).nonzero()[:, 0]
         if len(chosen) == 0:
             return None
-        share, x = 1 - smoothstep(own[chosen], THICK, _BURIED), self.x.index_select(0, chosen)
+        share, x = 1 - smoothstep(own.take(chosen), THICK, _BURIED), self.x.index_select(0, chosen)
         kernels = fit_kernels(self.x, x, share, 1 / self.voxel, self.backend)
         bricks = Bricks.covering(kernels.centre - kernels.extent, kernels.centre + kernels.extent)
         _require_room(len(bricks), 4)
@@ -112,15 +118,16 @@ class _Splat:
     def _choose_bricks(self, stamped: Bricks | None) -> tuple[Bricks, Bricks]:
         """Return the bricks near the surface, and those deep inside."""
         kinds, ratio = self.coarse.children(self.padded_smooth, self.level), self.ratio
-        parent, child = kinds.view(-1, ratio**3).nonzero().unbind(1)
-        offsets = lattice((ratio,) * 3, kinds.device)
-        coords = self.coarse.bricks.coords[parent] * ratio + offsets[child]
+        wet = kinds.nonzero()[:, 0]
+        children = self.coarse.bricks.coords[:, None] * ratio + _offsets(ratio, kinds.device)
+        coords = children.view(-1, 3).index_select(0, wet)
         beyond, near = confines.classify(self.obstacles, coords, self.voxel)
-        deep = (kinds[parent * ratio**3 + child] == FULL) & ~near
-        varying = coords[~(deep | beyond)]
-        fine = Bricks.at(varying if stamped is None else torch.cat([varying, stamped.coords]))
-        inner = coords[deep]
-        return fine, Bricks.at(inner[fine.find(inner) == len(fine)])
+        deep = (kinds.take(wet) == FULL) & ~near
+        keys = keys_of(coords)
+        varying = keys.masked_select(~(deep | beyond))
+        fine = Bricks(varying if stamped is None else torch.cat([varying, stamped.keys]))
+        inner = keys.masked_select(deep)
+        return fine, Bricks(inner.masked_select(fine.slots(inner) == len(fine)))
 
     def _shift(self, fine: Fine, fill: Tensor) -> Tensor:
         """Return the padded shift at which the surface encloses the particles' volume."""

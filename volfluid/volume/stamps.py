@@ -20,7 +20,6 @@ from volfluid.core.runtime import (
     Static,
     Vectors,
     atomic_block,
-    floats,
     func,
     kernel,
     qd,
@@ -52,7 +51,7 @@ def _slot(keys: Longs, brick: IntVec) -> int:
 def _spline(
     keys: Longs, points: Vectors, read: Static, total: Ints, values: Floats, out: Floats
 ) -> None:
-    qd.loop_config(block_dim=2048)
+    qd.loop_config(block_dim=512)
     for p in range(points.shape[0]):
         first, t = qd.floor(points[p], qd.i32) - 1, points[p] - qd.floor(points[p])
         weights = qd.Matrix.cols([0.5 * (1.0 - t) ** 2, 0.5 + t * (1.0 - t), 0.5 * t**2])
@@ -86,7 +85,7 @@ def _ellipsoids(
     amplitude: Floats,
     total: Ints,
 ) -> None:
-    qd.loop_config(block_dim=qd.static(atomic_block(256)))
+    qd.loop_config(block_dim=qd.static(atomic_block(64)))
     for p in range(centre.shape[0]):
         c, d, m, scale = centre[p] - 0.5, diagonal[p], 2.0 * mixed[p], amplitude[p] * _ONE
         low, high = qd.ceil(c - extent[p], qd.i32), qd.floor(c + extent[p], qd.i32)
@@ -111,7 +110,7 @@ def _ellipsoids(
 
 @kernel
 def _convert(total: Ints, rows: int, scale: float) -> None:
-    qd.loop_config(block_dim=8192)
+    qd.loop_config(block_dim=1024)
     for row in range(rows):
         for k in qd.static(range(BRICK)):
             at = ((BRICK * row) & LOW_BITS) + k
@@ -185,5 +184,5 @@ def stamp_ellipsoids(bricks: Bricks, shapes: Ellipsoids, backend: Backend) -> Te
     if backend == "torch":
         return _add_up(bricks, shapes.centre, _ellipsoid_weights(bricks, shapes))
     total = _integers(bricks)
-    _ellipsoids(bricks.keys, *Ellipsoids(*map(floats, shapes)), total.view(-1))
+    _ellipsoids(bricks.keys, *shapes, total.view(-1))
     return _as_floats(total, 1.0)
