@@ -18,6 +18,11 @@ def fixed_sum(values: Tensor) -> Tensor:
     return flat.sum()
 
 
+def fixed_mean(values: Tensor) -> float:
+    """Return the mean of all elements by `fixed_sum`, and zero if there are none."""
+    return float(fixed_sum(values.detach())) / max(values.numel(), 1)
+
+
 def dot(a: Tensor, b: Tensor) -> Tensor:
     """Return the dot product along a last axis of three, several times faster than `.sum(-1)`."""
     return a[..., 0] * b[..., 0] + a[..., 1] * b[..., 1] + a[..., 2] * b[..., 2]

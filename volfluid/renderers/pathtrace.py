@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.display import flip_map, tone_map
-from volfluid.core.tensors import fixed_sum
+from volfluid.core.tensors import fixed_mean
 from volfluid.renderers.image import Image
 from volfluid.renderers.liquid_paths import PASS, liquid_sampler
 from volfluid.renderers.smoke_paths import smoke_sampler
@@ -21,7 +21,7 @@ def _noise(half: Tensor, whole: Tensor, geometry: Image) -> float:
     errors = flip_map(tone_map(whole, geometry.exposure), tone_map(half, geometry.exposure))
     liquid = geometry.mask.cpu() > 0.5
     errors = errors[liquid] if liquid.any() else errors
-    return float(fixed_sum(errors)) / errors.numel()
+    return fixed_mean(errors)
 
 
 def pathtrace(stage: Stage) -> Image:

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from volfluid.core.neighbours import Friction, Relaxation
 from volfluid.core.sph import Smoothing
-from volfluid.core.tensors import fixed_sum, length
+from volfluid.core.tensors import fixed_mean, length
 from volfluid.solvers.bodies import Coupling
 from volfluid.solvers.solver import Effort, Solver
 from volfluid.solvers.state import State
@@ -111,7 +111,7 @@ class _Projection:
                 ahead, errors = self._neighbours.relax(pushed, self._wall, rest, k, previous, how)
             else:
                 ahead, errors = how.step(k, previous, residual)
-            error = float(fixed_sum(errors.detach())) / max(len(k), 1) * self._dt
+            error = fixed_mean(errors) * self._dt
             if not error > self._tolerance or iterations == _MOST_ITERATIONS:
                 break
             k, previous = ahead, k
