@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+import tomli_w
 
 import volfluid as vf
 from tests.shapes import block
 from volfluid.scene.axes import world_scene
-from volfluid.scene.loader import bundled_scenes, scene_text
+from volfluid.scene.loader import bundled_scenes, scene_data
 from volfluid.scene.overrides import parse_settings
 from volfluid.solids.motion import scripted_pose
 from volfluid.solids.shapes import geometry_of
@@ -15,7 +16,7 @@ TEXT = "# Café\n[fluid]\nspacing = 0.05\n\n[[liquid]]\nbox = { min = [0, 0, 0],
 @pytest.mark.parametrize("name", bundled_scenes())
 def test_bundled_scenes_survive_being_written(name, tmp_path):
     scene = vf.load_scene(name)
-    (tmp_path / "again.toml").write_text(scene_text(scene))
+    (tmp_path / "again.toml").write_text(tomli_w.dumps(scene_data(scene)))
     assert vf.load_scene(tmp_path / "again.toml").model_dump() == scene.model_dump()
 
 

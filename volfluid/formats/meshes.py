@@ -42,7 +42,10 @@ def companion_files(path: Path) -> list[str]:
     """Return the files that a mesh cannot be read without, relative to its folder."""
     if path.suffix.lower() != ".gltf":
         return []
-    named = (buffer.get("uri", "") for buffer in json.loads(path.read_bytes()).get("buffers", ()))
+    try:
+        named = [buffer.get("uri", "") for buffer in json.loads(path.read_bytes())["buffers"]]
+    except (ValueError, LookupError, TypeError, AttributeError):  # which `read_mesh` reports
+        return []
     names = (unquote(uri) for uri in named if not uri.startswith("data:"))
     return [name for name in names if ".." not in name and (path.parent / name).is_file()]
 

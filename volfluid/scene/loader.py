@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import tomli_w
 from pydantic import ValidationError
 
 from volfluid.core.errors import InputError, suggest
@@ -102,8 +101,3 @@ def scene_data(scene: Scene, rename: Callable[[Path], str] = str) -> dict[str, A
 
     data: dict[str, Any] = plain(scene.model_dump(exclude_none=True))
     return data
-
-
-def scene_text(scene: Scene) -> str:
-    """Return every setting of `scene` as TOML."""
-    return tomli_w.dumps(scene_data(scene))

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 import pytest
+import trimesh
 
 import volfluid as vf
 from tests.shapes import redone, times
@@ -41,6 +42,14 @@ def test_a_file_counts_by_its_content(tmp_path):
     assert _changed(here, there) == set()
     (tmp_path / "knot.ply").write_bytes(knot.read_bytes() + b" ")
     assert _changed(here, there) == set(STAGES) - {Stage.MESH}
+
+
+def test_a_gltf_counts_with_its_buffers(tmp_path):
+    trimesh.creation.box().export(path := tmp_path / "box.gltf")
+    scene = vf.load_scene("dam_break", {"solid": [{"mesh": {"path": str(path)}}]})
+    before, buffer = keys.stage_key(scene, Stage.RENDER), max(tmp_path.glob("*.bin"))
+    buffer.write_bytes(buffer.read_bytes()[::-1])
+    assert keys.stage_key(scene, Stage.RENDER) != before
 
 
 @pytest.mark.parametrize(

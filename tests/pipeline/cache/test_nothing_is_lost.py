@@ -140,6 +140,14 @@ def test_an_imported_run_keeps_its_good_copies(ok, tmp_path, mishap):
         assert before.items() <= times(tmp_path / "run").items()
 
 
+def test_a_file_that_was_repaired_is_read(command, ok, tmp_path):
+    (sequence(tmp_path / "in") / "f1.npy").write_bytes(b"")
+    assert command("mesh", "in", "-o", "run")[0] == 2
+    sequence(tmp_path / "in")
+    ok("mesh", "run")
+    assert len(contents(tmp_path / "run/meshes")) == 3
+
+
 def test_a_users_edits_and_files_survive(ok, run):
     for name in ("meshes/frame_0002.obj", "scene.toml"):
         (run / name).write_text((run / name).read_text() + "# mine\n")

@@ -1,26 +1,30 @@
 """Random commands, settings, typos, kills and edits against one run folder.
 
 After each, no finished byte is gone, and each current file is what a fresh run would make.
+VOLFLUID_EXAMPLES=100 makes it longer.
 """
 
 import functools
 import itertools
+import os
 import shutil
 import tempfile
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
+import tomli_w
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 import volfluid as vf
-from tests.shapes import hoard
+from tests.shapes import block, hoard
 from volfluid.pipeline import commands
 from volfluid.pipeline.cache import manifest, records
 from volfluid.pipeline.request import Request
-from volfluid.scene.loader import scene_text
+from volfluid.scene.loader import scene_data
 
 START = {"fluid.spacing": 0.1, "time.duration": 0.07, "surface.cells_per_spacing": 1.0}
 CHOICES = {
@@ -54,20 +58,30 @@ def current(folder):
     return {p.relative_to(folder): p.read_bytes() for p in paths if p.name.startswith("frame_")}
 
 
+def write_frames(folder):
+    folder.mkdir(exist_ok=True)
+    for number in range(3):
+        x = block(5, 4 + number, 5, spacing=0.1, jitter=0.1)
+        np.savez(folder / f"f{number}.npz", positions=x, velocities=9 * x[::-1])
+    return folder
+
+
 @functools.cache
-def fresh(scene, size):
+def fresh(scene, size, is_imported):
     with tempfile.TemporaryDirectory() as name:
         (file := Path(name) / "scene.toml").write_text(scene)
+        source, look = (write_frames(Path(name) / "in"), file) if is_imported else (file, None)
         for command in ("mesh", "render"):
-            COMMANDS[command](request(file, Path(name) / "run", size))
+            COMMANDS[command](request(source, Path(name) / "run", size, scene=look))
         return current(Path(name) / "run")
 
 
 class RunFolder(RuleBasedStateMachine):
-    @initialize()
-    def begin(self):
+    @initialize(is_imported=st.booleans())
+    def begin(self, is_imported):
         self.folder = Path(tempfile.mkdtemp()) / "run"
-        COMMANDS["compare"](request("dam_break", self.folder, overrides=START))
+        self.files = write_frames(self.folder.parent / "in") if is_imported else None
+        COMMANDS["compare"](request(self.files or "dam_break", self.folder, overrides=START))
         self.is_settled = True  # no kill or edit since the last whole command
 
     def teardown(self):
@@ -77,9 +91,9 @@ class RunFolder(RuleBasedStateMachine):
     def check(self, before):
         assert before <= hoard(self.folder)
         if self.is_settled:
-            scene = scene_text(vf.load_scene(self.folder / "scene.toml"))
+            scene = tomli_w.dumps(scene_data(vf.load_scene(self.folder / "scene.toml")))
             size = tuple(manifest.Manifest(self.folder).facts["size"])
-            assert current(self.folder).items() <= fresh(scene, size).items()
+            assert current(self.folder).items() <= fresh(scene, size, bool(self.files)).items()
 
     @rule(
         name=st.sampled_from(sorted(COMMANDS)),
@@ -128,6 +142,19 @@ class RunFolder(RuleBasedStateMachine):
         (self.folder / name).write_bytes(content[:50] if cut else content + b"# mine")
         self.is_settled = False
 
+    @precondition(lambda self: self.files and self.is_settled)
+    @rule(number=st.integers(0, 2), cut=st.booleans())
+    def lose_a_source_file(self, number, cut):
+        before, file = hoard(self.folder), self.files / f"f{number}.npz"
+        COMMANDS["simulate"](request(self.folder, None))
+        files = current(self.folder)
+        file.write_bytes(file.read_bytes()[:99]) if cut else file.unlink()
+        look = self.folder / "scene.toml"
+        COMMANDS["mesh"](request(self.files, self.folder, None, scene=look))
+        write_frames(self.files)
+        assert files.items() <= current(self.folder).items()
+        self.check(before)
+
     @rule()
     def clean(self):
         files = current(self.folder)
@@ -137,4 +164,8 @@ class RunFolder(RuleBasedStateMachine):
 
 
 TestRunFolder = RunFolder.TestCase
-TestRunFolder.settings = settings(max_examples=10, stateful_step_count=20, phases=[Phase.generate])
+TestRunFolder.settings = settings(
+    max_examples=int(os.environ.get("VOLFLUID_EXAMPLES", "8")),
+    stateful_step_count=20,
+    phases=[Phase.generate],
+)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from volfluid.formats.files import file_digest
+from volfluid.formats.meshes import companion_files
 from volfluid.pipeline.cache.version_1 import former_value
 from volfluid.scene.fields import Stage, Table
 from volfluid.scene.layers import layer_of
@@ -86,6 +87,12 @@ def settings(table: Table, prefix: str = "", stage: Stage | None = None) -> Iter
             yield key, own, table.model_dump(include={name})[name]
 
 
+def _content(path: Path) -> str:
+    """Return a digest of a file, and of those that it cannot be read without."""
+    others = [file_digest(path.parent / name) for name in companion_files(path)]
+    return _hash([file_digest(path), others]) if others else file_digest(path)
+
+
 def stage_key(scene: Scene, stage: Stage, backend: str | None = None) -> CacheKey:
     """Return the cache key of a `stage` for a resolved `scene`. A file counts by its content."""
     stages = stage | {Stage.SIMULATION: layer_of(scene).stage, Stage.RENDER: Stage.SURFACE}.get(
@@ -93,7 +100,7 @@ def stage_key(scene: Scene, stage: Stage, backend: str | None = None) -> CacheKe
     )
     files = scene.files
     values = {
-        key: file_digest(Path(value)) if value in files else value
+        key: _content(Path(value)) if value in files else value
         for key, read_by, value in settings(scene)
         if read_by & stages
     }

@@ -62,10 +62,11 @@ def _guarded(work: Callable[[], Done] | None) -> Callable[[], Done | str | None]
         import importlib
         import pathlib
 
-        volfluid = importlib.import_module("volfluid")
-        files = sorted(pathlib.Path(str(volfluid.__file__)).parent.rglob("*.py"))
-        code = "".join(path.read_text(encoding="utf-8") for path in files).encode()
-        return f"{getattr(volfluid, '__version__', '0.1.0')}+{hashlib.sha1(code).hexdigest()[:7]}"
+        if "_release" not in (package := vars(importlib.import_module("volfluid"))):
+            files = sorted(pathlib.Path(package["__file__"]).parent.rglob("*.py"))
+            code = hashlib.sha1("".join(path.read_text("utf-8") for path in files).encode())
+            package["_release"] = f"{package.get('__version__', '0.1.0')}+{code.hexdigest()[:7]}"
+        return str(package["_release"])
 
     import cloudpickle
 

@@ -24,12 +24,18 @@ _SPACING_SAMPLES = 5
 _read = cached_by_file(1)(read_cloud)
 
 
-def load(path: Path, scene: Scene) -> tuple[Cloud, Particles]:
-    """Return the particles that `[input]` keeps, in the file's axes."""
+def load(path: Path, scene: Scene, spacing: float | None = None) -> tuple[Cloud, Particles]:
+    """Return the particles that `[input]` keeps, in the file's axes.
+
+    With a `spacing` in the file's unit, particles that crowd in one place are refused.
+    """
     cloud = _read(path)
     with blaming(path):
         cloud = cloud.keep(scene.input.keep) if scene.input.keep else cloud
-        return cloud, cloud.particles()
+        particles = cloud.particles()
+        if spacing:
+            require_uncrowded(particles.positions, spacing)
+    return cloud, particles
 
 
 def _sampled(entries: list[Entry], scene: Scene) -> Iterator[Particles]:
@@ -96,10 +102,7 @@ def survey(source: str, entries: list[Entry], scene: Scene, progress: Progress) 
     def frames() -> Iterator[Tensor]:
         for index, entry in enumerate(entries):
             try:
-                cloud, particles = load(entry.path, scene)
-                if given:
-                    with blaming(entry.path):
-                        require_uncrowded(particles.positions, given)
+                cloud, particles = load(entry.path, scene, given)
             except InputError as error:
                 faults[str(entry.number)] = str(error)
             else:

@@ -106,6 +106,7 @@ class FrameProducer:
 
     def _store(self, ref: FrameRef) -> bool:
         name, cache_keys = frame_name("particles", ref.number, "npz"), self.keys_of(ref)
+        scene = self._source.scene
         if self._manifest.has(name, cache_keys):
             return True
         if self._home and self._home.has(name, cache_keys):
@@ -115,16 +116,14 @@ class FrameProducer:
         else:
             try:
                 with self._clock.stage("reading"):
-                    particles = load(Path(ref.file), self._source.scene)[1]
-                if fault := self._source.survey.get("faults", {}).get(str(ref.number)):
-                    raise InputError(fault)
+                    particles = load(Path(ref.file), scene, scene.fluid.spacing)[1]
             except InputError as error:
                 if len(self._source.refs) == 1:
                     raise
                 log.error(f"frame {ref.number} is skipped: {error}")
                 self.faults.append(str(error))
                 return False
-            particles = Axes.of(self._source.scene.input).particles(particles, None)
+            particles = Axes.of(scene.input).particles(particles, None)
             instant = Instant(particles, np.zeros((0, 4, 4)))
             self._manifest.write(name, cache_keys, lambda path: self._write(path, instant, ref))
         return True
