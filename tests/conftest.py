@@ -10,6 +10,7 @@ from benchmarks.data import FOLDER
 from volfluid.cli.main import main
 from volfluid.core import runtime
 from volfluid.core.runtime import driver
+from volfluid.renderers import registry
 from volfluid.renderers.methods.mesh_raster.egl import MISSING, has_egl
 
 settings.register_profile(
@@ -94,6 +95,13 @@ def _no_plots(request, monkeypatch):
     """A report's plots take two seconds, so only the tests that ask for `plots` get them."""
     if "plots" not in request.fixturenames:
         monkeypatch.setattr("volfluid.report.page.plot", lambda *_, **__: None)
+
+
+@pytest.fixture(autouse=True)
+def _no_extensions():
+    yield
+    for registered in (registry.own_methods, registry.own_surfaces, registry.own_filters):
+        registered.clear()
 
 
 @pytest.fixture

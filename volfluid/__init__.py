@@ -24,18 +24,23 @@ if TYPE_CHECKING:
     from volfluid.frame import Frame, extract_mesh, splat
     from volfluid.metrics.images import ImageMetrics, image_metrics
     from volfluid.metrics.meshes import MeshMetrics, mesh_metrics
+    from volfluid.metrics.particles import ParticleMetrics, particle_metrics
     from volfluid.pipeline.inputs.simulating import simulate
     from volfluid.renderers.image import Image
-    from volfluid.renderers.registry import register_method
+    from volfluid.renderers.pinhole import Camera
+    from volfluid.renderers.registry import register_filter, register_method, register_surface
     from volfluid.renderers.renderer import render
     from volfluid.scene.loader import load_scene
     from volfluid.scene.schema import Scene
+    from volfluid.sequence import Sequence, write_video
     from volfluid.volume.volume import Volume
 
 __all__ = [
-    "Frame", "Image", "ImageMetrics", "InputError", "MeshMetrics", "Particles", "Scene",
-    "VolfluidError", "Volume", "compare", "extract_mesh", "image_metrics", "load_scene",
-    "mesh_metrics", "read_particles", "register_method", "render", "simulate", "splat", "testing",
+    "Camera", "Frame", "Image", "ImageMetrics", "InputError", "MeshMetrics", "ParticleMetrics",
+    "Particles", "Scene", "Sequence", "VolfluidError", "Volume", "compare", "extract_mesh",
+    "image_metrics", "load_scene", "mesh_metrics", "particle_metrics", "read_particles",
+    "register_filter", "register_method", "register_surface", "render", "simulate", "splat",
+    "testing", "write_video",
 ]  # fmt: skip
 
 _HOMES = {
@@ -46,12 +51,15 @@ _HOMES = {
     "frame": ("Frame", "extract_mesh", "splat"),
     "metrics.images": ("ImageMetrics", "image_metrics"),
     "metrics.meshes": ("MeshMetrics", "mesh_metrics"),
+    "metrics.particles": ("ParticleMetrics", "particle_metrics"),
     "pipeline.inputs.simulating": ("simulate",),
     "renderers.image": ("Image",),
-    "renderers.registry": ("register_method",),
+    "renderers.pinhole": ("Camera",),
+    "renderers.registry": ("register_filter", "register_method", "register_surface"),
     "renderers.renderer": ("render",),
     "scene.loader": ("load_scene",),
     "scene.schema": ("Scene",),
+    "sequence": ("Sequence", "write_video"),
     "volume.volume": ("Volume",),
 }
 

@@ -25,6 +25,8 @@ from volfluid.volume.volume import Volume, brick_corners
 if TYPE_CHECKING:
     import trimesh
 
+_COMPUTED = "volume", "_surface", "mesh"
+
 
 class Frame:
     """One instant, in metres with y up. Its `volume` and `mesh` are computed once, on first use.
@@ -77,6 +79,7 @@ class Frame:
         self.cubes: Particles | None = None
         self.texture: torch.Tensor | None = None
         self._liquid, self._backend = liquid, check_backend(backend)
+        self._given: Volume | Mesh | None = None  # in place of the liquid's own surface
 
     @property
     def particles(self) -> Particles:
@@ -150,26 +153,51 @@ def device_of(frame: Frame) -> torch.device:
     return (liquid.positions if isinstance(liquid, Particles) else liquid._values).device
 
 
-def restyled(frame: Frame, scene: Scene, surface: Mesh | None = None) -> Frame:
-    """Return `frame` under another world `scene`, or with another's mesh as its `surface`.
+def restyled(frame: Frame, scene: Scene, *, afresh: bool = False) -> Frame:
+    """Return `frame` under another world `scene`.
 
-    It shares what has been computed so far, as far as that still holds.
+    It shares what has been computed so far, as far as that still holds and unless `afresh`.
     """
     other = copy.copy(frame)
     other.scene = scene
-    if scene.surface != frame.scene.surface:
-        for name in ("volume", "_surface", "mesh"):
+    if (afresh or scene.surface != frame.scene.surface) and frame._given is None:
+        for name in _COMPUTED:
             vars(other).pop(name, None)
-    if surface is not None:
-        other._surface = surface
     return other
+
+
+def computed_stage(frame: Frame) -> str:
+    """Return how far a frame has been computed: "particles", "volume" or "mesh"."""
+    made = vars(frame)
+    return "mesh" if "_surface" in made else "volume" if "volume" in made else "particles"
+
+
+def keep_computed(frame: Frame, other: Frame) -> None:
+    """Let `frame` keep what has since been computed for `other`, which is `restyled` from it."""
+    if other.scene.surface == frame.scene.surface and other._given is frame._given:
+        vars(frame).update({name: vars(other)[name] for name in _COMPUTED if name in vars(other)})
+
+
+def with_surface(frame: Frame, surface: Volume | Mesh) -> Frame:
+    """Return `frame` with a volume or a mesh in place of the one that its particles would give."""
+    other = copy.copy(frame)
+    for name in _COMPUTED:
+        vars(other).pop(name, None)
+    other._given = surface
+    setattr(other, "volume" if isinstance(surface, Volume) else "_surface", surface)
+    return other
+
+
+def given_surface(frame: Frame) -> Volume | Mesh | None:
+    return frame._given
 
 
 def liquid_points(frame: Frame) -> torch.Tensor:
     """Return points that span the liquid: its particles, its mesh's vertices, or smoke's bricks."""
-    if isinstance(liquid := frame._liquid, Particles):
-        return liquid.positions.detach()
-    return frame._surface.vertices if frame.scene.material.has_surface else brick_corners(liquid)
+    if isinstance(frame._liquid, Particles) and frame._given is None:
+        return frame._liquid.positions.detach()
+    has_surface = frame.scene.material.has_surface
+    return frame._surface.vertices if has_surface else brick_corners(frame.volume)
 
 
 def frame_extent(frame: Frame) -> Extent:

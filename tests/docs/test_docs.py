@@ -32,9 +32,10 @@ def options(name):
 
 @pytest.mark.usefixtures("egl")
 @pytest.mark.parametrize("name", sorted(PAGES))
-def test_examples_run_and_links_lead_somewhere(name, command, tmp_path, monkeypatch):
+def test_examples_run_and_links_lead_somewhere(name, command, tmp_path, monkeypatch, request):
+    monkeypatch.setattr(request.node, "path", tmp_path / "test_example.py")
+    volfluid_golden = request.getfixturevalue("volfluid_golden")
     monkeypatch.setenv("VOLFLUID_UPDATE_REFERENCES", "1")
-    monkeypatch.setattr(methods, "_registered", {})
     for number in (1, 2):
         write_points(
             tmp_path / f"my_run/fluid_{number}.vtk", block(6, 5, 6, spacing=0.07), {}, number
@@ -49,7 +50,7 @@ def test_examples_run_and_links_lead_somewhere(name, command, tmp_path, monkeypa
         elif language == "python":
             exec(code, names := {})
             for test in (value for key, value in names.items() if key.startswith("test_")):
-                test()
+                test(*[volfluid_golden] * len(inspect.signature(test).parameters))
         for line in (
             re.findall(r"^volfluid (.*)", code.replace("\\\n", ""), re.M)
             if language == "sh"

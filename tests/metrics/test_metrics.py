@@ -6,6 +6,7 @@ import trimesh
 from skimage import metrics
 
 import volfluid as vf
+from tests.shapes import ball
 from volfluid.metrics.temporal import flicker
 
 A = np.random.default_rng(0).integers(20, 230, (40, 50, 3), np.uint8)
@@ -42,12 +43,47 @@ def test_pictures_that_cannot_be_scored(image, message):
         vf.image_metrics(image, B)
 
 
-def test_flicker_ignores_steady_change():
+def test_flicker_ignores_a_fade_and_a_glide():
     def greys(*values):
-        return [np.full((4, 4, 3), value, np.uint8) for value in values]
+        return [[np.full((4, 4, 3), value, np.uint8) for value in values]]
 
-    assert flicker(greys(0, 50, 100, 150)) == pytest.approx(0, abs=1e-6)
-    assert flicker(greys(0, 51, 0, 51)) == pytest.approx(0.2)
+    assert (flicker(greys(0, 50, 100)), flicker([])) == (0, None)
+    assert flicker(greys(0, 51, 0)) == pytest.approx(0.2)
+    patch = np.pad(A[:12, :12], [(14, 14), (19, 19), (0, 0)])
+    glides, jumps = (
+        [np.roll(patch, (k, 2 * k), (0, 1)) for k in ks] for ks in ((-2, 0, 2), (2, 0, 2))
+    )
+    assert flicker([glides]) == 0 < flicker([jumps])
+
+
+@pytest.mark.parametrize("speed", [0.3, 1.0])
+def test_a_gliding_ball_flickers_less_than_half_as_much_as_a_boiling_one(speed):
+    x, rng = ball(8, jitter=0.15) + np.array([0, 12, 0]), np.random.default_rng(1)
+    keys = {"camera": {"position": [8, 32, 56], "look_at": [0, 10, 0]}, "fluid.spacing": 1}
+    keys["environment.floor"] = {"height": 0, "tile": 5, "center": [0, 0, 0]}
+
+    def score(frames):
+        run = vf.Sequence(frames, overrides=keys)
+        return flicker([[vf.render(frame, size=(160, 90)).srgb() for frame in run]])
+
+    gliding = score([x + np.array([speed * k, 0, 0]) for k in (-1, 0, 1)])
+    assert gliding < score([x + rng.uniform(-0.3, 0.3, x.shape) for _ in range(3)]) / 2
+
+
+def test_a_mesh_that_is_inside_out_fails_and_a_bubble_passes(tmp_path):
+    def sphere(radius, x=0, *, inward=False):
+        mesh = trimesh.creation.icosphere(1, radius).apply_translation([x, 0, 0])
+        return trimesh.Trimesh(mesh.vertices, mesh.faces[:, :: -1 if inward else 1])
+
+    sphere(1, inward=True).export(tmp_path / "a.stl")
+    for wrong in (
+        sphere(1, inward=True),
+        tmp_path / "a.stl",
+        sphere(1) + sphere(0.1, 2, inward=True),
+    ):
+        with pytest.raises(AssertionError, match="inside out"):
+            vf.testing.assert_meshes_alike(wrong, sphere(1), chamfer=1)
+    vf.testing.assert_meshes_alike(sphere(1) + sphere(0.1, inward=True), sphere(1), chamfer=1)
 
 
 def test_two_concentric_balls():

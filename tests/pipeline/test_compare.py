@@ -67,8 +67,7 @@ def test_a_foreign_sequence_needs_no_option(data, command, tmp_path):
     )  # the whole run, not these frames
 
 
-def test_variants_and_other_peoples_methods_are_equals(command, tmp_path, monkeypatch):
-    monkeypatch.setattr(methods, "_registered", {})
+def test_variants_and_other_peoples_methods_are_equals(command, tmp_path):
     vf.register_method("grey", lambda frame, size: np.full((size[1], size[0], 3), 0.2))
     shared = "dam_break", *SMALL, "--frames", 2, "--size", "64x36", "--reference", "raymarch"
     assert command("compare", *shared, "-o", "first", "--methods", "raymarch")[0] == 0
@@ -86,7 +85,7 @@ def test_variants_and_other_peoples_methods_are_equals(command, tmp_path, monkey
         < flips["grey"]
     )
     assert video(tmp_path / "all/compare.mp4") == (2, 192, 72)
-    methods._registered.clear()
+    methods.own_methods.clear()
     assert (
         command(
             "metrics", "all", "--reference", "raymarch:bounces=2", "--require", "grey.flip>0.2"

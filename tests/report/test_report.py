@@ -1,4 +1,6 @@
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -43,8 +45,34 @@ def test_the_report_in_a_browser(command, page, tmp_path):
         "[...document.images].every(image => image.complete && image.naturalWidth)"
     )
 
+    assert page.evaluate("[...wipe.querySelectorAll('img')].map(i => i.naturalWidth)") == [96, 96]
+    assert page.locator("[data-errors]").first.bounding_box()["width"] > 400
+    assert page.inner_text("#scale").split() == ["0", "0.25", "0.5", "0.75", "1"]
+
+    page.goto("about:blank")
+    page.go_back()
+    for side in ("left", "right"):
+        chosen = page.locator(f"#{side} option:checked")
+        assert page.inner_text(f"#{side}-label") == chosen.inner_text()
+        assert page.get_attribute(f"#{side}-picture", "src").startswith(
+            chosen.get_attribute("value")
+        )
+
+    assert re.match(r"raymarch is closest .* is fastest .* noise of", page.inner_text("#verdict"))
+    assert {"FLIP\xa0↓", "SSIM\xa0↑"} <= set(page.locator("#scores th").all_inner_texts())
     for best in ("raymarch", "screen"):
         page.get_by_role("button", name="liquid FLIP").click()
         assert page.inner_text("#scores tbody td") == best
     page.set_viewport_size({"width": 380, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    page.evaluate("scores.parentNode.scrollLeft = 9999")
+    assert 0 <= page.locator("#scores tbody td").first.bounding_box()["x"] < 30
+    page.emulate_media(color_scheme="dark")
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 24, 30)"
+
+    assert not page.is_visible("#missing")
+    alone = page.context.browser.new_page()  # whose console may report the missing files
+    alone.goto(Path(shutil.copy(moved / "report.html", tmp_path)).as_uri())
+    alone.wait_for_function("missing.size === 3")
+    assert "compare.mp4, errors/, frames/" in alone.inner_text("#missing")
+    assert (alone.is_visible("#wipe"), alone.is_visible("#scores")) == (False, True)

@@ -18,10 +18,6 @@ if TYPE_CHECKING:
     from volfluid.pipeline.request import Progress
 
 _FIRST_LINE, _LINE_EVERY = 4.0, 10.0  # seconds to a line of progress, where stderr is no terminal
-_COLUMNS = {
-    "psnr": "PSNR", "ssim": "SSIM", "flip": "FLIP", "liquid_flip": "liquid FLIP",
-    "normal_error": "normals °", "iou": "IoU", "flicker": "flicker", "ms_per_frame": "ms/frame",
-}  # fmt: skip
 
 
 def say(text: str) -> None:
@@ -95,18 +91,26 @@ def print_facts(facts: dict[str, Any]) -> None:
 def print_scores(metrics: dict[str, Any]) -> None:
     from rich.text import Text
 
-    table = Table("method", box=None, pad_edge=False)
-    for title in _COLUMNS.values():
-        table.add_column(title, justify="right")
-    for name, row in metrics["methods"].items():
-        values = (row.get(key) for key in _COLUMNS)
+    from volfluid.metrics.ranking import SCORES, number_text, verdict
+    from volfluid.metrics.tables import columns, frames_text, heading, tied_labels
+
+    keys, rows = columns(metrics, brief=True), metrics["methods"]
+    has_ties = any(row["tied_with"] for row in rows.values())
+    table = Table(heading(metrics), box=None, pad_edge=False)
+    for key in keys:
+        table.add_column(f"{SCORES[key].heading} {SCORES[key].arrow}", justify="right")
+    if has_ties:
+        table.add_column("within the noise of")
+    for name, row in rows.items():
+        values = ("-" if row.get(key) is None else number_text(row[key]) for key in keys)
         table.add_row(
-            Text(name), *("-" if v is None else f"{v:.{3 if v < 2 else 1}f}" for v in values)
+            Text(name), *values, *[Text(", ".join(tied_labels(metrics, name)))] * has_ties
         )
-    Console(width=200).print(table)
+    Console(width=400).print(table)
     noise, meshes = metrics["noise_floor"], metrics["meshes"]
-    frames = ", ".join(map(str, metrics["frames"]))
+    frames = frames_text(metrics["frames"])
     floor = "" if noise is None else f", with a noise floor of {noise:.3f} liquid FLIP"
+    print(verdict(metrics))
     print(f"reference: {metrics['reference']} on frames {frames}{floor}")
     ratio = "" if meshes["volume_ratio"] is None else f", volume ratio {meshes['volume_ratio']:.3f}"
     closed = "watertight" if meshes["watertight"] else "NOT watertight"

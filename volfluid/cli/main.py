@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer import Argument, Context, Option
+from typer import Context, Option
 
 from volfluid import __version__
 from volfluid.cli import doctor, options, utilities
@@ -29,6 +29,7 @@ app = typer.Typer(
 )
 MeshFormat = enum.StrEnum("MeshFormat", "obj ply stl glb")
 PictureFormat = enum.StrEnum("PictureFormat", "png exr")
+TableFormat = enum.StrEnum("TableFormat", "table json csv latex")
 ExportFormat = enum.StrEnum("ExportFormat", "vtk ply npy vti")
 
 
@@ -40,24 +41,30 @@ def _version(wanted: bool) -> None:
 
 @app.callback()
 def _volfluid(
+    context: Context,
     version: Annotated[
         bool, Option("--version", callback=_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
     """Liquid particles in; meshes, pictures and video out."""
+    context.meta["began"] = time.perf_counter()
 
 
-def _carry_out(context: Context, command: Callable[[Any, "Request"], "Outcome"]) -> "Outcome":
-    """Run `command(commands, request)` with progress, and print what came of it."""
-    began = time.perf_counter()
+def _carry_out(
+    context: Context,
+    command: Callable[["Request"], "Outcome"],
+    table: Callable[[dict[str, Any]], str] | None = None,
+) -> "Outcome":
+    """Run a `command` with progress, and print what came of it, or else its scores as a `table`."""
     with reporting() as progress:
-        from volfluid.pipeline import commands
-
-        outcome = command(commands, options.request_from(context.params, progress))
-    if outcome.metrics:
-        print_scores(outcome.metrics)
-    print(outcome.folder)
-    say_times(outcome.seconds, time.perf_counter() - began)
+        outcome = command(options.request_from(context.params, progress))
+    if table:
+        print(table(outcome.metrics), end="")
+    else:
+        if outcome.metrics:
+            print_scores(outcome.metrics)
+        print(outcome.folder)
+    say_times(outcome.seconds, time.perf_counter() - context.meta["began"])
     if outcome.faults:
         raise InputError(f"{len(outcome.faults)} frame(s) could not be read; the others are done")
     return outcome
@@ -67,6 +74,7 @@ def _carry_out(context: Context, command: Callable[[Any, "Request"], "Outcome"])
 def compare(
     context: Context,
     source: options.Source,
+    others: options.Others = None,
     output: options.Output = None,
     methods: options.Methods = None,
     size: options.Size = None,
@@ -83,9 +91,10 @@ def compare(
     scheduler: options.Scheduler = None,
 ) -> None:
     """All of it: meshes, frames, a side-by-side video, scores and a report."""
+    from volfluid.pipeline import comparing
     from volfluid.report.page import write_report
 
-    _carry_out(context, lambda commands, request: commands.compare(request, write_report))
+    _carry_out(context, lambda request: comparing.compare(request, write_report))
 
 
 @app.command()
@@ -99,7 +108,9 @@ def simulate(
     backend: options.Backend = None,
 ) -> None:
     """Particles only."""
-    _carry_out(context, lambda commands, request: commands.simulate(request))
+    from volfluid.pipeline import commands
+
+    _carry_out(context, commands.simulate)
 
 
 @app.command()
@@ -121,7 +132,9 @@ def mesh(
     scheduler: options.Scheduler = None,
 ) -> None:
     """A closed mesh for each frame."""
-    _carry_out(context, lambda commands, request: commands.mesh(request, suffix.value))
+    from volfluid.pipeline import commands
+
+    _carry_out(context, lambda request: commands.mesh(request, suffix.value))
 
 
 @app.command()
@@ -144,9 +157,18 @@ def render(
     backend: options.Backend = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
+    views: Annotated[
+        int | None,
+        Option(metavar="N", help="Write a NeRF dataset instead, from a ring of N cameras."),
+    ] = None,
 ) -> None:
     """Frames and a video for each method."""
-    _carry_out(context, lambda commands, request: commands.render(request, suffix.value))
+    from volfluid.pipeline import commands
+
+    if views is None:
+        _carry_out(context, lambda request: commands.render(request, suffix.value))
+    else:
+        _carry_out(context, lambda request: commands.render_views(request, views, suffix.value))
 
 
 @app.command()
@@ -168,13 +190,15 @@ def export(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Each frame's particles and whitewater, or its volume, for other programs."""
-    _carry_out(context, lambda commands, request: commands.export(request, suffix.value))
+    from volfluid.pipeline import commands
+
+    _carry_out(context, lambda request: commands.export(request, suffix.value))
 
 
 @app.command()
 def metrics(
     context: Context,
-    source: Annotated[str, Argument(metavar="RUN", help="A run folder.")],
+    source: options.Run,
     require: Annotated[
         list[str] | None,
         Option(
@@ -190,17 +214,46 @@ def metrics(
     device: options.Device = "auto",
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
+    form: Annotated[
+        TableFormat, Option("--format", help="All but table print the scores and nothing else.")
+    ] = TableFormat.table,
 ) -> None:
     """Scores, printed and stored."""
     from volfluid.metrics.requirements import Requirement
+    from volfluid.metrics.tables import FORMATS
+    from volfluid.pipeline import comparing
     from volfluid.report.page import write_report
 
-    conditions = [Requirement.parse(text) for text in require or []]
+    conditions, table = [Requirement.parse(text) for text in require or []], FORMATS.get(form)
     scores = _carry_out(
-        context, lambda commands, request: commands.metrics(request, write_report)
+        context, lambda asked: comparing.metrics(asked, write_report), table
     ).metrics
     if failures := [failure for one in conditions if (failure := one.failure(scores))]:
         raise VolfluidError("; ".join(failures))
+
+
+@app.command()
+def figure(
+    context: Context,
+    source: options.Run,
+    file: Annotated[Path, Option("-o", "--output", metavar="FILE", help="A .png or a .pdf.")],
+    frame: Annotated[
+        int | None, Option(metavar="N", help="Its number. By default, the middle scored frame.")
+    ] = None,
+    zoom: Annotated[
+        list[str] | None,
+        Option(metavar="X,Y,W,H", help="An inset, in pixels from the top left. Repeatable."),
+    ] = None,
+    device: options.Device = "auto",
+) -> None:
+    """One frame across the methods or sources, with insets, error maps and scores."""
+    from volfluid.pipeline import comparing
+    from volfluid.report.figure import Layout
+
+    layout = Layout(file, zoom or [])
+    _carry_out(
+        context, lambda asked: comparing.figure(asked, frame, file, layout.check, layout.write)
+    )
 
 
 @app.command()
@@ -260,7 +313,7 @@ for _command in (utilities.scenes, utilities.new, doctor.doctor, utilities.clean
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a folder's name may be no Unicode
-        sys.stdout.reconfigure(errors="surrogateescape")
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         app(prog_name="volfluid")
     except VolfluidError as error:

@@ -39,6 +39,11 @@ Source = Annotated[
         "or a quoted glob.",
     ),
 ]
+Others = Annotated[
+    list[str] | None,
+    Argument(metavar="[OTHER]...", help="Further sources, which are scored against the first."),
+]
+Run = Annotated[str, Argument(metavar="RUN", help="A run folder.")]
 Output = Annotated[
     Path | None,
     Option("-o", "--output", metavar="DIR", help="The run folder. By default outputs/NAME."),
@@ -103,7 +108,11 @@ Preset = Annotated[
 ]
 Reference = Annotated[
     str | None,
-    Option("--reference", metavar="METHOD", help="What to score against. By default pathtrace."),
+    Option(
+        "--reference",
+        metavar="METHOD",
+        help="What to score against. By default pathtrace, or the first source.",
+    ),
 ]
 External = Annotated[
     list[str] | None,
@@ -156,5 +165,6 @@ def request_from(given: dict[str, Any], progress: "Progress") -> "Request":
         external=_external(given.get("external") or []),
         implied=overrides.keys() - settings.keys(),
         progress=progress,
+        others=given.get("others") or (),
         **{name: given[name] for name in plain if name in given},
     )

@@ -24,21 +24,21 @@ def to_bytes(picture: Tensor) -> NDArray[np.uint8]:
     return (picture * 255).add_(0.5).byte().cpu().numpy()
 
 
-def write_picture(path: Path, pixels: NDArray[np.uint8]) -> None:
+def write_picture(path: Path, pixels: NDArray[np.uint8 | np.uint16]) -> None:
     with replacing(path) as partial:
         Image.fromarray(pixels).save(partial, compress_level=1)
 
 
-def read_picture(path: Path) -> NDArray[np.uint8]:
-    """Return an 8-bit picture as (H, W, 3). Transparency is laid over black."""
+def read_picture(path: Path, *, alpha: bool = False) -> NDArray[np.uint8]:
+    """Return an 8-bit picture as (H, W, 3) laid over black, or as (H, W, 4) with its `alpha`."""
     try:
         with Image.open(path) as file:
-            if file.mode.startswith("I"):  # 16-bit grey, which a conversion would clip
-                return np.repeat((np.array(file) >> 8).astype(np.uint8)[..., None], 3, 2)
-            if not file.has_transparency_data:
-                return np.array(file.convert("RGB"))
-            black = Image.new("RGBA", file.size, "black")
-            return np.array(Image.alpha_composite(black, file.convert("RGBA")).convert("RGB"))
+            is_deep = file.mode.startswith("I")  # 16-bit grey, which a conversion would clip
+            image = Image.fromarray((np.array(file) >> 8).astype(np.uint8)) if is_deep else file
+            if image.has_transparency_data and not alpha:
+                black = Image.new("RGBA", image.size, "black")
+                image = Image.alpha_composite(black, image.convert("RGBA"))
+            return np.array(image.convert("RGBA" if alpha else "RGB"))
     except (OSError, Image.DecompressionBombError) as error:
         raise InputError(
             f"{path}: is cut short, or not a picture ({error}); use PNG, JPEG or EXR"

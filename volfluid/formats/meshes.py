@@ -50,8 +50,8 @@ def companion_files(path: Path) -> list[str]:
     return [name for name in names if ".." not in name and (path.parent / name).is_file()]
 
 
-def read_mesh(path: Path, *, allow_empty: bool = False) -> "trimesh.Trimesh":
-    """Return the file's triangles with equal vertices merged, wound outward if they are closed."""
+def read_mesh(path: Path, *, allow_empty: bool = False, rewind: bool = True) -> "trimesh.Trimesh":
+    """Return the file's triangles with equal vertices merged. `rewind` winds them outward."""
     import trimesh
 
     if path.is_file() and _is_cut_short(path):
@@ -69,7 +69,7 @@ def read_mesh(path: Path, *, allow_empty: bool = False) -> "trimesh.Trimesh":
     if not np.isfinite(mesh.vertices).all():
         raise InputError(f"{path}: some vertices are not finite; repair the mesh")
     mesh.merge_vertices(merge_tex=True, merge_norm=True)
-    if mesh.is_watertight and not (mesh.is_winding_consistent and mesh.volume > 0):
+    if rewind and mesh.is_watertight and not (mesh.is_winding_consistent and mesh.volume > 0):
         mesh.fix_normals(multibody=False)
     return mesh
 

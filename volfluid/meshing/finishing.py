@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from volfluid.core.maths.tensors import dot, unit
@@ -21,14 +22,19 @@ def cone_volumes(mesh: Mesh) -> Tensor:
     return torch.cat([dot(a, torch.linalg.cross(b, c)) / 6 for a, b, c in corners])
 
 
-def _without_droplets(mesh: Mesh, diameter: float) -> Mesh:
+def pieces_of(mesh: Mesh) -> tuple[NDArray[np.int32], NDArray[Any]]:
+    """Return the connected piece of each vertex, and the signed volume of each piece."""
     from scipy import sparse
 
     faces, count = mesh.faces.numpy(), len(mesh.vertices)
     ends = faces[:, :2].ravel(), faces[:, 1:].ravel()
     edges = sparse.coo_array((np.ones(len(ends[0]), bool), ends), (count, count))
     pieces, piece = sparse.csgraph.connected_components(edges, directed=False)
-    volumes = np.bincount(piece[faces[:, 0]], cone_volumes(mesh).numpy(), pieces)
+    return piece, np.bincount(piece[faces[:, 0]], cone_volumes(mesh).numpy(), pieces)
+
+
+def _without_droplets(mesh: Mesh, diameter: float) -> Mesh:
+    piece, volumes = pieces_of(mesh)
     kept = torch.from_numpy(np.abs(volumes)[piece] >= math.pi / 6 * diameter**3)
     index = kept.cumsum(0).int() - 1
     return Mesh(mesh.vertices[kept], index[mesh.faces[kept[mesh.faces[:, 0]]]], mesh.normals[kept])

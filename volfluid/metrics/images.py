@@ -20,6 +20,7 @@ ImageLike: TypeAlias = Image | str | Path | Values  # an array holds sRGB
 
 _BEST_PSNR = 100.0  # stands for the infinity of equal pictures, which JSON cannot hold
 _WINDOW = 11  # of SSIM's Gaussian
+_SMALLEST_REGION = 12  # pixels; FLIP blurs a single pixel's error over about half of that
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class ImageMetrics:
     """Scores on the pictures as they are shown: tone-mapped sRGB from 0 to 1.
 
     The scores over the liquid need a reference that is an `Image` with liquid in it, and those of
-    its geometry need two. They are None otherwise.
+    its geometry need two that have any. They are None otherwise.
     """
 
     psnr: float  # dB, up to 100 for equal pictures
@@ -130,7 +131,16 @@ def image_metrics(image: ImageLike, reference: ImageLike) -> ImageMetrics:
     if isinstance(reference, Image) and (liquid := reference.mask.cpu() > 0.5).any():
         more["liquid_psnr"] = _psnr(squares[liquid])
         more["liquid_ssim"], more["liquid_flip"] = _mean(ssim[liquid]), _mean(flip[liquid])
-        more |= _geometry(image, reference) if isinstance(image, Image) else {}
+        if isinstance(image, Image) and image.has_geometry:
+            more |= _geometry(image, reference)
     edge = _WINDOW // 2
     inner = ssim[edge:-edge, edge:-edge] if min(ssim.shape) >= _WINDOW else ssim
     return ImageMetrics(_psnr(squares), _mean(inner), _mean(flip), flip, **more)
+
+
+def worst_region(errors: Tensor) -> tuple[float, tuple[int, int]]:
+    """Return the largest mean of an (H, W) error map over a small square, and its (x, y)."""
+    side = min(max(min(errors.shape) // 12, _SMALLEST_REGION), *errors.shape)
+    means = torch.nn.functional.avg_pool2d(errors[None], side, 1)[0]
+    row, column = divmod(int(means.argmax()), means.shape[1])
+    return float(means.max()), (column + side // 2, row + side // 2)

@@ -1,5 +1,6 @@
 """A mesh's own health, and its distance from another."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -11,12 +12,12 @@ from torch import Tensor
 from volfluid.core.errors import InputError
 from volfluid.core.host import own_torch_modes
 from volfluid.core.maths.inline import FAR
-from volfluid.core.maths.tensors import dot, fixed_sum
+from volfluid.core.maths.tensors import dot, fixed_mean, fixed_sum, unit
 from volfluid.core.mesh import Mesh, face_normals, per_corner, points_on
 from volfluid.core.particles import Particles, require_spacing
 from volfluid.core.runtime import floats
 from volfluid.formats.meshes import read_mesh
-from volfluid.meshing.finishing import cone_volumes
+from volfluid.meshing.finishing import cone_volumes, pieces_of
 from volfluid.solids.mesh_distance import surface_distances
 
 if TYPE_CHECKING:
@@ -40,9 +41,9 @@ class MeshMetrics:
     normal_error: float | None = None  # the mean angle to the nearest face there, in degrees
 
 
-def _as_mesh(source: MeshLike) -> Mesh:
+def _as_mesh(source: MeshLike, *, rewind: bool = True) -> Mesh:
     if isinstance(source, str | Path):
-        source = read_mesh(Path(source), allow_empty=True)
+        source = read_mesh(Path(source), allow_empty=True, rewind=rewind)
     if not hasattr(source, "faces"):
         raise InputError(f"expected a trimesh.Trimesh or a mesh file, got {type(source).__name__}")
     return (source if isinstance(source, Mesh) else Mesh.from_trimesh(source)).to(
@@ -57,6 +58,34 @@ def _is_watertight(mesh: Mesh) -> bool:
     return bool(np.array_equal(forward, backward) and np.diff(forward).all())
 
 
+def _winding_number(corners: Tensor, point: Tensor) -> float:
+    """Return how often closed triangles wind around a point (Van Oosterom and Strackee, 1983)."""
+    a, b, c = (unit(corner - point) for corner in corners.unbind(1))
+    angles = torch.atan2(dot(a, torch.linalg.cross(b, c)), 1 + dot(a, b) + dot(b, c) + dot(c, a))
+    return float(angles.sum()) / (2 * math.pi)
+
+
+@own_torch_modes()
+def is_inside_out(source: MeshLike) -> bool:
+    """Tell whether a piece of a closed mesh faces inward, and is no bubble within the others."""
+    mesh = _as_mesh(source, rewind=False)
+    if len(mesh.faces) == 0 or not _is_watertight(mesh):
+        return False
+    (piece, volumes), corners = pieces_of(mesh), per_corner(mesh.vertices, mesh.faces)
+    of_face = torch.from_numpy(piece[mesh.faces[:, 0].numpy()])
+    inward = np.flatnonzero(volumes < -1e-12 * np.abs(volumes).max())
+    return any(
+        _winding_number(corners[of_face != k], corners[of_face == k][0].mean(0)) < 0.5
+        for k in inward.tolist()
+    )
+
+
+def _scaled_corners(mesh: Mesh, reference: Mesh) -> tuple[list[Tensor], float]:
+    """Return the triangles of both about the reference's middle, in units of its size, and that."""
+    middle, size = reference.vertices.mean(0), float(reference.vertices.std(0).max())
+    return [per_corner((m.vertices - middle) / size, m.faces) for m in (mesh, reference)], size
+
+
 def _one_way(corners: Tensor, other: Tensor) -> tuple[float, float, float]:
     """Return the mean and the largest distance to `other`, and the mean angle, by area."""
     points, faces = points_on(corners, _SAMPLES)
@@ -66,6 +95,34 @@ def _one_way(corners: Tensor, other: Tensor) -> tuple[float, float, float]:
     ours, theirs = face_normals(corners[faces]), face_normals(other[nearest[:_SAMPLES]])
     angles = dot(ours, theirs).clamp(-1, 1).acos().rad2deg()
     return float(distance[:_SAMPLES].mean()), float(distance.max()), float(angles.mean())
+
+
+def _normals_at(mesh: Mesh, corners: Tensor, faces: Tensor, points: Tensor) -> Tensor:
+    """Return the shading normals at points that lie on, or beside, some `faces` of a mesh."""
+    offsets = corners[faces] - points[:, None]
+    opposite = torch.linalg.cross(offsets.roll(-1, 1), offsets.roll(-2, 1))
+    weights = (opposite * face_normals(corners[faces])[:, None]).sum(2).clamp_min(1e-30)
+    weights /= weights.sum(1, keepdim=True)
+    return unit((weights[..., None] * per_corner(mesh.normals, mesh.faces[faces])).sum(1))
+
+
+def surface_errors(mesh: Mesh, reference: Mesh) -> tuple[float, float]:
+    """Return the mean distance, and the mean angle in degrees between the normals that are drawn.
+
+    Both are averaged over the two ways. It takes fewer samples than `mesh_metrics`, and no facets
+    count as error.
+    """
+    pair = _as_mesh(mesh), _as_mesh(reference)
+    corners, size = _scaled_corners(*pair)
+    distances = angles = 0.0
+    for own, other in ((0, 1), (1, 0)):
+        points, faces = points_on(corners[own], _SAMPLES // 10)
+        distance, nearest = surface_distances(floats(corners[other]), points, FAR)
+        a = _normals_at(pair[own], corners[own], faces, points)
+        b = _normals_at(pair[other], corners[other], nearest.long(), points)
+        distances += fixed_mean(distance)
+        angles += fixed_mean(dot(a, b).clamp(-1, 1).acos().rad2deg())
+    return size * distances / 2, angles / 2
 
 
 @own_torch_modes()
@@ -79,8 +136,7 @@ def mesh_metrics(
         theirs = _as_mesh(reference)
         if len(ours.faces) == 0 or len(theirs.faces) == 0:
             raise InputError("an empty mesh has no distance from another; leave the reference out")
-        middle, size = theirs.vertices.mean(0), float(theirs.vertices.std(0).max())
-        a, b = (per_corner((one.vertices - middle) / size, one.faces) for one in (ours, theirs))
+        (a, b), size = _scaled_corners(ours, theirs)
         mean, most, angle = zip(_one_way(a, b), _one_way(b, a), strict=True)
         more = {"chamfer": size * sum(mean) / 2, "hausdorff": size * max(most)}
         more["normal_error"] = sum(angle) / 2

@@ -1,6 +1,6 @@
 """The layout of metrics.json, for type checkers. docs/formats.md says what each key means."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 Row = dict[str, float | None]  # one frame's number and its values
 
@@ -21,6 +21,15 @@ class MethodMetrics(TypedDict):
     ms_per_frame: float | None
     ms_drawing: float | None
     label: str
+    tied_with: list[str]
+    # With `metrics.truth` or with several sources.
+    surface_distance: NotRequired[float | None]
+    surface_normal_error: NotRequired[float | None]
+    # With several sources.
+    chamfer: NotRequired[float | None]
+    mse: NotRequired[float | None]
+    sinkhorn: NotRequired[float | None]
+    kinetic_energy_error: NotRequired[float | None]
     frames: list[Row]
 
 
@@ -43,3 +52,4 @@ class RunMetrics(TypedDict):
     methods: dict[str, MethodMetrics]
     meshes: MeshSummary
     solver: list[Row]
+    sources: NotRequired[dict[str, MethodMetrics]]

@@ -26,7 +26,7 @@ class Requirement(NamedTuple):
 
     def failure(self, metrics: dict[str, Any]) -> str | None:
         """Return how the contents of a metrics.json fail this, or None if they meet it."""
-        rows = metrics["methods"] | {"meshes": metrics["meshes"]}
+        rows = metrics.get("sources", {}) | metrics["methods"] | {"meshes": metrics["meshes"]}
         if self.row not in rows:
             raise InputError(f"--require: the run has no '{self.row}'; {suggest(self.row, rows)}")
         known = [name for name, value in rows[self.row].items() if isinstance(value, int | float)]

@@ -1,24 +1,70 @@
-"""How steady a sequence of pictures is."""
+"""How steady a sequence of pictures is, apart from its motion."""
 
-from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from statistics import fmean
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool2d, pad
 
-_LUMA = np.array([0.2126, 0.7152, 0.0722], np.float32) / 255
+from volfluid.core.maths.tensors import fixed_mean
+
+_LUMA = torch.tensor([0.2126, 0.7152, 0.0722], dtype=torch.float32) / 255
+# Pictures are compared at this longer side, so that the score does not depend on their size. The
+# reach of a frame's motion and the patch that moves as one are in those pixels.
+_SIDE, _REACH, _PATCH = 160, 8, 5
+_SLACK = 0.75  # for motion by a part of a pixel; with 1, a match on one side alone would pass
+_MOST_WINDOWS = 10
 
 
-def flicker(pictures: Iterable[NDArray[np.uint8]]) -> float | None:
-    """Return how far a pixel's luma lies from the mean of the frames before and after it.
+def flicker_starts(count: int) -> list[int]:
+    """Return where the windows of three frames start that are scored, spread over `count`."""
+    starts = np.linspace(0, count - 3, min(count - 2, _MOST_WINDOWS)) if count > 2 else np.zeros(0)
+    return [round(start) for start in starts.tolist()]
 
-    It is 0 for a still or a steadily changing picture. Fast motion raises it too, so compare it
-    between methods on one run. With fewer than three pictures it is None.
+
+def _luma(picture: NDArray[np.uint8]) -> Tensor:
+    luma, scale = (torch.tensor(picture) * _LUMA).sum(2), min(_SIDE / max(picture.shape), 1)
+    height, width = (max(round(side * scale), 1) for side in luma.shape)
+    return adaptive_avg_pool2d(luma[None], (height, width))[0]
+
+
+def _outside(now: Tensor, before: Tensor, after: Tensor, share: float = 1.0) -> Tensor:
+    """Return how far `now` lies outside the middle `share` of the way from `before` to `after`."""
+    return (2 * now - before - after).abs_().sub_((after - before).abs_(), alpha=share).relu_() / 2
+
+
+def _patch_sums(values: Tensor) -> Tensor:
+    padded, (height, width) = pad(values, (_PATCH // 2,) * 4), values.shape[-2:]
+    rows = sum((padded[..., k : k + width] for k in range(1, _PATCH)), padded[..., :width])
+    return sum((rows[:, k : k + height] for k in range(1, _PATCH)), rows[:, :height])
+
+
+def _unexplained(before: Tensor, now: Tensor, after: Tensor) -> float:
+    """Return the mean change that neither rest nor its patch's best steady motion explains.
+
+    Each pixel may choose between the two, since a moving liquid has a still floor beside it and
+    beneath its shadow.
     """
-    last: deque[NDArray[np.float32]] = deque(maxlen=3)
-    errors = []
-    for picture in pictures:
-        last.append(sum(picture[..., k] * _LUMA[k] for k in (1, 2)) + picture[..., 0] * _LUMA[0])
-        if len(last) == 3:
-            errors.append(np.abs(last[1] - (last[0] + last[2]) / 2).mean())
-    return float(np.mean(errors)) if errors else None
+    (height, width), still = now.shape, _outside(now, before, after)
+    before, after = (pad(one[None], (_REACH,) * 4, "replicate")[0] for one in (before, after))
+    least, left = torch.full_like(now, torch.inf), still
+    for down in range(2 * _REACH + 1):
+        back = before[2 * _REACH - down :][:height].unfold(1, width, 1).flip(1)
+        ahead = after[down:][:height].unfold(1, width, 1)
+        errors = _outside(now, back.transpose(0, 1), ahead.transpose(0, 1), _SLACK).minimum(still)
+        sums, across = _patch_sums(errors).min(0)
+        left = torch.where(sums < least, errors.gather(0, across[None])[0], left)
+        least = least.minimum(sums)
+    return fixed_mean(left)
+
+
+def flicker(windows: Iterable[Sequence[NDArray[np.uint8]]]) -> float | None:
+    """Return the mean change of luma that is no steady motion, over `windows` of three pictures.
+
+    It is 0 for a picture that is still, glides or fades. With no window it is None.
+    """
+    errors = [_unexplained(*map(_luma, window)) for window in windows]
+    return fmean(errors) if errors else None

@@ -61,14 +61,14 @@ class Gallery:
     def _stored(self, panel: Panel, ref: FrameRef) -> str | None:
         """Return the name of a panel's picture in either format, if the folder has it."""
         names = (self.name(panel, ref, suffix) for suffix in ("png", "exr"))
-        cache_keys = self.frame_keys(ref, panel.cache_keys)
+        cache_keys = self.frame_keys(ref, panel.at(ref.number).cache_keys)
         return next((name for name in names if self.run.manifest.has(name, cache_keys)), None)
 
     def outputs(self, ref: FrameRef) -> list[Output]:
         return [
             Output(
                 self.name(panel, ref),
-                self.frame_keys(ref, panel.cache_keys),
+                self.frame_keys(ref, panel.at(ref.number).cache_keys),
                 functools.partial(
                     store_picture, panel.at(ref.number), self.run.source.size, panel.name
                 ),

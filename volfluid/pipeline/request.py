@@ -26,7 +26,7 @@ class Request:
 
     source: str | Path | Scene
     output: Path | None = None
-    scene: str | Path | None = None
+    scene: str | Path | Scene | None = None
     overrides: Mapping[str, Any] = field(default_factory=dict)
     frames: str | None = None
     device: str = "auto"
@@ -39,6 +39,9 @@ class Request:
     reference: str | None = None
     implied: Collection[str] = ()  # the `overrides` that a preset set, and not the user
     progress: Progress = no_progress
+    others: Sequence[str | Path | Scene] = ()  # further sources, to score against the first
+    names: Sequence[str] = ()  # of all the sources, if not by their stems
+    scratch: Path | None = None  # a temporary folder that holds some of them
 
 
 def chosen_positions(frames: str | None, count: int) -> range:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ from volfluid.pipeline.outputs.work import Notes
 from volfluid.pipeline.request import Request, chosen_positions
 from volfluid.renderers.camera import camera_matrices
 from volfluid.scene.axes import world_scene
-from volfluid.scene.fields import Stage
+from volfluid.scene.fields import Stage, files_of
 from volfluid.scene.loader import load_scene, scene_data
 from volfluid.solids.shapes import geometry_of
 from volfluid.solvers.whitewater.model import require_velocities
@@ -54,7 +54,7 @@ class Run:
         if request.workers is not None and (request.workers < 1 or request.scheduler):
             raise InputError("expected --workers of 1 or more, or else --scheduler, but not both")
         self.request, self.source, self.clock = request, source, Clock()
-        self.chosen = chosen_positions(request.frames, len(source.refs))
+        self.chosen: Sequence[int] = chosen_positions(request.frames, len(source.refs))
         self.refs: list[FrameRef] = []  # the chosen ones that are stored so far
         self.facts: dict[str, Any] = {}  # for the manifest, besides the source's
         self.manifest = Manifest(source.folder)
@@ -75,7 +75,8 @@ class Run:
     def _secure_own_files(self) -> None:
         """Point the scene at copies of those of its files that this very run might replace."""
         manifest, source = self.manifest, self.source
-        if own := [name for name in source.scene.files if is_output(manifest, Path(name))]:
+        files = (path for name in source.scene.files for path in files_of(name))
+        if own := [path for path in files if is_output(manifest, path)]:
             with manifest.writing():
                 data = scene_data(
                     source.scene, lambda path: str(source.folder / store_asset(manifest, path))
@@ -100,7 +101,7 @@ class Run:
         """Return a path as the run folder names it: relative to itself, if it lies within."""
         return name_within(path, self.source.folder) or path.resolve().as_posix()
 
-    def _require_room(self, outputs: Outputs, summaries: Iterable[str]) -> None:
+    def require_room(self, outputs: Outputs, summaries: Iterable[str]) -> None:
         """Refuse now if a file that is not volfluid's stands where one of its own will go."""
         if not self.source.folder.exists():
             return
@@ -122,7 +123,7 @@ class Run:
         writes the `summaries`, while the folder is still locked.
         """
         manifest, request = self.manifest, self.request
-        self._require_room(outputs, summaries)
+        self.require_room(outputs, summaries)
         stages = self.surface_keys, self.mesh_keys, self.render_keys, cache_keys
         every = merged(self.producer.cache_keys, *stages)
         with executor(request.workers, request.scheduler) as perform_all, manifest.writing():
@@ -173,7 +174,8 @@ class Run:
             if number <= chosen[0]:
                 progress("simulating", number - 1 + share, chosen[0], detail)
             else:
-                ahead = ((number - chosen[0] - 1) % chosen.step + share) / chosen.step
+                gap = chosen[1] - chosen[0]
+                ahead = ((number - chosen[0] - 1) % gap + share) / gap
                 progress("frames", finished + 0.999 * ahead, len(chosen), detail)
 
         self.producer.on_step = on_step

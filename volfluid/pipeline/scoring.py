@@ -1,22 +1,29 @@
 """Score a gallery's panels against a reference, on a few evenly spaced frames."""
 
 import functools
+import itertools
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
-from volfluid.metrics.temporal import flicker
+from volfluid.formats.files import file_digest
+from volfluid.metrics.ranking import ties
+from volfluid.metrics.temporal import flicker, flicker_starts
 from volfluid.pipeline.cache import keys
-from volfluid.pipeline.cache.store import frame_name
+from volfluid.pipeline.cache.store import frame_name, read_frame
 from volfluid.pipeline.execution.tasks import Output
 from volfluid.pipeline.gallery import Gallery
 from volfluid.pipeline.inputs.frame_refs import FrameRef
 from volfluid.pipeline.outputs.panel import Panel
-from volfluid.pipeline.outputs.pictures import store_error_map, store_picture, store_shown
+from volfluid.pipeline.outputs.pictures import store_picture, store_shown
+from volfluid.pipeline.outputs.scores import Against, store_error_map
 from volfluid.pipeline.outputs.work import Notes
+from volfluid.pipeline.panels import true_surfaces
 from volfluid.renderers.methods import BUILT_IN
+from volfluid.scene.axes import world_scene
 from volfluid.scene.fields import Stage
 
-_HALVED_FROM = 640 * 360  # pixels
+_HALVED_BEYOND = 1280 * 720  # pixels
 
 
 def _means(rows: list[Notes]) -> dict[str, float | None]:
@@ -27,60 +34,100 @@ def _means(rows: list[Notes]) -> dict[str, float | None]:
 
 
 class Scoring:
-    """Names the reference pictures and the error maps, and gathers their scores."""
+    """Names the reference pictures and the error maps, and gathers their scores.
+
+    Attributes:
+        numbers: of the frames that are scored.
+    """
 
     def __init__(self, gallery: Gallery, reference: Panel) -> None:
+        self._gallery, self._run = gallery, gallery.run
+        source, settings = self._run.source, self._run.source.scene.metrics
+        self._first = gallery.panels[0] if self._run.request.others else None
+        self._truth = true_surfaces(source, self._run.chosen)
+        truth = [file_digest(path) for path in self._truth.values()]
+        draws_surface = reference.method and reference.method.needs in ("volume", "mesh")
+        if self._truth and draws_surface and not reference.files:
+            name, key = f"{reference.name}-truth", keys.digest(reference.cache_key)
+            reference = replace(reference, label=f"{reference.label} of the true surface")
+            reference = replace(
+                reference, name=name, cache_key=key, files=self._truth, is_truth=True
+            )
         if not any(panel is reference for panel in gallery.panels):  # which it has checked
             gallery.check(reference)
-        self._gallery, self._reference, self._run = gallery, reference, gallery.run
-        source, settings = self._run.source, self._run.source.scene.metrics
-        width, height = source.size
-        is_slow = reference.method == BUILT_IN["pathtrace"] and width * height >= _HALVED_FROM
-        scale = settings.scale or (0.5 if is_slow else 1.0)
-        self._size = max(round(width * scale), 1), max(round(height * scale), 1)
-        key = keys.digest(reference.cache_key, self._size)
+        self.reference, (width, height) = reference, source.size
+        is_slow = reference.method == BUILT_IN["pathtrace"]
+        scale = settings.scale or (0.5 if is_slow and width * height > _HALVED_BEYOND else 1.0)
+        self.size = max(round(width * scale), 1), max(round(height * scale), 1)
+        key = keys.digest(reference.cache_key, self.size, *truth, *["sources"] * bool(self._first))
         self.cache_keys = {"reference": keys.versioned(key, keys.VERSIONS[Stage.SCORES])}
         refs = [source.refs[position] for position in self._run.chosen]
         refs = [ref for ref in refs if str(ref.number) not in source.survey.get("faults", {})]
-        count = min(settings.frames, len(refs))  # the middles of that many equal parts
+        self._before = {after.number: ref for ref, after in itertools.pairwise(refs)}
+        count = len(refs) if self._first and not is_slow else min(settings.frames, len(refs))
+        # The middles of that many equal parts.
         self.numbers = [refs[(2 * i + 1) * len(refs) // (2 * count)].number for i in range(count)]
 
     def _file(self, number: int) -> str:
-        return frame_name("reference", number, "png" if self._reference.method is None else "exr")
+        return frame_name("reference", number, "png" if self.reference.method is None else "exr")
+
+    def _error_map(self, panel: Panel, ref: FrameRef, cache_keys: dict[str, str]) -> Output:
+        number, source, first, loaders = ref.number, self._run.source, self._first, None
+        cache_keys = cache_keys | panel.at(number).cache_keys
+        if first and (before := self._before.get(number)):
+            where = source.folder.resolve(), before.number, world_scene(source.scene)
+            load = functools.partial(read_frame, *where, backend=source.backend)
+            other = panel.frames.get(before.number)
+            loaders = other.load if other else load, load
+            step = keys.digest(before.cache_key, before.number, other and other.cache_key)
+            cache_keys[f"step {panel.name} {number}"] = step
+        against = Against(self._file(number), self.size, self._truth.get(number), first, loaders)
+        score = functools.partial(store_error_map, panel.at(number), against)
+        return Output(frame_name(f"errors/{panel.name}", number, "png"), cache_keys, score)
 
     def outputs(self, ref: FrameRef) -> list[Output]:
         if (number := ref.number) not in self.numbers:
             return []
-        file, cache_keys = self._file(number), self._gallery.frame_keys(ref, self.cache_keys)
-        draw = functools.partial(store_picture, self._reference.at(number), self._size, "reference")
+        file, reference = self._file(number), self.reference.at(number)
+        cache_keys = self._gallery.frame_keys(ref, self.cache_keys)
+        cache_keys |= reference.cache_keys if reference.frames else {}
+        draw = functools.partial(store_picture, reference, self.size, "reference")
         outputs = [Output(file, cache_keys, draw)]
         if file.endswith(".exr"):
             preview = functools.partial(store_shown, file)
             outputs.append(Output(frame_name("reference", number, "png"), cache_keys, preview))
-        for panel in self._gallery.panels:
-            score = functools.partial(store_error_map, panel.at(number), self._size, file)
-            name = frame_name(f"errors/{panel.name}", number, "png")
-            outputs.append(Output(name, cache_keys | panel.cache_keys, score))
-        return outputs
+        return outputs + [self._error_map(panel, ref, cache_keys) for panel in self._gallery.panels]
 
-    def _row(self, panel: Panel, numbers: list[int]) -> dict[str, Any]:
-        gallery, notes = self._gallery, self._run.manifest.notes
-        scores = [notes(frame_name(f"errors/{panel.name}", number, "png")) for number in numbers]
+    def scores_at(self, panel: Panel, number: int) -> Notes:
+        return self._run.manifest.notes(frame_name(f"errors/{panel.name}", number, "png"))
+
+    def _flicker(self, panel: Panel) -> float | None:
+        refs = self._run.refs
+        windows = (refs[start : start + 3] for start in flicker_starts(len(refs)))
+        return flicker(list(self._gallery.pictures(panel, window)) for window in windows)
+
+    def _row(self, panel: Panel, refs: list[FrameRef]) -> dict[str, Any]:
+        scores = [self.scores_at(panel, ref.number) for ref in refs]
         return _means(scores) | {
-            "flicker": flicker(gallery.pictures(panel, self._run.refs)),
-            "ms_per_frame": gallery.milliseconds(panel),
-            "ms_drawing": gallery.milliseconds(panel, "ms_drawing"),
+            "flicker": self._flicker(panel),
+            "ms_per_frame": self._gallery.milliseconds(panel),
+            "ms_drawing": self._gallery.milliseconds(panel, "ms_drawing"),
             "label": panel.label,
             "frames": [
-                {"frame": number} | row for number, row in zip(numbers, scores, strict=True)
+                {"frame": ref.number, "time": ref.time} | row
+                for ref, row in zip(refs, scores, strict=True)
             ],
         }
 
     def metrics(self) -> dict[str, Any]:
         """Return the contents of metrics.json."""
         notes, refs = self._run.manifest.notes, self._run.refs
-        numbers = [ref.number for ref in refs if ref.number in self.numbers]
-        noise = [notes(self._file(number)).get("noise") for number in numbers]
+        scored = [ref for ref in refs if ref.number in self.numbers]
+        noise = [{"noise": notes(self._file(ref.number)).get("noise")} for ref in scored]
+        floor, panels = _means(noise).get("noise"), self._gallery.panels
+        rows = {panel.name: self._row(panel, scored) for panel in panels}
+        for name, others in ties(rows, floor).items():
+            rows[name]["tied_with"] = others
 
         def by_frame(folder: str, suffix: str) -> list[Notes]:
             rows = ((ref.number, notes(frame_name(folder, ref.number, suffix))) for ref in refs)
@@ -89,11 +136,11 @@ class Scoring:
         meshes = by_frame("meshes", "obj")
         means = _means(meshes)
         return {
-            "reference": self._reference.name,
-            "noise_floor": _means([{"noise": value} for value in noise]).get("noise"),
-            "size": list(self._size),
-            "frames": numbers,
-            "methods": {panel.name: self._row(panel, numbers) for panel in self._gallery.panels},
+            "reference": self.reference.name,
+            "noise_floor": floor,
+            "size": list(self.size),
+            "frames": [ref.number for ref in scored],
+            "methods": rows,
             "meshes": {
                 "watertight": all(row["watertight"] for row in meshes),
                 "volume_ratio": means.get("volume_ratio"),
@@ -101,4 +148,4 @@ class Scoring:
                 "frames": meshes,
             },
             "solver": by_frame("particles", "npz"),
-        }
+        } | ({"sources": {row["label"]: row for row in rows.values()}} if self._first else {})

@@ -10,6 +10,10 @@ from volfluid.scene.fields import Stage
 _OPTIONAL = tuple({key for method in BUILT_IN.values() for key in method.reads})
 
 
+def _method_name(panel: Panel) -> str:
+    return panel.label if panel.files else panel.spec.split(":")[0]
+
+
 def _ignored_by(panels: list[Panel], keys: list[str], has_meshes: bool) -> list[str]:
     methods = [panel.method for panel in panels if panel.method]
     if not methods or any(method.needs == "frame" for method in methods):  # a user's reads anything
@@ -33,9 +37,9 @@ def notice_unused(source: Source, panels: list[Panel] | None, meshes: str | None
     if all(panel.scene.render.view != "slice" for panel in panels):
         slicing = [key for key in chosen if key.startswith("render.slice")]
         notice_no_effect(slicing, 'render.view is not "slice"')
-    names = ", ".join(dict.fromkeys(panel.label.split()[0] for panel in panels if panel.method))
+    names = ", ".join(dict.fromkeys(_method_name(panel) for panel in panels if panel.method))
     notice_no_effect(_ignored_by(panels, chosen, meshes is not None), f"not used by {names}")
     for panel in panels:
         notice_no_effect(
-            _ignored_by([panel], list(panel.varies), False), f"not used by {panel.label.split()[0]}"
+            _ignored_by([panel], list(panel.varies), False), f"not used by {_method_name(panel)}"
         )

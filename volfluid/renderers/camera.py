@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from volfluid.core.errors import InputError
 from volfluid.core.runtime import Vec, func, qd, vec
 from volfluid.scene.keyframes import Track
 from volfluid.scene.look import Camera
-from volfluid.solids.shapes import Array, basis, euler
+from volfluid.solids.shapes import Array, basis, euler, pose
 
 
 @dataclass
@@ -25,6 +26,9 @@ class View:
     width: int
     height: int
     parallel: int = 0
+    shift_x: float = 0.0  # as `Camera.shift`
+    shift_y: float = 0.0
+    pixel_aspect: float = 1.0
 
 
 def make_view(
@@ -65,26 +69,55 @@ def focal_length(fov: float, height: int) -> float:
     return height / 2 / math.tan(math.radians(fov) / 2)
 
 
-def camera_matrices(camera: Camera, time: float, size: tuple[int, int]) -> dict[str, object]:
-    """Describe the camera for another renderer. It looks along its -z, with +y up, as in OpenGL."""
+def camera_view(
+    camera: Camera, time: float, size: tuple[int, int], local: Callable[[Array], Array] = np.array
+) -> View:
+    """Return the camera's view at a time. `local` converts its position from the world."""
     position, look_at, fov = camera_at(camera, time)
-    to_world = np.eye(4)
-    to_world[:3, :3], to_world[:3, 3] = basis(look_at - position).T * [1, 1, -1], position
-    focal = focal_length(fov, size[1])
+    axes = euler([0, 0, -camera.roll]) @ basis(look_at - position)
+    view = make_view(local(position), axes, focal_length(fov, size[1]), size, False)
+    (view.shift_x, view.shift_y), view.pixel_aspect = camera.shift, camera.pixel_aspect
+    return view
+
+
+def held_still(camera: Camera, time: float) -> Camera:
+    """Return a camera that does not move, and stands where `camera` is at a time."""
+    position, look_at, fov = camera_at(camera, time)
+    pose = {"position": tuple(position.tolist()), "look_at": tuple(look_at.tolist()), "fov": fov}
+    moves = camera.orbit or camera.keyframes
+    return camera.model_copy(update=pose | {"orbit": 0.0, "keyframes": ()}) if moves else camera
+
+
+def intrinsics(view: View) -> tuple[float, float, float, float]:
+    """Return fx, fy, cx and cy in pixels, from the picture's top left corner."""
+    cx, cy = view.width / 2 - view.shift_x * view.height, (0.5 + view.shift_y) * view.height
+    return view.focal / view.pixel_aspect, view.focal, cx, cy
+
+
+def to_world(view: View) -> Array:
+    """Return the (4, 4) pose of a camera that looks along its -z, with +y up, as in OpenGL."""
+    return pose(view.position, np.stack([view.right, view.up, view.forward], 1) * [1, 1, -1])
+
+
+def camera_matrices(camera: Camera, time: float, size: tuple[int, int]) -> dict[str, object]:
+    """Describe the camera for another renderer."""
+    position, look_at, fov = camera_at(camera, time)
+    fx, fy, cx, cy = intrinsics(view := camera_view(camera, time, size))
     return {
         "position": position.tolist(),
         "look_at": look_at.tolist(),
         "fov": fov,
-        "camera_to_world": to_world.tolist(),
-        "intrinsics": [[focal, 0, size[0] / 2], [0, focal, size[1] / 2], [0, 0, 1]],
+        "camera_to_world": to_world(view).tolist(),
+        "intrinsics": [[fx, 0, cx], [0, fy, cy], [0, 0, 1]],
     }
 
 
 @func
 def pixel_ray(view: View, column: float, row: float) -> tuple[Vec, Vec]:
     """Return the origin of the ray at image coordinates, and its step per unit of depth."""
+    across = (column - (0.5 * view.width - view.shift_x * view.height)) * view.pixel_aspect
     aside = (
-        (column - 0.5 * view.width) * view.right + (0.5 * view.height - row) * view.up
+        across * view.right + ((0.5 + view.shift_y) * view.height - row) * view.up
     ) / view.focal
     origin, step = view.position, view.forward + aside
     if view.parallel:
@@ -99,4 +132,5 @@ def project(view: View, point: Vec) -> Vec:
     depth = offset.dot(view.forward)
     scale = qd.select(view.parallel, view.focal, view.focal / qd.max(depth, 1e-6))
     column, row = offset.dot(view.right) * scale, -offset.dot(view.up) * scale
-    return vec(column + 0.5 * view.width, row + 0.5 * view.height, depth)
+    column = column / view.pixel_aspect + (0.5 * view.width - view.shift_x * view.height)
+    return vec(column, row + (0.5 + view.shift_y) * view.height, depth)

@@ -9,12 +9,11 @@ import torch
 from torch import Tensor
 
 from volfluid.core.particles import Particles
-from volfluid.renderers.camera import camera_at, focal_length, make_view
+from volfluid.renderers.camera import camera_view
 from volfluid.renderers.image import RawImage
 from volfluid.renderers.lighting.sky import load_sky
 from volfluid.renderers.world.prepared import PreparedFrame
 from volfluid.scene.schema import Scene
-from volfluid.solids.shapes import basis
 from volfluid.volume.volume import fill_at
 
 COUNTS = "thickness", "bounces", "steps"  # the debug views that need a method's own counts
@@ -35,9 +34,7 @@ class RenderContext:
 
     def __init__(self, prepared: PreparedFrame, size: tuple[int, int], scene: Scene) -> None:
         self.prepared, self.scene = prepared, scene
-        position, look_at, fov = camera_at(scene.camera, prepared.frame.time)
-        axes, focal = basis(look_at - position), focal_length(fov, size[1])
-        self.view = make_view(prepared.local(position), axes, focal, size, False)
+        self.view = camera_view(scene.camera, prepared.frame.time, size, prepared.local)
         self.eye = prepared.tensor([self.view.position])
         self.sky = load_sky(scene.environment, prepared.device)
 

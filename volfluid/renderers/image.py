@@ -1,20 +1,28 @@
 """Rendered images: a `RawImage` from a method, and an `Image` after post-processing."""
 
 import io
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import PIL.Image
 import torch
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from torch import Tensor
 
-from volfluid.core.display import tone_map
+from volfluid.core.display import radiance_shown_as, tone_map
 from volfluid.core.errors import InputError
 from volfluid.core.host import own_torch_modes
-from volfluid.formats.images import read_exr, to_bytes, write_exr, write_picture
+from volfluid.formats.images import (
+    LINEAR_SUFFIXES,
+    read_exr,
+    read_linear,
+    read_picture,
+    to_bytes,
+    write_exr,
+    write_picture,
+)
 
 _COLOR, _NORMAL = ("R", "G", "B"), ("normal.X", "normal.Y", "normal.Z")
 
@@ -30,6 +38,7 @@ class Image:
     exposure: float = 0.0  # stops
     noise: float | None = None  # of a method that samples: the FLIP that its noise alone causes
     alpha: Tensor | None = None  # (H, W) on a transparent background; `color` is premultiplied
+    has_geometry: bool = True  # or else `mask`, `normal` and `depth` are unknown, and show a miss
 
     @own_torch_modes()
     def _shown(self) -> Tensor:
@@ -44,6 +53,12 @@ class Image:
         shown = self._shown()
         return to_bytes(shown if self.alpha is None else shown[..., :3] * shown[..., 3:])
 
+    def __array__(
+        self, dtype: DTypeLike | None = None, copy: bool | None = None
+    ) -> NDArray[np.generic]:
+        """Give NumPy, Matplotlib and others the picture as it is shown."""
+        return self.srgb().astype(dtype or np.uint8, copy=False)
+
     def _repr_png_(self) -> bytes:
         """Show the picture in a notebook."""
         file = io.BytesIO()
@@ -57,14 +72,31 @@ class Image:
             write_picture(path, to_bytes(self._shown()))
         elif path.suffix.lower() == ".exr":
             alpha = torch.ones_like(self.mask) if self.alpha is None else self.alpha
-            planes = [*self.color.unbind(2), *self.normal.unbind(2), alpha, self.depth, self.mask]
-            named = zip((*_COLOR, *_NORMAL, "A", "Z", "mask"), planes, strict=True)
+            planes = [*self.color.unbind(2), alpha, *self.normal.unbind(2), self.depth, self.mask]
+            names = *_COLOR, "A", *(*_NORMAL, "Z", "mask") * self.has_geometry
+            named = zip(names, planes, strict=False)
             header = {"exposure": self.exposure} | (
                 {} if self.noise is None else {"noise": self.noise}
             )
             write_exr(path, {name: plane.cpu().numpy() for name, plane in named}, header)
         else:
             raise InputError(f"{path}: an image is saved as .png or .exr; change the suffix")
+
+    @classmethod
+    @own_torch_modes()
+    def load(cls, path: str | Path) -> "Image":
+        """Read what `save` wrote. An 8-bit picture gives the colours that are shown as it is."""
+        if not (path := Path(path)).is_file():
+            raise InputError(f"{path}: no such image file; check the path")
+        if path.suffix.lower() == ".exr" and (image := load_image(path)):
+            return image
+        if path.suffix.lower() in LINEAR_SUFFIXES:
+            return plain_image(torch.from_numpy(read_linear(path)))
+        shown = torch.from_numpy(read_picture(path, alpha=True)) / 255
+        color, alpha = radiance_shown_as(shown[..., :3], 0.0), shown[..., 3]
+        if alpha.min() == 1:
+            return plain_image(color)
+        return replace(plain_image(color * alpha[..., None]), alpha=alpha)
 
     def __repr__(self) -> str:
         return f"Image({self.color.shape[1]}x{self.color.shape[0]}, device={self.color.device})"
@@ -87,14 +119,23 @@ class RawImage(Image):
     color_bar: ColorBar | None = None
 
 
+def plain_image(color: Tensor) -> Image:
+    """Return an image of linear `color` alone."""
+    zero = torch.zeros_like(color)
+    return Image(color, zero[..., 0].clone(), zero, zero[..., 0] + torch.inf, has_geometry=False)
+
+
 def load_image(path: Path) -> Image | None:
-    """Return the image that `Image.save` wrote as EXR, or None if the file has colour alone."""
-    planes, header = read_exr(path)
-    if not {*_COLOR, *_NORMAL, "Z", "mask"} <= planes.keys():
+    """Return the image that `Image.save` wrote as EXR, or None if another program wrote it."""
+    arrays, header = read_exr(path)
+    planes = {name: torch.from_numpy(plane) for name, plane in arrays.items()}
+    has_geometry = {*_NORMAL, "Z", "mask"} <= planes.keys()
+    if not (set(_COLOR) <= planes.keys() and (has_geometry or "exposure" in header)):
         return None
-    color, normal = (np.stack([planes[name] for name in names], 2) for names in (_COLOR, _NORMAL))
-    layers = map(torch.from_numpy, (color, planes["mask"], normal, planes["Z"]))
-    color_, mask, normal_, depth = layers
-    alpha = torch.from_numpy(planes["A"]) if "A" in planes and planes["A"].min() < 1 else None
+    image = plain_image(torch.stack([planes[name] for name in _COLOR], 2))
+    if has_geometry:
+        normal = torch.stack([planes[name] for name in _NORMAL], 2)
+        image = Image(image.color, planes["mask"], normal, planes["Z"])
+    alpha = planes["A"] if "A" in planes and planes["A"].min() < 1 else None
     exposure, noise = header.get("exposure", 0.0), header.get("noise")
-    return Image(color_, mask, normal_, depth, exposure, noise, alpha)
+    return replace(image, exposure=exposure, noise=noise, alpha=alpha)

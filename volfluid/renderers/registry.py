@@ -1,73 +1,83 @@
-"""The render methods by name, users' own among them."""
+"""The render methods by name, and users' own methods, surfaces and depth filters."""
 
+import functools
 import re
-from collections.abc import Callable
-from dataclasses import replace
-from typing import TypeAlias
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, TypeAlias, get_args
 
 import torch
 
 from volfluid.core.errors import InputError, log, suggest
-from volfluid.core.particles import Particles, Values, as_tensor
-from volfluid.frame import Frame
-from volfluid.renderers.context import COUNTS, Method, RenderContext
-from volfluid.renderers.image import Image, RawImage
+from volfluid.core.particles import Particles, Values
+from volfluid.renderers.context import COUNTS, Method
+from volfluid.renderers.extensions import Extension, draw_with
+from volfluid.renderers.image import Image
 from volfluid.renderers.lighting.sky import load_sky
 from volfluid.renderers.methods import BUILT_IN
 from volfluid.renderers.methods.mesh_raster.egl import MISSING, has_egl
 from volfluid.scene.layers import layer_of
+from volfluid.scene.look import Render
 from volfluid.scene.schema import Scene
+from volfluid.volume.volume import Volume
+
+if TYPE_CHECKING:
+    import trimesh
 
 Size: TypeAlias = tuple[int, int]
-_registered: dict[str, Method] = {}
+BUILT_IN_FILTERS = get_args(Render.model_fields["filter"].annotation)
+own_methods: dict[str, Extension] = {}
+own_surfaces: dict[str, Extension] = {}
+own_filters: dict[str, Extension] = {}
 
 
-def check_name(name: str) -> None:
-    """Check the name of a user's method, which also names its folder and its video."""
+def check_name(name: str, taken: Collection[str] = (*BUILT_IN, "compare")) -> None:
+    """Check a name that a user gives, which may also name a folder and a video."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", name):
-        raise InputError(f"{name!r} cannot name a method; use up to 40 letters, digits, - and _")
-    if name.lower() in (*BUILT_IN, "compare"):
+        raise InputError(f"{name!r} cannot be a name; use up to 40 letters, digits, - and _")
+    if name.lower() in taken:
         raise InputError(f"the name '{name}' is taken by volfluid; choose another")
 
 
-def register_method(name: str, function: Callable[[Frame, Size], Image | Values]) -> None:
+def register_method(name: str, function: Callable[..., Image | Values]) -> None:
     """Add a render method, for `render` and for the commands that are run in this process.
 
     `function(frame, (width, height))` returns an `Image`, or (H, W, 3) linear RGB as an array or a
-    tensor. `frame.scene` has the camera and the rest of the look filled in.
+    tensor. `frame.scene` has the camera of that instant and the rest of the look filled in. A
+    variant sets the function's further parameters, as in "NAME:gain=2".
     """
     check_name(name)
+    own_methods[name] = Extension(name, function, 2)
 
-    def checked(context: RenderContext) -> RawImage:
-        frame, shape = context.prepared.frame, (context.view.height, context.view.width, 3)
-        given, frame.scene = frame.scene, context.scene
-        try:
-            made = function(frame, (shape[1], shape[0]))
-        finally:
-            frame.scene = given
-        color = made.color if isinstance(made, Image) else as_tensor(made).detach()
-        if (
-            tuple(color.shape) != shape
-            or not color.is_floating_point()
-            or not color.isfinite().all()
-        ):
-            raise InputError(
-                f"method '{name}' must return finite linear RGB floats of the shape {shape}, got "
-                f"{color.dtype} of the shape {tuple(color.shape)}"
-            )
-        if not isinstance(made, Image):
-            nothing = torch.zeros(shape, device=color.device)
-            made = Image(color.float(), nothing[..., 0], nothing, nothing[..., 0] + torch.inf)
-        return replace(RawImage(**vars(made)), exposure=context.scene.render.exposure)
 
-    _registered[name] = Method(checked, "frame")
+def register_surface(name: str, function: Callable[..., "Volume | trimesh.Trimesh"]) -> None:
+    """Add a way to make a surface, for variants such as "raymarch:surface=NAME:radius=2".
+
+    `function(particles)` returns a `Volume` or a closed mesh, in metres with y up.
+    """
+    check_name(name, ())
+    own_surfaces[name] = Extension(name, function, 1)
+
+
+def register_filter(name: str, function: Callable[..., Values]) -> None:
+    """Add a depth filter to `screen`, for variants such as "screen:filter=NAME:passes=2".
+
+    `function(depth, pixel)` returns the smoothed depth. Both are (H, W) tensors in metres: the
+    depth along the view's axis, which is infinite off the liquid, and the width of a pixel there.
+    """
+    check_name(name, BUILT_IN_FILTERS)
+    own_filters[name] = Extension(name, function, 2)
+
+
+def own_method(extension: Extension) -> Method:
+    return Method(functools.partial(draw_with, extension), "frame")
 
 
 def find_method(name: str) -> Method:
-    methods = BUILT_IN | _registered
-    if name not in methods:
-        raise InputError(f"unknown method '{name}'; {suggest(name, methods)}")
-    return methods[name]
+    if name in own_methods:
+        return own_method(own_methods[name])
+    if name not in BUILT_IN:
+        raise InputError(f"unknown method '{name}'; {suggest(name, [*BUILT_IN, *own_methods])}")
+    return BUILT_IN[name]
 
 
 def check_drawable(
@@ -96,4 +106,4 @@ def default_methods(scene: Scene) -> list[str]:
     if "mesh-raster" in names and not has_egl():
         log.warning(f"{MISSING}. The particles method takes its place.")
         names[names.index("mesh-raster")] = "particles"
-    return [*names, *_registered]
+    return [*names, *own_methods]

@@ -7,21 +7,26 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, SupportsIndex
 
+import numpy as np
 import torch
 
 from volfluid.core.errors import InputError
 from volfluid.core.host import notice_detached, own_torch_modes
 from volfluid.core.limits import MOST_PIXELS, explaining_gpu_memory, require_memory
 from volfluid.formats.files import file_identity
-from volfluid.frame import Frame, device_of, input_tensors
+from volfluid.frame import Frame, device_of, frame_extent, input_tensors, keep_computed, restyled
 from volfluid.renderers.context import Method, RenderContext
+from volfluid.renderers.extensions import nesting, surfaced_by
 from volfluid.renderers.image import Image
+from volfluid.renderers.pinhole import Camera, camera_table
 from volfluid.renderers.post.finish import finished
-from volfluid.renderers.registry import Size, find_method
+from volfluid.renderers.registry import Size
+from volfluid.renderers.variants import Variant, parse_variant
 from volfluid.renderers.world.prepared import PreparedFrame
+from volfluid.scene.loader import varied
 from volfluid.scene.schema import Scene
 
-_BYTES_PER_PIXEL = 300
+_SIZE, _BYTES_PER_PIXEL = (640, 360), 300
 
 # What was prepared for the last frame that `render` drew, and from what. It goes with the frame.
 _last: weakref.WeakKeyDictionary[Frame, tuple[object, dict[Any, Any]]] = weakref.WeakKeyDictionary()
@@ -54,10 +59,17 @@ def prepare(frame: Frame, size: Size) -> PreparedFrame:
 
 @torch.no_grad()
 @explaining_gpu_memory("lower --size")
-def draw(prepared: PreparedFrame, method: Method, size: Size, scene: Scene | None = None) -> Image:
+def draw(
+    prepared: PreparedFrame,
+    method: Method,
+    size: Size,
+    scene: Scene | None = None,
+    *,
+    whitewater: bool = True,
+) -> Image:
     """Draw one view. Another `scene` may change `[camera]`, and `[render]` except its `step`."""
     context = RenderContext(prepared, size, scene or prepared.scene)
-    return finished(context, method.draw(context))
+    return finished(context, method.draw(context), whitewater=whitewater)
 
 
 def _inputs(prepared: PreparedFrame) -> object:
@@ -71,18 +83,49 @@ def _inputs(prepared: PreparedFrame) -> object:
     return scene, files, prepared.pixel, frame.time, frame.poses.tolist(), layers
 
 
-@own_torch_modes()
-def render(frame: Frame, method: str = "raymarch", *, size: Size = (640, 360)) -> Image:
-    """Draw `frame` by the named method, at (width, height).
+def _restaged(frame: Frame, spec: str, variant: Variant, camera: Camera | None) -> Frame:
+    """Return `frame` as a variant and a camera ask for it."""
+    scene = frame.scene
+    try:
+        scene = varied(scene, variant.overrides) if variant.overrides else scene
+    except InputError as error:
+        raise InputError(f"{spec}: {str(error).removeprefix('--set ')}") from None
+    if camera is not None:
+        if not isinstance(camera, Camera):
+            raise InputError(f"camera: expected a vf.Camera, got {type(camera).__name__}")
+        middle = scene.camera.look_at or np.mean(frame_extent(frame).bounds, 0).tolist()
+        scene = scene.model_copy(update={"camera": camera_table(camera, middle)})
+    staged = restyled(frame, scene)
+    return surfaced_by(variant.surface, staged) if variant.surface else staged
 
-    The BVH and the lighting of the last frame are kept, so drawing it again is quicker.
+
+@own_torch_modes()
+def render(
+    frame: Frame,
+    method: str = "raymarch",
+    *,
+    size: Size | None = None,
+    camera: Camera | None = None,
+) -> Image:
+    """Draw `frame` by the named method, or by a variant such as "raymarch:bounces=2".
+
+    The `size` is (width, height), by default that of the `camera` or else (640, 360). The BVH and
+    the lighting of the last frame are kept, so drawing it again is quicker.
     """
-    check_size(size := checked_size(size), device_of(frame))
+    size = checked_size((getattr(camera, "size", None) or _SIZE) if size is None else size)
+    check_size(size, device_of(frame))
     notice_detached("render", "take a loss from volume.dense()", *input_tensors(frame))
-    chosen, prepared = find_method(method), prepare(frame, size)
-    if frame in _last and _last[frame][0] == _inputs(prepared):
+    variant = parse_variant(method)
+    prepared = prepare(staged := _restaged(frame, method, variant, camera), size)
+    if variant.surface is None and frame in _last and _last[frame][0] == _inputs(prepared):
         prepared.cache = _last[frame][1]
     _last.clear()
-    image = draw(prepared, chosen, size)
-    _last[frame] = _inputs(prepared), prepared.cache
+    # Within a user's method whitewater is left out, since it is added to the method's result.
+    is_lent = (outer := nesting.get()) and frame.whitewater is outer[0].whitewater
+    image = draw(prepared, variant.method, size, whitewater=not is_lent)
+    keep_computed(frame, staged)
+    if variant.surface is None:
+        _last[frame] = _inputs(prepared), prepared.cache
+    if outer:
+        outer[1].append(image)
     return image

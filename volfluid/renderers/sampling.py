@@ -9,6 +9,7 @@ from volfluid.core.maths.inline import scramble
 from volfluid.core.runtime import Bits, Vec, func, qd, vec
 
 _FAINT_PATH = 0.15  # one that carries less goes on only by chance
+_MASKS = (1, 0x55555555), (2, 0x33333333), (4, 0x0F0F0F0F), (8, 0x00FF00FF), (16, 0x0000FFFF)
 
 
 @func
@@ -18,12 +19,35 @@ def to_unit(bits: Bits) -> float:
 
 
 @func
+def _reversed(bits: Bits) -> Bits:
+    x = bits
+    for shift, mask in qd.static(_MASKS):
+        x = (x >> shift) & qd.u32(mask) | (x & qd.u32(mask)) << shift
+    return x
+
+
+@func
+def _permuted(bits: Bits, seed: Bits) -> Bits:
+    """Flip each bit by a hash of those below it (Laine and Karras, 2011, with Burley's factors)."""
+    x = bits + seed
+    for factor in qd.static((0x6C50B47C, 0xB82F1E52, 0xC7AFE638, 0x8D22F6E6)):
+        x ^= x * qd.u32(factor)
+    return x
+
+
+@func
 def stratified(key: Bits, index: int) -> tuple[float, float]:
-    """Return point `index` of the R2 sequence (Roberts, 2018), shifted at random by `key`."""
-    first = scramble(key)
-    u = first + qd.u32(index) * qd.u32(3242174889)
-    v = scramble(first) + qd.u32(index) * qd.u32(2447445414)
-    return to_unit(u), to_unit(v)
+    """Return point `index` of a 2D Sobol' sequence, shuffled and Owen-scrambled by `key`.
+
+    Any 2^k points from a multiple of 2^k on are stratified, and other keys give independent
+    sequences (Burley, 2020).
+    """
+    seed = scramble(key)
+    first = second = _reversed(_permuted(_reversed(qd.u32(index)), seed))
+    for shift, mask in qd.static(_MASKS):  # the second generator matrix is Pascal's triangle
+        second ^= (second >> shift) & qd.u32(mask)
+    u, v = _permuted(first, scramble(seed)), _permuted(second, scramble(~seed))
+    return to_unit(_reversed(u)), to_unit(_reversed(v))
 
 
 @func

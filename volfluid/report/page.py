@@ -5,17 +5,16 @@ from pathlib import Path
 from typing import Any
 
 import tomli_w
+import torch
 
+from volfluid.core.ramp import ramp
 from volfluid.formats.files import write_text
+from volfluid.formats.images import to_bytes
+from volfluid.metrics.ranking import SCORES, best, main_score, number_text, rivals, verdict
+from volfluid.metrics.tables import columns, frames_text, heading, tied_labels
 from volfluid.pipeline.run import Run
 from volfluid.report.plots import plot
 
-_SCORES = {
-    "psnr": "PSNR, dB", "ssim": "SSIM", "flip": "FLIP", "liquid_psnr": "liquid PSNR, dB",
-    "liquid_ssim": "liquid SSIM", "liquid_flip": "liquid FLIP", "depth_error": "depth error, m",
-    "normal_error": "normal error, °", "iou": "silhouette IoU",
-}  # fmt: skip
-_COLUMNS = _SCORES | {"flicker": "flicker", "ms_per_frame": "ms per frame"}
 _HEALTH = {
     "meshes": {"volume_ratio": "mesh volume over the particles'", "triangles": "triangles"},
     "solver": {
@@ -27,20 +26,20 @@ _HEALTH = {
 }
 
 
+def _axis(key: str) -> str:
+    return f"{SCORES[key].heading} ({'more' if SCORES[key].is_gain else 'less'} is better)"
+
+
 def _plots(metrics: dict[str, Any]) -> dict[str, dict[str, str | None]]:
-    rows, floor = {row["label"]: row for row in metrics["methods"].values()}, metrics["noise_floor"]
-    key = "liquid_flip" if any(row["liquid_flip"] is not None for row in rows.values()) else "flip"
-    timed = {name: [(r["ms_per_frame"], r[key])] for name, r in rows.items() if r["ms_per_frame"]}
-    scores = {
-        "quality against time": plot(
-            timed, "ms per frame", f"{_SCORES[key]} (less is better)", floor=floor
-        )
-    }
-    for key, title in _SCORES.items():
-        lines = {
-            name: [(at["frame"], at[key]) for at in row["frames"]] for name, row in rows.items()
-        }
-        scores[title] = plot(lines, "frame", title, floor=floor if key == "liquid_flip" else None)
+    rows, floor = {row["label"]: row for row in rivals(metrics).values()}, metrics["noise_floor"]
+    main, scores = main_score(rows), {}
+    if "sources" not in metrics:
+        timed = {k: [(r["ms_per_frame"], r[main])] for k, r in rows.items() if r["ms_per_frame"]}
+        scores["quality against time"] = plot(timed, "ms per frame", _axis(main), floor=floor)
+    for key in columns(metrics, brief=True):
+        lines = {k: [(at["time"], at.get(key)) for at in r["frames"]] for k, r in rows.items()}
+        own_floor = floor if key == "liquid_flip" else None
+        scores[SCORES[key].title] = plot(lines, "time, s", _axis(key), floor=own_floor)
     frames = {"meshes": metrics["meshes"]["frames"], "solver": metrics["solver"]}
     health = {
         title: plot({"": [(at["frame"], at[key]) for at in frames[part]]}, "frame", title)
@@ -60,7 +59,14 @@ def write_report(run: Run, metrics: dict[str, Any], path: Path) -> None:
         size=run.source.size,
         numbers=[ref.number for ref in run.refs],
         has_video=(path.parent / "compare.mp4").is_file(),
-        columns=_COLUMNS,
+        verdict=verdict(metrics),
+        scored=frames_text(metrics["frames"]),
+        heading=heading(metrics),
+        columns={key: SCORES[key] for key in columns(metrics)},
+        best={key: best(rivals(metrics), key) for key in columns(metrics)},
+        ties={name: tied_labels(metrics, name) for name in metrics["methods"]},
+        number_text=number_text,
+        ramp=[f"rgb{tuple(color)}" for color in to_bytes(ramp(torch.linspace(0, 1, 5))).tolist()],
         plots=_plots(metrics),
         command=run.facts["command"],
         settings=tomli_w.dumps(run.facts["settings"]),

@@ -14,6 +14,7 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-3, 6),
 }
 Series = Mapping[str, Sequence[tuple[float, float | None]]]
 
@@ -29,16 +30,19 @@ def plot(series: Series, x_label: str, y_label: str, *, floor: float | None = No
         return None
     with matplotlib.rc_context(_STYLE):
         figure = Figure((4.4, 2.9))
-        axes = figure.add_axes((0.16, 0.16, 0.81, 0.81), xlabel=x_label, ylabel=y_label)
+        axes = figure.add_axes((0.17, 0.16, 0.8, 0.77), xlabel=x_label, ylabel=y_label)
         for index, (name, points) in enumerate(known.items()):
             if points:
                 x, y = zip(*points, strict=True)
                 axes.plot(x, y, "o-" if len(x) < 12 else "-", label=name, color=f"C{index}")
         if floor is not None:
             axes.axhline(floor, color="grey", linestyle=":", label="noise floor")
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-        if any(known):
-            axes.legend(frameon=False, fontsize=8)
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=x_label == "frame"))
+        if any(known):  # by hand, since it leaves out labels that start with "_"
+            lines = axes.get_lines()
+            axes.legend(lines, [str(line.get_label()) for line in lines], frameon=False, fontsize=8)
         file = io.BytesIO()
-        figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
+        figure.savefig(
+            file, format="svg", transparent=True, metadata={"Date": None, "Creator": None}
+        )
     return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()

@@ -1,6 +1,7 @@
 """The building blocks of the schema: a strict table, and the kinds of value that keys take."""
 
 import enum
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -54,16 +55,28 @@ def _not_zero(value: tuple[float, float, float]) -> tuple[float, float, float]:
     return value
 
 
-def existing_file(value: Any, info: ValidationInfo) -> str:
+def files_of(name: str | Path) -> list[Path]:
+    """Return the file of this name, or else those in one folder that it matches as a glob."""
+    if (path := Path(name)).is_file():
+        return [path]
+    return sorted(one for one in path.parent.glob(path.name or "*") if one.is_file())
+
+
+def existing_file(
+    value: Any, info: ValidationInfo, *, exists: Callable[[Path], object] = Path.is_file
+) -> str:
     """Return the absolute path of a file that is named relative to the scene file."""
     if not isinstance(value, str | Path):
         raise ValueError("expected a path in quotes")
     folder = (info.context or {}).get("folder", Path())
     for written in (str(value), str(value).replace("\\", "/")):
-        path = folder / Path(written).expanduser()
-        if path.is_file():
+        if exists(path := folder / Path(written).expanduser()):
             return str(path.resolve())
     raise ValueError(f"expected a file that exists (paths start from {folder.resolve()})")
+
+
+def _existing_files(value: Any, info: ValidationInfo) -> str:
+    return existing_file(value, info, exists=files_of)
 
 
 def increasing_times(keyframes: Any) -> Any:
@@ -85,3 +98,4 @@ Direction = Annotated[Vector, AfterValidator(_not_zero)]
 Rgb = Annotated[tuple[NotNegative, NotNegative, NotNegative], BeforeValidator(_three)]
 Colour = Annotated[tuple[Fraction, Fraction, Fraction], BeforeValidator(_three)]
 File = Annotated[str, BeforeValidator(existing_file)]
+Files = Annotated[str, BeforeValidator(_existing_files)]

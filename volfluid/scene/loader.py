@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from volfluid.core.errors import InputError, suggest
 from volfluid.core.text import decode
 from volfluid.scene.defaults import is_resolved
+from volfluid.scene.fields import files_of
 from volfluid.scene.overrides import assign, flattened, key_parts
 from volfluid.scene.problems import describe
 from volfluid.scene.schema import FORMAT_VERSION, Scene
@@ -56,8 +57,10 @@ def _build(data: dict[str, Any], name: str, folder: Path, overrides: Mapping[str
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(f"{name}: format_version {version} needs a newer volfluid; upgrade it")
     for key, value in overrides.items():
-        names_a_file = key_parts(key)[-1] in ("sky", "path") and isinstance(value, str | Path)
-        here = names_a_file and Path(value).is_file()  # as typed in a shell, not in the scene file
+        names_a_file = key_parts(key)[-1] in ("sky", "path", "truth") and isinstance(
+            value, str | Path
+        )
+        here = names_a_file and files_of(value)  # as typed in a shell, not in the scene file
         assign(data, key, str(Path(value).resolve()) if here else value)
     try:
         return Scene.model_validate(data, context={"folder": folder})
@@ -86,6 +89,21 @@ def load_scene(
         return _build(data, "scene", Path(), flat)
     path = _find(source)
     return _build(_read(path), str(path), path.parent, flat)
+
+
+def varied(scene: Scene, overrides: Mapping[str, Any]) -> Scene:
+    """Apply `overrides`, and unset the sun where it followed from what they change."""
+    overrides, sun = flattened(overrides), "environment.sun"
+    unset = [f"{sun}.intensity", f"{sun}.direction"] * (
+        is_resolved(scene) and "environment.sky" in overrides
+    )
+    if (
+        f"{sun}.direction" in overrides
+        and is_resolved(scene)
+        and not scene.environment.sun.intensity
+    ):
+        unset.append(f"{sun}.intensity")
+    return load_scene(scene, {key: None for key in unset if key not in overrides} | overrides)
 
 
 def scene_data(scene: Scene, rename: Callable[[Path], str] = str) -> dict[str, Any]:

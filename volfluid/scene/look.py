@@ -59,6 +59,13 @@ class Camera(Table):
     """By default, the middle of the run."""
     fov: FieldOfView = 35.0
     """Vertical, in degrees."""
+    roll: Number = 0.0
+    """Degrees about the line of sight, anticlockwise as the camera sees it."""
+    shift: tuple[Number, Number] = (0.0, 0.0)
+    """The lens shift: how far the picture's middle lies right of and above the line of sight, in
+    heights of the picture."""
+    pixel_aspect: Annotated[Number, Field(ge=0.5, le=2)] = 1.0
+    """A pixel's width over its height."""
     orbit: Number = 0.0
     """Degrees per second about the vertical through `look_at`, anticlockwise from above."""
     keyframes: Annotated[tuple[CameraKeyframe, ...], AfterValidator(increasing_times)] = ()
@@ -183,6 +190,8 @@ class Render(Table):
     """`pathtrace` stops at this many samples per pixel."""
     noise: NotNegative = 0.04
     """`pathtrace` stops earlier, once its noise floor (FLIP over the liquid) is this low."""
+    seed: Annotated[Whole, Field(ge=0, le=10_000)] = 0
+    """Chooses the random numbers of `pathtrace`."""
     exposure: Annotated[Number, Field(ge=-30, le=30)] = 0.0
     """In stops, applied before the tone map."""
     sun_step: Annotated[Number, Field(ge=0.25, le=8)] = 1.0

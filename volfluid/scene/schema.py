@@ -57,10 +57,10 @@ class Scene(Table):
 
     @property
     def files(self) -> list[str]:
-        """The paths of the sky and the meshes that the scene names."""
+        """The paths of the sky and the meshes that the scene names. One may be a glob."""
         shapes = *self.liquid, *self.solid, *filter(None, [self.dissolve])
-        sky = filter(None, [self.environment.sky_file])
-        return [*map(str, sky), *(shape.mesh.path for shape in shapes if shape.mesh)]
+        others = filter(None, [self.environment.sky_file, self.metrics.truth])
+        return [*map(str, others), *(shape.mesh.path for shape in shapes if shape.mesh)]
 
     @model_validator(mode="after")
     def _is_one_simulation(self) -> Self:

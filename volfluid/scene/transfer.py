@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from volfluid.scene.fields import Flag, NotNegative, Number, Positive, Table, Whole
+from volfluid.scene.fields import Files, Flag, NotNegative, Number, Positive, Table, Whole
 from volfluid.scene.physics import Box
 
 
@@ -35,13 +35,16 @@ class MeshExport(Table):
 
 
 class Metrics(Table):
-    """`[metrics]`: which pictures are scored."""
+    """`[metrics]`: which pictures are scored, and against what."""
 
     frames: Annotated[Whole, Field(ge=1)] = 3
-    """How many evenly spaced frames are scored."""
+    """How many evenly spaced frames are scored. Against the first of several sources, all are."""
     scale: Annotated[Number, Field(gt=0, le=1)] | None = None
     """The scored pictures' size, as a share of `--size`. By default it is 0.5 against `pathtrace`
-    for pictures of 640x360 or more, and else 1."""
+    for pictures larger than 1280x720, and else 1."""
+    truth: Files | None = None
+    """The true surface: a mesh for all frames, or a glob with one for each. The reference draws it,
+    and each method's surface is measured against it."""
 
 
 class Video(Table):

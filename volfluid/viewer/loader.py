@@ -48,12 +48,8 @@ class FrameLoader:
         self._errors, sender = multiprocessing.Pipe(duplex=False)
         home = Manifest(source.home or source.folder)
         producer, last = FrameProducer(source, home, self._device, Clock()), source.refs[-1]
-        cache_keys = (
-            producer.keys_of(last, whitewater=layer == "whitewater") for layer in self._layers
-        )
-        names = (frame_name(layer, last.number, "npz") for layer in self._layers)
         self._from_files = source.home is None and not source.simulated and len(self._layers) == 1
-        if all(map(home.has, names, cache_keys)):
+        if producer.is_stored(home, last):
             self._folder = home.folder
         elif not self._from_files:
             job = replace(request, progress=no_progress), sender
@@ -76,7 +72,7 @@ class FrameLoader:
     def frame(self, position: int) -> Frame:
         scene, ref = self.source.scene, self.source.refs[position]
         if self._from_files and ref.file is not None:
-            particles = load(Path(ref.file), scene)[1].to(self._device)
+            particles = load(ref.entry, scene)[1].to(self._device)
             return Frame(particles, scene, number=ref.number, time=ref.time)
         world = world_scene(scene)
         return read_whole_frame(self._folder, ref.number, world, self._device, "compiled")

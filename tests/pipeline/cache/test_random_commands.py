@@ -21,7 +21,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 
 import volfluid as vf
 from tests.shapes import block, hoard
-from volfluid.pipeline import commands
+from volfluid.pipeline import commands, comparing
 from volfluid.pipeline.cache import manifest, records
 from volfluid.pipeline.request import Request
 from volfluid.scene.loader import scene_data
@@ -40,7 +40,7 @@ COMMANDS = {
     "simulate": commands.simulate,
     "mesh": lambda request: commands.mesh(request, "obj"),
     "render": lambda request: commands.render(request, "png"),
-    "compare": lambda request: commands.compare(request, lambda *a: a[-1].touch()),
+    "compare": lambda request: comparing.compare(request, lambda *a: a[-1].touch()),
 }
 CHECKED = "particles/*", "whitewater/*", "meshes/*", "frames/*/*"
 

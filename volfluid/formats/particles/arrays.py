@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from volfluid.core.limits import MOST_UNPACKED, require_memory
+from volfluid.core.limits import MOST_FRAMES, MOST_UNPACKED, require_memory
 from volfluid.formats.particles.cloud import Cloud, Malformed, require_count
-from volfluid.formats.particles.format import Format, one_frame
+from volfluid.formats.particles.format import Format, ParticleFile, Stack, one_frame
 
 
 def _is_number(value: Any) -> bool:
@@ -72,14 +72,17 @@ def _is_records(data: Any) -> bool:
     return isinstance(data, list) and bool(data) and isinstance(data[0], dict)
 
 
-def _npy(data: bytes) -> NDArray[Any]:
-    file, npy = io.BytesIO(data), np.lib.format
+def _npy_header(file: io.BytesIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    npy = np.lib.format
     first = npy.read_magic(file) == (1, 0)
-    shape, fortran, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(
-        file
-    )
-    if dtype.hasobject:
+    header = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
+    if header[2].hasobject:
         raise Malformed("holds pickled objects, which are unsafe to load; save plain arrays")
+    return header
+
+
+def _npy(data: bytes) -> NDArray[Any]:
+    shape, fortran, dtype = _npy_header(file := io.BytesIO(data))
     rows = max(shape, default=1) if all(shape) else 0
     require_count(
         rows, len(data) - file.tell(), dtype.itemsize * (math.prod(shape) // max(rows, 1))
@@ -90,6 +93,23 @@ def _npy(data: bytes) -> NDArray[Any]:
 
 def read_npy(data: bytes) -> Cloud:
     return from_object(_npy(data))
+
+
+def _npy_stack(file: ParticleFile) -> Stack | None:
+    """Take a (T, N, 3) array as T frames. The file is mapped, so only the one frame is loaded."""
+    shape, _, dtype = _npy_header(header := io.BytesIO(file.head))
+    if len(shape) != 3:
+        return None
+    if not 0 < shape[0] <= MOST_FRAMES:
+        raise Malformed(f"holds {shape[0]:,} frames; save from 1 to {MOST_FRAMES:,}")
+    size = len(file.data) if file.is_zipped else file.path.stat().st_size
+    require_count(shape[1], size - header.tell(), dtype.itemsize * shape[0] * shape[2])
+
+    def read(index: int) -> Cloud:
+        frames = _npy(file.data) if file.is_zipped else np.load(file.path, mmap_mode="r")
+        return from_object(np.array(frames[index]))
+
+    return Stack(shape[0], read)
 
 
 def read_zip(data: bytes) -> Cloud:
@@ -132,8 +152,8 @@ def read_raw(data: bytes) -> Cloud:
 
 
 FORMATS = (
-    Format((".npy",), one_frame(read_npy), (b"\x93NUMPY",)),
+    Format((".npy",), one_frame(read_npy), (b"\x93NUMPY",), stack=_npy_stack),
     Format((".npz", ".pt"), one_frame(read_zip), (b"PK\x03\x04",)),
     Format((".pt",), one_frame(read_torch), (b"\x80\x02\x8a\x0a",)),
-    Format((".xyz",), lambda file: [read_raw(file.data)], (), lambda file: file.text is None),
+    Format((".xyz",), lambda file: read_raw(file.data), (), lambda file: file.text is None),
 )

@@ -70,7 +70,7 @@ FORMATS = (
     Format((".bgeo",), one_frame(read_classic_binary), (b"BgeoV",)),
     Format(
         (".geo",),
-        lambda file: [read_classic_text(file.text or "")],
+        lambda file: read_classic_text(file.text or ""),
         recognises=lambda file: (file.text or "").lstrip().startswith("PGEOMETRY"),
     ),
 )

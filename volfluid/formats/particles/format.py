@@ -3,7 +3,7 @@
 import functools
 import gzip
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,18 +30,18 @@ class ParticleFile:
         self.path = path
         with path.open("rb") as file:
             self._start = file.read(_HEAD)
-        self._is_zipped = self._start.startswith(b"\x1f\x8b")
+        self.is_zipped = self._start.startswith(b"\x1f\x8b")
 
     @functools.cached_property
     def head(self) -> bytes:
         """Its first bytes, after any byte-order mark and white space."""
-        return _bare(self.data[:_HEAD] if self._is_zipped else self._start)
+        return _bare(self.data[:_HEAD] if self.is_zipped else self._start)
 
     @functools.cached_property
     def data(self) -> bytes:
         """All its bytes, unpacked."""
         require_memory(3 * self.path.stat().st_size, "reading it", "split the file")
-        if not self._is_zipped:
+        if not self.is_zipped:
             return self.path.read_bytes()
         parts: list[bytes] = []
         with gzip.open(self.path) as file:
@@ -59,16 +59,25 @@ class ParticleFile:
         return None if _CONTROL.search(text, 0, 4096) else text
 
 
+class Stack(NamedTuple):
+    """The frames of a file that holds many, of which any one can be read alone."""
+
+    length: int
+    read: Callable[[int], Cloud]
+
+
 class Format(NamedTuple):
     """A kind of particle file. A module lists those that it reads as `FORMATS`."""
 
     suffixes: tuple[str, ...]  # by which its files are found in a folder
-    read: Callable[[ParticleFile], Iterable[Cloud]]  # yields the file's frames
+    read: Callable[[ParticleFile], Cloud]
     magic: tuple[bytes, ...] = ()  # what such a file can start with
     # For a format with no magic. It is asked only if no other format's magic matches.
     recognises: Callable[[ParticleFile], bool] = lambda _: False
+    # For a format with a magic. It returns None for a file of one frame, from its header alone.
+    stack: Callable[[ParticleFile], Stack | None] = lambda _: None
 
 
-def one_frame(parse: Callable[[bytes], Cloud]) -> Callable[[ParticleFile], Iterable[Cloud]]:
+def one_frame(parse: Callable[[bytes], Cloud]) -> Callable[[ParticleFile], Cloud]:
     """Make a reader from a function that parses a whole file's bytes, from its magic on."""
-    return lambda file: [parse(_bare(file.data))]
+    return lambda file: parse(_bare(file.data))

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterator
 
 from volfluid.formats.particles.arrays import from_object
 from volfluid.formats.particles.cloud import Cloud, Malformed
@@ -12,14 +11,14 @@ from volfluid.formats.particles.houdini import is_houdini, read_houdini
 _START = re.compile(r"(?:\s*(?://|```)[^\n]*\n)*+\s*[\[{]")  # with any comments, to name them
 
 
-def _read(file: ParticleFile) -> Iterator[Cloud]:
+def _read(file: ParticleFile) -> Cloud:
     try:
         document = json.loads(file.text or "")
     except json.JSONDecodeError as error:
         if not error.doc[error.pos :].strip("-.eE+ \n") or "Unterminated" in error.msg:
             raise Malformed(f"is cut short, in line {error.lineno}; copy it again") from None
         raise Malformed(f"is not valid JSON: {error}; correct that place") from None
-    yield (read_houdini if is_houdini(document) else from_object)(document)
+    return (read_houdini if is_houdini(document) else from_object)(document)
 
 
 FORMATS = (Format((".json", ".geo"), _read, (), lambda file: bool(_START.match(file.text or ""))),)

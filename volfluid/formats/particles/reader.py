@@ -3,7 +3,6 @@
 import contextlib
 import csv
 import importlib
-import itertools
 import struct
 import tokenize
 import zipfile
@@ -16,8 +15,9 @@ import numpy as np
 from volfluid.core.errors import InputError, log
 from volfluid.core.host import own_torch_modes
 from volfluid.core.particles import Particles
+from volfluid.formats.files import cached_by_file
 from volfluid.formats.particles.cloud import Cloud, Malformed
-from volfluid.formats.particles.format import Format, ParticleFile
+from volfluid.formats.particles.format import Format, ParticleFile, Stack
 
 # Each of these modules defines `FORMATS`. Those with no magic are tried in this order.
 _MODULES = (
@@ -42,7 +42,7 @@ _DAMAGE = (
 
 
 @contextlib.contextmanager
-def blaming(path: Path) -> Iterator[None]:
+def blaming(path: Path | str) -> Iterator[None]:
     """Turn what goes wrong with a file's contents into an error that names the file."""
     try:
         with np.errstate(all="ignore"):
@@ -54,28 +54,42 @@ def blaming(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: is cut short or damaged ({detail}); copy it again") from error
 
 
-def read_frames(path: Path) -> Iterator[Cloud]:
-    """Yield the frames that a file holds, each read when it is asked for."""
+def _opened(path: Path) -> ParticleFile:
     try:
-        file = ParticleFile(path)
+        return ParticleFile(path)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}; check the path") from None
+
+
+def _by_magic(file: ParticleFile) -> Format | None:
+    return next((one for one in FORMATS if file.head.startswith(one.magic)), None)
+
+
+@cached_by_file(2)
+def open_stack(path: Path) -> Stack | None:
+    """Return the frames of a file that holds many, or else None."""
+    file = _opened(path)
     with blaming(path):
+        return known.stack(file) if (known := _by_magic(file)) else None
+
+
+def read_cloud(path: Path, index: int | None = None) -> Cloud:
+    """Return the frame of a file that holds one, or the frame at an `index` of one with many."""
+    file, stack = _opened(path), open_stack(path)
+    with blaming(path):
+        if stack and (index is not None or stack.length == 1):
+            return stack.read(index or 0)
+        if stack:
+            raise Malformed(
+                f"holds {stack.length:,} frames; name it alone as the source, or open it with "
+                "vf.Sequence"
+            )
         if file.head or file.data:
-            by_magic = next((one for one in FORMATS if file.head.startswith(one.magic)), None)
-            yield from (by_magic or next(one for one in FORMATS if one.recognises(file))).read(file)
-        elif path.suffix.lower() == ".xyz":  # which has no header
-            yield Cloud(np.zeros((0, 3)))
-        else:
-            raise Malformed("is empty; export or copy it again")
-
-
-def read_cloud(path: Path) -> Cloud:
-    """Return the frame of a file that holds one."""
-    frames = list(itertools.islice(read_frames(path), 2))
-    if len(frames) != 1:
-        raise InputError(f"{path}: must hold exactly one frame; save a file for each frame")
-    return frames[0]
+            known = _by_magic(file) or next(one for one in FORMATS if one.recognises(file))
+            return known.read(file)
+        if path.suffix.lower() == ".xyz":  # which has no header
+            return Cloud(np.zeros((0, 3)))
+        raise Malformed("is empty; export or copy it again")
 
 
 @own_torch_modes()

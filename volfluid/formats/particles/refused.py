@@ -1,13 +1,11 @@
 """Formats that are recognised but not read, each with the way to convert it."""
 
-from collections.abc import Iterable
-
 from volfluid.formats.particles.cloud import Cloud, Malformed
 from volfluid.formats.particles.format import Format, ParticleFile
 
 
 def _refused(magic: bytes, suffix: str, cure: str) -> Format:
-    def read(_file: ParticleFile) -> Iterable[Cloud]:
+    def read(_file: ParticleFile) -> Cloud:
         raise Malformed(f"is {cure}")
 
     def recognises(file: ParticleFile) -> bool:

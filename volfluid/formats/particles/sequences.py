@@ -10,7 +10,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from volfluid.core.errors import InputError, log
-from volfluid.formats.particles.reader import FORMATS
+from volfluid.formats.particles.reader import FORMATS, open_stack
 
 _KNOWN = "|".join(re.escape(suffix) for one in FORMATS for suffix in one.suffixes)
 _SUFFIX = re.compile(rf"({_KNOWN})(\.gz)?$", re.I)
@@ -19,11 +19,12 @@ _DECIMAL = re.compile(r"\d+\.\d+")
 
 
 class Entry(NamedTuple):
-    """One file of a sequence, and its frame number."""
+    """One frame of a sequence: its file and its number."""
 
     path: Path
     number: int
     time: float | None = None  # where a .pvd gives it
+    place: int | None = None  # within a file that holds many frames
 
 
 def _parts(path: Path, suffix: re.Pattern[str]) -> tuple[str, str]:
@@ -109,7 +110,14 @@ def _is_collection(path: Path) -> bool:
 def find_sequence(
     source: str, suffix: re.Pattern[str] = _SUFFIX, skip: Callable[[Path], object] = lambda _: False
 ) -> list[Entry]:
-    """Return the files that `source` names, in order. In a folder only those with the `suffix`."""
+    """Return the frames that `source` names, in order. In a folder only those with the `suffix`."""
+    entries = _files(source, suffix, skip)
+    if suffix is _SUFFIX and len(entries) == 1 and (stack := open_stack(entries[0].path)):
+        return [Entry(entries[0].path, index, None, index) for index in range(stack.length)]
+    return entries
+
+
+def _files(source: str, suffix: re.Pattern[str], skip: Callable[[Path], object]) -> list[Entry]:
     path = Path(source).expanduser()
     if path.is_file():
         return _collection(path) if _is_collection(path) else _one_sequence(source, [path], suffix)

@@ -8,10 +8,11 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from volfluid.formats.files import copy_file, file_digest
+from volfluid.formats.files import copy_file, file_digest, name_within
 from volfluid.formats.meshes import companion_files
 from volfluid.pipeline.cache.keys import digest
 from volfluid.pipeline.cache.manifest import ASSETS, SCENE_FILE, Manifest
+from volfluid.scene.fields import files_of
 
 
 def is_asset(manifest: Manifest, path: Path) -> bool:
@@ -35,12 +36,16 @@ def store_files(manifest: Manifest, files: Mapping[str, Path]) -> str:
 
 
 def store_asset(manifest: Manifest, path: Path) -> str:
-    """Return the name in the run folder of a sky or a mesh, which is copied there if need be."""
-    if is_asset(manifest, path):
-        return str(manifest.name_of(path))
-    own = path.name.encode(errors="replace").decode()  # scene.toml must be able to name it
-    files = {own: path} | {name: path.parent / name for name in companion_files(path)}
-    return f"{store_files(manifest, files)}/{own}"
+    """Return the name in the run folder of a sky, a mesh or a glob. It is copied if need be."""
+
+    def own(one: Path) -> str:
+        return one.name.encode(errors="replace").decode()  # scene.toml must be able to name it
+
+    if not (found := files_of(path)) or all(is_asset(manifest, one) for one in found):
+        return str(name_within(path, manifest.folder) or path)
+    files = {own(one): one for one in found}
+    files |= {name: path.parent / name for one in found for name in companion_files(one)}
+    return f"{store_files(manifest, files)}/{own(path)}"
 
 
 def unused_assets(manifest: Manifest) -> list[str]:

@@ -328,3 +328,9 @@ class Manifest:
                 for key, value in record.stamps.items():
                     known.setdefault(key, value)
         return count
+
+
+def manifest_of(folder: Path) -> Manifest:
+    if not is_run_folder(folder):
+        raise InputError(f"{folder}: not a run folder; make one with 'volfluid compare SOURCE'")
+    return Manifest(folder)

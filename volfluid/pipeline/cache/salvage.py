@@ -24,8 +24,8 @@ from volfluid.scene.layers import layer_of
 from volfluid.scene.loader import load_scene
 
 _MADE = re.compile(
-    r"(particles|whitewater|meshes|volumes|reference|(points|frames|errors)/[^/]+)/frame_\d{4,}"
-    rf"\.\w+|cameras\.json|metrics\.json|report\.html|compare\.(mp4|gif)|{CHECKPOINT}"
+    r"(particles|whitewater|meshes|volumes|reference|(points|frames|errors|views|masks|depths)/[^/]+)/frame_\d{4,}"
+    rf"\.\w+|(cameras|transforms\w*)\.json|metrics\.json|report\.html|compare\.(mp4|gif)|{CHECKPOINT}"
 )
 _KEPT = re.compile(r"scene\.toml|assets/[0-9a-f]{16}/.+|previous/\d{3,}/.+")
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from volfluid.core.particles import Particles
-from volfluid.formats.particles.sequences import steps_from_first
+from volfluid.formats.particles.sequences import Entry, steps_from_first
 from volfluid.pipeline.cache.manifest import is_run_folder
 from volfluid.pipeline.cache.store import frame_name, read_arrays, unpacked
 from volfluid.pipeline.inputs.importing import load, sequence_spacing
@@ -62,16 +62,16 @@ def _starts_empty(scene: Scene) -> str:
 
 
 def describe(request: Request) -> dict[str, Any]:
-    def read(path: Path, number: int) -> tuple[int, Particles, list[str] | None]:
-        cloud, particles = load(path, scene)
-        return number, particles, list(cloud.attributes)
+    def read(entry: Entry) -> tuple[int, Particles, list[str] | None]:
+        cloud, particles = load(entry, scene)
+        return entry.number, particles, list(cloud.attributes)
 
     if not names_scene(request.source) and not is_run_folder(Path(str(request.source))):
         entries = particle_files(str(request.source))
         steps_from_first(entries)
         scene = load_scene(request.scene, request.overrides)
         spacing = scene.fluid.spacing or sequence_spacing(entries, scene)
-        return _described((read(one.path, one.number) for one in entries), len(entries), spacing)
+        return _described(map(read, entries), len(entries), spacing)
     source = open_source(request)
     scene, refs, spacing = source.scene, source.refs, source.scene.fluid.spacing
     files = {}
@@ -85,7 +85,7 @@ def describe(request: Request) -> dict[str, Any]:
             ((n, to_files(one, None), None) for n, one in stored), len(files), spacing
         )
     elif not source.simulated:
-        return _described((read(Path(str(r.file)), r.number) for r in refs), len(refs), spacing)
+        return _described((read(ref.entry) for ref in refs), len(refs), spacing)
     else:
         fluid = start(scene, _CPU, source.backend).instant().fluid
         first = fluid if isinstance(fluid, Particles) else Particles([])

@@ -31,6 +31,11 @@ class FrameRef(NamedTuple):
     file: str | None = None  # of imported particles
     sha256: str | None = None  # of that file
     identity: list[Any] | None = None  # its `file_identity`, to spare hashing it again
+    place: int | None = None  # within that file, if it holds many frames
+
+    @property
+    def entry(self) -> Entry:
+        return Entry(Path(str(self.file)), self.number, None, self.place)
 
     def row(self, folder: Path) -> list[Any]:
         """Return it as run.json has it. A file in the run `folder` is named relative to that."""
@@ -51,12 +56,12 @@ def _hashed(entry: Entry, known: FrameRef | None) -> FrameRef:
         sha256 = known.sha256
     with contextlib.suppress(OSError):  # which reading it will report
         sha256 = sha256 or file_digest(path)
-    return FrameRef(entry.number, 0.0, "", str(path), sha256, identity)
+    return FrameRef(entry.number, 0.0, "", str(path), sha256, identity, entry.place)
 
 
 def _fault(ref: FrameRef, scene: Scene) -> str | None:
     try:
-        load(Path(str(ref.file)), scene)
+        load(ref.entry, scene)
     except InputError as error:
         return str(error)
     return None
@@ -117,7 +122,9 @@ def imported_refs(
         if number not in rescued:
             time = surveyed["times"].get(str(number), 0.0) if trusted else steps * interval
             file = CacheKey(str(ref.sha256), ref.identity)
-            key = digest(file, settings, surveyed["extent"][0], time)
+            key = digest(
+                file, settings, surveyed["extent"][0], time, *[ref.place] * bool(ref.place)
+            )
             ref = ref._replace(time=time, cache_key=key)
         refs.append(ref)
     extent = {"extent": manifest.facts.get("extent")}

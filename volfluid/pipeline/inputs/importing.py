@@ -1,7 +1,6 @@
 """Particle files as frames in the world, and the first pass that surveys them."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -24,13 +23,13 @@ _SPACING_SAMPLES = 5
 _read = cached_by_file(1)(read_cloud)
 
 
-def load(path: Path, scene: Scene, spacing: float | None = None) -> tuple[Cloud, Particles]:
+def load(entry: Entry, scene: Scene, spacing: float | None = None) -> tuple[Cloud, Particles]:
     """Return the particles that `[input]` keeps, in the file's axes.
 
     With a `spacing` in the file's unit, particles that crowd in one place are refused.
     """
-    cloud = _read(path)
-    with blaming(path):
+    cloud = _read(entry.path, entry.place)
+    with blaming(entry.path if entry.place is None else f"{entry.path}, frame {entry.place}"):
         cloud = cloud.keep(scene.input.keep) if scene.input.keep else cloud
         particles = cloud.particles()
         if spacing:
@@ -38,15 +37,19 @@ def load(path: Path, scene: Scene, spacing: float | None = None) -> tuple[Cloud,
     return cloud, particles
 
 
+def spread_picks(count: int) -> list[int]:
+    """Return the positions, among `count` frames, of those that the spacing is estimated from."""
+    return [round(at) for at in np.linspace(0, count - 1, _SPACING_SAMPLES).tolist()]
+
+
 def _sampled(entries: list[Entry], scene: Scene) -> Iterator[Particles]:
     """Yield a few frames of more than one particle, evenly spread if there are such."""
-    picks = np.linspace(0, len(entries) - 1, _SPACING_SAMPLES).round().astype(int).tolist()
-    found, errors = 0, []
+    picks, found, errors = spread_picks(len(entries)), 0, []
     for turn, index in enumerate(dict.fromkeys([*picks, *range(len(entries))])):
         if found and turn >= _SPACING_SAMPLES:
             return
         try:
-            particles = load(entries[index].path, scene)[1]
+            particles = load(entries[index], scene)[1]
         except InputError as error:
             errors.append(error)
             continue
@@ -102,7 +105,7 @@ def survey(source: str, entries: list[Entry], scene: Scene, progress: Progress) 
     def frames() -> Iterator[Tensor]:
         for index, entry in enumerate(entries):
             try:
-                cloud, particles = load(entry.path, scene, given)
+                cloud, particles = load(entry, scene, given)
             except InputError as error:
                 faults[str(entry.number)] = str(error)
             else:

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, astuple
 from pathlib import Path
 
@@ -66,6 +66,16 @@ class FrameProducer:
         names = [f"{kind}{ref.number}" for kind in _PER_FRAME[: 1 + whitewater]]
         return {name: self.cache_keys[name] for name in names if name in self.cache_keys}
 
+    def is_stored(self, manifest: Manifest, ref: FrameRef) -> bool:
+        """Tell whether a run folder holds a frame, and its whitewater if it has any."""
+        layers = ["particles", "whitewater"][: 1 + self._source.scene.whitewater.enabled]
+        return all(
+            manifest.has(
+                frame_name(layer, ref.number, "npz"), self.keys_of(ref, whitewater=bool(i))
+            )
+            for i, layer in enumerate(layers)
+        )
+
     def sample(self) -> Particles | None:
         """Return particles with the attributes that the frames have, without storing any."""
         if self._source.simulated:
@@ -82,25 +92,30 @@ class FrameProducer:
                 if stored:
                     particles = unpacked(read_arrays(stored[0] / name), torch.device("cpu"))
                 else:
-                    particles = load(Path(str(ref.file)), self._source.scene)[1]
+                    particles = load(ref.entry, self._source.scene)[1]
                 if len(particles):
                     return particles
         return None
 
-    def needed(self, chosen: range) -> range:
+    def first_count(self) -> int:
+        """Return the number of particles that the source starts with."""
+        fluid = self._stepper.instant().fluid if self._source.simulated else self.sample()
+        return len(fluid) if isinstance(fluid, Particles) else 0
+
+    def needed(self, chosen: Sequence[int]) -> Sequence[int]:
         """Return the positions of the frames that must be stored for the `chosen` ones."""
         in_turn = self._source.simulated or self._source.scene.whitewater.enabled
         return range(chosen[-1] + 1) if in_turn else chosen
 
-    def frames(self, chosen: range) -> Iterator[FrameRef]:
+    def frames(self, chosen: Sequence[int]) -> Iterator[FrameRef]:
         """Store the frames at the `chosen` positions and all that they need, and yield them."""
-        source, before = self._source, None
+        source, before, wanted = self._source, None, set(chosen)
         for position in self.needed(chosen):
             ref = source.refs[position]
             if self._store(ref):
                 if source.scene.whitewater.enabled:
                     self._store_whitewater(before, ref)
-                if position in chosen:
+                if position in wanted:
                     yield ref
                 before = ref
 
@@ -116,7 +131,7 @@ class FrameProducer:
         else:
             try:
                 with self._clock.stage("reading"):
-                    particles = load(Path(ref.file), scene, scene.fluid.spacing)[1]
+                    particles = load(ref.entry, scene, scene.fluid.spacing)[1]
             except InputError as error:
                 if len(self._source.refs) == 1:
                     raise

@@ -24,7 +24,7 @@ from volfluid.renderers.renderer import checked_size
 from volfluid.scene.defaults import is_resolved
 from volfluid.scene.fields import Stage
 from volfluid.scene.layers import layer_of
-from volfluid.scene.loader import bundled_scenes, load_scene
+from volfluid.scene.loader import bundled_scenes, load_scene, varied
 from volfluid.scene.overrides import flattened
 from volfluid.scene.schema import Scene
 
@@ -51,7 +51,7 @@ class Source:
         return self.refs[0].file is None
 
     def varied(self, overrides: Mapping[str, Any]) -> Scene:
-        return self.extent.resolve(_varied(self.scene, overrides), self.size[0] / self.size[1])
+        return self.extent.resolve(varied(self.scene, overrides), self.size[0] / self.size[1])
 
     def facts(self) -> dict[str, Any]:
         """Return what the run folder must remember, to be a source itself."""
@@ -59,15 +59,6 @@ class Source:
         files = None if self.simulated else [ref.row(self.folder) for ref in self.refs]
         facts |= {"backend": self.backend, "files": files, "survey": self.survey}
         return facts | {"size": list(self.size), "pattern": self.pattern, "origin": self.origin}
-
-
-def _varied(resolved: Scene, overrides: Mapping[str, Any]) -> Scene:
-    """Apply `overrides`, and unset the sun where it followed from what they change."""
-    overrides, sun = flattened(overrides), "environment.sun"
-    unset = [f"{sun}.intensity", f"{sun}.direction"] * ("environment.sky" in overrides)
-    if f"{sun}.direction" in overrides and not resolved.environment.sun.intensity:
-        unset.append(f"{sun}.intensity")
-    return load_scene(resolved, {key: None for key in unset if key not in overrides} | overrides)
 
 
 def names_scene(source: str | Path | Scene) -> bool:
@@ -85,7 +76,7 @@ def particle_files(source: str) -> list[Entry]:
     raise InputError(f"{source}: no such file, folder or bundled scene; {cure}")
 
 
-def _name(source: str | Path | Scene) -> str:
+def source_name(source: str | Path | Scene) -> str:
     if isinstance(source, Scene):
         return "scene"
     path = Path(source)
@@ -107,8 +98,11 @@ def _default_folder(name: str, origin: str | None) -> Path:
     raise AssertionError
 
 
-def _origin(source: str | Path | Scene) -> str:
-    return digest(None if isinstance(source, Scene) else os.path.relpath(Path(source).resolve()))
+def _origin(request: Request) -> str:
+    source, scratch = request.source, request.scratch
+    if isinstance(source, Scene) or (scratch and name_within(Path(source), scratch)):
+        return digest(None)
+    return digest(os.path.relpath(Path(source).resolve()))
 
 
 class _Found(NamedTuple):
@@ -173,7 +167,7 @@ def open_source(request: Request, *, draws: bool = False) -> Source:
 
     A command that `draws` nothing keeps the folder's size, and so its camera and its pictures.
     """
-    given, name, origin = request.source, _name(request.source), _origin(request.source)
+    given, name, origin = request.source, source_name(request.source), _origin(request)
     home = None if isinstance(given, Scene) or not is_run_folder(Path(given)) else Path(given)
     folder = request.output or home or _default_folder(name, origin)
     manifest = Manifest(home or folder)
@@ -189,7 +183,7 @@ def open_source(request: Request, *, draws: bool = False) -> Source:
                 stored = load_scene(given)
         elif kept:
             stored = load_scene(home / SCENE_FILE)
-            found = _from_run(request, manifest, stored, _varied(stored, overrides))
+            found = _from_run(request, manifest, stored, varied(stored, overrides))
         else:
             raise InputError(f"{home}: this run was stopped before it began; run its command again")
     backend = check_backend(request.backend or kept.get("backend", "compiled"))
@@ -215,7 +209,7 @@ def open_source(request: Request, *, draws: bool = False) -> Source:
     )
 
 
-def _scene_settings(file: str | Path) -> dict[str, Any]:
+def _scene_settings(file: str | Path | Scene) -> dict[str, Any]:
     """Return the keys that a scene file sets, as overrides."""
     tables = load_scene(file).model_dump(exclude_unset=True, exclude_none=True)
     tables = {name: table for name, table in tables.items() if table != {} or name == "camera"}

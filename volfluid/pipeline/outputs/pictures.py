@@ -1,27 +1,28 @@
 """A panel's picture of one frame: drawn, stored, and scored against the reference."""
 
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import PIL.Image
+import torch
 from numpy.typing import NDArray
 
 from volfluid.core.errors import InputError
-from volfluid.core.mesh import Mesh
-from volfluid.core.ramp import ramp
+from volfluid.core.mesh import Mesh, corner_normals, per_corner
 from volfluid.formats.images import to_bytes, write_picture
 from volfluid.formats.meshes import read_mesh
-from volfluid.frame import device_of, restyled
-from volfluid.metrics.images import image_metrics, opened, shown
+from volfluid.frame import Frame, computed_stage, device_of, given_surface, with_surface
+from volfluid.metrics.images import opened, shown
 from volfluid.pipeline.outputs.exports import converted
 from volfluid.pipeline.outputs.panel import Panel
 from volfluid.pipeline.outputs.work import FrameWork, Notes
 from volfluid.renderers.image import Image
+from volfluid.renderers.methods.particles import attribute_range
 from volfluid.renderers.registry import Size
 from volfluid.renderers.renderer import draw, prepare
 from volfluid.scene.axes import Axes
+from volfluid.scene.schema import Scene
 
 
 def _external_picture(path: Path, size: Size) -> Image | NDArray[np.uint8]:
@@ -44,23 +45,52 @@ def check_external_pictures(spec: str, paths: list[Path], size: Size, suffix: st
             raise InputError(f"{spec}: 8-bit pictures cannot be stored as linear EXR; use PNG")
 
 
-def _picture(panel: Panel, size: Size, work: FrameWork, stage: str) -> tuple[Any, Notes]:
-    """Return an `Image` or sRGB pixels, and their milliseconds with and without the surface."""
-    file = panel.files.get(work.number)
+def file_mesh(path: Path, scene: Scene, *, sharp: bool) -> Mesh:
+    """Read a mesh into the world. It is shaded smoothly, except at creases that stay `sharp`."""
+    read = read_mesh(path, allow_empty=True)
+    mesh = Mesh.from_trimesh(read)
+    if sharp and len(mesh.faces):
+        corners = per_corner(mesh.vertices, mesh.faces).view(-1, 3)
+        faces = torch.arange(len(corners), dtype=torch.int32).view(-1, 3)
+        mesh = Mesh(corners, faces, corner_normals(read).view(-1, 3))
+    return converted(mesh, Axes.of(scene.input))
+
+
+def panel_frame(panel: Panel, work: FrameWork, needs: str) -> tuple[Frame, float]:
+    """Return the frame that a panel draws, and the seconds that its surface took."""
+    if (file := panel.files.get(work.number)) is None:
+        return work.frame_for(panel.scene, needs, panel)
+    frame, _ = work.frame_for(panel.scene, "particles")
+    mesh = file_mesh(file, work.scene, sharp=panel.is_truth).to(device_of(frame))
+    return with_surface(frame, mesh), 0.0
+
+
+def _drawn(panel: Panel, size: Size, work: FrameWork, stage: str) -> tuple[Any, Notes]:
     if panel.method is None:
-        assert file is not None
-        return _external_picture(file, size), {}
-    frame, shared = work.frame_for(panel.scene, "particles" if file else panel.method.needs)
-    if file is not None:
-        mesh = Mesh.from_trimesh(read_mesh(file, allow_empty=True)).to(device_of(frame))
-        frame = restyled(frame, frame.scene, converted(mesh, Axes.of(panel.scene.input)))
+        return _external_picture(panel.files[work.number], size), {}
+    frame, shared = panel_frame(panel, work, panel.method.needs)
+    if panel.frames and (look := frame.scene.render).color_range is None:  # one scale for all
+        ends = attribute_range(work.frame.particles, look.color_by)
+        look = look.model_copy(update={"color_range": ends})
+        frame.scene = frame.scene.model_copy(update={"render": look})
     with work.clock.stage(stage):
         image = draw(prepare(frame, size), panel.method, size)
-    return image, {"ms": 1000 * (work.clock.last + shared), "ms_drawing": 1000 * work.clock.last}
+    drawing, total = work.clock.last, work.clock.last + shared
+    if panel.method.needs == "frame" and given_surface(frame) is None:
+        drawing = max(drawing - panel_frame(panel, work, computed_stage(frame))[1], 0.0)
+    return image, {"ms": 1000 * total, "ms_drawing": 1000 * drawing}
+
+
+def picture_of(panel: Panel, size: Size, work: FrameWork, stage: str) -> tuple[Any, Notes]:
+    """Return an `Image` or sRGB pixels, and their milliseconds with and without the surface."""
+    if (key := (panel.name, panel.cache_key, size)) not in work.pictures:
+        work.pictures[key] = _drawn(panel, size, work, stage)
+    picture, notes = work.pictures[key]
+    return picture, notes
 
 
 def store_picture(panel: Panel, size: Size, stage: str, work: FrameWork, path: Path) -> Notes:
-    picture, notes = _picture(panel, size, work, stage)
+    picture, notes = picture_of(panel, size, work, stage)
     with work.clock.stage("writing pictures"):
         if isinstance(picture, Image):
             picture.save(path)
@@ -72,12 +102,3 @@ def store_picture(panel: Panel, size: Size, stage: str, work: FrameWork, path: P
 def store_shown(source: str, work: FrameWork, path: Path) -> None:
     """Store a picture of the run folder as PNG."""
     write_picture(path, to_bytes(shown(work.folder / source)))
-
-
-def store_error_map(panel: Panel, size: Size, reference: str, work: FrameWork, path: Path) -> Notes:
-    """Score the panel against the stored `reference`. The notes are the scores."""
-    picture, _ = _picture(panel, size, work, "scoring")
-    with work.clock.stage("scoring"):
-        scores = image_metrics(picture, work.folder / reference)
-        write_picture(path, to_bytes(ramp(scores.error_map)))
-    return {one.name: getattr(scores, one.name) for one in fields(scores) if one.repr}

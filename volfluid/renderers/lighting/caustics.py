@@ -47,13 +47,22 @@ def _gaps(width: int, height: int, position: Vectors, primitive: Floats, out: Fl
 
 
 def caustic_lighting(
-    prepared: PreparedFrame, view: View, photons: Photons, beams: DenseGrid | None = None
+    prepared: PreparedFrame,
+    view: View,
+    photons: Photons,
+    beams: DenseGrid | None = None,
+    *,
+    smooth: bool = True,
 ) -> Lighting:
-    """Return the lighting that the `photons` of the sun's `view` give. It has no sky light yet."""
-    pitch, spread, power = 1 / view.focal, torch.empty_like(photons.primitive), photons.power
+    """Return the lighting that the `photons` of the sun's `view` give. It has no sky light yet.
+
+    Sparse photons are spread out to `smooth` the maps. Otherwise they are noisy, but sharp.
+    """
+    pitch, spread, power = 1 / view.focal, torch.zeros_like(photons.primitive), photons.power
     if prepared.frame.whitewater is not None:
         power = power * sun_transmission(prepared, view).view(-1, 1)
-    _gaps(view.width, view.height, photons.position, photons.primitive, spread)
+    if smooth:
+        _gaps(view.width, view.height, photons.position, photons.primitive, spread)
     samples = LightSamples(photons.position, photons.normal, power, photons.primitive, spread)
 
     assert prepared.liquid_bounds is not None

@@ -28,6 +28,11 @@ _MOST_PHOTONS = 400_000
 _MOST_SOLID_TEXELS = 400_000
 
 
+def photon_pitch(prepared: PreparedFrame) -> float:
+    """Return the usual distance between photons."""
+    return max(_FINEST_PITCH, _PIXELS_PER_PHOTON * prepared.pixel)
+
+
 def sun_view(
     prepared: PreparedFrame, coarseness: float = 1.0, shift: tuple[float, float] = (0, 0)
 ) -> View | None:
@@ -38,7 +43,7 @@ def sun_view(
         return None
     axes = basis(-np.array(sun.direction))
     seen = corners(prepared.liquid_bounds) @ axes.T
-    pitch = coarseness * max(_FINEST_PITCH, _PIXELS_PER_PHOTON * prepared.pixel)
+    pitch = coarseness * photon_pitch(prepared)
     while np.prod(np.ptp(seen[:, :2], axis=0) / pitch + 8) > _MOST_PHOTONS:
         pitch *= math.sqrt(2)
     first, last = np.floor(seen[:, :2].min(0) / pitch) - 4, np.ceil(seen[:, :2].max(0) / pitch) + 4

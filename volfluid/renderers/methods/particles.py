@@ -96,6 +96,19 @@ def _check(scene: Scene, sample: Callable[[], Particles | None]) -> None:
         require_attributes(sample(), [name], "render.color_by", _COMPUTED)
 
 
+def _magnitudes(rows: Tensor) -> Tensor:
+    values = floats(rows).view(len(rows), -1)
+    return (values[:, 0] if values.shape[1] == 1 else values.norm(dim=1)).nan_to_num(0, 0, 0)
+
+
+def attribute_range(particles: Particles | None, name: str) -> tuple[float, float] | None:
+    """Return the range of an attribute that `render.color_by` names, if it is not a fixed one."""
+    rows = ({"id": particles.ids} | particles.attributes).get(name) if particles else None
+    if rows is None or name == "speed":
+        return None
+    return float(_magnitudes(rows).min()), float(_magnitudes(rows).max())
+
+
 def _scale(context: RenderContext, points: Tensor) -> tuple[Tensor, float, float, str]:
     """Return each particle's value, the ends of the colour bar and its title."""
     liquid, name = context.prepared.frame.particles, context.scene.render.color_by
@@ -108,8 +121,7 @@ def _scale(context: RenderContext, points: Tensor) -> tuple[Tensor, float, float
         v = torch.zeros_like(points) if liquid.velocities is None else floats(liquid.velocities)
         return length(v), 0.0, float(f"{top:.2g}"), "speed, m/s"
     if name in attributes:
-        values = floats(attributes[name]).view(len(points), -1)
-        values = (values[:, 0] if values.shape[1] == 1 else values.norm(dim=1)).nan_to_num(0, 0, 0)
+        values = _magnitudes(attributes[name])
         return values, float(values.min()), float(values.max()), name
     _check(context.scene, lambda: liquid)
     require_uncrowded(points, 1.0)

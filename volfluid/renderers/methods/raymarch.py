@@ -4,11 +4,10 @@ from volfluid.renderers.context import TRACED_LIQUID, Method, RenderContext
 from volfluid.renderers.image import RawImage
 from volfluid.renderers.transport.adaptive import render_adaptive
 from volfluid.renderers.transport.illumination import traced_lighting
-from volfluid.renderers.world.surface import MARCHED
 
 
 def _draw(context: RenderContext) -> RawImage:
-    traceable = context.prepared.with_liquid(MARCHED)
+    traceable = context.prepared.with_liquid(context.prepared.surface_kind)
     return render_adaptive(context, traceable, traced_lighting(context.prepared, traceable))
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from volfluid.core.errors import InputError
 from volfluid.core.maths.inline import FAR
 from volfluid.core.runtime import Cost, Static, kernel, qd, schedule
 from volfluid.renderers.camera import View, pixel_ray
@@ -18,6 +19,7 @@ from volfluid.renderers.world.hit import MISS
 from volfluid.renderers.world.intersect import WITHOUT_LIQUID, World, intersect_solids
 from volfluid.renderers.world.materials import medium_of
 from volfluid.renderers.world.media import LIQUID, transmittance
+from volfluid.renderers.world.surface import TRIANGLES
 
 
 @kernel(shapes=WITHOUT_LIQUID)
@@ -39,6 +41,8 @@ def _attenuate_sun(
 
 
 def _draw(context: RenderContext) -> RawImage:
+    if context.prepared.surface_kind == TRIANGLES:
+        raise InputError("scatter draws a volume, and this surface is a mesh; use raymarch")
     prepared = context.prepared
     density, sunlit = density_grid(prepared), unshadowed(prepared)
     if sun := sun_view(prepared, 1.5):

@@ -1,9 +1,9 @@
 """What follows every method: a transparent background, whitewater, a colour bar or a debug view."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 
 from volfluid.renderers.context import RenderContext
-from volfluid.renderers.image import Image, RawImage
+from volfluid.renderers.image import Image, RawImage, plain_image
 from volfluid.renderers.lighting.layout import sun_view, unshadowed
 from volfluid.renderers.post.alpha import with_alpha
 from volfluid.renderers.post.color_bar import with_color_bar
@@ -11,7 +11,7 @@ from volfluid.renderers.post.debug_views import debug_view
 from volfluid.renderers.post.whitewater import with_whitewater
 
 
-def finished(context: RenderContext, raw: RawImage) -> Image:
+def finished(context: RenderContext, raw: RawImage, *, whitewater: bool) -> Image:
     """Return the picture as it is shown."""
     prepared, settings = context.prepared, context.scene.render
     image = Image(*(getattr(raw, field.name) for field in fields(Image)))
@@ -19,7 +19,9 @@ def finished(context: RenderContext, raw: RawImage) -> Image:
         return debug_view(context, image, raw.counts)
     if settings.background == "transparent" and image.alpha is None:
         image = with_alpha(context, image)
-    if prepared.frame.whitewater is not None and len(prepared.frame.whitewater):
+    if whitewater and prepared.frame.whitewater:
         sun = sun_view(prepared, 1.5) or unshadowed(prepared).sun_view
         image = with_whitewater(context, image, sun)
+    if not image.has_geometry:  # it was only lent for the steps above
+        image = replace(plain_image(image.color), exposure=image.exposure, alpha=image.alpha)
     return image if raw.color_bar is None else with_color_bar(image, raw.color_bar)

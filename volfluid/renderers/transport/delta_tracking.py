@@ -48,8 +48,8 @@ def _track_paths(
     for pixel in range(work.total.shape[0]):
         color, medium = vec(0.0), medium_of(world.materials, LIQUID)
         rate, bound = medium.scattering.sum() / 3.0, 1.1 * medium.extinction.max() + 1e-6
-        for sample in range(work.first, work.first + work.count):
-            key = scramble(qd.u32(2 * pixel + work.half))
+        for sample in range(work.done[pixel], work.done[pixel] + work.counts[pixel]):
+            key = scramble(scramble(qd.u32(work.stream)) + qd.u32(pixel))
             ray = camera_ray(view, pixel, key, sample, AIR)
             weight, dice = vec(1.0), scramble(key + qd.u32(sample))
             for _ in range(_MOST_BOUNCES):
@@ -67,7 +67,7 @@ def _track_paths(
                     passing = (bound - density * medium.extinction) / (bound - density * rate)
                     weight *= qd.select(scattered, medium.scattering / qd.max(rate, 1e-12), passing)
                 key = scramble(key)
-                u, v = stratified(key, sample ^ int(key >> 27))
+                u, v = stratified(key, sample)
                 share = henyey_greenstein(medium.anisotropy, d.dot(sun.direction))
                 if scattered:
                     ray = Ray(o + at * d, sample_henyey_greenstein(medium.anisotropy, d, u, v), AIR)

@@ -2,12 +2,13 @@
 
 Paths from the camera find the sky, and the sun where no liquid is in the way. No path can reach a
 distant sun through a refracting surface, so that light comes from photons: each pass shoots its
-own and gathers them over a smaller radius than the pass before (Knaus and Zwicker, 2011).
+own, as many more as it has more samples. They are gathered over less than a pixel, since any blur
+would be an error that no estimate of the noise can see.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 from volfluid.core.maths.inline import largest, scramble
 from volfluid.core.maths.tensors import R2_STEPS
@@ -15,6 +16,7 @@ from volfluid.core.runtime import (
     Bits,
     Cost,
     Floats,
+    Ints,
     Static,
     Vec,
     Vectors,
@@ -29,7 +31,7 @@ from volfluid.renderers.context import RenderContext
 from volfluid.renderers.image import RawImage
 from volfluid.renderers.lighting.caustics import caustic_lighting
 from volfluid.renderers.lighting.irradiance import Lighting, mapped_irradiance
-from volfluid.renderers.lighting.layout import sun_view, unshadowed
+from volfluid.renderers.lighting.layout import photon_pitch, sun_view, unshadowed
 from volfluid.renderers.lighting.photons import trace_photons
 from volfluid.renderers.lighting.shading import scattered_sun
 from volfluid.renderers.lighting.sky import (
@@ -44,7 +46,14 @@ from volfluid.renderers.sampling import roulette, stratified
 from volfluid.renderers.transport.adaptive import render_adaptive
 from volfluid.renderers.world.albedo import albedo, emission
 from volfluid.renderers.world.hit import MISS, Ray, hit_point
-from volfluid.renderers.world.intersect import WITH_VOLUME, Traceable, World, intersect, media_at
+from volfluid.renderers.world.intersect import (
+    MESHES,
+    WITH_VOLUME,
+    Traceable,
+    World,
+    intersect,
+    media_at,
+)
 from volfluid.renderers.world.materials import (
     branches,
     diffuse_bounce,
@@ -54,21 +63,25 @@ from volfluid.renderers.world.materials import (
 )
 from volfluid.renderers.world.media import AIR, sample_henyey_greenstein, transmittance
 from volfluid.renderers.world.prepared import PreparedFrame
-from volfluid.renderers.world.surface import MARCHED
+from volfluid.renderers.world.surface import TRIANGLES
 
-PASS = 8  # samples per pixel
+MOST_PER_PASS, _SHORTEST_PART = 64, 2  # samples per pixel
 _MOST_BOUNCES = 64
+_WITH_MESH = TRIANGLES | MESHES  # which is rare, so one variant serves with mesh solids and without
 _FIRST_MIRROR = 0.2  # the least share of camera paths that reflect, since highlights are bright
-_SHRINKING = 1 / 6  # the photons' radius falls as the pass's number to this power
+_PHOTON_PITCH = 0.7  # as a share of `raymarch`'s, at a `Pass.density` of 1
 
 
 @dataclass
 class Pass:
     """Some samples of every pixel, for one of the picture's two independent halves."""
 
-    half: int
-    first: int  # the index of its first sample
-    count: int
+    stream: int  # chooses the half's random numbers
+    number: int  # and this its photons, from 1
+    most: int  # of its `counts`
+    density: int  # of its photons, as the number of samples that they would suit
+    done: Ints  # (H x W,) each pixel's samples so far
+    counts: Ints  # and in this pass
     total: Vectors  # (H x W, 3) the sum of the half's radiance, which this pass adds to
 
 
@@ -117,7 +130,7 @@ def _direct_light(
     return total
 
 
-@kernel(shapes=WITH_VOLUME)
+@kernel(shapes=(*WITH_VOLUME, _WITH_MESH))
 def _trace_paths(
     world: World,
     shapes: Static,
@@ -135,8 +148,8 @@ def _trace_paths(
     schedule(Cost.HEAVY)
     for pixel in range(work.total.shape[0]):
         color = vec(0.0)
-        for sample in range(work.first, work.first + work.count):
-            key = scramble(qd.u32(2 * pixel + work.half))
+        for sample in range(work.done[pixel], work.done[pixel] + work.counts[pixel]):
+            key = scramble(scramble(qd.u32(work.stream)) + qd.u32(pixel))
             ray, weight = camera_ray(view, pixel, key, sample, eye_medium), vec(1.0)
             travelled, diffuse, likelihood = 0.0, 0, 1.0
             density = 0.0  # of a ray straight off a diffuse hit
@@ -147,7 +160,7 @@ def _trace_paths(
                     rate, flight = medium.scattering.sum() / 3.0, hit.distance
                     if rate > 0.0:
                         key = scramble(key)
-                        chance, _other = stratified(key, sample ^ int(key >> 27))
+                        chance, _other = stratified(key, sample)
                         flight = qd.min(-qd.log(1.0 - chance) / rate, hit.distance)
                     weight *= transmittance(medium.extinction - rate, flight)
                     if flight < hit.distance:
@@ -169,9 +182,9 @@ def _trace_paths(
                         color += glint(light.sun, ray.direction, weight * likelihood) / likelihood
                     break
                 travelled += hit.distance
-                # Each kind of choice at each depth has its own order of the samples' numbers.
+                # Each kind of choice at each depth has a sequence of its own.
                 key = scramble(key + qd.u32(is_dielectric(world.materials, hit)))
-                u, v = stratified(key, sample ^ int(key >> 27))
+                u, v = stratified(key, sample)
                 if is_dielectric(world.materials, hit):
                     ways = branches(world.materials, ray, hit)
                     least = qd.select(bounce == 0 and ways.eta != 1.0, _FIRST_MIRROR, 0.0)
@@ -213,23 +226,40 @@ def _trace_paths(
         work.total[pixel] += color
 
 
-def _photon_light(prepared: PreparedFrame, traceable: Traceable, number: int) -> Lighting:
-    """Return the caustics of pass `number`, which counts from 0."""
-    shift = number * R2_STEPS[0] % 1, number * R2_STEPS[1] % 1
-    view = sun_view(prepared, (number // 2 + 1) ** -_SHRINKING, shift)
-    if view is None:
+def _photon_view(prepared: PreparedFrame, work: Pass) -> View | None:
+    shift = work.number * R2_STEPS[0] % 1, work.number * R2_STEPS[1] % 1
+    return sun_view(prepared, _PHOTON_PITCH / math.sqrt(work.density), shift)
+
+
+def _photon_light(prepared: PreparedFrame, traceable: Traceable, work: Pass) -> Lighting:
+    """Return the caustics of one pass."""
+    if (view := _photon_view(prepared, work)) is None:
         return unshadowed(prepared)
-    return caustic_lighting(prepared, view, *trace_photons(prepared, traceable, view, number + 1))
+    photons = trace_photons(prepared, traceable, view, work.number)
+    return caustic_lighting(prepared, view, *photons, smooth=False)
+
+
+def _parts(prepared: PreparedFrame, work: Pass) -> Iterator[Pass]:
+    """Split a pass whose photons would not fit in one view, so that it still gets enough."""
+    view, wanted = _photon_view(prepared, work), photon_pitch(prepared) * _PHOTON_PITCH
+    views = round(work.most / (view.focal * wanted) ** 2) if view else 1
+    count = max(min(views, work.most // _SHORTEST_PART), 1)
+    for part in range(count):
+        first, end = (work.counts * k // count for k in (part, part + 1))
+        number = (work.number * MOST_PER_PASS + part) % (1 << 30) + 1
+        yield replace(work, number=number, done=work.done + first, counts=end - first)
 
 
 def surface_sampler(context: RenderContext) -> tuple[RawImage, Sampler]:
     """Return a picture that has the liquid's mask, normals and depth, and the way to sample it."""
     prepared, sky = context.prepared, context.sky.sharp
-    traceable = prepared.with_liquid(MARCHED)
+    traceable = world, shapes = prepared.with_liquid(prepared.surface_kind)
+    shapes = shapes if shapes in WITH_VOLUME else _WITH_MESH
     eye_medium, distribution = int(media_at(traceable, context.eye)), sky_distribution(sky)
 
     def sample(work: Pass) -> None:
-        light = _photon_light(prepared, traceable, work.first // PASS * 2 + work.half)
-        _trace_paths(*traceable, light, sky, distribution, context.view, eye_medium, work)
+        for part in _parts(prepared, work):
+            light = _photon_light(prepared, traceable, part)
+            _trace_paths(world, shapes, light, sky, distribution, context.view, eye_medium, part)
 
     return render_adaptive(context, traceable, unshadowed(prepared)), sample

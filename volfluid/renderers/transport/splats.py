@@ -57,7 +57,7 @@ def _draw(
             view.parallel, view.forward, (centre[i] - view.position) / qd.max(at.z, 0.5)
         )
         # M in the frame of a pixel to the right, a pixel down and a unit of depth along the ray.
-        axes = qd.Matrix.cols([view.right / scale, -view.up / scale, ray])
+        axes = qd.Matrix.cols([view.right * view.pixel_aspect / scale, -view.up / scale, ray])
         form = (
             axes.transpose() @ qd.Matrix([[d.x, m.z, m.y], [m.z, d.y, m.x], [m.y, m.x, d.z]]) @ axes
         )

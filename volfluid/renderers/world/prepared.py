@@ -9,15 +9,24 @@ import torch
 from torch import Tensor
 
 from volfluid.core.maths.bounds import bulk_bounds
+from volfluid.core.mesh import Mesh
 from volfluid.core.runtime import floats
 from volfluid.core.transfer import constant, upload
-from volfluid.frame import Frame, device_of, liquid_points, resolved_scene, surface_of
+from volfluid.frame import (
+    Frame,
+    device_of,
+    given_surface,
+    liquid_points,
+    resolved_scene,
+    surface_of,
+)
 from volfluid.renderers.camera import focal_length
 from volfluid.renderers.world.geometry import make_geometry
 from volfluid.renderers.world.intersect import MESHES, Traceable, World
 from volfluid.renderers.world.materials import make_materials
 from volfluid.renderers.world.surface import (
     MARCHED,
+    TRIANGLES,
     marched_surface,
     no_surface,
     triangle_surface,
@@ -41,6 +50,7 @@ class PreparedFrame:
         solids: the visible ones.
         solid_bounds: (2, 3) around each of them, and around any debris.
         without_liquid: the world with the floor, the solids and the debris alone.
+        surface_kind: MARCHED, or TRIANGLES if the frame was given a mesh as its surface.
         cache: the results of `cached`.
     """
 
@@ -54,6 +64,7 @@ class PreparedFrame:
         distance = float(np.linalg.norm(self.local(np.array(scene.camera.position))))
         self.pixel = distance / focal_length(scene.camera.fov, size[1])
         self.has_floor = scene.environment.floor != "none"
+        self.surface_kind = TRIANGLES if isinstance(given_surface(frame), Mesh) else MARCHED
         self.cache: dict[Hashable, Any] = {}
 
         obstacles = Obstacles.of(scene, self.spacing, self.origin).posed(frame.poses)

@@ -1,5 +1,6 @@
 """`mesh-raster`: pyrender rasterises the mesh's front and back, and `gbuffer` shades them."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 
 from volfluid.core.maths.tensors import unit
 from volfluid.frame import surface_of
-from volfluid.renderers.camera import View
+from volfluid.renderers.camera import View, intrinsics, to_world
 from volfluid.renderers.context import CLEAR_LIQUID, Method, RenderContext
 from volfluid.renderers.image import RawImage
 from volfluid.renderers.methods.mesh_raster.egl import rasteriser
@@ -47,12 +48,10 @@ class _Raster:
         eye = np.array(view.position) - away * np.array(view.forward)
         depths = (self._vertices - eye.astype(np.float32)) @ np.array(view.forward, np.float32)
         near = max(float(depths.min(initial=_NONE)) - 1, 0.1)
-        camera = self._pyrender.IntrinsicsCamera(
-            focal, focal, view.width / 2, view.height / 2, near, float(depths.max(initial=near)) + 1
-        )
-        pose = np.eye(4)
-        pose[:3] = np.stack([view.right, view.up, view.forward, eye], 1) * [1, 1, -1, 1]
-        node = self._scene.add(camera, pose=pose)
+        seen = replace(view, position=tuple(eye), focal=focal)
+        far = float(depths.max(initial=near)) + 1
+        camera = self._pyrender.IntrinsicsCamera(*intrinsics(seen), near, far)
+        node = self._scene.add(camera, pose=to_world(seen))
         self._renderer.viewport_width, self._renderer.viewport_height = view.width, view.height
         flags = self._pyrender.RenderFlags
         if not colored:

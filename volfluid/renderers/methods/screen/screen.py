@@ -1,5 +1,8 @@
 """`screen`: the particles' depth, smoothed in the picture, with no volume and no mesh."""
 
+import functools
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -14,6 +17,7 @@ from volfluid.renderers.transport.gbuffer import GBuffer, make_gbuffer, shade_de
 from volfluid.renderers.transport.splats import Splats, balls, draw_splats
 from volfluid.volume.splatting.anisotropy import fit_kernels
 
+DepthFilter = Callable[[Tensor, Tensor], Tensor]  # of the depth, and the width of each pixel there
 _RADIUS = 0.72  # spheres this large leave no gap in a sheet of particles
 _SHRINK = 0.5  # from the support of the volume's anisotropic kernels to a splat
 _FILTER_RADIUS = 2.0
@@ -49,7 +53,14 @@ def _way_out(context: RenderContext, x: Tensor, inward: Tensor) -> Splats:
     return Splats(x[leaving] + 0.6 * normal, form[:, :3] + _DISC[0] ** -2, form[:, 3:].contiguous())
 
 
-def _draw(context: RenderContext) -> RawImage:
+def _filtered(view: View, depth: Tensor, spacing: float, own_filter: DepthFilter) -> Tensor:
+    """Apply a user's filter, which works in metres. It cannot change which pixels show liquid."""
+    metres = torch.where(depth > 0, depth * spacing, torch.inf)
+    pixel = (torch.full_like(depth, spacing) if view.parallel else metres) / view.focal
+    return torch.where(depth > 0, own_filter(metres, pixel) / spacing, 0.0).contiguous()
+
+
+def _draw(context: RenderContext, own_filter: DepthFilter | None = None) -> RawImage:
     prepared, settings = context.prepared, context.scene.render
     splats, inward = _splats(context, prepared.local_points(prepared.frame.particles.positions))
     radius = settings.filter_radius / prepared.spacing if settings.filter_radius else _FILTER_RADIUS
@@ -57,7 +68,10 @@ def _draw(context: RenderContext) -> RawImage:
     def gbuffer(view: View, submerged: bool) -> GBuffer:
         shown = _way_out(context, splats.centre, inward) if submerged else splats
         drawn = draw_splats(view, shown)
-        depth = smoothed(view, drawn.depth.view(-1), settings.filter, radius)
+        if own_filter:
+            depth = _filtered(view, drawn.depth, prepared.spacing, own_filter).view(-1)
+        else:
+            depth = smoothed(view, drawn.depth.view(-1), settings.filter, radius)
         normal = normals_of(view, depth)
         # Single particles show in the thickness, so it is averaged over about a spacing.
         reach = round(0.7 * (view.focal if view.parallel else 1 / prepared.pixel))
@@ -69,3 +83,8 @@ def _draw(context: RenderContext) -> RawImage:
 
 _READS = *CLEAR_LIQUID, "render.filter", "render.anisotropic"
 METHOD = Method(_draw, "particles", reads=_READS, version=2)
+
+
+def with_filter(own_filter: DepthFilter) -> Method:
+    """Return `screen` with another depth filter."""
+    return METHOD._replace(draw=functools.partial(_draw, own_filter=own_filter))

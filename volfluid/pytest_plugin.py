@@ -1,0 +1,46 @@
+"""The pytest plug-in, which installing volfluid enables. It loads torch only when it is used."""
+
+import hashlib
+import itertools
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from volfluid.metrics.images import ImageLike, ImageMetrics
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("volfluid").addoption(
+        "--volfluid-update", action="store_true", help="store the pictures of volfluid_golden"
+    )
+
+
+def _file_name(test: str) -> str:
+    """Return a name that any file system takes, and that no other test of the module has."""
+    name = re.sub(r"\[(.*)\]$", r"-\1", test.replace("::", "."))
+    if re.fullmatch(r"[\w.-]{1,100}", name, re.ASCII):
+        return name
+    safe = re.sub(r"[^\w.-]+", "_", name, flags=re.ASCII)[:80]
+    return f"{safe}-{hashlib.sha256(test.encode()).hexdigest()[:8]}"
+
+
+@pytest.fixture
+def volfluid_golden(request: pytest.FixtureRequest) -> Callable[..., "ImageMetrics"]:
+    """Hold a picture to the one in golden/MODULE/TEST.png, beside the test's file."""
+    from volfluid.testing import _assert_golden
+
+    folder, calls = request.path.parent / "golden" / request.path.stem, itertools.count(1)
+    name = _file_name(request.node.nodeid.partition("::")[2])
+
+    def check(
+        image: "ImageLike", *, liquid_flip: float = 0.02, region_flip: float = 0.06
+    ) -> "ImageMetrics":
+        __tracebackhide__ = True
+        path = folder / (f"{name}.png" if (call := next(calls)) == 1 else f"{name}.{call}.png")
+        update = request.config.getoption("--volfluid-update")
+        return _assert_golden(image, path, update, liquid_flip, region_flip)
+
+    return check

@@ -1,0 +1,70 @@
+"""Sample a picture in passes until its noise is low enough, and estimate that noise.
+
+The picture is the mean of two independent halves. Their difference tells how noisy each pixel is.
+"""
+
+import itertools
+import math
+
+import torch
+from torch import Tensor
+
+from volfluid.core.display import flip_map, tone_map
+from volfluid.core.maths.tensors import fixed_mean, fixed_sum
+from volfluid.renderers.image import Image
+from volfluid.renderers.textures import soften
+from volfluid.renderers.transport.path_tracer import MOST_PER_PASS, Pass, Sampler
+from volfluid.scene.look import Render
+
+_FIRST_PASS = 8  # samples per pixel and half
+# FLIP grows as an error to the power of 0.7, so it falls as the samples to the power of 0.35 at
+# best. Fireflies make it slower. This only plans the next pass.
+_DECAY = 0.25
+_LEAST_SHARE = 1 / 8  # of a pass's samples, for a pixel that shows no noise
+
+
+def _noise(a: Tensor, b: Tensor, liquid: Tensor, exposure: float) -> float:
+    """Return the FLIP that a perfect picture would score against the mean of halves `a` and `b`.
+
+    That mean errs by as much as (a - b) / 2. The error is laid over the darker half, since the
+    tone map would hide a firefly that both pictures had.
+    """
+    darker = torch.minimum(a, b)
+    shown = (tone_map((darker + half) / 2, exposure).mul_(255).round_() / 255 for half in (a, b))
+    return fixed_mean(flip_map(*shown)[liquid.cpu()])
+
+
+def _shares(a: Tensor, b: Tensor, done: Tensor, liquid: Tensor, exposure: float) -> Tensor:
+    """Return each pixel's share of a pass: 1 on the liquid, and less where there is less noise."""
+    variance = (tone_map(a, exposure) - tone_map(b, exposure)).square_().sum(2) * done
+    spread = soften(variance[..., None], 3)[..., 0].sqrt_()
+    usual = fixed_sum(spread * liquid) / liquid.sum()
+    shares = (spread / usual.clamp_min(1e-9)).clamp_(_LEAST_SHARE, 1).log2_().round_().exp2_()
+    return torch.where(liquid, 1.0, shares)
+
+
+def converged(sample: Sampler, geometry: Image, settings: Render) -> tuple[Tensor, float]:
+    """Return the colours, and their noise floor over the liquid that `geometry` shows."""
+    halves, exposure = geometry.color.new_zeros((2, *geometry.color.shape)), geometry.exposure
+    liquid = geometry.mask > 0.5
+    liquid |= ~liquid.any()
+    done, shares = torch.zeros_like(liquid, dtype=torch.int32), torch.ones_like(geometry.mask)
+    numbers, taken, limit = itertools.count(1 + (settings.seed << 16)), 0, settings.samples // 2
+    wanted = _FIRST_PASS
+    while True:
+        density = min(max(taken, _FIRST_PASS), MOST_PER_PASS, limit)
+        most = min(density, wanted, limit - taken)
+        counts = (most * shares).ceil_().int()
+        for half, total in enumerate(halves):
+            place = done.view(-1), counts.view(-1), total.view(-1, 3)
+            sample(Pass(2 * settings.seed + half, next(numbers), most, density, *place))
+        done, taken = done + counts, taken + most
+        a, b = halves / done[..., None]
+        wanted = MOST_PER_PASS
+        if taken == limit or settings.noise:
+            noise = _noise(a, b, liquid, exposure)
+            if taken == limit or noise <= settings.noise:
+                return (a + b) / 2, noise
+            more = min(noise / settings.noise, 2) ** (1 / _DECAY) - 1
+            wanted = _FIRST_PASS * math.ceil(taken * more / _FIRST_PASS)
+        shares = _shares(a, b, done, liquid, exposure)
