@@ -1,14 +1,17 @@
 """Render the gallery's pictures. Name some to render only those."""
 
+import contextlib
 import sys
+import tempfile
 from pathlib import Path
 
 import PIL.Image
 
 import volfluid as vf
 from benchmarks.data import MissingData, data_file
+from volfluid.cli.main import app
 
-IMAGES = Path(__file__).with_name("images")
+IMAGES = Path(__file__).resolve().with_name("images")
 SKY = "sky/venice_sunset_1k.hdr"
 
 
@@ -44,7 +47,20 @@ PICTURES = {
 }
 
 
+def _rollouts() -> None:
+    """Draw the figure of comparing.md, from its example at a finer spacing and a larger size."""
+    text = IMAGES.with_name("comparing.md").read_text(encoding="utf-8")
+    code = text.split("```python\n")[1].split("```")[0]
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        exec(code.replace('spacing": 0.05', 'spacing": 0.025').replace("160, 90", "480, 270"), {})
+        figure = "figure", "rollouts", "--frame", "3", "--zoom", "240,105,144,96", "-o", "a.png"
+        app(figure, standalone_mode=False)
+        PIL.Image.open("a.png").convert("RGB").reduce(2).save(IMAGES / "rollouts.jpg", quality=90)
+
+
 def main(wanted: list[str]) -> None:
+    if not wanted or "rollouts" in wanted:
+        _rollouts()
     for scene, pictures in PICTURES.items():
         left = [picture for picture in pictures if not wanted or picture[0] in wanted]
         for frame in vf.simulate(scene) if left else ():

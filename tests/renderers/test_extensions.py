@@ -116,7 +116,7 @@ def test_a_depth_filter_works_in_metres(dam):
     vf.register_filter("farther", farther)
     near, far = (vf.render(dam[9], f"screen:filter=farther:by={by}", size=SIZE) for by in (0, 0.05))
     # Depth along a ray is up to a fifth more than along the axis.
-    assert 0.05 <= float((far.depth - near.depth)[near.mask > 0.9].median()) < 0.06
+    assert 0.05 <= float((far.depth - near.depth)[near.depth.isfinite()].median()) < 0.06
     vf.register_filter("broken", lambda depth, pixel: depth * torch.nan)
     with pytest.raises(vf.InputError, match="filter 'broken'"):
         vf.render(dam[9], "screen:filter=broken", size=SIZE)

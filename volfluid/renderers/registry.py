@@ -33,7 +33,9 @@ own_filters: dict[str, Extension] = {}
 def check_name(name: str, taken: Collection[str] = (*BUILT_IN, "compare")) -> None:
     """Check a name that a user gives, which may also name a folder and a video."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", name):
-        raise InputError(f"{name!r} cannot be a name; use up to 40 letters, digits, - and _")
+        raise InputError(
+            f"{name!r} cannot name a method or a part of one; use up to 40 letters, digits, - and _"
+        )
     if name.lower() in taken:
         raise InputError(f"the name '{name}' is taken by volfluid; choose another")
 

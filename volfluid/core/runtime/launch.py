@@ -19,6 +19,7 @@ import torch
 
 from volfluid.core.errors import GpuError, VolfluidError
 from volfluid.core.runtime import driver
+from volfluid.core.runtime.compiling import options_for, quickly
 from volfluid.core.runtime.fingerprint import keyed_by
 from volfluid.core.runtime.kernel_cache import cache_folder, keyable, unlocked
 from volfluid.core.runtime.language import F, Static, qd
@@ -49,7 +50,7 @@ def start(arch: Any, **options: Any) -> None:
             make_cpu_multithreading_loop=False,  # small blocks balance uneven work such as rays
             cpu_max_num_threads=torch.get_num_threads(),
             offline_cache_file_path=str(unlocked(cache_folder())),
-            **options,
+            **options_for(arch) | options,
         )
     _ours, _serving = _program(), None
 
@@ -147,7 +148,7 @@ def kernel(function: Any = None, /, **variants: Sequence[Any]) -> Any:
                 assert args[names.index(name)] in values, f"{name} has a value that is not listed"
             began = time.perf_counter()
             compiled.is_pure = _is_ours()  # turns `fastcache` on, in our own cache folder
-            with warnings.catch_warnings(), keyed_by(function):
+            with warnings.catch_warnings(), keyed_by(function), quickly():
                 warnings.filterwarnings("ignore", r"\[PURE.VIOLATION")  # constants, which it covers
                 compiled(*map(keyable, args), **stream)
         _loaded[variant] = _program()
