@@ -28,13 +28,14 @@ def _sources(given: Any, scratch: Path) -> tuple[list[str], list[Named]]:
     sources = list(given.values()) if isinstance(given, Mapping) else given if is_list else [given]
     if not sources:
         raise InputError("there is no source to compare; give at least one")
-    stored = [
-        one
-        if isinstance(one, str | Path | Scene)
-        else write_frames(one, scratch / f"source_{index}")
-        for index, one in enumerate(sources)
-    ]
-    return list(map(str, given)) if isinstance(given, Mapping) else [], stored
+    names, stored = list(map(str, given)) if isinstance(given, Mapping) else [], []
+    for index, one in enumerate(sources):
+        try:
+            is_named = isinstance(one, str | Path | Scene)
+            stored.append(one if is_named else write_frames(one, scratch / f"source_{index}"))
+        except InputError as error:
+            raise InputError(f"source {names[index] if names else index}, {error}") from None
+    return names, stored
 
 
 @own_torch_modes()

@@ -141,9 +141,13 @@ def write_video(images: Iterable[ImageLike], path: str | Path, fps: float = 30) 
         raise InputError(f"{path}: a video is saved as .mp4 or .gif; change the suffix")
     if not 0.01 <= fps <= 1000:
         raise InputError(f"fps: expected 0.01 to 1000 frames a second, got {fps}")
+    if isinstance(images, str) or not isinstance(images, Iterable):
+        raise InputError(f"expected a list of images or of files, got one {type(images).__name__}")
     pictures = (to_bytes(shown(image)) for image in images)
-    if (first := next(pictures, None)) is None or max(first.shape) > video.LONGEST_SIDE:
-        raise InputError(f"{path}: expected pictures of up to {video.LONGEST_SIDE:,} pixels a side")
+    if (first := next(pictures, None)) is None:
+        raise InputError(f"{path}: there are no pictures; give at least one")
+    if max(first.shape) > video.LONGEST_SIDE:
+        raise InputError(f"{path}: the limit is {video.LONGEST_SIDE:,} pixels a side; use fewer")
 
     def checked(number: int, picture: video.Picture) -> video.Picture:
         if np.shape(picture) != first.shape:

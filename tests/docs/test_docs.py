@@ -60,9 +60,8 @@ def test_examples_run_and_links_lead_somewhere(name, command, tmp_path, monkeypa
             if words[0] == "view" or "--workers" in words:  # which have tests of their own
                 assert {word for word in words if word.startswith("--")} <= set(options(words[0]))
                 continue
-            small = [
-                part for pair in SHRINK.items() if pair[0] in options(words[0]) for part in pair
-            ]
+            known = [] if words[0] == "metrics" else options(words[0])  # its run is small already
+            small = [part for pair in SHRINK.items() if pair[0] in known for part in pair]
             status, _, err = command(*words, *small)
             assert status == 0, f"{line}\n{err}"
 

@@ -66,6 +66,16 @@ def test_sources_share_a_spacing_unless_their_resolution_differs(tmp_path, caplo
     assert rows["coarse"]["iou"] > 0.85
 
 
+def test_files_with_no_times_are_matched_by_number(command, tmp_path):
+    for name, numbers in (("truth", range(3)), ("mine", range(1, 4))):
+        (tmp_path / name).mkdir()
+        for number in numbers:
+            np.save(tmp_path / f"{name}/f{number}.npy", X + 0.02 * number)
+    assert "by their numbers" in command("compare", "truth", "mine", *SIZE)[2]
+    assert command("metrics", "outputs/truth", "--require", "mine.chamfer<=0")[0] == 0
+    assert command("compare", "truth", "mine", "--reference", "mine")[0] == 2
+
+
 def test_a_rollout_that_diverges_is_scored_until_then(command, tmp_path):
     np.save(tmp_path / "truth.npy", [X, X, X])
     np.save(tmp_path / "mine.npy", [X, X, X * np.nan])

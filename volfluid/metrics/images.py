@@ -110,7 +110,7 @@ def _geometry(image: Image, reference: Image) -> dict[str, float]:
         scores["depth_error"] = _mean((image.depth.cpu() - reference.depth.cpu())[both].abs())
         a, b = (one.normal.cpu()[both] for one in (image, reference))
         angles = torch.atan2(torch.linalg.cross(a, b).norm(dim=1), dot(a, b))
-        scores["normal_error"] = _mean(angles.rad2deg())
+        scores["normal_error"] = round(_mean(angles.rad2deg()), 4)  # so that equal normals give 0
     return scores
 
 

@@ -70,7 +70,8 @@ def energy_error(velocities: Tensor | None, truth: Tensor | None) -> float | Non
 @own_torch_modes()
 def particle_metrics(predicted: Particles | Values, truth: Particles | Values) -> ParticleMetrics:
     """Score `predicted` against `truth`. Each is `Particles`, or (N, 3) positions in one order."""
-    a, b = (one if isinstance(one, Particles) else Particles(one) for one in (predicted, truth))
+    given = (getattr(one, "particles", one) for one in (predicted, truth))  # of a `Frame`
+    a, b = (one if isinstance(one, Particles) else Particles(one) for one in given)
     if len(a) == 0 or len(b) == 0:
         raise InputError("a set of no particles has no distance from another; skip this frame")
     ours, theirs = _points(a.positions), _points(b.positions)

@@ -41,11 +41,13 @@ def _slug(name: str) -> str:
 def _names(run: Run) -> list[str]:
     """Name each source by its stem, and those that share one by their folder too."""
     given = run.request.source, *run.request.others
-    stems = list(run.request.names) or [run.source.name, *map(source_name, run.request.others)]
+    drawn = run.manifest.facts.get("drawn", {})
+    is_again = [run.relative(Path(str(one))) for one in given] == [".", *drawn.get("others", ())]
+    stems = list(run.request.names or (drawn["names"] if is_again else map(source_name, given)))
     names: list[str] = []
     for stem, source in zip(stems, given, strict=True):
         tries = [stem, *(f"{stem}-{number}" for number in range(2, len(stems) + 1))]
-        if stems.count(stem) > 1 and not isinstance(source, Scene):
+        if stems.count(stem) > 1 and Path(str(source)).exists() and not isinstance(source, Scene):
             tries.insert(0, f"{Path(source).resolve().parent.name}-{stem}")
         taken = {_slug(name).lower() for name in names}
         names.append(next(name for name in tries if _slug(name).lower() not in taken))
@@ -83,13 +85,22 @@ def _interval(refs: list[FrameRef]) -> float:
     return min((b.time - a.time for a, b in itertools.pairwise(refs)), default=math.inf)
 
 
+def _untimed_matches(first: Source, other: Source) -> dict[int, int]:
+    """Match frames by their numbers, or in order if an array has them or few numbers are shared."""
+    ours, theirs = first.refs, other.refs
+    at, count = {ref.number: i for i, ref in enumerate(ours)}, min(len(ours), len(theirs))
+    shared = {at[ref.number]: j for j, ref in enumerate(theirs) if ref.number in at}
+    by_number = 2 * len(shared) >= count and ours[0].place is None and theirs[0].place is None
+    if [ref.number for ref in ours[:count]] != [ref.number for ref in theirs[:count]]:
+        how = "by their numbers" if by_number else "in order, from the first of each"
+        log.warning(f"{other.name}: with no times to go by, its frames are matched {how}")
+    return shared if by_number else {position: position for position in range(count)}
+
+
 def _matches(first: Source, other: Source) -> dict[int, int]:
     """Return the position in `other` for each position in `first` that it has a frame for."""
-    if not (_is_timed(first) and _is_timed(other)):  # by number, or else in their order
-        at = {ref.number: position for position, ref in enumerate(first.refs)}
-        if not all(ref.number in at for ref in other.refs):
-            return {position: position for position in range(min(len(at), len(other.refs)))}
-        return {at[ref.number]: position for position, ref in enumerate(other.refs)}
+    if not (_is_timed(first) and _is_timed(other)):
+        return _untimed_matches(first, other)
     times, near = np.array([ref.time for ref in other.refs]), _interval(first.refs)
     near = min(near, _interval(other.refs)) / 2 * (1 + 1e-6)
     nearest = (int(np.abs(times - ref.time).argmin()) for ref in first.refs)
@@ -124,8 +135,8 @@ class Rollouts:
     """
 
     def __init__(self, run: Run) -> None:
-        self._run, source = run, run.source
-        source.name, *names = _names(run)
+        self._run = run
+        self._name, *names = _names(run)
         others = zip(run.request.others, names, strict=True)
         self._others = [_opened(run, given, name) for given, name in others]
         for one in (run, *self._others):
@@ -135,6 +146,8 @@ class Rollouts:
         wanted, run.chosen = run.chosen, [i for i in run.chosen if all(i in m for m in matches)]
         if not run.chosen:
             raise InputError("the sources have no frame at the same time; check them with 'info'")
+        if run.request.reference in {one for name in names for one in (name, _slug(name))}:
+            raise InputError(f"--reference {run.request.reference}: name that source first instead")
         if len(run.chosen) < len(wanted):
             log.warning(f"only {len(run.chosen)} of {len(wanted)} frames are in every source")
         self._shared = self._first_panel()
@@ -160,7 +173,7 @@ class Rollouts:
             raise InputError("--methods: several sources are drawn by one method; name only one")
         panel = without_whitewater(method_panel(spec, source))
         scene = world_scene(panel.scene)
-        return replace(panel, name=_slug(source.name), label=source.name, scene=scene)
+        return replace(panel, name=_slug(self._name), label=self._name, scene=scene)
 
     def _panel(self, other: Run, match: dict[int, int]) -> Panel:
         shared, source = self._shared, other.source
@@ -168,6 +181,12 @@ class Rollouts:
         look = {name: getattr(shared.scene, name) for name in _LOOK} | {"fluid": fluid}
         own = world_scene(source.scene)
         scene = (own if source.simulated else shared.scene).model_copy(update=look)
+        has_walls = [bool(one.tank or one.solid) for one in (shared.scene, scene)]
+        if has_walls == [False, True]:
+            log.warning(
+                f"{source.name}: has a tank or solids that {self._name} lacks, which changes its "
+                "picture and its surface; give the first source the same ones with --scene"
+            )
         check_drawable(shared.method, scene, other.producer.sample)
         frames = {}
         for position, at in match.items():

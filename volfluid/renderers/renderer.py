@@ -112,6 +112,8 @@ def render(
     The `size` is (width, height), by default that of the `camera` or else (640, 360). The BVH and
     the lighting of the last frame are kept, so drawing it again is quicker.
     """
+    if not isinstance(frame, Frame):
+        raise InputError(f"expected a Frame, got {type(frame).__name__}; make one with vf.Frame")
     size = checked_size((getattr(camera, "size", None) or _SIZE) if size is None else size)
     check_size(size, device_of(frame))
     notice_detached("render", "take a loss from volume.dense()", *input_tensors(frame))

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -28,7 +29,8 @@ def plot(series: Series, x_label: str, y_label: str, *, floor: float | None = No
     known = {name: [(x, y) for x, y in points if y is not None] for name, points in series.items()}
     if not any(known.values()):
         return None
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text
         figure = Figure((4.4, 2.9))
         axes = figure.add_axes((0.17, 0.16, 0.8, 0.77), xlabel=x_label, ylabel=y_label)
         for index, (name, points) in enumerate(known.items()):

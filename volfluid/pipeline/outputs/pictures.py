@@ -59,7 +59,10 @@ def file_mesh(path: Path, scene: Scene, *, sharp: bool) -> Mesh:
 def panel_frame(panel: Panel, work: FrameWork, needs: str) -> tuple[Frame, float]:
     """Return the frame that a panel draws, and the seconds that its surface took."""
     if (file := panel.files.get(work.number)) is None:
-        return work.frame_for(panel.scene, needs, panel)
+        try:
+            return work.frame_for(panel.scene, needs, panel)
+        except InputError as error:
+            raise InputError(f"{panel.label}, frame {work.number}: {error}") from None
     frame, _ = work.frame_for(panel.scene, "particles")
     mesh = file_mesh(file, work.scene, sharp=panel.is_truth).to(device_of(frame))
     return with_surface(frame, mesh), 0.0
