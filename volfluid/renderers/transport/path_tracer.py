@@ -69,6 +69,7 @@ MOST_PER_PASS, _SHORTEST_PART = 64, 2  # samples per pixel
 _MOST_BOUNCES = 64
 _WITH_MESH = TRIANGLES | MESHES  # which is rare, so one variant serves with mesh solids and without
 _FIRST_MIRROR = 0.2  # the least share of camera paths that reflect, since highlights are bright
+_SUN_MIRROR = 0.8  # and the most of those that the mirror would send toward the sun
 _PHOTON_PITCH = 0.7  # as a share of `raymarch`'s, at a `Pass.density` of 1
 
 
@@ -188,6 +189,10 @@ def _trace_paths(
                 if is_dielectric(world.materials, hit):
                     ways = branches(world.materials, ray, hit)
                     least = qd.select(bounce == 0 and ways.eta != 1.0, _FIRST_MIRROR, 0.0)
+                    if diffuse == 0 and ray.medium == AIR:
+                        mirrored = weight * likelihood * ways.reflectance
+                        flash = glint(light.sun, ways.reflected.direction, mirrored)
+                        least = qd.max(least, qd.min(flash.max() / likelihood, _SUN_MIRROR))
                     odds = qd.max(ways.reflectance, least)
                     if u < odds:
                         ray, likelihood = ways.reflected, likelihood * odds

@@ -17,6 +17,7 @@ from volfluid.renderers.transport.path_tracer import MOST_PER_PASS, Pass, Sample
 from volfluid.scene.look import Render
 
 _FIRST_PASS = 8  # samples per pixel and half
+_LEAST_DENSITY = 32  # of photons. Fewer would blur both halves alike, at the edge of a shadow
 # FLIP grows as an error to the power of 0.7, so it falls as the samples to the power of 0.35 at
 # best. Fireflies make it slower. This only plans the next pass.
 _DECAY = 0.25
@@ -52,8 +53,8 @@ def converged(sample: Sampler, geometry: Image, settings: Render) -> tuple[Tenso
     numbers, taken, limit = itertools.count(1 + (settings.seed << 16)), 0, settings.samples // 2
     wanted = _FIRST_PASS
     while True:
-        density = min(max(taken, _FIRST_PASS), MOST_PER_PASS, limit)
-        most = min(density, wanted, limit - taken)
+        density = min(max(taken, _LEAST_DENSITY), MOST_PER_PASS, limit)
+        most = min(max(taken, _FIRST_PASS), density, wanted, limit - taken)
         counts = (most * shares).ceil_().int()
         for half, total in enumerate(halves):
             place = done.view(-1), counts.view(-1), total.view(-1, 3)
