@@ -9,12 +9,18 @@ install: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c constraints.txt -e '.[cluster,viewer,dev]'
+	$(BIN)/pip install -q -c constraints.txt -e '.[cluster,usd,viewer,dev]'
 	touch $@
 
 .peers/.installed: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv .peers
 	.peers/bin/pip install -q -r $<
+	touch $@
+
+# Blender needs Python 3.11 and NumPy 1, so it has an environment of its own.
+.blender/.installed:
+	python3.11 -m venv .blender
+	.blender/bin/pip install -q bpy==5.0.1 'numpy<2'
 	touch $@
 
 demo: install
@@ -37,7 +43,7 @@ assemble-80 assemble-90: assemble-%: install
 bench: install .peers/.installed
 	$(BIN)/python -m benchmarks $(ONLY) $(if $(BASE),--base $(BASE))
 
-validation: install .peers/.installed
+validation: install .peers/.installed .blender/.installed
 	$(BIN)/python -m benchmarks.validation $(ONLY)
 
 pictures: install

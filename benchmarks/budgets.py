@@ -18,7 +18,7 @@ from benchmarks.inputs import SPACING, peers_dam, splash, waves
 from benchmarks.timing import ROOT, Row, best, fresh, race, seconds, serving
 from benchmarks.workloads import SMOKE_2D, SMOKE_3D
 from volfluid.frame import surface_of
-from volfluid.pipeline import commands
+from volfluid.pipeline import commands, exporting
 from volfluid.pipeline.request import Request
 from volfluid.renderers.methods import BUILT_IN
 from volfluid.solvers.smoke.simulation import SmokeSimulation
@@ -53,7 +53,7 @@ def screen() -> Iterator[Row]:
 
 
 def startup() -> Iterator[Row]:
-    from volfluid.formats.particles.vtk import write_points
+    from volfluid.formats.vtk import write_points
 
     def run(*arguments: str | Path) -> float:
         return seconds(
@@ -165,7 +165,7 @@ def _pipeline_time(count: int, frames: int) -> float:
         def run() -> None:
             with tempfile.TemporaryDirectory() as folder:
                 request = Request(name, Path(folder), methods=["raymarch"])
-                commands.mesh(request, "obj")
+                exporting.mesh(request, "obj")
                 commands.render(request, "png")
 
         return best(run, 2)

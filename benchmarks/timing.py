@@ -69,15 +69,20 @@ def _last_line(command: list[Any]) -> Any:
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def peer(driver: str, *arguments: Any) -> float:
+def peer_result(environment: str, driver: str, *arguments: Any) -> Any:
     """Return what `run` of a module in `peers` returns for the `arguments`."""
     code = (
         f"import ctypes, json, sys, benchmarks.peers.{driver} as m; "
         "result = m.run(*json.loads(sys.argv[1])); "
-        "ctypes.CDLL(None).fflush(None); print(); print(result)"  # after all of the peer's own log
+        # After all of the peer's own log.
+        "ctypes.CDLL(None).fflush(None); print(); print(json.dumps(result))"
     )
-    command = [ROOT / ".peers/bin/python", "-c", code, json.dumps(arguments, default=str)]
-    return float(_last_line(command))
+    command = [ROOT / environment / "bin/python", "-c", code, json.dumps(arguments, default=str)]
+    return _last_line(command)
+
+
+def peer(driver: str, *arguments: Any) -> float:
+    return float(peer_result(".peers", driver, *arguments))
 
 
 def fresh(function: Callable[..., Any], *arguments: Any) -> Any:

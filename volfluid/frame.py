@@ -17,6 +17,7 @@ from volfluid.meshing.marching_cubes import marching_cubes
 from volfluid.scene.axes import Axes, world_scene
 from volfluid.scene.defaults import is_resolved
 from volfluid.scene.schema import Scene
+from volfluid.solids.mesh_sequences import scene_at
 from volfluid.solids.motion import scripted_poses
 from volfluid.solvers.stepper import FrameStats
 from volfluid.volume.splatting.splat import splat_particles
@@ -67,7 +68,7 @@ class Frame:
         if isinstance(liquid, Particles) and (axes := Axes.of(scene.input)).changes:
             spacing = scene.fluid.spacing or liquid.spacing
             liquid = axes.particles(liquid, spacing and axes.length(spacing))
-        self.scene, self.number, self.time = world_scene(scene), number, time
+        self.scene, self.number, self.time = scene_at(world_scene(scene), number), number, time
         self.poses = scripted_poses(self.scene.solid, time) if poses is None else np.asarray(poses)
         if self.poses.shape != (len(self.scene.solid), 4, 4):
             raise InputError(
@@ -159,7 +160,7 @@ def restyled(frame: Frame, scene: Scene, *, afresh: bool = False) -> Frame:
     It shares what has been computed so far, as far as that still holds and unless `afresh`.
     """
     other = copy.copy(frame)
-    other.scene = scene
+    other.scene = scene_at(scene, frame.number)
     if (afresh or scene.surface != frame.scene.surface) and frame._given is None:
         for name in _COMPUTED:
             vars(other).pop(name, None)

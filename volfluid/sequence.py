@@ -6,24 +6,24 @@ import operator
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from statistics import median
 from typing import overload
 
 import numpy as np
 
-from volfluid.core.errors import InputError
+from volfluid.core.errors import InputError, log
 from volfluid.core.host import own_torch_modes
 from volfluid.core.particles import Particles, require_spacing
 from volfluid.core.runtime import select_device
 from volfluid.formats import video
 from volfluid.formats.images import to_bytes
+from volfluid.formats.particles.conventions import conformed, first_look
 from volfluid.frame import Frame
 from volfluid.framing import WIDE, extent_of
 from volfluid.metrics.images import ImageLike, shown
 from volfluid.pipeline.cache.manifest import Manifest
 from volfluid.pipeline.cache.store import read_whole_frame
 from volfluid.pipeline.clock import Clock
-from volfluid.pipeline.inputs.importing import load, spread_picks
+from volfluid.pipeline.inputs.importing import spread_picks
 from volfluid.pipeline.inputs.in_memory import Held, Named, held_frames
 from volfluid.pipeline.inputs.producer import FrameProducer
 from volfluid.pipeline.inputs.simulating import whitewater_after
@@ -49,7 +49,7 @@ def _named(source: Named, look: Named | None, keys: Mapping[str, object], device
         if home := next((one for one in (*places, manifest) if producer.is_stored(one, ref)), None):
             folder = home.folder
         elif not (found.simulated or scene.whitewater.enabled):
-            particles = load(ref.entry, scene)[1].to(chosen)
+            particles = found.read(ref).to(chosen)
             particles._spacing = scene.fluid.spacing
             return Frame(particles, scene, number=ref.number, time=ref.time)
         else:
@@ -63,9 +63,12 @@ def _named(source: Named, look: Named | None, keys: Mapping[str, object], device
 
 def _held(frames: list[Particles], scene: Scene, device: str) -> _Opened:
     axes, filled = Axes.of(scene.input), [one for one in frames if len(one) > 1] or frames
-    spacing = scene.fluid.spacing or float(
-        f"{median(require_spacing(filled[i]) for i in spread_picks(len(filled))):.4g}"
-    )
+    picks = dict.fromkeys(spread_picks(len(filled)))
+    look = first_look((filled[i] for i in picks), needs_spacing=not scene.fluid.spacing)
+    spacing = scene.fluid.spacing or look.spacing or require_spacing(filled[0])
+    frames = [conformed(one, look.conventions, spacing) for one in frames]
+    for notice in look.notices:
+        log.warning(notice)
     extent = extent_of(
         (axes.points(one.positions.detach()) for one in frames), axes.length(spacing)
     )

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.data import MissingData
 from benchmarks.timing import ROOT
-from benchmarks.validation import air, liquid, optics
+from benchmarks.validation import air, interchange, liquid, optics
 from benchmarks.validation.result import Result
 
 _SOLVERS = "dfsph", "wcsph"
@@ -46,6 +46,7 @@ _CASES |= {
     "cavity": {f"Re {number}": partial(air.cavity, number) for number in (100, 400)},
     "taylor_green": {"smoke": air.taylor_green},
     "mitsuba": {"pathtrace": optics.mitsuba},
+    "blender": {"dam break": interchange.blender},
 }
 
 

@@ -12,7 +12,7 @@ import volfluid as vf
 from docs import scene_keys
 from tests.shapes import block
 from volfluid.cli.main import app
-from volfluid.formats.particles.vtk import write_points
+from volfluid.formats.vtk import write_points
 from volfluid.renderers import registry as methods
 
 ROOT = Path(__file__).parents[2]

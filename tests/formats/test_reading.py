@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import volfluid as vf
-from volfluid.formats.particles.ply import write_ply
-from volfluid.formats.particles.vtk import write_points
+from volfluid.formats.ply import write_ply
+from volfluid.formats.vtk import write_points
 
 
 def _saved(save, *arguments, **keys):

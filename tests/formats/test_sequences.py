@@ -1,13 +1,13 @@
 import pytest
 
 import volfluid as vf
-from volfluid.formats.particles.sequences import find_sequence, steps_from_first
+from volfluid.formats.particles.sequences import find_frames, steps_from_first
 
 
 def _found(folder, *names, source=""):
     for name in names:
         (folder / name).touch()
-    return find_sequence(str(folder / source))
+    return find_frames(str(folder / source))
 
 
 def test_natural_order_and_own_numbers(tmp_path):

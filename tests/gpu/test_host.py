@@ -13,7 +13,7 @@ from tests.shapes import SMALL, ball, contents, varied
 from volfluid.cli import doctor
 from volfluid.core import runtime
 from volfluid.core.runtime import devices
-from volfluid.formats.particles.vtk import write_points
+from volfluid.formats.vtk import write_points
 from volfluid.pipeline import agreement
 from volfluid.pipeline.request import Request
 from volfluid.renderers import registry as methods

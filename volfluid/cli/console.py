@@ -83,6 +83,8 @@ def print_facts(facts: dict[str, Any]) -> None:
         if name == "first_filled":
             print_facts(value if value and value["frame"] is not None else {})
             continue
+        if name == "times" and value and len(value) > 4:
+            value = [*value[:2], "...", value[-1]]
         parts = value if isinstance(value, list) else ["unknown" if value is None else value]
         shown = (f"{part:.7g}" if isinstance(part, float) else str(part) for part in parts)
         print(f"{name:<11}", ", ".join(shown))

@@ -27,10 +27,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-MeshFormat = enum.StrEnum("MeshFormat", "obj ply stl glb")
+MeshFormat = enum.StrEnum("MeshFormat", "obj ply vtp stl glb")
 PictureFormat = enum.StrEnum("PictureFormat", "png exr")
 TableFormat = enum.StrEnum("TableFormat", "table json csv latex")
-ExportFormat = enum.StrEnum("ExportFormat", "vtk ply npy vti")
+ExportFormat = enum.StrEnum("ExportFormat", "vtk ply npy vti vdb usd")
 
 
 def _version(wanted: bool) -> None:
@@ -119,7 +119,7 @@ def mesh(
     source: options.Source,
     output: options.Output = None,
     suffix: Annotated[
-        MeshFormat, Option("--format", help="PLY also carries velocities.")
+        MeshFormat, Option("--format", help="PLY and VTP also carry velocities.")
     ] = MeshFormat.obj,
     frames: options.Frames = None,
     quality: options.Preset = None,
@@ -132,9 +132,9 @@ def mesh(
     scheduler: options.Scheduler = None,
 ) -> None:
     """A closed mesh for each frame."""
-    from volfluid.pipeline import commands
+    from volfluid.pipeline import exporting
 
-    _carry_out(context, lambda request: commands.mesh(request, suffix.value))
+    _carry_out(context, lambda request: exporting.mesh(request, suffix.value))
 
 
 @app.command()
@@ -178,7 +178,10 @@ def export(
     output: options.Output = None,
     suffix: Annotated[
         ExportFormat,
-        Option("--format", help="vtk and ply hold points; npy and vti hold the volume."),
+        Option(
+            "--format",
+            help="vtk and ply hold points, npy, vti and vdb the volume, and usd the scene.",
+        ),
     ] = ExportFormat.vtk,
     frames: options.Frames = None,
     settings: options.Settings = None,
@@ -189,10 +192,10 @@ def export(
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
 ) -> None:
-    """Each frame's particles and whitewater, or its volume, for other programs."""
-    from volfluid.pipeline import commands
+    """Each frame's particles and whitewater, or its volume, or one animated scene."""
+    from volfluid.pipeline import exporting
 
-    _carry_out(context, lambda request: commands.export(request, suffix.value))
+    _carry_out(context, lambda request: exporting.export(request, suffix.value))
 
 
 @app.command()

@@ -10,9 +10,11 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from volfluid.core.errors import InputError, suggest
+from volfluid.core.maths.tensors import fixed_sum
 from volfluid.core.spacing import estimate_spacing
 
 Values: TypeAlias = Tensor | ArrayLike
+RELATIVE_SIZE = "relative_size"
 
 
 def as_tensor(values: Values) -> Tensor:
@@ -51,7 +53,8 @@ class Particles:
         positions: (N, 3) float32 or float64, metres.
         velocities: (N, 3) in m/s, or None where unknown.
         ids: (N,) int64; 0 to N - 1 where none are given.
-        attributes: further values by name, each with N rows.
+        attributes: further values by name, each with N rows. "relative_size" gives each particle a
+            size of its own, in spacings.
     """
 
     def __init__(
@@ -70,6 +73,10 @@ class Particles:
         ids = torch.arange(len(self), device=self.positions.device) if ids is None else ids
         self.ids = self._rows("ids", ids).long()
         self.attributes = {key: self._rows(key, rows) for key, rows in (attributes or {}).items()}
+        if (sizes := sizes_of(self)) is not None and not (
+            sizes.ndim == 1 and bool((sizes.isfinite() & (sizes >= 0)).all())
+        ):
+            raise InputError(f"{RELATIVE_SIZE} must be one number of 0 or more for each particle")
         if spacing is not None and not (math.isfinite(spacing) and spacing > 0):
             raise InputError(f"spacing must be a length above 0, got {spacing}")
         self._spacing = None if spacing is None else float(spacing)
@@ -87,7 +94,7 @@ class Particles:
     def spacing(self) -> float | None:
         """The cube root of the volume per particle: as given, else estimated, else None."""
         if self._spacing is None:
-            self._spacing = estimate_spacing(self.positions)
+            self._spacing = estimate_spacing(self.positions, sizes_of(self))
         return self._spacing
 
     def to(self, device: str | torch.device) -> "Particles":
@@ -99,6 +106,17 @@ class Particles:
 
     def __repr__(self) -> str:
         return f"Particles({len(self)}, spacing={self._spacing}, device={self.positions.device})"
+
+
+def sizes_of(particles: Particles) -> Tensor | None:
+    """Return each particle's size in spacings, or None if all are one spacing wide."""
+    return particles.attributes.get(RELATIVE_SIZE)
+
+
+def liquid_volume(particles: Particles) -> float:
+    sizes = sizes_of(particles)
+    count = len(particles) if sizes is None else float(fixed_sum(sizes.detach().double() ** 3))
+    return count * require_spacing(particles) ** 3
 
 
 def mapped(particles: Particles, change: Callable[[Tensor], Tensor]) -> Particles:

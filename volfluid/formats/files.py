@@ -43,7 +43,7 @@ def cached_by_file(size: int) -> Callable[[F], F]:
     return decorate
 
 
-@cached_by_file(64)
+@cached_by_file(4096)
 def file_digest(path: Path) -> str:
     """Return the SHA-256 of a file's content."""
     with path.open("rb") as file:

@@ -1,4 +1,4 @@
-"""Load a mesh in any format that trimesh reads, and write OBJ, PLY, STL and GLB."""
+"""Load a mesh in VTK or any format that trimesh reads, and write OBJ, PLY, VTP, STL and GLB."""
 
 import json
 import math
@@ -16,10 +16,17 @@ from volfluid.core.mesh import Mesh, face_normals, per_corner
 from volfluid.formats.files import write_bytes
 from volfluid.formats.obj import write_obj
 from volfluid.formats.particles.cloud import Arrays
-from volfluid.formats.particles.ply import write_ply
+from volfluid.formats.particles.reader import blaming, open_file
+from volfluid.formats.particles.readers.vtk import LEGACY, XML, vtk_triangles
+from volfluid.formats.particles.readers.wavefront import obj_triangles
+from volfluid.formats.ply import write_ply
+from volfluid.formats.vtk import write_vtp
 
 if TYPE_CHECKING:
     import trimesh
+
+CARRY_ATTRIBUTES = ".ply", ".vtp"
+_COUNTS_BACK = re.compile(r"^[ \t]*f[ \t][^#\n]*-", re.M)
 
 
 def _is_cut_short(path: Path) -> bool:
@@ -50,18 +57,29 @@ def companion_files(path: Path) -> list[str]:
     return [name for name in names if ".." not in name and (path.parent / name).is_file()]
 
 
-def read_mesh(path: Path, *, allow_empty: bool = False, rewind: bool = True) -> "trimesh.Trimesh":
-    """Return the file's triangles with equal vertices merged. `rewind` winds them outward."""
+def _loaded(path: Path) -> "trimesh.Trimesh":
     import trimesh
 
-    if path.is_file() and _is_cut_short(path):
-        raise InputError(f"{path}: is cut short; export or copy it again")
+    file = open_file(path)
+    with blaming(path):
+        if file.head.startswith((LEGACY, XML)):
+            return trimesh.Trimesh(*vtk_triangles(file), process=False)
+        # trimesh counts a negative index from the end of the whole file.
+        if path.suffix.lower() == ".obj" and _COUNTS_BACK.search(file.text or ""):
+            return trimesh.Trimesh(*obj_triangles(file.text or ""), process=False)
     try:
-        mesh = trimesh.load_mesh(path, process=False)
+        return trimesh.load_mesh(path, process=False)
     except Exception as error:  # its readers fail on a damaged file with errors of every type
         raise InputError(
             f"{path}: is cut short, or not a mesh ({error}); save it again as OBJ, PLY or STL"
         ) from error
+
+
+def read_mesh(path: Path, *, allow_empty: bool = False, rewind: bool = True) -> "trimesh.Trimesh":
+    """Return the file's triangles with equal vertices merged. `rewind` winds them outward."""
+    if path.is_file() and _is_cut_short(path):
+        raise InputError(f"{path}: is cut short; export or copy it again")
+    mesh = _loaded(path)
     if len(mesh.faces) == 0:
         if allow_empty:
             return mesh
@@ -99,15 +117,19 @@ def _write_glb(path: Path, mesh: Mesh, far: bool) -> None:
 def write_mesh(path: Path, mesh: Mesh, resolution: float, attributes: Arrays) -> None:
     """Write the format that the suffix names, true to `resolution` where the format allows.
 
-    Only PLY holds the per-vertex `attributes`.
+    The per-vertex `attributes` are for the formats that `CARRY_ATTRIBUTES`.
     """
     far = len(mesh.faces) > 0 and float(mesh.vertices.abs().max()) * 2**-24 > resolution
     if path.suffix == ".obj":
         write_obj(path, mesh, min(max(math.ceil(-math.log10(resolution)), 1), 9))
-    elif path.suffix == ".ply":
+    elif path.suffix in CARRY_ATTRIBUTES:
         vertices = (mesh.vertices if far else mesh.vertices.float()).cpu().numpy()
-        columns = {"": vertices, "n": mesh.normals.cpu().numpy(), **attributes}
-        write_ply(path, columns, mesh.faces.cpu().numpy())
+        faces, normals = mesh.faces.cpu().numpy(), mesh.normals.cpu().numpy()
+        if path.suffix == ".vtp":
+            write_vtp(path, vertices, faces, normals, attributes)
+        else:
+            short = {"v" if name == "velocity" else name: rows for name, rows in attributes.items()}
+            write_ply(path, {"": vertices, "n": normals, **short}, faces)
     elif path.suffix == ".stl":
         if far:
             log.warning("STL's float32 is too coarse this far from the origin; prefer OBJ or PLY")

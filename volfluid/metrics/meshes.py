@@ -14,7 +14,7 @@ from volfluid.core.host import own_torch_modes
 from volfluid.core.maths.inline import FAR
 from volfluid.core.maths.tensors import dot, fixed_mean, fixed_sum, unit
 from volfluid.core.mesh import Mesh, face_normals, per_corner, points_on
-from volfluid.core.particles import Particles, require_spacing
+from volfluid.core.particles import Particles, liquid_volume
 from volfluid.core.runtime import floats
 from volfluid.formats.meshes import read_mesh
 from volfluid.meshing.finishing import cone_volumes, pieces_of
@@ -143,5 +143,5 @@ def mesh_metrics(
         if enclosed := float(fixed_sum(cone_volumes(theirs))):
             more["volume_ratio"] = volume / enclosed
     if particles is not None and len(particles):
-        more["volume_ratio"] = volume / (len(particles) * require_spacing(particles) ** 3)
+        more["volume_ratio"] = volume / (liquid_volume(particles) or math.inf)
     return MeshMetrics(len(ours.faces), _is_watertight(ours), volume, **more)

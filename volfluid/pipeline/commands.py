@@ -1,27 +1,18 @@
-"""The commands that store particles, meshes, exports and pictures, and `clean`."""
+"""The commands that store particles and pictures, and `clean`."""
 
-import functools
 from pathlib import Path
 
-from volfluid.core.errors import InputError
-from volfluid.core.particles import require_attributes
 from volfluid.pipeline.cache.assets import unused_assets
 from volfluid.pipeline.cache.changes import amount
-from volfluid.pipeline.cache.keys import merged
 from volfluid.pipeline.cache.manifest import PREVIOUS, is_run_folder, manifest_of
-from volfluid.pipeline.cache.store import frame_name
 from volfluid.pipeline.dataset import Dataset
-from volfluid.pipeline.drawing import chosen_panels, mesh_output, remember
-from volfluid.pipeline.execution.tasks import Output
+from volfluid.pipeline.drawing import chosen_panels, remember
 from volfluid.pipeline.gallery import Gallery
-from volfluid.pipeline.inputs.frame_refs import FrameRef
 from volfluid.pipeline.inputs.sources import open_source
-from volfluid.pipeline.outputs.exports import export_points, export_volume
 from volfluid.pipeline.request import Request
 from volfluid.pipeline.rollouts import SOURCES
 from volfluid.pipeline.run import CAMERAS, Outcome, Run
 from volfluid.pipeline.unused import notice_unused
-from volfluid.scene.layers import layer_of
 
 
 def _run(request: Request, *, draws: bool = False) -> Run:
@@ -34,46 +25,6 @@ def simulate(request: Request) -> Outcome:
     with run.making(lambda ref: [], {}):
         if run.manifest.names(CAMERAS):
             run.write_cameras()
-    return run.outcome()
-
-
-def mesh(request: Request, suffix: str) -> Outcome:
-    run = _run(request)
-    if suffix == "ply" and (names := run.source.scene.mesh.attributes):
-        require_attributes(run.producer.sample(), names, "mesh.attributes")
-    notice_unused(run.source, None, suffix)
-    with run.making(lambda ref: [mesh_output(run, ref, suffix)], {}, [CAMERAS]):
-        run.write_cameras()
-    return run.outcome()
-
-
-def export(request: Request, suffix: str) -> Outcome:
-    """Write points as "vtk" or "ply", or the volume as "npy" or "vti"."""
-    run = _run(request)
-    scene = run.source.scene
-    main = layer_of(scene)
-    layers = [*filter(None, [main.points]), *["whitewater"] * scene.whitewater.enabled]
-    if main.points is None and suffix in ("vtk", "ply"):
-        raise InputError(
-            f"{main.name} has no particles; export its volume with --format vti or npy"
-        )
-
-    def outputs(ref: FrameRef) -> list[Output]:
-        if suffix in ("npy", "vti"):
-            cache_keys = merged(run.producer.keys_of(ref), run.surface_keys)
-            return [Output(frame_name("volumes", ref.number, suffix), cache_keys, export_volume)]
-        return [
-            Output(
-                frame_name(f"points/{layer}", ref.number, suffix),
-                run.producer.keys_of(ref, whitewater=layer == "whitewater"),
-                functools.partial(export_points, layer),
-            )
-            for layer in layers
-        ]
-
-    notice_unused(run.source, None)
-    with run.making(outputs, {}, [CAMERAS]):
-        run.write_cameras()
     return run.outcome()
 
 

@@ -61,7 +61,7 @@ class _Comparison:
             reference = method_panel(self._spec, run.source)
             reference = without_whitewater(reference) if rollouts else reference
         self.scoring = Scoring(self.gallery, reference)
-        notice_unused(run.source, [*panels, reference], "obj")
+        notice_unused(run.source, [*panels, reference], has_attributes=False)
         self.cache_keys = merged(self.gallery.cache_keys, self.scoring.cache_keys, run.mesh_keys)
 
     def store_sources(self) -> None:

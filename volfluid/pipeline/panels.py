@@ -11,7 +11,8 @@ from typing import Any
 from volfluid.core.errors import InputError
 from volfluid.formats.files import file_identity
 from volfluid.formats.meshes import read_mesh
-from volfluid.formats.particles.sequences import Entry, find_sequence
+from volfluid.formats.particles.numbering import Entry
+from volfluid.formats.particles.sequences import find_sequence
 from volfluid.pipeline.cache.keys import digest, stage_key, versioned
 from volfluid.pipeline.inputs.sources import Source
 from volfluid.pipeline.outputs.panel import Panel
@@ -22,7 +23,7 @@ from volfluid.scene.effects import Whitewater
 from volfluid.scene.fields import Stage, files_of
 
 _PICTURES = r"png|jpe?g|webp|tiff?|exr|hdr"
-_EXTERNAL = re.compile(rf"\.({_PICTURES}|obj|ply|stl|glb)$", re.I)
+_EXTERNAL = re.compile(rf"\.({_PICTURES}|obj|ply|stl|glb|vt[kpu])$", re.I)
 
 
 def split_methods(text: str) -> list[str]:

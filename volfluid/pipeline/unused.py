@@ -22,23 +22,27 @@ def _ignored_by(panels: list[Panel], keys: list[str], has_meshes: bool) -> list[
     return [key for key in keys if key.startswith(_OPTIONAL) and not key.startswith(read)]
 
 
-def notice_unused(source: Source, panels: list[Panel] | None, meshes: str | None = None) -> None:
-    """Take the `panels` that the command draws, and the format of the `meshes` that it writes."""
+def notice_unused(
+    source: Source, panels: list[Panel] | None, *, has_attributes: bool | None = None
+) -> None:
+    """Take the `panels` that the command draws. If it writes meshes, say what those hold."""
     scene, chosen = source.scene, source.chosen
     if not source.simulated:
         physics = {key for key, stages, _ in settings(scene) if stages == Stage.SIMULATION}
         unused = [key for key in chosen if key in physics and key.startswith("fluid.")]
         notice_no_effect(unused, "particle files are read, and not simulated")
-    if meshes not in (None, "ply"):
+    if has_attributes is False:
         carried = [key for key in chosen if key == "mesh.attributes"]
-        notice_no_effect(carried, "only --format ply holds them")
+        notice_no_effect(carried, "only --format ply and vtp hold them")
     if panels is None:
         return
     if all(panel.scene.render.view != "slice" for panel in panels):
         slicing = [key for key in chosen if key.startswith("render.slice")]
         notice_no_effect(slicing, 'render.view is not "slice"')
     names = ", ".join(dict.fromkeys(_method_name(panel) for panel in panels if panel.method))
-    notice_no_effect(_ignored_by(panels, chosen, meshes is not None), f"not used by {names}")
+    notice_no_effect(
+        _ignored_by(panels, chosen, has_attributes is not None), f"not used by {names}"
+    )
     for panel in panels:
         notice_no_effect(
             _ignored_by([panel], list(panel.varies), False), f"not used by {_method_name(panel)}"

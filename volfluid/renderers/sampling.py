@@ -5,7 +5,7 @@ Random numbers are hashes of counters, so a picture does not depend on the threa
 
 import math
 
-from volfluid.core.maths.inline import scramble
+from volfluid.core.maths.inline import scramble, wrapped
 from volfluid.core.runtime import Bits, Vec, func, qd, vec
 
 _FAINT_PATH = 0.15  # one that carries less goes on only by chance
@@ -22,16 +22,16 @@ def to_unit(bits: Bits) -> float:
 def _reversed(bits: Bits) -> Bits:
     x = bits
     for shift, mask in qd.static(_MASKS):
-        x = (x >> shift) & qd.u32(mask) | (x & qd.u32(mask)) << shift
+        x = (x >> shift) & qd.u32(mask) | (x & qd.u32(mask)) * qd.u32(1 << shift)
     return x
 
 
 @func
 def _permuted(bits: Bits, seed: Bits) -> Bits:
     """Flip each bit by a hash of those below it (Laine and Karras, 2011, with Burley's factors)."""
-    x = bits + seed
+    x = wrapped(bits, qd.u32(1), seed)
     for factor in qd.static((0x6C50B47C, 0xB82F1E52, 0xC7AFE638, 0x8D22F6E6)):
-        x ^= x * qd.u32(factor)
+        x ^= wrapped(x, qd.u32(factor), qd.u32(0))
     return x
 
 

@@ -79,6 +79,16 @@ def _existing_files(value: Any, info: ValidationInfo) -> str:
     return existing_file(value, info, exists=files_of)
 
 
+def _folder(value: Any, info: ValidationInfo) -> str:
+    """It need not exist, so that a run folder opens on another machine."""
+    return existing_file(value, info, exists=lambda _: True)
+
+
+def _names(value: Any) -> Any:
+    values = value if isinstance(value, list | tuple) else [value]
+    return [str(one) if type(one) is int else one for one in values]
+
+
 def increasing_times(keyframes: Any) -> Any:
     """Check that keyframes come in order."""
     times = [keyframe.time for keyframe in keyframes]
@@ -99,3 +109,5 @@ Rgb = Annotated[tuple[NotNegative, NotNegative, NotNegative], BeforeValidator(_t
 Colour = Annotated[tuple[Fraction, Fraction, Fraction], BeforeValidator(_three)]
 File = Annotated[str, BeforeValidator(existing_file)]
 Files = Annotated[str, BeforeValidator(_existing_files)]
+Folder = Annotated[str, BeforeValidator(_folder)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_names)]

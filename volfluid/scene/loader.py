@@ -57,10 +57,11 @@ def _build(data: dict[str, Any], name: str, folder: Path, overrides: Mapping[str
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(f"{name}: format_version {version} needs a newer volfluid; upgrade it")
     for key, value in overrides.items():
-        names_a_file = key_parts(key)[-1] in ("sky", "path", "truth") and isinstance(
-            value, str | Path
+        last, is_path = key_parts(key)[-1], isinstance(value, str | Path)
+        # A path is taken as typed in a shell, and not as in the scene file.
+        here = is_path and (
+            last == "root" or (last in ("sky", "path", "truth") and files_of(value))
         )
-        here = names_a_file and files_of(value)  # as typed in a shell, not in the scene file
         assign(data, key, str(Path(value).resolve()) if here else value)
     try:
         return Scene.model_validate(data, context={"folder": folder})

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 from volfluid.scene.fields import (
     Colour,
     Direction,
-    File,
+    Files,
     Flag,
     Fraction,
     NotNegative,
@@ -17,6 +17,7 @@ from volfluid.scene.fields import (
     Stage,
     Table,
     Vector,
+    Whole,
     increasing_times,
 )
 
@@ -102,12 +103,16 @@ class Sphere(Table):
 class MeshFile(Table):
     """A mesh from a file, scaled and placed."""
 
-    path: File
-    """Any mesh file that trimesh loads."""
+    path: Files
+    """A file in VTK or any format that trimesh loads. For a solid among particle files, a glob
+    gives a mesh for each frame."""
     scale: Positive = 1.0
     """Multiplies the file's coordinates."""
     position: Vector = (0.0, 0.0, 0.0)
     """Where the file's origin goes."""
+    frames: tuple[Whole, ...] = ()
+    """For a glob, the frame from which each file is shown. By default it is the number in its name,
+    or else the files are taken in turn, if there are as many as frames."""
 
 
 class Shape(Table):

@@ -4,7 +4,18 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from volfluid.scene.fields import Files, Flag, NotNegative, Number, Positive, Table, Whole
+from volfluid.scene.fields import (
+    Files,
+    Flag,
+    Folder,
+    Names,
+    NotNegative,
+    Number,
+    Positive,
+    Stage,
+    Table,
+    Whole,
+)
 from volfluid.scene.physics import Box
 
 
@@ -19,6 +30,11 @@ class Input(Table):
     """Only particles with these attribute values, as in `{ Type = 3 }` or `{ Mk = [1, 2] }`."""
     frame_time: Positive | None = None
     """Seconds between files, where they do not say. By default it is 1 / `time.fps`."""
+    group: Names = ()
+    """The group, block, prim or trajectory to read, or a list of them; `"*"` is all. By default it
+    is the liquid, where the names tell it."""
+    root: Annotated[Folder | None, Stage.NONE] = None
+    """A folder in which a file's parts may lie, besides the file's own."""
 
 
 class MeshExport(Table):
@@ -30,8 +46,11 @@ class MeshExport(Table):
     """Drop the pieces with less volume than a ball of this diameter."""
     decimate: Annotated[Number, Field(ge=0, le=1)] = 0.0
     """Merge triangles where that moves the surface by less than this many spacings; try 0.05."""
+    overlap: NotNegative = 0.0
+    """Where the liquid touches the tank or a solid, extend the mesh this far into it, so that no
+    film of air is left. Keep it below a wall's thickness."""
     attributes: tuple[str, ...] = ()
-    """Particle attributes that a PLY carries per vertex, besides the velocity."""
+    """Particle attributes that PLY, VTP and USD carry per vertex, besides the velocity."""
 
 
 class Metrics(Table):

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from volfluid.formats.files import cached_by_file
 from volfluid.formats.meshes import read_mesh
 from volfluid.scene.physics import Shape
+from volfluid.solids.mesh_sequences import mesh_files
 
 if TYPE_CHECKING:
     import trimesh
@@ -102,9 +103,10 @@ def _scaled_mesh(path: Path, scale: float) -> "trimesh.Trimesh":
 
 
 def geometry_of(shape: Shape) -> Geometry:
+    """Return a shape's geometry. For a sequence of meshes, it is the first one's."""
     rotation, zero = euler(shape.rotation), np.zeros(3)
     if shape.mesh is not None:
-        mesh = _scaled_mesh(Path(shape.mesh.path), shape.mesh.scale)
+        mesh = _scaled_mesh(mesh_files(shape.mesh)[1][0], shape.mesh.scale)
         low, high = mesh.bounds
         placed = pose(shape.mesh.position, rotation)
         return Geometry(Kind.MESH, (low + high) / 2, (high - low) / 2, placed, mesh)

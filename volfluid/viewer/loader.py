@@ -16,7 +16,6 @@ from volfluid.pipeline import commands
 from volfluid.pipeline.cache.manifest import Manifest
 from volfluid.pipeline.cache.store import frame_name, read_whole_frame
 from volfluid.pipeline.clock import Clock
-from volfluid.pipeline.inputs.importing import load
 from volfluid.pipeline.inputs.producer import FrameProducer
 from volfluid.pipeline.inputs.sources import open_source
 from volfluid.pipeline.request import Request, no_progress
@@ -72,7 +71,7 @@ class FrameLoader:
     def frame(self, position: int) -> Frame:
         scene, ref = self.source.scene, self.source.refs[position]
         if self._from_files and ref.file is not None:
-            particles = load(ref.entry, scene)[1].to(self._device)
+            particles = self.source.read(ref).to(self._device)
             return Frame(particles, scene, number=ref.number, time=ref.time)
         world = world_scene(scene)
         return read_whole_frame(self._folder, ref.number, world, self._device, "compiled")

@@ -136,6 +136,12 @@ def channels_of(volume: Volume) -> Channels | None:
     return volume._channels
 
 
+def sparse_parts(volume: Volume) -> list[Any]:
+    """Return as arrays the anchor, the bricks that vary, their values, and the full bricks."""
+    parts = volume._anchor, volume._bricks.coords, volume._values.detach(), volume._full.coords
+    return [part.cpu().numpy() for part in parts]
+
+
 def fill_at(volume: Volume, points: Tensor) -> Tensor:
     """Interpolate the fill at (..., 3) float64 points in the world, which lie close together."""
     flat = points.reshape(-1, 3)

@@ -21,7 +21,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 
 import volfluid as vf
 from tests.shapes import block, hoard
-from volfluid.pipeline import commands, comparing
+from volfluid.pipeline import commands, comparing, exporting
 from volfluid.pipeline.cache import manifest, records
 from volfluid.pipeline.request import Request
 from volfluid.scene.loader import scene_data
@@ -38,7 +38,7 @@ CHOICES = {
 SETTINGS = st.lists(st.sampled_from([(k, v) for k in CHOICES for v in CHOICES[k]]), max_size=2)
 COMMANDS = {
     "simulate": commands.simulate,
-    "mesh": lambda request: commands.mesh(request, "obj"),
+    "mesh": lambda request: exporting.mesh(request, "obj"),
     "render": lambda request: commands.render(request, "png"),
     "compare": lambda request: comparing.compare(request, lambda *a: a[-1].touch()),
 }

@@ -53,10 +53,19 @@ def lowest_bit(bits: int) -> int:
 
 
 @func
+def wrapped(bits: Bits, factor: Bits, addend: Bits) -> Bits:
+    """Return bits x factor + addend, modulo 2³².
+
+    It compiles to 32-bit arithmetic, but is no overflow that the debug mode would print.
+    """
+    return qd.u32(qd.u64(bits) * qd.u64(factor) + qd.u64(addend))
+
+
+@func
 def scramble(counter: Bits) -> Bits:
     """Hash 32 bits, by the output function of the PCG generator (O'Neill, 2014)."""
-    state = counter * qd.u32(747796405) + qd.u32(2891336453)
-    word = ((state >> ((state >> 28) + qd.u32(4))) ^ state) * qd.u32(277803737)
+    state = wrapped(counter, qd.u32(747796405), qd.u32(2891336453))
+    word = wrapped((state >> ((state >> 28) + qd.u32(4))) ^ state, qd.u32(277803737), qd.u32(0))
     return (word >> 22) ^ word
 
 

@@ -1,8 +1,8 @@
 """A file's contents under the file's own names, and how the usual names are recognised."""
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,9 @@ from volfluid.core.particles import Particles
 
 Arrays = dict[str, NDArray[Any]]
 
-_POSITIONS = (
+POSITIONS = (
     "positions", "position", "pos", "points", "point", "coordinates", "coordinate", "coords",
-    "coord", "xyz", "p", "x", "particles", "",
+    "coord", "xyz", "p", "x", "particles", "", "r",
 )  # fmt: skip
 _VELOCITIES = ("velocities", "velocity", "vel", "v", "u")
 _IDS = ("ids", "id", "idp", "originalid", "particleid", "pid", "index")
@@ -44,41 +44,71 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", UNIT.sub("", name)).lower()
 
 
-def _triples(names: Iterable[str]) -> dict[str, list[str]]:
-    """Find the columns that are a vector's three components, by the vector's plain name."""
+def _components(names: Iterable[str], axes: str = "xyz") -> dict[str, list[str]]:
+    """Find the columns that are a vector's components on these `axes`, by its plain name."""
     known = {plain(name): name for name in names}
+    on = ["xyz".index(axis) for axis in axes]
     spellings = [
-        (first[:-1], [first[:-1] + axis for axis in axes])
+        (first[:-1], [first[:-1] + marks[axis] for axis in on])
         for first in known
-        for axes in ("xyz", "012", "123")
-        if first.endswith(axes[0]) and (axes == "xyz" or len(first) > 1)
+        for marks in ("xyz", "0123", "1234")
+        if first.endswith(marks[0])
+        and (marks == "xyz" or (len(first) > 1 and first[:-1] + marks[3] not in known))
     ]
-    spellings += [
-        (first[1:], [a + first[1:] for a in "xyz"]) for first in known if first[:1] == "x"
-    ]
+    spellings += [(first[1:], [a + first[1:] for a in axes]) for first in known if first[:1] == "x"]
     found: dict[str, list[str]] = {}
-    for stem, parts in [*spellings, ("velocity", list("uvw"))]:
+    for stem, parts in [*spellings, ("velocity", ["uvw"[axis] for axis in on])]:
         if all(part in known for part in parts):
             found.setdefault(stem, [known[part] for part in parts])
     return found
 
 
-def names_positions(names: Iterable[str]) -> bool:
-    return any(stem in _POSITIONS for stem in _triples(names))
+def position_axes(names: Sequence[str]) -> str | None:
+    """Return the axes on which columns of these names give positions: "xyz", "xy" or "xz"."""
+    spanned = (a for a in ("xyz", "xy", "xz") if _components(names, a).keys() & set(POSITIONS))
+    return next(spanned, None)
 
 
-def vector_columns(names: Iterable[str]) -> set[str]:
+def vector_columns(names: Sequence[str]) -> set[str]:
     """Return the names of the columns that are components of a position or a velocity."""
-    triples = _triples(names).items()
-    return {name for stem, parts in triples if stem in _POSITIONS + _VELOCITIES for name in parts}
+    vectors = _components(names, position_axes(names) or "xyz").items()
+    return {name for stem, parts in vectors if stem in POSITIONS + _VELOCITIES for name in parts}
 
 
-def _rows_of_three(values: NDArray[Any]) -> NDArray[Any] | None:
+def _rows_of(values: NDArray[Any], width: int = 3) -> NDArray[Any] | None:
     if values.size == 0:
-        return values.reshape(0, 3)
-    if values.ndim != 2 or 3 not in values.shape:
+        return values.reshape(0, width)
+    if values.ndim != 2 or width not in values.shape:
         return None
-    return values if values.shape[1] == 3 else values.T
+    return values if values.shape[1] == width else values.T
+
+
+def _in_space(pairs: NDArray[Any], lacking: int = 2) -> NDArray[Any]:
+    return np.insert(pairs, lacking, 0, axis=1)
+
+
+def _gather(arrays: Arrays, axes: str) -> str | None:
+    """Replace components by their vectors. Return the unit that the positions' names state."""
+    unit = None
+    for stem, parts in _components((n for n in arrays if arrays[n].ndim == 1), axes).items():
+        is_meant = len(axes) == 3 or stem in POSITIONS + _VELOCITIES
+        if is_meant and all(p in arrays and len(arrays[p]) == len(arrays[parts[0]]) for p in parts):
+            if stem in POSITIONS and (stated := UNIT.search(parts[0])):
+                unit = stated[1].strip()
+            spelled = re.search(re.escape(stem), parts[0], re.IGNORECASE)
+            name = (spelled[0] if spelled else stem) or "position"
+            rows = np.stack([arrays.pop(part) for part in parts], 1)
+            arrays[name] = rows if len(axes) == 3 else _in_space(rows, 1 + (axes == "xy"))
+    return unit
+
+
+def _take_positions(arrays: Arrays, is_alone: bool) -> NDArray[Any] | None:
+    """Remove the positions from `arrays`, and return them in 3D. One alone needs no usual name."""
+    for width in (3, 2):
+        vectors = [name for name, rows in arrays.items() if _rows_of(rows, width) is not None]
+        if (key := first_named(vectors, POSITIONS)) is not None or (is_alone and vectors):
+            return Cloud.from_matrix(arrays.pop(vectors[0] if key is None else key)).positions
+    return None
 
 
 @dataclass
@@ -91,48 +121,62 @@ class Cloud:
     spacing: float | None = None
     unit: str | None = None  # of the positions, where a header names one
     notice: str | None = None  # what had to be assumed
+    up: str | None = None  # the upward axis, where a header names one
 
     @classmethod
     def from_named(cls, named: Arrays, positions: NDArray[Any] | None = None) -> "Cloud":
         """Gather columns into vectors, and find the positions among them unless they are given."""
         arrays = {name: rows for name, rows in named.items() if rows.dtype.kind in "biuf"}
         scalars = {plain(name): float(one) for name, one in arrays.items() if one.ndim == 0}
-        unit = None
-        for stem, parts in _triples(n for n, rows in arrays.items() if rows.ndim == 1).items():
-            if all(part in arrays and len(arrays[part]) == len(arrays[parts[0]]) for part in parts):
-                if stem in _POSITIONS and (stated := UNIT.search(parts[0])):
-                    unit = stated[1].strip()
-                spelled = re.search(re.escape(stem), parts[0], re.IGNORECASE)
-                name = (spelled[0] if spelled else stem) or "position"
-                arrays[name] = np.stack([arrays.pop(part) for part in parts], 1)
+        axes = position_axes([name for name, rows in arrays.items() if rows.ndim == 1])
+        unit, notice = _gather(arrays, "xyz"), None
         if positions is None:
-            vectors = [name for name, rows in arrays.items() if _rows_of_three(rows) is not None]
-            alone = vectors[0] if len(vectors) == len(named) == 1 else None
-            key = _first_named(vectors, _POSITIONS) or alone
-            if key is None:
-                raise Malformed(
-                    f"has no positions among {', '.join(named) or 'its contents'}; name them x, y "
-                    "and z, or positions with the shape (N, 3)"
-                )
-            positions = _rows_of_three(arrays.pop(key))
-            assert positions is not None
+            positions = _take_positions(arrays, len(named) == 1)
+        if positions is None and axes:
+            unit, notice = _gather(arrays, axes), f"it has only {' and '.join(axes)}, so it is 2D"
+            positions = _take_positions(arrays, False)
+        if positions is None:
+            raise Malformed(
+                f"has no positions among {', '.join(named) or 'its contents'}; name them x, y "
+                "and z, or positions with the shape (N, 3)"
+            )
         count = len(positions)
         turned = {
             n: rows.T if rows.shape == (3, count) != (3, 3) else rows for n, rows in arrays.items()
         }
         kept = {name: rows for name, rows in turned.items() if rows.shape[:1] == (count,)}
-        return cls(positions, kept, scalars.get("time"), scalars.get("spacing"), unit)
+        _complete_velocities(positions, kept)
+        return cls(positions, kept, scalars.get("time"), scalars.get("spacing"), unit, notice)
+
+    @classmethod
+    def merged(cls, parts: Sequence["Cloud"], notice: str | None = None) -> "Cloud":
+        """Return the particles of all `parts`, with the attributes that they all have."""
+        first, *rest = filled = [p for p in parts if len(p.positions)] or [*parts, NO_PARTICLES][:1]
+        shared = {
+            name: np.concatenate([part.attributes[name] for part in filled])
+            for name, rows in first.attributes.items()
+            if all(
+                name in p.attributes and p.attributes[name].shape[1:] == rows.shape[1:]
+                for p in rest
+            )
+        }
+        positions = np.concatenate([part.positions for part in filled])
+        return replace(first, positions=positions, attributes=shared, notice=notice or first.notice)
 
     @classmethod
     def from_matrix(cls, values: NDArray[Any]) -> "Cloud":
-        """Take numbers that have no names: three columns or rows, or six with the velocities."""
+        """Take numbers that have no names: three or two columns or rows, or six with velocities."""
         if values.dtype.kind not in "iuf":
             raise Malformed(f"holds values of the type {values.dtype}; save plain numbers")
-        if (positions := _rows_of_three(values)) is not None:
+        if values.shape[1:] == (2,):
+            return cls(_in_space(values))
+        if (positions := _rows_of(values)) is not None:
             return cls(positions)
         if values.ndim == 2 and values.shape[1] == 6:
             notice = "its six unnamed columns are taken as x, y, z and the velocity"
             return cls(values[:, :3], {"velocity": values[:, 3:]}, notice=notice)
+        if (pairs := _rows_of(values, 2)) is not None:
+            return cls(_in_space(pairs))
         raise Malformed(
             f"holds unnamed numbers of the shape {values.shape}, so the positions cannot be told; "
             "save the shape (N, 3), or name the columns x, y and z"
@@ -143,7 +187,7 @@ class Cloud:
         chosen = np.ones(len(self.positions), dtype=bool)
         for name, values in wanted.items() if len(chosen) else ():
             scalars = [key for key, rows in self.attributes.items() if rows.ndim == 1]
-            key = _first_named(scalars, [plain(name)])
+            key = first_named(scalars, [plain(name)])
             if key is None:
                 cure = suggest(name, scalars) if scalars else "the file has none, so remove the key"
                 raise Malformed(f"input.keep names the unknown attribute '{name}'; {cure}")
@@ -151,14 +195,17 @@ class Cloud:
             chosen &= np.isin(
                 rows, np.array(values, rows.dtype if rows.dtype.kind == "f" else None)
             )
+        return self.only(chosen)
+
+    def only(self, chosen: NDArray[np.bool_]) -> "Cloud":
         kept = {name: rows[chosen] for name, rows in self.attributes.items()}
-        return Cloud(self.positions[chosen], kept, self.time, self.spacing, self.unit, self.notice)
+        return replace(self, positions=self.positions[chosen], attributes=kept)
 
     def particles(self) -> Particles:
         others = dict(self.attributes)
         vectors = [name for name, rows in others.items() if rows.shape[1:] == (3,)]
-        whole = [n for n, rows in others.items() if rows.ndim == 1 and _are_whole(rows)]
-        keys = _first_named(vectors, _VELOCITIES), _first_named(whole, _IDS)
+        whole = [n for n, rows in others.items() if rows.ndim == 1 and _can_be_ids(n, rows)]
+        keys = first_named(vectors, _VELOCITIES), first_named(whole, _IDS)
         velocities, ids = (None if key is None else others.pop(key) for key in keys)
         try:
             return Particles(
@@ -168,12 +215,32 @@ class Cloud:
             raise Malformed(str(error)) from None
 
 
-def _are_whole(values: NDArray[Any]) -> bool:
+NO_PARTICLES = Cloud(np.zeros((0, 3)))
+
+
+def _complete_velocities(positions: NDArray[Any], named: Arrays) -> None:
+    """Give a third component to velocities that have two, where the particles lie in a plane."""
+    if first_named((n for n in named if named[n].shape[1:] == (3,)), _VELOCITIES) is not None:
+        return
+    for lacking, axes in ((2, "xy"), (1, "xz")):
+        if (positions[:, lacking] == positions[:1, lacking]).all():
+            pairs = (name for name, rows in named.items() if rows.shape[1:] == (2,))
+            if (key := first_named(pairs, _VELOCITIES)) is not None:
+                named[key] = _in_space(named[key], lacking)
+            columns = _components((n for n in named if named[n].ndim == 1), axes)
+            if key is None and (stem := first_named(columns, _VELOCITIES)) is not None:
+                named[stem] = _in_space(np.stack([named.pop(n) for n in columns[stem]], 1), lacking)
+            return
+
+
+def _can_be_ids(name: str, values: NDArray[Any]) -> bool:
+    if plain(name) == "pid" and len(np.unique(values)) < len(values):  # the number of a process
+        return False
     return values.dtype.kind != "f" or bool(
         (np.isfinite(values) & (values == values.round())).all()
     )
 
 
-def _first_named(names: Iterable[str], usual: Iterable[str]) -> str | None:
+def first_named(names: Iterable[str], usual: Iterable[str]) -> str | None:
     known = {plain(name): name for name in names}
     return next((known[name] for name in usual if name in known), None)

@@ -8,6 +8,7 @@ import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,21 +18,30 @@ from volfluid.core.host import own_torch_modes
 from volfluid.core.particles import Particles
 from volfluid.formats.files import cached_by_file
 from volfluid.formats.particles.cloud import Cloud, Malformed
-from volfluid.formats.particles.format import Format, ParticleFile, Stack
+from volfluid.formats.particles.conventions import conformed, first_look
+from volfluid.formats.particles.format import WHOLE, Format, ParticleFile, Selection, Stack
 
 # Each of these modules defines `FORMATS`. Those with no magic are tried in this order.
 _MODULES = (
     "vtk",
+    "vtk_parts",
+    "hdf5",
+    "xdmf",
+    "usd",
+    "lammps",
     "ply",
     "houdini",
     "refused",
     "classic_geo",
     "arrays",
     "json_text",
+    "wavefront",
     "text",
 )
 FORMATS: list[Format] = [
-    one for name in _MODULES for one in importlib.import_module(f"{__package__}.{name}").FORMATS
+    one
+    for name in _MODULES
+    for one in importlib.import_module(f"{__package__}.readers.{name}").FORMATS
 ]
 # What parsing damaged bytes raises, where no check has named the damage.
 _DAMAGE = (
@@ -54,9 +64,9 @@ def blaming(path: Path | str) -> Iterator[None]:
         raise InputError(f"{path}: is cut short or damaged ({detail}); copy it again") from error
 
 
-def _opened(path: Path) -> ParticleFile:
+def open_file(path: Path, selection: Selection = WHOLE) -> ParticleFile:
     try:
-        return ParticleFile(path)
+        return ParticleFile(path, selection)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}; check the path") from None
 
@@ -66,19 +76,37 @@ def _by_magic(file: ParticleFile) -> Format | None:
 
 
 @cached_by_file(2)
-def open_stack(path: Path) -> Stack | None:
-    """Return the frames of a file that holds many, or else None."""
-    file = _opened(path)
+def _opened_stack(path: Path, selection: Selection) -> tuple[Stack, ParticleFile] | None:
+    """The file is kept with its stack, which may read from the file's temporary copies."""
+    file = open_file(path, selection)
     with blaming(path):
-        return known.stack(file) if (known := _by_magic(file)) else None
+        stack = known.stack(file) if (known := _by_magic(file)) else None
+    return (stack, file) if stack else None
 
 
-def read_cloud(path: Path, index: int | None = None) -> Cloud:
+def open_stack(path: Path, selection: Selection = WHOLE) -> Stack | None:
+    """Return the frames of a file that can hold many or can name other files, or else None."""
+    return opened[0] if (opened := _opened_stack(path, selection)) else None
+
+
+def frame_files(path: Path, index: int | None, selection: Selection) -> list[Path]:
+    """Return the files whose content makes up a frame."""
+    stack = open_stack(path, selection)
+    with blaming(frame_label(path, index)):
+        return list(stack.files(index or 0)) if stack and stack.files else [path]
+
+
+def frame_label(path: Path, index: int | None) -> str:
+    return str(path) if index is None else f"{path}, frame {index}"
+
+
+def read_cloud(path: Path, index: int | None = None, selection: Selection = WHOLE) -> Cloud:
     """Return the frame of a file that holds one, or the frame at an `index` of one with many."""
-    file, stack = _opened(path), open_stack(path)
-    with blaming(path):
+    file, stack = open_file(path, selection), open_stack(path, selection)
+    with blaming(frame_label(path, index)):
         if stack and (index is not None or stack.length == 1):
-            return stack.read(index or 0)
+            cloud = stack.read(index or 0)
+            return replace(cloud, time=stack.times[index or 0]) if stack.times else cloud
         if stack:
             raise Malformed(
                 f"holds {stack.length:,} frames; name it alone as the source, or open it with "
@@ -87,7 +115,7 @@ def read_cloud(path: Path, index: int | None = None) -> Cloud:
         if file.head or file.data:
             known = _by_magic(file) or next(one for one in FORMATS if one.recognises(file))
             return known.read(file)
-        if path.suffix.lower() == ".xyz":  # which has no header
+        if path.suffix.lower() in (".xyz", ".obj"):  # which have no header
             return Cloud(np.zeros((0, 3)))
         raise Malformed("is empty; export or copy it again")
 
@@ -96,7 +124,12 @@ def read_cloud(path: Path, index: int | None = None) -> Cloud:
 def read_particles(path: str | Path) -> Particles:
     """Read one particle file of any known format, with its coordinates as the file has them."""
     cloud = read_cloud(Path(path))
-    if cloud.notice:
-        log.warning(f"{path}: {cloud.notice}")
     with blaming(Path(path)):
-        return cloud.particles()
+        spacing, conventions, notices = first_look(
+            [given := cloud.particles()], needs_spacing=False
+        )
+        particles = conformed(given, conventions, spacing)
+    for notice in filter(None, [cloud.notice, *notices]):
+        log.warning(f"{path}: {notice}")
+    particles._spacing = spacing or particles._spacing
+    return particles

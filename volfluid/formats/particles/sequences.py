@@ -1,77 +1,86 @@
-"""Find the files of one sequence in a folder, a glob or a .pvd, and put them in order."""
+"""Find the frames of one sequence in a file, a folder or a glob, and put them in order."""
 
+import contextlib
 import glob
 import itertools
+import json
 import re
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple
-from xml.etree import ElementTree
 
 from volfluid.core.errors import InputError, log
-from volfluid.formats.particles.reader import FORMATS, open_stack
+from volfluid.formats.particles.cloud import Malformed
+from volfluid.formats.particles.format import WHOLE, Selection, require_frames
+from volfluid.formats.particles.groups import is_liquid, listed
+from volfluid.formats.particles.numbering import Entry, Sequences, sequences_of
+from volfluid.formats.particles.reader import (
+    FORMATS,
+    blaming,
+    frame_files,
+    open_file,
+    open_stack,
+    read_cloud,
+)
+from volfluid.formats.particles.readers.vtk import xml_kind
+from volfluid.formats.particles.readers.vtk_parts import collection_steps
 
 _KNOWN = "|".join(re.escape(suffix) for one in FORMATS for suffix in one.suffixes)
 _SUFFIX = re.compile(rf"({_KNOWN})(\.gz)?$", re.I)
-_DIGITS = re.compile(r"\d+")
-_DECIMAL = re.compile(r"\d+\.\d+")
+_TIMED = ".pvd", ".series"  # files that list a sequence
+_WRAPPERS = ".pvtu", ".pvtp", ".vtm", ".xdmf", ".xmf"  # files whose frames lie in others
+# Files that often lie beside the particles as something else: meshes, scenes, restarts.
+_SECOND_CHOICE = re.compile(
+    r"\.(obj|usd[ac]?|hdf5?|h5part|vtkhdf|dump|lammpstrj|liggghts|vdb|prt)(\.gz)?$", re.I
+)
 
 
-class Entry(NamedTuple):
-    """One frame of a sequence: its file and its number."""
-
-    path: Path
-    number: int
-    time: float | None = None  # where a .pvd gives it
-    place: int | None = None  # within a file that holds many frames
-
-
-def _parts(path: Path, suffix: re.Pattern[str]) -> tuple[str, str]:
-    ending = suffix.search(path.name)
-    cut = ending.start() if ending else len(path.name)
-    return path.name[:cut], path.name[cut:]
+def _without_members(paths: list[Path], selection: Selection) -> list[Path]:
+    """Leave out the files that are parts of others."""
+    members = set()
+    for path in paths:
+        with contextlib.suppress(InputError):
+            stack = open_stack(path, selection) if path.suffix.lower() in _WRAPPERS else None
+            for index in range(stack.length if stack else 0):
+                named = {one.resolve() for one in frame_files(path, index, selection)}
+                members |= named - {path.resolve()}
+    return [path for path in paths if path.resolve() not in members] or paths
 
 
-def _numbered(paths: list[Path], suffix: re.Pattern[str]) -> dict[str, list[Entry]]:
-    """Split files whose names differ only in digits into sequences, each under its glob."""
-    stems = [_parts(path, suffix)[0] for path in paths]
-    fields = [tuple(_DIGITS.findall(stem)) for stem in stems]
-    varying = [i for i, column in enumerate(zip(*fields, strict=True)) if len(set(column)) > 1]
-    decimals = [_DECIMAL.findall(stem) for stem in stems]
-    are_times = all(decimals) and any(found[-1].startswith("0.") for found in decimals)
-    if are_times and len(paths) > 1 and len({float(d[-1]) for d in decimals}) == len(paths):
-        ordered = sorted(zip((float(found[-1]) for found in decimals), paths, strict=True))
-        pattern = paths[0].with_name(_DECIMAL.sub("*", paths[0].name))
-        return {str(pattern): [Entry(path, i) for i, (_, path) in enumerate(ordered)]}
-    unique = [i for i in varying if len({row[i] for row in fields}) == len(paths)]
-    if varying and unique != varying:
-        starred, counter = varying[-1:], varying[-1]
-    else:
-        starred, counter = varying, (varying[0] if varying else len(fields[0]) - 1)
-    found = defaultdict(list)
-    for path, stem, row in zip(paths, stems, fields, strict=True):
-        digits = ["*" if i in starred else part for i, part in enumerate(row)]
-        pieces = itertools.zip_longest(_DIGITS.split(stem), digits, fillvalue="")
-        name = "".join(itertools.chain(*pieces)) + _parts(path, suffix)[1].lower()
-        found[str(path.with_name(name))].append(Entry(path, int(row[counter]) if row else 0))
+def _likeliest(found: Sequences, selection: Selection | None) -> Sequences:
+    """Narrow down some sequences to those that are likely to be meant."""
+
+    def is_readable(pattern: str) -> bool:
+        with contextlib.suppress(InputError):
+            (first, *rest), chosen = found[pattern], selection or WHOLE
+            if not rest and not open_stack(first.path, chosen):
+                read_cloud(first.path, None, chosen)
+            return True
+        return False
+
+    tests: list[Callable[[str], object]] = [lambda pattern: len(found[pattern]) > 1]
+    if selection is not None and any(map(_SECOND_CHOICE.search, found)):
+        tests[:0] = [is_readable, lambda pattern: not _SECOND_CHOICE.search(pattern)]
+    if selection is not None:
+        tests += [lambda pattern: is_liquid(Path(pattern).name)]
+    for test in tests:
+        if len(found) > 1:
+            found = {pattern: found[pattern] for pattern in filter(test, found)} or found
     return found
 
 
-def _one_sequence(source: str, paths: list[Path], suffix: re.Pattern[str]) -> list[Entry]:
-    alike = defaultdict(list)
-    for path in sorted(paths):
-        stem, ending = _parts(path, suffix)
-        alike[path.parent, _DIGITS.sub("#", stem), ending.lower()].append(path)
-    found = {k: v for group in alike.values() for k, v in _numbered(group, suffix).items()}
-    longer = {pattern: entries for pattern, entries in found.items() if len(entries) > 1}
-    if len(longer or found) > 1:
-        listed = [f"'{name}' ({len(entries)})" for name, entries in (longer or found).items()]
+def _one_sequence(
+    source: str, paths: list[Path], suffix: re.Pattern[str], selection: Selection | None
+) -> list[Entry]:
+    if selection is not None and len(paths) > 1:
+        paths = _without_members(paths, selection)
+    found = sequences_of(sorted(paths), suffix)
+    if len(likely := _likeliest(found, selection)) > 1:
+        named = [f"'{name}' ({len(entries)})" for name, entries in likely.items()]
         raise InputError(
-            f"{source}: holds {len(listed)} sequences; name one, in quotes: "
-            f"{', '.join(listed[:12])}{', ...' if len(listed) > 12 else ''}"
+            f"{source}: holds {len(named)} sequences; name one, in quotes: "
+            f"{', '.join(named[:12])}{', ...' if len(named) > 12 else ''}"
         )
-    (pattern, entries), *_ = (longer or found).items()
+    ((pattern, entries),) = likely.items()
     if others := [Path(name).name for name in found if name != pattern]:
         log.warning(f"{source}: using {Path(pattern).name}, and not {', '.join(others[:5])}")
     entries.sort(key=lambda entry: entry.number)
@@ -81,56 +90,90 @@ def _one_sequence(source: str, paths: list[Path], suffix: re.Pattern[str]) -> li
     return entries
 
 
-def _collection(path: Path) -> list[Entry]:
-    try:
-        sets = ElementTree.parse(path).getroot().iter("DataSet")
-        files = sorted((float(s.get("timestep", 0)), s.attrib["file"]) for s in sets)
-    except (ElementTree.ParseError, KeyError, ValueError, LookupError) as error:
-        raise InputError(
-            f"{path}: is cut short, or not a .pvd ({error}); export it again"
-        ) from None
-    if not files or len({time for time, _ in files}) < len(files):
-        raise InputError(f"{path}: must list one file for each time; name the files by a glob")
-    paths = [path.parent / name.replace("\\", "/") for _, name in files]
-    named = _numbered(paths, _SUFFIX) if len({_DIGITS.sub("#", p.name) for p in paths}) == 1 else {}
-    numbers = [entry.number for entry in next(iter(named.values()), [])]
+def _timed(files: Iterable[tuple[float, Path]]) -> list[Entry]:
+    """Return files in the order of their times, under their own numbers if those agree."""
+    times, paths = zip(*sorted(files), strict=True)
+    numbers = [entry.number for entry in next(iter(sequences_of(paths, _SUFFIX).values()))]
     if len(numbers) < len(paths) or numbers != sorted(set(numbers)):
         numbers = list(range(len(paths)))
-    return [Entry(p, n, time) for p, n, (time, _) in zip(paths, numbers, files, strict=True)]
+    return list(map(Entry, paths, numbers, times))
 
 
-def _is_collection(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return bool(re.search(rb"<VTKFile[^>]*[\"']Collection", file.read(1024)))
-    except OSError:
-        return False
+def _listed_by(path: Path, selection: Selection) -> list[Entry] | None:
+    """Return the files of a .series, or of a .pvd that has one for each time. Else return None."""
+    file = open_file(path, selection)
+    with blaming(path):
+        if b'"file-series-version"' in file.head or path.suffix.lower() == ".series":
+            rows = json.loads(file.text or "")["files"]
+            require_frames(len(rows))
+            if len(times := {float(row["time"]): row["name"] for row in rows}) < len(rows):
+                raise Malformed("lists two files for one time; remove one")
+            return _timed((time, file.linked(name).path) for time, name in times.items())
+        steps = collection_steps(file) if xml_kind(file) == "Collection" else {}
+        if not steps or any(len(step) > 1 for step in steps.values()):
+            return None
+        names = {time: step[0].attrib["file"].replace("\\", "/") for time, step in steps.items()}
+        return _timed((time, path.parent / name) for time, name in names.items())
 
 
-def find_sequence(
-    source: str, suffix: re.Pattern[str] = _SUFFIX, skip: Callable[[Path], object] = lambda _: False
+def _index_in(folder: Path, skip: Callable[[Path], object]) -> Path | None:
+    """Return the .pvd or the .series that stands for a folder, if one does."""
+    for suffix in _TIMED:
+        found = sorted(path for path in folder.glob(f"*{suffix}") if not skip(path))
+        liquid = [path for path in found if is_liquid(path.name)] if len(found) > 1 else found
+        if len(liquid) == 1:
+            if others := [path.name for path in found if path not in liquid]:
+                log.warning(f"{folder}: using {liquid[0].name}, and not {listed(others)}")
+            return liquid[0]
+    return None
+
+
+def find_frames(
+    source: str, selection: Selection = WHOLE, skip: Callable[[Path], object] = lambda _: False
 ) -> list[Entry]:
-    """Return the frames that `source` names, in order. In a folder only those with the `suffix`."""
-    entries = _files(source, suffix, skip)
-    if suffix is _SUFFIX and len(entries) == 1 and (stack := open_stack(entries[0].path)):
-        return [Entry(entries[0].path, index, None, index) for index in range(stack.length)]
-    return entries
+    """Return the frames of particles that `source` names, in order."""
+    path = Path(source).expanduser()
+    if path.is_dir() and (index := _index_in(path, skip)):
+        entries = [Entry(index, 0)]
+    else:
+        entries = _files(source, _SUFFIX, skip, selection)
+    if len(entries) != 1:
+        return entries
+    path = entries[0].path
+    if listed_files := _listed_by(path, selection):
+        return listed_files
+    if (stack := open_stack(path, selection)) is None or stack.length == 1:
+        return entries
+    numbers, times = stack.numbers or range(stack.length), stack.times
+    return [Entry(path, n, times[i] if times else None, i) for i, n in enumerate(numbers)]
 
 
-def _files(source: str, suffix: re.Pattern[str], skip: Callable[[Path], object]) -> list[Entry]:
+def find_sequence(source: str, suffix: re.Pattern[str]) -> list[Entry]:
+    """Return the numbered files that `source` names. In a folder, only those with the `suffix`."""
+    return _files(source, suffix, lambda _: False, None)
+
+
+def _files(
+    source: str,
+    suffix: re.Pattern[str],
+    skip: Callable[[Path], object],
+    selection: Selection | None,  # None for files that are not particles
+) -> list[Entry]:
     path = Path(source).expanduser()
     if path.is_file():
-        return _collection(path) if _is_collection(path) else _one_sequence(source, [path], suffix)
+        return _one_sequence(source, [path], suffix, selection)
     if not path.is_dir():
         matches = glob.glob(str(path))  # noqa: PTH207 - pathlib takes no absolute pattern
         paths = [Path(name) for name in matches if Path(name).is_file() and not skip(Path(name))]
-        return _one_sequence(source, paths, suffix) if paths else []
-    if len(collections := list(path.glob("*.pvd"))) == 1 and suffix is _SUFFIX:
-        return _collection(collections[0])
+        return _one_sequence(source, paths, suffix, selection) if paths else []
+    levels = []
     for depth in ("*", "*/*"):
         visible = [p for p in path.glob(depth) if p.is_file() and not p.name.startswith(".")]
-        if paths := [p for p in visible if suffix.search(p.name) and not skip(p)]:
-            return _one_sequence(source, paths, suffix)
+        levels.append([p for p in visible if suffix.search(p.name) and not skip(p)])
+        if not all(_SECOND_CHOICE.search(p.name) for p in levels[-1]):
+            return _one_sequence(source, levels[-1], suffix, selection)
+    if paths := levels[0] or levels[1]:
+        return _one_sequence(source, paths, suffix, selection)
     raise InputError(f"{source}: holds no files of a known kind; name the files by a quoted glob")
 
 

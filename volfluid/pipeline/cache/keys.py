@@ -13,7 +13,7 @@ from typing import Any, Self
 from volfluid.formats.files import file_digest
 from volfluid.formats.meshes import companion_files
 from volfluid.pipeline.cache.version_1 import former_value
-from volfluid.scene.fields import Stage, Table
+from volfluid.scene.fields import Stage, Table, files_of
 from volfluid.scene.layers import layer_of
 from volfluid.scene.schema import Scene
 
@@ -89,6 +89,8 @@ def settings(table: Table, prefix: str = "", stage: Stage | None = None) -> Iter
 
 def _content(path: Path) -> str:
     """Return a digest of a file, and of those that it cannot be read without."""
+    if not path.is_file():
+        return _hash({one.name: _content(one) for one in files_of(path)})
     others = [file_digest(path.parent / name) for name in companion_files(path)]
     return _hash([file_digest(path), others]) if others else file_digest(path)
 

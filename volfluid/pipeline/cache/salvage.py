@@ -24,8 +24,9 @@ from volfluid.scene.layers import layer_of
 from volfluid.scene.loader import load_scene
 
 _MADE = re.compile(
-    r"(particles|whitewater|meshes|volumes|reference|(points|frames|errors|views|masks|depths)/[^/]+)/frame_\d{4,}"
+    r"(particles|whitewater|meshes|volumes|reference|(points|frames|errors|views|masks|depths)/[^/]+)/frame_-?\d{3,}"
     rf"\.\w+|(cameras|transforms\w*)\.json|metrics\.json|report\.html|compare\.(mp4|gif)|{CHECKPOINT}"
+    r"|meshes\.pvd|scene\.usdc|open_in_blender\.py"
 )
 _KEPT = re.compile(r"scene\.toml|assets/[0-9a-f]{16}/.+|previous/\d{3,}/.+")
 

@@ -36,7 +36,7 @@ _COVERED = {
 def _form(shape: Shape) -> Any:
     looks = {"color", "visible", "glow"}
     keys = shape.model_dump(mode="json", exclude_defaults=True, exclude=looks)
-    if shape.mesh is not None:
+    if shape.mesh is not None and Path(shape.mesh.path).is_file():  # version 1 had no globs
         keys["mesh"]["path"] = file_digest(Path(shape.mesh.path))
     return keys
 

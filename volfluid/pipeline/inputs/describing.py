@@ -1,16 +1,20 @@
 """What `info` says of a source: its first frame, as the source itself has it."""
 
+import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from volfluid.core.errors import InputError, log
 from volfluid.core.particles import Particles
-from volfluid.formats.particles.sequences import Entry, steps_from_first
+from volfluid.formats.particles.conventions import Conventions
+from volfluid.formats.particles.numbering import Entry
+from volfluid.formats.particles.sequences import steps_from_first
 from volfluid.pipeline.cache.manifest import is_run_folder
 from volfluid.pipeline.cache.store import frame_name, read_arrays, unpacked
-from volfluid.pipeline.inputs.importing import load, sequence_spacing
+from volfluid.pipeline.inputs.importing import conventions_in, load, look_at, read_entry
 from volfluid.pipeline.inputs.simulating import start
 from volfluid.pipeline.inputs.sources import names_scene, open_source, particle_files
 from volfluid.pipeline.request import Request
@@ -61,17 +65,40 @@ def _starts_empty(scene: Scene) -> str:
     return f"it starts empty, and the shape dissolves into {layer.name}"
 
 
-def describe(request: Request) -> dict[str, Any]:
-    def read(entry: Entry) -> tuple[int, Particles, list[str] | None]:
-        cloud, particles = load(entry, scene)
-        return entry.number, particles, list(cloud.attributes)
+def _read(
+    entries: list[Entry], scene: Scene, conventions: Conventions
+) -> Iterator[tuple[int, Particles, list[str] | None]]:
+    for entry in entries:
+        cloud, particles = load(entry, scene, conventions, None)
+        yield entry.number, particles, list(cloud.attributes)
 
+
+def _stated_times(entries: list[Entry], scene: Scene) -> list[float] | None:
+    """Return the time of each frame, if the files give all of them."""
+    times = []
+    for entry in entries:
+        time = entry.time
+        with contextlib.suppress(InputError):
+            time = read_entry(entry, scene)[0].time if time is None else time
+        if time is None:
+            return None
+        times.append(time)
+    return times
+
+
+def _describe_files(request: Request) -> dict[str, Any]:
+    source, scene = str(request.source), load_scene(request.scene, request.overrides)
+    steps_from_first(entries := particle_files(source, scene))
+    spacing, conventions, notices = look_at(entries, scene)
+    facts = _described(_read(entries, scene, conventions), len(entries), spacing)
+    for notice in filter(None, [read_entry(entries[0], scene)[0].notice, *notices]):
+        log.warning(f"{source}: {notice}")
+    return facts | {"times": _stated_times(entries, scene)}
+
+
+def describe(request: Request) -> dict[str, Any]:
     if not names_scene(request.source) and not is_run_folder(Path(str(request.source))):
-        entries = particle_files(str(request.source))
-        steps_from_first(entries)
-        scene = load_scene(request.scene, request.overrides)
-        spacing = scene.fluid.spacing or sequence_spacing(entries, scene)
-        return _described(map(read, entries), len(entries), spacing)
+        return _describe_files(request)
     source = open_source(request)
     scene, refs, spacing = source.scene, source.refs, source.scene.fluid.spacing
     files = {}
@@ -85,11 +112,14 @@ def describe(request: Request) -> dict[str, Any]:
             ((n, to_files(one, None), None) for n, one in stored), len(files), spacing
         )
     elif not source.simulated:
-        return _described((read(ref.entry) for ref in refs), len(refs), spacing)
+        frames = _read([ref.entry for ref in refs], scene, conventions_in(source.survey))
+        facts = _described(frames, len(refs), spacing)
     else:
         fluid = start(scene, _CPU, source.backend).instant().fluid
         first = fluid if isinstance(fluid, Particles) else Particles([])
         facts = _described(iter([(0, first, None)]), len(refs), spacing)
     if source.simulated and facts.get("first_filled", {}).get("frame", 0) is None:
         facts |= {"first_filled": None, "note": _starts_empty(scene)}
-    return facts
+    are_known = source.simulated or None not in source.survey.get("times", {}).values()
+    times = [ref.time for ref in refs if ref.number in files or not files]
+    return facts | {"times": times if are_known else None}

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,11 +11,13 @@ import numpy as np
 from volfluid.core.errors import InputError, log
 from volfluid.core.maths.bounds import enclosing
 from volfluid.formats.files import file_digest, file_identity, name_within
-from volfluid.formats.particles.sequences import Entry, steps_from_first
+from volfluid.formats.particles.numbering import Entry
+from volfluid.formats.particles.reader import frame_files
+from volfluid.formats.particles.sequences import steps_from_first
 from volfluid.pipeline.cache.keys import CacheKey, digest, matches, stage_key
 from volfluid.pipeline.cache.manifest import SCENE_FILE, Manifest
 from volfluid.pipeline.cache.store import frame_name
-from volfluid.pipeline.inputs.importing import load, survey
+from volfluid.pipeline.inputs.importing import conventions_in, read_entry, selection_of, survey
 from volfluid.pipeline.request import Progress
 from volfluid.scene.axes import Axes
 from volfluid.scene.fields import Stage
@@ -29,8 +32,8 @@ class FrameRef(NamedTuple):
     time: float
     cache_key: str
     file: str | None = None  # of imported particles
-    sha256: str | None = None  # of that file
-    identity: list[Any] | None = None  # its `file_identity`, to spare hashing it again
+    sha256: str | None = None  # of that file, or of the parts that it names
+    identity: list[Any] | None = None  # its `file_identity`, then theirs, to spare hashing again
     place: int | None = None  # within that file, if it holds many frames
 
     @property
@@ -49,19 +52,34 @@ def stored_refs(manifest: Manifest) -> list[FrameRef]:
     return [ref._replace(file=str(manifest.folder.resolve() / str(ref.file))) for ref in refs]
 
 
-def _hashed(entry: Entry, known: FrameRef | None) -> FrameRef:
+def _identity(path: Path, parts: list[str]) -> list[Any]:
+    """The `parts` are named relative to the file's folder."""
+    return [
+        *file_identity(path),
+        *([name, *file_identity(path.parent / name)[1:]] for name in parts),
+    ]
+
+
+def _hashed(entry: Entry, known: FrameRef | None, scene: Scene) -> FrameRef:
     """Return a file's frame, as yet without its time and its cache key."""
-    path, identity, sha256 = entry.path.resolve(), list(file_identity(entry.path)), None
-    if known and (known.file, known.identity) == (str(path), identity):
-        sha256 = known.sha256
-    with contextlib.suppress(OSError):  # which reading it will report
-        sha256 = sha256 or file_digest(path)
-    return FrameRef(entry.number, 0.0, "", str(path), sha256, identity, entry.place)
+    path = entry.path.parent.resolve() / entry.path.name
+    ref = FrameRef(entry.number, 0.0, "", str(path), None, _identity(path, []), entry.place)
+    before = known.identity if known and known.sha256 and known.entry == ref.entry else None
+    if known and before and before == _identity(path, [part[0] for part in before[3:]]):
+        return ref._replace(sha256=known.sha256, identity=before)
+    files = [path]
+    with contextlib.suppress(InputError):  # which reading it will report
+        files = frame_files(path, entry.place, selection_of(scene))
+    with contextlib.suppress(OSError):
+        hashes = [file_digest(file) for file in files]
+        ref = ref._replace(sha256=hashes[0] if len(hashes) == 1 else digest(hashes))
+    parts = [os.path.relpath(file, path.parent) for file in files if file != path]
+    return ref._replace(identity=_identity(path, parts))
 
 
 def _fault(ref: FrameRef, scene: Scene) -> str | None:
     try:
-        load(ref.entry, scene)
+        read_entry(ref.entry, scene)
     except InputError as error:
         return str(error)
     return None
@@ -93,7 +111,7 @@ def imported_refs(
 ) -> tuple[list[FrameRef], dict[str, Any]]:
     """Return the frames of a sequence, and its `survey`. A file counts by its content."""
     known = {ref.number: ref for ref in stored_refs(manifest)}
-    found = {entry.number: _hashed(entry, known.get(entry.number)) for entry in entries}
+    found = {entry.number: _hashed(entry, known.get(entry.number), scene) for entry in entries}
     rescued, before = _rescued(found, known, scene, manifest), manifest.facts.get("survey", {})
     entries = [entry for entry in entries if entry.number not in rescued]
     found = dict(sorted((found | rescued).items()))
@@ -122,9 +140,8 @@ def imported_refs(
         if number not in rescued:
             time = surveyed["times"].get(str(number), 0.0) if trusted else steps * interval
             file = CacheKey(str(ref.sha256), ref.identity)
-            key = digest(
-                file, settings, surveyed["extent"][0], time, *[ref.place] * bool(ref.place)
-            )
+            more = filter(None, [ref.place, *conventions_in(surveyed)])
+            key = digest(file, settings, surveyed["extent"][0], time, *more)
             ref = ref._replace(time=time, cache_key=key)
         refs.append(ref)
     extent = {"extent": manifest.facts.get("extent")}

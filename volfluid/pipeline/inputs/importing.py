@@ -1,40 +1,55 @@
 """Particle files as frames in the world, and the first pass that surveys them."""
 
 from collections.abc import Iterator
-from statistics import median
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
+from volfluid.core.crowding import require_uncrowded
 from volfluid.core.errors import InputError, log
 from volfluid.core.particles import Particles
-from volfluid.core.spacing import require_uncrowded
-from volfluid.formats.files import cached_by_file
-from volfluid.formats.particles.cloud import Cloud
-from volfluid.formats.particles.reader import blaming, read_cloud
-from volfluid.formats.particles.sequences import Entry
+from volfluid.formats.particles.cloud import Cloud, first_named
+from volfluid.formats.particles.conventions import Conventions, FirstLook, conformed, first_look
+from volfluid.formats.particles.format import Selection
+from volfluid.formats.particles.numbering import Entry
+from volfluid.formats.particles.reader import blaming, frame_label, read_cloud
 from volfluid.framing import extent_of
 from volfluid.pipeline.request import Progress
 from volfluid.scene.axes import Axes
 from volfluid.scene.schema import Scene
 
 _SPACING_SAMPLES = 5
-_read = cached_by_file(1)(read_cloud)
+_KINDS = "particletype", "tag"  # by which JAX-SPH and learned simulators mark their walls
 
 
-def load(entry: Entry, scene: Scene, spacing: float | None = None) -> tuple[Cloud, Particles]:
-    """Return the particles that `[input]` keeps, in the file's axes.
+def selection_of(scene: Scene) -> Selection:
+    return Selection(scene.input.group, Path(scene.input.root) if scene.input.root else None)
 
-    With a `spacing` in the file's unit, particles that crowd in one place are refused.
-    """
-    cloud = _read(entry.path, entry.place)
-    with blaming(entry.path if entry.place is None else f"{entry.path}, frame {entry.place}"):
+
+def read_entry(entry: Entry, scene: Scene) -> tuple[Cloud, Particles]:
+    """Return the particles that `[input]` keeps, in the file's axes."""
+    cloud = read_cloud(entry.path, entry.place, selection_of(scene))
+    with blaming(frame_label(entry.path, entry.place)):
         cloud = cloud.keep(scene.input.keep) if scene.input.keep else cloud
-        particles = cloud.particles()
+        return cloud, cloud.particles()
+
+
+def load(
+    entry: Entry, scene: Scene, conventions: Conventions, spacing: float | None
+) -> tuple[Cloud, Particles]:
+    """As `read_entry`, by a sequence's `conventions` and its `spacing` in the file's unit."""
+    cloud, particles = read_entry(entry, scene)
+    with blaming(frame_label(entry.path, entry.place)):
+        particles = conformed(particles, conventions, spacing)
         if spacing:
             require_uncrowded(particles.positions, spacing)
     return cloud, particles
+
+
+def conventions_in(surveyed: dict[str, Any]) -> Conventions:
+    return Conventions(*surveyed.get("conventions", ()))
 
 
 def spread_picks(count: int) -> list[int]:
@@ -49,7 +64,7 @@ def _sampled(entries: list[Entry], scene: Scene) -> Iterator[Particles]:
         if found and turn >= _SPACING_SAMPLES:
             return
         try:
-            particles = load(entries[index], scene)[1]
+            particles = read_entry(entries[index], scene)[1]
         except InputError as error:
             errors.append(error)
             continue
@@ -60,10 +75,10 @@ def _sampled(entries: list[Entry], scene: Scene) -> Iterator[Particles]:
         raise errors[0]
 
 
-def sequence_spacing(entries: list[Entry], scene: Scene) -> float | None:
-    """Return one spacing for all frames, in the files' unit."""
-    estimates = [found for particles in _sampled(entries, scene) if (found := particles.spacing)]
-    return float(f"{median(estimates):.4g}") if estimates else None
+def look_at(entries: list[Entry], scene: Scene) -> FirstLook:
+    """Return one spacing for all frames, in the files' unit, and their conventions."""
+    look = first_look(_sampled(entries, scene), needs_spacing=not scene.fluid.spacing)
+    return look._replace(spacing=scene.fluid.spacing or look.spacing)
 
 
 def _piling(heights: Tensor, spacing: float) -> float:
@@ -83,7 +98,15 @@ def _notices(scene: Scene, cloud: Cloud, first: Tensor, last: Tensor, spacing: f
     piles = _piling(last[:, 2], spacing) > 0.03 + 3 * abs(_piling(last[:, 1], spacing))
     from_dualsphysics = "Idp" in cloud.attributes
     can_tell = "up" not in files.model_fields_set and not flat[2] and len(last) > 50
-    if can_tell and (falls or piles or flat[1] or from_dualsphysics):
+    kinds = first_named((n for n, rows in cloud.attributes.items() if rows.ndim == 1), _KINDS)
+    if kinds and not files.keep and len(found := np.unique(cloud.attributes[kinds])) > 1:
+        notices.append(
+            f"its '{kinds}' has the values {', '.join(f'{one:g}' for one in found[:8])}; if some "
+            f"mark walls, keep only the liquid's with --set input.keep.{kinds}=VALUE"
+        )
+    if cloud.up == "z" and "up" not in files.model_fields_set:
+        notices.append("the header gives z as the upward axis; add --up z")
+    elif can_tell and cloud.up is None and (falls or piles or flat[1] or from_dualsphysics):
         notices.append("z looks like the upward axis; if it is, add --up z")
     if cloud.unit in ("m", "cm", "mm") and cloud.unit != files.unit:
         notices.append(
@@ -98,14 +121,14 @@ def _notices(scene: Scene, cloud: Cloud, first: Tensor, last: Tensor, spacing: f
 
 def survey(source: str, entries: list[Entry], scene: Scene, progress: Progress) -> dict[str, Any]:
     """Read every file once. Return the extent, and each file's time or its fault."""
-    given = scene.fluid.spacing or sequence_spacing(entries, scene)
+    given, conventions, said = look_at(entries, scene)
     axes, times, faults = Axes.of(scene.input), {}, {}
     ends: list[tuple[Cloud, Tensor]] = []
 
     def frames() -> Iterator[Tensor]:
         for index, entry in enumerate(entries):
             try:
-                cloud, particles = load(entry, scene, given)
+                cloud, particles = load(entry, scene, conventions, given)
             except InputError as error:
                 faults[str(entry.number)] = str(error)
             else:
@@ -127,6 +150,6 @@ def survey(source: str, entries: list[Entry], scene: Scene, progress: Progress) 
     notices = _notices(scene, ends[0][0], ends[0][1], ends[-1][1], extent.spacing) if ends else []
     if not ends:
         notices.append("no frame holds a particle" + ", after input.keep" * bool(scene.input.keep))
-    for notice in notices:
+    for notice in said + notices:
         log.warning(f"{source}: {notice}")
-    return {"extent": list(extent), "times": times, "faults": faults}
+    return {"extent": list(extent), "times": times, "faults": faults, "conventions": conventions}

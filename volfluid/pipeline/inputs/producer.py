@@ -28,7 +28,6 @@ from volfluid.pipeline.cache.store import (
 )
 from volfluid.pipeline.clock import Clock
 from volfluid.pipeline.inputs.frame_refs import FrameRef
-from volfluid.pipeline.inputs.importing import load
 from volfluid.pipeline.inputs.simulating import COARSER, start, whitewater_after
 from volfluid.pipeline.inputs.sources import Source
 from volfluid.pipeline.outputs.work import Notes
@@ -92,7 +91,7 @@ class FrameProducer:
                 if stored:
                     particles = unpacked(read_arrays(stored[0] / name), torch.device("cpu"))
                 else:
-                    particles = load(ref.entry, self._source.scene)[1]
+                    particles = self._source.read(ref)
                 if len(particles):
                     return particles
         return None
@@ -131,7 +130,7 @@ class FrameProducer:
         else:
             try:
                 with self._clock.stage("reading"):
-                    particles = load(ref.entry, scene, scene.fluid.spacing)[1]
+                    particles = self._source.read(ref)
             except InputError as error:
                 if len(self._source.refs) == 1:
                     raise

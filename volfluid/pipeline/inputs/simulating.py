@@ -18,6 +18,7 @@ from volfluid.pipeline.cache.store import frame_of
 from volfluid.scene.axes import Axes
 from volfluid.scene.loader import load_scene
 from volfluid.scene.schema import Scene
+from volfluid.solids.mesh_sequences import mesh_files
 from volfluid.solvers.registry import ignored_settings, make_simulator
 from volfluid.solvers.stepper import Instant, Stepper
 from volfluid.solvers.whitewater.model import next_whitewater
@@ -35,6 +36,13 @@ def start(
             "input.up and input.unit are for particle files; a scene is simulated in metres with "
             "y up, so remove them"
         )
+    shapes = *scene.liquid, *scene.solid, *filter(None, [scene.dissolve])
+    for mesh in (shape.mesh for shape in shapes if shape.mesh):
+        if len(mesh_files(mesh)[1]) > 1:
+            raise InputError(
+                f"{mesh.path}: a mesh for each frame is for particle files; in a simulation, name "
+                "one file and move it with keyframes"
+            )
     keys, name = ignored_settings(scene, (key for key, _, _ in settings(scene)))
     notice_no_effect(keys, f"not used by {name}")
     return make_simulator(scene, device, check_backend(backend), initial)

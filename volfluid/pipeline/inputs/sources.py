@@ -12,13 +12,17 @@ from typing import Any, NamedTuple
 
 from volfluid.core.errors import InputError, log, suggest
 from volfluid.core.limits import MOST_FRAMES
+from volfluid.core.particles import Particles
 from volfluid.core.runtime import check_backend
 from volfluid.formats.files import name_within
-from volfluid.formats.particles.sequences import Entry, find_sequence
+from volfluid.formats.particles.numbering import Entry
+from volfluid.formats.particles.sequences import find_frames
 from volfluid.framing import Extent, scene_extent
 from volfluid.pipeline.cache.keys import digest, settings, stage_key
 from volfluid.pipeline.cache.manifest import SCENE_FILE, Manifest, is_run_folder
 from volfluid.pipeline.inputs.frame_refs import FrameRef, imported_refs, stored_refs
+from volfluid.pipeline.inputs.importing import conventions_in, load, selection_of
+from volfluid.pipeline.inputs.moving_solids import with_numbered_meshes
 from volfluid.pipeline.request import Request
 from volfluid.renderers.renderer import checked_size
 from volfluid.scene.defaults import is_resolved
@@ -50,6 +54,10 @@ class Source:
     def simulated(self) -> bool:
         return self.refs[0].file is None
 
+    def read(self, ref: FrameRef) -> Particles:
+        """Return a frame of particle files, in their own axes."""
+        return load(ref.entry, self.scene, conventions_in(self.survey), self.scene.fluid.spacing)[1]
+
     def varied(self, overrides: Mapping[str, Any]) -> Scene:
         return self.extent.resolve(varied(self.scene, overrides), self.size[0] / self.size[1])
 
@@ -68,8 +76,8 @@ def names_scene(source: str | Path | Scene) -> bool:
     return path.suffix.lower() == ".toml" or (str(source) in bundled_scenes() and not path.exists())
 
 
-def particle_files(source: str) -> list[Entry]:
-    if entries := find_sequence(source):
+def particle_files(source: str, scene: Scene) -> list[Entry]:
+    if entries := find_frames(source, selection_of(scene)):
         return entries
     is_word = re.fullmatch(r"[\w-]+", source)
     cure = suggest(source, bundled_scenes()) if is_word else "check the path"
@@ -132,7 +140,7 @@ def _from_run(request: Request, manifest: Manifest, stored: Scene, scene: Scene)
         with contextlib.suppress(InputError):  # with its files gone, the run has its copies
             place = home / pattern
             named = str(place) if place.exists() else f"{glob.escape(str(home))}/{pattern}"
-            entries = find_sequence(named, skip=manifest.name_of)
+            entries = find_frames(named, selection_of(scene), manifest.name_of)
     if entries:
         refs, found = imported_refs(str(home), entries, scene, manifest, request.progress)
         return _Found(scene, Extent(*facts["extent"]), refs, found, pattern)
@@ -142,8 +150,8 @@ def _from_run(request: Request, manifest: Manifest, stored: Scene, scene: Scene)
 
 
 def _from_files(request: Request, manifest: Manifest) -> _Found:
-    source = str(request.source)
-    entries, scene = particle_files(source), load_scene(request.scene, request.overrides)
+    source, scene = str(request.source), load_scene(request.scene, request.overrides)
+    entries = particle_files(source, scene)
     if manifest.name_of(entries[0].path):
         raise InputError(f"{source}: this run would replace its own input; choose another -o")
     refs, found = imported_refs(source, entries, scene, manifest, request.progress)
@@ -189,7 +197,8 @@ def open_source(request: Request, *, draws: bool = False) -> Source:
     backend = check_backend(request.backend or kept.get("backend", "compiled"))
     usual = (kept if draws else manifest.facts).get("size", layer_of(found.scene).size)
     size = checked_size(request.size or usual)
-    scene = found.extent.resolve(found.scene, size[0] / size[1])
+    numbered = with_numbered_meshes(found.scene, [ref.number for ref in found.refs])
+    scene = found.extent.resolve(numbered, size[0] / size[1])
     before = {key: value for key, _, value in settings(stored)}
     chosen = [key for key, _, value in settings(found.scene) if before.get(key) != value]
     in_place = home is None or home.resolve() == folder.resolve()

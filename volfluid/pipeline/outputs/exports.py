@@ -2,24 +2,30 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import torch
 
 from volfluid.core.mesh import Mesh
 from volfluid.formats.files import replacing
-from volfluid.formats.meshes import write_mesh
-from volfluid.formats.particles.ply import write_ply
-from volfluid.formats.particles.vtk import write_grid, write_points
+from volfluid.formats.meshes import CARRY_ATTRIBUTES, write_mesh
+from volfluid.formats.particles.cloud import Arrays
+from volfluid.formats.ply import write_ply
+from volfluid.formats.vdb import Grid, write_vdb
+from volfluid.formats.vtk import write_grid, write_points
 from volfluid.frame import particles_of, surface_of
 from volfluid.meshing.finishing import finished
+from volfluid.meshing.overlap import overlapped
 from volfluid.metrics.meshes import mesh_metrics
 from volfluid.pipeline.outputs.work import FrameWork, Notes
 from volfluid.scene.axes import Axes
+from volfluid.scene.layers import layer_of
+from volfluid.solids.obstacles import Obstacles
+from volfluid.volume.bricks import BRICK
 from volfluid.volume.channels import Channels
-from volfluid.volume.volume import channels_of
+from volfluid.volume.volume import channels_of, sparse_parts
 
+_AT_ONCE = 256  # bricks whose velocities are looked up together
 _RESOLUTION = 2e-4  # of a voxel: a tenth of the least distance between two vertices
 
 
@@ -31,24 +37,38 @@ def converted(mesh: Mesh, axes: Axes) -> Mesh:
     return replace(mesh, vertices=axes.points(mesh.vertices), normals=axes.turned(mesh.normals))
 
 
-def _at_vertices(mesh: Mesh, channels: Channels, work: FrameWork) -> dict[str, NDArray[Any]]:
+def _at_vertices(mesh: Mesh, channels: Channels, work: FrameWork) -> Arrays:
     """Return the velocity and `mesh.attributes` at the vertices of a mesh in the files' axes."""
     axes, names = _to_files(work), work.scene.mesh.attributes
     velocity, named = channels.at(axes.inverse.points(mesh.vertices), names, "mesh.attributes")
-    moving = {} if velocity is None else {"v": axes.points(velocity).float()}
+    moving = {} if velocity is None else {"velocity": axes.points(velocity).float()}
     return {name: values.numpy() for name, values in (moving | named).items()}
 
 
-def export_mesh(work: FrameWork, path: Path) -> Notes:
+def export_surface(work: FrameWork, *, with_attributes: bool) -> tuple[Mesh, Arrays]:
+    """Return the frame's mesh as `[mesh]` asks for it, and the values at its vertices."""
     scene, axes = work.scene, _to_files(work)
     frame, spacing = work.frame_for(scene, "mesh")[0], scene.fluid.spacing
     assert spacing is not None
     with work.clock.stage("writing meshes"):
-        mesh, carried = finished(converted(surface_of(frame), axes), scene.mesh, spacing), {}
+        mesh, metres = surface_of(frame), axes.inverse.length
+        if scene.mesh.overlap and len(mesh.faces):
+            walls = Obstacles.of(
+                frame.scene, metres(spacing), mesh.vertices[0].double().cpu().numpy()
+            )
+            mesh = overlapped(mesh, walls.posed(frame.poses), metres(scene.mesh.overlap))
+        mesh = finished(converted(mesh, axes), scene.mesh, spacing)
+        channels = channels_of(frame.volume) if with_attributes else None
+        return mesh, _at_vertices(mesh, channels, work) if channels else {}
+
+
+def export_mesh(work: FrameWork, path: Path) -> Notes:
+    mesh, carried = export_surface(work, with_attributes=path.suffix in CARRY_ATTRIBUTES)
+    axes, frame = _to_files(work), work.frame_for(work.scene, "mesh")[0]
+    with work.clock.stage("writing meshes"):
         particles = particles_of(frame)
-        particles = None if particles is None else axes.particles(particles, spacing)
-        if path.suffix == ".ply" and (channels := channels_of(frame.volume)):
-            carried = _at_vertices(mesh, channels, work)
+        if particles is not None:
+            particles = axes.particles(particles, work.scene.fluid.spacing)
         write_mesh(path, mesh, _RESOLUTION * axes.length(frame.volume.cell_size), carried)
     with work.clock.stage("scoring"):
         scores = mesh_metrics(mesh, particles=particles)
@@ -87,3 +107,33 @@ def export_volume(work: FrameWork, path: Path) -> Notes:
             with replacing(path) as partial, partial.open("wb") as file:
                 np.save(file, np.ascontiguousarray(values))
     return {"origin": origin.tolist(), "cell_size": cell, "level": volume.level}
+
+
+def export_sparse_volume(work: FrameWork, path: Path) -> None:
+    """Write a liquid's fill and its velocity, or smoke's density, as OpenVDB grids."""
+    axes, volume = _to_files(work), work.frame_for(work.scene, "volume")[0].volume
+    with work.clock.stage("writing volumes"):
+        anchor, bricks, values, full = sparse_parts(volume)
+        if work.scene.input.up == "z":  # voxel (i, j, k) becomes (i, -k - 1, j)
+            bricks, full = (
+                coords[:, [0, 2, 1]] * [1, -1, 1] - [0, 1, 0] for coords in (bricks, full)
+            )
+            values = values.transpose(0, 1, 3, 2)[:, :, ::-1]
+        cell = axes.length(volume.cell_size)
+        origin = axes.points(torch.from_numpy(anchor)[None])[0].numpy() + cell / 2
+        name = "fill" if layer_of(work.scene).points else "density"
+        grids = [Grid(name, bricks, values, values != 0, full)]
+        particles, channels = particles_of(work.frame), channels_of(volume)
+        if channels and particles is not None and particles.velocities is not None:
+            every = np.concatenate([bricks, full])
+            active = np.concatenate([values != 0, np.ones((len(full), *[BRICK] * 3), bool)])
+            velocity = np.zeros((*active.shape, 3), np.float32)
+            for first in range(0, len(every), _AT_ONCE):
+                part = slice(first, first + _AT_ONCE)
+                brick, *within = np.nonzero(active[part])
+                centres = origin + cell * (BRICK * every[part][brick] + np.stack(within, 1))
+                found = channels.at(axes.inverse.points(torch.from_numpy(centres)), (), "").velocity
+                assert found is not None
+                velocity[part][active[part]] = axes.points(found).numpy()
+            grids.append(Grid("velocity", every, velocity, active, full[:0]))
+        write_vdb(path, grids, origin, cell)

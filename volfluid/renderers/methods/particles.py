@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from volfluid.core.crowding import require_uncrowded
 from volfluid.core.maths.tensors import length
 from volfluid.core.neighbours.kernels import CompiledNeighbours
 from volfluid.core.neighbours.smoothing import Smoothing
@@ -24,7 +25,6 @@ from volfluid.core.runtime import (
     schedule,
     vec,
 )
-from volfluid.core.spacing import require_uncrowded
 from volfluid.renderers.camera import View, pixel_ray
 from volfluid.renderers.context import Method, RenderContext
 from volfluid.renderers.image import ColorBar, RawImage
@@ -136,8 +136,9 @@ def _scale(context: RenderContext, points: Tensor) -> tuple[Tensor, float, float
 def _draw(context: RenderContext) -> RawImage:
     prepared, view = context.prepared, context.view
     points, sunlit = prepared.local_points(prepared.frame.particles.positions), unshadowed(prepared)
+    sizes = prepared.particle_sizes
     if sun := sun_view(prepared):
-        from_sun = draw_splats(sun, balls(points, _RADIUS))
+        from_sun = draw_splats(sun, balls(points, _RADIUS, sizes))
         sunlit = with_shadow(sunlit, sun, from_sun.coverage, from_sun.depth)
     behind, light = backdrop(context, sunlit)
     if len(points) == 0:
@@ -151,7 +152,10 @@ def _draw(context: RenderContext) -> RawImage:
 
     k = _SUPERSAMPLING
     fine = replace(view, focal=k * view.focal, width=k * view.width, height=k * view.height)
-    drawn, color = draw_splats(fine, balls(points, _RADIUS), owners=True), behind.view(-1, 3)
+    drawn, color = (
+        draw_splats(fine, balls(points, _RADIUS, sizes), sizes, owners=True),
+        behind.view(-1, 3),
+    )
     spheres = _Spheres(fine, drawn.depth.view(-1), drawn.owner.view(-1), points, colors)
     out = torch.empty((2, *color.shape), device=prepared.device)
     _shade(*prepared.without_liquid, light, spheres, color, out.view(-1, 3))

@@ -6,12 +6,13 @@ import torch
 from torch import Tensor
 
 from volfluid.core.maths.inline import greater, lesser
-from volfluid.core.runtime import Cost, Ints, Vectors, kernel, qd, schedule, vec
+from volfluid.core.runtime import Cost, Floats, Ints, Vectors, kernel, qd, schedule, vec
 from volfluid.renderers.camera import View, project
 
 _ONE = 4096.0
 _EMPTY = 0x7F000000  # above the bits of any depth
 _REACH = 2.5  # spacings: more than any splat's radius
+_SMALLEST = 0.01  # spacings
 _LEAST_RADIUS = 0.7  # pixels: a smaller splat must still cover one
 
 
@@ -28,12 +29,14 @@ class Buffers(NamedTuple):
 
     depth: Tensor  # of the nearest splat, along the view's axis; 0 where there is none
     coverage: Tensor  # with soft rims
-    thickness: Tensor  # if each splat held a volume of 1
+    thickness: Tensor  # if each splat held its volume
     owner: Tensor  # int32: which splat is nearest, if that was asked for
 
 
-def balls(points: Tensor, radius: float) -> Splats:
-    return Splats(points, torch.full_like(points, radius**-2), torch.zeros_like(points))
+def balls(points: Tensor, radius: float, sizes: Tensor | None = None) -> Splats:
+    form = torch.full_like(points, radius**-2)
+    form = form if sizes is None else form / sizes.clamp_min(_SMALLEST)[:, None] ** 2
+    return Splats(points, form, torch.zeros_like(points))
 
 
 @kernel
@@ -42,12 +45,14 @@ def _draw(
     centre: Vectors,
     diagonal: Vectors,
     mixed: Vectors,
+    volumes: Floats,
     second_pass: int,
     out: Ints,
 ) -> None:
     """Rasterise `Splats` into `out`, which has the planes of `Buffers` as integers.
 
-    The `second_pass` finds which splat gave each pixel its depth.
+    `volumes` has one for each, or one for all. The `second_pass` finds which splat gave each
+    pixel its depth.
     """
     schedule(Cost.MEDIUM, loops_atomics=True)
     for i in range(centre.shape[0]):
@@ -75,6 +80,7 @@ def _draw(
         is_in_view = view.parallel or (qd.abs(at.xy - middles) < middles + margin).all()
         if at.z > 1.0 and is_in_view and (low <= high).all():
             column, deep = _ONE * 1.5 / qd.math.pi * (scale / radius) ** 2, qd.rsqrt(form[2, 2])
+            column *= volumes[qd.min(i, volumes.shape[0] - 1)]
             edge = 1.0 + 1.0 / radius  # of the outline's form, where the soft rim ends
             for y in range(int(low.y), int(high.y) + 1):
                 dy = y + 0.5 - at.y
@@ -101,10 +107,13 @@ def _draw(
                         out[2 * count + pixel] += int(column * bulge)
 
 
-def draw_splats(view: View, splats: Splats, *, owners: bool = False) -> Buffers:
+def draw_splats(
+    view: View, splats: Splats, sizes: Tensor | None = None, *, owners: bool = False
+) -> Buffers:
+    volumes = splats.centre.new_ones(1) if sizes is None else sizes**3
     out = splats.centre.new_zeros((4 if owners else 3, view.height, view.width), dtype=torch.int32)
     out[0] = _EMPTY
     for second_pass in range(1 + owners if len(splats.centre) else 0):
-        _draw(view, *splats, second_pass, out.view(-1))
+        _draw(view, *splats, volumes, second_pass, out.view(-1))
     depth = out[0].masked_fill_(out[0] == _EMPTY, 0).view(torch.float32)
     return Buffers(depth, out[1] * (1 / _ONE), out[2] * (1 / _ONE), out[-1])

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from volfluid.core.maths.bounds import bulk_bounds
 from volfluid.core.mesh import Mesh
+from volfluid.core.particles import sizes_of
 from volfluid.core.runtime import floats
 from volfluid.core.transfer import constant, upload
 from volfluid.frame import (
@@ -115,6 +116,11 @@ class PreparedFrame:
     def local(self, world: Array) -> Array:
         """Convert (..., 3) points from metres in the world."""
         return (world - self.origin) / self.spacing
+
+    @property
+    def particle_sizes(self) -> Tensor | None:
+        sizes = sizes_of(self.frame.particles)
+        return None if sizes is None else floats(sizes)
 
     def local_points(self, world: Tensor) -> Tensor:
         """As `local`, to float32 for kernels."""

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from volfluid.core.crowding import require_uncrowded
 from volfluid.core.errors import InputError, VolfluidError
 from volfluid.core.limits import MOST_SIMULATED, require_memory
 from volfluid.core.maths.bounds import enclosing
 from volfluid.core.maths.tensors import dot, fixed_sum, top_speed
 from volfluid.core.particles import Particles, local_origin, require_spacing, trusted_particles
 from volfluid.core.runtime import Backend
-from volfluid.core.spacing import require_uncrowded
 from volfluid.core.transfer import ReadBack, constant, to_host
 from volfluid.scene.schema import Scene
 from volfluid.solids.motion import scripted_poses

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from volfluid.core.crowding import require_uncrowded
 from volfluid.core.errors import InputError
 from volfluid.core.maths.tensors import dot, fixed_sum, length, uniform, unit
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.particles import Particles, local_origin
 from volfluid.core.runtime import floats
-from volfluid.core.spacing import require_uncrowded
 from volfluid.core.transfer import constant
 from volfluid.scene.physics import gravity_scale
 from volfluid.scene.schema import Scene

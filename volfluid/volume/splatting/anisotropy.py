@@ -48,6 +48,7 @@ _LONE_RADIUS, _GROWTH, _FULL_RADIUS = 1.1, 0.48, 1.95
 # Much of a small kernel's weight lies outside the surface. This much more, for a lone particle,
 # lets its surface enclose its volume; the bonus ends at the close weight of a sheet.
 _LONE_BONUS, _SHEET_WEIGHT = 0.65, 1.67
+KERNEL_SIZES = 0.5, 4.0  # smaller kernels fall between voxels, so they get fainter instead
 _INTEGRAL = 64 * math.pi / 315  # of (1 - r²)³ over the unit ball
 
 
@@ -167,3 +168,24 @@ def fit_kernels(
         sort_by_cell(x * _SHRINK)[1], chosen, share, scale, RUN_PADDING, out.view(-1, 3), amplitude
     )
     return Ellipsoids._make([*out, amplitude])
+
+
+def fit_sized_kernels(
+    x: Tensor, chosen: Tensor, sizes: Tensor, share: Tensor, scale: float, backend: Backend
+) -> Ellipsoids:
+    """As `fit_kernels`, for `chosen` particles with (Q,) `sizes` of their own.
+
+    Neighbourhoods are searched once for each half octave of size.
+    """
+    width = sizes.detach().clamp(*KERNEL_SIZES)
+    steps = (2 * width.log2()).round()
+    parts, members = [], []
+    for step in steps.unique().tolist():
+        members.append(index := (steps == step).nonzero()[:, 0])
+        unit, volume = 2 ** (step / 2), share[index] * (sizes[index] / width[index]) ** 3
+        one = fit_kernels(x / unit, chosen[index] / unit, volume, scale * unit, backend)
+        grown = (width[index] / unit)[:, None]
+        forms = one.diagonal / grown**2, one.mixed / grown**2
+        parts.append(Ellipsoids(one.centre, one.extent * grown, *forms, one.amplitude))
+    order = torch.cat(members).argsort()
+    return Ellipsoids._make(torch.cat(field)[order] for field in zip(*parts, strict=True))

@@ -58,7 +58,8 @@ def _spline(
 ) -> None:
     """Scatter each of (N, 3) points to the fixed-point `total`, by the quadratic B-spline.
 
-    With `read`, gather `values` into `out` by the same weights instead.
+    `values` has a factor for each point, or one for all. With `read`, gather the voxels' `values`
+    into `out` by the same weights instead.
     """
     schedule(Cost.MEDIUM)
     for p in range(points.shape[0]):
@@ -70,7 +71,7 @@ def _spline(
             step = qd.Vector([corner >> 2, corner >> 1 & 1, corner & 1])
             if (step <= crosses).all():
                 starts[corner] = _slot(keys, (first >> 3) + step)
-        sample = 0.0
+        sample, factor = 0.0, _ONE * values[qd.min(p, values.shape[0] - 1)]
         for i, j, k in qd.static(qd.ndrange(3, 3, 3)):
             x, y, z = (first.x & 7) + i, (first.y & 7) + j, (first.z & 7) + k
             start = starts[(x >> 3) * 4 + (y >> 3) * 2 + (z >> 3)]
@@ -79,7 +80,7 @@ def _spline(
             if qd.static(read):
                 sample += weight * values[at]
             else:
-                total[at] += int(weight * _ONE + 0.5)
+                total[at] += int(weight * factor + 0.5)
         if qd.static(read):
             out[p] = sample
 
@@ -161,12 +162,16 @@ def _as_floats(total: Tensor, scale: float) -> Tensor:
     return total.view(torch.float32)
 
 
-def deposit(bricks: Bricks, points: Tensor, weight: float, backend: Backend) -> Tensor:
-    """Spread a `weight` from each point over 3³ voxels, by the quadratic B-spline."""
+def deposit(
+    bricks: Bricks, points: Tensor, weight: float, backend: Backend, shares: Tensor | None = None
+) -> Tensor:
+    """Spread a `weight`, or (N,) `shares` of it, from each point by the quadratic B-spline."""
+    shares = points.new_ones(1) if shares is None else shares
     if backend == "torch":
-        return weight * _add_up(bricks, points, _spline_weights(bricks, points))
-    total, unused = _integers(bricks), points.new_empty(1)
-    _spline(bricks.keys, points, False, total.view(-1), unused, unused)
+        parts = ((shares[:, None] * own, at) for own, at in _spline_weights(bricks, points))
+        return weight * _add_up(bricks, points, parts)
+    total = _integers(bricks)
+    _spline(bricks.keys, points, False, total.view(-1), shares, points.new_empty(1))
     return _as_floats(total, weight)
 
 

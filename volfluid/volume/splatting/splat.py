@@ -8,18 +8,21 @@
    the particles, place by place, and the fill is shifted by the difference. A single level for the
    whole liquid would conserve the volume too, but would let a splash move calm water far away.
 4. The fill is cut off at the tank's walls, and a little inside the solids, which leaves them wet.
+
+Particles of several sizes count by their volumes. A large one gives a part of that to a second
+blur, which is twice as wide, so that its own blur is in proportion to its size.
 """
 
 import math
 
 from torch import Tensor
 
+from volfluid.core.crowding import describe_parked, parked_places, require_uncrowded
 from volfluid.core.errors import InputError
 from volfluid.core.limits import MOST_BRICKS, require_memory
 from volfluid.core.maths.tensors import smoothstep
-from volfluid.core.particles import Particles, local_origin, require_spacing
+from volfluid.core.particles import Particles, local_origin, require_spacing, sizes_of
 from volfluid.core.runtime import Backend, floats
-from volfluid.core.spacing import require_uncrowded
 from volfluid.core.transfer import to_host
 from volfluid.scene.schema import Scene
 from volfluid.solids.obstacles import Obstacles
@@ -28,8 +31,8 @@ from volfluid.volume.brick_kernels import REACH
 from volfluid.volume.bricks import BRICK, Bricks
 from volfluid.volume.channels import Channels
 from volfluid.volume.splatting import boundaries
-from volfluid.volume.splatting.anisotropy import fit_kernels
-from volfluid.volume.splatting.coarse import THICK, Coarse
+from volfluid.volume.splatting.anisotropy import fit_kernels, fit_sized_kernels
+from volfluid.volume.splatting.coarse import THICK, THIN, Coarse
 from volfluid.volume.splatting.coarse_kernels import CompiledCoarse
 from volfluid.volume.splatting.fine import MOST_SHIFT, Fine, Thin
 from volfluid.volume.splatting.fine_kernels import CompiledFine
@@ -57,12 +60,15 @@ def splat_particles(particles: Particles, scene: Scene, poses: Array, backend: B
     farthest = (REACH - 16) * BRICK * cell
     origin, extent = to_host(anchor, x.detach().abs().max())
     if extent * spacing > farthest:
+        if places := parked_places(points := positions.detach().cpu().numpy()):
+            raise InputError(f"{describe_parked(points, places)}; leave those unused ones out")
         raise InputError(
             f"particle {int(x.abs().amax(1).argmax())} lies over {farthest:.3g} m from the others, "
             "farther than a volume reaches at this spacing; remove it"
         )
     obstacles = Obstacles.of(scene, spacing, origin).posed(poses)
-    work = _Splat(x, scene, ratio, obstacles, backend)
+    sizes = None if (own := sizes_of(particles)) is None else own.to(x.dtype)
+    work = _Splat(x, sizes, scene, ratio, obstacles, backend)
     return Volume(cell, surface.level, anchor, *work.fill(), _channels=channels)
 
 
@@ -80,30 +86,68 @@ class _Splat:
     """The steps above, in particle spacings. Making one does the first."""
 
     def __init__(
-        self, x: Tensor, scene: Scene, ratio: int, obstacles: Obstacles, backend: Backend
+        self,
+        x: Tensor,
+        sizes: Tensor | None,
+        scene: Scene,
+        ratio: int,
+        obstacles: Obstacles,
+        backend: Backend,
     ) -> None:
         self.x, self.ratio, self.obstacles, self.backend = x, ratio, obstacles, backend
+        self.sizes = sizes
         self.level, self.smoothing = scene.surface.level, scene.surface.smoothing
         self.voxel = 1 / scene.surface.cells_per_spacing
         coarse_voxel = ratio * self.voxel
 
         self.points = x / coarse_voxel
-        bricks = Bricks.near(self.points)
+        if sizes is None:
+            bricks = Bricks.near(self.points)
+        else:
+            reach = BRICK / 2 * sizes.detach().clamp(1, 2)[:, None]
+            bricks = Bricks.covering(self.points - reach, self.points + reach)
         _require_room(bricks, 20)
         kind = CompiledCoarse if backend == "compiled" else Coarse
         self.coarse = kind(bricks, ratio, coarse_voxel, obstacles)
-        self.mass = deposit(bricks, self.points, coarse_voxel**-3, backend)
-        smooth = self.coarse.blur(self.mass, self.smoothing)
         self.sigma = math.hypot(self.smoothing, coarse_voxel / 2)  # with the B-spline's own width
-        if boundaries.has_tank(obstacles) or obstacles.solids:
+        volumes = None if sizes is None else sizes**3
+        self.mass = deposit(bricks, self.points, coarse_voxel**-3, backend, volumes)
+        self.wide_share: Tensor | None = None  # of the fill, at each coarse voxel
+        if sizes is None:
+            self.smooth = self._blurred(self.mass, 1)
+        else:
+            shares = sizes**3 * ((sizes**2 - 1) / 3).clamp(0, 1)  # which gives the right variance
+            large = deposit(bricks, self.points, coarse_voxel**-3, backend, shares)
+            wide = self._blurred(large, 2)
+            self.smooth = self._blurred(self.mass - large, 1) + wide
+            self.wide_share = (wide / (self.smooth + 1e-4)).clamp(0, 1)
+        self.padded_smooth = self.coarse.padded(self.smooth)
+
+    def _blurred(self, mass: Tensor, size: float) -> Tensor:
+        """Blur as particles of this size need it, within the room that walls and solids leave."""
+        sigma = size * self.sigma
+        smooth = self.coarse.blur(
+            mass,
+            math.sqrt(max(sigma**2 - self.coarse.voxel**2 / 4, 0)) if size > 1 else self.smoothing,
+        )
+        if boundaries.has_tank(self.obstacles) or self.obstacles.solids:
             # A particle stands for a cube of liquid, whose variance is 1/12.
-            sigma = math.sqrt(self.sigma**2 - 1 / 12)
-            smooth = smooth / self.coarse.open_share(sigma).clamp_min_(0.02)
-        self.smooth, self.padded_smooth = smooth, self.coarse.padded(smooth)
+            smooth = smooth / self.coarse.open_share(math.sqrt(sigma**2 - size**2 / 12)).clamp_min_(
+                0.02
+            )
+        return smooth
+
+    def _thickness(self) -> tuple[Tensor, Tensor]:
+        reach = math.sqrt(math.pi / 2) * self.sigma / self.coarse.voxel
+        thickness, weight = self.coarse.thickness(self.padded_smooth, reach)
+        if self.wide_share is None:
+            return thickness, weight
+        wide = self.coarse.thickness(self.padded_smooth, 2 * reach)[0]
+        thickness = thickness.lerp(wide, self.wide_share)
+        return thickness, 1 - smoothstep(thickness, THIN, THICK)
 
     def _thin(self) -> Thin | None:
-        coarse, reach = self.coarse, math.sqrt(math.pi / 2) * self.sigma / self.coarse.voxel
-        thickness, weight = coarse.thickness(self.padded_smooth, reach)
+        coarse, (thickness, weight) = self.coarse, self._thickness()
         own = sample(coarse.bricks, thickness, self.points, self.backend)
         chosen = (own < _MOST_THIN).nonzero()[:, 0]
         if len(chosen) == 0:
@@ -112,7 +156,11 @@ class _Splat:
             1 - smoothstep(own.take(chosen), THICK, _MOST_THIN),
             self.x.index_select(0, chosen),
         )
-        kernels = fit_kernels(self.x, x, share, 1 / self.voxel, self.backend)
+        rest = share, 1 / self.voxel, self.backend
+        if self.sizes is None:
+            kernels = fit_kernels(self.x, x, *rest)
+        else:
+            kernels = fit_sized_kernels(self.x, x, self.sizes[chosen], *rest)
         bricks = Bricks.covering(kernels.centre - kernels.extent, kernels.centre + kernels.extent)
         _require_room(bricks, 4)
         return Thin(bricks, stamp_ellipsoids(bricks, kernels, self.backend), coarse.padded(weight))

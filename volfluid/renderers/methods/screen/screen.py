@@ -6,16 +6,16 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from volfluid.core.crowding import require_uncrowded
 from volfluid.core.maths.tensors import dot, length, outer, unit
 from volfluid.core.neighbours.grid import sort_by_cell
-from volfluid.core.spacing import require_uncrowded
 from volfluid.renderers.camera import View
 from volfluid.renderers.context import CLEAR_LIQUID, Method, RenderContext
 from volfluid.renderers.image import RawImage
 from volfluid.renderers.methods.screen.depth_filters import evened, normals_of, smoothed
 from volfluid.renderers.transport.gbuffer import GBuffer, make_gbuffer, shade_deferred
 from volfluid.renderers.transport.splats import Splats, balls, draw_splats
-from volfluid.volume.splatting.anisotropy import fit_kernels
+from volfluid.volume.splatting.anisotropy import fit_kernels, fit_sized_kernels
 
 DepthFilter = Callable[[Tensor, Tensor], Tensor]  # of the depth, and the width of each pixel there
 _RADIUS = 0.72  # spheres this large leave no gap in a sheet of particles
@@ -27,15 +27,20 @@ _EXPOSED = 0.08  # a kernel that moves this far from its particle lies at the su
 
 def _splats(context: RenderContext, points: Tensor) -> tuple[Splats, Tensor]:
     """Return the splats, and where that is known the way from each into the liquid."""
+    sizes = context.prepared.particle_sizes
     if not (context.scene.render.anisotropic or context.submerged) or len(points) == 0:
-        return balls(points, _RADIUS), torch.zeros_like(points)
+        return balls(points, _RADIUS, sizes), torch.zeros_like(points)
     require_uncrowded(points, 1.0)
-    # In the order of their cells, the threads draw in different parts of the picture.
-    points = points.index_select(0, sort_by_cell(points)[0])
-    kernels = fit_kernels(points, points, points.new_ones(len(points)), 1.0, "compiled")
+    rest = points.new_ones(len(points)), 1.0
+    if sizes is None:
+        # In the order of their cells, the threads draw in different parts of the picture.
+        points = points.index_select(0, sort_by_cell(points)[0])
+        kernels = fit_kernels(points, points, *rest, "compiled")
+    else:
+        kernels = fit_sized_kernels(points, points, sizes, *rest, "compiled")
     shaped = kernels.centre, kernels.diagonal / _SHRINK**2, kernels.mixed / _SHRINK**2
     is_shaped = context.scene.render.anisotropic
-    splats = Splats(*shaped) if is_shaped else balls(points, _RADIUS)
+    splats = Splats(*shaped) if is_shaped else balls(points, _RADIUS, sizes)
     return splats, kernels.centre - points
 
 
@@ -67,7 +72,7 @@ def _draw(context: RenderContext, own_filter: DepthFilter | None = None) -> RawI
 
     def gbuffer(view: View, submerged: bool) -> GBuffer:
         shown = _way_out(context, splats.centre, inward) if submerged else splats
-        drawn = draw_splats(view, shown)
+        drawn = draw_splats(view, shown, None if submerged else prepared.particle_sizes)
         if own_filter:
             depth = _filtered(view, drawn.depth, prepared.spacing, own_filter).view(-1)
         else:

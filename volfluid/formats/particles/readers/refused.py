@@ -14,17 +14,16 @@ def _refused(magic: bytes, suffix: str, cure: str) -> Format:
     return Format((suffix,), read, (magic,), recognises)
 
 
+def _other_xml(_file: ParticleFile) -> Cloud:
+    raise Malformed("is XML, but neither VTK nor XDMF, or is cut short; export the points as VTK")
+
+
 FORMATS = (
-    _refused(
-        b"scf1",
-        ".bgeo.sc",
-        "Blosc-compressed bgeo; convert it with Houdini's 'gconvert IN OUT.bgeo'",
-    ),
     _refused(
         b"#FileJ", ".bi4", "DualSPHysics's own format; convert it with 'PartVTK -savevtk PartFluid'"
     ),
-    _refused(b"Ogawa", ".abc", "Alembic; export the points from Houdini or Blender as bgeo or PLY"),
-    _refused(
-        b"\x89HDF", ".h5", "HDF5; open it in ParaView and save it as .vtp, or save it with NumPy"
-    ),
+    _refused(b"Ogawa", ".abc", "Alembic; export the points from Houdini or Blender as USD or bgeo"),
+    _refused(b"\xc0PRT", ".prt", "Krakatoa's PRT; convert it with 'partconvert IN.prt OUT.bgeo'"),
+    _refused(b"BDV\0", ".vdb", "OpenVDB; export its points from Houdini as bgeo or USD"),
+    Format((), _other_xml, (), lambda file: file.data.lstrip().startswith((b"<?xml", b"<!--"))),
 )

@@ -3,16 +3,20 @@
 import io
 import math
 import pickle
+import struct
 import zipfile
-from typing import Any
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from volfluid.core.limits import MOST_FRAMES, MOST_UNPACKED, require_memory
+from volfluid.core.limits import MOST_UNPACKED, require_memory
 from volfluid.formats.particles.cloud import Cloud, Malformed, require_count
-from volfluid.formats.particles.format import Format, ParticleFile, Stack, one_frame
+from volfluid.formats.particles.format import Format, ParticleFile, Stack, one_frame, require_frames
+from volfluid.formats.particles.trajectories import require_room, trajectory, trajectory_shape
 
 
 def _is_number(value: Any) -> bool:
@@ -72,7 +76,7 @@ def _is_records(data: Any) -> bool:
     return isinstance(data, list) and bool(data) and isinstance(data[0], dict)
 
 
-def _npy_header(file: io.BytesIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     npy = np.lib.format
     first = npy.read_magic(file) == (1, 0)
     header = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
@@ -95,41 +99,106 @@ def read_npy(data: bytes) -> Cloud:
     return from_object(_npy(data))
 
 
+def _mapper(path: Path, start: int, end: int) -> Callable[[], NDArray[Any]]:
+    """Return a function that maps the .npy within these bytes of a file, and loads none of it."""
+    with path.open("rb") as file:
+        file.seek(start)
+        (shape, fortran, dtype), offset = _npy_header(file), file.tell()
+    if math.prod(shape) * dtype.itemsize > end - offset:
+        require_count(math.prod(shape[:2]), -1, 0)
+    if not math.prod(shape):
+        return lambda: np.zeros(shape, dtype)
+    return lambda: np.memmap(
+        path, dtype, "r", offset, shape or (1,), "F" if fortran else "C"
+    ).reshape(shape)
+
+
+def _mapped_frames(arrays: dict[str, Callable[[], NDArray[Any]]]) -> Stack | None:
+    """Each array is mapped only while a frame is copied out of it, so memory does not grow."""
+
+    def read(wanted: list[tuple[str, Any]]) -> list[NDArray[Any]]:
+        return [np.array(arrays[name]()[index]) for name, index in wanted]
+
+    return trajectory({name: mapped().shape for name, mapped in arrays.items()}, read)
+
+
 def _npy_stack(file: ParticleFile) -> Stack | None:
-    """Take a (T, N, 3) array as T frames. The file is mapped, so only the one frame is loaded."""
-    shape, _, dtype = _npy_header(header := io.BytesIO(file.head))
-    if len(shape) != 3:
+    """Take an array of the shape (T, N, 3) as T frames."""
+    if len(_npy_header(io.BytesIO(file.head))[0]) != 3:
         return None
-    if not 0 < shape[0] <= MOST_FRAMES:
-        raise Malformed(f"holds {shape[0]:,} frames; save from 1 to {MOST_FRAMES:,}")
-    size = len(file.data) if file.is_zipped else file.path.stat().st_size
-    require_count(shape[1], size - header.tell(), dtype.itemsize * shape[0] * shape[2])
+    mapped = _mapper(file.seekable, 0, file.seekable.stat().st_size)
+    require_frames(len(mapped()))
+    require_room({"": mapped().shape[1:]})
+    return Stack(len(mapped()), lambda index: from_object(np.array(mapped()[index])))
 
-    def read(index: int) -> Cloud:
-        frames = _npy(file.data) if file.is_zipped else np.load(file.path, mmap_mode="r")
-        return from_object(np.array(frames[index]))
 
-    return Stack(shape[0], read)
+def _npz_stack(file: ParticleFile, archive: zipfile.ZipFile) -> Stack | None:
+    members = {one.filename.removesuffix(".npy"): one for one in archive.infolist()}
+    if not trajectory_shape({n: _npy_header(archive.open(m))[0] for n, m in members.items()}):
+        return None
+    _require_unpackable(archive)
+    arrays = {}
+    for index, (name, member) in enumerate(members.items()):
+        path, start = file.seekable, 0
+        if member.compress_type == zipfile.ZIP_STORED:
+            with path.open("rb") as stream:
+                stream.seek(member.header_offset + 26)  # to the lengths of its name and extra field
+                start = member.header_offset + 30 + sum(struct.unpack("<HH", stream.read(4)))
+        else:
+            path = file.unpacked(archive.open(member), str(index))
+        arrays[name] = _mapper(path, start, start + member.file_size)
+    return _mapped_frames(arrays)
+
+
+def _torch_stack(file: ParticleFile) -> Stack | None:
+    def tensors() -> dict[str, torch.Tensor]:
+        content = _load_torch(file.seekable, mmap=True)
+        named = content if isinstance(content, dict) else {"position": content}
+        return {str(name): one for name, one in named.items() if isinstance(one, torch.Tensor)}
+
+    def read(wanted: list[tuple[str, Any]]) -> list[NDArray[Any]]:
+        mapped = tensors()
+        return [_array(mapped[name][index].clone()) for name, index in wanted]
+
+    return trajectory({name: tuple(one.shape) for name, one in tensors().items()}, read)
+
+
+def _zip_stack(file: ParticleFile) -> Stack | None:
+    with zipfile.ZipFile(file.seekable) as archive:
+        names = archive.namelist()
+        if names and all(name.endswith(".npy") for name in names):
+            return _npz_stack(file, archive)
+        is_stored = all(one.compress_type == zipfile.ZIP_STORED for one in archive.infolist())
+    return _torch_stack(file) if is_stored and any(n.endswith("data.pkl") for n in names) else None
+
+
+def _require_unpackable(archive: zipfile.ZipFile) -> int:
+    if (size := sum(member.file_size for member in archive.infolist())) > MOST_UNPACKED:
+        raise Malformed(f"unpacks to over {MOST_UNPACKED >> 30} GiB; split it")
+    return size
 
 
 def read_zip(data: bytes) -> Cloud:
     """Read an .npz or a .pt, which are both zip archives."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-        if size > MOST_UNPACKED:
-            raise Malformed(f"unpacks to over {MOST_UNPACKED >> 30} GiB; split it")
-        require_memory(2 * size, "unpacking it", "split the file")
+        require_memory(2 * _require_unpackable(archive), "unpacking it", "split the file")
         names = archive.namelist()
         if names and all(name.endswith(".npy") for name in names):
             return from_object({name[:-4]: _npy(archive.read(name)) for name in names})
     if not any(name.endswith("data.pkl") for name in names):
+        if names and names[0].endswith((".usd", ".usda", ".usdc")):
+            raise Malformed("is a USDZ package; unpack it, and name its first layer")
         raise Malformed("is a zip archive or a workbook; unpack it, or save the sheet as CSV")
     return read_torch(data)
 
 
 def read_torch(data: bytes) -> Cloud:
+    return from_object(_load_torch(io.BytesIO(data)))
+
+
+def _load_torch(source: Path | IO[bytes], *, mmap: bool = False) -> Any:
     try:
-        return from_object(torch.load(io.BytesIO(data), map_location="cpu", weights_only=True))
+        return torch.load(source, map_location="cpu", weights_only=True, mmap=mmap)
     except (pickle.UnpicklingError, RuntimeError):
         raise Malformed(
             "is cut short or damaged, or holds pickled objects, which are unsafe to load; save a "
@@ -153,7 +222,7 @@ def read_raw(data: bytes) -> Cloud:
 
 FORMATS = (
     Format((".npy",), one_frame(read_npy), (b"\x93NUMPY",), stack=_npy_stack),
-    Format((".npz", ".pt"), one_frame(read_zip), (b"PK\x03\x04",)),
+    Format((".npz", ".pt"), one_frame(read_zip), (b"PK\x03\x04",), stack=_zip_stack),
     Format((".pt",), one_frame(read_torch), (b"\x80\x02\x8a\x0a",)),
     Format((".xyz",), lambda file: read_raw(file.data), (), lambda file: file.text is None),
 )

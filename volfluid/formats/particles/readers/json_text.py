@@ -3,10 +3,10 @@
 import json
 import re
 
-from volfluid.formats.particles.arrays import from_object
 from volfluid.formats.particles.cloud import Cloud, Malformed
 from volfluid.formats.particles.format import Format, ParticleFile
-from volfluid.formats.particles.houdini import is_houdini, read_houdini
+from volfluid.formats.particles.readers.arrays import from_object
+from volfluid.formats.particles.readers.houdini import is_houdini, read_houdini
 
 _START = re.compile(r"(?:\s*(?://|```)[^\n]*\n)*+\s*[\[{]")  # with any comments, to name them
 

@@ -11,8 +11,8 @@ from volfluid.formats.particles.cloud import (
     UNIT,
     Cloud,
     Malformed,
-    names_positions,
     plain,
+    position_axes,
     vector_columns,
 )
 from volfluid.formats.particles.format import Format
@@ -46,13 +46,22 @@ def _cells(line: str, delimiter: str | None) -> list[str]:
 
 def _header(lines: Lines) -> tuple[int, str | None, list[str]] | None:
     """Find the line that names the positions. Return its index, its delimiter and its names."""
+    flat = None
     for index, (_, line) in enumerate(lines[:_MOST_TITLE_LINES]):
         line = re.sub(r"^\s*(#+|//|%|ITEM: ATOMS) *", "", line)
         for delimiter in _DELIMITERS:
             joined = line if delimiter else UNIT.sub(lambda unit: f"[{unit[1]}]", line)
-            if names_positions(names := _cells(joined, delimiter)):
+            if (axes := position_axes(names := _cells(joined, delimiter))) == "xyz":
                 return index, delimiter, names
-    return None
+            # A title may speak of x and y too, but has no number below each of its words.
+            if axes and (flat is None or index > flat[0]) and not _is_title(lines, index, names):
+                flat = index, delimiter, names
+    return flat
+
+
+def _is_title(lines: Lines, index: int, names: list[str]) -> bool:
+    widths = [len(_cells(lines[-1][1], delimiter)) for delimiter in _DELIMITERS]
+    return index < len(lines) - 1 and len(names) > max(widths) + 1
 
 
 def _numbers_in(line: str, delimiter: str | None) -> int:
@@ -83,7 +92,8 @@ def _slowly(lines: Lines, delimiter: str | None, names: list[str]) -> dict[str, 
             continue
         if not all(fits):
             at = fits.index(None)
-            if names_positions(other for other in names if other != name) and not cells[at]:
+            others = [other for other in names if other != name]
+            if position_axes(others) == position_axes(names) is not None and not cells[at]:
                 cells = [cell if fit else "nan" for cell, fit in zip(cells, fits, strict=True)]
             else:
                 raise Malformed(
@@ -101,7 +111,9 @@ def _slowly(lines: Lines, delimiter: str | None, names: list[str]) -> dict[str, 
     return columns
 
 
-def _columns(lines: Lines, delimiter: str | None, names: list[str]) -> dict[str, NDArray[Any]]:
+def number_columns(
+    lines: Lines, delimiter: str | None, names: list[str]
+) -> dict[str, NDArray[Any]]:
     if not lines:
         return {name: np.zeros(0) for name in names if name}
     rows = [line.rstrip(f"{delimiter or ''} ") for _, line in lines]
@@ -114,37 +126,63 @@ def _columns(lines: Lines, delimiter: str | None, names: list[str]) -> dict[str,
         return _slowly(lines, delimiter, names)
 
 
+def _is_row(line: str, delimiter: str | None) -> int:
+    """Return 2 for three numbers or more, 1 for just two numbers, and else 0."""
+    count = _numbers_in(line, delimiter)
+    is_pair = count == len(_cells(line, delimiter)) == 2 and (delimiter != "," or "." in line)
+    return 2 if count >= 3 else int(is_pair)
+
+
 def _unnamed(lines: Lines) -> Cloud:
     last = lines[-1][1]
     # Spaces win over commas where both split a line into numbers, as in "0,5 1,5 2,5".
-    delimiter = max(_DELIMITERS, key=lambda one: (_numbers_in(last, one) >= 3, one != ","))
+    delimiter = max(_DELIMITERS, key=lambda one: (_is_row(last, one), one != ","))
     width = _numbers_in(last, delimiter)
-    if width < 3:
+    if not _is_row(last, delimiter):
         raise Malformed(
             "is in no particle format that volfluid reads; a table needs columns named x, y and z, "
             "or three columns of numbers"
         )
     first = next(i for i, (_, line) in enumerate(lines) if _numbers_in(line, delimiter) >= 2)
     above = _cells(lines[first - 1][1], delimiter) if first else []
-    if len(above) == width > 3:
+    if len(above) == width != 3:
         raise Malformed(f"has no positions among {', '.join(above)}; name them x, y and z")
     names = [str(column + 1) for column in range(len(_cells(last, delimiter)))]
-    table = np.stack(list(_columns(lines[first:], delimiter, names).values()), 1)
-    if table.shape[1] != 3 and (table.shape[1] != 6 or (delimiter == "," and "." not in last)):
+    table = np.stack(list(number_columns(lines[first:], delimiter, names).values()), 1)
+    if table.shape[1] not in (2, 3) and (
+        table.shape[1] != 6 or (delimiter == "," and "." not in last)
+    ):
         raise Malformed(
             f"has {table.shape[1]} unnamed columns, so the positions cannot be told; add a first "
             "line that names them, such as id,x,y,z"
         )
     cloud = Cloud.from_matrix(table)
+    if table.shape[1] == 2:
+        cloud.notice = "its two unnamed columns are taken as x and y"
     if len(above) == width:
         cloud.notice = f"its columns {', '.join(above)} are taken as x, y and z"
     return cloud
+
+
+def _is_molecular(lines: Lines) -> bool:
+    """Tell whether a count is followed by a comment, and then by rows of more than x, y and z."""
+    atom = next((line for number, line in lines if number == lines[0][0] + 2), "").split()
+    is_header = position_axes(lines[1][1].lstrip("#").split()) and len(lines[1][1].split()) >= len(
+        atom
+    )
+    has_species = len(atom) > 3 and (len(atom) != 6 or not _NUMBER.fullmatch(atom[0]))
+    return has_species and not is_header and all(map(_NUMBER.fullmatch, atom[1:4]))
 
 
 def read_text(text: str) -> Cloud:
     text = text.replace("\N{MINUS SIGN}", "-").replace("\N{NO-BREAK SPACE}", " ")
     text = _QUOTED.sub(lambda cell: cell[0].replace("\n", " "), text) if '"' in text else text
     lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if _CONTENT.search(line)]
+    if len(lines) > 2 and lines[0][1].strip().isdecimal() and _is_molecular(lines):
+        raise Malformed(
+            "is molecular XYZ, with a count and a species for each atom; export it from OVITO as a "
+            "LAMMPS dump"
+        )
     found = _header(lines)
     body = lines[found[0] + 1 :] if found else lines
     body = [(number, line) for number, line in body if not _COMMENT.match(line)]
@@ -161,7 +199,7 @@ def read_text(text: str) -> Cloud:
             body = body[1:]
         else:  # the header is a comment with delimiters of its own
             delimiter = max(_DELIMITERS, key=lambda one: _numbers_in(body[0][1], one))
-    return Cloud.from_named(_columns(body, delimiter, names))
+    return Cloud.from_named(number_columns(body, delimiter, names))
 
 
 _SUFFIXES = ".csv", ".tsv", ".txt", ".dat", ".xyz"

@@ -1,11 +1,13 @@
-"""Houdini's JSON geometry (Houdini 12 and later), as text or in its binary encoding."""
+"""Houdini's JSON geometry (Houdini 12 and later), as text, binary, or compressed by Blosc."""
 
+import json
 import struct
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from volfluid.core.limits import MOST_UNPACKED, require_memory
 from volfluid.formats.particles.cloud import Cloud, Malformed, require_count
 from volfluid.formats.particles.format import Format, one_frame
 
@@ -131,4 +133,38 @@ def read_binary_houdini(data: bytes) -> Cloud:
     return read_houdini(_Binary(data).value())
 
 
-FORMATS = (Format((".bgeo",), one_frame(read_binary_houdini), _BINARY_MAGIC),)
+def _unblosced(data: bytes) -> bytes:
+    """Unpack a .sc file: its magic, a length and that much metadata, chunks, and their index."""
+    import blosc
+
+    at, chunks = 12 + struct.unpack_from(">Q", data, 4)[0], []
+    if not data.endswith(b"1fcs"):
+        raise Malformed("is cut short; export or copy it again")
+    end = len(data) - 12 - struct.unpack_from(">Q", data, len(data) - 12)[0]
+    size = 0
+    while at < end:
+        unpacked, _, packed = struct.unpack_from("<3I", data, at + 4)
+        if (size := size + unpacked) > MOST_UNPACKED:
+            raise Malformed(f"unpacks to over {MOST_UNPACKED >> 30} GiB; split it")
+        require_memory(2 * size, "unpacking it", "split the file")
+        if packed < 16 or not blosc.cbuffer_validate(chunk := data[at : at + packed]):
+            raise Malformed(f"is damaged at byte {at:,}; copy it again")
+        try:
+            chunks.append(blosc.decompress(chunk))
+        except blosc.blosc_extension.error:
+            raise Malformed(f"is damaged at byte {at:,}; copy it again") from None
+        at += packed
+    return b"".join(chunks)
+
+
+def read_compressed_houdini(data: bytes) -> Cloud:
+    content = _unblosced(data)
+    if content.startswith(_BINARY_MAGIC):
+        return read_binary_houdini(content)
+    return read_houdini(json.loads(content))
+
+
+FORMATS = (
+    Format((".bgeo",), one_frame(read_binary_houdini), _BINARY_MAGIC),
+    Format((".bgeo.sc", ".geo.sc"), one_frame(read_compressed_houdini), (b"scf1",)),
+)

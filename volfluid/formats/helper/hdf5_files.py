@@ -1,0 +1,79 @@
+"""Read HDF5 with h5py. A file is closed after each request, so that its writer can go on."""
+
+from typing import Any
+
+import h5py
+import numpy as np
+
+_MOST_NODES = 1_000_000  # of a tree, whose links may form loops
+
+
+def _opened(path: str) -> Any:
+    file = h5py.File(path, locking=False)
+    cache = file.id.get_mdc_config()  # which would grow with the number of groups
+    cache.set_initial_size, cache.initial_size = True, 1 << 17
+    cache.min_size = cache.max_size = cache.initial_size
+    file.id.set_mdc_config(cache)
+    return file
+
+
+def links(path: str) -> tuple[list[str], list[str]]:
+    """Return the HDF5 files that a file names, and the raw files. None of them is opened."""
+    named, raw = set[str](), set[bytes]()
+
+    def note(name: str, link: Any) -> None:
+        if isinstance(link, h5py.ExternalLink):
+            named.add(link.filename)
+        elif isinstance(link, h5py.HardLink):
+            item = h5py.h5o.open(file.id, name.encode())
+            if isinstance(item, h5py.h5d.DatasetID):
+                storage = item.get_create_plist()
+                raw.update(storage.get_external(i)[0] for i in range(storage.get_external_count()))
+                if storage.get_layout() == h5py.h5d.VIRTUAL:
+                    sources = range(storage.get_virtual_count())
+                    named.update(map(storage.get_virtual_filename, sources))
+
+    with _opened(path) as file:
+        file.visititems_links(note)
+    return sorted(named - {"."}), sorted(name.decode(errors="replace") for name in raw)
+
+
+def _numbers(item: Any) -> dict[str, float]:
+    sizes = {name: item.attrs.get_id(name) for name in item.attrs}
+    chosen = (n for n, one in sizes.items() if one.dtype.kind in "iuf" and one.shape in ((), (1,)))
+    return {name: float(np.ravel(item.attrs[name])[0]) for name in chosen}
+
+
+def names(path: str, group: str) -> list[str]:
+    with _opened(path) as file:
+        return list(file[group])
+
+
+def tree(path: str, top: str, depth: int) -> dict[str, Any]:
+    """Return, for each group from `top` down, its numeric attributes and its arrays' shapes."""
+    found: dict[str, Any] = {}
+
+    def visit(name: str, group: Any, left: int) -> None:
+        found[name] = _numbers(group), (shapes := {})
+        for key in group:
+            if isinstance(item := group.get(key), h5py.Dataset):
+                if item.shape is not None and item.dtype.kind in "biuf":
+                    shapes[key] = item.shape
+            elif isinstance(item, h5py.Group) and left and len(found) < _MOST_NODES:
+                visit(f"{name}/{key}".strip("/"), item, left - 1)
+
+    with _opened(path) as file:
+        if isinstance(file[top], h5py.Group):
+            visit("", file[top], depth)
+    return found
+
+
+def shape(path: str, name: str) -> tuple[int, ...]:
+    with _opened(path) as file:
+        return tuple(file[name].shape)
+
+
+def arrays(path: str, wanted: list[tuple[str, Any]]) -> list[Any]:
+    """Return each named dataset at its index."""
+    with _opened(path) as file:
+        return [np.asarray(file[name][index]) for name, index in wanted]

@@ -1,0 +1,22 @@
+"""The helper's main loop. A request names a function, and the answer is (result, complaint)."""
+
+import importlib
+import os
+import pickle
+import sys
+
+
+def _answer(name: str, *arguments: object) -> tuple[object, str | None]:
+    module, function = name.split(".")
+    try:
+        return getattr(importlib.import_module(module), function)(*arguments), None
+    except Exception as error:  # noqa: BLE001 - a damaged file gives errors of every type
+        return None, " ".join(str(error).split()) or type(error).__name__
+
+
+if __name__ == "__main__":
+    with os.fdopen(os.dup(1), "wb") as answers:
+        os.dup2(2, 1)  # so that what a library prints is no part of an answer
+        while True:
+            pickle.dump(_answer(*pickle.load(sys.stdin.buffer)), answers, protocol=5)
+            answers.flush()

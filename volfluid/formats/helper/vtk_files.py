@@ -1,0 +1,120 @@
+"""Read datasets with VTK."""
+
+import contextlib
+import functools
+import importlib
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+
+def vtk_module(name: str) -> Any:
+    return importlib.import_module(f"vtkmodules.{name}")
+
+
+def _numpy(array: Any) -> Any:
+    return np.array(vtk_module("util.numpy_support").vtk_to_numpy(array))
+
+
+@contextlib.contextmanager
+def _raising() -> Iterator[None]:
+    """Raise VTK's first complaint, which it would only print."""
+    core = vtk_module("vtkCommonCore")
+    core.vtkOutputWindow.SetInstance(window := core.vtkStringOutputWindow())
+    yield
+    said = window.GetOutput()
+    if said := (said.decode("latin-1") if isinstance(said, bytes) else said).strip():
+        raise ValueError(re.sub(r"^\w+ \(\w+\): ", "", said.split("\n\n")[0].split("\n")[-1]))
+
+
+def _dataset(path: str, kind: str) -> Any:
+    """Read a file of the `kind` "legacy", "PolyData" or "UnstructuredGrid"."""
+    with _raising():
+        if kind == "legacy":
+            reader = vtk_module("vtkIOLegacy").vtkGenericDataObjectReader()
+            for part in ("Scalars", "Vectors", "Normals", "Tensors", "ColorScalars", "Fields"):
+                getattr(reader, f"ReadAll{part}On")()
+        else:
+            reader = getattr(vtk_module("vtkIOXML"), f"vtkXML{kind}Reader")()
+        reader.SetFileName(os.fsencode(path))
+        reader.Update()
+    if not hasattr(dataset := reader.GetOutput(), "GetPoints"):
+        raise ValueError("it holds no points")
+    return dataset
+
+
+def _named(fields: Any) -> dict[str, Any]:
+    found = map(fields.GetArray, range(fields.GetNumberOfArrays()))
+    return {str(array.GetName()): _numpy(array) for array in found if array is not None}
+
+
+def _positions(dataset: Any) -> Any:
+    has_points = dataset.GetNumberOfPoints()
+    return _numpy(dataset.GetPoints().GetData()) if has_points else np.zeros((0, 3))
+
+
+def _arrays(dataset: Any) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+    """Return the positions, the points' arrays with those of their vertex cells, and the fields."""
+    count, named = dataset.GetNumberOfPoints(), _named(dataset.GetPointData())
+    if 0 < count == dataset.GetNumberOfCells() and (of_cells := _named(dataset.GetCellData())):
+        cells = dataset.GetVerts() if dataset.IsA("vtkPolyData") else dataset.GetCells()
+        owners = _numpy(cells.GetConnectivityArray())
+        if np.array_equal(owners[order := np.argsort(owners)], np.arange(count)):
+            named = {name: rows[order] for name, rows in of_cells.items()} | named
+    return _positions(dataset), named, _named(dataset.GetFieldData())
+
+
+def points(path: str, kind: str) -> Any:
+    return _arrays(_dataset(path, kind))
+
+
+def triangles(path: str, kind: str) -> tuple[Any, Any]:
+    """Return the vertices and the triangles of a dataset's outer surface."""
+    surface = vtk_module("vtkFiltersGeometry").vtkDataSetSurfaceFilter()
+    split = vtk_module("vtkFiltersCore").vtkTriangleFilter()
+    surface.SetInputData(_dataset(path, kind))
+    split.SetInputConnection(surface.GetOutputPort())
+    split.Update()
+    mesh = split.GetOutput()
+    return _positions(mesh), _numpy(mesh.GetPolys().GetConnectivityArray()).reshape(-1, 3)
+
+
+def _blocks(dataset: Any, name: str) -> Iterator[tuple[str, Any]]:
+    if dataset is None or not dataset.IsA("vtkDataObjectTree"):
+        if hasattr(dataset, "GetPoints"):
+            yield name, _arrays(dataset)
+        return
+    children = dataset.NewTreeIterator()
+    children.TraverseSubTreeOff()
+    children.VisitOnlyLeavesOff()
+    children.InitTraversal()
+    while not children.IsDoneWithTraversal():
+        own = children.HasCurrentMetaData() and children.GetCurrentMetaData().Get(dataset.NAME())
+        yield from _blocks(children.GetCurrentDataObject(), f"{name}/{own or ''}".strip("/"))
+        children.GoToNextItem()
+
+
+@functools.lru_cache(1)
+def _opened_hdf(path: str, _identity: object) -> tuple[Any, list[float]]:
+    with _raising():
+        reader = vtk_module("vtkIOHDF").vtkHDFReader()
+        reader.SetFileName(os.fsencode(path))
+        reader.UpdateInformation()
+    steps = vtk_module("vtkCommonExecutionModel").vtkStreamingDemandDrivenPipeline.TIME_STEPS()
+    return reader, list(reader.GetOutputInformation(0).Get(steps) or ())
+
+
+def hdf_times(path: str, identity: object) -> list[float]:
+    """Return a VTKHDF file's times. It stays open while its `identity` is the same."""
+    return _opened_hdf(path, identity)[1]
+
+
+def hdf_blocks(path: str, identity: object, step: int) -> list[tuple[str, Any]]:
+    """Return the name and the `points` of each block of a VTKHDF file, at one step."""
+    reader, times = _opened_hdf(path, identity)
+    with _raising():
+        reader.UpdateTimeStep(times[step] if times else 0.0)
+    return list(_blocks(reader.GetOutputDataObject(0), ""))

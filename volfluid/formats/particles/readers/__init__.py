@@ -1,0 +1,1 @@
+"""A module for each particle format, which lists what it reads as `FORMATS`."""

@@ -1,0 +1,74 @@
+"""Legacy VTK files, .vtu and .vtp, through the VTK library."""
+
+import re
+from typing import Any
+
+from numpy.typing import NDArray
+
+from volfluid.formats.helper import ask
+from volfluid.formats.particles.cloud import Arrays, Cloud, Malformed, require_count
+from volfluid.formats.particles.format import Format, ParticleFile, from_root_element
+
+LEGACY, XML = b"# vtk DataFile", b"<VTKFile"
+_BEST_COMPRESSION = 8000  # LZMA's, on a run of zeros
+_GHOSTS = "vtkGhostType", "vtkGhostLevels"
+
+
+def _check_legacy(data: bytes) -> None:
+    """Refuse the counts that VTK would allocate before it finds that the data is missing."""
+    binary = re.search(rb"^BINARY", data[:1024], re.M | re.I)
+    points = re.search(rb"^POINTS +(\d+) +(\w+)", data, re.M | re.I)
+    if points is None:
+        raise Malformed("has no POINTS; export the particles as POLYDATA or UNSTRUCTURED_GRID")
+    each = (24 if points[2].lower() == b"double" else 12) if binary else 5
+    require_count(int(points[1]), len(data) - points.end(), each)
+    for claim in re.finditer(rb"\n(?:POINT_DATA|CELLS \d+|VERTICES \d+) (\d+)", data):
+        require_count(int(claim[1]) // 2, len(data), 1)
+
+
+def xml_kind(file: ParticleFile) -> str | None:
+    """Return the type of a VTK XML file, such as "PolyData"."""
+    kind = re.match(rb"<VTKFile[^>]*\stype\s*=\s*[\"'](\w+)", file.head)
+    return kind[1].decode() if kind else None
+
+
+def _ask(function: str, file: ParticleFile) -> Any:
+    """Check a file's counts, and then let VTK read it."""
+    data, kind = from_root_element(file.data), xml_kind(file)
+    if file.head.startswith(LEGACY):
+        _check_legacy(data)
+    elif kind in ("PolyData", "UnstructuredGrid"):
+        claimed = sum(map(int, re.findall(rb"NumberOfPoints\s*=\s*[\"']\s*(\d+)", data)))
+        is_packed = b"compressor" in data[:4096]
+        require_count(claimed, len(data), 12 / _BEST_COMPRESSION if is_packed else 5)
+    elif kind:
+        raise Malformed(f"holds VTK's {kind}, and no particles; save points as .vtp or .vtu")
+    else:
+        raise Malformed("is cut short, or is no VTK file; copy it again")
+    is_plain = not file.is_zipped and file.data.startswith((b"<?xml", LEGACY, XML))
+    if not is_plain:
+        (file.scratch / "plain").write_bytes(data)
+    return ask(function, file.path if is_plain else file.scratch / "plain", kind or "legacy")
+
+
+def cloud_of(positions: NDArray[Any], named: Arrays, fields: Arrays) -> Cloud:
+    """Return a dataset's points, less the ghosts that it holds for its neighbours."""
+    ghosts = [named.pop(name) for name in _GHOSTS if name in named]
+    cloud = Cloud.from_named(named, positions)
+    for name, values in fields.items():
+        if name.lower() in ("time", "timevalue") and values.size == 1:
+            cloud.time = float(values.item())
+    return cloud.only(ghosts[0] == 0) if ghosts else cloud
+
+
+def read_vtk(file: ParticleFile) -> Cloud:
+    return cloud_of(*_ask("vtk_files.points", file))
+
+
+def vtk_triangles(file: ParticleFile) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return the vertices and the triangles of a dataset's outer surface."""
+    vertices, faces = _ask("vtk_files.triangles", file)
+    return vertices, faces
+
+
+FORMATS = (Format((".vtk",), read_vtk, (LEGACY,)),)

@@ -1,0 +1,70 @@
+"""OBJ: a file's vertices as particles, and its faces for a solid."""
+
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from volfluid.formats.particles.cloud import Cloud, Malformed
+from volfluid.formats.particles.format import Format, ParticleFile
+
+_VERTEX = re.compile(r"^[ \t]*v[ \t]+([^#\n]*)", re.M)
+_STATEMENT = re.compile(r"^[ \t]*([vf])[ \t]+([^#\n]*)", re.M)
+_START = re.compile(
+    r"(?:\s*+(?:#|(?:mtllib|usemtl|vn|vt|[ogs])\b)[^\n]*+)*+\s*+(v[ \t]+[-+.\d]|\Z)"
+)
+
+
+def _joined(text: str) -> str:
+    return text.replace("\\\n", " ")
+
+
+def _line(text: str, found: re.Match[str]) -> str:
+    number = text.count("\n", 0, found.start()) + 1
+    return f"line {number}"
+
+
+def _vertices(text: str) -> NDArray[Any]:
+    rows = _VERTEX.findall(text)
+    try:
+        return np.loadtxt(rows, usecols=(0, 1, 2), ndmin=2) if rows else np.zeros((0, 3))
+    except ValueError:
+        for found in _VERTEX.finditer(text):
+            try:
+                _x, _y, _z = map(float, found[1].split()[:3])
+            except ValueError:
+                raise Malformed(
+                    f"{_line(text, found)}: expected three numbers, got {found[1][:40]!r}; correct "
+                    "it, or check whether the file is cut short"
+                ) from None
+        raise
+
+
+def obj_triangles(text: str) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return the vertices and the triangles. A negative index counts back from its own line."""
+    text, seen = _joined(text), 0
+    vertices, faces = _vertices(text), list[tuple[int, int, int]]()
+    for found in _STATEMENT.finditer(text):
+        seen += found[1] == "v"
+        if found[1] == "f":
+            given = [int(corner.partition("/")[0]) for corner in found[2].split()]
+            ring = [index + seen if index < 0 else index - 1 for index in given]
+            if len(ring) < 3 or min(ring) < 0 or max(ring) >= len(vertices):
+                raise Malformed(
+                    f"{_line(text, found)}: expected three or more of its {len(vertices):,} "
+                    "vertices; correct it, or check whether the file is cut short"
+                )
+            faces += [(ring[0], ring[k], ring[k + 1]) for k in range(1, len(ring) - 1)]
+    return vertices, np.array(faces, np.int64).reshape(-1, 3)
+
+
+def _recognises(file: ParticleFile) -> bool:
+    """An empty frame has only comments, so it is known by its suffix."""
+    start = _START.match(file.text) if file.text is not None else None
+    return bool(start and (start[1] or ".obj" in map(str.lower, file.path.suffixes)))
+
+
+FORMATS = (
+    Format((".obj",), lambda file: Cloud(_vertices(_joined(file.text or ""))), (), _recognises),
+)
