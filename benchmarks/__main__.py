@@ -4,7 +4,7 @@ import argparse
 import itertools
 
 import volfluid  # noqa: F401 - it sets torch's thread policy, and so must come first
-from benchmarks import base, budgets, goal, orbit, versus
+from benchmarks import base, budgets, goal, orbit, reading, versus
 from volfluid.core.runtime import compile_seconds
 
 _PARTS = {
@@ -12,7 +12,8 @@ _PARTS = {
     for part in (
         versus.solver, versus.meshing, versus.cubes, versus.rendering, versus.writing, versus.demo,
         budgets.screen, budgets.startup, budgets.threads, budgets.scaling, budgets.growth,
-        budgets.stray, budgets.whitewater, budgets.smoke, orbit.viewer, goal.million,
+        budgets.stray, budgets.whitewater, budgets.smoke, orbit.viewer, reading.frames,
+        goal.million,
     )
 }  # fmt: skip
 

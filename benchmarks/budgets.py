@@ -29,7 +29,7 @@ _LIBRARIES = (
 )
 
 
-def _within(work: str, value: float, most: float, unit: str) -> Row:
+def within(work: str, value: float, most: float, unit: str) -> Row:
     return Row(work, "budget", f"{value:.3g} {unit}", f"{most:g} {unit}", most / value, 1.0)
 
 
@@ -67,9 +67,7 @@ def startup() -> Iterator[Row]:
             for i in range(6)
         ]
     extra = float(np.median([ours - libraries for ours, libraries in pairs[1:]]))
-    yield _within(
-        "`volfluid mesh` on 5,000 particles, beyond its libraries' start", extra, 2.0, "s"
-    )
+    yield within("`volfluid mesh` on 5,000 particles, beyond its libraries' start", extra, 2.0, "s")
 
 
 def _stages() -> dict[str, Callable[[], object]]:
@@ -133,8 +131,8 @@ def scaling() -> Iterator[Row]:
         axes.semilogx(counts, values, "o-")
         axes.set(xlabel="particles", ylabel=label, ylim=(0, None))
     figure.savefig(ROOT / "docs/images/scaling.png", dpi=100)
-    yield _within("memory to mesh 10 million particles", memory[-1], 6.0, "GB")
-    yield _within("time per particle, 10 million over 100,000", times[-1] / times[0], 1.5, "x")
+    yield within("memory to mesh 10 million particles", memory[-1], 6.0, "GB")
+    yield within("time per particle, 10 million over 100,000", times[-1] / times[0], 1.5, "x")
 
 
 def stray_times(kinds: list[bool]) -> list[float]:
@@ -150,11 +148,11 @@ def stray_times(kinds: list[bool]) -> list[float]:
 
 def stray() -> Iterator[Row]:
     times = stray_times([False, True] * 6)
-    yield _within(
+    yield within(
         "time with a stray particle 10 km away", min(times[1::2]) / min(times[::2]), 1.1, "x"
     )
     without, with_it = (fresh(stray_times, [strays])[1] for strays in (False, True))
-    yield _within("memory with a stray particle 10 km away", with_it / without, 1.1, "x")
+    yield within("memory with a stray particle 10 km away", with_it / without, 1.1, "x")
 
 
 def _pipeline_time(count: int, frames: int) -> float:
@@ -175,10 +173,10 @@ def growth() -> Iterator[Row]:
     base, particles, frames = (
         _pipeline_time(*size) for size in ((50_000, 2), (500_000, 2), (50_000, 20))
     )
-    yield _within(
+    yield within(
         "reading, meshing and rendering ten times the particles", particles / base, 12.0, "x"
     )
-    yield _within("reading, meshing and rendering ten times the frames", frames / base, 12.0, "x")
+    yield within("reading, meshing and rendering ten times the frames", frames / base, 12.0, "x")
 
 
 def crowded_frame() -> None:
@@ -198,7 +196,7 @@ def crowded_frame() -> None:
 
 
 def whitewater() -> Iterator[Row]:
-    yield _within(
+    yield within(
         "memory to draw 300,000 liquid and 500,000 white particles",
         fresh(crowded_frame)[1],
         2.0,
@@ -213,7 +211,7 @@ def whitewater() -> Iterator[Row]:
             )
 
     run(True, "8:9")
-    yield _within(
+    yield within(
         "`compare double_dam_break` with whitewater over without", run(True) / run(False), 1.3, "x"
     )
 

@@ -49,6 +49,7 @@ def run(name: str, frames: list[int], pictures: list[str], size: list[int], samp
     """Render the last frame after a plain import, and again after the folder's own script."""
     folder = Path(name)
     bpy.ops.wm.read_factory_settings(use_empty=True)
+    bpy.context.scene.world = bpy.data.worlds.new("World")  # as Blender's usual start has one
     bpy.ops.wm.usd_import(filepath=str(folder / "scene.usdc"))
     found = [_found(folder, frame) for frame in frames]
     bpy.context.scene.camera = bpy.context.scene.objects["Camera"]

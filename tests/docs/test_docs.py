@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 import pytest
+import trimesh
 import typer
 
 import volfluid as vf
@@ -40,6 +41,8 @@ def test_examples_run_and_links_lead_somewhere(name, command, tmp_path, monkeypa
         write_points(
             tmp_path / f"my_run/fluid_{number}.vtk", block(6, 5, 6, spacing=0.07), {}, number
         )
+        (tmp_path / "bodies").mkdir(exist_ok=True)
+        trimesh.creation.box([0.1 * number] * 3).export(tmp_path / f"bodies/paddle_{number}.obj")
     text = PAGES[name].read_text(encoding="utf-8")
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (PAGES[name].parent / link).exists(), link

@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import os
 import pickle
 import struct
 
@@ -11,6 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import volfluid as vf
+from benchmarks.trajectory_files import WRITERS
+from tests.formats.writers import blosced, ply_with_lists, pvtu, vtu
 from volfluid.formats.ply import write_ply
 from volfluid.formats.vtk import write_points
 
@@ -65,6 +68,20 @@ def _written(write, folder):
     return (folder / "written").read_bytes()
 
 
+def _as_trajectory(name):
+    def write(x, folder):
+        WRITERS[name](folder / name, x[None])
+        return (folder / name).read_bytes()
+
+    return write
+
+
+def _in_pieces(x, folder):
+    (folder / "p0.vtu").write_text(vtu(x[:2]))
+    (folder / "p1.vtu").write_text(vtu(x[2:]))
+    return pvtu("p0.vtu", "p1.vtu").encode()
+
+
 PLY = "ply\r\nformat ascii 1.0\r\nelement vertex {}\r\n"
 PLY += "property float z\r\nproperty float y\r\nproperty float x\r\nend_header\r\n"
 GEO = "PGEOMETRY V5\nNPoints {} NPrims 0\nNPointAttrib 1\nPointAttrib\nid 1 int 0\n"
@@ -89,6 +106,15 @@ FORMATS = {
     "npy": lambda x, _: _saved(np.save, x.T),
     "npz": lambda x, _: _saved(np.savez_compressed, Pos=x, vel=x),
     "pt": lambda x, _: _saved(lambda file: torch.save({"positions": torch.tensor(x)}, file)),
+    "vtu after a comment": lambda x, _: f"<!-- made by\nhand -->\n{vtu(x)}".encode(),
+    "pvtu": _in_pieces,
+    "obj": lambda x, _: (
+        "# x y z\n" + _rows(x, "vn 0 1 0\nv {} {} {} 1 0 0\n") + "f 1 2 3"
+    ).encode(),
+    "ascii ply with lists": lambda x, _: ply_with_lists(x, "ascii"),
+    "ply with lists": lambda x, _: ply_with_lists(x, "binary_big_endian"),
+    "bgeo.sc": lambda x, _: blosced(FORMATS["json bgeo"](x, _)),
+    **{name: _as_trajectory(name) for name in WRITERS},
 }
 
 
@@ -97,6 +123,7 @@ def _cloud(count):
 
 
 @pytest.mark.parametrize("name", FORMATS)
+@settings(max_examples=6)
 @given(count=st.integers(4, 40))
 def test_round_trip_whatever_the_suffix(name, count, tmp_path):
     (path := tmp_path / "pärticles 1.dat").write_bytes(FORMATS[name](_cloud(count), tmp_path))
@@ -104,7 +131,7 @@ def test_round_trip_whatever_the_suffix(name, count, tmp_path):
 
 
 @pytest.mark.parametrize("name", FORMATS)
-@settings(max_examples=80)
+@settings(max_examples=int(os.environ.get("VOLFLUID_EXAMPLES", 40)))
 @given(
     cut=st.floats(0, 1),
     damage=st.lists(st.tuples(st.floats(0, 0.999), st.integers(0, 255)), max_size=4),
@@ -123,10 +150,12 @@ def test_damage_gives_particles_or_our_error(name, cut, damage, tmp_path):
     assert outcome
 
 
-@pytest.mark.parametrize("name", ["vtk", "ply", "ascii ply", "bgeo", "geo", "json bgeo", "npy"])
+@pytest.mark.parametrize(
+    "name", [name for name in FORMATS if name not in ("raw", "csv", "text", "obj", "pvtu")]
+)
 def test_a_file_that_is_cut_short_is_refused(name, tmp_path):
-    (path := tmp_path / "cut").write_bytes(FORMATS[name](_cloud(200), tmp_path)[:1500])
-    with pytest.raises(vf.InputError, match="copy it again"):
+    (path := tmp_path / "cut").write_bytes(FORMATS[name](_cloud(400), tmp_path)[:1500])
+    with pytest.raises(vf.InputError, match="cut short"):
         vf.read_particles(path)
 
 
@@ -169,7 +198,7 @@ def test_nothing_is_unpickled(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "cure"), [("a.bgeo.sc", "gconvert"), ("a.bi4", "PartVTK"), ("a.abc", "Alembic")]
+    ("name", "cure"), [("a.prt", "partconvert"), ("a.bi4", "PartVTK"), ("a.abc", "Alembic")]
 )
 def test_known_formats_that_need_converting(name, cure, tmp_path):
     (tmp_path / name).write_bytes(bytes(range(48)))

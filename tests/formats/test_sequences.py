@@ -15,9 +15,47 @@ def test_natural_order_and_own_numbers(tmp_path):
     assert [entry.number for entry in entries] == [9, 10, 1001]
 
 
-def test_times_in_names(tmp_path):
-    entries = _found(tmp_path, "t0.5.csv", "t0.25.csv", "t1.0.csv")
-    assert [entry.path.name for entry in entries] == ["t0.25.csv", "t0.5.csv", "t1.0.csv"]
+@pytest.mark.parametrize(
+    ("stems", "numbers"),
+    [
+        ("t0.25 t0.5 t1.0", [0, 1, 2]),
+        ("t_1.0 t_1.25 t_1.5 t_1.75 t_2.0", range(5)),
+        ("t_1.0 t_1.25 t_1.5 t_1.75", range(4)),
+        ("f.0009.5 f.0010.0 f.0010.5 f.0011.0", range(4)),
+        ("f.9 f.9.5 f.10", range(3)),
+        ("t_0 t_5e-05 t_0.0001 t_1.5E-04", range(4)),
+        ("t_9.000e-01 t_1.000e+00 t_1.100e+00", range(3)),
+        ("t_-0.5 t_-0.25 t_0.0 t_0.25", range(4)),
+        ("f.-010 f.-002 f.0000 f.0001", [-10, -2, 0, 1]),
+        ("f_-2 f_-1", [-2, -1]),
+        ("f-2 f-1 f0 f1", [-2, -1, 0, 1]),
+        ("fluid-1 fluid-2 fluid-10", [1, 2, 10]),
+        ("2026-01-05 2026-01-06", [5, 6]),
+        ("take2.0009 take2.0010 take2.0011", [9, 10, 11]),
+        ("take2.8 take2.9 take2.10", [8, 9, 10]),
+        ("dp0.02_9 dp0.02_10", [9, 10]),
+    ],
+)
+def test_numbers_in_names(tmp_path, stems, numbers):
+    entries = _found(tmp_path, *(f"{stem}.csv" for stem in stems.split()))
+    assert [(e.path.stem, e.number) for e in entries] == list(
+        zip(stems.split(), numbers, strict=True)
+    )
+
+
+@pytest.mark.parametrize(
+    ("names", "meant"),
+    [
+        ("a_1.vtk a_2.vtk paddle_1.obj paddle_2.obj", "a_1.vtk"),
+        ("fluid_1.vtu fluid_2.vtu boundary_1.vtu boundary_2.vtu", "fluid_1.vtu"),
+        ("a.xyz mesh_1.obj mesh_2.obj", "a.xyz"),
+        ("notes.txt a_1.obj a_2.obj", "a_1.obj"),
+        ("tank.obj out/a_1.vtk out/a_2.vtk", "a_1.vtk"),
+    ],
+)
+def test_the_particles_are_told_from_what_lies_beside_them(tmp_path, names, meant):
+    (tmp_path / "out").mkdir()
+    assert _found(tmp_path, *names.split())[0].path.name == meant
 
 
 def test_gaps_are_reported_and_keep_their_time(tmp_path, caplog):

@@ -55,3 +55,40 @@ def test_ambiguous_tables_name_the_cause(text, message, tmp_path):
 @pytest.mark.parametrize("text", ["™", "½,m/s²", "coding:cp1252 é", "1\n" * 900 + "ß"], ids=len)
 def test_text_that_looks_like_no_language_is_decoded_exactly(encoding, text):
     assert decode(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "position", "velocity"),
+    [
+        ("x,y,vx,vy\n1,2,3,4\n", [1, 2, 0], [3, 4, 0]),
+        ("Plot of x y for run seven\nX [m];Z [m];u;w\n1;2;3;4\n", [1, 0, 2], [3, 0, 4]),
+        ("x y z u v\n1 2 0 3 4\n", [1, 2, 0], [3, 4, 0]),
+        ("# x y\nx,y,z\n1,2,3\n", [1, 2, 3], None),
+        ("1.0 2.0\n3.0 4.0\n", [1, 2, 0], None),
+    ],
+)
+def test_two_dimensions(text, position, velocity, tmp_path):
+    (tmp_path / "a.csv").write_text(text)
+    particles = vf.read_particles(tmp_path / "a.csv")
+    assert particles.positions[0].tolist() == position
+    assert (
+        particles.velocities if velocity is None else particles.velocities[0].tolist()
+    ) == velocity
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("2\n\nO 0 0 0\nH 1 0 0\n" * 2, "molecular XYZ"),
+        ("2\nAtoms. Timestep: 0\n1 0 0 0\n1 1 0 0\n" * 2, "molecular XYZ"),
+        ("time,energy\n0.1,2.5\n", "no positions among time, energy"),
+        ("0,5\n1,5\n", "no particle format"),
+        ("v 0 0 0\nv 1 0\n", "line 2: expected three numbers"),
+        ('<?xml version="1.0"?><case/>', "neither VTK nor XDMF"),
+        ('<VTKFile type="ImageData"/>', "ImageData, and no particles"),
+    ],
+)
+def test_a_refusal_names_what_the_file_is(text, cause, tmp_path):
+    (tmp_path / "a.txt").write_text(text)
+    with pytest.raises(vf.InputError, match=cause):
+        vf.read_particles(tmp_path / "a.txt")

@@ -54,7 +54,7 @@ def _findings(device: str) -> Iterator[tuple[str, bool, str]]:
     cure = f"{usual_cache_folder()} is read-only, so each run compiles anew; set XDG_CACHE_HOME"
     kept = folder == usual_cache_folder()
     yield "kernel cache", kept, f"{size / 1e6:.0f} MB in {folder}" if kept else cure
-    for extra, module in (("cluster", "distributed"), ("viewer", "viser")):
+    for extra, module in (("cluster", "distributed"), ("usd", "pxr"), ("viewer", "viser")):
         there = importlib.util.find_spec(module) is not None
         yield (
             extra,

@@ -109,11 +109,11 @@ def estimate_spacing(positions: Tensor, sizes: Tensor | None = None) -> float | 
 
 
 def _is_cubic(near: Neighbourhoods, gap: float, sides: int) -> bool:
-    """Tell whether some particles have a neighbour on each side at `gap`, and none has more."""
+    """Tell whether some particle has a neighbour on each side at `gap`, and then its diagonals."""
     if near.distance.shape[1] < sides + 2:
         return False
-    last, beyond = near.distance[:, sides : sides + 2].min(0)
-    return bool(abs(last / gap - 1) < 0.01 and beyond > 1.39 * gap)
+    shells = near.distance[:, [1, sides, sides + 1]] / gap
+    return bool((np.abs(shells - [1, 1, math.sqrt(2)]) < 0.01).all(1).any())
 
 
 def _around_particles(near: Neighbourhoods, sizes: Array, gap: float) -> tuple[float, int] | None:

@@ -29,7 +29,7 @@ class Writer:
 
     def __init__(self, path: Path, up: str, metres: float, codes: Sequence[int], rate: float):
         self._stage, self._unsaved = Usd.Stage.CreateNew(str(path)), 0
-        stage = self._stage
+        stage, self.rate = self._stage, rate
         stage.SetDefaultPrim(UsdGeom.Xform.Define(stage, ROOT).GetPrim())
         UsdGeom.SetStageUpAxis(stage, up.upper())
         UsdGeom.SetStageMetersPerUnit(stage, metres)
@@ -124,10 +124,11 @@ class Writer:
             material.CreateSurfaceOutput("mtlx").ConnectToSource(shader.ConnectableAPI(), "out")
         UsdShade.MaterialBindingAPI.Apply(prim).Bind(material)
 
-    def note(self, prim: Any, name: str, vector: Sequence[float]) -> None:
-        """Give a prim a custom property."""
-        key = f"userProperties:{name}"
-        prim.CreateAttribute(key, Sdf.ValueTypeNames.Float3, custom=True).Set(tuple(vector))
+    def note(self, prim: Any, name: str, value: float | Sequence[float]) -> None:
+        """Give a prim a custom property: a number, or three."""
+        is_number, types = isinstance(value, float), Sdf.ValueTypeNames
+        kind = types.Float if is_number else types.Float3
+        prim.CreateAttribute(f"userProperties:{name}", kind, custom=True).Set(value)
 
     def save(self, *, if_full: bool = False) -> None:
         if not if_full or self._unsaved > _UNSAVED:

@@ -15,7 +15,7 @@ from volfluid.core.runtime import floats
 from volfluid.solids.mesh_distance import surface_distances
 from volfluid.solids.obstacles import Obstacle, Obstacles
 
-_TOUCHING, _APART = 0.3, 0.6  # gaps: the splat's own error is below the first
+_TOUCHING, _APART = 0.4, 0.7  # gaps: the splat's own error is below the first
 _FACING = 0.1, 0.5  # cosines between the liquid's normal and the way into the wall
 
 

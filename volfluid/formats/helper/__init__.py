@@ -1,12 +1,11 @@
-"""Call VTK, HDF5 and USD in a process of their own, since they can crash on a damaged file.
+"""Call VTK, HDF5 and USD in processes of their own, since they can crash on a damaged file.
 
-The other modules of this folder run in that process. They import nothing from volfluid, so it
+The other modules of this folder run there. They import nothing from volfluid, so that a helper
 starts without torch.
 """
 
 import atexit
 import contextlib
-import functools
 import os
 import pickle
 import subprocess
@@ -21,11 +20,20 @@ _ONE_AT_A_TIME = threading.Lock()
 _PATIENCE, _SLOWEST = 120.0, 1e6  # seconds, and bytes a second: a damaged file can make them loop
 
 
-@functools.cache
-def _helper(owner: int) -> "subprocess.Popen[bytes]":
-    """Start the helper of the process `owner`. A forked one must not share its parent's."""
+_SETTINGS = {
+    "USDC_USE_PREAD": "1",  # USD would map a whole file, and so keep every frame that it has read
+    "PXR_WORK_THREAD_LIMIT": "2",  # each thread counts toward its limit on memory
+    "OPENBLAS_NUM_THREADS": "1",
+}
+_helpers: dict[tuple[int, str], "subprocess.Popen[bytes]"] = {}  # by their owner, and their module
+
+
+def _started() -> "subprocess.Popen[bytes]":
     command, pipe = [sys.executable, str(Path(__file__).with_name("serve.py"))], subprocess.PIPE
-    helper = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+    helper = subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=os.environ | _SETTINGS
+    )
+    owner = os.getpid()
     atexit.register(lambda: _end(helper) if os.getpid() == owner else None)
     return helper
 
@@ -41,7 +49,8 @@ def ask(function: str, path: Path, *arguments: Any) -> Any:
     The error does not name the file. A helper that gives no answer is replaced.
     """
     with _ONE_AT_A_TIME:
-        helper, answer = _helper(os.getpid()), None
+        key, answer = (os.getpid(), function.split(".")[0]), None  # a fork must not share one
+        helper = _helpers[key] = _helpers.get(key) or _started()
         assert helper.stdin is not None
         assert helper.stdout is not None
         watch = threading.Timer(_PATIENCE + path.stat().st_size / _SLOWEST, helper.kill)
@@ -54,8 +63,7 @@ def ask(function: str, path: Path, *arguments: Any) -> Any:
         finally:
             watch.cancel()
             if answer is None:
-                _helper.cache_clear()
-                _end(helper)
+                _end(_helpers.pop(key))
     result, complaint = answer or (None, "its reader crashed")
     if complaint is not None:
         raise InputError(f"is cut short or damaged ({complaint[:120]!r}); copy it again")

@@ -1,8 +1,10 @@
 """The helper's main loop. A request names a function, and the answer is (result, complaint)."""
 
+import contextlib
 import importlib
 import os
 import pickle
+import re
 import sys
 
 
@@ -11,7 +13,12 @@ def _answer(name: str, *arguments: object) -> tuple[object, str | None]:
     try:
         return getattr(importlib.import_module(module), function)(*arguments), None
     except Exception as error:  # noqa: BLE001 - a damaged file gives errors of every type
-        return None, " ".join(str(error).split()) or type(error).__name__
+        said = type(error).__name__
+        with contextlib.suppress(UnicodeError):  # it may quote the damaged bytes
+            said = " ".join(str(error).split()) or said
+        return None, re.sub(
+            r"^Error in '.*? : |pxrInternal\w*::(\w+::)*", "", said
+        )  # USD's insides
 
 
 if __name__ == "__main__":

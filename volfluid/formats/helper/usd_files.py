@@ -1,24 +1,40 @@
 """Read USD's points with usd-core."""
 
+import contextlib
 import functools
 import re
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pxr import Sdf, Usd, UsdGeom, UsdUtils
 
+_LEAST_MEMORY, _BEST_COMPRESSION = 1 << 29, 200
 _LAYER = re.compile(r"\.usd[acz]?\b|^`", re.I)
+
+
+def _limit_memory(size: int) -> None:
+    """USD allocates whatever a damaged count asks for. Allow what files of this `size` can need."""
+    with contextlib.suppress(ImportError, ValueError):
+        import resource
+
+        hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
+        resource.setrlimit(resource.RLIMIT_DATA, (_LEAST_MEMORY + _BEST_COMPRESSION * size, hard))
 
 
 def links(path: str) -> list[str]:
     """Return the layers that a layer names, as it spells them. None of them is opened."""
+    _stage.cache_clear()
+    _limit_memory(Path(path).stat().st_size)
     layer = Sdf.Layer.OpenAsAnonymous(path)
     others = (name for names in UsdUtils.ExtractExternalReferences(path) for name in names)
     return sorted({*layer.GetCompositionAssetDependencies(), *filter(_LAYER.search, others)} - {""})
 
 
 @functools.lru_cache(1)
-def _stage(path: str, _identity: object) -> Any:
+def _stage(path: str, identity: Any) -> Any:
+    """The `identity` has the name, the size and the time of each layer."""
+    _limit_memory(sum(size for _, size, _ in identity))
     if layer := Sdf.Layer.Find(path):
         layer.Reload(force=True)
     return Usd.Stage.Open(path)
@@ -26,7 +42,6 @@ def _stage(path: str, _identity: object) -> Any:
 
 def prims(path: str, identity: object) -> dict[str, Any]:
     """Describe the stage, and list the time codes of each prim that has points."""
-    _stage.cache_clear()
     stage = _stage(path, identity)
     every = list(stage.Traverse(Usd.TraverseInstanceProxies()))
     kinds = UsdGeom.Points, UsdGeom.PointInstancer, UsdGeom.Mesh

@@ -35,10 +35,10 @@ class Sizes(NamedTuple):
         return bool(self.lengths.max(initial=0) > _ALIKE * self.lengths.min(initial=np.inf))
 
     def ends(self) -> tuple[float, float]:
-        """Return the finest size that is common, and the coarsest that has 1 % of the volume."""
+        """Return the finest size that is common, and the coarsest that has 5 % of the volume."""
         ordered = np.sort(self.lengths[self.lengths > 0])
         share = np.cumsum(ordered**3)
-        return float(ordered[len(ordered) // 20]), float(ordered[share >= 0.99 * share[-1]][0])
+        return float(ordered[len(ordered) // 20]), float(ordered[share >= 0.95 * share[-1]][0])
 
 
 def _volumes_by_mass(mass: NDArray[Any], density: NDArray[Any] | None) -> NDArray[Any]:

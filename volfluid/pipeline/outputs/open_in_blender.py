@@ -19,7 +19,7 @@ def _medium(tree: Any, kind: str, coefficients: list[float], *, absorbs: bool) -
     return node.outputs[0]
 
 
-def _make_liquid(liquid: Any) -> None:
+def _make_liquid(liquid: Any, own: dict[str, Any]) -> None:
     tree = liquid.data.materials[0].node_tree
     nodes, link = {node.type: node for node in tree.nodes}, tree.links.new
     surface, output = nodes["BSDF_PRINCIPLED"], nodes["OUTPUT_MATERIAL"]
@@ -32,7 +32,6 @@ def _make_liquid(liquid: Any) -> None:
     link(surface.outputs[0], mix.inputs[1])
     link(tree.nodes.new("ShaderNodeBsdfTransparent").outputs[0], mix.inputs[2])
     link(mix.outputs[0], output.inputs["Surface"])
-    own = {**liquid, **liquid.data}
     absorption, scattering = (list(own[name]) for name in ("absorption", "scattering"))
     link(_medium(tree, "ShaderNodeVolumeAbsorption", absorption, absorbs=True), both.inputs[0])
     if any(scattering):
@@ -42,9 +41,13 @@ def _make_liquid(liquid: Any) -> None:
 
 def main() -> None:
     bpy.ops.wm.read_homefile(use_empty=True)
-    bpy.ops.wm.usd_import(filepath=str(Path(__file__).with_name("scene.usdc")))
     scene = bpy.context.scene
-    _make_liquid(scene.objects["Liquid"])
+    scene.world = bpy.data.worlds.new("Sky")
+    bpy.ops.wm.usd_import(filepath=str(Path(__file__).with_name("scene.usdc")))
+    liquid = scene.objects["Liquid"]
+    _make_liquid(liquid, own := {**liquid, **liquid.data})
+    scene.render.fps = max(round(min(own["fps"], 1000)), 1)
+    scene.render.fps_base = scene.render.fps / own["fps"]
     scene.camera, scene.render.engine = scene.objects["Camera"], "CYCLES"
     film = scene.camera.data
     scene.render.resolution_x = round(

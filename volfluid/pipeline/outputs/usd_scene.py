@@ -22,6 +22,7 @@ from volfluid.scene.schema import Scene
 from volfluid.solids.shapes import Array, Geometry, Kind, basis, euler, geometry_of, pose
 
 _APERTURE = 0.024  # metres, the height of the film
+_WET = 0.05  # spacings that the floor is raised, so that no air lies under the liquid
 _TILES = 60  # from the floor's centre to its edge
 # UsdPreviewSurface has no refraction that Blender reads, and there an opacity of 0 is invisible.
 _OPACITY = 0.5
@@ -51,6 +52,7 @@ class _Stage:
         self._middle = self._placed(pose(camera.look_at, np.eye(3)))[:3, 3] * is_far
         self._shown: dict[int, object] = {}  # each solid's latest shape
         self._water(usd.prim("Liquid", "Mesh"))
+        usd.note(usd.prim("Liquid", "Mesh"), "fps", usd.rate)  # which Blender does not import
         self._lights()
         if isinstance(floor := self._world.environment.floor, Floor):
             self._floor(floor)
@@ -75,7 +77,7 @@ class _Stage:
             "transmission_depth": self._axes.length(depth),
         }
         self._usd.material(prim, preview | {"clearcoat": 1.0}, standard)
-        self._usd.note(prim, "absorption", absorption.tolist())
+        self._usd.note(prim, "absorption", tuple(absorption.tolist()))
         self._usd.note(prim, "scattering", material.scattering or (0, 0, 0))
         self._usd.place(prim, pose(self._middle, np.eye(3)))
 
@@ -112,6 +114,7 @@ class _Stage:
         self._usd.primvars(prim, colours, None, "uniform")
         self._usd.material(prim, {"diffuseColor": "displayColor", "roughness": 1.0, "ior": 1.0})
         centre = np.array([floor.center[0], floor.height, floor.center[2]])
+        centre[1] += _WET * (self._world.fluid.spacing or 0)
         self._usd.place(prim, self._placed(pose(centre, np.eye(3))))
 
     def _camera(self, time: float, code: int) -> None:

@@ -9,8 +9,8 @@
    whole liquid would conserve the volume too, but would let a splash move calm water far away.
 4. The fill is cut off at the tank's walls, and a little inside the solids, which leaves them wet.
 
-Particles of several sizes count by their volumes. A large one gives a part of that to a second
-blur, which is twice as wide, so that its own blur is in proportion to its size.
+Particles of several sizes count by their volumes. Where they are large, a blur that is twice as
+wide takes over, so that the blur stays in proportion to their size.
 """
 
 import math
@@ -112,15 +112,14 @@ class _Splat:
         self.sigma = math.hypot(self.smoothing, coarse_voxel / 2)  # with the B-spline's own width
         volumes = None if sizes is None else sizes**3
         self.mass = deposit(bricks, self.points, coarse_voxel**-3, backend, volumes)
-        self.wide_share: Tensor | None = None  # of the fill, at each coarse voxel
-        if sizes is None:
-            self.smooth = self._blurred(self.mass, 1)
-        else:
+        self.wide_share: Tensor | None = None  # how far the wider blur takes over
+        self.smooth = self._blurred(self.mass, 1)
+        if sizes is not None:
             shares = sizes**3 * ((sizes**2 - 1) / 3).clamp(0, 1)  # which gives the right variance
             large = deposit(bricks, self.points, coarse_voxel**-3, backend, shares)
-            wide = self._blurred(large, 2)
-            self.smooth = self._blurred(self.mass - large, 1) + wide
-            self.wide_share = (wide / (self.smooth + 1e-4)).clamp(0, 1)
+            wide = self._blurred(self.mass, 2)
+            self.wide_share = (self._blurred(large, 2) / (wide + 1e-4)).clamp(0, 1)
+            self.smooth = self.smooth.lerp(wide, self.wide_share)
         self.padded_smooth = self.coarse.padded(self.smooth)
 
     def _blurred(self, mass: Tensor, size: float) -> Tensor:
@@ -171,6 +170,8 @@ class _Splat:
             return 0 * self.padded_smooth
         coarse, cut = self.coarse, min(_TESSELLATION_LOSS * self.voxel**2, 0.5)
         parts = fine.balance(fill, self.mass, self.smooth, cut)
+        if self.wide_share is not None:  # triangles cut less off a larger droplet
+            parts = parts.lerp(fine.balance(fill, self.mass, self.smooth, cut / 4), self.wide_share)
         lack, loss, gain = (coarse.blur(part, _BALANCE_RANGE) for part in parts)
         return coarse.padded(coarse.shift(lack, loss, gain, MOST_SHIFT))
 

@@ -166,23 +166,28 @@ def _unnamed(lines: Lines) -> Cloud:
 
 def _is_molecular(lines: Lines) -> bool:
     """Tell whether a count is followed by a comment, and then by rows of more than x, y and z."""
+    if not lines or not lines[0][1].strip().isdecimal():
+        return False
     atom = next((line for number, line in lines if number == lines[0][0] + 2), "").split()
-    is_header = position_axes(lines[1][1].lstrip("#").split()) and len(lines[1][1].split()) >= len(
-        atom
-    )
-    has_species = len(atom) > 3 and (len(atom) != 6 or not _NUMBER.fullmatch(atom[0]))
-    return has_species and not is_header and all(map(_NUMBER.fullmatch, atom[1:4]))
+    return len(atom) > 3 and all(map(_NUMBER.fullmatch, atom[1:4])) and _header(lines[:2]) is None
 
 
 def read_text(text: str) -> Cloud:
     text = text.replace("\N{MINUS SIGN}", "-").replace("\N{NO-BREAK SPACE}", " ")
     text = _QUOTED.sub(lambda cell: cell[0].replace("\n", " "), text) if '"' in text else text
     lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if _CONTENT.search(line)]
-    if len(lines) > 2 and lines[0][1].strip().isdecimal() and _is_molecular(lines):
-        raise Malformed(
-            "is molecular XYZ, with a count and a species for each atom; export it from OVITO as a "
-            "LAMMPS dump"
-        )
+    try:
+        return _table(lines)
+    except Malformed:
+        if not _is_molecular(lines):
+            raise
+    raise Malformed(
+        "is molecular XYZ, with a count and a species for each atom; export it from OVITO as a "
+        "LAMMPS dump"
+    )
+
+
+def _table(lines: Lines) -> Cloud:
     found = _header(lines)
     body = lines[found[0] + 1 :] if found else lines
     body = [(number, line) for number, line in body if not _COMMENT.match(line)]

@@ -3,6 +3,7 @@
 import importlib.util
 from pathlib import Path
 
+from volfluid.core.limits import require_memory
 from volfluid.formats.files import copy_file, file_identity
 from volfluid.formats.helper import ask
 from volfluid.formats.particles.cloud import Cloud, Malformed
@@ -34,6 +35,8 @@ def _layer(file: ParticleFile) -> Path:
 
 
 def _links(file: ParticleFile) -> list[str]:
+    if file.head.startswith(b"#usda"):  # which is parsed as a whole
+        require_memory(2 * file.seekable.stat().st_size, "reading it", "convert it to .usdc")
     is_layer = file.head.startswith(FORMATS[0].magic)
     names: list[str] = ask("usd_files.links", _layer(file)) if is_layer else []
     if not is_layer or (names and _layer(file) != file.path):
