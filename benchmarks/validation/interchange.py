@@ -25,7 +25,7 @@ def blender() -> Result:
         pictures = [Path(name) / f"{kind}.png" for kind in ("plain", "script")]
         found = peer_result(".blender", "blender", folder, _FRAMES, pictures, _SIZE, _SAMPLES)
         frames = vf.Sequence(folder)[:: _FRAMES[1]]
-        both = np.hstack([Image.open(path).convert("RGB") for path in pictures])
+        both = np.hstack([np.asarray(Image.open(path).convert("RGB")) for path in pictures])
     Image.fromarray(both).save(ROOT / "docs/images/blender_cycles.jpg", quality=88)
     mesh_error = margin = 0.0
     for frame, seen in zip(frames, found, strict=True):

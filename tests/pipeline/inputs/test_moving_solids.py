@@ -70,6 +70,11 @@ def test_negative_indices_count_back_from_their_own_line(tmp_path):
     assert (mesh.body_count, mesh.volume, mesh.is_watertight) == (2, pytest.approx(2), True)
 
 
-def test_bodies_in_legacy_vtk(data):
-    cube = read_mesh(data / "interchange/derived/splishsplash_bodies/rb_data_1_1.vtk")
+def test_bodies_in_legacy_vtk(data, command):
+    folder = data / "interchange/derived/splishsplash_bodies"
+    for body, is_tank in enumerate((True, False)):
+        key = f"solid[0].mesh.path={folder}/rb_data_{body}_*.vtk"
+        status, _, err = command("simulate", folder / "*Water*", "--set", key)
+        assert (status, "[tank]" in err) == (0, is_tank)
+    cube = read_mesh(folder / "rb_data_1_1.vtk")
     assert (len(cube.faces), cube.volume) == (12, pytest.approx(0.2**3, rel=1e-4))

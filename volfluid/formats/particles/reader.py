@@ -102,16 +102,22 @@ def frame_label(path: Path, index: int | None) -> str:
 
 def read_cloud(path: Path, index: int | None = None, selection: Selection = WHOLE) -> Cloud:
     """Return the frame of a file that holds one, or the frame at an `index` of one with many."""
-    file, stack = open_file(path, selection), open_stack(path, selection)
+    if (stack := open_stack(path, selection)) is None:
+        return _read_whole(path)
     with blaming(frame_label(path, index)):
-        if stack and (index is not None or stack.length == 1):
+        if index is not None or stack.length == 1:
             cloud = stack.read(index or 0)
             return replace(cloud, time=stack.times[index or 0]) if stack.times else cloud
-        if stack:
-            raise Malformed(
-                f"holds {stack.length:,} frames; name it alone as the source, or open it with "
-                "vf.Sequence"
-            )
+        raise Malformed(
+            f"holds {stack.length:,} frames; name it alone as the source, or open it with "
+            "vf.Sequence"
+        )
+
+
+@cached_by_file(1)  # the first pass and the import both ask for it
+def _read_whole(path: Path) -> Cloud:
+    file = open_file(path)
+    with blaming(path):
         if file.head or file.data:
             known = _by_magic(file) or next(one for one in FORMATS if one.recognises(file))
             return known.read(file)

@@ -13,6 +13,7 @@ from volfluid.core.errors import InputError, log
 from volfluid.core.limits import explaining_gpu_memory
 from volfluid.core.particles import Particles
 from volfluid.formats.files import copy_file
+from volfluid.frame import Frame
 from volfluid.pipeline.cache.keys import digest, stage_key
 from volfluid.pipeline.cache.manifest import Manifest
 from volfluid.pipeline.cache.store import (
@@ -28,6 +29,7 @@ from volfluid.pipeline.cache.store import (
 )
 from volfluid.pipeline.clock import Clock
 from volfluid.pipeline.inputs.frame_refs import FrameRef
+from volfluid.pipeline.inputs.moving_solids import notice_containers
 from volfluid.pipeline.inputs.simulating import COARSER, start, whitewater_after
 from volfluid.pipeline.inputs.sources import Source
 from volfluid.pipeline.outputs.work import Notes
@@ -60,6 +62,12 @@ class FrameProducer:
         if source.simulated:
             self.cache_keys["physics"] = source.refs[0].cache_key
             self._stepper = start(source.scene, device, source.backend)
+        elif any(solid.mesh for solid in source.scene.solid):
+            with contextlib.suppress(InputError):  # which storing the frame will report
+                first = source.refs[0]
+                notice_containers(
+                    Frame(source.read(first), source.scene, number=first.number, time=first.time)
+                )
 
     def keys_of(self, ref: FrameRef, *, whitewater: bool = False) -> dict[str, str]:
         names = [f"{kind}{ref.number}" for kind in _PER_FRAME[: 1 + whitewater]]
