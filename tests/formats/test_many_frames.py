@@ -168,3 +168,14 @@ def test_hdf5_that_claims_too_much(name, tmp_path):
         )
     with pytest.raises(vf.InputError, match="the limit is 200,000,000"):
         vf.read_particles(tmp_path / name)
+
+
+def test_xdmf_steps_that_include_one_geometry(tmp_path):
+    include = """<xi:include xpointer="xpointer(//Grid[@Name='mesh']/*[self::Geometry])"/>"""
+    steps = "".join(f'<Grid>{include}<Time Value="{k}"/></Grid>' for k in range(2))
+    (tmp_path / "a.xdmf").write_text(
+        f"""<Xdmf xmlns:xi="https://www.w3.org/2001/XInclude/"><Domain><Grid Name="mesh">
+        <Geometry><DataItem>{rows(X)}</DataItem></Geometry></Grid>
+        <Grid GridType="Collection" CollectionType="Temporal">{steps}</Grid></Domain></Xdmf>"""
+    )
+    assert np.array_equal(read(tmp_path / "a.xdmf")[1].particles.positions, X)

@@ -150,3 +150,29 @@ def test_attributes_on_vertex_cells_follow_their_points(tmp_path):
     order = np.random.default_rng(0).permutation(96)
     (tmp_path / "a.vtu").write_text(vtu(X, {"velocity": 2 * X[order]}, order))
     assert np.array_equal(vf.read_particles(tmp_path / "a.vtu").velocities, 2 * X)
+
+
+@pytest.mark.parametrize("source", ["a_*.vtm", "a.pvd", "a.h5"])
+def test_a_frame_without_liquid_is_empty_and_not_its_wall(source, tmp_path):
+    for name, points in (("fluid", X), ("wall", X[:9] - 5)):
+        (tmp_path / f"{name}.vtu").write_text(vtu(points))
+        with h5py.File(tmp_path / "a.h5", "a") as file:
+            file.update({f"Step#{k}/{name}/position": points for k in range(name == "fluid", 2)})
+    wall, fluid = (f'<DataSet name="{name}" file="{name}.vtu"/>' for name in ("wall", "fluid"))
+    for k, blocks in enumerate((wall + '<DataSet name="fluid"/>', wall + fluid)):
+        (tmp_path / f"a_{k}.vtm").write_text(vtk_xml("vtkMultiBlockDataSet", blocks))
+    later = (wall + fluid).replace("name=", 'timestep="1" group=')
+    (tmp_path / "a.pvd").write_text(vtk_xml("Collection", wall + later))
+    for keys in ({}, {"input.group": "fluid"}):
+        assert [len(f.particles) for f in vf.Sequence(tmp_path / source, overrides=keys)] == [0, 96]
+
+
+def test_dumps_in_a_folder_whatever_their_names(tmp_path):
+    for name in ("dump.0", "dump.100"):
+        WRITERS["a.dump"](tmp_path / name, X[None])
+    (tmp_path / "log.lammps").write_text("Step Temp")
+    assert [frame.number for frame in vf.Sequence(tmp_path)] == [0, 100]
+    for name in ("p.0.0", "p.0.1", "p.100.0", "p.100.1"):
+        WRITERS["a.dump"](tmp_path / name, X[None])
+    with pytest.raises(vf.InputError, match="pieces of frames"):
+        vf.Sequence(tmp_path / "p.*")

@@ -78,3 +78,12 @@ def test_a_pvd_gives_the_order_and_the_times(tmp_path):
         ("b.vtp", 0.1),
         ("a.vtp", 0.2),
     ]
+
+
+@pytest.mark.parametrize(
+    ("time", "cause"), [("NaN", "got nan"), ('"n/a"', "got 'n/a'"), ("1,", "not valid JSON")]
+)
+def test_a_series_with_a_faulty_time(tmp_path, time, cause):
+    (tmp_path / "a.series").write_text(f'{{"files": [{{"name": "a.vtk", "time": {time}}}]}}')
+    with pytest.raises(vf.InputError, match=cause):
+        _found(tmp_path, "a.vtk")

@@ -21,7 +21,7 @@ def _read(tmp_path, points, **named):
     "named",
     [
         {"radius": SIZE / 2},
-        {"pscale": 7 * SIZE},
+        {"pscale": 7 * SIZE[:, None]},
         {"Volume": 1e-9 * SIZE**3},
         {"mass": SIZE**3 * np.where(SIZE > 1, 0.5, 1), "rho": np.where(SIZE > 1, 500.0, 1000)},
     ],

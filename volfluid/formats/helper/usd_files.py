@@ -85,6 +85,8 @@ def points(path: str, identity: object, name: str, code: float | None) -> Any:
     named = {k: _numbers(one.Get(time)) for k in keys if (one := prim.GetAttribute(k))}
     for primvar in UsdGeom.PrimvarsAPI(prim).GetPrimvarsWithValues():
         named[primvar.GetPrimvarName()] = _numbers(primvar.ComputeFlattened(time))
+    if len(named.get("widths", ())) == 1:  # one for all
+        named["widths"] = named["widths"].repeat(len(own))
     named = {key: rows for key, rows in named.items() if len(rows) == len(own) > 0}
     for key in named.keys() & {"velocities", "accelerations"}:
         named[key] = named[key] @ linear

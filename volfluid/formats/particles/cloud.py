@@ -83,6 +83,11 @@ def _rows_of(values: NDArray[Any], width: int = 3) -> NDArray[Any] | None:
     return values if values.shape[1] == width else values.T
 
 
+def column(values: NDArray[Any]) -> NDArray[Any]:
+    """Return (N, 1) values as (N,), and others as they are."""
+    return values[:, 0] if values.shape[1:] == (1,) else values
+
+
 def _in_space(pairs: NDArray[Any], lacking: int = 2) -> NDArray[Any]:
     return np.insert(pairs, lacking, 0, axis=1)
 
@@ -186,12 +191,12 @@ class Cloud:
         """Return the particles whose attributes have the `wanted` value, or one of a list."""
         chosen = np.ones(len(self.positions), dtype=bool)
         for name, values in wanted.items() if len(chosen) else ():
-            scalars = [key for key, rows in self.attributes.items() if rows.ndim == 1]
+            scalars = [key for key, rows in self.attributes.items() if column(rows).ndim == 1]
             key = first_named(scalars, [plain(name)])
             if key is None:
                 cure = suggest(name, scalars) if scalars else "the file has none, so remove the key"
                 raise Malformed(f"input.keep names the unknown attribute '{name}'; {cure}")
-            rows = self.attributes[key]
+            rows = column(self.attributes[key])
             chosen &= np.isin(
                 rows, np.array(values, rows.dtype if rows.dtype.kind == "f" else None)
             )

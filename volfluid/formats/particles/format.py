@@ -1,15 +1,17 @@
 """What a particle format's module declares, and the file that its reader is given."""
 
+import contextlib
 import functools
 import gzip
 import io
+import math
 import re
 import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from volfluid.core.limits import MOST_FRAMES, MOST_UNPACKED, require_memory
 from volfluid.core.text import decode
@@ -149,6 +151,14 @@ class Stack(NamedTuple):
 def require_frames(count: int) -> None:
     if not 0 < count <= MOST_FRAMES:
         raise Malformed(f"holds {count:,} frames; save from 1 to {MOST_FRAMES:,}")
+
+
+def time_of(value: Any) -> float:
+    """Return the time that an index of files states."""
+    with contextlib.suppress(TypeError, ValueError):
+        if math.isfinite(time := float(value)):
+            return time
+    raise Malformed(f"expected a time in seconds, got {value!r}; correct that entry")
 
 
 def _only_stacks(_file: ParticleFile) -> Cloud:

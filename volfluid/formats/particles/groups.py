@@ -60,7 +60,11 @@ def choose_groups(
             )
         return [name for name in every if any(_matches(name, one) for one in wanted)], None
     if len(every) < 2:
-        return every, None
+        is_other = every and _verdict(every[0]) is False
+        return (
+            every,
+            f"its only group is '{every[0]}', and is taken as liquid" if is_other else None,
+        )
     liquid = list(filter(is_liquid, every))
     chosen = liquid or [name for name in every if _verdict(name) is None] or every
     are_alike = len({_DIGITS.sub("", name) for name in chosen}) == 1

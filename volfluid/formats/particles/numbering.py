@@ -61,11 +61,11 @@ def _are_fractions(words: list[str]) -> bool:
     values = [float(word) for word in words]
     if len(set(values)) < len(values) or all(_SIGNED.fullmatch(word) for word in words):
         return False
-    if not all(re.fullmatch(r"[1-9]\d*\.\d+|0+[1-9]\d*\.\d+", word) for word in words):
+    if not all(re.fullmatch(r"\d+\.\d+", word) for word in words):
         return True
     wholes, parts = ({int(word.split(".")[k]) for word in words} for k in (0, 1))
     if len(wholes) == 1:
-        return _is_even(values) and len(parts) > 2 and not _is_even(parts)
+        return wholes == {0} or (_is_even(values) and len(parts) > 2 and not _is_even(parts))
     return len(wholes) * len(parts) > len(words) or len(parts) == 1 or _is_even(values)
 
 

@@ -75,6 +75,13 @@ def _by_magic(file: ParticleFile) -> Format | None:
     return next((one for one in FORMATS if file.head.startswith(one.magic)), None)
 
 
+def has_magic(path: Path) -> bool:
+    """Tell whether a file starts as one of a known format does."""
+    with contextlib.suppress(InputError), blaming(path):
+        return _by_magic(open_file(path)) is not None
+    return False
+
+
 @cached_by_file(2)
 def _opened_stack(path: Path, selection: Selection) -> tuple[Stack, ParticleFile] | None:
     """The file is kept with its stack, which may read from the file's temporary copies."""

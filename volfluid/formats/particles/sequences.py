@@ -3,24 +3,25 @@
 import contextlib
 import glob
 import itertools
-import json
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from volfluid.core.errors import InputError, log
 from volfluid.formats.particles.cloud import Malformed
-from volfluid.formats.particles.format import WHOLE, Selection, require_frames
+from volfluid.formats.particles.format import WHOLE, Selection, require_frames, time_of
 from volfluid.formats.particles.groups import is_liquid, listed
 from volfluid.formats.particles.numbering import Entry, Sequences, sequences_of
 from volfluid.formats.particles.reader import (
     FORMATS,
     blaming,
     frame_files,
+    has_magic,
     open_file,
     open_stack,
     read_cloud,
 )
+from volfluid.formats.particles.readers.json_text import json_of
 from volfluid.formats.particles.readers.vtk import xml_kind
 from volfluid.formats.particles.readers.vtk_parts import collection_steps
 
@@ -76,9 +77,11 @@ def _one_sequence(
     found = sequences_of(sorted(paths), suffix)
     if len(likely := _likeliest(found, selection)) > 1:
         named = [f"'{name}' ({len(entries)})" for name, entries in likely.items()]
+        are_alike = len({re.sub(r"\d+", "", name) for name in likely}) == 1
+        pieces = ". If they are the pieces of frames, list those in a .pvtu, a .pvtp or a .pvd"
         raise InputError(
             f"{source}: holds {len(named)} sequences; name one, in quotes: "
-            f"{', '.join(named[:12])}{', ...' if len(named) > 12 else ''}"
+            f"{', '.join(named[:12])}{', ...' if len(named) > 12 else ''}{pieces * are_alike}"
         )
     ((pattern, entries),) = likely.items()
     if others := [Path(name).name for name in found if name != pattern]:
@@ -104,9 +107,9 @@ def _listed_by(path: Path, selection: Selection) -> list[Entry] | None:
     file = open_file(path, selection)
     with blaming(path):
         if b'"file-series-version"' in file.head or path.suffix.lower() == ".series":
-            rows = json.loads(file.text or "")["files"]
+            rows = json_of(file)["files"]
             require_frames(len(rows))
-            if len(times := {float(row["time"]): row["name"] for row in rows}) < len(rows):
+            if len(times := {time_of(row.get("time")): row["name"] for row in rows}) < len(rows):
                 raise Malformed("lists two files for one time; remove one")
             return _timed((time, file.linked(name).path) for time, name in times.items())
         steps = collection_steps(file) if xml_kind(file) == "Collection" else {}
@@ -172,7 +175,10 @@ def _files(
         levels.append([p for p in visible if suffix.search(p.name) and not skip(p)])
         if not all(_SECOND_CHOICE.search(p.name) for p in levels[-1]):
             return _one_sequence(source, levels[-1], suffix, selection)
-    if paths := levels[0] or levels[1]:
+    known = set(levels[0])
+    visible = [p for p in path.iterdir() if p.is_file() and not p.name.startswith(".")]
+    sniffed = [p for p in visible if selection and not skip(p) and (p in known or has_magic(p))]
+    if paths := sniffed or levels[0] or levels[1]:
         return _one_sequence(source, paths, suffix, selection)
     raise InputError(f"{source}: holds no files of a known kind; name the files by a quoted glob")
 

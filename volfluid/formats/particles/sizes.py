@@ -52,10 +52,12 @@ def _volumes_by_mass(mass: NDArray[Any], density: NDArray[Any] | None) -> NDArra
 
 def stated_sizes(particles: Particles) -> Sizes | None:
     """Return the sizes in a radius, a volume or a mass, if the particles have a sound one."""
-    scalars = {name: rows for name, rows in particles.attributes.items() if rows.ndim == 1}
+    scalars = {
+        name: rows for name, rows in particles.attributes.items() if rows.shape[1:] in ((), (1,))
+    }
 
     def values(name: str) -> NDArray[Any]:
-        return scalars[name].detach().cpu().double().numpy()
+        return scalars[name].detach().cpu().double().numpy().ravel()
 
     if (name := first_named(scalars, _LENGTHS + _VOLUMES + _MASSES)) is None:
         return None

@@ -98,7 +98,7 @@ def _notices(scene: Scene, cloud: Cloud, first: Tensor, last: Tensor, spacing: f
     piles = _piling(last[:, 2], spacing) > 0.03 + 3 * abs(_piling(last[:, 1], spacing))
     from_dualsphysics = "Idp" in cloud.attributes
     can_tell = "up" not in files.model_fields_set and not flat[2] and len(last) > 50
-    kinds = first_named((n for n, rows in cloud.attributes.items() if rows.ndim == 1), _KINDS)
+    kinds = first_named(cloud.attributes, _KINDS)
     if kinds and not files.keep and len(found := np.unique(cloud.attributes[kinds])) > 1:
         notices.append(
             f"its '{kinds}' has the values {', '.join(f'{one:g}' for one in found[:8])}; if some "

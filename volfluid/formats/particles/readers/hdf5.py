@@ -10,6 +10,7 @@ from volfluid.formats.particles.cloud import (
     POSITIONS,
     Cloud,
     Malformed,
+    column,
     first_named,
     position_axes,
 )
@@ -63,7 +64,7 @@ def _tree(path: Path, top: str) -> dict[str, _Group]:
 
 
 def _has_positions(shapes: Shapes) -> bool:
-    columns = [name for name, shape in shapes.items() if len(shape) == 1]
+    columns = [name for name, shape in shapes.items() if shape[1:] in ((), (1,)) and shape]
     vectors = [name for name, shape in shapes.items() if len(shape) == 2 and {2, 3} & set(shape)]
     is_alone = len(vectors) == len(shapes) == 1
     named = first_named(vectors, POSITIONS) or position_axes(columns)
@@ -92,16 +93,21 @@ def _chosen(file: ParticleFile, tree: dict[str, _Group]) -> tuple[list[str], str
     return [found[label] for label in labels], notice
 
 
-def _instant(file: ParticleFile, top: str, tree: dict[str, _Group]) -> Cloud:
-    chosen, notice = _chosen(file, tree)
+def _instant(
+    file: ParticleFile, top: str, tree: dict[str, _Group], others: dict[str, _Group]
+) -> Cloud:
+    """Read the group `top`, which may lack some of the `others` that other steps have."""
+    chosen, notice = _chosen(file, others | {n: g for n, g in tree.items() if g.shapes})
     clouds = []
-    for name in chosen:
+    for name in (name for name in chosen if name in tree and tree[name].shapes):
         shapes = dict(tree[name].shapes)
         if shapes.get("x") != (0,):  # PySPH leaves the arrays that it does not save empty
             shapes = {key: shape for key, shape in shapes.items() if shape != (0,)}
         require_room(shapes)
         arrays = _reader(file.seekable, f"{top}/{name}")([(key, ()) for key in shapes])
-        cloud = Cloud.from_named(dict(zip(shapes, arrays, strict=True)))
+        cloud = Cloud.from_named(
+            {key: column(rows) for key, rows in zip(shapes, arrays, strict=True)}
+        )
         has_ghosts = name.endswith("/arrays") and "tag" in cloud.attributes
         clouds.append(cloud.only(cloud.attributes["tag"] == 0) if has_ghosts else cloud)
     cloud = Cloud.merged(clouds, notice)
@@ -116,7 +122,7 @@ def _plain(file: ParticleFile) -> Stack:
     chosen, notice = _chosen(file, tree)
     runs = [trajectory(tree[name].shapes, _reader(file.seekable, name)) for name in chosen]
     if not (moving := list(filter(None, runs))):
-        return Stack(1, lambda _: _instant(file, "", tree))
+        return Stack(1, lambda _: _instant(file, "", tree, {}))
     if len(moving) < len(runs) or len({run.length for run in moving}) > 1:
         raise Malformed(f"{listed(chosen)} differ in their frames; set input.group to one of them")
     return moving[0]._replace(read=lambda i: Cloud.merged([run.read(i) for run in moving], notice))
@@ -129,9 +135,10 @@ def _steps(file: ParticleFile, names: list[str]) -> Stack | None:
     if not first or any(trajectory_shape(group.shapes) for group in first.values()):
         return None
     require_frames(len(steps))
+    known = first | {n: g for n, g in _tree(file.seekable, steps[-1][1]).items() if g.shapes}
 
     def read(index: int) -> Cloud:
-        return _instant(file, steps[index][1], _tree(file.seekable, steps[index][1]))
+        return _instant(file, steps[index][1], _tree(file.seekable, steps[index][1]), known)
 
     numbers = [number for number, _ in steps]
     return Stack(len(steps), read, numbers=numbers if len(set(numbers)) == len(steps) else None)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from typing import Any
 
 from volfluid.formats.particles.cloud import Cloud, Malformed
 from volfluid.formats.particles.format import Format, ParticleFile
@@ -11,13 +12,17 @@ from volfluid.formats.particles.readers.houdini import is_houdini, read_houdini
 _START = re.compile(r"(?:\s*(?://|```)[^\n]*\n)*+\s*[\[{]")  # with any comments, to name them
 
 
-def _read(file: ParticleFile) -> Cloud:
+def json_of(file: ParticleFile) -> Any:
     try:
-        document = json.loads(file.text or "")
+        return json.loads(file.text or "")
     except json.JSONDecodeError as error:
         if not error.doc[error.pos :].strip("-.eE+ \n") or "Unterminated" in error.msg:
             raise Malformed(f"is cut short, in line {error.lineno}; copy it again") from None
         raise Malformed(f"is not valid JSON: {error}; correct that place") from None
+
+
+def _read(file: ParticleFile) -> Cloud:
+    document = json_of(file)
     return (read_houdini if is_houdini(document) else from_object)(document)
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -16,11 +16,13 @@ from volfluid.formats.particles.format import (
     Stack,
     from_root_element,
     require_frames,
+    time_of,
 )
 from volfluid.formats.particles.groups import choose_groups
 from volfluid.formats.particles.readers.vtk import XML, read_vtk, xml_kind
 
 _INDEXES = re.compile(r"P(PolyData|UnstructuredGrid)|vtk\w+DataSet\w*")
+_LISTS = re.compile(r"\.(vtm|vtpd|vtpc)$", re.I)
 
 
 class _Part(NamedTuple):
@@ -35,30 +37,37 @@ def xml_root(file: ParticleFile) -> Element:
     return ElementTree.fromstring(data if data.startswith(b"<?xml") else from_root_element(data))
 
 
-def _named(element: Element, group: str) -> Iterator[tuple[str, str]]:
-    """Yield the group and the name of each file that an element lists."""
+def _named(element: Element, group: str) -> Iterator[tuple[str, str | None]]:
+    """Yield the group and the name of each file that an element lists. An empty block has none."""
     own = element.get("name") or element.get("group") or ""
     group = f"{group}/{own}".strip("/")
-    if name := element.get("file") or element.get("Source"):
+    if (name := element.get("file") or element.get("Source")) or (own and not len(element)):
         yield group, name
     for child in element:
         yield from _named(child, group)
 
 
+def _label(group: str, name: str | None) -> str:
+    return group or re.sub(r"[\W_]*\d+", "", PureWindowsPath(name or "").stem) or "part"
+
+
 def _parts(file: ParticleFile, top: Element, group: str, seen: dict[Path, None]) -> Iterator[_Part]:
     for own, name in _named(top, group):
-        if (other := file.linked(name)).path.resolve() not in seen:
+        if name and (other := file.linked(name)).path.resolve() not in seen:
             seen[other.path.resolve()] = None
-            label = own or re.sub(r"[\W_]*\d+", "", other.path.stem) or "part"
+            label = _label(own, name)
             if _INDEXES.fullmatch(xml_kind(other) or ""):
                 yield from _parts(other, xml_root(other), own, seen)
             else:
                 yield _Part(label, other)
 
 
-def _read(file: ParticleFile, top: Element) -> Cloud:
+def _read(file: ParticleFile, top: Element, others: list[str]) -> Cloud:
+    """The `others` are the groups of all frames, of which this one may lack some."""
     parts, clouds = list(_parts(file, top, "", {})), []
-    chosen, notice = choose_groups((p.group for p in parts), file.selection.groups, "parts")
+    chosen, notice = choose_groups(
+        [*(p.group for p in parts), *others], file.selection.groups, "parts"
+    )
     while parts:
         if (part := parts.pop(0)).group in chosen:
             try:
@@ -79,7 +88,7 @@ def collection_steps(file: ParticleFile) -> dict[float, Element]:
     """Return, for each time of a .pvd in order, an element that lists its files."""
     steps: dict[float, Element] = defaultdict(lambda: Element("Step"))
     for one in xml_root(file).iter("DataSet"):
-        steps[float(one.get("timestep") or 0)].append(one)
+        steps[time_of(one.get("timestep") or 0)].append(one)
     require_frames(len(steps))
     return dict(sorted(steps.items()))
 
@@ -93,11 +102,14 @@ def _stack(file: ParticleFile) -> Stack | None:
         tops = [xml_root(file)]
     else:
         return None
+    listed = (pair for top in tops for pair in _named(top, ""))
+    # A file that lists further files stands for their groups.
+    others = list(dict.fromkeys(_label(g, n) for g, n in listed if not _LISTS.search(n or "")))
     # A .pvd grows with its run, so it is no part of a frame's content.
     own = [] if times else [file.path]
     return Stack(
         len(tops),
-        lambda index: _read(file, tops[index]),
+        lambda index: _read(file, tops[index], others),
         times,
         files=lambda index: own + _files(file, tops[index]),
     )

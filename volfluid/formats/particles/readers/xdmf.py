@@ -16,13 +16,13 @@ from numpy.typing import NDArray
 from volfluid.formats.helper import ask
 from volfluid.formats.particles.cloud import Cloud, Malformed
 from volfluid.formats.particles.format import Format, ParticleFile, Stack, require_frames
-from volfluid.formats.particles.groups import choose_groups
+from volfluid.formats.particles.groups import choose_groups, is_liquid
 from volfluid.formats.particles.readers.hdf5 import hdf5_files
 from volfluid.formats.particles.trajectories import require_room
 
 _CURE = "open it in ParaView and save it as .vtp"
 _KINDS = {"float": "f", "int": "i", "uint": "u", "char": "i", "uchar": "u"}
-_INCLUDE = "{http://www.w3.org/2001/XInclude}include"
+_INCLUDE = "{*}include"  # writers spell its namespace in several ways
 _Span = tuple[int, int]  # of a step in the temporary file
 
 
@@ -42,7 +42,7 @@ def _split(file: ParticleFile, spill: Path) -> tuple[Element, dict[Element, list
                 above.append(element)
                 continue
             root = above.pop()
-            if element.tag == _INCLUDE and element.get("href"):
+            if element.tag.endswith("}include") and element.get("href"):
                 raise Malformed(f"includes {element.get('href')!r}; {_CURE}")
             if element.tag == "Grid" and above and _says(above[-1], "CollectionType") == "temporal":
                 steps[above[-1]].append((out.tell(), out.write(ElementTree.tostring(element))))
@@ -175,12 +175,15 @@ def _stack(file: ParticleFile) -> Stack:
                 found.append(ElementTree.fromstring(spill.read(size)))
         return found or root.findall("Domain")[:1]
 
+    # An emitter's liquid may be missing from the first steps.
+    last = list(filter(is_liquid, (name for top in grids(-1) for name, _ in _leaves(top))))
+
     def read(index: int) -> Cloud:
         tops = grids(index)
         leaves = [leaf for top in tops for leaf in _leaves(top)]
         chosen, said = [name for name, _ in leaves], notice
         if len(series) < 2:
-            chosen, said = choose_groups(chosen, wanted, "pieces")
+            chosen, said = choose_groups([*chosen, *last], wanted, "pieces")
         cloud = Cloud.merged([items.cloud(grid) for name, grid in leaves if name in chosen], said)
         stated = (one.get("Value") for top in tops for one in top.iter("Time"))
         own = float(next(filter(None, stated), "nan"))
