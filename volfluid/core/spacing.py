@@ -28,10 +28,9 @@ _KERNEL = {2: math.pi / 4, 3: 64 * math.pi / 315}  # the integral of (1 - r²)³
 _EVEN = 0.79  # spacings to the nearest neighbour: SPH keeps over 0.8, and random points 0.55
 _STEADY = 0.15  # or that distance varies this little, as in thin SPH liquid; random points: 0.5
 _PROBES, _PROBE_RADII, _MARGIN = 12_000, (3.2, 2.0), 1.3
-_GAP = {
-    2: 1.6,
-    3: 1.4,
-}  # an empty ball this large is outside: random points leave one in 10,000 or so
+# An empty ball of this radius is outside. Random points leave one at 1 place in 3,000.
+_GAP = {2: 1.6, 3: 1.4}
+_MOST_PAIRS = 4_000_000  # of a probe and a particle
 _STEPS = np.array([0.8191725133961645, 0.6710436067037893, 0.5497004779019703])  # Roberts's R3
 _MIXING = np.array([1.0, math.pi * 1e-2, math.e * 1e-4])
 
@@ -156,16 +155,16 @@ def _through_space(tree: Any, sizes: Array, rough: float, reach: float) -> float
         inside = inside[gap < _GAP[dimensions] * rough * sizes[np.minimum(nearest, tree.n - 1)]]
     if len(inside) < _PROBES // 100:
         return None
+    counts = tree.query_ball_point(probes[inside], reach * unit[inside], return_length=True)
+    inside = inside[:: 1 + counts.sum() // _MOST_PAIRS]
     radius = reach * unit[inside]
     found = tree.query_ball_point(probes[inside], radius, workers=-1, return_sorted=False)
-    probe, index = (
-        np.repeat(np.arange(len(found)), list(map(len, found))),
-        np.concatenate(found).astype(int),
-    )
+    probe = np.repeat(np.arange(len(found)), list(map(len, found)))
+    index = np.concatenate(found).astype(int)
     squares = ((tree.data[index] - probes[inside][probe]) ** 2).sum(1) / radius[probe] ** 2
     weight = (1 - squares) ** 3 * sizes[index] ** dimensions
     density = np.bincount(probe, weight, len(found)) / (_KERNEL[dimensions] * radius**dimensions)
-    return float(density.mean() ** (-1 / dimensions))
+    return float(density.mean() ** (-1 / dimensions)) if density.any() else None
 
 
 def _from_interior(near: Neighbourhoods, sizes: Array, radius: float) -> tuple[float, int] | None:

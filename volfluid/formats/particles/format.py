@@ -112,8 +112,8 @@ class ParticleFile:
         """The file itself, or an unpacked copy of it."""
         return self.unpacked(gzip.open(self.path), "unpacked") if self.is_zipped else self.path
 
-    def linked(self, name: str) -> "ParticleFile":
-        """Open a file that this one names. It must lie within the source's folder."""
+    def allowed(self, name: str) -> Path:
+        """Return the path of a file that this one names. It must lie in the source's folder."""
         path = self.path.parent / name.replace("\\", "/")
         folders = filter(None, [self._folder, self.selection.root])
         if not any(path.resolve().is_relative_to(folder) for folder in folders):
@@ -121,7 +121,10 @@ class ParticleFile:
                 f"names {name!r}, which lies outside its folder; to allow that, add "
                 "--set input.root=FOLDER with a folder that holds it"
             )
-        if not path.is_file():
+        return path
+
+    def linked(self, name: str) -> "ParticleFile":
+        if not (path := self.allowed(name)).is_file():
             raise Malformed(f"names {name!r}, which is missing; copy that file too")
         return ParticleFile(path, self.selection, self._folder)
 

@@ -107,11 +107,11 @@ def _listed_by(path: Path, selection: Selection) -> list[Entry] | None:
     file = open_file(path, selection)
     with blaming(path):
         if b'"file-series-version"' in file.head or path.suffix.lower() == ".series":
-            rows = json_of(file)["files"]
+            rows = list(map(dict, json_of(file)["files"]))
             require_frames(len(rows))
             if len(times := {time_of(row.get("time")): row["name"] for row in rows}) < len(rows):
                 raise Malformed("lists two files for one time; remove one")
-            return _timed((time, file.linked(name).path) for time, name in times.items())
+            return _timed((time, file.allowed(name)) for time, name in times.items())
         steps = collection_steps(file) if xml_kind(file) == "Collection" else {}
         if not steps or any(len(step) > 1 for step in steps.values()):
             return None

@@ -124,16 +124,13 @@ class _Splat:
 
     def _blurred(self, mass: Tensor, size: float) -> Tensor:
         """Blur as particles of this size need it, within the room that walls and solids leave."""
-        sigma = size * self.sigma
-        smooth = self.coarse.blur(
-            mass,
-            math.sqrt(max(sigma**2 - self.coarse.voxel**2 / 4, 0)) if size > 1 else self.smoothing,
-        )
+        coarse, sigma = self.coarse, size * self.sigma
+        own = self.smoothing if size == 1 else math.sqrt(sigma**2 - coarse.voxel**2 / 4)
+        smooth = coarse.blur(mass, own)
         if boundaries.has_tank(self.obstacles) or self.obstacles.solids:
             # A particle stands for a cube of liquid, whose variance is 1/12.
-            smooth = smooth / self.coarse.open_share(math.sqrt(sigma**2 - size**2 / 12)).clamp_min_(
-                0.02
-            )
+            room = coarse.open_share(math.sqrt(sigma**2 - size**2 / 12))
+            smooth = smooth / room.clamp_min_(0.02)
         return smooth
 
     def _thickness(self) -> tuple[Tensor, Tensor]:
