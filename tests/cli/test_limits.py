@@ -42,8 +42,15 @@ def test_a_file_of_nested_brackets(command, tmp_path):
 
 @pytest.mark.parametrize("others", [0, 20])
 @pytest.mark.parametrize("more", [(), ("--set", "fluid.spacing=0.02")])
-def test_coincident_particles(command, tmp_path, others, more):
-    x = np.vstack([np.zeros((100_000, 3)), block(*[others] * 3, spacing=0.02)])
+def test_nearly_coincident_particles(command, tmp_path, others, more):
+    # Those at exactly one point would be taken as unused.
+    crowd = np.repeat(block(10, 10, 10, spacing=1e-7), 100, 0)
+    x = np.vstack(
+        [
+            crowd + np.random.default_rng(0).uniform(0, 1e-9, crowd.shape),
+            block(*[others] * 3, spacing=0.02),
+        ]
+    )
     np.save(tmp_path / "a.npy", x)
     status, _, err = command("mesh", "a.npy", *more)
     assert (status, "a.npy" in err, "fluid.spacing" in err) == (2, True, True)
