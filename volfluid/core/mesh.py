@@ -1,5 +1,6 @@
 """A triangle mesh as tensors, and its triangles in a BVH."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     import trimesh
 
 TRIANGLE = 9  # floats: three corners
-_CREASE = 0.85  # the cosine between a corner's normal and its face's
+_CREASE = math.radians(40)  # an edge between faces at a greater angle stays sharp
 
 
 @dataclass(frozen=True)
@@ -72,10 +73,25 @@ def points_on(corners: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
 
 def corner_normals(mesh: "trimesh.Trimesh") -> Tensor:
-    """Return (F, 3, 3) normals to shade with: smooth, except on faces at a crease."""
-    smooth, flat = mesh.vertex_normals[mesh.faces], mesh.face_normals[:, None]
-    gentle = (smooth * flat).sum(2, keepdims=True).min(1, keepdims=True) > _CREASE
-    return torch.from_numpy(np.where(gentle, smooth, flat)).float()
+    """Return (F, 3, 3) normals to shade with, which are smooth up to a crease and step across it.
+
+    The corners at a vertex share a normal where gentle edges join their faces. It is weighted by
+    area as well as angle, so that a narrow bevel does not bend the flat face beside it.
+    """
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    faces, gentle = np.asarray(mesh.faces), mesh.face_adjacency_angles < _CREASE
+    pairs, ends = mesh.face_adjacency[gentle, :, None], mesh.face_adjacency_edges[gentle]
+    corners = 3 * pairs + (faces[pairs] == ends[:, None, :, None]).argmax(3)
+    joined = corners[:, 0].ravel(), corners[:, 1].ravel()
+    graph = coo_array((np.ones(len(joined[0])), joined), shape=(faces.size, faces.size))
+    count, fan = connected_components(graph, directed=False)
+    weights = mesh.face_angles * mesh.area_faces[:, None]
+    parts = (weights[..., None] * mesh.face_normals[:, None]).reshape(-1, 3)
+    sums = np.stack([np.bincount(fan, part, count) for part in parts.T], 1)
+    normals = sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-300)
+    return torch.from_numpy(normals[fan]).float().view(-1, 3, 3)
 
 
 def triangle_tree(corners: Tensor) -> Tensor:

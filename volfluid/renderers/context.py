@@ -11,6 +11,7 @@ from torch import Tensor
 from volfluid.core.particles import Particles
 from volfluid.renderers.camera import camera_view
 from volfluid.renderers.image import RawImage
+from volfluid.renderers.lighting.lights import exposure_of
 from volfluid.renderers.lighting.sky import load_sky
 from volfluid.renderers.world.prepared import PreparedFrame
 from volfluid.scene.schema import Scene
@@ -18,7 +19,6 @@ from volfluid.volume.volume import fill_at
 
 COUNTS = "thickness", "bounces", "steps"  # the debug views that need a method's own counts
 # For `Method.reads`.
-CLEAR_LIQUID = "material.preset", "material.ior", "material.absorption"
 TRACED_LIQUID = "surface", "material", "render.bounces"
 
 
@@ -30,6 +30,7 @@ class RenderContext:
         scene: its scene, or one that differs from that in `[camera]` and `[render]` alone.
         view: the camera.
         eye: its position, as a (1, 3) tensor.
+        exposure: in stops.
     """
 
     def __init__(self, prepared: PreparedFrame, size: tuple[int, int], scene: Scene) -> None:
@@ -37,6 +38,7 @@ class RenderContext:
         self.view = camera_view(scene.camera, prepared.frame.time, size, prepared.local)
         self.eye = prepared.tensor([self.view.position])
         self.sky = load_sky(scene.environment, prepared.device)
+        self.exposure = exposure_of(scene, prepared.device)
 
     @functools.cached_property
     def submerged(self) -> bool:
@@ -59,7 +61,7 @@ class RenderContext:
         depth = torch.where(distance > 0, distance * self.prepared.spacing, torch.inf).view(shape)
         planes = color.view(*shape, 3), mask.view(shape), normal.view(*shape, 3), depth
         named = dict(zip(COUNTS, counts, strict=False))
-        return RawImage(*planes, self.scene.render.exposure, counts=named)
+        return RawImage(*planes, self.exposure, counts=named)
 
 
 class Method(NamedTuple):

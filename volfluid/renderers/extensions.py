@@ -83,7 +83,7 @@ def draw_with(method: Extension, context: RenderContext) -> RawImage:
     if not isinstance(made, Image):
         color = color.to(context.prepared.device)
         made = replace(_lent_geometry(context, drawn, color), noise=None, has_geometry=False)
-    return replace(RawImage(**vars(made)), color=color, exposure=scene.render.exposure)
+    return replace(RawImage(**vars(made)), color=color, exposure=context.exposure)
 
 
 def surfaced_by(surface: Extension, frame: Frame) -> Frame:

@@ -18,6 +18,7 @@ from volfluid.renderers.methods.mesh_raster.egl import MISSING, has_egl
 from volfluid.scene.layers import layer_of
 from volfluid.scene.look import Render
 from volfluid.scene.schema import Scene
+from volfluid.solids.glass import require_closed_glass
 from volfluid.volume.volume import Volume
 
 if TYPE_CHECKING:
@@ -100,6 +101,7 @@ def check_drawable(
                 f"{layer.methods[0]}"
             )
     load_sky(scene.environment, torch.device("cpu"))
+    require_closed_glass(scene)
 
 
 def default_methods(scene: Scene) -> list[str]:

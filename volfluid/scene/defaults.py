@@ -15,7 +15,10 @@ Array = NDArray[np.float64]
 
 _WATER_TINT = (2.4, 0.72, 0.36)  # absorption over the scene's size
 # Index of refraction, and absorption per metre. Pure water's is Pope and Fry's (1997) at 610, 550
-# and 460 nm, the sRGB primaries' dominant wavelengths to the nearest 10 nm. The others are by eye.
+# and 460 nm, the sRGB primaries' dominant wavelengths to the nearest 10 nm. Milk is the whole
+# milk of Jensen and others (2001), and coffee the diluted espresso of Narasimhan and others
+# (2006). The others are by eye. Wine has the hue of their merlot, but passes more red: a broad red
+# band, as measured there, would leave a glass of it black.
 PRESETS: dict[str, tuple[float, tuple[float, float, float] | None]] = {
     "water": (1.333, None),
     "pure-water": (1.333, (0.2644, 0.0565, 0.00979)),
@@ -24,10 +27,22 @@ PRESETS: dict[str, tuple[float, tuple[float, float, float] | None]] = {
     "smoke": (1.0, None),
     "honey": (1.49, (3.0, 22.0, 110.0)),
     "oil": (1.47, (7.0, 8.0, 70.0)),
-    "wine": (1.345, (25.0, 190.0, 130.0)),
+    "wine": (1.345, (32.0, 210.0, 245.0)),
+    "milk": (1.35, (1.1, 2.4, 14.0)),
+    "coffee": (1.34, (166.9, 228.7, 307.8)),
+    "juice": (1.35, (2.0, 32.0, 700.0)),
+    "chocolate": (1.48, (1300.0, 3600.0, 6500.0)),
     "clear": (1.333, (0.0, 0.0, 0.0)),
 }
 _SCATTERING = {"murky": (1.5, 1.9, 2.0), "smoke": (36.0, 38.0, 40.0)}  # likewise
+# Per metre, and times 1 - anisotropy, as it is measured. That keeps the look at any anisotropy.
+_REDUCED_SCATTERING = {
+    "milk": (2550.0, 3210.0, 3770.0),
+    "coffee": (25.2, 29.4, 35.6),
+    "juice": (420.0, 420.0, 420.0),
+    "chocolate": (3200.0, 3000.0, 2800.0),
+}
+_BLACKEST = 1e-6  # of `material.color`
 _SUN = (-0.55, 0.8, -0.35)
 _AZIMUTH, _ELEVATION = math.radians(24), math.radians(24)
 _FILL = 0.94  # of the picture's width or height that the bounds take
@@ -74,6 +89,12 @@ def _material(material: Material, size: float) -> Material:
         _SCATTERING.get(material.preset, (0, 0, 0)),
     )
     tint, scattering = (tuple(float(f"{c / size:.3g}") for c in rgb) for rgb in scaled)
+    if reduced := _REDUCED_SCATTERING.get(material.preset):
+        scattering = tuple(float(f"{c / (1 - material.anisotropy):.4g}") for c in reduced)
+    if material.color is not None:
+        depth = material.depth or size / 3
+        r, g, b = (float(f"{abs(math.log(max(c, _BLACKEST))) / depth:.6g}") for c in material.color)
+        material, absorption = material.model_copy(update={"color": None, "depth": None}), (r, g, b)
     filled: Material = _filled(
         material, ior=ior, absorption=absorption or tint, scattering=scattering
     )

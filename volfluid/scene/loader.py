@@ -85,6 +85,10 @@ def load_scene(
     flat = flattened(overrides or {})
     if isinstance(source, Scene) and "material.preset" in flat and is_resolved(source):
         flat = dict.fromkeys(_FROM_PRESET) | flat
+    if flat.get("material.color") is not None:  # each takes the other's place
+        flat = {"material.absorption": None} | flat
+    elif flat.get("material.absorption") is not None:
+        flat = {"material.color": None, "material.depth": None} | flat
     if source is None or isinstance(source, Scene):
         data = source.model_dump(exclude_unset=True, exclude_none=True) if source else {}
         return _build(data, "scene", Path(), flat)

@@ -85,18 +85,31 @@ class Material(Table):
     """`[material]`: the liquid's optics."""
 
     preset: Literal[
-        "water", "pure-water", "sea", "murky", "honey", "oil", "wine", "clear", "smoke"
-    ] = "water"
+        "water", "pure-water", "sea", "murky", "honey", "oil", "wine", "milk", "coffee", "juice",
+        "chocolate", "clear", "smoke",
+    ] = "water"  # fmt: skip
     """Supplies `ior`, `absorption` and `scattering`. `water`, `murky` and `smoke` suit the
     scene's size. `smoke` has no surface, and is the default where there is `[smoke]`."""
     ior: Annotated[Number, Field(ge=1, le=3)] | None = None
     """The index of refraction."""
     absorption: Rgb | None = None
     """Per metre, linear RGB."""
+    color: Colour | None = None
+    """What absorption leaves of white light after `depth`, in place of `absorption`."""
+    depth: Positive | None = None
+    """In metres, for `color`. By default it is a third of the scene's size."""
     scattering: Rgb | None = None
-    """Per metre, linear RGB. `mesh-raster`, `screen` and `particles` leave it out."""
+    """Per metre, linear RGB. `particles` leaves it out."""
     anisotropy: Annotated[Number, Field(ge=-0.95, le=0.95)] = 0.5
     """The mean cosine of the Henyey-Greenstein phase function: above 0, light scatters forward."""
+
+    @model_validator(mode="after")
+    def _absorbs_one_way(self) -> Self:
+        if self.color is not None and self.absorption is not None:
+            raise ValueError("expected color or absorption, not both; remove one")
+        if self.depth is not None and self.color is None:
+            raise ValueError("depth needs the color that is left there; add it")
+        return self
 
     @property
     def has_surface(self) -> bool:
@@ -181,7 +194,8 @@ class Render(Table):
     """`[render]`: the methods' settings."""
 
     bounces: Annotated[Whole, Field(ge=1, le=64)] = 10
-    """Liquid surfaces that a ray of `raymarch` or `mesh-trace` may meet in turn."""
+    """Liquid surfaces that a ray of `raymarch` or `mesh-trace` may meet in turn. With glass or
+    metal in the scene, it may meet twice as many surfaces in all."""
     step: Annotated[Number, Field(ge=0.05, le=2)] = 0.75
     """The march step, in voxels."""
     antialias: Literal[1, 4, 8, 16] = 4
@@ -192,8 +206,9 @@ class Render(Table):
     """`pathtrace` stops earlier, once its noise floor (FLIP over the liquid) is this low."""
     seed: Annotated[Whole, Field(ge=0, le=10_000)] = 0
     """Chooses the random numbers of `pathtrace`."""
-    exposure: Annotated[Number, Field(ge=-30, le=30)] = 0.0
-    """In stops, applied before the tone map."""
+    exposure: Annotated[Number, Field(ge=-30, le=30)] | Literal["auto"] = 0.0
+    """In stops, applied before the tone map. `"auto"` meters the sky and the sun, which gives one
+    value for the whole run."""
     sun_step: Annotated[Number, Field(ge=0.25, le=8)] = 1.0
     """The step of the march toward the sun in a medium that scatters, in particle spacings."""
     filter: Literal[

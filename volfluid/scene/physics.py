@@ -57,6 +57,8 @@ class Tank(Box):
     """Whether the liquid slides freely along the walls. If false, viscosity holds it there."""
     restitution: Fraction = 0.0
     """`wcsph` only: the share of its speed that a particle keeps when it bounces off a wall."""
+    material: Annotated[Literal["none", "glass"], Stage.RENDER] = "none"
+    """With `"glass"` the tank is drawn, open at the top."""
 
 
 _GRAVITY = 0.0, -9.81, 0.0
@@ -156,7 +158,14 @@ class Solid(Shape):
     """`[[solid]]`: an obstacle, which is fixed, keyframed or free."""
 
     color: Annotated[Colour, Stage.RENDER] = (0.75, 0.3, 0.14)
-    """Diffuse reflectance, linear RGB."""
+    """Linear RGB: the reflectance, or what a pane of glass lets through. At this default, glass is
+    clear and metal is steel."""
+    material: Annotated[Literal["diffuse", "plastic", "metal", "glass"], Stage.RENDER] = "diffuse"
+    """`plastic` is diffuse under a clear coat. A mesh of `glass` must be closed."""
+    ior: Annotated[Number, Field(ge=1, le=3), Stage.RENDER] = 1.5
+    """The index of refraction of glass, or of plastic's coat."""
+    roughness: Annotated[Fraction, Stage.RENDER] = 0.0
+    """Of plastic, metal and glass. As in Blender, its square is the α of a GGX distribution."""
     visible: Annotated[Flag, Stage.RENDER | Stage.CUBES] = True
     """An invisible solid holds the liquid back, but is not drawn and casts no shadow."""
     slip: Flag = True
@@ -173,6 +182,12 @@ class Solid(Shape):
         if self.density is not None and self.keyframes:
             raise ValueError("a solid is free or keyframed, not both; remove density or keyframes")
         return self
+
+
+def solid_color(solid: Solid) -> tuple[float, float, float]:
+    """Return the colour that a solid is drawn with."""
+    usual = {"glass": (1.0, 1.0, 1.0), "metal": (0.62, 0.62, 0.6)}.get(solid.material, solid.color)
+    return usual if solid.color == Solid.model_fields["color"].default else solid.color
 
 
 class Emitter(Table):

@@ -21,7 +21,7 @@ class Scene(Table):
     time: Annotated[Time, Stage.NONE] = Time()
     """How long to simulate."""
     tank: Annotated[Tank | None, Stage.BOUNDARY] = None
-    """A closed box with invisible walls. Leave it out for no walls."""
+    """A closed box, by default invisible. Leave it out for no walls."""
     fluid: Annotated[Fluid, Stage.SIMULATION] = Fluid()
     """The liquid's physics."""
     liquid: Annotated[tuple[Liquid, ...], Stage.SIMULATION] = ()

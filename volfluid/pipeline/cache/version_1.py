@@ -34,7 +34,7 @@ _COVERED = {
 
 
 def _form(shape: Shape) -> Any:
-    looks = {"color", "visible", "glow"}
+    looks = {"color", "visible", "glow", "material", "ior", "roughness"}
     keys = shape.model_dump(mode="json", exclude_defaults=True, exclude=looks)
     if shape.mesh is not None and Path(shape.mesh.path).is_file():  # version 1 had no globs
         keys["mesh"]["path"] = file_digest(Path(shape.mesh.path))
@@ -57,7 +57,8 @@ def former_value(
     if not all(key.startswith(_COVERED.get(stage, ())) for key in keys):
         return None
     fluid, sky = scene.fluid, scene.environment.sky_file
-    boundaries = fluid.spacing, scene.tank, [_form(solid) for solid in scene.solid]
+    tank = scene.tank and scene.tank.model_copy(update={"material": "none"})
+    boundaries = fluid.spacing, tank, [_form(solid) for solid in scene.solid]
     if stage == Stage.IMPORT:
         return scene.input  # which went into other digests as it is
     if stage == Stage.MESH:

@@ -90,11 +90,9 @@ class _Stage:
         else:
             irradiance = load_sky(around, torch.device("cpu")).irradiance
             usd.set(dome, {"inputs:color": tuple(part / math.pi for part in irradiance)})
-        if sun.irradiance:
+        if sun.glint:
             light = usd.prim("Sun", "DistantLight")
-            usd.set(
-                light, {"inputs:intensity": sun.irradiance / _SUN_UNIT, "inputs:normalize": True}
-            )
+            usd.set(light, {"inputs:intensity": sun.glint / _SUN_UNIT, "inputs:normalize": True})
             usd.place(
                 light,
                 self._placed(pose(np.zeros(3), basis(-np.array(sun.direction)).T * [1, 1, -1])),

@@ -22,9 +22,10 @@ from volfluid.core.transfer import constant
 from volfluid.renderers.lighting.deposit import COARSEST, LightSamples, deposit
 from volfluid.renderers.lighting.irradiance import FloorMap, Lighting, blank_map
 from volfluid.renderers.lighting.layout import floor_area
-from volfluid.renderers.lighting.sky import Sky, load_sky, sky_radiance
+from volfluid.renderers.lighting.sky import DIRECT, Sky, load_sky, sky_radiance
 from volfluid.renderers.sampling import cosine_direction
 from volfluid.renderers.textures import resized, soften
+from volfluid.renderers.world.geometry import is_glass
 from volfluid.renderers.world.intersect import Traceable, media_at
 from volfluid.renderers.world.media import AIR, LIQUID
 from volfluid.renderers.world.prepared import PreparedFrame
@@ -69,7 +70,7 @@ def _fan(
         way = cosine_direction(
             normals[ray // _RAYS], (turn + phase) / _RAYS, GOLDEN_STEP * turn + 4.0 * phase
         )
-        directions[ray], open_sky[ray] = way, sky_radiance(sky, way)
+        directions[ray], open_sky[ray] = way, sky_radiance(sky, way, DIRECT)
 
 
 def _gather(
@@ -188,7 +189,8 @@ def _solid_points(solid: Obstacle, index: int, spacing: float) -> tuple[Array, .
 
 def _on_solids(gatherer: Gatherer, light: Lighting) -> Tensor:
     prepared = gatherer.prepared
-    found = [_solid_points(solid, i, prepared.spacing) for i, solid in enumerate(prepared.solids)]
+    opaque = [(i, solid) for i, solid in enumerate(prepared.solids) if not is_glass(solid)]
+    found = [_solid_points(solid, i, prepared.spacing) for i, solid in opaque]
     points, normals, primitive, gaps = (
         prepared.tensor(np.concatenate(parts)) for parts in zip(*found, strict=True)
     )
@@ -197,7 +199,7 @@ def _on_solids(gatherer: Gatherer, light: Lighting) -> Tensor:
     scale = lit.max() + 1e-20  # into the range of the deposit's integers
     powers = *(sides * (lit / scale)), pad(sides[..., 0].T, (0, 1))
     samples = (LightSamples(points, normals, floats(one), primitive, gaps) for one in powers)
-    sums = torch.stack([deposit(prepared, one, None, COARSEST)[1] for one in samples])
+    sums = torch.stack([deposit(prepared, [one], None, COARSEST)[1] for one in samples])
     sums.add_(sums.mean((2, 3), keepdim=True), alpha=0.01)  # for where no point fell
     return scale * _mean_on_each_side(sums[:2], sums[2, ..., :2, None].movedim(3, 0))
 
@@ -210,7 +212,8 @@ def gather_ambient(gatherer: Gatherer, sunlit: Lighting) -> Ambient:
     guess = replace(sunlit, skylight=skylight, solid_maps=maps.view(-1))
     floor = _on_floor(gatherer, guess)
     return Ambient(
-        floor, _on_solids(gatherer, replace(guess, ambient=floor)) if prepared.solids else None
+        floor,
+        _on_solids(gatherer, replace(guess, ambient=floor)) if prepared.opaque_solids else None,
     )
 
 

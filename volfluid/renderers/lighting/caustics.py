@@ -1,6 +1,8 @@
-"""Caustics, and the liquid's shadow: irradiance maps made from where the sun's photons land."""
+"""Caustics and shadows: irradiance maps made from where each light's photons land."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,81 +10,163 @@ from torch.nn.functional import pad
 
 from volfluid.core.maths.bounds import enclosing
 from volfluid.core.maths.inline import FAR, lesser
-from volfluid.core.runtime import Cost, Floats, Vectors, kernel, qd, schedule, span, tasks
+from volfluid.core.runtime import Cost, Floats, kernel, qd, schedule, span, tasks
 from volfluid.renderers.camera import View
 from volfluid.renderers.lighting.deposit import COARSEST, LightSamples, deposit
-from volfluid.renderers.lighting.irradiance import Lighting
-from volfluid.renderers.lighting.layout import floor_area, map_size, unshadowed, with_shadow
+from volfluid.renderers.lighting.irradiance import FloorMap, Lighting
+from volfluid.renderers.lighting.layout import (
+    floor_area,
+    light_view,
+    map_size,
+    photon_pitch,
+    unshadowed,
+    with_shadow,
+)
+from volfluid.renderers.lighting.lights import Lights
 from volfluid.renderers.lighting.photons import Photons
-from volfluid.renderers.lighting.sun import sun_of
+from volfluid.renderers.lighting.shadows import (
+    OVERLAP,
+    liquid_shadow_photons,
+    penumbra,
+    solid_shadow_photons,
+)
+from volfluid.renderers.lighting.sun import DirectionalLight
 from volfluid.renderers.textures import beside
-from volfluid.renderers.world.dense_grid import DenseGrid, no_grid
 from volfluid.renderers.world.hit import MISS
 from volfluid.renderers.world.prepared import PreparedFrame
 from volfluid.renderers.world.streaks import sun_transmission
 
+_FILL_PHOTONS = 14.0  # for all light, over the key light's number
+_COARSEST_FILL = 6.0  # times the key light's pitch
 _MOST_FLOOR_TEXELS = 1_500_000
+
+Shoot = Callable[[DirectionalLight, View], Photons]
+
+
+class Source(NamedTuple):
+    """A light, and its photons' layout."""
+
+    light: DirectionalLight
+    pitch: float
+    wanted: float  # it is finer where the photons would not fit in one view
+    view: View | None  # None if they would meet nothing that bends them
 
 
 @kernel
-def _gaps(width: int, height: int, position: Vectors, primitive: Floats, out: Floats) -> None:
-    """Estimate each photon's footprint, from where its neighbours in the sun's view land.
+def _footprints(light: DirectionalLight, view: View, photons: Photons, out: Floats) -> None:
+    """Estimate each photon's footprint, from where its neighbours in the light's view land.
 
-    It is the distance to the nearer neighbour along x or along y, whichever is larger.
+    It is the distance to the nearer neighbour along x or along y, whichever is larger, widened by
+    the light's own size.
     """
     schedule(Cost.ROW)
-    for task in range(tasks(height, width)):
-        y, first, end = span(task, width)
+    for task in range(tasks(view.height, view.width)):
+        y, first, end = span(task, view.width)
         for x in range(first, end):
-            photon, widest = y * width + x, 0.0
-            if primitive[photon] > MISS:
+            photon, widest = y * view.width + x, 0.0
+            if photons.primitive[photon] > MISS:
+                position = photons.position[photon]
                 for axis in qd.static(range(2)):
-                    nearest, others = FAR, qd.Vector(beside(photon, x, y, width, height, axis))
+                    nearest = FAR
+                    others = qd.Vector(beside(photon, x, y, view.width, view.height, axis))
                     for k in qd.static(range(2)):
-                        if others[k] != photon and primitive[others[k]] > MISS:
-                            gap = position[others[k]] - position[photon]
+                        if others[k] != photon and photons.primitive[others[k]] > MISS:
+                            gap = photons.position[others[k]] - position
                             nearest = lesser(nearest, gap.norm_sqr())
-                    widest = qd.max(widest, nearest)
+                    widest = qd.max(widest, OVERLAP**2 * nearest)
+                way = (position - view.position).dot(view.forward) - photons.depth[photon]
+                widest += (
+                    penumbra(light.radius, way, photons.normal[photon].dot(light.direction)) ** 2
+                )
             out[photon] = qd.sqrt(widest)
 
 
-def caustic_lighting(
+def sources_of(
     prepared: PreparedFrame,
-    view: View,
-    photons: Photons,
-    beams: DenseGrid | None = None,
+    lights: Lights,
+    coarseness: float = 1.0,
+    shift: tuple[float, float] = (0, 0),
+    fill_photons: float = _FILL_PHOTONS,
+) -> list[Source]:
+    """Lay out the photons of each light that shines. A dim light gets fewer."""
+    sources = []
+    for light in (light for light in (lights.key, *lights.fill) if any(light.irradiance)):
+        own = (fill_photons * lights.share(light)) ** -0.5 if light is not lights.key else 1.0
+        own = coarseness * min(own, _COARSEST_FILL)
+        view, wanted = light_view(prepared, light, own, shift), own * photon_pitch(prepared)
+        sources.append(Source(light, 1 / view.focal if view else wanted, wanted, view))
+    return sources
+
+
+def _area(prepared: PreparedFrame, sources: list[Source], with_solids: bool) -> FloorMap:
+    """Return the part of the floor that the shadows and most of the caustics fall on."""
+    specular = [] if prepared.specular_bounds is None else [prepared.specular_bounds]
+    bounds = enclosing(specular + prepared.solid_bounds * with_solids)
+    height = max(bounds[1, 1] - prepared.geometry.floor_height, 0) * prepared.has_floor
+    ways = np.array([source.light.direction for source in sources])
+    pitches = np.array([source.pitch for source in sources])
+    cast = enclosing([bounds, *(bounds - way * height / max(way[1], 0.2) for way in ways)])
+    cast += np.array([[-1], [1]]) * (0.6 * height + 4 * pitches.max())
+    # A low light's photons land farther apart, and would leave stripes on finer texels.
+    texel = float((pitches / ways[:, 1].clip(0.5)).min())
+    return floor_area(prepared, cast, texel, _MOST_FLOOR_TEXELS, COARSEST)
+
+
+def direct_lighting(
+    prepared: PreparedFrame,
+    lights: Lights,
+    sources: list[Source],
+    shoot: Shoot,
     *,
-    smooth: bool = True,
+    mirror: Shoot | None = None,
+    caustics_only: bool = False,
 ) -> Lighting:
-    """Return the lighting that the `photons` of the sun's `view` give. It has no sky light yet.
+    """Return the lighting that the `sources` of some `lights` give. It has no ambient light yet.
 
-    Sparse photons are spread out to `smooth` the maps. Otherwise they are noisy, but sharp.
+    Sparse photons are spread out, to smooth the maps. A path tracer takes `caustics_only`: sharp
+    and noisy, with no direct light and no shadows. A `mirror` shoots further, sparser photons.
     """
-    pitch, spread, power = 1 / view.focal, torch.zeros_like(photons.primitive), photons.power
-    if prepared.frame.whitewater is not None:
-        power = power * sun_transmission(prepared, view).view(-1, 1)
-    if smooth:
-        _gaps(view.width, view.height, photons.position, photons.primitive, spread)
-    samples = LightSamples(photons.position, photons.normal, power, photons.primitive, spread)
+    result = unshadowed(prepared, lights._replace(fill=[]) if caustics_only else lights)
+    solids_cast = bool(lights.fill and prepared.solid_bounds and not caustics_only)
+    if not solids_cast and not any(source.view for source in sources):
+        return result
+    gain = max(max(light.irradiance) * pitch**2 for light, pitch, *_ in sources)
 
-    assert prepared.liquid_bounds is not None
-    high = prepared.liquid_bounds[1]
-    source = sun_of(prepared.scene)
-    sun = np.array(source.direction)
-    height = max(high[1] - prepared.geometry.floor_height, 0) * prepared.has_floor
-    cast = prepared.liquid_bounds - sun * height / max(sun[1], 0.2)
-    bounds = enclosing([prepared.liquid_bounds, cast]) + np.array([[-1], [1]]) * (
-        0.6 * height + 4 * pitch
+    def landed(light: DirectionalLight, view: View, photons: Photons) -> LightSamples:
+        power, spread = photons.power, torch.zeros_like(photons.primitive)
+        if prepared.frame.whitewater is not None:
+            power = power * sun_transmission(prepared, view).view(-1, 1)
+        if not caustics_only:
+            _footprints(light, view, photons, spread)
+        tint = tuple(part / view.focal**2 / gain for part in light.irradiance)
+        return LightSamples(
+            photons.position, photons.normal, power, photons.primitive, spread, tint
+        )
+
+    def batches() -> Iterator[LightSamples]:
+        nonlocal result
+        for light, pitch, _, view in sources:
+            dark = tuple(-part * pitch**2 / gain for part in light.irradiance)
+            if solids_cast and light is not lights.key:
+                cast = solid_shadow_photons(prepared, light, pitch, lights.share(light))
+                yield replace(cast, tint=dark)
+            if view is None:
+                continue
+            photons = shoot(light, view)
+            yield landed(light, view, photons)
+            if light is not lights.key and not caustics_only:
+                yield replace(liquid_shadow_photons(prepared, light, view, photons), tint=dark)
+            elif not caustics_only:
+                result = with_shadow(result, view, photons.coverage, photons.depth)
+            if mirror and (
+                sparse := light_view(prepared, light, 2 * pitch / photon_pitch(prepared))
+            ):
+                yield landed(light, sparse, mirror(light, sparse))
+
+    area = _area(prepared, sources, solids_cast)
+    size = map_size(prepared, 1.25 * min(source.pitch for source in sources))
+    floor, solids = deposit(prepared, batches(), area, size, gain)
+    caustics = replace(area, texels=floor.view(-1))
+    return replace(
+        result, caustics=caustics, solid_maps=pad(solids.view(-1), (0, 3)), map_size=size
     )
-    # A low sun's photons land farther apart, and would leave stripes on finer texels.
-    area = floor_area(prepared, bounds, pitch / max(sun[1], 0.5), _MOST_FLOOR_TEXELS, COARSEST)
-    size = map_size(prepared, 1.25 * pitch)
-    floor, solids = deposit(prepared, samples, area, size, source.irradiance * pitch**2)
-    light = replace(
-        unshadowed(prepared),
-        caustics=replace(area, texels=floor.view(-1)),
-        solid_maps=pad(solids.view(-1), (0, 3)),
-        map_size=size,
-        beams=beams or no_grid(prepared.device),
-    )
-    return with_shadow(light, view, photons.coverage, photons.depth)

@@ -5,6 +5,7 @@ fixed-point integers, and the levels are then added up. So sparse light is smoot
 sharp, and the total is kept.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,6 +55,7 @@ class LightSamples:
     power: Vectors  # irradiance times area, of the order of 1 per texel
     primitive: Floats  # as `Hit.primitive`
     spread: Floats  # the distance to its neighbours
+    tint: Vec = (1.0, 1.0, 1.0)  # multiplies every `power`. It is negative for a shadow
 
 
 @dataclass
@@ -145,7 +147,8 @@ def _spread(
             for i in qd.static(range(3)):
                 texel = (3 * (start + qd.math.clamp(first.x + i, 0, columns - 1))) & LOW_BITS
                 for k in qd.static(range(3)):
-                    pyramid.totals[texel + k] += int(share[k] * weights[0, i] * weights[1, j] + 0.5)
+                    part = share[k] * weights[0, i] * weights[1, j]
+                    pyramid.totals[texel + k] += qd.floor(part + 0.5, qd.i32)
 
 
 @kernel
@@ -160,10 +163,11 @@ def _deposit(
     schedule(Cost.MEDIUM, loops_atomics=True)
     for i in range(samples.primitive.shape[0]):
         solid, position = int(samples.primitive[i]), samples.position[i]
+        power = samples.power[i] * samples.tint
         if solid == FLOOR:
             at = (position - area.corner) / area.texel
             if qd.min(at.x, at.z, area.width - at.x, area.height - at.z) > 0.0:
-                _spread(floor, 0, at.x, at.z, samples.spread[i] / area.texel, samples.power[i])
+                _spread(floor, 0, at.x, at.z, samples.spread[i] / area.texel, power)
         elif solid >= 0 and solid < DEBRIS:
             place, own = map_coordinates(geometry, solid, position, samples.normal[i])
             texel = 2.0 * load_vec(geometry.rows, solid * ROW + HALF) / solids.width
@@ -180,13 +184,13 @@ def _deposit(
                             place[u] * solids.width,
                             place[v] * solids.width,
                             samples.spread[i] / qd.min(texel[u], texel[v]),
-                            samples.power[i] * qd.abs(own[axis]),
+                            power * qd.abs(own[axis]),
                         )
 
 
 def deposit(
     prepared: PreparedFrame,
-    samples: LightSamples,
+    batches: Iterable[LightSamples],
     area: FloorMap | None,
     map_size: int,
     gain: float = 1.0,
@@ -200,7 +204,8 @@ def deposit(
     area = area or blank_map(prepared.device)
     floor = _pyramid(maps, area.width, area.height, prepared.device)
     solids = _pyramid(sum(counts), map_size, map_size, prepared.device)
-    _deposit(prepared.geometry, samples, area, floor, solids)
+    for samples in batches:
+        _deposit(prepared.geometry, samples, area, floor, solids)
     gains = [
         [[[gain * map_size**2 * half[index * 3 // count] / (4 * half.prod())]]]
         for half, count in zip(

@@ -12,6 +12,8 @@ from volfluid.core.maths.inline import lesser, load_vec
 from volfluid.core.runtime import Floats, Vec, func, qd, vec
 from volfluid.core.transfer import blank
 from volfluid.renderers.camera import View, project
+from volfluid.renderers.lighting.lights import LightTable, open_irradiance
+from volfluid.renderers.lighting.subsurface.glow import Glow
 from volfluid.renderers.lighting.sun import DirectionalLight
 from volfluid.renderers.textures import bilinear
 from volfluid.renderers.world.dense_grid import DenseGrid
@@ -41,21 +43,24 @@ class FloorMap:
 
 @dataclass
 class Lighting:
-    """A frame's light: the sun, its shadow map, and maps of all other irradiance.
+    """A frame's light: the key light, its shadow map, and maps of all other irradiance.
 
     The sky's light steps up at the waterline, so it is kept for dry points and for wet ones.
     """
 
-    sun: DirectionalLight
-    skylight: Vec  # on an open floor
+    sun: DirectionalLight  # the key light
+    fill: LightTable  # the other lamps
+    open_fill: Vec  # what they give an open floor
+    skylight: Vec  # and what the ambient sky does
     ambient: FloorMap  # what the liquid and the solids change about that
-    caustics: FloorMap  # sunlight that has come through the liquid
+    caustics: FloorMap  # light that has come through the liquid, less the fill lights' shadows
     solid_maps: Floats  # (maps, size, size, 3): all of these, for the solids; and a spare texel
     map_size: int
     wet_offset: int  # the texel at which the maps for wet points start
     sun_view: View
     shadow: Floats  # (height, width, 3) in the sun's view: the liquid's coverage, its depth, unused
-    beams: DenseGrid  # in liquid that scatters: the sun's fluence, then the way that it runs
+    beams: DenseGrid  # in liquid that scatters: the direct fluence, then the way that it runs
+    glow: Glow  # and all other light there
 
 
 def blank_map(device: torch.device) -> FloorMap:
@@ -96,7 +101,7 @@ def map_index(geometry: SceneGeometry, solid: int, axis: int, facing: float, lay
 @func
 def rough_skylight(light: Lighting, normal: Vec) -> Vec:
     """Return the sky's irradiance on something small that has no map of its own."""
-    return light.skylight * (0.7 + 0.3 * normal.y)
+    return light.skylight * (0.7 + 0.3 * normal.y) + open_irradiance(light.fill, normal)
 
 
 @func
@@ -107,13 +112,14 @@ def mapped_irradiance(
     primitive, normal = hit.primitive, hit.normal
     irradiance = vec(0.0)
     if primitive == FLOOR:
-        irradiance = light.skylight + _read_floor(light.ambient, wet, point)
-        irradiance += _read_floor(light.caustics, 0, point)
+        irradiance = qd.max(light.open_fill + _read_floor(light.caustics, 0, point), 0.0)
+        irradiance += light.skylight + _read_floor(light.ambient, wet, point)
     elif primitive >= DEBRIS:
         irradiance = rough_skylight(light, normal)
     else:
         place, own = map_coordinates(geometry, primitive, point, normal)
         size, at = light.map_size, place * light.map_size - 0.5
+        irradiance = open_irradiance(light.fill, normal)
         for axis in range(3):
             layer = int(place[axis] * geometry.rows[primitive * ROW + LAYERS])
             first = map_index(geometry, primitive, axis, own[axis], layer) * size * size

@@ -1,4 +1,4 @@
-"""Texel layout of the irradiance maps, and the sun's orthographic camera.
+"""Texel layout of the irradiance maps, and each light's orthographic camera.
 
 All are fixed to the world, so their pattern changes only as the liquid does and nothing flickers.
 """
@@ -15,7 +15,9 @@ from volfluid.core.maths.inline import FAR
 from volfluid.renderers.camera import View, make_view
 from volfluid.renderers.lighting.deposit import COARSEST
 from volfluid.renderers.lighting.irradiance import FloorMap, Lighting, blank_map
-from volfluid.renderers.lighting.sun import sun_of
+from volfluid.renderers.lighting.lights import FEW_LAMPS, Lights, light_table, lights_of
+from volfluid.renderers.lighting.subsurface.glow import deep_glow
+from volfluid.renderers.lighting.sun import DirectionalLight
 from volfluid.renderers.textures import least_nearby, soften
 from volfluid.renderers.world.dense_grid import no_grid
 from volfluid.renderers.world.geometry import map_count
@@ -33,21 +35,24 @@ def photon_pitch(prepared: PreparedFrame) -> float:
     return max(_FINEST_PITCH, _PIXELS_PER_PHOTON * prepared.pixel)
 
 
-def sun_view(
-    prepared: PreparedFrame, coarseness: float = 1.0, shift: tuple[float, float] = (0, 0)
+def light_view(
+    prepared: PreparedFrame,
+    light: DirectionalLight,
+    coarseness: float = 1.0,
+    shift: tuple[float, float] = (0, 0),
 ) -> View | None:
-    """Return the parallel view from the sun that holds the liquid, if it casts a shadow."""
-    sun = sun_of(prepared.scene)
+    """Return the parallel view from a light that holds all that bends it, if anything shows it."""
+    bounds = prepared.specular_bounds
     receivers = prepared.has_floor or prepared.solids or prepared.scene.material.scatters
-    if prepared.liquid_bounds is None or not sun.irradiance or not receivers:
+    if bounds is None or not any(light.irradiance) or not receivers:
         return None
-    axes = basis(-np.array(sun.direction))
-    seen = corners(prepared.liquid_bounds) @ axes.T
+    axes = basis(-np.array(light.direction))
+    seen = corners(bounds) @ axes.T
     pitch = coarseness * photon_pitch(prepared)
     while np.prod(np.ptp(seen[:, :2], axis=0) / pitch + 8) > _MOST_PHOTONS:
         pitch *= math.sqrt(2)
     first, last = np.floor(seen[:, :2].min(0) / pitch) - 4, np.ceil(seen[:, :2].max(0) / pitch) + 4
-    nearest = (corners(enclosing([prepared.liquid_bounds, *prepared.solid_bounds])) @ axes[2]).min()
+    nearest = (corners(enclosing([bounds, *prepared.solid_bounds])) @ axes[2]).min()
     position = np.array([*((first + last) / 2 + shift) * pitch, math.floor(nearest) - 1]) @ axes
     width, height = (int(count) for count in last - first)
     return make_view(position, axes, 1 / pitch, (width, height), True)
@@ -68,18 +73,22 @@ def floor_area(
 def map_size(prepared: PreparedFrame, texel: float) -> int:
     """Return the side of the solids' maps, for texels of about this size."""
     maps = sum(map_count(solid) for solid in prepared.solids)
-    wanted = max((2 * solid.half.max() / texel for solid in prepared.solids), default=0)
+    wanted = max((2 * solid.half.max() / texel for solid in prepared.opaque_solids), default=0)
     allowed = math.sqrt(_MOST_SOLID_TEXELS / max(maps, 1))
     return max(1, round(min(wanted, allowed) / COARSEST)) * COARSEST
 
 
-def unshadowed(prepared: PreparedFrame) -> Lighting:
-    """Return lighting with no liquid's shadow and no light but the direct sun."""
+def unshadowed(prepared: PreparedFrame, lights: Lights | None = None) -> Lighting:
+    """Return lighting with no ambient light, and no shadows but the key light's of the solids."""
+    key, fill, _ = lights or lights_of(prepared, FEW_LAMPS)
+    on_floor = (np.multiply(one.irradiance, max(one.direction[1], 0)) for one in fill)
     size, blank = map_size(prepared, 1.0), blank_map(prepared.device)
     maps = blank.texels.new_zeros(sum(map(map_count, prepared.solids)) * size * size * 3 + 3)
     nowhere = make_view(np.zeros(3), np.eye(3), 1.0, (2, 2), True)
     return Lighting(
-        sun_of(prepared.scene),
+        key,
+        light_table(fill, prepared.device),
+        tuple(sum(on_floor, np.zeros(3)).tolist()),
         (0.0, 0.0, 0.0),
         blank,
         blank,
@@ -89,6 +98,7 @@ def unshadowed(prepared: PreparedFrame) -> Lighting:
         nowhere,
         blank.texels,
         no_grid(prepared.device),
+        deep_glow(prepared.turbidity, prepared.device),
     )
 
 

@@ -2,14 +2,21 @@
 
 import math
 
-from volfluid.core.runtime import Static, Vec, func
+from volfluid.core.runtime import Static, Vec, func, qd, vec
 from volfluid.renderers.lighting.irradiance import Lighting, liquid_shadow, mapped_irradiance
+from volfluid.renderers.lighting.lights import light_at
+from volfluid.renderers.lighting.subsurface.glow import by_angle, dense_radiance, open_entering
+from volfluid.renderers.lighting.sun import GLINT_WIDTH
 from volfluid.renderers.world.albedo import emission, mean_albedo
 from volfluid.renderers.world.dense_grid import grid_vec
 from volfluid.renderers.world.hit import DEBRIS, Hit, Ray, hit_point
 from volfluid.renderers.world.intersect import World, is_unblocked
-from volfluid.renderers.world.materials import RAY_OFFSET
-from volfluid.renderers.world.media import AIR, Medium, henyey_greenstein
+from volfluid.renderers.world.materials import RAY_OFFSET, gloss
+from volfluid.renderers.world.media import LIQUID, Medium, henyey_greenstein, transmittance
+
+_OPAQUE, _MOST_STEPS = 6.0, 48  # an optical depth past which nothing shows
+_USUAL_FLOOR = 0.35  # its reflectance, for a guess
+_SELF_SHADOW = 8.0  # texels of the shadow map toward the light, so that glass does not hide itself
 
 
 @func
@@ -21,9 +28,9 @@ def shade_diffuse(
     It is albedo x irradiance / π, plus any emission. The floor's `tiling` is left to the caller.
     """
     point, shadowed = hit_point(ray, hit), 0
-    irradiance = mapped_irradiance(world.geometry, light, hit, point, int(ray.medium != AIR))
+    irradiance = mapped_irradiance(world.geometry, light, hit, point, int(ray.medium == LIQUID))
     direct = light.sun.irradiance * hit.normal.dot(light.sun.direction)
-    if direct > 0.0:
+    if direct.sum() > 0.0:
         lifted = point + RAY_OFFSET * hit.normal
         shadowed = 1 - is_unblocked(world, shapes, lifted, light.sun.direction)
         if not shadowed:
@@ -34,8 +41,55 @@ def shade_diffuse(
 
 
 @func
-def scattered_sun(light: Lighting, medium: Medium, point: Vec, direction: Vec) -> tuple[Vec, Vec]:
-    """Return the sun's fluence in the liquid, and that times the phase function toward a ray."""
-    fluence, way = grid_vec(light.beams, 0, point), grid_vec(light.beams, 1, point)
-    cosine = -direction.dot(way.normalized(1e-12))
-    return fluence, fluence * henyey_greenstein(medium.anisotropy, cosine)
+def highlights(world: World, shapes: Static, light: Lighting, ray: Ray, hit: Hit) -> Vec:
+    """Return the radiance that the lights give a rough hit. Only the key light is shadowed."""
+    point, total = hit_point(ray, hit) + RAY_OFFSET * hit.normal, vec(0.0)
+    sunlit = is_unblocked(world, shapes, point, light.sun.direction)
+    way, radius = light.sun.direction, light.sun.radius
+    nearer = point + _SELF_SHADOW / light.sun_view.focal * way
+    irradiance = light.sun.irradiance * sunlit * (1.0 - liquid_shadow(light, nearer))
+    for index in range(light.fill.count + 1):
+        if index > 0:
+            way, irradiance, radius = light_at(light.fill, index - 1)
+        total += irradiance * gloss(world.materials, ray, hit, way, radius + 2 * GLINT_WIDTH)
+    return total
+
+
+@func
+def scattered_sun(light: Lighting, medium: Medium, point: Vec, direction: Vec) -> Vec:
+    """Return the lights' fluence in a haze, times the phase function toward a ray.
+
+    Beams that cross have less flow than fluence, and together they scatter more evenly.
+    """
+    fluence, flow = grid_vec(light.beams, 0, point), grid_vec(light.beams, 1, point)
+    anisotropy = medium.anisotropy * qd.min(flow.norm() / (fluence.y + 1e-12), 1.0)
+    return fluence * henyey_greenstein(anisotropy, -direction.dot(flow.normalized(1e-12)))
+
+
+@func
+def dense_light(light: Lighting, ior: float, ray: Ray, normal: Vec) -> Vec:
+    """Return the radiance that a dense liquid sends back along a ray that has just entered it."""
+    unshadowed = open_entering(light.glow, light.sun, light.fill, normal, ior)
+    ground = _USUAL_FLOOR * (light.open_fill + light.sun.irradiance * light.sun.direction.y)
+    ambient = light.skylight * (0.7 + 0.3 * normal.y) + qd.max(ground, 0.0) * (0.5 - 0.5 * normal.y)
+    seen = dense_radiance(light.glow, ray.origin, normal, unshadowed, ambient)
+    return seen * by_angle(light.glow, -ray.direction.dot(normal))
+
+
+@func
+def haze_light(light: Lighting, medium: Medium, ray: Ray, distance: float) -> Vec:
+    """Return the radiance that a hazy liquid scatters into a ray along `distance`.
+
+    The lights' beams scatter by the phase function, and all other light evenly.
+    """
+    reach = qd.min(distance, _OPAQUE / qd.max(medium.extinction.min(), 1e-6), 1e3)
+    steps = qd.min(
+        int(reach * light.beams.scale + reach * light.glow.grid.scale) // 2 + 1, _MOST_STEPS
+    )
+    each, left, total = transmittance(medium.extinction, reach / steps), vec(1.0), vec(0.0)
+    for step in range(steps):
+        point = ray.origin + (step + 0.5) * reach / steps * ray.direction
+        once = scattered_sun(light, medium, point, ray.direction)
+        total += left * (once + grid_vec(light.glow.grid, 0, point) / (4 * math.pi))
+        left *= each
+    return medium.scattering / qd.max(medium.extinction, 1e-12) * (1.0 - each) * total

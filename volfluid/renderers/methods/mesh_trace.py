@@ -4,7 +4,7 @@ from volfluid.renderers.context import TRACED_LIQUID, Method, RenderContext
 from volfluid.renderers.image import RawImage
 from volfluid.renderers.transport.adaptive import render_adaptive
 from volfluid.renderers.transport.illumination import traced_lighting
-from volfluid.renderers.world.surface import TRIANGLES
+from volfluid.renderers.world.features import TRIANGLES
 
 
 def _draw(context: RenderContext) -> RawImage:

@@ -28,12 +28,16 @@ from volfluid.core.runtime import (
 from volfluid.renderers.camera import View, pixel_ray
 from volfluid.renderers.context import Method, RenderContext
 from volfluid.renderers.image import ColorBar, RawImage
+from volfluid.renderers.lighting.caustics import direct_lighting, sources_of
 from volfluid.renderers.lighting.irradiance import Lighting, liquid_shadow, rough_skylight
-from volfluid.renderers.lighting.layout import sun_view, unshadowed, with_shadow
+from volfluid.renderers.lighting.lights import FEW_LAMPS, lights_of
+from volfluid.renderers.lighting.photons import Photons, opaque_photons
+from volfluid.renderers.lighting.sun import DirectionalLight
 from volfluid.renderers.transport.backdrop import backdrop
 from volfluid.renderers.transport.gbuffer import surface_counts
 from volfluid.renderers.transport.splats import balls, draw_splats
-from volfluid.renderers.world.intersect import WITHOUT_LIQUID, World, intersect_solids, is_unblocked
+from volfluid.renderers.world.features import WITHOUT_LIQUID
+from volfluid.renderers.world.intersect import World, intersect_solids, is_unblocked
 from volfluid.renderers.world.materials import RAY_OFFSET
 from volfluid.scene.physics import gravity_scale
 from volfluid.scene.schema import Scene
@@ -135,11 +139,17 @@ def _scale(context: RenderContext, points: Tensor) -> tuple[Tensor, float, float
 
 def _draw(context: RenderContext) -> RawImage:
     prepared, view = context.prepared, context.view
-    points, sunlit = prepared.local_points(prepared.frame.particles.positions), unshadowed(prepared)
-    sizes = prepared.particle_sizes
-    if sun := sun_view(prepared):
-        from_sun = draw_splats(sun, balls(points, _RADIUS, sizes))
-        sunlit = with_shadow(sunlit, sun, from_sun.coverage, from_sun.depth)
+    points, sizes = (
+        prepared.local_points(prepared.frame.particles.positions),
+        prepared.particle_sizes,
+    )
+    lights = lights_of(prepared, FEW_LAMPS)
+
+    def shoot(_: DirectionalLight, view: View) -> Photons:
+        drawn = draw_splats(view, balls(points, _RADIUS, sizes))
+        return opaque_photons(drawn.coverage, drawn.depth)
+
+    sunlit = direct_lighting(prepared, lights, sources_of(prepared, lights), shoot)
     behind, light = backdrop(context, sunlit)
     if len(points) == 0:
         nothing = torch.zeros_like(behind)

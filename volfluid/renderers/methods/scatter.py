@@ -8,18 +8,20 @@ from volfluid.core.runtime import Cost, Static, kernel, qd, schedule
 from volfluid.renderers.camera import View, pixel_ray
 from volfluid.renderers.context import Method, RenderContext
 from volfluid.renderers.image import RawImage
-from volfluid.renderers.lighting.caustics import caustic_lighting
-from volfluid.renderers.lighting.layout import sun_view, unshadowed
+from volfluid.renderers.lighting.caustics import direct_lighting, sources_of
+from volfluid.renderers.lighting.lights import FEW_LAMPS, lights_of
 from volfluid.renderers.lighting.photons import Photons, empty_photons
+from volfluid.renderers.lighting.sun import DirectionalLight
 from volfluid.renderers.transport.backdrop import backdrop
 from volfluid.renderers.transport.single_scattering import march_volume
 from volfluid.renderers.world.dense_grid import DenseGrid, grid_span
 from volfluid.renderers.world.density import column_density, density_grid
+from volfluid.renderers.world.features import TRIANGLES, WITHOUT_LIQUID
 from volfluid.renderers.world.hit import MISS
-from volfluid.renderers.world.intersect import WITHOUT_LIQUID, World, intersect_solids
+from volfluid.renderers.world.intersect import World, intersect_solids
 from volfluid.renderers.world.materials import medium_of
 from volfluid.renderers.world.media import LIQUID, transmittance
-from volfluid.renderers.world.surface import TRIANGLES
+from volfluid.scene.look import Material
 
 
 @kernel(shapes=WITHOUT_LIQUID)
@@ -44,14 +46,17 @@ def _draw(context: RenderContext) -> RawImage:
     if context.prepared.surface_kind == TRIANGLES:
         raise InputError("scatter draws a volume, and this surface is a mesh; use raymarch")
     prepared = context.prepared
-    density, sunlit = density_grid(prepared), unshadowed(prepared)
-    if sun := sun_view(prepared, 1.5):
-        photons, step = empty_photons(sun, prepared.device), context.scene.render.sun_step / 2
-        _attenuate_sun(*prepared.without_liquid, density, sun, step, photons)
-        sunlit = caustic_lighting(prepared, sun, photons)
+    density, lights = density_grid(prepared), lights_of(prepared, FEW_LAMPS)
+
+    def shoot(_: DirectionalLight, view: View) -> Photons:
+        photons, step = empty_photons(view, prepared.device), context.scene.render.sun_step / 2
+        _attenuate_sun(*prepared.without_liquid, density, view, step, photons)
+        return photons
+
+    sunlit = direct_lighting(prepared, lights, sources_of(prepared, lights, 1.5), shoot)
     image, transmitted = march_volume(context, density)
     return replace(image, color=image.color + transmitted * backdrop(context, sunlit)[0])
 
 
-_MEDIUM = "material.preset", "material.absorption", "material.scattering", "material.anisotropy"
+_MEDIUM = [f"material.{key}" for key in Material.model_fields if key != "ior"]
 METHOD = Method(_draw, "volume", reads=(*_MEDIUM, "surface", "render.step", "render.sun_step"))

@@ -17,7 +17,7 @@ def _draw(context: RenderContext) -> RawImage:
     if (ink := context.prepared.frame.texture) is None:
         raise InputError(_NO_TEXTURE)
     through = (-fitted(ink, (context.view.width, context.view.height), 0.0)).exp()
-    color = radiance_shown_as(through ** (1 / 2.2), context.scene.render.exposure)
+    color = radiance_shown_as(through ** (1 / 2.2), context.exposure)
     mask = 1 - through.amin(2)
     return context.image(color, mask, torch.zeros_like(color), torch.zeros_like(mask))
 

@@ -10,8 +10,9 @@ from volfluid.renderers.context import RenderContext
 from volfluid.renderers.image import Image
 from volfluid.renderers.lighting.layout import unshadowed
 from volfluid.renderers.transport.backdrop import backdrop
+from volfluid.renderers.world.features import WITHOUT_LIQUID
 from volfluid.renderers.world.hit import FLOOR
-from volfluid.renderers.world.intersect import WITHOUT_LIQUID, World, intersect_solids
+from volfluid.renderers.world.intersect import World, intersect_solids
 
 
 @kernel(shapes=WITHOUT_LIQUID)

@@ -4,7 +4,6 @@ from dataclasses import fields, replace
 
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.image import Image, RawImage, plain_image
-from volfluid.renderers.lighting.layout import sun_view, unshadowed
 from volfluid.renderers.post.alpha import with_alpha
 from volfluid.renderers.post.color_bar import with_color_bar
 from volfluid.renderers.post.debug_views import debug_view
@@ -20,8 +19,7 @@ def finished(context: RenderContext, raw: RawImage, *, whitewater: bool) -> Imag
     if settings.background == "transparent" and image.alpha is None:
         image = with_alpha(context, image)
     if whitewater and prepared.frame.whitewater:
-        sun = sun_view(prepared, 1.5) or unshadowed(prepared).sun_view
-        image = with_whitewater(context, image, sun)
+        image = with_whitewater(context, image)
     if not image.has_geometry:  # it was only lent for the steps above
         image = replace(plain_image(image.color), exposure=image.exposure, alpha=image.alpha)
     return image if raw.color_bar is None else with_color_bar(image, raw.color_bar)

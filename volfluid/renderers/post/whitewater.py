@@ -6,15 +6,18 @@ Bubbles appear where refraction puts them, dimmed by the water.
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 
 from volfluid.core.runtime import Cost, Floats, Static, Vec, Vectors, kernel, qd, schedule, vec
 from volfluid.renderers.camera import View, project
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.image import Image
-from volfluid.renderers.lighting.sun import DirectionalLight, sun_of
+from volfluid.renderers.lighting.layout import light_view, unshadowed
+from volfluid.renderers.lighting.sun import DirectionalLight
 from volfluid.renderers.textures import bilinear
-from volfluid.renderers.world.intersect import WITHOUT_LIQUID, World, intersect_solids, is_unblocked
+from volfluid.renderers.world.features import WITHOUT_LIQUID
+from volfluid.renderers.world.intersect import World, intersect_solids, is_unblocked
 from volfluid.renderers.world.materials import fresnel_dielectric, medium_of
 from volfluid.renderers.world.media import LIQUID, transmittance
 from volfluid.renderers.world.streaks import deep_shadow, rasterise, streaks_of
@@ -86,12 +89,15 @@ def _shade(
         shown[i] = vec(share * wet, share * (1.0 - wet), 0.0)
 
 
-def with_whitewater(context: RenderContext, image: Image, sun_view: View) -> Image:
+def with_whitewater(context: RenderContext, image: Image) -> Image:
     """Return `image` with the frame's whitewater composited over it."""
     prepared, view = context.prepared, context.view
-    streaks = streaks_of(prepared)
+    streaks, plain = streaks_of(prepared), unshadowed(prepared)
+    sun_view = light_view(prepared, plain.sun, 1.5) or plain.sun_view
     shadow = deep_shadow(prepared, sun_view, streaks).view(-1)
-    light = _Light(sun_of(prepared.scene), context.sky.irradiance, sun_view, shadow)
+    light = _Light(
+        plain.sun, tuple(np.add(context.sky.irradiance, plain.open_fill)), sun_view, shadow
+    )
     surface = _Surface(
         (image.depth / prepared.spacing).clamp_max(1e30).view(-1),
         image.normal.reshape(-1, 3).contiguous(),

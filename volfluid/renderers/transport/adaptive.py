@@ -32,6 +32,7 @@ from volfluid.renderers.lighting.irradiance import Lighting
 from volfluid.renderers.textures import beside
 from volfluid.renderers.transport.whitted import (
     LAST_FLOOR_LABEL,
+    ON_ROUGH,
     Rays,
     Samples,
     TraceSettings,
@@ -42,6 +43,8 @@ from volfluid.renderers.world.checker import pixel_pattern
 from volfluid.renderers.world.intersect import Traceable, media_at
 
 _MIN_WEIGHT = 0.04
+_FINE_MIN_WEIGHT = 0.008  # for glass, which shows by its faint reflections, and for bright lamps
+_ROUGH_RAYS = 8  # times `render.antialias`
 _CONTRAST = 1.13  # of the brightness, between a pixel and two opposite neighbours
 _BENT = 0.5  # how much a footprint may change from one side to the other, over its size
 
@@ -60,7 +63,9 @@ def _camera_rays(view: View, pixels: Longs, offsets: Floats, out: Vectors) -> No
 
 def _rays(view: View, pixels: Tensor, count: int) -> Tensor:
     """Return `count` rays through each pixel, in a rotated grid: one in each row and column."""
-    rows = {4: (1, 3, 0, 2)}.get(count, [(3 * i + 1) % count for i in range(count)])
+    rows = {4: (1, 3, 0, 2)}.get(
+        count, [((3 if count <= 16 else 13) * i + 1) % count for i in range(count)]
+    )
     offsets = tuple((at + 0.5) / count for place in enumerate(rows) for at in place)
     out = torch.empty((len(pixels) * count, 3), device=pixels.device)
     _camera_rays(view, pixels, constant(offsets, pixels.device), out)
@@ -148,18 +153,28 @@ def _edge_pixels(view: View, samples: Samples) -> Tensor:
     return edge.nonzero()[:, 0]
 
 
+def _settings(context: RenderContext, rays: int) -> TraceSettings:
+    """Return the settings for this many further `rays` of a pixel, or at 0 for its first."""
+    has_finishes, has_lamps = context.prepared.has_finishes, len(context.sky.lamps.directions)
+    bounces = context.scene.render.bounces * (1 + has_finishes)
+    least = _FINE_MIN_WEIGHT if has_finishes or has_lamps else _MIN_WEIGHT
+    spread = max(rays, 1) ** -0.5 / context.view.focal
+    return TraceSettings(bounces, least, spread, 1.0, int(not rays), max(rays, 1))
+
+
 def supersample(
-    context: RenderContext, traceable: Traceable, light: Lighting, color: Tensor, pixels: Tensor
+    context: RenderContext,
+    traceable: Traceable,
+    light: Lighting,
+    color: Tensor,
+    pixels: Tensor,
+    count: int,
 ) -> Samples | None:
-    """Blend further rays into the flat `color` of some `pixels`, and return what those rays saw."""
-    view, render, eye = context.view, context.scene.render, context.eye
-    if (count := render.antialias) == 1 or len(pixels) == 0:
+    """Blend `count` rays into the flat `color` of some `pixels`, and return what those rays saw."""
+    if count == 1 or len(pixels) == 0:
         return None
-    settings = TraceSettings(
-        render.bounces, _MIN_WEIGHT, count**-0.5 / view.focal, glint=1.0, defer_checker=0
-    )
-    rays = Rays(eye, media_at(traceable, eye), _rays(view, pixels, count))
-    more = trace(traceable, light, context.sky.sharp, settings, rays)
+    rays = Rays(context.eye, media_at(traceable, context.eye), _rays(context.view, pixels, count))
+    more = trace(traceable, light, context.sky.sharp, _settings(context, count), rays)
     color[pixels] = (color[pixels] + more.color.view(-1, count, 3).sum(1)) / (count + 1)
     return more
 
@@ -186,12 +201,15 @@ def render_adaptive(context: RenderContext, traceable: Traceable, light: Lightin
     view, render, eye = context.view, context.scene.render, context.eye
     directions = _centre_rays(tuple(vars(view).values()), eye.device)
     rays = Rays(eye, media_at(traceable, eye), directions)
-    settings = TraceSettings(
-        render.bounces, _MIN_WEIGHT, 1 / view.focal, glint=1.0, defer_checker=1
-    )
-    first = trace(traceable, light, context.sky.sharp, settings, rays)
+    first = trace(traceable, light, context.sky.sharp, _settings(context, 0), rays)
     counts = probe(traceable, render.bounces, rays) if render.view in COUNTS else ()
     mask, pixels = (first.distance > 0).float(), _edge_pixels(view, first)
-    if more := supersample(context, traceable, light, first.color, pixels):
-        _cover(pixels, render.antialias, more, first, mask)
+    batches: list[tuple[Tensor, int]] = [(pixels, render.antialias)]
+    if any(solid.solid.roughness for solid in context.prepared.solids):
+        rough, count = first.label == ON_ROUGH, _ROUGH_RAYS * render.antialias
+        parts = rough.nonzero()[:, 0].split(len(rough) // count + 1)  # to bound the memory
+        batches = [(pixels[~rough[pixels]], render.antialias), *((part, count) for part in parts)]
+    for chosen, count in batches:
+        if more := supersample(context, traceable, light, first.color, chosen, count):
+            _cover(chosen, count, more, first, mask)
     return context.image(first.color, mask, first.normal, first.distance, *counts)

@@ -25,14 +25,15 @@ from volfluid.renderers.lighting.ambient import Ambient, gather_ambient, with_am
 from volfluid.renderers.lighting.irradiance import Lighting
 from volfluid.renderers.lighting.layout import unshadowed
 from volfluid.renderers.lighting.shading import shade_diffuse
-from volfluid.renderers.lighting.sky import Sky, sky_radiance
+from volfluid.renderers.lighting.sky import DIRECT, Sky, sky_radiance
 from volfluid.renderers.lighting.sun import glint
-from volfluid.renderers.transport.adaptive import supersample
+from volfluid.renderers.transport.adaptive import render_adaptive, supersample
 from volfluid.renderers.transport.whitted import gatherer, hit_label
 from volfluid.renderers.world.albedo import in_tiles
 from volfluid.renderers.world.checker import pixel_pattern
+from volfluid.renderers.world.features import WITHOUT_LIQUID
 from volfluid.renderers.world.hit import FLOOR, MISS, Ray, hit_point
-from volfluid.renderers.world.intersect import WITHOUT_LIQUID, World, intersect_solids
+from volfluid.renderers.world.intersect import World, intersect_solids
 from volfluid.renderers.world.media import AIR
 
 _last: tuple[object, Ambient] | None = None
@@ -44,9 +45,9 @@ def _dry_ambient(context: RenderContext) -> Ambient:
     prepared = context.prepared
     inputs = (
         prepared.scene.environment,
-        context.sky.irradiance,  # which changes with the sky's file
+        (context.sky.irradiance, context.sky.lamps),  # which changes with the sky's file
         [(solid.solid, solid.geometry.mesh) for solid in prepared.solids],
-        prepared.frame.poses.tolist(),
+        (prepared.frame.poses.tolist(), prepared.scene.tank),
         (*prepared.origin, prepared.spacing, prepared.pixel, prepared.device),
         object() if prepared.geometry.debris_tree else None,  # debris always moves
     )
@@ -82,7 +83,9 @@ def _draw(
             ray, seen, shadowed = Ray(origin, step * shrink, AIR), vec(0.0), 0
             hit = intersect_solids(world, shapes, origin, ray.direction)
             if hit.primitive == MISS:
-                seen = sky_radiance(sky, ray.direction) + glint(light.sun, ray.direction, vec(1.0))
+                seen = sky_radiance(sky, ray.direction, DIRECT) + glint(
+                    light.sun, ray.direction, vec(1.0)
+                )
             else:
                 footprint = hit.distance / view.focal
                 seen, shadowed = shade_diffuse(world, shapes, light, ray, hit, footprint)
@@ -109,9 +112,13 @@ def backdrop(context: RenderContext, sunlit: Lighting) -> tuple[Tensor, Lighting
     """Return the (H, W, 3) picture, and `sunlit` with the ambient light added."""
     prepared, view = context.prepared, context.view
     light = with_ambient(prepared, sunlit, _dry_ambient(context))
+    if prepared.has_finishes:
+        return render_adaptive(context, prepared.with_finishes, light).color, light
     color = torch.empty((view.height * view.width, 3), device=prepared.device)
     label = color.new_empty(len(color))
     _draw(*prepared.without_liquid, light, context.sky.sharp, view, color, label)
     edges = _edges(label.view(view.height, view.width))
-    supersample(context, prepared.without_liquid, light, color, edges)
+    supersample(
+        context, prepared.without_liquid, light, color, edges, context.scene.render.antialias
+    )
     return color.view(view.height, view.width, 3), light

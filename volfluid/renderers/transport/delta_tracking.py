@@ -7,7 +7,8 @@ from volfluid.core.runtime import Cost, Static, kernel, qd, schedule, vec
 from volfluid.renderers.camera import View
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.image import RawImage
-from volfluid.renderers.lighting.sky import Sky, sky_radiance
+from volfluid.renderers.lighting.lights import LightTable, lamp_table, sample_light
+from volfluid.renderers.lighting.sky import AMBIENT, DIRECT, Sky, sky_radiance
 from volfluid.renderers.lighting.sun import DirectionalLight, sun_of
 from volfluid.renderers.sampling import roulette, stratified, to_unit
 from volfluid.renderers.transport.path_tracer import Pass, Sampler, camera_ray
@@ -15,8 +16,9 @@ from volfluid.renderers.transport.single_scattering import march_volume
 from volfluid.renderers.world.albedo import albedo
 from volfluid.renderers.world.dense_grid import DenseGrid, grid_span, grid_value
 from volfluid.renderers.world.density import column_density, density_grid
+from volfluid.renderers.world.features import WITHOUT_LIQUID
 from volfluid.renderers.world.hit import MISS, Ray
-from volfluid.renderers.world.intersect import WITHOUT_LIQUID, World, intersect_solids, is_unblocked
+from volfluid.renderers.world.intersect import World, intersect_solids, is_unblocked
 from volfluid.renderers.world.materials import diffuse_bounce, medium_of
 from volfluid.renderers.world.media import (
     AIR,
@@ -36,13 +38,14 @@ def _track_paths(
     grid: DenseGrid,
     sky: Sky,
     sun: DirectionalLight,
+    lamps: LightTable,
     view: View,
     work: Pass,
 ) -> None:
     """Follow a random walk for each sample, through a medium that the density `grid` scales.
 
     Collisions are proposed at a constant rate that bounds the extinction, and accepted in
-    proportion to the scattering there. Each scattering event also samples the sun.
+    proportion to the scattering there. Each scattering event also samples the sun and the lamps.
     """
     schedule(Cost.HEAVY)
     for pixel in range(work.total.shape[0]):
@@ -52,7 +55,7 @@ def _track_paths(
             key = scramble(scramble(qd.u32(work.stream)) + qd.u32(pixel))
             ray = camera_ray(view, pixel, key, sample, AIR)
             weight, dice = vec(1.0), scramble(key + qd.u32(sample))
-            for _ in range(_MOST_BOUNCES):
+            for bounce in range(_MOST_BOUNCES):
                 o, d = ray.origin, ray.direction
                 hit = intersect_solids(world, shapes, o, d)
                 at, leave = grid_span(grid, o, d)
@@ -68,21 +71,21 @@ def _track_paths(
                     weight *= qd.select(scattered, medium.scattering / qd.max(rate, 1e-12), passing)
                 key = scramble(key)
                 u, v = stratified(key, sample)
-                share = henyey_greenstein(medium.anisotropy, d.dot(sun.direction))
                 if scattered:
                     ray = Ray(o + at * d, sample_henyey_greenstein(medium.anisotropy, d, u, v), AIR)
                 elif hit.primitive == MISS:
-                    color += weight * sky_radiance(sky, d)
+                    color += weight * sky_radiance(sky, d, qd.select(bounce, AMBIENT, DIRECT))
                     break
                 else:
                     weight *= albedo(world, ray, hit, 0.3 * hit.distance / view.focal)
                     ray = diffuse_bounce(ray, hit, u, v)
-                    share = qd.max(hit.normal.dot(sun.direction), 0.0) / math.pi
-                sunlit = is_unblocked(world, shapes, ray.origin, sun.direction)
-                if sunlit and share * sun.irradiance > 0.0:
-                    depth = column_density(grid, ray.origin, sun.direction, FAR, 1.0 / grid.scale)
-                    left = transmittance(medium.extinction, depth)
-                    color += weight * share * sun.irradiance * left
+                for source in range(1 + int(lamps.count > 0)):
+                    way, light = sample_light(sun, lamps, source, v)
+                    phase = henyey_greenstein(medium.anisotropy, d.dot(way))
+                    light *= qd.select(scattered, phase, hit.normal.dot(way) / math.pi)
+                    if light.sum() > 0.0 and is_unblocked(world, shapes, ray.origin, way):
+                        depth = column_density(grid, ray.origin, way, FAR, 1.0 / grid.scale)
+                        color += weight * light * transmittance(medium.extinction, depth)
                 dice = scramble(dice)
                 factor = roulette(weight.max(), to_unit(dice))
                 if factor == 0.0:
@@ -94,9 +97,9 @@ def _track_paths(
 def volume_sampler(context: RenderContext) -> tuple[RawImage, Sampler]:
     """As `surface_sampler`."""
     solids, sun = context.prepared.without_liquid, sun_of(context.scene)
-    grid = density_grid(context.prepared)
+    grid, lamps = density_grid(context.prepared), lamp_table(context.sky.lamps, context.eye.device)
 
     def sample(work: Pass) -> None:
-        _track_paths(*solids, grid, context.sky.sharp, sun, context.view, work)
+        _track_paths(*solids, grid, context.sky.sharp, sun, lamps, context.view, work)
 
     return march_volume(context, grid)[0], sample

@@ -27,19 +27,20 @@ from volfluid.core.runtime import (
 from volfluid.renderers.camera import View, pixel_ray
 from volfluid.renderers.context import COUNTS, RenderContext
 from volfluid.renderers.image import RawImage
-from volfluid.renderers.lighting.caustics import caustic_lighting
+from volfluid.renderers.lighting.caustics import direct_lighting, sources_of
 from volfluid.renderers.lighting.irradiance import Lighting
-from volfluid.renderers.lighting.layout import sun_view, unshadowed
+from volfluid.renderers.lighting.lights import FEW_LAMPS, lights_of
 from volfluid.renderers.lighting.photons import Photons, empty_photons
-from volfluid.renderers.lighting.shading import shade_diffuse
-from volfluid.renderers.lighting.sky import Sky, sky_radiance
-from volfluid.renderers.lighting.sun import glint
+from volfluid.renderers.lighting.shading import dense_light, shade_diffuse
+from volfluid.renderers.lighting.sky import MIRRORED, Sky, sky_radiance
+from volfluid.renderers.lighting.sun import DirectionalLight, glint
 from volfluid.renderers.transport.backdrop import backdrop
 from volfluid.renderers.world.albedo import tiling
+from volfluid.renderers.world.features import WITHOUT_LIQUID
 from volfluid.renderers.world.hit import MISS, Ray
-from volfluid.renderers.world.intersect import WITHOUT_LIQUID, World, intersect_solids, is_wet
+from volfluid.renderers.world.intersect import World, intersect_solids, is_wet
 from volfluid.renderers.world.materials import fresnel_dielectric, medium_of
-from volfluid.renderers.world.media import AIR, LIQUID, transmittance
+from volfluid.renderers.world.media import AIR, LIQUID, Medium, transmittance
 
 _SUN_COARSENESS = 1.5
 _DROPLET = 1.5  # spacings of thickness
@@ -71,7 +72,7 @@ def _seen(
     """Return the radiance along a ray that meets no more liquid, and how far it goes."""
     hit, radiance = intersect_solids(world, shapes, ray.origin, ray.direction), vec(0.0)
     if hit.primitive == MISS:
-        radiance = sky_radiance(sky, ray.direction)
+        radiance = sky_radiance(sky, ray.direction, MIRRORED)
     else:
         footprint = width + spread * hit.distance
         radiance, _ = shade_diffuse(world, shapes, light, ray, hit, footprint)
@@ -87,6 +88,23 @@ def _wet_length(gbuffer: GBuffer, origin: Vec, direction: Vec, limit: float) -> 
         _enter, leave = box_span(gbuffer.low, gbuffer.high, origin, reciprocal(direction))
         length = qd.math.clamp(leave, 0.0, length)
     return float(length)
+
+
+@func
+def _scattered(
+    light: Lighting, liquid: Medium, ray: Ray, gbuffer: GBuffer, pixel: int
+) -> tuple[Vec, Vec]:
+    """Return the radiance that a ray finds scattered in the liquid, and the share that passes.
+
+    It is that of a deep body with no shadows, as far as the liquid is thick enough.
+    """
+    glowing, clear = vec(0.0), vec(1.0)
+    if liquid.scattering.sum() > 0.0:
+        through = gbuffer.thickness[pixel]
+        clear = transmittance(liquid.scattering * (1.0 - liquid.anisotropy), through)
+        hidden = 1.0 - transmittance(light.glow.transport, through)
+        glowing = hidden * dense_light(light, liquid.ior, ray, gbuffer.normal[pixel])
+    return glowing, clear
 
 
 @func
@@ -130,7 +148,7 @@ def _composite(
             if distance > 0.0:
                 eta = qd.select(submerged, liquid.ior, 1.0 / liquid.ior)
                 reflectance, mirrored, bent = fresnel_dielectric(d, gbuffer.normal[pixel], eta)
-                total, leaving = vec(0.0), 0.0
+                total, leaving, clear = vec(0.0), 0.0, vec(1.0)
                 through, spread = gbuffer.thickness[pixel], 1.5 / view.focal
                 for branch in range(3 - submerged):  # reflected, refracted, and leaving at the back
                     o, way, weight = point, mirrored, vec(reflectance)
@@ -143,6 +161,7 @@ def _composite(
                         o.y = qd.max(o.y, world.geometry.floor_height)
                         passing = leaving * (1.0 - reflectance) ** 2
                         weight = passing * transmittance(absorption, through)
+                    weight *= clear
                     if weight.max() > 0.0:
                         radiance, t = _seen(
                             world, shapes, light, sky, Ray(o, way, AIR), spread * distance, spread
@@ -155,6 +174,11 @@ def _composite(
                         elif t >= FAR and branch < 2:
                             total += glint(light.sun, way, weight)
                         total += weight * radiance
+                    if branch == 0 and not submerged:
+                        glowing, clear = _scattered(
+                            light, liquid, Ray(point, bent, LIQUID), gbuffer, pixel
+                        )
+                        total += (1.0 - reflectance) * eta**2 * glowing
                 total *= transmittance(absorption, distance * submerged)
                 color[pixel] = qd.math.mix(color[pixel], total, gbuffer.coverage[pixel])
 
@@ -192,11 +216,14 @@ def surface_counts(thickness: Tensor, seen: Tensor) -> tuple[Tensor, ...]:
 def shade_deferred(context: RenderContext, gbuffer_in: Callable[[View, bool], GBuffer]) -> RawImage:
     """Draw a liquid whose G-buffer `gbuffer_in` makes, for a view from outside or from within."""
     prepared, submerged = context.prepared, context.submerged
-    sunlit, solids = unshadowed(prepared), prepared.without_liquid
-    if sun := sun_view(prepared, _SUN_COARSENESS):
-        photons = empty_photons(sun, prepared.device)
-        _refract_sun(*solids, sun, gbuffer_in(sun, False), photons)
-        sunlit = caustic_lighting(prepared, sun, photons)
+    solids, lights = prepared.without_liquid, lights_of(prepared, FEW_LAMPS)
+
+    def shoot(_: DirectionalLight, view: View) -> Photons:
+        photons = empty_photons(view, prepared.device)
+        _refract_sun(*solids, view, gbuffer_in(view, False), photons)
+        return photons
+
+    sunlit = direct_lighting(prepared, lights, sources_of(prepared, lights, _SUN_COARSENESS), shoot)
     behind, light = backdrop(context, sunlit)
     gbuffer = gbuffer_in(context.view, submerged)
     if submerged and prepared.liquid_bounds is not None:

@@ -1,21 +1,20 @@
-"""A path tracer for refracting surfaces, with next-event estimation for the sun and sky.
+"""A path tracer for refracting surfaces, with next-event estimation for the sun and the lamps.
 
-Paths from the camera find the sky, and the sun where no liquid is in the way. No path can reach a
-distant sun through a refracting surface, so that light comes from photons: each pass shoots its
-own, as many more as it has more samples. They are gathered over less than a pixel, since any blur
-would be an error that no estimate of the noise can see.
+Paths from the camera find the ambient sky, and the lights where nothing is in the way. Once a path
+has been diffuse, it cannot reach a small light through a refracting surface, so that light comes
+from photons: each pass shoots its own, as many more as it has more samples. They are gathered over
+less than a pixel, since any blur would be an error that no estimate of the noise can see.
 """
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from volfluid.core.maths.inline import largest, scramble
+from volfluid.core.maths.inline import FAR, largest, scramble
 from volfluid.core.maths.tensors import R2_STEPS
 from volfluid.core.runtime import (
     Bits,
     Cost,
-    Floats,
     Ints,
     Static,
     Vec,
@@ -29,45 +28,69 @@ from volfluid.core.runtime import (
 from volfluid.renderers.camera import View, pixel_ray
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.image import RawImage
-from volfluid.renderers.lighting.caustics import caustic_lighting
+from volfluid.renderers.lighting.caustics import sources_of
 from volfluid.renderers.lighting.irradiance import Lighting, mapped_irradiance
-from volfluid.renderers.lighting.layout import photon_pitch, sun_view, unshadowed
-from volfluid.renderers.lighting.photons import trace_photons
+from volfluid.renderers.lighting.layout import unshadowed
+from volfluid.renderers.lighting.lights import (
+    MOST_LAMPS,
+    LightTable,
+    blurred_lights,
+    lamp_table,
+    light_table,
+    lights_of,
+    sample_light,
+)
 from volfluid.renderers.lighting.shading import scattered_sun
 from volfluid.renderers.lighting.sky import (
+    AMBIENT,
+    BLURRED,
+    DIRECT,
+    MIRRORED,
     Sky,
-    sample_sky,
-    sky_density,
-    sky_distribution,
     sky_radiance,
 )
-from volfluid.renderers.lighting.sun import DirectionalLight, glint
+from volfluid.renderers.lighting.sun import GLINT_WIDTH, glint
 from volfluid.renderers.sampling import roulette, stratified
 from volfluid.renderers.transport.adaptive import render_adaptive
+from volfluid.renderers.transport.illumination import photon_lighting
+from volfluid.renderers.transport.random_walk import (
+    SHALLOW,
+    Walk,
+    dice,
+    flown,
+    refracted_light,
+    sample_flight,
+    similar,
+)
 from volfluid.renderers.world.albedo import albedo, emission
-from volfluid.renderers.world.hit import MISS, Ray, hit_point
+from volfluid.renderers.world.features import FINISHES, TRIANGLES, WITH_VOLUME
+from volfluid.renderers.world.hit import MISS, Hit, Ray, hit_point
 from volfluid.renderers.world.intersect import (
-    MESHES,
-    WITH_VOLUME,
     Traceable,
     World,
     intersect,
+    intersect_within,
     media_at,
 )
 from volfluid.renderers.world.materials import (
+    RAY_OFFSET,
+    Branches,
     branches,
     diffuse_bounce,
+    gloss,
     ior_of,
-    is_dielectric,
+    is_coated,
+    is_specular,
     medium_of,
+    roughness_of,
 )
-from volfluid.renderers.world.media import AIR, sample_henyey_greenstein, transmittance
+from volfluid.renderers.world.media import AIR, LIQUID, Medium, sample_henyey_greenstein
 from volfluid.renderers.world.prepared import PreparedFrame
-from volfluid.renderers.world.surface import TRIANGLES
 
 MOST_PER_PASS, _SHORTEST_PART = 64, 2  # samples per pixel
-_MOST_BOUNCES = 64
-_WITH_MESH = TRIANGLES | MESHES  # which is rare, so one variant serves with mesh solids and without
+_MOST_BOUNCES, _MOST_TURNS = 128, 8192  # at surfaces, and within the liquid
+_RAREST_PROBE = 0.1  # the least share of turns that look for direct light
+_WITH_MESH = TRIANGLES | FINISHES  # which is rare, so one variant serves with any solids
 _FIRST_MIRROR = 0.2  # the least share of camera paths that reflect, since highlights are bright
 _SUN_MIRROR = 0.8  # and the most of those that the mirror would send toward the sun
 _PHOTON_PITCH = 0.7  # as a share of `raymarch`'s, at a `Pass.density` of 1
@@ -89,6 +112,14 @@ class Pass:
 Sampler = Callable[[Pass], None]
 
 
+@dataclass
+class _Lamps:
+    """The sky's lamps."""
+
+    points: LightTable  # to sample
+    merged: LightTable  # to sum
+
+
 @func
 def camera_ray(view: View, pixel: int, key: Bits, sample: int, medium: int) -> Ray:
     """Return the ray of one of a pixel's samples."""
@@ -98,36 +129,59 @@ def camera_ray(view: View, pixel: int, key: Bits, sample: int, medium: int) -> R
 
 
 @func
-def _power_heuristic(own: float, other: float) -> float:
-    """Return a sample's weight for multiple importance sampling, from the two densities."""
-    return own * own / (own * own + other * other + 1e-30)
-
-
-@func
 def _direct_light(
     world: World,
     shapes: Static,
-    sun: DirectionalLight,
-    sky: Sky,
-    distribution: Floats,
-    point: Vec,
-    normal: Vec,
+    light: Lighting,
+    lamps: LightTable,
+    ray: Ray,
+    hit: Hit,
+    matte: Vec,
+    glossy: int,
     u: float,
-    v: float,
 ) -> Vec:
-    """Return the irradiance from the sun, and from a sample of a sky map, with nothing between."""
-    total = vec(0.0)
-    for source in range(1 + int(sky.width > 1)):
-        way, light = sun.direction, vec(sun.irradiance)
-        if source == 1:
-            way = sample_sky(sky, distribution, u, v)
-            density = sky_density(sky, distribution, way)
-            share = _power_heuristic(density, way.dot(normal) / math.pi)
-            light = sky_radiance(sky, way) * share / (density + 1e-20)
-        if light.max() * way.dot(normal) > 0.0:
+    """Return the radiance off a hit in air, from the sun and a sample of the lamps.
+
+    `matte` is its diffuse reflectance. Nothing may be between, not even liquid or glass.
+    """
+    total, point = vec(0.0), hit_point(ray, hit) + RAY_OFFSET * hit.normal
+    for source in range(1 + int(lamps.count > 0)):
+        way, irradiance = sample_light(light.sun, lamps, source, u)
+        reflected = matte * (way.dot(hit.normal) / math.pi)
+        if qd.static(shapes >= FINISHES):
+            reflected += glossy * gloss(world.materials, ray, hit, way, 2 * GLINT_WIDTH)
+        if (irradiance * reflected).max() > 0.0:
             blocker = intersect(world, shapes, Ray(point, way, AIR), True)
-            if blocker.primitive == MISS:
-                total += light * way.dot(normal)
+            total += irradiance * reflected * float(blocker.primitive == MISS)
+    return total
+
+
+@func
+def _scattered_light(
+    world: World,
+    shapes: Static,
+    light: Lighting,
+    lamps: LightTable,
+    medium: Medium,
+    ray: Ray,
+    walk: Walk,
+    chance: float,
+    u: float,
+) -> Vec:
+    """Return the direct light that is scattered back along `ray`, at its origin.
+
+    A haze has it from the photons' beams. In a dense liquid it is looked for, and more rarely as
+    the walk strays from the surface.
+    """
+    total, odds = vec(0.0), qd.max(3.0 / (3.0 + walk.since_surface), _RAREST_PROBE)
+    if not light.glow.is_dense:
+        total = scattered_sun(light, medium, ray.origin, ray.direction)
+    elif chance < odds:
+        for source in range(int(light.sun.glint == 0.0), 1 + int(lamps.count > 0)):
+            way, irradiance = sample_light(light.sun, lamps, source, u)
+            total += (
+                irradiance / odds * refracted_light(world, shapes, medium, ray, walk.outward, way)
+            )
     return total
 
 
@@ -137,14 +191,14 @@ def _trace_paths(
     shapes: Static,
     light: Lighting,
     sky: Sky,
-    distribution: Floats,
+    lamps: _Lamps,
     view: View,
     eye_medium: int,
     work: Pass,
 ) -> None:
     """Estimate the rendering equation (Kajiya, 1986) by a random walk for each sample.
 
-    `light` holds this pass's caustics, and `distribution` is the sky's `sky_distribution`.
+    `light` holds this pass's caustics.
     """
     schedule(Cost.HEAVY)
     for pixel in range(work.total.shape[0]):
@@ -152,102 +206,122 @@ def _trace_paths(
         for sample in range(work.done[pixel], work.done[pixel] + work.counts[pixel]):
             key = scramble(scramble(qd.u32(work.stream)) + qd.u32(pixel))
             ray, weight = camera_ray(view, pixel, key, sample, eye_medium), vec(1.0)
-            travelled, diffuse, likelihood = 0.0, 0, 1.0
-            density = 0.0  # of a ray straight off a diffuse hit
-            for bounce in range(_MOST_BOUNCES):
-                hit = intersect(world, shapes, ray, True)
-                if ray.medium != AIR and hit.primitive != MISS:
-                    medium = medium_of(world.materials, ray.medium)
-                    rate, flight = medium.scattering.sum() / 3.0, hit.distance
-                    if rate > 0.0:
-                        key = scramble(key)
-                        chance, _other = stratified(key, sample)
-                        flight = qd.min(-qd.log(1.0 - chance) / rate, hit.distance)
-                    weight *= transmittance(medium.extinction - rate, flight)
-                    if flight < hit.distance:
-                        point, travelled = ray.origin + flight * ray.direction, travelled + flight
-                        diffuse, density = diffuse + 1, 0.0
-                        weight *= medium.scattering / rate
-                        _fluence, once = scattered_sun(light, medium, point, ray.direction)
-                        color += weight * once
-                        u, v = stratified(scramble(~key), sample)
-                        way = sample_henyey_greenstein(medium.anisotropy, ray.direction, u, v)
-                        ray = Ray(point, way, ray.medium)
-                        continue
+            travelled, diffuse, likelihood, blur = 0.0, 0, 1.0, 0.0
+            part = DIRECT  # of the sky. It is AMBIENT where the lights have been counted
+            bounce, walk = -1, Walk(vec(1 / 3), 0, 0, -ray.direction)
+            while bounce < _MOST_BOUNCES + walk.turns // 8 and walk.turns < _MOST_TURNS:
+                flight, medium = FAR, medium_of(world.materials, ray.medium)
+                if medium.scattering.sum() > 0.0:
+                    medium, key = similar(medium, walk, light.glow.is_dense), scramble(key)
+                    chance, _spare = dice(key, sample, walk.turns)
+                    flight = sample_flight(medium, (sample + pixel) % 3, chance)
+                hit = intersect_within(world, shapes, ray, True, flight)
+                scatters = flight < hit.distance
+                if ray.medium == LIQUID and (scatters or hit.primitive != MISS):
+                    factor, walk.odds = flown(
+                        medium, walk.odds, qd.min(flight, hit.distance), scatters
+                    )
+                    weight *= factor
+                if scatters:
+                    ray.origin += flight * ray.direction
+                    travelled, diffuse, part = travelled + flight, diffuse + 1, AMBIENT
+                    chance, pick = dice(scramble(key + 1), sample, walk.turns)
+                    color += weight * _scattered_light(
+                        world, shapes, light, lamps.points, medium, ray, walk, chance, pick
+                    )
+                    u, v = dice(scramble(~key), sample, walk.turns)
+                    ray.direction = sample_henyey_greenstein(medium.anisotropy, ray.direction, u, v)
+                    walk.turns, walk.since_surface = walk.turns + 1, walk.since_surface + 1
+                    chance, pick = dice(scramble(key + 2), sample, _MOST_TURNS)
+                    weight *= roulette(largest(weight) * medium.ior**2, chance)
+                    if largest(weight) == 0.0:
+                        break
+                    continue
+                bounce += 1
                 if hit.primitive == MISS:
-                    if density > 0.0 and sky.width > 1:
-                        other = sky_density(sky, distribution, ray.direction)
-                        weight *= _power_heuristic(density, other)
-                    color += weight * sky_radiance(sky, ray.direction)
-                    if diffuse == 0:  # capped by the path's weight in the whole tree of branches
+                    color += weight * sky_radiance(sky, ray.direction, part)
+                    if part < AMBIENT:  # capped by the path's weight in the whole tree of branches
                         color += glint(light.sun, ray.direction, weight * likelihood) / likelihood
+                    elif part == BLURRED:
+                        color += weight * blurred_lights(
+                            light.sun, lamps.merged, ray.direction, blur
+                        )
                     break
                 travelled += hit.distance
                 # Each kind of choice at each depth has a sequence of its own.
-                key = scramble(key + qd.u32(is_dielectric(world.materials, hit)))
+                specular, coated, glossy = is_specular(world.materials, shapes, hit), 0, 0
+                key = scramble(key + qd.u32(specular))
                 u, v = stratified(key, sample)
-                if is_dielectric(world.materials, hit):
-                    ways = branches(world.materials, ray, hit)
+                ways, facet, choice = (
+                    Branches(0.0, 1.0, ray, ray, weight, weight),
+                    qd.Vector([0.0, 0.0]),
+                    u,
+                )
+                if qd.static(shapes >= FINISHES):
+                    coated = is_coated(world.materials, hit)
+                    alpha = roughness_of(world.materials, hit)
+                    glossy = int(alpha > 0.0 and ray.medium == AIR and not diffuse)
+                    blur = qd.sqrt(blur**2 + alpha**2)
+                    facet = qd.Vector(stratified(scramble(key + 1), sample))
+                    choice, _other = stratified(scramble(key + 2), sample)
+                if specular or coated:
+                    ways = branches(world.materials, shapes, ray, hit, facet.x, facet.y)
+                matte = vec(0.0)
+                if not specular:
+                    color += weight * emission(world.geometry, ray, hit)
+                    matte = albedo(world, ray, hit, 0.3 * travelled / view.focal)
+                    matte *= 1.0 - ways.reflectance
+                    mapped = mapped_irradiance(world.geometry, light, hit, hit_point(ray, hit), 0)
+                    color += weight * matte * mapped / math.pi
+                if ray.medium == AIR and (glossy or not specular):
+                    color += weight * _direct_light(
+                        world, shapes, light, lamps.points, ray, hit, matte, glossy, v
+                    )
+                odds = ways.reflectance
+                if specular or coated:
                     least = qd.select(bounce == 0 and ways.eta != 1.0, _FIRST_MIRROR, 0.0)
                     if diffuse == 0 and ray.medium == AIR:
                         mirrored = weight * likelihood * ways.reflectance
                         flash = glint(light.sun, ways.reflected.direction, mirrored)
                         least = qd.max(least, qd.min(flash.max() / likelihood, _SUN_MIRROR))
-                    odds = qd.max(ways.reflectance, least)
-                    if u < odds:
-                        ray, likelihood = ways.reflected, likelihood * odds
-                        weight *= ways.reflectance / odds
-                    else:
-                        ray, likelihood = ways.refracted, likelihood * (1.0 - odds)
-                        weight *= ways.eta**2 * (1.0 - ways.reflectance) / (1.0 - odds)
-                    density, likelihood = 0.0, qd.max(likelihood, 1e-12)
+                    odds = qd.max(odds, least)
+                is_counted = diffuse or (glossy and choice < odds)
+                part = qd.select(is_counted, AMBIENT, qd.select(blur > 0.0, BLURRED, MIRRORED))
+                if choice < odds:
+                    ray, likelihood = ways.reflected, qd.max(likelihood * odds, 1e-12)
+                    weight *= ways.sheen * (ways.reflectance / odds)
+                elif specular:
+                    ray, likelihood = ways.refracted, qd.max(likelihood * (1.0 - odds), 1e-12)
+                    weight *= ways.tint * (ways.eta**2 * (1.0 - ways.reflectance) / (1.0 - odds))
                 else:
-                    color += weight * emission(world.geometry, ray, hit)
-                    weight *= albedo(world, ray, hit, 0.3 * travelled / view.focal)
-                    irradiance = mapped_irradiance(
-                        world.geometry, light, hit, hit_point(ray, hit), 0
-                    )
-                    ray, diffuse, density = diffuse_bounce(ray, hit, u, v), diffuse + 1, 0.0
-                    if ray.medium == AIR:
-                        density = ray.direction.dot(hit.normal) / math.pi
-                        irradiance += _direct_light(
-                            world,
-                            shapes,
-                            light.sun,
-                            sky,
-                            distribution,
-                            ray.origin,
-                            hit.normal,
-                            v,
-                            u,
-                        )
-                    color += weight * irradiance / math.pi
+                    ray, diffuse, part = diffuse_bounce(ray, hit, u, v), diffuse + 1, AMBIENT
+                    weight *= matte / (1.0 - odds)
                     carried = largest(weight) * ior_of(world.materials, ray.medium) ** 2
                     chance, _unused = stratified(scramble(~key), sample)
-                    factor = roulette(carried, chance)
-                    if factor == 0.0:
+                    weight *= roulette(carried, chance)
+                    if largest(weight) == 0.0:
                         break
-                    weight *= factor
+                facing = qd.select(hit.normal.dot(ray.direction) < 0.0, hit.normal, -hit.normal)
+                walk.since_surface, walk.outward = 0, facing
+                if light.glow.is_dense and ray.medium == LIQUID and specular:
+                    ray.origin += (RAY_OFFSET - SHALLOW) * facing
         work.total[pixel] += color
-
-
-def _photon_view(prepared: PreparedFrame, work: Pass) -> View | None:
-    shift = work.number * R2_STEPS[0] % 1, work.number * R2_STEPS[1] % 1
-    return sun_view(prepared, _PHOTON_PITCH / math.sqrt(work.density), shift)
 
 
 def _photon_light(prepared: PreparedFrame, traceable: Traceable, work: Pass) -> Lighting:
     """Return the caustics of one pass."""
-    if (view := _photon_view(prepared, work)) is None:
-        return unshadowed(prepared)
-    photons = trace_photons(prepared, traceable, view, work.number)
-    return caustic_lighting(prepared, view, *photons, smooth=False)
+    shift = work.number * R2_STEPS[0] % 1, work.number * R2_STEPS[1] % 1
+    lights = lights_of(prepared, MOST_LAMPS, work.number)
+    sources = sources_of(prepared, lights, _PHOTON_PITCH / math.sqrt(work.density), shift, 1.0)
+    return photon_lighting(prepared, traceable, lights, sources, work.number)
 
 
 def _parts(prepared: PreparedFrame, work: Pass) -> Iterator[Pass]:
     """Split a pass whose photons would not fit in one view, so that it still gets enough."""
-    view, wanted = _photon_view(prepared, work), photon_pitch(prepared) * _PHOTON_PITCH
-    views = round(work.most / (view.focal * wanted) ** 2) if view else 1
+    lights, coarseness = lights_of(prepared, MOST_LAMPS), _PHOTON_PITCH / math.sqrt(work.density)
+    sources = (one for one in sources_of(prepared, lights, coarseness, (0, 0), 1.0) if one.view)
+    excess = max(((one.pitch / one.wanted) ** 2 for one in sources), default=1.0)
+    views = round(excess * work.most / work.density)
     count = max(min(views, work.most // _SHORTEST_PART), 1)
     for part in range(count):
         first, end = (work.counts * k // count for k in (part, part + 1))
@@ -260,11 +334,16 @@ def surface_sampler(context: RenderContext) -> tuple[RawImage, Sampler]:
     prepared, sky = context.prepared, context.sky.sharp
     traceable = world, shapes = prepared.with_liquid(prepared.surface_kind)
     shapes = shapes if shapes in WITH_VOLUME else _WITH_MESH
-    eye_medium, distribution = int(media_at(traceable, context.eye)), sky_distribution(sky)
+    eye_medium = int(media_at(traceable, context.eye))
+    key, fill, _ = lights_of(prepared, MOST_LAMPS)
+    merged = fill + [key] * (not key.glint)
+    lamps = _Lamps(
+        lamp_table(context.sky.lamps, prepared.device), light_table(merged, prepared.device)
+    )
 
     def sample(work: Pass) -> None:
         for part in _parts(prepared, work):
             light = _photon_light(prepared, traceable, part)
-            _trace_paths(world, shapes, light, sky, distribution, context.view, eye_medium, part)
+            _trace_paths(world, shapes, light, sky, lamps, context.view, eye_medium, part)
 
     return render_adaptive(context, traceable, unshadowed(prepared)), sample

@@ -17,7 +17,14 @@ from volfluid.core.runtime import Cost, Floats, Static, Vec, Vectors, kernel, qd
 from volfluid.renderers.camera import View, pixel_ray
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.image import RawImage
-from volfluid.renderers.lighting.sun import DirectionalLight, sun_of
+from volfluid.renderers.lighting.lights import (
+    FEW_LAMPS,
+    LightTable,
+    light_at,
+    light_table,
+    lights_of,
+)
+from volfluid.renderers.lighting.sun import DirectionalLight
 from volfluid.renderers.world.dense_grid import (
     DenseGrid,
     grid_over,
@@ -27,7 +34,8 @@ from volfluid.renderers.world.dense_grid import (
     node_position,
 )
 from volfluid.renderers.world.density import column_density
-from volfluid.renderers.world.intersect import WITHOUT_LIQUID, World, intersect_solids, is_unblocked
+from volfluid.renderers.world.features import WITHOUT_LIQUID
+from volfluid.renderers.world.intersect import World, intersect_solids, is_unblocked
 from volfluid.renderers.world.materials import medium_of
 from volfluid.renderers.world.media import LIQUID, henyey_greenstein, transmittance
 
@@ -42,9 +50,11 @@ class _Light:
     """The light that reaches each point of the medium."""
 
     sun: DirectionalLight
+    fill: LightTable
     skylight: Vec
-    # At each node: the column density toward the sun, whether no solid hides the sun, and the share
-    # of the sky's light that arrives.
+    eye: Vec
+    # At each node: the column density toward the sun, and whether no solid hides it. Then what the
+    # sky and the fill lights scatter toward the eye.
     grid: DenseGrid
 
 
@@ -66,7 +76,7 @@ def _light_nodes(
 ) -> None:
     """Compute the values of `light.grid`, by marching toward the sun and the sky from each node."""
     schedule(Cost.HEAVY)
-    for node in range(out.shape[0]):
+    for node in range(out.shape[0] >> 1):
         point, sky, sun = node_position(light.grid, node), 0.0, light.sun.direction
         lifted = vec(point.x, qd.max(point.y, world.geometry.floor_height), point.z)
         extinction = medium_of(world.materials, LIQUID).extinction.y
@@ -76,7 +86,17 @@ def _light_nodes(
             depth = column_density(density, point, way, FAR, 3.0 * step)
             sky += qd.exp(-_SKY_DIMMING * extinction * depth) / 5.0
         sunlit = is_unblocked(world, shapes, lifted, sun)
-        out[node] = vec(column_density(density, point, sun, FAR, step), sunlit, sky)
+        out[node] = vec(column_density(density, point, sun, FAR, step), sunlit, 0.0)
+        medium, seen = medium_of(world.materials, LIQUID), (point - light.eye).normalized(1e-9)
+        scattered = sky * light.skylight * (0.75 / math.pi)
+        for index in range(light.fill.count):
+            toward, irradiance, _radius = light_at(light.fill, index)
+            irradiance *= henyey_greenstein(medium.anisotropy, seen.dot(toward))
+            left = transmittance(
+                medium.extinction, column_density(density, point, toward, FAR, step)
+            )
+            scattered += irradiance * left * is_unblocked(world, shapes, lifted, toward)
+        out[(out.shape[0] >> 1) + node] = scattered
 
 
 @kernel(shapes=WITHOUT_LIQUID)
@@ -110,7 +130,7 @@ def _march(
                 lit = grid_vec(light.grid, 0, o + t * d)
                 through = transmittance(medium.extinction, amount)
                 sun = light.sun.irradiance * phase * lit.y * transmittance(medium.extinction, lit.x)
-                color += left * (1.0 - through) * (sun + lit.z * light.skylight * (0.75 / math.pi))
+                color += left * (1.0 - through) * (sun + grid_vec(light.grid, 1, o + t * d))
                 left *= through
                 thickness += amount
                 if hit == 0.0 and thickness > front:
@@ -136,8 +156,11 @@ def march_volume(context: RenderContext, density: DenseGrid) -> tuple[RawImage, 
     sides = (np.array([density.nx, density.ny, density.nz]) - 1) / density.scale
     bounds = np.array([density.corner, density.corner + sides])
     nodes = grid_over(bounds, settings.sun_step, _MOST_NODES, prepared.device)
-    light = _Light(sun_of(context.scene), context.sky.irradiance, nodes)
-    lit = torch.empty((nodes.nx * nodes.ny * nodes.nz, 3), device=prepared.device)
+    key, fill, _ = lights_of(prepared, FEW_LAMPS)
+    light = _Light(
+        key, light_table(fill, prepared.device), context.sky.irradiance, view.position, nodes
+    )
+    lit = torch.empty((2 * nodes.nx * nodes.ny * nodes.nz, 3), device=prepared.device)
     _light_nodes(*solids, density, light, settings.sun_step / 2, lit)
     light.grid = replace(nodes, values=lit.view(-1))
 

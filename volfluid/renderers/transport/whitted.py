@@ -3,13 +3,12 @@
 Diffuse surfaces end a ray, and take their light from the irradiance maps.
 """
 
-import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.inline import FAR, largest, lesser
+from volfluid.core.maths.inline import FAR, largest, lesser, scramble
 from volfluid.core.runtime import (
     Cost,
     Floats,
@@ -25,28 +24,34 @@ from volfluid.core.runtime import (
 )
 from volfluid.renderers.lighting.ambient import Gatherer
 from volfluid.renderers.lighting.irradiance import Lighting
-from volfluid.renderers.lighting.shading import scattered_sun, shade_diffuse
-from volfluid.renderers.lighting.sky import Sky, sky_radiance
+from volfluid.renderers.lighting.lights import blurred_lights
+from volfluid.renderers.lighting.shading import dense_light, haze_light, highlights, shade_diffuse
+from volfluid.renderers.lighting.sky import AMBIENT, BLURRED, DIRECT, MIRRORED, Sky, sky_radiance
 from volfluid.renderers.lighting.sun import glint
+from volfluid.renderers.sampling import stratified
 from volfluid.renderers.world.albedo import in_tiles, tiling
-from volfluid.renderers.world.hit import FLOOR, MISS, Hit, Ray, hit_point
-from volfluid.renderers.world.intersect import (
-    WITH_LIQUID,
-    WITHOUT_LIQUID,
-    Traceable,
-    World,
-    intersect,
-    traversal_steps,
+from volfluid.renderers.world.features import FINISHES, WITH_LIQUID, WITHOUT_LIQUID
+from volfluid.renderers.world.hit import FLOOR, LIQUID_SURFACE, MISS, Hit, Ray, hit_point
+from volfluid.renderers.world.intersect import Traceable, World, intersect, traversal_steps
+from volfluid.renderers.world.materials import (
+    NO_MATERIAL,
+    branches,
+    ior_of,
+    is_coated,
+    is_dielectric,
+    is_specular,
+    medium_of,
+    roughness_of,
 )
-from volfluid.renderers.world.materials import branches, ior_of, is_dielectric, medium_of
-from volfluid.renderers.world.media import AIR, Medium, transmittance
+from volfluid.renderers.world.media import AIR, FIRST_SOLID, LIQUID, transmittance
 from volfluid.renderers.world.prepared import PreparedFrame
 
 _STACK_DEPTH = 6  # branches that a ray can put aside
-_SLOT = 12  # origin, direction, weight, length so far, medium, bounces left
-_NEGLIGIBLE = 0.002
+_SLOT = 14  # floats of each
+_FREE_BOUNCES = 48  # total reflections in glass that do not count, as a wall pipes light a long way
+_NEGLIGIBLE, _UNSEEN = 0.002, 1e-5
 LAST_FLOOR_LABEL = 2 * (FLOOR - MISS) + 1
-_OPAQUE, _MOST_HAZE_STEPS = 6.0, 48  # an optical depth past which nothing shows
+ON_LIQUID, ON_FINISH, ON_ROUGH = -1, -2, -3  # the labels of rays that go on from their first hit
 
 
 @dataclass
@@ -58,6 +63,7 @@ class TraceSettings:
     spread: float  # of a ray's footprint, in radians
     glint: float  # 1 to show the sun in the sky, 0 where its light is counted otherwise
     defer_checker: int  # 1 to leave out the checker where the strongest branch meets the floor
+    per_pixel: int = 1  # consecutive rays, which share out the facets of a rough surface
 
 
 @dataclass
@@ -74,43 +80,40 @@ class Samples:
     """What each of N rays saw."""
 
     color: Vectors  # radiance
-    normal: Vectors  # of the dielectric, where that is the first thing hit; else 0
+    normal: Vectors  # of the liquid, where it is hit first or behind glass alone; else 0
     gain: Vectors  # times the floor's checker pattern, if that was deferred, completes `color`
-    distance: Floats  # to that first dielectric; else 0
+    distance: Floats  # to that hit; else 0
     label: Floats  # an id that differs between two rays with a sharp edge between them
     landing: Floats  # (N, 2) where on the floor the checker was deferred, in tiles; else FAR
 
 
 @func
 def hit_label(hit: Hit, shadowed: int) -> int:
-    """Return the label of a ray whose first hit is no dielectric. It is 0 for the sky."""
+    """Return the label of a ray that ends at its first hit. It is 0 for the sky."""
     return 2 * (hit.primitive - MISS) + shadowed
-
-
-@func
-def _in_scattering(light: Lighting, medium: Medium, ray: Ray, distance: float) -> Vec:
-    """Return the radiance that a medium scatters into a ray along `distance`.
-
-    The sun's first scattering is exact. The sky's light, and all that has scattered before, counts
-    as an even glow that rises with the albedo.
-    """
-    reach = qd.min(distance, _OPAQUE / qd.max(medium.extinction.min(), 1e-6), 1e3)
-    steps = qd.min(int(reach * light.beams.scale) + 1, _MOST_HAZE_STEPS)
-    albedo = medium.scattering / qd.max(medium.extinction, 1e-12)
-    each, left, total = transmittance(medium.extinction, reach / steps), vec(1.0), vec(0.0)
-    for step in range(steps):
-        point = ray.origin + (step + 0.5) * reach / steps * ray.direction
-        fluence, once = scattered_sun(light, medium, point, ray.direction)
-        total += left * (once + albedo * fluence / (4 * math.pi))
-        left *= each
-    glow = (1.0 - left) * albedo * light.skylight * medium.ior**2 / (2 * math.pi)
-    return albedo * ((1.0 - each) * total + glow)
 
 
 @func
 def _ray(rays: Rays, index: int) -> Ray:
     source = index // (rays.directions.shape[0] // rays.origins.shape[0])
     return Ray(rays.origins[source], rays.directions[index], rays.media[source])
+
+
+@func
+def _facet(rays: Rays, index: int, per_pixel: int, bounces: int) -> tuple[float, float]:
+    """Return a ray's uniform numbers. A pixel keeps them as long as the camera stands still."""
+    bits = qd.bit_cast(rays.directions[index - index % per_pixel], qd.u32)
+    return stratified(scramble(bits.x ^ scramble(bits.z)) ^ qd.u32(bounces), index % per_pixel)
+
+
+@func
+def _put_aside(stack: Static, waiting: int, ray: Ray, weight: Vec, state: Vec, blur: float) -> None:
+    """Store a branch, with its length so far, its bounces left and the part of the sky it sees."""
+    at = waiting * _SLOT
+    for k in qd.static(range(3)):
+        stack[at + k], stack[at + 3 + k] = ray.origin[k], ray.direction[k]
+        stack[at + 6 + k], stack[at + 9 + k] = weight[k], state[k]
+    stack[at + 12], stack[at + 13] = float(ray.medium), blur
 
 
 @kernel(shapes=(*WITHOUT_LIQUID, *WITH_LIQUID))
@@ -134,49 +137,100 @@ def _trace(
         color, first_normal, first_distance, label = vec(0.0), vec(0.0), 0.0, 0
         landing, gain, defer_checker = qd.Vector([FAR, FAR]), vec(0.0), settings.defer_checker
         stack, waiting = qd.Vector.zero(qd.f32, _STACK_DEPTH * _SLOT), 0
+        part, is_strongest, seeks_liquid = DIRECT, 1, 1
+        blur, free_bounces, outward = 0.0, _FREE_BOUNCES, -ray.direction
         while True:
             hit = intersect(world, shapes, ray, bounces > 0)
             t, is_first = hit.distance, bounces == settings.bounces
-            if ray.medium != AIR:  # one that is out of bounces is taken to go as far as it last did
+            if ray.medium == LIQUID:  # one that is out of bounces goes as far as it last did
                 medium = medium_of(world.materials, ray.medium)
                 segment = qd.select(bounces > 0 and t < FAR, t, lesser(t, segment))
-                if medium.scattering.sum() > 0.0:
-                    color += weight * _in_scattering(light, medium, ray, segment)
-                weight *= transmittance(medium.extinction, segment)
-            if is_dielectric(world.materials, hit):
-                if is_first:
-                    first_normal, first_distance, label = hit.normal, qd.max(t, 1e-6), -1
-                travelled, bounces = travelled + t, bounces - 1
-                ways = branches(world.materials, ray, hit)
+                if light.glow.is_dense:
+                    left = transmittance(light.glow.transport, qd.select(bounces > 0, segment, t))
+                    seen = dense_light(light, medium.ior, ray, outward)
+                    color, weight = color + weight * (1.0 - left) * seen, weight * left
+                    if largest(weight) < _UNSEEN:
+                        hit = Hit(FAR, outward, MISS, NO_MATERIAL, AIR, AIR, 0.0)
+                else:
+                    if medium.scattering.sum() > 0.0:
+                        color += weight * haze_light(light, medium, ray, segment)
+                    weight *= transmittance(medium.extinction, segment)
+            goes_on, coated, u, v = is_specular(world.materials, shapes, hit), 0, 0.0, 0.0
+            passed_part = reflected_part = MIRRORED
+            if qd.static(shapes >= FINISHES):
+                goes_on &= int(bounces > 0)
+                coated = is_coated(world.materials, hit) & int(bounces > 0)
+                alpha = roughness_of(world.materials, hit) * float(bounces > 0)
+                blur = qd.sqrt(blur**2 + alpha**2)
+                passed_part = reflected_part = qd.select(blur > 0.0, BLURRED, MIRRORED)
+                if alpha > 0.0:
+                    u, v = _facet(rays, index, settings.per_pixel, bounces)
+                    label = qd.select(is_strongest, ON_ROUGH, label)
+                    if ray.medium == AIR:
+                        color += (
+                            weight * settings.glint * highlights(world, shapes, light, ray, hit)
+                        )
+                        reflected_part = AMBIENT
+            if goes_on or coated:
+                if seeks_liquid:
+                    meets = hit.primitive == LIQUID_SURFACE
+                    behind_glass = hit.outside == LIQUID and hit.inside != LIQUID
+                    label = qd.min(label, qd.select(is_first and not meets, ON_FINISH, 0))
+                    if meets or behind_glass:
+                        first_normal = qd.select(meets, hit.normal, -hit.normal)
+                        first_distance = qd.max(travelled + t, 1e-6)
+                        label = qd.select(label == ON_ROUGH, label, ON_LIQUID)
+                    seeks_liquid = is_dielectric(world.materials, hit) and first_distance == 0.0
+                ways = branches(world.materials, shapes, ray, hit, u, v)
                 # Radiance in a medium is ior² times that in air, since its rays crowd together.
-                passing = (1.0 - ways.reflectance) * ways.eta**2
+                passing = ways.tint * ((1.0 - ways.reflectance) * ways.eta**2)
+                mirrored = ways.sheen * ways.reflectance
                 # Go on with the stronger branch, and put the other aside.
-                ray, other, refracts = ways.reflected, ways.refracted, ways.reflectance < 0.5
+                other, refracts = ways.refracted, ways.reflectance < 0.5 or coated
                 if refracts:
-                    ray, other = ways.refracted, ways.reflected
-                other_weight = weight * qd.select(refracts, ways.reflectance, passing)
-                weight *= qd.select(refracts, passing, ways.reflectance)
+                    other = ways.reflected
+                other_weight = weight * qd.select(refracts, mirrored, passing)
+                if coated:
+                    weight *= 1.0 - ways.reflectance
+                else:
+                    weight *= qd.select(refracts, passing, mirrored)
+                    travelled, bounces = travelled + t, bounces - 1
+                    part = qd.select(refracts, passed_part, reflected_part)
+                    if qd.static(shapes >= FINISHES):
+                        is_piped = ways.reflectance == 1.0 and ray.medium >= FIRST_SOLID
+                        is_free = int(is_piped and free_bounces > 0 and blur == 0.0)
+                        bounces, free_bounces = bounces + is_free, free_bounces - is_free
+                    ray = ways.reflected
+                    if refracts:
+                        ray = ways.refracted
+                    outward = qd.select(
+                        hit.normal.dot(ray.direction) < 0.0, hit.normal, -hit.normal
+                    )
                 ior_squared = ior_of(world.materials, other.medium) ** 2
                 strength = largest(other_weight) * ior_squared
                 if strength > _NEGLIGIBLE and waiting < _STACK_DEPTH:
-                    at = waiting * _SLOT
-                    for k in qd.static(range(3)):
-                        stack[at + k], stack[at + 3 + k] = other.origin[k], other.direction[k]
-                        stack[at + 6 + k] = other_weight[k]
-                    is_strong = strength > settings.min_weight * (1.0 - is_first * settings.glint)
-                    stack[at + 9], stack[at + 10] = travelled, float(other.medium)
-                    stack[at + 11] = float(qd.select(is_strong, bounces, 0))
+                    # Light that passed a dense liquid unbent would show its inside.
+                    is_needed = float(is_first or light.glow.is_dense) * settings.glint
+                    is_strong = strength > settings.min_weight * (1.0 - is_needed)
+                    more = qd.select(is_strong, bounces - coated, 0)
+                    onward = qd.select(refracts, reflected_part, passed_part)
+                    state = vec(travelled + t * coated, more, qd.select(is_strong, onward, AMBIENT))
+                    _put_aside(stack, waiting, other, other_weight, state, blur)
                     waiting += 1
                 else:  # no light is lost
                     weight += other_weight * (
                         ior_squared / ior_of(world.materials, ray.medium) ** 2
                     )
-            else:
-                if hit.primitive == MISS:
+            if not goes_on:
+                if hit.primitive == MISS or ray.medium >= FIRST_SOLID:
                     weight *= ior_of(world.materials, ray.medium) ** 2
-                    color += weight * sky_radiance(sky, ray.direction)
-                    if bounces > 0:
+                if hit.primitive == MISS:
+                    color += weight * sky_radiance(sky, ray.direction, part)
+                    if bounces > 0 and part < AMBIENT:
                         color += settings.glint * glint(light.sun, ray.direction, weight)
+                    elif qd.static(shapes >= FINISHES):
+                        shown = weight * settings.glint * float(part == BLURRED)
+                        color += shown * blurred_lights(light.sun, light.fill, ray.direction, blur)
                 else:
                     footprint = (travelled + t) * settings.spread
                     seen, shadowed = shade_diffuse(world, shapes, light, ray, hit, footprint)
@@ -186,9 +240,9 @@ def _trace(
                     else:
                         seen *= tiling(world.geometry, ray, hit, footprint)
                     color += weight * seen
-                    if is_first:
+                    if is_first and label != ON_ROUGH:
                         label = hit_label(hit, shadowed)
-                defer_checker = 0
+                defer_checker, is_strongest, seeks_liquid = 0, 0, 0
                 if waiting == 0:
                     break
                 waiting -= 1
@@ -196,8 +250,9 @@ def _trace(
                 for k in qd.static(range(3)):
                     ray.origin[k], ray.direction[k] = stack[at + k], stack[at + 3 + k]
                     weight[k] = stack[at + 6 + k]
-                travelled, ray.medium = stack[at + 9], int(stack[at + 10])
-                bounces = int(stack[at + 11])
+                travelled, bounces, part = stack[at + 9], int(stack[at + 10]), int(stack[at + 11])
+                outward = -ray.direction
+                ray.medium, blur = int(stack[at + 12]), stack[at + 13]
         out.color[index], out.normal[index], out.gain[index] = color, first_normal, gain
         out.distance[index], out.label[index] = first_distance, float(label)
         out.landing[2 * index], out.landing[2 * index + 1] = landing.x, landing.y
@@ -233,11 +288,11 @@ def _probe(world: World, shapes: Static, bounces: int, rays: Rays, out: Vectors)
         for _ in range(bounces):
             hit = intersect(world, shapes, ray, True)
             steps = traversal_steps(world, shapes, ray, qd.min(1.001 * hit.distance, FAR))
-            inside = qd.select(ray.medium != AIR and hit.distance < FAR, hit.distance, 0.0)
+            inside = qd.select(ray.medium == LIQUID and hit.distance < FAR, hit.distance, 0.0)
             counts += vec(inside, is_dielectric(world.materials, hit), steps)
             if not is_dielectric(world.materials, hit):
                 break
-            ways = branches(world.materials, ray, hit)
+            ways = branches(world.materials, shapes, ray, hit, 0.0, 0.0)
             ray = ways.reflected
             if ways.reflectance < 0.5:
                 ray = ways.refracted

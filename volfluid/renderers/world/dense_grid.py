@@ -4,9 +4,23 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from volfluid.core.maths.inline import box_span, load_vec, reciprocal
-from volfluid.core.runtime import LOW_BITS, Floats, Vec, func, ivec, qd, vec
+from volfluid.core.runtime import (
+    LOW_BITS,
+    Cost,
+    Floats,
+    Longs,
+    Vec,
+    Vectors,
+    func,
+    ivec,
+    kernel,
+    qd,
+    schedule,
+    vec,
+)
 from volfluid.core.transfer import blank
 from volfluid.solids.shapes import Array
 
@@ -80,3 +94,17 @@ def grid_vec(grid: DenseGrid, layer: int, point: Vec) -> Vec:
         weight = (t.x if i else 1.0 - t.x) * (t.y if j else 1.0 - t.y)
         total += weight * qd.math.mix(load_vec(grid.values, at), load_vec(grid.values, at + 3), t.z)
     return total
+
+
+@kernel
+def _sample_nodes(source: DenseGrid, grid: DenseGrid, nodes: Longs, out: Vectors) -> None:
+    """Interpolate the first layer of `source` at some `nodes` of another `grid`."""
+    schedule(Cost.LIGHT)
+    for i in range(nodes.shape[0]):
+        out[i] = grid_vec(source, 0, node_position(grid, int(nodes[i])))
+
+
+def sample_nodes(source: DenseGrid, grid: DenseGrid, nodes: Tensor) -> Tensor:
+    out = torch.empty((len(nodes), 3), device=nodes.device)
+    _sample_nodes(source, grid, nodes, out)
+    return out

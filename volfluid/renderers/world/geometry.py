@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.bvh import NODE, renumbered, traverse
-from volfluid.core.maths.inline import FAR, box_span, load_vec, reciprocal
+from volfluid.core.maths.inline import FAR, box_span, lesser, load_vec, reciprocal
 from volfluid.core.mesh import (
     TRIANGLE,
     corner_normals,
@@ -19,13 +19,16 @@ from volfluid.core.mesh import (
 )
 from volfluid.core.runtime import Floats, Static, Vec, func, qd, vec
 from volfluid.core.transfer import blank, upload
+from volfluid.renderers.world.features import FINISHES, MESHES
 from volfluid.renderers.world.hit import DEBRIS, FLOOR, MISS, Hit, Ray
 from volfluid.renderers.world.materials import (
     DEBRIS_MATERIAL,
     FLOOR_MATERIAL,
     NO_MATERIAL,
+    RAY_OFFSET,
     SOLID_MATERIAL,
 )
+from volfluid.renderers.world.media import FIRST_SOLID
 from volfluid.scene.look import Floor
 from volfluid.solids.debris import Debris
 from volfluid.solids.distance_kernels import box_distance, turn_from_own, turn_to_own
@@ -36,7 +39,11 @@ if TYPE_CHECKING:
     import trimesh
 
 # Where each value stands in a solid's row. It has 6 x LAYERS irradiance maps, from FIRST_MAP on.
-KIND, TREE, FIRST_MAP, LAYERS, MIDDLE, HALF, POSE, REACH, ROW = 0, 1, 2, 3, 4, 7, 10, 22, 23
+KIND, TREE, FIRST_MAP, LAYERS, MIDDLE, HALF, POSE, REACH = 0, 1, 2, 3, 4, 7, 10, 22
+IS_GLASS, ROW = 23, 24
+# What a ray can hit: all but glass; the fronts of that, and no mesh's back; or everything.
+OPAQUE, FRONTS, EVERYTHING = range(3)
+_FILM = 0.06  # spacings of air under glass that stands on the floor, so that rays fit between
 _MESH_LAYERS = 4
 _HORIZON = 1e7
 _BOX, _SPHERE = int(Kind.BOX), int(Kind.SPHERE)
@@ -78,8 +85,12 @@ def _append(
     return before + len(nodes) // NODE, first
 
 
+def is_glass(solid: Obstacle) -> bool:
+    return solid.solid.material == "glass"
+
+
 def map_count(solid: Obstacle) -> int:
-    return 6 * (_MESH_LAYERS if solid.geometry.mesh is not None else 1)
+    return 0 if is_glass(solid) else 6 * (_MESH_LAYERS if solid.geometry.mesh is not None else 1)
 
 
 def map_half_extent(solid: Obstacle) -> Array:
@@ -102,7 +113,7 @@ def make_geometry(
         end = 0 if mesh is None else _append(meshes, *_mesh_arrays(mesh, spacing, device))[0]
         rows += [solid.geometry.kind, end, maps, map_count(solid) // 6]
         rows += [*solid.geometry.middle / spacing, *map_half_extent(solid)]
-        rows += [*solid.position, *solid.rotation.flat, 1.001 * solid.reach]
+        rows += [*solid.position, *solid.rotation.flat, 1.001 * solid.reach, is_glass(solid)]
         maps += map_count(solid)
     spare = blank((1,), device)
     paints, tree, first = spare, 0, 0
@@ -119,6 +130,7 @@ def make_geometry(
         assert floor.height is not None
         assert floor.tile is not None
         height, tile = (floor.height - origin[1]) / spacing, floor.tile / spacing
+        height -= _FILM * any(map(is_glass, solids))
         center = (np.array(floor.center) - origin) / spacing
     else:
         floor = Floor()
@@ -131,7 +143,7 @@ def make_geometry(
 
 @func
 def _hit_mesh(
-    geometry: SceneGeometry, tree: int, o: Vec, d: Vec, limit: float
+    geometry: SceneGeometry, tree: int, o: Vec, d: Vec, limit: float, side: float
 ) -> tuple[float, Vec, int]:
     t, normal = FAR, vec(0.0)
     found, item, _ = traverse(
@@ -142,62 +154,80 @@ def _hit_mesh(
         o,
         d,
         limit,
-        0.0,
+        side,
         ray_triangle,
         True,
     )
     if item >= 0:
         t, normal = found, smooth_normal(geometry.corners, geometry.normals, item, o + found * d)
-        normal = qd.select(normal.dot(d) > 0.0, -normal, normal)
+        normal = qd.select(side == 0.0 and normal.dot(d) > 0.0, -normal, normal)
     return t, normal, item
 
 
 @func
 def _hit_solid(
-    geometry: SceneGeometry, row: int, o: Vec, d: Vec, limit: float, meshes: Static
+    geometry: SceneGeometry, shapes: Static, row: int, o: Vec, d: Vec, limit: float, side: float
 ) -> tuple[float, Vec]:
-    """Return the distance to one solid and its normal there, all in its own frame."""
+    """Return the distance to one solid and its normal there, all in its own frame.
+
+    The ray comes from within if `side` is negative. At 0 it sees both sides of a mesh.
+    """
     half, t, normal = load_vec(geometry.rows, row + HALF), FAR, vec(0.0)
     if geometry.rows[row + KIND] == _SPHERE:
         nearest = -o.dot(d)
         reach = half.x**2 - (o + nearest * d).norm_sqr()
         if reach > 0.0:
-            t = nearest - qd.sqrt(reach)
+            t = nearest + qd.select(side < 0.0, qd.sqrt(reach), -qd.sqrt(reach))
             normal = (o + t * d) / half.x
     elif geometry.rows[row + KIND] == _BOX:
         enter, leave = box_span(-half, half, o, reciprocal(d))
         if enter < leave:
-            t = enter
+            t = qd.select(side < 0.0, leave, enter)
             _, normal = box_distance(half + 0.01, o + t * d)
-    elif qd.static(meshes):
-        t, normal, _ = _hit_mesh(geometry, int(geometry.rows[row + TREE]), o, d, limit)
+    elif qd.static(shapes >= MESHES):
+        t, normal, _ = _hit_mesh(geometry, int(geometry.rows[row + TREE]), o, d, limit, side)
     return t, normal
 
 
 @func
-def intersect_geometry(geometry: SceneGeometry, meshes: Static, ray: Ray) -> Hit:
-    """Return the first hit. Code for triangles is compiled only where there are `meshes`."""
-    origin, direction = ray.origin, ray.direction
+def intersect_geometry(
+    geometry: SceneGeometry, shapes: Static, ray: Ray, sees: int, reach: float
+) -> Hit:
+    """Return the first hit of what the ray `sees`. Its media are the ray's, except at glass.
+
+    Meshes are not searched beyond `reach`.
+    """
+    origin, direction, inside = ray.origin, ray.direction, ray.medium
     t, normal, primitive, material = FAR, vec(0.0, 1.0, 0.0), MISS, NO_MATERIAL
     above = origin.y - geometry.floor_height
     if above > -0.5 and above < -direction.y * _HORIZON and direction.y < 0.0:
         t, primitive, material = qd.max(above, 0.0) / -direction.y, FLOOR, FLOOR_MATERIAL
     for solid in range(geometry.count):
-        row, pose = solid * ROW, solid * ROW + POSE
+        row, pose, side, glass = solid * ROW, solid * ROW + POSE, float(sees == FRONTS), False
         ahead = load_vec(geometry.rows, pose) - origin
-        if ahead.cross(direction).norm_sqr() < geometry.rows[row + REACH] ** 2:
+        is_near = ahead.cross(direction).norm_sqr() < geometry.rows[row + REACH] ** 2
+        if qd.static(shapes >= MESHES):
+            glass = geometry.rows[row + IS_GLASS] > 0.0
+            is_near &= not glass or (qd.static(shapes >= FINISHES) and sees == EVERYTHING)
+            if glass:
+                side = qd.select(ray.medium == FIRST_SOLID + solid, -1.0, 1.0)
+        if is_near:
             o, d = (
                 turn_to_own(geometry.rows, pose, -ahead),
                 turn_to_own(geometry.rows, pose, direction),
             )
-            found, own_normal = _hit_solid(geometry, row, o, d, t, meshes)
+            found, own_normal = _hit_solid(geometry, shapes, row, o, d, lesser(t, reach), side)
+            # A solid that touches the glass comes before its back, whatever the rounding.
+            found += qd.select(side < 0.0, 0.25 * RAY_OFFSET, 0.0)
             if found > 0.0 and found < t:
                 t, normal = found, turn_from_own(geometry.rows, pose, own_normal)
                 primitive, material = solid, SOLID_MATERIAL + solid
-    if qd.static(meshes):  # noqa: SIM102 - only the outer test is known when compiling
+                inside = qd.select(glass, FIRST_SOLID + solid, ray.medium)
+    if qd.static(shapes >= MESHES):  # noqa: SIM102 - only the outer test is known when compiling
         if geometry.debris_tree > 0:
-            reach, facing, item = _hit_mesh(geometry, geometry.debris_tree, origin, direction, t)
-            if reach < t:
-                t, normal = reach, facing
+            tree, fronts = geometry.debris_tree, float(sees == FRONTS)
+            way, facing, item = _hit_mesh(geometry, tree, origin, direction, t, fronts)
+            if way < t:
+                t, normal, inside = way, facing, ray.medium
                 primitive, material = DEBRIS + item - geometry.first_debris, DEBRIS_MATERIAL
-    return Hit(t, normal, primitive, material, ray.medium, ray.medium)
+    return Hit(t, normal, primitive, material, ray.medium, inside, 0.0)

@@ -25,6 +25,7 @@ class Hit:
     material: int  # a row of `Materials.surfaces`
     outside: int  # the medium that the normal points into
     inside: int  # the medium behind the surface
+    gap: float  # of air that is bridged, from wet glass to the liquid in front of it
 
 
 @func

@@ -6,31 +6,29 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.inline import FAR
+from volfluid.core.maths.inline import FAR, lesser
 from volfluid.core.runtime import Cost, Ints, Static, Vec, Vectors, func, kernel, qd, schedule, vec
-from volfluid.renderers.world.geometry import SceneGeometry, intersect_geometry
-from volfluid.renderers.world.hit import LIQUID_SURFACE, MISS, Hit, Ray
+from volfluid.renderers.world.features import FINISHES, MARCHED, NO_SURFACE, SURFACE, TRIANGLES
+from volfluid.renderers.world.geometry import (
+    EVERYTHING,
+    FRONTS,
+    OPAQUE,
+    SceneGeometry,
+    intersect_geometry,
+)
+from volfluid.renderers.world.hit import LIQUID_SURFACE, MISS, Hit, Ray, hit_point
 from volfluid.renderers.world.materials import LIQUID_MATERIAL, Materials
-from volfluid.renderers.world.media import AIR, LIQUID
+from volfluid.renderers.world.media import AIR, FIRST_SOLID, LIQUID
 from volfluid.renderers.world.surface import (
     EITHER_SIDE,
     INSIDE,
-    MARCHED,
-    NO_SURFACE,
     OUTSIDE,
-    TRIANGLES,
     LiquidSurface,
     intersect_surface,
     search_surface,
 )
 
-# A kernel is compiled for the `shapes` that its world has: a kind of surface, plus MESHES if there
-# are mesh solids or debris. These tuples list the values, for `@kernel(shapes=...)`.
-_SURFACE, MESHES = 3, 4
-WITHOUT_LIQUID = NO_SURFACE, MESHES
-WITH_VOLUME = MARCHED, MARCHED | MESHES
-WITH_LIQUID = *WITH_VOLUME, TRIANGLES, TRIANGLES | MESHES
-_WET_GAP = 0.5  # spacings of air between the liquid and something opaque that count as none
+_WET_GAP = 0.5  # spacings of air between the liquid and a solid that count as none
 
 
 @dataclass
@@ -50,19 +48,24 @@ class Traceable(NamedTuple):
 
     @property
     def has_liquid(self) -> bool:
-        return self.shapes & _SURFACE != NO_SURFACE
+        return self.shapes & SURFACE != NO_SURFACE
 
 
 @func
 def intersect_solids(world: World, shapes: Static, origin: Vec, direction: Vec) -> Hit:
-    """Return the first hit on anything but the liquid."""
-    ray = Ray(origin, direction, AIR)
-    return intersect_geometry(world.geometry, qd.static(shapes >= MESHES), ray)
+    """Return the first hit on anything but liquid and glass."""
+    return intersect_geometry(world.geometry, shapes, Ray(origin, direction, AIR), OPAQUE, FAR)
+
+
+@func
+def intersect_fronts(world: World, shapes: Static, origin: Vec, direction: Vec) -> Hit:
+    """As `intersect_solids`, for a ray that may start within a solid."""
+    return intersect_geometry(world.geometry, shapes, Ray(origin, direction, AIR), FRONTS, FAR)
 
 
 @func
 def is_unblocked(world: World, shapes: Static, origin: Vec, direction: Vec) -> int:
-    """Tell whether a shadow ray meets no solid and no floor. It passes through the liquid."""
+    """Tell whether a shadow ray meets no solid and no floor. It passes liquid and glass."""
     hit = intersect_solids(world, shapes, origin, direction)
     return int(hit.primitive == MISS)
 
@@ -83,25 +86,64 @@ def is_wet(hit: Hit, direction: Vec, leaves_at: float, outward: Vec) -> int:
 
 
 @func
+def _beyond_glass(hit: Hit, t: float, normal: Vec) -> Hit:
+    """Find the medium outside the glass, from where the hit's normal next meets the liquid."""
+    cosine, found = normal.dot(hit.normal), hit
+    is_near = t < _WET_GAP and cosine < -0.5
+    found.outside = qd.select(t < FAR and (cosine > 0.0 or is_near), LIQUID, AIR)
+    found.gap = qd.select(is_near, t, 0.0)
+    return found
+
+
+@func
 def intersect(world: World, shapes: Static, ray: Ray, refracts: int) -> Hit:
-    """Return the first hit. A ray that no longer `refracts` passes through the liquid's surface."""
-    hit = intersect_geometry(world.geometry, qd.static(shapes >= MESHES), ray)
+    """Return the first hit. A ray that no longer `refracts` passes through liquid and glass."""
+    return intersect_within(world, shapes, ray, refracts, FAR)
+
+
+@func
+def intersect_within(world: World, shapes: Static, ray: Ray, refracts: int, reach: float) -> Hit:
+    """As `intersect`, for a caller to whom any hit beyond `reach` is as good as a miss.
+
+    Where the liquid lies on glass, the glass's surface is the only one, with both their media.
+    """
+    sees = qd.select(refracts, EVERYTHING, OPAQUE)
+    hit = intersect_geometry(world.geometry, shapes, ray, sees, reach + 2 * _WET_GAP)
+    origin, direction, limit, side = (
+        ray.origin,
+        ray.direction,
+        lesser(hit.distance, reach),
+        _side(ray),
+    )
+    searches, leaves_glass = refracts, False
+    if qd.static(shapes >= FINISHES):  # noqa: SIM102 - only the outer test is known when compiling
+        if ray.medium >= FIRST_SOLID:
+            leaves_glass = hit.primitive == ray.medium - FIRST_SOLID
+            origin, direction, limit, side = hit_point(ray, hit), hit.normal, FAR, EITHER_SIDE
+            searches = int(leaves_glass)
     t, normal = FAR, vec(0.0)
-    if refracts:
-        t, normal = intersect_surface(
-            world.liquid, qd.static(shapes & _SURFACE), ray.origin, ray.direction, hit.distance,
-            _side(ray),
-        )  # fmt: skip
-    if t < hit.distance and not (ray.medium == LIQUID and is_wet(hit, ray.direction, t, normal)):
-        hit = Hit(t, normal, LIQUID_SURFACE, LIQUID_MATERIAL, AIR, LIQUID)
+    if searches:
+        kind = qd.static(shapes & SURFACE)
+        t, normal = intersect_surface(world.liquid, kind, origin, direction, limit, side)
+    if leaves_glass:
+        hit = _beyond_glass(hit, t, normal)
+    elif t < hit.distance and not (ray.medium == LIQUID and is_wet(hit, ray.direction, t, normal)):
+        hit = Hit(t, normal, LIQUID_SURFACE, LIQUID_MATERIAL, AIR, LIQUID, 0.0)
     return hit
+
+
+@func
+def liquid_hit(world: World, shapes: Static, ray: Ray, reach: float) -> tuple[float, Vec]:
+    """Return the distance to the liquid's surface alone, or FAR, and the outward normal there."""
+    kind = qd.static(shapes & SURFACE)
+    return intersect_surface(world.liquid, kind, ray.origin, ray.direction, reach, _side(ray))
 
 
 @func
 def traversal_steps(world: World, shapes: Static, ray: Ray, limit: float) -> int:
     """Return how many nodes and leaves of the liquid's BVH a ray visits, up to `limit`."""
     _t, _item, steps = search_surface(
-        world.liquid, qd.static(shapes & _SURFACE), ray.origin, ray.direction, limit, _side(ray)
+        world.liquid, qd.static(shapes & SURFACE), ray.origin, ray.direction, limit, _side(ray)
     )
     return steps
 
@@ -120,5 +162,5 @@ def media_at(traceable: Traceable, points: Tensor) -> Tensor:
     """Return the medium that each of (N, 3) points lies in, as (N,) int32."""
     media = points.new_full((len(points),), AIR, dtype=torch.int32)
     if traceable.has_liquid:
-        _find_media(traceable.world.liquid, traceable.shapes & _SURFACE, points, media)
+        _find_media(traceable.world.liquid, traceable.shapes & SURFACE, points, media)
     return media

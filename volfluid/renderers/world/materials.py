@@ -9,17 +9,25 @@ import numpy as np
 import torch
 
 from volfluid.core.maths.inline import load_vec
-from volfluid.core.runtime import Floats, Vec, func, qd, struct
+from volfluid.core.runtime import Floats, Static, Vec, func, qd, struct, vec
 from volfluid.core.transfer import upload
 from volfluid.renderers.sampling import cosine_direction
+from volfluid.renderers.world.features import FINISHES
 from volfluid.renderers.world.hit import Hit, Ray, hit_point
 from volfluid.renderers.world.media import Medium
+from volfluid.renderers.world.microfacet import reflection_density, to_side, visible_normal
+from volfluid.renderers.world.turbidity import turbidity_of
 from volfluid.scene.look import Floor
+from volfluid.scene.physics import Solid, solid_color
 from volfluid.scene.schema import Scene
 
 RAY_OFFSET = 0.02  # spacings by which a new ray starts off its surface, so as not to hit it again
-_DIFFUSE, _DIELECTRIC = range(2)
-_KIND, _COLOR, _SURFACE_ROW = 0, 1, 4
+_DIFFUSE, _DIELECTRIC, _METAL, _PLASTIC = range(4)
+# A liquid in which light goes less far, in spacings, is thinned until it does. It looks the same,
+# and its flights stay longer than the error of a hit.
+_LEAST_REACH = 0.08
+_KINDS = {"diffuse": _DIFFUSE, "glass": _DIELECTRIC, "metal": _METAL, "plastic": _PLASTIC}
+_KIND, _COLOR, _ALPHA, _INDEX, _SURFACE_ROW = 0, 1, 4, 5, 6
 _IOR, _EXTINCTION, _SCATTERING, _ANISOTROPY, _MEDIUM_ROW = 0, 1, 4, 7, 8
 # Rows of `Materials.surfaces`. The floor has four, one for each tint. Then come the visible solids.
 NO_MATERIAL, LIQUID_MATERIAL, DEBRIS_MATERIAL, FLOOR_MATERIAL, SOLID_MATERIAL = 0, 1, 2, 3, 7
@@ -29,30 +37,41 @@ NO_MATERIAL, LIQUID_MATERIAL, DEBRIS_MATERIAL, FLOOR_MATERIAL, SOLID_MATERIAL = 
 class Materials:
     """What a `Hit` and a `Ray` refer to by row."""
 
-    surfaces: Floats  # a kind, and a diffuse reflectance
+    surfaces: Floats  # a kind, a colour, GGX's α, and an index of refraction
     media: Floats  # the fields of a `Medium`
 
 
 @struct
 class Branches:
-    """The two ways onward from a smooth dielectric surface."""
+    """The two ways onward from a surface that reflects like a mirror, or like many small ones."""
 
     reflectance: float  # 1 under total internal reflection
     eta: float  # the index of refraction before the surface, over that behind it
     reflected: Ray
-    refracted: Ray
+    refracted: Ray  # under plastic's coat, that light is diffuse instead
+    sheen: Vec  # multiplies what is reflected: a metal's Fresnel reflectance
+    tint: Vec  # and this what is refracted
 
 
-def make_materials(scene: Scene, spacing: float, device: torch.device) -> Materials:
-    """Return the tables of a resolved `scene`."""
+def make_materials(
+    scene: Scene, solids: list[Solid], spacing: float, device: torch.device
+) -> Materials:
+    """Return the tables of a resolved `scene`, of which these `solids` are drawn."""
     floor, liquid, black = scene.environment.floor, scene.material, (0.0, 0.0, 0.0)
     tints = (floor if isinstance(floor, Floor) else Floor()).colors
-    surfaces = [(_DIFFUSE, *black), (_DIELECTRIC, *black), (_DIFFUSE, *black)]
-    surfaces += [(_DIFFUSE, *tints[quarter % len(tints)]) for quarter in range(4)]
-    surfaces += [(_DIFFUSE, *solid.color) for solid in scene.solid if solid.visible]
+    colors = [black, (1.0, 1.0, 1.0), black, *(tints[quarter % len(tints)] for quarter in range(4))]
+    surfaces = [(int(row == LIQUID_MATERIAL), *color, 0.0, 1.0) for row, color in enumerate(colors)]
+    surfaces += [
+        (_KINDS[s.material], *solid_color(s), s.roughness**2 * (s.material != "diffuse"), s.ior)
+        for s in solids
+    ]
     scattering = np.array(liquid.scattering) * spacing
     extinction = np.array(liquid.absorption) * spacing + scattering
+    if liquid.has_surface and liquid.scatters:
+        thinning = max(turbidity_of(liquid, spacing).decay.min() * _LEAST_REACH, 1.0)
+        scattering, extinction = scattering / thinning, extinction / thinning
     media = [(1.0, *black, *black, 0.0), (liquid.ior, *extinction, *scattering, liquid.anisotropy)]
+    media += [(solid.ior, *black, *black, 0.0) for solid in solids]
     return Materials(upload(np.ravel(surfaces), device), upload(np.array(media).ravel(), device))
 
 
@@ -79,8 +98,29 @@ def color_of(materials: Materials, material: int) -> Vec:
 
 @func
 def is_dielectric(materials: Materials, hit: Hit) -> int:
-    """Tell whether a ray goes on from `hit` by `branches`. Otherwise it is diffuse, or a miss."""
+    """Tell whether a hit is on liquid or glass."""
     return int(materials.surfaces[hit.material * _SURFACE_ROW + _KIND] == _DIELECTRIC)
+
+
+@func
+def is_specular(materials: Materials, shapes: Static, hit: Hit) -> int:
+    """Tell whether all light goes on from `hit` by `branches`."""
+    found = is_dielectric(materials, hit)
+    if qd.static(shapes >= FINISHES):
+        found |= int(materials.surfaces[hit.material * _SURFACE_ROW + _KIND] == _METAL)
+    return found
+
+
+@func
+def is_coated(materials: Materials, hit: Hit) -> int:
+    """Tell whether a hit is on plastic, which reflects by `branches` and is diffuse otherwise."""
+    return int(materials.surfaces[hit.material * _SURFACE_ROW + _KIND] == _PLASTIC)
+
+
+@func
+def roughness_of(materials: Materials, hit: Hit) -> float:
+    """Return GGX's α."""
+    return float(materials.surfaces[hit.material * _SURFACE_ROW + _ALPHA])
 
 
 @func
@@ -105,15 +145,58 @@ def fresnel_dielectric(direction: Vec, normal: Vec, eta: float) -> tuple[float, 
 
 
 @func
-def branches(materials: Materials, ray: Ray, hit: Hit) -> Branches:
-    """Return the reflected and the refracted ray at a dielectric `hit`, each in its own medium."""
-    leaves = ray.medium == hit.inside
+def _schlick(color: Vec, cosine: float) -> Vec:
+    return color + (1.0 - color) * (1.0 - qd.math.clamp(cosine, 0.0, 1.0)) ** 5
+
+
+@func
+def branches(
+    materials: Materials, shapes: Static, ray: Ray, hit: Hit, u: float, v: float
+) -> Branches:
+    """Return the reflected and the refracted ray at a `hit`, each in its own medium.
+
+    Two uniform numbers choose a facet of a rough surface.
+    """
+    leaves, row = ray.medium == hit.inside, hit.material * _SURFACE_ROW
+    if qd.static(shapes >= FINISHES):
+        leaves &= hit.inside != hit.outside
     behind = qd.select(leaves, hit.outside, hit.inside)
     facing, point = qd.select(leaves, -hit.normal, hit.normal), hit_point(ray, hit)
-    eta = ior_of(materials, ray.medium) / ior_of(materials, behind)
-    reflectance, mirrored, bent = fresnel_dielectric(ray.direction, facing, eta)
+    eta, facet = ior_of(materials, ray.medium) / ior_of(materials, behind), facing
+    if qd.static(shapes >= FINISHES):
+        if is_coated(materials, hit):
+            eta = ior_of(materials, ray.medium) / materials.surfaces[row + _INDEX]
+        if roughness_of(materials, hit) > 0.0:
+            facet = visible_normal(facing, -ray.direction, roughness_of(materials, hit), u, v)
+    reflectance, mirrored, bent = fresnel_dielectric(ray.direction, facet, eta)
+    sheen, tint, beyond = vec(1.0), vec(1.0), RAY_OFFSET
+    if qd.static(shapes >= FINISHES):
+        mirrored, bent = to_side(mirrored, facing), to_side(bent, -facing)
+        color, beyond = color_of(materials, hit.material), RAY_OFFSET + hit.gap
+        if materials.surfaces[row + _KIND] == _METAL:
+            reflectance, sheen = 1.0, _schlick(color, -ray.direction.dot(facet))
+        tint = qd.sqrt(color)  # a pane has two faces
     reflected = Ray(point + RAY_OFFSET * facing, mirrored, ray.medium)
-    return Branches(reflectance, eta, reflected, Ray(point - RAY_OFFSET * facing, bent, behind))
+    return Branches(
+        reflectance, eta, reflected, Ray(point - beyond * facing, bent, behind), sheen, tint
+    )
+
+
+@func
+def gloss(materials: Materials, ray: Ray, hit: Hit, way: Vec, radius: float) -> Vec:
+    """Return the radiance off a rough hit in air, for a unit of irradiance from a `way`.
+
+    A light's angular `radius` widens its highlight.
+    """
+    row, facet = hit.material * _SURFACE_ROW, (way - ray.direction).normalized(1e-20)
+    share = _schlick(color_of(materials, hit.material), way.dot(facet))
+    if materials.surfaces[row + _KIND] != _METAL:
+        eta = 1.0 / materials.surfaces[row + _INDEX]
+        reflectance, _mirrored, _bent = fresnel_dielectric(ray.direction, facet, eta)
+        share = vec(reflectance)
+    alpha = qd.min(qd.sqrt(roughness_of(materials, hit) ** 2 + 0.25 * radius**2), 1.0)
+    lit = float(way.dot(hit.normal) > 0.0)
+    return share * lit * reflection_density(hit.normal, -ray.direction, way, alpha)
 
 
 @func

@@ -5,7 +5,7 @@ import math
 from volfluid.core.runtime import Vec, func, qd, struct
 from volfluid.renderers.sampling import about
 
-AIR, LIQUID = range(2)  # rows of `Materials.media`
+AIR, LIQUID, FIRST_SOLID = range(3)  # rows of `Materials.media`. Each visible solid has one
 
 
 @struct

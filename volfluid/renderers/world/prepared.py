@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.bounds import bulk_bounds
+from volfluid.core.maths.bounds import bulk_bounds, enclosing
 from volfluid.core.mesh import Mesh
 from volfluid.core.particles import sizes_of
 from volfluid.core.runtime import floats
@@ -22,17 +22,18 @@ from volfluid.frame import (
     surface_of,
 )
 from volfluid.renderers.camera import focal_length
-from volfluid.renderers.world.geometry import make_geometry
-from volfluid.renderers.world.intersect import MESHES, Traceable, World
+from volfluid.renderers.world.features import FINISHES, MARCHED, MESHES, TRIANGLES
+from volfluid.renderers.world.geometry import is_glass, make_geometry
+from volfluid.renderers.world.intersect import Traceable, World
 from volfluid.renderers.world.materials import make_materials
 from volfluid.renderers.world.surface import (
-    MARCHED,
-    TRIANGLES,
     marched_surface,
     no_surface,
     triangle_surface,
 )
+from volfluid.renderers.world.turbidity import Turbidity, turbidity_of
 from volfluid.solids.debris import Debris, debris_of
+from volfluid.solids.glass import as_glass, glass_tank, require_closed_glass
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.shapes import Array
 
@@ -48,9 +49,11 @@ class PreparedFrame:
     Attributes:
         scene: the frame's scene, with nothing left open.
         pixel: the width of a pixel at the point that is looked at.
-        solids: the visible ones.
+        solids: the visible ones, and then a glass tank.
         solid_bounds: (2, 3) around each of them, and around any debris.
-        without_liquid: the world with the floor, the solids and the debris alone.
+        without_liquid: the world with the floor, the solids and the debris alone. All are
+            diffuse there, and glass is left out.
+        has_finishes: whether any solid is of glass, metal or plastic.
         surface_kind: MARCHED, or TRIANGLES if the frame was given a mesh as its surface.
         cache: the results of `cached`.
     """
@@ -75,6 +78,12 @@ class PreparedFrame:
             for solid, pose in zip(obstacles.solids, frame.poses, strict=True)
             if solid.solid.visible
         ]
+        require_closed_glass(scene)
+        if tank := glass_tank(scene):
+            self.solids.append(as_glass(tank, self.spacing, self.origin))
+            self.solid_bounds.append(self.local(tank.bounds()))
+        self.has_finishes = any(solid.solid.material != "diffuse" for solid in self.solids)
+        self.opaque_solids = [solid for solid in self.solids if not is_glass(solid)]
         debris = debris_of(scene, frame.time, frame.cubes)
         if debris is not None:
             debris = debris._replace(corners=self.local_points(debris.corners))
@@ -83,10 +92,12 @@ class PreparedFrame:
         self.geometry = make_geometry(
             self.solids, debris, scene.environment.floor, self.spacing, self.origin, self.device
         )
-        materials = make_materials(scene, self.spacing, self.device)
+        materials = make_materials(
+            scene, [one.solid for one in self.solids], self.spacing, self.device
+        )
         meshes = debris is not None or any(solid.grid is not None for solid in self.solids)
         world = World(self.geometry, no_surface(self.device), materials)
-        self.without_liquid = Traceable(world, MESHES * meshes)
+        self.without_liquid = Traceable(world, MESHES * (meshes or self.has_finishes))
 
     def cached(self, key: Hashable, make: Callable[[], T]) -> T:
         """Return what `make` returns. It is called only once for each `key`."""
@@ -103,9 +114,31 @@ class PreparedFrame:
                 surface = marched_surface(self.frame.volume, *place, self.scene.render.step)
             else:
                 surface = triangle_surface(surface_of(self.frame), *place)
+            shapes |= FINISHES * self.has_finishes
             return Traceable(World(world.geometry, surface, world.materials), shapes | kind)
 
         return self.cached(("world", kind), build)
+
+    @property
+    def with_finishes(self) -> Traceable:
+        """`without_liquid` with its true materials. It shares the kernels that march a volume."""
+        world, shapes = self.without_liquid
+        return Traceable(world, MARCHED | FINISHES if self.has_finishes else shapes)
+
+    @functools.cached_property
+    def turbidity(self) -> Turbidity | None:
+        """How the liquid spreads light, or None if it is clear or has no surface."""
+        material = self.scene.material
+        is_turbid = material.scatters and material.has_surface
+        return turbidity_of(material, self.spacing) if is_turbid else None
+
+    @functools.cached_property
+    def specular_bounds(self) -> Array | None:
+        """(2, 3) around all that bends light: liquid, glass and metal."""
+        pairs = zip(self.solids, self.solid_bounds, strict=False)
+        boxes = [box for one, box in pairs if one.solid.material in ("glass", "metal")]
+        boxes += [] if self.liquid_bounds is None else [self.liquid_bounds]
+        return enclosing(boxes) if boxes else None
 
     @functools.cached_property
     def liquid_bounds(self) -> Array | None:

@@ -10,11 +10,11 @@ from volfluid.core.maths.inline import FAR
 from volfluid.core.mesh import Mesh, per_corner, ray_triangle, smooth_normal, triangle_tree
 from volfluid.core.runtime import Floats, Static, Vec, floats, func, qd, vec
 from volfluid.core.transfer import blank, upload
+from volfluid.renderers.world.features import MARCHED, NO_SURFACE
 from volfluid.renderers.world.marching import leaf_normal, leaves_of, march_leaf
 from volfluid.solids.shapes import Array
 from volfluid.volume.volume import Volume
 
-NO_SURFACE, MARCHED, TRIANGLES = range(3)  # the kinds of surface, which kernels are compiled for
 # The side of the surface that a ray comes from. It passes through crossings from the other side.
 OUTSIDE, INSIDE, EITHER_SIDE = 1, -1, 0
 

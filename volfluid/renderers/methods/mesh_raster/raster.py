@@ -9,7 +9,7 @@ import torch
 from volfluid.core.maths.tensors import unit
 from volfluid.frame import surface_of
 from volfluid.renderers.camera import View, intrinsics, to_world
-from volfluid.renderers.context import CLEAR_LIQUID, Method, RenderContext
+from volfluid.renderers.context import Method, RenderContext
 from volfluid.renderers.image import RawImage
 from volfluid.renderers.methods.mesh_raster.egl import rasteriser
 from volfluid.renderers.textures import least_nearby
@@ -78,4 +78,4 @@ def _draw(context: RenderContext) -> RawImage:
     return shade_deferred(context, _Raster(context.prepared).gbuffer)
 
 
-METHOD = Method(_draw, "mesh", check=rasteriser, reads=(*CLEAR_LIQUID, "surface"), version=2)
+METHOD = Method(_draw, "mesh", check=rasteriser, reads=("material", "surface"), version=2)

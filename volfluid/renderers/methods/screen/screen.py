@@ -10,7 +10,7 @@ from volfluid.core.crowding import require_uncrowded
 from volfluid.core.maths.tensors import dot, length, outer, unit
 from volfluid.core.neighbours.grid import sort_by_cell
 from volfluid.renderers.camera import View
-from volfluid.renderers.context import CLEAR_LIQUID, Method, RenderContext
+from volfluid.renderers.context import Method, RenderContext
 from volfluid.renderers.image import RawImage
 from volfluid.renderers.methods.screen.depth_filters import evened, normals_of, smoothed
 from volfluid.renderers.transport.gbuffer import GBuffer, make_gbuffer, shade_deferred
@@ -50,7 +50,7 @@ def _way_out(context: RenderContext, x: Tensor, inward: Tensor) -> Splats:
     leaving &= (x[:, 1] > context.prepared.geometry.floor_height + 2) | (
         inward[:, 1] < 0.7 * length(inward)
     )
-    for solid in context.prepared.solids:
+    for solid in context.prepared.opaque_solids:
         distance, normal = solid.distance(x)
         leaving &= (distance > 2) | (dot(inward, normal) < 0.7 * length(inward))
     normal = -unit(inward[leaving])
@@ -86,7 +86,7 @@ def _draw(context: RenderContext, own_filter: DepthFilter | None = None) -> RawI
     return shade_deferred(context, gbuffer)
 
 
-_READS = *CLEAR_LIQUID, "render.filter", "render.anisotropic"
+_READS = "material", "render.filter", "render.anisotropic"
 METHOD = Method(_draw, "particles", reads=_READS, version=2)
 
 

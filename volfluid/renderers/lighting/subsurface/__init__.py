@@ -1,0 +1,1 @@
+"""Light that has scattered many times within the liquid, by the diffusion approximation."""

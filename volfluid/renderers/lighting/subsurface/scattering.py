@@ -1,0 +1,100 @@
+"""Light a liquid that scatters: find what enters it, let that diffuse, and keep the result."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from volfluid.core.maths.tensors import fixed_sum
+from volfluid.core.transfer import constant
+from volfluid.renderers.lighting.ambient import Gatherer, gather_ambient, with_ambient
+from volfluid.renderers.lighting.irradiance import Lighting
+from volfluid.renderers.lighting.sky import load_sky
+from volfluid.renderers.lighting.subsurface.body import Body, body_of
+from volfluid.renderers.lighting.subsurface.diffusion import Boundary, solve
+from volfluid.renderers.lighting.subsurface.entering import ambient_change, direct_at, open_ambient
+from volfluid.renderers.lighting.subsurface.glow import Glow, with_surface_light
+from volfluid.renderers.textures import soften
+from volfluid.renderers.world.dense_grid import DenseGrid, grid_over, sample_nodes
+from volfluid.renderers.world.prepared import PreparedFrame
+from volfluid.renderers.world.turbidity import Turbidity
+
+_DENSE_CELL, _HAZE_CELL = 0.6, 1.5  # spacings. The first gives every droplet a node
+_MOST_NODES = 2_000_000
+_SKIN = 2.5  # cells, within which light comes back too near to be resolved
+_UNRESOLVED = 1.8  # κ times the cell
+_SHADED = 0.85  # a first guess at the ambient light, as a share of that in the open
+
+
+def _grid(prepared: PreparedFrame, cell: float, most: int) -> DenseGrid:
+    assert prepared.liquid_bounds is not None
+    bounds = prepared.liquid_bounds + np.array([[-1.5], [1.5]]) * cell
+    return grid_over(bounds, cell, most, prepared.device)
+
+
+def _haze(body: Body, fluence: Tensor, guess: Tensor) -> Glow:
+    """Return the fluence on the whole grid. It goes on smoothly beyond the body, as a `guess`."""
+    grid = body.grid
+    sums = fluence.new_zeros((grid.nx * grid.ny * grid.nz, 4))
+    sums[body.nodes] = torch.nn.functional.pad(fluence, (0, 1), value=1.0)
+    around = soften(soften(sums.view(grid.nx, grid.ny, grid.nz, 4)).view(grid.nx, 1, -1))
+    sums.add_(around.view(-1, 4), alpha=0.05)
+    values = (sums[:, :3] + 1e-5 * guess) / (sums[:, 3:] + 1e-5)
+    return Glow(replace(grid, values=values.view(-1)))
+
+
+def with_scattering(gatherer: Gatherer, direct: Lighting, turbidity: Turbidity) -> Lighting:
+    """Return the `direct` lighting with the ambient light and the liquid's glow added.
+
+    The two depend on each other. So the liquid first glows by a guess, which lights the floor, the
+    solids and its own other parts, and is then lit by those.
+    """
+    prepared, is_dense = gatherer.prepared, turbidity.is_dense
+    cell = max(_DENSE_CELL if is_dense else _HAZE_CELL, prepared.pixel)
+    glow, body = direct.glow, None
+    if prepared.liquid_bounds is not None:
+        body = body_of(gatherer.traceable, _grid(prepared, cell, _MOST_NODES), prepared.device)
+    if body is None:
+        return with_ambient(prepared, direct, gather_ambient(gatherer, direct))
+
+    links, cell, ior = body.links, 1 / body.grid.scale, prepared.scene.material.ior or 1.0
+    lit = direct_at(gatherer.traceable, direct, links)
+    is_dry = lit.wall < 0
+    dry, trapped = is_dry.nonzero()[:, 0], torch.where(is_dry, turbidity.trapped, lit.wall)
+    passing = (1 - turbidity.trapped) * ior**2  # of diffuse light from outside
+    sky = load_sky(prepared.scene.environment, prepared.device)
+    ambient = torch.zeros_like(links.points)
+    ambient[dry] = open_ambient(
+        gatherer, replace(direct, skylight=sky.irradiance), links.normals[dry]
+    )
+    local = turbidity.skin_albedo(_SKIN * cell) / (1 - turbidity.trapped)
+    glow = replace(
+        glow, grid=_grid(prepared, 1.5 * cell, _MOST_NODES // 8), local=tuple(local.tolist())
+    )
+
+    def glowing(around: Tensor, *, is_guess: bool) -> Glow:
+        if not is_dense:
+            scattering = np.multiply(prepared.scene.material.scattering or 0.0, prepared.spacing)
+            source = sample_nodes(direct.beams, body.grid, body.nodes) * prepared.tensor(scattering)
+            fluence, _ = solve(body, turbidity, Boundary(passing * around, trapped), source)
+            return _haze(
+                body,
+                fluence,
+                4 * ior**2 * torch.stack([fixed_sum(one) for one in around.T]) / max(len(dry), 1),
+            )
+        entering = lit.light + passing * around
+        arriving = entering * constant(glow.whole, prepared.device)
+        # Where light spreads less than a cell, the grid has nothing to add but its own error.
+        resolved = 1 / (1 + (turbidity.decay * cell / _UNRESOLVED) ** 4)
+        if not is_guess and resolved.max() > 0.02:
+            _, solved = solve(body, turbidity, Boundary(entering, trapped))
+            arriving.lerp_(solved, prepared.tensor(resolved))
+        smooth = (arriving - lit.light * constant(glow.local, prepared.device)) * is_dry[:, None]
+        return with_surface_light(glow, links, smooth, lit.brightness)
+
+    direct = replace(direct, glow=glowing(_SHADED * ambient, is_guess=True))
+    light = with_ambient(prepared, direct, gather_ambient(gatherer, direct))
+    if len(dry):
+        ambient[dry] += ambient_change(gatherer, light, links.points[dry], links.normals[dry])
+    return replace(light, glow=glowing(ambient, is_guess=False))

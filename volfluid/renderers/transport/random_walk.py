@@ -1,0 +1,94 @@
+"""A path's walk through a liquid that scatters, and the direct light at each of its turns."""
+
+from volfluid.core.maths.inline import FAR, scramble
+from volfluid.core.runtime import Bits, Static, Vec, func, qd, struct, vec
+from volfluid.renderers.sampling import stratified, to_unit
+from volfluid.renderers.world.hit import Ray
+from volfluid.renderers.world.intersect import World, is_unblocked, liquid_hit
+from volfluid.renderers.world.materials import RAY_OFFSET, fresnel_dielectric
+from volfluid.renderers.world.media import AIR, LIQUID, Medium, henyey_greenstein, transmittance
+
+_STRATIFIED = 3  # turns. Later ones gain nothing from it
+_ALIKE = 12  # turns, after which a dense liquid is as good as an isotropic one with longer flights
+SHALLOW = 0.002  # spacings under the surface at which a walk starts; deeper would be darker
+_UNLIT = 9.0  # an optical depth that no direct light passes
+
+
+@struct
+class Walk:
+    """What a path has done within the liquid."""
+
+    odds: Vec  # of each colour channel to be the one whose flights the path has taken
+    turns: int
+    since_surface: int  # turns
+    outward: Vec  # the normal of the surface that it last met
+
+
+@func
+def dice(key: Bits, sample: int, turns: int) -> tuple[float, float]:
+    """Return two uniform numbers."""
+    bits = scramble(key ^ scramble(qd.u32(sample)))
+    u, v = to_unit(bits), to_unit(scramble(bits))
+    if turns < _STRATIFIED:
+        u, v = stratified(key, sample)
+    return u, v
+
+
+@func
+def similar(medium: Medium, walk: Walk, is_dense: int) -> Medium:
+    """Return the medium for a walk's next flight, by the similarity relation."""
+    found = medium
+    if is_dense and walk.turns >= _ALIKE:
+        forward = medium.scattering * medium.anisotropy
+        found = Medium(medium.ior, medium.extinction - forward, medium.scattering - forward, 0.0)
+    return found
+
+
+@func
+def sample_flight(medium: Medium, channel: int, u: float) -> float:
+    """Map a uniform number to the distance at which a colour `channel` scatters."""
+    rate = qd.select(channel == 1, medium.scattering.y, medium.scattering.z)
+    rate = qd.select(channel == 0, medium.scattering.x, rate)
+    return float(qd.select(rate > 0.0, -qd.log(1.0 - u) / qd.max(rate, 1e-20), FAR))
+
+
+@func
+def flown(medium: Medium, odds: Vec, distance: float, scatters: int) -> tuple[Vec, Vec]:
+    """Return the factor on a path's weight after a flight, and its new odds.
+
+    The density is the mean over the channels of the whole path's, so no channel's weight can grow.
+    """
+    density = transmittance(medium.scattering, distance)
+    density *= qd.select(scatters, medium.scattering, 1.0)
+    density /= qd.max(density.dot(odds), 1e-30)
+    absorption = medium.extinction - medium.scattering
+    return density * transmittance(absorption, distance), density * odds
+
+
+@func
+def refracted_light(
+    world: World, shapes: Static, medium: Medium, ray: Ray, outward: Vec, toward: Vec
+) -> Vec:
+    """Return the share of a light that is scattered back along `ray`, at its origin.
+
+    In a dense liquid that light has entered close by, where the surface is as good as flat. A ray
+    finds that plane, starting from a guess at its `outward` normal. Glass is left out.
+    """
+    _share, _mirrored, bent = fresnel_dielectric(-toward, outward, 1.0 / medium.ior)
+    probe = Ray(ray.origin, qd.select(outward.dot(toward) > 0.0, -bent, toward), LIQUID)
+    reach, share = _UNLIT / qd.max(medium.extinction.min(), 1e-6), vec(0.0)
+    for _ in range(2):  # to the surface, and from there to the light
+        t, normal = liquid_hit(world, shapes, probe, reach)
+        if probe.medium == AIR:
+            share *= float(t == FAR and is_unblocked(world, shapes, ray.origin, toward))
+        elif t < FAR and normal.dot(toward) > 0.0:
+            reflectance, _mirrored, bent = fresnel_dielectric(-toward, normal, 1.0 / medium.ior)
+            steep, depth = -bent.dot(normal), t * qd.abs(probe.direction.dot(normal))
+            share = transmittance(medium.extinction, depth / steep) * (1.0 - reflectance)
+            share *= henyey_greenstein(medium.anisotropy, -bent.dot(ray.direction))
+            share *= normal.dot(toward) / steep
+            origin = ray.origin + t * probe.direction + 2 * RAY_OFFSET * normal
+            probe, reach = Ray(origin, toward, AIR), FAR
+        else:
+            break
+    return share

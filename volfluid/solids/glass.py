@@ -1,0 +1,82 @@
+"""Glass solids: the tank as one, and the check that a mesh can be one."""
+
+import functools
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from volfluid.core.errors import InputError
+from volfluid.scene.look import Floor
+from volfluid.scene.physics import Box, Solid
+from volfluid.scene.schema import Scene
+from volfluid.solids.obstacles import Obstacle
+from volfluid.solids.shapes import Array, Geometry, Kind, geometry_of, pose
+
+if TYPE_CHECKING:
+    import trimesh
+
+_WALL = 0.012  # of the cube root of the tank's volume
+_FLOAT_GLASS = 0.93, 0.98, 0.96  # its faint green shows the panes
+
+
+def require_closed_glass(scene: Scene) -> None:
+    """Refuse glass with no inside."""
+    for index, solid in enumerate(scene.solid):
+        if solid.material == "glass" and solid.visible and solid.mesh:
+            mesh = geometry_of(solid).mesh
+            if mesh is not None and not mesh.is_watertight:
+                raise InputError(
+                    f"solid[{index}]: {solid.mesh.path} is not closed, and glass needs an inside; "
+                    'give its wall a thickness and fill its holes, or set material = "plastic"'
+                )
+
+
+@functools.lru_cache(maxsize=4)
+def _shell(half: tuple[float, ...], wall: float, has_bottom: bool) -> "trimesh.Trimesh":
+    """Return four walls around a box of this `half` size, with or without a bottom."""
+    import trimesh
+
+    square = np.array([[-1, 0, -1], [-1, 0, 1], [1, 0, 1], [1, 0, -1]])
+    outer, inner, up = square * np.add(half, wall), square * half, np.array([0, 1, 0])
+    low = -half[1] - wall * (not has_bottom)
+    rings = (
+        outer - (half[1] + wall) * up,
+        outer + half[1] * up,
+        inner + half[1] * up,
+        inner + low * up,
+    )
+    bands = [
+        (
+            4 * ring + i,
+            4 * ring + (i + 1) % 4,
+            (4 * ring + 4) % 16 + (i + 1) % 4,
+            (4 * ring + 4 + i) % 16,
+        )
+        for ring in range(4 - has_bottom)
+        for i in range(4)
+    ]
+    quads = np.array(bands + [(3, 2, 1, 0), (12, 13, 14, 15)] * has_bottom)
+    faces = np.concatenate([quads[:, :3], quads[:, [0, 2, 3]]])
+    return trimesh.Trimesh(np.concatenate(rings), faces, process=False)
+
+
+def glass_tank(scene: Scene) -> Geometry | None:
+    """Return the walls of a resolved scene's tank, if they are drawn.
+
+    A tank that stands on the floor has that for its bottom.
+    """
+    if (tank := scene.tank) is None or tank.material != "glass":
+        return None
+    low, high, floor = np.array(tank.min), np.array(tank.max), scene.environment.floor
+    wall = _WALL * float(np.cbrt(np.prod(high - low)))
+    stands = isinstance(floor, Floor) and (floor.height or 0.0) > low[1] - wall / 2
+    mesh = _shell(tuple((high - low) / 2), wall, not stands)
+    middle, half = mesh.bounds.mean(0), np.ptp(mesh.bounds, axis=0) / 2
+    return Geometry(Kind.MESH, middle, half, pose((low + high) / 2, np.eye(3)), mesh)
+
+
+def as_glass(shape: Geometry, spacing: float, origin: Array) -> Obstacle:
+    """Return a shape as a solid to draw. It has no distance grid."""
+    position = (shape.pose[:3, 3] - origin) / spacing
+    solid = Solid(box=Box(), material="glass", color=_FLOAT_GLASS)
+    return Obstacle(solid, shape, shape.half / spacing, None, position, shape.pose[:3, :3])
