@@ -10,7 +10,7 @@ import torch
 from volfluid.core.errors import InputError, log
 from volfluid.core.host import notice_detached, own_torch_modes
 from volfluid.core.mesh import Mesh
-from volfluid.core.particles import Particles, Values, require_spacing
+from volfluid.core.particles import Particles, Values, drifted, require_spacing
 from volfluid.core.runtime import check_backend
 from volfluid.framing import Extent, extent_of, notice_moving_floor
 from volfluid.meshing.marching_cubes import marching_cubes
@@ -18,7 +18,8 @@ from volfluid.scene.axes import Axes, world_scene
 from volfluid.scene.defaults import is_resolved
 from volfluid.scene.schema import Scene
 from volfluid.solids.mesh_sequences import scene_at
-from volfluid.solids.motion import scripted_poses
+from volfluid.solids.motion import poses_after, scripted_poses
+from volfluid.solids.shapes import Array
 from volfluid.solvers.stepper import FrameStats
 from volfluid.volume.splatting.splat import splat_particles
 from volfluid.volume.volume import Volume, brick_corners
@@ -41,6 +42,8 @@ class Frame:
         number: the frame's number in its run.
         time: in seconds.
         poses: (S, 4, 4), from each solid's own frame to the world.
+        twists: (S, 6), the free solids' velocities in m/s and then their spins in rad/s; or None.
+        ranges: the low and the high end of each attribute over the whole run, where they are known.
         health: how the solver fared on the way here, or None if it was not just simulated.
         whitewater: spray, foam and bubbles, with the attributes "kind" and "radius"; or None.
         cubes: of a dissolving shape, with the attributes "rotation", "size", "color" and "glow";
@@ -75,6 +78,8 @@ class Frame:
                 f"expected a (4, 4) pose for each of the scene's {len(self.scene.solid)} solids, "
                 f"got the shape {self.poses.shape}"
             )
+        self.twists: Array | None = None
+        self.ranges: dict[str, list[float]] = {}
         self.health: FrameStats | None = None
         self.whitewater: Particles | None = None
         self.cubes: Particles | None = None
@@ -162,6 +167,21 @@ def restyled(frame: Frame, scene: Scene, *, afresh: bool = False) -> Frame:
     other = copy.copy(frame)
     other.scene = scene_at(scene, frame.number)
     if (afresh or scene.surface != frame.scene.surface) and frame._given is None:
+        for name in _COMPUTED:
+            vars(other).pop(name, None)
+    return other
+
+
+def moved(frame: Frame, seconds: float) -> Frame:
+    """Return `frame` a moment later, as its velocities and its solids' keyframes have it."""
+    other, liquid = copy.copy(frame), frame._liquid
+    other.time = frame.time + seconds
+    other.poses = poses_after(frame.scene.solid, frame.poses, frame.twists, frame.time, seconds)
+    other.whitewater, other.cubes = (
+        points and drifted(points, seconds) for points in (frame.whitewater, frame.cubes)
+    )
+    if isinstance(liquid, Particles) and liquid.velocities is not None and frame._given is None:
+        other._liquid = drifted(liquid, seconds)
         for name in _COMPUTED:
             vars(other).pop(name, None)
     return other

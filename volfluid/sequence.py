@@ -13,6 +13,7 @@ import numpy as np
 from volfluid.core.errors import InputError, log
 from volfluid.core.host import own_torch_modes
 from volfluid.core.particles import Particles, require_spacing
+from volfluid.core.ranges import Ranges, widen
 from volfluid.core.runtime import select_device
 from volfluid.formats import video
 from volfluid.formats.images import to_bytes
@@ -33,7 +34,7 @@ from volfluid.scene.axes import Axes, world_scene
 from volfluid.scene.loader import load_scene
 from volfluid.scene.schema import Scene
 
-_Opened = tuple[Scene, int, Callable[[int], Frame]]  # the resolved scene, the count, and a reader
+_Opened = tuple[Scene, int, Callable[[int], Frame], Ranges]  # with the count, and a reader
 
 
 def _named(source: Named, look: Named | None, keys: Mapping[str, object], device: str) -> _Opened:
@@ -58,7 +59,7 @@ def _named(source: Named, look: Named | None, keys: Mapping[str, object], device
                     raise InputError(producer.faults[-1])
         return read_whole_frame(folder, ref.number, world, chosen, found.backend)
 
-    return world, len(found.refs), read
+    return world, len(found.refs), read, found.ranges()
 
 
 def _held(frames: list[Particles], scene: Scene, device: str) -> _Opened:
@@ -88,7 +89,10 @@ def _held(frames: list[Particles], scene: Scene, device: str) -> _Opened:
             white.append(whitewater_after(bare(done - 1) if done else None, bare(done)))
         return bare(number)
 
-    return world_scene(scene), len(frames), read
+    ranges: Ranges = {}
+    for one in frames:
+        widen(ranges, one)
+    return world_scene(scene), len(frames), read, ranges
 
 
 class Sequence(collections.abc.Sequence[Frame]):
@@ -114,7 +118,12 @@ class Sequence(collections.abc.Sequence[Frame]):
             opened = _named(source, scene, overrides or {}, device)
         else:
             opened = _held(held_frames(source), load_scene(scene, overrides), device)
-        self.scene, self._count, self._read = opened
+        self.scene, self._count, self._reader, self._ranges = opened
+
+    def _read(self, position: int) -> Frame:
+        frame = self._reader(position)
+        frame.ranges = self._ranges
+        return frame
 
     def __len__(self) -> int:
         return self._count

@@ -225,15 +225,16 @@ def traverse(
     origin: Vec,
     direction: Vec,
     limit: float,
-    option: float,
+    option: Static,
     test: Static,
     ray: Static,
 ) -> tuple[float, int, int]:
     """Return the least distance below `limit` that `test` gives, its item, and the steps taken.
 
-    `test(items, values, item, origin, direction, limit, option)` returns a distance, or FAR. With
-    `ray` the distance is along a ray, else it is from the point `origin`, and `direction` must be
-    positive. The tree's nodes lie before `end`. With no such item it finds `limit` and -1.
+    `test(items, values, item, origin, direction, limit, option)` returns a distance, or FAR, and
+    may change `option`. With `ray` the distance is along a ray, else it is from the point `origin`,
+    and `direction` must be positive. The tree's nodes lie before `end`. With no such item it finds
+    `limit` and -1.
     """
     inverse = reciprocal(direction)
     best, found, steps = lesser(limit, 1e17), -1, 0

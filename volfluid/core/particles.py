@@ -1,5 +1,6 @@
 """The particles of one instant."""
 
+import copy
 import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeAlias
@@ -153,6 +154,14 @@ def require_spacing(particles: Particles) -> float:
             "--set fluid.spacing=METRES or Particles(..., spacing=METRES)"
         )
     return particles.spacing
+
+
+def drifted(particles: Particles, seconds: float) -> Particles:
+    """Return the particles after they have kept their velocities for a time."""
+    other = copy.copy(particles)
+    if particles.velocities is not None:
+        other.positions = particles.positions + seconds * particles.velocities
+    return other
 
 
 def require_attributes(

@@ -21,6 +21,7 @@ from volfluid.renderers.registry import check_name
 from volfluid.renderers.variants import parse_variant, variant_words
 from volfluid.scene.effects import Whitewater
 from volfluid.scene.fields import Stage, files_of
+from volfluid.scene.schema import shutter_time
 
 _PICTURES = r"png|jpe?g|webp|tiff?|exr|hdr"
 _EXTERNAL = re.compile(rf"\.({_PICTURES}|obj|ply|stl|glb|vt[kpu])$", re.I)
@@ -49,8 +50,15 @@ def method_panel(spec: str, source: Source) -> Panel:
     # A user's function can change without a trace, so its pictures are always drawn again.
     code = variant_words(spec)[0] if variant.is_built_in else uuid.uuid4()
     look = stage_key(scene, Stage.RENDER, source.backend)
-    cache_key = versioned(digest(code, look, source.size), variant.method.version)
-    more: dict[str, Any] = {"varies": tuple(overrides), "surface": variant.surface}
+    name, colors = scene.render.color_by, "render.color_" in variant.method.reads
+    ranges = {key: ends for key, ends in source.ranges().items() if key == name} if colors else {}
+    others = filter(None, [ranges, shutter_time(scene)])
+    cache_key = versioned(digest(code, look, source.size, *others), variant.method.version)
+    more: dict[str, Any] = {
+        "varies": tuple(overrides),
+        "surface": variant.surface,
+        "ranges": ranges,
+    }
     return Panel(*variant_names(spec), spec, scene, cache_key, variant.method, **more)
 
 

@@ -16,7 +16,7 @@ from volfluid.solids.shapes import Array, basis, euler, pose
 
 @dataclass
 class View:
-    """A pinhole or a parallel view. Pixel (column, row) has its centre at (column + ½, row + ½)."""
+    """A perspective or a parallel view. Pixel (x, y) has its centre at (x + ½, y + ½)."""
 
     position: Vec
     right: Vec
@@ -29,6 +29,8 @@ class View:
     shift_x: float = 0.0  # as `Camera.shift`
     shift_y: float = 0.0
     pixel_aspect: float = 1.0
+    aperture: float = 0.0  # the lens's radius
+    focus: float = 1.0  # the depth that is sharp
 
 
 def make_view(
@@ -77,6 +79,12 @@ def camera_view(
     axes = euler([0, 0, -camera.roll]) @ basis(look_at - position)
     view = make_view(local(position), axes, focal_length(fov, size[1]), size, False)
     (view.shift_x, view.shift_y), view.pixel_aspect = camera.shift, camera.pixel_aspect
+    if camera.aperture:
+        scale = float(
+            np.linalg.norm(local(look_at) - local(position)) / np.linalg.norm(look_at - position)
+        )
+        view.focus = scale * (camera.focus or float(np.linalg.norm(look_at - position)))
+        view.aperture = scale * camera.aperture
     return view
 
 
@@ -123,6 +131,23 @@ def pixel_ray(view: View, column: float, row: float) -> tuple[Vec, Vec]:
     if view.parallel:
         origin, step = view.position + aside, view.forward
     return origin, step
+
+
+@func
+def lens_ray(view: View, column: float, row: float, u: float, v: float) -> tuple[Vec, Vec]:
+    """As `pixel_ray`, from the point of the lens that two uniform numbers choose."""
+    origin, step = pixel_ray(view, column, row)
+    if view.aperture > 0.0:
+        aside = qd.cos(2 * math.pi * v) * view.right + qd.sin(2 * math.pi * v) * view.up
+        aside *= view.aperture * qd.sqrt(u)
+        origin, step = origin + aside, step - aside / view.focus
+    return origin, step
+
+
+@func
+def blur_radius(view: View, depth: float) -> float:
+    """Return the circle of confusion's radius in pixels. It is negative nearer than the focus."""
+    return view.focal * view.aperture * (1.0 / view.focus - 1.0 / depth)
 
 
 @func

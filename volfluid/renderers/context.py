@@ -71,6 +71,7 @@ class Method(NamedTuple):
     needs: Literal["particles", "volume", "mesh", "texture", "frame"]  # made before it is timed
     check: Callable[[], object] = lambda: None  # raises if this machine cannot run the method
     reads: tuple[str, ...] = ()  # how those scene keys start that some other method ignores
+    traces_whitewater: bool = False  # where it is reflected and refracted
     version: int = 1  # raise it when its pictures change, and users' own are drawn again
     # Raises if it cannot draw this scene. The function returns some of the particles.
     check_scene: Callable[[Scene, Callable[[], Particles | None]], object] = lambda *_: None

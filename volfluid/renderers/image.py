@@ -117,6 +117,7 @@ class RawImage(Image):
 
     counts: dict[str, Tensor] = field(default_factory=dict)  # per pixel, for the debug views
     color_bar: ColorBar | None = None
+    is_exposed: bool = False  # whether it has its motion blur and its depth of field
 
 
 def plain_image(color: Tensor) -> Image:

@@ -12,6 +12,8 @@ from volfluid.scene import look
 from volfluid.scene.loader import load_scene
 from volfluid.solids.shapes import basis
 
+_EXPOSING = "shutter", "aperture", "focus"
+
 
 def _matrix(name: str, values: Values, *shapes: tuple[int, int]) -> NDArray[np.float64]:
     matrix = as_tensor(values).detach().cpu().double().numpy()
@@ -21,7 +23,9 @@ def _matrix(name: str, values: Values, *shapes: tuple[int, int]) -> NDArray[np.f
 
 
 class Camera:
-    """A pinhole camera in the world: metres, with y up. The arguments are the keys of `[camera]`.
+    """A camera in the world: metres, with y up. The arguments are the keys of `[camera]`.
+
+    Where `shutter`, `aperture` or `focus` is not given, the scene's holds.
 
     Attributes:
         size: the (width, height) that `render` uses by default, or None.
@@ -36,8 +40,12 @@ class Camera:
         roll: float = 0.0,
         shift: tuple[float, float] = (0.0, 0.0),
         pixel_aspect: float = 1.0,
+        shutter: float | None = None,
+        aperture: float | None = None,
+        focus: float | None = None,
     ) -> None:
         keys = {"position": position, "look_at": look_at, "fov": fov, "roll": roll, "shift": shift}
+        keys |= dict(zip(_EXPOSING, (shutter, aperture, focus), strict=True))
         try:
             self._table = load_scene(None, {"camera": keys | {"pixel_aspect": pixel_aspect}}).camera
         except InputError as error:
@@ -77,12 +85,15 @@ class Camera:
         return f"Camera(position={table.position}, look_at={table.look_at}, fov={table.fov:g})"
 
 
-def camera_table(camera: Camera, middle: Sequence[float]) -> look.Camera:
-    """Return `camera` as `[camera]`, for a scene whose liquid lies around `middle`.
+def camera_table(camera: Camera, own: look.Camera, middle: Sequence[float]) -> look.Camera:
+    """Return `camera` as `[camera]`, in place of a scene's `own`. The liquid is around `middle`.
 
     The light's detail suits the distance to `look_at`, which a matrix does not give.
     """
-    table = camera._table
+    kept = {
+        key: getattr(own, key) for key in _EXPOSING if key not in camera._table.model_fields_set
+    }
+    table = camera._table.model_copy(update=kept)
     if camera.size is None:
         return table
     position = np.array(table.position)

@@ -69,7 +69,7 @@ def draw(
 ) -> Image:
     """Draw one view. Another `scene` may change `[camera]`, and `[render]` except its `step`."""
     context = RenderContext(prepared, size, scene or prepared.scene)
-    return finished(context, method.draw(context), whitewater=whitewater)
+    return finished(context, method, whitewater=whitewater)
 
 
 def _inputs(prepared: PreparedFrame) -> object:
@@ -94,7 +94,7 @@ def _restaged(frame: Frame, spec: str, variant: Variant, camera: Camera | None) 
         if not isinstance(camera, Camera):
             raise InputError(f"camera: expected a vf.Camera, got {type(camera).__name__}")
         middle = scene.camera.look_at or np.mean(frame_extent(frame).bounds, 0).tolist()
-        scene = scene.model_copy(update={"camera": camera_table(camera, middle)})
+        scene = scene.model_copy(update={"camera": camera_table(camera, scene.camera, middle)})
     staged = restyled(frame, scene)
     return surfaced_by(variant.surface, staged) if variant.surface else staged
 

@@ -120,7 +120,10 @@ class Axes:
             scene,
             fluid=lambda fluid: _changed(fluid, spacing=self.length),
             camera=lambda camera: _changed(
-                self._view(camera), keyframes=lambda keys: tuple(map(self._view, keys))
+                self._view(camera),
+                keyframes=lambda keys: tuple(map(self._view, keys)),
+                aperture=self.length,
+                focus=self.length,
             ),
             environment=lambda around: _changed(
                 around, floor=self._floor, sun=lambda sun: _changed(sun, direction=self._direction)

@@ -35,6 +35,9 @@ class Surface(Table):
     smoothing: Annotated[Number, Field(ge=0, le=2.5)] = 1.5
     """The blur of thick liquid, as a standard deviation in spacings. 0 turns it off, and with it
     the correction of the volume."""
+    droplets: Fraction = 1.0
+    """How much lone particles vary in size, by their ids and about the same mean volume. For files
+    that have no ids and do not keep their order, it is 0 by default."""
 
 
 class CameraKeyframe(Table):
@@ -51,7 +54,7 @@ class CameraKeyframe(Table):
 
 
 class Camera(Table):
-    """`[camera]`: a pinhole camera and its motion."""
+    """`[camera]`: a thin lens, its shutter and its motion."""
 
     position: Vector | None = None
     """By default, a place that frames the whole run."""
@@ -66,6 +69,12 @@ class Camera(Table):
     heights of the picture."""
     pixel_aspect: Annotated[Number, Field(ge=0.5, le=2)] = 1.0
     """A pixel's width over its height."""
+    shutter: Annotated[Number, Field(ge=0, le=2)] = 0.0
+    """The share of a frame's time that it is open, centred on the frame. Film has 0.5."""
+    aperture: NotNegative = 0.0
+    """The lens's radius. At 0 all is in focus."""
+    focus: Positive | None = None
+    """The distance along the line of sight that is sharp. By default it is that of `look_at`."""
     orbit: Number = 0.0
     """Degrees per second about the vertical through `look_at`, anticlockwise from above."""
     keyframes: Annotated[tuple[CameraKeyframe, ...], AfterValidator(increasing_times)] = ()
@@ -220,10 +229,12 @@ class Render(Table):
     anisotropic: Flag = True
     """Whether `screen` flattens its splats along the surface."""
     color_by: str = "speed"
-    """What `particles` colours by: `"speed"`, `"density"` or the name of an attribute."""
+    """What `surface` and `particles` colour by: `"speed"`, `"density"` or the name of an attribute."""
+    color_unit: Annotated[str, Field(max_length=12)] | None = None
+    """For the colour bar. Speed, density and pressure have their SI units by default."""
     color_range: Annotated[tuple[Number, Number], AfterValidator(_rising)] | None = None
-    """The values at the ends of the colour bar. By default those of the attribute in each frame;
-    for speed and density, a fixed range that suits the scene."""
+    """The values at the ends of the colour bar. By default they span the whole run's values.
+    Speed, density and a simulation's pressure get a range that suits the scene."""
     view: Literal["color", "normals", "depth", "thickness", "bounces", "steps", "slice"] = "color"
     """The picture itself, or a view for debugging a method."""
     slice_axis: Literal["x", "y", "z"] = "z"

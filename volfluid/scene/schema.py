@@ -76,3 +76,8 @@ class Scene(Table):
                 "[whitewater] and each solid's density"
             )
         return self
+
+
+def shutter_time(scene: Scene) -> float:
+    """Return how many seconds the camera's shutter is open."""
+    return scene.camera.shutter * (scene.input.frame_time or 1 / scene.time.fps)

@@ -63,6 +63,7 @@ class Instant:
     poses: Array  # (S, 4, 4) of the solids
     # Further sets of points, each under the name of its attribute of `Frame`, such as "cubes".
     points: dict[str, Particles] = field(default_factory=dict)
+    twists: Array | None = None  # see `Frame`
 
 
 class Stepper(Protocol):

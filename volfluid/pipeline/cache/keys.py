@@ -19,7 +19,7 @@ from volfluid.scene.schema import Scene
 
 # Raise a stage's version when its results change, and users' files of that stage are made again.
 # The stages that store particles have none: no upgrade invalidates a simulation.
-VERSIONS = {Stage.SURFACE: 1, Stage.RENDER: 2, Stage.MESH: 1, Stage.SCORES: 2}
+VERSIONS = {Stage.SURFACE: 2, Stage.RENDER: 2, Stage.MESH: 1, Stage.SCORES: 2}
 
 
 class CacheKey(str):

@@ -67,6 +67,7 @@ def write_instant(path: Path, instant: Instant, time: float, spacing: float) -> 
     for name, points in instant.points.items():
         arrays |= packed(points, f"{name}:")
     arrays |= {"poses": instant.poses} if len(instant.poses) else {}
+    arrays |= {} if instant.twists is None else {"twists": instant.twists}
     write_arrays(path, arrays | {"spacing": spacing, "time": time})
 
 
@@ -74,7 +75,7 @@ def _read_instant(arrays: Saved, device: torch.device) -> Instant:
     layers = [key.split(":")[0] for key in arrays if re.fullmatch(r"(?!attribute:)\w+:ids", key)]
     points = {name: unpacked(arrays, device, f"{name}:") for name in layers}
     fluid = Plume.stored_in(arrays, device) or unpacked(arrays, device)
-    return Instant(fluid, arrays.get("poses", np.zeros((0, 4, 4))), points)
+    return Instant(fluid, arrays.get("poses", np.zeros((0, 4, 4))), points, arrays.get("twists"))
 
 
 def frame_of(instant: Instant, scene: Scene, number: int, time: float, backend: str) -> Frame:
@@ -89,7 +90,7 @@ def frame_of(instant: Instant, scene: Scene, number: int, time: float, backend: 
     else:
         liquid = fluid
     frame = Frame(liquid, scene, number=number, time=time, poses=poses, backend=backend)
-    frame.texture = texture
+    frame.texture, frame.twists = texture, instant.twists
     for name, points in instant.points.items():
         setattr(frame, name, points)
     return frame

@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from volfluid.core.crowding import require_uncrowded
 from volfluid.core.errors import InputError, log
 from volfluid.core.particles import Particles
+from volfluid.core.ranges import Ranges, widen
 from volfluid.formats.particles.cloud import Cloud, first_named
 from volfluid.formats.particles.conventions import Conventions, FirstLook, conformed, first_look
 from volfluid.formats.particles.format import Selection
@@ -119,13 +121,31 @@ def _notices(scene: Scene, cloud: Cloud, first: Tensor, last: Tensor, spacing: f
     return notices
 
 
+def _is_shuffled(before: Particles, after: Particles) -> bool:
+    """Tell whether particles that are only numbered by their order have changed that order.
+
+    They then seem to move about as far as lies between any two, besides their common drift.
+    """
+    count = min(len(before), len(after))
+    if count < 2 or not torch.equal(after.ids, torch.arange(len(after))):
+        return False
+    a, b = (one.positions[: count : 1 + count // 2000].double() for one in (before, after))
+    moves, apart = (one - one.median(0).values for one in (b - a, b))
+    return len(after) < len(before) or bool(
+        moves.norm(dim=1).quantile(0.9) > apart.norm(dim=1).median() / 2
+    )
+
+
 def survey(source: str, entries: list[Entry], scene: Scene, progress: Progress) -> dict[str, Any]:
     """Read every file once. Return the extent, and each file's time or its fault."""
     given, conventions, said = look_at(entries, scene)
     axes, times, faults = Axes.of(scene.input), {}, {}
     ends: list[tuple[Cloud, Tensor]] = []
+    ranges: Ranges = {}
+    shuffles: list[bool] = []
 
     def frames() -> Iterator[Tensor]:
+        before = None
         for index, entry in enumerate(entries):
             try:
                 cloud, particles = load(entry, scene, conventions, given)
@@ -134,6 +154,9 @@ def survey(source: str, entries: list[Entry], scene: Scene, progress: Progress) 
             else:
                 times[str(entry.number)] = cloud.time if entry.time is None else entry.time
                 points = axes.points(particles.positions)
+                widen(ranges, particles)
+                shuffles.append(before is not None and _is_shuffled(before, particles))
+                before = particles
                 if len(points):
                     ends[1:] = [(cloud, points[:: 1 + len(points) // 100_000])]
                 yield points
@@ -152,4 +175,5 @@ def survey(source: str, entries: list[Entry], scene: Scene, progress: Progress) 
         notices.append("no frame holds a particle" + ", after input.keep" * bool(scene.input.keep))
     for notice in said + notices:
         log.warning(f"{source}: {notice}")
-    return {"extent": list(extent), "times": times, "faults": faults, "conventions": conventions}
+    found = {"extent": list(extent), "times": times, "faults": faults, "conventions": conventions}
+    return found | {"ranges": ranges, "shuffled": any(shuffles)}

@@ -77,7 +77,7 @@ def simulate(
 def _copied(instant: Instant) -> Instant:
     """Return an instant that shares no memory with its simulator. Its fluid never does."""
     points = {name: mapped(one, torch.clone) for name, one in instant.points.items()}
-    return Instant(instant.fluid, instant.poses.copy(), points)
+    return Instant(instant.fluid, instant.poses.copy(), points, instant.twists)
 
 
 def _frames(stepper: Stepper, scene: Scene, backend: str) -> Iterator[Frame]:

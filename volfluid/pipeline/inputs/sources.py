@@ -3,8 +3,10 @@
 import contextlib
 import glob
 import itertools
+import math
 import os
 import re
+import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +15,7 @@ from typing import Any, NamedTuple
 from volfluid.core.errors import InputError, log, suggest
 from volfluid.core.limits import MOST_FRAMES
 from volfluid.core.particles import Particles
+from volfluid.core.ranges import Ranges, widen
 from volfluid.core.runtime import check_backend
 from volfluid.formats.files import name_within
 from volfluid.formats.particles.numbering import Entry
@@ -21,7 +24,7 @@ from volfluid.framing import Extent, scene_extent
 from volfluid.pipeline.cache.keys import digest, settings, stage_key
 from volfluid.pipeline.cache.manifest import SCENE_FILE, Manifest, is_run_folder
 from volfluid.pipeline.inputs.frame_refs import FrameRef, imported_refs, stored_refs
-from volfluid.pipeline.inputs.importing import conventions_in, load, selection_of
+from volfluid.pipeline.inputs.importing import conventions_in, load, selection_of, spread_picks
 from volfluid.pipeline.inputs.moving_solids import with_numbered_meshes
 from volfluid.pipeline.request import Request
 from volfluid.renderers.renderer import checked_size
@@ -57,6 +60,16 @@ class Source:
     def read(self, ref: FrameRef) -> Particles:
         """Return a frame of particle files, in their own axes."""
         return load(ref.entry, self.scene, conventions_in(self.survey), self.scene.fluid.spacing)[1]
+
+    def ranges(self) -> Ranges:
+        """Return each attribute's range over particle files, or nothing for a simulation."""
+        if self.simulated or "ranges" in self.survey:
+            return dict(self.survey.get("ranges", {}))
+        ranges: Ranges = {}
+        for index in set(spread_picks(len(self.refs))):  # version 1 did not note them
+            with contextlib.suppress(InputError):
+                widen(ranges, self.read(self.refs[index]))
+        return ranges
 
     def varied(self, overrides: Mapping[str, Any]) -> Scene:
         return self.extent.resolve(varied(self.scene, overrides), self.size[0] / self.size[1])
@@ -170,6 +183,18 @@ def _frames_of(scene: Scene, backend: str) -> list[FrameRef]:
     return [FrameRef(number, number / time.fps, cache_key) for number in range(time.frames)]
 
 
+def _suited(found: _Found) -> Scene:
+    """Return the scene with the defaults that follow from its particle files."""
+    scene, keys = found.scene, dict[str, object]()
+    if found.survey.get("shuffled") and "droplets" not in scene.surface.model_fields_set:
+        keys["surface.droplets"] = 0.0  # or they would flicker
+    steps = [b.time - a.time for a, b in itertools.pairwise(found.refs) if b.time > a.time]
+    if steps and not math.isclose(rate := 1 / statistics.median(steps), scene.time.fps):
+        has_times = None not in found.survey.get("times", {}).values()
+        keys |= {"time.fps": rate} if has_times and scene.camera.shutter else {}
+    return load_scene(scene, keys) if keys else scene
+
+
 def open_source(request: Request, *, draws: bool = False) -> Source:
     """Find out what there is to do. Nothing is written.
 
@@ -197,7 +222,7 @@ def open_source(request: Request, *, draws: bool = False) -> Source:
     backend = check_backend(request.backend or kept.get("backend", "compiled"))
     usual = (kept if draws else manifest.facts).get("size", layer_of(found.scene).size)
     size = checked_size(request.size or usual)
-    numbered = with_numbered_meshes(found.scene, [ref.number for ref in found.refs])
+    numbered = with_numbered_meshes(_suited(found), [ref.number for ref in found.refs])
     scene = found.extent.resolve(numbered, size[0] / size[1])
     before = {key: value for key, _, value in settings(stored)}
     chosen = [key for key, _, value in settings(found.scene) if before.get(key) != value]

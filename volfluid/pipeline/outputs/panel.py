@@ -36,6 +36,7 @@ class Panel:
     surface: Extension | None = None  # a user's, in place of the splat
     frames: dict[int, OtherFrame] = field(default_factory=dict)  # by the first source's numbers
     is_truth: bool = False  # its `files` are exact meshes, whose edges are to stay sharp
+    ranges: dict[str, list[float]] = field(default_factory=dict)  # as `Frame.ranges`
 
     @property
     def cache_keys(self) -> dict[str, str]:

@@ -18,7 +18,6 @@ from volfluid.pipeline.outputs.exports import converted
 from volfluid.pipeline.outputs.panel import Panel
 from volfluid.pipeline.outputs.work import FrameWork, Notes
 from volfluid.renderers.image import Image
-from volfluid.renderers.methods.particles import attribute_range
 from volfluid.renderers.registry import Size
 from volfluid.renderers.renderer import draw, prepare
 from volfluid.scene.axes import Axes
@@ -72,10 +71,7 @@ def _drawn(panel: Panel, size: Size, work: FrameWork, stage: str) -> tuple[Any, 
     if panel.method is None:
         return _external_picture(panel.files[work.number], size), {}
     frame, shared = panel_frame(panel, work, panel.method.needs)
-    if panel.frames and (look := frame.scene.render).color_range is None:  # one scale for all
-        ends = attribute_range(work.frame.particles, look.color_by)
-        look = look.model_copy(update={"color_range": ends})
-        frame.scene = frame.scene.model_copy(update={"render": look})
+    frame.ranges = panel.ranges
     with work.clock.stage(stage):
         image = draw(prepare(frame, size), panel.method, size)
     drawing, total = work.clock.last, work.clock.last + shared

@@ -34,7 +34,7 @@ from volfluid.renderers.lighting.sun import DirectionalLight
 from volfluid.renderers.textures import beside
 from volfluid.renderers.world.hit import MISS
 from volfluid.renderers.world.prepared import PreparedFrame
-from volfluid.renderers.world.streaks import sun_transmission
+from volfluid.renderers.world.streaks import foam_shadow
 
 _FILL_PHOTONS = 14.0  # for all light, over the key light's number
 _COARSEST_FILL = 6.0  # times the key light's pitch
@@ -133,11 +133,15 @@ def direct_lighting(
     gain = max(max(light.irradiance) * pitch**2 for light, pitch, *_ in sources)
 
     def landed(light: DirectionalLight, view: View, photons: Photons) -> LightSamples:
+        """Return the photons as light. Any whitewater dims them, and adds to their shadow."""
         power, spread = photons.power, torch.zeros_like(photons.primitive)
-        if prepared.frame.whitewater is not None:
-            power = power * sun_transmission(prepared, view).view(-1, 1)
         if not caustics_only:
             _footprints(light, view, photons, spread)
+        if prepared.frame.whitewater:
+            passing, depth = foam_shadow(prepared, view)
+            power = power * passing[:, None]
+            photons.depth = torch.where(photons.coverage > 0, photons.depth, depth)
+            photons.coverage = 1 - (1 - photons.coverage) * passing
         tint = tuple(part / view.focal**2 / gain for part in light.irradiance)
         return LightSamples(
             photons.position, photons.normal, power, photons.primitive, spread, tint

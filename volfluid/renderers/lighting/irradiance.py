@@ -4,14 +4,17 @@ A solid has a map that faces each way along each of its own axes, and a lookup b
 by the normal. A mesh has several layers of maps, so that a cup's inside and outside stay apart.
 """
 
+import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 from volfluid.core.maths.inline import lesser, load_vec
 from volfluid.core.runtime import Floats, Vec, func, qd, vec
 from volfluid.core.transfer import blank
 from volfluid.renderers.camera import View, project
+from volfluid.renderers.lighting.foam import Foam
 from volfluid.renderers.lighting.lights import LightTable, open_irradiance
 from volfluid.renderers.lighting.subsurface.glow import Glow
 from volfluid.renderers.lighting.sun import DirectionalLight
@@ -27,7 +30,10 @@ from volfluid.renderers.world.geometry import (
     SceneGeometry,
 )
 from volfluid.renderers.world.hit import DEBRIS, FLOOR, Hit
+from volfluid.scene.look import Floor
+from volfluid.scene.schema import Scene
 from volfluid.solids.distance_kernels import to_own, turn_to_own
+from volfluid.solids.shapes import Array
 
 
 @dataclass
@@ -61,10 +67,20 @@ class Lighting:
     shadow: Floats  # (height, width, 3) in the sun's view: the liquid's coverage, its depth, unused
     beams: DenseGrid  # in liquid that scatters: the direct fluence, then the way that it runs
     glow: Glow  # and all other light there
+    foam: Foam
 
 
 def blank_map(device: torch.device) -> FloorMap:
     return FloorMap(blank((24,), device), (0.0, 0.0, 0.0), 1.0, 2, 2)
+
+
+def floor_radiance(scene: Scene, light: Lighting) -> Array | None:
+    """Return the mean radiance of the open floor, if there is one."""
+    if not isinstance(floor := scene.environment.floor, Floor):
+        return None
+    sun = np.multiply(light.sun.irradiance, max(light.sun.direction[1], 0))
+    albedo = np.mean(floor.colors, 0) * (1 - floor.contrast / 2)
+    return np.asarray(albedo * (sun + light.skylight + light.open_fill) / math.pi)
 
 
 @func

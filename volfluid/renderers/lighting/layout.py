@@ -14,6 +14,7 @@ from volfluid.core.maths.bounds import corners, enclosing
 from volfluid.core.maths.inline import FAR
 from volfluid.renderers.camera import View, make_view
 from volfluid.renderers.lighting.deposit import COARSEST
+from volfluid.renderers.lighting.foam import no_foam
 from volfluid.renderers.lighting.irradiance import FloorMap, Lighting, blank_map
 from volfluid.renderers.lighting.lights import FEW_LAMPS, Lights, light_table, lights_of
 from volfluid.renderers.lighting.subsurface.glow import deep_glow
@@ -99,6 +100,7 @@ def unshadowed(prepared: PreparedFrame, lights: Lights | None = None) -> Lightin
         blank.texels,
         no_grid(prepared.device),
         deep_glow(prepared.turbidity, prepared.device),
+        no_foam(prepared.device),
     )
 
 

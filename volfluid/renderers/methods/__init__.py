@@ -10,6 +10,7 @@ _NAMES = (
     "raymarch",
     "screen",
     "particles",
+    "surface",
     "scatter",
     "pathtrace",
     "texture",

@@ -12,4 +12,4 @@ def _draw(context: RenderContext) -> RawImage:
     return render_adaptive(context, traceable, traced_lighting(context.prepared, traceable))
 
 
-METHOD = Method(_draw, "mesh", reads=TRACED_LIQUID)
+METHOD = Method(_draw, "mesh", reads=TRACED_LIQUID, traces_whitewater=True)

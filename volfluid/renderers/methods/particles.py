@@ -1,33 +1,25 @@
 """`particles`: shaded spheres, coloured by their speed, their density or an attribute."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
-from torch import Tensor
 
-from volfluid.core.crowding import require_uncrowded
-from volfluid.core.maths.tensors import length
-from volfluid.core.neighbours.kernels import CompiledNeighbours
-from volfluid.core.neighbours.smoothing import Smoothing
-from volfluid.core.particles import Particles, require_attributes
-from volfluid.core.ramp import ramp
 from volfluid.core.runtime import (
     Cost,
     Floats,
     Ints,
     Static,
     Vectors,
-    floats,
     kernel,
     qd,
     schedule,
     vec,
 )
 from volfluid.renderers.camera import View, pixel_ray
+from volfluid.renderers.coloring import check_color_by, colored_values, colors_of
 from volfluid.renderers.context import Method, RenderContext
-from volfluid.renderers.image import ColorBar, RawImage
+from volfluid.renderers.image import RawImage
 from volfluid.renderers.lighting.caustics import direct_lighting, sources_of
 from volfluid.renderers.lighting.irradiance import Lighting, liquid_shadow, rough_skylight
 from volfluid.renderers.lighting.lights import FEW_LAMPS, lights_of
@@ -39,12 +31,8 @@ from volfluid.renderers.transport.splats import balls, draw_splats
 from volfluid.renderers.world.features import WITHOUT_LIQUID
 from volfluid.renderers.world.intersect import World, intersect_solids, is_unblocked
 from volfluid.renderers.world.materials import RAY_OFFSET
-from volfluid.scene.physics import gravity_scale
-from volfluid.scene.schema import Scene
 
-_COMPUTED = "speed", "density"  # what it can colour by, besides attributes
 _RADIUS = 0.55
-_DARKEST = 0.2  # of the ramp: shading would not show on darker colours
 _SUPERSAMPLING = 2
 _SHADOW_BIAS = 2.0  # spacings toward the sun, so that a sphere does not shadow itself
 
@@ -95,48 +83,6 @@ def _shade(
         out[color.shape[0] + pixel] = vec(hits / _SUPERSAMPLING**2, distance, 0.0)
 
 
-def _check(scene: Scene, sample: Callable[[], Particles | None]) -> None:
-    if (name := scene.render.color_by) not in _COMPUTED:
-        require_attributes(sample(), [name], "render.color_by", _COMPUTED)
-
-
-def _magnitudes(rows: Tensor) -> Tensor:
-    values = floats(rows).view(len(rows), -1)
-    return (values[:, 0] if values.shape[1] == 1 else values.norm(dim=1)).nan_to_num(0, 0, 0)
-
-
-def attribute_range(particles: Particles | None, name: str) -> tuple[float, float] | None:
-    """Return the range of an attribute that `render.color_by` names, if it is not a fixed one."""
-    rows = ({"id": particles.ids} | particles.attributes).get(name) if particles else None
-    if rows is None or name == "speed":
-        return None
-    return float(_magnitudes(rows).min()), float(_magnitudes(rows).max())
-
-
-def _scale(context: RenderContext, points: Tensor) -> tuple[Tensor, float, float, str]:
-    """Return each particle's value, the ends of the colour bar and its title."""
-    liquid, name = context.prepared.frame.particles, context.scene.render.color_by
-    attributes = {"id": liquid.ids} | liquid.attributes
-    if name == "speed":  # up to that of a fall through the height that is in view
-        gravity = gravity_scale(context.scene.fluid)
-        top = math.sqrt(
-            gravity * context.prepared.pixel * context.view.height * context.prepared.spacing
-        )
-        v = torch.zeros_like(points) if liquid.velocities is None else floats(liquid.velocities)
-        return length(v), 0.0, float(f"{top:.2g}"), "speed, m/s"
-    if name in attributes:
-        values = _magnitudes(attributes[name])
-        return values, float(values.min()), float(values.max()), name
-    _check(context.scene, lambda: liquid)
-    require_uncrowded(points, 1.0)
-    neighbours, rest = CompiledNeighbours(), context.scene.fluid.density
-    order, _ = neighbours.find(points)
-    values = torch.empty_like(points[:, 0]).index_copy_(
-        0, order.long(), neighbours.density(Smoothing.CUBIC)
-    )
-    return rest * values, 0.3 * rest, 1.1 * rest, "density, kg/m³"
-
-
 def _draw(context: RenderContext) -> RawImage:
     prepared, view = context.prepared, context.view
     points, sizes = (
@@ -154,11 +100,8 @@ def _draw(context: RenderContext) -> RawImage:
     if len(points) == 0:
         nothing = torch.zeros_like(behind)
         return context.image(behind, nothing[..., 0], nothing, nothing[..., 1])
-    values, low, high, title = _scale(context, points)
-    low, high = context.scene.render.color_range or (low, high)
-    colors = (
-        ramp(_DARKEST + (1 - _DARKEST) * ((values - low) / (high - low or 1.0)).clamp(0, 1)) ** 2.2
-    )
+    values, scale = colored_values(context)
+    colors = colors_of(values, scale) ** 2.2
 
     k = _SUPERSAMPLING
     fine = replace(view, focal=k * view.focal, width=k * view.width, height=k * view.height)
@@ -171,7 +114,7 @@ def _draw(context: RenderContext) -> RawImage:
     _shade(*prepared.without_liquid, light, spheres, color, out.view(-1, 3))
     counts = surface_counts(drawn.thickness[::k, ::k], out[1, :, 0])
     image = context.image(color, out[1, :, 0].contiguous(), out[0], out[1, :, 1], *counts)
-    return replace(image, color_bar=ColorBar(title, low, high, _DARKEST))
+    return replace(image, color_bar=scale)
 
 
-METHOD = Method(_draw, "particles", reads=("render.color_",), check_scene=_check)
+METHOD = Method(_draw, "particles", reads=("render.color_",), check_scene=check_color_by)

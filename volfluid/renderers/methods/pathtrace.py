@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from volfluid.renderers.context import Method, RenderContext
 from volfluid.renderers.image import RawImage
-from volfluid.renderers.transport.delta_tracking import volume_sampler
-from volfluid.renderers.transport.path_tracer import surface_sampler
+from volfluid.renderers.post.exposure import exposed
+from volfluid.renderers.transport.passes import surface_sampler, volume_sampler
 from volfluid.renderers.transport.progressive import converged
 
 
@@ -14,9 +14,15 @@ def _draw(context: RenderContext) -> RawImage:
     geometry, sample = sampler(context)
     if context.scene.render.view != "color":
         return geometry
-    color, noise = converged(sample, geometry, context.scene.render)
-    return replace(geometry, color=color, noise=noise)
+    camera, settings = context.scene.camera, context.scene.render
+    is_blurred, has_surface = bool(camera.shutter or camera.aperture), sampler is surface_sampler
+    is_cut_out = is_blurred and has_surface and settings.background == "transparent"
+    color, noise, (mask, alpha) = converged(sample, geometry, settings, is_cut_out=is_cut_out)
+    if not (is_blurred and has_surface):  # smoke has no first hit to count
+        mask = exposed(context, geometry).mask if is_blurred else geometry.mask
+    image = replace(geometry, color=color, noise=noise, mask=mask, is_exposed=True)
+    return replace(image, alpha=alpha) if is_cut_out else image
 
 
 _READS = "surface", "material", "render.step", "render.samples", "render.noise", "render.seed"
-METHOD = Method(_draw, "volume", reads=_READS, version=2)
+METHOD = Method(_draw, "volume", reads=_READS, traces_whitewater=True)

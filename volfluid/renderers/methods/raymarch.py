@@ -11,4 +11,4 @@ def _draw(context: RenderContext) -> RawImage:
     return render_adaptive(context, traceable, traced_lighting(context.prepared, traceable))
 
 
-METHOD = Method(_draw, "volume", reads=(*TRACED_LIQUID, "render.step"))
+METHOD = Method(_draw, "volume", reads=(*TRACED_LIQUID, "render.step"), traces_whitewater=True)

@@ -1,5 +1,6 @@
 """A colour bar in the corner of a picture."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,20 @@ from volfluid.formats.images import to_bytes
 from volfluid.renderers.image import ColorBar, Image
 
 _SMALLEST = 160, 90  # a smaller picture has no room for one
+_LETTERS = 28  # that fit along the bar
+
+
+def ticks_of(low: float, high: float) -> list[tuple[float, str]]:
+    """Return two to five round values within a range, and labels that tell them apart."""
+    power = math.floor(math.log10(high - low)) - 1
+    for lead in (1, 2, 5, 10, 20, 50):
+        step = lead * 10.0**power
+        first, last = math.ceil(low / step - 1e-6), math.floor(high / step + 1e-6)
+        digits = max(math.floor(math.log10(max(abs(low), abs(high)))) - power + 1, 5)
+        ticks = [(k * step, f"{k * step:.{digits}g}") for k in range(first, last + 1)]
+        if len(ticks) <= max(min(5, _LETTERS // max(len(text) + 1 for _, text in ticks)), 2):
+            break
+    return ticks
 
 
 def with_color_bar(image: Image, scale: ColorBar) -> Image:
@@ -20,14 +35,16 @@ def with_color_bar(image: Image, scale: ColorBar) -> Image:
     if width < _SMALLEST[0] or height < _SMALLEST[1]:
         return image
     em = max(min(height // 30, width // 40), 8)
-    panel = PIL.Image.new("RGB", (15 * em, 3 * em), (24, 24, 24))
-    bar = ramp(torch.linspace(scale.start, 1, 14 * em)).expand(em * 3 // 4, -1, -1)
-    panel.paste(PIL.Image.fromarray(to_bytes(bar.contiguous())), (em // 2, em // 2))
-    texts = f"{scale.low:.4g}", scale.title.replace("³", "3")[:16], f"{scale.high:.4g}"
-    for text, at, anchor in zip(texts, (0.5, 7.5, 14.5), ("lm", "mm", "rm"), strict=True):
-        ImageDraw.Draw(panel).text(
-            (at * em, 2.1 * em), text, "white", ImageFont.load_default(em), anchor
-        )
+    panel = PIL.Image.new("RGB", (18 * em, 4 * em), (24, 24, 24))
+    bar = ramp(torch.linspace(scale.start, 1, 16 * em)).expand(em * 3 // 4, -1, -1)
+    panel.paste(PIL.Image.fromarray(to_bytes(bar.contiguous())), (em, 3 * em // 2))
+    draw, font = ImageDraw.Draw(panel), ImageFont.load_default(em)
+    draw.text((9 * em, 0.75 * em), scale.title.replace("³", "3"), "white", font, "mm")
+    for value, text in ticks_of(scale.low, scale.high):
+        x = em + (16 * em - 1) * (value - scale.low) / (scale.high - scale.low)
+        draw.line((x, 2.25 * em, x, 2.55 * em), "white", max(em // 12, 1))
+        half = font.getlength(text) / 2 + 2
+        draw.text((min(max(x, half), panel.width - half), 3.25 * em), text, "white", font, "mm")
     corner = slice(height - panel.height, height), slice(width - panel.width, width)
     color, alpha = image.color.clone(), None if image.alpha is None else image.alpha.clone()
     shown = radiance_shown_as(torch.from_numpy(np.array(panel)) / 255, image.exposure)

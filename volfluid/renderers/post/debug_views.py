@@ -56,7 +56,7 @@ def debug_view(context: RenderContext, image: Image, counts: dict[str, Tensor]) 
         low, high = (
             float(f"{end:.2g}") for end in (max(middle - in_view / 2, 0), middle + in_view / 2)
         )
-        values, scale = image.depth, ColorBar("depth, m", low, high)
+        values, scale = image.depth, ColorBar("depth, m", low, max(high, low + in_view))
     elif name not in counts:
         raise InputError(
             f"render.view: this method has no '{name}'; choose normals, depth or slice"

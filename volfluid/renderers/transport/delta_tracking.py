@@ -5,17 +5,14 @@ import math
 from volfluid.core.maths.inline import FAR, scramble
 from volfluid.core.runtime import Cost, Static, kernel, qd, schedule, vec
 from volfluid.renderers.camera import View
-from volfluid.renderers.context import RenderContext
-from volfluid.renderers.image import RawImage
-from volfluid.renderers.lighting.lights import LightTable, lamp_table, sample_light
+from volfluid.renderers.lighting.lights import LightTable, sample_light
 from volfluid.renderers.lighting.sky import AMBIENT, DIRECT, Sky, sky_radiance
-from volfluid.renderers.lighting.sun import DirectionalLight, sun_of
+from volfluid.renderers.lighting.sun import DirectionalLight
 from volfluid.renderers.sampling import roulette, stratified, to_unit
-from volfluid.renderers.transport.path_tracer import Pass, Sampler, camera_ray
-from volfluid.renderers.transport.single_scattering import march_volume
+from volfluid.renderers.transport.path_tracer import Pass, camera_ray
 from volfluid.renderers.world.albedo import albedo
 from volfluid.renderers.world.dense_grid import DenseGrid, grid_span, grid_value
-from volfluid.renderers.world.density import column_density, density_grid
+from volfluid.renderers.world.density import column_density
 from volfluid.renderers.world.features import WITHOUT_LIQUID
 from volfluid.renderers.world.hit import MISS, Ray
 from volfluid.renderers.world.intersect import World, intersect_solids, is_unblocked
@@ -32,7 +29,7 @@ _MOST_BOUNCES = 256
 
 
 @kernel(shapes=WITHOUT_LIQUID)
-def _track_paths(
+def track_paths(
     world: World,
     shapes: Static,
     grid: DenseGrid,
@@ -92,14 +89,3 @@ def _track_paths(
                     break
                 weight *= factor
         work.total[pixel] += color
-
-
-def volume_sampler(context: RenderContext) -> tuple[RawImage, Sampler]:
-    """As `surface_sampler`."""
-    solids, sun = context.prepared.without_liquid, sun_of(context.scene)
-    grid, lamps = density_grid(context.prepared), lamp_table(context.sky.lamps, context.eye.device)
-
-    def sample(work: Pass) -> None:
-        _track_paths(*solids, grid, context.sky.sharp, sun, lamps, context.view, work)
-
-    return march_volume(context, grid)[0], sample

@@ -200,7 +200,9 @@ def _refract_sun(world: World, shapes: Static, view: View, gbuffer: GBuffer, out
                 point += qd.select(hit.distance < FAR, hit.distance, 0.0) * way
                 normal, primitive = hit.normal, hit.primitive
                 inside = qd.min(hit.distance, gbuffer.thickness[pixel])
-                left = transmittance(liquid.extinction - liquid.scattering, inside)
+                left = transmittance(
+                    liquid.extinction - liquid.scattering * liquid.anisotropy, inside
+                )
                 power = covered * (1.0 - reflectance) * left
         out.position[pixel], out.normal[pixel], out.power[pixel] = point, normal, power
         out.primitive[pixel], out.coverage[pixel] = float(primitive), covered

@@ -12,6 +12,7 @@ from volfluid.renderers.lighting.lights import MOST_LAMPS, Lights, lights_of
 from volfluid.renderers.lighting.photons import FIRST_MIRRORED, STRONGEST, Photons, trace_photons
 from volfluid.renderers.lighting.subsurface.scattering import with_scattering
 from volfluid.renderers.lighting.sun import DirectionalLight
+from volfluid.renderers.lighting.whitewater import with_foam
 from volfluid.renderers.transport.whitted import gatherer
 from volfluid.renderers.world.intersect import Traceable
 from volfluid.renderers.world.prepared import PreparedFrame
@@ -41,12 +42,14 @@ def traced_lighting(prepared: PreparedFrame, traceable: Traceable) -> Lighting:
     """Return the light in one of the frame's worlds. It is computed once, for all views."""
 
     def compute() -> Lighting:
-        lights = lights_of(prepared, MOST_LAMPS)
+        lights, tracer = lights_of(prepared, MOST_LAMPS), gatherer(prepared, traceable)
         direct = photon_lighting(
             prepared, traceable, lights, sources_of(prepared, lights), STRONGEST
         )
         if prepared.turbidity:
-            return with_scattering(gatherer(prepared, traceable), direct, prepared.turbidity)
-        return with_ambient(prepared, direct, gather_ambient(gatherer(prepared, traceable), direct))
+            light = with_scattering(tracer, direct, prepared.turbidity)
+        else:
+            light = with_ambient(prepared, direct, gather_ambient(tracer, direct))
+        return with_foam(prepared, light)
 
     return prepared.cached(("lighting", traceable.shapes), compute)

@@ -7,11 +7,9 @@ less than a pixel, since any blur would be an error that no estimate of the nois
 """
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from volfluid.core.maths.inline import FAR, largest, scramble
-from volfluid.core.maths.tensors import R2_STEPS
 from volfluid.core.runtime import (
     Bits,
     Cost,
@@ -25,19 +23,12 @@ from volfluid.core.runtime import (
     schedule,
     vec,
 )
-from volfluid.renderers.camera import View, pixel_ray
-from volfluid.renderers.context import RenderContext
-from volfluid.renderers.image import RawImage
-from volfluid.renderers.lighting.caustics import sources_of
+from volfluid.renderers.camera import View, lens_ray
+from volfluid.renderers.lighting.foam import through_foam
 from volfluid.renderers.lighting.irradiance import Lighting, mapped_irradiance
-from volfluid.renderers.lighting.layout import unshadowed
 from volfluid.renderers.lighting.lights import (
-    MOST_LAMPS,
     LightTable,
     blurred_lights,
-    lamp_table,
-    light_table,
-    lights_of,
     sample_light,
 )
 from volfluid.renderers.lighting.shading import scattered_sun
@@ -51,8 +42,6 @@ from volfluid.renderers.lighting.sky import (
 )
 from volfluid.renderers.lighting.sun import GLINT_WIDTH, glint
 from volfluid.renderers.sampling import roulette, stratified
-from volfluid.renderers.transport.adaptive import render_adaptive
-from volfluid.renderers.transport.illumination import photon_lighting
 from volfluid.renderers.transport.random_walk import (
     SHALLOW,
     Walk,
@@ -63,14 +52,12 @@ from volfluid.renderers.transport.random_walk import (
     similar,
 )
 from volfluid.renderers.world.albedo import albedo, emission
-from volfluid.renderers.world.features import FINISHES, TRIANGLES, WITH_VOLUME
-from volfluid.renderers.world.hit import MISS, Hit, Ray, hit_point
+from volfluid.renderers.world.features import EXTRAS, TRIANGLES, WITH_VOLUME
+from volfluid.renderers.world.hit import FLOOR, LIQUID_SURFACE, MISS, Hit, Ray, hit_point
 from volfluid.renderers.world.intersect import (
-    Traceable,
     World,
     intersect,
     intersect_within,
-    media_at,
 )
 from volfluid.renderers.world.materials import (
     RAY_OFFSET,
@@ -80,20 +67,19 @@ from volfluid.renderers.world.materials import (
     gloss,
     ior_of,
     is_coated,
+    is_dielectric,
     is_specular,
     medium_of,
     roughness_of,
 )
 from volfluid.renderers.world.media import AIR, LIQUID, Medium, sample_henyey_greenstein
-from volfluid.renderers.world.prepared import PreparedFrame
+from volfluid.renderers.world.streaks import FOAM_SHADE
 
-MOST_PER_PASS, _SHORTEST_PART = 64, 2  # samples per pixel
 _MOST_BOUNCES, _MOST_TURNS = 128, 8192  # at surfaces, and within the liquid
 _RAREST_PROBE = 0.1  # the least share of turns that look for direct light
-_WITH_MESH = TRIANGLES | FINISHES  # which is rare, so one variant serves with any solids
+WITH_MESH = TRIANGLES | EXTRAS  # which is rare, so one variant serves with any solids
 _FIRST_MIRROR = 0.2  # the least share of camera paths that reflect, since highlights are bright
 _SUN_MIRROR = 0.8  # and the most of those that the mirror would send toward the sun
-_PHOTON_PITCH = 0.7  # as a share of `raymarch`'s, at a `Pass.density` of 1
 
 
 @dataclass
@@ -107,13 +93,14 @@ class Pass:
     done: Ints  # (H x W,) each pixel's samples so far
     counts: Ints  # and in this pass
     total: Vectors  # (H x W, 3) the sum of the half's radiance, which this pass adds to
-
-
-Sampler = Callable[[Pass], None]
+    covered: (
+        Vectors  # (H x W, 3) likewise: samples on the liquid, on it or a solid, and of either kind
+    )
+    is_cut_out: int  # 1 to leave out the sky and the floor where the camera sees them directly
 
 
 @dataclass
-class _Lamps:
+class PathLamps:
     """The sky's lamps."""
 
     points: LightTable  # to sample
@@ -124,7 +111,10 @@ class _Lamps:
 def camera_ray(view: View, pixel: int, key: Bits, sample: int, medium: int) -> Ray:
     """Return the ray of one of a pixel's samples."""
     x, y = stratified(key, sample)
-    origin, step = pixel_ray(view, pixel % view.width + x, pixel // view.width + y)
+    u, v = 0.0, 0.0
+    if view.aperture > 0.0:
+        u, v = stratified(scramble(key + 3), sample)
+    origin, step = lens_ray(view, pixel % view.width + x, pixel // view.width + y, u, v)
     return Ray(origin, step.normalized(), medium)
 
 
@@ -148,11 +138,16 @@ def _direct_light(
     for source in range(1 + int(lamps.count > 0)):
         way, irradiance = sample_light(light.sun, lamps, source, u)
         reflected = matte * (way.dot(hit.normal) / math.pi)
-        if qd.static(shapes >= FINISHES):
+        if qd.static(shapes >= EXTRAS):
             reflected += glossy * gloss(world.materials, ray, hit, way, 2 * GLINT_WIDTH)
         if (irradiance * reflected).max() > 0.0:
             blocker = intersect(world, shapes, Ray(point, way, AIR), True)
-            total += irradiance * reflected * float(blocker.primitive == MISS)
+            passing = float(blocker.primitive == MISS)
+            if qd.static(shapes >= EXTRAS):
+                air = medium_of(world.materials, AIR)
+                _white, depth = through_foam(light.foam, air, Ray(point, way, AIR), FAR * passing)
+                passing /= 1.0 + FOAM_SHADE * depth
+            total += irradiance * reflected * passing
     return total
 
 
@@ -185,13 +180,13 @@ def _scattered_light(
     return total
 
 
-@kernel(shapes=(*WITH_VOLUME, _WITH_MESH))
-def _trace_paths(
+@kernel(shapes=(*WITH_VOLUME, WITH_MESH))
+def trace_paths(
     world: World,
     shapes: Static,
     light: Lighting,
     sky: Sky,
-    lamps: _Lamps,
+    lamps: PathLamps,
     view: View,
     eye_medium: int,
     work: Pass,
@@ -202,27 +197,43 @@ def _trace_paths(
     """
     schedule(Cost.HEAVY)
     for pixel in range(work.total.shape[0]):
-        color = vec(0.0)
+        color, covered = vec(0.0), vec(0.0)
         for sample in range(work.done[pixel], work.done[pixel] + work.counts[pixel]):
             key = scramble(scramble(qd.u32(work.stream)) + qd.u32(pixel))
             ray, weight = camera_ray(view, pixel, key, sample, eye_medium), vec(1.0)
             travelled, diffuse, likelihood, blur = 0.0, 0, 1.0, 0.0
             part = DIRECT  # of the sky. It is AMBIENT where the lights have been counted
+            seeks_liquid = 1  # so far it has only passed through glass
             bounce, walk = -1, Walk(vec(1 / 3), 0, 0, -ray.direction)
             while bounce < _MOST_BOUNCES + walk.turns // 8 and walk.turns < _MOST_TURNS:
                 flight, medium = FAR, medium_of(world.materials, ray.medium)
-                if medium.scattering.sum() > 0.0:
+                if qd.static(shapes >= EXTRAS) and medium.scattering.sum() > 0.0:
                     medium, key = similar(medium, walk, light.glow.is_dense), scramble(key)
                     chance, _spare = dice(key, sample, walk.turns)
                     flight = sample_flight(medium, (sample + pixel) % 3, chance)
                 hit = intersect_within(world, shapes, ray, True, flight)
                 scatters = flight < hit.distance
+                if seeks_liquid:
+                    meets = hit.primitive == LIQUID_SURFACE or (
+                        hit.outside == LIQUID and hit.inside > LIQUID
+                    )
+                    seeks_liquid = is_dielectric(world.materials, hit) & int(not meets)
+                    is_there = bounce < 0 and (meets or hit.primitive > FLOOR)
+                    covered += vec(meets, is_there, 1 - seeks_liquid)
+                    if work.is_cut_out and bounce < 0 and not is_there and ray.medium == AIR:
+                        break
+                elif qd.static(shapes >= EXTRAS):  # noqa: SIM102 - only this is known when compiling
+                    if diffuse == 0 and not (light.glow.is_dense and ray.medium == LIQUID):
+                        white, depth = through_foam(
+                            light.foam, medium, ray, qd.min(flight, hit.distance)
+                        )
+                        color, weight = color + weight * white, weight * qd.exp(-depth)
                 if ray.medium == LIQUID and (scatters or hit.primitive != MISS):
                     factor, walk.odds = flown(
                         medium, walk.odds, qd.min(flight, hit.distance), scatters
                     )
                     weight *= factor
-                if scatters:
+                if qd.static(shapes >= EXTRAS) and scatters:
                     ray.origin += flight * ray.direction
                     travelled, diffuse, part = travelled + flight, diffuse + 1, AMBIENT
                     chance, pick = dice(scramble(key + 1), sample, walk.turns)
@@ -257,7 +268,7 @@ def _trace_paths(
                     qd.Vector([0.0, 0.0]),
                     u,
                 )
-                if qd.static(shapes >= FINISHES):
+                if qd.static(shapes >= EXTRAS):
                     coated = is_coated(world.materials, hit)
                     alpha = roughness_of(world.materials, hit)
                     glossy = int(alpha > 0.0 and ray.medium == AIR and not diffuse)
@@ -289,6 +300,7 @@ def _trace_paths(
                 part = qd.select(is_counted, AMBIENT, qd.select(blur > 0.0, BLURRED, MIRRORED))
                 if choice < odds:
                     ray, likelihood = ways.reflected, qd.max(likelihood * odds, 1e-12)
+                    seeks_liquid = 0
                     weight *= ways.sheen * (ways.reflectance / odds)
                 elif specular:
                     ray, likelihood = ways.refracted, qd.max(likelihood * (1.0 - odds), 1e-12)
@@ -305,45 +317,7 @@ def _trace_paths(
                 walk.since_surface, walk.outward = 0, facing
                 if light.glow.is_dense and ray.medium == LIQUID and specular:
                     ray.origin += (RAY_OFFSET - SHALLOW) * facing
-        work.total[pixel] += color
-
-
-def _photon_light(prepared: PreparedFrame, traceable: Traceable, work: Pass) -> Lighting:
-    """Return the caustics of one pass."""
-    shift = work.number * R2_STEPS[0] % 1, work.number * R2_STEPS[1] % 1
-    lights = lights_of(prepared, MOST_LAMPS, work.number)
-    sources = sources_of(prepared, lights, _PHOTON_PITCH / math.sqrt(work.density), shift, 1.0)
-    return photon_lighting(prepared, traceable, lights, sources, work.number)
-
-
-def _parts(prepared: PreparedFrame, work: Pass) -> Iterator[Pass]:
-    """Split a pass whose photons would not fit in one view, so that it still gets enough."""
-    lights, coarseness = lights_of(prepared, MOST_LAMPS), _PHOTON_PITCH / math.sqrt(work.density)
-    sources = (one for one in sources_of(prepared, lights, coarseness, (0, 0), 1.0) if one.view)
-    excess = max(((one.pitch / one.wanted) ** 2 for one in sources), default=1.0)
-    views = round(excess * work.most / work.density)
-    count = max(min(views, work.most // _SHORTEST_PART), 1)
-    for part in range(count):
-        first, end = (work.counts * k // count for k in (part, part + 1))
-        number = (work.number * MOST_PER_PASS + part) % (1 << 30) + 1
-        yield replace(work, number=number, done=work.done + first, counts=end - first)
-
-
-def surface_sampler(context: RenderContext) -> tuple[RawImage, Sampler]:
-    """Return a picture that has the liquid's mask, normals and depth, and the way to sample it."""
-    prepared, sky = context.prepared, context.sky.sharp
-    traceable = world, shapes = prepared.with_liquid(prepared.surface_kind)
-    shapes = shapes if shapes in WITH_VOLUME else _WITH_MESH
-    eye_medium = int(media_at(traceable, context.eye))
-    key, fill, _ = lights_of(prepared, MOST_LAMPS)
-    merged = fill + [key] * (not key.glint)
-    lamps = _Lamps(
-        lamp_table(context.sky.lamps, prepared.device), light_table(merged, prepared.device)
-    )
-
-    def sample(work: Pass) -> None:
-        for part in _parts(prepared, work):
-            light = _photon_light(prepared, traceable, part)
-            _trace_paths(world, shapes, light, sky, lamps, context.view, eye_medium, part)
-
-    return render_adaptive(context, traceable, unshadowed(prepared)), sample
+        work.total[pixel], work.covered[pixel] = (
+            work.total[pixel] + color,
+            work.covered[pixel] + covered,
+        )

@@ -13,7 +13,8 @@ from volfluid.core.display import flip_map, tone_map
 from volfluid.core.maths.tensors import fixed_mean, fixed_sum
 from volfluid.renderers.image import Image
 from volfluid.renderers.textures import soften
-from volfluid.renderers.transport.path_tracer import MOST_PER_PASS, Pass, Sampler
+from volfluid.renderers.transport.passes import MOST_PER_PASS, Sampler
+from volfluid.renderers.transport.path_tracer import Pass
 from volfluid.scene.look import Render
 
 _FIRST_PASS = 8  # samples per pixel and half
@@ -44,8 +45,14 @@ def _shares(a: Tensor, b: Tensor, done: Tensor, liquid: Tensor, exposure: float)
     return torch.where(liquid, 1.0, shares)
 
 
-def converged(sample: Sampler, geometry: Image, settings: Render) -> tuple[Tensor, float]:
-    """Return the colours, and their noise floor over the liquid that `geometry` shows."""
+def converged(
+    sample: Sampler, geometry: Image, settings: Render, *, is_cut_out: bool
+) -> tuple[Tensor, float, Tensor]:
+    """Return the colours, their noise floor over the liquid that `geometry` shows, and coverage.
+
+    That is (2, H, W): the share of each pixel's samples on the liquid, and on it or a solid.
+    """
+    covered = torch.zeros_like(geometry.color)
     halves, exposure = geometry.color.new_zeros((2, *geometry.color.shape)), geometry.exposure
     liquid = geometry.mask > 0.5
     liquid |= ~liquid.any()
@@ -57,7 +64,13 @@ def converged(sample: Sampler, geometry: Image, settings: Render) -> tuple[Tenso
         most = min(max(taken, _FIRST_PASS), density, wanted, limit - taken)
         counts = (most * shares).ceil_().int()
         for half, total in enumerate(halves):
-            place = done.view(-1), counts.view(-1), total.view(-1, 3)
+            place = (
+                done.view(-1),
+                counts.view(-1),
+                total.view(-1, 3),
+                covered.view(-1, 3),
+                int(is_cut_out),
+            )
             sample(Pass(2 * settings.seed + half, next(numbers), most, density, *place))
         done, taken = done + counts, taken + most
         a, b = halves / done[..., None]
@@ -65,7 +78,12 @@ def converged(sample: Sampler, geometry: Image, settings: Render) -> tuple[Tenso
         if taken == limit or settings.noise:
             noise = _noise(a, b, liquid, exposure)
             if taken == limit or noise <= settings.noise:
-                return (a + b) / 2, noise
+                liquids, solids, decided = covered.unbind(2)
+                return (
+                    (a + b) / 2,
+                    noise,
+                    torch.stack([liquids / decided.clamp_min(1), solids / (2 * done)]),
+                )
             more = min(noise / settings.noise, 2) ** (1 / _DECAY) - 1
             wanted = _FIRST_PASS * math.ceil(taken * more / _FIRST_PASS)
         shares = _shares(a, b, done, liquid, exposure)

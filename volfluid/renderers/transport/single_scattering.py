@@ -1,7 +1,8 @@
 """Single scattering in a density grid, by ray marching, with no refraction.
 
 The march toward the sun is made once for each node of a coarse grid, and camera rays interpolate
-it. The sky's light comes from five such marches.
+it. The sky's light comes from five such marches. Smoke, which would look dull that way, takes the
+sky's light and all further scattering from `ordinates`.
 """
 
 import math
@@ -17,6 +18,8 @@ from volfluid.core.runtime import Cost, Floats, Static, Vec, Vectors, kernel, qd
 from volfluid.renderers.camera import View, pixel_ray
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.image import RawImage
+from volfluid.renderers.lighting.irradiance import floor_radiance
+from volfluid.renderers.lighting.layout import unshadowed
 from volfluid.renderers.lighting.lights import (
     FEW_LAMPS,
     LightTable,
@@ -25,6 +28,7 @@ from volfluid.renderers.lighting.lights import (
     lights_of,
 )
 from volfluid.renderers.lighting.sun import DirectionalLight
+from volfluid.renderers.transport.ordinates import Surroundings, diffuse_light
 from volfluid.renderers.world.dense_grid import (
     DenseGrid,
     grid_over,
@@ -53,8 +57,8 @@ class _Light:
     fill: LightTable
     skylight: Vec
     eye: Vec
-    # At each node: the column density toward the sun, and whether no solid hides it. Then what the
-    # sky and the fill lights scatter toward the eye.
+    # At each node: the column density toward the sun, whether no solid hides it, and the density.
+    # Then what the sky and the fill lights scatter toward the eye.
     grid: DenseGrid
 
 
@@ -72,31 +76,43 @@ class _Marched:
 
 @kernel(shapes=WITHOUT_LIQUID)
 def _light_nodes(
-    world: World, shapes: Static, density: DenseGrid, light: _Light, step: float, out: Vectors
+    world: World,
+    shapes: Static,
+    density: DenseGrid,
+    light: _Light,
+    step: float,
+    out: Vectors,
+    direct: Vectors,
 ) -> None:
-    """Compute the values of `light.grid`, by marching toward the sun and the sky from each node."""
+    """Compute the values of `light.grid`, by marching toward the sun and the sky from each node.
+
+    `direct` gets the lights' fluence.
+    """
     schedule(Cost.HEAVY)
     for node in range(out.shape[0] >> 1):
         point, sky, sun = node_position(light.grid, node), 0.0, light.sun.direction
         lifted = vec(point.x, qd.max(point.y, world.geometry.floor_height), point.z)
         extinction = medium_of(world.materials, LIQUID).extinction.y
-        for side in range(5):
+        for side in range(5 * int(light.skylight.sum() > 0.0)):
             way = vec(qd.cos(side * math.pi / 2), 0.5, qd.sin(side * math.pi / 2)).normalized()
             way = qd.select(side == 4, vec(0, 1, 0), way)
             depth = column_density(density, point, way, FAR, 3.0 * step)
             sky += qd.exp(-_SKY_DIMMING * extinction * depth) / 5.0
         sunlit = is_unblocked(world, shapes, lifted, sun)
-        out[node] = vec(column_density(density, point, sun, FAR, step), sunlit, 0.0)
+        column = column_density(density, point, sun, FAR, step)
+        out[node] = vec(column, sunlit, grid_value(density, point))
         medium, seen = medium_of(world.materials, LIQUID), (point - light.eye).normalized(1e-9)
         scattered = sky * light.skylight * (0.75 / math.pi)
+        fluence = light.sun.irradiance * sunlit * transmittance(medium.extinction, column)
         for index in range(light.fill.count):
             toward, irradiance, _radius = light_at(light.fill, index)
-            irradiance *= henyey_greenstein(medium.anisotropy, seen.dot(toward))
             left = transmittance(
                 medium.extinction, column_density(density, point, toward, FAR, step)
             )
-            scattered += irradiance * left * is_unblocked(world, shapes, lifted, toward)
-        out[(out.shape[0] >> 1) + node] = scattered
+            irradiance *= left * is_unblocked(world, shapes, lifted, toward)
+            scattered += irradiance * henyey_greenstein(medium.anisotropy, seen.dot(toward))
+            fluence += irradiance
+        out[(out.shape[0] >> 1) + node], direct[node] = scattered, fluence
 
 
 @kernel(shapes=WITHOUT_LIQUID)
@@ -145,6 +161,22 @@ def _march(
         out.thickness[pixel], out.distance[pixel], out.steps[pixel] = thickness, hit, float(steps)
 
 
+def _surroundings(context: RenderContext) -> Surroundings:
+    material, prepared = context.scene.material, context.prepared
+    scattering = np.array(material.scattering) * (1 - material.anisotropy)  # as if isotropic
+    extinction = np.maximum(scattering + material.absorption, 1e-12)
+    above = np.divide(context.sky.irradiance, math.pi)
+    light = replace(unshadowed(prepared), skylight=context.sky.irradiance)
+    below = floor_radiance(context.scene, light)
+    parts = (
+        extinction * prepared.spacing,
+        scattering / extinction,
+        above,
+        above if below is None else below,
+    )
+    return Surroundings(*(tuple(part.tolist()) for part in parts))
+
+
 def march_volume(context: RenderContext, density: DenseGrid) -> tuple[RawImage, Tensor]:
     """Return the picture of the medium alone, premultiplied, and its (H, W, 3) transmittance."""
     prepared, view = context.prepared, context.view
@@ -157,11 +189,14 @@ def march_volume(context: RenderContext, density: DenseGrid) -> tuple[RawImage, 
     bounds = np.array([density.corner, density.corner + sides])
     nodes = grid_over(bounds, settings.sun_step, _MOST_NODES, prepared.device)
     key, fill, _ = lights_of(prepared, FEW_LAMPS)
-    light = _Light(
-        key, light_table(fill, prepared.device), context.sky.irradiance, view.position, nodes
-    )
+    skylight = context.sky.irradiance if material.has_surface else (0.0, 0.0, 0.0)
+    light = _Light(key, light_table(fill, prepared.device), skylight, view.position, nodes)
     lit = torch.empty((2 * nodes.nx * nodes.ny * nodes.nz, 3), device=prepared.device)
-    _light_nodes(*solids, density, light, settings.sun_step / 2, lit)
+    direct = torch.empty_like(lit[: len(lit) // 2])
+    _light_nodes(*solids, density, light, settings.sun_step / 2, lit, direct)
+    if not material.has_surface:
+        amounts = lit[: len(direct), 2].contiguous()
+        lit[len(direct) :] += diffuse_light(nodes, _surroundings(context), amounts, direct)
     light.grid = replace(nodes, values=lit.view(-1))
 
     count = view.height * view.width

@@ -23,6 +23,7 @@ from volfluid.core.runtime import (
     vec,
 )
 from volfluid.renderers.lighting.ambient import Gatherer
+from volfluid.renderers.lighting.foam import through_foam
 from volfluid.renderers.lighting.irradiance import Lighting
 from volfluid.renderers.lighting.lights import blurred_lights
 from volfluid.renderers.lighting.shading import dense_light, haze_light, highlights, shade_diffuse
@@ -30,7 +31,7 @@ from volfluid.renderers.lighting.sky import AMBIENT, BLURRED, DIRECT, MIRRORED, 
 from volfluid.renderers.lighting.sun import glint
 from volfluid.renderers.sampling import stratified
 from volfluid.renderers.world.albedo import in_tiles, tiling
-from volfluid.renderers.world.features import FINISHES, WITH_LIQUID, WITHOUT_LIQUID
+from volfluid.renderers.world.features import EXTRAS, WITH_LIQUID, WITHOUT_LIQUID
 from volfluid.renderers.world.hit import FLOOR, LIQUID_SURFACE, MISS, Hit, Ray, hit_point
 from volfluid.renderers.world.intersect import Traceable, World, intersect, traversal_steps
 from volfluid.renderers.world.materials import (
@@ -49,7 +50,7 @@ from volfluid.renderers.world.prepared import PreparedFrame
 _STACK_DEPTH = 6  # branches that a ray can put aside
 _SLOT = 14  # floats of each
 _FREE_BOUNCES = 48  # total reflections in glass that do not count, as a wall pipes light a long way
-_NEGLIGIBLE, _UNSEEN = 0.002, 1e-5
+_NEGLIGIBLE, _UNSEEN, _FAINT_FOAM = 0.002, 1e-5, 0.01  # weights
 LAST_FLOOR_LABEL = 2 * (FLOOR - MISS) + 1
 ON_LIQUID, ON_FINISH, ON_ROUGH = -1, -2, -3  # the labels of rays that go on from their first hit
 
@@ -142,22 +143,29 @@ def _trace(
         while True:
             hit = intersect(world, shapes, ray, bounces > 0)
             t, is_first = hit.distance, bounces == settings.bounces
+            medium = medium_of(world.materials, ray.medium)
             if ray.medium == LIQUID:  # one that is out of bounces goes as far as it last did
-                medium = medium_of(world.materials, ray.medium)
                 segment = qd.select(bounces > 0 and t < FAR, t, lesser(t, segment))
-                if light.glow.is_dense:
+            length = qd.select(ray.medium == LIQUID, segment, t)
+            if qd.static(shapes >= EXTRAS):
+                is_hidden = ray.medium == LIQUID and light.glow.is_dense
+                if is_hidden:
                     left = transmittance(light.glow.transport, qd.select(bounces > 0, segment, t))
                     seen = dense_light(light, medium.ior, ray, outward)
                     color, weight = color + weight * (1.0 - left) * seen, weight * left
+                    length = 0.0
                     if largest(weight) < _UNSEEN:
                         hit = Hit(FAR, outward, MISS, NO_MATERIAL, AIR, AIR, 0.0)
-                else:
-                    if medium.scattering.sum() > 0.0:
-                        color += weight * haze_light(light, medium, ray, segment)
-                    weight *= transmittance(medium.extinction, segment)
+                elif not seeks_liquid and largest(weight) > _FAINT_FOAM:
+                    white, depth = through_foam(light.foam, medium, ray, length)
+                    color, weight = color + weight * white, weight * qd.exp(-depth)
+                if medium.scattering.sum() > 0.0 and not is_hidden:
+                    color += weight * haze_light(light, medium, ray, length)
+            if ray.medium == LIQUID:
+                weight *= transmittance(medium.extinction, length)
             goes_on, coated, u, v = is_specular(world.materials, shapes, hit), 0, 0.0, 0.0
             passed_part = reflected_part = MIRRORED
-            if qd.static(shapes >= FINISHES):
+            if qd.static(shapes >= EXTRAS):
                 goes_on &= int(bounces > 0)
                 coated = is_coated(world.materials, hit) & int(bounces > 0)
                 alpha = roughness_of(world.materials, hit) * float(bounces > 0)
@@ -196,7 +204,7 @@ def _trace(
                     weight *= qd.select(refracts, passing, mirrored)
                     travelled, bounces = travelled + t, bounces - 1
                     part = qd.select(refracts, passed_part, reflected_part)
-                    if qd.static(shapes >= FINISHES):
+                    if qd.static(shapes >= EXTRAS):
                         is_piped = ways.reflectance == 1.0 and ray.medium >= FIRST_SOLID
                         is_free = int(is_piped and free_bounces > 0 and blur == 0.0)
                         bounces, free_bounces = bounces + is_free, free_bounces - is_free
@@ -228,7 +236,7 @@ def _trace(
                     color += weight * sky_radiance(sky, ray.direction, part)
                     if bounces > 0 and part < AMBIENT:
                         color += settings.glint * glint(light.sun, ray.direction, weight)
-                    elif qd.static(shapes >= FINISHES):
+                    elif qd.static(shapes >= EXTRAS):
                         shown = weight * settings.glint * float(part == BLURRED)
                         color += shown * blurred_lights(light.sun, light.fill, ray.direction, blur)
                 else:

@@ -19,7 +19,7 @@ from volfluid.core.mesh import (
 )
 from volfluid.core.runtime import Floats, Static, Vec, func, qd, vec
 from volfluid.core.transfer import blank, upload
-from volfluid.renderers.world.features import FINISHES, MESHES
+from volfluid.renderers.world.features import EXTRAS, MESHES
 from volfluid.renderers.world.hit import DEBRIS, FLOOR, MISS, Hit, Ray
 from volfluid.renderers.world.materials import (
     DEBRIS_MATERIAL,
@@ -208,7 +208,7 @@ def intersect_geometry(
         is_near = ahead.cross(direction).norm_sqr() < geometry.rows[row + REACH] ** 2
         if qd.static(shapes >= MESHES):
             glass = geometry.rows[row + IS_GLASS] > 0.0
-            is_near &= not glass or (qd.static(shapes >= FINISHES) and sees == EVERYTHING)
+            is_near &= not glass or (qd.static(shapes >= EXTRAS) and sees == EVERYTHING)
             if glass:
                 side = qd.select(ray.medium == FIRST_SOLID + solid, -1.0, 1.0)
         if is_near:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from volfluid.core.maths.inline import FAR, lesser
 from volfluid.core.runtime import Cost, Ints, Static, Vec, Vectors, func, kernel, qd, schedule, vec
-from volfluid.renderers.world.features import FINISHES, MARCHED, NO_SURFACE, SURFACE, TRIANGLES
+from volfluid.renderers.world.features import EXTRAS, MARCHED, NO_SURFACE, SURFACE, TRIANGLES
 from volfluid.renderers.world.geometry import (
     EVERYTHING,
     FRONTS,
@@ -116,7 +116,7 @@ def intersect_within(world: World, shapes: Static, ray: Ray, refracts: int, reac
         _side(ray),
     )
     searches, leaves_glass = refracts, False
-    if qd.static(shapes >= FINISHES):  # noqa: SIM102 - only the outer test is known when compiling
+    if qd.static(shapes >= EXTRAS):  # noqa: SIM102 - only the outer test is known when compiling
         if ray.medium >= FIRST_SOLID:
             leaves_glass = hit.primitive == ray.medium - FIRST_SOLID
             origin, direction, limit, side = hit_point(ray, hit), hit.normal, FAR, EITHER_SIDE

@@ -12,7 +12,7 @@ from volfluid.core.maths.inline import load_vec
 from volfluid.core.runtime import Floats, Static, Vec, func, qd, struct, vec
 from volfluid.core.transfer import upload
 from volfluid.renderers.sampling import cosine_direction
-from volfluid.renderers.world.features import FINISHES
+from volfluid.renderers.world.features import EXTRAS
 from volfluid.renderers.world.hit import Hit, Ray, hit_point
 from volfluid.renderers.world.media import Medium
 from volfluid.renderers.world.microfacet import reflection_density, to_side, visible_normal
@@ -106,7 +106,7 @@ def is_dielectric(materials: Materials, hit: Hit) -> int:
 def is_specular(materials: Materials, shapes: Static, hit: Hit) -> int:
     """Tell whether all light goes on from `hit` by `branches`."""
     found = is_dielectric(materials, hit)
-    if qd.static(shapes >= FINISHES):
+    if qd.static(shapes >= EXTRAS):
         found |= int(materials.surfaces[hit.material * _SURFACE_ROW + _KIND] == _METAL)
     return found
 
@@ -158,19 +158,19 @@ def branches(
     Two uniform numbers choose a facet of a rough surface.
     """
     leaves, row = ray.medium == hit.inside, hit.material * _SURFACE_ROW
-    if qd.static(shapes >= FINISHES):
+    if qd.static(shapes >= EXTRAS):
         leaves &= hit.inside != hit.outside
     behind = qd.select(leaves, hit.outside, hit.inside)
     facing, point = qd.select(leaves, -hit.normal, hit.normal), hit_point(ray, hit)
     eta, facet = ior_of(materials, ray.medium) / ior_of(materials, behind), facing
-    if qd.static(shapes >= FINISHES):
+    if qd.static(shapes >= EXTRAS):
         if is_coated(materials, hit):
             eta = ior_of(materials, ray.medium) / materials.surfaces[row + _INDEX]
         if roughness_of(materials, hit) > 0.0:
             facet = visible_normal(facing, -ray.direction, roughness_of(materials, hit), u, v)
     reflectance, mirrored, bent = fresnel_dielectric(ray.direction, facet, eta)
     sheen, tint, beyond = vec(1.0), vec(1.0), RAY_OFFSET
-    if qd.static(shapes >= FINISHES):
+    if qd.static(shapes >= EXTRAS):
         mirrored, bent = to_side(mirrored, facing), to_side(bent, -facing)
         color, beyond = color_of(materials, hit.material), RAY_OFFSET + hit.gap
         if materials.surfaces[row + _KIND] == _METAL:

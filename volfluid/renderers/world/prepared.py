@@ -18,11 +18,12 @@ from volfluid.frame import (
     device_of,
     given_surface,
     liquid_points,
+    particles_of,
     resolved_scene,
     surface_of,
 )
 from volfluid.renderers.camera import focal_length
-from volfluid.renderers.world.features import FINISHES, MARCHED, MESHES, TRIANGLES
+from volfluid.renderers.world.features import EXTRAS, MARCHED, MESHES, TRIANGLES
 from volfluid.renderers.world.geometry import is_glass, make_geometry
 from volfluid.renderers.world.intersect import Traceable, World
 from volfluid.renderers.world.materials import make_materials
@@ -30,6 +31,7 @@ from volfluid.renderers.world.surface import (
     marched_surface,
     no_surface,
     triangle_surface,
+    within_walls,
 )
 from volfluid.renderers.world.turbidity import Turbidity, turbidity_of
 from volfluid.solids.debris import Debris, debris_of
@@ -114,7 +116,14 @@ class PreparedFrame:
                 surface = marched_surface(self.frame.volume, *place, self.scene.render.step)
             else:
                 surface = triangle_surface(surface_of(self.frame), *place)
-            shapes |= FINISHES * self.has_finishes
+            if (
+                (tank := self.scene.tank)
+                and particles_of(self.frame)
+                and not given_surface(self.frame)
+            ):
+                voxel = 1 / self.scene.surface.cells_per_spacing
+                surface = within_walls(surface, self.local(np.array([tank.min, tank.max])), voxel)
+            shapes |= EXTRAS * bool(self.has_finishes or self.turbidity or self.frame.whitewater)
             return Traceable(World(world.geometry, surface, world.materials), shapes | kind)
 
         return self.cached(("world", kind), build)
@@ -123,7 +132,7 @@ class PreparedFrame:
     def with_finishes(self) -> Traceable:
         """`without_liquid` with its true materials. It shares the kernels that march a volume."""
         world, shapes = self.without_liquid
-        return Traceable(world, MARCHED | FINISHES if self.has_finishes else shapes)
+        return Traceable(world, MARCHED | EXTRAS if self.has_finishes else shapes)
 
     @functools.cached_property
     def turbidity(self) -> Turbidity | None:
@@ -134,10 +143,12 @@ class PreparedFrame:
 
     @functools.cached_property
     def specular_bounds(self) -> Array | None:
-        """(2, 3) around all that bends light: liquid, glass and metal."""
+        """(2, 3) around all that bends light: liquid, glass, metal and whitewater."""
         pairs = zip(self.solids, self.solid_bounds, strict=False)
         boxes = [box for one, box in pairs if one.solid.material in ("glass", "metal")]
         boxes += [] if self.liquid_bounds is None else [self.liquid_bounds]
+        if white := self.frame.whitewater:
+            boxes.append(self.local(bulk_bounds(white.positions)))
         return enclosing(boxes) if boxes else None
 
     @functools.cached_property

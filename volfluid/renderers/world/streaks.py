@@ -11,15 +11,21 @@ from torch import Tensor
 
 from volfluid.core.runtime import Cost, Floats, Ints, Vectors, floats, kernel, qd, schedule
 from volfluid.core.transfer import constant
-from volfluid.renderers.camera import View, project
+from volfluid.renderers.camera import View, blur_radius, project
 from volfluid.renderers.textures import soften
 from volfluid.renderers.world.prepared import PreparedFrame
 from volfluid.scene.physics import gravity_scale
+from volfluid.scene.schema import shutter_time
 
 _ONE = 4096.0
 _OPACITY = (0.9, 0.5, 0.6)  # of a particle of spray, foam and bubble
-_SHUTTER = 0.25  # of √(spacing / g)
-_LONGEST_STREAK = 40.0  # pixels
+_SHUTTER = 0.25  # of √(spacing / g), for a camera that has none
+_LONGEST_STREAK = 0.25  # of the picture's height
+BUBBLE = 2  # its "kind"
+BLOB_REACH = 1.8  # radii
+FOAM_SHADE = (
+    0.6  # foam of optical depth τ passes 1 / (1 + that τ), since it scatters mostly forward
+)
 
 
 @dataclass
@@ -41,8 +47,9 @@ def _rasterise(view: View, streaks: Streaks, colors: Vectors, out: Ints) -> None
         if opacity > 0.0 and at.z > 1.0:
             radius = streaks.radii[i] * qd.select(view.parallel, view.focal, view.focal / at.z)
             half = project(view, streaks.points[i] + 0.5 * streaks.motions[i]).xy - at.xy
-            half *= qd.min(1.0, 0.5 * _LONGEST_STREAK / half.norm(1e-6))
-            reach = qd.math.clamp(1.8 * radius, 1.2, _LONGEST_STREAK)
+            half *= qd.min(1.0, 0.5 * _LONGEST_STREAK * view.height / half.norm(1e-6))
+            reach = qd.Vector([BLOB_REACH * radius, 1.4 * blur_radius(view, at.z)]).norm()
+            reach = qd.math.clamp(reach, 1.2, 0.5 * _LONGEST_STREAK * view.height + 1.2)
             area = math.pi * reach**2 / 3.0 + 32 / 15 * reach * half.norm()
             peak = _ONE * qd.min(opacity * math.pi * radius**2 / area, 1.0)
             low = qd.max(qd.ceil(at.xy - qd.abs(half) - reach - 0.5), 0.0)
@@ -78,7 +85,8 @@ def streaks_of(prepared: PreparedFrame) -> Streaks:
     white = prepared.frame.whitewater
     assert white is not None
     assert white.velocities is not None
-    shutter = _SHUTTER * math.sqrt(prepared.spacing / gravity_scale(prepared.scene.fluid))
+    usual = _SHUTTER * math.sqrt(prepared.spacing / gravity_scale(prepared.scene.fluid))
+    shutter = shutter_time(prepared.scene) or usual
     return Streaks(
         prepared.local_points(white.positions),
         floats(white.velocities * (shutter / prepared.spacing)),
@@ -99,6 +107,7 @@ def deep_shadow(prepared: PreparedFrame, view: View, streaks: Streaks) -> Tensor
     return torch.stack([sums[..., 0], sums[..., 1] / sums[..., 0].clamp_min(1e-6), sums[..., 2]], 2)
 
 
-def sun_transmission(prepared: PreparedFrame, view: View) -> Tensor:
-    """Return the (H, W) share of the sun that gets through. Foam scatters mostly forward."""
-    return 1 / (1 + 0.6 * deep_shadow(prepared, view, streaks_of(prepared))[..., 0])
+def foam_shadow(prepared: PreparedFrame, view: View) -> tuple[Tensor, Tensor]:
+    """Return the share of a light that passes at each pixel of its view, and the foam's depth."""
+    depth, distance, _ = deep_shadow(prepared, view, streaks_of(prepared)).view(-1, 3).unbind(1)
+    return 1 / (1 + FOAM_SHADE * depth), distance

@@ -126,7 +126,9 @@ class Simulation:
         )
 
     def instant(self) -> Instant:
-        return Instant(self.particles(), self.bodies.obstacles.poses)
+        is_free = any(solid.density for solid in self.scene.solid)
+        twists = self.bodies.velocity * np.repeat([self.spacing, 1], 3) if is_free else None
+        return Instant(self.particles(), self.bodies.obstacles.poses, twists=twists)
 
     def save(self) -> Savable:
         solids = self.bodies.obstacles.solids

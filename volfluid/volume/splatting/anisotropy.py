@@ -50,6 +50,7 @@ _LONE_RADIUS, _GROWTH, _FULL_RADIUS = 1.1, 0.48, 1.95
 _LONE_BONUS, _SHEET_WEIGHT = 0.65, 1.67
 KERNEL_SIZES = 0.5, 4.0  # smaller kernels fall between voxels, so they get fainter instead
 _INTEGRAL = 64 * math.pi / 315  # of (1 - r²)³ over the unit ball
+LONE_AMPLITUDE = (1 + _LONE_BONUS) / (_INTEGRAL * _LONE_RADIUS**3)
 
 
 @func

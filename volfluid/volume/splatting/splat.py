@@ -34,6 +34,7 @@ from volfluid.volume.splatting import boundaries
 from volfluid.volume.splatting.anisotropy import fit_kernels, fit_sized_kernels
 from volfluid.volume.splatting.coarse import THICK, THIN, Coarse
 from volfluid.volume.splatting.coarse_kernels import CompiledCoarse
+from volfluid.volume.splatting.droplets import varied_droplets
 from volfluid.volume.splatting.fine import MOST_SHIFT, Fine, Thin
 from volfluid.volume.splatting.fine_kernels import CompiledFine
 from volfluid.volume.splatting.particle_to_grid import deposit, sample, stamp_ellipsoids
@@ -68,7 +69,7 @@ def splat_particles(particles: Particles, scene: Scene, poses: Array, backend: B
         )
     obstacles = Obstacles.of(scene, spacing, origin).posed(poses)
     sizes = None if (own := sizes_of(particles)) is None else own.to(x.dtype)
-    work = _Splat(x, sizes, scene, ratio, obstacles, backend)
+    work = _Splat(x, particles.ids, sizes, scene, ratio, obstacles, backend)
     return Volume(cell, surface.level, anchor, *work.fill(), _channels=channels)
 
 
@@ -88,6 +89,7 @@ class _Splat:
     def __init__(
         self,
         x: Tensor,
+        ids: Tensor,
         sizes: Tensor | None,
         scene: Scene,
         ratio: int,
@@ -95,7 +97,7 @@ class _Splat:
         backend: Backend,
     ) -> None:
         self.x, self.ratio, self.obstacles, self.backend = x, ratio, obstacles, backend
-        self.sizes = sizes
+        self.ids, self.sizes, self.droplets = ids, sizes, scene.surface.droplets
         self.level, self.smoothing = scene.surface.level, scene.surface.smoothing
         self.voxel = 1 / scene.surface.cells_per_spacing
         coarse_voxel = ratio * self.voxel
@@ -155,6 +157,10 @@ class _Splat:
         rest = share, 1 / self.voxel, self.backend
         if self.sizes is None:
             kernels = fit_kernels(self.x, x, *rest)
+            if self.droplets:
+                kernels, volumes = varied_droplets(kernels, share, self.ids[chosen], self.droplets)
+                place = coarse.bricks, x / coarse.voxel, coarse.voxel**-3, self.backend
+                self.mass = self.mass + deposit(*place, volumes - 1)
         else:
             kernels = fit_sized_kernels(self.x, x, self.sizes[chosen], *rest)
         bricks = Bricks.covering(kernels.centre - kernels.extent, kernels.centre + kernels.extent)

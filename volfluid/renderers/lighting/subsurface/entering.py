@@ -22,7 +22,7 @@ from volfluid.core.runtime import (
     vec,
 )
 from volfluid.renderers.lighting.ambient import Gatherer
-from volfluid.renderers.lighting.irradiance import Lighting
+from volfluid.renderers.lighting.irradiance import Lighting, floor_radiance
 from volfluid.renderers.lighting.lights import light_at
 from volfluid.renderers.lighting.sky import DIRECT, Sky, load_sky, sky_radiance
 from volfluid.renderers.lighting.subsurface.body import Links
@@ -39,7 +39,6 @@ from volfluid.renderers.world.intersect import (
 )
 from volfluid.renderers.world.materials import color_of, ior_of
 from volfluid.renderers.world.media import AIR, LIQUID
-from volfluid.scene.look import Floor
 
 _LIFT, _SUNK = 0.1, 0.5  # spacings off the surface, and that the liquid may reach into a solid
 _RAYS = 10
@@ -155,13 +154,10 @@ def _look(sky: Sky, ground: Vec, ways: Vectors, out: Vectors) -> None:
 
 def _surroundings(gatherer: Gatherer, light: Lighting) -> tuple[Sky, Vec]:
     """Return the ambient sky, and the open floor's radiance, which is negative with no floor."""
-    around, device = gatherer.prepared.scene.environment, gatherer.prepared.device
-    ground = np.full(3, -1.0)
-    if isinstance(around.floor, Floor):
-        sun = np.multiply(light.sun.irradiance, max(light.sun.direction[1], 0))
-        albedo = np.mean(around.floor.colors, 0) * (1 - around.floor.contrast / 2)
-        ground = albedo * (sun + light.skylight + light.open_fill) / math.pi
-    return load_sky(around, device).blurred, tuple(ground.tolist())
+    scene, device = gatherer.prepared.scene, gatherer.prepared.device
+    ground = floor_radiance(scene, light)
+    below = (-1.0, -1.0, -1.0) if ground is None else tuple(ground.tolist())
+    return load_sky(scene.environment, device).blurred, below
 
 
 def open_ambient(gatherer: Gatherer, light: Lighting, normals: Tensor) -> Tensor:

@@ -87,7 +87,7 @@ def _draw(context: RenderContext, own_filter: DepthFilter | None = None) -> RawI
 
 
 _READS = "material", "render.filter", "render.anisotropic"
-METHOD = Method(_draw, "particles", reads=_READS, version=2)
+METHOD = Method(_draw, "particles", reads=_READS)
 
 
 def with_filter(own_filter: DepthFilter) -> Method:

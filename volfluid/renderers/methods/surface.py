@@ -1,0 +1,118 @@
+"""`surface`: the liquid as an opaque body, coloured by its speed or an attribute.
+
+It has a light of its own at the camera, so that its colours are the bar's under any sky.
+"""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from volfluid.core.display import radiance_shown_as
+from volfluid.core.particles import Particles
+from volfluid.core.runtime import Cost, Floats, Static, Vectors, kernel, qd, schedule, vec
+from volfluid.frame import particles_of
+from volfluid.renderers.camera import View, pixel_ray
+from volfluid.renderers.coloring import check_color_by, colored_values, colors_of
+from volfluid.renderers.context import Method, RenderContext
+from volfluid.renderers.image import ColorBar, RawImage
+from volfluid.renderers.lighting.caustics import direct_lighting, sources_of
+from volfluid.renderers.lighting.lights import FEW_LAMPS, lights_of
+from volfluid.renderers.lighting.photons import Photons, opaque_photons
+from volfluid.renderers.lighting.sun import DirectionalLight
+from volfluid.renderers.transport.backdrop import backdrop
+from volfluid.renderers.transport.gbuffer import surface_counts
+from volfluid.renderers.world.features import MARCHED, MESHES, SURFACE, TRIANGLES
+from volfluid.renderers.world.hit import Ray
+from volfluid.renderers.world.intersect import World, intersect_solids, liquid_hit
+from volfluid.renderers.world.media import AIR
+from volfluid.volume.channels import Channels
+
+_PLAIN = 0.45, 0.62, 0.8  # sRGB, for a liquid that has no particles to take values from
+_AROUND, _AHEAD, _SHEEN = 0.3, 0.7, 0.1  # the shares of the light
+
+
+@dataclass
+class _Front:
+    """The liquid's front in each pixel."""
+
+    point: Vectors  # of the ray nearest the pixel's middle that hit
+    normal: Vectors
+    distance: Floats  # 0 where none did
+    coverage: Floats
+    shade: Floats  # the mean over those that did
+    sheen: Floats
+
+
+@kernel(shapes=(MARCHED | MESHES, TRIANGLES | MESHES))
+def _find_front(world: World, shapes: Static, view: View, rays: int, out: _Front) -> None:
+    """Cast some `rays` through each pixel, and light the liquid from above and left of the eye."""
+    schedule(Cost.HEAVY)
+    for pixel in range(view.width * view.height):
+        hits, shade, sheen, nearest = 0, 0.0, 0.0, 1.0
+        point, normal, distance = vec(0.0), vec(0.0), 0.0
+        lamp = (0.7 * view.up - 0.45 * view.right - view.forward).normalized()
+        for ray in range(rays):
+            x, y = (ray + 0.5) / rays, ((3 * ray + 1) % rays + 0.5) / rays
+            origin, step = pixel_ray(view, pixel % view.width + x, pixel // view.width + y)
+            way = step.normalized()
+            opaque = intersect_solids(world, shapes, origin, way).distance
+            t, found = liquid_hit(world, shapes, Ray(origin, way, AIR), opaque)
+            if t < opaque:
+                lit = qd.max(0.15 + 0.85 * found.dot(lamp), 0.0)
+                hits, shade = hits + 1, shade + _AROUND * (0.8 + 0.2 * found.y) + _AHEAD * lit
+                sheen += _SHEEN * qd.max(found.dot((lamp - way).normalized()), 0.0) ** 60
+                if (x - 0.5) ** 2 + (y - 0.5) ** 2 < nearest:
+                    nearest = (x - 0.5) ** 2 + (y - 0.5) ** 2
+                    point, normal, distance = origin + t * way, found, t
+        out.point[pixel], out.normal[pixel], out.distance[pixel] = point, normal, distance
+        out.coverage[pixel], out.shade[pixel] = hits / rays, shade / qd.max(hits, 1)
+        out.sheen[pixel] = sheen / qd.max(hits, 1)
+
+
+def _front(context: RenderContext, view: View, rays: int) -> _Front:
+    world, shapes = context.prepared.with_liquid(context.prepared.surface_kind)
+    count, empty = view.width * view.height, context.eye.new_empty
+    front = _Front(*empty((2, count, 3)), *empty((4, count)))
+    _find_front(world, shapes & SURFACE | MESHES, view, rays, front)
+    return front
+
+
+def _colors(context: RenderContext, points: Tensor) -> tuple[Tensor, ColorBar | None]:
+    """Return the sRGB colours at points of the surface, and their scale."""
+    prepared = context.prepared
+    if not (liquid := particles_of(prepared.frame)):
+        return prepared.tensor(_PLAIN), None
+    values, scale = colored_values(context)
+    channels = Channels(Particles(liquid.positions, attributes={"value": values}), prepared.spacing)
+    where = points.cpu().double() * prepared.spacing + torch.from_numpy(prepared.origin)
+    found = channels.at(where, ["value"], "render.color_by").named["value"]
+    return colors_of(found.to(points.device), scale), scale
+
+
+def _draw(context: RenderContext) -> RawImage:
+    prepared, lights = context.prepared, lights_of(context.prepared, FEW_LAMPS)
+
+    def shoot(_: DirectionalLight, view: View) -> Photons:
+        front = _front(context, view, 1)
+        return opaque_photons(front.coverage, front.distance)
+
+    behind, _ = backdrop(
+        context, direct_lighting(prepared, lights, sources_of(prepared, lights), shoot)
+    )
+    front, color = _front(context, context.view, context.scene.render.antialias), behind.view(-1, 3)
+    pixels = front.coverage.nonzero()[:, 0]
+    colors, scale = _colors(context, front.point[pixels])
+    shade, sheen, coverage = (
+        one[pixels, None] for one in (front.shade, front.sheen, front.coverage)
+    )
+    shown = (colors**2.2 * shade + sheen).clamp(0, 0.98) ** (1 / 2.2)
+    color[pixels] = color[pixels].lerp(radiance_shown_as(shown, context.exposure), coverage)
+    counts = surface_counts(torch.zeros_like(front.distance), front.distance)
+    image = context.image(color, front.coverage, front.normal, front.distance, *counts)
+    return replace(image, color_bar=scale)
+
+
+METHOD = Method(
+    _draw, "volume", reads=("surface", "render.step", "render.color_"), check_scene=check_color_by
+)

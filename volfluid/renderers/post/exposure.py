@@ -1,0 +1,285 @@
+"""Motion blur and depth of field, from one sharp picture.
+
+For each of some instants and points of the lens, every pixel is moved to where it would then be,
+and the nearest one wins. The mean of those pictures is the result. What is seen in a mirror or
+through the liquid moves with the surface that shows it.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from volfluid.core.maths.inline import FAR, load_vec
+from volfluid.core.maths.tensors import GOLDEN_STEP, R2_STEPS
+from volfluid.core.runtime import (
+    Cost,
+    Floats,
+    Ints,
+    Static,
+    Vec,
+    Vectors,
+    floats,
+    func,
+    kernel,
+    qd,
+    schedule,
+    span,
+    tasks,
+    vec,
+)
+from volfluid.frame import particles_of
+from volfluid.renderers.camera import View, blur_radius, pixel_ray, project
+from volfluid.renderers.context import RenderContext
+from volfluid.renderers.image import Image
+from volfluid.renderers.shutter import shutter_of, solid_motions
+from volfluid.renderers.textures import bilinear, soften
+from volfluid.renderers.world.features import EXTRAS
+from volfluid.renderers.world.geometry import EVERYTHING, OPAQUE, SceneGeometry, intersect_geometry
+from volfluid.renderers.world.hit import DEBRIS, Ray
+from volfluid.renderers.world.media import AIR
+from volfluid.volume.channels import Channels
+
+_FEWEST, _MOST = 12, 64  # samples
+_SKY = 1e6  # spacings: its distance
+_EMPTY = 0x7FFFFFFF  # above the bits of any depth
+_ON_LIQUID, _ON_DEBRIS = 1.0, 2.0
+_SMOOTH, _RIPPLED = 0.08, 0.6  # changes of the normal along a streak
+_BEHIND = 1.02  # times a depth: what is farther belongs to something else
+
+
+@dataclass
+class _Points:
+    """What each pixel shows."""
+
+    position: Vectors
+    motion: Vectors  # while the shutter is open
+    kind: Floats  # _ON_LIQUID and _ON_DEBRIS have their motion from particles
+
+
+@dataclass
+class _Moves:
+    """How each pixel moves, and one sample's picture."""
+
+    width: int
+    height: int
+    flow: Vectors  # its streak along x and y, and its `blur_radius`
+    depth: Floats
+    nearest: Ints  # the bits of the least depth that has landed on it
+    source: Ints  # and where that came from
+
+
+@kernel
+def _find_points(
+    geometry: SceneGeometry, view: View, liquid: Floats, motions: Floats, pane: int, out: _Points
+) -> None:
+    """Take the `liquid`'s distance, or else what a ray hits. It sees through the solid `pane`."""
+    schedule(Cost.MEDIUM)
+    for pixel in range(view.width * view.height):
+        origin, step = pixel_ray(view, pixel % view.width + 0.5, pixel // view.width + 0.5)
+        ray, distance, primitive = Ray(origin, step.normalized(), AIR), liquid[pixel], pane
+        sees = EVERYTHING
+        while liquid[pixel] >= FAR and primitive == pane:
+            hit = intersect_geometry(geometry, EXTRAS, ray, sees, FAR)
+            distance, primitive, sees = qd.min(hit.distance, _SKY), hit.primitive, OPAQUE
+        point, motion = origin + distance * ray.direction, vec(0.0)
+        if liquid[pixel] >= FAR and 0 <= primitive < DEBRIS:
+            for k in qd.static(range(3)):
+                row = 12 * primitive + 4 * k
+                motion[k] = load_vec(motions, row).dot(point) + motions[row + 3]
+        kind = qd.select(liquid[pixel] < FAR, _ON_LIQUID, _ON_DEBRIS * (primitive >= DEBRIS))
+        out.position[pixel], out.motion[pixel], out.kind[pixel] = point, motion, kind
+
+
+@kernel
+def _flow(view: View, position: Vectors, motion: Vectors, out: _Moves) -> None:
+    """Project each pixel's `motion`."""
+    schedule(Cost.LIGHT)
+    for pixel in range(position.shape[0]):
+        half, depth = 0.5 * motion[pixel], qd.max(project(view, position[pixel]).z, 1e-3)
+        streak = (project(view, position[pixel] + half) - project(view, position[pixel] - half)).xy
+        streak *= qd.min(1.0, view.width / streak.norm(1e-12))
+        radius = qd.math.clamp(blur_radius(view, depth), -view.height, view.height)
+        out.flow[pixel], out.depth[pixel] = vec(streak.x, streak.y, radius), depth
+
+
+@func
+def _shift(moves: _Moves, pixel: int, sample: Vec) -> Any:
+    """Return how far a pixel moves, for a `sample` of the lens's x and y and of the time."""
+    return moves.flow[pixel].xy * sample.z + moves.flow[pixel].z * sample.xy
+
+
+@func
+def _pixel_at(moves: _Moves, at: Any) -> int:
+    near = qd.math.clamp(qd.floor(at + 0.5, qd.i32), 0, qd.Vector([moves.width, moves.height]) - 1)
+    return int(near.y * moves.width + near.x)
+
+
+@kernel
+def _hold_smooth(moves: _Moves, normal: Vectors) -> None:
+    """Shorten the streaks where the liquid's `normal` stays the same along them.
+
+    A smooth stream slides over what shows through it, and leaves that sharp.
+    """
+    schedule(Cost.LIGHT)
+    for pixel in range(normal.shape[0]):
+        if normal[pixel].norm_sqr() > 0.0:
+            here, turn = qd.Vector([pixel % moves.width, pixel // moves.width]) * 1.0, 0.0
+            for share in qd.static((-1.0, -0.5, -0.25, 0.25, 0.5, 1.0)):
+                other = _pixel_at(moves, here + share * moves.flow[pixel].xy)
+                turn = qd.max(turn, (normal[other] - normal[pixel]).norm())
+            kept = qd.math.smoothstep(_SMOOTH, _RIPPLED, turn)
+            moves.flow[pixel] = moves.flow[pixel] * vec(kept, kept, 1.0)
+
+
+@func
+def _land(moves: _Moves, x: int, y: int, sample: Vec, is_second: Static) -> None:
+    pixel = y * moves.width + x
+    at = qd.floor(qd.Vector([x, y]) + _shift(moves, pixel, sample) + 0.5, qd.i32)
+    if at.min() >= 0 and at.x < moves.width and at.y < moves.height:
+        there, depth = at.y * moves.width + at.x, qd.bit_cast(moves.depth[pixel], qd.i32)
+        if qd.static(is_second):
+            if moves.nearest[there] == depth:
+                qd.atomic_max(moves.source[there], pixel)
+        else:
+            qd.atomic_min(moves.nearest[there], depth)
+
+
+@func
+def _uncovered(moves: _Moves, here: Any, depth: float) -> int:
+    """Return the nearest pixel that lies behind a `depth`, for a place that has been uncovered."""
+    found, turn, reach = -1, 0, 1.0
+    while found < 0 and reach < moves.height / 4:
+        angle = 2 * math.pi * GOLDEN_STEP * turn
+        other = _pixel_at(moves, here + reach * qd.Vector([qd.cos(angle), qd.sin(angle)]))
+        found = qd.select(moves.depth[other] > _BEHIND * depth, other, -1)
+        turn, reach = turn + 1, reach * 1.15
+    return found
+
+
+@kernel
+def _find_behind(moves: _Moves, out: Ints) -> None:
+    """Find a pixel to stand for what each one hides, or -1. A pixel at rest uncovers nothing."""
+    schedule(Cost.MEDIUM)
+    for pixel in range(out.shape[0]):
+        here = qd.Vector([pixel % moves.width, pixel // moves.width]) * 1.0
+        out[pixel] = -1
+        if moves.flow[pixel].norm_sqr() > 0.25:
+            out[pixel] = _uncovered(moves, here, moves.depth[pixel])
+
+
+@kernel
+def _add_sample(moves: _Moves, sample: Vec, behind: Ints, planes: Floats, total: Vectors) -> None:
+    """Add one sample's picture of the two RGB `planes` to their `total`."""
+    schedule(Cost.TINY)
+    for pixel in range(moves.depth.shape[0]):
+        moves.nearest[pixel], moves.source[pixel] = _EMPTY, -1
+    schedule(Cost.ROW)
+    for task in range(tasks(moves.height, moves.width)):
+        y, first, end = span(task, moves.width)
+        for x in range(first, end):
+            _land(moves, x, y, sample, False)
+    schedule(Cost.ROW)
+    for task in range(tasks(moves.height, moves.width)):
+        y, first, end = span(task, moves.width)
+        for x in range(first, end):
+            _land(moves, x, y, sample, True)
+    schedule(Cost.ROW)
+    for task in range(tasks(moves.height, moves.width)):
+        y, first, end = span(task, moves.width)
+        for x in range(first, end):
+            pixel, here = y * moves.width + x, qd.Vector([x, y]) * 1.0
+            source, own = moves.source[pixel], _shift(moves, pixel, sample)
+            # Where a surface is stretched, no pixel of it may land. Its own move then tells.
+            guess = _pixel_at(moves, here - own)
+            is_same = (_shift(moves, guess, sample) - own).norm_sqr() < 1.0
+            is_same |= qd.abs(moves.depth[guess] / moves.depth[pixel] - 1.0) < _BEHIND - 1.0
+            at = here - own
+            if source >= 0 and not (is_same and _BEHIND * moves.depth[guess] < moves.depth[source]):
+                at = here - _shift(moves, source, sample)
+            elif not is_same and behind[pixel] >= 0:
+                hidden = behind[pixel]
+                at = here - _shift(moves, hidden, sample)
+                if moves.depth[_pixel_at(moves, at)] < _BEHIND * moves.depth[pixel]:
+                    at = qd.Vector([hidden % moves.width, hidden // moves.width]) * 1.0
+            for plane in qd.static(range(2)):
+                start = plane * moves.depth.shape[0]
+                seen = bilinear(planes, start, moves.width, moves.height, at.x, at.y)
+                total[start + pixel] = total[start + pixel] + seen
+
+
+def _moves(context: RenderContext, image: Image) -> _Moves:
+    prepared, view, shutter = context.prepared, context.view, shutter_of(context)
+    seconds, count = shutter.seconds if shutter else 0.0, view.width * view.height
+    shows_liquid = (image.mask > 0.4) & (image.depth < torch.inf)
+    liquid = torch.where(shows_liquid, image.depth / prepared.spacing, FAR).view(-1)
+    points = _Points(*liquid.new_empty((2, count, 3)), liquid.new_empty(count))
+    motions = prepared.tensor([*solid_motions(prepared, seconds).ravel(), 0.0])
+    has_pane = prepared.scene.tank and prepared.scene.tank.material == "glass"
+    pane = len(prepared.solids) - 1 if has_pane else -DEBRIS
+    _find_points(prepared.geometry, view, liquid, motions, pane, points)
+    if shutter:
+        for kind, particles in (
+            (_ON_LIQUID, particles_of(prepared.frame)),
+            (_ON_DEBRIS, prepared.frame.cubes),
+        ):
+            if particles and particles.velocities is not None:
+                pixels = (points.kind == kind).nonzero()[:, 0]
+                where = points.position[pixels].cpu().double() * prepared.spacing
+                channels = Channels(particles, prepared.spacing)
+                found = channels.at(where + torch.from_numpy(prepared.origin), (), "").velocity
+                assert found is not None
+                points.motion[pixels] = floats(found * (seconds / prepared.spacing)).to(
+                    liquid.device
+                )
+    buffers = liquid.new_empty((2, count), dtype=torch.int32)
+    moves = _Moves(
+        view.width, view.height, torch.empty_like(points.motion), torch.empty_like(liquid), *buffers
+    )
+    _flow(view, points.position, points.motion, moves)
+    if shutter:
+        _hold_smooth(moves, (image.normal * shows_liquid[..., None]).view(-1, 3))
+        by_camera = shutter.apparent(points.position, torch.zeros_like(points.motion)).contiguous()
+        own = moves.flow[:, :2].clone()
+        _flow(view, points.position, by_camera, moves)
+        moves.flow[:, :2] += own
+    return moves
+
+
+def _softened(planes: Tensor, gaps: Tensor) -> Tensor:
+    """Blur each pixel over the `gaps` between its samples, or a highlight would show as dots."""
+    result, blurred, times = planes, planes, 1
+    while times <= 16 and (gaps > math.sqrt(times)).any():
+        blurred = soften(blurred, times)
+        share = (gaps / math.sqrt(times) - 1).clamp(0, 1)
+        result, times = result.lerp(blurred, share), 4 * times
+    return result
+
+
+def exposed(context: RenderContext, image: Image) -> Image:
+    """Return `image` with its colour, mask and alpha averaged over the shutter and the lens."""
+    if min(context.view.width, context.view.height) < 2:
+        return image
+    moves = _moves(context, image)
+    streaks, radii = moves.flow[:, :2].norm(dim=1), moves.flow[:, 2].abs()
+    longest, widest = torch.stack([streaks.max(), radii.max()]).tolist()
+    if max(longest, widest) < 0.1:
+        return image
+    count = round(min(max(longest, math.pi * widest**2, _FEWEST), _MOST))
+    alpha = image.mask if image.alpha is None else image.alpha
+    planes = torch.stack([image.color, torch.stack([image.mask, alpha, alpha], 2)])
+    gaps = torch.maximum(streaks / count, radii * math.sqrt(math.pi / count))
+    planes = _softened(planes, gaps.view(*alpha.shape, 1)).contiguous()
+    total, behind = torch.zeros_like(planes), torch.empty_like(moves.source)
+    _find_behind(moves, behind)
+    times = sorted(range(count), key=lambda index: index * R2_STEPS[0] % 1)
+    for index, time in enumerate(times):
+        radius, angle = math.sqrt((index + 0.5) / count), 2 * math.pi * GOLDEN_STEP * index
+        across = radius * math.cos(angle) / context.view.pixel_aspect
+        sample = across, radius * math.sin(angle), (time + 0.5) / count - 0.5
+        _add_sample(moves, sample, behind, planes.view(-1), total.view(-1, 3))
+    color, (mask, alpha, _) = total[0] / count, (total[1] / count).clamp(0, 1).unbind(2)
+    kept = None if image.alpha is None else alpha.contiguous()
+    return replace(image, color=color, mask=mask.contiguous(), alpha=kept)

@@ -1,0 +1,72 @@
+"""The time for which the shutter is open: how the camera and the solids move within it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from volfluid.frame import moved, restyled
+from volfluid.renderers.camera import View, camera_view
+from volfluid.renderers.context import RenderContext
+from volfluid.renderers.world.prepared import PreparedFrame
+from volfluid.scene.schema import shutter_time
+from volfluid.solids.motion import poses_after
+from volfluid.solids.shapes import Array
+
+
+def _axes(view: View) -> Array:
+    """Return the rows that take an offset from the camera to pixels times depth, and to depth."""
+    return np.array([view.right, view.up, view.forward]) * [[view.focal], [view.focal], [1]]
+
+
+class Shutter(NamedTuple):
+    """A view as the shutter opens, in the middle and as it closes."""
+
+    seconds: float
+    opening: View
+    middle: View
+    closing: View
+
+    def apparent(self, points: Tensor, motions: Tensor) -> Tensor:
+        """Return how (N, 3) points that make these `motions` seem to move, to a camera at rest."""
+        back, ends = np.linalg.inv(_axes(self.middle)), []
+        for view, half in ((self.opening, -0.5), (self.closing, 0.5)):
+            offsets = points + half * motions - points.new_tensor(view.position)
+            ends.append(offsets @ points.new_tensor((back @ _axes(view)).T))
+        return ends[1] - ends[0]
+
+
+def shutter_of(context: RenderContext) -> Shutter | None:
+    if not (seconds := shutter_time(context.scene)):
+        return None
+    prepared, size = context.prepared, (context.view.width, context.view.height)
+    opening, closing = (
+        camera_view(
+            context.scene.camera, prepared.frame.time + half * seconds, size, prepared.local
+        )
+        for half in (-0.5, 0.5)
+    )
+    return Shutter(seconds, opening, context.view, closing)
+
+
+def solid_motions(prepared: PreparedFrame, seconds: float) -> Array:
+    """Return a (3, 4) matrix for each drawn solid, from a point on it to its move in that time."""
+    frame, motions = prepared.frame, np.zeros((len(prepared.solids), 3, 4))
+    before, after = (
+        poses_after(frame.scene.solid, frame.poses, frame.twists, frame.time, half * seconds)
+        for half in (-0.5, 0.5)
+    )
+    shown = [solid.visible for solid in frame.scene.solid]
+    world = ((after - before) @ np.linalg.inv(frame.poses))[shown, :3]
+    world[..., 3] = (world @ [*prepared.origin, 1]) / prepared.spacing
+    motions[: len(world)] = world
+    return motions
+
+
+def instant(context: RenderContext, share: float) -> RenderContext:
+    """Return the view when the shutter has been open for a `share` of its time."""
+    if not (seconds := shutter_time(context.scene)):
+        return context
+    prepared, size = context.prepared, (context.view.width, context.view.height)
+    frame = moved(restyled(prepared.frame, prepared.scene), (share - 0.5) * seconds)
+    return RenderContext(PreparedFrame(frame, size), size, context.scene)
