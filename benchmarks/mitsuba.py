@@ -22,6 +22,12 @@ def flip(image: Tensor, reference: Tensor) -> Tensor:
     return flip_map(tone_map(reference), tone_map(image))
 
 
+def their_floor(height: float) -> dict[str, Any]:
+    """Return the driver's floor as `[environment.floor]`."""
+    tiles = {"colors": [[0.8] * 3], "contrast": 0.75, "tile": 0.1, "center": [0.1, 0, 0]}
+    return tiles | {"height": height}
+
+
 def _time_to_reach(error: float, ladder: list[tuple[float, float]]) -> float:
     """Interpolate (error, seconds) pairs on logarithmic axes, and go on straight past the ends."""
     from scipy.interpolate import make_interp_spline
@@ -41,13 +47,7 @@ class Mitsuba:
         sky: Path | None = None,
         size: tuple[int, int] = (640, 360),
     ) -> None:
-        floor = {
-            "height": _FLOOR,
-            "colors": [[0.8] * 3],
-            "contrast": 0.75,
-            "tile": 0.1,
-            "center": [0.1, 0, 0],
-        }
+        floor = their_floor(_FLOOR)
         self._keys: dict[str, Any] = {
             "camera": {"position": _POSITION, "look_at": _LOOK_AT, "fov": _FOV},
             "material.absorption": absorption,

@@ -23,6 +23,13 @@ def _view(position: list[float], look_at: list[float], fov: float = 35) -> dict[
 PICTURES = {
     "dam_break": [
         ("splash", 33, "raymarch", _view([1.35, 0.85, 1.75], [0.85, 0.17, 0.3])),
+        ("surface", 18, "surface", {}),
+        (
+            "milk",
+            14,
+            "raymarch",
+            _view([1.45, 0.7, 1.45], [1.1, 0.17, 0.3]) | {"material.preset": "milk"},
+        ),
         (
             "sky",
             45,
@@ -33,12 +40,14 @@ PICTURES = {
     "pool": [
         ("pool", 90, "raymarch", {}),
         ("under_water", 22, "raymarch", _view([0.55, 0.06, 0.76], [0.6, 0.2, 0.3], 80)),
-        ("murky", 22, "raymarch", {"material": {"preset": "murky"}}),
+        ("murky", 22, "raymarch", {"material.preset": "murky", "tank.material": "glass"}),
     ],
     "drop": [("close_up", 20, "raymarch", _view([0.7, 0.48, 1.05], [0.45, 0.15, 0.45]))],
     "double_dam_break": [("double_dam_break", 66, "raymarch", {})],
     "wave_tank": [("wave_tank", 100, "raymarch", {})],
     "fountain": [("fountain", 60, "raymarch", {})],
+    "wine": [("wine", 32, "raymarch", {})],
+    "chocolate": [("chocolate", 56, "raymarch", {})],
     "honey": [("honey", 45, "raymarch", {})],
     "smoke_plume": [("smoke_plume", 105, "scatter", {})],
     "ink_2d": [("ink_2d", 220, "texture", {})],

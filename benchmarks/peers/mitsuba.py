@@ -23,6 +23,18 @@ def _water(mesh: str, absorption: list[float]) -> dict[str, Any]:
     return shape
 
 
+def _interfaces(meshes: dict[str, list[float]]) -> dict[str, Any]:
+    """Take each file's indices of refraction: in front of its triangles, and behind them."""
+    return {
+        f"interface_{index}": {
+            "type": "obj",
+            "filename": file,
+            "bsdf": {"type": "dielectric", "ext_ior": front, "int_ior": behind},
+        }
+        for index, (file, (front, behind)) in enumerate(meshes.items())
+    }
+
+
 def _floor(identity: Any, height: float) -> dict[str, Any]:
     pairs = _FLOOR_REACH / _TILE  # of tiles, from one edge to the other
     tiles = {"type": "checkerboard", "color0": _rgb(0.2), "color1": _rgb(0.8)}
@@ -57,6 +69,7 @@ def run(mesh: str, look: dict[str, Any], samples: int, seed: int, target: str) -
 
     `look` has the "camera", the "size", the "absorption" per metre, a "sky" file or None, and the
     height of the "floor". That must lie inside the water, or the underside becomes a mirror.
+    Its "interfaces", if it has any, take the place of `mesh`.
     """
     if "DRJIT_LIBLLVM_PATH" not in os.environ:  # with LLVM 15 it crashes
         library = next(Path("/usr/lib").glob("*/libLLVM-19.so*"), None)
@@ -74,7 +87,10 @@ def run(mesh: str, look: dict[str, Any], samples: int, seed: int, target: str) -
             "integrator": {"type": integrator, "max_depth": 64},
             "sensor": _sensor(identity, look["camera"], *look["size"]),
             "sky": {"type": "envmap", "filename": sky} if sky else {"type": "constant"},
-            "water": _water(mesh, look["absorption"]),
+            **(
+                _interfaces(look.get("interfaces", {}))
+                or {"water": _water(mesh, look["absorption"])}
+            ),
             "floor": _floor(identity, look["floor"]),
         }
     )

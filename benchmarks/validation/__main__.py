@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.data import MissingData
 from benchmarks.timing import ROOT
-from benchmarks.validation import air, interchange, liquid, optics
+from benchmarks.validation import air, interchange, liquid, looks, optics
 from benchmarks.validation.result import Result
 
 _SOLVERS = "dfsph", "wcsph"
@@ -46,6 +46,8 @@ _CASES |= {
     "cavity": {f"Re {number}": partial(air.cavity, number) for number in (100, 400)},
     "taylor_green": {"smoke": air.taylor_green},
     "mitsuba": {"pathtrace": optics.mitsuba},
+    "glass": {"pathtrace": optics.glass},
+    "skies": {name: partial(looks.skies, name) for name in looks.LIQUIDS},
     "blender": {"dam break": interchange.blender},
 }
 

@@ -3,9 +3,16 @@
 import tempfile
 from pathlib import Path
 
+import numpy as np
+import torch
+import trimesh
+from scipy.spatial import Delaunay, KDTree
+
+import volfluid as vf
 from benchmarks.data import data_file
 from benchmarks.inputs import splash
-from benchmarks.mitsuba import TINT, Mitsuba, flip
+from benchmarks.mitsuba import TINT, Mitsuba, flip, their_floor
+from benchmarks.timing import peer
 from benchmarks.validation.result import Result
 
 _SAMPLES = 400
@@ -20,6 +27,72 @@ def mitsuba() -> Result:
             both.ours("pathtrace", _SAMPLES),
             *(both.theirs(_SAMPLES, s) for s in (1, 9)),
         )
+    return _compared(ours, first, second)
+
+
+def _half(mesh: trimesh.Trimesh, level: float, side: int) -> trimesh.Trimesh:
+    """Return what lies above a level or below it, with the normals that it had."""
+    cut = trimesh.intersections.slice_faces_plane(
+        mesh.vertices, mesh.faces, np.array([0.0, side, 0]), np.array([0, level, 0])
+    )
+    _, nearest = KDTree(mesh.vertices).query(cut[0])
+    return trimesh.Trimesh(*cut[:2], vertex_normals=mesh.vertex_normals[nearest], process=False)
+
+
+def glass() -> Result:
+    """Water in a tumbler under the Venice sky, at 320x180.
+
+    Ours is splatted from particles. Mitsuba gets the dry glass, the wet glass and a level disc.
+    """
+    path, spacing, level = data_file("meshes/drinking_glass.ply"), 0.002, 0.07
+    cup = trimesh.load_mesh(path).apply_scale(0.02)
+    is_inner = (cup.face_normals[:, ::2] * cup.triangles_center[:, ::2]).sum(1) < 0
+    is_inner |= (cup.face_normals[:, 1] > 0.5) & (cup.triangles_center[:, 1] < level)
+    is_inner &= cup.triangles_center[:, 1] > 0.005
+    inner, outer = (
+        trimesh.Trimesh(
+            cup.vertices, cup.faces[part], vertex_normals=cup.vertex_normals, process=False
+        )
+        for part in (is_inner, ~is_inner)
+    )
+    wet = _half(inner, level, -1)
+    rim = wet.vertices[np.unique(wet.faces)]
+    radius = np.hypot(*rim[rim[:, 1] > level - 1e-6, ::2].T).max()
+    disc = trimesh.creation.revolve([[1.002 * radius, level], [0, level]], sections=256)
+    disc.apply_transform(trimesh.transformations.rotation_matrix(-np.pi / 2, [1, 0, 0]))
+    parts = (
+        (outer, 1.0, 1.5),
+        (_half(inner, level, 1), 1.0, 1.5),
+        (wet, 1.333, 1.5),
+        (disc, 1.0, 1.333),
+    )
+
+    points = (np.indices((40, 35, 40)).reshape(3, -1).T + 0.5) * spacing - [0.04, 0, 0.04]
+    points = points[Delaunay(rim).find_simplex(points) >= 0]
+    sky, floor = data_file("sky/venice_sunset_1k.exr"), -0.002
+    camera = {"position": [0.1, 0.2, 0.25], "look_at": [0, 0.05, 0], "fov": 24}
+    keys = {
+        "solid": [{"mesh": {"path": str(path), "scale": 0.02}, "material": "glass"}],
+        "camera": camera,
+        "material.preset": "clear",
+        "environment": {"sky": str(sky), "floor": their_floor(floor)},
+        "render": {"samples": _SAMPLES, "noise": 0},
+    }
+    frame = vf.Frame(vf.Particles(points, spacing=spacing), vf.load_scene(None, keys))
+    with tempfile.TemporaryDirectory() as folder:
+        files = {f"{folder}/{index}.obj": part for index, part in enumerate(parts)}
+        for file, (mesh, *_) in files.items():
+            mesh.export(file, include_normals=True)
+        look = {"camera": camera, "size": (320, 180), "floor": floor, "absorption": [0], "sky": sky}
+        look["interfaces"] = {file: indices for file, (_, *indices) in files.items()}
+        theirs = []
+        for seed in (1, 9):
+            peer("mitsuba", "", look, _SAMPLES, seed, picture := f"{folder}/picture.npy")
+            theirs.append(torch.from_numpy(np.load(picture)))
+    return _compared(vf.render(frame, "pathtrace", size=(320, 180)), *theirs)
+
+
+def _compared(ours: vf.Image, first: torch.Tensor, second: torch.Tensor) -> Result:
     liquid, theirs, columns = ours.mask > 0.5, (first + second) / 2, range(320)
     figures = {
         "radiance ratio": ours.color.mean() / theirs.mean(),

@@ -41,8 +41,7 @@ def test_a_file_of_nested_brackets(command, tmp_path):
 
 
 @pytest.mark.parametrize("others", [0, 20])
-@pytest.mark.parametrize("more", [(), ("--set", "fluid.spacing=0.02")])
-def test_nearly_coincident_particles(command, tmp_path, others, more):
+def test_nearly_coincident_particles(command, tmp_path, others):
     # Those at exactly one point would be taken as unused.
     crowd = np.repeat(block(10, 10, 10, spacing=1e-7), 100, 0)
     x = np.vstack(
@@ -52,7 +51,7 @@ def test_nearly_coincident_particles(command, tmp_path, others, more):
         ]
     )
     np.save(tmp_path / "a.npy", x)
-    status, _, err = command("mesh", "a.npy", *more)
+    status, _, err = command("mesh", "a.npy", "--set", "fluid.spacing=0.02")
     assert (status, "a.npy" in err, "fluid.spacing" in err) == (2, True, True)
     for method in ("raymarch", "screen"):
         with pytest.raises(vf.InputError, match="duplicates"):

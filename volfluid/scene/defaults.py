@@ -17,8 +17,8 @@ _WATER_TINT = (2.4, 0.72, 0.36)  # absorption over the scene's size
 # Index of refraction, and absorption per metre. Pure water's is Pope and Fry's (1997) at 610, 550
 # and 460 nm, the sRGB primaries' dominant wavelengths to the nearest 10 nm. Milk is the whole
 # milk of Jensen and others (2001), and coffee the diluted espresso of Narasimhan and others
-# (2006). The others are by eye. Wine has the hue of their merlot, but passes more red: a broad red
-# band, as measured there, would leave a glass of it black.
+# (2006). The others are by eye. Wine is near their merlot in green and blue, but passes more red:
+# their broad red band would leave a glass of it black.
 PRESETS: dict[str, tuple[float, tuple[float, float, float] | None]] = {
     "water": (1.333, None),
     "pure-water": (1.333, (0.2644, 0.0565, 0.00979)),
@@ -27,7 +27,7 @@ PRESETS: dict[str, tuple[float, tuple[float, float, float] | None]] = {
     "smoke": (1.0, None),
     "honey": (1.49, (3.0, 22.0, 110.0)),
     "oil": (1.47, (7.0, 8.0, 70.0)),
-    "wine": (1.345, (32.0, 210.0, 245.0)),
+    "wine": (1.345, (40.0, 235.0, 225.0)),
     "milk": (1.35, (1.1, 2.4, 14.0)),
     "coffee": (1.34, (166.9, 228.7, 307.8)),
     "juice": (1.35, (2.0, 32.0, 700.0)),

@@ -229,7 +229,7 @@ class Render(Table):
     anisotropic: Flag = True
     """Whether `screen` flattens its splats along the surface."""
     color_by: str = "speed"
-    """What `surface` and `particles` colour by: `"speed"`, `"density"` or the name of an attribute."""
+    """What `surface` and `particles` colour by: `"speed"`, `"density"` or an attribute."""
     color_unit: Annotated[str, Field(max_length=12)] | None = None
     """For the colour bar. Speed, density and pressure have their SI units by default."""
     color_range: Annotated[tuple[Number, Number], AfterValidator(_rising)] | None = None

@@ -18,6 +18,7 @@ from volfluid.renderers.lighting.sky import load_sky
 from volfluid.renderers.lighting.sun import sun_of
 from volfluid.scene.axes import Axes, world_scene
 from volfluid.scene.look import Floor
+from volfluid.scene.physics import Solid, solid_color
 from volfluid.scene.schema import Scene
 from volfluid.solids.shapes import Array, Geometry, Kind, basis, euler, geometry_of, pose
 
@@ -35,6 +36,17 @@ def _triangles(shape: Geometry) -> Any:
     if shape.kind == Kind.BOX:
         return trimesh.creation.box(2 * shape.half)
     return trimesh.creation.icosphere(4, shape.half[0]) if shape.mesh is None else shape.mesh
+
+
+def _finish(solid: Solid) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    """Return a solid's inputs of UsdPreviewSurface, and for glass those of a standard surface."""
+    color, rough = solid_color(solid), 0.6 if solid.material == "diffuse" else solid.roughness
+    preview = {"diffuseColor": color, "roughness": rough, "ior": solid.ior}
+    if solid.material != "glass":
+        return preview | {"metallic": float(solid.material == "metal")}, None
+    glass = {"base": 0.0, "transmission": 1.0, "transmission_color": color}
+    glass |= {"specular_roughness": rough, "specular_IOR": solid.ior}
+    return preview | {"opacity": _OPACITY / 2}, glass
 
 
 class _Stage:
@@ -135,7 +147,7 @@ class _Stage:
         for index, (solid, matrix) in enumerate(zip(frame.scene.solid, frame.poses, strict=True)):
             prim = usd.prim(f"Solid_{index}", "Mesh")
             if index not in self._shown:
-                usd.material(prim, {"diffuseColor": solid.color, "roughness": 0.6})
+                usd.material(prim, *_finish(solid))
                 usd.set(prim, {"visibility": "inherited" if solid.visible else "invisible"})
             if self._shown.get(index) != solid:
                 self._shown[index], shape = solid, geometry_of(solid)

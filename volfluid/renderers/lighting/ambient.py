@@ -15,13 +15,13 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from volfluid.core.maths.bounds import enclosing
-from volfluid.core.maths.tensors import GOLDEN_STEP, lattice, smoothstep
+from volfluid.core.maths.tensors import GOLDEN_STEP, lattice
 from volfluid.core.mesh import face_normals, points_on
 from volfluid.core.runtime import Cost, Floats, Vectors, floats, kernel, schedule
 from volfluid.core.transfer import constant
 from volfluid.renderers.lighting.deposit import COARSEST, LightSamples, deposit
 from volfluid.renderers.lighting.irradiance import FloorMap, Lighting, blank_map
-from volfluid.renderers.lighting.layout import floor_area
+from volfluid.renderers.lighting.layout import fading, floor_area
 from volfluid.renderers.lighting.sky import DIRECT, Sky, load_sky, sky_radiance
 from volfluid.renderers.sampling import cosine_direction
 from volfluid.renderers.textures import resized, soften
@@ -118,13 +118,6 @@ def _floor_points(prepared: PreparedFrame, area: FloorMap) -> tuple[Tensor, Tens
     )
 
 
-def _fading(area: FloorMap, border: float) -> Array:
-    """Return (height, width, 1) weights that fall to 0 over a `border` of texels."""
-    indices = map(torch.arange, (area.height, area.width))
-    down, across = (smoothstep(index.minimum(index.flip(0)), 0, border) for index in indices)
-    return torch.outer(down, across)[..., None].numpy()
-
-
 def _on_floor(gatherer: Gatherer, light: Lighting) -> FloorMap:
     prepared = gatherer.prepared
     around = prepared.liquid_bounds if gatherer.traceable.has_liquid else None
@@ -141,7 +134,7 @@ def _on_floor(gatherer: Gatherer, light: Lighting) -> FloorMap:
     sums = soften((sides * pad(gained, (0, 1), value=1.0)).view(2, area.height, -1, 4))
     sums.add_(soften(sums), alpha=_BORROWED**0.5)  # which reaches the texels next to the waterline
     change = _mean_on_each_side(*sums.split([3, 1], 3))
-    change *= prepared.tensor(_fading(area, 0.7 * margin / area.texel))
+    change *= fading(area, 0.7 * margin / area.texel, prepared.device)
     height, width = 2 * area.height, 2 * area.width
     texels = resized(change, (height, width)).reshape(-1)
     return FloorMap(texels, area.corner, area.texel / 2, width, height)

@@ -15,6 +15,7 @@ from volfluid.renderers.camera import View
 from volfluid.renderers.lighting.deposit import COARSEST, LightSamples, deposit
 from volfluid.renderers.lighting.irradiance import FloorMap, Lighting
 from volfluid.renderers.lighting.layout import (
+    fading,
     floor_area,
     light_view,
     map_size,
@@ -38,6 +39,7 @@ from volfluid.renderers.world.streaks import foam_shadow
 
 _FILL_PHOTONS = 14.0  # for all light, over the key light's number
 _COARSEST_FILL = 6.0  # times the key light's pitch
+_FADE = 0.12  # of the floor map
 _MOST_FLOOR_TEXELS = 1_500_000
 
 Shoot = Callable[[DirectionalLight, View], Photons]
@@ -170,6 +172,8 @@ def direct_lighting(
     area = _area(prepared, sources, solids_cast)
     size = map_size(prepared, 1.25 * min(source.pitch for source in sources))
     floor, solids = deposit(prepared, batches(), area, size, gain)
+    if mirror:  # reflections reach beyond the map, and its edge must not show
+        floor *= fading(area, _FADE * min(area.width, area.height), prepared.device)
     caustics = replace(area, texels=floor.view(-1))
     return replace(
         result, caustics=caustics, solid_maps=pad(solids.view(-1), (0, 3)), map_size=size

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from volfluid.core.maths.bounds import corners, enclosing
 from volfluid.core.maths.inline import FAR
+from volfluid.core.maths.tensors import smoothstep
 from volfluid.renderers.camera import View, make_view
 from volfluid.renderers.lighting.deposit import COARSEST
 from volfluid.renderers.lighting.foam import no_foam
@@ -50,7 +51,10 @@ def light_view(
     axes = basis(-np.array(light.direction))
     seen = corners(bounds) @ axes.T
     pitch = coarseness * photon_pitch(prepared)
-    while np.prod(np.ptp(seen[:, :2], axis=0) / pitch + 8) > _MOST_PHOTONS:
+    while (
+        np.prod(np.ptp(seen[:, :2], axis=0) / pitch + 8)
+        > _MOST_PHOTONS / max(coarseness / 1.5, 1) ** 2
+    ):
         pitch *= math.sqrt(2)
     first, last = np.floor(seen[:, :2].min(0) / pitch) - 4, np.ceil(seen[:, :2].max(0) / pitch) + 4
     nearest = (corners(enclosing([bounds, *prepared.solid_bounds])) @ axes[2]).min()
@@ -69,6 +73,13 @@ def floor_area(
     width, _, height = (int(count) * multiple for count in last - first)
     unfilled = blank_map(prepared.device).texels
     return FloorMap(unfilled, tuple(first * multiple * texel), texel, width, height)
+
+
+def fading(area: FloorMap, border: float, device: torch.device) -> Tensor:
+    """Return (height, width, 1) weights that fall to 0 over a `border` of texels."""
+    indices = map(torch.arange, (area.height, area.width))
+    down, across = (smoothstep(index.minimum(index.flip(0)), 0, border) for index in indices)
+    return (down[:, None].to(device) * across.to(device))[..., None]
 
 
 def map_size(prepared: PreparedFrame, texel: float) -> int:

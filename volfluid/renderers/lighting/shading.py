@@ -80,16 +80,21 @@ def dense_light(light: Lighting, ior: float, ray: Ray, normal: Vec) -> Vec:
 def haze_light(light: Lighting, medium: Medium, ray: Ray, distance: float) -> Vec:
     """Return the radiance that a hazy liquid scatters into a ray along `distance`.
 
-    The lights' beams scatter by the phase function, and all other light evenly.
+    The lights' beams scatter by the phase function. For all other light, scattering forward is
+    as good as none, and the rest is even.
     """
-    reach = qd.min(distance, _OPAQUE / qd.max(medium.extinction.min(), 1e-6), 1e3)
-    steps = qd.min(
-        int(reach * light.beams.scale + reach * light.glow.grid.scale) // 2 + 1, _MOST_STEPS
+    transport = light.glow.transport
+    reach = qd.min(distance, _OPAQUE / transport.min(), 1e3)
+    steps = qd.min(int(0.5 * reach * (light.beams.scale + light.glow.grid.scale)) + 1, _MOST_STEPS)
+    each, each_even = (
+        transmittance(medium.extinction, reach / steps),
+        transmittance(transport, reach / steps),
     )
-    each, left, total = transmittance(medium.extinction, reach / steps), vec(1.0), vec(0.0)
+    left, left_even, once, even = 1.0 - each, 1.0 - each_even, vec(0.0), vec(0.0)
     for step in range(steps):
         point = ray.origin + (step + 0.5) * reach / steps * ray.direction
-        once = scattered_sun(light, medium, point, ray.direction)
-        total += left * (once + grid_vec(light.glow.grid, 0, point) / (4 * math.pi))
-        left *= each
-    return medium.scattering / qd.max(medium.extinction, 1e-12) * (1.0 - each) * total
+        once += left * scattered_sun(light, medium, point, ray.direction)
+        even += left_even * grid_vec(light.glow.grid, 0, point)
+        left, left_even = left * each, left_even * each_even
+    even *= (1.0 - medium.anisotropy) / (4 * math.pi * transport)
+    return medium.scattering * (once / qd.max(medium.extinction, 1e-12) + even)

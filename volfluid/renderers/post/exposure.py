@@ -35,7 +35,7 @@ from volfluid.renderers.camera import View, blur_radius, pixel_ray, project
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.image import Image
 from volfluid.renderers.shutter import shutter_of, solid_motions
-from volfluid.renderers.textures import bilinear, soften
+from volfluid.renderers.textures import bilinear
 from volfluid.renderers.world.features import EXTRAS
 from volfluid.renderers.world.geometry import EVERYTHING, OPAQUE, SceneGeometry, intersect_geometry
 from volfluid.renderers.world.hit import DEBRIS, Ray
@@ -199,7 +199,9 @@ def _add_sample(moves: _Moves, sample: Vec, behind: Ints, planes: Floats, total:
             at = here - own
             if source >= 0 and not (is_same and _BEHIND * moves.depth[guess] < moves.depth[source]):
                 at = here - _shift(moves, source, sample)
-            elif not is_same and behind[pixel] >= 0:
+            elif not is_same and (behind[pixel] < 0 or moves.depth[guess] < moves.depth[pixel]):
+                at = here  # what belongs here was hidden, and is taken to be like this
+            elif not is_same:
                 hidden = behind[pixel]
                 at = here - _shift(moves, hidden, sample)
                 if moves.depth[_pixel_at(moves, at)] < _BEHIND * moves.depth[pixel]:
@@ -213,7 +215,7 @@ def _add_sample(moves: _Moves, sample: Vec, behind: Ints, planes: Floats, total:
 def _moves(context: RenderContext, image: Image) -> _Moves:
     prepared, view, shutter = context.prepared, context.view, shutter_of(context)
     seconds, count = shutter.seconds if shutter else 0.0, view.width * view.height
-    shows_liquid = (image.mask > 0.4) & (image.depth < torch.inf)
+    shows_liquid = (image.mask > 0.1) & (image.depth < torch.inf)
     liquid = torch.where(shows_liquid, image.depth / prepared.spacing, FAR).view(-1)
     points = _Points(*liquid.new_empty((2, count, 3)), liquid.new_empty(count))
     motions = prepared.tensor([*solid_motions(prepared, seconds).ravel(), 0.0])
@@ -248,14 +250,32 @@ def _moves(context: RenderContext, image: Image) -> _Moves:
     return moves
 
 
-def _softened(planes: Tensor, gaps: Tensor) -> Tensor:
+@kernel
+def _spread(moves: _Moves, gaps: Floats, step: int, planes: Vectors, out: Vectors) -> None:
+    """Blur over a `step` of pixels, among those that move alike and whose `gaps` are that wide.
+
+    Two pixels give each other equal shares, so no light is gained or lost.
+    """
+    schedule(Cost.LIGHT)
+    for pixel in range(gaps.shape[0]):
+        here, count = qd.Vector([pixel % moves.width, pixel // moves.width]), gaps.shape[0]
+        color, cover = planes[pixel], planes[count + pixel]
+        for around in range(9 * int(gaps[pixel] > step)):
+            other = _pixel_at(moves, here + step * qd.Vector([around % 3 - 1, around // 3 - 1]))
+            gap = qd.min(gaps[pixel], gaps[other])
+            share = qd.math.clamp(gap / step - 1.0, 0.0, 1.0) * qd.select(around & 1, 1 / 8, 1 / 16)
+            share *= float((moves.flow[other] - moves.flow[pixel]).norm() < 2.0 * gap)
+            color += share * (planes[other] - planes[pixel])
+            cover += share * (planes[count + other] - planes[count + pixel])
+        out[pixel], out[count + pixel] = color, cover
+
+
+def _softened(moves: _Moves, planes: Tensor, gaps: Tensor) -> Tensor:
     """Blur each pixel over the `gaps` between its samples, or a highlight would show as dots."""
-    result, blurred, times = planes, planes, 1
-    while times <= 16 and (gaps > math.sqrt(times)).any():
-        blurred = soften(blurred, times)
-        share = (gaps / math.sqrt(times) - 1).clamp(0, 1)
-        result, times = result.lerp(blurred, share), 4 * times
-    return result
+    for step in (1 << power for power in range(int(gaps.max()).bit_length())):
+        given, planes = planes, torch.empty_like(planes)
+        _spread(moves, gaps, step, given.view(-1, 3), planes.view(-1, 3))
+    return planes
 
 
 def exposed(context: RenderContext, image: Image) -> Image:
@@ -271,7 +291,7 @@ def exposed(context: RenderContext, image: Image) -> Image:
     alpha = image.mask if image.alpha is None else image.alpha
     planes = torch.stack([image.color, torch.stack([image.mask, alpha, alpha], 2)])
     gaps = torch.maximum(streaks / count, radii * math.sqrt(math.pi / count))
-    planes = _softened(planes, gaps.view(*alpha.shape, 1)).contiguous()
+    planes = _softened(moves, planes, gaps)
     total, behind = torch.zeros_like(planes), torch.empty_like(moves.source)
     _find_behind(moves, behind)
     times = sorted(range(count), key=lambda index: index * R2_STEPS[0] % 1)

@@ -34,6 +34,7 @@ from volfluid.renderers.lighting.photons import Photons, empty_photons
 from volfluid.renderers.lighting.shading import dense_light, shade_diffuse
 from volfluid.renderers.lighting.sky import MIRRORED, Sky, sky_radiance
 from volfluid.renderers.lighting.sun import DirectionalLight, glint
+from volfluid.renderers.textures import beside
 from volfluid.renderers.transport.backdrop import backdrop
 from volfluid.renderers.world.albedo import tiling
 from volfluid.renderers.world.features import WITHOUT_LIQUID
@@ -108,6 +109,22 @@ def _scattered(
 
 
 @func
+def _roundness(gbuffer: GBuffer, view: View, pixel: int, distance: float) -> float:
+    """Return 1 on a droplet or a thread, and 0 on a sheet or on thick liquid.
+
+    Across a ball, the normal turns by about 2 over a way as long as the ball is thick.
+    """
+    turn, through = 0.0, gbuffer.thickness[pixel]
+    if through < 3.0 * _DROPLET:
+        for axis in qd.static(range(2)):
+            x, y = pixel % view.width, pixel // view.width
+            before, after = beside(pixel, x, y, view.width, view.height, axis)
+            turn = qd.max(turn, 0.5 * (gbuffer.normal[before] - gbuffer.normal[after]).norm())
+    curved = qd.math.smoothstep(0.4, 1.6, turn * view.focal / distance * through)
+    return float(curved * (1.0 - qd.math.smoothstep(_DROPLET, 3.0 * _DROPLET, through)))
+
+
+@func
 def _front(
     world: World, shapes: Static, view: View, pixel: int, depth: float
 ) -> tuple[Vec, Vec, float]:
@@ -155,7 +172,7 @@ def _composite(
                     if branch == 1:
                         way, weight = bent, vec((1.0 - reflectance) * eta**2)
                     elif branch == 2:  # a droplet's back bends the ray once more, as its front did
-                        lens = 1.0 - qd.math.smoothstep(_DROPLET, 3.0 * _DROPLET, through)
+                        lens = _roundness(gbuffer, view, pixel, distance)
                         o = point + through * bent
                         way = qd.math.mix(d, 2.0 * bent.dot(d) * bent - d, lens).normalized()
                         o.y = qd.max(o.y, world.geometry.floor_height)

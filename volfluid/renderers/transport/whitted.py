@@ -161,6 +161,7 @@ def _trace(
                     color, weight = color + weight * white, weight * qd.exp(-depth)
                 if medium.scattering.sum() > 0.0 and not is_hidden:
                     color += weight * haze_light(light, medium, ray, length)
+                    medium.extinction = light.glow.transport
             if ray.medium == LIQUID:
                 weight *= transmittance(medium.extinction, length)
             goes_on, coated, u, v = is_specular(world.materials, shapes, hit), 0, 0.0, 0.0

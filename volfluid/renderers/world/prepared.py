@@ -149,7 +149,11 @@ class PreparedFrame:
         boxes += [] if self.liquid_bounds is None else [self.liquid_bounds]
         if white := self.frame.whitewater:
             boxes.append(self.local(bulk_bounds(white.positions)))
-        return enclosing(boxes) if boxes else None
+        if not boxes:
+            return None
+        bounds = enclosing(boxes)
+        bounds[:, 1] = bounds[:, 1].clip(self.geometry.floor_height - 1)  # a spill may fall through
+        return bounds
 
     @functools.cached_property
     def liquid_bounds(self) -> Array | None:

@@ -13,9 +13,9 @@ import numpy as np
 from volfluid.scene.look import Material
 from volfluid.solids.shapes import Array
 
-# A liquid is dense if its light forgets its direction within two spacings, or scatters 1.5 times
+# A liquid is dense if its light forgets its direction within about a spacing, or scatters twice
 # within one. A grid can then not resolve where the light first scatters, and need not.
-_DENSE_TRANSPORT, _DENSE_SCATTERING = 0.5, 1.5
+_DENSE_TRANSPORT, _DENSE_SCATTERING = 0.75, 2.0
 _STREAMS, _THINNEST, _DOUBLINGS = 10, 2.0**-16, 36
 
 

@@ -43,7 +43,7 @@ class Glow:
 
     grid: DenseGrid  # a haze's (nx, ny, nz, 3) fluence, or else (nx, ny, nz, SIDES, _ROW) sums
     is_dense: int = 0
-    transport: Vec = (0.0, 0.0, 0.0)  # the extinction that hides what is behind a dense liquid
+    transport: Vec = (0.0, 0.0, 0.0)  # the extinction that hides what is behind the liquid
     local: Vec = (0.0, 0.0, 0.0)  # irradiance from within, for a unit that enters at that point
     whole: Vec = (0.0, 0.0, 0.0)  # and for a unit that enters all around
     slope: Vec = (0.0, 0.0, 0.0)  # as in `Turbidity`

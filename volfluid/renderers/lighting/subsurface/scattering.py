@@ -33,7 +33,7 @@ def _grid(prepared: PreparedFrame, cell: float, most: int) -> DenseGrid:
     return grid_over(bounds, cell, most, prepared.device)
 
 
-def _haze(body: Body, fluence: Tensor, guess: Tensor) -> Glow:
+def _haze(body: Body, fluence: Tensor, guess: Tensor) -> DenseGrid:
     """Return the fluence on the whole grid. It goes on smoothly beyond the body, as a `guess`."""
     grid = body.grid
     sums = fluence.new_zeros((grid.nx * grid.ny * grid.nz, 4))
@@ -41,7 +41,7 @@ def _haze(body: Body, fluence: Tensor, guess: Tensor) -> Glow:
     around = soften(soften(sums.view(grid.nx, grid.ny, grid.nz, 4)).view(grid.nx, 1, -1))
     sums.add_(around.view(-1, 4), alpha=0.05)
     values = (sums[:, :3] + 1e-5 * guess) / (sums[:, 3:] + 1e-5)
-    return Glow(replace(grid, values=values.view(-1)))
+    return replace(grid, values=values.view(-1))
 
 
 def with_scattering(gatherer: Gatherer, direct: Lighting, turbidity: Turbidity) -> Lighting:
@@ -78,11 +78,8 @@ def with_scattering(gatherer: Gatherer, direct: Lighting, turbidity: Turbidity) 
             scattering = np.multiply(prepared.scene.material.scattering or 0.0, prepared.spacing)
             source = sample_nodes(direct.beams, body.grid, body.nodes) * prepared.tensor(scattering)
             fluence, _ = solve(body, turbidity, Boundary(passing * around, trapped), source)
-            return _haze(
-                body,
-                fluence,
-                4 * ior**2 * torch.stack([fixed_sum(one) for one in around.T]) / max(len(dry), 1),
-            )
+            mean = torch.stack([fixed_sum(one) for one in around.T]) / max(len(dry), 1)
+            return replace(glow, grid=_haze(body, fluence, 4 * ior**2 * mean))
         entering = lit.light + passing * around
         arriving = entering * constant(glow.whole, prepared.device)
         # Where light spreads less than a cell, the grid has nothing to add but its own error.

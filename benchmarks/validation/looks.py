@@ -1,0 +1,85 @@
+"""`raymarch` against a converged `pathtrace`, for each kind of liquid under each kind of sky."""
+
+import functools
+import itertools
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import volfluid as vf
+from benchmarks.data import data_file
+from benchmarks.validation.result import Result
+from volfluid.formats.images import write_exr
+
+_FILES = {
+    "studio": "studio_small_03_1k.hdr",
+    "interior": "st_fagans_interior_1k.hdr",
+    "sunset": "venice_sunset_1k.hdr",
+}
+_SKIES = "sun", *_FILES, "noon"
+_BALL = {"time.duration": 0.04, "fluid.spacing": 0.004, "liquid": [{"sphere": {"radius": 0.04}}]}
+_MATERIALS: dict[str, dict[str, Any]] = {
+    "orange": {"absorption": [3, 40, 600], "scattering": [600] * 3, "anisotropy": 0},
+    "brown": {"absorption": [300, 700, 1200], "scattering": [1500, 1200, 900], "anisotropy": 0},
+    **{name: {"preset": name} for name in ("milk", "coffee", "juice", "chocolate")},
+}
+LIQUIDS = "dam break", "wine", *_MATERIALS
+
+
+def _noon(path: Path, height: int = 1024) -> Path:
+    """Write an even blue sky with a half-degree sun of 100,000 times its radiance."""
+    polar, turn = np.linspace(0, np.pi, height)[:, None], (np.arange(2 * height) + 0.5) / height
+    ring, sun = np.sin(polar), np.array([0.5, 0.7, -0.4]) / np.sqrt(0.9)
+    cosine = sun[1] * np.cos(polar) + ring * (
+        sun[0] * np.sin(np.pi * turn) - sun[2] * np.cos(np.pi * turn)
+    )
+    is_sun = cosine > np.cos(np.radians(0.25))
+    planes = (np.where(is_sun, 1e5, blue).astype(np.float32) for blue in (0.6, 0.9, 1.5))
+    write_exr(path, dict(zip("RGB", planes, strict=True)), {})
+    return path
+
+
+def _scene(liquid: str) -> tuple[vf.Scene, int]:
+    if liquid == "dam break":
+        return vf.load_scene("dam_break"), 18
+    if liquid != "wine":
+        return vf.load_scene(None, _BALL | {"material": _MATERIALS[liquid]}), 1
+    glass = {"path": str(data_file("meshes/drinking_glass.ply")), "scale": 0.02}
+    keys = {
+        "fluid.spacing": 0.003,
+        "liquid": [{"box": {"min": [-0.02, 0.012, -0.02], "max": [0.02, 0.125, 0.02]}}],
+        "solid": [{"mesh": glass, "material": "glass"}],
+        "material.preset": "wine",
+        "camera": {"position": [0.12, 0.16, 0.3], "look_at": [0.02, 0.05, 0], "fov": 24},
+    }
+    return vf.load_scene(None, keys), 18
+
+
+@functools.cache
+def _frame(liquid: str) -> vf.Frame:
+    scene, number = _scene(liquid)
+    return next(itertools.islice(vf.simulate(scene), number, None))
+
+
+def skies(liquid: str) -> Result:
+    """The dam break is drawn at 480x270 with 512 samples, and the others at 160x120 with 768."""
+    given, (size, samples) = (
+        _frame(liquid),
+        ((480, 270), 512) if liquid == "dam break" else ((160, 120), 768),
+    )
+    errors, noises = [], []
+    with tempfile.TemporaryDirectory() as folder:
+        files = {name: data_file(f"sky/{file}") for name, file in _FILES.items()}
+        files["noon"] = _noon(Path(folder) / "noon.exr")
+        for sky in _SKIES:
+            keys: dict[str, Any] = {"render": {"samples": samples, "noise": 0, "exposure": "auto"}}
+            if sky in files:
+                keys |= {"environment.sky": str(files[sky]), "environment.sun": None}
+            frame = vf.Frame(given.particles, vf.load_scene(given.scene, keys), poses=given.poses)
+            fast, true = (vf.render(frame, name, size=size) for name in ("raymarch", "pathtrace"))
+            errors.append(vf.image_metrics(fast, true).liquid_flip or 0.0)
+            noises.append(true.noise or 0.0)
+    figures = dict(zip(_SKIES, errors, strict=True)) | {"the worst noise floor": max(noises)}
+    return Result(figures, ("sky", "liquid FLIP"), {"": (_SKIES, errors)}, {})
