@@ -32,11 +32,13 @@ def mitsuba() -> Result:
 
 def _half(mesh: trimesh.Trimesh, level: float, side: int) -> trimesh.Trimesh:
     """Return what lies above a level or below it, with the normals that it had."""
-    cut = trimesh.intersections.slice_faces_plane(
+    vertices, faces, _ = trimesh.intersections.slice_faces_plane(  # type: ignore[no-untyped-call]
         mesh.vertices, mesh.faces, np.array([0.0, side, 0]), np.array([0, level, 0])
     )
-    _, nearest = KDTree(mesh.vertices).query(cut[0])
-    return trimesh.Trimesh(*cut[:2], vertex_normals=mesh.vertex_normals[nearest], process=False)
+    _, nearest = KDTree(mesh.vertices).query(vertices)
+    return trimesh.Trimesh(
+        vertices, faces, vertex_normals=mesh.vertex_normals[nearest], process=False
+    )
 
 
 def glass() -> Result:
@@ -45,7 +47,8 @@ def glass() -> Result:
     Ours is splatted from particles. Mitsuba gets the dry glass, the wet glass and a level disc.
     """
     path, spacing, level = data_file("meshes/drinking_glass.ply"), 0.002, 0.07
-    cup = trimesh.load_mesh(path).apply_scale(0.02)
+    cup = trimesh.load_mesh(path)
+    cup.vertices = 0.02 * cup.vertices
     is_inner = (cup.face_normals[:, ::2] * cup.triangles_center[:, ::2]).sum(1) < 0
     is_inner |= (cup.face_normals[:, 1] > 0.5) & (cup.triangles_center[:, 1] < level)
     is_inner &= cup.triangles_center[:, 1] > 0.005
@@ -59,7 +62,7 @@ def glass() -> Result:
     rim = wet.vertices[np.unique(wet.faces)]
     radius = np.hypot(*rim[rim[:, 1] > level - 1e-6, ::2].T).max()
     disc = trimesh.creation.revolve([[1.002 * radius, level], [0, level]], sections=256)
-    disc.apply_transform(trimesh.transformations.rotation_matrix(-np.pi / 2, [1, 0, 0]))
+    disc.vertices = disc.vertices[:, [0, 2, 1]] * [1, 1, -1]
     parts = (
         (outer, 1.0, 1.5),
         (_half(inner, level, 1), 1.0, 1.5),

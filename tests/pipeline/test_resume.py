@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.shapes import SMALL, contents, redone, start, times
+from tests.shapes import SMALL, contents, hoard, redone, start, times
 from volfluid.core.runtime import save_kernels
 from volfluid.pipeline.cache.manifest import Manifest
 
@@ -161,9 +161,11 @@ def test_a_run_that_diverges_keeps_its_frames(command, tmp_path):
 
 def test_a_run_folder_of_version_1_opens_whole(command, tmp_path):
     run = shutil.copytree(Path(__file__).parent / "run_v1", tmp_path / "run")
-    before = times(run)
+    before, stored = times(run), hoard(run / "meshes")
     assert command("mesh", "run")[0] == 0
-    assert redone(run, before) == set()
+    assert redone(run, before) == {"meshes"}  # since the splat has changed
+    assert stored <= hoard(run)
+    before = times(run)
     assert command("render", "run", "--methods", "particles", "--set", "time.duration=0.1")[0] == 0
     assert {
         name: times(run)[name] for name in before if "checkpoint" not in name

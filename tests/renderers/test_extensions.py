@@ -120,3 +120,9 @@ def test_a_depth_filter_works_in_metres(dam):
     vf.register_filter("broken", lambda depth, pixel: depth * torch.nan)
     with pytest.raises(vf.InputError, match="filter 'broken'"):
         vf.render(dam[9], "screen:filter=broken", size=SIZE)
+
+
+def test_a_programs_own_method_keeps_the_name_surface():
+    vf.register_method("surface", lambda frame, size: np.full((*size[::-1], 3), 0.25))
+    frame = vf.Frame(vf.Particles([], spacing=0.1))
+    assert (vf.render(frame, "surface", size=(4, 4)).color == 0.25).all()

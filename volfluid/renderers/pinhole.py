@@ -45,9 +45,14 @@ class Camera:
         focus: float | None = None,
     ) -> None:
         keys = {"position": position, "look_at": look_at, "fov": fov, "roll": roll, "shift": shift}
-        keys |= dict(zip(_EXPOSING, (shutter, aperture, focus), strict=True))
+        lens = {
+            "pixel_aspect": pixel_aspect,
+            "shutter": shutter,
+            "aperture": aperture,
+            "focus": focus,
+        }
         try:
-            self._table = load_scene(None, {"camera": keys | {"pixel_aspect": pixel_aspect}}).camera
+            self._table = load_scene(None, {"camera": keys | lens}).camera
         except InputError as error:
             raise InputError(str(error).removeprefix("--set ")) from None
         self.size: tuple[int, int] | None = None

@@ -29,9 +29,11 @@ BUILT_IN_FILTERS = get_args(Render.model_fields["filter"].annotation)
 own_methods: dict[str, Extension] = {}
 own_surfaces: dict[str, Extension] = {}
 own_filters: dict[str, Extension] = {}
+# Programs may have taken "surface" before it was built in, and theirs then wins.
+_TAKEN = *(name for name in BUILT_IN if name != "surface"), "compare"
 
 
-def check_name(name: str, taken: Collection[str] = (*BUILT_IN, "compare")) -> None:
+def check_name(name: str, taken: Collection[str] = _TAKEN) -> None:
     """Check a name that a user gives, which may also name a folder and a video."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", name):
         raise InputError(

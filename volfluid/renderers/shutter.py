@@ -16,7 +16,9 @@ from volfluid.solids.shapes import Array
 
 def _axes(view: View) -> Array:
     """Return the rows that take an offset from the camera to pixels times depth, and to depth."""
-    return np.array([view.right, view.up, view.forward]) * [[view.focal], [view.focal], [1]]
+    return np.array(
+        [np.multiply(view.right, view.focal), np.multiply(view.up, view.focal), view.forward]
+    )
 
 
 class Shutter(NamedTuple):

@@ -92,7 +92,7 @@ def test_a_shadow_is_as_soft_as_its_lamp_is_large(tmp_path, method, blocker, rad
     scene = studio([0, 0.5, 0], fov=fov, render={"samples": 32, "noise": 0}, **keys)
     across, x = floor_light(scene, method, liquid)[24:41].mean(0), np.linspace(-0.197, 0.197, 65)
     assert (across[:4].mean(), across[-4:].mean()) == pytest.approx((0, 1), abs=0.03)
-    quarter, three_quarters = np.interp([0.25, 0.75], np.maximum.accumulate(across), x)
+    quarter, three_quarters = np.interp([0.25, 0.75], np.maximum.accumulate(across.numpy()), x)
     # The maps' texels blur by about two pixels, and the edge is 4 % of its height thick.
     assert three_quarters - quarter == pytest.approx(0.808 * radius, abs=0.016)
 

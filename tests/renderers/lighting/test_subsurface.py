@@ -86,12 +86,12 @@ def test_a_liquid_that_only_scatters_vanishes_in_a_white_furnace(method, scatter
 def test_raymarch_agrees_with_the_path_tracer_from_a_haze_to_an_opaque_liquid(density):
     material = {"scattering": [density] * 3, "absorption": np.array([0.02, 0.1, 0.6]) * density}
     keys = {"camera": {"position": [0.3, 0.5, 1.2], "look_at": [0, 0, 0], "fov": 20}}
-    keys |= {"material": material, "render": {"samples": 128, "noise": 0}}
+    keys |= {"material": material, "render": {"samples": 32, "noise": 0}}
     frame = vf.Frame(BALL, vf.load_scene(None, keys))
-    fast, true = (vf.render(frame, name, size=(36, 36)) for name in ("raymarch", "pathtrace"))
-    # Over blocks of 6 x 6 pixels, whose noise is 2 %. Diffusion is good to about a tenth.
+    fast, true = (vf.render(frame, name, size=(72, 72)) for name in ("raymarch", "pathtrace"))
+    # Over blocks of 12 x 12 pixels, whose noise is 2 %. Diffusion is good to about a tenth.
     a, b = (
-        torch.nn.functional.avg_pool2d(one.color.permute(2, 0, 1), 6)[:, 1:-1, 1:-1]
+        torch.nn.functional.avg_pool2d(one.color.permute(2, 0, 1), 12)[:, 1:-1, 1:-1]
         for one in (fast, true)
     )
     assert (a / b - 1).abs().mean() < 0.08

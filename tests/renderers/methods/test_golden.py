@@ -21,6 +21,7 @@ KEYS = {
 # Rounding turns a few rays another way, which gives up to 0.001. The faults below give over 0.03.
 BOUND = 0.01
 FAULTS = {"particles": {"fluid__spacing": 0.04}, "scatter": {"surface__level": 0.45}}
+FAULTS["surface"] = {"surface__level": 0.35}
 
 
 @pytest.mark.usefixtures("egl")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from volfluid.core.bvh import build_bvh, traverse
+from volfluid.core.bvh import NODE, build_bvh, renumbered, traverse
 from volfluid.core.maths.inline import FAR, load_vec
 from volfluid.core.runtime import (
     Cost,
@@ -35,17 +35,18 @@ from volfluid.renderers.world.prepared import PreparedFrame
 from volfluid.renderers.world.streaks import BLOB_REACH, BUBBLE, Streaks, deep_shadow
 
 _ALBEDO = 0.9
-_CENTRE, _REACH, _PEAK, _IS_BUBBLE, _COLOR, _ROW = 0, 3, 4, 5, 6, 9
+_CENTRE, _REACH, _PEAK, _COLOR, _ROW = 0, 3, 4, 5, 8
 _THICK = 7.0  # an optical depth past which no further blob is looked for
 _WAY_DOWN = 0.7  # how far a bubble's light has come through the liquid, over the ray's own way
 
 
 @dataclass
 class Foam:
-    """The blobs, and a BVH over them."""
+    """The blobs, a BVH over the bubbles, and then one over the others."""
 
     nodes: Floats  # a single value if there are none
     rows: Floats
+    bubbles_end: int = 0  # of their nodes
 
 
 @dataclass
@@ -92,21 +93,24 @@ def make_foam(prepared: PreparedFrame, streaks: Streaks, colors: Tensor) -> Foam
     assert prepared.frame.whitewater is not None
     reach = (BLOB_REACH * streaks.radii).clamp_min(1.2 * prepared.pixel)[:, None]
     peak = (3 * streaks.opacities[:, None] * (streaks.radii[:, None] / reach) ** 2).clamp_max(1)
-    is_bubble = prepared.frame.whitewater.attributes["kind"][:, None] == BUBBLE
-    rows = torch.cat([streaks.points, reach, peak, is_bubble.float(), colors], 1)
-    return Foam(build_bvh(streaks.points - reach, streaks.points + reach), rows.view(-1))
+    is_bubble = prepared.frame.whitewater.attributes["kind"] == BUBBLE
+    rows = torch.cat([streaks.points, reach, peak, colors], 1)
+    parts = rows[is_bubble], rows[~is_bubble]
+    first, second = (build_bvh(one[:, :3] - one[:, 3:4], one[:, :3] + one[:, 3:4]) for one in parts)
+    nodes = torch.cat([first, renumbered(second, len(first) // NODE, len(parts[0]))])
+    return Foam(nodes, torch.cat(parts).view(-1), len(first))
 
 
 @func
 def _add_blob(
     rows: Floats, _: Floats, item: int, origin: Vec, direction: Vec, limit: float, sums: Static
 ) -> float:
-    """A test for `traverse`. `sums` has the light, the extinction, then depth and in liquid."""
+    """A test for `traverse`. `sums` has the light, the extinction, and then the depth."""
     row = item * _ROW
     offset = load_vec(rows, row + _CENTRE) - origin
     along = offset.dot(direction)
     inside = 1.0 - (offset - along * direction).norm_sqr() / rows[row + _REACH] ** 2
-    if inside > 0.0 and 0.0 < along < limit and rows[row + _IS_BUBBLE] == sums[2, 1]:
+    if inside > 0.0 and 0.0 < along < limit:
         depth = rows[row + _PEAK] * inside**2
         left = transmittance(sums[1, :], (1.0 + _WAY_DOWN) * along)
         sums[0, :] += depth * left * load_vec(rows, row + _COLOR)
@@ -120,9 +124,9 @@ def through_foam(foam: Foam, medium: Medium, ray: Ray, distance: float) -> tuple
 
     A ray in the liquid meets the bubbles, and any other the spray and the foam.
     """
-    sums = qd.Matrix.rows([vec(0.0), medium.extinction, vec(0.0, ray.medium == LIQUID, 0.0)])
+    sums = qd.Matrix.rows([vec(0.0), medium.extinction, vec(0.0)])
     if foam.nodes.shape[0] > 1:
-        end = foam.nodes.shape[0]
+        end = qd.select(ray.medium == LIQUID, foam.bubbles_end, foam.nodes.shape[0])
         traverse(
             foam.nodes,
             end,

@@ -206,6 +206,8 @@ def _add_sample(moves: _Moves, sample: Vec, behind: Ints, planes: Floats, total:
                 at = here - _shift(moves, hidden, sample)
                 if moves.depth[_pixel_at(moves, at)] < _BEHIND * moves.depth[pixel]:
                     at = qd.Vector([hidden % moves.width, hidden // moves.width]) * 1.0
+            if (at - here).norm_sqr() > 4.0:  # it must not take in a neighbour that stays put
+                at = qd.floor(at + 0.5)
             for plane in qd.static(range(2)):
                 start = plane * moves.depth.shape[0]
                 seen = bilinear(planes, start, moves.width, moves.height, at.x, at.y)
@@ -217,7 +219,8 @@ def _moves(context: RenderContext, image: Image) -> _Moves:
     seconds, count = shutter.seconds if shutter else 0.0, view.width * view.height
     shows_liquid = (image.mask > 0.1) & (image.depth < torch.inf)
     liquid = torch.where(shows_liquid, image.depth / prepared.spacing, FAR).view(-1)
-    points = _Points(*liquid.new_empty((2, count, 3)), liquid.new_empty(count))
+    position, motion = liquid.new_empty((2, count, 3))
+    points = _Points(position, motion, liquid.new_empty(count))
     motions = prepared.tensor([*solid_motions(prepared, seconds).ravel(), 0.0])
     has_pane = prepared.scene.tank and prepared.scene.tank.material == "glass"
     pane = len(prepared.solids) - 1 if has_pane else -DEBRIS

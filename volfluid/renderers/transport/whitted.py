@@ -50,7 +50,7 @@ from volfluid.renderers.world.prepared import PreparedFrame
 _STACK_DEPTH = 6  # branches that a ray can put aside
 _SLOT = 14  # floats of each
 _FREE_BOUNCES = 48  # total reflections in glass that do not count, as a wall pipes light a long way
-_NEGLIGIBLE, _UNSEEN, _FAINT_FOAM = 0.002, 1e-5, 0.01  # weights
+_NEGLIGIBLE, _UNSEEN, _FAINT_FOAM = 0.002, 1e-5, 0.018  # weights
 LAST_FLOOR_LABEL = 2 * (FLOOR - MISS) + 1
 ON_LIQUID, ON_FINISH, ON_ROUGH = -1, -2, -3  # the labels of rays that go on from their first hit
 

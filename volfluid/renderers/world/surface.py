@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from volfluid.core.bvh import build_bvh, traverse
-from volfluid.core.maths.inline import FAR, smallest
+from volfluid.core.maths.inline import FAR, largest, smallest
 from volfluid.core.mesh import Mesh, per_corner, ray_triangle, smooth_normal, triangle_tree
 from volfluid.core.runtime import Floats, Static, Vec, floats, func, qd, vec
 from volfluid.core.transfer import blank, upload
@@ -17,7 +17,7 @@ from volfluid.volume.volume import Volume
 
 # The side of the surface that a ray comes from. It passes through crossings from the other side.
 OUTSIDE, INSIDE, EITHER_SIDE = 1, -1, 0
-_ROUNDED_VOXELS = 2.2
+_ROUNDED_VOXELS, _UNBENT = 2.2, 0.99999
 
 
 @dataclass
@@ -67,7 +67,7 @@ def _sharpened(liquid: LiquidSurface, point: Vec, normal: Vec, back: Vec) -> Vec
     point along `back`, the one with the greatest part is taken.
     """
     gaps, found = qd.select(normal > 0.0, liquid.high - point, point - liquid.low), normal
-    if smallest(gaps) < liquid.rounding:
+    if largest(qd.abs(normal)) < _UNBENT and smallest(gaps) < liquid.rounding:
         walls = normal * (1.0 - qd.math.smoothstep(0.6 * liquid.rounding, liquid.rounding, gaps))
         free = normal - walls
         best = free.norm() * float(free.dot(back) > 0.0)

@@ -159,8 +159,9 @@ class _Splat:
             kernels = fit_kernels(self.x, x, *rest)
             if self.droplets:
                 kernels, volumes = varied_droplets(kernels, share, self.ids[chosen], self.droplets)
-                place = coarse.bricks, x / coarse.voxel, coarse.voxel**-3, self.backend
-                self.mass = self.mass + deposit(*place, volumes - 1)
+                if len(lone := (volumes != 1).nonzero()[:, 0]):
+                    place = coarse.bricks, x[lone] / coarse.voxel, coarse.voxel**-3, self.backend
+                    self.mass = self.mass + deposit(*place, volumes[lone] - 1)
         else:
             kernels = fit_sized_kernels(self.x, x, self.sizes[chosen], *rest)
         bricks = Bricks.covering(kernels.centre - kernels.extent, kernels.centre + kernels.extent)

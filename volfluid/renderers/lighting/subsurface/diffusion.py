@@ -36,11 +36,11 @@ _SETTLED, _MOST_SWEEPS = 5.5, 400  # e-foldings of the error
 class _Constants:
     """Of the equation on one grid."""
 
+    cell: float
     decay: Vec  # κ
     conductance: Vec  # Dκ
     coupling: Vec  # between two nodes
     half_cell: Vec  # what half a cell absorbs
-    cell: float
 
 
 @dataclass
@@ -146,7 +146,7 @@ def solve(
         conductance = diffusivity * decay
     x = np.minimum(decay * cell, 30.0)
     parts = decay, conductance, conductance / np.sinh(x), conductance * np.tanh(x / 2)
-    constants = _Constants(*(tuple(part.tolist()) for part in parts), cell=cell)
+    constants = _Constants(cell, *(tuple(part.tolist()) for part in parts))
 
     fluence = boundary.entering.new_zeros((count + 1, 3))
     known = torch.zeros_like(fluence[1:]) if source is None else source * cell

@@ -106,7 +106,8 @@ def _direct(world: World, shapes: Static, light: Lighting, links: Links, out: Di
 
 def direct_at(traceable: Traceable, light: Lighting, links: Links) -> Direct:
     """Return the light that comes straight to each link. Glass does not stop it."""
-    out = Direct(*links.points.new_empty((2, *links.points.shape)), torch.empty_like(links.areas))
+    lit, brightness = links.points.new_empty((2, *links.points.shape))
+    out = Direct(lit, brightness, torch.empty_like(links.areas))
     _direct(traceable.world, traceable.shapes & SURFACE | MESHES, light, links, out)
     return out
 
@@ -184,4 +185,4 @@ def ambient_change(gatherer: Gatherer, light: Lighting, points: Tensor, normals:
     origins[:, 1].clamp_min_(gatherer.prepared.geometry.floor_height)
     media = torch.full_like(origins[:, 0], AIR, dtype=torch.int32).contiguous()
     seen = gatherer.radiance(gatherer.traceable, light, sky, origins, media, directions)
-    return math.pi * (seen - unhindered).view(-1, _RAYS, 3).mean(1)
+    return seen.sub_(unhindered).view(-1, _RAYS, 3).mean(1).mul_(math.pi)

@@ -94,7 +94,7 @@ def _spline(grid: DenseGrid, point: Vec) -> tuple[int, Vec]:
     at = qd.math.clamp(
         (point - grid.corner) * grid.scale, 0.501, vec(grid.nx, grid.ny, grid.nz) - 1.501
     )
-    first = int(at + 0.5) - 1
+    first = qd.floor(at - 0.5, qd.i32)
     return (first.x * grid.ny + first.y) * grid.nz + first.z, at - first - 1.0
 
 
