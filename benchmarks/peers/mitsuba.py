@@ -84,7 +84,7 @@ def run(mesh: str, look: dict[str, Any], samples: int, seed: int, target: str) -
     scene = peer.load_dict(
         {
             "type": "scene",
-            "integrator": {"type": integrator, "max_depth": 64},
+            "integrator": {"type": integrator, "max_depth": 128 if "interfaces" in look else 64},
             "sensor": _sensor(identity, look["camera"], *look["size"]),
             "sky": {"type": "envmap", "filename": sky} if sky else {"type": "constant"},
             **(

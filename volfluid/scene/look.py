@@ -23,6 +23,7 @@ from volfluid.scene.fields import (
 )
 
 FieldOfView = Annotated[Number, Field(gt=0, lt=180)]
+_Stops = Annotated[Number, Field(ge=-30, le=30)]
 
 
 class Surface(Table):
@@ -199,6 +200,12 @@ def _rising(ends: tuple[float, float]) -> tuple[float, float]:
     return ends
 
 
+def _exposure(value: Any) -> Any:
+    if isinstance(value, str) and value != "auto":
+        raise ValueError('expected a number of stops, or "auto"')
+    return value
+
+
 class Render(Table):
     """`[render]`: the methods' settings."""
 
@@ -215,7 +222,7 @@ class Render(Table):
     """`pathtrace` stops earlier, once its noise floor (FLIP over the liquid) is this low."""
     seed: Annotated[Whole, Field(ge=0, le=10_000)] = 0
     """Chooses the random numbers of `pathtrace`."""
-    exposure: Annotated[Number, Field(ge=-30, le=30)] | Literal["auto"] = 0.0
+    exposure: Annotated[_Stops | Literal["auto"], BeforeValidator(_exposure)] = 0.0
     """In stops, applied before the tone map. `"auto"` meters the sky and the sun, which gives one
     value for the whole run."""
     sun_step: Annotated[Number, Field(ge=0.25, le=8)] = 1.0

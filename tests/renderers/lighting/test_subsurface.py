@@ -82,6 +82,11 @@ def test_a_liquid_that_only_scatters_vanishes_in_a_white_furnace(method, scatter
     assert (color - 1).abs().mean() < {"raymarch": 0.02, "screen": 0.3}[method]
 
 
+def test_a_liquid_may_scatter_one_colour_and_pass_the_others():
+    scene = studio([0, 0, 2], fov=8, material__scattering=[500, 0, 0])
+    assert (vf.render(vf.Frame(BALL, scene), size=(16, 16)).color - 1).abs().max() < 0.05
+
+
 @pytest.mark.parametrize("density", [5, 40, 600])
 def test_raymarch_agrees_with_the_path_tracer_from_a_haze_to_an_opaque_liquid(density):
     material = {"scattering": [density] * 3, "absorption": np.array([0.02, 0.1, 0.6]) * density}

@@ -154,6 +154,13 @@ def test_the_other_methods_show_the_liquid_behind_glass(method):
     assert (bare.color - glazed.color)[bare.mask == 0].abs().mean() > 0.002
 
 
+def test_glass_stays_on_a_transparent_background():
+    ball = {"sphere": {"radius": 0.5}, "material": "glass"}
+    scene = studio([0, 0, 3], solid=[ball], render__background="transparent")
+    alpha = vf.render(vf.Frame(NOTHING, scene), size=(9, 9)).alpha
+    assert (alpha[4, 4], alpha[0, 0]) == (1, 0)
+
+
 def test_glass_must_be_closed(tmp_path):
     ball = trimesh.creation.icosphere(1)
     trimesh.Trimesh(ball.vertices, ball.faces[5:]).export(tmp_path / "open.ply")

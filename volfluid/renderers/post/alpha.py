@@ -4,18 +4,21 @@ from dataclasses import replace
 
 import torch
 
+from volfluid.core.maths.inline import FAR
 from volfluid.core.runtime import Cost, Floats, Static, kernel, schedule
 from volfluid.renderers.camera import View, pixel_ray
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.image import Image
 from volfluid.renderers.lighting.layout import unshadowed
 from volfluid.renderers.transport.backdrop import backdrop
-from volfluid.renderers.world.features import WITHOUT_LIQUID
-from volfluid.renderers.world.hit import FLOOR
-from volfluid.renderers.world.intersect import World, intersect_solids
+from volfluid.renderers.world.features import EXTRAS, NO_SURFACE
+from volfluid.renderers.world.geometry import EVERYTHING, intersect_geometry
+from volfluid.renderers.world.hit import FLOOR, Ray
+from volfluid.renderers.world.intersect import World
+from volfluid.renderers.world.media import AIR
 
 
-@kernel(shapes=WITHOUT_LIQUID)
+@kernel(shapes=(NO_SURFACE, EXTRAS))
 def _solid_coverage(world: World, shapes: Static, view: View, out: Floats) -> None:
     """Find the share of each pixel that solids and debris cover, from four rays."""
     schedule(Cost.MEDIUM)
@@ -25,15 +28,18 @@ def _solid_coverage(world: World, shapes: Static, view: View, out: Floats) -> No
             x = pixel % view.width + (ray + 0.5) / 4
             y = pixel // view.width + ((3 * ray + 1) % 4 + 0.5) / 4
             origin, step = pixel_ray(view, x, y)
-            hit = intersect_solids(world, shapes, origin, step.normalized())
+            hit = intersect_geometry(
+                world.geometry, shapes, Ray(origin, step.normalized(), AIR), EVERYTHING, FAR
+            )
             hits += int(hit.primitive > FLOOR)
         out[pixel] = hits / 4
 
 
 def with_alpha(context: RenderContext, image: Image) -> Image:
-    """Take the sky and the floor away, except as the liquid refracts and reflects them."""
+    """Take the sky and the floor away, except as liquid and solids refract and reflect them."""
     solids = torch.empty_like(image.mask)
-    _solid_coverage(*context.prepared.without_liquid, context.view, solids.view(-1))
+    world, shapes = context.prepared.without_liquid
+    _solid_coverage(world, EXTRAS if shapes else shapes, context.view, solids.view(-1))
     alpha = 1 - (1 - image.mask) * (1 - solids)
     color = image.color * alpha[..., None]
     if not context.scene.material.has_surface:  # what shows through must be taken out

@@ -35,7 +35,7 @@ from volfluid.renderers.camera import View, blur_radius, pixel_ray, project
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.image import Image
 from volfluid.renderers.shutter import shutter_of, solid_motions
-from volfluid.renderers.textures import bilinear
+from volfluid.renderers.textures import beside, bilinear
 from volfluid.renderers.world.features import EXTRAS
 from volfluid.renderers.world.geometry import EVERYTHING, OPAQUE, SceneGeometry, intersect_geometry
 from volfluid.renderers.world.hit import DEBRIS, Ray
@@ -45,7 +45,7 @@ from volfluid.volume.channels import Channels
 _FEWEST, _MOST = 12, 64  # samples
 _SKY = 1e6  # spacings: its distance
 _EMPTY = 0x7FFFFFFF  # above the bits of any depth
-_ON_LIQUID, _ON_DEBRIS = 1.0, 2.0
+_ON_LIQUID, _ON_DEBRIS, _ON_SOLID = 1.0, 2.0, 3.0
 _SMOOTH, _RIPPLED = 0.08, 0.6  # changes of the normal along a streak
 _BEHIND = 1.02  # times a depth: what is farther belongs to something else
 
@@ -90,16 +90,24 @@ def _find_points(
                 row = 12 * primitive + 4 * k
                 motion[k] = load_vec(motions, row).dot(point) + motions[row + 3]
         kind = qd.select(liquid[pixel] < FAR, _ON_LIQUID, _ON_DEBRIS * (primitive >= DEBRIS))
+        kind = qd.select(kind == 0.0 and primitive >= 0, _ON_SOLID, kind)
         out.position[pixel], out.motion[pixel], out.kind[pixel] = point, motion, kind
 
 
 @kernel
-def _flow(view: View, position: Vectors, motion: Vectors, out: _Moves) -> None:
-    """Project each pixel's `motion`."""
+def _flow(view: View, points: _Points, motion: Vectors, out: _Moves) -> None:
+    """Project each pixel's `motion`. One beside a solid holds some of it, and moves with it."""
     schedule(Cost.LIGHT)
-    for pixel in range(position.shape[0]):
-        half, depth = 0.5 * motion[pixel], qd.max(project(view, position[pixel]).z, 1e-3)
-        streak = (project(view, position[pixel] + half) - project(view, position[pixel] - half)).xy
+    for pixel in range(motion.shape[0]):
+        shown, x, y = pixel, pixel % view.width, pixel // view.width
+        for axis in qd.static(range(2)):
+            others = qd.Vector(beside(pixel, x, y, view.width, view.height, axis))
+            for k in qd.static(range(2)):
+                is_fringe = points.kind[pixel] == 0.0 and points.kind[others[k]] >= _ON_DEBRIS
+                shown = qd.select(is_fringe, others[k], shown)
+        point, half = points.position[shown], 0.5 * motion[shown]
+        depth = qd.max(project(view, point).z, 1e-3)
+        streak = (project(view, point + half) - project(view, point - half)).xy
         streak *= qd.min(1.0, view.width / streak.norm(1e-12))
         radius = qd.math.clamp(blur_radius(view, depth), -view.height, view.height)
         out.flow[pixel], out.depth[pixel] = vec(streak.x, streak.y, radius), depth
@@ -243,12 +251,12 @@ def _moves(context: RenderContext, image: Image) -> _Moves:
     moves = _Moves(
         view.width, view.height, torch.empty_like(points.motion), torch.empty_like(liquid), *buffers
     )
-    _flow(view, points.position, points.motion, moves)
+    _flow(view, points, points.motion, moves)
     if shutter:
         _hold_smooth(moves, (image.normal * shows_liquid[..., None]).view(-1, 3))
         by_camera = shutter.apparent(points.position, torch.zeros_like(points.motion)).contiguous()
         own = moves.flow[:, :2].clone()
-        _flow(view, points.position, by_camera, moves)
+        _flow(view, points, by_camera, moves)
         moves.flow[:, :2] += own
     return moves
 

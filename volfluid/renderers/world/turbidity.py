@@ -96,7 +96,8 @@ def turbidity_of(material: Material, spacing: float) -> Turbidity:
     absorption = np.array(material.absorption) * spacing
     transport = np.maximum(absorption + scattering * (1 - material.anisotropy), 1e-6)
     absorption = np.maximum(absorption, 1e-6 * transport)
-    is_dense = transport.min() > _DENSE_TRANSPORT or scattering.mean() > _DENSE_SCATTERING
+    is_dense = transport.min() > _DENSE_TRANSPORT
+    is_dense |= scattering.min() > _DENSE_SCATTERING
 
     nodes, parts = np.polynomial.legendre.leggauss(_STREAMS)
     edges = 0.0, max(math.sqrt(1 - ior**-2), 0.3), 1.0  # apart at the critical angle
