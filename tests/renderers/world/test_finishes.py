@@ -8,7 +8,6 @@ import torch
 import trimesh
 
 import volfluid as vf
-from benchmarks.data import data_file
 from tests.shapes import block, studio
 from volfluid.core.mesh import corner_normals
 
@@ -119,10 +118,10 @@ def test_sunlight_passes_a_tanks_bottom_and_its_liquid(method):
 
 
 @pytest.mark.parametrize("method", ["raymarch", "mesh-trace"])
-def test_a_drink_seems_to_reach_the_outer_wall_of_a_glass(method):
+def test_a_drink_seems_to_reach_the_outer_wall_of_a_glass(data, method):
     # The wall is 1.5 mm thick there, and a voxel 2 mm. With a film of air the drink would look
     # narrower than it is, by the glass's total reflection.
-    path = data_file("meshes/drinking_glass.ply")
+    path = data / "meshes/drinking_glass.ply"
     cup = {"mesh": {"path": str(path), "scale": 0.02}, "material": "glass"}
     ring = trimesh.load(path).section([0, 1, 0], [0, 2.5, 0]).vertices * 0.02
     inner, outer = (f(np.hypot(ring[:, 0], ring[:, 2])) for f in (np.min, np.max))

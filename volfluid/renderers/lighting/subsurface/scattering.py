@@ -24,6 +24,7 @@ _DENSE_CELL, _HAZE_CELL = 0.6, 1.5  # spacings. The first gives every droplet a 
 _MOST_NODES = 2_000_000
 _SKIN = 2.5  # cells, within which light comes back too near to be resolved
 _UNRESOLVED = 1.8  # κ times the cell
+_DARK = 0.2  # an albedo
 _SHADED = 0.85  # a first guess at the ambient light, as a share of that in the open
 
 
@@ -82,8 +83,11 @@ def with_scattering(gatherer: Gatherer, direct: Lighting, turbidity: Turbidity) 
             return replace(glow, grid=_haze(body, fluence, 4 * ior**2 * mean))
         entering = lit.light + passing * around
         arriving = entering * constant(glow.whole, prepared.device)
-        # Where light spreads less than a cell, the grid has nothing to add but its own error.
-        resolved = 1 / (1 + (turbidity.decay * cell / _UNRESOLVED) ** 4)
+        # Where light spreads less than a cell, or hardly any comes back, the grid has nothing to
+        # add but its own error.
+        resolved = (turbidity.albedo / _DARK).clip(0, 1) ** 2 / (
+            1 + (turbidity.decay * cell / _UNRESOLVED) ** 4
+        )
         if not is_guess and resolved.max() > 0.02:
             _, solved = solve(body, turbidity, Boundary(entering, trapped))
             arriving.lerp_(solved, prepared.tensor(resolved))
