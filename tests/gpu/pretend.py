@@ -187,4 +187,5 @@ def pretend_gpus(on_cpu=True):
                 yield pretend
         finally:
             runtime.save_kernels()
+            launch._serving = None  # or a later test's clock would wait for this GPU
             devices.gpu_fault.cache_clear()
