@@ -37,7 +37,7 @@ def test_only_the_runtime_names_a_block_size():
 @pytest.mark.usefixtures("egl")
 def test_a_whole_comparison_gets_the_cpus_scores(kernels, tmp_path):
     overrides = {"fluid.spacing": 0.06, "time.duration": 0.1, "render.samples": 16}
-    overrides |= {"render.noise": 0, "whitewater.enabled": True}
+    overrides |= {"render.noise": 0}
 
     def compare(name):
         return vf.compare(

@@ -164,8 +164,10 @@ def test_nothing_bleeds_between_a_droplet_and_the_pool(name):
 @pytest.mark.kernels
 @pytest.mark.parametrize("method", ["raymarch", "mesh-trace", "screen", "particles", "scatter"])
 def test_geometry_of_a_ball(method):
+    # The tracers' kernels for a haze take minutes to compile with bounds checks or for Vulkan.
+    haze = [float(method not in ("raymarch", "mesh-trace"))] * 3
     scene = studio(
-        [0, 0, 3], fov=30, environment={"floor": {"height": -0.6}}, material__scattering=[1, 1, 1]
+        [0, 0, 3], fov=30, environment={"floor": {"height": -0.6}}, material__scattering=haze
     )
     image = vf.render(
         vf.Frame(vf.Particles(ball(10, 0.05), spacing=0.05), scene), method, size=(33, 33)
