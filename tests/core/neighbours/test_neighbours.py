@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from tests.shapes import block
 from volfluid.core.maths.iteration import Lookahead
 from volfluid.core.neighbours.grid import find_pairs, sort_by_cell
+from volfluid.core.neighbours.interpolation import interpolate
 from volfluid.core.neighbours.kernels import CompiledNeighbours
 from volfluid.core.neighbours.operators import Friction, Neighbours, Projection, Relaxation
 from volfluid.core.neighbours.search import Rows, row_layout, search
@@ -109,3 +110,17 @@ def test_kernels_integrate_to_one(kind):
     assert float((4 * torch.pi * r**2 * smoothing(kind, r)[0]).mean()) * SUPPORT == pytest.approx(
         1, abs=1e-5
     )
+
+
+@pytest.mark.kernels
+def test_interpolation_is_shepards_mean_over_all_particles():
+    random = torch.Generator().manual_seed(0)
+    x, values = 8 * torch.rand((2, 2000, 3), generator=random) - 4
+    points = 14 * torch.rand((500, 3), generator=random) - 7
+    weights = (1 - torch.cdist(points.double(), x.double()) ** 2 / 4).clamp_min(0) ** 8
+    means, is_far = interpolate(x, values, points)
+    assert torch.equal(is_far, weights.sum(1) < 1e-12)
+    assert 50 < is_far.sum() < 450
+    expected = (weights @ values.double() / weights.sum(1, keepdim=True)).float()
+    # At the edge of the reach, the eighth power of a small difference loses three digits.
+    torch.testing.assert_close(means[~is_far], expected[~is_far], atol=1e-3, rtol=0)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.functional import pad
 
 from volfluid.core.maths.bounds import enclosing
@@ -23,7 +24,7 @@ from volfluid.renderers.lighting.layout import (
     unshadowed,
     with_shadow,
 )
-from volfluid.renderers.lighting.lights import Lights
+from volfluid.renderers.lighting.lights import FEW_LAMPS, Lights, lights_of
 from volfluid.renderers.lighting.photons import Photons
 from volfluid.renderers.lighting.shadows import (
     OVERLAP,
@@ -149,8 +150,10 @@ def direct_lighting(
             photons.position, photons.normal, power, photons.primitive, spread, tint
         )
 
+    key_shadows: list[tuple[View, Tensor, Tensor]] = []
+
     def batches() -> Iterator[LightSamples]:
-        nonlocal result
+        """Shoot one light at a time, so that only its photons are in memory."""
         for light, pitch, _, view in sources:
             dark = tuple(-part * pitch**2 / gain for part in light.irradiance)
             if solids_cast and light is not lights.key:
@@ -163,7 +166,7 @@ def direct_lighting(
             if light is not lights.key and not caustics_only:
                 yield replace(liquid_shadow_photons(prepared, light, view, photons), tint=dark)
             elif not caustics_only:
-                result = with_shadow(result, view, photons.coverage, photons.depth)
+                key_shadows.append((view, photons.coverage, photons.depth))
             if mirror and (
                 sparse := light_view(prepared, light, 2 * pitch / photon_pitch(prepared))
             ):
@@ -172,9 +175,17 @@ def direct_lighting(
     area = _area(prepared, sources, solids_cast)
     size = map_size(prepared, 1.25 * min(source.pitch for source in sources))
     floor, solids = deposit(prepared, batches(), area, size, gain)
+    if key_shadows:
+        result = with_shadow(result, *key_shadows[0])
     if mirror:  # reflections reach beyond the map, and its edge must not show
         floor *= fading(area, _FADE * min(area.width, area.height), prepared.device)
     caustics = replace(area, texels=floor.view(-1))
     return replace(
         result, caustics=caustics, solid_maps=pad(solids.view(-1), (0, 3)), map_size=size
     )
+
+
+def few_lights(prepared: PreparedFrame, shoot: Shoot, coarseness: float = 1.0) -> Lighting:
+    """Return `direct_lighting` for a method that must draw the liquid from each light."""
+    lights = lights_of(prepared, FEW_LAMPS)
+    return direct_lighting(prepared, lights, sources_of(prepared, lights, coarseness), shoot)

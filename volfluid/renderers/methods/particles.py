@@ -20,9 +20,8 @@ from volfluid.renderers.camera import View, pixel_ray
 from volfluid.renderers.coloring import check_color_by, colored_values, colors_of
 from volfluid.renderers.context import Method, RenderContext
 from volfluid.renderers.image import RawImage
-from volfluid.renderers.lighting.caustics import direct_lighting, sources_of
+from volfluid.renderers.lighting.caustics import few_lights
 from volfluid.renderers.lighting.irradiance import Lighting, liquid_shadow, rough_skylight
-from volfluid.renderers.lighting.lights import FEW_LAMPS, lights_of
 from volfluid.renderers.lighting.photons import Photons, opaque_photons
 from volfluid.renderers.lighting.sun import DirectionalLight
 from volfluid.renderers.transport.backdrop import backdrop
@@ -89,14 +88,12 @@ def _draw(context: RenderContext) -> RawImage:
         prepared.local_points(prepared.frame.particles.positions),
         prepared.particle_sizes,
     )
-    lights = lights_of(prepared, FEW_LAMPS)
 
     def shoot(_: DirectionalLight, view: View) -> Photons:
         drawn = draw_splats(view, balls(points, _RADIUS, sizes))
         return opaque_photons(drawn.coverage, drawn.depth)
 
-    sunlit = direct_lighting(prepared, lights, sources_of(prepared, lights), shoot)
-    behind, light = backdrop(context, sunlit)
+    behind, light = backdrop(context, few_lights(prepared, shoot))
     if len(points) == 0:
         nothing = torch.zeros_like(behind)
         return context.image(behind, nothing[..., 0], nothing, nothing[..., 1])

@@ -8,8 +8,7 @@ from volfluid.core.runtime import Cost, Static, kernel, qd, schedule
 from volfluid.renderers.camera import View, pixel_ray
 from volfluid.renderers.context import Method, RenderContext
 from volfluid.renderers.image import RawImage
-from volfluid.renderers.lighting.caustics import direct_lighting, sources_of
-from volfluid.renderers.lighting.lights import FEW_LAMPS, lights_of
+from volfluid.renderers.lighting.caustics import few_lights
 from volfluid.renderers.lighting.photons import Photons, empty_photons
 from volfluid.renderers.lighting.sun import DirectionalLight
 from volfluid.renderers.transport.backdrop import backdrop
@@ -46,14 +45,14 @@ def _draw(context: RenderContext) -> RawImage:
     if context.prepared.surface_kind == TRIANGLES:
         raise InputError("scatter draws a volume, and this surface is a mesh; use raymarch")
     prepared = context.prepared
-    density, lights = density_grid(prepared), lights_of(prepared, FEW_LAMPS)
+    density = density_grid(prepared)
 
     def shoot(_: DirectionalLight, view: View) -> Photons:
         photons, step = empty_photons(view, prepared.device), context.scene.render.sun_step / 2
         _attenuate_sun(*prepared.without_liquid, density, view, step, photons)
         return photons
 
-    sunlit = direct_lighting(prepared, lights, sources_of(prepared, lights, 1.5), shoot)
+    sunlit = few_lights(prepared, shoot, 1.5)
     image, transmitted = march_volume(context, density)
     return replace(image, color=image.color + transmitted * backdrop(context, sunlit)[0])
 

@@ -9,15 +9,13 @@ import torch
 from torch import Tensor
 
 from volfluid.core.display import radiance_shown_as
-from volfluid.core.particles import Particles
 from volfluid.core.runtime import Cost, Floats, Static, Vectors, kernel, qd, schedule, vec
 from volfluid.frame import particles_of
 from volfluid.renderers.camera import View, pixel_ray
 from volfluid.renderers.coloring import check_color_by, colored_values, colors_of
 from volfluid.renderers.context import Method, RenderContext
 from volfluid.renderers.image import ColorBar, RawImage
-from volfluid.renderers.lighting.caustics import direct_lighting, sources_of
-from volfluid.renderers.lighting.lights import FEW_LAMPS, lights_of
+from volfluid.renderers.lighting.caustics import few_lights
 from volfluid.renderers.lighting.photons import Photons, opaque_photons
 from volfluid.renderers.lighting.sun import DirectionalLight
 from volfluid.renderers.transport.backdrop import backdrop
@@ -26,7 +24,6 @@ from volfluid.renderers.world.features import MARCHED, MESHES, SURFACE, TRIANGLE
 from volfluid.renderers.world.hit import Ray
 from volfluid.renderers.world.intersect import World, intersect_solids, liquid_hit
 from volfluid.renderers.world.media import AIR
-from volfluid.volume.channels import Channels
 
 _PLAIN = 0.45, 0.62, 0.8  # sRGB, for a liquid that has no particles to take values from
 _AROUND, _AHEAD, _SHEEN = 0.3, 0.7, 0.1  # the shares of the light
@@ -84,22 +81,18 @@ def _colors(context: RenderContext, points: Tensor) -> tuple[Tensor, ColorBar | 
     if not (liquid := particles_of(prepared.frame)):
         return prepared.tensor(_PLAIN), None
     values, scale = colored_values(context)
-    channels = Channels(Particles(liquid.positions, attributes={"value": values}), prepared.spacing)
-    where = points.cpu().double() * prepared.spacing + torch.from_numpy(prepared.origin)
-    found = channels.at(where, ["value"], "render.color_by").named["value"]
-    return colors_of(found.to(points.device), scale), scale
+    found = prepared.values_at(points, liquid, values[:, None].expand(-1, 3))
+    return colors_of(found[:, 0], scale), scale
 
 
 def _draw(context: RenderContext) -> RawImage:
-    prepared, lights = context.prepared, lights_of(context.prepared, FEW_LAMPS)
+    prepared = context.prepared
 
     def shoot(_: DirectionalLight, view: View) -> Photons:
         front = _front(context, view, 1)
         return opaque_photons(front.coverage, front.distance)
 
-    behind, _ = backdrop(
-        context, direct_lighting(prepared, lights, sources_of(prepared, lights), shoot)
-    )
+    behind, _ = backdrop(context, few_lights(prepared, shoot))
     front, color = _front(context, context.view, context.scene.render.antialias), behind.view(-1, 3)
     pixels = front.coverage.nonzero()[:, 0]
     colors, scale = _colors(context, front.point[pixels])

@@ -21,7 +21,6 @@ from volfluid.core.runtime import (
     Static,
     Vec,
     Vectors,
-    floats,
     func,
     kernel,
     qd,
@@ -40,7 +39,6 @@ from volfluid.renderers.world.features import EXTRAS
 from volfluid.renderers.world.geometry import EVERYTHING, OPAQUE, SceneGeometry, intersect_geometry
 from volfluid.renderers.world.hit import DEBRIS, Ray
 from volfluid.renderers.world.media import AIR
-from volfluid.volume.channels import Channels
 
 _FEWEST, _MOST = 12, 64  # samples
 _SKY = 1e6  # spacings: its distance
@@ -240,13 +238,8 @@ def _moves(context: RenderContext, image: Image) -> _Moves:
         ):
             if particles and particles.velocities is not None:
                 pixels = (points.kind == kind).nonzero()[:, 0]
-                where = points.position[pixels].cpu().double() * prepared.spacing
-                channels = Channels(particles, prepared.spacing)
-                found = channels.at(where + torch.from_numpy(prepared.origin), (), "").velocity
-                assert found is not None
-                points.motion[pixels] = floats(found * (seconds / prepared.spacing)).to(
-                    liquid.device
-                )
+                found = prepared.values_at(points.position[pixels], particles, particles.velocities)
+                points.motion[pixels] = found * (seconds / prepared.spacing)
     buffers = liquid.new_empty((2, count), dtype=torch.int32)
     moves = _Moves(
         view.width, view.height, torch.empty_like(points.motion), torch.empty_like(liquid), *buffers

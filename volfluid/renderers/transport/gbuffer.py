@@ -27,9 +27,8 @@ from volfluid.core.runtime import (
 from volfluid.renderers.camera import View, pixel_ray
 from volfluid.renderers.context import COUNTS, RenderContext
 from volfluid.renderers.image import RawImage
-from volfluid.renderers.lighting.caustics import direct_lighting, sources_of
+from volfluid.renderers.lighting.caustics import few_lights
 from volfluid.renderers.lighting.irradiance import Lighting
-from volfluid.renderers.lighting.lights import FEW_LAMPS, lights_of
 from volfluid.renderers.lighting.photons import Photons, empty_photons
 from volfluid.renderers.lighting.shading import dense_light, shade_diffuse
 from volfluid.renderers.lighting.sky import MIRRORED, Sky, sky_radiance
@@ -235,15 +234,14 @@ def surface_counts(thickness: Tensor, seen: Tensor) -> tuple[Tensor, ...]:
 def shade_deferred(context: RenderContext, gbuffer_in: Callable[[View, bool], GBuffer]) -> RawImage:
     """Draw a liquid whose G-buffer `gbuffer_in` makes, for a view from outside or from within."""
     prepared, submerged = context.prepared, context.submerged
-    solids, lights = prepared.without_liquid, lights_of(prepared, FEW_LAMPS)
+    solids = prepared.without_liquid
 
     def shoot(_: DirectionalLight, view: View) -> Photons:
         photons = empty_photons(view, prepared.device)
         _refract_sun(*solids, view, gbuffer_in(view, False), photons)
         return photons
 
-    sunlit = direct_lighting(prepared, lights, sources_of(prepared, lights, _SUN_COARSENESS), shoot)
-    behind, light = backdrop(context, sunlit)
+    behind, light = backdrop(context, few_lights(prepared, shoot, _SUN_COARSENESS))
     gbuffer = gbuffer_in(context.view, submerged)
     if submerged and prepared.liquid_bounds is not None:
         gbuffer.submerged, (gbuffer.low, gbuffer.high) = 1, map(tuple, prepared.liquid_bounds)

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from volfluid.core.maths.bounds import bulk_bounds, enclosing
 from volfluid.core.mesh import Mesh
-from volfluid.core.particles import sizes_of
+from volfluid.core.neighbours.interpolation import interpolate
+from volfluid.core.particles import Particles, sizes_of
 from volfluid.core.runtime import floats
 from volfluid.core.transfer import constant, upload
 from volfluid.frame import (
@@ -38,6 +39,7 @@ from volfluid.solids.debris import Debris, debris_of
 from volfluid.solids.glass import as_glass, glass_tank, require_closed_glass
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.shapes import Array
+from volfluid.volume.channels import Channels
 
 T = TypeVar("T")
 
@@ -174,6 +176,16 @@ class PreparedFrame:
         """As `local`, to float32 for kernels."""
         origin = constant(tuple(self.origin), world.device, torch.float64)
         return floats((world.detach() - origin) / self.spacing)
+
+    def values_at(self, points: Tensor, particles: Particles, values: Tensor) -> Tensor:
+        """Return the (N, 3) `values` of some `particles` at (M, 3) local points on them."""
+        x = self.local_points(particles.positions)
+        found, far = interpolate(x, floats(values), floats(points))
+        if len(missed := far.nonzero()[:, 0]):  # as on particles that are wider than the spacing
+            nearest = Channels(Particles(x, values), 1.0).at(points[missed], (), "").velocity
+            assert nearest is not None
+            found[missed] = nearest.to(found.device)
+        return found
 
     def tensor(self, values: object) -> Tensor:
         """Return the host's `values` as float32 on the frame's device."""
