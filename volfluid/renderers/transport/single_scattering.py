@@ -14,7 +14,18 @@ from torch import Tensor
 
 from volfluid.core.maths.inline import FAR
 from volfluid.core.maths.tensors import length
-from volfluid.core.runtime import Cost, Floats, Static, Vec, Vectors, kernel, qd, schedule, vec
+from volfluid.core.runtime import (
+    Cost,
+    Floats,
+    Ints,
+    Static,
+    Vec,
+    Vectors,
+    kernel,
+    qd,
+    schedule,
+    vec,
+)
 from volfluid.renderers.camera import View, pixel_ray
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.image import RawImage
@@ -37,7 +48,7 @@ from volfluid.renderers.world.dense_grid import (
     grid_vec,
     node_position,
 )
-from volfluid.renderers.world.density import column_density
+from volfluid.renderers.world.density import column_density, nodes_in_use
 from volfluid.renderers.world.features import WITHOUT_LIQUID
 from volfluid.renderers.world.intersect import World, intersect_solids, is_unblocked
 from volfluid.renderers.world.materials import medium_of
@@ -81,15 +92,18 @@ def _light_nodes(
     density: DenseGrid,
     light: _Light,
     step: float,
+    in_use: Ints,
     out: Vectors,
     direct: Vectors,
 ) -> None:
     """Compute the values of `light.grid`, by marching toward the sun and the sky from each node.
 
-    `direct` gets the lights' fluence.
+    `direct` gets the lights' fluence. Nodes that are not `in_use` are left as they are.
     """
     schedule(Cost.HEAVY)
     for node in range(out.shape[0] >> 1):
+        if not in_use[node]:
+            continue
         point, sky, sun = node_position(light.grid, node), 0.0, light.sun.direction
         lifted = vec(point.x, qd.max(point.y, world.geometry.floor_height), point.z)
         extinction = medium_of(world.materials, LIQUID).extinction.y
@@ -191,9 +205,9 @@ def march_volume(context: RenderContext, density: DenseGrid) -> tuple[RawImage, 
     key, fill, _ = lights_of(prepared, FEW_LAMPS)
     skylight = context.sky.irradiance if material.has_surface else (0.0, 0.0, 0.0)
     light = _Light(key, light_table(fill, prepared.device), skylight, view.position, nodes)
-    lit = torch.empty((2 * nodes.nx * nodes.ny * nodes.nz, 3), device=prepared.device)
-    direct = torch.empty_like(lit[: len(lit) // 2])
-    _light_nodes(*solids, density, light, settings.sun_step / 2, lit, direct)
+    lit = torch.zeros((2 * nodes.nx * nodes.ny * nodes.nz, 3), device=prepared.device)
+    direct, in_use = torch.zeros_like(lit[: len(lit) // 2]), nodes_in_use(density, nodes)
+    _light_nodes(*solids, density, light, settings.sun_step / 2, in_use, lit, direct)
     if not material.has_surface:
         amounts = lit[: len(direct), 2].contiguous()
         lit[len(direct) :] += diffuse_light(nodes, _surroundings(context), amounts, direct)

@@ -1,8 +1,22 @@
 """The volume as a medium with no surface: a density from 0 to 1 that absorbs and scatters."""
 
 import torch
+from torch import Tensor
 
-from volfluid.core.runtime import Vec, floats, func, qd
+from volfluid.core.runtime import (
+    Cost,
+    Ints,
+    Vec,
+    floats,
+    func,
+    ivec,
+    kernel,
+    qd,
+    schedule,
+    span,
+    tasks,
+    vec,
+)
 from volfluid.renderers.world.dense_grid import DenseGrid, grid_span, grid_value, no_grid
 from volfluid.renderers.world.prepared import PreparedFrame
 from volfluid.volume.volume import within
@@ -23,6 +37,34 @@ def density_grid(prepared: PreparedFrame) -> DenseGrid:
     corner = prepared.local(volume.origin.cpu().numpy() - volume.cell_size)
     scale = prepared.spacing / volume.cell_size
     return DenseGrid(density.view(-1), tuple(corner), scale, *density.shape)
+
+
+@kernel
+def _mark_nodes(density: DenseGrid, grid: DenseGrid, marks: Ints) -> None:
+    """Mark the nodes of `grid` that are interpolated within a voxel of any density."""
+    schedule(Cost.ROW)
+    for task in range(tasks(density.nx * density.ny, density.nz)):
+        row, first, end = span(task, density.nz)
+        ratio, last = grid.scale / density.scale, ivec(grid.nx, grid.ny, grid.nz) - 1
+        start = (density.corner - grid.corner) * grid.scale
+        start += vec(row // density.ny, row % density.ny, 0) * ratio
+        marked = 0
+        for z in range(first, end):
+            if density.values[row * density.nz + z] > 0.0:
+                at = start + vec(0, 0, z * ratio)
+                low, high = qd.max(int(at - ratio), 0), qd.min(int(at + ratio) + 1, last)
+                for k in range(qd.max(low.z, marked), high.z + 1):
+                    for i in range(low.x, high.x + 1):
+                        for j in range(low.y, high.y + 1):
+                            marks[(i * grid.ny + j) * grid.nz + k] = 1
+                marked = high.z + 1
+
+
+def nodes_in_use(density: DenseGrid, grid: DenseGrid) -> Tensor:
+    """Return 1 for each node of `grid` that a point of the medium reads, and 0 for the others."""
+    marks = density.values.new_zeros(grid.nx * grid.ny * grid.nz, dtype=torch.int32)
+    _mark_nodes(density, grid, marks)
+    return marks
 
 
 @func
