@@ -63,6 +63,30 @@ def test_a_deep_body_reflects_the_sun_as_chandrasekhar_has_it(method, tolerance)
     assert color.tolist() == pytest.approx(expected, rel=tolerance)
 
 
+@pytest.mark.parametrize("method", ["pathtrace", "raymarch"])
+def test_a_ball_that_only_scatters_sends_out_all_the_sunlight_that_enters_it(method):
+    # That is E π r² (1 - R), where R = 0.0664 is water's reflectance for light from all sides. The
+    # intensity is summed over Gauss's nodes in the angle to the sun, less a black ball's glint.
+    distance, fov, side, power = 8, 3.2, 24, 0
+    pixel = (2 * distance * math.tan(math.radians(fov / 2)) / side) ** 2
+    for cosine, weight in zip(*np.polynomial.legendre.leggauss(4), strict=True):
+        sun = {"direction": [math.sqrt(1 - cosine**2), 0, cosine]}
+        keys = {"environment__sky": [0, 0, 0], "environment__sun": sun}
+        for sign, absorption, scattering in ((1, 0, 60), (-1, 1e4, 60)):
+            material = {"absorption": [absorption] * 3, "scattering": [scattering] * 3}
+            scene = studio(
+                [0, 0, distance],
+                fov=fov,
+                material=material | {"anisotropy": 0, "ior": 1.333},
+                render={"samples": 128, "noise": 0},
+                **keys,
+            )
+            color = vf.render(vf.Frame(BALL, scene), method, size=(side, side)).color
+            power += sign * 2 * math.pi * weight * pixel * float(color.mean(2).sum())
+    # The noise is 1 %. A surface that is taken as flat, and so gathers no light, gives 5 % less.
+    assert power == pytest.approx(3 * math.pi * 0.2**2 * (1 - 0.0664), rel=0.03)
+
+
 def test_the_bulk_albedo_is_van_de_hulsts():
     # The spherical albedo for isotropic scattering is 1 - 2 √(1 - a) ∫ μ H(μ) dμ.
     albedos, mu = np.array([0.99, 0.8, 0.3]), (np.arange(400) + 0.5) / 400

@@ -174,9 +174,7 @@ def _scattered_light(
     elif chance < odds:
         for source in range(int(light.sun.glint == 0.0), 1 + int(lamps.count > 0)):
             way, irradiance = sample_light(light.sun, lamps, source, u)
-            total += (
-                irradiance / odds * refracted_light(world, shapes, medium, ray, walk.outward, way)
-            )
+            total += irradiance / odds * refracted_light(world, shapes, medium, ray, walk, way)
     return total
 
 
@@ -204,7 +202,7 @@ def trace_paths(
             travelled, diffuse, likelihood, blur = 0.0, 0, 1.0, 0.0
             part = DIRECT  # of the sky. It is AMBIENT where the lights have been counted
             seeks_liquid = 1  # so far it has only passed through glass
-            bounce, walk = -1, Walk(vec(1 / 3), 0, 0, -ray.direction)
+            bounce, walk = -1, Walk(vec(1 / 3), 0, 0, -ray.direction, ray.origin)
             while bounce < _MOST_BOUNCES + walk.turns // 8 and walk.turns < _MOST_TURNS:
                 flight, medium = FAR, medium_of(world.materials, ray.medium)
                 if qd.static(shapes >= EXTRAS) and medium.scattering.sum() > 0.0:
@@ -317,6 +315,7 @@ def trace_paths(
                 walk.since_surface, walk.outward = 0, facing
                 if light.glow.is_dense and ray.medium == LIQUID and specular:
                     ray.origin += (RAY_OFFSET - SHALLOW) * facing
+                walk.met_at = ray.origin
         work.total[pixel], work.covered[pixel] = (
             work.total[pixel] + color,
             work.covered[pixel] + covered,

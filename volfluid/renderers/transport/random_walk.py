@@ -12,6 +12,7 @@ _STRATIFIED = 3  # turns. Later ones gain nothing from it
 _ALIKE = 12  # turns, after which a dense liquid is as good as an isotropic one with longer flights
 SHALLOW = 0.002  # spacings under the surface at which a walk starts; deeper would be darker
 _UNLIT = 9.0  # an optical depth that no direct light passes
+_MOST_FOCUS = 0.4  # of the way to a focus, up to which the surface's curvature counts
 
 
 @struct
@@ -22,6 +23,7 @@ class Walk:
     turns: int
     since_surface: int  # turns
     outward: Vec  # the normal of the surface that it last met
+    met_at: Vec
 
 
 @func
@@ -66,14 +68,29 @@ def flown(medium: Medium, odds: Vec, distance: float, scatters: int) -> tuple[Ve
 
 
 @func
+def _focusing(walk: Walk, entry: Vec, normal: Vec, bend: float, steep: float, way: float) -> float:
+    """Return how much denser light is, a `way` under its `entry`, than under a flat surface.
+
+    These are Coddington's equations. The light runs at a cosine `steep` within, and `bend` is that
+    less the cosine outside over the index. The curvature is that toward the walk's last surface.
+    """
+    apart = entry - walk.met_at
+    curvature = (normal - walk.outward).dot(apart) / (apart.norm_sqr() + RAY_OFFSET**2)
+    across = way * bend * curvature * float(normal.dot(walk.outward) > 0.0)
+    shares = qd.min(qd.Vector([across, across / steep**2]), _MOST_FOCUS)
+    return float(1.0 / ((1.0 - shares.x) * (1.0 - shares.y)))
+
+
+@func
 def refracted_light(
-    world: World, shapes: Static, medium: Medium, ray: Ray, outward: Vec, toward: Vec
+    world: World, shapes: Static, medium: Medium, ray: Ray, walk: Walk, toward: Vec
 ) -> Vec:
     """Return the share of a light that is scattered back along `ray`, at its origin.
 
-    In a dense liquid that light has entered close by, where the surface is as good as flat. A ray
-    finds that plane, starting from a guess at its `outward` normal. Glass is left out.
+    In a dense liquid that light has entered close by, where the surface is nearly flat. A ray finds
+    that plane, starting from the normal that the `walk` last met. Glass is left out.
     """
+    outward = walk.outward
     _share, _mirrored, bent = fresnel_dielectric(-toward, outward, 1.0 / medium.ior)
     probe = Ray(ray.origin, qd.select(outward.dot(toward) > 0.0, -bent, toward), LIQUID)
     reach, share = _UNLIT / qd.max(medium.extinction.min(), 1e-6), vec(0.0)
@@ -87,8 +104,9 @@ def refracted_light(
             share = transmittance(medium.extinction, depth / steep) * (1.0 - reflectance)
             share *= henyey_greenstein(medium.anisotropy, -bent.dot(ray.direction))
             share *= normal.dot(toward) / steep
-            origin = ray.origin + t * probe.direction + 2 * RAY_OFFSET * normal
-            probe, reach = Ray(origin, toward, AIR), FAR
+            entry, bend = ray.origin + t * probe.direction, steep - normal.dot(toward) / medium.ior
+            share *= _focusing(walk, entry, normal, bend, steep, depth / steep)
+            probe, reach = Ray(entry + 2 * RAY_OFFSET * normal, toward, AIR), FAR
         else:
             break
     return share

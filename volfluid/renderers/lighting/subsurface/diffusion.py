@@ -14,7 +14,6 @@ from torch import Tensor
 
 from volfluid.core.runtime import (
     Cost,
-    Floats,
     Ints,
     Longs,
     Vec,
@@ -48,7 +47,7 @@ class Boundary:
     """The light at each link."""
 
     entering: Vectors  # the irradiance that passes the surface inward
-    trapped: Floats  # the share of the light from within that is sent back
+    trapped: Vectors  # the share of the light from within that is sent back
 
 
 @dataclass
@@ -64,7 +63,7 @@ class _System:
 @func
 def _link(
     constants: _Constants, links: Links, boundary: Boundary, link: int
-) -> tuple[Vec, Vec, float, Vec]:
+) -> tuple[Vec, Vec, Vec, Vec]:
     """Return a link's p and q, and its surface's leak and drive.
 
     With φs at the surface and φ at the node, the inward flux is q φs - p φ at the node. At the

@@ -11,7 +11,6 @@ from volfluid.core.maths.inline import FAR, scramble, wrapped
 from volfluid.core.maths.tensors import GOLDEN_STEP
 from volfluid.core.runtime import (
     Cost,
-    Floats,
     Static,
     Vec,
     Vectors,
@@ -44,6 +43,9 @@ _LIFT, _SUNK = 0.1, 0.5  # spacings off the surface, and that the liquid may rea
 _RAYS = 10
 _OPEN_WAYS = 128
 _SHADOW_RAYS = 4  # for all fill lights
+_PROBE = 0.7  # spacings along the surface, over which its curvature is taken
+_COSINE_STEP = 0.1
+_MOST_DRIFT = 0.15  # of a flight times the curvature, beyond which the first order is no guide
 
 
 @dataclass
@@ -51,8 +53,45 @@ class Direct:
     """What the lights give each link."""
 
     light: Vectors  # the irradiance that enters
+    drift: Vectors  # what curvature adds to that; see `_drift`
     brightness: Vectors  # its sum with shadows and without, and then 1; all 0 where it is wet
-    wall: Floats  # the reflectance of a solid that lies against it; else -1
+    wall: Vectors  # the reflectance of a solid that lies against it; else -1
+
+
+@func
+def _curvature(world: World, shapes: Static, point: Vec, normal: Vec) -> float:
+    """Return the surface's mean curvature, from how its normal turns along two tangents."""
+    total = 0.0
+    for turn in range(2):
+        tangent = about(normal, 0.0, 0.25 * turn)
+        above = Ray(point + _PROBE * (tangent + normal), -normal, AIR)
+        t, beside = liquid_hit(world, shapes, above, 3 * _PROBE)
+        total += qd.select(t < FAR, beside.dot(tangent), 0.0)
+    return total / (2 * _PROBE)
+
+
+@func
+def _drift(light: Lighting, normal: Vec, ior: float) -> Vec:
+    """Return the lights' gain in irradiance, for each unit of a flight times the curvature.
+
+    Light that enters at a slant runs one flight before it diffuses, and so moves along the surface.
+    If f(c) enters at a cosine c, the divergence of that move on a ball is -d/dc (1 - c²) f / ior.
+    It dims the side that faces the light and brightens the terminator, and its sum is zero.
+    """
+    total, way, irradiance = vec(0.0), light.sun.direction, light.sun.irradiance
+    for index in range(light.fill.count + 1):
+        if index > 0:
+            way, irradiance, _radius = light_at(light.fill, index - 1)
+        for side in range(2):
+            c = qd.math.clamp(way.dot(normal) + _COSINE_STEP * (side - 0.5), 0.0, 1.0)
+            slanted = about(normal, c, 0.0)
+            total += (
+                (2 * side - 1)
+                * (1.0 - c * c)
+                * irradiance
+                * entering(light.glow, slanted, normal, ior)
+            )
+    return total / (_COSINE_STEP * ior)
 
 
 @kernel(shapes=(MARCHED | MESHES, TRIANGLES | MESHES))
@@ -65,16 +104,16 @@ def _direct(world: World, shapes: Static, light: Lighting, links: Links, out: Di
             links.normals[link],
             ior_of(world.materials, LIQUID),
         )
-        wall, lit, brightness = -1.0, vec(0.0), vec(0.0)
+        wall, lit, drift, brightness = vec(-1.0), vec(0.0), vec(0.0), vec(0.0)
         solid = intersect_solids(world, shapes, point - _SUNK * normal, normal)
         if (
             solid.primitive != MISS
             and solid.distance < 2 * _SUNK
             and solid.normal.dot(normal) < -0.7
         ):
-            wall = color_of(world.materials, solid.material).sum() / 3.0
+            wall = color_of(world.materials, solid.material)
         elif point.y < world.geometry.floor_height:
-            wall = 0.0
+            wall = vec(0.0)
         else:
             fill = vec(0.0)
             for index in range(light.fill.count):
@@ -101,13 +140,17 @@ def _direct(world: World, shapes: Static, light: Lighting, links: Links, out: Di
                     )
                     lit += share * float(t == FAR)
             brightness = vec(lit.sum(), (sun + fill).sum(), 1.0)
+            if light.glow.is_dense and lit.sum() > 0.0:
+                bend = _curvature(world, shapes, point, normal) / light.glow.transport
+                drift = qd.math.clamp(bend, -_MOST_DRIFT, _MOST_DRIFT) * _drift(light, normal, ior)
+                drift = qd.max(drift * (brightness.x / brightness.y), -lit)
+        out.drift[link] = drift
         out.light[link], out.brightness[link], out.wall[link] = lit, brightness, wall
 
 
 def direct_at(traceable: Traceable, light: Lighting, links: Links) -> Direct:
     """Return the light that comes straight to each link. Glass does not stop it."""
-    lit, brightness = links.points.new_empty((2, *links.points.shape))
-    out = Direct(lit, brightness, torch.empty_like(links.areas))
+    out = Direct(*links.points.new_empty((4, *links.points.shape)))
     _direct(traceable.world, traceable.shapes & SURFACE | MESHES, light, links, out)
     return out
 

@@ -61,8 +61,8 @@ def with_scattering(gatherer: Gatherer, direct: Lighting, turbidity: Turbidity) 
 
     links, cell, ior = body.links, 1 / body.grid.scale, prepared.scene.material.ior or 1.0
     lit = direct_at(gatherer.traceable, direct, links)
-    is_dry = lit.wall < 0
-    dry, trapped = is_dry.nonzero()[:, 0], torch.where(is_dry, turbidity.trapped, lit.wall)
+    is_dry = lit.wall[:, 0] < 0
+    dry, trapped = is_dry.nonzero()[:, 0], torch.where(lit.wall < 0, turbidity.trapped, lit.wall)
     passing = (1 - turbidity.trapped) * ior**2  # of diffuse light from outside
     sky = load_sky(prepared.scene.environment, prepared.device)
     ambient = torch.zeros_like(links.points)
@@ -81,7 +81,7 @@ def with_scattering(gatherer: Gatherer, direct: Lighting, turbidity: Turbidity) 
             fluence, _ = solve(body, turbidity, Boundary(passing * around, trapped), source)
             mean = torch.stack([fixed_sum(one) for one in around.T]) / max(len(dry), 1)
             return replace(glow, grid=_haze(body, fluence, 4 * ior**2 * mean))
-        entering = lit.light + passing * around
+        entering = lit.light + lit.drift + passing * around
         arriving = entering * constant(glow.whole, prepared.device)
         # Where light spreads less than a cell, or hardly any comes back, the grid has nothing to
         # add but its own error.
