@@ -40,7 +40,6 @@ from volfluid.renderers.world.materials import color_of, ior_of
 from volfluid.renderers.world.media import AIR, LIQUID
 
 _LIFT, _SUNK = 0.1, 0.5  # spacings off the surface, and that the liquid may reach into a solid
-_RAYS = 10
 _OPEN_WAYS = 128
 _SHADOW_RAYS = 4  # for all fill lights
 _PROBE = 0.7  # spacings along the surface, over which its curvature is taken
@@ -216,16 +215,18 @@ def open_ambient(gatherer: Gatherer, light: Lighting, normals: Tensor) -> Tensor
     return out
 
 
-def ambient_change(gatherer: Gatherer, light: Lighting, points: Tensor, normals: Tensor) -> Tensor:
+def ambient_change(
+    gatherer: Gatherer, light: Lighting, points: Tensor, normals: Tensor, rays: int
+) -> Tensor:
     """Return what the liquid, the solids and their shadows change about the `open_ambient`.
 
-    Only this part is found by a few rays, and so only it has noise.
+    Only this part is found by a few `rays`, and so only it has noise.
     """
     sky, ground = _surroundings(gatherer, light)
-    directions, unhindered = points.new_empty((2, len(points) * _RAYS, 3))
+    directions, unhindered = points.new_empty((2, len(points) * rays, 3))
     _fan(sky, ground, normals, directions, unhindered)
     origins = points.add(normals, alpha=_LIFT)
     origins[:, 1].clamp_min_(gatherer.prepared.geometry.floor_height)
     media = torch.full_like(origins[:, 0], AIR, dtype=torch.int32).contiguous()
     seen = gatherer.radiance(gatherer.traceable, light, sky, origins, media, directions)
-    return seen.sub_(unhindered).view(-1, _RAYS, 3).mean(1).mul_(math.pi)
+    return seen.sub_(unhindered).view(-1, rays, 3).mean(1).mul_(math.pi)

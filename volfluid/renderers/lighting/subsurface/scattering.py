@@ -25,6 +25,7 @@ _MOST_NODES = 2_000_000
 _SKIN = 2.5  # cells, within which light comes back too near to be resolved
 _UNRESOLVED = 1.8  # κ times the cell
 _DARK = 0.2  # an albedo
+_FEW_RAYS, _RAYS = 3, 10  # from each link, for a second guess and for the result
 _SHADED = 0.85  # a first guess at the ambient light, as a share of that in the open
 
 
@@ -49,7 +50,8 @@ def with_scattering(gatherer: Gatherer, direct: Lighting, turbidity: Turbidity) 
     """Return the `direct` lighting with the ambient light and the liquid's glow added.
 
     The two depend on each other. So the liquid first glows by a guess, which lights the floor, the
-    solids and its own other parts, and is then lit by those.
+    solids and its own other parts, and is then lit by those. A dense one takes a further turn,
+    or its hollows would be too bright and too pale.
     """
     prepared, is_dense = gatherer.prepared, turbidity.is_dense
     cell = max(_DENSE_CELL if is_dense else _HAZE_CELL, prepared.pixel)
@@ -96,6 +98,9 @@ def with_scattering(gatherer: Gatherer, direct: Lighting, turbidity: Turbidity) 
 
     direct = replace(direct, glow=glowing(_SHADED * ambient, is_guess=True))
     light = with_ambient(prepared, direct, gather_ambient(gatherer, direct))
-    if len(dry):
-        ambient[dry] += ambient_change(gatherer, light, links.points[dry], links.normals[dry])
-    return replace(light, glow=glowing(ambient, is_guess=False))
+    around, places = ambient.clone(), (links.points[dry], links.normals[dry])
+    for rays in (_FEW_RAYS, _RAYS)[not is_dense :]:
+        if len(dry):
+            around[dry] = ambient[dry] + ambient_change(gatherer, light, *places, rays)
+        light = replace(light, glow=glowing(around, is_guess=rays < _RAYS))
+    return light
