@@ -1,4 +1,4 @@
-"""Write the glass, its wine and the studio sky that the scenes wine and chocolate use."""
+"""Write the glass and the studio sky that the scenes wine and chocolate use."""
 
 from pathlib import Path
 
@@ -38,12 +38,6 @@ def turned(points: np.ndarray, sections: int) -> trimesh.Trimesh:
     return solid.apply_transform(trimesh.transformations.rotation_matrix(-np.pi / 2, [1, 0, 0]))
 
 
-def wine(level: float = 92) -> np.ndarray:
-    inside = outline()[: outline()[:, 1].argmax() : -1]
-    wet = inside[inside[:, 1] < level]
-    return np.vstack([wet, [0, wet[-1, 1]]])
-
-
 def studio(height: int = 256) -> np.ndarray:
     polar, turn = np.linspace(0, np.pi, height), (np.arange(2 * height) + 0.5) * np.pi / height
     polar, turn = np.meshgrid(polar, turn, indexing="ij")
@@ -66,5 +60,4 @@ def studio(height: int = 256) -> np.ndarray:
 
 if __name__ == "__main__":
     turned(outline(), 64).export(HERE / "wine_glass.ply")
-    turned(wine(), 32).export(HERE / "wine_at_rest.ply")
     write_exr(HERE / "studio.exr", dict(zip("RGB", studio().transpose(2, 0, 1), strict=True)), {})

@@ -24,7 +24,7 @@ from volfluid.metrics.images import ImageLike, shown
 from volfluid.pipeline.cache.manifest import Manifest
 from volfluid.pipeline.cache.store import read_whole_frame
 from volfluid.pipeline.clock import Clock
-from volfluid.pipeline.inputs.importing import spread_picks
+from volfluid.pipeline.inputs.importing import is_shuffled, spread_picks, with_equal_droplets
 from volfluid.pipeline.inputs.in_memory import Held, Named, held_frames
 from volfluid.pipeline.inputs.producer import FrameProducer
 from volfluid.pipeline.inputs.simulating import whitewater_after
@@ -73,6 +73,8 @@ def _held(frames: list[Particles], scene: Scene, device: str) -> _Opened:
     extent = extent_of(
         (axes.points(one.positions.detach()) for one in frames), axes.length(spacing)
     )
+    if any(itertools.starmap(is_shuffled, itertools.pairwise(frames))):
+        scene = with_equal_droplets(scene)
     scene, white = extent.resolve(scene, WIDE), list[Particles]()
     interval = scene.input.frame_time or 1 / scene.time.fps
 

@@ -1,7 +1,6 @@
 """The pictures of a run: each panel's frames and video, and the video of all side by side."""
 
 import functools
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from statistics import median
 
@@ -12,7 +11,7 @@ from volfluid.metrics.images import shown
 from volfluid.pipeline.cache.keys import CacheKeys, digest, merged
 from volfluid.pipeline.cache.store import frame_name
 from volfluid.pipeline.execution.tasks import Output
-from volfluid.pipeline.inputs.frame_refs import FrameRef
+from volfluid.pipeline.inputs.frame_refs import FrameRef, frame_rate
 from volfluid.pipeline.outputs.layouts import grid, grid_columns, wipe
 from volfluid.pipeline.outputs.panel import Panel
 from volfluid.pipeline.outputs.pictures import check_external_pictures, store_picture
@@ -88,8 +87,7 @@ class Gallery:
 
     def _fps(self, refs: list[FrameRef]) -> float:
         source = self.run.source
-        steps = [b.time - a.time for a, b in itertools.pairwise(refs) if b.time > a.time]
-        real = 1 / median(steps) if steps else source.scene.time.fps
+        real = frame_rate(refs) or source.scene.time.fps
         slowest, fastest = _SIMULATED_RATES if source.simulated else _IMPORTED_RATES
         return source.scene.video.fps or min(max(real, slowest), fastest)
 

@@ -16,6 +16,7 @@ from volfluid.formats.particles.sequences import find_sequence
 from volfluid.pipeline.cache.keys import digest, stage_key, versioned
 from volfluid.pipeline.inputs.sources import Source
 from volfluid.pipeline.outputs.panel import Panel
+from volfluid.renderers.coloring import foreseen_range
 from volfluid.renderers.methods import BUILT_IN
 from volfluid.renderers.registry import check_name
 from volfluid.renderers.variants import parse_variant, variant_words
@@ -52,7 +53,8 @@ def method_panel(spec: str, source: Source) -> Panel:
     look = stage_key(scene, Stage.RENDER, source.backend)
     name, colors = scene.render.color_by, "render.color_" in variant.method.reads
     ranges = {key: ends for key, ends in source.ranges().items() if key == name} if colors else {}
-    others = filter(None, [ranges, shutter_time(scene)])
+    foreseen = colors and not ranges and foreseen_range(scene, name)  # a longer run has more ids
+    others = filter(None, [ranges, foreseen, shutter_time(scene)])
     cache_key = versioned(digest(code, look, source.size, *others), variant.method.version)
     more: dict[str, Any] = {
         "varies": tuple(overrides),

@@ -36,7 +36,7 @@ def _rounded(value: float) -> float:
     return float(f"{value:.2g}")
 
 
-def _foreseen(scene: Scene, name: str) -> list[float] | None:
+def foreseen_range(scene: Scene, name: str) -> list[float] | None:
     """Return the range of a value in a simulation, which must be known before its frames are."""
     if not (boxes := source_bounds(scene)):
         return None
@@ -79,7 +79,9 @@ def colored_values(context: RenderContext) -> tuple[Tensor, ColorBar]:
     elif name in attributes:
         values = magnitudes(attributes[name])
         ends = (
-            prepared.frame.ranges.get(name) or _foreseen(scene, name) or range_of(attributes[name])
+            prepared.frame.ranges.get(name)
+            or foreseen_range(scene, name)
+            or range_of(attributes[name])
         )
     else:
         values, ends = _density(context), [0.3 * scene.fluid.density, 1.1 * scene.fluid.density]

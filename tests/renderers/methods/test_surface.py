@@ -55,3 +55,15 @@ def test_ticks_are_round_and_their_labels_true(low, high):
     assert low <= min(values) + 1e-9 * (high - low)
     assert max(values) <= high + 1e-9 * (high - low)
     assert list(map(float, labels)) == pytest.approx(values, abs=1e-6 * (high - low))
+
+
+def test_a_longer_run_with_more_ids_has_one_bar_in_all_its_pictures(command, tmp_path):
+    (tmp_path / "jet.toml").write_text(
+        "fluid.spacing = 0.02\nrender.color_by = 'id'\n[[emitter]]\nradius = 0.04\n"
+        "[camera]\nposition = [0, 0, 2]\nlook_at = [0, 0, 0]\n[environment]\nfloor = 'none'\n"
+    )
+    for folder, duration in (("grown", 0.04), ("grown", 0.1), ("fresh", 0.1)):
+        words = "--methods", "particles", "--size", "320x180", "--set", f"time.duration={duration}"
+        assert command("render", "jet.toml", *words, "-o", folder)[0] == 0
+    grown, fresh = tmp_path.glob("*/frames/particles/frame_0001.png")
+    assert grown.read_bytes() == fresh.read_bytes()

@@ -29,11 +29,10 @@ def test_they_vary_about_the_right_total_and_keep_their_size_as_they_fly():
 
 
 @pytest.mark.parametrize("is_shuffled", [False, True])
-def test_files_that_lose_their_order_get_equal_droplets(tmp_path, is_shuffled):
+def test_frames_that_lose_their_order_get_equal_droplets(tmp_path, is_shuffled):
     points, random = block(8, 8, 8), np.random.default_rng(0)
-    for number in range(3):
-        np.save(
-            tmp_path / f"a_{number}.npy",
-            (random.permutation(points) if is_shuffled else points) + 5 * number,
-        )
-    assert vf.Sequence(tmp_path).scene.surface.droplets == (not is_shuffled)
+    frames = [(random.permutation(points) if is_shuffled else points) + 5 * n for n in range(3)]
+    for number, frame in enumerate(frames):
+        np.save(tmp_path / f"a_{number}.npy", frame)
+    for source in (tmp_path, np.stack(frames)):
+        assert vf.Sequence(source).scene.surface.droplets == (not is_shuffled)

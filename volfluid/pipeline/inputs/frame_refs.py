@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import statistics
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -146,3 +147,9 @@ def imported_refs(
         refs.append(ref)
     extent = {"extent": manifest.facts.get("extent")}
     return refs, extent | surveyed | {"stamp": survey_key}
+
+
+def frame_rate(refs: list[FrameRef]) -> float | None:
+    """Return the usual number of frames a second, if the time goes on between any."""
+    steps = [b.time - a.time for a, b in itertools.pairwise(refs) if b.time > a.time]
+    return 1 / statistics.median(steps) if steps else None

@@ -20,6 +20,7 @@ from volfluid.formats.particles.reader import blaming, frame_label, read_cloud
 from volfluid.framing import extent_of
 from volfluid.pipeline.request import Progress
 from volfluid.scene.axes import Axes
+from volfluid.scene.loader import load_scene
 from volfluid.scene.schema import Scene
 
 _SPACING_SAMPLES = 5
@@ -121,7 +122,7 @@ def _notices(scene: Scene, cloud: Cloud, first: Tensor, last: Tensor, spacing: f
     return notices
 
 
-def _is_shuffled(before: Particles, after: Particles) -> bool:
+def is_shuffled(before: Particles, after: Particles) -> bool:
     """Tell whether particles that are only numbered by their order have changed that order.
 
     They then seem to move about as far as lies between any two, besides their common drift.
@@ -155,7 +156,7 @@ def survey(source: str, entries: list[Entry], scene: Scene, progress: Progress) 
                 times[str(entry.number)] = cloud.time if entry.time is None else entry.time
                 points = axes.points(particles.positions)
                 widen(ranges, particles)
-                shuffles.append(before is not None and _is_shuffled(before, particles))
+                shuffles.append(before is not None and is_shuffled(before, particles))
                 before = particles
                 if len(points):
                     ends[1:] = [(cloud, points[:: 1 + len(points) // 100_000])]
@@ -177,3 +178,9 @@ def survey(source: str, entries: list[Entry], scene: Scene, progress: Progress) 
         log.warning(f"{source}: {notice}")
     found = {"extent": list(extent), "times": times, "faults": faults, "conventions": conventions}
     return found | {"ranges": ranges, "shuffled": any(shuffles)}
+
+
+def with_equal_droplets(scene: Scene) -> Scene:
+    """Return the scene for particles that are shuffled, whose droplets' sizes would flicker."""
+    is_set = "droplets" in scene.surface.model_fields_set
+    return scene if is_set else load_scene(scene, {"surface.droplets": 0.0})

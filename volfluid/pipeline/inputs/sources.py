@@ -6,7 +6,6 @@ import itertools
 import math
 import os
 import re
-import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,8 +22,14 @@ from volfluid.formats.particles.sequences import find_frames
 from volfluid.framing import Extent, scene_extent
 from volfluid.pipeline.cache.keys import digest, settings, stage_key
 from volfluid.pipeline.cache.manifest import SCENE_FILE, Manifest, is_run_folder
-from volfluid.pipeline.inputs.frame_refs import FrameRef, imported_refs, stored_refs
-from volfluid.pipeline.inputs.importing import conventions_in, load, selection_of, spread_picks
+from volfluid.pipeline.inputs.frame_refs import FrameRef, frame_rate, imported_refs, stored_refs
+from volfluid.pipeline.inputs.importing import (
+    conventions_in,
+    load,
+    selection_of,
+    spread_picks,
+    with_equal_droplets,
+)
 from volfluid.pipeline.inputs.moving_solids import with_numbered_meshes
 from volfluid.pipeline.request import Request
 from volfluid.renderers.renderer import checked_size
@@ -185,14 +190,11 @@ def _frames_of(scene: Scene, backend: str) -> list[FrameRef]:
 
 def _suited(found: _Found) -> Scene:
     """Return the scene with the defaults that follow from its particle files."""
-    scene, keys = found.scene, dict[str, object]()
-    if found.survey.get("shuffled") and "droplets" not in scene.surface.model_fields_set:
-        keys["surface.droplets"] = 0.0  # or they would flicker
-    steps = [b.time - a.time for a, b in itertools.pairwise(found.refs) if b.time > a.time]
-    if steps and not math.isclose(rate := 1 / statistics.median(steps), scene.time.fps):
-        has_times = None not in found.survey.get("times", {}).values()
-        keys |= {"time.fps": rate} if has_times and scene.camera.shutter else {}
-    return load_scene(scene, keys) if keys else scene
+    scene = with_equal_droplets(found.scene) if found.survey.get("shuffled") else found.scene
+    rate, has_times = frame_rate(found.refs), None not in found.survey.get("times", {}).values()
+    if scene.camera.shutter and has_times and rate and not math.isclose(rate, scene.time.fps):
+        return load_scene(scene, {"time.fps": rate})  # of which the shutter is a share
+    return scene
 
 
 def open_source(request: Request, *, draws: bool = False) -> Source:

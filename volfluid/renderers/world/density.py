@@ -62,7 +62,7 @@ def _mark_nodes(density: DenseGrid, grid: DenseGrid, marks: Ints) -> None:
 
 def nodes_in_use(density: DenseGrid, grid: DenseGrid) -> Tensor:
     """Return 1 for each node of `grid` that a point of the medium reads, and 0 for the others."""
-    marks = density.values.new_zeros(grid.nx * grid.ny * grid.nz, dtype=torch.int32)
+    marks: Tensor = density.values.new_zeros(grid.nx * grid.ny * grid.nz, dtype=torch.int32)
     _mark_nodes(density, grid, marks)
     return marks
 

@@ -41,7 +41,7 @@ from volfluid.renderers.world.media import AIR, LIQUID
 
 _LIFT, _SUNK = 0.1, 0.5  # spacings off the surface, and that the liquid may reach into a solid
 _OPEN_WAYS = 128
-_SHADOW_RAYS = 4  # for all fill lights
+_SHADOW_RAYS = 12  # for all fill lights
 _PROBE = 0.7  # spacings along the surface, over which its curvature is taken
 _COSINE_STEP = 0.1
 _MOST_DRIFT = 0.15  # of a flight times the curvature, beyond which the first order is no guide
