@@ -103,6 +103,15 @@ def light_at(lights: LightTable, index: int) -> tuple[Vec, Vec, float]:
 
 
 @func
+def sun_or_light(sun: DirectionalLight, lights: LightTable, index: int) -> tuple[Vec, Vec, float]:
+    """As `light_at`, with the sun at an `index` of 0 and the `lights` after it."""
+    way, irradiance, radius = sun.direction, sun.irradiance, sun.radius
+    if index > 0:
+        way, irradiance, radius = light_at(lights, index - 1)
+    return way, irradiance, radius
+
+
+@func
 def sample_light(
     sun: DirectionalLight, lamps: LightTable, source: int, u: float
 ) -> tuple[Vec, Vec]:
@@ -130,10 +139,9 @@ def blurred_lights(sun: DirectionalLight, lamps: LightTable, direction: Vec, blu
 
     A few rays through a rough surface would find a small light only by luck, as sparkles.
     """
-    way, irradiance, radius, total = sun.direction, sun.irradiance, sun.radius, vec(0.0)
+    total = vec(0.0)
     for index in range(lamps.count + 1):
-        if index > 0:
-            way, irradiance, radius = light_at(lamps, index - 1)
+        way, irradiance, radius = sun_or_light(sun, lamps, index)
         spread = blur**2 + 0.5 * radius**2 + _LEAST_BLUR**2
         spot = qd.exp((direction.dot(way) - 1.0) / spread) / (1.0 - qd.exp(-2.0 / spread))
         total += irradiance * (spot / (2 * math.pi * spread))  # von Mises and Fisher's density

@@ -4,7 +4,7 @@ import math
 
 from volfluid.core.runtime import Static, Vec, func, qd, vec
 from volfluid.renderers.lighting.irradiance import Lighting, liquid_shadow, mapped_irradiance
-from volfluid.renderers.lighting.lights import light_at
+from volfluid.renderers.lighting.lights import sun_or_light
 from volfluid.renderers.lighting.subsurface.glow import by_angle, dense_radiance, open_entering
 from volfluid.renderers.lighting.sun import GLINT_WIDTH
 from volfluid.renderers.world.albedo import emission, mean_albedo
@@ -44,13 +44,12 @@ def shade_diffuse(
 def highlights(world: World, shapes: Static, light: Lighting, ray: Ray, hit: Hit) -> Vec:
     """Return the radiance that the lights give a rough hit. Only the key light is shadowed."""
     point, total = hit_point(ray, hit) + RAY_OFFSET * hit.normal, vec(0.0)
-    sunlit = is_unblocked(world, shapes, point, light.sun.direction)
-    way, radius = light.sun.direction, light.sun.radius
-    nearer = point + _SELF_SHADOW / light.sun_view.focal * way
-    irradiance = light.sun.irradiance * sunlit * (1.0 - liquid_shadow(light, nearer))
+    nearer = point + _SELF_SHADOW / light.sun_view.focal * light.sun.direction
+    sunlit = float(is_unblocked(world, shapes, point, light.sun.direction))
+    sunlit *= 1.0 - liquid_shadow(light, nearer)
     for index in range(light.fill.count + 1):
-        if index > 0:
-            way, irradiance, radius = light_at(light.fill, index - 1)
+        way, irradiance, radius = sun_or_light(light.sun, light.fill, index)
+        irradiance *= qd.select(index == 0, sunlit, 1.0)
         total += irradiance * gloss(world.materials, ray, hit, way, radius + 2 * GLINT_WIDTH)
     return total
 

@@ -22,7 +22,7 @@ from volfluid.core.runtime import (
 )
 from volfluid.renderers.lighting.ambient import Gatherer
 from volfluid.renderers.lighting.irradiance import Lighting, floor_radiance
-from volfluid.renderers.lighting.lights import light_at
+from volfluid.renderers.lighting.lights import light_at, sun_or_light
 from volfluid.renderers.lighting.sky import DIRECT, Sky, load_sky, sky_radiance
 from volfluid.renderers.lighting.subsurface.body import Links
 from volfluid.renderers.lighting.subsurface.glow import entering
@@ -77,10 +77,9 @@ def _drift(light: Lighting, normal: Vec, ior: float) -> Vec:
     If f(c) enters at a cosine c, the divergence of that move on a ball is -d/dc (1 - c²) f / ior.
     It dims the side that faces the light and brightens the terminator, and its sum is zero.
     """
-    total, way, irradiance = vec(0.0), light.sun.direction, light.sun.irradiance
+    total = vec(0.0)
     for index in range(light.fill.count + 1):
-        if index > 0:
-            way, irradiance, _radius = light_at(light.fill, index - 1)
+        way, irradiance, _radius = sun_or_light(light.sun, light.fill, index)
         for side in range(2):
             c = qd.math.clamp(way.dot(normal) + _COSINE_STEP * (side - 0.5), 0.0, 1.0)
             slanted = about(normal, c, 0.0)

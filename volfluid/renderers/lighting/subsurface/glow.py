@@ -26,7 +26,7 @@ from volfluid.core.runtime import (
     schedule,
     vec,
 )
-from volfluid.renderers.lighting.lights import LightTable, light_at
+from volfluid.renderers.lighting.lights import LightTable, sun_or_light
 from volfluid.renderers.lighting.subsurface.body import SIDES, Links
 from volfluid.renderers.lighting.sun import DirectionalLight
 from volfluid.renderers.world.dense_grid import DenseGrid, no_grid
@@ -80,10 +80,9 @@ def open_entering(
     glow: Glow, sun: DirectionalLight, fill: LightTable, normal: Vec, ior: float
 ) -> Vec:
     """Return the irradiance that enters a surface which nothing shadows."""
-    way, irradiance, total, index = sun.direction, sun.irradiance, vec(0.0), 0
+    total, index = vec(0.0), 0
     while index <= fill.count:
-        if index > 0:
-            way, irradiance, _radius = light_at(fill, index - 1)
+        way, irradiance, _radius = sun_or_light(sun, fill, index)
         total, index = total + irradiance * entering(glow, way, normal, ior), index + 1
     return total
 
