@@ -81,6 +81,7 @@ def test_a_long_run_shows_its_steps_and_the_time_left(command, monkeypatch, fram
         ("render --methods raymarch --set render.color_by=density", "render.color_by"),
         ("render --methods raymarch:filter=gaussian", "render.filter"),
         ("render --methods particles --set material.ior=1.5", "material.ior"),
+        ("render --methods raymarch --set camera.focus=1", "camera.focus"),
         ("simulate --set fluid.max_speed=3", "fluid.max_speed"),
         ("simulate --set fluid.solver=wcsph --set fluid.tolerance=0.01", "fluid.tolerance"),
         ("mesh --set mesh.attributes=[\\'pressure\\']", "mesh.attributes"),

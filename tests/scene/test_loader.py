@@ -31,6 +31,22 @@ def test_bundled_scenes_survive_being_written(name, tmp_path):
             "emitter[1].speed: expected a number, got 'fast'",
         ),
         ("[[solid]]", "solid[0]: expected exactly one of box, sphere and mesh"),
+        (
+            "tank.material = 'glass'",
+            "tank: material needs a tank to draw; give the tank's min and max too",
+        ),
+        (
+            "camera.shutter = 180",
+            "camera.shutter: expected a share of the frame's time (180° is 0.5), got 180",
+        ),
+        *(
+            (
+                f"material.color = {color}",
+                "material.color: expected linear RGB from 0 to 1 (that sRGB colour is "
+                f"[1.0, 0.216, 0.0]), got {color}",
+            )
+            for color in ("'#ff8000'", "[255, 128, 0]")
+        ),
         ("[smoke]", "[smoke] needs a [tank] to fill; add one"),
         ("format_version = 2", "format_version 2 needs a newer volfluid; upgrade it"),
     ],
@@ -80,3 +96,9 @@ def test_a_frame_takes_particles_into_the_world():
     particles = vf.Frame(vf.Particles(block(2, 3, 4), spacing=1.0), scene).particles
     assert particles.positions.amax(0).tolist() == pytest.approx([0.015, 0.035, -0.005])
     assert particles.spacing == 0.01
+
+
+def test_an_f_number_is_not_taken_for_a_radius():
+    scene = vf.load_scene(None, {"camera.aperture": 2.8})
+    with pytest.raises(vf.InputError, match=r"camera\.aperture.*f/2\.8 has a radius of 0\.0089"):
+        vf.Sequence(block(4, 4, 4, spacing=0.1)[None], scene)

@@ -39,6 +39,8 @@ def notice_unused(
     if all(panel.scene.render.view != "slice" for panel in panels):
         slicing = [key for key in chosen if key.startswith("render.slice")]
         notice_no_effect(slicing, 'render.view is not "slice"')
+    if not any(panel.scene.camera.aperture for panel in panels):
+        notice_no_effect([key for key in chosen if key == "camera.focus"], "camera.aperture is 0")
     names = ", ".join(dict.fromkeys(_method_name(panel) for panel in panels if panel.method))
     notice_no_effect(
         _ignored_by(panels, chosen, has_attributes is not None), f"not used by {names}"

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from volfluid.core.errors import InputError
 from volfluid.core.maths.bounds import corners
 from volfluid.scene.layers import layer_of
 from volfluid.scene.look import Camera, Floor, Material
@@ -79,6 +80,14 @@ def _framing(camera: Camera, bounds: Array, aspect: float) -> Camera:
     filled: Camera = _filled(
         camera, look_at=_tidy(look_at, size), position=_tidy(look_at + distance * back, size)
     )
+    assert filled.position is not None
+    focus = filled.focus or math.dist(filled.position, look_at)
+    if filled.aperture > focus / 2:
+        raise InputError(
+            f"camera.aperture: a lens of radius {filled.aperture:g} m is too wide to focus at "
+            f"{focus:.3g} m; a 50 mm lens at f/{filled.aperture:g} has a radius of "
+            f"{0.025 / filled.aperture:.2g}"
+        )
     return filled
 
 

@@ -1,6 +1,7 @@
 """The building blocks of the schema: a strict table, and the kinds of value that keys take."""
 
 import enum
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -46,6 +47,25 @@ def _three(value: Any) -> Any:
     value = value.tolist() if hasattr(value, "tolist") else value
     if not isinstance(value, list | tuple) or len(value) != 3:
         raise ValueError("expected three numbers, as in [0.5, 1, 0]")
+    return value
+
+
+def _linear(value: Any) -> Any:
+    """Refuse a colour picker's sRGB, and say what it is as linear RGB."""
+    if isinstance(value, str) and re.fullmatch(r"#?[0-9a-fA-F]{6}", value):
+        levels = list(bytes.fromhex(value[-6:]))
+    else:
+        levels = value = _three(value)
+        if not all(type(level) is int and 0 <= level < 256 for level in levels) or max(levels) < 2:
+            return value
+    shares = (level / 255 for level in levels)
+    linear = [round(c / 12.92 if c < 0.04045 else ((c + 0.055) / 1.055) ** 2.4, 3) for c in shares]
+    raise ValueError(f"expected linear RGB from 0 to 1 (that sRGB colour is {linear})")
+
+
+def _share_of_frame(value: Any) -> Any:
+    if type(value) in (int, float) and 2 < value <= 720:
+        raise ValueError(f"expected a share of the frame's time ({value:g}° is {value / 360:.3g})")
     return value
 
 
@@ -106,7 +126,8 @@ Flag = Annotated[bool, Strict()]
 Vector = Annotated[tuple[Number, Number, Number], BeforeValidator(_three)]
 Direction = Annotated[Vector, AfterValidator(_not_zero)]
 Rgb = Annotated[tuple[NotNegative, NotNegative, NotNegative], BeforeValidator(_three)]
-Colour = Annotated[tuple[Fraction, Fraction, Fraction], BeforeValidator(_three)]
+Colour = Annotated[tuple[Fraction, Fraction, Fraction], BeforeValidator(_linear)]
+Shutter = Annotated[Number, Field(ge=0, le=2), BeforeValidator(_share_of_frame)]
 File = Annotated[str, BeforeValidator(existing_file)]
 Files = Annotated[str, BeforeValidator(_existing_files)]
 Folder = Annotated[str, BeforeValidator(_folder)]

@@ -14,6 +14,7 @@ from volfluid.scene.fields import (
     Number,
     Positive,
     Rgb,
+    Shutter,
     Stage,
     Table,
     Vector,
@@ -70,10 +71,10 @@ class Camera(Table):
     heights of the picture."""
     pixel_aspect: Annotated[Number, Field(ge=0.5, le=2)] = 1.0
     """A pixel's width over its height."""
-    shutter: Annotated[Number, Field(ge=0, le=2)] = 0.0
-    """The share of a frame's time that it is open, centred on the frame. Film has 0.5."""
+    shutter: Shutter = 0.0
+    """The share of a frame's time that it is open, up to 2, centred on the frame. Film has 0.5."""
     aperture: NotNegative = 0.0
-    """The lens's radius. At 0 all is in focus."""
+    """The lens's radius in metres. At 0 all is in focus."""
     focus: Positive | None = None
     """The distance along the line of sight that is sharp. By default it is that of `look_at`."""
     orbit: Number = 0.0

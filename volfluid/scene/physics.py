@@ -60,6 +60,12 @@ class Tank(Box):
     material: Annotated[Literal["none", "glass"], Stage.RENDER] = "none"
     """With `"glass"` the tank is drawn, open at the top."""
 
+    @model_validator(mode="after")
+    def _is_placed(self) -> Self:
+        if self.model_fields_set & {"material", "min", "max"} == {"material"}:
+            raise ValueError("material needs a tank to draw; give the tank's min and max too")
+        return self
+
 
 _GRAVITY = 0.0, -9.81, 0.0
 

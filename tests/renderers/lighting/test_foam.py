@@ -58,3 +58,15 @@ def test_spray_shades_a_dry_floor(method):
     change = -added(scene, method, [0.5, 0.5, 0], 1, vf.Particles(np.zeros((0, 3)), spacing=0.025))
     assert change.max() > 0.3 * 3 * math.sqrt(0.5) * 0.5 / math.pi
     assert middle(change) == pytest.approx([32, 32], abs=1.5)
+
+
+def test_foam_takes_the_liquids_colour():
+    points = block(4, 4, 4, spacing=0.008) - 0.016
+    named, colors = {"kind": [1] * 64, "radius": [0.02] * 64}, []
+    for absorption in ([0, 0, 0], [0, 1000 / 3, 1000]):
+        scene = studio([0, 0, 1], fov=10, material__absorption=absorption)
+        frame = vf.Frame(vf.Particles(np.zeros((0, 3)), spacing=0.025), scene)
+        frame.whitewater = vf.Particles(points, 0 * points, attributes=named)
+        colors.append(vf.render(frame, "screen", size=(32, 32)).color[16, 16])
+    # The mean of exp(-a s) over paths s with an exponential mean of 3 mm is 1 / (1 + 0.003 a).
+    assert (colors[1] / colors[0]).tolist() == pytest.approx([1, 1 / 2, 1 / 4], abs=0.02)

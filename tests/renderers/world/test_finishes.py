@@ -153,6 +153,15 @@ def test_the_other_methods_show_the_liquid_behind_glass(method):
     assert (bare.color - glazed.color)[bare.mask == 0].abs().mean() > 0.002
 
 
+@pytest.mark.parametrize("method", ["screen", "surface"])
+def test_a_glass_ball_hides_the_liquid_that_is_laid_over_it(method):
+    ball = {"sphere": {"center": [0, 0, 0.5], "radius": 0.05}, "material": "glass"}
+    liquid = vf.Particles(block(12, 12, 4, spacing=0.03) - 0.18, spacing=0.03)
+    frame = vf.Frame(liquid, studio([0, 0, 2], fov=8, solid=[ball]))
+    mask = vf.render(frame, method, size=(32, 32)).mask
+    assert (mask[16, 16], mask[16, 5]) == (0, 1)
+
+
 def test_glass_stays_on_a_transparent_background():
     ball = {"sphere": {"radius": 0.5}, "material": "glass"}
     scene = studio([0, 0, 3], solid=[ball], render__background="transparent")

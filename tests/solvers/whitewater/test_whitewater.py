@@ -55,3 +55,17 @@ def test_still_water_spawns_none():
         "time.duration": 1,
     }
     assert spawned(list(vf.simulate(vf.load_scene("dam_break", keys)))) == 0
+
+
+def test_none_passes_a_thin_wall():
+    keys = {
+        "tank": {"min": [0, 0, 0], "max": [1.6, 3, 0.3]},
+        "liquid": [{"box": {"min": [0, 0, 0], "max": [0.4, 0.9, 0.3]}}],
+        "solid": [{"box": {"min": [1.0, -1, -1], "max": [1.01, 4, 1]}}],
+        "fluid.spacing": 0.035,
+        "time": {"duration": 0.8, "fps": 10},
+        "whitewater.enabled": True,
+    }
+    x = torch.cat([frame.whitewater.positions for frame in vf.simulate(vf.load_scene(None, keys))])
+    assert (x[:, 0] > 0.95).sum() > 100
+    assert x[:, 0].max() < 1

@@ -5,12 +5,17 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
+from volfluid.core.transfer import constant
 from volfluid.renderers.lighting.foam import make_foam, radiances
 from volfluid.renderers.lighting.irradiance import Lighting
 from volfluid.renderers.lighting.layout import light_view, unshadowed
 from volfluid.renderers.lighting.sky import load_sky
 from volfluid.renderers.world.prepared import PreparedFrame
 from volfluid.renderers.world.streaks import streaks_of
+
+# Metres of liquid that light crosses in foam, as the mean of an exponential distribution. It is
+# chosen by eye, and makes coffee's foam tan and wine's pink.
+_FILMS = 0.003
 
 
 def whitewater_colors(prepared: PreparedFrame) -> Tensor:
@@ -20,7 +25,9 @@ def whitewater_colors(prepared: PreparedFrame) -> Tensor:
         plain, sky = unshadowed(prepared), load_sky(prepared.scene.environment, prepared.device)
         view = light_view(prepared, plain.sun, 1.5) or plain.sun_view
         skylight = tuple(np.add(sky.irradiance, plain.open_fill).tolist())
-        return radiances(prepared, streaks_of(prepared), plain.sun, skylight, view)
+        white = radiances(prepared, streaks_of(prepared), plain.sun, skylight, view)
+        absorption = prepared.scene.material.absorption or (0.0, 0.0, 0.0)
+        return white.mul_(constant(tuple(1 / (1 + _FILMS * a) for a in absorption), white.device))
 
     return prepared.cached("whitewater", compute)
 

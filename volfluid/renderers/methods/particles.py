@@ -28,7 +28,7 @@ from volfluid.renderers.transport.backdrop import backdrop
 from volfluid.renderers.transport.gbuffer import surface_counts
 from volfluid.renderers.transport.splats import balls, draw_splats
 from volfluid.renderers.world.features import WITHOUT_LIQUID
-from volfluid.renderers.world.intersect import World, intersect_solids, is_unblocked
+from volfluid.renderers.world.intersect import World, hiding_distance, is_unblocked
 from volfluid.renderers.world.materials import RAY_OFFSET
 
 _RADIUS = 0.55
@@ -66,7 +66,7 @@ def _shade(
             z, sphere = spheres.depth[at], spheres.owner[at]
             if z > 0.0:
                 origin, step = pixel_ray(spheres.view, x + 0.5, y + 0.5)
-                opaque = intersect_solids(world, shapes, origin, step.normalized()).distance
+                opaque = hiding_distance(world, shapes, origin, step.normalized())
                 if z * step.norm() < opaque:
                     point, distance = origin + z * step, z * step.norm()
                     normal = (point - spheres.centres[sphere]).normalized(1e-20)

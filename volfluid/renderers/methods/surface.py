@@ -22,7 +22,7 @@ from volfluid.renderers.transport.backdrop import backdrop
 from volfluid.renderers.transport.gbuffer import surface_counts
 from volfluid.renderers.world.features import MARCHED, MESHES, SURFACE, TRIANGLES
 from volfluid.renderers.world.hit import Ray
-from volfluid.renderers.world.intersect import World, intersect_solids, liquid_hit
+from volfluid.renderers.world.intersect import World, hiding_distance, liquid_hit
 from volfluid.renderers.world.media import AIR
 
 _PLAIN = 0.45, 0.62, 0.8  # sRGB, for a liquid that has no particles to take values from
@@ -53,7 +53,7 @@ def _find_front(world: World, shapes: Static, view: View, rays: int, out: _Front
             x, y = (ray + 0.5) / rays, ((3 * ray + 1) % rays + 0.5) / rays
             origin, step = pixel_ray(view, pixel % view.width + x, pixel // view.width + y)
             way = step.normalized()
-            opaque = intersect_solids(world, shapes, origin, way).distance
+            opaque = hiding_distance(world, shapes, origin, way)
             t, found = liquid_hit(world, shapes, Ray(origin, way, AIR), opaque)
             if t < opaque:
                 lit = qd.max(0.15 + 0.85 * found.dot(lamp), 0.0)

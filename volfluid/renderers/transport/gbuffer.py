@@ -38,7 +38,7 @@ from volfluid.renderers.transport.backdrop import backdrop
 from volfluid.renderers.world.albedo import tiling
 from volfluid.renderers.world.features import WITHOUT_LIQUID
 from volfluid.renderers.world.hit import MISS, Ray
-from volfluid.renderers.world.intersect import World, intersect_solids, is_wet
+from volfluid.renderers.world.intersect import World, hiding_distance, intersect_solids, is_wet
 from volfluid.renderers.world.materials import fresnel_dielectric, medium_of
 from volfluid.renderers.world.media import AIR, LIQUID, Medium, transmittance
 
@@ -130,7 +130,7 @@ def _front(
     """Return a pixel's point on the liquid, its ray, and the distance, which is 0 if hidden."""
     origin, step = pixel_ray(view, pixel % view.width + 0.5, pixel // view.width + 0.5)
     direction, distance = step.normalized(), depth * step.norm()
-    opaque = intersect_solids(world, shapes, origin, direction).distance
+    opaque = hiding_distance(world, shapes, origin, direction)
     return origin + distance * direction, direction, qd.select(distance < opaque, distance, 0.0)
 
 

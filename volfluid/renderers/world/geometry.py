@@ -41,8 +41,10 @@ if TYPE_CHECKING:
 # Where each value stands in a solid's row. It has 6 x LAYERS irradiance maps, from FIRST_MAP on.
 KIND, TREE, FIRST_MAP, LAYERS, MIDDLE, HALF, POSE, REACH = 0, 1, 2, 3, 4, 7, 10, 22
 IS_GLASS, ROW = 23, 24
-# What a ray can hit: all but glass; the fronts of that, and no mesh's back; or everything.
-OPAQUE, FRONTS, EVERYTHING = range(3)
+# What a ray can hit: all but glass; the fronts of that, and no mesh's back; everything; or
+# all but thin glass. IS_GLASS is 1 for that, and _BULK for other glass.
+OPAQUE, FRONTS, EVERYTHING, BULKY = range(4)
+_BULK, _THIN = 2, 0.1
 _FILM = 0.06  # spacings of air under glass that stands on the floor, so that rays fit between
 _MESH_LAYERS = 4
 _HORIZON = 1e7
@@ -89,6 +91,15 @@ def is_glass(solid: Obstacle) -> bool:
     return solid.solid.material == "glass"
 
 
+def _glass_kind(solid: Obstacle) -> int:
+    """Return its IS_GLASS. Glass is thin if 2 x volume / area is little beside its width."""
+    if not is_glass(solid):
+        return 0
+    half, mesh = solid.geometry.half, solid.geometry.mesh
+    thickness = 2 / (1 / half).sum() if mesh is None else 2 * abs(mesh.volume) / mesh.area
+    return _BULK if thickness > _THIN * 2 * np.median(half) else 1
+
+
 def map_count(solid: Obstacle) -> int:
     return 0 if is_glass(solid) else 6 * (_MESH_LAYERS if solid.geometry.mesh is not None else 1)
 
@@ -113,7 +124,7 @@ def make_geometry(
         end = 0 if mesh is None else _append(meshes, *_mesh_arrays(mesh, spacing, device))[0]
         rows += [solid.geometry.kind, end, maps, map_count(solid) // 6]
         rows += [*solid.geometry.middle / spacing, *map_half_extent(solid)]
-        rows += [*solid.position, *solid.rotation.flat, 1.001 * solid.reach, is_glass(solid)]
+        rows += [*solid.position, *solid.rotation.flat, 1.001 * solid.reach, _glass_kind(solid)]
         maps += map_count(solid)
     spare = blank((1,), device)
     paints, tree, first = spare, 0, 0
@@ -208,7 +219,8 @@ def intersect_geometry(
         is_near = ahead.cross(direction).norm_sqr() < geometry.rows[row + REACH] ** 2
         if qd.static(shapes >= MESHES):
             glass = geometry.rows[row + IS_GLASS] > 0.0
-            is_near &= not glass or (qd.static(shapes >= EXTRAS) and sees == EVERYTHING)
+            is_bulk = sees == BULKY and geometry.rows[row + IS_GLASS] == _BULK
+            is_near &= not glass or is_bulk or (qd.static(shapes >= EXTRAS) and sees == EVERYTHING)
             if glass:
                 side = qd.select(ray.medium == FIRST_SOLID + solid, -1.0, 1.0)
         if is_near:

@@ -10,6 +10,7 @@ from volfluid.core.maths.inline import FAR, lesser
 from volfluid.core.runtime import Cost, Ints, Static, Vec, Vectors, func, kernel, qd, schedule, vec
 from volfluid.renderers.world.features import EXTRAS, MARCHED, NO_SURFACE, SURFACE, TRIANGLES
 from volfluid.renderers.world.geometry import (
+    BULKY,
     EVERYTHING,
     FRONTS,
     OPAQUE,
@@ -55,6 +56,13 @@ class Traceable(NamedTuple):
 def intersect_solids(world: World, shapes: Static, origin: Vec, direction: Vec) -> Hit:
     """Return the first hit on anything but liquid and glass."""
     return intersect_geometry(world.geometry, shapes, Ray(origin, direction, AIR), OPAQUE, FAR)
+
+
+@func
+def hiding_distance(world: World, shapes: Static, origin: Vec, direction: Vec) -> float:
+    """Return from where on solids hide a liquid that is laid over them. Thin glass does not."""
+    hit = intersect_geometry(world.geometry, shapes, Ray(origin, direction, AIR), BULKY, FAR)
+    return hit.distance
 
 
 @func

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from volfluid.core.crowding import require_uncrowded
 from volfluid.core.errors import InputError
-from volfluid.core.maths.tensors import dot, fixed_sum, length, uniform, unit
+from volfluid.core.maths.tensors import dot, fixed_sum, length, top_speed, uniform, unit
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.particles import Particles, local_origin
 from volfluid.core.runtime import floats
@@ -35,7 +35,7 @@ _LIFE = 6.0, 22.0  # of foam on its own; in a dense patch it lasts up to three t
 _PATCH = 20.0  # foam particles in a cell that halve its decay
 _RISE, _BUBBLE_DRAG, _AIR_DRAG = 0.9, 1.5, 0.02
 _RADIUS = (0.06, 0.17, 0.08)  # of each kind, on average
-_MOST_SUBSTEPS = 8
+_MOST_SUBSTEPS, _MOST_STRIDES = 8, 64
 
 
 @dataclass
@@ -64,6 +64,16 @@ def _crowding(x: Tensor, is_foam: Tensor) -> Tensor:
     return x.new_zeros(1 << 20, dtype=torch.int32).index_add_(0, slot, is_foam.int())[slot]
 
 
+def _swept(
+    walls: CompiledWalls, obstacles: Obstacles, x: Tensor, v: Tensor, dt: float
+) -> tuple[Tensor, Tensor]:
+    """As `walls.move`, in strides of a spacing at most, which cannot pass a thin solid."""
+    strides = math.ceil(float(top_speed(v)) * dt) if obstacles.solids else 1
+    for _ in range(strides := min(max(strides, 1), _MOST_STRIDES)):
+        x, v = walls.move(obstacles, obstacles, x, v, dt / strides, 0.0)
+    return x, v
+
+
 def _carried(
     white: _White, liquid: LiquidField, obstacles: Obstacles, down: Tensor, dt: float
 ) -> _White:
@@ -71,7 +81,7 @@ def _carried(
     walls, is_spray = CompiledWalls(obstacles, white.x.device), (white.kind == SPRAY)[:, None]
     falling = (white.v + dt * down) / (1 + _AIR_DRAG * dt * length(white.v))[:, None]
     own = torch.where(is_spray, falling, white.v)
-    x, struck = walls.move(obstacles, obstacles, white.x, (white.v + own) / 2, dt, 0.0)
+    x, struck = _swept(walls, obstacles, white.x, (white.v + own) / 2, dt)
     own = own + struck - (white.v + own) / 2
     fill, slope, flow = liquid.around(x)
     contact = walls.contact(obstacles, x, wall_profile(Smoothing.CUBIC))
@@ -85,7 +95,7 @@ def _carried(
     v = torch.where((kind == SPRAY)[:, None], own, v)
     to_surface = ((0.5 - fill) / length(slope).clamp_min(0.2)).clamp(-0.7, 0.7) * (kind == FOAM)
     shift = (v - own) * (dt / 2) + to_surface[:, None] * unit(slope)
-    x, _ = walls.move(obstacles, obstacles, x, shift, 1.0, 0.0)
+    x, _ = _swept(walls, obstacles, x, shift, 1.0)
 
     span = _LIFE[0] + (_LIFE[1] - _LIFE[0]) * uniform(white.ids, 1)
     slowing = (1 + _crowding(x, kind == FOAM) / _PATCH).clamp_max(3)
@@ -95,7 +105,9 @@ def _carried(
     return _White(x, v, life, white.ids, kind).take(life > 0)
 
 
-def _spawned(liquid: LiquidField, amount: float, room: int, number: int) -> _White:
+def _spawned(
+    liquid: LiquidField, obstacles: Obstacles, amount: float, room: int, number: int
+) -> _White:
     air, crest = liquid.potentials()
     rate = _rising(dot(liquid.v, liquid.v), _ENERGY) * (_rising(air, _AIR) + _rising(crest, _CREST))
     index = torch.arange(len(rate), device=rate.device)
@@ -108,7 +120,8 @@ def _spawned(liquid: LiquidField, amount: float, room: int, number: int) -> _Whi
     v = liquid.v[parent]
     kind = torch.full_like(ids, FOAM, dtype=torch.int32)
     scattered = v + 0.12 * length(v)[:, None] * offset
-    return _White(liquid.x[parent] + 1.1 * offset, scattered, torch.ones_like(v[:, 0]), ids, kind)
+    x, _ = _swept(CompiledWalls(obstacles, v.device), obstacles, liquid.x[parent], offset, 1.1)
+    return _White(x, scattered, torch.ones_like(v[:, 0]), ids, kind)
 
 
 def require_velocities(liquid: Particles, name: str) -> None:
@@ -153,7 +166,7 @@ def next_whitewater(
             field = LiquidField(x - v * (dt * left / steps), v)
             white = _carried(white, field, obstacles, down, dt / steps)
         room = max(scene.whitewater.limit - len(white.x), 0)
-        born = _spawned(field, scene.whitewater.amount * dt, room, number)
+        born = _spawned(field, obstacles, scene.whitewater.amount * dt, room, number)
         born = _carried(born, field, obstacles, down, 1e-3)  # which sorts them into kinds
         white = _White(*map(torch.cat, zip(vars(white).values(), vars(born).values(), strict=True)))
     size = constant(_RADIUS, device)[white.kind.long()] * (0.6 + 0.8 * uniform(white.ids, 9))
