@@ -105,7 +105,7 @@ def test_a_container_an_index_a_stream_and_the_cpu_afterwards(on_driver):
         "found['other'] = error_of(launched, 'cuda:0')",
     )
     assert found["launches"] == [[1, 0], [1, 1234], [1, 1234]]
-    assert (found["shortcuts"], found["cpu"]) == (1, [1.0] * 4)
+    assert (found["shortcuts"], found["cpu"]) == (0, [1.0] * 4)
     assert "use a process for each GPU" in found["other"]
 
 

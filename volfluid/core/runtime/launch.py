@@ -152,8 +152,8 @@ def kernel(function: Any = None, /, **variants: Sequence[Any]) -> Any:
                 warnings.filterwarnings("ignore", r"\[PURE.VIOLATION")  # constants, which it covers
                 compiled(*map(keyable, args), **stream)
         _loaded[variant] = _program()
-        if (device.type == "cuda") == _is_on_cuda():
-            _shortcuts[variant] = Relaunch(compiled._primal, device)
+        if device.type == "cpu" and not _is_on_cuda():  # the shortcut is untested on a GPU
+            _shortcuts[variant] = Relaunch(compiled._primal)
         _compiling += time.perf_counter() - began
 
     cast(Any, launch).variants = variants

@@ -47,11 +47,10 @@ def _itself(value: Any) -> Any:
 
 
 class Relaunch:
-    """Made from a kernel that has just run, for that variant of it and tensors on `device`."""
+    """Made from a kernel that has just run, for that variant of it."""
 
-    def __init__(self, kernel: Any, device: torch.device) -> None:
-        key, self._device = kernel._last_launch_key, device
-        self._gpu = device.index if device.type == "cuda" else None
+    def __init__(self, kernel: Any) -> None:
+        key = kernel._last_launch_key
         self._program = impl.get_runtime().prog
         self._source = kernel.materialized_kernels[key]
         self._code = kernel.compiled_kernel_data_by_key[key]
@@ -78,14 +77,14 @@ class Relaunch:
                 (self._floats if kind in (float, qd.f32) else self._ints).append(read)
 
     def __call__(self, args: tuple[Any, ...]) -> bool:
-        """Launch it, unless a tensor is of an unusual kind or elsewhere. Tell whether it ran."""
+        """Launch it, unless a tensor is not of the usual kind on the CPU. Tell whether it ran."""
         if self._program is not impl.get_runtime()._prog:  # Quadrants was reset since
             return False
-        context, device = self._source.make_launch_context(), self._device
+        context = self._source.make_launch_context()
         for slot, place, get, dtype, ndim, row in self._arrays:
             tensor = get(args[place])
             shape = tensor.shape
-            is_usual = tensor.device == device and tensor.dtype is dtype and tensor.is_contiguous()
+            is_usual = tensor.is_cpu and tensor.dtype is dtype and tensor.is_contiguous()
             if not (is_usual and len(shape) >= ndim and shape[ndim:] == row):
                 return False
             context.set_arg_external_array_with_shape(
@@ -100,17 +99,5 @@ class Relaunch:
         ):
             if reads:
                 store([read[0] for read in reads], [get(args[place]) for _, place, get in reads])
-        if self._gpu is None:
-            self._program.launch_kernel(self._code, context)
-        else:
-            self._queue(context, self._gpu)
+        self._program.launch_kernel(self._code, context)
         return True
-
-    def _queue(self, context: Any, gpu: int) -> None:
-        """Launch in the caller's stream, and leave the caller's GPU the current one."""
-        with torch.cuda.device(gpu):
-            self._program.set_current_cuda_stream(torch.cuda.current_stream(gpu).cuda_stream)
-            try:
-                self._program.launch_kernel(self._code, context)
-            finally:
-                self._program.set_current_cuda_stream(0)
