@@ -47,7 +47,7 @@ PICTURES = {
     "wave_tank": [("wave_tank", 100, "raymarch", {})],
     "fountain": [("fountain", 60, "raymarch", {})],
     "wine": [("wine", 50, "raymarch", {})],
-    "chocolate": [("chocolate", 24, "raymarch", {})],
+    "chocolate": [("chocolate", 44, "raymarch", {})],
     "honey": [("honey", 45, "raymarch", {})],
     "smoke_plume": [("smoke_plume", 105, "scatter", {})],
     "ink_2d": [("ink_2d", 220, "texture", {})],
