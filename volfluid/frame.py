@@ -43,6 +43,7 @@ class Frame:
         time: in seconds.
         poses: (S, 4, 4), from each solid's own frame to the world.
         twists: (S, 6), the free solids' velocities in m/s and then their spins in rad/s; or None.
+        probes: the columns of `probes.csv` by name, for the solver's steps since the frame before.
         ranges: the low and the high end of each attribute over the whole run, where they are known.
         health: how the solver fared on the way here, or None if it was not just simulated.
         whitewater: spray, foam and bubbles, with the attributes "kind" and "radius"; or None.
@@ -72,13 +73,14 @@ class Frame:
             spacing = scene.fluid.spacing or liquid.spacing
             liquid = axes.particles(liquid, spacing and axes.length(spacing))
         self.scene, self.number, self.time = scene_at(world_scene(scene), number), number, time
-        self.poses = scripted_poses(self.scene.solid, time) if poses is None else np.asarray(poses)
+        self.poses = scripted_poses(self.scene, time) if poses is None else np.asarray(poses)
         if self.poses.shape != (len(self.scene.solid), 4, 4):
             raise InputError(
                 f"expected a (4, 4) pose for each of the scene's {len(self.scene.solid)} solids, "
                 f"got the shape {self.poses.shape}"
             )
         self.twists: Array | None = None
+        self.probes: dict[str, Array] = {}
         self.ranges: dict[str, list[float]] = {}
         self.health: FrameStats | None = None
         self.whitewater: Particles | None = None
@@ -102,7 +104,7 @@ class Frame:
             notice_detached("the compiled splat", 'use backend="torch"', self._liquid.positions)
         # It is kept, so it must have its gradient even if a renderer is the first to ask for it.
         with torch.set_grad_enabled(self._backend == "torch"):
-            return splat_particles(self._liquid, self.scene, self.poses, self._backend)
+            return splat_particles(self._liquid, self.scene, self.poses, self.time, self._backend)
 
     @functools.cached_property
     @own_torch_modes()
@@ -176,7 +178,7 @@ def moved(frame: Frame, seconds: float) -> Frame:
     """Return `frame` a moment later, as its velocities and its solids' keyframes have it."""
     other, liquid = copy.copy(frame), frame._liquid
     other.time = frame.time + seconds
-    other.poses = poses_after(frame.scene.solid, frame.poses, frame.twists, frame.time, seconds)
+    other.poses = poses_after(frame.scene, frame.poses, frame.twists, frame.time, seconds)
     other.whitewater, other.cubes = (
         points and drifted(points, seconds) for points in (frame.whitewater, frame.cubes)
     )

@@ -12,11 +12,15 @@ from volfluid.core.maths.bounds import bulk_bounds, enclosing
 from volfluid.scene.axes import with_look_of, world_scene
 from volfluid.scene.defaults import resolve_look
 from volfluid.scene.look import Floor
+from volfluid.scene.movement import is_scripted
 from volfluid.scene.schema import Scene
+from volfluid.solids.glass import glass_thickness
+from volfluid.solids.motion import tank_lifts
 from volfluid.solids.shapes import geometry_of
 from volfluid.solvers.extent import flight_bounds, scene_spacing, source_bounds, swept_bounds
 
 WIDE = 16 / 9  # the shape of picture that a camera is framed for, until one is asked for
+_CLEARANCE = 2  # of a tank that tips or rises, above the floor, in thicknesses of its glass
 _last_floor: tuple[object, object, bool] = None, None, False  # for `notice_moving_floor`
 
 
@@ -46,7 +50,10 @@ class Extent(NamedTuple):
         """Fill in what `scene` leaves open, for this liquid and the scene's solids or tank."""
         world, underside = world_scene(scene), self.underside
         if world.tank is not None:
-            bounds = np.array([world.tank.min, world.tank.max])
+            bounds, underside = np.array([world.tank.min, world.tank.max]), world.tank.min[1]
+            bounds = swept_bounds(world.tank) if is_scripted(world.tank) else bounds
+            if tank_lifts(world.tank):
+                underside = float(bounds[0, 1]) - _CLEARANCE * glass_thickness(world.tank)
         else:
             solids = [swept_bounds(solid) for solid in world.solid if solid.visible]
             bounds = enclosing([np.array(self.bounds), *solids])

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.data import MissingData
 from benchmarks.timing import ROOT
-from benchmarks.validation import air, interchange, liquid, looks, optics
+from benchmarks.validation import air, interchange, liquid, loads, looks, optics
 from benchmarks.validation.result import Result
 
 _SOLVERS = "dfsph", "wcsph"
@@ -43,6 +43,8 @@ _CASES |= {
         f"many_{solver}": {solver: partial(liquid.no_tuning, solver, 300_000, duration=duration)}
         for solver, duration in zip(_SOLVERS, (0.34, 0.1), strict=True)
     },
+    "faltinsen": {f"{s} m": partial(loads.faltinsen, s) for s in (0.04, 0.025, 0.015)},
+    "impact": {f"{s} m": partial(loads.impact, s) for s in (0.04, 0.028, 0.02)},
     "cavity": {f"Re {number}": partial(air.cavity, number) for number in (100, 400)},
     "taylor_green": {"smoke": air.taylor_green},
     "mitsuba": {"pathtrace": optics.mitsuba},

@@ -46,9 +46,12 @@ def overlapped(mesh: Mesh, obstacles: Obstacles, depth: float) -> Mesh:
         )
         x.add_((share * (gap + depth / spacing).clamp_min(0))[:, None] * inward)
 
-    for axis, way in enumerate(torch.eye(3, dtype=torch.float64)):
-        push(x[:, axis] - obstacles.tank[0, axis], -way.expand_as(x))
-        push(obstacles.tank[1, axis] - x[:, axis], way.expand_as(x))
+    turned = obstacles.tank_pose
+    for axis, way in enumerate(
+        torch.eye(3).double() if turned is None else x.new_tensor(turned[:3, :3].T)
+    ):
+        push(obstacles.in_tank(x)[:, axis] - obstacles.tank[0, axis], -way.expand_as(x))
+        push(obstacles.tank[1, axis] - obstacles.in_tank(x)[:, axis], way.expand_as(x))
     for solid in obstacles.solids:
         if solid.geometry.mesh is None:
             gap, outward = solid.distance(x)

@@ -120,6 +120,7 @@ def _scored(comparison: _Comparison, report: Reporter, *, everything: bool) -> O
         cache_keys |= run.render_keys | {"scores": digest(scores, run.facts["command"])}
         run.summary(_SCORES, run.refs, cache_keys, "scoring", lambda to: write_json(to, scores))
         if reports:
+            cache_keys |= run.probe_keys if run.has_probes else {}
             write = functools.partial(report, run, scores)
             run.summary(_REPORT, run.refs, cache_keys, "report", write)
     return replace(run.outcome(), metrics=scores)

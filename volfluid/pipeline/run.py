@@ -9,27 +9,36 @@ from pathlib import Path
 from typing import Any
 
 import tomli_w
+import torch
 
-from volfluid.core.errors import InputError, log
+from volfluid.core.errors import InputError, log, notice_no_effect
 from volfluid.core.runtime import select_device
 from volfluid.formats.files import name_within, write_json, write_text
 from volfluid.pipeline.cache.assets import is_output, store_asset
 from volfluid.pipeline.cache.changes import changed_settings, notice_of_moves
 from volfluid.pipeline.cache.keys import CacheKeys, digest, merged, stage_key
 from volfluid.pipeline.cache.manifest import PREVIOUS, SCENE_FILE, Manifest
-from volfluid.pipeline.cache.store import CHECKPOINT, frame_name, read_whole_frame
+from volfluid.pipeline.cache.store import (
+    CHECKPOINT,
+    frame_name,
+    read_frame,
+    read_readings,
+    read_whole_frame,
+)
 from volfluid.pipeline.clock import Clock
 from volfluid.pipeline.execution.cluster import Executor, executor
 from volfluid.pipeline.execution.tasks import Output, Task
 from volfluid.pipeline.inputs.frame_refs import FrameRef
 from volfluid.pipeline.inputs.producer import FrameProducer
 from volfluid.pipeline.inputs.sources import Source
+from volfluid.pipeline.outputs.probe_table import PROBES, Columns, imported_row, write_probes
 from volfluid.pipeline.outputs.work import Notes
 from volfluid.pipeline.request import Request, chosen_positions
 from volfluid.renderers.camera import camera_matrices
 from volfluid.scene.axes import world_scene
 from volfluid.scene.fields import Stage, files_of
 from volfluid.scene.loader import load_scene, scene_data
+from volfluid.scene.schema import probe_columns
 from volfluid.solids.shapes import geometry_of
 from volfluid.solvers.whitewater.model import require_velocities
 
@@ -71,6 +80,18 @@ class Run:
         self.mesh_keys = {"mesh": stage_key(scene, Stage.MESH)}
         self.render_keys: dict[str, str] = {"look": stage_key(scene, Stage.RENDER, backend)}
         self.render_keys["size"] = digest(source.size)
+        self.has_probes = bool(probe_columns(scene)) if source.simulated else self._can_probe()
+        self.probe_keys = {"probes": digest(scene.probe, self.surface_keys["surface"])}
+
+    def _can_probe(self) -> bool:
+        """Tell whether imported frames have any readings, and say which they cannot have."""
+        scene, name = self.source.scene, self.source.name
+        lost = [f"probe '{one.name}'" for one in scene.probe if one.kind == "pressure"]
+        notice_no_effect(lost, "only a simulation gives a pressure")
+        moving = [one.name for one in scene.probe if one.kind == "velocity"]
+        if moving and (particles := self.producer.sample()) and particles.velocities is None:
+            raise InputError(f"probe '{moving[0]}': {name} has no velocities; remove that probe")
+        return len(lost) < len(scene.probe)
 
     def _secure_own_files(self) -> None:
         """Point the scene at copies of those of its files that this very run might replace."""
@@ -110,7 +131,8 @@ class Run:
         needed = (refs[position].number for position in self.producer.needed(self.chosen))
         stored = (frame_name(layer, number, "npz") for number in needed for layer in layers)
         made = (output.name for position in self.chosen for output in outputs(refs[position]))
-        for name in itertools.chain(stored, made, summaries, [CHECKPOINT] * self.source.simulated):
+        own = [CHECKPOINT] * self.source.simulated + [PROBES] * self.has_probes
+        for name in itertools.chain(stored, made, summaries, own):
             self.manifest.require_free(name)
 
     @contextlib.contextmanager
@@ -124,7 +146,7 @@ class Run:
         """
         manifest, request = self.manifest, self.request
         self.require_room(outputs, summaries)
-        stages = self.surface_keys, self.mesh_keys, self.render_keys, cache_keys
+        stages = self.surface_keys, self.mesh_keys, self.render_keys, self.probe_keys, cache_keys
         every = merged(self.producer.cache_keys, *stages)
         with executor(request.workers, request.scheduler) as perform_all, manifest.writing():
             manifest.invalidate(every)
@@ -138,6 +160,8 @@ class Run:
             if has_told := bool(manifest.moved):
                 log.warning(notice_of_moves(manifest, changed))
             self._make(outputs, perform_all)
+            if self.has_probes:
+                self._write_probes()
             yield
             if manifest.moved and not has_told:
                 log.warning(notice_of_moves(manifest, changed))
@@ -222,6 +246,20 @@ class Run:
             write_json(path, {"size": size, "frames": frames})
 
         self.summary(CAMERAS, refs, self.render_keys, "storing", write)
+
+    def _write_probes(self) -> None:
+        """Write the readings of every frame that the folder holds."""
+        source, refs = self.source, self.held(lambda _: True)
+        world, host = world_scene(source.scene), torch.device("cpu")
+
+        def rows(ref: FrameRef) -> Columns:
+            if source.simulated:
+                return read_readings(source.folder, ref.number)
+            return imported_row(read_frame(source.folder, ref.number, world, host, source.backend))
+
+        self.summary(
+            PROBES, refs, self.probe_keys, "storing", lambda to: write_probes(to, map(rows, refs))
+        )
 
     def outcome(self) -> Outcome:
         return Outcome(self.source.folder, self.producer.faults, dict(self.clock.seconds))

@@ -16,7 +16,7 @@ from volfluid.core.ranges import magnitudes, range_of
 from volfluid.core.runtime import floats
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.image import ColorBar
-from volfluid.scene.physics import gravity_scale, jet_speed
+from volfluid.scene.physics import gravity_scale, jet_speed, nozzle_area
 from volfluid.scene.schema import Scene
 from volfluid.solids.shapes import geometry_of
 from volfluid.solvers.extent import source_bounds
@@ -49,7 +49,7 @@ def foreseen_range(scene: Scene, name: str) -> list[float] | None:
         volume = sum(geometry_of(one).volume for one in scene.liquid)
         for one in scene.emitter:
             seconds = min(one.stop or math.inf, scene.time.duration) - one.start
-            volume += math.pi * one.radius**2 * jet_speed(one) * max(seconds, 0)
+            volume += nozzle_area(one) * jet_speed(one) * max(seconds, 0)
         return [0.0, _rounded(volume / scene.fluid.spacing**3)]
     return None
 

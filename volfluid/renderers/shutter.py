@@ -10,7 +10,7 @@ from volfluid.renderers.camera import View, camera_view
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.world.prepared import PreparedFrame
 from volfluid.scene.schema import shutter_time
-from volfluid.solids.motion import poses_after
+from volfluid.solids.motion import poses_after, tank_displacement
 from volfluid.solids.shapes import Array
 
 
@@ -53,16 +53,21 @@ def shutter_of(context: RenderContext) -> Shutter | None:
 
 def solid_motions(prepared: PreparedFrame, seconds: float) -> Array:
     """Return a (3, 4) matrix for each drawn solid, from a point on it to its move in that time."""
-    frame, motions = prepared.frame, np.zeros((len(prepared.solids), 3, 4))
+    frame = prepared.frame
     before, after = (
-        poses_after(frame.scene.solid, frame.poses, frame.twists, frame.time, half * seconds)
+        poses_after(frame.scene, frame.poses, frame.twists, frame.time, half * seconds)
         for half in (-0.5, 0.5)
     )
     shown = [solid.visible for solid in frame.scene.solid]
     world = ((after - before) @ np.linalg.inv(frame.poses))[shown, :3]
+    if len(world) < len(prepared.solids):  # the tank is drawn
+        early, now, late = (
+            tank_displacement(frame.scene.tank, frame.time + half * seconds)
+            for half in (-0.5, 0, 0.5)
+        )
+        world = np.concatenate([world, [((late - early) @ np.linalg.inv(now))[:3]]])
     world[..., 3] = (world @ [*prepared.origin, 1]) / prepared.spacing
-    motions[: len(world)] = world
-    return motions
+    return np.asarray(world)
 
 
 def instant(context: RenderContext, share: float) -> RenderContext:

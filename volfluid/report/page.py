@@ -12,8 +12,10 @@ from volfluid.formats.files import write_text
 from volfluid.formats.images import to_bytes
 from volfluid.metrics.ranking import SCORES, best, main_score, number_text, rivals, verdict
 from volfluid.metrics.tables import columns, frames_text, heading, tied_labels
+from volfluid.pipeline.outputs.probe_table import PROBES, read_probes
 from volfluid.pipeline.run import Run
 from volfluid.report.plots import plot
+from volfluid.scene.schema import probe_columns
 
 _HEALTH = {
     "meshes": {"volume_ratio": "mesh volume over the particles'", "triangles": "triangles"},
@@ -24,6 +26,7 @@ _HEALTH = {
         "energy": "energy, J",
     },
 }
+_UNITS = {"pressure": "Pa", "height": "m", "velocity": "m/s"}
 
 
 def _axis(key: str) -> str:
@@ -49,6 +52,24 @@ def _plots(metrics: dict[str, Any]) -> dict[str, dict[str, str | None]]:
     return {"scores": scores, "health": health}
 
 
+def _probe_plots(run: Run) -> dict[str, str | None]:
+    """Return a plot for each probe, and two for each named solid."""
+    columns, scene = read_probes(run.source.folder / PROBES), run.source.scene
+    names = probe_columns(scene)
+    groups = {f"{p.name}: {p.kind}, {_UNITS[p.kind]}": names[p.name] for p in scene.probe}
+    for name in filter(None, (solid.name for solid in scene.solid)):
+        groups |= {f"{name}: force, N": names[name][:3], f"{name}: torque, N·m": names[name][3:]}
+
+    def line(name: str) -> list[tuple[float, float]]:
+        return list(zip(columns["time"], columns[name], strict=True))
+
+    return {
+        title: plot({name * (len(group) > 1): line(name) for name in group}, "time, s", title)
+        for title, group in groups.items()
+        if group[0] in columns
+    }
+
+
 def write_report(run: Run, metrics: dict[str, Any], path: Path) -> None:
     import jinja2
 
@@ -67,7 +88,7 @@ def write_report(run: Run, metrics: dict[str, Any], path: Path) -> None:
         ties={name: tied_labels(metrics, name) for name in metrics["methods"]},
         number_text=number_text,
         ramp=[f"rgb{tuple(color)}" for color in to_bytes(ramp(torch.linspace(0, 1, 5))).tolist()],
-        plots=_plots(metrics),
+        plots=_plots(metrics) | {"probes": _probe_plots(run) if run.has_probes else {}},
         command=run.facts["command"],
         settings=tomli_w.dumps(run.facts["settings"]),
     )

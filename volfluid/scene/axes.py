@@ -10,6 +10,7 @@ from torch import Tensor
 
 from volfluid.core.particles import Particles
 from volfluid.scene.look import Floor
+from volfluid.scene.movement import Moving
 from volfluid.scene.physics import Solid
 from volfluid.scene.schema import Scene
 from volfluid.scene.transfer import Input
@@ -94,16 +95,24 @@ class Axes:
         )
         return tuple(map(math.degrees, (x, math.atan2(-m[2, 0], tilt), z)))
 
+    def _moving(self, thing: Moving) -> Any:
+        return _changed(
+            thing,
+            keyframes=lambda keys: tuple(
+                _changed(key, translation=self._point, rotation=self._angles) for key in keys
+            ),
+            motion=lambda own: _changed(
+                own, shake=self._point, rock=self._angles, pivot=self._point
+            ),
+        )
+
     def _solid(self, solid: Solid) -> Any:
         return _changed(
-            solid,
+            self._moving(solid),
             box=self._box,
             sphere=lambda ball: _changed(ball, center=self._point, radius=self.length),
             mesh=lambda mesh: _changed(mesh, position=self._point, scale=self.length),
             rotation=lambda angles: self._angles(angles, own_axes_turn=solid.mesh is None),
-            keyframes=lambda keys: tuple(
-                _changed(key, translation=self._point, rotation=self._angles) for key in keys
-            ),
         )
 
     def _view(self, view: Any) -> Any:
@@ -134,7 +143,8 @@ class Axes:
     def scene(self, scene: Scene) -> Scene:
         converted: Scene = _changed(
             self.look(scene),
-            tank=self._box,
+            tank=lambda tank: self._box(self._moving(tank)),
+            probe=lambda probes: tuple(_changed(one, position=self._point) for one in probes),
             solid=lambda solids: tuple(map(self._solid, solids)),
             render=lambda render: _changed(
                 render,

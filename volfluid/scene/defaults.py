@@ -137,13 +137,14 @@ def resolve_look(
 ) -> Scene:
     """Fill in what `scene` leaves open, for a run within (2, 3) `bounds`.
 
-    `underside` is where the floor goes if there is no tank, and `aspect` is width over height.
+    `underside` is where the floor goes, and `aspect` is width over height.
     """
     extent = bounds[1] - bounds[0]
     size = float(np.cbrt(np.prod(np.maximum(extent, extent.max() / 4))))
     environment, floor = scene.environment, scene.environment.floor
     if isinstance(floor, Floor):
-        height = scene.tank.min[1] if scene.tank else _tidy(underside, spacing)
+        is_exact = scene.tank is not None and underside == scene.tank.min[1]
+        height = underside if is_exact else _tidy(underside, spacing)
         floor = _filled(floor, height=height, tile=_tile(size), center=_tidy(bounds.mean(0), size))
     shines = environment.sky == "gradient" or environment.sun.direction is not None
     sun = _filled(environment.sun, direction=_SUN, intensity=3.0 if shines else 0.0)

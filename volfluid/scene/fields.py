@@ -109,6 +109,14 @@ def _names(value: Any) -> Any:
     return [str(one) if type(one) is int else one for one in values]
 
 
+def _column_name(value: str) -> str:
+    if not re.fullmatch(r"\w[\w .+/()-]*", value):
+        raise ValueError(
+            "expected letters, digits, spaces and _ . + - / ( ), from a letter or digit"
+        )
+    return value
+
+
 def increasing_times(keyframes: Any) -> Any:
     """Check that keyframes come in order."""
     times = [keyframe.time for keyframe in keyframes]
@@ -131,4 +139,5 @@ Shutter = Annotated[Number, Field(ge=0, le=2), BeforeValidator(_share_of_frame)]
 File = Annotated[str, BeforeValidator(existing_file)]
 Files = Annotated[str, BeforeValidator(_existing_files)]
 Folder = Annotated[str, BeforeValidator(_folder)]
+Name = Annotated[str, Strict(), AfterValidator(_column_name)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_names)]

@@ -60,7 +60,7 @@ def _build(data: dict[str, Any], name: str, folder: Path, overrides: Mapping[str
         last, is_path = key_parts(key)[-1], isinstance(value, str | Path)
         # A path is taken as typed in a shell, and not as in the scene file.
         here = is_path and (
-            last == "root" or (last in ("sky", "path", "truth") and files_of(value))
+            last == "root" or (last in ("sky", "path", "truth", "table") and files_of(value))
         )
         assign(data, key, str(Path(value).resolve()) if here else value)
     try:

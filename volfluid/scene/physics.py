@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from volfluid.scene.fields import (
     Colour,
@@ -11,6 +11,7 @@ from volfluid.scene.fields import (
     Files,
     Flag,
     Fraction,
+    Name,
     NotNegative,
     Number,
     Positive,
@@ -18,8 +19,8 @@ from volfluid.scene.fields import (
     Table,
     Vector,
     Whole,
-    increasing_times,
 )
+from volfluid.scene.movement import Moving, is_scripted
 
 
 class Time(Table):
@@ -50,7 +51,7 @@ class Box(Table):
         return self
 
 
-class Tank(Box):
+class Tank(Moving, Box):
     """`[tank]`: a closed box that holds the liquid."""
 
     slip: Flag = True
@@ -149,20 +150,11 @@ class Liquid(Shape):
     """At the start, in m/s."""
 
 
-class SolidKeyframe(Table):
-    """`[[solid.keyframes]]`: a solid's pose at one time."""
+class Solid(Moving, Shape):
+    """`[[solid]]`: an obstacle, which is fixed, moved by the scene or free."""
 
-    time: Number = 0.0
-    """In seconds."""
-    translation: Vector = (0.0, 0.0, 0.0)
-    """From where the shape is given."""
-    rotation: Vector = (0.0, 0.0, 0.0)
-    """Degrees, applied after the solid's own `rotation`; 720 is two turns."""
-
-
-class Solid(Shape):
-    """`[[solid]]`: an obstacle, which is fixed, keyframed or free."""
-
+    name: Annotated[Name | None, Stage.SIMULATION] = None
+    """With a name, the liquid's force and torque on it go to `probes.csv`."""
     color: Annotated[Colour, Stage.RENDER] = (0.75, 0.3, 0.14)
     """Linear RGB: the reflectance, or what a pane of glass lets through. At this default, glass is
     clear and metal is steel."""
@@ -178,15 +170,14 @@ class Solid(Shape):
     """As `tank.slip`, for this solid."""
     density: Positive | None = None
     """In kg/m³. A box or a sphere that has one is free: it floats, sinks and is carried along."""
-    keyframes: Annotated[tuple[SolidKeyframe, ...], AfterValidator(increasing_times)] = ()
-    """Poses to move through, smoothly and without overshoot. Two give a steady speed."""
 
     @model_validator(mode="after")
     def _moves_one_way(self) -> Self:
         if self.density is not None and self.mesh is not None:
             raise ValueError("only a box or a sphere can be free; remove density")
-        if self.density is not None and self.keyframes:
-            raise ValueError("a solid is free or keyframed, not both; remove density or keyframes")
+        if self.density is not None and is_scripted(self):
+            script = "keyframes" if self.keyframes else "motion"
+            raise ValueError(f"a solid is free or keyframed, not both; remove density or {script}")
         return self
 
 
@@ -196,15 +187,17 @@ def solid_color(solid: Solid) -> tuple[float, float, float]:
     return usual if solid.color == Solid.model_fields["color"].default else solid.color
 
 
-class Emitter(Table):
-    """`[[emitter]]`: a round nozzle."""
+class Emitter(Moving):
+    """`[[emitter]]`: a round or a rectangular nozzle."""
 
     position: Vector = (0.0, 0.0, 0.0)
     """The centre of the nozzle."""
     direction: Direction = (0.0, -1.0, 0.0)
     """The way that the jet leaves."""
     radius: Positive = 0.05
-    """Of the nozzle."""
+    """Of a round nozzle."""
+    size: tuple[Positive, Positive] | None = None
+    """The level width and the height of a rectangular one. Pointing up or down, x and z."""
     speed: Positive | None = None
     """In m/s. It is 1 if neither this nor `rate` is given."""
     rate: Positive | None = None
@@ -220,13 +213,40 @@ class Emitter(Table):
     def _is_consistent(self) -> Self:
         if self.speed is not None and self.rate is not None:
             raise ValueError("expected speed or rate, not both")
+        if self.size and self.radius != Emitter.model_fields["radius"].default:
+            raise ValueError("expected radius or size, not both")
         if self.stop is not None and self.stop <= self.start:
             raise ValueError("expected stop to be later than start")
         return self
 
 
+def nozzle_half(emitter: Emitter) -> tuple[float, float]:
+    """Return half the nozzle's width and height."""
+    wide, high = emitter.size or (2 * emitter.radius, 2 * emitter.radius)
+    return wide / 2, high / 2
+
+
+def nozzle_area(emitter: Emitter) -> float:
+    return math.prod(nozzle_half(emitter)) * (4 if emitter.size else math.pi)
+
+
 def jet_speed(emitter: Emitter) -> float:
     """Return the speed in m/s that `speed` or `rate` asks for."""
     if emitter.rate is not None:
-        return emitter.rate / (math.pi * emitter.radius**2)
+        return emitter.rate / nozzle_area(emitter)
     return emitter.speed or 1.0
+
+
+class Drain(Shape):
+    """`[[drain]]`: a shape that removes the particles in it."""
+
+
+class Probe(Table):
+    """`[[probe]]`: a gauge, whose readings go to `probes.csv`."""
+
+    name: Name
+    """Its column's."""
+    kind: Literal["pressure", "height", "velocity"] = "pressure"
+    """`pressure` in Pa, `height` as the y of the surface on this vertical, or `velocity` in m/s."""
+    position: Vector
+    """Where it is. It may lie on a wall or on a solid."""

@@ -7,7 +7,8 @@ from pydantic import model_validator
 from volfluid.scene.effects import Dissolve, Smoke, Whitewater
 from volfluid.scene.fields import Stage, Table
 from volfluid.scene.look import Camera, Environment, Material, Render, Surface
-from volfluid.scene.physics import Emitter, Fluid, Liquid, Solid, Tank, Time
+from volfluid.scene.movement import is_scripted
+from volfluid.scene.physics import Drain, Emitter, Fluid, Liquid, Probe, Solid, Tank, Time
 from volfluid.scene.transfer import Input, MeshExport, Metrics, Video
 
 FORMAT_VERSION = 1
@@ -29,7 +30,11 @@ class Scene(Table):
     solid: Annotated[tuple[Solid, ...], Stage.BOUNDARY] = ()
     """Shapes that hold the liquid back."""
     emitter: Annotated[tuple[Emitter, ...], Stage.SIMULATION] = ()
-    """Round nozzles that add liquid."""
+    """Nozzles that add liquid."""
+    drain: Annotated[tuple[Drain, ...], Stage.SIMULATION] = ()
+    """Shapes that remove the liquid in them."""
+    probe: Annotated[tuple[Probe, ...], Stage.SIMULATION] = ()
+    """Gauges of height, pressure and velocity."""
     whitewater: Annotated[Whitewater, Stage.WHITEWATER | Stage.RENDER] = Whitewater()
     """Spray, foam and bubbles."""
     smoke: Annotated[Smoke | None, Stage.SIMULATION] = None
@@ -56,10 +61,16 @@ class Scene(Table):
     """The videos."""
 
     @property
+    def movable(self) -> tuple[Solid | Emitter | Tank, ...]:
+        """All that may have keyframes or a motion."""
+        return *self.solid, *self.emitter, *([self.tank] if self.tank else [])
+
+    @property
     def files(self) -> list[str]:
-        """The paths of the sky and the meshes that the scene names. One may be a glob."""
-        shapes = *self.liquid, *self.solid, *filter(None, [self.dissolve])
-        others = filter(None, [self.environment.sky_file, self.metrics.truth])
+        """The paths of the sky, meshes and tables that the scene names. One may be a glob."""
+        shapes = *self.liquid, *self.solid, *self.drain, *filter(None, [self.dissolve])
+        tables = (one.motion.table for one in self.movable if one.motion)
+        others = filter(None, [self.environment.sky_file, self.metrics.truth, *tables])
         return [*map(str, others), *(shape.mesh.path for shape in shapes if shape.mesh)]
 
     @model_validator(mode="after")
@@ -75,7 +86,29 @@ class Scene(Table):
                 "smoke and cubes do not mix with liquid; remove [[liquid]], [[emitter]], "
                 "[whitewater] and each solid's density"
             )
+        if (self.smoke or cubes) and (self.drain or self.probe or is_scripted(self.tank)):
+            raise ValueError(
+                "drains, probes and a moving tank need liquid; remove them, or the smoke or cubes"
+            )
         return self
+
+    @model_validator(mode="after")
+    def _names_each_column_once(self) -> Self:
+        names = ["time", *(name for group in probe_columns(self).values() for name in group)]
+        own = [probe.name for probe in self.probe] + [one.name for one in self.solid if one.name]
+        if twice := next((n for n in own + names if own.count(n) > 1 or names.count(n) > 1), None):
+            raise ValueError(f"probes.csv would have '{twice}' twice; rename a probe or a solid")
+        return self
+
+
+def probe_columns(scene: Scene) -> dict[str, list[str]]:
+    """Return the columns of `probes.csv` for each probe, and then for each named solid."""
+    columns = {
+        one.name: [f"{one.name}.{axis}" for axis in "xyz"] if one.kind == "velocity" else [one.name]
+        for one in scene.probe
+    }
+    parts = [kind + axis for kind in "ft" for axis in "xyz"]
+    return columns | {s.name: [f"{s.name}.{part}" for part in parts] for s in scene.solid if s.name}
 
 
 def shutter_time(scene: Scene) -> float:

@@ -18,6 +18,7 @@ from volfluid.solids.shapes import Kind
 KIND, STICKS, MOVES, MIDDLE, HALF, POSE, NEXT_POSE, CORNER, COUNTS, CELL, FIRST, ROW = (
     0, 1, 2, 3, 6, 9, 21, 33, 36, 39, 40, 42,
 )  # fmt: skip
+POSE_SIZE = NEXT_POSE - POSE
 _BOX, _SPHERE, MESH = int(Kind.BOX), int(Kind.SPHERE), int(Kind.MESH)
 
 
@@ -30,12 +31,15 @@ class Boundaries:
     low: Vec  # the tank's corners
     high: Vec
     tank_sticks: float
+    tank_turns: float  # 1 if those are in a frame of its own, whose pose ends `rows`
 
 
 def _solid_rows(now: Obstacles, later: Obstacles, device: torch.device) -> Tensor:
-    """Return a row for each solid, with its pose `now` and `later`. One spare float follows."""
-    rows, first = np.zeros(len(now.solids) * ROW + 1, np.float32), 0
-    for row, solid, moved in zip(rows[:-1].reshape(-1, ROW), now.solids, later.solids, strict=True):
+    """Return a row for each solid, with its pose `now` and `later`. The tank's pose follows."""
+    rows, first = np.zeros(len(now.solids) * ROW + POSE_SIZE, np.float32), 0
+    tank, own = np.eye(4) if now.tank_pose is None else now.tank_pose, rows[:-POSE_SIZE]
+    rows[-POSE_SIZE:] = [*tank[:3, 3], *tank[:3, :3].flat]
+    for row, solid, moved in zip(own.reshape(-1, ROW), now.solids, later.solids, strict=True):
         row[:MIDDLE] = solid.geometry.kind, not solid.solid.slip, solid.moves
         row[MIDDLE:POSE] = [*solid.geometry.middle / now.spacing, *solid.half]
         row[POSE:NEXT_POSE] = [*solid.position, *solid.rotation.flat]
@@ -62,7 +66,8 @@ def boundaries_of(
     """Upload the obstacles, whose solids are on their way to their poses `later`."""
     low, high = now.tank.tolist()
     rows = _solid_rows(now, later or now, device)
-    return Boundaries(rows, _solid_grids(now, device), low, high, float(not now.tank_slips))
+    sticks, turns = float(not now.tank_slips), float(now.tank_pose is not None)
+    return Boundaries(rows, _solid_grids(now, device), low, high, sticks, turns)
 
 
 @func

@@ -7,8 +7,9 @@ import numpy as np
 
 from volfluid.core.errors import InputError
 from volfluid.scene.look import Floor
-from volfluid.scene.physics import Box, Solid
+from volfluid.scene.physics import Box, Solid, Tank
 from volfluid.scene.schema import Scene
+from volfluid.solids.motion import tank_displacement, tank_lifts
 from volfluid.solids.obstacles import Obstacle
 from volfluid.solids.shapes import Array, Geometry, Kind, geometry_of, pose
 
@@ -60,7 +61,12 @@ def _shell(half: tuple[float, ...], wall: float, has_bottom: bool) -> "trimesh.T
     return trimesh.Trimesh(np.concatenate(rings), faces, process=False)
 
 
-def glass_tank(scene: Scene) -> Geometry | None:
+def glass_thickness(tank: Tank) -> float:
+    volume = float(np.prod(np.subtract(tank.max, tank.min)))
+    return _WALL * float(np.cbrt(volume)) * (tank.material == "glass")
+
+
+def glass_tank(scene: Scene, time: float) -> Geometry | None:
     """Return the walls of a resolved scene's tank, if they are drawn.
 
     A tank that stands on the floor has that for its bottom.
@@ -68,11 +74,12 @@ def glass_tank(scene: Scene) -> Geometry | None:
     if (tank := scene.tank) is None or tank.material != "glass":
         return None
     low, high, floor = np.array(tank.min), np.array(tank.max), scene.environment.floor
-    wall = _WALL * float(np.cbrt(np.prod(high - low)))
+    wall = glass_thickness(tank)
     stands = isinstance(floor, Floor) and (floor.height or 0.0) > low[1] - wall / 2
-    mesh = _shell(tuple((high - low) / 2), wall, not stands)
+    mesh = _shell(tuple((high - low) / 2), wall, not stands or tank_lifts(tank))
     middle, half = mesh.bounds.mean(0), np.ptp(mesh.bounds, axis=0) / 2
-    return Geometry(Kind.MESH, middle, half, pose((low + high) / 2, np.eye(3)), mesh)
+    placed = tank_displacement(tank, time) @ pose((low + high) / 2, np.eye(3))
+    return Geometry(Kind.MESH, middle, half, placed, mesh)
 
 
 def as_glass(shape: Geometry, spacing: float, origin: Array) -> Obstacle:

@@ -7,10 +7,12 @@ import torch
 from torch import Tensor
 
 from volfluid.core.maths.tensors import lattice, length
-from volfluid.scene.physics import Solid
+from volfluid.scene.movement import is_scripted
+from volfluid.scene.physics import Solid, Tank
 from volfluid.scene.schema import Scene
 from volfluid.solids.mesh_distance import BAND, DistanceGrid, distance_grid
-from volfluid.solids.shapes import Array, Geometry, Kind, geometry_of
+from volfluid.solids.motion import tank_displacement, tank_turns
+from volfluid.solids.shapes import Array, Geometry, Kind, geometry_of, pose
 
 OPEN = 1e9  # the walls of a scene with no tank stand this far away
 
@@ -25,10 +27,7 @@ class Obstacle:
     grid: DistanceGrid | None
     position: Array  # (3,)
     rotation: Array  # (3, 3) from its own frame
-
-    @property
-    def moves(self) -> bool:
-        return self.solid.density is not None or bool(self.solid.keyframes)
+    moves: bool = False  # against the tank
 
     @property
     def reach(self) -> float:
@@ -88,9 +87,10 @@ class Obstacles:
 
     spacing: float
     origin: Array  # (3,) metres
-    tank: Array  # (2, 3) its low and high corner
+    tank: Array  # (2, 3) its low and high corner, in its own frame if it has a `tank_pose`
     tank_slips: bool
     solids: tuple[Obstacle, ...]
+    tank_pose: Array | None = None  # (4, 4) from the frame of a tank that turns
 
     @classmethod
     def of(cls, scene: Scene, spacing: float, origin: Array) -> "Obstacles":
@@ -104,7 +104,8 @@ class Obstacles:
             grid = None if shape.mesh is None else distance_grid(shape.mesh, spacing)
             position = (shape.pose[:3, 3] - origin) / spacing
             half = shape.half / spacing
-            solids.append(Obstacle(solid, shape, half, grid, position, shape.pose[:3, :3]))
+            moves = solid.density is not None or is_scripted(solid)
+            solids.append(Obstacle(solid, shape, half, grid, position, shape.pose[:3, :3], moves))
         return cls(spacing, origin, tank, scene.tank is None or scene.tank.slip, tuple(solids))
 
     @property
@@ -124,10 +125,24 @@ class Obstacles:
         )
         return replace(self, solids=tuple(solids))
 
+    def with_tank_at(self, tank: Tank | None, time: float) -> "Obstacles":
+        """Return these obstacles, with their `tank` where it is in the world at a `time`."""
+        moved = tank_displacement(tank, time)
+        shift = (moved[:3, :3] @ self.origin + moved[:3, 3] - self.origin) / self.spacing
+        if tank_turns(tank):
+            return replace(self, tank_pose=pose(shift, moved[:3, :3]))
+        return replace(self, tank=self.tank + shift)
+
+    def in_tank(self, x: Tensor) -> Tensor:
+        """Return (..., 3) points in the frame that `tank` is given in."""
+        if self.tank_pose is None:
+            return x
+        return (x - x.new_tensor(self.tank_pose[:3, 3])) @ x.new_tensor(self.tank_pose[:3, :3])
+
     def clearance(self, x: Tensor) -> Tensor:
         """Return the signed distance from each point to the nearest wall or solid."""
         low, high = x.new_tensor(self.tank)
-        nearest = torch.minimum(x - low, high - x).amin(1)
+        nearest = torch.minimum((own := self.in_tank(x)) - low, high - own).amin(1)
         for solid in self.solids:
             nearest = nearest.minimum(solid.own_distance(solid.to_own(x))[0])
         return nearest

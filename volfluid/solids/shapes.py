@@ -34,6 +34,13 @@ def turn(vector: Array) -> Array:
     return np.asarray(Rotation.from_rotvec(vector).as_matrix())
 
 
+def spin_between(before: Array, after: Array) -> Array:
+    """Return the vector whose `turn` takes one (3, 3) rotation to another."""
+    from scipy.spatial.transform import Rotation
+
+    return np.asarray(Rotation.from_matrix(after @ before.T).as_rotvec())
+
+
 def euler(degrees: ArrayLike) -> Array:
     """Return the matrix of rotations about the world's x, then y, then z."""
     if not np.any(degrees):  # most scenes turn nothing, and need not wait for SciPy to load
@@ -63,6 +70,11 @@ def pose(position: ArrayLike, rotation: Array) -> Array:
     matrix = np.eye(4)
     matrix[:3, :3], matrix[:3, 3] = rotation, position
     return matrix
+
+
+def inverse(placed: Array) -> Array:
+    """Return the inverse of a (4, 4) pose."""
+    return pose(-placed[:3, 3] @ placed[:3, :3], placed[:3, :3].T)
 
 
 @dataclass(frozen=True, eq=False)

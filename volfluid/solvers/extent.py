@@ -7,25 +7,48 @@ import numpy as np
 from volfluid.core.errors import InputError
 from volfluid.core.maths.bounds import enclosing
 from volfluid.scene.layers import layer_of
-from volfluid.scene.physics import Solid, jet_speed
+from volfluid.scene.physics import (
+    Box,
+    Emitter,
+    Shape,
+    Solid,
+    Sphere,
+    Tank,
+    jet_speed,
+    nozzle_area,
+    nozzle_half,
+)
 from volfluid.scene.schema import Scene
-from volfluid.solids.motion import scripted_pose
-from volfluid.solids.shapes import Array, geometry_of
+from volfluid.solids.motion import displacement, extremes_of, pivot_of, route_of
+from volfluid.solids.shapes import Array, Geometry, Kind, basis, geometry_of, pose
 
 _PARTICLES = 20_000  # of a scene that gives no spacing
+_DRAINED = 0.3  # the share of a tank with a drain that is taken to be full
 
 
-def swept_bounds(solid: Solid) -> Array:
-    """Return the bounds of a solid over all its keyframes."""
-    shape, times = geometry_of(solid), [key.time for key in solid.keyframes] or [0.0]
-    return enclosing([shape.bounds(scripted_pose(solid, time)) for time in times])
+def _shape_of(thing: Solid | Tank | Emitter) -> Geometry:
+    if isinstance(thing, Solid):
+        return geometry_of(thing)
+    if isinstance(thing, Tank):
+        return geometry_of(Shape(box=Box(min=thing.min, max=thing.max)))
+    if thing.size is None:
+        return geometry_of(Shape(sphere=Sphere(center=thing.position, radius=thing.radius)))
+    half = np.array([*nozzle_half(thing), min(nozzle_half(thing))])
+    placed = pose(thing.position, basis(np.array(thing.direction)).T)
+    return Geometry(Kind.BOX, np.zeros(3), half, placed)
+
+
+def swept_bounds(thing: Solid | Tank | Emitter) -> Array:
+    """Return the bounds of a thing over all of its keyframes or its motion."""
+    shape = _shape_of(thing)
+    moves = (displacement(thing, shape.pose[:3, 3], time) for time in route_of(thing).times)
+    return enclosing([shape.bounds(moved @ shape.pose) for moved in moves])
 
 
 def source_bounds(scene: Scene) -> list[Array]:
     """Return the bounds of each liquid shape and each nozzle, cut to the tank."""
     boxes = [geometry_of(liquid).bounds() for liquid in scene.liquid]
-    for emitter in scene.emitter:
-        boxes.append(np.add(emitter.position, [[-emitter.radius], [emitter.radius]]))
+    boxes += map(swept_bounds, scene.emitter)
     return [box.clip(scene.tank.min, scene.tank.max) for box in boxes] if scene.tank else boxes
 
 
@@ -36,7 +59,8 @@ def flight_bounds(scene: Scene) -> list[Array]:
         v = np.array(emitter.direction) * jet_speed(emitter) / math.hypot(*emitter.direction)
         t = np.linspace(0, min(scene.time.duration, emitter.lifetime or math.inf), 200)[:, None]
         arc = v * t + gravity * t**2 / 2
-        arc = arc[arc @ gravity <= 10 * emitter.radius * np.linalg.norm(gravity)] + emitter.position
+        drop = 10 * min(nozzle_half(emitter)) * np.linalg.norm(gravity)
+        arc = arc[arc @ gravity <= drop] + emitter.position
         boxes.append(np.stack([arc.min(0), arc.max(0)]))
     return boxes
 
@@ -62,19 +86,23 @@ def scene_spacing(scene: Scene) -> float:
     for emitter in scene.emitter:
         seconds = min(emitter.stop or math.inf, scene.time.duration) - emitter.start
         seconds = min(max(seconds, 0.0), emitter.lifetime or math.inf)
-        volume += math.pi * emitter.radius**2 * jet_speed(emitter) * seconds
+        volume += nozzle_area(emitter) * jet_speed(emitter) * seconds
+    if scene.drain and scene.tank:  # then much of it has left again
+        volume = min(volume, _DRAINED * _shape_of(scene.tank).volume)
     if not volume > 0:
         raise InputError("the scene has no liquid in its tank; add a [[liquid]] or an [[emitter]]")
-    spacing = min([np.cbrt(volume / _PARTICLES), *(e.radius / 1.5 for e in scene.emitter)])
+    spacing = min(
+        [np.cbrt(volume / _PARTICLES), *(min(nozzle_half(e)) / 1.5 for e in scene.emitter)]
+    )
     return float(f"{spacing:.2g}")
 
 
-def solid_speed(solid: Solid) -> float:
-    """Return about the highest speed, in m/s, that the keyframes give any point of a solid."""
-    if len(solid.keyframes) < 2:
+def scripted_speed(thing: Solid | Tank | Emitter) -> float:
+    """Return about the highest speed, in m/s, that a thing's script gives any point of it."""
+    if len(times := route_of(thing).times) < 2:
         return 0.0
-    shape, keys = geometry_of(solid), solid.keyframes
+    shape, steps = _shape_of(thing), np.diff(extremes_of(thing), axis=0)
     arm = np.linalg.norm(np.abs(shape.middle) + shape.half)
-    moves = np.linalg.norm(np.diff([key.translation for key in keys], axis=0), axis=1)
-    turns = np.linalg.norm(np.diff(np.radians([key.rotation for key in keys]), axis=0), axis=1)
-    return 1.5 * float(((moves + arm * turns) / np.diff([key.time for key in keys])).max())
+    arm += math.dist(pivot_of(thing, shape.pose[:3, 3]), shape.pose[:3, 3])
+    moves, turns = np.linalg.norm(steps.reshape(-1, 2, 3), axis=2).T
+    return 1.5 * float(((moves + arm * np.radians(turns)) / np.diff(times)).max())

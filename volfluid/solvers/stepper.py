@@ -64,6 +64,7 @@ class Instant:
     # Further sets of points, each under the name of its attribute of `Frame`, such as "cubes".
     points: dict[str, Particles] = field(default_factory=dict)
     twists: Array | None = None  # see `Frame`
+    probes: dict[str, Array] = field(default_factory=dict)  # see `Frame`
 
 
 class Stepper(Protocol):

@@ -19,7 +19,7 @@ from volfluid.solvers.stepper import Instant, Plume, Saved
 from volfluid.volume.volume import Volume
 
 CHECKPOINT = "checkpoint/state.npz"
-_ATTRIBUTE = "attribute:"
+_ATTRIBUTE, _PROBE = "attribute:", "probe:"
 
 
 def frame_name(folder: str, number: int, suffix: str) -> str:
@@ -35,10 +35,11 @@ def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
         np.savez(file, **arrays)
 
 
-def read_arrays(path: Path) -> Saved:
+def read_arrays(path: Path, prefix: str = "") -> Saved:
+    """Return those arrays whose names start with `prefix`."""
     try:
         with np.load(path, allow_pickle=False) as file:
-            return dict(file)
+            return {name: file[name] for name in file if name.startswith(prefix)}
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{path}: is cut short or damaged ({error}); run again") from None
 
@@ -68,14 +69,22 @@ def write_instant(path: Path, instant: Instant, time: float, spacing: float) -> 
         arrays |= packed(points, f"{name}:")
     arrays |= {"poses": instant.poses} if len(instant.poses) else {}
     arrays |= {} if instant.twists is None else {"twists": instant.twists}
+    arrays |= {_PROBE + name: column for name, column in instant.probes.items()}
     write_arrays(path, arrays | {"spacing": spacing, "time": time})
 
 
+def _probes_in(arrays: Saved) -> Saved:
+    return {k.removeprefix(_PROBE): v for k, v in arrays.items() if k.startswith(_PROBE)}
+
+
 def _read_instant(arrays: Saved, device: torch.device) -> Instant:
-    layers = [key.split(":")[0] for key in arrays if re.fullmatch(r"(?!attribute:)\w+:ids", key)]
+    layers = [
+        key.split(":")[0] for key in arrays if re.fullmatch(r"(?!attribute:|probe:)\w+:ids", key)
+    ]
     points = {name: unpacked(arrays, device, f"{name}:") for name in layers}
     fluid = Plume.stored_in(arrays, device) or unpacked(arrays, device)
-    return Instant(fluid, arrays.get("poses", np.zeros((0, 4, 4))), points, arrays.get("twists"))
+    poses = arrays.get("poses", np.zeros((0, 4, 4)))
+    return Instant(fluid, poses, points, arrays.get("twists"), _probes_in(arrays))
 
 
 def frame_of(instant: Instant, scene: Scene, number: int, time: float, backend: str) -> Frame:
@@ -90,7 +99,7 @@ def frame_of(instant: Instant, scene: Scene, number: int, time: float, backend: 
     else:
         liquid = fluid
     frame = Frame(liquid, scene, number=number, time=time, poses=poses, backend=backend)
-    frame.texture, frame.twists = texture, instant.twists
+    frame.texture, frame.twists, frame.probes = texture, instant.twists, instant.probes
     for name, points in instant.points.items():
         setattr(frame, name, points)
     return frame
@@ -102,6 +111,11 @@ def read_frame(
     """Return a stored frame without its whitewater."""
     arrays = read_arrays(folder / frame_name("particles", number, "npz"))
     return frame_of(_read_instant(arrays, device), scene, number, float(arrays["time"]), backend)
+
+
+def read_readings(folder: Path, number: int) -> Saved:
+    """Return a stored frame's `probes`, without reading the rest of it."""
+    return _probes_in(read_arrays(folder / frame_name("particles", number, "npz"), _PROBE))
 
 
 def read_whole_frame(

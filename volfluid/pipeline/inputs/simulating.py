@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -36,7 +37,7 @@ def start(
             "input.up and input.unit are for particle files; a scene is simulated in metres with "
             "y up, so remove them"
         )
-    shapes = *scene.liquid, *scene.solid, *filter(None, [scene.dissolve])
+    shapes = *scene.liquid, *scene.solid, *scene.drain, *filter(None, [scene.dissolve])
     for mesh in (shape.mesh for shape in shapes if shape.mesh):
         if len(mesh_files(mesh)[1]) > 1:
             raise InputError(
@@ -77,7 +78,7 @@ def simulate(
 def _copied(instant: Instant) -> Instant:
     """Return an instant that shares no memory with its simulator. Its fluid never does."""
     points = {name: mapped(one, torch.clone) for name, one in instant.points.items()}
-    return Instant(instant.fluid, instant.poses.copy(), points, instant.twists)
+    return replace(instant, poses=instant.poses.copy(), points=points)
 
 
 def _frames(stepper: Stepper, scene: Scene, backend: str) -> Iterator[Frame]:
@@ -102,5 +103,5 @@ def whitewater_after(before: Frame | None, frame: Frame) -> Particles:
     earlier = before.whitewater if before else None
     elapsed = frame.time - before.time if before else 0.0
     return next_whitewater(
-        earlier, frame.particles, frame.scene, frame.poses, elapsed, frame.number
+        earlier, frame.particles, frame.scene, frame.poses, frame.time, elapsed, frame.number
     )

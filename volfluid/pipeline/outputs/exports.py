@@ -55,7 +55,7 @@ def export_surface(work: FrameWork, *, with_attributes: bool) -> tuple[Mesh, Arr
         if scene.mesh.overlap and len(mesh.faces):
             walls = Obstacles.of(
                 frame.scene, metres(spacing), mesh.vertices[0].double().cpu().numpy()
-            )
+            ).with_tank_at(frame.scene.tank, frame.time)
             mesh = overlapped(mesh, walls.posed(frame.poses), metres(scene.mesh.overlap))
         mesh = finished(converted(mesh, axes), scene.mesh, spacing)
         channels = channels_of(frame.volume) if with_attributes else None

@@ -14,6 +14,7 @@ from volfluid.renderers.context import RenderContext
 from volfluid.renderers.image import ColorBar, Image
 from volfluid.renderers.post.color_bar import with_color_bar
 from volfluid.renderers.textures import fitted
+from volfluid.solvers.extent import swept_bounds
 from volfluid.volume.volume import fill_at
 
 _MOST_STEPS = 400
@@ -24,7 +25,7 @@ def _slice(context: RenderContext) -> Tensor:
     prepared, settings, tank = context.prepared, context.scene.render, context.scene.tank
     volume, around = prepared.frame.volume, prepared.liquid_bounds
     around = np.array([[-1.0] * 3, [1.0] * 3]) if around is None else around
-    bounds = np.array([tank.min, tank.max]) if tank else around * prepared.spacing + prepared.origin
+    bounds = swept_bounds(tank) if tank else around * prepared.spacing + prepared.origin
     axis = "xyz".index(settings.slice_axis)
     bounds[:, axis] = bounds[0, axis] + settings.slice_at * (bounds[1, axis] - bounds[0, axis])
     pixel = max(np.ptp(bounds, axis=0)) / max(context.view.width, context.view.height)

@@ -47,7 +47,7 @@ def _dry_ambient(context: RenderContext) -> Ambient:
         prepared.scene.environment,
         (context.sky.irradiance, context.sky.lamps),  # which changes with the sky's file
         [(solid.solid, solid.geometry.mesh) for solid in prepared.solids],
-        (prepared.frame.poses.tolist(), prepared.scene.tank),
+        [(solid.position.tolist(), solid.rotation.tolist()) for solid in prepared.solids],
         (*prepared.origin, prepared.spacing, prepared.pixel, prepared.device),
         object() if prepared.geometry.debris_tree else None,  # debris always moves
     )

@@ -76,6 +76,8 @@ class PreparedFrame:
         self.cache: dict[Hashable, Any] = {}
 
         obstacles = Obstacles.of(scene, self.spacing, self.origin).posed(frame.poses)
+        placed = obstacles.with_tank_at(scene.tank, frame.time)
+        self._upright_tank = placed.tank if scene.tank and placed.tank_pose is None else None
         self.solids = [solid for solid in obstacles.solids if solid.solid.visible]
         self.solid_bounds = [
             self.local(solid.geometry.bounds(pose))
@@ -83,7 +85,7 @@ class PreparedFrame:
             if solid.solid.visible
         ]
         require_closed_glass(scene)
-        if tank := glass_tank(scene):
+        if tank := glass_tank(scene, frame.time):
             self.solids.append(as_glass(tank, self.spacing, self.origin))
             self.solid_bounds.append(self.local(tank.bounds()))
         self.has_finishes = any(solid.solid.material != "diffuse" for solid in self.solids)
@@ -118,13 +120,10 @@ class PreparedFrame:
                 surface = marched_surface(self.frame.volume, *place, self.scene.render.step)
             else:
                 surface = triangle_surface(surface_of(self.frame), *place)
-            if (
-                (tank := self.scene.tank)
-                and particles_of(self.frame)
-                and not given_surface(self.frame)
-            ):
+            tank = self._upright_tank
+            if tank is not None and particles_of(self.frame) and not given_surface(self.frame):
                 voxel = 1 / self.scene.surface.cells_per_spacing
-                surface = within_walls(surface, self.local(np.array([tank.min, tank.max])), voxel)
+                surface = within_walls(surface, tank, voxel)
             shapes |= EXTRAS * bool(self.has_finishes or self.turbidity or self.frame.whitewater)
             return Traceable(World(world.geometry, surface, world.materials), shapes | kind)
 

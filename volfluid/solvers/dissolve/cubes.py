@@ -93,7 +93,7 @@ class Cubes:
             state["rotation"] + dt / 2 * torch.cat(rate, 1)
         )
         before, after = (
-            self._obstacles.posed(scripted_poses(scene.solid, t)).solids for t in (time, time + dt)
+            self._obstacles.posed(scripted_poses(scene, t)).solids for t in (time, time + dt)
         )
         for was, solid in zip(before, after, strict=True):
             rows, corners, arms = self._near(spacing * solid.distance(state["x"] / spacing)[0])
@@ -114,7 +114,7 @@ class Cubes:
             )
 
     def _spawn(self, since: float, until: float) -> None:
-        poses = scripted_poses(self.scene.solid, until)
+        poses = scripted_poses(self.scene, until)
         solids = zip(self._obstacles.solids, poses, strict=True)
         blockers = [placed(triangles_of(s.geometry), pose) for s, pose in solids if s.solid.visible]
         found = self._grid.spawn(
@@ -166,7 +166,7 @@ class Cubes:
         )
         return Instant(
             Particles([], [], spacing=spacing).to(self._device),
-            scripted_poses(self.scene.solid, time),
+            scripted_poses(self.scene, time),
             {"cubes": cubes},
         )
 

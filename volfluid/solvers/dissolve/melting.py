@@ -2,12 +2,12 @@
 
 import torch
 
-from volfluid.core.particles import Particles
 from volfluid.core.runtime import Backend
 from volfluid.scene.physics import Liquid, Shape
 from volfluid.scene.schema import Scene
 from volfluid.solids.debris import front_of
 from volfluid.solvers.sph.simulation import Simulation
+from volfluid.solvers.sph.state import State
 
 _SOFTENING = 0.12  # the share of the front's way over which liquid gets free, or it would spurt
 
@@ -28,15 +28,13 @@ class Melting(Simulation):
         arrival = self._front.arrival(own * self.spacing + torch.from_numpy(self._origin))
         self._arrival = torch.cat([arrival, arrival.new_tensor([-torch.inf])]).to(device)  # by id
 
-    def _behind_front(self, time: float) -> torch.Tensor:
-        return (
-            self._front.gone(time) - self._arrival[self.state.ids.clamp_max(len(self._arrival) - 1)]
-        )
+    def _behind_front(self, state: State, time: float) -> torch.Tensor:
+        return self._front.gone(time) - self._arrival[state.ids.clamp_max(len(self._arrival) - 1)]
 
-    def _drive(self, time: float) -> None:
-        super()._drive(time)
-        freedom = (self._behind_front(time) / _SOFTENING).clamp(0, 1) ** 0.25
+    def _drive(self, time: float, later: float) -> None:
+        super()._drive(time, later)
+        freedom = (self._behind_front(self.state, time) / _SOFTENING).clamp(0, 1) ** 0.25
         self.state.v = self.state.v * freedom[:, None].to(self.state.v)
 
-    def particles(self) -> Particles:
-        return self._in_world(self.state.take((self._behind_front(self.time) > 0).nonzero()[:, 0]))
+    def _visible(self, state: State) -> State:
+        return state.where(self._behind_front(state, self.time) > 0)

@@ -13,22 +13,26 @@ from torch import Tensor
 
 from volfluid.core.maths.tensors import add_rows, times
 from volfluid.core.transfer import ReadBack, upload
-from volfluid.solids.motion import scripted_pose
+from volfluid.scene.movement import is_scripted
+from volfluid.scene.schema import Scene
+from volfluid.solids.motion import scripted_pose, tank_displacement
 from volfluid.solids.obstacles import Obstacle, Obstacles
-from volfluid.solids.shapes import Array, Kind, turn
+from volfluid.solids.shapes import Array, Kind, inverse, spin_between, turn
 from volfluid.solvers.rigid.collisions import collide
 from volfluid.solvers.walls import Contact
 
 
 class Bodies:
-    """The solids' poses, and their linear and angular velocities as (S, 6)."""
+    """The solids' poses, and their linear and angular velocities as (S, 6), in the tank's frame."""
 
-    def __init__(self, obstacles: Obstacles, fluid_density: float) -> None:
-        self.obstacles = obstacles
+    def __init__(self, scene: Scene, obstacles: Obstacles) -> None:
+        self._tank, self.obstacles = scene.tank, obstacles
         self.velocity = np.zeros((len(obstacles.solids), 6))
         self.any_move = any(solid.moves for solid in obstacles.solids)
-        self._free = np.array([s.solid.density is not None for s in obstacles.solids], dtype=bool)
-        self._fluid_density = fluid_density
+        self.free = np.array([s.solid.density is not None for s in obstacles.solids], dtype=bool)
+        self._fluid_density = scene.fluid.density
+        solids = (self._scripted(s, 0.0) if is_scripted(s.solid) else s for s in obstacles.solids)
+        self.obstacles = replace(obstacles, solids=tuple(solids))
 
     def _inertia(self, solid: Obstacle) -> tuple[float, Array]:
         """Return the mass of a free solid, and its (3, 3) moment of inertia in the world."""
@@ -41,18 +45,19 @@ class Bodies:
 
     def mobility(self) -> Array:
         """Return each solid's (6, 6) inverse mass; zero unless it is free."""
-        mobility = np.zeros((len(self._free), 6, 6))
-        for index in np.flatnonzero(self._free):
+        mobility = np.zeros((len(self.free), 6, 6))
+        for index in np.flatnonzero(self.free):
             mass, moment = self._inertia(self.obstacles.solids[index])
             mobility[index, :3, :3] = np.eye(3) / mass
             mobility[index, 3:, 3:] = np.linalg.inv(moment)
         return mobility
 
-    def energy(self, gravity: Array, datum: Array) -> float:
+    def energy(self, poses: Array, twists: Array, gravity: Array, datum: Array) -> float:
         """Return the free solids' kinetic energy, plus their potential energy above `datum`."""
         total = 0.0
-        for index in np.flatnonzero(self._free):
-            solid, (linear, spin) = self.obstacles.solids[index], self.velocity[index].reshape(2, 3)
+        for index in np.flatnonzero(self.free):
+            solid = self.obstacles.posed(poses).solids[index]
+            linear, spin = twists[index].reshape(2, 3)
             mass, moment = self._inertia(solid)
             total += mass * (linear @ linear / 2 - gravity @ (solid.position - datum))
             total += spin @ moment @ spin / 2
@@ -67,36 +72,38 @@ class Bodies:
         arms = [np.abs(s.geometry.middle) / spacing + s.half for s in self.obstacles.solids]
         return float((speeds[:, 0] + speeds[:, 1] * np.linalg.norm(arms, axis=1)).max())
 
+    @property
+    def centres(self) -> Array:
+        return np.array([solid.position for solid in self.obstacles.solids]).reshape(-1, 3)
+
     def _scripted(self, solid: Obstacle, time: float) -> Obstacle:
-        at = scripted_pose(solid.solid, time)
+        at = inverse(tank_displacement(self._tank, time)) @ scripted_pose(solid.solid, time)
         position = (at[:3, 3] - self.obstacles.origin) / self.obstacles.spacing
         return replace(solid, position=position, rotation=at[:3, :3])
 
     def follow_keyframes(self, time: float, dt: float) -> None:
         """Give each keyframed solid the velocity that takes it through the next `dt`."""
         for index, solid in enumerate(self.obstacles.solids):
-            if solid.solid.keyframes:
-                from scipy.spatial.transform import Rotation
-
+            if is_scripted(solid.solid):
                 later = self._scripted(solid, time + dt)
-                spin = Rotation.from_matrix(later.rotation @ solid.rotation.T).as_rotvec()
+                spin = spin_between(solid.rotation, later.rotation)
                 self.velocity[index] = np.hstack([later.position - solid.position, spin]) / dt
 
     def fall(self, gravity: Array, dt: float) -> None:
         """Let gravity act on the free solids, as far as what they rest on allows."""
-        if self._free.any():
-            self.velocity[self._free, :3] += dt * gravity
+        if self.free.any():
+            self.velocity[self.free, :3] += dt * gravity
             self.velocity = collide(self.obstacles, self.mobility(), self.velocity, dt)
 
     def move(self, time: float, dt: float) -> None:
         """Move all solids on from `time` by `dt`."""
         if not self.any_move:
             return
-        if self._free.any():
+        if self.free.any():
             self.velocity = collide(self.obstacles, self.mobility(), self.velocity, dt)
         moved = []
         for solid, velocity in zip(self.obstacles.solids, self.velocity, strict=True):
-            if solid.solid.keyframes:
+            if is_scripted(solid.solid):
                 solid = self._scripted(solid, time + dt)
             elif solid.solid.density is not None:
                 momentum = self._inertia(solid)[1] @ velocity[3:]
@@ -121,8 +128,7 @@ class Coupling:
         self._bodies, self._count = bodies, len(x)
         self._rows = (contact.mover >= 0).nonzero_static(size=touching).flatten()
         self._which = contact.mover[self._rows].long()
-        centres = np.array([solid.position for solid in bodies.obstacles.solids])
-        self._arm = x[self._rows] - upload(centres, x.device, x.dtype)[self._which]
+        self._arm = x[self._rows] - upload(bodies.centres, x.device, x.dtype)[self._which]
         self._gradient = contact.mover_gradient[self._rows]
         self._lever = self._wrench(self._gradient)
         self._mobility = upload(bodies.mobility(), x.device, x.dtype)

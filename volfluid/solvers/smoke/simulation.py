@@ -75,8 +75,7 @@ class SmokeSimulation:
         shape = self.flow.shape
         x = lattice((*shape, 1)[:3], self._device) + 0.5
         now, later = (
-            self._obstacles.posed(scripted_poses(self.scene.solid, t)).solids
-            for t in (time, time + dt)
+            self._obstacles.posed(scripted_poses(self.scene, t)).solids for t in (time, time + dt)
         )
         solid, velocity = torch.zeros_like(x[:, 0], dtype=torch.bool), torch.zeros_like(x)
         for one, moved in zip(now, later, strict=True):
@@ -108,7 +107,7 @@ class SmokeSimulation:
 
     def step(self, time: float, dt: float) -> None:
         settings, flow = self.settings, self.flow
-        if any(solid.keyframes for solid in self.scene.solid):
+        if any(solid.moves for solid in self._obstacles.solids):
             self._block(time, dt)
         self._emit(time)
         if settings.vorticity:
@@ -148,7 +147,7 @@ class SmokeSimulation:
         texture = torch.stack(ink, 2).transpose(0, 1).flip(0).contiguous() if ink else None
         values = density.masked_fill(density < 1e-3, 0).view(*density.shape[:2], -1)
         plume = Plume(values, self._corner + self.cell / 2, self.cell, texture)
-        return Instant(plume, scripted_poses(self.scene.solid, self.frame / self.scene.time.fps))
+        return Instant(plume, scripted_poses(self.scene, self.frame / self.scene.time.fps))
 
     def save(self) -> Savable:
         return {f"field{i}": part for i, part in enumerate(self.flow.velocity + self.smoke)}

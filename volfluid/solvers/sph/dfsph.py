@@ -26,6 +26,7 @@ from volfluid.solvers.sph.viscosity import EXPLICIT_LIMIT
 from volfluid.solvers.walls import Contact
 
 _CFL = 0.75  # spacings that the fastest particle moves in a step
+_PRESSED = 0.6  # the same for the speed √(p / ρ). From about 0.7 on, a pool stirs itself up
 # Jacobi iterations with heavy-ball momentum, from a share of the last step's pressure.
 _RELAXATION, _MOMENTUM, _WARM_START = 0.6, 0.6, 0.8
 _SPARE = 2  # iterations that are queued beyond the last step's. One that is not needed is empty.
@@ -49,9 +50,10 @@ class Dfsph(Solver):
     def least_viscosity(self) -> float:
         return _DAMPING * math.sqrt(self.constants.g + self.constants.tension)
 
-    def flow_step(self, speed: float) -> float:
-        # Still water needs short steps too, or its weight takes many iterations to carry.
-        return _CFL / max(speed, math.sqrt(self.constants.g * self.constants.depth), 1e-9)
+    def flow_step(self, speed: float, pressure: float) -> float:
+        # Still water needs short steps too: under pressure, particles vibrate about their places.
+        deepest = max(2 * pressure, self.constants.g * self.constants.depth, 1e-18)
+        return min(_CFL / max(speed, 1e-9), _PRESSED / math.sqrt(deepest))
 
     def accelerate(
         self, state: State, contact: Contact, coupling: Coupling | None, dt: float
@@ -67,12 +69,12 @@ class Dfsph(Solver):
         none = torch.zeros_like(density)
         room = torch.zeros_like(none) if thick else torch.where(density < _SUBMERGED, excess, 0.0)
         rate = room + terms.divergence
-        state.v = self.neighbours.project(
+        state.v, jolt, *_ = self.neighbours.project(
             Projection(
                 state.v, wall, room, none, rate - coupling.flux() if coupling else rate, coupling
             ),
             Relaxation(gain, _MOMENTUM, thick, tolerance, self._lookaheads[0]),
-        ).v
+        )
 
         v, guess = self.external_forces(state, dt), dt * state.pressure
         skewed = terms.skew * (_UNSKEWED * guess)[:, None]
@@ -93,7 +95,7 @@ class Dfsph(Solver):
             Relaxation(gain, _MOMENTUM, False, tolerance, self._lookaheads[1]),
         )
         state.pressure = k / dt
-        return SolveStats(iterations, error * dt)
+        return SolveStats(iterations, error * dt, jolt, skewed)
 
 
 SOLVER = Dfsph

@@ -6,7 +6,7 @@ import numpy as np
 
 from volfluid.core.errors import InputError, log
 from volfluid.core.limits import MOST_SPEED, MOST_STEPS, MOST_STREAMLINES
-from volfluid.scene.physics import jet_speed
+from volfluid.scene.physics import jet_speed, nozzle_area, nozzle_half
 from volfluid.scene.schema import Scene
 
 _SOON = 1.0, 5  # seconds and frames: a tank that overflows within either is a mistake
@@ -19,15 +19,18 @@ def _jet_key(scene: Scene, index: int) -> str:
 def check_nozzles(scene: Scene, spacing: float) -> None:
     diagonal = math.dist(scene.tank.min, scene.tank.max) if scene.tank else math.inf
     for index, emitter in enumerate(scene.emitter):
-        if emitter.radius > 2 * diagonal:
+        key = f"emitter[{index}].{'size' if emitter.size else 'radius'}"
+        if (length := max(emitter.size or [emitter.radius])) > 2 * diagonal:
             raise InputError(
-                f"emitter[{index}].radius is {emitter.radius:g} m, and the tank is only "
-                f"{diagonal:.3g} m across; lower it"
+                f"{key} is {length:g} m, and the tank is only {diagonal:.3g} m across; lower it"
             )
-        if emitter.radius / spacing > math.sqrt(MOST_STREAMLINES / math.pi):
+        if (
+            math.prod(max(half / spacing, 0.5) for half in nozzle_half(emitter))
+            > MOST_STREAMLINES / math.pi
+        ):
             raise InputError(
-                f"emitter[{index}].radius spans over {MOST_STREAMLINES:,} particles, which is the "
-                "limit; lower it, or raise fluid.spacing"
+                f"{key} spans over {MOST_STREAMLINES:,} particles, which is the limit; lower it, "
+                "or raise fluid.spacing"
             )
 
 
@@ -57,12 +60,12 @@ def check_steps(steps: float, cause: str) -> None:
 
 def check_filling(scene: Scene, liquid: float) -> None:
     """Refuse emitters that overfill the tank at once, and warn of later. It holds `liquid` m³."""
-    if scene.tank is None or not scene.emitter:
+    if scene.tank is None or not scene.emitter or scene.drain:
         return
     room = float(np.prod(np.subtract(scene.tank.max, scene.tank.min)))
     times = scene.time.duration * np.geomspace(1e-12, 1, 2000)
     volumes = np.array([
-        math.pi * one.radius**2 * jet_speed(one)
+        nozzle_area(one) * jet_speed(one)
         * np.clip(
             np.minimum(times, one.stop or math.inf)
             - np.maximum(times - (one.lifetime or math.inf), one.start), 0, None

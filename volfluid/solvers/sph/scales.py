@@ -11,7 +11,7 @@ from volfluid.core.maths.bounds import corners, enclosing
 from volfluid.scene.schema import Scene
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.shapes import Array
-from volfluid.solvers.extent import solid_speed, source_bounds, swept_bounds
+from volfluid.solvers.extent import scripted_speed, source_bounds, swept_bounds
 from volfluid.solvers.sph.limits import check_speeds
 from volfluid.solvers.sph.state import Constants
 
@@ -24,9 +24,9 @@ class Heights(NamedTuple):
     abyss: float  # the height below which a particle has fallen away for good
 
 
-def _rounded_up(scale: float) -> float:
-    """Round up to a power of 2^(1/8), so that a scale has no gradient with respect to the start."""
-    return float(2 ** (math.ceil(8 * math.log2(scale) + 0.37) / 8))
+def rounded_up(scale: float, parts: int = 8) -> float:
+    """Round up to a power of 2^(1 / parts), so that a scale has no gradient."""
+    return float(2 ** (math.ceil(parts * math.log2(scale) + 0.37) / parts))
 
 
 def measure(
@@ -60,7 +60,8 @@ def measure(
     highest = heights(enclosing([*liquid, *jets, *free] or [everything])).max()
     fall = max(highest - heights(ground).min(), 4.0)
     check_speeds(scene, spacing, fall * spacing, speeds[0] * spacing)
-    given = [*speeds, *(solid_speed(solid) / spacing for solid in scene.solid)]
+    scripted = max([0.0, *map(scripted_speed, scene.movable)]) / spacing
+    given = [*speeds, scripted]
     tension = fluid.surface_tension / fluid.density / spacing**3
     top_speed = max(math.sqrt(2 * g * fall + max(given) ** 2 + tension), 1.0)
     constants = Constants(
@@ -68,7 +69,8 @@ def measure(
         host_gravity=gravity,
         viscosity=fluid.viscosity / spacing**2,
         tension=tension,
-        depth=float(_rounded_up(max([4.0, *(np.ptp(heights(box)) for box in liquid)]))),
-        top_speed=_rounded_up(top_speed),
+        depth=float(rounded_up(max([4.0, *(np.ptp(heights(box)) for box in liquid)]))),
+        top_speed=rounded_up(top_speed),
+        scripted_speed=scripted,
     )
     return constants, Heights(up, datum, abyss)

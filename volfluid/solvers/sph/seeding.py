@@ -1,17 +1,23 @@
-"""Fill the scene's liquid shapes with particles. Lengths are in particle spacings."""
+"""The first particles: the scene's shapes filled, or those given. Lengths are in spacings."""
+
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from volfluid.core.crowding import require_uncrowded
 from volfluid.core.errors import InputError
 from volfluid.core.limits import MOST_SIMULATED, require_memory
 from volfluid.core.maths.tensors import lattice
+from volfluid.core.particles import Particles
+from volfluid.core.runtime import Backend
 from volfluid.scene.physics import Liquid
 from volfluid.scene.schema import Scene
 from volfluid.solids.mesh_distance import filled
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.shapes import Array, Kind, geometry_of
+from volfluid.solvers.sph.state import State
 
 _BYTES_TO_SEED = 250  # on the host, for each point of a shape's lattice
 _STRETCH = 0.1  # a lattice may be stretched by this share to fit a box exactly
@@ -90,3 +96,29 @@ def seed(scene: Scene, obstacles: Obstacles) -> tuple[Tensor, Tensor, list[int]]
             "fluid.spacing"
         )
     return x, v, counts
+
+
+def given_state(
+    initial: Particles, obstacles: Obstacles, device: torch.device, backend: Backend
+) -> State:
+    """Return the user's own particles as a first state."""
+    positions = initial.positions.to(device)
+    x = (positions.double() - torch.from_numpy(obstacles.origin).to(device)) / obstacles.spacing
+    v = (
+        torch.zeros_like(x)
+        if initial.velocities is None
+        else initial.velocities / obstacles.spacing
+    )
+    if backend == "compiled" and torch.is_grad_enabled() and (x.requires_grad or v.requires_grad):
+        raise InputError('gradients need backend="torch"; pass that, or detach the particles')
+    require_uncrowded(x, 1.0)
+    outside = int((obstacles.clearance(x.detach()) < -0.5).sum())
+    if outside:
+        raise InputError(
+            f"{outside} of the initial particles lie outside the tank or inside a solid; "
+            "remove them, or change [tank] or [[solid]]"
+        )
+    dtype = positions.dtype if backend == "torch" else torch.float32
+    x, v = x.to(dtype).contiguous(), v.to(device, dtype).contiguous()
+    carried = {name: rows.to(device, copy=True) for name, rows in initial.attributes.items()}
+    return replace(State.fresh(x, v, initial.ids.to(device, copy=True)), attributes=carried)

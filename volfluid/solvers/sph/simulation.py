@@ -1,37 +1,42 @@
 """A scene's simulation from frame to frame: its start, time steps, emitters and health."""
 
+import copy
 import importlib
 import math
+import statistics
 from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.crowding import require_uncrowded
-from volfluid.core.errors import InputError, VolfluidError
+from volfluid.core.errors import VolfluidError
 from volfluid.core.limits import MOST_SIMULATED, require_memory
+from volfluid.core.maths.affine import affine
 from volfluid.core.maths.bounds import enclosing
-from volfluid.core.maths.tensors import dot, fixed_sum, top_speed
+from volfluid.core.maths.tensors import fixed_sum, top_speed
 from volfluid.core.particles import Particles, local_origin, require_spacing, trusted_particles
 from volfluid.core.runtime import Backend
 from volfluid.core.transfer import ReadBack, constant, to_host
-from volfluid.scene.schema import Scene
-from volfluid.solids.motion import scripted_poses
+from volfluid.scene.movement import is_scripted
+from volfluid.scene.schema import Scene, probe_columns
+from volfluid.solids.motion import tank_displacement
 from volfluid.solids.obstacles import Obstacles
-from volfluid.solvers.extent import (
-    scene_spacing,
-    source_bounds,
-)
+from volfluid.solids.shapes import Array
+from volfluid.solvers.extent import scene_spacing, source_bounds
 from volfluid.solvers.rigid.bodies import Bodies
 from volfluid.solvers.sph import limits
+from volfluid.solvers.sph.carrier import Carrier
 from volfluid.solvers.sph.emitters import Nozzle
+from volfluid.solvers.sph.gauges import Gauges
+from volfluid.solvers.sph.moments import Moment, Stride
+from volfluid.solvers.sph.pace import Pace
 from volfluid.solvers.sph.scales import measure
-from volfluid.solvers.sph.seeding import seed
+from volfluid.solvers.sph.seeding import given_state, seed
+from volfluid.solvers.sph.sinks import Sinks
 from volfluid.solvers.sph.solver import Solver, SolveStats
 from volfluid.solvers.sph.state import State
 from volfluid.solvers.stepper import FrameStats, Instant, OnStep, Savable, Saved, unwatched
-from volfluid.solvers.walls import Contact
 
 _RUNAWAY = 50.0  # times the speed that the scene's energy explains
 _BYTES_EACH = 900  # that a step needs for a particle
@@ -58,86 +63,113 @@ class Simulation:
             self.spacing = scene.fluid.spacing or require_spacing(initial)
             anchors = initial.positions
         self._origin = local_origin(anchors, self.spacing).cpu().numpy()
-        obstacles = Obstacles.of(scene, self.spacing, self._origin)
-        self.bodies = Bodies(obstacles.posed(scripted_poses(scene.solid, 0.0)), scene.fluid.density)
-        self.state = self._first_state(initial, device, backend)
+        self.bodies = Bodies(scene, Obstacles.of(scene, self.spacing, self._origin))
+        obstacles, self._carrier = (
+            self.bodies.obstacles,
+            Carrier(scene.tank, self.spacing, self._origin),
+        )
+        if initial is None:
+            x, v, self._seeded = seed(scene, obstacles)
+            x, v = x.to(device, torch.float32), v.to(device, torch.float32)
+            self.state = State.fresh(x, v, torch.arange(len(x), device=device))
+        else:
+            self.state = given_state(initial, obstacles, device, backend)
         count = len(self.state.x)
         what = f"simulating {count:,} particles"
         require_memory(_BYTES_EACH * count, what, "raise fluid.spacing", device)
         self._next_id = int(self.state.ids.max()) + 1 if len(self.state.ids) else 0
         limits.check_nozzles(scene, self.spacing)
-        self._nozzles = [Nozzle(emitter, self.spacing, self._origin) for emitter in scene.emitter]
+        self._nozzles = [
+            Nozzle(e, self.spacing, self._origin, self._carrier) for e in scene.emitter
+        ]
         speeds = [float(top_speed(self.state.v)), *(nozzle.speed for nozzle in self._nozzles)]
-        self.constants, self._heights = measure(
-            scene, self.bodies.obstacles, self.state.x.detach(), speeds
-        )
+        self.constants, self._heights = measure(scene, obstacles, self.state.x.detach(), speeds)
         limits.check_filling(scene, count * self.spacing**3)
         kind = solver_class(scene.fluid.solver)
-        self.solver: Solver = kind(scene, self.constants, self.bodies, backend)
+        self.solver: Solver = kind(scene, self.constants, self.bodies, self._carrier, backend)
         step = self.solver.longest_step(max(speeds))
         limits.check_steps(1 / (scene.time.fps * step) * (scene.time.frames > 1), "this scene")
-        self.health = FrameStats(0, 0.0, 0.0, self._energy(float(self._liquid_energy())), 0)
+        self._pace = Pace(self.solver, self._nozzles, moves=speeds[0] > 0)
+        self._sinks = Sinks(scene, obstacles, self._heights)
+        self._gauges = Gauges(self.solver) if probe_columns(scene) else None
 
-    def _first_state(
-        self, initial: Particles | None, device: torch.device, backend: Backend
-    ) -> State:
-        obstacles = self.bodies.obstacles
-        if initial is None:
-            x, v, self._seeded = seed(self.scene, obstacles)
-            x, v = x.to(device, torch.float32), v.to(device, torch.float32)
-            return State.fresh(x, v, torch.arange(len(x), device=device))
-        positions = initial.positions.to(device)
-        x = (positions.double() - torch.from_numpy(self._origin).to(device)) / self.spacing
-        v = torch.zeros_like(x) if initial.velocities is None else initial.velocities / self.spacing
-        if (
-            backend == "compiled"
-            and torch.is_grad_enabled()
-            and (x.requires_grad or v.requires_grad)
-        ):
-            raise InputError('gradients need backend="torch"; pass that, or detach the particles')
-        require_uncrowded(x, 1.0)
-        outside = int((obstacles.clearance(x.detach()) < -0.5).sum())
-        if outside:
-            raise InputError(
-                f"{outside} of the initial particles lie outside the tank or inside a solid; "
-                "remove them, or change [tank] or [[solid]]"
-            )
-        dtype = positions.dtype if backend == "torch" else torch.float32
-        x, v = x.to(dtype).contiguous(), v.to(device, dtype).contiguous()
-        carried = {name: rows.to(device, copy=True) for name, rows in initial.attributes.items()}
-        return replace(State.fresh(x, v, initial.ids.to(device, copy=True)), attributes=carried)
+        self._clock, self._stats = (
+            0.0,
+            SolveStats(0, 0.0),
+        )  # the end of the last step, and its solve
+        self._stride: Stride | None = None
+        self._resumable = self._snapshot()
+        self._readings: list[Array] = []  # of the steps that began since the frame before
+        self._shown = self._moment()
+        self.health = FrameStats(0, 0.0, 0.0, self._energy(float(self._liquid_energy())), 0)
 
     @property
     def time(self) -> float:
         return self.frame / self.scene.time.fps
 
-    def particles(self) -> Particles:
-        """Return the particles in the world, in the order of their ids."""
-        return self._in_world(self.state)
+    def _moment(self) -> Moment:
+        state, bodies, twists = copy.copy(self.state), self.bodies, self.bodies.velocity.copy()
+        if is_scripted(self.scene.tank):
+            state.v = self._carrier.absolute(state.x, state.v)
+            twists = self._carrier.absolute_twists(bodies.centres, twists)
+        return Moment(self._clock, state, bodies.obstacles.poses, twists)
 
-    def _in_world(self, state: State) -> Particles:
+    def _show(self, time: float) -> int:
+        """Take the moment at a `time` in the last step. Return the particles retired by then."""
+        assert self._stride is not None
+        moment, exists = self._stride.at(time)
+        state = moment.state if exists is None else moment.state.where(exists)
+        spared = self._sinks.spared(state, time)
+        self._shown = moment._replace(state=state if spared is None else state.where(spared))
+        return self.retired + len(state.x) - len(self._shown.state.x)
+
+    def _in_world(self, moment: Moment) -> Moment:
+        if not is_scripted(self.scene.tank):
+            return moment
+        time, state, poses, twists = moment
+        placed = self._carrier.placement(time)
+        state = replace(
+            state, x=affine(placed, state.x.double()), v=affine(placed[:3, :3], state.v)
+        )
+        twists = (twists.reshape(-1, 3) @ placed[:3, :3].T).reshape(-1, 6)
+        return Moment(time, state, tank_displacement(self.scene.tank, time) @ poses, twists)
+
+    def _visible(self, state: State) -> State:
+        return state
+
+    def instant(self) -> Instant:
+        _, state, poses, twists = self._in_world(self._shown)
+        state = self._visible(state)
         state = state.take(state.ids.argsort(stable=True))
         origin = constant(tuple(self._origin), state.x.device, torch.float64)
         pascals = state.pressure * (self.scene.fluid.density * self.spacing**2)
         positions, velocities = state.x.double() * self.spacing + origin, state.v * self.spacing
         # `advance` has checked the speeds, so all is finite.
-        return trusted_particles(
+        particles = trusted_particles(
             positions, velocities, self.spacing, state.ids, state.attributes | {"pressure": pascals}
         )
+        free = twists * np.repeat([self.spacing, 1], 3) if self.bodies.free.any() else None
+        columns = self._gauges.columns if self._gauges else []
+        table = np.reshape(self._readings, (len(self._readings), len(columns)))
+        return Instant(
+            particles, poses, twists=free, probes=dict(zip(columns, table.T, strict=True))
+        )
 
-    def instant(self) -> Instant:
-        is_free = any(solid.density for solid in self.scene.solid)
-        twists = self.bodies.velocity * np.repeat([self.spacing, 1], 3) if is_free else None
-        return Instant(self.particles(), self.bodies.obstacles.poses, twists=twists)
-
-    def save(self) -> Savable:
+    def _snapshot(self) -> Savable:
         solids = self.bodies.obstacles.solids
         return self.state.columns() | {
             "counts": np.array([self.retired, self._next_id]),
-            "centres": np.array([solid.position for solid in solids]),
+            "centres": self.bodies.centres,
             "rotations": np.array([solid.rotation for solid in solids]),
-            "velocity": self.bodies.velocity,
+            "velocity": self.bodies.velocity.copy(),
+            "clock": self._clock,
+            "carrier": self._carrier.memory,
+            "gauges": self._gauges.memory if self._gauges else 0.0,
         }
+
+    def save(self) -> Savable:
+        """Return the state before the last step, which `restore` takes again."""
+        return self._resumable | {"shown": self.time, "readings": np.array(self._readings)}
 
     def restore(self, saved: Saved) -> None:
         device, obstacles = self.state.x.device, self.bodies.obstacles
@@ -148,77 +180,98 @@ class Simulation:
         solids = tuple(replace(solid, position=at, rotation=turn) for solid, at, turn in poses)
         self.bodies.obstacles = replace(obstacles, solids=solids)
         self.bodies.velocity = saved["velocity"].copy()
+        if "clock" not in saved:  # version 1 ended a step on each frame
+            self._clock = int(saved["frame"]) / self.scene.time.fps
+            self._resumable, self._shown = self._snapshot(), self._moment()
+            return
+        self._clock, self._carrier.memory = float(saved["clock"]), saved["carrier"]
+        if self._gauges:
+            self._gauges.memory = saved["gauges"]
+        self._resumable, self._shown = self._snapshot(), self._moment()
+        if self._clock < saved["shown"]:
+            self._step()
+            self._show(float(saved["shown"]))
+        self._readings = list(saved["readings"])
 
     def _liquid_energy(self) -> Tensor:
-        x, v = self.state.x.detach().double(), self.state.v.detach().double()
+        state = self._in_world(self._shown).state
+        x, v = state.x.detach().double(), state.v.detach().double()
         datum = constant(tuple(self._heights.datum), x.device, x.dtype)
         return fixed_sum((0.5 * v).mul_(v).addcmul_(datum - x, self.constants.gravity))
 
     def _energy(self, liquid: float) -> float:
-        total = liquid + self.bodies.energy(self.constants.host_gravity, self._heights.datum)
-        return float(total * self.scene.fluid.density * self.spacing**5)
+        if self.bodies.free.any():
+            _, _, poses, twists = self._in_world(self._shown)
+            gravity, datum = self.constants.host_gravity, self._heights.datum
+            liquid += self.bodies.energy(poses, twists, gravity, datum)
+        return float(liquid * self.scene.fluid.density * self.spacing**5)
 
     def advance(self, on_step: OnStep = unwatched) -> None:
         """Simulate up to the next frame."""
-        if self.frame == 0:
-            self.state = self.solver.relax(self.state)
-        time, end = self.time, (self.frame + 1) / self.scene.time.fps
-        solves: list[SolveStats] = []
-        while time < end:
-            trip = ReadBack()
-            fastest = trip.add(top_speed(self.state.v))
-            self.state, contact = self.solver.prepare(self.state, trip)
-            self.bodies.follow_keyframes(time, end - time)
-            jets = (nozzle.speed for nozzle in self._nozzles)
-            liquid = max([self._checked(float(fastest()), time), *jets])
-            solid = self.bodies.top_speed()
-            steps = math.ceil((end - time) / self.solver.longest_step(max(liquid, solid)))
-            limits.check_steps(steps, "a solid's keyframes" if solid > liquid else "the liquid")
-            later = end if steps <= 1 else time + (end - time) / steps
-            solves.append(self._step(contact, time, later))
-            if not (error := solves[-1].density_error) < _CRUSHED:
-                raise self._diverged(f"the liquid was compressed by {error:.0%}")
-            time = later
-            on_step(1 - (end - time) * self.scene.time.fps, len(solves), len(solves) + steps - 1)
-        speed, energy = map(float, to_host(top_speed(self.state.v), self._liquid_energy()))
-        self._checked(speed, end)
+        fps, self._readings = self.scene.time.fps, []
+        end, solves = (self.frame + 1) / fps, []
+        while self._clock < end:
+            dt = self._step()
+            solves.append(self._stats)
+            left = max(end - self._clock, 0.0)
+            on_step(1 - left * fps, len(solves), len(solves) + math.ceil(left / dt))
+        retired = self._show(end)
+        speed, energy = to_host(top_speed(self._shown.state.v), self._liquid_energy())
+        self._checked(float(speed), end)
         self.frame += 1
-        error = max(stats.density_error for stats in solves)
-        iterations = sum(stats.iterations for stats in solves) / len(solves)
-        self.health = FrameStats(len(solves), iterations, error, self._energy(energy), self.retired)
+        error = max(stats.density_error for stats in solves or [self._stats])
+        iterations = statistics.fmean(stats.iterations for stats in solves or [self._stats])
+        self.health = FrameStats(
+            len(solves), iterations, error, self._energy(float(energy)), retired
+        )
 
-    def _drive(self, time: float) -> None:
+    def _drive(self, time: float, later: float) -> None:
         """Set the velocities that the scene dictates."""
         for nozzle in self._nozzles:
-            nozzle.drive(self.state, time)
+            nozzle.drive(self.state, time, later)
 
-    def _step(self, contact: Contact, time: float, later: float) -> SolveStats:
-        stats = self.solver.step(self.state, contact, time, later - time)
-        self._drive(time)
-        self.solver.move(self.state, time, later - time)
+    def _step(self) -> float:
+        """Take one step, and return its length."""
+        time, self._resumable, self._stride = self._clock, self._snapshot(), None
+        if time == 0:
+            self.state = self.solver.relax(self.state)
+        elif (spared := self._sinks.spared(self.state, time)) is not None:
+            count, self.state = len(self.state.x), self.state.where(spared)
+            self.retired += count - len(self.state.x)
+        trip = ReadBack()
+        fastest = trip.add(top_speed(self.state.v))
+        load = trip.add(fixed_sum(self.state.pressure))
+        self.state, contact = self.solver.prepare(self.state, trip)
+        speed = self._checked(float(fastest()), time)
+        dt = self._pace.step(time, speed, float(load()) / max(len(self.state.x), 1))
+        start, self._clock = self._moment(), time + dt
+
+        stats = self.solver.step(self.state, contact, time, dt)
+        if not stats.density_error < _CRUSHED:
+            raise self._diverged(f"the liquid was compressed by {stats.density_error:.0%}")
+        self._stats = SolveStats(stats.iterations, stats.density_error)
+        if self._gauges:
+            reading = self._gauges.read(start, self.state.pressure, self.state.v, stats, dt)
+            self._readings.append(reading)
+        self._drive(time, self._clock)
+        self.solver.move(self.state, time, dt)
+        births = self._emit(time, self._clock)
+        self._stride = Stride(start, self._moment(), births)
+        return dt
+
+    def _emit(self, time: float, later: float) -> list[Tensor]:
+        births = []
         for nozzle in self._nozzles:
-            born = nozzle.emit(self.state, self.bodies.obstacles, time, later, self._next_id)
-            if born is not None:
-                self.state, self._next_id = self.state.join(born), self._next_id + len(born.x)
+            if born := nozzle.emit(self.state, self.bodies.obstacles, time, later, self._next_id):
+                self.state = self.state.join(born.state)
+                self._next_id += len(born.times)
+                births.append(born.times)
         if len(self.state.x) > MOST_SIMULATED:
             raise VolfluidError(
                 f"frame {self.frame + 1}: the emitters passed the limit of {MOST_SIMULATED:,} "
                 "particles; give them a lifetime or a stop, or raise fluid.spacing"
             )
-        self._retire(later)
-        return stats
-
-    def _retire(self, time: float) -> None:
-        falls = self.scene.tank is None and any(self.scene.fluid.gravity)
-        if not falls and not any(emitter.lifetime for emitter in self.scene.emitter):
-            return
-        x, stays = self.state.x, self.state.expiry > time
-        if falls:
-            up = constant(tuple(self._heights.up), x.device, x.dtype)
-            stays &= ~(dot(x, up) < self._heights.abyss)
-        kept = stays.nonzero().flatten()
-        if len(kept) < len(x):
-            self.state, self.retired = self.state.take(kept), self.retired + len(x) - len(kept)
+        return births
 
     def _checked(self, speed: float, time: float) -> float:
         fallen = 0.0 if self.scene.tank else self.constants.g * time

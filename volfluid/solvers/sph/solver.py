@@ -13,9 +13,11 @@ from volfluid.core.neighbours.kernels import make_neighbours
 from volfluid.core.neighbours.operators import Friction
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.runtime import Backend
-from volfluid.core.transfer import ReadBack
+from volfluid.core.transfer import ReadBack, upload
+from volfluid.scene.movement import is_scripted
 from volfluid.scene.schema import Scene
 from volfluid.solvers.rigid.bodies import Bodies, Coupling
+from volfluid.solvers.sph.carrier import Carrier
 from volfluid.solvers.sph.state import Constants, State
 from volfluid.solvers.sph.tension import tension_acceleration
 from volfluid.solvers.sph.viscosity import EXPLICIT_LIMIT, TOLERANCE, diffuse_implicitly
@@ -31,6 +33,8 @@ class SolveStats(NamedTuple):
 
     iterations: int  # of the density solve
     density_error: float  # the mean excess density that the step leaves
+    jolt: Tensor | float = 0.0  # the pressure impulses that acted besides the state's pressure
+    shear: Tensor | None = None  # (N, 6) impulses that acted as symmetric tensors
 
 
 class Solver(abc.ABC):
@@ -41,9 +45,11 @@ class Solver(abc.ABC):
     reads: ClassVar[tuple[str, ...]] = ()  # the scene keys that other solvers may ignore
 
     def __init__(
-        self, scene: Scene, constants: Constants, bodies: Bodies, backend: Backend
+        self, scene: Scene, constants: Constants, bodies: Bodies, carrier: Carrier, backend: Backend
     ) -> None:
         self.scene, self.constants, self.bodies = scene, constants, bodies
+        self.carrier, self.backend = carrier, backend
+        self.gravity = constants.host_gravity  # in the tank's axes
         self.neighbours = make_neighbours(backend)
         self.walls = make_walls(backend, bodies.obstacles, constants.gravity.device)
         self._wide_neighbours = make_neighbours(backend)
@@ -55,8 +61,8 @@ class Solver(abc.ABC):
         """Return the viscosity that damps the particles' own jostling and little else."""
 
     @abc.abstractmethod
-    def flow_step(self, speed: float) -> float:
-        """Return the longest step that the CFL condition allows at this top speed."""
+    def flow_step(self, speed: float, pressure: float) -> float:
+        """Return the longest stable step at this top speed and this mean pressure."""
 
     @abc.abstractmethod
     def accelerate(
@@ -69,9 +75,11 @@ class Solver(abc.ABC):
         """The share of its speed that a particle keeps when it strikes the tank."""
         return 0.0
 
-    def longest_step(self, speed: float) -> float:
+    def longest_step(self, speed: float, pressure: float = 0.0) -> float:
         tension = self.constants.tension
-        return min(self.flow_step(speed), 0.5 / math.sqrt(tension) if tension else math.inf)
+        return min(
+            self.flow_step(speed, pressure), 0.5 / math.sqrt(tension) if tension else math.inf
+        )
 
     def prepare(self, state: State, trip: ReadBack) -> tuple[State, Contact]:
         """Sort the particles into their cells, and find their neighbours and the walls."""
@@ -106,8 +114,13 @@ class Solver(abc.ABC):
 
     def external_forces(self, state: State, dt: float) -> Tensor:
         """Return the velocities after gravity and surface tension; let the solids fall too."""
-        self.bodies.fall(self.constants.host_gravity, dt)
-        v = state.v.add(self.constants.gravity, alpha=dt)
+        v, gravity, bodies = state.v, self.constants.gravity, self.bodies
+        if is_scripted(self.scene.tank):
+            v, gravity = self.carrier.kicked(state.x, v), upload(self.gravity, v.device, v.dtype)
+            kicked = self.carrier.kicked_twists(bodies.centres, bodies.velocity)
+            bodies.velocity[bodies.free] = kicked[bodies.free]
+        bodies.fall(self.gravity, dt)
+        v = v.add(gravity, alpha=dt)
         if tension := self.constants.tension:
             around = self._wide_neighbours, self.walls, self.bodies.obstacles
             v = v + dt * tension_acceleration(tension, state.x, *around)
@@ -138,6 +151,9 @@ class Solver(abc.ABC):
     def step(self, state: State, contact: Contact, time: float, dt: float) -> SolveStats:
         """Take prepared velocities and the solids' from `time` to `time + dt`; `move` follows."""
         self.bodies.follow_keyframes(time, dt)
+        if is_scripted(self.scene.tank):
+            self.carrier.begin(time, dt)
+            self.gravity = self.carrier.gravity(self.constants.host_gravity, time + dt)
         coupling = None
         if self.bodies.any_move:
             coupling = Coupling(self.bodies, contact, state.x, int(self._touching()))

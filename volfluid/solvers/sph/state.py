@@ -38,6 +38,11 @@ class State:
         rest = {k: v.index_select(0, rows) for k, v in self.columns().items() if k not in taken}
         return State.from_columns(rest | taken)
 
+    def where(self, kept: Tensor) -> "State":
+        """Return the rows that a mask keeps."""
+        rows = kept.nonzero().flatten()
+        return self if len(rows) == len(kept) else self.take(rows)
+
     def join(self, other: "State") -> "State":
         """Append `other`. An attribute that it lacks is zero for its particles."""
         more, joined = other.columns(), {}
@@ -61,6 +66,7 @@ class Constants:
     tension: float  # divided by the rest density
     depth: float  # of the liquid at the start, along gravity
     top_speed: float  # what a fall from the highest point and the scene's own speeds add up to
+    scripted_speed: float  # about the highest that any keyframes or motion give
 
     @property
     def g(self) -> float:

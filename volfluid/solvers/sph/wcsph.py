@@ -50,7 +50,7 @@ class Wcsph(Solver):
     def least_viscosity(self) -> float:
         return _DAMPING * self._sound_speed
 
-    def flow_step(self, speed: float) -> float:
+    def flow_step(self, speed: float, pressure: float) -> float:
         return _CFL / max(self._sound_speed, 2 * speed)
 
     def accelerate(

@@ -4,6 +4,7 @@ Lengths are in particle spacings, and time is in √(spacing / g), in which grav
 thresholds follow the scene's scale. Whitewater never acts back on the liquid.
 """
 
+import copy
 import math
 from dataclasses import dataclass
 
@@ -12,15 +13,18 @@ from torch import Tensor
 
 from volfluid.core.crowding import require_uncrowded
 from volfluid.core.errors import InputError
+from volfluid.core.maths.affine import affine
 from volfluid.core.maths.tensors import dot, fixed_sum, length, top_speed, uniform, unit
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.particles import Particles, local_origin
 from volfluid.core.runtime import floats
 from volfluid.core.transfer import constant
+from volfluid.scene.movement import is_scripted
 from volfluid.scene.physics import gravity_scale
 from volfluid.scene.schema import Scene
+from volfluid.solids.motion import tank_displacement
 from volfluid.solids.obstacles import Obstacles
-from volfluid.solids.shapes import Array
+from volfluid.solids.shapes import Array, inverse
 from volfluid.solvers.wall_kernels import CompiledWalls
 from volfluid.solvers.walls import wall_profile
 from volfluid.solvers.whitewater.kernels import LiquidField
@@ -132,22 +136,37 @@ def require_velocities(liquid: Particles, name: str) -> None:
         )
 
 
+def _placed(particles: Particles, matrix: Array) -> Particles:
+    other, v = copy.copy(particles), particles.velocities
+    other.positions = affine(matrix, particles.positions)
+    other.velocities = None if v is None else affine(matrix[:3, :3], v)
+    return other
+
+
 def next_whitewater(
     earlier: Particles | None,
     liquid: Particles,
     scene: Scene,
     poses: Array,
+    time: float,
     elapsed: float,
     number: int,
 ) -> Particles:
-    """Return the whitewater of frame `number`, `elapsed` seconds after `earlier`."""
+    """Return the whitewater of frame `number` at a `time`, `elapsed` seconds after `earlier`."""
     spacing, device = scene.fluid.spacing, liquid.positions.device
     assert spacing is not None
     require_velocities(liquid, f"frame {number}")
     require_uncrowded(liquid.positions, spacing)
     g = gravity_scale(scene.fluid)
     speed = math.sqrt(g * spacing)
-    dt, origin = elapsed * speed / spacing, local_origin(liquid.positions, spacing)
+    dt = elapsed * speed / spacing
+
+    # It is worked out in the frame that the tank has at this time.
+    placed = tank_displacement(scene.tank, time)
+    back, is_moved = inverse(placed), is_scripted(scene.tank)
+    if is_moved:
+        liquid, earlier = _placed(liquid, back), None if earlier is None else _placed(earlier, back)
+    origin = local_origin(liquid.positions, spacing)
 
     def local(particles: Particles) -> tuple[Tensor, Tensor]:
         v = particles.positions * 0 if particles.velocities is None else particles.velocities
@@ -159,8 +178,8 @@ def next_whitewater(
         white = _White(
             *local(earlier), earlier.attributes["life"], earlier.ids, earlier.attributes["kind"]
         )
-        obstacles = Obstacles.of(scene, spacing, origin.cpu().numpy()).posed(poses)
-        down = constant(tuple(part / g for part in scene.fluid.gravity), device)
+        obstacles = Obstacles.of(scene, spacing, origin.cpu().numpy()).posed(back @ poses)
+        down = constant(tuple(back[:3, :3] @ scene.fluid.gravity / g), device)
         steps = min(max(math.ceil(dt), 1), _MOST_SUBSTEPS)
         for left in reversed(range(steps)):  # between frames the liquid is taken to fly straight
             field = LiquidField(x - v * (dt * left / steps), v)
@@ -170,7 +189,7 @@ def next_whitewater(
         born = _carried(born, field, obstacles, down, 1e-3)  # which sorts them into kinds
         white = _White(*map(torch.cat, zip(vars(white).values(), vars(born).values(), strict=True)))
     size = constant(_RADIUS, device)[white.kind.long()] * (0.6 + 0.8 * uniform(white.ids, 9))
-    return Particles(
+    found = Particles(
         white.x.double() * spacing + origin,
         white.v * speed,
         spacing=spacing,
@@ -181,3 +200,4 @@ def next_whitewater(
             "life": white.life,
         },
     )
+    return _placed(found, placed) if is_moved else found

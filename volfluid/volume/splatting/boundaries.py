@@ -4,6 +4,7 @@
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -17,11 +18,15 @@ FAR_OFF = 1e3
 WALL_REACH, BRICK_REACH = BRICK / 2 + 2, math.sqrt(3) / 2 * BRICK + 2
 
 
-def _gaps(obstacles: Obstacles, bricks: Bricks, voxel: float) -> tuple[Tensor, Tensor]:
-    """Return each voxel's (n, 3, 8) distances along each axis from the low and the high walls."""
-    at = bricks.centres() * voxel
-    low, high = at.new_tensor(obstacles.tank)[:, :, None]
-    return at - low, high - at
+def _gaps(obstacles: Obstacles, bricks: Bricks, voxel: float) -> list[tuple[Tensor, Tensor]]:
+    """Return the voxels' distances from the low and the high wall, for each of the tank's axes."""
+    at: Sequence[Tensor] = _spread(bricks.centres() * voxel)
+    if obstacles.tank_pose is not None:
+        at = obstacles.in_tank(torch.stack(torch.broadcast_tensors(*at), -1)).unbind(-1)
+    return [
+        (own - low, high - own)
+        for own, (low, high) in zip(at, obstacles.tank.T.tolist(), strict=True)
+    ]
 
 
 def _spread(per_axis: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -48,16 +53,17 @@ def classify(obstacles: Obstacles, coords: Tensor, voxel: float) -> tuple[Tensor
     """Tell which bricks lie wholly beyond the tank, and which are near a wall or a solid."""
     middles = _middles(coords, voxel)
     low, high = middles.new_tensor(obstacles.tank)
-    gap = torch.minimum(middles - low, high - middles).amin(1) / voxel
-    near = gap < WALL_REACH
+    gap = torch.minimum((own := obstacles.in_tank(middles)) - low, high - own).amin(1) / voxel
+    reach = WALL_REACH if obstacles.tank_pose is None else BRICK_REACH
+    near = gap < reach
     for solid in obstacles.solids:
         near |= _near(solid, obstacles.spacing, middles, BRICK_REACH * voxel)
-    return gap < -WALL_REACH, near
+    return gap < -reach, near
 
 
 def tank_distance(obstacles: Obstacles, bricks: Bricks, voxel: float) -> Tensor:
     """Return each voxel's signed distance from the tank's walls, positive inside."""
-    x, y, z = _spread(torch.minimum(*_gaps(obstacles, bricks, voxel)).clamp_max(FAR_OFF))
+    x, y, z = (torch.minimum(*two).clamp_max(FAR_OFF) for two in _gaps(obstacles, bricks, voxel))
     return x.minimum(y).minimum(z)
 
 
@@ -83,10 +89,10 @@ def shares(
     obstacles: Obstacles, bricks: Bricks, voxel: float, sigma: float
 ) -> tuple[Tensor, Tensor]:
     """Return the tank's share of a Gaussian around each voxel, and the solids' of the voxel."""
-    before, after = (
-        (gap / (math.sqrt(2) * sigma)).erf_() for gap in _gaps(obstacles, bricks, voxel)
+    x, y, z = (
+        ((before / (math.sqrt(2) * sigma)).erf_() + (after / (math.sqrt(2) * sigma)).erf_()) / 2
+        for before, after in _gaps(obstacles, bricks, voxel)
     )
-    x, y, z = _spread((before + after) / 2)
     tank = x * y * z
     solid, (slots, distance) = torch.zeros_like(tank), solid_distance(obstacles, bricks, voxel)
     in_tank = (0.5 + tank_distance(obstacles, bricks, voxel)[slots] / voxel).clamp(0, 1)

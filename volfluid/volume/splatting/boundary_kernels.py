@@ -8,6 +8,7 @@ from volfluid.solids.distance_kernels import (
     MESH,
     MIDDLE,
     POSE,
+    POSE_SIZE,
     ROW,
     Boundaries,
     own_distance,
@@ -18,9 +19,19 @@ from volfluid.volume.splatting.boundaries import BRICK_REACH, FAR_OFF
 
 
 @func
+def in_tank(walls: Boundaries, point: Vec) -> Vec:
+    """As `Obstacles.in_tank`."""
+    own = point
+    if walls.tank_turns != 0.0:
+        own = to_own(walls.rows, walls.rows.shape[0] - POSE_SIZE, point)
+    return own
+
+
+@func
 def tank_distance(walls: Boundaries, point: Vec) -> float:
     """Return the signed distance from the tank's walls, positive inside."""
-    return smallest(lesser(point - walls.low, walls.high - point))
+    own = in_tank(walls, point)
+    return smallest(lesser(own - walls.low, walls.high - own))
 
 
 @func

@@ -30,8 +30,13 @@ from volfluid.core.runtime import (
 from volfluid.solids.distance_kernels import Boundaries, boundaries_of
 from volfluid.volume.brick_kernels import coords_of, find_key, key_of
 from volfluid.volume.bricks import BRICK, Bricks
-from volfluid.volume.splatting.boundaries import WALL_REACH
-from volfluid.volume.splatting.boundary_kernels import near_solids, solid_distance, tank_distance
+from volfluid.volume.splatting.boundaries import BRICK_REACH, WALL_REACH
+from volfluid.volume.splatting.boundary_kernels import (
+    in_tank,
+    near_solids,
+    solid_distance,
+    tank_distance,
+)
 from volfluid.volume.splatting.coarse import (
     DEEP,
     DEEP_BONUS,
@@ -109,8 +114,14 @@ def _shares(
             index, inside = ivec(own >> 6, own >> 3, own) & 7, 0.0
             x, y, z = 3 * (BRICK * brick + index)
             tank[brick * BRICK**3 + own] = per_axis[x] * per_axis[y + 1] * per_axis[z + 2]
-            if solids != 0:
+            if solids != 0 or walls.tank_turns != 0.0:
                 point = (coords_of(keys[brick]) * BRICK + index + 0.5) * voxel
+                if walls.tank_turns != 0.0:  # its walls do not follow the grid's lines
+                    turned, share = in_tank(walls, point), 1.0
+                    for axis in qd.static(range(3)):
+                        low, high = turned[axis] - walls.low[axis], walls.high[axis] - turned[axis]
+                        share *= 0.5 * (_erf(low * scale) + _erf(high * scale))
+                    tank[brick * BRICK**3 + own] = share
                 inside = qd.math.clamp(0.5 - solid_distance(walls, solids, point) / voxel, 0.0, 1.0)
                 inside *= qd.math.clamp(0.5 + tank_distance(walls, point) / voxel, 0.0, 1.0)
             solid[brick * BRICK**3 + own] = inside
@@ -174,8 +185,9 @@ def _children(
         if high > 0.5 * level:
             coords = coords_of(keys[parent]) * ratio + corner
             gap = tank_distance(walls, (coords + 0.5) * (BRICK * voxel)) / voxel
-            if gap >= -WALL_REACH and find_key(stamped, thin_bricks, key_of(coords)) < 0:
-                is_deep = low > 0.5 + 0.5 * level and gap >= WALL_REACH
+            reach = WALL_REACH + (BRICK_REACH - WALL_REACH) * walls.tank_turns
+            if gap >= -reach and find_key(stamped, thin_bricks, key_of(coords)) < 0:
+                is_deep = low > 0.5 + 0.5 * level and gap >= reach
                 if is_deep and near_solids(walls, coords, voxel) == 0:
                     out.full[qd.atomic_add(out.counts[1], 1)] = key_of(coords)
                 else:

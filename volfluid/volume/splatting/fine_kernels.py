@@ -133,7 +133,8 @@ def _draft(
         layout.notes[at + _WINDOW] = qd.select(parent >= 0, window, -1)
         layout.notes[at + _STAMPED] = find_key(stamped.keys, stamped.count, layout.keys[brick])
         layout.notes[at + _NEAR] = near
-        layout.notes[at + _CONFINED] = int(near != 0 or to_wall < BRICK * layout.voxel + 6.0)
+        across = BRICK * layout.voxel * (1.0 + 0.75 * walls.tank_turns)  # up to its diagonal
+        layout.notes[at + _CONFINED] = int(near != 0 or to_wall < across + 6.0)
     schedule(Cost.ROW)
     for task in range(tasks(layout.keys.shape[0], BRICK**3)):
         brick, first, end = span(task, BRICK**3)

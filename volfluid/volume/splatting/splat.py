@@ -45,8 +45,10 @@ _BALANCE_RANGE = 2.6  # spacings: the blur within which volume is conserved
 _TESSELLATION_LOSS = 1.4  # the share of a droplet that flat triangles cut off, per voxel²
 
 
-def splat_particles(particles: Particles, scene: Scene, poses: Array, backend: Backend) -> Volume:
-    """Return the volume of `particles` among the scene's solids in their (S, 4, 4) `poses`."""
+def splat_particles(
+    particles: Particles, scene: Scene, poses: Array, time: float, backend: Backend
+) -> Volume:
+    """Return the volume of `particles` at a `time`, among solids in their (S, 4, 4) `poses`."""
     surface, positions = scene.surface, particles.positions
     spacing = scene.fluid.spacing or (require_spacing(particles) if len(particles) else 1.0)
     cell, channels = spacing / surface.cells_per_spacing, Channels(particles, spacing)
@@ -67,7 +69,7 @@ def splat_particles(particles: Particles, scene: Scene, poses: Array, backend: B
             f"particle {int(x.abs().amax(1).argmax())} lies over {farthest:.3g} m from the others, "
             "farther than a volume reaches at this spacing; remove it"
         )
-    obstacles = Obstacles.of(scene, spacing, origin).posed(poses)
+    obstacles = Obstacles.of(scene, spacing, origin).posed(poses).with_tank_at(scene.tank, time)
     sizes = None if (own := sizes_of(particles)) is None else own.to(x.dtype)
     work = _Splat(x, particles.ids, sizes, scene, ratio, obstacles, backend)
     return Volume(cell, surface.level, anchor, *work.fill(), _channels=channels)

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -44,18 +45,24 @@ def _cells(line: str, delimiter: str | None) -> list[str]:
     return cells
 
 
-def _header(lines: Lines) -> tuple[int, str | None, list[str]] | None:
-    """Find the line that names the positions. Return its index, its delimiter and its names."""
-    flat = None
+def _possible_headers(lines: Lines) -> Iterator[tuple[int, str | None, list[str]]]:
+    """Yield each of the first lines' index, with each delimiter and the names that it gives."""
     for index, (_, line) in enumerate(lines[:_MOST_TITLE_LINES]):
         line = re.sub(r"^\s*(#+|//|%|ITEM: ATOMS) *", "", line)
         for delimiter in _DELIMITERS:
             joined = line if delimiter else UNIT.sub(lambda unit: f"[{unit[1]}]", line)
-            if (axes := position_axes(names := _cells(joined, delimiter))) == "xyz":
-                return index, delimiter, names
-            # A title may speak of x and y too, but has no number below each of its words.
-            if axes and (flat is None or index > flat[0]) and not _is_title(lines, index, names):
-                flat = index, delimiter, names
+            yield index, delimiter, _cells(joined, delimiter)
+
+
+def _header(lines: Lines) -> tuple[int, str | None, list[str]] | None:
+    """Find the line that names the positions. Return its index, its delimiter and its names."""
+    flat = None
+    for index, delimiter, names in _possible_headers(lines):
+        if (axes := position_axes(names)) == "xyz":
+            return index, delimiter, names
+        # A title may speak of x and y too, but has no number below each of its words.
+        if axes and (flat is None or index > flat[0]) and not _is_title(lines, index, names):
+            flat = index, delimiter, names
     return flat
 
 
@@ -172,10 +179,36 @@ def _is_molecular(lines: Lines) -> bool:
     return len(atom) > 3 and all(map(_NUMBER.fullmatch, atom[1:4])) and _header(lines[:2]) is None
 
 
-def read_text(text: str) -> Cloud:
+def _lines_of(text: str) -> Lines:
     text = text.replace("\N{MINUS SIGN}", "-").replace("\N{NO-BREAK SPACE}", " ")
     text = _QUOTED.sub(lambda cell: cell[0].replace("\n", " "), text) if '"' in text else text
-    lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if _CONTENT.search(line)]
+    return [(n, line) for n, line in enumerate(text.split("\n"), 1) if _CONTENT.search(line)]
+
+
+def _require_distinct(names: list[str]) -> None:
+    spelled = [plain(name) for name in names if name]
+    if twice := next((name for name in spelled if spelled.count(name) > 1), None):
+        raise Malformed(f"has two columns named '{twice}'; rename or remove one")
+
+
+def columns_under(text: str, keys: tuple[str, ...]) -> tuple[list[int], dict[str, NDArray[Any]]]:
+    """Read the table whose header has one of `keys`. Return its rows' line numbers and columns."""
+    lines = _lines_of(text)
+    for index, delimiter, names in _possible_headers(lines):
+        if len(names) > 1 and set(keys) & set(map(plain, names)):
+            body = [(n, line) for n, line in lines[index + 1 :] if not _COMMENT.match(line)]
+            if body and not _numbers_in(body[0][1], delimiter):
+                continue  # it is a title
+            _require_distinct(names)
+            columns = number_columns(body, delimiter, names)
+            if missing := [name for name in names if name and name not in columns]:
+                raise Malformed(f"the column '{missing[0]}' has no numbers; fill or remove it")
+            return [number for number, _ in body], columns
+    raise Malformed(f"has no line of names right above its numbers; add one, as in {keys[0]},x,y,z")
+
+
+def read_text(text: str) -> Cloud:
+    lines = _lines_of(text)
     try:
         return _table(lines)
     except Malformed:
@@ -196,9 +229,7 @@ def _table(lines: Lines) -> Cloud:
             raise Malformed("holds no data; an empty frame still needs its header, such as x,y,z")
         return _unnamed(body)
     _, delimiter, names = found
-    spelled = [plain(name) for name in names if name]
-    if twice := next((name for name in spelled if spelled.count(name) > 1), None):
-        raise Malformed(f"has two columns named '{twice}'; rename or remove one")
+    _require_distinct(names)
     if body and _numbers_in(body[0][1], delimiter) == 0:
         if not any(character.isdigit() for character in body[0][1]):  # a row of units
             body = body[1:]

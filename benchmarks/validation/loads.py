@@ -1,0 +1,53 @@
+"""Probes and forces against experiments and closed forms, with default settings throughout."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import volfluid as vf
+from benchmarks.validation.result import Result, table
+
+
+def readings(scene: vf.Scene) -> dict[str, NDArray[Any]]:
+    """Simulate a scene, and return the columns of its `probes.csv`."""
+    parts = [frame.probes for frame in vf.simulate(scene)]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def faltinsen(spacing: float, duration: float = 10.0) -> Result:
+    """Faltinsen and others (2000): a tank that is shaken above its first mode, so that it beats."""
+    data, wide, deep = table("faltinsen_2000_sloshing"), 4 * spacing, 0.6
+    keys = {
+        "time": {"duration": duration, "fps": 1},
+        "fluid.spacing": spacing,
+        "tank.max": [1.73, 1.15, wide],
+        "tank.motion": {"shake": [0.032, 0, 0], "period": 1.3, "phase": 90},
+        "liquid": [{"box": {"max": [1.73, deep, wide]}}],
+        "probe": [{"name": "wave", "kind": "height", "position": [0.05, 0, wide / 2]}],
+    }
+    found, known = readings(vf.load_scene(None, keys)), data[data["t_s"] <= duration]
+    error = np.interp(known["t_s"], found["time"], found["wave"] - deep) - known["elevation_m"]
+    return Result(
+        {"RMS error": math.sqrt(np.mean(error**2))},
+        ("time, s", "elevation, m"),
+        {"": (found["time"], found["wave"] - deep)},
+        {"Faltinsen and others": (known["t_s"], known["elevation_m"])},
+    )
+
+
+def impact(spacing: float) -> Result:
+    """SPHERIC test 2: the pressure on the box's face, and its integral over the first 2 s."""
+    data, names = table("spheric_test2_pressures"), ("P1", "P3")
+    data = data[data["t_s"] <= 2]
+    found = readings(vf.load_scene("spheric_test2", {"fluid.spacing": spacing, "time.fps": 1}))
+    ours = {name: np.interp(data["t_s"], found["time"], found[name]) for name in names}
+    truth = {name: data[f"{name}_Pa"] for name in names}
+    figures = {f"{name} impulse ratio": ours[name].sum() / truth[name].sum() for name in names}
+    return Result(
+        figures | {f"{name} peak": ours[name].max() for name in names},
+        ("time, s", "pressure at P1, Pa"),
+        {"": (found["time"], found["P1"])},
+        {"measured": (data["t_s"][::4], truth["P1"][::4])},
+    )
