@@ -18,7 +18,7 @@ WIDENING = 1.5  # of the kernel, which then holds about 30 particles at a wall
 _REACH = SUPPORT * WIDENING
 _DRY = 0.2  # a column that is nowhere fuller than this holds only drops
 _SAMPLES = 8  # of a column, per spacing
-_LEAST_WEIGHT = 0.25  # half of the kernel at a wall: less liquid than this counts for less
+_AT_WALL = 0.5  # the room that is assumed among imported particles, whose walls may be unknown
 
 
 def nearby(x: Tensor, points: Array, probes: tuple[Probe, ...], *values: Tensor) -> list[Array]:
@@ -51,11 +51,17 @@ def surface_height(x: Array, point: Array) -> float | None:
     return float(levels[top] + (fill[top] - half) / (fill[top] - fill[top + 1]) / _SAMPLES)
 
 
-def mean_at(x: Array, point: Array, values: Array) -> Array:
-    """Return the kernel's mean of (N, C) `values`. It falls to 0 where the liquid ends."""
+def mean_at(
+    x: Array, point: Array, values: Array, room: float, trust: Array | float = 1.0
+) -> Array:
+    """Return the kernel's mean of (N, C) `values`, of which walls leave the share `room` open.
+
+    It falls to 0 as the liquid fills less than half of that.
+    """
     apart = torch.from_numpy(np.linalg.norm(x - point, axis=1) / WIDENING)
     weight = smoothing(Smoothing.CUBIC, apart)[0].numpy() / WIDENING**3
-    return np.asarray(weight @ values / max(weight.sum(), _LEAST_WEIGHT))
+    wet = min(2 * weight.sum() / room, 1.0)
+    return np.asarray(wet * (weight * trust) @ values / max((weight * trust).sum(), 1e-30))
 
 
 def height_of(
@@ -81,6 +87,6 @@ def read_imported(scene: Scene, particles: Particles, time: float) -> dict[str, 
     return {
         probe.name: [height_of(scene, probe, surface_height(near, point), spacing, 0.0)]
         if probe.kind == "height"
-        else mean_at(near, point, v).tolist()
+        else mean_at(near, point, v, _AT_WALL).tolist()
         for probe, point in zip(probes, points, strict=True)
     }

@@ -24,7 +24,7 @@ class Melting(Simulation):
             scene.model_copy(update={"liquid": (shape, *scene.liquid)}), device, backend
         )
         self._front = front_of(scene.dissolve)
-        own = self.state.x[: self._seeded[0]].double().cpu()
+        own = self.state.x[: len(self._seeded[0])].double().cpu()
         arrival = self._front.arrival(own * self.spacing + torch.from_numpy(self._origin))
         self._arrival = torch.cat([arrival, arrival.new_tensor([-torch.inf])]).to(device)  # by id
 
@@ -35,6 +35,9 @@ class Melting(Simulation):
         super()._drive(time, later)
         freedom = (self._behind_front(self.state, time) / _SOFTENING).clamp(0, 1) ** 0.25
         self.state.v = self.state.v * freedom[:, None].to(self.state.v)
+
+    def _still_shapes(self) -> list[range]:
+        return [ids for ids in super()._still_shapes() if ids != self._seeded[0]]
 
     def _visible(self, state: State) -> State:
         return state.where(self._behind_front(state, self.time) > 0)

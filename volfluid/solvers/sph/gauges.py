@@ -8,19 +8,24 @@ from torch import Tensor
 
 from volfluid.core.errors import InputError
 from volfluid.core.maths.tensors import times
-from volfluid.core.transfer import to_host
+from volfluid.core.neighbours.smoothing import Smoothing
+from volfluid.core.transfer import to_host, upload
 from volfluid.scene.schema import probe_columns
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.shapes import Array
-from volfluid.solvers.probes import height_of, mean_at, nearby, surface_height
+from volfluid.solvers.probes import WIDENING, height_of, mean_at, nearby, surface_height
 from volfluid.solvers.sph.moments import Moment
 from volfluid.solvers.sph.solver import Solver, SolveStats
+from volfluid.solvers.sph.state import State
 from volfluid.solvers.wall_kernels import make_walls
-from volfluid.solvers.walls import wall_profile
+from volfluid.solvers.walls import Contact, wall_profile
 
 # Spacings that the scene's top speed covers in the time over which loads are smoothed. The solver
 # stops each particle at a wall within one step, so anything shorter would only resolve those blows.
 _SMOOTHING = 2.0
+# A particle at a wall has more pressure than the liquid around it. So its weight falls by a factor
+# of e with each such share of its kernel that lies in walls.
+_TRUSTED = 0.05
 
 
 def _singled_out(obstacles: Obstacles, index: int) -> Obstacles:
@@ -57,21 +62,25 @@ class Gauges:
             if solid.name
         }
 
-    def _probes(self, now: Moment, pressure: Tensor, axes: Array) -> list[float]:
+    def _probes(self, now: Moment, pressure: Tensor, share: Tensor, axes: Array) -> list[float]:
         solver, state, row = self._solver, now.state, []
         scene, obstacles = solver.scene, solver.bodies.obstacles
         spacing, floor = obstacles.spacing, obstacles.origin[1]
-        x, v, p = nearby(state.x, self._points, scene.probe, state.v, pressure)
-        for probe, point in zip(scene.probe, self._points, strict=True):
+        x, v, p, hidden = nearby(state.x, self._points, scene.probe, state.v, pressure, share)
+        points = upload(self._points, state.x.device, state.x.dtype)
+        walls = solver.walls.contact(obstacles, points, wall_profile(Smoothing.CUBIC, WIDENING))
+        for probe, point, room in zip(
+            scene.probe, self._points, 1 - to_host(walls.share)[0], strict=True
+        ):
             if probe.kind == "height":
                 row.append(height_of(scene, probe, surface_height(x, point), spacing, floor))
             elif probe.kind == "velocity":
-                row += (axes @ mean_at(x, point, v) * spacing).tolist()
+                row += (axes @ mean_at(x, point, v, room) * spacing).tolist()
             else:
                 # Each particle's pressure is carried to the probe as in liquid at rest (Adami and
                 # others, 2012), since at a wall they all lie on one side of it.
                 carried = p + (point - x) @ solver.gravity * (p > 0)
-                mean = mean_at(x, point, carried[:, None])[0]
+                mean = mean_at(x, point, carried[:, None], room, np.exp(-hidden / _TRUSTED))[0]
                 row.append(max(mean, 0.0) * scene.fluid.density * spacing**2)
         return row
 
@@ -90,16 +99,20 @@ class Gauges:
         return np.stack([force.sum(0), np.cross(arm, force).sum(0)])
 
     @torch.no_grad()
-    def read(self, now: Moment, pressure: Tensor, v: Tensor, stats: SolveStats, dt: float) -> Array:
-        """Take the moment at which a step began, and the pressure and velocities that it found."""
+    def read(
+        self, now: Moment, after: State, contact: Contact, stats: SolveStats, dt: float
+    ) -> Array:
+        """Take the moment at which a step began, and the pressures and velocities `after` it."""
         solver, x = self._solver, now.state.x
         spacing, axes = solver.bodies.obstacles.spacing, solver.carrier.placement(now.time)[:3, :3]
-        pressure = pressure + stats.jolt / dt
-        row = self._probes(now, pressure, axes) if len(self._points) else []
+        pressure = after.pressure + stats.jolt / dt
+        row = self._probes(now, pressure, contact.share, axes) if len(self._points) else []
         stress = x.new_zeros((1, 6)).expand(len(x), 6) if stats.shear is None else stats.shear / dt
         units = solver.scene.fluid.density * spacing ** np.array([[4], [5]])
         for index in self._walls:
-            row += (self._load(index, x, v, pressure, stress) @ axes.T * units).ravel().tolist()
+            row += (
+                (self._load(index, x, after.v, pressure, stress) @ axes.T * units).ravel().tolist()
+            )
         # Two first-order lags. Like any linear filter, they keep each impulse.
         share = -np.expm1(-2 * dt * solver.constants.top_speed / _SMOOTHING) if now.time else 1.0
         first = self.memory[0] + share * (row - self.memory[0])

@@ -33,6 +33,7 @@ from volfluid.solvers.sph.moments import Moment, Stride
 from volfluid.solvers.sph.pace import Pace
 from volfluid.solvers.sph.scales import measure
 from volfluid.solvers.sph.seeding import given_state, seed
+from volfluid.solvers.sph.settling import STEPS, settled
 from volfluid.solvers.sph.sinks import Sinks
 from volfluid.solvers.sph.solver import Solver, SolveStats
 from volfluid.solvers.sph.state import State
@@ -68,6 +69,7 @@ class Simulation:
             self.bodies.obstacles,
             Carrier(scene.tank, self.spacing, self._origin),
         )
+        self._seeded: list[range] = []  # each shape's ids
         if initial is None:
             x, v, self._seeded = seed(scene, obstacles)
             x, v = x.to(device, torch.float32), v.to(device, torch.float32)
@@ -211,7 +213,7 @@ class Simulation:
         fps, self._readings = self.scene.time.fps, []
         end, solves = (self.frame + 1) / fps, []
         while self._clock < end:
-            dt = self._step()
+            dt = self._step(on_step)
             solves.append(self._stats)
             left = max(end - self._clock, 0.0)
             on_step(1 - left * fps, len(solves), len(solves) + math.ceil(left / dt))
@@ -230,10 +232,20 @@ class Simulation:
         for nozzle in self._nozzles:
             nozzle.drive(self.state, time, later)
 
-    def _step(self) -> float:
+    def _still_shapes(self) -> list[range]:
+        shapes = zip(self._seeded, self.scene.liquid, strict=False)
+        return [ids for ids, liquid in shapes if ids and not any(liquid.velocity)]
+
+    def _step(self, on_step: OnStep = unwatched) -> float:
         """Take one step, and return its length."""
         time, self._resumable, self._stride = self._clock, self._snapshot(), None
         if time == 0:
+            self.state = settled(
+                self.solver,
+                self.state,
+                self._still_shapes(),
+                lambda done: on_step(0.0, done, STEPS),
+            )
             self.state = self.solver.relax(self.state)
         elif (spared := self._sinks.spared(self.state, time)) is not None:
             count, self.state = len(self.state.x), self.state.where(spared)
@@ -251,7 +263,7 @@ class Simulation:
             raise self._diverged(f"the liquid was compressed by {stats.density_error:.0%}")
         self._stats = SolveStats(stats.iterations, stats.density_error)
         if self._gauges:
-            reading = self._gauges.read(start, self.state.pressure, self.state.v, stats, dt)
+            reading = self._gauges.read(start, self.state, contact, stats, dt)
             self._readings.append(reading)
         self._drive(time, self._clock)
         self.solver.move(self.state, time, dt)
