@@ -81,6 +81,7 @@ def test_operators_match_their_twins(cloud):
         agree("density", kind)
         agree("apply_pressure", kind, v, k, wall)
         agree("laplacian", kind, v)
+    agree("viscous_force", Smoothing.CUBIC, v)
     agree("dfsph_terms", v, wall, 0.1 * tensor, Friction(0.1, 0.8, 0.5))
     agree("apply_stress", v, tensor, wall)
 

@@ -17,6 +17,7 @@ from volfluid.core.maths.inline import clamped
 from volfluid.core.maths.iteration import DONE, ITERATIONS, OWN, fixed_total, partial_sums
 from volfluid.core.neighbours.grid import sort_by_cell
 from volfluid.core.neighbours.operators import (
+    LEAST_MOMENT,
     MOST_ITERATIONS,
     SURROUNDED,
     DfsphTerms,
@@ -25,6 +26,7 @@ from volfluid.core.neighbours.operators import (
     Projected,
     Projection,
     Relaxation,
+    Spin,
 )
 from volfluid.core.neighbours.search import UNROLL, Rows, row_layout, search
 from volfluid.core.neighbours.smoothing import Smoothing, compiled_smoothing
@@ -257,6 +259,54 @@ def _laplacian(rows: Rows, slope: Floats, v: Vectors, out: Vectors) -> None:
         out[i] = 2.0 * total
 
 
+@kernel
+def _spin(rows: Rows, x: Vectors, slope: Floats, v: Vectors, rate: Vectors, strain: Floats) -> None:
+    """Fit each particle's `Spin`."""
+    schedule(Cost.MEDIUM)
+    for i in range(x.shape[0]):
+        here, speed, squares = x[i], v[i], 0.0
+        curl, diagonal, mixed = vec(0.0), vec(0.0), vec(0.0)
+        at, end, step = _entries(rows, i)
+        while at < end:
+            for lane in qd.static(range(UNROLL)):
+                j, weight = rows.neighbour[at + lane * step] & LOW_BITS, -slope[at + lane * step]
+                offset, closing = here - x[j], speed - v[j]
+                arm = weight * offset
+                curl += arm.cross(closing)
+                diagonal += arm * offset
+                mixed -= arm.yzx * offset.zxy
+                squares += weight * closing.norm_sqr()
+            at = (at + UNROLL * step) & LOW_BITS
+        own = diagonal.sum() + LEAST_MOMENT - diagonal
+        a, b, c = (
+            vec(own.x, mixed.z, mixed.y),
+            vec(mixed.z, own.y, mixed.x),
+            vec(mixed.y, mixed.x, own.z),
+        )
+        found = (curl.x * b.cross(c) + curl.y * c.cross(a) + curl.z * a.cross(b)) / a.dot(
+            b.cross(c)
+        )
+        rate[i], strain[i] = found, qd.sqrt(qd.max(squares - found.dot(curl), 1e-20))
+
+
+@kernel
+def _viscous_force(
+    rows: Rows, x: Vectors, slope: Floats, v: Vectors, rate: Vectors, out: Vectors
+) -> None:
+    """Sum the force of what the spins `rate` leave of each pair's velocity."""
+    schedule(Cost.MEDIUM)
+    for i in range(x.shape[0]):
+        here, speed, spin, total = x[i], v[i], rate[i], vec(0.0)
+        at, end, step = _entries(rows, i)
+        while at < end:
+            for lane in qd.static(range(UNROLL)):
+                j = rows.neighbour[at + lane * step] & LOW_BITS
+                rigid = (spin + rate[j]).cross(here - x[j])
+                total += slope[at + lane * step] * (2.0 * (speed - v[j]) - rigid)
+            at = (at + UNROLL * step) & LOW_BITS
+        out[i] = 2.0 * total
+
+
 class CompiledNeighbours(Neighbours):
     """`Neighbours` on contiguous float32 tensors, sorted by cell, with buffers that are reused."""
 
@@ -325,6 +375,18 @@ class CompiledNeighbours(Neighbours):
         out = torch.empty_like(v)
         if len(out):
             _laplacian(self._rows, self._slopes[kind], v, out)
+        return out
+
+    def spin(self, kind: Smoothing, v: Tensor) -> Spin:
+        out = Spin(torch.empty_like(v), v.new_empty(len(v)))
+        if len(v):
+            _spin(self._rows, self._x, self._slopes[kind], v, *out)
+        return out
+
+    def viscous_force(self, kind: Smoothing, v: Tensor) -> Tensor:
+        out = torch.empty_like(v)
+        if len(out):
+            _viscous_force(self._rows, self._x, self._slopes[kind], v, self.spin(kind, v).rate, out)
         return out
 
     def apply_stress(self, v: Tensor, k: Tensor, wall: Tensor) -> Tensor:

@@ -28,6 +28,7 @@ from volfluid.core.neighbours.smoothing import Smoothing, smoothing
 from volfluid.core.transfer import ReadBack, constant
 
 MOST_ITERATIONS = 200  # of a pressure solve
+LEAST_MOMENT = 1e-3  # added to the neighbours' moment of inertia, which is 2 inside the liquid
 SURROUNDED = 0.7, 0.9  # the mean of B's diagonal, from which on the skew counts, and counts fully
 
 
@@ -47,6 +48,13 @@ class DfsphTerms(NamedTuple):
     divergence: Tensor  # (N,) Σ (v_i - v_j)·∇W_ij + v_i·wall_i
     friction: Tensor  # (N, 3) as `Neighbours.laplacian`, with each pair weighed by a `Friction`
     skew: Tensor  # (N, 6) I - B, for the virial B = wall_virial_i - Σ x_ij ⊗ ∇W_ij
+
+
+class Spin(NamedTuple):
+    """The rigid rotation that fits each particle's neighbours best, and what it leaves of `v`."""
+
+    rate: Tensor  # (N, 3) ω_i, which minimises -Σ s_ij |v_ij - ω_i × x_ij|² + LEAST_MOMENT |ω_i|²
+    strain: Tensor  # (N,) the root of that minimum: inside the liquid, the strain rate's norm
 
 
 class Movers(Protocol):
@@ -152,6 +160,25 @@ class Neighbours:
     def laplacian(self, kind: Smoothing, v: Tensor) -> Tensor:
         """Return ∇²v as 2 Σ s_ij (v_i - v_j) (Morris and others, 1997)."""
         return self._sum(2 * self._slopes[kind][:, None] * (v[self._i] - v[self._j]))
+
+    def spin(self, kind: Smoothing, v: Tensor) -> Spin:
+        weight, offset, closing = -self._slopes[kind], self._offset, v[self._i] - v[self._j]
+        curl = self._sum(weight[:, None] * torch.linalg.cross(offset, closing))
+        second = self._sum(weight[:, None, None] * offset[:, None] * offset[:, :, None])
+        trace = second.diagonal(dim1=1, dim2=2).sum(1) + LEAST_MOMENT
+        rate = torch.linalg.solve(torch.diag_embed(trace[:, None].expand(-1, 3)) - second, curl)
+        left = self._sum(weight * dot(closing, closing)) - dot(rate, curl)
+        return Spin(rate, left.clamp_min(1e-20).sqrt())
+
+    def viscous_force(self, kind: Smoothing, v: Tensor) -> Tensor:
+        """Return ∇·(∇v + ∇vᵀ) as 2 Σ s_ij (2 v_ij - (ω_i + ω_j) × x_ij), with ω from `spin`.
+
+        It is `laplacian` inside an incompressible liquid. But it vanishes for a rigid rotation at a
+        free surface too, so a thread can bend and coil. It is symmetric, and never adds energy.
+        """
+        rate = self.spin(kind, v).rate
+        rigid = torch.linalg.cross(rate[self._i] + rate[self._j], self._offset)
+        return self._sum(2 * self._slopes[kind][:, None] * (2 * (v[self._i] - v[self._j]) - rigid))
 
     def apply_stress(self, v: Tensor, k: Tensor, wall: Tensor) -> Tensor:
         """As `apply_pressure` with the cubic spline, for (N, 6) symmetric tensors `k`."""

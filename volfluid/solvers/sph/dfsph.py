@@ -20,6 +20,7 @@ from volfluid.core.maths.tensors import top_speed
 from volfluid.core.neighbours.operators import Friction, Projection, Relaxation
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.solvers.rigid.bodies import Coupling
+from volfluid.solvers.sph.shifting import even_shift
 from volfluid.solvers.sph.solver import Solver, SolveStats
 from volfluid.solvers.sph.state import State
 from volfluid.solvers.sph.viscosity import EXPLICIT_LIMIT
@@ -34,6 +35,7 @@ _UNSKEWED = 0.97  # of the false shear stress; the rest lets the particles come 
 _SUDDEN = 2.0  # times the scene's top speed: beyond it a step undoes only part of a compression
 _EDDY = 0.8  # viscosity over the speed between neighbours, as in Smagorinsky's model
 _DAMPING = 0.03  # the least viscosity, over the speed of a wave one spacing long
+_SHIFTED = 3e-4  # the mean change of density that shifting the particles may leave
 _SUBMERGED = 0.97  # a particle below this density has room to be compressed into
 
 
@@ -44,8 +46,8 @@ class Dfsph(Solver):
     reads = ("fluid.tolerance",)
 
     @functools.cached_property
-    def _lookaheads(self) -> tuple[Lookahead, Lookahead]:
-        return Lookahead(_SPARE), Lookahead(_SPARE)
+    def _lookaheads(self) -> list[Lookahead]:
+        return [Lookahead(_SPARE) for _ in range(3)]
 
     def least_viscosity(self) -> float:
         return _DAMPING * math.sqrt(self.constants.g + self.constants.tension)
@@ -84,7 +86,13 @@ class Dfsph(Solver):
         if thick:
             # Viscosity must act on what pressure leaves of the forces, or thick liquid would creep.
             lift = self.neighbours.apply_pressure(Smoothing.CUBIC, torch.zeros_like(v), guess, wall)
-            v = self.diffuse(v + lift, terms.friction, contact, coupling, dt) - lift
+            v = self.diffuse(v + lift, terms.friction, contact, coupling, dt)
+            # A shift may fill hollows, but must compress nothing: pressure would turn that to speed.
+            shift = Projection(
+                even_shift(self.neighbours, v, dt), wall, (density - 1).clamp_max(0), room
+            )
+            how = Relaxation(gain, _MOMENTUM, False, _SHIFTED, self._lookaheads[2])
+            v, state.x = v - lift, state.x + self.neighbours.project(shift, how).v
         else:
             v = self.diffuse(v, terms.friction, contact, coupling, dt)
         # One fast particle shortens the step, and must not make all the rest expand that fast.

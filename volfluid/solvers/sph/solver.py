@@ -140,8 +140,8 @@ class Solver(abc.ABC):
         grip = self.constants.viscosity * dt * contact.drag
         wall = coupling.wall_velocity() if coupling else 0.0
         if self.is_implicit(dt):
-            laplacian = partial(self.neighbours.laplacian, self.viscous_kernel)
-            v = diffuse_implicitly(self._diffusion, laplacian, v, amount, grip, wall)
+            force = partial(self.neighbours.viscous_force, self.viscous_kernel)
+            v = diffuse_implicitly(self._diffusion, force, v, amount, grip, wall)
         else:
             v = (v + dt * friction + grip[:, None] * wall) / (1 + grip[:, None])
         if coupling and sticks:

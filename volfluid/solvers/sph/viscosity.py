@@ -14,13 +14,13 @@ TOLERANCE = 1e-2  # of the first residual
 
 def diffuse_implicitly(
     solver: ConjugateGradients,
-    laplacian: Callable[[Tensor], Tensor],
+    force: Callable[[Tensor], Tensor],
     v: Tensor,
     amount: float,
     grip: Tensor,
     wall: Tensor | float,
 ) -> Tensor:
-    """Solve u - amount ∇²u + grip (u - wall) = v for u."""
+    """Solve u - amount force(u) + grip (u - wall) = v for u."""
     own = 1 + grip[:, None]
-    source = amount * laplacian(v) - grip[:, None] * (v - wall)
-    return v + solver.solve(lambda u: (own * u).sub_(laplacian(u), alpha=amount), source)[0]
+    source = amount * force(v) - grip[:, None] * (v - wall)
+    return v + solver.solve(lambda u: (own * u).sub_(force(u), alpha=amount), source)[0]
