@@ -2,6 +2,7 @@
 
 import copy
 import functools
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,13 +17,15 @@ from volfluid.framing import Extent, extent_of, notice_moving_floor
 from volfluid.meshing.marching_cubes import marching_cubes
 from volfluid.scene.axes import Axes, world_scene
 from volfluid.scene.defaults import is_resolved
+from volfluid.scene.mixing import own_materials
 from volfluid.scene.schema import Scene
 from volfluid.solids.mesh_sequences import scene_at
 from volfluid.solids.motion import poses_after, scripted_poses
 from volfluid.solids.shapes import Array
 from volfluid.solvers.stepper import FrameStats
+from volfluid.volume.mixture import colors_at
 from volfluid.volume.splatting.splat import splat_particles
-from volfluid.volume.volume import Volume, brick_corners
+from volfluid.volume.volume import Volume, brick_corners, channels_of
 
 if TYPE_CHECKING:
     import trimesh
@@ -116,7 +119,13 @@ class Frame:
     @functools.cached_property
     def mesh(self) -> "trimesh.Trimesh":
         notice_detached("marching cubes", "take a loss from volume.dense()", self.volume._values)
-        return self._surface.to_trimesh()
+        surface, colors = self._surface, None
+        if own_materials(self.scene) and (liquid := particles_of(self)):
+            scene = (
+                self.scene if is_resolved(self.scene) else frame_extent(self).resolve(self.scene, 1)
+            )
+            colors = colors_at(surface.vertices, liquid, channels_of(self.volume), scene)
+        return replace(surface, colors=colors).to_trimesh()
 
     def __repr__(self) -> str:
         return f"Frame({self._liquid!r}, number={self.number}, time={self.time:g})"

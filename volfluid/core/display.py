@@ -12,9 +12,18 @@ from torch import Tensor
 def tone_map(color: Tensor, exposure: float = 0.0) -> Tensor:
     """Return sRGB values from 0 to 1, through Narkowicz's fit of the ACES filmic curve."""
     x = (color * (0.7 * 2.0**exposure)).clamp_(0, 1e4)
-    film = (
-        (x * (2.51 * x).add_(0.03)).div_((2.43 * x).add_(0.59).mul_(x).add_(0.14)).clamp_(1e-9, 1)
-    )
+    film = (x * (2.51 * x).add_(0.03)).div_((2.43 * x).add_(0.59).mul_(x).add_(0.14))
+    return _encode(film)
+
+
+def srgb_bytes(linear: Tensor) -> NDArray[np.uint8]:
+    """Return linear colours from 0 to 1 as 8-bit sRGB."""
+    return _encode(linear.clone()).mul_(255).round_().byte().cpu().numpy()
+
+
+def _encode(film: Tensor) -> Tensor:
+    """Apply the sRGB curve. It uses `film` up."""
+    film = film.clamp_(1e-9, 1)
     # The power curve lies below the linear toe where it should not be used, and above it nowhere.
     curve = film.clamp_min(0.0031308).log_().mul_(1 / 2.4).exp_().mul_(1.055).sub_(0.055)
     return torch.minimum(curve, film.mul_(12.92))

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.bvh import build_bvh
+from volfluid.core.display import srgb_bytes
 from volfluid.core.maths.inline import FAR, lesser, load_vec
 from volfluid.core.maths.tensors import R2_STEPS, length, unit
 from volfluid.core.runtime import Floats, Vec, func, qd
@@ -28,6 +29,7 @@ class Mesh:
     vertices: Tensor  # (V, 3) float64, metres
     faces: Tensor  # (F, 3) int32, anticlockwise from outside
     normals: Tensor  # (V, 3) float32, unit, outward
+    colors: Tensor | None = None  # (V, 3) linear RGB on the CPU, of a liquid that mixes
 
     @classmethod
     def from_trimesh(cls, mesh: "trimesh.Trimesh") -> "Mesh":
@@ -43,7 +45,10 @@ class Mesh:
         if len(self.faces) == 0:
             return trimesh.Trimesh(np.zeros((0, 3)), np.zeros((0, 3), int), process=False)
         vertices, faces, normals = to_host(self.vertices, self.faces, self.normals)
-        return trimesh.Trimesh(vertices, faces, vertex_normals=normals, process=False)
+        colors = None if self.colors is None else srgb_bytes(self.colors)
+        return trimesh.Trimesh(
+            vertices, faces, vertex_normals=normals, vertex_colors=colors, process=False
+        )
 
     def to(self, device: torch.device) -> "Mesh":
         return Mesh(self.vertices.to(device), self.faces.to(device), self.normals.to(device))

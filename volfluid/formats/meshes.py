@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
+from volfluid.core.display import srgb_bytes
 from volfluid.core.errors import InputError, log
 from volfluid.core.mesh import Mesh, face_normals, per_corner
 from volfluid.formats.files import write_bytes
@@ -108,7 +109,9 @@ def _write_glb(path: Path, mesh: Mesh, far: bool) -> None:
     if len(mesh.faces):  # glTF holds float32, so a far mesh is stored about its middle
         middle, place = mesh.vertices.median(0).values * far, np.eye(4)
         place[:3, 3] = middle.cpu()
-        centred = replace(mesh, vertices=mesh.vertices - middle).to_trimesh()
+        centred: Any = replace(mesh, vertices=mesh.vertices - middle).to_trimesh()
+        if mesh.colors is not None:  # which glTF holds as linear values
+            centred.visual.vertex_colors = (mesh.colors * 255).round().byte().numpy()
         scene.add_geometry(centred, geom_name="liquid", transform=place)
     gltf: Any = trimesh.exchange.gltf
     write_bytes(path, gltf.export_glb(scene, include_normals=True))
@@ -125,11 +128,17 @@ def write_mesh(path: Path, mesh: Mesh, resolution: float, attributes: Arrays) ->
     elif path.suffix in CARRY_ATTRIBUTES:
         vertices = (mesh.vertices if far else mesh.vertices.float()).cpu().numpy()
         faces, normals = mesh.faces.cpu().numpy(), mesh.normals.cpu().numpy()
+        colors = {} if mesh.colors is None else {"color": srgb_bytes(mesh.colors)}
         if path.suffix == ".vtp":
-            write_vtp(path, vertices, faces, normals, attributes)
+            write_vtp(path, vertices, faces, normals, colors | attributes)
         else:
+            colors = (
+                dict(zip(("red", "green", "blue"), colors["color"].T, strict=True))
+                if colors
+                else {}
+            )
             short = {"v" if name == "velocity" else name: rows for name, rows in attributes.items()}
-            write_ply(path, {"": vertices, "n": normals, **short}, faces)
+            write_ply(path, {"": vertices, "n": normals, **colors, **short}, faces)
     elif path.suffix == ".stl":
         if far:
             log.warning("STL's float32 is too coarse this far from the origin; prefer OBJ or PLY")

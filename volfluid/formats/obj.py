@@ -1,10 +1,13 @@
 """Write OBJ files. Kernels turn the numbers into text, since that is nearly all of the work."""
 
+import io
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from volfluid.core.display import srgb_bytes
 from volfluid.core.maths.tensors import starts
 from volfluid.core.mesh import Mesh
 from volfluid.core.runtime import Bytes, Cost, Ints, IntVectors, func, kernel, qd, schedule
@@ -93,12 +96,21 @@ def _lines(tag: bytes, values: Tensor, decimals: int) -> list[memoryview]:
     return parts
 
 
+def _vertex_lines(mesh: Mesh, decimals: int) -> list[memoryview]:
+    """A vertex's sRGB colour follows its position, as Blender and MeshLab read it."""
+    if mesh.colors is None:
+        return _lines(b"v", mesh.vertices, decimals)
+    rows, text = np.hstack([mesh.vertices.cpu(), srgb_bytes(mesh.colors) / 255]), io.BytesIO()
+    np.savetxt(text, rows, "v" + f" %.{decimals}f" * 3 + " %.3f" * 3)
+    return [text.getbuffer()]
+
+
 def write_obj(path: Path, mesh: Mesh, decimals: int) -> None:
     """Write vertices with 1 to 9 `decimals`, their normals, and the triangles."""
     write_bytes(
         path,
         b"# volfluid\n",
-        *_lines(b"v", mesh.vertices, decimals),
+        *_vertex_lines(mesh, decimals),
         *_lines(b"vn", mesh.normals, _NORMAL_DECIMALS),
         *_lines(b"f", mesh.faces + 1, 0),
     )

@@ -16,14 +16,17 @@ from volfluid.core.ranges import magnitudes, range_of
 from volfluid.core.runtime import floats
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.image import ColorBar
+from volfluid.scene.mixing import share_names
 from volfluid.scene.physics import gravity_scale, jet_speed, nozzle_area
 from volfluid.scene.schema import Scene
 from volfluid.solids.shapes import geometry_of
 from volfluid.solvers.extent import source_bounds
+from volfluid.volume.mixture import mixed_colors
 
-_COMPUTED = "speed", "density"  # what it can colour by, besides attributes
+_COMPUTED = "speed", "density", "material"  # what it can colour by, besides attributes
 _UNITS = {"speed": "m/s", "velocity": "m/s", "density": "kg/m³", "pressure": "Pa"}
 _DARKEST = 0.2  # of the ramp: shading would not show on darker colours
+_BLACK = 0.02  # likewise, for a material
 _NARROWEST = 1e-4  # a range over its values, below which they count as all alike
 
 
@@ -38,6 +41,8 @@ def _rounded(value: float) -> float:
 
 def foreseen_range(scene: Scene, name: str) -> list[float] | None:
     """Return the range of a value in a simulation, which must be known before its frames are."""
+    if name in share_names(scene):
+        return [0.0, 1.0]
     if not (boxes := source_bounds(scene)):
         return None
     if name == "pressure":  # under the liquid's greatest height, or where a jet stops
@@ -61,6 +66,16 @@ def _density(context: RenderContext) -> Tensor:
     order, _ = neighbours.find(points)
     found = context.scene.fluid.density * neighbours.density(Smoothing.CUBIC)
     return torch.empty_like(found).index_copy_(0, order.long(), found)
+
+
+def material_colors(context: RenderContext) -> Tensor | None:
+    """Return each particle's own (N, 3) sRGB colour, if the picture is to show that."""
+    prepared, liquid = context.prepared, context.prepared.frame.particles
+    if context.scene.render.color_by != "material" or "material" in liquid.attributes:
+        return None
+    if (shares := prepared.shares) is None:
+        shares = context.eye.new_zeros((len(liquid), len(share_names(prepared.scene))))
+    return mixed_colors(shares, prepared.scene).clamp_min(_BLACK) ** (1 / 2.2)
 
 
 def colored_values(context: RenderContext) -> tuple[Tensor, ColorBar]:

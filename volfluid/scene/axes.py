@@ -10,6 +10,7 @@ from torch import Tensor
 
 from volfluid.core.particles import Particles
 from volfluid.scene.look import Floor
+from volfluid.scene.mixing import own_materials, with_own_materials
 from volfluid.scene.movement import Moving
 from volfluid.scene.physics import Solid
 from volfluid.scene.schema import Scene
@@ -165,5 +166,10 @@ def world_scene(scene: Scene) -> Scene:
 def with_look_of(scene: Scene, world: Scene) -> Scene:
     """Give `scene` the resolved look of `world`, in its own axes."""
     back = Axes.of(scene.input).inverse.look(world)
-    names = ("fluid", "camera", "material", "environment")
-    return scene.model_copy(update={name: getattr(back, name) for name in names})
+    names = "fluid", "camera", "material", "environment"
+    scene = scene.model_copy(update={name: getattr(back, name) for name in names})
+    if not own_materials(scene):
+        return scene
+    resolved = iter(own_materials(world))
+    render = scene.render.model_copy(update={"color_by": world.render.color_by})
+    return with_own_materials(scene.model_copy(update={"render": render}), lambda _: next(resolved))

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from volfluid.core.errors import InputError
 from volfluid.core.maths.bounds import corners
 from volfluid.scene.layers import layer_of
-from volfluid.scene.look import Camera, Floor, Material
+from volfluid.scene.look import Camera, Floor
+from volfluid.scene.materials import Material
+from volfluid.scene.mixing import own_materials, with_own_materials
 from volfluid.scene.schema import Scene
 
 Array = NDArray[np.float64]
@@ -110,6 +112,29 @@ def _material(material: Material, size: float) -> Material:
     return filled
 
 
+def mixed_materials(scene: Scene) -> list[Material]:
+    """Return a resolved scene's `[material]`, and then the one for each of its `share_names`."""
+    found, shared = [scene.material], scene.material.model_dump(include={"ior", "anisotropy"})
+    for own in own_materials(scene):
+        assert own.depth is not None
+        given = Material(**own.model_dump(exclude={"depth"}), **shared)
+        found.append(_material(given, 3 * own.depth))
+    return found
+
+
+def _mixing(scene: Scene, size: float) -> Scene:
+    """Fill in the defaults of a scene whose sources have materials of their own."""
+    if not (own := own_materials(scene)):
+        return scene
+    scene = with_own_materials(scene, lambda one: _filled(one, depth=float(f"{size / 3:.3g}")))
+    material, render = scene.material, scene.render
+    if "preset" not in material.model_fields_set:
+        material = _filled(material, ior=PRESETS[own[0].preset][0])
+    if "color_by" not in render.model_fields_set:
+        render = render.model_copy(update={"color_by": "material"})
+    return scene.model_copy(update={"material": material, "render": render})
+
+
 def _tile(size: float) -> float:
     """Return the one of 1, 2 or 5 times a power of ten that is nearest to a sixth of `size`."""
     choices = [float(f"{lead}e{math.floor(math.log10(size)) - 1}") for lead in (1, 2, 5, 10, 20)]
@@ -128,6 +153,7 @@ def is_resolved(scene: Scene) -> bool:
         scene.material.scattering,
         scene.environment.sun.direction,
         scene.environment.sun.intensity,
+        *(own.depth for own in own_materials(scene)),
         *((floor.height, floor.tile, floor.center) if isinstance(floor, Floor) else ()),
     )
 
@@ -141,7 +167,7 @@ def resolve_look(
     """
     extent = bounds[1] - bounds[0]
     size = float(np.cbrt(np.prod(np.maximum(extent, extent.max() / 4))))
-    environment, floor = scene.environment, scene.environment.floor
+    scene, environment, floor = _mixing(scene, size), scene.environment, scene.environment.floor
     if isinstance(floor, Floor):
         is_exact = scene.tank is not None and underside == scene.tank.min[1]
         height = underside if is_exact else _tidy(underside, spacing)

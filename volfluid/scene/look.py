@@ -92,46 +92,6 @@ class Camera(Table):
         return self
 
 
-class Material(Table):
-    """`[material]`: the liquid's optics."""
-
-    preset: Literal[
-        "water", "pure-water", "sea", "murky", "honey", "oil", "wine", "milk", "coffee", "juice",
-        "chocolate", "clear", "smoke",
-    ] = "water"  # fmt: skip
-    """Supplies `ior`, `absorption` and `scattering`. `water`, `murky` and `smoke` suit the
-    scene's size. `smoke` has no surface, and is the default where there is `[smoke]`."""
-    ior: Annotated[Number, Field(ge=1, le=3)] | None = None
-    """The index of refraction."""
-    absorption: Rgb | None = None
-    """Per metre, linear RGB."""
-    color: Colour | None = None
-    """What absorption leaves of white light after `depth`, in place of `absorption`."""
-    depth: Positive | None = None
-    """In metres, for `color`. By default it is a third of the scene's size."""
-    scattering: Rgb | None = None
-    """Per metre, linear RGB. `particles` leaves it out."""
-    anisotropy: Annotated[Number, Field(ge=-0.95, le=0.95)] = 0.5
-    """The mean cosine of the Henyey-Greenstein phase function: above 0, light scatters forward."""
-
-    @model_validator(mode="after")
-    def _absorbs_one_way(self) -> Self:
-        if self.color is not None and self.absorption is not None:
-            raise ValueError("expected color or absorption, not both; remove one")
-        if self.depth is not None and self.color is None:
-            raise ValueError("depth needs the color that is left there; add it")
-        return self
-
-    @property
-    def has_surface(self) -> bool:
-        """Whether the volume is a liquid with a surface, and not a density that fades out."""
-        return self.preset != "smoke"
-
-    @property
-    def scatters(self) -> bool:
-        return any(self.scattering or ())
-
-
 class Floor(Table):
     """`[environment.floor]`: a chequered plane."""
 
@@ -237,7 +197,8 @@ class Render(Table):
     anisotropic: Flag = True
     """Whether `screen` flattens its splats along the surface."""
     color_by: str = "speed"
-    """What `surface` and `particles` colour by: `"speed"`, `"density"` or an attribute."""
+    """What `surface` and `particles` colour by: `"speed"`, `"density"`, an attribute, or
+    `"material"`, which is the default where liquids mix."""
     color_unit: Annotated[str, Field(max_length=12)] | None = None
     """For the colour bar. Speed, density and pressure have their SI units by default."""
     color_range: Annotated[tuple[Number, Number], AfterValidator(_rising)] | None = None

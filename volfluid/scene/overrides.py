@@ -51,6 +51,8 @@ def assign(data: dict[str, Any], key: str, value: Any) -> None:
         else:
             node.setdefault(place, None)
         if depth < len(parts) - 1:
+            if depth and part == "material" and isinstance(node[place], str):
+                node[place] = {"preset": node[place]}
             if not isinstance(node[place], dict | list | tuple):
                 node[place] = [] if parts[depth + 1].isdecimal() else {}
             if isinstance(node[place], tuple):

@@ -20,6 +20,7 @@ from volfluid.scene.fields import (
     Vector,
     Whole,
 )
+from volfluid.scene.materials import SourceMaterial
 from volfluid.scene.movement import Moving, is_scripted
 
 
@@ -87,6 +88,8 @@ class Fluid(Table):
     """Kinematic, in m²/s: water has 1e-6 and honey about 5e-3."""
     surface_tension: NotNegative = 0.0
     """In N/m: water has 0.072."""
+    diffusivity: NotNegative = 0.0
+    """In m²/s: how fast the materials of different sources spread into each other."""
     tolerance: Annotated[Number, Field(ge=1e-5, le=0.05)] = 0.001
     """`dfsph` only: the mean density error at which the pressure solve stops."""
     max_speed: Positive | None = None
@@ -148,6 +151,8 @@ class Liquid(Shape):
 
     velocity: Vector = (0.0, 0.0, 0.0)
     """At the start, in m/s."""
+    material: SourceMaterial = None
+    """A preset's name or a table, in place of `[material]`. Liquids mix."""
 
 
 class Solid(Moving, Shape):
@@ -208,6 +213,8 @@ class Emitter(Moving):
     """When it stops. It runs to the end by default."""
     lifetime: Positive | None = None
     """Seconds after which each of its particles is removed."""
+    material: SourceMaterial = None
+    """A preset's name or a table, in place of `[material]`. Liquids mix."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

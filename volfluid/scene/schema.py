@@ -6,7 +6,8 @@ from pydantic import model_validator
 
 from volfluid.scene.effects import Dissolve, Smoke, Whitewater
 from volfluid.scene.fields import Stage, Table
-from volfluid.scene.look import Camera, Environment, Material, Render, Surface
+from volfluid.scene.look import Camera, Environment, Render, Surface
+from volfluid.scene.materials import Material
 from volfluid.scene.movement import is_scripted
 from volfluid.scene.physics import Drain, Emitter, Fluid, Liquid, Probe, Solid, Tank, Time
 from volfluid.scene.transfer import Input, MeshExport, Metrics, Video
@@ -85,6 +86,11 @@ class Scene(Table):
             raise ValueError(
                 "smoke and cubes do not mix with liquid; remove [[liquid]], [[emitter]], "
                 "[whitewater] and each solid's density"
+            )
+        if self.input.phase and (self.liquid or self.emitter):
+            raise ValueError(
+                "[[input.phase]] is for particle files; give each [[liquid]] and [[emitter]] a "
+                "material instead"
             )
         if (self.smoke or cubes) and (self.drain or self.probe or is_scripted(self.tank)):
             raise ValueError(

@@ -1,8 +1,8 @@
 """The tables that say how files come in, and how results go out."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from volfluid.scene.fields import (
     Files,
@@ -16,7 +16,25 @@ from volfluid.scene.fields import (
     Table,
     Whole,
 )
+from volfluid.scene.materials import SourceMaterial
 from volfluid.scene.physics import Box
+
+
+class Phase(Table):
+    """`[[input.phase]]`: some of the particles, and their material."""
+
+    keep: dict[str, Number | tuple[Number, ...]] = Field(default_factory=dict)
+    """Those with these attribute values, as in `input.keep`."""
+    files: str | None = None
+    """Or those in these files, as a glob from SOURCE's folder."""
+    material: SourceMaterial = None
+    """A preset's name or a table, in place of `[material]`."""
+
+    @model_validator(mode="after")
+    def _chooses(self) -> Self:
+        if not (self.keep or self.files):
+            raise ValueError("expected keep or files, to tell which particles are this phase")
+        return self
 
 
 class Input(Table):
@@ -35,6 +53,8 @@ class Input(Table):
     is the liquid, where the names tell it."""
     root: Annotated[Folder | None, Stage.NONE] = None
     """A folder in which a file's parts may lie, besides the file's own."""
+    phase: tuple[Phase, ...] = ()
+    """Liquids with materials of their own. A particle belongs to the first that it matches."""
 
 
 class MeshExport(Table):

@@ -168,6 +168,16 @@ class Cloud:
         positions = np.concatenate([part.positions for part in filled])
         return replace(first, positions=positions, attributes=shared, notice=notice or first.notice)
 
+    @staticmethod
+    def numbered_apart(parts: Sequence["Cloud"]) -> list["Cloud"]:
+        """Return files that each count their own ids, with id x their number + their index."""
+        apart = []
+        for index, part in enumerate(parts):
+            key = first_named((n for n, rows in part.attributes.items() if rows.ndim == 1), _IDS)
+            ids = {key: part.attributes[key].astype(np.int64) * len(parts) + index} if key else {}
+            apart.append(replace(part, attributes=part.attributes | ids))
+        return apart
+
     @classmethod
     def from_matrix(cls, values: NDArray[Any]) -> "Cloud":
         """Take numbers that have no names: three or two columns or rows, or six with velocities."""
@@ -189,18 +199,21 @@ class Cloud:
 
     def keep(self, wanted: Mapping[str, Any]) -> "Cloud":
         """Return the particles whose attributes have the `wanted` value, or one of a list."""
+        return self.only(self.matching(wanted, "input.keep"))
+
+    def matching(self, wanted: Mapping[str, Any], asked_by: str) -> NDArray[np.bool_]:
         chosen = np.ones(len(self.positions), dtype=bool)
         for name, values in wanted.items() if len(chosen) else ():
             scalars = [key for key, rows in self.attributes.items() if column(rows).ndim == 1]
             key = first_named(scalars, [plain(name)])
             if key is None:
                 cure = suggest(name, scalars) if scalars else "the file has none, so remove the key"
-                raise Malformed(f"input.keep names the unknown attribute '{name}'; {cure}")
+                raise Malformed(f"{asked_by} names the unknown attribute '{name}'; {cure}")
             rows = column(self.attributes[key])
             chosen &= np.isin(
                 rows, np.array(values, rows.dtype if rows.dtype.kind == "f" else None)
             )
-        return self.only(chosen)
+        return chosen
 
     def only(self, chosen: NDArray[np.bool_]) -> "Cloud":
         kept = {name: rows[chosen] for name, rows in self.attributes.items()}

@@ -79,9 +79,11 @@ def _one_sequence(
         named = [f"'{name}' ({len(entries)})" for name, entries in likely.items()]
         are_alike = len({re.sub(r"\d+", "", name) for name in likely}) == 1
         pieces = ". If they are the pieces of frames, list those in a .pvtu, a .pvtp or a .pvd"
+        phases = ". If they are liquids of one run, give each an [[input.phase]] with its files"
         raise InputError(
             f"{source}: holds {len(named)} sequences; name one, in quotes: "
-            f"{', '.join(named[:12])}{', ...' if len(named) > 12 else ''}{pieces * are_alike}"
+            f"{', '.join(named[:12])}{', ...' if len(named) > 12 else ''}"
+            f"{pieces if are_alike else phases * (selection is not None)}"
         )
     ((pattern, entries),) = likely.items()
     if others := [Path(name).name for name in found if name != pattern]:

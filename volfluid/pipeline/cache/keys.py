@@ -13,8 +13,10 @@ from typing import Any, Self
 from volfluid.formats.files import file_digest
 from volfluid.formats.meshes import companion_files
 from volfluid.pipeline.cache.version_1 import former_value
+from volfluid.scene.defaults import mixed_materials
 from volfluid.scene.fields import Stage, Table, files_of
 from volfluid.scene.layers import layer_of
+from volfluid.scene.mixing import own_materials
 from volfluid.scene.schema import Scene
 
 # Raise a stage's version when its results change, and users' files of that stage are made again.
@@ -106,6 +108,8 @@ def stage_key(scene: Scene, stage: Stage, backend: str | None = None) -> CacheKe
         for key, read_by, value in settings(scene)
         if read_by & stages
     }
+    if stage == Stage.MESH and own_materials(scene):  # its vertices have their colours
+        values["materials"] = mixed_materials(scene)
     versions = [version for one, version in VERSIONS.items() if one in stages]
     former = former_value(scene, stage, backend, values, _hash) if set(versions) <= {1} else None
     return CacheKey(_hash([stage.name, values, versions, backend]), former)

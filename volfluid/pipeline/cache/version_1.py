@@ -11,6 +11,7 @@ from typing import Any
 from volfluid.formats.files import file_digest
 from volfluid.scene.fields import Stage
 from volfluid.scene.look import Floor
+from volfluid.scene.mixing import own_materials
 from volfluid.scene.physics import Shape
 from volfluid.scene.schema import Scene
 
@@ -55,6 +56,8 @@ def former_value(
 ) -> Any:
     """Return what stood for a `stage` of `scene`, which sets these `keys` for it, or else None."""
     if not all(key.startswith(_COVERED.get(stage, ())) for key in keys):
+        return None
+    if stage != Stage.SURFACE and own_materials(scene):  # version 1 had one material
         return None
     fluid, sky = scene.fluid, scene.environment.sky_file
     tank = scene.tank and scene.tank.model_copy(update={"material": "none"})

@@ -18,7 +18,8 @@ from volfluid.formats.particles.sequences import steps_from_first
 from volfluid.pipeline.cache.keys import CacheKey, digest, matches, stage_key
 from volfluid.pipeline.cache.manifest import SCENE_FILE, Manifest
 from volfluid.pipeline.cache.store import frame_name
-from volfluid.pipeline.inputs.importing import conventions_in, read_entry, selection_of, survey
+from volfluid.pipeline.inputs.importing import conventions_in, read_entry, survey
+from volfluid.pipeline.inputs.phases import files_settings, phase_entries, selection_of
 from volfluid.pipeline.request import Progress
 from volfluid.scene.axes import Axes
 from volfluid.scene.fields import Stage
@@ -66,11 +67,14 @@ def _hashed(entry: Entry, known: FrameRef | None, scene: Scene) -> FrameRef:
     path = entry.path.parent.resolve() / entry.path.name
     ref = FrameRef(entry.number, 0.0, "", str(path), None, _identity(path, []), entry.place)
     before = known.identity if known and known.sha256 and known.entry == ref.entry else None
-    if known and before and before == _identity(path, [part[0] for part in before[3:]]):
+    is_whole = not any(phase.files for phase in scene.input.phase)
+    if known and before and is_whole and before == _identity(path, [p[0] for p in before[3:]]):
         return ref._replace(sha256=known.sha256, identity=before)
     files = [path]
     with contextlib.suppress(InputError):  # which reading it will report
         files = frame_files(path, entry.place, selection_of(scene))
+        for one in filter(None, phase_entries(entry, scene)):
+            files = [*files, *frame_files(one.path.resolve(), one.place, selection_of(scene))]
     with contextlib.suppress(OSError):
         hashes = [file_digest(file) for file in files]
         ref = ref._replace(sha256=hashes[0] if len(hashes) == 1 else digest(hashes))
@@ -101,7 +105,9 @@ def _rescued(
             continue
         if fault := _fault(new, scene) if new else f"{old.file}: is gone":
             rescued[number], faults = old, [*faults, fault]
-    if not rescued or load_scene(manifest.folder / SCENE_FILE).input != scene.input:
+    if not rescued or files_settings(load_scene(manifest.folder / SCENE_FILE)) != files_settings(
+        scene
+    ):
         return {}
     log.warning(f"the run keeps its own copy of {len(rescued)} frame(s), since {faults[0]}")
     return rescued

@@ -1,7 +1,6 @@
 """Particle files as frames in the world, and the first pass that surveys them."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,10 @@ from volfluid.core.particles import Particles
 from volfluid.core.ranges import Ranges, widen
 from volfluid.formats.particles.cloud import Cloud, first_named
 from volfluid.formats.particles.conventions import Conventions, FirstLook, conformed, first_look
-from volfluid.formats.particles.format import Selection
 from volfluid.formats.particles.numbering import Entry
-from volfluid.formats.particles.reader import blaming, frame_label, read_cloud
+from volfluid.formats.particles.reader import blaming, frame_label
 from volfluid.framing import extent_of
+from volfluid.pipeline.inputs.phases import read_phases
 from volfluid.pipeline.request import Progress
 from volfluid.scene.axes import Axes
 from volfluid.scene.loader import load_scene
@@ -27,15 +26,10 @@ _SPACING_SAMPLES = 5
 _KINDS = "particletype", "tag"  # by which JAX-SPH and learned simulators mark their walls
 
 
-def selection_of(scene: Scene) -> Selection:
-    return Selection(scene.input.group, Path(scene.input.root) if scene.input.root else None)
-
-
 def read_entry(entry: Entry, scene: Scene) -> tuple[Cloud, Particles]:
     """Return the particles that `[input]` keeps, in the file's axes."""
-    cloud = read_cloud(entry.path, entry.place, selection_of(scene))
+    cloud = read_phases(entry, scene)
     with blaming(frame_label(entry.path, entry.place)):
-        cloud = cloud.keep(scene.input.keep) if scene.input.keep else cloud
         return cloud, cloud.particles()
 
 
@@ -102,7 +96,11 @@ def _notices(scene: Scene, cloud: Cloud, first: Tensor, last: Tensor, spacing: f
     from_dualsphysics = "Idp" in cloud.attributes
     can_tell = "up" not in files.model_fields_set and not flat[2] and len(last) > 50
     kinds = first_named(cloud.attributes, _KINDS)
-    if kinds and not files.keep and len(found := np.unique(cloud.attributes[kinds])) > 1:
+    if (
+        kinds
+        and not (files.keep or files.phase)
+        and len(found := np.unique(cloud.attributes[kinds])) > 1
+    ):
         notices.append(
             f"its '{kinds}' has the values {', '.join(f'{one:g}' for one in found[:8])}; if some "
             f"mark walls, keep only the liquid's with --set input.keep.{kinds}=VALUE"

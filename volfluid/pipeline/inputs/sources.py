@@ -18,7 +18,6 @@ from volfluid.core.ranges import Ranges, widen
 from volfluid.core.runtime import check_backend
 from volfluid.formats.files import name_within
 from volfluid.formats.particles.numbering import Entry
-from volfluid.formats.particles.sequences import find_frames
 from volfluid.framing import Extent, scene_extent
 from volfluid.pipeline.cache.keys import digest, settings, stage_key
 from volfluid.pipeline.cache.manifest import SCENE_FILE, Manifest, is_run_folder
@@ -26,11 +25,11 @@ from volfluid.pipeline.inputs.frame_refs import FrameRef, frame_rate, imported_r
 from volfluid.pipeline.inputs.importing import (
     conventions_in,
     load,
-    selection_of,
     spread_picks,
     with_equal_droplets,
 )
 from volfluid.pipeline.inputs.moving_solids import with_numbered_meshes
+from volfluid.pipeline.inputs.phases import files_settings, source_frames
 from volfluid.pipeline.request import Request
 from volfluid.renderers.renderer import checked_size
 from volfluid.scene.defaults import is_resolved
@@ -95,7 +94,7 @@ def names_scene(source: str | Path | Scene) -> bool:
 
 
 def particle_files(source: str, scene: Scene) -> list[Entry]:
-    if entries := find_frames(source, selection_of(scene)):
+    if entries := source_frames(source, scene):
         return entries
     is_word = re.fullmatch(r"[\w-]+", source)
     cure = suggest(source, bundled_scenes()) if is_word else "check the path"
@@ -149,7 +148,7 @@ def _from_run(request: Request, manifest: Manifest, stored: Scene, scene: Scene)
     home, facts, refs = manifest.folder, manifest.facts, stored_refs(manifest)
     if not refs:
         return _simulated(scene)
-    if scene.input != stored.input:
+    if files_settings(scene) != files_settings(stored):
         raise InputError(f"{home}: [input] cannot change in a run; name the files as the source")
     # Version 1 noted no pattern.
     are_inside = all(name_within(Path(str(ref.file)), home) for ref in refs)
@@ -158,7 +157,7 @@ def _from_run(request: Request, manifest: Manifest, stored: Scene, scene: Scene)
         with contextlib.suppress(InputError):  # with its files gone, the run has its copies
             place = home / pattern
             named = str(place) if place.exists() else f"{glob.escape(str(home))}/{pattern}"
-            entries = find_frames(named, selection_of(scene), manifest.name_of)
+            entries = source_frames(named, scene, manifest.name_of)
     if entries:
         refs, found = imported_refs(str(home), entries, scene, manifest, request.progress)
         return _Found(scene, Extent(*facts["extent"]), refs, found, pattern)

@@ -20,9 +20,11 @@ from volfluid.metrics.meshes import mesh_metrics
 from volfluid.pipeline.outputs.work import FrameWork, Notes
 from volfluid.scene.axes import Axes
 from volfluid.scene.layers import layer_of
+from volfluid.scene.mixing import own_materials
 from volfluid.solids.obstacles import Obstacles
 from volfluid.volume.bricks import BRICK
 from volfluid.volume.channels import Channels
+from volfluid.volume.mixture import colors_at
 from volfluid.volume.volume import channels_of, sparse_parts
 
 _AT_ONCE = 256  # bricks whose velocities are looked up together
@@ -58,8 +60,12 @@ def export_surface(work: FrameWork, *, with_attributes: bool) -> tuple[Mesh, Arr
             ).with_tank_at(frame.scene.tank, frame.time)
             mesh = overlapped(mesh, walls.posed(frame.poses), metres(scene.mesh.overlap))
         mesh = finished(converted(mesh, axes), scene.mesh, spacing)
-        channels = channels_of(frame.volume) if with_attributes else None
-        return mesh, _at_vertices(mesh, channels, work) if channels else {}
+        channels = channels_of(frame.volume)
+        if own_materials(scene):
+            points = axes.inverse.points(mesh.vertices)
+            colors = colors_at(points, particles_of(frame), channels, frame.scene)
+            mesh = replace(mesh, colors=colors)
+        return mesh, _at_vertices(mesh, channels, work) if channels and with_attributes else {}
 
 
 def export_mesh(work: FrameWork, path: Path) -> Notes:

@@ -186,6 +186,8 @@ class _Stage:
             usd.set(prim, {"normals": mesh.normals.cpu().numpy()}, code)
             if "velocity" in named:
                 usd.set(prim, {"velocities": named.pop("velocity")}, code)
+            if mesh.colors is not None:
+                named["displayColor"] = mesh.colors.numpy()
             usd.primvars(prim, named, code)
             self._solids(work.frame, code)
             self._camera(work.frame.time, code)

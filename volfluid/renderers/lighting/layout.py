@@ -45,7 +45,7 @@ def light_view(
 ) -> View | None:
     """Return the parallel view from a light that holds all that bends it, if anything shows it."""
     bounds = prepared.specular_bounds
-    receivers = prepared.has_floor or prepared.solids or prepared.scene.material.scatters
+    receivers = prepared.has_floor or prepared.solids or prepared.material.scatters
     if bounds is None or not any(light.irradiance) or not receivers:
         return None
     axes = basis(-np.array(light.direction))

@@ -11,11 +11,12 @@ from volfluid.renderers.camera import View, pixel_ray
 from volfluid.renderers.lighting.beams import BeamSums, leave_beam
 from volfluid.renderers.lighting.sun import DirectionalLight
 from volfluid.renderers.sampling import to_unit
-from volfluid.renderers.world.features import WITH_LIQUID
+from volfluid.renderers.world.features import EXTRAS, WITH_LIQUID
 from volfluid.renderers.world.hit import MISS, Ray, hit_point
 from volfluid.renderers.world.intersect import Traceable, World, intersect
 from volfluid.renderers.world.materials import branches, is_dielectric, is_specular, medium_of
 from volfluid.renderers.world.media import AIR, LIQUID, transmittance
+from volfluid.renderers.world.mixture import is_mixed, mean_medium
 
 _MOST_BOUNCES = 32
 # Seeds that choose no branch at random.
@@ -68,7 +69,10 @@ def _trace_photons(
             if primitive == MISS:
                 break
             if ray.medium == LIQUID:
-                extinction = medium_of(world.materials, ray.medium).extinction
+                medium = medium_of(world.materials, ray.medium)
+                if qd.static(shapes >= EXTRAS) and is_mixed(world.materials.mixture):
+                    medium = mean_medium(world.materials.mixture, medium, ray, hit.distance)
+                extinction = medium.extinction
                 if beams.sums.shape[0] > 1:
                     leave_beam(beams, extinction, ray, hit.distance, each * power, scramble(~key))
                 power *= transmittance(extinction, hit.distance)

@@ -16,6 +16,7 @@ from volfluid.renderers.world.media import LIQUID, Medium, henyey_greenstein, tr
 
 _OPAQUE, _MOST_STEPS = 6.0, 48  # an optical depth past which nothing shows
 _USUAL_FLOOR = 0.35  # its reflectance, for a guess
+_FACING = 0.5  # the mean cosine on the lit side of a ball
 _SELF_SHADOW = 8.0  # texels of the shadow map toward the light, so that glass does not hide itself
 
 
@@ -73,6 +74,14 @@ def dense_light(light: Lighting, ior: float, ray: Ray, normal: Vec) -> Vec:
     ambient = light.skylight * (0.7 + 0.3 * normal.y) + qd.max(ground, 0.0) * (0.5 - 0.5 * normal.y)
     seen = dense_radiance(light.glow, ray.origin, normal, unshadowed, ambient)
     return seen * by_angle(light.glow, -ray.direction.dot(normal))
+
+
+@func
+def deep_light(light: Lighting, ior: float, sunlit: float) -> Vec:
+    """Return the radiance of a white cloud within the liquid, averaged over its sides."""
+    lights = light.open_fill + light.sun.irradiance * qd.max(light.sun.direction.y, 0.0)
+    around = 0.5 * (light.skylight + _USUAL_FLOOR * (light.skylight + lights))
+    return ior**2 * (around + sunlit * _FACING * (light.open_fill + light.sun.irradiance)) / math.pi
 
 
 @func

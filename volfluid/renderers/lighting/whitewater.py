@@ -26,7 +26,7 @@ def whitewater_colors(prepared: PreparedFrame) -> Tensor:
         view = light_view(prepared, plain.sun, 1.5) or plain.sun_view
         skylight = tuple(np.add(sky.irradiance, plain.open_fill).tolist())
         white = radiances(prepared, streaks_of(prepared), plain.sun, skylight, view)
-        absorption = prepared.scene.material.absorption or (0.0, 0.0, 0.0)
+        absorption = prepared.material.absorption or (0.0, 0.0, 0.0)
         return white.mul_(constant(tuple(1 / (1 + _FILMS * a) for a in absorption), white.device))
 
     return prepared.cached("whitewater", compute)

@@ -17,7 +17,7 @@ from volfluid.core.runtime import (
     vec,
 )
 from volfluid.renderers.camera import View, pixel_ray
-from volfluid.renderers.coloring import check_color_by, colored_values, colors_of
+from volfluid.renderers.coloring import check_color_by, colored_values, colors_of, material_colors
 from volfluid.renderers.context import Method, RenderContext
 from volfluid.renderers.image import RawImage
 from volfluid.renderers.lighting.caustics import few_lights
@@ -94,11 +94,13 @@ def _draw(context: RenderContext) -> RawImage:
         return opaque_photons(drawn.coverage, drawn.depth)
 
     behind, light = backdrop(context, few_lights(prepared, shoot))
+    scale = None
     if len(points) == 0:
         nothing = torch.zeros_like(behind)
         return context.image(behind, nothing[..., 0], nothing, nothing[..., 1])
-    values, scale = colored_values(context)
-    colors = colors_of(values, scale) ** 2.2
+    if (colors := material_colors(context)) is None:
+        values, scale = colored_values(context)
+        colors = colors_of(values, scale)
 
     k = _SUPERSAMPLING
     fine = replace(view, focal=k * view.focal, width=k * view.width, height=k * view.height)
@@ -106,7 +108,7 @@ def _draw(context: RenderContext) -> RawImage:
         draw_splats(fine, balls(points, _RADIUS, sizes), sizes, owners=True),
         behind.view(-1, 3),
     )
-    spheres = _Spheres(fine, drawn.depth.view(-1), drawn.owner.view(-1), points, colors)
+    spheres = _Spheres(fine, drawn.depth.view(-1), drawn.owner.view(-1), points, colors**2.2)
     out = torch.empty((2, *color.shape), device=prepared.device)
     _shade(*prepared.without_liquid, light, spheres, color, out.view(-1, 3))
     counts = surface_counts(drawn.thickness[::k, ::k], out[1, :, 0])

@@ -14,13 +14,13 @@ from volfluid.renderers.lighting.sun import DirectionalLight
 from volfluid.renderers.transport.backdrop import backdrop
 from volfluid.renderers.transport.single_scattering import march_volume
 from volfluid.renderers.world.dense_grid import DenseGrid, grid_span
-from volfluid.renderers.world.density import column_density, density_grid
+from volfluid.renderers.world.density import column_density, density_grid, shading_density
 from volfluid.renderers.world.features import TRIANGLES, WITHOUT_LIQUID
 from volfluid.renderers.world.hit import MISS
 from volfluid.renderers.world.intersect import World, intersect_solids
 from volfluid.renderers.world.materials import medium_of
 from volfluid.renderers.world.media import LIQUID, transmittance
-from volfluid.scene.look import Material
+from volfluid.scene.materials import Material
 
 
 @kernel(shapes=WITHOUT_LIQUID)
@@ -46,10 +46,11 @@ def _draw(context: RenderContext) -> RawImage:
         raise InputError("scatter draws a volume, and this surface is a mesh; use raymarch")
     prepared = context.prepared
     density = density_grid(prepared)
+    shading = shading_density(prepared, density)
 
     def shoot(_: DirectionalLight, view: View) -> Photons:
         photons, step = empty_photons(view, prepared.device), context.scene.render.sun_step / 2
-        _attenuate_sun(*prepared.without_liquid, density, view, step, photons)
+        _attenuate_sun(*prepared.without_liquid, shading, view, step, photons)
         return photons
 
     sunlit = few_lights(prepared, shoot, 1.5)

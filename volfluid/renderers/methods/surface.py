@@ -12,7 +12,7 @@ from volfluid.core.display import radiance_shown_as
 from volfluid.core.runtime import Cost, Floats, Static, Vectors, kernel, qd, schedule, vec
 from volfluid.frame import particles_of
 from volfluid.renderers.camera import View, pixel_ray
-from volfluid.renderers.coloring import check_color_by, colored_values, colors_of
+from volfluid.renderers.coloring import check_color_by, colored_values, colors_of, material_colors
 from volfluid.renderers.context import Method, RenderContext
 from volfluid.renderers.image import ColorBar, RawImage
 from volfluid.renderers.lighting.caustics import few_lights
@@ -80,6 +80,8 @@ def _colors(context: RenderContext, points: Tensor) -> tuple[Tensor, ColorBar | 
     prepared = context.prepared
     if not (liquid := particles_of(prepared.frame)):
         return prepared.tensor(_PLAIN), None
+    if (own := material_colors(context)) is not None:
+        return prepared.values_at(points, liquid, own), None
     values, scale = colored_values(context)
     found = prepared.values_at(points, liquid, values[:, None].expand(-1, 3))
     return colors_of(found[:, 0], scale), scale

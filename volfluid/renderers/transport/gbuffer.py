@@ -24,13 +24,15 @@ from volfluid.core.runtime import (
     schedule,
     vec,
 )
+from volfluid.core.transfer import blank
 from volfluid.renderers.camera import View, pixel_ray
 from volfluid.renderers.context import COUNTS, RenderContext
 from volfluid.renderers.image import RawImage
 from volfluid.renderers.lighting.caustics import few_lights
 from volfluid.renderers.lighting.irradiance import Lighting
+from volfluid.renderers.lighting.layout import unshadowed
 from volfluid.renderers.lighting.photons import Photons, empty_photons
-from volfluid.renderers.lighting.shading import dense_light, shade_diffuse
+from volfluid.renderers.lighting.shading import deep_light, dense_light, shade_diffuse
 from volfluid.renderers.lighting.sky import MIRRORED, Sky, sky_radiance
 from volfluid.renderers.lighting.sun import DirectionalLight, glint
 from volfluid.renderers.textures import beside
@@ -39,8 +41,10 @@ from volfluid.renderers.world.albedo import tiling
 from volfluid.renderers.world.features import WITHOUT_LIQUID
 from volfluid.renderers.world.hit import MISS, Ray
 from volfluid.renderers.world.intersect import World, hiding_distance, intersect_solids, is_wet
-from volfluid.renderers.world.materials import fresnel_dielectric, medium_of
+from volfluid.renderers.world.materials import Materials, fresnel_dielectric, medium_of
 from volfluid.renderers.world.media import AIR, LIQUID, Medium, transmittance
+from volfluid.renderers.world.mixture import look_into, mean_medium
+from volfluid.renderers.world.prepared import PreparedFrame
 
 _SUN_COARSENESS = 1.5
 _DROPLET = 1.5  # spacings of thickness
@@ -57,6 +61,15 @@ class GBuffer:
     submerged: int = 0  # 1 if the view is from within the liquid
     low: Vec = (0.0, 0.0, 0.0)  # then the corners of a box around the liquid
     high: Vec = (0.0, 0.0, 0.0)
+
+
+@dataclass
+class _PixelMedia:
+    """A mixture as each pixel of a G-buffer has it. For one material, each has a single row."""
+
+    extinction: Vectors  # the mean along the bent ray
+    scattering: Vectors
+    glowing: Vectors  # the radiance that comes back along it
 
 
 def make_gbuffer(depth: Tensor, normal: Tensor, thickness: Tensor, coverage: Tensor) -> GBuffer:
@@ -90,9 +103,53 @@ def _wet_length(gbuffer: GBuffer, origin: Vec, direction: Vec, limit: float) -> 
     return float(length)
 
 
+@kernel
+def _look_into_pixels(
+    materials: Materials, light: Lighting, view: View, gbuffer: GBuffer, out: _PixelMedia
+) -> None:
+    """Follow each pixel's ray through a mixture, as far as the liquid is thick there."""
+    schedule(Cost.MEDIUM)
+    for pixel in range(gbuffer.depth.shape[0]):
+        liquid, glowing = medium_of(materials, LIQUID), vec(0.0)
+        eye, step = pixel_ray(view, pixel % view.width + 0.5, pixel // view.width + 0.5)
+        if gbuffer.submerged:
+            liquid = mean_medium(
+                materials.mixture, liquid, Ray(eye, step.normalized(), LIQUID), FAR
+            )
+        elif gbuffer.coverage[pixel] > 0.0:
+            normal, through = gbuffer.normal[pixel], gbuffer.thickness[pixel]
+            _share, _mirrored, bent = fresnel_dielectric(step.normalized(), normal, 1 / liquid.ior)
+            ray = Ray(eye + gbuffer.depth[pixel] * step, bent, LIQUID)
+            column = look_into(materials.mixture, liquid, ray, through, light.sun.direction)
+            glowing = column.near * dense_light(light, liquid.ior, ray, normal)
+            glowing += column.deep * deep_light(light, liquid.ior, column.sunlit)
+            liquid = mean_medium(materials.mixture, liquid, ray, through)
+        out.extinction[pixel], out.scattering[pixel] = liquid.extinction, liquid.scattering
+        out.glowing[pixel] = glowing
+
+
+def _pixel_media(
+    prepared: PreparedFrame, light: Lighting | None, view: View, gbuffer: GBuffer
+) -> _PixelMedia:
+    if prepared.shares is None:
+        return _PixelMedia(*[blank((1, 3), prepared.device)] * 3)
+    out = _PixelMedia(*gbuffer.normal.new_empty((3, *gbuffer.normal.shape)))
+    materials = prepared.without_liquid.world.materials
+    _look_into_pixels(materials, light or unshadowed(prepared), view, gbuffer, out)
+    return out
+
+
+@func
+def _liquid_in(world: World, media: _PixelMedia, pixel: int) -> Medium:
+    liquid = medium_of(world.materials, LIQUID)
+    if media.extinction.shape[0] > 1:
+        liquid.extinction, liquid.scattering = media.extinction[pixel], media.scattering[pixel]
+    return liquid
+
+
 @func
 def _scattered(
-    light: Lighting, liquid: Medium, ray: Ray, gbuffer: GBuffer, pixel: int
+    light: Lighting, liquid: Medium, ray: Ray, gbuffer: GBuffer, media: _PixelMedia, pixel: int
 ) -> tuple[Vec, Vec]:
     """Return the radiance that a ray finds scattered in the liquid, and the share that passes.
 
@@ -104,6 +161,8 @@ def _scattered(
         clear = transmittance(liquid.scattering * (1.0 - liquid.anisotropy), through)
         hidden = 1.0 - transmittance(light.glow.transport, through)
         glowing = hidden * dense_light(light, liquid.ior, ray, gbuffer.normal[pixel])
+        if media.glowing.shape[0] > 1:
+            glowing = media.glowing[pixel]
     return glowing, clear
 
 
@@ -142,13 +201,14 @@ def _composite(
     sky: Sky,
     view: View,
     gbuffer: GBuffer,
+    media: _PixelMedia,
     color: Vectors,
     distances: Floats,
 ) -> None:
     """Blend the shaded liquid into the backdrop's `color`, and write its distance."""
     schedule(Cost.MEDIUM)
     for pixel in range(color.shape[0]):
-        liquid, submerged = medium_of(world.materials, LIQUID), gbuffer.submerged
+        liquid, submerged = _liquid_in(world, media, pixel), gbuffer.submerged
         absorption = liquid.extinction - liquid.scattering
         if submerged:
             eye, step = pixel_ray(view, pixel % view.width + 0.5, pixel // view.width + 0.5)
@@ -192,7 +252,7 @@ def _composite(
                         total += weight * radiance
                     if branch == 0 and not submerged:
                         glowing, clear = _scattered(
-                            light, liquid, Ray(point, bent, LIQUID), gbuffer, pixel
+                            light, liquid, Ray(point, bent, LIQUID), gbuffer, media, pixel
                         )
                         total += (1.0 - reflectance) * eta**2 * glowing
                 total *= transmittance(absorption, distance * submerged)
@@ -200,7 +260,9 @@ def _composite(
 
 
 @kernel(shapes=WITHOUT_LIQUID)
-def _refract_sun(world: World, shapes: Static, view: View, gbuffer: GBuffer, out: Photons) -> None:
+def _refract_sun(
+    world: World, shapes: Static, view: View, gbuffer: GBuffer, media: _PixelMedia, out: Photons
+) -> None:
     """Refract a photon once at each pixel of the G-buffer of the sun's `view`."""
     schedule(Cost.MEDIUM)
     for pixel in range(gbuffer.depth.shape[0]):
@@ -208,7 +270,7 @@ def _refract_sun(world: World, shapes: Static, view: View, gbuffer: GBuffer, out
         if gbuffer.coverage[pixel] > 0.0:
             point, d, distance = _front(world, shapes, view, pixel, gbuffer.depth[pixel])
             if distance > 0.0:
-                covered, liquid = gbuffer.coverage[pixel], medium_of(world.materials, LIQUID)
+                covered, liquid = gbuffer.coverage[pixel], _liquid_in(world, media, pixel)
                 reflectance, _mirrored, way = fresnel_dielectric(
                     d, gbuffer.normal[pixel], 1.0 / liquid.ior
                 )
@@ -237,8 +299,8 @@ def shade_deferred(context: RenderContext, gbuffer_in: Callable[[View, bool], GB
     solids = prepared.without_liquid
 
     def shoot(_: DirectionalLight, view: View) -> Photons:
-        photons = empty_photons(view, prepared.device)
-        _refract_sun(*solids, view, gbuffer_in(view, False), photons)
+        photons, lit = empty_photons(view, prepared.device), gbuffer_in(view, False)
+        _refract_sun(*solids, view, lit, _pixel_media(prepared, None, view, lit), photons)
         return photons
 
     behind, light = backdrop(context, few_lights(prepared, shoot, _SUN_COARSENESS))
@@ -246,7 +308,8 @@ def shade_deferred(context: RenderContext, gbuffer_in: Callable[[View, bool], GB
     if submerged and prepared.liquid_bounds is not None:
         gbuffer.submerged, (gbuffer.low, gbuffer.high) = 1, map(tuple, prepared.liquid_bounds)
     color, distance = behind.view(-1, 3), torch.zeros_like(gbuffer.depth)
-    _composite(*solids, light, context.sky.sharp, context.view, gbuffer, color, distance)
+    media = _pixel_media(prepared, light, context.view, gbuffer)
+    _composite(*solids, light, context.sky.sharp, context.view, gbuffer, media, color, distance)
     seen, thickness = distance > 0, distance if submerged else gbuffer.thickness
     counts = surface_counts(thickness, seen) if context.scene.render.view in COUNTS else ()
     outward = gbuffer.normal * (seen * (-1.0 if submerged else 1.0))[:, None]

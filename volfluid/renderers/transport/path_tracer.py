@@ -47,9 +47,9 @@ from volfluid.renderers.transport.random_walk import (
     Walk,
     dice,
     flown,
+    next_flight,
     refracted_light,
-    sample_flight,
-    similar,
+    walked_medium,
 )
 from volfluid.renderers.world.albedo import albedo, emission
 from volfluid.renderers.world.features import EXTRAS, TRIANGLES, WITH_VOLUME
@@ -73,6 +73,7 @@ from volfluid.renderers.world.materials import (
     roughness_of,
 )
 from volfluid.renderers.world.media import AIR, LIQUID, Medium, sample_henyey_greenstein
+from volfluid.renderers.world.mixture import is_mixed
 from volfluid.renderers.world.streaks import FOAM_SHADE
 
 _MOST_BOUNCES, _MOST_TURNS = 128, 8192  # at surfaces, and within the liquid
@@ -205,12 +206,19 @@ def trace_paths(
             bounce, walk = -1, Walk(vec(1 / 3), 0, 0, -ray.direction, ray.origin)
             while bounce < _MOST_BOUNCES + walk.turns // 8 and walk.turns < _MOST_TURNS:
                 flight, medium = FAR, medium_of(world.materials, ray.medium)
-                if qd.static(shapes >= EXTRAS) and medium.scattering.sum() > 0.0:
-                    medium, key = similar(medium, walk, light.glow.is_dense), scramble(key)
-                    chance, _spare = dice(key, sample, walk.turns)
-                    flight = sample_flight(medium, (sample + pixel) % 3, chance)
+                peak, mixes = medium.scattering, 0
+                if qd.static(shapes >= EXTRAS):
+                    mixes = is_mixed(world.materials.mixture) & int(ray.medium == LIQUID)
+                    if mixes or medium.scattering.sum() > 0.0:
+                        key = scramble(key)
+                        chance, _spare = dice(key, sample, walk.turns)
+                        flight, medium, peak = next_flight(
+                            world, medium, ray, walk, light.glow.is_dense, sample + pixel, chance
+                        )
                 hit = intersect_within(world, shapes, ray, True, flight)
                 scatters = flight < hit.distance
+                if qd.static(shapes >= EXTRAS) and mixes and not scatters:
+                    medium = walked_medium(world, ray, walk, hit.distance)
                 if seeks_liquid:
                     meets = hit.primitive == LIQUID_SURFACE or (
                         hit.outside == LIQUID and hit.inside > LIQUID
@@ -228,7 +236,10 @@ def trace_paths(
                         color, weight = color + weight * white, weight * qd.exp(-depth)
                 if ray.medium == LIQUID and (scatters or hit.primitive != MISS):
                     factor, walk.odds = flown(
-                        medium, walk.odds, qd.min(flight, hit.distance), scatters
+                        medium,
+                        walk.odds,
+                        qd.min(flight, hit.distance),
+                        qd.select(scatters, peak, 1.0),
                     )
                     weight *= factor
                 if qd.static(shapes >= EXTRAS) and scatters:

@@ -5,13 +5,15 @@ from volfluid.core.runtime import Bits, Static, Vec, func, qd, struct, vec
 from volfluid.renderers.sampling import stratified, to_unit
 from volfluid.renderers.world.hit import Ray
 from volfluid.renderers.world.intersect import World, is_unblocked, liquid_hit
-from volfluid.renderers.world.materials import RAY_OFFSET, fresnel_dielectric
+from volfluid.renderers.world.materials import RAY_OFFSET, fresnel_dielectric, medium_of
 from volfluid.renderers.world.media import AIR, LIQUID, Medium, henyey_greenstein, transmittance
+from volfluid.renderers.world.mixture import fly, is_mixed, mean_medium
 
 _STRATIFIED = 3  # turns. Later ones gain nothing from it
 _ALIKE = 12  # turns, after which a dense liquid is as good as an isotropic one with longer flights
 SHALLOW = 0.002  # spacings under the surface at which a walk starts; deeper would be darker
 _UNLIT = 9.0  # an optical depth that no direct light passes
+_CLOUD = 3.0  # spacings down, from which a cloud in a mixture takes its light from above
 _MOST_FOCUS = 0.4  # of the way to a focus, up to which the surface's curvature counts
 
 
@@ -37,7 +39,7 @@ def dice(key: Bits, sample: int, turns: int) -> tuple[float, float]:
 
 
 @func
-def similar(medium: Medium, walk: Walk, is_dense: int) -> Medium:
+def _similar(medium: Medium, walk: Walk, is_dense: int) -> Medium:
     """Return the medium for a walk's next flight, by the similarity relation."""
     found = medium
     if is_dense and walk.turns >= _ALIKE:
@@ -47,21 +49,37 @@ def similar(medium: Medium, walk: Walk, is_dense: int) -> Medium:
 
 
 @func
-def sample_flight(medium: Medium, channel: int, u: float) -> float:
-    """Map a uniform number to the distance at which a colour `channel` scatters."""
-    rate = qd.select(channel == 1, medium.scattering.y, medium.scattering.z)
-    rate = qd.select(channel == 0, medium.scattering.x, rate)
-    return float(qd.select(rate > 0.0, -qd.log(1.0 - u) / qd.max(rate, 1e-20), FAR))
+def next_flight(
+    world: World, medium: Medium, ray: Ray, walk: Walk, is_dense: int, channel: int, u: float
+) -> tuple[float, Medium, Vec]:
+    """Map a uniform number to the distance at which a colour `channel`, modulo 3, scatters.
+
+    Also return the mean medium on the way, and the scattering at its end.
+    """
+    chosen, depth = vec(channel % 3 == 0, channel % 3 == 1, channel % 3 == 2), -qd.log(1.0 - u)
+    kept = qd.select(is_dense and walk.turns >= _ALIKE, 1.0 - medium.anisotropy, 1.0)
+    rate, mean, last = kept * medium.scattering.dot(chosen), medium, medium.scattering
+    flight = qd.select(rate > 0.0, depth / qd.max(rate, 1e-20), FAR)
+    if is_mixed(world.materials.mixture) and is_dense:
+        flight, mean, last = fly(world.materials.mixture, medium, ray, FAR, kept * chosen, depth)
+    return flight, _similar(mean, walk, is_dense), kept * last
 
 
 @func
-def flown(medium: Medium, odds: Vec, distance: float, scatters: int) -> tuple[Vec, Vec]:
+def walked_medium(world: World, ray: Ray, walk: Walk, distance: float) -> Medium:
+    """Return a mixture's mean medium, over a flight that a surface ends."""
+    medium = medium_of(world.materials, LIQUID)
+    return _similar(mean_medium(world.materials.mixture, medium, ray, distance), walk, 1)
+
+
+@func
+def flown(medium: Medium, odds: Vec, distance: float, rate: Vec) -> tuple[Vec, Vec]:
     """Return the factor on a path's weight after a flight, and its new odds.
 
-    The density is the mean over the channels of the whole path's, so no channel's weight can grow.
+    `rate` is the scattering at its end, or 1 at a surface. The density is the mean over the
+    channels of the whole path's, so no channel's weight can grow.
     """
-    density = transmittance(medium.scattering, distance)
-    density *= qd.select(scatters, medium.scattering, 1.0)
+    density = transmittance(medium.scattering, distance) * rate
     density /= qd.max(density.dot(odds), 1e-30)
     absorption = medium.extinction - medium.scattering
     return density * transmittance(absorption, distance), density * odds
@@ -90,10 +108,21 @@ def refracted_light(
     In a dense liquid that light has entered close by, where the surface is nearly flat. A ray finds
     that plane, starting from the normal that the `walk` last met. Glass is left out.
     """
-    outward = walk.outward
+    outward, mixes = walk.outward, is_mixed(world.materials.mixture)
+    if mixes and (ray.origin - walk.met_at).dot(outward) < -_CLOUD:
+        outward = vec(0.0, 1.0, 0.0)
     _share, _mirrored, bent = fresnel_dielectric(-toward, outward, 1.0 / medium.ior)
     probe = Ray(ray.origin, qd.select(outward.dot(toward) > 0.0, -bent, toward), LIQUID)
-    reach, share = _UNLIT / qd.max(medium.extinction.min(), 1e-6), vec(0.0)
+    reach, share, extinction = (
+        _UNLIT / qd.max(medium.extinction.min(), 1e-6),
+        vec(0.0),
+        medium.extinction,
+    )
+    if mixes:
+        kept = (1.0 - medium_of(world.materials, LIQUID).anisotropy) / (1.0 - medium.anisotropy)
+        reach, _mean, _last = fly(
+            world.materials.mixture, medium, probe, FAR, vec(kept / 3), _UNLIT
+        )
     for _ in range(2):  # to the surface, and from there to the light
         t, normal = liquid_hit(world, shapes, probe, reach)
         if probe.medium == AIR:
@@ -101,7 +130,9 @@ def refracted_light(
         elif t < FAR and normal.dot(toward) > 0.0:
             reflectance, _mirrored, bent = fresnel_dielectric(-toward, normal, 1.0 / medium.ior)
             steep, depth = -bent.dot(normal), t * qd.abs(probe.direction.dot(normal))
-            share = transmittance(medium.extinction, depth / steep) * (1.0 - reflectance)
+            if mixes:
+                extinction = walked_medium(world, probe, walk, t).extinction
+            share = transmittance(extinction, depth / steep) * (1.0 - reflectance)
             share *= henyey_greenstein(medium.anisotropy, -bent.dot(ray.direction))
             share *= normal.dot(toward) / steep
             entry, bend = ray.origin + t * probe.direction, steep - normal.dot(toward) / medium.ior

@@ -48,11 +48,12 @@ from volfluid.renderers.world.dense_grid import (
     grid_vec,
     node_position,
 )
-from volfluid.renderers.world.density import column_density, nodes_in_use
+from volfluid.renderers.world.density import column_density, nodes_in_use, shading_density
 from volfluid.renderers.world.features import WITHOUT_LIQUID
 from volfluid.renderers.world.intersect import World, intersect_solids, is_unblocked
 from volfluid.renderers.world.materials import medium_of
 from volfluid.renderers.world.media import LIQUID, henyey_greenstein, transmittance
+from volfluid.renderers.world.mixture import is_mixed, local_medium
 
 _MOST_NODES = 500_000
 # The sky's light takes many ways around thick parts, and so is dimmed less than the sun's.
@@ -158,9 +159,15 @@ def _march(
             amount = grid_value(density, o + t * d) * span / steps
             if amount > 1e-5:
                 lit = grid_vec(light.grid, 0, o + t * d)
-                through = transmittance(medium.extinction, amount)
+                here = medium
+                if is_mixed(world.materials.mixture):
+                    here = local_medium(world.materials.mixture, medium, o + t * d)
+                through = transmittance(here.extinction, amount)
+                albedo = here.scattering / qd.max(here.extinction, 1e-12)
                 sun = light.sun.irradiance * phase * lit.y * transmittance(medium.extinction, lit.x)
-                color += left * (1.0 - through) * (sun + grid_vec(light.grid, 1, o + t * d))
+                color += (
+                    left * (1.0 - through) * albedo * (sun + grid_vec(light.grid, 1, o + t * d))
+                )
                 left *= through
                 thickness += amount
                 if hit == 0.0 and thickness > front:
@@ -170,7 +177,7 @@ def _march(
                 at, aside = o + hit * d, qd.Vector.unit(3, axis) / density.scale
                 normal[axis] = grid_value(density, at - aside) - grid_value(density, at + aside)
             normal = qd.select(normal.norm_sqr() > 1e-12, normal.normalized(1e-20), -d)
-        out.color[pixel] = color * medium.scattering / qd.max(medium.extinction, 1e-12)
+        out.color[pixel] = color
         out.transmitted[pixel], out.normal[pixel] = left, normal
         out.thickness[pixel], out.distance[pixel], out.steps[pixel] = thickness, hit, float(steps)
 
@@ -207,7 +214,15 @@ def march_volume(context: RenderContext, density: DenseGrid) -> tuple[RawImage, 
     light = _Light(key, light_table(fill, prepared.device), skylight, view.position, nodes)
     lit = torch.zeros((2 * nodes.nx * nodes.ny * nodes.nz, 3), device=prepared.device)
     direct, in_use = torch.zeros_like(lit[: len(lit) // 2]), nodes_in_use(density, nodes)
-    _light_nodes(*solids, density, light, settings.sun_step / 2, in_use, lit, direct)
+    _light_nodes(
+        *solids,
+        shading_density(prepared, density),
+        light,
+        settings.sun_step / 2,
+        in_use,
+        lit,
+        direct,
+    )
     if not material.has_surface:
         amounts = lit[: len(direct), 2].contiguous()
         lit[len(direct) :] += diffuse_light(nodes, _surroundings(context), amounts, direct)

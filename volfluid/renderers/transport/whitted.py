@@ -26,7 +26,13 @@ from volfluid.renderers.lighting.ambient import Gatherer
 from volfluid.renderers.lighting.foam import through_foam
 from volfluid.renderers.lighting.irradiance import Lighting
 from volfluid.renderers.lighting.lights import blurred_lights
-from volfluid.renderers.lighting.shading import dense_light, haze_light, highlights, shade_diffuse
+from volfluid.renderers.lighting.shading import (
+    deep_light,
+    dense_light,
+    haze_light,
+    highlights,
+    shade_diffuse,
+)
 from volfluid.renderers.lighting.sky import AMBIENT, BLURRED, DIRECT, MIRRORED, Sky, sky_radiance
 from volfluid.renderers.lighting.sun import glint
 from volfluid.renderers.sampling import stratified
@@ -45,6 +51,7 @@ from volfluid.renderers.world.materials import (
     roughness_of,
 )
 from volfluid.renderers.world.media import AIR, FIRST_SOLID, LIQUID, transmittance
+from volfluid.renderers.world.mixture import is_mixed, look_into, mean_medium
 from volfluid.renderers.world.prepared import PreparedFrame
 
 _STACK_DEPTH = 6  # branches that a ray can put aside
@@ -149,11 +156,21 @@ def _trace(
             length = qd.select(ray.medium == LIQUID, segment, t)
             if qd.static(shapes >= EXTRAS):
                 is_hidden = ray.medium == LIQUID and light.glow.is_dense
+                if ray.medium == LIQUID and is_mixed(world.materials.mixture) and not is_hidden:
+                    medium = mean_medium(world.materials.mixture, medium, ray, length)
                 if is_hidden:
-                    left = transmittance(light.glow.transport, qd.select(bounces > 0, segment, t))
+                    way = qd.select(bounces > 0, segment, t)
+                    left = transmittance(light.glow.transport, way)
                     seen = dense_light(light, medium.ior, ray, outward)
-                    color, weight = color + weight * (1.0 - left) * seen, weight * left
-                    length = 0.0
+                    if is_mixed(world.materials.mixture):
+                        column = look_into(
+                            world.materials.mixture, medium, ray, way, light.sun.direction
+                        )
+                        within = column.deep * deep_light(light, medium.ior, column.sunlit)
+                        seen, left = seen * column.near + within, column.left
+                    else:
+                        seen *= 1.0 - left
+                    color, weight, length = color + weight * seen, weight * left, 0.0
                     if largest(weight) < _UNSEEN:
                         hit = Hit(FAR, outward, MISS, NO_MATERIAL, AIR, AIR, 0.0)
                 elif not seeks_liquid and largest(weight) > _FAINT_FOAM:

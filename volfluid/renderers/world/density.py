@@ -1,10 +1,13 @@
 """The volume as a medium with no surface: a density from 0 to 1 that absorbs and scatters."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
 from volfluid.core.runtime import (
     Cost,
+    Floats,
     Ints,
     Vec,
     floats,
@@ -17,7 +20,16 @@ from volfluid.core.runtime import (
     tasks,
     vec,
 )
-from volfluid.renderers.world.dense_grid import DenseGrid, grid_span, grid_value, no_grid
+from volfluid.renderers.world.dense_grid import (
+    DenseGrid,
+    grid_span,
+    grid_value,
+    no_grid,
+    node_position,
+)
+from volfluid.renderers.world.materials import Materials, medium_of
+from volfluid.renderers.world.media import LIQUID
+from volfluid.renderers.world.mixture import local_medium
 from volfluid.renderers.world.prepared import PreparedFrame
 from volfluid.volume.volume import within
 
@@ -37,6 +49,25 @@ def density_grid(prepared: PreparedFrame) -> DenseGrid:
     corner = prepared.local(volume.origin.cpu().numpy() - volume.cell_size)
     scale = prepared.spacing / volume.cell_size
     return DenseGrid(density.view(-1), tuple(corner), scale, *density.shape)
+
+
+@kernel
+def _weigh(materials: Materials, density: DenseGrid, out: Floats) -> None:
+    """Scale each node's density by how opaque the mixture is there, against its mean."""
+    schedule(Cost.LIGHT)
+    for node in range(out.shape[0]):
+        mean = medium_of(materials, LIQUID)
+        here = local_medium(materials.mixture, mean, node_position(density, node))
+        out[node] = density.values[node] * here.extinction.sum() / (mean.extinction.sum() + 1e-12)
+
+
+def shading_density(prepared: PreparedFrame, density: DenseGrid) -> DenseGrid:
+    """Return the density that casts the shadows. A mixture's all have its mean's hue."""
+    if prepared.shares is None:
+        return density
+    out = torch.empty_like(density.values)
+    _weigh(prepared.without_liquid.world.materials, density, out)
+    return replace(density, values=out)
 
 
 @kernel

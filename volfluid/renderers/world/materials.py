@@ -16,16 +16,15 @@ from volfluid.renderers.world.features import EXTRAS
 from volfluid.renderers.world.hit import Hit, Ray, hit_point
 from volfluid.renderers.world.media import Medium
 from volfluid.renderers.world.microfacet import reflection_density, to_side, visible_normal
-from volfluid.renderers.world.turbidity import turbidity_of
+from volfluid.renderers.world.mixture import Mixture, one_material
+from volfluid.renderers.world.turbidity import LEAST_REACH, turbidity_of
 from volfluid.scene.look import Floor
+from volfluid.scene.materials import Material
 from volfluid.scene.physics import Solid, solid_color
 from volfluid.scene.schema import Scene
 
 RAY_OFFSET = 0.02  # spacings by which a new ray starts off its surface, so as not to hit it again
 _DIFFUSE, _DIELECTRIC, _METAL, _PLASTIC = range(4)
-# A liquid in which light goes less far, in spacings, is thinned until it does. It looks the same,
-# and its flights stay longer than the error of a hit.
-_LEAST_REACH = 0.08
 _KINDS = {"diffuse": _DIFFUSE, "glass": _DIELECTRIC, "metal": _METAL, "plastic": _PLASTIC}
 _KIND, _COLOR, _ALPHA, _INDEX, _SURFACE_ROW = 0, 1, 4, 5, 6
 _IOR, _EXTINCTION, _SCATTERING, _ANISOTROPY, _MEDIUM_ROW = 0, 1, 4, 7, 8
@@ -38,7 +37,8 @@ class Materials:
     """What a `Hit` and a `Ray` refer to by row."""
 
     surfaces: Floats  # a kind, a colour, GGX's α, and an index of refraction
-    media: Floats  # the fields of a `Medium`
+    media: Floats  # the fields of a `Medium`. For a mixture, the liquid's are its mean
+    mixture: Mixture
 
 
 @struct
@@ -54,10 +54,10 @@ class Branches:
 
 
 def make_materials(
-    scene: Scene, solids: list[Solid], spacing: float, device: torch.device
+    scene: Scene, liquid: Material, solids: list[Solid], spacing: float, device: torch.device
 ) -> Materials:
     """Return the tables of a resolved `scene`, of which these `solids` are drawn."""
-    floor, liquid, black = scene.environment.floor, scene.material, (0.0, 0.0, 0.0)
+    floor, black = scene.environment.floor, (0.0, 0.0, 0.0)
     tints = (floor if isinstance(floor, Floor) else Floor()).colors
     colors = [black, (1.0, 1.0, 1.0), black, *(tints[quarter % len(tints)] for quarter in range(4))]
     surfaces = [(int(row == LIQUID_MATERIAL), *color, 0.0, 1.0) for row, color in enumerate(colors)]
@@ -68,11 +68,12 @@ def make_materials(
     scattering = np.array(liquid.scattering) * spacing
     extinction = np.array(liquid.absorption) * spacing + scattering
     if liquid.has_surface and liquid.scatters:
-        thinning = max(turbidity_of(liquid, spacing).decay.min() * _LEAST_REACH, 1.0)
+        thinning = max(turbidity_of(liquid, spacing).decay.min() * LEAST_REACH, 1.0)
         scattering, extinction = scattering / thinning, extinction / thinning
     media = [(1.0, *black, *black, 0.0), (liquid.ior, *extinction, *scattering, liquid.anisotropy)]
     media += [(solid.ior, *black, *black, 0.0) for solid in solids]
-    return Materials(upload(np.ravel(surfaces), device), upload(np.array(media).ravel(), device))
+    tables = upload(np.ravel(surfaces), device), upload(np.array(media).ravel(), device)
+    return Materials(*tables, one_material(device))
 
 
 @func

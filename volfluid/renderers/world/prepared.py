@@ -13,7 +13,7 @@ from volfluid.core.mesh import Mesh
 from volfluid.core.neighbours.interpolation import interpolate
 from volfluid.core.particles import Particles, sizes_of
 from volfluid.core.runtime import floats
-from volfluid.core.transfer import constant, upload
+from volfluid.core.transfer import constant, to_host, upload
 from volfluid.frame import (
     Frame,
     device_of,
@@ -24,10 +24,12 @@ from volfluid.frame import (
     surface_of,
 )
 from volfluid.renderers.camera import focal_length
+from volfluid.renderers.world.dense_grid import grid_over
 from volfluid.renderers.world.features import EXTRAS, MARCHED, MESHES, TRIANGLES
 from volfluid.renderers.world.geometry import is_glass, make_geometry
 from volfluid.renderers.world.intersect import Traceable, World
 from volfluid.renderers.world.materials import make_materials
+from volfluid.renderers.world.mixture import Mixture, mixture_grid, stand_in
 from volfluid.renderers.world.surface import (
     marched_surface,
     no_surface,
@@ -35,13 +37,16 @@ from volfluid.renderers.world.surface import (
     within_walls,
 )
 from volfluid.renderers.world.turbidity import Turbidity, turbidity_of
+from volfluid.scene.materials import Material
 from volfluid.solids.debris import Debris, debris_of
 from volfluid.solids.glass import as_glass, glass_tank, require_closed_glass
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.shapes import Array
 from volfluid.volume.channels import Channels
+from volfluid.volume.mixture import coefficients, shares_of
 
 T = TypeVar("T")
+_MIXTURE_CELL, _MIXTURE_NODES = 0.75, 4_000_000
 
 
 class PreparedFrame:
@@ -57,6 +62,8 @@ class PreparedFrame:
         solid_bounds: (2, 3) around each of them, and around any debris.
         without_liquid: the world with the floor, the solids and the debris alone. All are
             diffuse there, and glass is left out.
+        shares: (N, K) of the materials, if the liquid is a mixture.
+        material: the liquid's, which for a mixture is the mean.
         has_finishes: whether any solid is of glass, metal or plastic.
         surface_kind: MARCHED, or TRIANGLES if the frame was given a mesh as its surface.
         cache: the results of `cached`.
@@ -98,12 +105,31 @@ class PreparedFrame:
         self.geometry = make_geometry(
             self.solids, debris, scene.environment.floor, self.spacing, self.origin, self.device
         )
+        self.shares = shares_of(particles_of(frame), scene) if scene.material.has_surface else None
+        self.material = scene.material if self.shares is None else self._mean_material(self.shares)
         materials = make_materials(
-            scene, [one.solid for one in self.solids], self.spacing, self.device
+            scene, self.material, [one.solid for one in self.solids], self.spacing, self.device
         )
+        if self.shares is not None:
+            materials.mixture = self._mixture(self.shares)
         meshes = debris is not None or any(solid.grid is not None for solid in self.solids)
         world = World(self.geometry, no_surface(self.device), materials)
         self.without_liquid = Traceable(world, MESHES * (meshes or self.has_finishes))
+
+    def _mean_material(self, shares: Tensor) -> Material:
+        means = to_host(*coefficients(shares.mean(0, keepdim=True), self.scene))
+        absorption, scattering = (tuple((one[0] / self.spacing).tolist()) for one in means)
+        update = {"absorption": absorption, "scattering": scattering}
+        return self.scene.material.model_copy(update=update)
+
+    def _mixture(self, shares: Tensor) -> Mixture:
+        assert self.liquid_bounds is not None
+        cell, x = max(_MIXTURE_CELL, self.pixel), self.local_points(self.frame.particles.positions)
+        grid = grid_over(self.liquid_bounds, cell, _MIXTURE_NODES, self.device)
+        mixture = Mixture(mixture_grid(grid, x, shares, self.scene))
+        if lit := self.turbidity:
+            mixture.trapped, mixture.stand_in = lit.trapped, float(lit.albedo[0])
+        return mixture
 
     def cached(self, key: Hashable, make: Callable[[], T]) -> T:
         """Return what `make` returns. It is called only once for each `key`."""
@@ -124,7 +150,8 @@ class PreparedFrame:
             if tank is not None and particles_of(self.frame) and not given_surface(self.frame):
                 voxel = 1 / self.scene.surface.cells_per_spacing
                 surface = within_walls(surface, tank, voxel)
-            shapes |= EXTRAS * bool(self.has_finishes or self.turbidity or self.frame.whitewater)
+            is_rich = self.has_finishes or self.turbidity or self.frame.whitewater
+            shapes |= EXTRAS * bool(is_rich or self.shares is not None)
             return Traceable(World(world.geometry, surface, world.materials), shapes | kind)
 
         return self.cached(("world", kind), build)
@@ -138,9 +165,10 @@ class PreparedFrame:
     @functools.cached_property
     def turbidity(self) -> Turbidity | None:
         """How the liquid spreads light, or None if it is clear or has no surface."""
-        material = self.scene.material
-        is_turbid = material.scatters and material.has_surface
-        return turbidity_of(material, self.spacing) if is_turbid else None
+        material = self.material if self.shares is None else stand_in(self.scene, self.spacing)
+        if material and material.scatters and material.has_surface:
+            return turbidity_of(material, self.spacing)
+        return None
 
     @functools.cached_property
     def specular_bounds(self) -> Array | None:

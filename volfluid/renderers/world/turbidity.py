@@ -10,12 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from volfluid.scene.look import Material
+from volfluid.scene.materials import Material
 from volfluid.solids.shapes import Array
 
 # A liquid is dense if its light forgets its direction within about a spacing, or scatters twice
 # within one. A grid can then not resolve where the light first scatters, and need not.
 _DENSE_TRANSPORT, _DENSE_SCATTERING = 0.75, 2.0
+# A liquid in which light goes less far is thinned until it does. It looks the same, and its flights
+# stay longer than the error of a hit.
+LEAST_REACH = 0.08
 _STREAMS, _THINNEST, _DOUBLINGS = 10, 2.0**-16, 36
 
 

@@ -87,7 +87,7 @@ class Dfsph(Solver):
             # Viscosity must act on what pressure leaves of the forces, or thick liquid would creep.
             lift = self.neighbours.apply_pressure(Smoothing.CUBIC, torch.zeros_like(v), guess, wall)
             v = self.diffuse(v + lift, terms.friction, contact, coupling, dt)
-            # A shift may fill hollows, but must compress nothing: pressure would turn that to speed.
+            # A shift may fill hollows but must compress nothing: pressure would turn that to speed.
             shift = Projection(
                 even_shift(self.neighbours, v, dt), wall, (density - 1).clamp_max(0), room
             )

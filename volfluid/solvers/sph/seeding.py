@@ -12,6 +12,7 @@ from volfluid.core.limits import MOST_SIMULATED, require_memory
 from volfluid.core.maths.tensors import lattice, uniform
 from volfluid.core.particles import Particles
 from volfluid.core.runtime import Backend
+from volfluid.scene.mixing import share_names, source_shares
 from volfluid.scene.physics import Liquid
 from volfluid.scene.schema import Scene
 from volfluid.solids.mesh_distance import SKIN, filled
@@ -189,6 +190,15 @@ def seed(scene: Scene, obstacles: Obstacles) -> tuple[Tensor, Tensor, list[range
             "fluid.spacing"
         )
     return x, v, shapes
+
+
+def first_shares(scene: Scene, state: State, shapes: list[range]) -> dict[str, Tensor]:
+    """Return the shares of the materials, where each of the `shapes` is full of its own."""
+    shares = {name: torch.zeros_like(state.pressure) for name in share_names(scene)}
+    for name, rows in zip(source_shares(scene), shapes, strict=False):
+        if name:
+            shares[name][rows.start : rows.stop] = 1.0
+    return shares
 
 
 def given_state(

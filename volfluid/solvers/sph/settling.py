@@ -38,7 +38,8 @@ def _held_still(solver: Solver) -> Solver:
         replace(one, moves=False, solid=one.solid.model_copy(update=fixed))
         for one in obstacles.solids
     )
-    scene = scene.model_copy(update={"tank": None, "solid": tuple(one.solid for one in solids)})
+    plain = {"tank": None, "fluid": scene.fluid.model_copy(update={"diffusivity": 0.0})}
+    scene = scene.model_copy(update=plain | {"solid": tuple(one.solid for one in solids)})
     gravity = solver.carrier.gravity(solver.constants.host_gravity, 0.0)
     on_device = solver.constants.gravity.new_tensor(gravity)
     constants = replace(

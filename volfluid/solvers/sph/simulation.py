@@ -18,6 +18,7 @@ from volfluid.core.maths.tensors import fixed_sum, top_speed
 from volfluid.core.particles import Particles, local_origin, require_spacing, trusted_particles
 from volfluid.core.runtime import Backend
 from volfluid.core.transfer import ReadBack, constant, to_host
+from volfluid.scene.mixing import source_shares
 from volfluid.scene.movement import is_scripted
 from volfluid.scene.schema import Scene, probe_columns
 from volfluid.solids.motion import tank_displacement
@@ -32,7 +33,7 @@ from volfluid.solvers.sph.gauges import Gauges
 from volfluid.solvers.sph.moments import Moment, Stride
 from volfluid.solvers.sph.pace import Pace
 from volfluid.solvers.sph.scales import measure
-from volfluid.solvers.sph.seeding import given_state, seed
+from volfluid.solvers.sph.seeding import first_shares, given_state, seed
 from volfluid.solvers.sph.settling import STEPS, settled
 from volfluid.solvers.sph.sinks import Sinks
 from volfluid.solvers.sph.solver import Solver, SolveStats
@@ -76,6 +77,9 @@ class Simulation:
             self.state = State.fresh(x, v, torch.arange(len(x), device=device))
         else:
             self.state = given_state(initial, obstacles, device, backend)
+        self.state.attributes = (
+            first_shares(scene, self.state, self._seeded) | self.state.attributes
+        )
         count = len(self.state.x)
         what = f"simulating {count:,} particles"
         require_memory(_BYTES_EACH * count, what, "raise fluid.spacing", device)
@@ -273,8 +277,10 @@ class Simulation:
 
     def _emit(self, time: float, later: float) -> list[Tensor]:
         births = []
-        for nozzle in self._nozzles:
+        shares = source_shares(self.scene)[len(self.scene.liquid) :]
+        for nozzle, share in zip(self._nozzles, shares, strict=True):
             if born := nozzle.emit(self.state, self.bodies.obstacles, time, later, self._next_id):
+                born.state.attributes = {share: torch.ones_like(born.times)} if share else {}
                 self.state = self.state.join(born.state)
                 self._next_id += len(born.times)
                 births.append(born.times)

@@ -14,10 +14,12 @@ from volfluid.core.neighbours.operators import Friction
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.runtime import Backend
 from volfluid.core.transfer import ReadBack, upload
+from volfluid.scene.mixing import share_names
 from volfluid.scene.movement import is_scripted
 from volfluid.scene.schema import Scene
 from volfluid.solvers.rigid.bodies import Bodies, Coupling
 from volfluid.solvers.sph.carrier import Carrier
+from volfluid.solvers.sph.mixing import diffuse_shares
 from volfluid.solvers.sph.state import Constants, State
 from volfluid.solvers.sph.tension import tension_acceleration
 from volfluid.solvers.sph.viscosity import EXPLICIT_LIMIT, TOLERANCE, diffuse_implicitly
@@ -157,7 +159,11 @@ class Solver(abc.ABC):
         coupling = None
         if self.bodies.any_move:
             coupling = Coupling(self.bodies, contact, state.x, int(self._touching()))
-        return self.accelerate(state, contact, coupling, dt)
+        stats = self.accelerate(state, contact, coupling, dt)
+        if diffusivity := self.scene.fluid.diffusivity / self.bodies.obstacles.spacing**2:
+            laplacian = partial(self.neighbours.laplacian, self.viscous_kernel)
+            diffuse_shares(state, share_names(self.scene), laplacian, diffusivity * dt)
+        return stats
 
     def move(self, state: State, time: float, dt: float) -> None:
         before = self.bodies.obstacles
