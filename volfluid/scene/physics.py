@@ -116,8 +116,8 @@ class MeshFile(Table):
     """A mesh from a file, scaled and placed."""
 
     path: Files
-    """A file in VTK or any format that trimesh loads. For a solid among particle files, a glob
-    gives a mesh for each frame."""
+    """A file in VTK or any format that trimesh loads. For a solid, a glob gives a mesh for
+    each frame."""
     scale: Positive = 1.0
     """Multiplies the file's coordinates."""
     position: Vector = (0.0, 0.0, 0.0)
@@ -174,12 +174,10 @@ class Solid(Moving, Shape):
     slip: Flag = True
     """As `tank.slip`, for this solid."""
     density: Positive | None = None
-    """In kg/m³. A box or a sphere that has one is free: it floats, sinks and is carried along."""
+    """In kg/m³. With one it is free to float, sink and drift. A free mesh must be closed."""
 
     @model_validator(mode="after")
     def _moves_one_way(self) -> Self:
-        if self.density is not None and self.mesh is not None:
-            raise ValueError("only a box or a sphere can be free; remove density")
         if self.density is not None and is_scripted(self):
             script = "keyframes" if self.keyframes else "motion"
             raise ValueError(f"a solid is free or keyframed, not both; remove density or {script}")

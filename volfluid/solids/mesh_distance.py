@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,6 +26,7 @@ from volfluid.core.runtime import (
     schedule,
     vec,
 )
+from volfluid.solids.shapes import Array
 
 if TYPE_CHECKING:
     import trimesh
@@ -35,6 +36,7 @@ BAND = 3.0  # spacings from the surface, beyond which the distance is only known
 # out of the cells which a thin wall crosses, where the grid cannot tell its two sides apart.
 SKIN = 0.15
 _CELL, _ON_SURFACE = 1 / 3, 0.51
+_BULKY = 0.6  # spacings of mean thickness
 _MOST_NODES = 24_000_000
 
 
@@ -45,6 +47,9 @@ class DistanceGrid:
     values: Tensor  # (X, Y, Z) float32
     corner: tuple[float, float, float]
     cell: float
+    skin: float  # by which the mesh was thickened
+    growth: Tensor | None = None  # like `values`: how fast a surface that deforms moves outward
+    speed: float = 0.0  # the most of that
 
 
 @func
@@ -161,9 +166,17 @@ def surface_distances(corners: Tensor, points: Tensor, limit: float) -> tuple[Te
 
 
 @functools.lru_cache(maxsize=16)
-def distance_grid(mesh: "trimesh.Trimesh", spacing: float) -> DistanceGrid:
-    """Sample the distance around `mesh`. A closed mesh has an inside; an open one is a shell."""
-    low, high = mesh.bounds / spacing + [[-BAND], [BAND]]
+def distance_grid(mesh: "trimesh.Trimesh", spacing: float, is_free: bool = False) -> DistanceGrid:
+    """Sample the distance around `mesh`. If it is free and bulky, it displaces only its volume."""
+    grid = sample_distances(mesh, spacing, mesh.bounds)
+    if is_free and 2 * abs(mesh.volume) > _BULKY * spacing * mesh.area:
+        return replace(grid, values=grid.values + grid.skin, skin=0.0)
+    return grid
+
+
+def sample_distances(mesh: "trimesh.Trimesh", spacing: float, bounds: Array) -> DistanceGrid:
+    """Sample the distance in and around `bounds`. An open mesh is a shell, with no inside."""
+    low, high = bounds / spacing + [[-BAND], [BAND]]
     cell = max(_CELL, float(np.cbrt(np.prod(high - low) / _MOST_NODES)))
     if cell > _CELL:
         log.warning(
@@ -178,4 +191,4 @@ def distance_grid(mesh: "trimesh.Trimesh", spacing: float) -> DistanceGrid:
     else:
         values, _ = surface_distances(_corners(mesh, spacing), points, BAND)
     skin = SKIN + 1.2 * (cell - _CELL)
-    return DistanceGrid(values.view(counts) - skin, (low[0], low[1], low[2]), cell)
+    return DistanceGrid(values.view(counts) - skin, (low[0], low[1], low[2]), cell, skin)

@@ -36,6 +36,10 @@ def mesh_files(mesh: MeshFile) -> tuple[list[int], list[Path]]:
     return list(mesh.frames) or numbers, paths
 
 
+def is_sequence(solid: Solid) -> bool:
+    return solid.mesh is not None and len(mesh_files(solid.mesh)[1]) > 1
+
+
 def _solid_at(solid: Solid, number: int) -> Solid:
     if solid.mesh is None or Path(solid.mesh.path).is_file():
         return solid

@@ -11,6 +11,7 @@ from volfluid.scene.movement import is_scripted
 from volfluid.scene.physics import Solid, Tank
 from volfluid.scene.schema import Scene
 from volfluid.solids.mesh_distance import BAND, DistanceGrid, distance_grid
+from volfluid.solids.mesh_sequences import is_sequence
 from volfluid.solids.motion import tank_displacement, tank_turns
 from volfluid.solids.shapes import Array, Geometry, Kind, geometry_of, pose
 
@@ -54,13 +55,19 @@ class Obstacle:
         normal = torch.where(most[:, None] > 0, beyond.clamp_min(0) / outside[:, None], face)
         return torch.where(most > 0, outside, most), torch.where(p < 0, -normal, normal)
 
+    def growth(self, x: Tensor) -> Tensor | None:
+        """Return how fast a surface that deforms moves outward, near (N, 3) points."""
+        if self.grid is None or self.grid.growth is None:
+            return None
+        return _sample(replace(self.grid, values=self.grid.growth), self.to_own(x), 0.0)[0]
+
     def distance(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Return the signed distance of (N, 3) points, and the outward normal."""
         distance, normal = self.own_distance(self.to_own(x))
         return distance, normal @ x.new_tensor(self.rotation.T)
 
 
-def _sample(grid: DistanceGrid, p: Tensor) -> tuple[Tensor, Tensor]:
+def _sample(grid: DistanceGrid, p: Tensor, beyond: float = BAND) -> tuple[Tensor, Tensor]:
     """Interpolate a distance grid and its gradient."""
     counts = p.new_tensor(grid.values.shape)
     at = (p - p.new_tensor(grid.corner)) / grid.cell
@@ -78,7 +85,7 @@ def _sample(grid: DistanceGrid, p: Tensor) -> tuple[Tensor, Tensor]:
     slopes = line.diff()[:, 0], mix(square.diff()[..., 0], x), mix(mix(cube.diff()[..., 0], y), x)
     gradient = torch.stack(slopes, 1)
     normal = gradient / (length(gradient)[:, None] + 1e-6)
-    return torch.where(within, mix(line, x), BAND), normal * within[:, None]
+    return torch.where(within, mix(line, x), beyond), normal * within[:, None]
 
 
 @dataclass(frozen=True)
@@ -101,10 +108,11 @@ class Obstacles:
         solids = []
         for solid in scene.solid:
             shape = geometry_of(solid)
-            grid = None if shape.mesh is None else distance_grid(shape.mesh, spacing)
+            is_free = solid.density is not None
+            grid = None if shape.mesh is None else distance_grid(shape.mesh, spacing, is_free)
             position = (shape.pose[:3, 3] - origin) / spacing
             half = shape.half / spacing
-            moves = solid.density is not None or is_scripted(solid)
+            moves = is_free or is_scripted(solid) or is_sequence(solid)
             solids.append(Obstacle(solid, shape, half, grid, position, shape.pose[:3, :3], moves))
         return cls(spacing, origin, tank, scene.tank is None or scene.tank.slip, tuple(solids))
 

@@ -1,6 +1,7 @@
 """A shape of the scene in its own frame, and the pose that places it in the world."""
 
 import enum
+import functools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,9 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from volfluid.core.errors import InputError
 from volfluid.formats.files import cached_by_file
 from volfluid.formats.meshes import read_mesh
-from volfluid.scene.physics import Shape
+from volfluid.scene.physics import Shape, Solid
 from volfluid.solids.mesh_sequences import mesh_files
 
 if TYPE_CHECKING:
@@ -94,6 +96,29 @@ class Geometry:
         return float(np.prod(self.half) * (8 if self.kind == Kind.BOX else 4 / 3 * np.pi))
 
     @property
+    def area(self) -> float:
+        if self.mesh is not None:
+            return float(self.mesh.area)
+        return float(
+            self.half @ np.roll(self.half, 1) * (8 if self.kind == Kind.BOX else 4 / 3 * np.pi)
+        )
+
+    @property
+    def gyration(self) -> Array:
+        """The (3, 3) moment of inertia about its centre, for a mass of 1."""
+        if self.mesh is not None:
+            return np.asarray(self.mesh.moment_inertia / self.mesh.volume)
+        squares = self.half**2
+        return np.diag((squares.sum() - squares) / (3 if self.kind == Kind.BOX else 5))
+
+    @property
+    def width(self) -> float:
+        """Its least extent along a principal axis."""
+        if self.mesh is None:
+            return float(2 * self.half.min())
+        return float(np.ptp(self.mesh.vertices @ np.linalg.eigh(self.gyration)[1], axis=0).min())
+
+    @property
     def reach(self) -> float:
         """The radius about the pivot that holds all of it."""
         corner = self.half[:1] if self.kind == Kind.SPHERE else np.abs(self.middle) + self.half
@@ -108,19 +133,37 @@ class Geometry:
 
 
 @cached_by_file(32)
-def _scaled_mesh(path: Path, scale: float) -> "trimesh.Trimesh":
+def scaled_mesh(path: Path, scale: float) -> "trimesh.Trimesh":
     mesh = read_mesh(path)
     mesh.vertices = mesh.vertices * scale
     return mesh
 
 
+@functools.lru_cache(maxsize=32)
+def _balanced(mesh: "trimesh.Trimesh") -> "trimesh.Trimesh":
+    moved: trimesh.Trimesh = mesh.copy()
+    moved.vertices = mesh.vertices - mesh.center_mass
+    return moved
+
+
 def geometry_of(shape: Shape) -> Geometry:
-    """Return a shape's geometry. For a sequence of meshes, it is the first one's."""
+    """Return a shape's geometry. For a sequence of meshes, it is the first one's.
+
+    A free mesh's pivot is its centre of mass.
+    """
     rotation, zero = euler(shape.rotation), np.zeros(3)
     if shape.mesh is not None:
-        mesh = _scaled_mesh(mesh_files(shape.mesh)[1][0], shape.mesh.scale)
-        low, high = mesh.bounds
+        mesh = scaled_mesh(mesh_files(shape.mesh)[1][0], shape.mesh.scale)
         placed = pose(shape.mesh.position, rotation)
+        if isinstance(shape, Solid) and shape.density:
+            if not (mesh.is_watertight and mesh.is_winding_consistent and mesh.volume):
+                raise InputError(
+                    f"{shape.mesh.path}: is not closed, and a free solid needs a volume; fill its "
+                    "holes and let all its faces point outward, or remove density"
+                )
+            placed[:3, 3] += rotation @ mesh.center_mass
+            mesh = _balanced(mesh)
+        low, high = mesh.bounds
         return Geometry(Kind.MESH, (low + high) / 2, (high - low) / 2, placed, mesh)
     if shape.sphere is not None:
         half = np.full(3, shape.sphere.radius)

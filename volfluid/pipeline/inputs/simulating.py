@@ -37,12 +37,14 @@ def start(
             "input.up and input.unit are for particle files; a scene is simulated in metres with "
             "y up, so remove them"
         )
-    shapes = *scene.liquid, *scene.solid, *scene.drain, *filter(None, [scene.dissolve])
+    is_wet = not (scene.smoke or (scene.dissolve and scene.dissolve.into == "cubes"))
+    fixed = [solid for solid in scene.solid if solid.density or not is_wet]
+    shapes = *scene.liquid, *fixed, *scene.drain, *filter(None, [scene.dissolve])
     for mesh in (shape.mesh for shape in shapes if shape.mesh):
         if len(mesh_files(mesh)[1]) > 1:
             raise InputError(
-                f"{mesh.path}: a mesh for each frame is for particle files; in a simulation, name "
-                "one file and move it with keyframes"
+                f"{mesh.path}: a mesh for each frame is for a solid in liquid that is not free; "
+                "name one file"
             )
     keys, name = ignored_settings(scene, (key for key, _, _ in settings(scene)))
     notice_no_effect(keys, f"not used by {name}")

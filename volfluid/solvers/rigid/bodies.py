@@ -4,6 +4,7 @@ Lengths are in particle spacings, and a particle's mass is 1. A solid's velocity
 linear, then angular.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -11,13 +12,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.tensors import add_rows, times
+from volfluid.core.maths.tensors import add_rows, dot, times, unit
 from volfluid.core.transfer import ReadBack, upload
 from volfluid.scene.movement import is_scripted
 from volfluid.scene.schema import Scene
+from volfluid.solids.mesh_sequences import is_sequence
+from volfluid.solids.morphing import Morph
 from volfluid.solids.motion import scripted_pose, tank_displacement
 from volfluid.solids.obstacles import Obstacle, Obstacles
-from volfluid.solids.shapes import Array, Kind, inverse, spin_between, turn
+from volfluid.solids.shapes import Array, inverse, spin_between, turn
 from volfluid.solvers.rigid.collisions import collide
 from volfluid.solvers.walls import Contact
 
@@ -31,17 +34,38 @@ class Bodies:
         self.any_move = any(solid.moves for solid in obstacles.solids)
         self.free = np.array([s.solid.density is not None for s in obstacles.solids], dtype=bool)
         self._fluid_density = scene.fluid.density
-        solids = (self._scripted(s, 0.0) if is_scripted(s.solid) else s for s in obstacles.solids)
-        self.obstacles = replace(obstacles, solids=tuple(solids))
+        moving = [(index, one.solid) for index, one in enumerate(obstacles.solids) if one.moves]
+        self._driven = [index for index, solid in moving if solid.density is None]
+        self.morphs = {
+            index: Morph(solid.mesh, obstacles.spacing, scene.time.fps)
+            for index, solid in moving
+            if solid.mesh and is_sequence(solid)
+        }
+        self.drive_to(0.0)
+
+    def drive_to(self, time: float) -> None:
+        """Give the solids that the scene moves their poses and their shapes at a `time`."""
+        solids = list(self.obstacles.solids)
+        for index in self._driven:
+            solids[index] = solid = self._scripted(index, time)
+            if morph := self.morphs.get(index):
+                low, high = morph.mesh.bounds
+                shape = replace(solid.geometry, middle=(low + high) / 2, mesh=morph.mesh)
+                solids[index] = replace(solid, geometry=shape, grid=morph.grid(time))
+        self.obstacles = replace(self.obstacles, solids=tuple(solids))
 
     def _inertia(self, solid: Obstacle) -> tuple[float, Array]:
         """Return the mass of a free solid, and its (3, 3) moment of inertia in the world."""
         volume = solid.geometry.volume / self.obstacles.spacing**3
         mass = volume * (solid.solid.density or 0.0) / self._fluid_density
-        squares = solid.half**2
-        share = 1 / 3 if solid.geometry.kind == Kind.BOX else 1 / 5
-        own = mass * share * (squares.sum() - squares)
-        return mass, solid.rotation @ np.diag(own) @ solid.rotation.T
+        own = mass / self.obstacles.spacing**2 * solid.geometry.gyration
+        return mass, solid.rotation @ own @ solid.rotation.T
+
+    def lightest(self) -> float:
+        """Return the least mass that a free solid has for a unit of its surface."""
+        free = (self.obstacles.solids[index] for index in np.flatnonzero(self.free))
+        each = (self._inertia(one)[0] / one.geometry.area for one in free)
+        return min(each, default=math.inf) * self.obstacles.spacing**2
 
     def mobility(self) -> Array:
         """Return each solid's (6, 6) inverse mass; zero unless it is free."""
@@ -70,24 +94,29 @@ class Bodies:
         spacing = self.obstacles.spacing
         speeds = np.linalg.norm(self.velocity.reshape(-1, 2, 3), axis=2)
         arms = [np.abs(s.geometry.middle) / spacing + s.half for s in self.obstacles.solids]
-        return float((speeds[:, 0] + speeds[:, 1] * np.linalg.norm(arms, axis=1)).max())
+        growth = [solid.grid.speed if solid.grid else 0.0 for solid in self.obstacles.solids]
+        return float((speeds[:, 0] + speeds[:, 1] * np.linalg.norm(arms, axis=1) + growth).max())
 
     @property
     def centres(self) -> Array:
         return np.array([solid.position for solid in self.obstacles.solids]).reshape(-1, 3)
 
-    def _scripted(self, solid: Obstacle, time: float) -> Obstacle:
-        at = inverse(tank_displacement(self._tank, time)) @ scripted_pose(solid.solid, time)
+    def _scripted(self, index: int, time: float) -> Obstacle:
+        solid = self.obstacles.solids[index]
+        at = scripted_pose(solid.solid, time)
+        if is_scripted(solid.solid):
+            at = inverse(tank_displacement(self._tank, time)) @ at
+        if morph := self.morphs.get(index):
+            at = at @ morph.pose(time)
         position = (at[:3, 3] - self.obstacles.origin) / self.obstacles.spacing
         return replace(solid, position=position, rotation=at[:3, :3])
 
     def follow_keyframes(self, time: float, dt: float) -> None:
         """Give each keyframed solid the velocity that takes it through the next `dt`."""
-        for index, solid in enumerate(self.obstacles.solids):
-            if is_scripted(solid.solid):
-                later = self._scripted(solid, time + dt)
-                spin = spin_between(solid.rotation, later.rotation)
-                self.velocity[index] = np.hstack([later.position - solid.position, spin]) / dt
+        for index in self._driven:
+            solid, later = self.obstacles.solids[index], self._scripted(index, time + dt)
+            spin = spin_between(solid.rotation, later.rotation)
+            self.velocity[index] = np.hstack([later.position - solid.position, spin]) / dt
 
     def fall(self, gravity: Array, dt: float) -> None:
         """Let gravity act on the free solids, as far as what they rest on allows."""
@@ -103,9 +132,7 @@ class Bodies:
             self.velocity = collide(self.obstacles, self.mobility(), self.velocity, dt)
         moved = []
         for solid, velocity in zip(self.obstacles.solids, self.velocity, strict=True):
-            if is_scripted(solid.solid):
-                solid = self._scripted(solid, time + dt)
-            elif solid.solid.density is not None:
+            if solid.solid.density is not None:
                 momentum = self._inertia(solid)[1] @ velocity[3:]
                 rotation = turn(dt * velocity[3:]) @ solid.rotation
                 solid = replace(
@@ -114,6 +141,7 @@ class Bodies:
                 velocity[3:] = np.linalg.solve(self._inertia(solid)[1], momentum)
             moved.append(solid)
         self.obstacles = replace(self.obstacles, solids=tuple(moved))
+        self.drive_to(time + dt)
 
 
 class Coupling:
@@ -134,6 +162,11 @@ class Coupling:
         self._mobility = upload(bodies.mobility(), x.device, x.dtype)
         self._gained = x.new_zeros(bodies.velocity.shape)
         self._uploaded = np.zeros_like(bodies.velocity), self._gained
+        self._swelling: Tensor | None = None  # the velocity that the solids' change of shape adds
+        for index in bodies.morphs:
+            if (growth := bodies.obstacles.solids[index].growth(x[self._rows])) is not None:
+                own = -unit(self._gradient) * (growth * (self._which == index))[:, None]
+                self._swelling = own if self._swelling is None else self._swelling + own
 
     def _wrench(self, force: Tensor) -> Tensor:
         return torch.cat([force, torch.linalg.cross(self._arm, force)], 1)
@@ -162,7 +195,10 @@ class Coupling:
 
     def flux(self, k: Tensor | None = None) -> Tensor:
         """Return the density that the solids take away per second, after the impulses `k`."""
-        return self._per_particle((self._lever * self._velocity(k)[self._which]).sum(1))
+        flux = (self._lever * self._velocity(k)[self._which]).sum(1)
+        if self._swelling is not None:
+            flux = flux + dot(self._gradient, self._swelling)
+        return self._per_particle(flux)
 
     def stiffness(self) -> Tensor:
         """Return a bound on how much the flux at a particle answers to the impulses."""
@@ -191,6 +227,7 @@ class Coupling:
     def wall_velocity(self) -> Tensor:
         """Return the velocity of the solid at each particle that touches one, and else zero."""
         linear, spin = self._velocity(None)[self._which].split(3, 1)
+        linear = linear if self._swelling is None else linear + self._swelling
         return self._per_particle(linear + torch.linalg.cross(spin, self._arm))
 
     def apply_drag(self, grip: Tensor, v: Tensor) -> None:

@@ -3,19 +3,24 @@
 import functools
 import itertools
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
 from volfluid.core.maths.bounds import corners
-from volfluid.core.maths.tensors import lattice
+from volfluid.core.maths.tensors import R2_STEPS, lattice
 from volfluid.solids.obstacles import Obstacle, Obstacles
-from volfluid.solids.shapes import Array, Kind, across
+from volfluid.solids.shapes import Array, Kind
+
+if TYPE_CHECKING:
+    import trimesh
 
 _FRICTION = 0.4
 _MARGIN = 1.0  # farther than any solid moves in a step
 _RECOVERY = 0.2  # the share of an overlap that one step undoes
-_ITERATIONS = 60
+_ITERATIONS, _TANK = 60, -1
+_SAMPLES = 200  # of a free mesh's surface
 
 
 @functools.cache
@@ -25,22 +30,37 @@ def _unit_surface(kind: Kind) -> Array:
     return np.asarray(shell if kind == Kind.BOX else shell / np.linalg.norm(shell, axis=1)[:, None])
 
 
+@functools.lru_cache(maxsize=32)
+def _outline(mesh: "trimesh.Trimesh", in_tank: bool) -> Array:
+    """Return a mesh's farthest vertices in many directions, and for solids more all over it."""
+    vertices = np.asarray(mesh.vertices)
+    points = vertices[np.unique((vertices @ _unit_surface(Kind.SPHERE).T).argmax(0))]
+    if in_tank:
+        return np.asarray(points)
+    among = np.linspace(0, mesh.area, _SAMPLES, endpoint=False) + mesh.area / (2 * _SAMPLES)
+    u, v = (np.arange(_SAMPLES)[:, None] * R2_STEPS % 1).T
+    weights = np.stack([1 - np.sqrt(u), np.sqrt(u) * (1 - v), np.sqrt(u) * v], 1)
+    faces = mesh.triangles[np.searchsorted(np.cumsum(mesh.area_faces), among)]
+    return np.vstack([points, np.einsum("pc,pcx->px", weights, faces)])
+
+
 def _probes(solid: Obstacle, against: Kind | None) -> tuple[Array, float]:
-    """Return points and a radius that stand for a box or a sphere; `against` None is the tank."""
+    """Return points and a radius that stand for a solid; `against` None is the tank."""
     kind = solid.geometry.kind
     if kind == Kind.SPHERE and against != Kind.MESH:
         return solid.position[None], float(solid.half[0])
     in_tank = against is None
-    own = (
-        corners(np.stack([-solid.half, solid.half]))
-        if in_tank
-        else _unit_surface(kind) * solid.half
-    )
+    if (mesh := solid.geometry.mesh) is not None:
+        own = _outline(mesh, in_tank) * (solid.half.max() / solid.geometry.half.max())
+    elif in_tank:
+        own = corners(np.stack([-solid.half, solid.half]))
+    else:
+        own = _unit_surface(kind) * solid.half
     return own @ solid.rotation.T + solid.position, 0.0
 
 
-def _contacts(obstacles: Obstacles) -> Iterator[tuple[int, int | None, Array, Array, float]]:
-    """Yield the two solids (None for the tank), the point, the normal and the gap of each."""
+def _contacts(obstacles: Obstacles) -> Iterator[tuple[int, int, Array, Array, float]]:
+    """Yield the solid, the other solid or the tank, the point, the normal and the gap of each."""
     solids = obstacles.solids
     for a, solid in enumerate(solids):
         if solid.solid.density is not None:
@@ -49,12 +69,12 @@ def _contacts(obstacles: Obstacles) -> Iterator[tuple[int, int | None, Array, Ar
                 gaps = way * (points - corner) - radius
                 for point, axis in np.argwhere(gaps < _MARGIN):
                     normal = way * np.eye(3)[axis]
-                    yield a, None, points[point] - radius * normal, normal, gaps[point, axis]
+                    yield a, _TANK, points[point] - radius * normal, normal, gaps[point, axis]
     for (a, solid), (b, other) in itertools.permutations(enumerate(solids), 2):
-        if solid.grid is not None or (solid.solid.density or other.solid.density) is None:
+        if (solid.solid.density or (other.solid.density if solid.grid is None else None)) is None:
             continue
-        apart = np.linalg.norm(solid.position - other.position) - np.linalg.norm(solid.half)
-        if other.grid is None and apart - np.linalg.norm(other.half) > _MARGIN:
+        apart = np.linalg.norm(solid.position - other.position) - solid.reach
+        if other.grid is None and apart - other.reach > _MARGIN:
             continue
         points, radius = _probes(solid, other.geometry.kind)
         distances, normals = (part.numpy() for part in other.distance(torch.from_numpy(points)))
@@ -71,16 +91,18 @@ def collide(obstacles: Obstacles, mobility: Array, velocity: Array, dt: float) -
     contacts = list(_contacts(obstacles))
     if not contacts:
         return velocity
-    rows = np.zeros((len(contacts), 3, len(velocity), 6))  # along the normal and two tangents
-    for row, (a, b, point, normal, _) in zip(rows, contacts, strict=True):
-        ways = np.vstack([normal, across(normal)])
-        for index, sign in ((a, 1), (b, -1)):
-            if index is not None:
-                arm = point - obstacles.solids[index].position
-                row[:, index] = sign * np.hstack([ways, np.cross(arm, ways)])
+    first, second, points, normals, gaps = map(np.array, zip(*contacts, strict=True))
+    rows = np.zeros((len(gaps), 3, len(velocity) + 1, 6))  # along the normal and two tangents
+    side = np.cross(normals, np.eye(3)[np.abs(normals).argmin(1)])
+    side /= np.linalg.norm(side, axis=1, keepdims=True) + 1e-30
+    ways = np.stack([normals, side, np.cross(normals, side)], 1)
+    centres = np.array([solid.position for solid in obstacles.solids])
+    for index, sign in ((first, 1), (second, -1)):
+        turns = np.cross((points - centres[index])[:, None], ways)
+        rows[np.arange(len(gaps)), :, index] = sign * np.concatenate([ways, turns], 2)
+    rows = rows[:, :, :_TANK]
     response = np.einsum("sij,ctsj->ctsi", mobility, rows).reshape(3 * len(contacts), -1)
     rows = rows.reshape(response.shape)
-    gaps = np.array([contact[4] for contact in contacts])
     slack = (rows @ velocity.ravel()).reshape(-1, 3)
     slack[:, 0] += np.where(gaps > 0, gaps, _RECOVERY * gaps) / dt
     # Accelerated projected descent on the impulses. The step is one over a bound on the row sums.

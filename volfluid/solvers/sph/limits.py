@@ -8,7 +8,9 @@ from volfluid.core.errors import InputError, log
 from volfluid.core.limits import MOST_SPEED, MOST_STEPS, MOST_STREAMLINES
 from volfluid.scene.physics import jet_speed, nozzle_area, nozzle_half
 from volfluid.scene.schema import Scene
+from volfluid.solids.shapes import geometry_of
 
+_SINKS_FREELY = 3.0  # spacings of thickness
 _SOON = 1.0, 5  # seconds and frames: a tank that overflows within either is a mistake
 
 
@@ -32,6 +34,20 @@ def check_nozzles(scene: Scene, spacing: float) -> None:
                 f"{key} spans over {MOST_STREAMLINES:,} particles, which is the limit; lower it, "
                 "or raise fluid.spacing"
             )
+
+
+def check_sinkers(scene: Scene, spacing: float) -> None:
+    """A solid that is small against the particles cannot part them, and rests on them."""
+    for index, solid in enumerate(scene.solid):
+        if (solid.density or 0.0) <= scene.fluid.density or not (scene.liquid or scene.emitter):
+            continue
+        width = geometry_of(solid).width
+        text = f"solid[{index}] is {width:.3g} m thick, and at a spacing of {spacing:g} m"
+        cure = f"set fluid.spacing to {width / _SINKS_FREELY:.2g} or less"
+        if width < 0.999 * spacing:
+            raise InputError(f"{text} it would lie on the particles; {cure}, or remove its density")
+        if width < 0.95 * _SINKS_FREELY * spacing:
+            log.warning(f"{text} it sinks too slowly; {cure}")
 
 
 def check_speeds(scene: Scene, spacing: float, fall: float, start: float) -> None:

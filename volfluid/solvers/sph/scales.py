@@ -30,9 +30,9 @@ def rounded_up(scale: float, parts: int = 8) -> float:
 
 
 def measure(
-    scene: Scene, obstacles: Obstacles, x: Tensor, speeds: list[float]
+    scene: Scene, obstacles: Obstacles, x: Tensor, speeds: list[float], morphing: float
 ) -> tuple[Constants, Heights]:
-    """Take the first positions, and the top speeds of the liquid and of each nozzle."""
+    """Take the first positions, and the top speeds of the liquid, each nozzle and any meshes."""
     fluid, spacing = scene.fluid, obstacles.spacing
     gravity = np.array(fluid.gravity) / spacing
     g = float(np.linalg.norm(gravity))
@@ -60,7 +60,7 @@ def measure(
     highest = heights(enclosing([*liquid, *jets, *free] or [everything])).max()
     fall = max(highest - heights(ground).min(), 4.0)
     check_speeds(scene, spacing, fall * spacing, speeds[0] * spacing)
-    scripted = max([0.0, *map(scripted_speed, scene.movable)]) / spacing
+    scripted = max([0.0, *map(scripted_speed, scene.movable)]) / spacing + morphing
     given = [*speeds, scripted]
     tension = fluid.surface_tension / fluid.density / spacing**3
     top_speed = max(math.sqrt(2 * g * fall + max(given) ** 2 + tension), 1.0)

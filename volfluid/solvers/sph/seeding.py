@@ -15,7 +15,7 @@ from volfluid.core.runtime import Backend
 from volfluid.scene.mixing import share_names, source_shares
 from volfluid.scene.physics import Liquid
 from volfluid.scene.schema import Scene
-from volfluid.solids.mesh_distance import SKIN, filled
+from volfluid.solids.mesh_distance import filled
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.shapes import Array, Kind, geometry_of
 from volfluid.solvers.sph.state import State
@@ -132,7 +132,7 @@ def _around_solids(x: Tensor, obstacles: Obstacles) -> Tensor:
         if (is_clear := distance >= _FROM_WALLS).all():
             continue
         mesh = solid.geometry.mesh
-        true = distance + SKIN * (mesh is not None)
+        true = distance + (solid.grid.skin if solid.grid else 0.0)
         shares = (0.5 + true).clamp(0, 1) if mesh is None or mesh.is_watertight else 1 + 0 * true
         # Where a shape reaches into a thin wall, no point may be left alone on its far side.
         edge = (~is_clear & (shares > 0)).nonzero()[:, 0]

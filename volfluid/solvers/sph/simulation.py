@@ -21,7 +21,7 @@ from volfluid.core.transfer import ReadBack, constant, to_host
 from volfluid.scene.mixing import source_shares
 from volfluid.scene.movement import is_scripted
 from volfluid.scene.schema import Scene, probe_columns
-from volfluid.solids.motion import tank_displacement
+from volfluid.solids.motion import scripted_poses, tank_displacement
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.shapes import Array
 from volfluid.solvers.extent import scene_spacing, source_bounds
@@ -64,6 +64,7 @@ class Simulation:
         else:
             self.spacing = scene.fluid.spacing or require_spacing(initial)
             anchors = initial.positions
+        limits.check_sinkers(scene, self.spacing)
         self._origin = local_origin(anchors, self.spacing).cpu().numpy()
         self.bodies = Bodies(scene, Obstacles.of(scene, self.spacing, self._origin))
         obstacles, self._carrier = (
@@ -89,7 +90,10 @@ class Simulation:
             Nozzle(e, self.spacing, self._origin, self._carrier) for e in scene.emitter
         ]
         speeds = [float(top_speed(self.state.v)), *(nozzle.speed for nozzle in self._nozzles)]
-        self.constants, self._heights = measure(scene, obstacles, self.state.x.detach(), speeds)
+        morphing = max((morph.top_speed() for morph in self.bodies.morphs.values()), default=0.0)
+        self.constants, self._heights = measure(
+            scene, obstacles, self.state.x.detach(), speeds, morphing
+        )
         limits.check_filling(scene, count * self.spacing**3)
         kind = solver_class(scene.fluid.solver)
         self.solver: Solver = kind(scene, self.constants, self.bodies, self._carrier, backend)
@@ -99,10 +103,7 @@ class Simulation:
         self._sinks = Sinks(scene, obstacles, self._heights)
         self._gauges = Gauges(self.solver) if probe_columns(scene) else None
 
-        self._clock, self._stats = (
-            0.0,
-            SolveStats(0, 0.0),
-        )  # the end of the last step, and its solve
+        self._clock, self._stats = 0.0, SolveStats(0, 0.0)  # of the last step
         self._stride: Stride | None = None
         self._resumable = self._snapshot()
         self._readings: list[Array] = []  # of the steps that began since the frame before
@@ -154,6 +155,9 @@ class Simulation:
         particles = trusted_particles(
             positions, velocities, self.spacing, state.ids, state.attributes | {"pressure": pascals}
         )
+        if shaped := list(self.bodies.morphs):  # each frame's own mesh has its motion
+            poses = poses.copy()
+            poses[shaped] = scripted_poses(self.scene, self._shown.time)[shaped]
         free = twists * np.repeat([self.spacing, 1], 3) if self.bodies.free.any() else None
         columns = self._gauges.columns if self._gauges else []
         table = np.reshape(self._readings, (len(self._readings), len(columns)))
@@ -191,6 +195,7 @@ class Simulation:
             self._resumable, self._shown = self._snapshot(), self._moment()
             return
         self._clock, self._carrier.memory = float(saved["clock"]), saved["carrier"]
+        self.bodies.drive_to(self._clock)
         if self._gauges:
             self._gauges.memory = saved["gauges"]
         self._resumable, self._shown = self._snapshot(), self._moment()

@@ -5,6 +5,7 @@ never negative, and a near pressure (Clavet and others, 2005) keeps particles fr
 """
 
 import functools
+import math
 
 import torch
 from torch import Tensor
@@ -20,6 +21,7 @@ from volfluid.solvers.walls import Contact
 _MACH = 0.125  # the scene's top speed over the speed of sound; density varies as its square
 _CFL = 0.7  # spacings that sound travels in a step
 _NEAR_STIFFNESS = 0.25  # relative to the pressure's
+_LIGHT = 0.1  # particles of mass for a unit of surface, below which a solid needs shorter steps
 _DAMPING = 0.005  # the least viscosity, over the speed of sound
 
 
@@ -51,7 +53,12 @@ class Wcsph(Solver):
         return _DAMPING * self._sound_speed
 
     def flow_step(self, speed: float, pressure: float) -> float:
-        return _CFL / max(self._sound_speed, 2 * speed)
+        return _CFL / max(self._sound_speed * self._ringing, 2 * speed)
+
+    @functools.cached_property
+    def _ringing(self) -> float:
+        """How much faster than a particle the lightest free solid vibrates on the liquid."""
+        return max(math.sqrt(_LIGHT / self.bodies.lightest()), 1.0)
 
     def accelerate(
         self, state: State, contact: Contact, coupling: Coupling | None, dt: float
