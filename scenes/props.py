@@ -1,4 +1,4 @@
-"""Write the glass and the studio sky that the scenes wine and chocolate use."""
+"""Write the glasses and the studio sky that the scenes wine, latte and chocolate use."""
 
 from pathlib import Path
 
@@ -33,6 +33,15 @@ def outline() -> np.ndarray:
     return points - [0, points[:, 1].min()]
 
 
+def tumbler() -> tuple[np.ndarray, np.ndarray]:
+    """Return the outlines of a tumbler and of the drink in it."""
+    bend, lip = np.linspace(0, np.pi / 2, 6), np.linspace(0, np.pi, 5)
+    inside = [(0, 8), *zip(22 + 10 * np.sin(bend), 18 - 10 * np.cos(bend), strict=True)]
+    rim = zip(38.5 - 1.5 * np.cos(lip), 75 + 1.5 * np.sin(lip), strict=True)
+    glass = [*inside, *rim, (34.5, 3), (33.6, 0.9), (31.5, 0), (0, 0)]
+    return np.array(glass[::-1]), np.array([*inside, (32 + 5 * 27 / 57, 45), (0, 45)])
+
+
 def turned(points: np.ndarray, sections: int) -> trimesh.Trimesh:
     solid = trimesh.creation.revolve(points / 1000, sections=sections)
     return solid.apply_transform(trimesh.transformations.rotation_matrix(-np.pi / 2, [1, 0, 0]))
@@ -60,4 +69,6 @@ def studio(height: int = 256) -> np.ndarray:
 
 if __name__ == "__main__":
     turned(outline(), 64).export(HERE / "wine_glass.ply")
+    for name, points in zip(("tumbler", "tumbler_drink"), tumbler(), strict=True):
+        turned(points, 64).export(HERE / f"{name}.ply")
     write_exr(HERE / "studio.exr", dict(zip("RGB", studio().transpose(2, 0, 1), strict=True)), {})

@@ -88,9 +88,8 @@ class Dfsph(Solver):
             lift = self.neighbours.apply_pressure(Smoothing.CUBIC, torch.zeros_like(v), guess, wall)
             v = self.diffuse(v + lift, terms.friction, contact, coupling, dt)
             # A shift may fill hollows but must compress nothing: pressure would turn that to speed.
-            shift = Projection(
-                even_shift(self.neighbours, v, dt), wall, (density - 1).clamp_max(0), room
-            )
+            wanted = even_shift(self.neighbours, v, density > _SUBMERGED, dt)
+            shift = Projection(wanted, wall, (density - 1).clamp_max(0), room)
             how = Relaxation(gain, _MOMENTUM, False, _SHIFTED, self._lookaheads[2])
             v, state.x = v - lift, state.x + self.neighbours.project(shift, how).v
         else:

@@ -10,7 +10,7 @@ from volfluid.solvers.sph.solver import Solver
 _SLOWEST = 1.0  # spacings per second: a scene in which nothing moves still takes steps
 _FORESIGHT = 8  # a step is at most this much longer than the scripts' highest speed allows
 _PER_PERIOD = 16  # steps in a sine
-_PER_DECAY = 40  # steps in the time that viscosity takes to stop the first velocities
+_PER_DECAY = 80  # steps in the time that viscosity takes to stop the first velocities
 
 
 class Pace:

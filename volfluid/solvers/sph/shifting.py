@@ -9,6 +9,7 @@ and a broad one pulls. Both have the same integral, so the liquid does not swell
 import torch
 from torch import Tensor
 
+from volfluid.core.maths.tensors import dot
 from volfluid.core.neighbours.operators import Neighbours
 from volfluid.core.neighbours.smoothing import Smoothing
 
@@ -17,9 +18,13 @@ _MOST_GAIN = 1.0  # of one step, so that it does not overshoot
 _MOST_SHIFT = 0.2
 
 
-def even_shift(neighbours: Neighbours, v: Tensor, dt: float) -> Tensor:
-    """Return each particle's shift for a step. The cubic spline's slopes must be known."""
-    strain = dt * neighbours.spin(Smoothing.CUBIC, v).strain
+def even_shift(neighbours: Neighbours, v: Tensor, is_inside: Tensor, dt: float) -> Tensor:
+    """Return each particle's shift for a step. The cubic spline's slopes must be known.
+
+    Inside the liquid, simple shear does not count: rows slide past each other, and no gap opens.
+    """
+    rate, strain = neighbours.spin(Smoothing.CUBIC, v)
+    strain = dt * (strain**2 - 2 * dot(rate, rate) * is_inside).clamp_min(1e-20).sqrt()
     none, half = torch.zeros_like(v), torch.full_like(strain, 0.5)
     neighbours.density(Smoothing.NEAR)
     pushed = neighbours.apply_pressure(Smoothing.NEAR, none, half, none)
