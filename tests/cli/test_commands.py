@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from volfluid.scene.loader import bundled_scenes
+from volfluid.scene.loader import bundled_scenes, load_scene
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,11 @@ def test_new_scenes_and_doctor(command):
 
 @pytest.mark.parametrize("name", bundled_scenes())
 def test_every_bundled_scene_starts(command, name):
-    assert command("simulate", name, "--frames", 2)[0] == 0
+    """A pool settles before its second frame, which takes long, so it gets a coarser spacing."""
+    spacing = load_scene(name).fluid.spacing
+    coarse = ["--set", f"fluid.spacing={2 * spacing}"] if spacing else []
+    assert command("simulate", name, "--frames", 1)[0] == 0
+    assert command("simulate", name, "--frames", 2, "-o", "coarse", *coarse)[0] == 0
 
 
 def test_help_does_not_wait_for_torch_and_importing_prints_nothing():

@@ -38,7 +38,7 @@ def test_free_fall(solver):
 def test_backends_agree(solver):
     tables = {
         "tank": TANK,
-        "liquid": [POOL],
+        "liquid": [POOL | {"velocity": [0.1, 0, 0]}],  # at rest, it would settle for long first
         "fluid": {"solver": solver, "surface_tension": 0.5},
         "time": {"fps": 200},
     }
