@@ -23,6 +23,7 @@ from volfluid.viewer.loader import FrameLoader
 GPU, SIZE = torch.device("cuda:0"), (64, 36)
 COARSE = {"fluid.spacing": 0.05, "render.samples": 4}
 FLOAT = {"solid[1]": {"sphere": {"center": [0.2, 0.2, 0.3], "radius": 0.1}, "density": 500}}
+MIXED = {"fluid.spacing": 0.06, "fluid.diffusivity": 1e-3, "liquid[0].material": "milk"}
 also_on_cuda = pytest.mark.cuda
 
 
@@ -85,6 +86,8 @@ def test_the_pretence_refuses_what_cuda_does(pretend):
         ("double_dam_break", {"fluid.spacing": 0.06, "time.fps": 6}),
         ("honey", {"fluid.spacing": 0.008}),
         ("fountain", {"fluid.spacing": 0.03}),
+        ("sloshing", MIXED),
+        ("weir", {"fluid.spacing": 0.05}),
         ("wave_tank", {"fluid.spacing": 0.06}),
         ("melt", {"fluid.spacing": 0.03, "dissolve.start": 0, "dissolve.duration": 0.2}),
         ("dissolve", {"dissolve.start": 0}),

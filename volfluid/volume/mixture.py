@@ -1,5 +1,7 @@
 """The optics of liquids that mix. Absorption and scattering add up by each one's share."""
 
+from typing import TypeVar
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,10 +12,12 @@ from volfluid.core.transfer import upload
 from volfluid.scene.defaults import mixed_materials
 from volfluid.scene.mixing import share_names
 from volfluid.scene.schema import Scene
+from volfluid.solids.shapes import Array
 from volfluid.volume.channels import Channels
 
 _SEEN_THROUGH = 10.0  # spacings of a clear liquid, whose colour stands for it
-_TRAPPED = 0.47  # of the diffuse light within water, by its surface
+_TRAPPED = 0.47  # of the diffuse light within water, by its surface (Saunderson, 1942)
+Values = TypeVar("Values", Tensor, Array)
 
 
 def shares_of(particles: Particles | None, scene: Scene) -> Tensor | None:
@@ -36,15 +40,16 @@ def coefficients(shares: Tensor, scene: Scene) -> tuple[Tensor, Tensor]:
     return mixed[:, :3], mixed[:, 3:]
 
 
-def mixed_colors(shares: Tensor, scene: Scene) -> Tensor:
-    """Return (N, 3) linear RGB: what a deep body sends back, or a clear one lets through.
+def deep_reflectance(s: Values) -> Values:
+    """Van de Hulst's (1974) fit for a half space, where s² is absorption over transport."""
+    return (1 - s) * (1 - 0.139 * s) / (1 + 1.17 * s)
 
-    The former is van de Hulst's (1974) fit, with Saunderson's (1942) term for the surface.
-    """
+
+def mixed_colors(shares: Tensor, scene: Scene) -> Tensor:
+    """Return (N, 3) linear RGB: what a deep body sends back, or a clear one lets through."""
     absorption, scattering = coefficients(shares, scene)
     transport = absorption + scattering * (1 - scene.material.anisotropy)
-    s = ((absorption + 1e-9) / (transport + 1e-9)).sqrt()
-    deep = (1 - s) * (1 - 0.139 * s) / (1 + 1.17 * s)
+    deep = deep_reflectance(((absorption + 1e-9) / (transport + 1e-9)).sqrt())
     clear = (-_SEEN_THROUGH * transport).exp()
     return clear + (1 - clear) * deep * (1 - _TRAPPED) / (1 - _TRAPPED * deep)
 

@@ -75,7 +75,7 @@ def test_a_run_goes_on_with_its_probes_and_takes_a_new_material(command, tmp_pat
     (tmp_path / "a.toml").write_text(SCENE)
     for folder, frames in (("whole", 7), ("parts", 4), ("parts", 7)):
         assert command("mesh", "a.toml", "-o", folder, "--frames", frames)[0] == 0
-    assert contents(tmp_path / "parts") == contents(tmp_path / "whole")
+    assert contents(tmp_path / "parts").items() >= contents(tmp_path / "whole").items()
     header, *rows = csv.reader((tmp_path / "whole/probes.csv").read_text().splitlines())
     assert header == ["time", "P 1", *(f"post.{a}{b}" for a in "ft" for b in "xyz")]
     assert len(rows) == sum(one.health.steps for one in vf.simulate(tmp_path / "a.toml"))

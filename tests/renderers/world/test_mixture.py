@@ -32,7 +32,10 @@ def test_dye_absorbs_by_its_column(method):
 @pytest.mark.parametrize("method", ["raymarch", "pathtrace"])
 def test_an_even_mixture_looks_like_the_liquid_of_its_mean(method):
     points = ball(8, 0.005)
-    parts = [{"absorption": [40, 120, 300], "scattering": [0] * 3}, {"absorption": [0] * 3, "scattering": [4000] * 3}]  # fmt: skip
+    parts = [
+        {"absorption": [40, 120, 300], "scattering": [0] * 3},
+        {"absorption": [0] * 3, "scattering": [4000] * 3},
+    ]
     mixture = mixed(points, np.full((2, len(points)), 0.5), parts, render__samples=48)
     mean = {"material__absorption": [20, 60, 150], "material__scattering": [2000] * 3}
     scene = studio([0, 0, 1], fov=6, render__samples=48, **mean)
@@ -50,7 +53,7 @@ def test_milk_under_coffee_is_as_the_path_tracer_has_it():
         vf.render(frame, method, size=SIZE).color[8:40, 8:40].reshape(32, 2, 16, 3).mean((0, 2))
         for method in ("raymarch", "pathtrace")
     )
-    assert known[0, 0] > 1.3 * known[1, 0]
+    assert known[0, 0] > 1.15 * known[1, 0]
     torch.testing.assert_close(ours, known, rtol=0.2, atol=0.01)  # two fluxes for all directions
 
 

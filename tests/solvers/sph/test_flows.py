@@ -60,7 +60,8 @@ def test_an_accelerated_tank_tilts_its_surface(tmp_path):
 
 
 def test_the_surface_stays_level_in_a_tank_that_tips():
-    keys = [{"time": 0}, {"time": 0.2}, {"time": 1.8, "rotation": [0, 0, 20]}, {"time": 9, "rotation": [0, 0, 20]}]  # fmt: skip
+    tipped = {"rotation": [0, 0, 20]}
+    keys = [{"time": 0}, {"time": 0.2}, tipped | {"time": 1.8}, tipped | {"time": 9}]
     last = run(2.0, tank=TANK | {"keyframes": keys}, liquid=[POOL])[-1]
     x, normals = last.mesh.triangles_center, last.mesh.face_normals
     top = x[(normals[:, 1] > 0.9) & (np.abs(x[:, 0] - 0.2) < 0.15)]
@@ -71,7 +72,7 @@ def test_the_surface_stays_level_in_a_tank_that_tips():
 
 
 def test_a_drain_and_an_emitter_reach_a_steady_count():
-    slot = {"position": [0.02, 0.04, 0.05], "direction": [1, 0, 0], "size": [0.1, 0.08]}
+    slot = {"position": [0, 0.04, 0.05], "direction": [1, 0, 0], "size": [0.1, 0.08]}
     drain = {"box": {"min": [0.34, 0, 0], "max": [0.4, 0.4, 0.1]}}
     frames = run(2.0, tank=TANK, emitter=[slot | {"rate": 0.006}], drain=[drain])
     counts = [len(frame.particles) for frame in frames[10:]]
@@ -79,6 +80,13 @@ def test_a_drain_and_an_emitter_reach_a_steady_count():
     gone = frames[20].health.retired - frames[10].health.retired
     assert gone * 0.02**3 == pytest.approx(0.006, rel=0.03)
     assert max(float(frame.particles.positions[:, 0].max()) for frame in frames[1:]) <= 0.34
+
+
+def test_a_nozzle_keeps_its_rate_under_water():
+    slot = {"position": [0.02, 0.06, 0.05], "direction": [1, 0, 0], "size": [0.1, 0.06]}
+    frames = run(0.8, tank=TANK, liquid=[POOL], emitter=[slot | {"rate": 0.003}])
+    gained = len(frames[-1].particles) - len(frames[0].particles)
+    assert gained * 0.02**3 == pytest.approx(0.003 * 0.8, rel=0.02)
 
 
 def test_a_moving_nozzle_gives_the_liquid_its_velocity():
@@ -154,7 +162,8 @@ def test_mixing_conserves_the_dye(solver):
     wine, milk = (frames[-1].particles.attributes[f"share_{index}"] for index in range(2))
     assert float(wine.sum()) == pytest.approx(300, rel=1e-5)
     assert float(milk.sum()) == pytest.approx(len(milk) - 300, rel=1e-5)
-    assert 0 <= milk.min() <= milk.max() < 0.9
+    assert 0 <= milk.min() <= milk.max() <= 1
+    assert milk.square().sum() < 0.7 * milk.sum()
 
 
 def test_dye_diffuses_by_ficks_law():

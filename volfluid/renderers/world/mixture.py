@@ -1,5 +1,6 @@
 """A liquid whose absorption and scattering change from place to place. Lengths are in spacings."""
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,17 +10,18 @@ from torch import Tensor
 from volfluid.core.maths.inline import FAR
 from volfluid.core.maths.tensors import lattice
 from volfluid.core.neighbours.interpolation import interpolate
-from volfluid.core.runtime import Vec, func, qd, struct, vec
-from volfluid.core.transfer import upload
+from volfluid.core.runtime import Floats, Vec, func, qd, struct, vec
+from volfluid.core.transfer import blank, upload
 from volfluid.renderers.textures import soften
 from volfluid.renderers.world.dense_grid import DenseGrid, grid_span, grid_vec, no_grid
 from volfluid.renderers.world.hit import Ray
 from volfluid.renderers.world.media import Medium, transmittance
-from volfluid.renderers.world.turbidity import LEAST_REACH
+from volfluid.renderers.world.turbidity import LEAST_REACH, deep_body
 from volfluid.scene.defaults import mixed_materials
 from volfluid.scene.materials import Material
 from volfluid.scene.schema import Scene
-from volfluid.volume.mixture import coefficients
+from volfluid.solids.shapes import Array
+from volfluid.volume.mixture import coefficients, deep_reflectance
 
 _ABSORPTION, _SCATTERING = range(2)  # the grid's layers
 _STRIDE = 1.0  # cells between a ray's samples
@@ -27,6 +29,7 @@ _OPAQUE = 12.0  # an optical depth
 _SKIN = 2.0, 6.0  # the depths between which the surface's light gives way to that within
 _TOWARD_SUN = 1.5, 4.5  # where a cloud's shadow on itself is sampled
 _SOFT_SHADOW = 0.4  # light that diffuses through an optical depth τ falls as 1 / (1 + this x τ)
+_ALBEDOS = 33
 _LEAST_DENSE = 1.5  # reduced scattering
 
 
@@ -35,8 +38,7 @@ class Mixture:
     """The liquid's coefficients. For one material, the grid is `no_grid`."""
 
     grid: DenseGrid  # absorption, and then scattering
-    trapped: float = 0.0  # as in `Turbidity`
-    stand_in: float = 1.0  # the albedo of the material whose glow lights the mixture
+    albedos: Floats  # the `albedo_table` over the albedo of the `stand_in`
 
 
 @struct
@@ -50,7 +52,7 @@ class Column:
 
 
 def one_material(device: torch.device) -> Mixture:
-    return Mixture(no_grid(device))
+    return Mixture(no_grid(device), blank((_ALBEDOS,), device))
 
 
 def stand_in(scene: Scene, spacing: float) -> Material | None:
@@ -64,6 +66,14 @@ def stand_in(scene: Scene, spacing: float) -> Material | None:
     return whitest.model_copy(
         update={"absorption": (float(grey[0]),) * 3, "scattering": (float(grey[1]),) * 3}
     )
+
+
+@functools.lru_cache(maxsize=8)
+def albedo_table(g: float, ior: float) -> Array:
+    """Return a deep body's albedo under a surface, for even steps of its reflectance with none."""
+    s = np.linspace(1, 0, 1000)
+    s = np.interp(np.linspace(0, 1, _ALBEDOS), deep_reflectance(s), s).clip(1e-3)
+    return deep_body((1 - s**2) / (1 - g * s**2), g, ior)[1]
 
 
 def mixture_grid(grid: DenseGrid, x: Tensor, shares: Tensor, scene: Scene) -> DenseGrid:
@@ -141,7 +151,7 @@ def mean_medium(mixture: Mixture, medium: Medium, ray: Ray, distance: float) -> 
 
 @func
 def _deep_reflectance(absorption: Vec, transport: Vec) -> Vec:
-    """Van de Hulst's (1974) fit for a half space."""
+    """`deep_reflectance` in a kernel."""
     s = qd.sqrt(qd.max((absorption + 1e-9) / (transport + 1e-9), 1e-4))
     return (1.0 - s) * (1.0 - 0.139 * s) / (1.0 + 1.17 * s)
 
@@ -187,6 +197,11 @@ def look_into(mixture: Mixture, medium: Medium, ray: Ray, distance: float, sun: 
     left *= float(t >= end)
     total = (front + passed**2 * below / (1.0 - back * below)) * (1.0 - left)
     share = deep / (front + 1e-9)
-    whole = total / qd.max(1.0 - left, 1e-6)
-    near = total * (1.0 - mixture.trapped) / ((1.0 - mixture.trapped * whole) * mixture.stand_in)
+    at, near = (
+        qd.math.clamp(total / qd.max(1.0 - left, 1e-6), 0.0, 0.999) * (_ALBEDOS - 1),
+        1.0 - left,
+    )
+    for k in qd.static(range(3)):
+        row = int(at[k])
+        near[k] *= qd.math.mix(mixture.albedos[row], mixture.albedos[row + 1], at[k] - row)
     return Column(left, near * (1.0 - share), total * share, sunlit / (deep.sum() + 1e-9))

@@ -29,7 +29,7 @@ from volfluid.renderers.world.features import EXTRAS, MARCHED, MESHES, TRIANGLES
 from volfluid.renderers.world.geometry import is_glass, make_geometry
 from volfluid.renderers.world.intersect import Traceable, World
 from volfluid.renderers.world.materials import make_materials
-from volfluid.renderers.world.mixture import Mixture, mixture_grid, stand_in
+from volfluid.renderers.world.mixture import Mixture, albedo_table, mixture_grid, stand_in
 from volfluid.renderers.world.surface import (
     marched_surface,
     no_surface,
@@ -126,10 +126,9 @@ class PreparedFrame:
         assert self.liquid_bounds is not None
         cell, x = max(_MIXTURE_CELL, self.pixel), self.local_points(self.frame.particles.positions)
         grid = grid_over(self.liquid_bounds, cell, _MIXTURE_NODES, self.device)
-        mixture = Mixture(mixture_grid(grid, x, shares, self.scene))
-        if lit := self.turbidity:
-            mixture.trapped, mixture.stand_in = lit.trapped, float(lit.albedo[0])
-        return mixture
+        albedos = albedo_table(self.material.anisotropy, self.material.ior or 1.0)
+        albedos = albedos / (self.turbidity.albedo[0] if self.turbidity else 1.0)
+        return Mixture(mixture_grid(grid, x, shares, self.scene), self.tensor(albedos))
 
     def cached(self, key: Hashable, make: Callable[[], T]) -> T:
         """Return what `make` returns. It is called only once for each `key`."""

@@ -68,7 +68,7 @@ def _reflectances(inner: Array, ior: float) -> Array:
 
 
 def _half_space(albedo: Array, g: float, mu: Array, weights: Array) -> Array:
-    """Return the (3, n, n) matrices from the radiance into a deep body to that out of it.
+    """Return the (channels, n, n) matrices from the radiance into a deep body to that out of it.
 
     They come from doubling a thin layer (van de Hulst, 1963), averaged over the azimuth.
     """
@@ -92,6 +92,22 @@ def _half_space(albedo: Array, g: float, mu: Array, weights: Array) -> Array:
     return np.asarray(reflected)
 
 
+def deep_body(single: Array, g: float, ior: float) -> tuple[float, Array, Array, float]:
+    """Return the last four fields of a `Turbidity`, for any number of single-scattering albedos."""
+    nodes, parts = np.polynomial.legendre.leggauss(_STREAMS)
+    edges = 0.0, max(math.sqrt(1 - ior**-2), 0.3), 1.0  # apart at the critical angle
+    mu = np.concatenate([a + (b - a) * (nodes + 1) / 2 for a, b in itertools.pairwise(edges)])
+    weights = np.outer(np.diff(edges), parts / 2).ravel()
+    mirrored = _reflectances(mu, ior)
+    deep = _half_space(single, g, mu, weights)
+    radiance = np.linalg.solve(np.eye(len(mu)) - deep * mirrored, deep) @ (1 - mirrored)
+    leaving = 2 * weights * mu * (1 - mirrored)  # each stream's share of diffuse light from within
+    albedo, cosine = np.average(radiance, 1, leaving), float(np.average(mu, 0, leaving))
+    slope = radiance @ (leaving * (cosine - mu)) / (leaving @ (cosine - mu) ** 2) / (albedo + 1e-12)
+    trapped = 1 - float(leaving.sum())
+    return trapped, albedo, slope, cosine
+
+
 @functools.lru_cache(maxsize=8)
 def turbidity_of(material: Material, spacing: float) -> Turbidity:
     """Return the bulk optics of a resolved `material`."""
@@ -102,15 +118,5 @@ def turbidity_of(material: Material, spacing: float) -> Turbidity:
     is_dense = transport.min() > _DENSE_TRANSPORT
     is_dense |= scattering.min() > _DENSE_SCATTERING
 
-    nodes, parts = np.polynomial.legendre.leggauss(_STREAMS)
-    edges = 0.0, max(math.sqrt(1 - ior**-2), 0.3), 1.0  # apart at the critical angle
-    mu = np.concatenate([a + (b - a) * (nodes + 1) / 2 for a, b in itertools.pairwise(edges)])
-    weights = np.outer(np.diff(edges), parts / 2).ravel()
-    mirrored = _reflectances(mu, ior)
-    deep = _half_space(scattering / (scattering + absorption), material.anisotropy, mu, weights)
-    radiance = np.linalg.solve(np.eye(len(mu)) - deep * mirrored, deep) @ (1 - mirrored)
-    leaving = 2 * weights * mu * (1 - mirrored)  # each stream's share of diffuse light from within
-    albedo, cosine = np.average(radiance, 1, leaving), float(np.average(mu, 0, leaving))
-    slope = radiance @ (leaving * (cosine - mu)) / (leaving @ (cosine - mu) ** 2) / (albedo + 1e-12)
-    trapped = 1 - float(leaving.sum())
-    return Turbidity(bool(is_dense), absorption, transport, trapped, albedo, slope, cosine)
+    bulk = deep_body(scattering / (scattering + absorption), material.anisotropy, ior)
+    return Turbidity(bool(is_dense), absorption, transport, *bulk)

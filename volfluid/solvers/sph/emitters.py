@@ -20,7 +20,10 @@ from volfluid.solvers.walls import CLEARANCE
 
 _BARREL = 2.0  # this far in front of the nozzle the liquid keeps the jet's velocity
 _MOST_PAIRS = 1 << 26  # whose distances are held at once
-_ROOM = 0.6  # no particle is born nearer than this to another
+# A particle that would be born this near to another, or in a wall, tries places further on. So a
+# nozzle keeps its rate under water. It is left out only if none of them has the least room.
+_ROOM, _LEAST_ROOM = 0.6, 0.25
+_ONWARD = torch.tensor([0.0, 0.3, 0.6], dtype=torch.float64, device="cpu")
 _PITCH = 0.8, 1.25  # how near and how far apart a rectangle's streamlines may be
 
 
@@ -120,17 +123,23 @@ class Nozzle:
             return None
         times, placed = emitter.start + due[layer, line] / rate, self._pose(until)
         own = torch.from_numpy(np.column_stack([self._lines[line], (until - times) * self.speed]))
-        x, v = affine(placed, own), affine(self._jet(since, until), own)
-        rows = torch.cat([x, v, torch.from_numpy(times)[:, None]], 1).to(state.x.dtype)
-        rows = rows[obstacles.clearance(x) >= CLEARANCE].to(state.x.device, non_blocking=True)
+        places = affine(placed, (own[:, None] + _ONWARD[:, None] * torch.eye(3)[2]).view(-1, 3))
+        room = (_ROOM * (obstacles.clearance(places) >= CLEARANCE)).to(state.x, non_blocking=True)
+        x = places.to(state.x, non_blocking=True)
         around = affine(inverse(placed), state.x.detach())
-        others = state.x.detach()[self._within(around, 1.0, float(own[:, 2].max()) + 1.0, 2.0)]
+        others = state.x.detach()[self._within(around, 1.0, float(own[:, 2].max()) + 2.0, 2.0)]
         if len(others):
             nearest = [
                 torch.cdist(part, others, compute_mode="donot_use_mm_for_euclid_dist").amin(1)
-                for part in rows[:, :3].split(1 + _MOST_PAIRS // len(others))
+                for part in x.split(1 + _MOST_PAIRS // len(others))
             ]
-            rows = rows[torch.cat(nearest) > _ROOM]
+            room = room.minimum(torch.cat(nearest))
+        room, best = room.view(len(own), -1).max(1)  # the first of those that have enough
+        x = x.view(len(own), -1, 3).take_along_dim(best[:, None, None], 1)[:, 0]
+        rest = torch.cat(
+            [affine(self._jet(since, until), own), torch.from_numpy(times)[:, None]], 1
+        )
+        rows = torch.cat([x, rest.to(x, non_blocking=True)], 1)[room > _LEAST_ROOM]
         fresh = State.fresh(rows[:, :3], rows[:, 3:6], torch.arange(len(rows), device=rows.device))
         fresh.ids, fresh.expiry = fresh.ids + first_id, rows[:, 6] + (emitter.lifetime or math.inf)
         return Born(fresh, rows[:, 6])

@@ -23,9 +23,9 @@ from volfluid.solvers.walls import Contact, wall_profile
 # Spacings that the scene's top speed covers in the time over which loads are smoothed. The solver
 # stops each particle at a wall within one step, so anything shorter would only resolve those blows.
 _SMOOTHING = 2.0
-# A particle at a wall has more pressure than the liquid around it. So its weight falls by a factor
-# of e with each such share of its kernel that lies in walls.
-_TRUSTED = 0.05
+# A particle that is wedged in a corner has more pressure than the liquid around it. So its weight
+# falls by a factor of e with each such share of its kernel that walls fill, beyond one flat wall's.
+_TRUSTED, _ONE_WALL = 0.05, 0.15
 
 
 def _singled_out(obstacles: Obstacles, index: int) -> Obstacles:
@@ -80,7 +80,8 @@ class Gauges:
                 # Each particle's pressure is carried to the probe as in liquid at rest (Adami and
                 # others, 2012), since at a wall they all lie on one side of it.
                 carried = p + (point - x) @ solver.gravity * (p > 0)
-                mean = mean_at(x, point, carried[:, None], room, np.exp(-hidden / _TRUSTED))[0]
+                trust = np.exp((_ONE_WALL - hidden).clip(max=0) / _TRUSTED)
+                mean = mean_at(x, point, carried[:, None], room, trust)[0]
                 row.append(max(mean, 0.0) * scene.fluid.density * spacing**2)
         return row
 

@@ -31,4 +31,5 @@ def diffuse_shares(
         shares = torch.stack([state.attributes[name] for name in (own * 3)[:3]], 1).to(state.x)
         for _ in range(turns):
             shares = shares.add(laplacian(shares), alpha=amount / turns)
-        state.attributes = state.attributes | dict(zip(own, shares.unbind(1), strict=False))
+        after = zip(own, shares.unbind(1), strict=False)
+        state.attributes = state.attributes | {n: rows.to(state.attributes[n]) for n, rows in after}

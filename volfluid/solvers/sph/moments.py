@@ -46,6 +46,10 @@ class Stride(NamedTuple):
             x=mixed(was.x, now.x, now.x - early * now.v),
             v=mixed(was.v, now.v, now.v),
             pressure=mixed(was.pressure, now.pressure, now.pressure),
+            attributes={
+                name: mixed(was.attributes[name], rows, rows) if rows.is_floating_point() else rows
+                for name, rows in now.attributes.items()
+            },
         )
         poses = end.poses.copy()
         for index, (a, b) in enumerate(zip(start.poses, end.poses, strict=True)):
