@@ -12,7 +12,7 @@ _UNSPLIT = 63 * _BLOCK  # torch splits no sum of fewer than 32,768 elements
 
 def fixed_sum(values: Tensor) -> Tensor:
     """Sum all elements in fixed blocks. `torch.sum` splits its work by the thread count."""
-    flat = values.reshape(-1)
+    flat = values if values.ndim == 1 else values.reshape(-1)
     while len(flat) > _UNSPLIT:
         whole = len(flat) // _BLOCK * _BLOCK
         flat = torch.cat([flat[:whole].view(-1, _BLOCK).sum(1), flat[whole:]])
@@ -78,7 +78,8 @@ def add_rows(total: Tensor, index: Tensor, values: Tensor) -> Tensor:
 
 def top_speed(v: Tensor) -> Tensor:
     """Return the greatest length among (N, 3) vectors, or 0 for none, without a gradient."""
-    return torch.linalg.vector_norm(v.detach(), dim=1).amax() if len(v) else v.new_zeros(())
+    v = v.detach() if v.requires_grad else v
+    return torch.linalg.vector_norm(v, dim=1).amax() if len(v) else v.new_zeros(())
 
 
 def lattice(counts: list[int] | tuple[int, ...], device: torch.device | None = None) -> Tensor:

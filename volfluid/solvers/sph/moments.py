@@ -39,6 +39,8 @@ class Stride(NamedTuple):
         was, now, old = start.state, end.state, len(start.state.x)
 
         def mixed(before: Tensor, after: Tensor, newborn: Tensor) -> Tensor:
+            if len(after) == old:
+                return before.lerp(after, share)
             return torch.cat([before.lerp(after[:old], share), newborn[old:]])
 
         state = replace(
