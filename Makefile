@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
 HAS_GPU := $(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available())'
 
-.PHONY: install demo test cuda-check assemble-80 assemble-90 bench validation pictures
+.PHONY: install demo test cuda-check bench validation pictures
 
 install: .venv/.installed
 
@@ -35,10 +35,8 @@ test: install
 	$(PYTEST) -n 2 --dist each -m kernels --kernels=debug,vulkan
 	if $(HAS_GPU); then $(PYTEST) -m 'kernels or cuda' --kernels=cuda; fi
 
-cuda-check: assemble-80 assemble-90
-
-assemble-80 assemble-90: assemble-%: install
-	$(BIN)/python -m tests.gpu.assemble $*
+cuda-check: install
+	$(BIN)/python -m tests.gpu.assemble 80,90
 
 bench: install .peers/.installed
 	$(BIN)/python -m benchmarks $(ONLY) $(if $(BASE),--base $(BASE))

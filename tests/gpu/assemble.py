@@ -1,8 +1,10 @@
 """Compile every variant of every kernel for CUDA, assemble it, and judge its launches.
 
-    python -m tests.gpu.assemble 90 [MODULE ...]
+    python -m tests.gpu.assemble 80,90 [MODULE ...]
 
-It needs no GPU, and runs no kernel. The arguments are made up from each kernel's annotations.
+It needs no GPU, and runs no kernel. The arguments are made up from each kernel's annotations. The
+code is compiled for the first capability and assembled for each, since Quadrants' PTX for sm_80 and
+sm_90 differs only in its header.
 """
 
 import ast
@@ -101,12 +103,12 @@ def _judged(launches, capability):
     return ", ".join(words), faults
 
 
-def check(capability, modules):
+def check(capabilities, modules):
     """Print a line for each variant. Return how many there are, and how many of them fail."""
-    driver, outcomes = Driver(capability=capability), []
+    driver, outcomes = Driver(capability=capabilities[0]), []
     runtime.start(qd.cuda, offline_cache=False, src_ll_cache=False, log_level="critical")
 
-    def report(label, words, faults):
+    def report(capability, label, words, faults):
         outcomes.append(bool(faults))
         print(f"sm_{capability} {label}: {'FAILS: ' + '; '.join(faults) if faults else words}")
 
@@ -119,25 +121,24 @@ def check(capability, modules):
                 calls = []
             if not calls:
                 cure = "define it in a module with runtime.kernel, and list its static values"
-                report(f"{module}.{name}", "", [f"it is never reached; {cure}"])
+                report(capabilities[0], f"{module}.{name}", "", [f"it is never reached; {cure}"])
             for fixed, arguments in calls:
                 driver.launches.clear()
+                label = f"{module}.{name}" + "".join(f" {k}={v}" for k, v in fixed.items())
                 try:
                     kernel(*arguments)
-                    outcome = _judged(driver.launches, capability)
+                    for capability in capabilities:
+                        report(capability, label, *_judged(driver.launches, capability))
                 except Exception as error:  # noqa: BLE001 - of the compiler or the assembler
-                    outcome = "", [str(error).strip().splitlines()[-1]]
-                report(
-                    f"{module}.{name}" + "".join(f" {k}={v}" for k, v in fixed.items()), *outcome
-                )
+                    report(capabilities[0], label, "", [str(error).strip().splitlines()[-1]])
     return len(outcomes), sum(outcomes)
 
 
-def main(capability, *names):
+def main(capabilities, *names):
     named = [(name, Path(importlib.import_module(name).__file__)) for name in names]
     with tempfile.TemporaryDirectory() as os.environ["XDG_CACHE_HOME"]:
-        count, failed = check(int(capability), named or _package())
-    print(f"sm_{capability}: {count} variants, of which {failed} fail")
+        count, failed = check([int(one) for one in capabilities.split(",")], named or _package())
+    print(f"sm_{capabilities}: {count} variants, of which {failed} fail")
     return int(failed > 0 or count == 0)
 
 

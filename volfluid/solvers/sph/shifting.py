@@ -16,6 +16,7 @@ from volfluid.core.neighbours.smoothing import Smoothing
 _PER_STRAIN = 40.0  # so that particles have found new places long before a gap can open
 _MOST_GAIN = 1.0  # of one step, so that it does not overshoot
 _MOST_SHIFT = 0.2
+_SHEAR = 3.0  # simple shear has a strain² of twice its spin²; the rest allows for their errors
 
 
 def even_shift(neighbours: Neighbours, v: Tensor, is_inside: Tensor, dt: float) -> Tensor:
@@ -24,7 +25,7 @@ def even_shift(neighbours: Neighbours, v: Tensor, is_inside: Tensor, dt: float) 
     Inside the liquid, simple shear does not count: rows slide past each other, and no gap opens.
     """
     rate, strain = neighbours.spin(Smoothing.CUBIC, v)
-    strain = dt * (strain**2 - 2 * dot(rate, rate) * is_inside).clamp_min(1e-20).sqrt()
+    strain = dt * (strain**2 - _SHEAR * dot(rate, rate) * is_inside).clamp_min(1e-20).sqrt()
     none, half = torch.zeros_like(v), torch.full_like(strain, 0.5)
     neighbours.density(Smoothing.NEAR)
     pushed = neighbours.apply_pressure(Smoothing.NEAR, none, half, none)
