@@ -15,15 +15,16 @@ from volfluid.core.runtime import Backend
 from volfluid.scene.mixing import share_names, source_shares
 from volfluid.scene.physics import Liquid
 from volfluid.scene.schema import Scene
-from volfluid.solids.mesh_distance import filled
+from volfluid.solids.mesh_distance import encloses, filled
 from volfluid.solids.obstacles import Obstacles
-from volfluid.solids.shapes import Array, Kind, geometry_of
+from volfluid.solids.shapes import Array, Geometry, Kind, geometry_of
 from volfluid.solvers.sph.state import State
 from volfluid.solvers.walls import CLEARANCE
 
 _BYTES_TO_SEED = 250  # on the host, for each point of a shape's lattice
 _STRETCH = 0.1  # a lattice may be stretched by this share to fit a box exactly
 _FROM_WALLS = 0.44  # just under the half spacing of the most stretched lattice
+_SUNK = 0.2  # how far a shape must reach into a solid to count as overlapping it
 _FROM_LIQUID = 0.85
 _CLOSE = 0.008  # the share by which a whole lattice's volume may miss its shape's
 _SAMPLES = 32  # in each cell, to tell how much of it a shape covers
@@ -87,6 +88,18 @@ def _fullest(x: Tensor, shares: Tensor) -> Tensor:
     return x[order[: round(float(shares.sum()))].sort().values]
 
 
+def _holds(shape: Geometry, obstacles: Obstacles, x: Tensor, counts: list[int] | None) -> Tensor:
+    """Tell which points lie in a shape. It is quicker for a lattice, whose `counts` are given."""
+    spacing = obstacles.spacing
+    centre = torch.from_numpy((shape.pose[:3, 3] - obstacles.origin) / spacing)
+    own = (x - centre) @ torch.from_numpy(shape.pose[:3, :3])
+    if (mesh := shape.mesh) is not None:
+        own = own + 1e-3  # off faces on the lattice's planes, where the answer is a tie
+        return filled(mesh, spacing, own, counts) if counts else encloses(mesh, spacing, own)
+    half = torch.from_numpy(shape.half / spacing)
+    return own.norm(dim=1) < half[0] if shape.kind == Kind.SPHERE else (own.abs() < half).all(1)
+
+
 def _fill(name: str, liquid: Liquid, obstacles: Obstacles) -> Tensor:
     shape = geometry_of(liquid)
     bounds = (shape.bounds() - obstacles.origin) / obstacles.spacing
@@ -97,19 +110,9 @@ def _fill(name: str, liquid: Liquid, obstacles: Obstacles) -> Tensor:
     first = np.floor(low - centre) + centre + 0.5
     counts = np.ceil(high + 0.5 - first)
     x = _grid(name, first, np.ones(3), counts)
-    half = torch.from_numpy(shape.half / obstacles.spacing)
 
     def inside(points: Tensor) -> Tensor:
-        own = (points - torch.from_numpy(centre)) @ torch.from_numpy(shape.pose[:3, :3])
-        if shape.mesh is not None:
-            # The nudge keeps the lattice off faces on its planes, where the answer is a tie.
-            held = filled(shape.mesh, obstacles.spacing, own + 1e-3, counts.astype(int).tolist())
-        else:
-            held = (
-                own.norm(dim=1) < half[0]
-                if shape.kind == Kind.SPHERE
-                else (own.abs() < half).all(1)
-            )
+        held = _holds(shape, obstacles, points, counts.astype(int).tolist())
         return held & (points == points.clamp(*torch.from_numpy(obstacles.tank))).all(1)
 
     held, volume = inside(x), shape.volume / obstacles.spacing**3
@@ -125,7 +128,7 @@ def _fill(name: str, liquid: Liquid, obstacles: Obstacles) -> Tensor:
     return x.clamp(*torch.from_numpy(obstacles.tank + np.array([[_FROM_WALLS], [-_FROM_WALLS]])))
 
 
-def _around_solids(x: Tensor, obstacles: Obstacles) -> Tensor:
+def _around_solids(x: Tensor, shape: Geometry, obstacles: Obstacles) -> Tensor:
     """Drop as many points as the solids take up, and move the rest off them."""
     for solid in obstacles.solids:
         distance, normal = solid.distance(x)
@@ -134,6 +137,10 @@ def _around_solids(x: Tensor, obstacles: Obstacles) -> Tensor:
         mesh = solid.geometry.mesh
         true = distance + (solid.grid.skin if solid.grid else 0.0)
         shares = (0.5 + true).clamp(0, 1) if mesh is None or mesh.is_watertight else 1 + 0 * true
+        # A shape that only lies against the solid loses nothing to it.
+        cut = ((shares > 0) & (shares < 1)).nonzero()[:, 0]
+        within = x[cut] - (true[cut, None] + _SUNK) * normal[cut]
+        shares[cut[~_holds(shape, obstacles, within, None)]] = 1
         # Where a shape reaches into a thin wall, no point may be left alone on its far side.
         edge = (~is_clear & (shares > 0)).nonzero()[:, 0]
         beside = x[edge] + (1 - distance[edge, None]) * normal[edge]
@@ -170,7 +177,9 @@ def seed(scene: Scene, obstacles: Obstacles) -> tuple[Tensor, Tensor, list[range
     x = v = torch.zeros((0, 3), dtype=torch.float64)
     for index, liquid in enumerate(scene.liquid):
         name = f"liquid[{index}]"
-        new = _around_solids(whole := _fill(name, liquid, obstacles), obstacles)
+        new = _around_solids(
+            whole := _fill(name, liquid, obstacles), geometry_of(liquid), obstacles
+        )
         if len(new) == 0:
             raise InputError(
                 f"{name} holds no particle: it is thinner than fluid.spacing "
