@@ -49,7 +49,7 @@ PICTURES = {
     "wine": [("wine", 50, "raymarch", {})],
     "chocolate": [("chocolate", 44, "raymarch", {})],
     "honey": [("honey", 45, "raymarch", {})],
-    "latte": [("latte_poured", 13, "raymarch", {}), ("latte", 54, "raymarch", {})],
+    "latte": [("latte_poured", 11, "raymarch", {}), ("latte", 54, "raymarch", {})],
     "sloshing": [("sloshing", 128, "raymarch", {})],
     "weir": [("weir", 75, "raymarch", {})],
     "smoke_plume": [("smoke_plume", 105, "scatter", {})],

@@ -35,7 +35,7 @@ def outline() -> np.ndarray:
 
 def tumbler() -> tuple[np.ndarray, np.ndarray]:
     """Return the outlines of a tumbler and of the drink in it."""
-    bend, lip = np.linspace(0, np.pi / 2, 6), np.linspace(0, np.pi, 5)
+    bend, lip = np.linspace(0, np.pi / 2, 6), np.linspace(0, np.pi, 7)
     inside = [(0, 8), *zip(22 + 10 * np.sin(bend), 18 - 10 * np.cos(bend), strict=True)]
     rim = zip(38.5 - 1.5 * np.cos(lip), 75 + 1.5 * np.sin(lip), strict=True)
     glass = [*inside, *rim, (34.5, 3), (33.6, 0.9), (31.5, 0), (0, 0)]
@@ -70,5 +70,5 @@ def studio(height: int = 256) -> np.ndarray:
 if __name__ == "__main__":
     turned(outline(), 64).export(HERE / "wine_glass.ply")
     for name, points in zip(("tumbler", "tumbler_drink"), tumbler(), strict=True):
-        turned(points, 64).export(HERE / f"{name}.ply")
+        turned(points, 96).export(HERE / f"{name}.ply")
     write_exr(HERE / "studio.exr", dict(zip("RGB", studio().transpose(2, 0, 1), strict=True)), {})
