@@ -91,7 +91,8 @@ class Fluid(Table):
     diffusivity: NotNegative = 0.0
     """In m²/s: how fast the materials of different sources spread into each other."""
     tolerance: Annotated[Number, Field(ge=1e-5, le=0.05)] = 0.001
-    """`dfsph` only: the mean density error at which the pressure solve stops."""
+    """`dfsph` only: the mean density error at which the pressure solve stops. Calm liquid may
+    keep twice that."""
     max_speed: Positive | None = None
     """`wcsph` only: a limit on each particle's speed, in m/s."""
     max_acceleration: Positive | None = None

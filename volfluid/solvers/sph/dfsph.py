@@ -33,6 +33,7 @@ _RELAXATION, _MOMENTUM, _WARM_START = 0.6, 0.6, 0.8
 _SPARE = 2  # iterations that are queued beyond the last step's. One that is not needed is empty.
 _UNSKEWED = 0.97  # of the false shear stress; the rest lets the particles come to rest
 _SUDDEN = 2.0  # times the scene's top speed: beyond it a step undoes only part of a compression
+_GENTLE = 0.5  # the part that it undoes in calm liquid, which the solve's errors would else stir
 _EDDY = 0.8  # viscosity over the speed between neighbours, as in Smagorinsky's model
 _DAMPING = 0.03  # the least viscosity, over the speed of a wave one spacing long
 _SHIFTED = 3e-4  # the mean change of density that shifting the particles may leave
@@ -95,14 +96,15 @@ class Dfsph(Solver):
         else:
             v = self.diffuse(v, terms.friction, contact, coupling, dt)
         # One fast particle shortens the step, and must not make all the rest expand that fast.
-        haste = (_SUDDEN * self.constants.top_speed / top_speed(state.v)).clamp_max(1)
+        undone = _GENTLE if self.is_calm else 1.0
+        haste = (_SUDDEN * self.constants.top_speed / top_speed(state.v)).clamp_max(undone)
         excess = excess.minimum(haste * excess)
         state.v, k, iterations, error = self.neighbours.project(
             Projection(v, wall, excess, _WARM_START * guess, movers=coupling),
             Relaxation(gain, _MOMENTUM, False, tolerance, self._lookaheads[1]),
         )
         state.pressure = k / dt
-        return SolveStats(iterations, error * dt, jolt, skewed)
+        return SolveStats(iterations, error * dt / undone, jolt, skewed)
 
 
 SOLVER = Dfsph

@@ -267,7 +267,7 @@ class Simulation:
         dt = self._pace.step(time, speed, float(load()) / max(len(self.state.x), 1))
         start, self._clock = self._moment(), time + dt
 
-        stats = self.solver.step(self.state, contact, time, dt)
+        stats = self.solver.step(self.state, contact, time, dt, speed)
         if not stats.density_error < _CRUSHED:
             raise self._diverged(f"the liquid was compressed by {stats.density_error:.0%}")
         self._stats = SolveStats(stats.iterations, stats.density_error)

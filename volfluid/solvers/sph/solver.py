@@ -28,6 +28,7 @@ from volfluid.solvers.walls import Contact, wall_profile
 
 _CROWDED = 0.01  # a start with any particle this far above the rest density is relaxed first
 _MOST_RELAXATIONS = 100
+_CALM = 0.25  # of the scene's top speed
 
 
 class SolveStats(NamedTuple):
@@ -52,6 +53,7 @@ class Solver(abc.ABC):
         self.scene, self.constants, self.bodies = scene, constants, bodies
         self.carrier, self.backend = carrier, backend
         self.gravity = constants.host_gravity  # in the tank's axes
+        self.is_calm = False
         self.neighbours = make_neighbours(backend)
         self.walls = make_walls(backend, bodies.obstacles, constants.gravity.device)
         self._wide_neighbours = make_neighbours(backend)
@@ -150,8 +152,12 @@ class Solver(abc.ABC):
             coupling.apply_drag(grip, v)
         return v
 
-    def step(self, state: State, contact: Contact, time: float, dt: float) -> SolveStats:
-        """Take prepared velocities and the solids' from `time` to `time + dt`; `move` follows."""
+    def step(
+        self, state: State, contact: Contact, time: float, dt: float, speed: float = math.inf
+    ) -> SolveStats:
+        """Take prepared velocities, whose top is `speed`, on by `dt`. `move` follows."""
+        top = self.constants.top_speed
+        self.is_calm = speed < _CALM * top and self.constants.g * time > top  # it had time to fall
         self.bodies.follow_keyframes(time, dt)
         if is_scripted(self.scene.tank):
             self.carrier.begin(time, dt)
