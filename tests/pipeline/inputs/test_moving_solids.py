@@ -52,11 +52,10 @@ def test_meshes_that_match_no_frame(tmp_path, command):
     for source, name, status, message in (
         ("fluid_*.npy", "a", 0, "no file for 1 frame(s), from frame 1"),
         ("fluid_*.npy", "b", 2, "mesh.frames"),
-        ("dam_break", "a", 2, "keyframes"),
+        ("dam_break", "b", 2, "gaps"),
     ):
-        found = command(
-            "simulate", source, "--set", f"solid=[{{mesh.path='{tmp_path}/{name}_*.obj'}}]"
-        )
+        solid = f"solid=[{{mesh.path='{tmp_path}/{name}_*.obj', mesh.scale=0.01}}]"
+        found = command("simulate", source, "--set", solid)
         assert (found[0], message in found[2]) == (status, True), found[2]
 
 

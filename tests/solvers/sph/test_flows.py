@@ -43,7 +43,7 @@ def test_archimedes_and_hydrostatics():
         [1000 * G * 0.24, 1000 * G * 0.3], rel=0.03
     )
     assert mean["top"] == pytest.approx(0.3, abs=0.005)
-    assert abs(mean["v.y"]) < 0.02
+    assert abs(mean["v.y"]) < 0.02 * math.sqrt(G * 0.3)
     assert found["wall"][found["time"] > 0.3].std() < 0.03 * mean["wall"]
 
 

@@ -47,13 +47,13 @@ def test_a_free_ring_lands_on_a_solid_and_an_open_mesh_is_refused(tmp_path):
 )
 def test_a_solid_too_small_to_sink_is_refused_with_the_spacing(shape):
     with pytest.raises(vf.InputError, match=r"solid\[0\] .* set fluid.spacing to 0\.000?67 "):
-        run(0, 0.025, solid=[shape | {"density": 7850}], **WIDE)
+        run(0.1, 0.025, solid=[shape | {"density": 7850}], **WIDE)
 
 
 def test_wcsph_does_not_throw_a_light_box():
-    box = {"box": {"min": [0.1, 0.14, 0.08], "max": [0.26, 0.18, 0.22]}, "density": 20}
-    frames = run(0.5, fps=50, solid=[box], fluid={"solver": "wcsph"}, **WIDE)
-    assert max(abs(frame.poses[0, 1, 3] - 0.16) for frame in frames) < 0.01
+    box = {"box": {"min": [0.12, 0.16, 0.03], "max": [0.16, 0.2, 0.07]}, "density": 20}
+    frames = run(0.4, fps=50, tank=TANK, liquid=[POOL], solid=[box], fluid={"solver": "wcsph"})
+    assert max(abs(frame.poses[0, 1, 3] - 0.18) for frame in frames) < 0.01
 
 
 @pytest.mark.parametrize("kind", ["moves", "grows", "is remeshed"])

@@ -64,7 +64,6 @@ class Simulation:
         else:
             self.spacing = scene.fluid.spacing or require_spacing(initial)
             anchors = initial.positions
-        limits.check_sinkers(scene, self.spacing)
         self._origin = local_origin(anchors, self.spacing).cpu().numpy()
         self.bodies = Bodies(scene, Obstacles.of(scene, self.spacing, self._origin))
         obstacles, self._carrier = (
@@ -249,6 +248,7 @@ class Simulation:
         """Take one step, and return its length."""
         time, self._resumable, self._stride = self._clock, self._snapshot(), None
         if time == 0:
+            limits.check_sinkers(self.scene, self.spacing)  # not sooner, so that stored runs open
             self.state = settled(
                 self.solver,
                 self.state,
