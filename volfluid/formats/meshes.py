@@ -128,15 +128,12 @@ def write_mesh(path: Path, mesh: Mesh, resolution: float, attributes: Arrays) ->
     elif path.suffix in CARRY_ATTRIBUTES:
         vertices = (mesh.vertices if far else mesh.vertices.float()).cpu().numpy()
         faces, normals = mesh.faces.cpu().numpy(), mesh.normals.cpu().numpy()
-        colors = {} if mesh.colors is None else {"color": srgb_bytes(mesh.colors)}
+        rgb = None if mesh.colors is None else srgb_bytes(mesh.colors)
         if path.suffix == ".vtp":
+            colors = {} if rgb is None else {"color": rgb}
             write_vtp(path, vertices, faces, normals, colors | attributes)
         else:
-            colors = (
-                dict(zip(("red", "green", "blue"), colors["color"].T, strict=True))
-                if colors
-                else {}
-            )
+            colors = {} if rgb is None else dict(zip(("red", "green", "blue"), rgb.T, strict=True))
             short = {"v" if name == "velocity" else name: rows for name, rows in attributes.items()}
             write_ply(path, {"": vertices, "n": normals, **colors, **short}, faces)
     elif path.suffix == ".stl":

@@ -35,17 +35,20 @@ def files_settings(scene: Scene) -> Input:
 
 @functools.lru_cache(16)
 def _listed(pattern: Path, selection: Selection, _folder: object) -> dict[int, Entry]:
-    named = (
-        str(pattern) if pattern.is_file() else f"{glob.escape(str(pattern.parent))}/{pattern.name}"
-    )
+    if not files_of(pattern):
+        return {}
+    globbed = f"{glob.escape(str(pattern.parent))}/{pattern.name}"
+    named = str(pattern) if pattern.is_file() else globbed
     return {entry.number: entry for entry in find_frames(named, selection)}
 
 
 def _frames_of(files: str, folder: Path, scene: Scene) -> dict[int, Entry]:
     """The `folder` is SOURCE, or one in it."""
     for pattern in (root / files.replace("\\", "/") for root in (folder, folder.parent)):
-        if files_of(pattern):
-            return _listed(pattern, selection_of(scene), file_identity(pattern.parent))
+        if pattern.parent.is_dir() and (
+            frames := _listed(pattern, selection_of(scene), file_identity(pattern.parent))
+        ):
+            return frames
     names = sorted(path.name for path in folder.iterdir())
     raise InputError(
         f"input.phase: files = '{files}' matches nothing in {folder}, which has names such as "
@@ -97,9 +100,8 @@ def read_phases(entry: Entry, scene: Scene) -> Cloud:
                 mine = np.zeros_like(left)
                 if file is None or file.path.samefile(one.path):
                     mine = left & cloud.matching(phase.keep, "input.phase.keep")
-                left, shares = (
-                    left & ~mine,
-                    shares | ({name: mine.astype(np.float32)} if name else {}),
-                )
+                left &= ~mine
+                if name:
+                    shares[name] = mine.astype(np.float32)
         parts.append(replace(cloud, attributes=cloud.attributes | shares))
     return parts[0] if len(parts) == 1 else Cloud.merged(Cloud.numbered_apart(parts))

@@ -9,7 +9,7 @@ from torch import Tensor
 from volfluid.core.crowding import require_uncrowded
 from volfluid.core.errors import InputError, log
 from volfluid.core.limits import MOST_SIMULATED, require_memory
-from volfluid.core.maths.tensors import lattice, uniform
+from volfluid.core.maths.tensors import R2_STEPS, lattice, uniform
 from volfluid.core.particles import Particles
 from volfluid.core.runtime import Backend
 from volfluid.scene.mixing import share_names, source_shares
@@ -28,7 +28,6 @@ _SUNK = 0.2  # how far a shape must reach into a solid to count as overlapping i
 _FROM_LIQUID = 0.85
 _CLOSE = 0.008  # the share by which a whole lattice's volume may miss its shape's
 _SAMPLES = 32  # in each cell, to tell how much of it a shape covers
-_SPREAD = 0.7548777, 0.5698403  # Roberts' (2018) steps, which spread any share of a grid evenly
 
 
 def _grid(name: str, first: Array, step: Array, counts: Array) -> Tensor:
@@ -76,7 +75,8 @@ def _fill_box(name: str, low: Array, high: Array, ceiling: float) -> Tensor:
     if len(x) > wanted:
         top = (x[:, 1] > x[:, 1].max() - 0.5).nonzero()[:, 0]
         i, k = top // int(counts[1] * counts[2]), top % int(counts[2])
-        spare = top[((i * _SPREAD[0] + k * _SPREAD[1]) % 1).argsort(stable=True)[: len(x) - wanted]]
+        evenly = ((i * R2_STEPS[0] + k * R2_STEPS[1]) % 1).argsort(stable=True)
+        spare = top[evenly[: len(x) - wanted]]
         x = x[torch.ones(len(x), dtype=torch.bool).index_fill(0, spare, False)]
     x[:, 1].clamp_(max=max(ceiling - _FROM_WALLS, first[1]))
     return x
