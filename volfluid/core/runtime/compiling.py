@@ -1,37 +1,104 @@
-"""Take needless work out of compiling a kernel."""
+"""Take needless work out of compiling a kernel.
+
+Quadrants would translate a kernel twice, first to find which fields of its dataclasses it reads,
+and would hand each field singly to each inlined function. Here the fields follow from the names in
+its code, and a function gets the dataclass as one `_Record`.
+"""
 
 import contextlib
+import dataclasses
 import functools
 import gc
+import textwrap
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
+from volfluid.core.runtime.fingerprint import names_in
 from volfluid.core.runtime.language import qd
 
 # isort: split
-from quadrants.lang import _func_base
+from quadrants.lang import _func_base, _kernel_impl_dataclass
+from quadrants.lang._dataclass_util import create_flat_name
+from quadrants.lang._pruning import Pruning
+from quadrants.lang.ast.ast_transformer_utils import ASTTransformerFuncContext
+from quadrants.lang.ast.ast_transformers.call_transformer import CallTransformer
 
 _source_of = functools.cache(_func_base.get_source_info_and_src)
+_flatten = _kernel_impl_dataclass.unpack_ast_struct_expressions
+_UNWRAPPED = SimpleNamespace(fill=lambda line, **_: line.rstrip(), dedent=textwrap.dedent)
 
 
 def options_for(arch: Any) -> dict[str, bool]:
     """Return the options of `qd.init` that make compiling quicker.
 
-    Quadrants' own analysis of the control flow takes half of the back end's time. LLVM does the
-    same work again, but SPIR-V has no such later stage.
+    Quadrants' own optimisations take three quarters of the back end's time. LLVM does the same
+    work again, but SPIR-V has no such later stage.
     """
-    return {"cfg_optimization": arch == qd.vulkan}
+    return dict.fromkeys(("cfg_optimization", "advanced_optimization"), arch == qd.vulkan)
+
+
+class _Record:
+    """A kernel's dataclass argument, as its inlined functions see it."""
+
+    def __init__(self, kernel: Any, name: str) -> None:
+        self._kernel, self._name = kernel, name
+
+    def __getattr__(self, field: str) -> Any:
+        if field.startswith("_"):
+            raise AttributeError(field)
+        _, value, _ = self._kernel.get_var_by_name(name := create_flat_name(self._name, field))
+        return _Record(self._kernel, name) if dataclasses.is_dataclass(value) else value
+
+
+def _as_records(context: Any, arguments: Any, **_: Any) -> tuple[tuple[()], Any]:
+    for argument in arguments:
+        if dataclasses.is_dataclass(argument.ptr):
+            argument.ptr = _Record(context, argument.id)
+    return (), arguments
+
+
+def _fields_named(kind: Any, name: str, names: frozenset[str]) -> Iterator[str]:
+    for field in dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ():
+        if field.name in names:
+            yield (flat := create_flat_name(name, field.name))
+            yield from _fields_named(field.type, flat, names)
+
+
+def _place(context: Any, node: Any) -> str:
+    return f'File "{context.file}", line {node.lineno + context.lineno_offset}:\n'
 
 
 @contextlib.contextmanager
-def quickly() -> Iterator[None]:
-    """Read each inlined function's source only once, and pause the garbage collector."""
-    plain, was_collecting = _func_base.get_source_info_and_src, gc.isenabled()
-    _func_base.get_source_info_and_src = _source_of
+def quickly(kernel: Any) -> Iterator[None]:
+    """Let a `Kernel` compile in one pass, with the garbage collector paused."""
+    load, was_collecting = kernel._try_load_fastcache, gc.isenabled()
+
+    def fields_read(arguments: Any, key: Any) -> Any:
+        if (cached := load(arguments, key)) is not None:
+            return cached
+        names = names_in(kernel.func)
+        kernel.used_py_dataclass_parameters_by_key_enforcing[key] = read = {
+            flat for one in kernel.arg_metas for flat in _fields_named(one.annotation, one.name, names)
+        }
+        return read
+
     gc.disable()
     try:
-        yield
+        with (
+            patch.object(kernel, "_try_load_fastcache", fields_read),
+            patch.multiple(_func_base, get_source_info_and_src=_source_of, textwrap=_UNWRAPPED),
+            patch.object(CallTransformer, "_expand_Call_dataclass_args", _as_records),
+            patch.object(Pruning, "filter_call_args", lambda *given: given[-1]),
+            patch.object(ASTTransformerFuncContext, "_build_pos_info", _place),
+            patch.object(
+                _kernel_impl_dataclass,
+                "unpack_ast_struct_expressions",
+                lambda tree, struct_locals: _flatten(tree, struct_locals) if struct_locals else tree,
+            ),
+        ):
+            yield
     finally:
-        _func_base.get_source_info_and_src = plain
         if was_collecting:
             gc.enable()

@@ -37,14 +37,30 @@ def _code(code: CodeType) -> Iterator[CodeType]:
 
 
 @functools.cache
-def fingerprint(function: FunctionType) -> str:
-    """Return a digest of a function's code, and of every value and function that it names."""
+def _named(function: FunctionType) -> list[Any]:
+    """Return the global values that a function names."""
     codes = list(_code(function.__code__))
     steps = (step for code in codes for step in dis.get_instructions(code))
     named = [function.__globals__.get(s.argval) for s in steps if s.opname == "LOAD_GLOBAL"]
     for value in named:  # which grows by the attributes of the package's own modules
         if isinstance(value, ModuleType) and value.__name__.startswith("volfluid."):
             named += [vars(value).get(name) for code in codes for name in code.co_names]
+    return named
+
+
+@functools.cache
+def names_in(function: FunctionType) -> frozenset[str]:
+    """Return the names of all attributes that a function may read, with those that it calls."""
+    own = (name for code in _code(function.__code__) for name in code.co_names)
+    values = *_named(function), *(cell.cell_contents for cell in function.__closure__ or ())
+    called = (inspect.unwrap(value) for value in values if callable(value))
+    return frozenset(own).union(*(names_in(one) for one in called if isinstance(one, FunctionType)))
+
+
+@functools.cache
+def fingerprint(function: FunctionType) -> str:
+    """Return a digest of a function's code, and of every value and function that it names."""
+    codes, named = list(_code(function.__code__)), _named(function)
     parts = [
         [(code.co_code, code.co_names, code.co_consts) for code in codes],
         named,

@@ -1,5 +1,6 @@
 """Quadrants itself, and the types that kernels' arguments have."""
 
+import dataclasses
 import os
 import warnings
 from collections.abc import Callable
@@ -72,6 +73,8 @@ def func(function: F) -> F:
     for name, kind in list(function.__annotations__.items()):
         if kind is Any or isinstance(kind, GenericAlias):
             del function.__annotations__[name]  # Quadrants fails on either
+        elif dataclasses.is_dataclass(kind):
+            function.__annotations__[name] = Static  # see `compiling`
     return cast(F, qd.func(function))
 
 

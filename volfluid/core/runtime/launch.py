@@ -148,7 +148,7 @@ def kernel(function: Any = None, /, **variants: Sequence[Any]) -> Any:
                 assert args[names.index(name)] in values, f"{name} has a value that is not listed"
             began = time.perf_counter()
             compiled.is_pure = _is_ours()  # turns `fastcache` on, in our own cache folder
-            with warnings.catch_warnings(), keyed_by(function), quickly():
+            with warnings.catch_warnings(), keyed_by(function), quickly(compiled._primal):
                 warnings.filterwarnings("ignore", r"\[PURE.VIOLATION")  # constants, which it covers
                 compiled(*map(keyable, args), **stream)
         _loaded[variant] = _program()
