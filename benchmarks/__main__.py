@@ -4,13 +4,14 @@ import argparse
 import itertools
 
 import volfluid  # noqa: F401 - it sets torch's thread policy, and so must come first
-from benchmarks import base, budgets, goal, orbit, reading, versus
+from benchmarks import base, budgets, goal, orbit, reading, suite, versus
 from volfluid.core.runtime import compile_seconds
 
 _PARTS = {
     part.__name__: part
     for part in (
-        versus.solver, versus.meshing, versus.cubes, versus.rendering, versus.writing, versus.demo,
+        versus.solver, versus.meshing, versus.cubes, suite.raymarch, suite.pathtrace,
+        versus.demo, versus.writing,
         budgets.screen, budgets.startup, budgets.threads, budgets.scaling, budgets.growth,
         budgets.stray, budgets.whitewater, budgets.smoke, orbit.viewer, reading.frames,
         goal.million,
@@ -31,10 +32,11 @@ def main() -> None:
     names = names or [name for name in _PARTS if name != "million"]
     tables = [] if "base" in options.parts else [_PARTS[name]() for name in names]
     tables += [base.against(options.base, names)] if options.base else []
-    print("| work | against | volfluid | it | ratio | target |\n|---|---|---|---|---|---|")
+    print("| work | against | volfluid | it | ratio | must | aim |\n" + "|---" * 7 + "|")
     for row in itertools.chain(*tables):
-        target = f"{row.must:g}x" + ", **missed**" * (row.ratio < row.must)
-        print(f"| {' | '.join(row[:4])} | {row.ratio:.2f}x | {target} |", flush=True)
+        must, aim = (f"{ratio:g}x" if ratio else "" for ratio in (row.must, row.aim))
+        must += ", **missed**" * (row.ratio < (row.must or 0))
+        print(f"| {' | '.join(row[:4])} | {row.ratio:.2f}x | {must} | {aim} |", flush=True)
     print(f"\nCompiling or loading kernels took {compile_seconds():.0f} s more in this process.")
 
 

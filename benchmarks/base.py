@@ -39,7 +39,7 @@ def against(commit: str, parts: list[str]) -> Iterator[Row]:
             for name in workloads.WORKLOADS.get(part, ()):
                 ours, theirs = (functools.partial(_timed, ask, part, name) for ask in (new, old))
                 _ = ours(), theirs()  # to compile their kernels
-                row = race(name, commit, _MOST_SLOWER, ours, theirs, _ROUNDS)
+                row = race(name, commit, (_MOST_SLOWER,), ours, theirs, _ROUNDS)
                 ratios.append(row.ratio)
                 yield row
     if ratios:

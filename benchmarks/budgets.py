@@ -46,7 +46,7 @@ def screen() -> Iterator[Row]:
     yield race(
         "`screen`, per frame of the demo",
         "`raymarch`",
-        3.0,
+        (3,),
         lambda: drawn("screen"),
         lambda: drawn("raymarch"),
     )
@@ -105,7 +105,7 @@ def threads() -> Iterator[Row]:
 
             ours, theirs = (functools.partial(timed, ask) for ask in (two, one))
             _ = ours(), theirs()  # to warm up
-            yield race(f"the {stage} on two threads", "one thread", 1.7, ours, theirs, 5)
+            yield race(f"the {stage} on two threads", "one thread", (1.7,), ours, theirs, 5)
 
 
 def mesh_time(count: int) -> float:

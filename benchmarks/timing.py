@@ -24,7 +24,8 @@ class Row(NamedTuple):
     ours: str
     theirs: str
     ratio: float
-    must: float
+    must: float | None = None
+    aim: float | None = None
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -49,14 +50,18 @@ def spread(values: list[float]) -> str:
 def race(
     work: str,
     against: str,
-    must: float,
+    target: tuple[float, ...],
     ours: Callable[[], float],
     theirs: Callable[[], float],
     rounds: int = 3,
 ) -> Row:
-    """Alternate two functions that each return seconds, and compare their medians."""
+    """Alternate two functions that each return seconds, and compare their medians.
+
+    The `target` is the ratio that must hold, and then the aim, as far as there are any.
+    """
     mine, others = map(list, zip(*((ours(), theirs()) for _ in range(rounds)), strict=True))
-    return Row(work, against, spread(mine), spread(others), median(others) / median(mine), must)
+    ratio = median(others) / median(mine)
+    return Row(work, against, spread(mine), spread(others), ratio, *target)
 
 
 def _last_line(command: list[Any]) -> Any:

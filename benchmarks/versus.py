@@ -4,7 +4,7 @@ import functools
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,13 +15,14 @@ import trimesh
 
 import volfluid as vf
 from benchmarks.inputs import SPACING, peers_dam, splash, waves
-from benchmarks.mitsuba import TINT, Mitsuba
-from benchmarks.timing import Row, best, peer, race, seconds
+from benchmarks.staging import TINT
+from benchmarks.timing import Row, best, peer, peer_result, race, seconds
 from volfluid.formats.meshes import write_mesh
 from volfluid.frame import surface_of
 from volfluid.meshing.marching_cubes import marching_cubes
 
 _PEERS_CELLS = 8 / 3  # in a spacing: splashsurf's cube of 0.75 radii
+_REPEAT = 5
 _CHAIN_SAMPLES = 6  # of the 61 frames, which are meshed and rendered and stand for all
 
 
@@ -41,14 +42,14 @@ def solver() -> Iterator[Row]:
         yield race(
             f"DFSPH, {count} particles, per simulated second",
             "SPlisHSPlasH",
-            1.5,
+            (3.5, 5),
             ours,
             theirs,
             rounds,
         )
 
 
-def _meshing(particles: vf.Particles, smooth: bool) -> Row:
+def _meshing(particles: vf.Particles, smooth: bool, *target: float) -> Row:
     keys = {"surface.cells_per_spacing": _PEERS_CELLS} | (
         {} if smooth else {"surface.smoothing": 0.0}
     )
@@ -58,34 +59,56 @@ def _meshing(particles: vf.Particles, smooth: bool) -> Row:
         return race(
             f"particles to mesh, {len(particles):,}, {'smooth' if smooth else 'raw'}",
             "splashsurf",
-            2.0 if smooth else 1.5,
+            target,
             lambda: best(lambda: surface_of(vf.Frame(particles, scene))),
             lambda: peer("splashsurf", file, SPACING, smooth, 3),
         )
 
 
 def meshing() -> Iterator[Row]:
-    for smooth in (True, False):
-        yield from (_meshing(particles, smooth) for particles in (splash().particles, waves(10**6)))
+    few, many = splash().particles, waves(10**6)
+    yield from (_meshing(few, True, 4.5, 10), _meshing(many, True, 8, 15))
+    yield from (_meshing(few, False, 1.5), _meshing(many, False, 1.5))
 
 
-def _cubes(name: str, coarse: torch.Tensor) -> Row:
+def _flying_edges(field: torch.Tensor) -> Callable[[], float]:
+    """Return a timer of VTK's filter, on all cores, with normals and nothing more."""
+    from vtkmodules.util.numpy_support import numpy_to_vtk
+    from vtkmodules.vtkCommonCore import vtkSMPTools
+    from vtkmodules.vtkCommonDataModel import vtkImageData
+    from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D
+
+    assert vtkSMPTools.SetBackend("STDThread")
+    image, edges = vtkImageData(), vtkFlyingEdges3D()
+    image.SetDimensions(*reversed(field.shape))
+    image.GetPointData().SetScalars(numpy_to_vtk(field.numpy().ravel(), deep=True))
+    edges.SetInputData(image)
+    edges.SetValue(0, 0.5)
+    edges.ComputeScalarsOff()
+
+    def extract() -> None:
+        edges.Modified()
+        edges.Update()
+
+    return lambda: best(extract, _REPEAT)
+
+
+def _cubes(name: str, coarse: torch.Tensor, *target: float) -> Row:
     """Each side starts from the field as it stores it. `replace` drops what a volume has cached."""
-    from skimage import measure
-
     field = torch.nn.functional.interpolate(coarse[None, None], (256,) * 3, mode="trilinear")[0, 0]
     volume = vf.Volume.from_dense(field, 1.0)
     return race(
         f"marching cubes, 256³, {name}, {len(marching_cubes(volume).faces) / 1e6:.1f}M triangles",
-        "scikit-image",
-        4.0,
-        lambda: best(lambda: marching_cubes(replace(volume))),
-        lambda: best(lambda: measure.marching_cubes(field.numpy(), 0.5), 2),
+        "VTK's flying edges",
+        target,
+        lambda: best(lambda: marching_cubes(replace(volume)), _REPEAT),
+        _flying_edges(field),
+        5,
     )
 
 
 def cubes() -> Iterator[Row]:
-    yield _cubes("the dam break", splash().volume.dense())
+    yield _cubes("the dam break", splash().volume.dense(), 1.5, 3)
     yield _cubes("noise", torch.rand((12, 12, 12), generator=torch.Generator().manual_seed(0)))
 
 
@@ -97,17 +120,10 @@ def writing() -> Iterator[Row]:
         yield race(
             f"writing an OBJ of {len(theirs.faces):,} triangles",
             "trimesh",
-            3.0,
+            (3,),
             lambda: best(lambda: write_mesh(path, surface_of(frame), 2e-6, {})),
             lambda: best(lambda: theirs.export(path, include_normals=True, digits=6)),
         )
-
-
-def rendering() -> Iterator[Row]:
-    for water, absorption in (("tinted", TINT), ("clear", (0.0, 0.0, 0.0))):
-        with tempfile.TemporaryDirectory() as folder:
-            both = Mitsuba(splash().particles, Path(folder), absorption)
-            yield from both.races(water)
 
 
 def _chain(folder: Path) -> float:
@@ -122,7 +138,7 @@ def _chain(folder: Path) -> float:
         np.save(points, vf.read_particles(file).positions.numpy())
         meshing = peer("splashsurf", points, SPACING, True, 2, arrays)
         trimesh.Trimesh(**np.load(arrays), process=False).export(mesh, include_normals=True)
-        drawing = peer("mitsuba", mesh, look, 16, 0, folder / "picture.npy")
+        (drawing,) = peer_result(".peers", "mitsuba", mesh, look, [(16, 0, None)])
         total += (meshing + drawing) * 61 / _CHAIN_SAMPLES
     return total
 
@@ -138,4 +154,4 @@ def demo() -> Iterator[Row]:
             return _chain(Path(folder))
 
     ours("--frames", "10:11", "--size", "64x36")  # which fills the kernel cache
-    yield race("the whole demo", "all three in a chain", 1.0, ours, theirs, 2)
+    yield race("the whole demo", "all three in a chain", (3, 5), ours, theirs, 2)

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 _FLOOR_REACH, _TILE = 50, 0.1  # metres
+_MOST_TIMED = 64  # samples
+_MEDIUM = {"type": "ref", "id": "medium"}
 
 
 def _rgb(value: Any) -> dict[str, Any]:
@@ -15,12 +17,14 @@ def _rgb(value: Any) -> dict[str, Any]:
 
 
 def _water(mesh: str, absorption: list[float]) -> dict[str, Any]:
+    """Return the water's shape, and its medium if it absorbs."""
     surface = {"type": "dielectric", "ext_ior": 1.0, "int_ior": 1.333}
-    shape: dict[str, Any] = {"type": "obj", "filename": mesh, "bsdf": surface}
-    if scale := max(absorption):  # a colour must stay below 1
-        sigma = _rgb((np.array(absorption) / scale).tolist())
-        shape["interior"] = {"type": "homogeneous", "sigma_t": sigma, "scale": scale, "albedo": 0.0}
-    return shape
+    shape = {"type": "obj", "filename": mesh, "bsdf": surface}
+    if not (scale := max(absorption)):
+        return {"water": shape}
+    sigma = _rgb((np.array(absorption) / scale).tolist())  # a colour must stay below 1
+    medium = {"type": "homogeneous", "sigma_t": sigma, "scale": scale, "albedo": 0.0}
+    return {"medium": medium, "water": shape | {"interior": _MEDIUM}}
 
 
 def _interfaces(meshes: dict[str, list[float]]) -> dict[str, Any]:
@@ -64,12 +68,13 @@ def _sensor(identity: Any, camera: dict[str, Any], width: int, height: int) -> d
     }
 
 
-def run(mesh: str, look: dict[str, Any], samples: int, seed: int, target: str) -> float:
-    """Return the seconds for one picture, and save it as a .npy file of linear RGB.
+def run(mesh: str, look: dict[str, Any], jobs: list[Any]) -> list[float]:
+    """Return the seconds for each of the `jobs`: the samples, a seed, and a .npy file or None.
 
     `look` has the "camera", the "size", the "absorption" per metre, a "sky" file or None, and the
-    height of the "floor". That must lie inside the water, or the underside becomes a mirror.
-    Its "interfaces", if it has any, take the place of `mesh`.
+    height of the "floor" or None. That must lie inside the water, or the underside becomes a
+    mirror. It may have a "glass" mesh, say that the camera "is_under_water", or have "interfaces"
+    in place of `mesh`.
     """
     if "DRJIT_LIBLLVM_PATH" not in os.environ:  # with LLVM 15 it crashes
         library = next(Path("/usr/lib").glob("*/libLLVM-19.so*"), None)
@@ -81,22 +86,29 @@ def run(mesh: str, look: dict[str, Any], samples: int, seed: int, target: str) -
     identity, sky = peer.ScalarTransform4f(), look["sky"]
     # "path" is faster, and silently ignores media.
     integrator = "volpath" if any(look["absorption"]) else "path"
+    parts = _interfaces(look.get("interfaces", {})) or _water(mesh, look["absorption"])
+    if look.get("glass"):
+        parts |= _interfaces({look["glass"]: [1.0, 1.5]})
+    if look["floor"] is not None:
+        parts["floor"] = _floor(identity, look["floor"])
+    parts["sensor"] = _sensor(identity, look["camera"], *look["size"])
+    if look.get("is_under_water") and "medium" in parts:
+        parts["sensor"]["medium"] = _MEDIUM
     scene = peer.load_dict(
         {
             "type": "scene",
             "integrator": {"type": integrator, "max_depth": 128 if "interfaces" in look else 64},
-            "sensor": _sensor(identity, look["camera"], *look["size"]),
             "sky": {"type": "envmap", "filename": sky} if sky else {"type": "constant"},
-            **(
-                _interfaces(look.get("interfaces", {}))
-                or {"water": _water(mesh, look["absorption"])}
-            ),
-            "floor": _floor(identity, look["floor"]),
+            **parts,
         }
     )
-    np.array(peer.render(scene, spp=min(samples, 64), seed=seed + 1))  # which compiles its kernels
-    began = time.perf_counter()
-    picture = np.array(peer.render(scene, spp=samples, seed=seed))
-    took = time.perf_counter() - began
-    np.save(target, picture)
-    return took
+    times = []
+    for samples, seed, target in jobs:
+        if samples <= _MOST_TIMED:  # its kernels are compiled for each number of samples
+            np.array(peer.render(scene, spp=samples, seed=seed + 1))
+        began = time.perf_counter()
+        picture = np.array(peer.render(scene, spp=samples, seed=seed))
+        times.append(time.perf_counter() - began)
+        if target:
+            np.save(target, picture)
+    return times

@@ -6,12 +6,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import volfluid as vf
 from benchmarks.data import data_file
+from benchmarks.staging import write_noon
 from benchmarks.validation.result import Result
-from volfluid.formats.images import write_exr
 
 _FILES = {
     "studio": "studio_small_03_1k.hdr",
@@ -26,19 +24,6 @@ _MATERIALS: dict[str, dict[str, Any]] = {
     **{name: {"preset": name} for name in ("milk", "coffee", "juice", "chocolate")},
 }
 LIQUIDS = "dam break", "wine", *_MATERIALS
-
-
-def _noon(path: Path, height: int = 1024) -> Path:
-    """Write an even blue sky with a half-degree sun of 100,000 times its radiance."""
-    polar, turn = np.linspace(0, np.pi, height)[:, None], (np.arange(2 * height) + 0.5) / height
-    ring, sun = np.sin(polar), np.array([0.5, 0.7, -0.4]) / np.sqrt(0.9)
-    cosine = sun[1] * np.cos(polar) + ring * (
-        sun[0] * np.sin(np.pi * turn) - sun[2] * np.cos(np.pi * turn)
-    )
-    is_sun = cosine > np.cos(np.radians(0.25))
-    planes = (np.where(is_sun, 1e5, blue).astype(np.float32) for blue in (0.6, 0.9, 1.5))
-    write_exr(path, dict(zip("RGB", planes, strict=True)), {})
-    return path
 
 
 def _scene(liquid: str) -> tuple[vf.Scene, int]:
@@ -72,7 +57,7 @@ def skies(liquid: str) -> Result:
     errors, noises = [], []
     with tempfile.TemporaryDirectory() as folder:
         files = {name: data_file(f"sky/{file}") for name, file in _FILES.items()}
-        files["noon"] = _noon(Path(folder) / "noon.exr")
+        files["noon"] = write_noon(Path(folder) / "noon.exr")
         for sky in _SKIES:
             keys: dict[str, Any] = {"render": {"samples": samples, "noise": 0, "exposure": "auto"}}
             if sky in files:

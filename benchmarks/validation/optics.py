@@ -11,8 +11,8 @@ from scipy.spatial import Delaunay, KDTree
 import volfluid as vf
 from benchmarks.data import data_file
 from benchmarks.inputs import splash
-from benchmarks.mitsuba import TINT, Mitsuba, flip, their_floor
-from benchmarks.timing import peer
+from benchmarks.staging import Look, Staging, flip, their_floor
+from benchmarks.timing import peer_result
 from benchmarks.validation.result import Result
 
 _SAMPLES = 400
@@ -22,11 +22,9 @@ def mitsuba() -> Result:
     """The dam break's mesh under the Venice sky, at 320x180."""
     with tempfile.TemporaryDirectory() as folder:
         sky = data_file("sky/venice_sunset_1k.exr")
-        both = Mitsuba(splash().particles, Path(folder), TINT, sky, (320, 180))
-        ours, (first, _), (second, _) = (
-            both.ours("pathtrace", _SAMPLES),
-            *(both.theirs(_SAMPLES, s) for s in (1, 9)),
-        )
+        both = Staging(splash().particles, Look(sky=sky, size=(320, 180)), Path(folder))
+        ours = both.ours("pathtrace", samples=_SAMPLES, noise=0)
+        first, second = both.theirs("mitsuba", (_SAMPLES, 1), (_SAMPLES, 9))
     return _compared(ours, first, second)
 
 
@@ -88,10 +86,9 @@ def glass() -> Result:
             mesh.export(file, include_normals=True)
         look = {"camera": camera, "size": (320, 180), "floor": floor, "absorption": [0], "sky": sky}
         look["interfaces"] = {file: indices for file, (_, *indices) in files.items()}
-        theirs = []
-        for seed in (1, 9):
-            peer("mitsuba", "", look, _SAMPLES, seed, picture := f"{folder}/picture.npy")
-            theirs.append(torch.from_numpy(np.load(picture)))
+        jobs = [(_SAMPLES, seed, f"{folder}/{seed}.npy") for seed in (1, 9)]
+        peer_result(".peers", "mitsuba", "", look, jobs)
+        theirs = [torch.from_numpy(np.load(file)) for *_, file in jobs]
     return _compared(vf.render(frame, "pathtrace", size=(320, 180)), *theirs)
 
 

@@ -5,11 +5,12 @@ each one that the surface crosses. A vertex's index is its row's first plus the 
 so vertices are shared with no search and no welding.
 """
 
-from typing import Any
+from dataclasses import dataclass
 
 import torch
 
-from volfluid.core.maths.inline import lowest_bit, without_lowest
+from volfluid.core.maths.inline import load_vec, lowest_bit, without_lowest
+from volfluid.core.maths.lanes import part_of, set_part
 from volfluid.core.mesh import Mesh
 from volfluid.core.runtime import (
     LOW_BITS,
@@ -19,6 +20,8 @@ from volfluid.core.runtime import (
     Ints,
     IntVec,
     Longs,
+    Quads,
+    Vec,
     Vectors,
     func,
     ivec,
@@ -26,20 +29,35 @@ from volfluid.core.runtime import (
     on_gpu,
     qd,
     schedule,
+    simd,
     span,
     tasks,
 )
+from volfluid.core.transfer import constant
 from volfluid.meshing.cases import ROW, case_table
+from volfluid.volume.brick_kernels import coordinate
 from volfluid.volume.bricks import BRICK
 from volfluid.volume.narrow_band import NarrowBand, row_signs
 from volfluid.volume.padding import pad_brick, voxel_near
-from volfluid.volume.sampling import APRON, BRICK_FLOATS, FIRST_VOXEL, X_STEP, Y_STEP, edge_normal
-from volfluid.volume.volume import Volume, narrow_band_of, voxel_in_world
+from volfluid.volume.sampling import BRICK_FLOATS, FIRST_VOXEL, X_STEP, Y_STEP, against, spline
+from volfluid.volume.volume import Volume, narrow_band_of
 
 _OFF_CORNER = 2e-3  # keeps vertices apart where a voxel equals the level
 _RUN = 16  # bricks that are padded in turn in one place, which then stays in the cache
 # What is kept for each row: its edges, its first vertex and triangle in the brick, and its signs.
 _EDGES, _FIRST, _FACES, _LOW, _HIGH, _KEPT = range(6)
+_LISTED = 3 * BRICK**3 + 16
+
+
+@dataclass
+class _Scratch:
+    """Room for a padded brick of each run and a list of its edges, which only the CPU uses."""
+
+    runs: int
+    floats: Floats
+    quads: Quads  # the same memory
+    edges: Ints
+    ways: Floats  # the unit vectors. A `select` of them would become a branch
 
 
 @func
@@ -106,38 +124,79 @@ def _last_up_to(values: Ints, start: int, stride: int, count: int, value: int) -
 
 
 @func
-def _window(
-    band: NarrowBand, padded: Floats, start: int, brick: int, voxel: IntVec, way: IntVec
-) -> Any:
-    """Return the voxels around an edge, as `edge_normal` takes them, less the level."""
-    window, steps = qd.Vector.zero(qd.f32, 36), ivec(X_STEP, Y_STEP, 1)
-    at = start + FIRST_VOXEL + steps.dot(voxel)
-    ahead, u, v = steps.dot(way), steps.dot(way.zxy), steps.dot(way.yzx)
-    for n in qd.static(range(-1, 3)):
-        for i, j in qd.static(qd.ndrange((-1, 2), (-1, 2))):
+def _value(band: NarrowBand, scratch: _Scratch, start: int, brick: int, index: IntVec) -> float:
+    """Return a voxel less the level, from the brick that is padded at `start` on the CPU."""
+    found = 0.0
+    if qd.static(on_gpu()):
+        found = voxel_near(band.values, band.around, brick, index) - band.level
+    else:
+        found = scratch.floats[start + FIRST_VOXEL + index.x * X_STEP + index.y * Y_STEP + index.z]
+    return found
+
+
+@func
+def _gradient(
+    band: NarrowBand, scratch: _Scratch, start: int, brick: int, voxel: IntVec, shift: Vec
+) -> Vec:
+    """Return the gradient of `outward_normal`'s spline, a `shift` from a voxel."""
+    t = qd.Vector([shift.x, shift.y, shift.z, 0.0])
+    weights, slopes = spline(t)
+    z, dz = qd.Vector([one.z for one in weights]), qd.Vector([one.z for one in slopes])
+    along_x, along_y, level = 0.0 * t, 0.0 * t, 0.0 * t
+    for i in qd.static(range(4)):
+        mean, rise = 0.0 * t, 0.0 * t
+        for j in qd.static(range(4)):
+            line = 0.0 * t
             if qd.static(on_gpu()):
-                index = voxel + n * way + i * way.zxy + j * way.yzx
-                value = voxel_near(band.values, band.around, brick, index) - band.level
-                window[13 + 9 * n + 3 * i + j] = value
+                for k in range(4):
+                    line[k] = _value(band, scratch, start, brick, voxel + ivec(i, j, k) - 1)
             else:
-                window[13 + 9 * n + 3 * i + j] = padded[at + n * ahead + i * u + j * v]
-    return window
+                at = (start + voxel.x * X_STEP + voxel.y * Y_STEP + voxel.z) & LOW_BITS
+                line = qd.Vector(
+                    [
+                        scratch.floats[at + ((i + 1) * X_STEP + (j + 1) * Y_STEP + k)]
+                        for k in qd.static(range(1, 5))
+                    ]
+                )
+            mean, rise = mean + weights[j].y * line, rise + slopes[j].y * line
+        along_x, along_y = along_x + slopes[i].x * mean, along_y + weights[i].x * rise
+        level += weights[i].x * mean
+    sums = along_x * z, along_y * z, level * dz
+    parts = [qd.Vector([sums[k % 3][m] for k in qd.static(range(4))]) for m in qd.static(range(4))]
+    return (parts[0] + parts[1] + parts[2] + parts[3]).xyz
+
+
+@func
+def _list_edges(rows: Ints, brick: int, out: Ints, start: int) -> None:
+    """Write 32 x the row + the bit, for each of a brick's crossed edges."""
+    for row in range(BRICK**2):
+        kept = (_KEPT * (brick * 64 + row)) & LOW_BITS
+        edges, at = rows[kept + _EDGES], start + rows[kept + _FIRST]
+        while True:  # four at a time saves branches; extras are overwritten
+            for k in qd.static(range(4)):
+                out[(at & LOW_BITS) + k], edges = (
+                    32 * row + lowest_bit(edges),
+                    without_lowest(edges),
+                )
+            at += 4
+            if edges == 0:
+                break
 
 
 @kernel
+@simd
 def _vertices(
     band: NarrowBand,
     keys: Longs,
     rows: Ints,
     first: Ints,
-    runs: int,
-    padded: Floats,
+    scratch: _Scratch,
     grid: Doubles,
     out: Doubles,
     normals: Vectors,
 ) -> None:
     """On the CPU a task pads a run of bricks in turn. On a GPU it looks up its one vertex."""
-    count = normals.shape[0] if qd.static(on_gpu()) else runs
+    count = normals.shape[0] if qd.static(on_gpu()) else scratch.runs
     schedule(Cost.ROW)
     for task in range(count):
         start, low, high = task * BRICK_FLOATS, task * _RUN, (task + 1) * _RUN
@@ -145,29 +204,46 @@ def _vertices(
             low = _last_up_to(first, 0, 1, keys.shape[0], task)
             high = low + 1
         for brick in range(low, qd.min(high, keys.shape[0])):
-            row, edges, begin, end = -1, 0, first[brick], first[brick + 1]
+            edge, begin, end = 0, first[brick], first[brick + 1]
             if qd.static(on_gpu()):
                 row = _last_up_to(rows, _KEPT * brick * 64 + _FIRST, _KEPT, 64, task - begin)
                 edges = rows[_KEPT * (brick * 64 + row) + _EDGES]
                 for _ in range(task - begin - rows[_KEPT * (brick * 64 + row) + _FIRST]):
                     edges = without_lowest(edges)
-                begin, end = task, task + 1
+                edge, begin, end = 32 * row + lowest_bit(edges), task, task + 1
             else:
-                pad_brick(band.values, band.around, brick, APRON, band.level, padded, start)
+                pad_brick(band.values, band.around, brick, band.level, scratch.quads, start >> 2)
+                _list_edges(rows, brick, scratch.edges, task * _LISTED)
+            key, cell = keys[brick], grid[3]
+            corner = [
+                grid[k] + cell * (qd.f64(coordinate(key, k) * BRICK) + 0.5)
+                for k in qd.static(range(3))
+            ]
+            # Three short loops let the CPU work on several vertices at once.
             for vertex in range(begin, end):
-                while edges == 0:
-                    row += 1
-                    edges = rows[_KEPT * (brick * 64 + row) + _EDGES]
-                bit = lowest_bit(edges)
-                edges, voxel = without_lowest(edges), ivec(row >> 3, row & 7, bit & 7)
-                way = ivec(int(bit < 8), int(bit >> 3 == 1), int(bit >= 16))
-                window = _window(band, padded, start, brick, voxel, way)
-                here, there = window[13], window[22]
+                if qd.static(not on_gpu()):
+                    edge = scratch.edges[task * _LISTED + vertex - begin]
+                voxel, axis = ivec(edge >> 8, edge >> 5 & 7, edge & 7), 1 << (edge >> 3 & 3)
+                here = _value(band, scratch, start, brick, voxel)
+                there = _value(
+                    band, scratch, start, brick, voxel + ivec(axis & 1, axis >> 1 & 1, axis >> 2)
+                )
                 t = qd.math.clamp(here / (here - there), _OFF_CORNER, 1.0 - _OFF_CORNER)
-                normals[vertex] = edge_normal(window, way, t)
-                place = voxel_in_world(grid, keys[brick], voxel + t * way)
+                shift = t * load_vec(scratch.ways, 3 * (edge >> 3 & 3))
+                set_part(normals, vertex, shift)
                 for k in qd.static(range(3)):
-                    out[((3 * vertex) & LOW_BITS) + k] = place[k]
+                    out[((3 * vertex) & LOW_BITS) + k] = corner[k] + cell * qd.f64(
+                        voxel[k] + shift[k]
+                    )
+            for vertex in range(begin, end):
+                if qd.static(not on_gpu()):
+                    edge = scratch.edges[task * _LISTED + vertex - begin]
+                voxel, shift = ivec(edge >> 8, edge >> 5 & 7, edge & 7), part_of(normals, vertex)
+                set_part(normals, vertex, _gradient(band, scratch, start, brick, voxel, shift))
+            vertex = begin
+            while vertex < end:
+                set_part(normals, vertex, against(part_of(normals, vertex)))
+                vertex = (vertex + 1) & LOW_BITS
 
 
 @kernel
@@ -227,7 +303,9 @@ def marching_cubes(volume: Volume) -> Mesh:
     vertices = grid.new_empty((vertex_count, 3))
     normals, runs = torch.empty_like(vertices, dtype=torch.float32), -(-count // _RUN)
     padded = normals.new_empty(runs * BRICK_FLOATS)
-    _vertices(band, bricks.keys, rows, first_vertex, runs, padded, grid, vertices.view(-1), normals)
+    ways = constant((1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0), grid.device)
+    scratch = _Scratch(runs, padded, padded.view(-1, 4), table.new_empty(runs * _LISTED), ways)
+    _vertices(band, bricks.keys, rows, first_vertex, scratch, grid, vertices.view(-1), normals)
     faces, around = table.new_empty((triangle_count, 3)), bricks.neighbours.view(-1)
     _triangles(table, rows, around, count, first_vertex, first_triangle, faces.view(-1))
     return Mesh(vertices, faces, normals)

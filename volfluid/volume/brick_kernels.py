@@ -13,6 +13,7 @@ from volfluid.core.runtime import (
     IntVec,
     Long,
     Longs,
+    Static,
     Vectors,
     floats,
     func,
@@ -38,9 +39,13 @@ def key_of(brick: IntVec) -> Long:
 
 
 @func
+def coordinate(key: Long, axis: Static) -> int:
+    return int(key >> (2 - axis) * KEY_BITS & 2 * REACH - 1) - REACH
+
+
+@func
 def coords_of(key: Long) -> IntVec:
-    parts = qd.Vector([key >> 2 * KEY_BITS, key >> KEY_BITS, key]) & (2 * REACH - 1)
-    return qd.cast(parts, qd.i32) - REACH
+    return ivec(coordinate(key, 0), coordinate(key, 1), coordinate(key, 2))
 
 
 @func

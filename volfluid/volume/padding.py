@@ -4,6 +4,7 @@ import itertools
 
 from torch import Tensor
 
+from volfluid.core.maths.lanes import load_lanes
 from volfluid.core.runtime import (
     LOW_BITS,
     Backend,
@@ -11,42 +12,43 @@ from volfluid.core.runtime import (
     Floats,
     Ints,
     IntVec,
-    Static,
+    Quads,
     func,
     ivec,
     kernel,
     on_gpu,
     qd,
     schedule,
+    simd,
     span,
     tasks,
 )
 from volfluid.volume.bricks import BRICK, with_constants
 
+APRON = 2  # the reach of the cubic B-spline
+PADDED = BRICK + 2 * APRON
+
 
 @func
-def pad_brick(
-    values: Floats, around: Ints, brick: int, low: Static, less: float, out: Floats, at: int
-) -> None:
-    """Write one brick as `pad` has it, from `at` on."""
-    stored, size = values.shape[0] // BRICK**3, qd.static(low + BRICK + 2)
-    for part in range(9):  # a column of three bricks along z
-        place = qd.Vector([part // 3, part % 3])
-        first, end = qd.select(place == 0, BRICK - low, 0), qd.select(place == 2, 2, BRICK)
-        start = (place - 1) * BRICK + low
-        slots = qd.Vector([around[27 * brick + 3 * part + along] for along in qd.static(range(3))])
-        source, is_stored = qd.min(slots, stored - 1) * BRICK**3, qd.cast(slots < stored, qd.f32)
-        constant = qd.cast(qd.max(slots - stored, 0), qd.f32) - less
-        for i in range(first.x, end.x):
-            j = first.y
-            while j < end.y:
-                write = (at + ((start.x + i) * size + start.y + j) * size) & LOW_BITS
-                for along in qd.static(range(3)):
-                    read = (source[along] + i * 64 + j * 8) & LOW_BITS
-                    for k in qd.static((range(BRICK - low, BRICK), range(BRICK), range(2))[along]):
-                        value = is_stored[along] * values[read + k] + constant[along]
-                        out[write + ((along - 1) * BRICK + low + k)] = value
-                j = (j + 1) & LOW_BITS
+def pad_brick(values: Floats, around: Ints, brick: int, less: float, out: Quads, at: int) -> None:
+    """Write one brick as `pad` has it, from the quad `at` on. It is for `@simd` on the CPU."""
+    stored = values.shape[0] // BRICK**3
+    for x, y in qd.ndrange(3, 3):  # a column of three bricks along z
+        slots = [around[27 * brick + 9 * x + 3 * y + z] for z in qd.static(range(3))]
+        sources = [qd.min(slot, stored - 1) * BRICK**3 for slot in slots]
+        is_stored = [float(slot < stored) for slot in slots]
+        constants = [float(qd.max(slot - stored, 0)) - less for slot in slots]
+        for i in range(qd.select(x == 0, BRICK - APRON, 0), qd.select(x == 2, APRON, BRICK)):
+            j = qd.select(y == 0, BRICK - APRON, 0)
+            while j < qd.select(y == 2, APRON, BRICK):
+                a, b, c = [
+                    is_stored[z] * load_lanes(values, sources[z] + i * 64 + j * 8) + constants[z]
+                    for z in qd.static(range(3))
+                ]
+                row = ((x - 1) * BRICK + APRON + i) * PADDED + (y - 1) * BRICK + APRON + j
+                write = (at + 3 * row) & LOW_BITS >> 2
+                out[write], out[write + 1] = qd.Vector([a[6], a[7], b[0], b[1]]), b[2:6]
+                out[write + 2], j = qd.Vector([b[6], b[7], c[0], c[1]]), (j + 1) & LOW_BITS
 
 
 @func
@@ -61,36 +63,32 @@ def voxel_near(values: Floats, around: Ints, brick: int, index: IntVec) -> float
     return value
 
 
-@kernel(low=(1, 2))
-def _pad(values: Floats, around: Ints, count: int, low: Static, less: float, out: Floats) -> None:
-    """Copy `count` bricks, each with `low` voxels of its neighbours before it and two after it.
-
-    `around` has 27 slots for each brick, and `less` is taken off every value.
-    """
+@kernel
+@simd
+def _pad(values: Floats, around: Ints, count: int, less: float, out: Quads) -> None:
+    """Copy `count` bricks with their aprons, and take `less` off every value."""
     schedule(Cost.ROW)
-    for task in range(tasks(count, (low + BRICK + 2) ** 3)):
-        size = qd.static(low + BRICK + 2)
-        brick, first, _ = span(task, size**3)
+    for task in range(tasks(count, PADDED**3)):
+        brick, first, _ = span(task, PADDED**3)
         if qd.static(on_gpu()):
-            index = ivec(first // size**2, first // size % size, first % size) - low
-            out[task] = voxel_near(values, around, brick, index) - less
+            index = ivec(first // PADDED**2, first // PADDED % PADDED, first % PADDED) - APRON
+            out[task >> 2][task & 3] = voxel_near(values, around, brick, index) - less
         else:
-            pad_brick(values, around, brick, low, less, out, brick * size**3)
+            pad_brick(values, around, brick, less, out, brick * (PADDED**3 // 4))
 
 
-def pad(values: Tensor, around: Tensor, low: int, backend: Backend, less: float = 0.0) -> Tensor:
-    """Give bricks an apron of `low` voxels before them (1 or 2) and 2 after, and subtract `less`.
+def pad(values: Tensor, around: Tensor, backend: Backend, less: float = 0.0) -> Tensor:
+    """Give bricks an apron on every side, and subtract `less`.
 
     `around` holds each one's (3, 3, 3) slots. The first slot past `values` is 0, and the next 1.
     """
-    size = low + BRICK + 2
-    padded = values.new_empty((len(around), size, size, size))
+    padded = values.new_empty((len(around), PADDED, PADDED, PADDED))
     if backend == "compiled" and len(values) and len(around):
-        _pad(values.reshape(-1), around.view(-1), len(around), low, less, padded.view(-1))
+        _pad(values.reshape(-1), around.view(-1), len(around), less, padded.view(-1, 4))
         return padded
     values = with_constants(values, 0.0, 1.0) - less
-    sources = slice(BRICK - low, BRICK), slice(0, BRICK), slice(0, 2)
-    targets = slice(0, low), slice(low, low + BRICK), slice(low + BRICK, size)
+    sources = slice(BRICK - APRON, BRICK), slice(0, BRICK), slice(0, APRON)
+    targets = slice(0, APRON), slice(APRON, APRON + BRICK), slice(APRON + BRICK, PADDED)
     for i, j, k in itertools.product(range(3), repeat=3):
         part = values[:, sources[i], sources[j], sources[k]]
         padded[:, targets[i], targets[j], targets[k]] = part[around[:, i, j, k]]

@@ -7,11 +7,12 @@ from torch import Tensor
 
 from volfluid.core.errors import VolfluidError
 from volfluid.core.maths.inline import bit, lowest_bit, without_lowest
+from volfluid.core.maths.lanes import LANES
 from volfluid.core.neighbours.grid import RUN_PADDING, Cells, in_reach, run_around, slot_of
 from volfluid.core.runtime import LOW_BITS, Cost, Ints, Vectors, func, kernel, on_gpu, qd, schedule
 from volfluid.core.transfer import ReadBack
 
-UNROLL = 4  # rows are filled up to a multiple of this with the query's own index
+UNROLL = 4
 
 
 @dataclass
@@ -35,11 +36,23 @@ def row_layout(rows: Rows, i: int) -> tuple[int, int]:
     return first & LOW_BITS, step
 
 
+@func
+def row_entries(rows: Rows, i: int) -> tuple[int, int, int]:
+    """Return the start and the end of row i, and the step between its entries.
+
+    Go through it with `at = (at + count * step) & LOW_BITS`. LLVM cannot count the turns of such a
+    loop, and so does not turn it into SIMD gathers, which take twice as long.
+    """
+    first, step = row_layout(rows, i)
+    return first, first + rows.count[i] * step, step
+
+
 @kernel
 def _search(queries: Vectors, cells: Cells, skip_own: int, lanes: int, rows: Rows) -> None:
     """List the points within the support of each of (N, 3) `queries`, in its row.
 
-    A row that is too narrow gets only its count. A row is padded to a multiple of UNROLL.
+    A row that is too narrow gets only its count. A row is filled up to whole `LANES` with the
+    query's own index.
     """
     schedule(Cost.MEDIUM)
     for i in range(queries.shape[0]):
@@ -64,8 +77,8 @@ def _search(queries: Vectors, cells: Cells, skip_own: int, lanes: int, rows: Row
                 if first >= end:
                     break
         rows.count[i] = found
-        if found + UNROLL <= rows.width:
-            for lane in qd.static(range(UNROLL)):
+        if found + LANES <= rows.width:
+            for lane in qd.static(range(LANES)):
                 rows.neighbour[row + (found + lane) * step] = qd.max(own, 0)
 
 
@@ -82,7 +95,7 @@ def search(
     With `skip_own` the queries are the sorted particles themselves, and none lists itself. The
     longest row is read back, on the caller's `trip` if there is one.
     """
-    width = reuse.width if reuse else 10 * UNROLL
+    width = reuse.width if reuse else 6 * LANES
     while True:
         entries = len(queries) * width
         if entries > LOW_BITS:
@@ -100,6 +113,6 @@ def search(
             return rows
         _search(queries, cells, int(skip_own), RUN_PADDING, rows)
         most = int((trip or ReadBack()).add(rows.count.max())())
-        if most + UNROLL <= width:
+        if most + LANES <= width:
             return rows
-        width = (most // UNROLL + 2) * UNROLL
+        width = (most // LANES + 2) * LANES

@@ -6,6 +6,7 @@ which integrates to 1, and the slope W'(r) / r, so that the gradient is slope * 
 
 import enum
 import math
+from typing import Any
 
 from torch import Tensor
 
@@ -40,21 +41,20 @@ def smoothing(kind: Smoothing, r: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @func
-def compiled_smoothing(kind: Static, distance: float) -> tuple[float, float]:
-    """`smoothing`, for one distance inside a kernel."""
+def compiled_smoothing(kind: Static, distance: Any) -> tuple[Any, Any]:
+    """`smoothing` inside a kernel, for one distance or for lanes of them."""
     r = qd.max(distance, NEAREST)
     outer = qd.max(2.0 - r, 0.0)
-    weight, slope = 0.0, 0.0
+    square, weight, slope = outer * outer, 0.0 * r, -45 / (2 * math.pi * 2**6) * outer
     if qd.static(kind == Smoothing.CUBIC):
         inner = qd.max(1.0 - r, 0.0)
-        weight = (0.25 * outer**3 - inner**3) * (1 / math.pi)
-        slope = (3.0 * inner**2 - 0.75 * outer**2) * (1 / math.pi) / r
+        weight = (0.25 * square * outer - inner * inner * inner) * (1 / math.pi)
+        slope = (3.0 * inner * inner - 0.75 * square) * (1 / math.pi) / r
     elif qd.static(kind == Smoothing.MULLER):
-        weight = 315 / (64 * math.pi * 2**9) * (outer * (2.0 + r)) ** 3
-        slope = -45 / (math.pi * 2**6) * outer**2 / r
+        root = outer * (2.0 + r)
+        weight = 315 / (64 * math.pi * 2**9) * root * root * root
+        slope = -45 / (math.pi * 2**6) * square / r
     elif qd.static(kind == Smoothing.NEAR):
-        weight = 105 / (4 * math.pi * 2**7) * outer**4
-        slope = -105 / (math.pi * 2**7) * outer**3 / r
-    else:
-        slope = -45 / (2 * math.pi * 2**6) * outer
+        weight = 105 / (4 * math.pi * 2**7) * square * square
+        slope = -105 / (math.pi * 2**7) * square * outer / r
     return weight, slope

@@ -20,11 +20,14 @@ from volfluid.core.runtime.language import (
     Bytes,
     Doubles,
     Floats,
+    IntOctets,
     Ints,
     IntVec,
     IntVectors,
     Long,
     Longs,
+    Octets,
+    Quads,
     Static,
     Symmetrics,
     Table,
@@ -46,11 +49,12 @@ from volfluid.core.runtime.launch import (
     wait_for_gpu,
 )
 from volfluid.core.runtime.shapes import Cost, on_gpu, per_task, schedule, span, tasks
+from volfluid.core.runtime.simd import simd
 
 __all__ = [
-    "EITHER", "LOW_BITS", "Backend", "Bits", "Bytes", "Cost", "Doubles", "Floats", "IntVec",
-    "IntVectors", "Ints", "Long", "Longs", "Static", "Symmetrics", "Table", "Vec", "Vectors",
-    "check_backend", "compile_seconds", "floats", "func", "ivec", "kernel", "on_gpu", "per_task",
-    "qd", "save_kernels", "schedule", "select_device", "span", "start", "struct", "tasks",
-    "vec", "wait_for_gpu",
+    "EITHER", "LOW_BITS", "Backend", "Bits", "Bytes", "Cost", "Doubles", "Floats", "IntOctets",
+    "IntVec", "IntVectors", "Ints", "Long", "Longs", "Octets", "Quads", "Static", "Symmetrics",
+    "Table", "Vec", "Vectors", "check_backend", "compile_seconds", "floats", "func", "ivec",
+    "kernel", "on_gpu", "per_task", "qd", "save_kernels", "schedule", "select_device", "simd",
+    "span", "start", "struct", "tasks", "vec", "wait_for_gpu",
 ]  # fmt: skip

@@ -80,7 +80,9 @@ def quickly(kernel: Any) -> Iterator[None]:
             return cached
         names = names_in(kernel.func)
         kernel.used_py_dataclass_parameters_by_key_enforcing[key] = read = {
-            flat for one in kernel.arg_metas for flat in _fields_named(one.annotation, one.name, names)
+            flat
+            for one in kernel.arg_metas
+            for flat in _fields_named(one.annotation, one.name, names)
         }
         return read
 
@@ -95,7 +97,9 @@ def quickly(kernel: Any) -> Iterator[None]:
             patch.object(
                 _kernel_impl_dataclass,
                 "unpack_ast_struct_expressions",
-                lambda tree, struct_locals: _flatten(tree, struct_locals) if struct_locals else tree,
+                lambda tree, struct_locals: (
+                    _flatten(tree, struct_locals) if struct_locals else tree
+                ),
             ),
         ):
             yield

@@ -38,6 +38,9 @@ if TYPE_CHECKING:
     Vectors: TypeAlias = Any
     IntVectors: TypeAlias = Any
     Symmetrics: TypeAlias = Any
+    Quads: TypeAlias = Any
+    Octets: TypeAlias = Any
+    IntOctets: TypeAlias = Any
     Table: TypeAlias = Any
     Vec: TypeAlias = Any
     IntVec: TypeAlias = Any
@@ -53,6 +56,9 @@ else:
     Vectors = qd.types.ndarray(dtype=qd.math.vec3, ndim=1)  # an (N, 3) float32 tensor
     IntVectors = qd.types.ndarray(dtype=qd.math.ivec3, ndim=1)  # an (N, 3) int32 tensor
     Symmetrics = qd.types.ndarray(dtype=qd.types.vector(6, qd.f32), ndim=1)  # see `tensors.outer`
+    Quads = qd.types.ndarray(dtype=qd.math.vec4, ndim=1)  # (N, 4); see `simd`
+    Octets = qd.types.ndarray(dtype=qd.types.vector(8, qd.f32), ndim=1)
+    IntOctets = qd.types.ndarray(dtype=qd.types.vector(8, qd.i32), ndim=1)
     Table = qd.types.ndarray(dtype=qd.f32, ndim=2)
     Vec = qd.math.vec3
     IntVec = qd.math.ivec3

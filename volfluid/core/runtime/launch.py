@@ -24,6 +24,7 @@ from volfluid.core.runtime.fingerprint import keyed_by
 from volfluid.core.runtime.kernel_cache import cache_folder, keyable, unlocked
 from volfluid.core.runtime.language import F, Static, qd
 from volfluid.core.runtime.relaunch import Relaunch
+from volfluid.core.runtime.simd import vectors_for
 from volfluid.core.runtime.threads import pinning
 
 EITHER = False, True  # the values of a static switch
@@ -148,7 +149,12 @@ def kernel(function: Any = None, /, **variants: Sequence[Any]) -> Any:
                 assert args[names.index(name)] in values, f"{name} has a value that is not listed"
             began = time.perf_counter()
             compiled.is_pure = _is_ours()  # turns `fastcache` on, in our own cache folder
-            with warnings.catch_warnings(), keyed_by(function), quickly(compiled._primal):
+            with (
+                warnings.catch_warnings(),
+                keyed_by(function),
+                quickly(compiled._primal),
+                vectors_for(function),
+            ):
                 warnings.filterwarnings("ignore", r"\[PURE.VIOLATION")  # constants, which it covers
                 compiled(*map(keyable, args), **stream)
         _loaded[variant] = _program()

@@ -37,7 +37,6 @@ from volfluid.solids.shapes import Array
 from volfluid.volume.bricks import BRICK
 from volfluid.volume.padding import pad
 from volfluid.volume.sampling import (
-    APRON,
     BRICK_FLOATS,
     FIRST_VOXEL,
     X_STEP,
@@ -123,7 +122,7 @@ def leaves_of(
     if len(bricks) == 0:
         return None
     stored = band.values.view(-1, BRICK, BRICK, BRICK)
-    values = pad(stored, band.around.view(-1, 3, 3, 3), APRON, "compiled", band.level).view(-1)
+    values = pad(stored, band.around.view(-1, 3, 3, 3), "compiled", band.level).view(-1)
     boxes = values.new_empty((len(bricks) * 8, 6))
     _crossed_cells(values, boxes)
     blocks = (boxes[:, 3] > boxes[:, 0]).nonzero().view(-1)

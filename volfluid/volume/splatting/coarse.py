@@ -14,9 +14,8 @@ from volfluid.core.runtime import Backend
 from volfluid.core.transfer import constant
 from volfluid.solids.obstacles import Obstacles
 from volfluid.volume.bricks import BRICK, Bricks, keys_of, with_constants
-from volfluid.volume.padding import pad
+from volfluid.volume.padding import APRON, pad
 from volfluid.volume.splatting import boundaries
-from volfluid.volume.splatting.refinement import APRON
 
 # Thickness is the blurred fill plus its scaled slope. At the surface of deep liquid it is 1, for a
 # sheet two particles thick 0.7, and for a droplet 0.03.
@@ -41,7 +40,7 @@ class Coarse:
         self.bricks, self.ratio, self.voxel, self.obstacles = bricks, ratio, voxel, obstacles
 
     def padded(self, values: Tensor) -> Tensor:
-        return pad(values, self.bricks.neighbours, APRON, self.backend)
+        return pad(values, self.bricks.neighbours, self.backend)
 
     def blur(self, values: Tensor, sigma: float) -> Tensor:
         """Blur by a Gaussian. Absent bricks count as 0."""

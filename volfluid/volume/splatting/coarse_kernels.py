@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.maths.inline import greater, lesser
+from volfluid.core.maths.lanes import load_lanes, smoothstep, spread, write_lanes
 from volfluid.core.runtime import (
     LOW_BITS,
     Backend,
@@ -15,21 +16,22 @@ from volfluid.core.runtime import (
     Floats,
     Ints,
     Longs,
+    Octets,
     Static,
     func,
     ivec,
     kernel,
-    on_gpu,
     per_task,
     qd,
     schedule,
+    simd,
     span,
     tasks,
-    vec,
 )
 from volfluid.solids.distance_kernels import Boundaries, boundaries_of
 from volfluid.volume.brick_kernels import coords_of, find_key, key_of
 from volfluid.volume.bricks import BRICK, Bricks
+from volfluid.volume.padding import APRON, PADDED
 from volfluid.volume.splatting.boundaries import BRICK_REACH, WALL_REACH
 from volfluid.volume.splatting.boundary_kernels import (
     in_tank,
@@ -46,33 +48,32 @@ from volfluid.volume.splatting.coarse import (
     THIN,
     Coarse,
 )
-from volfluid.volume.splatting.refinement import APRON, PADDED
 
 
 @kernel
-def _blur(
-    values: Floats, count: int, around: Ints, taps: Floats, step: int, lanes: int, out: Floats
-) -> None:
-    """Convolve `count` bricks with 17 `taps` along their first axis, and move that axis to the end.
+@simd
+def _blur(values: Floats, count: int, around: Ints, taps: Floats, step: int, out: Octets) -> None:
+    """Convolve `count` bricks along their first axis, and move that axis to the end.
 
-    `step` is the stride of that axis among the 27 slots `around` each brick.
+    `step` is the stride of that axis among the 27 slots `around` each brick. The 17 `taps` have
+    seven zeros on either side.
     """
     schedule(Cost.ROW)
     for task in range(tasks(count, BRICK**3)):
         brick, first, end = span(task, BRICK**3)
-        run = qd.static(per_task(BRICK**2))
-        for plane in range(first >> 6, (end + 63) >> 6):
-            total = qd.Vector.zero(qd.f32, run)  # a loop that stores only here becomes SIMD
-            for source in range(plane, plane + 2 * BRICK + 1):
-                slot = around[27 * brick + 13 + step * ((source >> 3) - 1)]
-                if slot < count:
-                    at = (slot * 512 + (source & 7) * 64 + (first & 63)) & LOW_BITS
-                    tap = taps[source - plane]
-                    for lane in range(1 if qd.static(on_gpu()) else lanes & 96):
-                        total[lane] = total[lane] + tap * values[at + lane]
-            at = (brick * 512 + plane + BRICK * (first & 63)) & LOW_BITS
-            for lane in range(run):
-                out[at + BRICK * lane] = total[lane]
+        plane, z = first & 7, first >> 3 & 7
+        for y in range(first >> 6, (end + 63) >> 6):
+            sums = [spread(0.0) for _ in qd.static(range(per_task(BRICK)))]
+            for part in range(3):
+                slot = around[27 * brick + 13 + step * (part - 1)]
+                for x in range(BRICK * int(slot < count)):
+                    row = load_lanes(values, slot * BRICK**3 + x * BRICK**2 + y * BRICK + z)
+                    tap = (BRICK * part + x + 7 - plane) & 31
+                    for k in qd.static(range(per_task(BRICK))):
+                        sums[k] += taps[tap - k] * row
+            for k in qd.static(range(per_task(BRICK))):
+                turned = qd.Vector([one[k] for one in sums])
+                write_lanes(out, brick * BRICK**3 + (y * BRICK + z + k) * BRICK + plane, turned)
 
 
 @func
@@ -128,7 +129,8 @@ def _shares(
 
 
 @kernel
-def _thickness(smooth: Floats, count: int, reach: float, out: Floats, weight: Floats) -> None:
+@simd
+def _thickness(smooth: Floats, count: int, reach: float, out: Octets, weight: Octets) -> None:
     """Estimate how thick the liquid is from the padded `smooth` fill f, as f + `reach` x its slope.
 
     `weight` gets the share that the thin liquid's own kernels take there.
@@ -137,15 +139,15 @@ def _thickness(smooth: Floats, count: int, reach: float, out: Floats, weight: Fl
     for task in range(tasks(count * BRICK**2, BRICK)):
         row, first, _ = span(task, BRICK)
         start = ((row >> 6) * PADDED + (row >> 3 & 7) + APRON) * PADDED + (row & 7) + APRON
-        for k in range(qd.static(per_task(BRICK))):
-            at = (start * PADDED + APRON + first + k) & LOW_BITS
-            rise = vec(
-                [smooth[at + PADDED**n] - smooth[at - PADDED**n] for n in qd.static(range(3))]
-            )
-            deep = qd.math.smoothstep(DEEP[0], DEEP[1], smooth[at])
-            thickness = smooth[at] + 0.5 * reach * rise.norm(1e-12) + DEEP_BONUS * deep
-            out[BRICK * row + first + k] = thickness
-            weight[BRICK * row + first + k] = 1.0 - qd.math.smoothstep(THIN, THICK, thickness)
+        at, squares = start * PADDED + APRON + first, spread(1e-12)
+        for n in qd.static(range(3)):
+            rise = load_lanes(smooth, at + PADDED**n) - load_lanes(smooth, at - PADDED**n)
+            squares += rise * rise
+        own = load_lanes(smooth, at)
+        deep = smoothstep(own, DEEP[0], DEEP[1])
+        thickness = own + 0.5 * reach * qd.sqrt(squares) + DEEP_BONUS * deep
+        write_lanes(out, BRICK * row + first, thickness)
+        write_lanes(weight, BRICK * row + first, 1.0 - smoothstep(thickness, THIN, THICK))
 
 
 @dataclass
@@ -195,16 +197,19 @@ def _children(
 
 
 @kernel
-def _shift(lack: Floats, loss: Floats, gain: Floats, most: float, out: Floats) -> None:
+@simd
+def _shift(lack: Floats, loss: Floats, gain: Floats, most: float, out: Octets) -> None:
     """Solve slope s + bend s² = `lack` for each voxel's shift s, in units of the `most` shift.
 
     `loss` and `gain` are how the enclosed volume changes at s = -1 and at s = 1.
     """
     schedule(Cost.TINY)
-    for i in range(out.shape[0]):
-        slope, bend = 0.5 * (gain[i] + loss[i]) + LEAST_SLOPE, 0.5 * (gain[i] - loss[i])
-        root = qd.sqrt(qd.max(slope * slope + 4.0 * bend * lack[i], 1e-12))
-        out[i] = most * qd.math.clamp(2.0 * lack[i] / (slope + root), -1.0, 1.0)
+    for task in range(tasks(out.shape[0], BRICK)):
+        at = task * qd.static(per_task(BRICK))
+        lacking, less, more = load_lanes(lack, at), load_lanes(loss, at), load_lanes(gain, at)
+        slope, bend = 0.5 * (more + less) + LEAST_SLOPE, 0.5 * (more - less)
+        root = qd.sqrt(qd.max(slope * slope + 4.0 * bend * lacking, 1e-12))
+        write_lanes(out, at, most * qd.min(qd.max(2.0 * lacking / (slope + root), -1.0), 1.0))
 
 
 class CompiledCoarse(Coarse):
@@ -218,9 +223,10 @@ class CompiledCoarse(Coarse):
 
     def _blurred(self, values: Tensor, taps: Tensor) -> Tensor:
         flat, around = values.view(-1), self.bricks.neighbours.view(-1)
+        taps = torch.nn.functional.pad(taps, (7, 7))
         out, spare = torch.empty_like(flat), torch.empty_like(flat)
         for source, step, target in ((flat, 9, out), (out, 3, spare), (spare, 1, out)):
-            _blur(source, len(values), around, taps, step, BRICK**2, target)
+            _blur(source, len(values), around, taps, step, target.view(-1, BRICK))
         return out.view_as(values)
 
     def _shares(self, sigma: float) -> tuple[Tensor, Tensor]:
@@ -233,7 +239,7 @@ class CompiledCoarse(Coarse):
 
     def thickness(self, smooth: Tensor, reach: float) -> tuple[Tensor, Tensor]:
         out, weight = smooth.new_empty((2, len(smooth), BRICK, BRICK, BRICK))
-        _thickness(smooth.view(-1), len(smooth), reach, out.view(-1), weight.view(-1))
+        _thickness(smooth.view(-1), len(smooth), reach, out.view(-1, BRICK), weight.view(-1, BRICK))
         return out, weight
 
     def children(self, smooth: Tensor, level: float, stamped: Bricks) -> tuple[Bricks, Bricks]:
@@ -249,5 +255,5 @@ class CompiledCoarse(Coarse):
 
     def shift(self, lack: Tensor, loss: Tensor, gain: Tensor, most: float) -> Tensor:
         out = torch.empty_like(lack)
-        _shift(lack.view(-1), loss.view(-1), gain.view(-1), most, out.view(-1))
+        _shift(lack.view(-1), loss.view(-1), gain.view(-1), most, out.view(-1, BRICK))
         return out

@@ -5,11 +5,13 @@ whose sum does not depend on the order in which threads arrive.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from volfluid.core.maths.lanes import counting, part_of, read_lanes, write_lanes
 from volfluid.core.maths.tensors import add_rows, dot, lattice
 from volfluid.core.runtime import (
     EITHER,
@@ -17,23 +19,29 @@ from volfluid.core.runtime import (
     Backend,
     Cost,
     Floats,
+    IntOctets,
     Ints,
     IntVec,
     Longs,
     Static,
     Vectors,
     func,
+    ivec,
     kernel,
     per_task,
     qd,
     schedule,
+    simd,
     span,
     tasks,
+    vec,
 )
-from volfluid.volume.brick_kernels import key_of, search_keys
+from volfluid.volume.brick_kernels import coordinate, key_of, search_keys
 from volfluid.volume.bricks import BRICK, Bricks
 
 _ONE = float(1 << 18)  # leaves room for a fill of 8,000, as from that many coincident particles
+_ROUNDER = 2**23 / _ONE
+_ROUNDER_BITS = int(torch.tensor(_ROUNDER, dtype=torch.float32).view(torch.int32))
 
 
 class Ellipsoids(NamedTuple):
@@ -85,38 +93,76 @@ def _spline(
             out[p] = sample
 
 
+@dataclass
+class _Lists:
+    """The ellipsoids that reach into each brick, in any order."""
+
+    keys: Longs
+    ends: Ints  # of each brick's list, and once more of the last. Filled, they are the starts
+    members: Ints
+
+
 @kernel
+def _enlist(centre: Vectors, extent: Vectors, step: int, lists: _Lists) -> None:
+    """Count each brick's ellipsoids at a `step` of 1. At -1, fill its list from the end."""
+    schedule(Cost.MEDIUM, loops_atomics=True)
+    for p in range(centre.shape[0]):
+        low = qd.ceil(centre[p] - 0.5 - extent[p], qd.i32) >> 3
+        high = qd.floor(centre[p] - 0.5 + extent[p], qd.i32) >> 3
+        for x in range(low.x, high.x + 1):
+            for y in range(low.y, high.y + 1):
+                slot = search_keys(lists.keys, key_of(ivec(x, y, low.z)))
+                for brick in range(slot, slot + high.z - low.z + 1):
+                    place = qd.atomic_add(lists.ends[brick], step)
+                    if step < 0:
+                        lists.members[place - 1] = p
+
+
+@func
+def _bits(lanes: Any) -> Any:
+    return qd.Vector([qd.bit_cast(lanes[k], qd.i32) for k in qd.static(range(lanes.n))])
+
+
+@kernel
+@simd
 def _ellipsoids(
-    keys: Longs,
+    lists: _Lists,
     centre: Vectors,
     extent: Vectors,
     diagonal: Vectors,
     mixed: Vectors,
     amplitude: Floats,
-    total: Ints,
+    total: IntOctets,
 ) -> None:
-    """Add each of the `Ellipsoids` to the fixed-point `total` of the bricks with these `keys`."""
-    schedule(Cost.HEAVY, loops_atomics=True)
-    for p in range(centre.shape[0]):
-        c, d, m, scale = centre[p] - 0.5, diagonal[p], 2.0 * mixed[p], amplitude[p] * _ONE
-        low, high = qd.ceil(c - extent[p], qd.i32), qd.floor(c + extent[p], qd.i32)
-        for bx in range(low.x >> 3, (high.x >> 3) + 1):
-            for by in range(low.y >> 3, (high.y >> 3) + 1):
-                for bz in range(low.z >> 3, (high.z >> 3) + 1):
-                    corner = qd.Vector([bx, by, bz]) * BRICK
-                    start, own = _slot(keys, corner >> 3), c - corner
-                    first, end = qd.max(low - corner, 0), qd.min(high - corner + 1, BRICK)
-                    for i in range(first.x, end.x):
-                        for j in range(first.y, end.y):
-                            x, y = i - own.x, j - own.y
-                            rest = 1.0 - d.x * x * x - (d.y * y + m.z * x) * y
-                            lean = m.x * y + m.y * x
-                            row = (start + i * 64 + j * 8) & LOW_BITS
-                            if 4.0 * d.z * rest + lean * lean > 0.0:  # the row meets the ellipsoid
-                                for k in range(first.z, end.z):
-                                    t = rest - (d.z * (k - own.z) + lean) * (k - own.z)
-                                    if t > 0.0:
-                                        total[row + k] += int(scale * t * t * t + 0.5)
+    """Add to each voxel's fixed-point `total` the `Ellipsoids` that its brick lists."""
+    schedule(Cost.ROW)
+    for task in range(tasks(lists.keys.shape[0], BRICK**3)):
+        brick, first, end = span(task, BRICK**3)
+        key, z = lists.keys[brick], first & 7
+        corner = vec([float(coordinate(key, axis) * BRICK) + 0.5 for axis in qd.static(range(3))])
+        for entry in range(lists.ends[brick], lists.ends[brick + 1]):
+            p = lists.members[entry]
+            c, reach, height = part_of(centre, p) - corner, part_of(extent, p), amplitude[p]
+            d, m, along = part_of(diagonal, p), 2.0 * part_of(mixed, p), counting(z) - c.z
+            low, high = c - reach, c + reach
+            first_j, last_j = first >> 3 & 7, (end - 1) >> 3 & 7
+            first_j = qd.max(first_j, qd.ceil(low.y, qd.i32))
+            last_j = qd.min(last_j, qd.floor(high.y, qd.i32))
+            last_i = qd.min((end - 1) >> 6, qd.floor(high.x, qd.i32))
+            for i in range(qd.max(first >> 6, qd.ceil(low.x, qd.i32)), last_i + 1):
+                x = i - c.x
+                rest, lean = (
+                    1.0 - d.x * x * x - (d.z * along + m.y * x) * along,
+                    m.x * along + m.z * x,
+                )
+                j = first_j
+                while j <= last_j:
+                    t = qd.max(rest - (d.y * (j - c.y) + lean) * (j - c.y), 0.0)
+                    # From _ROUNDER to twice that, a float's last bit is the fixed point's.
+                    added = _bits(qd.min(height * t * t * t, 0.999 * _ROUNDER) + _ROUNDER)
+                    at = (brick * BRICK**3 + i * 64 + j * 8 + z) & LOW_BITS
+                    write_lanes(total, at, read_lanes(total, at) + (added - _ROUNDER_BITS))
+                    j = (j + 1) & LOW_BITS
 
 
 @kernel
@@ -200,6 +246,10 @@ def stamp_ellipsoids(bricks: Bricks, shapes: Ellipsoids, backend: Backend) -> Te
     """Return the sum of one or more `shapes`, all of which `bricks` must cover."""
     if backend == "torch":
         return _add_up(bricks, shapes.centre, _ellipsoid_weights(bricks, shapes))
-    total = _integers(bricks)
-    _ellipsoids(bricks.keys, *shapes, total.view(-1))
+    total, boxes = _integers(bricks), (shapes.centre, shapes.extent)
+    lists = _Lists(bricks.keys, total.new_zeros(len(bricks) + 1), total.new_empty(1))
+    _enlist(*boxes, 1, lists)
+    lists.members = total.new_empty(max(int(lists.ends.cumsum_(0)[-1]), 1))
+    _enlist(*boxes, -1, lists)
+    _ellipsoids(lists, *shapes, total.view(-1, BRICK))
     return _as_floats(total, 1.0)

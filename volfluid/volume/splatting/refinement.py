@@ -6,9 +6,7 @@ import torch
 from torch import Tensor
 
 from volfluid.volume.bricks import BRICK, Bricks, with_constants
-
-APRON = 2  # the reach of the cubic B-spline
-PADDED = BRICK + 2 * APRON
+from volfluid.volume.padding import APRON
 
 
 @functools.cache

@@ -1,0 +1,171 @@
+"""The renderers against Mitsuba and Cycles at equal error, on six scenes.
+
+An error is the FLIP over the liquid, against that renderer's own converged picture. The particles
+and all pictures that are not timed stay in build/suite, since they take half an hour.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Generator, Iterator
+from statistics import geometric_mean, median
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import volfluid as vf
+from benchmarks.data import data_file
+from benchmarks.inputs import SPACING, splash, waves
+from benchmarks.staging import GLASS_SCALE, Look, Staging, flip, write_noon
+from benchmarks.timing import ROOT, Row, best, seconds, spread
+from volfluid.pipeline.cache.keys import VERSIONS, digest
+from volfluid.scene.fields import Stage
+
+FOLDER = ROOT / "build/suite"
+_LADDER, _ROUNDS, _PATHS = (1, 4, 16, 64), 3, 32
+_OUR_CONVERGED = 512
+# Each way to run a peer, with the way and the samples of its converged picture.
+_PEERS = {
+    "mitsuba": ("mitsuba", 400),
+    "cycles fast": ("cycles best", 256),
+    "cycles best": ("cycles best", 256),
+}
+_MOST_ERROR, _WINE_SPACING = 0.12, 0.003
+
+
+def _wine() -> vf.Particles:
+    """Return the liquid in a tumbler, 0.6 s after it was dropped there."""
+    glass = {"path": str(data_file("meshes/drinking_glass.ply")), "scale": GLASS_SCALE}
+    keys = {
+        "fluid.spacing": _WINE_SPACING,
+        "liquid": [{"box": {"min": [-0.02, 0.012, -0.02], "max": [0.02, 0.125, 0.02]}}],
+        "solid": [{"mesh": glass}],
+    }
+    return next(itertools.islice(vf.simulate(vf.load_scene(None, keys)), 18, None)).particles
+
+
+def _dam() -> vf.Particles:
+    return splash().particles
+
+
+def _noon() -> Look:
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    return Look(sky=write_noon(FOLDER / "noon.exr"))
+
+
+def _in_glass() -> Look:
+    return Look(
+        (40.0, 235.0, 225.0),
+        data_file("sky/st_fagans_interior_1k.hdr"),
+        -0.002,
+        {"position": (0.1, 0.2, 0.25), "look_at": (0, 0.05, 0), "fov": 24},
+        glass=data_file("meshes/drinking_glass.ply"),
+    )
+
+
+def _under_water() -> Look:
+    camera = {"position": (0.5, 0.15, 0.5), "look_at": (2.5, 0.45, 0.7), "fov": 60}
+    return Look(sky=data_file("sky/venice_sunset_1k.hdr"), camera=camera, is_under_water=True)
+
+
+# The particles, their spacing and the look. In clear water Mitsuba can use its faster integrator.
+SCENES: dict[str, tuple[Callable[[], vf.Particles], float, Callable[[], Look]]] = {
+    "uniform sky": (_dam, SPACING, lambda: Look((0.0,) * 3)),
+    "sunset, no floor": (
+        _dam, SPACING, lambda: Look((0.0,) * 3, data_file("sky/venice_sunset_1k.hdr"), None)
+    ),
+    "studio": (_dam, SPACING, lambda: Look(sky=data_file("sky/studio_small_03_1k.hdr"))),
+    "sun and caustics": (_dam, SPACING, _noon),
+    "wine": (_wine, _WINE_SPACING, _in_glass),
+    "under water": (lambda: waves(200_000), SPACING, _under_water),
+}  # fmt: skip
+
+
+class Contest:
+    """One scene of the suite."""
+
+    def __init__(self, name: str) -> None:
+        particles, spacing, look = SCENES[name]
+        key = digest(repr(look()), VERSIONS[Stage.SURFACE])
+        (folder := FOLDER / f"{name} {key[:8]}").mkdir(parents=True, exist_ok=True)
+        if not (points := folder / "particles.npy").exists():
+            np.save(points, particles().positions.cpu().numpy())
+        self.staging = Staging(vf.Particles(np.load(points), spacing=spacing), look(), folder)
+        if not (converged := folder / "pathtrace.exr").exists():
+            settings = {"samples": _OUR_CONVERGED, "noise": 0, "seed": 1, "exposure": "auto"}
+            self.staging.ours("pathtrace", **settings).save(converged)
+        self.converged = vf.Image.load(converged)
+        self._liquid = (self.converged.mask > 0.5) | look().is_under_water
+
+    def error(self, picture: Tensor, converged: Tensor | None = None) -> float:
+        converged = self.converged.color if converged is None else converged
+        return float(flip(picture.cpu(), converged, self.converged.exposure)[self._liquid].mean())
+
+    @functools.cache  # noqa: B019 - there are six of them
+    def errors(self, peer: str) -> list[float]:
+        """Return a peer's error on each rung of the ladder."""
+        way, samples = _PEERS[peer]
+        (converged,) = self.staging.theirs(way, (samples, 100))
+        rungs = self.staging.theirs(peer, *((count, 10) for count in _LADDER))
+        return [self.error(picture, converged) for picture in rungs]
+
+    def time_to_reach(self, peer: str, error: float) -> float:
+        """Time the two rungs around an `error`, whose samples are interpolated on logarithmic axes.
+
+        Past the last rung the line goes on, but only to the samples of the converged picture, even
+        where that is still noisy. No picture is quicker than one of a single sample.
+        """
+        errors = self.errors(peer)
+        if errors[0] <= error:
+            return self.staging.times(peer, [(1, 10, None)])[0]
+        last = next((i for i, own in enumerate(errors) if own <= error), len(errors) - 1)
+        low, high = self.staging.times(peer, [(_LADDER[i], 10, None) for i in (last - 1, last)])
+        few, many = _LADDER[last - 1 : last + 1]
+        fall = max(math.log(errors[last - 1] / errors[last]), 0.01)
+        samples = few * (many / few) ** (math.log(errors[last - 1] / error) / fall)
+        return float(low + (high - low) * (min(samples, _PEERS[peer][1]) - few) / (many - few))
+
+    def race(self, method: str, peers: list[str], **render: object) -> tuple[Row, float]:
+        """Return the row against the fastest of some `peers`, and our error."""
+        staging, ours = self.staging, []
+        error = self.error(staging.ours(method, **render).color)
+        theirs: dict[str, list[float]] = {peer: [] for peer in peers}
+        for _ in range(_ROUNDS):
+            timer = best if method == "raymarch" else seconds
+            ours.append(timer(lambda: staging.ours(method, **render)))
+            for peer, times in theirs.items():
+                times.append(self.time_to_reach(peer, error))
+            least = min(map(median, theirs.values()))
+            theirs = {peer: times for peer, times in theirs.items() if median(times) < 1.3 * least}
+        peer, times = min(theirs.items(), key=lambda item: median(item[1]))
+        against = "Mitsuba" if peer == "mitsuba" else "Cycles"
+        work = f"`{method}`, {{}}, to FLIP {error:.3f}"
+        ratio = median(times) / median(ours)
+        return Row(work, against, spread(ours), spread(times), ratio), error
+
+
+def _table(
+    method: str, peers: list[str], targets: list[tuple[float, ...]], **render: object
+) -> Generator[Row, None, float]:
+    rows, errors = [], []
+    for name in SCENES:
+        with torch.no_grad():
+            row, error = Contest(name).race(method, peers, **render)
+        rows.append(row._replace(work=row.work.format(name)))
+        errors.append(error)
+        yield rows[-1]
+    worst = min(rows, key=lambda row: row.ratio)
+    yield Row(f"`{method}`, the worst scene", worst.against, "", "", worst.ratio, *targets[0])
+    mean = geometric_mean(row.ratio for row in rows)
+    yield Row(f"`{method}`, the geometric mean", "", "", "", mean, *targets[1])
+    return max(errors)
+
+
+def raymarch() -> Iterator[Row]:
+    error = yield from _table("raymarch", list(_PEERS), [(8, 20), (20, 40)])
+    yield Row("`raymarch`, the most FLIP", "budget", f"{error:.3f}", "0.12", _MOST_ERROR / error, 1)
+
+
+def pathtrace() -> Iterator[Row]:
+    yield from _table("pathtrace", ["mitsuba"], [(2, 5), ()], samples=_PATHS, noise=0)
