@@ -122,9 +122,14 @@ class Contest:
         last = next((i for i, own in enumerate(errors) if own <= error), len(errors) - 1)
         low, high = self.staging.times(peer, [(_LADDER[i], 10, None) for i in (last - 1, last)])
         few, many = _LADDER[last - 1 : last + 1]
-        fall = max(math.log(errors[last - 1] / errors[last]), 0.01)
-        samples = few * (many / few) ** (math.log(errors[last - 1] / error) / fall)
-        return float(low + (high - low) * (min(samples, _PEERS[peer][1]) - few) / (many - few))
+        # The converged picture's own noise makes a rung look like one of fewer samples.
+        most = _PEERS[peer][1]
+        seeming = [1 / (1 / samples + 1 / most) for samples in (few, many)]
+        share = math.log(errors[last - 1] / error) / max(
+            math.log(errors[last - 1] / errors[last]), 0.01
+        )
+        samples = min(seeming[0] * (seeming[1] / seeming[0]) ** share, most)
+        return float(low + (high - low) * (samples - few) / (many - few))
 
     def race(self, method: str, peers: list[str], **render: object) -> tuple[Row, float]:
         """Return the row against the fastest of some `peers`, and our error."""

@@ -77,7 +77,7 @@ def load_vec(values: Floats, at: int) -> Vec:
 
 
 @func
-def reciprocal(direction: Vec) -> Vec:
+def reciprocal(direction: Any) -> Any:
     """Return 1 / direction, finite on every axis."""
     return 1.0 / qd.select(qd.abs(direction) < 1e-8, 1e-8, direction)
 

@@ -153,13 +153,15 @@ def _edge_pixels(view: View, samples: Samples) -> Tensor:
     return edge.nonzero()[:, 0]
 
 
-def _settings(context: RenderContext, rays: int) -> TraceSettings:
+def _settings(context: RenderContext, rays: int, is_shaded: bool) -> TraceSettings:
     """Return the settings for this many further `rays` of a pixel, or at 0 for its first."""
     has_finishes, has_lamps = context.prepared.has_finishes, len(context.sky.lamps.directions)
     bounces = context.scene.render.bounces * (1 + has_finishes)
     least = _FINE_MIN_WEIGHT if has_finishes or has_lamps else _MIN_WEIGHT
     spread = max(rays, 1) ** -0.5 / context.view.focal
-    return TraceSettings(bounces, least, spread, 1.0, int(not rays), max(rays, 1))
+    return TraceSettings(
+        bounces, least, spread, 1.0, int(is_shaded and not rays), max(rays, 1), int(is_shaded)
+    )
 
 
 def supersample(
@@ -169,12 +171,13 @@ def supersample(
     color: Tensor,
     pixels: Tensor,
     count: int,
+    is_shaded: bool = True,
 ) -> Samples | None:
     """Blend `count` rays into the flat `color` of some `pixels`, and return what those rays saw."""
     if count == 1 or len(pixels) == 0:
         return None
     rays = Rays(context.eye, media_at(traceable, context.eye), _rays(context.view, pixels, count))
-    more = trace(traceable, light, context.sky.sharp, _settings(context, count), rays)
+    more = trace(traceable, light, context.sky.sharp, _settings(context, count, is_shaded), rays)
     color[pixels] = (color[pixels] + more.color.view(-1, count, 3).sum(1)) / (count + 1)
     return more
 
@@ -196,12 +199,17 @@ def _cover(pixels: Longs, count: int, more: Samples, first: Samples, mask: Float
         mask[pixel] = (mask[pixel] + hits) / (count + 1)
 
 
-def render_adaptive(context: RenderContext, traceable: Traceable, light: Lighting) -> RawImage:
-    """Return the picture that the branching tracer makes of a world under a `light`."""
+def render_adaptive(
+    context: RenderContext, traceable: Traceable, light: Lighting, *, is_shaded: bool = True
+) -> RawImage:
+    """Return the picture that the branching tracer makes of a world under a `light`.
+
+    Unless it `is_shaded`, only its geometry is right.
+    """
     view, render, eye = context.view, context.scene.render, context.eye
     directions = _centre_rays(tuple(vars(view).values()), eye.device)
     rays = Rays(eye, media_at(traceable, eye), directions)
-    first = trace(traceable, light, context.sky.sharp, _settings(context, 0), rays)
+    first = trace(traceable, light, context.sky.sharp, _settings(context, 0, is_shaded), rays)
     counts = probe(traceable, render.bounces, rays) if render.view in COUNTS else ()
     mask, pixels = (first.distance > 0).float(), _edge_pixels(view, first)
     batches: list[tuple[Tensor, int]] = [(pixels, render.antialias)]
@@ -210,6 +218,6 @@ def render_adaptive(context: RenderContext, traceable: Traceable, light: Lightin
         parts = rough.nonzero()[:, 0].split(len(rough) // count + 1)  # to bound the memory
         batches = [(pixels[~rough[pixels]], render.antialias), *((part, count) for part in parts)]
     for chosen, count in batches:
-        if more := supersample(context, traceable, light, first.color, chosen, count):
+        if more := supersample(context, traceable, light, first.color, chosen, count, is_shaded):
             _cover(chosen, count, more, first, mask)
     return context.image(first.color, mask, first.normal, first.distance, *counts)

@@ -76,7 +76,9 @@ def surface_sampler(context: RenderContext) -> tuple[RawImage, Sampler]:
             shapes = shapes if shapes in WITH_VOLUME else WITH_MESH
             trace_paths(world, shapes, light, now.sky.sharp, lamps, now.view, medium, part)
 
-    return render_adaptive(context, prepared.with_liquid(kind), unshadowed(prepared)), sample
+    return render_adaptive(
+        context, prepared.with_liquid(kind), unshadowed(prepared), is_shaded=False
+    ), sample
 
 
 def volume_sampler(context: RenderContext) -> tuple[RawImage, Sampler]:

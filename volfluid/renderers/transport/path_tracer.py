@@ -42,6 +42,7 @@ from volfluid.renderers.lighting.sky import (
 )
 from volfluid.renderers.lighting.sun import GLINT_WIDTH, glint
 from volfluid.renderers.sampling import roulette, stratified
+from volfluid.renderers.transport.branch_stack import SLOT, put_aside, taken_up
 from volfluid.renderers.transport.random_walk import (
     SHALLOW,
     Walk,
@@ -81,6 +82,10 @@ _RAREST_PROBE = 0.1  # the least share of turns that look for direct light
 WITH_MESH = TRIANGLES | EXTRAS  # which is rare, so one variant serves with any solids
 _FIRST_MIRROR = 0.2  # the least share of camera paths that reflect, since highlights are bright
 _SUN_MIRROR = 0.8  # and the most of those that the mirror would send toward the sun
+# A path that carries more takes both ways at a clear surface. The weaker one goes on by chance if
+# it carries less than the second weight.
+_SPLITTING, _SURE = 0.2, 0.05
+_STACK_DEPTH = 4
 
 
 @dataclass
@@ -197,13 +202,26 @@ def trace_paths(
     schedule(Cost.HEAVY)
     for pixel in range(work.total.shape[0]):
         color, covered = vec(0.0), vec(0.0)
-        for sample in range(work.done[pixel], work.done[pixel] + work.counts[pixel]):
+        stack, waiting = qd.Vector.zero(qd.f32, _STACK_DEPTH * SLOT), 0
+        sample, last = work.done[pixel] - 1, work.done[pixel] + work.counts[pixel] - 1
+        is_clear = medium_of(world.materials, LIQUID).scattering.sum() == 0.0
+        if qd.static(shapes >= EXTRAS):
+            is_clear &= not is_mixed(world.materials.mixture)
+        while sample < last or waiting > 0:
             key = scramble(scramble(qd.u32(work.stream)) + qd.u32(pixel))
-            ray, weight = camera_ray(view, pixel, key, sample, eye_medium), vec(1.0)
-            travelled, diffuse, likelihood, blur = 0.0, 0, 1.0, 0.0
+            ray, weight = Ray(view.position, view.forward, eye_medium), vec(1.0)
+            travelled, diffuse, likelihood, blur, bounce = 0.0, 0, 1.0, 0.0, -1
             part = DIRECT  # of the sky. It is AMBIENT where the lights have been counted
-            seeks_liquid = 1  # so far it has only passed through glass
-            bounce, walk = -1, Walk(vec(1 / 3), 0, 0, -ray.direction, ray.origin)
+            seeks_liquid = int(waiting == 0)  # so far it has only passed through glass
+            if waiting == 0:
+                sample += 1
+                ray = camera_ray(view, pixel, key, sample, eye_medium)
+            else:
+                waiting -= 1
+                ray, weight, state, blur = taken_up(stack, waiting)
+                travelled, likelihood, bounce, part = state.x, state.y, int(state.z), MIRRORED
+                key, blur = scramble(key ^ qd.u32(blur)), 0.0
+            walk = Walk(vec(1 / 3), 0, 0, -ray.direction, ray.origin)
             while bounce < _MOST_BOUNCES + walk.turns // 8 and walk.turns < _MOST_TURNS:
                 flight, medium = FAR, medium_of(world.materials, ray.medium)
                 peak, mixes = medium.scattering, 0
@@ -297,7 +315,7 @@ def trace_paths(
                     color += weight * _direct_light(
                         world, shapes, light, lamps.points, ray, hit, matte, glossy, v
                     )
-                odds = ways.reflectance
+                odds, least = ways.reflectance, 0.0
                 if specular or coated:
                     least = qd.select(bounce == 0 and ways.eta != 1.0, _FIRST_MIRROR, 0.0)
                     if diffuse == 0 and ray.medium == AIR:
@@ -305,6 +323,27 @@ def trace_paths(
                         flash = glint(light.sun, ways.reflected.direction, mirrored)
                         least = qd.max(least, qd.min(flash.max() / likelihood, _SUN_MIRROR))
                     odds = qd.max(odds, least)
+                carried = largest(weight) * ior_of(world.materials, ray.medium) ** 2
+                splits = is_clear and specular and diffuse == 0 and blur == 0.0
+                if splits and carried > _SPLITTING and waiting < _STACK_DEPTH:
+                    reflects = ways.reflectance > 0.5
+                    share = qd.select(reflects, 1.0 - ways.reflectance, ways.reflectance)
+                    chance = qd.min(qd.max(carried * share / _SURE, least), 1.0)
+                    if choice < chance:
+                        other, passed = ways.reflected, ways.sheen
+                        if reflects:
+                            other, passed = ways.refracted, ways.tint * ways.eta**2
+                        state = vec(travelled, likelihood * chance, bounce)
+                        put_aside(
+                            stack,
+                            waiting,
+                            other,
+                            weight * passed * (share / chance),
+                            state,
+                            float(key >> 8),
+                        )
+                        waiting += 1
+                    odds = float(reflects)
                 is_counted = diffuse or (glossy and choice < odds)
                 part = qd.select(is_counted, AMBIENT, qd.select(blur > 0.0, BLURRED, MIRRORED))
                 if choice < odds:

@@ -22,7 +22,15 @@ _LEAST_DENSITY = 32  # of photons. Fewer would blur both halves alike, at the ed
 # FLIP grows as an error to the power of 0.7, so it falls as the samples to the power of 0.35 at
 # best. Fireflies make it slower. This only plans the next pass.
 _DECAY = 0.25
+_FLIP_REACH = 10  # pixels
+_FIRST_SHARE = 1 / 4  # of the first pass's samples, for a pixel beside the liquid
 _LEAST_SHARE = 1 / 8  # of a pass's samples, for a pixel that shows no noise
+
+
+def _span(is_taken: Tensor) -> slice:
+    """Return the rows or the columns that FLIP needs in order to score those that are taken."""
+    taken = is_taken.cpu().nonzero()
+    return slice(max(int(taken[0]) - _FLIP_REACH, 0), int(taken[-1]) + _FLIP_REACH + 1)
 
 
 def _noise(a: Tensor, b: Tensor, liquid: Tensor, exposure: float) -> float:
@@ -31,6 +39,8 @@ def _noise(a: Tensor, b: Tensor, liquid: Tensor, exposure: float) -> float:
     That mean errs by as much as (a - b) / 2. The error is laid over the darker half, since the
     tone map would hide a firefly that both pictures had.
     """
+    box = tuple(map(_span, (liquid.any(1), liquid.any(0))))
+    a, b, liquid = a[box], b[box], liquid[box]
     darker = torch.minimum(a, b)
     shown = (tone_map((darker + half) / 2, exposure).mul_(255).round_() / 255 for half in (a, b))
     return fixed_mean(flip_map(*shown)[liquid.cpu()])
@@ -56,7 +66,10 @@ def converged(
     halves, exposure = geometry.color.new_zeros((2, *geometry.color.shape)), geometry.exposure
     liquid = geometry.mask > 0.5
     liquid |= ~liquid.any()
-    done, shares = torch.zeros_like(liquid, dtype=torch.int32), torch.ones_like(geometry.mask)
+    done, shares = (
+        torch.zeros_like(liquid, dtype=torch.int32),
+        torch.where(liquid, 1.0, _FIRST_SHARE),
+    )
     numbers, taken, limit = itertools.count(1 + (settings.seed << 16)), 0, settings.samples // 2
     wanted = _FIRST_PASS
     while True:

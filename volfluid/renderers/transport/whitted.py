@@ -14,7 +14,6 @@ from volfluid.core.runtime import (
     Floats,
     Ints,
     Static,
-    Vec,
     Vectors,
     func,
     kernel,
@@ -36,6 +35,7 @@ from volfluid.renderers.lighting.shading import (
 from volfluid.renderers.lighting.sky import AMBIENT, BLURRED, DIRECT, MIRRORED, Sky, sky_radiance
 from volfluid.renderers.lighting.sun import glint
 from volfluid.renderers.sampling import stratified
+from volfluid.renderers.transport.branch_stack import SLOT, put_aside, taken_up
 from volfluid.renderers.world.albedo import in_tiles, tiling
 from volfluid.renderers.world.features import EXTRAS, WITH_LIQUID, WITHOUT_LIQUID
 from volfluid.renderers.world.hit import FLOOR, LIQUID_SURFACE, MISS, Hit, Ray, hit_point
@@ -55,7 +55,6 @@ from volfluid.renderers.world.mixture import is_mixed, look_into, mean_medium
 from volfluid.renderers.world.prepared import PreparedFrame
 
 _STACK_DEPTH = 6  # branches that a ray can put aside
-_SLOT = 14  # floats of each
 _FREE_BOUNCES = 48  # total reflections in glass that do not count, as a wall pipes light a long way
 _NEGLIGIBLE, _UNSEEN, _FAINT_FOAM = 0.002, 1e-5, 0.018  # weights
 LAST_FLOOR_LABEL = 2 * (FLOOR - MISS) + 1
@@ -72,6 +71,8 @@ class TraceSettings:
     glint: float  # 1 to show the sun in the sky, 0 where its light is counted otherwise
     defer_checker: int  # 1 to leave out the checker where the strongest branch meets the floor
     per_pixel: int = 1  # consecutive rays, which share out the facets of a rough surface
+    is_shaded: int = 1  # 0 to end at the liquid, for the geometry alone
+    spare_bounces: int = 0
 
 
 @dataclass
@@ -114,16 +115,6 @@ def _facet(rays: Rays, index: int, per_pixel: int, bounces: int) -> tuple[float,
     return stratified(scramble(bits.x ^ scramble(bits.z)) ^ qd.u32(bounces), index % per_pixel)
 
 
-@func
-def _put_aside(stack: Static, waiting: int, ray: Ray, weight: Vec, state: Vec, blur: float) -> None:
-    """Store a branch, with its length so far, its bounces left and the part of the sky it sees."""
-    at = waiting * _SLOT
-    for k in qd.static(range(3)):
-        stack[at + k], stack[at + 3 + k] = ray.origin[k], ray.direction[k]
-        stack[at + 6 + k], stack[at + 9 + k] = weight[k], state[k]
-    stack[at + 12], stack[at + 13] = float(ray.medium), blur
-
-
 @kernel(shapes=(*WITHOUT_LIQUID, *WITH_LIQUID))
 def _trace(
     world: World,
@@ -144,9 +135,10 @@ def _trace(
         weight, travelled, bounces, segment = vec(1.0), 0.0, settings.bounces, 0.0
         color, first_normal, first_distance, label = vec(0.0), vec(0.0), 0.0, 0
         landing, gain, defer_checker = qd.Vector([FAR, FAR]), vec(0.0), settings.defer_checker
-        stack, waiting = qd.Vector.zero(qd.f32, _STACK_DEPTH * _SLOT), 0
+        stack, waiting = qd.Vector.zero(qd.f32, _STACK_DEPTH * SLOT), 0
         part, is_strongest, seeks_liquid = DIRECT, 1, 1
         blur, free_bounces, outward = 0.0, _FREE_BOUNCES, -ray.direction
+        spare_bounces = settings.spare_bounces
         while True:
             hit = intersect(world, shapes, ray, bounces > 0)
             t, is_first = hit.distance, bounces == settings.bounces
@@ -207,6 +199,8 @@ def _trace(
                         first_distance = qd.max(travelled + t, 1e-6)
                         label = qd.select(label == ON_ROUGH, label, ON_LIQUID)
                     seeks_liquid = is_dielectric(world.materials, hit) and first_distance == 0.0
+                    if not (settings.is_shaded or seeks_liquid):
+                        break
                 ways = branches(world.materials, shapes, ray, hit, u, v)
                 # Radiance in a medium is ior² times that in air, since its rays crowd together.
                 passing = ways.tint * ((1.0 - ways.reflectance) * ways.eta**2)
@@ -222,6 +216,9 @@ def _trace(
                     weight *= qd.select(refracts, passing, mirrored)
                     travelled, bounces = travelled + t, bounces - 1
                     part = qd.select(refracts, passed_part, reflected_part)
+                    is_piped = ways.reflectance == 1.0 and ray.medium == LIQUID
+                    is_free = int(is_piped and spare_bounces > 0 and bounces == 0 and blur == 0.0)
+                    bounces, spare_bounces = bounces + is_free, spare_bounces - is_free
                     if qd.static(shapes >= EXTRAS):
                         is_piped = ways.reflectance == 1.0 and ray.medium >= FIRST_SOLID
                         is_free = int(is_piped and free_bounces > 0 and blur == 0.0)
@@ -241,7 +238,7 @@ def _trace(
                     more = qd.select(is_strong, bounces - coated, 0)
                     onward = qd.select(refracts, reflected_part, passed_part)
                     state = vec(travelled + t * coated, more, qd.select(is_strong, onward, AMBIENT))
-                    _put_aside(stack, waiting, other, other_weight, state, blur)
+                    put_aside(stack, waiting, other, other_weight, state, blur)
                     waiting += 1
                 else:  # no light is lost
                     weight += other_weight * (
@@ -272,13 +269,9 @@ def _trace(
                 if waiting == 0:
                     break
                 waiting -= 1
-                at = waiting * _SLOT
-                for k in qd.static(range(3)):
-                    ray.origin[k], ray.direction[k] = stack[at + k], stack[at + 3 + k]
-                    weight[k] = stack[at + 6 + k]
-                travelled, bounces, part = stack[at + 9], int(stack[at + 10]), int(stack[at + 11])
+                ray, weight, state, blur = taken_up(stack, waiting)
+                travelled, bounces, part = state.x, int(state.y), int(state.z)
                 outward = -ray.direction
-                ray.medium, blur = int(stack[at + 12]), stack[at + 13]
         out.color[index], out.normal[index], out.gain[index] = color, first_normal, gain
         out.distance[index], out.label[index] = first_distance, float(label)
         out.landing[2 * index], out.landing[2 * index + 1] = landing.x, landing.y

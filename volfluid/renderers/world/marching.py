@@ -1,7 +1,8 @@
 """March rays through a volume.
 
 Its BVH's leaves are tight boxes around the cells that the surface crosses, so a ray skips all that
-is empty or full, however far apart the pieces lie.
+is empty or full, however far apart the pieces lie. Within a leaf it marches only through a slab
+around the surface, which is a small part of a voxel thick where the surface is smooth.
 """
 
 from torch import Tensor
@@ -9,13 +10,15 @@ from torch import Tensor
 from volfluid.core.bvh import build_bvh
 from volfluid.core.maths.inline import (
     FAR,
-    box_span,
     clamped,
     greater,
+    largest,
     lesser,
     load_vec,
     lowest_bit,
     reciprocal,
+    smallest,
+    without_lowest,
 )
 from volfluid.core.runtime import (
     LOW_BITS,
@@ -23,6 +26,7 @@ from volfluid.core.runtime import (
     Doubles,
     Floats,
     Longs,
+    Static,
     Table,
     Vec,
     Vectors,
@@ -46,15 +50,44 @@ from volfluid.volume.sampling import (
 )
 from volfluid.volume.volume import Volume, narrow_band_of, voxel_in_world
 
-# A leaf of a volume: its box in the brick's voxels, the brick's corner and index, voxels per
-# spacing, and march steps per voxel.
-_LOW, _HIGH, _CORNER, _INDEX, _SCALE, _STEPS, _LEAF = 0, 3, 6, 9, 10, 11, 12
+# A leaf of a volume: its box in the brick's voxels, its slab's normal and the two offsets along it,
+# the brick's corner and index, voxels per spacing, and voxels per step.
+_LOW, _HIGH, _NORMAL, _SLAB, _CORNER, _INDEX, _SCALE, _STEP, _LEAF = 0, 3, 6, 9, 11, 14, 15, 16, 17
+_MARGIN = 0.01  # voxels around boxes and slabs, so that no crossing falls between two leaves
+_SETTLED = 0.004  # voxels², from a crossing to both ends of its bracket. It errs by half that
 _BLOCK = BRICK // 2
+
+
+@func
+def _slab(values: Floats, start: int, corners: Static) -> tuple[Vec, float, float]:
+    """Return a normal n, and the range of n·p on the surface in the cells with these `corners`.
+
+    For any g, g·p - f(p) is trilinear, so that it has its extremes at voxels. On the surface it is
+    g·p. The mean gradient makes its range narrow.
+    """
+    slope, count, least, most = vec(0.0), 0, FAR, -FAR
+    for measures in qd.static((False, True)):
+        for i, j in qd.ndrange(_BLOCK + 1, _BLOCK + 1):
+            left = corners[i * (_BLOCK + 1) + j]
+            while left != 0:
+                k, left = lowest_bit(left), without_lowest(left)
+                at = (start + i * X_STEP + j * Y_STEP + k) & LOW_BITS
+                if qd.static(measures):
+                    offset = slope.dot(vec(i, j, k)) - values[at]
+                    least, most = lesser(least, offset), greater(most, offset)
+                else:
+                    steps = qd.static(X_STEP, Y_STEP, 1)
+                    slope += vec([values[at + step] - values[at - step] for step in steps])
+                    count += 1
+        if qd.static(not measures):
+            slope *= 0.5 / count
+    scale = 1.0 / qd.max(slope.norm(), 1e-12)
+    return slope * scale, least * scale, most * scale
 
 
 @kernel
 def _crossed_cells(values: Floats, boxes: Table) -> None:
-    """Bound the cells that the surface crosses, in each eighth of each brick."""
+    """Bound the surface in each eighth of each brick, as the first values of a leaf do."""
     schedule(Cost.MEDIUM)
     for block in range(boxes.shape[0]):
         first = qd.Vector([block >> 2 & 1, block >> 1 & 1, block & 1]) * _BLOCK
@@ -67,6 +100,7 @@ def _crossed_cells(values: Floats, boxes: Table) -> None:
         )
         low, high = qd.Vector([_BLOCK] * 3), qd.Vector([0] * 3)
         before = qd.Vector.zero(qd.i32, _BLOCK + 1)
+        corners = qd.Vector.zero(qd.i32, (_BLOCK + 1) ** 2)
         for i in range(_BLOCK + 1):
             signs = qd.Vector.zero(qd.i32, _BLOCK + 1)
             for j, k in qd.static(qd.ndrange(_BLOCK + 1, _BLOCK + 1)):
@@ -80,10 +114,19 @@ def _crossed_cells(values: Floats, boxes: Table) -> None:
                 if i > 0 and cells != 0:
                     low = qd.min(low, qd.Vector([i - 1, j, lowest_bit(cells)]))
                     high = qd.max(high, qd.Vector([i, j + 1, 32 - qd.math.clz(cells)]))
+                    for a, b in qd.static(qd.ndrange(2, 2)):
+                        row = (i - a) * (_BLOCK + 1) + j + b
+                        corners[row] = corners[row] | cells | cells << 1
             before = signs
         for axis in qd.static(range(3)):
             boxes[block, axis] = float(first[axis] + low[axis])
             boxes[block, 3 + axis] = float(first[axis] + high[axis])
+        if high.x > 0:
+            normal, least, most = _slab(values, start, corners)
+            for axis in qd.static(range(3)):
+                boxes[block, _NORMAL + axis] = normal[axis]
+            boxes[block, _SLAB] = least + normal.dot(first) - _MARGIN
+            boxes[block, _SLAB + 1] = most + normal.dot(first) + _MARGIN
 
 
 @kernel
@@ -93,7 +136,7 @@ def _leaves(
     keys: Longs,
     grid: Doubles,
     scale: float,
-    steps: float,
+    step: float,
     leaves: Floats,
     low: Vectors,
     high: Vectors,
@@ -103,14 +146,26 @@ def _leaves(
     for item in range(blocks.shape[0]):
         block, leaf = int(blocks[item]), item * _LEAF
         corner = qd.cast(voxel_in_world(grid, keys[block >> 3], vec(0.0)), qd.f32)
-        # The boxes are widened a little, so that no crossing falls between two leaves.
-        first = vec(boxes[block, 0], boxes[block, 1], boxes[block, 2]) - 0.01
-        last = vec(boxes[block, 3], boxes[block, 4], boxes[block, 5]) + 0.01
+        first = vec(boxes[block, 0], boxes[block, 1], boxes[block, 2]) - _MARGIN
+        last = vec(boxes[block, 3], boxes[block, 4], boxes[block, 5]) + _MARGIN
+        for k in qd.static(range(_NORMAL, _CORNER)):
+            leaves[leaf + k] = boxes[block, k]
+        for k in qd.static(range(3)):  # the slab may cut the box down
+            normal = vec(
+                boxes[block, _NORMAL], boxes[block, _NORMAL + 1], boxes[block, _NORMAL + 2]
+            )
+            if qd.abs(normal[k]) > 0.5:
+                a, b = normal * first, normal * last
+                a[k], b[k] = 0.0, 0.0
+                one = (boxes[block, _SLAB] - greater(a, b).sum()) / normal[k]
+                other = (boxes[block, _SLAB + 1] - lesser(a, b).sum()) / normal[k]
+                first[k] = greater(first[k], lesser(one, other))
+                last[k] = lesser(last[k], greater(one, other))
         for k in qd.static(range(3)):
             leaves[leaf + _LOW + k], leaves[leaf + _HIGH + k] = first[k], last[k]
             leaves[leaf + _CORNER + k] = corner[k]
         leaves[leaf + _INDEX], leaves[leaf + _SCALE] = float(block >> 3), scale
-        leaves[leaf + _STEPS] = steps
+        leaves[leaf + _STEP] = step
         low[item], high[item] = corner + first / scale, corner + last / scale
 
 
@@ -123,7 +178,7 @@ def leaves_of(
         return None
     stored = band.values.view(-1, BRICK, BRICK, BRICK)
     values = pad(stored, band.around.view(-1, 3, 3, 3), "compiled", band.level).view(-1)
-    boxes = values.new_empty((len(bricks) * 8, 6))
+    boxes = values.new_empty((len(bricks) * 8, _CORNER))
     _crossed_cells(values, boxes)
     blocks = (boxes[:, 3] > boxes[:, 0]).nonzero().view(-1)
     grid = (grid - upload([*origin, 0.0], grid.device, grid.dtype)) / spacing
@@ -131,9 +186,7 @@ def leaves_of(
         values.new_empty(len(blocks) * _LEAF),
         values.new_empty((2, len(blocks), 3)),
     )
-    _leaves(
-        blocks, boxes, bricks.keys, grid, spacing / volume.cell_size, 1 / step, leaves, low, high
-    )
+    _leaves(blocks, boxes, bricks.keys, grid, spacing / volume.cell_size, step, leaves, low, high)
     return build_bvh(low, high), leaves, values
 
 
@@ -152,30 +205,33 @@ def march_leaf(
     scale, start = leaves[leaf + _SCALE], int(leaves[leaf + _INDEX]) * BRICK_FLOATS
     o = (origin - load_vec(leaves, leaf + _CORNER)) * scale
     low, high = load_vec(leaves, leaf + _LOW), load_vec(leaves, leaf + _HIGH)
-    enter, leave = box_span(low, high, o, reciprocal(direction))
-    enter, leave = greater(enter, 0.0), lesser(leave, limit * scale)
-    found = FAR
-    if enter < leave:
-        # From far away, rounding would take the ends out of the brick.
-        first = clamped(o + enter * direction, low, high)
-        steps = int(lesser(leave - enter, 2.0 * _BLOCK) * leaves[leaf + _STEPS]) + 1
-        stride = (clamped(o + leave * direction, low, high) - first) / steps
-        before, step = trilinear(values, start, first), 0
-        while step < steps:
-            after = trilinear(values, start, first + (step + 1) * stride)
+    inverse, found = reciprocal(direction), FAR
+    # From far away, rounding would take a point out of the brick, or to the slab's other side.
+    enter = greater(largest(lesser((low - o) * inverse, (high - o) * inverse)), 0.0)
+    first = clamped(o + enter * direction, low, high)
+    room = smallest(greater((low - first) * inverse, (high - first) * inverse))
+    normal = load_vec(leaves, leaf + _NORMAL)
+    height, pace = normal.dot(first), reciprocal(normal.dot(direction))
+    a, b = (leaves[leaf + _SLAB] - height) * pace, (leaves[leaf + _SLAB + 1] - height) * pace
+    near = greater(lesser(a, b), 0.0)
+    end = lesser(greater(a, b), lesser(room, limit * scale - enter))
+    if near < end:
+        before, stride = trilinear(values, start, first + near * direction), leaves[leaf + _STEP]
+        while near < end:
+            far = lesser(near + stride, end)
+            after = trilinear(values, start, first + far * direction)
             if (before > 0.0) != (after > 0.0) and (after - before) * side >= 0.0:
-                near, far = float(step), step + 1.0
-                for _ in qd.static(range(2)):  # regula falsi
-                    middle = near + (far - near) * before / (before - after)
-                    value = trilinear(values, start, first + middle * stride)
+                middle, turns = near + (far - near) * before / (before - after), 0
+                while turns < 2 and (middle - near) * (far - middle) > _SETTLED:  # regula falsi
+                    value = trilinear(values, start, first + middle * direction)
                     is_short = (value > 0.0) == (before > 0.0)
                     near = qd.select(is_short, middle, near)
                     before = qd.select(is_short, value, before)
                     far, after = qd.select(is_short, far, middle), qd.select(is_short, after, value)
-                share = (near + (far - near) * before / (before - after)) / steps
-                found = (enter + share * (leave - enter)) / scale
+                    middle, turns = near + (far - near) * before / (before - after), turns + 1
+                found = (enter + middle) / scale
                 break
-            before, step = after, step + 1
+            before, near = after, far
     return found
 
 
