@@ -4,16 +4,16 @@ import argparse
 import itertools
 
 import volfluid  # noqa: F401 - it sets torch's thread policy, and so must come first
-from benchmarks import base, budgets, goal, orbit, reading, suite, versus
+from benchmarks import base, budgets, goal, orbit, reading, release, suite, versus
 from volfluid.core.runtime import compile_seconds
 
 _PARTS = {
     part.__name__: part
     for part in (
         versus.solver, versus.meshing, versus.cubes, suite.raymarch, suite.pathtrace,
-        versus.demo, versus.writing,
+        versus.demo, release.compiling, release.look, orbit.viewer, versus.writing,
         budgets.screen, budgets.startup, budgets.threads, budgets.scaling, budgets.growth,
-        budgets.stray, budgets.whitewater, budgets.smoke, orbit.viewer, reading.frames,
+        budgets.stray, budgets.whitewater, budgets.smoke, reading.frames,
         goal.million,
     )
 }  # fmt: skip

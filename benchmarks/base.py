@@ -14,7 +14,7 @@ _ROUNDS = 5
 _MOST_SLOWER, _MOST_SLOWER_OVERALL = 0.9, 0.95  # about the noise of one row, and of their mean
 
 
-def _unpacked(commit: str) -> Path:
+def unpacked(commit: str) -> Path:
     """Return a folder with the package as of `commit`. It stays, with its compiled kernels."""
     git = "git", "-C", str(ROOT)
     name = subprocess.check_output([*git, "rev-parse", "--verify", commit], text=True).strip()
@@ -30,7 +30,7 @@ def _timed(ask: Callable[[str], str], part: str, name: str) -> float:
 
 def against(commit: str, parts: list[str]) -> Iterator[Row]:
     """Yield a row for each workload of the `parts`, and one for their geometric mean."""
-    folder, ratios = _unpacked(commit), []
+    folder, ratios = unpacked(commit), []
     with (
         serving(workloads.serve) as new,
         serving(workloads.serve, folder, XDG_CACHE_HOME=str(folder / "cache")) as old,

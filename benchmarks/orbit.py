@@ -1,5 +1,6 @@
 """The viewer's frame rate, with Chromium dragging the camera around the demo's splash."""
 
+import io
 import shutil
 import signal
 import subprocess
@@ -7,22 +8,35 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import PIL.Image
+
+from benchmarks.release import RELEASE, command, first_demo, sides
 from benchmarks.timing import Row
-from volfluid.pipeline import commands
-from volfluid.pipeline.request import Request
 
-_SECONDS = 6.0
+_SECONDS, _ROUNDS = 6.0, 3
 
 
-def _orbit(page: Any, address: str) -> tuple[float, str]:
-    arrivals: list[float] = []
+def _size(message: bytes) -> tuple[int, int]:
+    """Return the size of the JPEG in a message of Viser's."""
+    return PIL.Image.open(io.BytesIO(message[message.index(b"\xff\xd8\xff") :])).size
+
+
+class _Pace(NamedTuple):
+    """Pixels and pictures that arrive in a second, and the size of the last."""
+
+    pixels: float
+    rate: float
+    size: str
+
+
+def _orbit(page: Any, address: str) -> _Pace:
+    arrivals: list[tuple[float, bytes]] = []
 
     def received(message: bytes) -> None:
         if len(message) > 1500:  # only pictures are this large
-            arrivals.append(time.monotonic())
+            arrivals.append((time.monotonic(), message))
 
     page.on("websocket", lambda socket: socket.on("framereceived", received))
     page.goto(address)
@@ -35,8 +49,9 @@ def _orbit(page: Any, address: str) -> tuple[float, str]:
     began = time.monotonic()
     while (spent := time.monotonic() - began) < _SECONDS + 1:
         page.mouse.move(20 + 50 * spent, 300)
-    rate = sum(1 < arrival - began < _SECONDS + 1 for arrival in arrivals) / _SECONDS
-    return rate, page.locator("textarea").first.input_value().split(", ")[2]
+    sizes = [_size(message) for at, message in arrivals if 1 < at - began < _SECONDS + 1]
+    pixels = sum(width * height for width, height in sizes)
+    return _Pace(pixels / _SECONDS, len(sizes) / _SECONDS, "{}x{}".format(*sizes[-1]))
 
 
 def viewer() -> Iterator[Row]:
@@ -46,25 +61,35 @@ def viewer() -> Iterator[Row]:
     from playwright.sync_api import sync_playwright
 
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        commands.simulate(Request("dam_break", Path(folder), overrides={"time.duration": 0.8}))
-        command = [sys.executable, "-m", "volfluid", "view", folder]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-            assert process.stdout is not None
-            browser = playwright.chromium.launch(
-                executable_path=chromium, args=["--enable-unsafe-swiftshader"]
+        both, seen = sides(), []
+        for index, side in enumerate(both):
+            command(
+                side,
+                "simulate",
+                first_demo(),
+                "--set",
+                "time.duration=0.8",
+                "-o",
+                f"{folder}/{index}",
             )
-            try:
-                rate, size = _orbit(
-                    browser.new_page(viewport={"width": 800, "height": 360}),
-                    process.stdout.readline(),
+        for turn in range(2 * _ROUNDS):
+            (place, environment), pipe = both[turn % 2], subprocess.PIPE
+            line = [sys.executable, "-m", "volfluid", "view", f"{folder}/{turn % 2}"]
+            with subprocess.Popen(
+                line, cwd=place, env=environment, stdout=pipe, text=True
+            ) as process:
+                assert process.stdout is not None
+                browser = playwright.chromium.launch(
+                    executable_path=chromium, args=["--enable-unsafe-swiftshader"]
                 )
-            finally:
-                process.send_signal(signal.SIGTERM)
-    yield Row(
-        f"the viewer while the camera moves, at {size}",
-        "budget",
-        f"{rate:.3g} frames/s",
-        "10 frames/s",
-        rate / 10,
-        1.0,
-    )
+                try:
+                    page = browser.new_page(viewport={"width": 800, "height": 360})
+                    seen.append(_orbit(page, process.stdout.readline()))
+                finally:
+                    browser.close()
+                    process.send_signal(signal.SIGTERM)
+    ours, theirs = (sorted(seen[side::2])[_ROUNDS // 2] for side in (0, 1))
+    shown = (f"{one.rate:.3g} frames/s at {one.size}" for one in (ours, theirs))
+    work = "the viewer's pixels per second while the camera moves"
+    yield Row(work, RELEASE, next(shown), next(shown), ours.pixels / theirs.pixels, 2, 5)
+    yield Row("its frames per second", "budget", f"{ours.rate:.3g}", "10", ours.rate / 10, 1)

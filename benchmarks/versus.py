@@ -1,8 +1,6 @@
 """volfluid against its peers, on the same work."""
 
 import functools
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -15,6 +13,7 @@ import trimesh
 
 import volfluid as vf
 from benchmarks.inputs import SPACING, peers_dam, splash, waves
+from benchmarks.release import command, first_demo, sides
 from benchmarks.staging import TINT
 from benchmarks.timing import Row, best, peer, peer_result, race, seconds
 from volfluid.formats.meshes import write_mesh
@@ -37,8 +36,8 @@ def solver() -> Iterator[Row]:
     _our_dam(0.05, 0.2)
     their_dam = functools.partial(peer, "splishsplash")
     for count, spacing, duration, rounds in (("22,500", 0.02, 1.0, 3), ("180,000", 0.01, 0.3, 2)):
-        sides = (functools.partial(side, spacing, duration) for side in (_our_dam, their_dam))
-        ours, theirs = sides
+        both = (functools.partial(side, spacing, duration) for side in (_our_dam, their_dam))
+        ours, theirs = both
         yield race(
             f"DFSPH, {count} particles, per simulated second",
             "SPlisHSPlasH",
@@ -129,7 +128,7 @@ def writing() -> Iterator[Row]:
 def _chain(folder: Path) -> float:
     """Return the peers' own times, without starting them or their files."""
     total = 2 * peer("splishsplash", SPACING, 2.0, folder)
-    camera = next(vf.simulate("dam_break")).scene.camera.model_dump(mode="json")
+    camera = next(vf.simulate(first_demo())).scene.camera.model_dump(mode="json")
     look = {"camera": camera, "size": (640, 360), "floor": SPACING / 2}
     look |= {"absorption": TINT, "sky": None}
     points, arrays, mesh = (folder / name for name in ("points.npy", "mesh.npz", "mesh.obj"))
@@ -146,8 +145,7 @@ def _chain(folder: Path) -> float:
 def demo() -> Iterator[Row]:
     def ours(*more: str) -> float:
         with tempfile.TemporaryDirectory() as folder:
-            command = sys.executable, "-m", "volfluid", "compare", "dam_break", "-o", folder, *more
-            return seconds(lambda: subprocess.run(command, check=True, stdout=sys.stderr))
+            return command(sides()[0], "compare", first_demo(), "-o", folder, *more)
 
     def theirs() -> float:
         with tempfile.TemporaryDirectory() as folder:

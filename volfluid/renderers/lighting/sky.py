@@ -28,6 +28,10 @@ _GRADIENT = {
     1.0: (0.13, 0.23, 0.48),
 }
 _COARSE = 16, 32
+_ARCTANGENT = (
+    0.0028662257, -0.0161657367, 0.0429096138, -0.0752896400, 0.1065626393, -0.1420889944,
+    0.1999355085, -0.3333314528, 1.0,
+)  # fmt: skip
 # What a ray sees: the sky as it is; with its smallest lamps widened; or with no lamps, which are
 # either counted otherwise or, behind a rough surface, added as blurred spots.
 DIRECT, MIRRORED, AMBIENT, BLURRED = range(4)
@@ -107,13 +111,31 @@ def load_sky(environment: Environment, device: torch.device) -> SkyLight:
 
 
 @func
+def _turns(y: float, x: float) -> float:
+    """Return atan2(y, x) / 2π with no branch, to 2e-8 rad (Abramowitz and Stegun, 4.4.49)."""
+    across, along = qd.abs(y), qd.abs(x)
+    ratio = (across - along) / (across + along + 1e-30)  # the tangent of the angle less 45°
+    series = 0.0
+    for factor in qd.static(_ARCTANGENT):
+        series = series * (ratio * ratio) + factor
+    to_upright = 0.125 - ratio * series * (0.5 / math.pi)
+    return _signed(0.25 - _signed(to_upright, x), y)
+
+
+@func
+def _signed(value: float, sign: float) -> float:
+    bits = qd.bit_cast(value, qd.u32) ^ qd.bit_cast(sign, qd.u32) >> 31 << 31
+    return float(qd.bit_cast(bits, qd.f32))
+
+
+@func
 def sky_radiance(sky: Sky, direction: Vec, part: int) -> Vec:
     """Return the radiance from a direction, which is mapped as in Mitsuba's envmap."""
     column, row = 0.0, 0.5 - 0.5 * direction.y
     if sky.width > 1:
-        turns = qd.atan2(direction.x, -direction.z) / (2 * math.pi) + sky.turn - 0.5 / sky.width
+        turns = _turns(direction.x, -direction.z) + sky.turn - 0.5 / sky.width
         column = (turns - qd.floor(turns)) * sky.width
-        row = qd.acos(qd.math.clamp(direction.y, -1.0, 1.0)) / math.pi
+        row = 2.0 * _turns(direction.xz.norm(), direction.y)
     first = qd.select(part == MIRRORED, sky.mirrored, 0)
     seen = bilinear(sky.texels, first, sky.width + 1, sky.height, column, row * (sky.height - 1))
     if part >= AMBIENT and seen.sum() > 3.0 * sky.ceiling:

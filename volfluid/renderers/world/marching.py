@@ -31,6 +31,7 @@ from volfluid.core.runtime import (
     Vec,
     Vectors,
     func,
+    ivec,
     kernel,
     qd,
     schedule,
@@ -51,21 +52,23 @@ from volfluid.volume.sampling import (
 from volfluid.volume.volume import Volume, narrow_band_of, voxel_in_world
 
 # A leaf of a volume: its box in the brick's voxels, its slab's normal and the two offsets along it,
-# the brick's corner and index, voxels per spacing, and voxels per step.
-_LOW, _HIGH, _NORMAL, _SLAB, _CORNER, _INDEX, _SCALE, _STEP, _LEAF = 0, 3, 6, 9, 11, 14, 15, 16, 17
+# the sine of the most that the surface leans from that, the brick's corner and index, voxels per spacing, and voxels per step.
+_LOW, _HIGH, _NORMAL, _SLAB, _LEAN = 0, 3, 6, 9, 11
+_CORNER, _INDEX, _SCALE, _STEP, _LEAF = 12, 15, 16, 17, 18
 _MARGIN = 0.01  # voxels around boxes and slabs, so that no crossing falls between two leaves
 _SETTLED = 0.004  # voxels², from a crossing to both ends of its bracket. It errs by half that
 _BLOCK = BRICK // 2
 
 
 @func
-def _slab(values: Floats, start: int, corners: Static) -> tuple[Vec, float, float]:
+def _slab(values: Floats, start: int, corners: Static) -> tuple[Vec, float, float, float]:
     """Return a normal n, and the range of n·p on the surface in the cells with these `corners`.
 
     For any g, g·p - f(p) is trilinear, so that it has its extremes at voxels. On the surface it is
-    g·p. The mean gradient makes its range narrow.
+    g·p. The mean gradient makes its range narrow. The last result is the most that the gradient
+    strays from g, over the length of g.
     """
-    slope, count, least, most = vec(0.0), 0, FAR, -FAR
+    slope, count, least, most, off = vec(0.0), 0, FAR, -FAR, vec(0.0)
     for measures in qd.static((False, True)):
         for i, j in qd.ndrange(_BLOCK + 1, _BLOCK + 1):
             left = corners[i * (_BLOCK + 1) + j]
@@ -75,6 +78,12 @@ def _slab(values: Floats, start: int, corners: Static) -> tuple[Vec, float, floa
                 if qd.static(measures):
                     offset = slope.dot(vec(i, j, k)) - values[at]
                     least, most = lesser(least, offset), greater(most, offset)
+                    row = i * (_BLOCK + 1) + j
+                    ahead = ivec(corners[row + _BLOCK + 1], corners[row + 1], corners[row] >> 1)
+                    rise = (
+                        vec(values[at + X_STEP], values[at + Y_STEP], values[at + 1]) - values[at]
+                    )
+                    off = greater(off, qd.abs(rise - slope) * (ahead >> k & 1))
                 else:
                     steps = qd.static(X_STEP, Y_STEP, 1)
                     slope += vec([values[at + step] - values[at - step] for step in steps])
@@ -82,7 +91,7 @@ def _slab(values: Floats, start: int, corners: Static) -> tuple[Vec, float, floa
         if qd.static(not measures):
             slope *= 0.5 / count
     scale = 1.0 / qd.max(slope.norm(), 1e-12)
-    return slope * scale, least * scale, most * scale
+    return slope * scale, least * scale, most * scale, off.norm() * scale
 
 
 @kernel
@@ -100,7 +109,7 @@ def _crossed_cells(values: Floats, boxes: Table) -> None:
         )
         low, high = qd.Vector([_BLOCK] * 3), qd.Vector([0] * 3)
         before = qd.Vector.zero(qd.i32, _BLOCK + 1)
-        corners = qd.Vector.zero(qd.i32, (_BLOCK + 1) ** 2)
+        corners = qd.Vector.zero(qd.i32, (_BLOCK + 1) * (_BLOCK + 2))
         for i in range(_BLOCK + 1):
             signs = qd.Vector.zero(qd.i32, _BLOCK + 1)
             for j, k in qd.static(qd.ndrange(_BLOCK + 1, _BLOCK + 1)):
@@ -122,7 +131,7 @@ def _crossed_cells(values: Floats, boxes: Table) -> None:
             boxes[block, axis] = float(first[axis] + low[axis])
             boxes[block, 3 + axis] = float(first[axis] + high[axis])
         if high.x > 0:
-            normal, least, most = _slab(values, start, corners)
+            normal, least, most, boxes[block, _LEAN] = _slab(values, start, corners)
             for axis in qd.static(range(3)):
                 boxes[block, _NORMAL + axis] = normal[axis]
             boxes[block, _SLAB] = least + normal.dot(first) - _MARGIN
@@ -200,8 +209,24 @@ def march_leaf(
     limit: float,
     side: float,
 ) -> float:
-    """A test for `traverse`: step through a leaf until the fill crosses the level, then refine."""
-    leaf = (item * _LEAF) & LOW_BITS
+    """A test for `traverse`, which skips a leaf that the ray can only cross the wrong way."""
+    leaf, found = (item * _LEAF) & LOW_BITS, FAR
+    if side * load_vec(leaves, leaf + _NORMAL).dot(direction) + leaves[leaf + _LEAN] >= 0.0:
+        found = _march(leaves, values, leaf, origin, direction, limit, side)
+    return found
+
+
+@func
+def _march(
+    leaves: Floats,
+    values: Floats,
+    leaf: int,
+    origin: Vec,
+    direction: Vec,
+    limit: float,
+    side: float,
+) -> float:
+    """Step through a leaf's slab until the fill crosses the level, then refine."""
     scale, start = leaves[leaf + _SCALE], int(leaves[leaf + _INDEX]) * BRICK_FLOATS
     o = (origin - load_vec(leaves, leaf + _CORNER)) * scale
     low, high = load_vec(leaves, leaf + _LOW), load_vec(leaves, leaf + _HIGH)
