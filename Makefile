@@ -38,7 +38,7 @@ test: install
 cuda-check: install
 	$(BIN)/python -m tests.gpu.assemble 80,90
 
-bench: install .peers/.installed
+bench: install .peers/.installed .blender/.installed
 	$(BIN)/python -m benchmarks $(ONLY) $(if $(BASE),--base $(BASE))
 
 validation: install .peers/.installed .blender/.installed

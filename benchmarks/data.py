@@ -10,6 +10,9 @@ _SOURCES = {
     "tables/ghia_1982": "Ghia, Ghia and Shin (1982), J. Comput. Phys. 48, 387-411",
     "tables/spheric_test2_heights": "SPHERIC test 2, Kleefsman et al. (2005), J. Comput. Phys. 206",
     "sky/venice_sunset_1k": "the sky 'Venice Sunset' of Poly Haven",
+    "sky/studio_small_03_1k": "the sky 'Studio Small 03' of Poly Haven",
+    "sky/st_fagans_interior_1k": "the sky 'St Fagans Interior' of Poly Haven",
+    "meshes/drinking_glass": "the tumbler of the scene 'Glass of Water' by aXel",
 }
 
 

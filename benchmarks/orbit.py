@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import PIL.Image
+import zstandard
 
 from benchmarks.release import RELEASE, command, first_demo, sides
 from benchmarks.timing import Row
@@ -20,7 +21,9 @@ _SECONDS, _ROUNDS = 6.0, 3
 
 def _size(message: bytes) -> tuple[int, int]:
     """Return the size of the JPEG in a message of Viser's."""
-    return PIL.Image.open(io.BytesIO(message[message.index(b"\xff\xd8\xff") :])).size
+    packed = message[message.index(zstandard.FRAME_HEADER) :]
+    plain = zstandard.ZstdDecompressor().decompressobj().decompress(packed)
+    return PIL.Image.open(io.BytesIO(plain[plain.index(b"\xff\xd8\xff") :])).size
 
 
 class _Pace(NamedTuple):

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks.base import unpacked
@@ -56,7 +56,7 @@ def look() -> Iterator[Row]:
             words = "--methods", "raymarch", "--frames", "20:21", "--set", next(looks)
             return command(side, "render", run, *words)
 
-        both = []
+        both: list[Callable[[], float]] = []
         for side in sides():
             command(side, "simulate", first_demo(), "-o", run := f"{folder}/{len(both)}")
             both.append(functools.partial(redrawn, side, run))

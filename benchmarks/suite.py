@@ -1,7 +1,7 @@
 """The renderers against Mitsuba and Cycles at equal error, on six scenes.
 
 An error is the FLIP over the liquid, against that renderer's own converged picture. The particles
-and all pictures that are not timed stay in build/suite, since they take half an hour.
+and all pictures that are not timed stay in build/suite, since they take over an hour.
 """
 
 import functools

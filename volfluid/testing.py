@@ -5,8 +5,11 @@ import re
 import tempfile
 from pathlib import Path
 
+import PIL.Image
+
 from volfluid.core.host import own_torch_modes
 from volfluid.core.ramp import ramp
+from volfluid.formats.files import replacing
 from volfluid.formats.images import to_bytes, write_picture
 from volfluid.metrics.images import (
     ImageLike,
@@ -61,7 +64,8 @@ def assert_renders_alike(
             if isinstance(image, Image):
                 image.save(reference)
             else:
-                write_picture(Path(reference), to_bytes(shown(image)))
+                with replacing(Path(reference)) as partial:  # in any format that Pillow knows
+                    PIL.Image.fromarray(to_bytes(shown(image))).save(partial)
         elif not Path(reference).is_file():
             raise AssertionError(f"{reference} is missing; write it by running with {_UPDATE}=1")
     scores = image_metrics(image, reference)

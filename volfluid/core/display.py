@@ -12,8 +12,8 @@ from torch import Tensor
 def tone_map(color: Tensor, exposure: float = 0.0) -> Tensor:
     """Return sRGB values from 0 to 1, through Narkowicz's fit of the ACES filmic curve."""
     x = (color * (0.7 * 2.0**exposure)).clamp_(0, 1e4)
-    film = (x * (2.51 * x).add_(0.03)).div_((2.43 * x).add_(0.59).mul_(x).add_(0.14))
-    return _encode(film)
+    below = (2.43 * x).add_(0.59).mul_(x).add_(0.14)
+    return _encode((2.51 * x).add_(0.03).mul_(x).div_(below))
 
 
 def srgb_bytes(linear: Tensor) -> NDArray[np.uint8]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +26,18 @@ def to_bytes(picture: Tensor) -> NDArray[np.uint8]:
 
 
 def write_picture(path: Path, pixels: NDArray[np.uint8 | np.uint16]) -> None:
+    """Write a PNG of grey, RGB or RGBA. FFmpeg takes a third of Pillow's time for the same size."""
+    import av
+
+    layout = {(3,): "rgb24", (4,): "rgba", (): "gray" if pixels.itemsize == 1 else "gray16be"}
+    rows: Any = np.ascontiguousarray(pixels)
+    frame = av.VideoFrame.from_ndarray(rows, layout[pixels.shape[2:]])
+    codec = av.CodecContext.create("png", "w")
+    codec.width, codec.height, codec.pix_fmt = frame.width, frame.height, frame.format.name
+    codec.options, codec.thread_count = {"compression_level": "1", "pred": "sub"}, 1
+    codec.sample_aspect_ratio = Fraction(1)
     with replacing(path) as partial:
-        Image.fromarray(pixels).save(partial, compress_level=1)
+        partial.write_bytes(b"".join(map(bytes, codec.encode(frame) + codec.encode())))
 
 
 def read_picture(path: Path, *, alpha: bool = False) -> NDArray[np.uint8]:

@@ -1,7 +1,10 @@
 """The pictures of a run: each panel's frames and video, and the video of all side by side."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from statistics import median
 
 from volfluid.core.errors import InputError
@@ -22,6 +25,10 @@ from volfluid.renderers.renderer import check_size
 
 _SIMULATED_RATES, _IMPORTED_RATES = (0.01, 1000), (2, 60)  # the range of frames a second
 _Join = Callable[[Sequence[Picture], float], Picture]  # a frame's pictures, and how far in it is
+
+
+def _read(path: Path) -> Picture:
+    return read_picture(path) if path.suffix == ".png" else to_bytes(shown(path))
 
 
 def _check_video(size: tuple[int, int]) -> None:
@@ -76,9 +83,13 @@ class Gallery:
         ]
 
     def pictures(self, panel: Panel, refs: list[FrameRef]) -> Iterator[Picture]:
-        for ref in refs:
-            path = self.run.source.folder / str(self._stored(panel, ref))
-            yield read_picture(path) if path.suffix == ".png" else to_bytes(shown(path))
+        """Yield a panel's stored pictures. Another thread reads the next one meanwhile."""
+        paths = (self.run.source.folder / str(self._stored(panel, ref)) for ref in refs)
+        with ThreadPoolExecutor(1) as reader:
+            reads = (reader.submit(_read, path) for path in paths)
+            for read, _ in itertools.pairwise(itertools.chain(reads, [None])):
+                assert read is not None
+                yield read.result()
 
     def milliseconds(self, panel: Panel, note: str = "ms") -> float | None:
         """Return the median over the frames, or None for pictures that were made elsewhere."""

@@ -14,7 +14,7 @@ from volfluid.frame import Frame, restyled
 from volfluid.pipeline.request import Request
 from volfluid.renderers.camera import camera_at
 from volfluid.renderers.image import Image
-from volfluid.renderers.methods import BUILT_IN
+from volfluid.renderers.methods.raymarch import DRAFT
 from volfluid.renderers.renderer import draw, prepare, render
 from volfluid.renderers.world.prepared import PreparedFrame
 from volfluid.scene.axes import world_scene
@@ -22,7 +22,7 @@ from volfluid.viewer.controls import Controls
 from volfluid.viewer.loader import FrameLoader
 
 _REST = 0.25  # seconds without a change, after which the picture is refined
-_QUICK = 0.055  # seconds that a coarse picture may take
+_QUICK = 0.075  # seconds that a coarse picture may take
 _COARSE = 128, 640  # its least and its most width
 _REFINED = 640, 1280
 _PATH_SAMPLES = 32
@@ -36,6 +36,7 @@ class _Seat:
 
     asked: Any = None
     changed: float = 0.0
+    told: float = 0.0  # when the status was last written
     refined: int = 0
     width: float = 256.0
 
@@ -85,7 +86,7 @@ class Viewer:
         if not coarse or method in _DRAWN_AS_THEY_ARE:
             return render(seen, method, size=size)
         self._preview = self._preview or prepare(frame, _LIGHT_FOR)
-        return draw(self._preview, BUILT_IN["raymarch"], size, seen.scene)
+        return draw(self._preview, DRAFT, size, seen.scene)
 
     def _update(self, client: Any, position: int) -> bool:
         """Send `client` a newer or a finer picture, if there is one to make."""
@@ -120,7 +121,9 @@ class Viewer:
                 seat.width = min(
                     max(seat.width * max(_QUICK / spent, 0.5) ** 0.4, _COARSE[0]), _COARSE[1]
                 )
-        height, width = image.mask.shape
+        if coarse and is_warm and began < seat.told + _REST:  # the page is slow to show a text
+            return True
+        (height, width), seat.told = image.mask.shape, began
         number = self._loader.source.refs[position].number
         controls.status.value = (
             f"frame {number}, {asked[1]}, {width}x{height}, {1000 * spent:.0f} ms"
@@ -164,7 +167,7 @@ class Viewer:
         try:
             with contextlib.suppress(KeyboardInterrupt):
                 while True:
-                    time.sleep(0.002 if self.tick() else 0.01)
+                    time.sleep(0.0005 if self.tick() else 0.01)
         finally:
             self._loader.close()
             with contextlib.redirect_stdout(io.StringIO()):

@@ -8,8 +8,9 @@ Rules for kernel code, each of which Quadrants breaks silently or obscurely:
 - On Vulkan the range of a parallel loop cannot be a quotient.
 - Vulkan copies each tensor there and back, so one that is written must not overlap another.
 - A variable's first assignment fixes its type. One of several targets is never static.
-- On the CPU only a loop that stores to no tensor becomes SIMD.
+- On the CPU only a loop that stores to no tensor becomes SIMD by itself. See `simd` for the rest.
 - Such a loop must not index by its counter under a mask, as in `a[n & 3]`: LLVM drops the mask.
+- An inlined function cannot assign to a number or a vector of a dataclass.
 - Results must not depend on the thread count: gather, or scatter integers.
 """
 

@@ -9,6 +9,7 @@ import contextlib
 import dataclasses
 import functools
 import gc
+import sys
 import textwrap
 from collections.abc import Iterator
 from types import SimpleNamespace
@@ -91,6 +92,9 @@ def quickly(kernel: Any) -> Iterator[None]:
         with (
             patch.object(kernel, "_try_load_fastcache", fields_read),
             patch.multiple(_func_base, get_source_info_and_src=_source_of, textwrap=_UNWRAPPED),
+            patch.object(
+                sys.modules[type(kernel).__module__], "get_source_info_and_src", _source_of
+            ),
             patch.object(CallTransformer, "_expand_Call_dataclass_args", _as_records),
             patch.object(Pruning, "filter_call_args", lambda *given: given[-1]),
             patch.object(ASTTransformerFuncContext, "_build_pos_info", _place),

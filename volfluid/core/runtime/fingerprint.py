@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -25,7 +26,11 @@ from volfluid.core.runtime import language
 from quadrants.lang._fast_caching import function_hasher
 from quadrants.lang.struct import StructType
 
-_LANGUAGE = Path(language.__file__).read_bytes()  # which defines the types that are named below
+# These define the types that are named below, and change how all code is translated.
+_LANGUAGE = b"".join(
+    Path(__file__).with_name(f"{name}.py").read_bytes() for name in ("language", "compiling")
+)
+_LOAD_GLOBAL = dis.opmap["LOAD_GLOBAL"]
 _TYPE_NAMES = {id(value): name for name, value in vars(language).items()}
 
 
@@ -36,12 +41,20 @@ def _code(code: CodeType) -> Iterator[CodeType]:
             yield from _code(constant)
 
 
+def _globals_in(code: CodeType) -> Iterator[str]:
+    """Yield the names that `code` loads as globals. `dis` takes ten times as long."""
+    high = 0
+    for operation, argument in zip(code.co_code[::2], code.co_code[1::2], strict=True):
+        if operation == _LOAD_GLOBAL:
+            yield code.co_names[(high | argument) >> 1]
+        high = (high | argument) << 8 if operation == dis.EXTENDED_ARG else 0
+
+
 @functools.cache
 def _named(function: FunctionType) -> list[Any]:
     """Return the global values that a function names."""
     codes = list(_code(function.__code__))
-    steps = (step for code in codes for step in dis.get_instructions(code))
-    named = [function.__globals__.get(s.argval) for s in steps if s.opname == "LOAD_GLOBAL"]
+    named = [function.__globals__.get(name) for code in codes for name in _globals_in(code)]
     for value in named:  # which grows by the attributes of the package's own modules
         if isinstance(value, ModuleType) and value.__name__.startswith("volfluid."):
             named += [vars(value).get(name) for code in codes for name in code.co_names]
@@ -66,6 +79,7 @@ def fingerprint(function: FunctionType) -> str:
         named,
         [cell.cell_contents for cell in function.__closure__ or ()],
         function.__defaults__,
+        hasattr(function, "is_simd"),
         function.__annotations__,
     ]
     text = repr(_described(parts))
@@ -96,10 +110,10 @@ def _described(value: Any) -> Any:
 
 @contextlib.contextmanager
 def keyed_by(function: Callable[..., Any]) -> Iterator[None]:
-    """Add the fingerprint of `function` to the key of the kernel that is compiled in the block."""
-    plain, own = function_hasher.hash_kernel, fingerprint(function)
-    function_hasher.hash_kernel = lambda source: plain(source) + own
-    try:
+    """Make the fingerprint of `function` the key of the kernel that is compiled in the block."""
+    with patch.multiple(
+        function_hasher,
+        hash_kernel=lambda source: f"{source.function_name} {fingerprint(function)}",
+        validate_hashed_function_infos=lambda _: True,  # which the fingerprint covers
+    ):
         yield
-    finally:
-        function_hasher.hash_kernel = plain

@@ -1,18 +1,33 @@
 """Quadrants itself, and the types that kernels' arguments have."""
 
 import dataclasses
+import inspect
+import linecache
 import os
 import warnings
 from collections.abc import Callable
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast, dataclass_transform
+from unittest.mock import patch
 
 import torch
 
 from volfluid.core.errors import VolfluidError
 
+
+def _frame_info(frame: Any, *_: Any) -> inspect.Traceback:
+    file, line = frame.f_code.co_filename, frame.f_lineno
+    return inspect.Traceback(file, line, frame.f_code.co_name, [linecache.getline(file, line)], 0)
+
+
+def quick_inspection() -> Any:
+    """Within the block, Quadrants' decorators find their own line with no search of all modules."""
+    return patch.object(inspect, "getframeinfo", _frame_info)
+
+
 os.environ.setdefault("ENABLE_QUADRANTS_HEADER_PRINT", "0")
-import quadrants
+with quick_inspection():
+    import quadrants
 
 # This package uses private parts of Quadrants, which any other version may have changed.
 _VERSION = "1.3.3"
@@ -81,7 +96,8 @@ def func(function: F) -> F:
             del function.__annotations__[name]  # Quadrants fails on either
         elif dataclasses.is_dataclass(kind):
             function.__annotations__[name] = Static  # see `compiling`
-    return cast(F, qd.func(function))
+    with quick_inspection():
+        return cast(F, qd.func(function))
 
 
 @dataclass_transform()

@@ -22,7 +22,7 @@ from volfluid.core.runtime import driver
 from volfluid.core.runtime.compiling import options_for, quickly
 from volfluid.core.runtime.fingerprint import keyed_by
 from volfluid.core.runtime.kernel_cache import cache_folder, keyable, unlocked
-from volfluid.core.runtime.language import F, Static, qd
+from volfluid.core.runtime.language import F, Static, qd, quick_inspection
 from volfluid.core.runtime.relaunch import Relaunch
 from volfluid.core.runtime.simd import vectors_for
 from volfluid.core.runtime.threads import pinning
@@ -128,7 +128,12 @@ def kernel(function: Any = None, /, **variants: Sequence[Any]) -> Any:
     """
     if function is None:
         return functools.partial(kernel, **variants)
-    wrapped = functools.cache(lambda: qd.kernel(function))  # most kernels never run in a process
+
+    @functools.cache  # most kernels never run in a process
+    def wrapped() -> Any:
+        with quick_inspection():
+            return qd.kernel(function)
+
     names = list(function.__annotations__)
     statics = [i for i, name in enumerate(names) if function.__annotations__[name] is Static]
 

@@ -17,6 +17,7 @@ from volfluid.formats.images import read_linear
 from volfluid.renderers.lighting import lamps
 from volfluid.renderers.textures import bilinear
 from volfluid.scene.look import Environment
+from volfluid.solids.shapes import Array
 
 # The gradient's radiance against the sine of the elevation.
 _GRADIENT = {
@@ -91,15 +92,30 @@ def _photographed(texels: lamps.Texels, turn: float, device: torch.device) -> Sk
     return SkyLight(sharp, _sky(turn, device, blurred), from_above, mean, found)
 
 
+def _gradient(heights: Array) -> Array:
+    """Interpolate by monotone cubics (Fritsch and Butland, 1984). SciPy's takes 0.6 s to import."""
+    x, y = np.array(list(_GRADIENT)), np.array(list(_GRADIENT.values()))
+    gaps = np.diff(x)[:, None]
+    rise = np.diff(y, axis=0) / gaps
+    a, b = gaps[:-1] + 2 * gaps[1:], 2 * gaps[:-1] + gaps[1:]
+    inner = (a + b) / (a / rise[:-1] + b / rise[1:]) * (rise[:-1] * rise[1:] > 0)
+    end, beside = [0, -1], [1, -2]
+    ends = rise[end] + (rise[end] - rise[beside]) * gaps[end] / (gaps[end] + gaps[beside])
+    slope = np.insert(ends * (ends * rise[end] > 0), 1, inner, axis=0)
+    i = (np.searchsorted(x, heights) - 1).clip(0)
+    t = (heights - x[i])[:, None] / gaps[i]
+    bend = (1 - t) * (slope[i] - rise[i]) - t * (slope[i + 1] - rise[i])
+    return np.asarray(y[i] + gaps[i] * t * (rise[i] + (1 - t) * bend))
+
+
 @cached_by_file(4)
 def _load(source: Path | str | tuple[float, ...], turn: float, device: torch.device) -> SkyLight:
     if isinstance(source, tuple):
         return _by_height(torch.tensor(source).expand(2, 1, 3), turn, device)
     if isinstance(source, str):
-        from scipy.interpolate import PchipInterpolator
-
-        curve = PchipInterpolator(list(_GRADIENT), list(_GRADIENT.values()))
-        return _by_height(torch.from_numpy(curve(np.linspace(1, -1, 257)))[:, None], turn, device)
+        return _by_height(
+            torch.from_numpy(_gradient(np.linspace(1, -1, 257)))[:, None], turn, device
+        )
     texels = read_linear(source).clip(0)
     shape = max(len(texels), 2), max(texels.shape[1], 2), 3
     return _photographed(np.array(np.broadcast_to(texels, shape), np.float32), turn, device)

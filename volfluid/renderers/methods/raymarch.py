@@ -1,14 +1,17 @@
 """`raymarch`: the branching tracer over the volume's level set, with caustics and ambient light."""
 
+import functools
+
 from volfluid.renderers.context import TRACED_LIQUID, Method, RenderContext
 from volfluid.renderers.image import RawImage
-from volfluid.renderers.transport.adaptive import render_adaptive
+from volfluid.renderers.transport.adaptive import Detail, render_adaptive
 from volfluid.renderers.transport.illumination import traced_lighting
 
 
-def _draw(context: RenderContext) -> RawImage:
+def _draw(context: RenderContext, detail: Detail = Detail.FULL) -> RawImage:
     traceable = context.prepared.with_liquid(context.prepared.surface_kind)
-    return render_adaptive(context, traceable, traced_lighting(context.prepared, traceable))
+    return render_adaptive(context, traceable, traced_lighting(context.prepared, traceable), detail)
 
 
 METHOD = Method(_draw, "volume", reads=(*TRACED_LIQUID, "render.step"), traces_whitewater=True)
+DRAFT = METHOD._replace(draw=functools.partial(_draw, detail=Detail.DRAFT))

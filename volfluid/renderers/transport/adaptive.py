@@ -4,6 +4,7 @@ The floor's pattern is added afterwards. Where the neighbours' rays land then gi
 true footprint, even through the liquid, so a tile's edge needs no further rays.
 """
 
+import enum
 import functools
 
 import torch
@@ -31,6 +32,7 @@ from volfluid.renderers.image import RawImage
 from volfluid.renderers.lighting.irradiance import Lighting
 from volfluid.renderers.textures import beside
 from volfluid.renderers.transport.whitted import (
+    FEW_BOUNCES,
     LAST_FLOOR_LABEL,
     ON_ROUGH,
     Rays,
@@ -49,6 +51,14 @@ _LATTICE_STEPS = {1: 0, 4: 2, 8: 2, 16: 4, 32: 7, 64: 8, 128: 12}
 _ROUGH_RAYS = 8  # times `render.antialias`
 _CONTRAST = 1.13  # of the brightness, between a pixel and two opposite neighbours
 _BENT = 0.5  # how much a footprint may change from one side to the other, over its size
+
+
+class Detail(enum.Enum):
+    """How much of a picture is wanted."""
+
+    FULL = enum.auto()
+    DRAFT = enum.auto()  # few bounces, and of the weaker branches only the first reflection
+    GEOMETRY = enum.auto()  # its colours mean nothing
 
 
 @kernel
@@ -154,14 +164,19 @@ def _edge_pixels(view: View, samples: Samples) -> Tensor:
     return edge.nonzero()[:, 0]
 
 
-def _settings(context: RenderContext, rays: int, is_shaded: bool) -> TraceSettings:
+def _settings(context: RenderContext, rays: int, detail: Detail) -> TraceSettings:
     """Return the settings for this many further `rays` of a pixel, or at 0 for its first."""
     has_finishes, has_lamps = context.prepared.has_finishes, len(context.sky.lamps.directions)
     bounces = context.scene.render.bounces * (1 + has_finishes)
     least = _FINE_MIN_WEIGHT if has_finishes or has_lamps else _MIN_WEIGHT
-    spread = max(rays, 1) ** -0.5 / context.view.focal
+    if detail is Detail.DRAFT and not has_finishes:
+        bounces, least = min(bounces, FEW_BOUNCES), 1.0
+    spread, is_shaded = (
+        max(rays, 1) ** -0.5 / context.view.focal,
+        int(detail is not Detail.GEOMETRY),
+    )
     return TraceSettings(
-        bounces, least, spread, 1.0, int(is_shaded and not rays), max(rays, 1), int(is_shaded)
+        bounces, least, spread, 1.0, is_shaded * (not rays), max(rays, 1), is_shaded
     )
 
 
@@ -172,13 +187,13 @@ def supersample(
     color: Tensor,
     pixels: Tensor,
     count: int,
-    is_shaded: bool = True,
+    detail: Detail = Detail.FULL,
 ) -> Samples | None:
     """Blend `count` rays into the flat `color` of some `pixels`, and return what those rays saw."""
     if count == 1 or len(pixels) == 0:
         return None
     rays = Rays(context.eye, media_at(traceable, context.eye), _rays(context.view, pixels, count))
-    more = trace(traceable, light, context.sky.sharp, _settings(context, count, is_shaded), rays)
+    more = trace(traceable, light, context.sky.sharp, _settings(context, count, detail), rays)
     color[pixels] = (color[pixels] + more.color.view(-1, count, 3).sum(1)) / (count + 1)
     return more
 
@@ -201,16 +216,13 @@ def _cover(pixels: Longs, count: int, more: Samples, first: Samples, mask: Float
 
 
 def render_adaptive(
-    context: RenderContext, traceable: Traceable, light: Lighting, *, is_shaded: bool = True
+    context: RenderContext, traceable: Traceable, light: Lighting, detail: Detail = Detail.FULL
 ) -> RawImage:
-    """Return the picture that the branching tracer makes of a world under a `light`.
-
-    Unless it `is_shaded`, only its geometry is right.
-    """
+    """Return the picture that the branching tracer makes of a world under a `light`."""
     view, render, eye = context.view, context.scene.render, context.eye
     directions = _centre_rays(tuple(vars(view).values()), eye.device)
     rays = Rays(eye, media_at(traceable, eye), directions)
-    first = trace(traceable, light, context.sky.sharp, _settings(context, 0, is_shaded), rays)
+    first = trace(traceable, light, context.sky.sharp, _settings(context, 0, detail), rays)
     counts = probe(traceable, render.bounces, rays) if render.view in COUNTS else ()
     mask, pixels = (first.distance > 0).float(), _edge_pixels(view, first)
     batches: list[tuple[Tensor, int]] = [(pixels, render.antialias)]
@@ -219,6 +231,6 @@ def render_adaptive(
         parts = rough.nonzero()[:, 0].split(len(rough) // count + 1)  # to bound the memory
         batches = [(pixels[~rough[pixels]], render.antialias), *((part, count) for part in parts)]
     for chosen, count in batches:
-        if more := supersample(context, traceable, light, first.color, chosen, count, is_shaded):
+        if more := supersample(context, traceable, light, first.color, chosen, count, detail):
             _cover(chosen, count, more, first, mask)
     return context.image(first.color, mask, first.normal, first.distance, *counts)

@@ -19,7 +19,7 @@ from volfluid.renderers.lighting.lights import (
 from volfluid.renderers.lighting.sun import sun_of
 from volfluid.renderers.lighting.whitewater import with_foam
 from volfluid.renderers.shutter import instant
-from volfluid.renderers.transport.adaptive import render_adaptive
+from volfluid.renderers.transport.adaptive import Detail, render_adaptive
 from volfluid.renderers.transport.delta_tracking import track_paths
 from volfluid.renderers.transport.illumination import photon_lighting
 from volfluid.renderers.transport.path_tracer import WITH_MESH, Pass, PathLamps, trace_paths
@@ -77,7 +77,7 @@ def surface_sampler(context: RenderContext) -> tuple[RawImage, Sampler]:
             trace_paths(world, shapes, light, now.sky.sharp, lamps, now.view, medium, part)
 
     return render_adaptive(
-        context, prepared.with_liquid(kind), unshadowed(prepared), is_shaded=False
+        context, prepared.with_liquid(kind), unshadowed(prepared), Detail.GEOMETRY
     ), sample
 
 

@@ -23,7 +23,6 @@ _LEAST_DENSITY = 32  # of photons. Fewer would blur both halves alike, at the ed
 # best. Fireflies make it slower. This only plans the next pass.
 _DECAY = 0.25
 _FLIP_REACH = 10  # pixels
-_FIRST_SHARE = 1 / 4  # of the first pass's samples, for a pixel beside the liquid
 _LEAST_SHARE = 1 / 8  # of a pass's samples, for a pixel that shows no noise
 
 
@@ -68,7 +67,7 @@ def converged(
     liquid |= ~liquid.any()
     done, shares = (
         torch.zeros_like(liquid, dtype=torch.int32),
-        torch.where(liquid, 1.0, _FIRST_SHARE),
+        torch.ones_like(geometry.mask),
     )
     numbers, taken, limit = itertools.count(1 + (settings.seed << 16)), 0, settings.samples // 2
     wanted = _FIRST_PASS

@@ -56,7 +56,7 @@ from volfluid.renderers.world.prepared import PreparedFrame
 
 _STACK_DEPTH = 6  # branches that a ray can put aside
 _FREE_BOUNCES = 48  # total reflections in glass that do not count, as a wall pipes light a long way
-_FEW_BOUNCES = 5  # each further one also allows three total reflections in liquid, after the last
+FEW_BOUNCES = 5  # each further one also allows three total reflections in liquid, after the last
 _NEGLIGIBLE, _UNSEEN, _FAINT_FOAM = 0.002, 1e-5, 0.018  # weights
 LAST_FLOOR_LABEL = 2 * (FLOOR - MISS) + 1
 ON_LIQUID, ON_FINISH, ON_ROUGH = -1, -2, -3  # the labels of rays that go on from their first hit
@@ -138,7 +138,7 @@ def _trace(
         stack, waiting = qd.Vector.zero(qd.f32, _STACK_DEPTH * SLOT), 0
         part, is_strongest, seeks_liquid = DIRECT, 1, 1
         blur, free_bounces, outward = 0.0, _FREE_BOUNCES, -ray.direction
-        spare_bounces = 3 * (settings.bounces - _FEW_BOUNCES)
+        spare_bounces = 3 * (settings.bounces - FEW_BOUNCES)
         while True:
             hit = intersect(world, shapes, ray, bounces > 0)
             t, is_first = hit.distance, bounces == settings.bounces

@@ -52,7 +52,8 @@ from volfluid.volume.sampling import (
 from volfluid.volume.volume import Volume, narrow_band_of, voxel_in_world
 
 # A leaf of a volume: its box in the brick's voxels, its slab's normal and the two offsets along it,
-# the sine of the most that the surface leans from that, the brick's corner and index, voxels per spacing, and voxels per step.
+# the sine of the most that the surface leans from that, the brick's corner and index, voxels per
+# spacing, and voxels per step.
 _LOW, _HIGH, _NORMAL, _SLAB, _LEAN = 0, 3, 6, 9, 11
 _CORNER, _INDEX, _SCALE, _STEP, _LEAF = 12, 15, 16, 17, 18
 _MARGIN = 0.01  # voxels around boxes and slabs, so that no crossing falls between two leaves
@@ -65,8 +66,9 @@ def _slab(values: Floats, start: int, corners: Static) -> tuple[Vec, float, floa
     """Return a normal n, and the range of n·p on the surface in the cells with these `corners`.
 
     For any g, g·p - f(p) is trilinear, so that it has its extremes at voxels. On the surface it is
-    g·p. The mean gradient makes its range narrow. The last result is the most that the gradient
-    strays from g, over the length of g.
+    g·p. The mean gradient makes its range narrow.
+
+    The last result is the most that the gradient strays from g, over the length of g.
     """
     slope, count, least, most, off = vec(0.0), 0, FAR, -FAR, vec(0.0)
     for measures in qd.static((False, True)):
