@@ -37,5 +37,7 @@ def test_a_ray_finds_the_first_crossing_from_its_side(bumps, side):
     crosses = inside.int().diff() == side
     expected = torch.where(crosses.any(1), steps[crosses.int().argmax(1)] + _FINE / 2, 1e30)
     assert crosses.any(1).sum() > 60
-    # Half a fine step, and the marcher's own 0.002. One ray may graze a tip between two steps.
-    assert ((found - expected).abs() > 0.01).sum() <= 1
+    # The marcher errs by 0.002 voxels across the surface, and a grazing ray by far more along it.
+    apart = (found - expected).abs()
+    assert apart.max() < 0.06
+    assert apart.quantile(0.95) < _FINE

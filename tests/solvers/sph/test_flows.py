@@ -29,12 +29,13 @@ def probe(name, kind, *position):
 
 
 def test_archimedes_and_hydrostatics():
-    # F = ρ g V and p = ρ g h, as means over the second half. The 3 % are a third of a particle.
+    # F = ρ g V and p = ρ g h, as means over the second half. The 3 % are a third of a particle
+    # over the box's height. At twice this spacing the force is 2.7 ± 0.5 % too large.
     box = {"name": "box", "box": {"min": [0.08, 0.08, 0.08], "max": [0.2, 0.2, 0.2]}}
     probes = [probe("wall", "pressure", 0, 0.06, 0.14), probe("floor", "pressure", 0.14, 0, 0.14)]
     probes += [probe("top", "height", 0.04, 0, 0.14), probe("v", "velocity", 0.04, 0.2, 0.14)]
     tank, pool = {"max": [0.28, 0.4, 0.28]}, {"box": {"max": [0.28, 0.3, 0.28]}}
-    found = readings(scene(0.6, tank=tank, liquid=[pool], solid=[box], probe=probes))
+    found = readings(scene(0.6, 0.01, tank=tank, liquid=[pool], solid=[box], probe=probes))
     mean = {name: values[found["time"] > 0.3].mean() for name, values in found.items()}
     weight = 1000 * G * 0.12**3
     assert mean["box.fy"] == pytest.approx(weight, rel=0.03)

@@ -46,8 +46,6 @@ from volfluid.renderers.world.intersect import Traceable, media_at
 
 _MIN_WEIGHT = 0.04
 _FINE_MIN_WEIGHT = 0.008  # for glass, which shows by its faint reflections, and for bright lamps
-# By the number of further rays. Each keeps the points of its lattice farthest apart.
-_LATTICE_STEPS = {1: 0, 4: 2, 8: 2, 16: 4, 32: 7, 64: 8, 128: 12}
 _ROUGH_RAYS = 8  # times `render.antialias`
 _CONTRAST = 1.13  # of the brightness, between a pixel and two opposite neighbours
 _BENT = 0.5  # how much a footprint may change from one side to the other, over its size
@@ -74,10 +72,11 @@ def _camera_rays(view: View, pixels: Longs, offsets: Floats, out: Vectors) -> No
 
 
 def _rays(view: View, pixels: Tensor, count: int) -> Tensor:
-    """Return the ray through each pixel's centre, or `count` more that make a lattice with it."""
-    points, step = count + 1, _LATTICE_STEPS[count]
-    places = ((0, 0),) if count == 1 else ((i, step * i) for i in range(1, points))
-    offsets = tuple((at / points + 0.5) % 1 for place in places for at in place)
+    """Return `count` rays through each pixel, in a rotated grid: one in each row and column."""
+    rows = {4: (1, 3, 0, 2)}.get(
+        count, [((3 if count <= 16 else 13) * i + 1) % count for i in range(count)]
+    )
+    offsets = tuple((at + 0.5) / count for place in enumerate(rows) for at in place)
     out = torch.empty((len(pixels) * count, 3), device=pixels.device)
     _camera_rays(view, pixels, constant(offsets, pixels.device), out)
     return out
