@@ -23,7 +23,7 @@ from volfluid.pipeline.cache.keys import VERSIONS, digest
 from volfluid.scene.fields import Stage
 
 FOLDER = ROOT / "build/suite"
-_LADDER, _ROUNDS, _PATHS = (1, 4, 16, 64), 3, 32
+_LADDER, _TIMED, _ROUNDS, _PATHS = (1, 4, 16, 64), 16, 3, 32
 _OUR_CONVERGED = 512
 # Each way to run a peer, with the way and the samples of its converged picture.
 _PEERS = {
@@ -110,41 +110,42 @@ class Contest:
         rungs = self.staging.theirs(peer, *((count, 10) for count in _LADDER))
         return [self.error(picture, converged) for picture in rungs]
 
-    def time_to_reach(self, peer: str, error: float) -> float:
-        """Time the two rungs around an `error`, whose samples are interpolated on logarithmic axes.
+    def samples_to_reach(self, peer: str, error: float) -> float:
+        """Interpolate between the two rungs around an `error`, on logarithmic axes.
 
         Past the last rung the line goes on, but only to the samples of the converged picture, even
-        where that is still noisy. No picture is quicker than one of a single sample.
+        where that is still noisy.
         """
-        errors = self.errors(peer)
+        errors, most = self.errors(peer), _PEERS[peer][1]
         if errors[0] <= error:
-            return self.staging.times(peer, [(1, 10, None)])[0]
+            return 1.0
         last = next((i for i, own in enumerate(errors) if own <= error), len(errors) - 1)
-        low, high = self.staging.times(peer, [(_LADDER[i], 10, None) for i in (last - 1, last)])
-        few, many = _LADDER[last - 1 : last + 1]
         # The converged picture's own noise makes a rung look like one of fewer samples.
-        most = _PEERS[peer][1]
-        seeming = [1 / (1 / samples + 1 / most) for samples in (few, many)]
-        share = math.log(errors[last - 1] / error) / max(
-            math.log(errors[last - 1] / errors[last]), 0.01
-        )
-        samples = min(seeming[0] * (seeming[1] / seeming[0]) ** share, most)
-        return float(low + (high - low) * (samples - few) / (many - few))
+        few, many = (1 / (1 / samples + 1 / most) for samples in _LADDER[last - 1 : last + 1])
+        fall = max(math.log(errors[last - 1] / errors[last]), 0.01)
+        return float(min(few * (many / few) ** (math.log(errors[last - 1] / error) / fall), most))
+
+    def time_of(self, peer: str, samples: float) -> float:
+        """Time one sample and `_TIMED`. The time is linear in their number."""
+        one, more = self.staging.times(peer, [(1, 10, None), (_TIMED, 10, None)])
+        return one + (more - one) * (samples - 1) / (_TIMED - 1)
 
     def race(self, method: str, peers: list[str], **render: object) -> tuple[Row, float]:
         """Return the row against the fastest of some `peers`, and our error."""
         staging, ours = self.staging, []
         error = self.error(staging.ours(method, **render).color)
+        samples = {peer: self.samples_to_reach(peer, error) for peer in peers}
         theirs: dict[str, list[float]] = {peer: [] for peer in peers}
         for _ in range(_ROUNDS):
             timer = best if method == "raymarch" else seconds
             ours.append(timer(lambda: staging.ours(method, **render)))
             for peer, times in theirs.items():
-                times.append(self.time_to_reach(peer, error))
+                times.append(self.time_of(peer, samples[peer]))
             least = min(map(median, theirs.values()))
             theirs = {peer: times for peer, times in theirs.items() if median(times) < 1.3 * least}
         peer, times = min(theirs.items(), key=lambda item: median(item[1]))
         against = "Mitsuba" if peer == "mitsuba" else "Cycles"
+        against += f", {samples[peer]:.0f} samples"
         work = f"`{method}`, {{}}, to FLIP {error:.3f}"
         ratio = median(times) / median(ours)
         return Row(work, against, spread(ours), spread(times), ratio), error

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 _FLOOR_REACH, _TILE = 50, 0.1  # metres
-_MOST_TIMED = 64  # samples
 _MEDIUM = {"type": "ref", "id": "medium"}
 
 
@@ -104,7 +103,7 @@ def run(mesh: str, look: dict[str, Any], jobs: list[Any]) -> list[float]:
     )
     times = []
     for samples, seed, target in jobs:
-        if samples <= _MOST_TIMED:  # its kernels are compiled for each number of samples
+        if not target:  # it is timed, and its kernels are compiled for each number of samples
             np.array(peer.render(scene, spp=samples, seed=seed + 1))
         began = time.perf_counter()
         picture = np.array(peer.render(scene, spp=samples, seed=seed))
