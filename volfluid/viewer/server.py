@@ -22,7 +22,7 @@ from volfluid.viewer.controls import Controls
 from volfluid.viewer.loader import FrameLoader
 
 _REST = 0.25  # seconds without a change, after which the picture is refined
-_QUICK = 0.075  # seconds that a coarse picture may take
+_QUICK = 0.08  # seconds that a coarse picture may take
 _COARSE = 128, 640  # its least and its most width
 _REFINED = 640, 1280
 _PATH_SAMPLES = 32

@@ -44,8 +44,9 @@ from volfluid.renderers.transport.whitted import (
 from volfluid.renderers.world.checker import pixel_pattern
 from volfluid.renderers.world.intersect import Traceable, media_at
 
-_MIN_WEIGHT = 0.04
-_FINE_MIN_WEIGHT = 0.008  # for glass, which shows by its faint reflections, and for bright lamps
+# A branch's `min_weight` and its `negligible` one. Glass shows by its faint reflections, and so
+# does a sky with bright lamps.
+_WEIGHTS, _FINE_WEIGHTS, _DRAFT_WEIGHTS = (0.04, 0.002), (0.008, 0.0005), (1.0, 0.1)
 _ROUGH_RAYS = 8  # times `render.antialias`
 _CONTRAST = 1.13  # of the brightness, between a pixel and two opposite neighbours
 _BENT = 0.5  # how much a footprint may change from one side to the other, over its size
@@ -167,16 +168,12 @@ def _settings(context: RenderContext, rays: int, detail: Detail) -> TraceSetting
     """Return the settings for this many further `rays` of a pixel, or at 0 for its first."""
     has_finishes, has_lamps = context.prepared.has_finishes, len(context.sky.lamps.directions)
     bounces = context.scene.render.bounces * (1 + has_finishes)
-    least = _FINE_MIN_WEIGHT if has_finishes or has_lamps else _MIN_WEIGHT
+    weights = _FINE_WEIGHTS if has_finishes or has_lamps else _WEIGHTS
     if detail is Detail.DRAFT and not has_finishes:
-        bounces, least = min(bounces, FEW_BOUNCES), 1.0
-    spread, is_shaded = (
-        max(rays, 1) ** -0.5 / context.view.focal,
-        int(detail is not Detail.GEOMETRY),
-    )
-    return TraceSettings(
-        bounces, least, spread, 1.0, is_shaded * (not rays), max(rays, 1), is_shaded
-    )
+        bounces, weights = min(bounces, FEW_BOUNCES), _DRAFT_WEIGHTS
+    spread, is_shaded = max(rays, 1) ** -0.5 / context.view.focal, detail is not Detail.GEOMETRY
+    pixel = int(is_shaded and not rays), max(rays, 1), int(is_shaded)
+    return TraceSettings(bounces, weights[0], spread, 1.0, *pixel, weights[1])
 
 
 def supersample(

@@ -73,6 +73,7 @@ class TraceSettings:
     defer_checker: int  # 1 to leave out the checker where the strongest branch meets the floor
     per_pixel: int = 1  # consecutive rays, which share out the facets of a rough surface
     is_shaded: int = 1  # 0 to end at the liquid, for the geometry alone
+    negligible: float = _NEGLIGIBLE  # past the first hit, a fainter branch joins the stronger one
 
 
 @dataclass
@@ -232,7 +233,7 @@ def _trace(
                 ior_squared = ior_of(world.materials, other.medium) ** 2
                 strength = largest(other_weight) * ior_squared
                 if (
-                    strength > lesser(_NEGLIGIBLE, settings.min_weight / 16)
+                    strength > qd.select(is_first, _NEGLIGIBLE, settings.negligible)
                     and waiting < _STACK_DEPTH
                 ):
                     # Light that passed a dense liquid unbent would show its inside.
