@@ -1,8 +1,4 @@
-"""The neighbour operators as compiled kernels. `Neighbours` says what each one computes.
-
-Those of the density and the pressure are in `pressure`. In those of viscosity `x` and `v` are
-(N, 3), in spacings and spacings per second, and `slope` has a value for each entry of `rows`.
-"""
+"""The neighbour operators as compiled kernels. `Neighbours` says what each one computes."""
 
 from typing import Any
 
@@ -12,10 +8,9 @@ from torch import Tensor
 
 from volfluid.core.maths.iteration import DONE, ITERATIONS, OWN, partial_sums
 from volfluid.core.maths.lanes import LANES
-from volfluid.core.neighbours import pressure
+from volfluid.core.neighbours import pressure, viscous
 from volfluid.core.neighbours.grid import sort_by_cell
 from volfluid.core.neighbours.operators import (
-    LEAST_MOMENT,
     DfsphTerms,
     Friction,
     Neighbours,
@@ -24,86 +19,20 @@ from volfluid.core.neighbours.operators import (
     Relaxation,
     Spin,
 )
-from volfluid.core.neighbours.search import UNROLL, Rows, row_entries, search
+from volfluid.core.neighbours.pairs import Pairs
+from volfluid.core.neighbours.search import Rows, search
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.runtime import (
-    LOW_BITS,
     Backend,
     Cost,
-    Floats,
     Ints,
     Quads,
     Vectors,
     kernel,
     qd,
     schedule,
-    vec,
 )
 from volfluid.core.transfer import ReadBack
-
-
-@kernel
-def _laplacian(rows: Rows, slope: Floats, v: Vectors, out: Vectors) -> None:
-    """Write ∇²v_i = 2 Σ_j s_ij (v_i - v_j) (Morris and others, 1997)."""
-    schedule(Cost.MEDIUM)
-    for i in range(out.shape[0]):
-        speed, total = v[i], vec(0.0)
-        at, end, step = row_entries(rows, i)
-        while at < end:
-            for lane in qd.static(range(UNROLL)):
-                total += slope[at + lane * step] * (
-                    speed - v[rows.neighbour[at + lane * step] & LOW_BITS]
-                )
-            at = (at + UNROLL * step) & LOW_BITS
-        out[i] = 2.0 * total
-
-
-@kernel
-def _spin(rows: Rows, x: Vectors, slope: Floats, v: Vectors, rate: Vectors, strain: Floats) -> None:
-    """Fit each particle's `Spin`."""
-    schedule(Cost.MEDIUM)
-    for i in range(x.shape[0]):
-        here, speed, squares = x[i], v[i], 0.0
-        curl, diagonal, mixed = vec(0.0), vec(0.0), vec(0.0)
-        at, end, step = row_entries(rows, i)
-        while at < end:
-            for lane in qd.static(range(UNROLL)):
-                j, weight = rows.neighbour[at + lane * step] & LOW_BITS, -slope[at + lane * step]
-                offset, closing = here - x[j], speed - v[j]
-                arm = weight * offset
-                curl += arm.cross(closing)
-                diagonal += arm * offset
-                mixed -= arm.yzx * offset.zxy
-                squares += weight * closing.norm_sqr()
-            at = (at + UNROLL * step) & LOW_BITS
-        own = diagonal.sum() + LEAST_MOMENT - diagonal
-        a, b, c = (
-            vec(own.x, mixed.z, mixed.y),
-            vec(mixed.z, own.y, mixed.x),
-            vec(mixed.y, mixed.x, own.z),
-        )
-        found = (curl.x * b.cross(c) + curl.y * c.cross(a) + curl.z * a.cross(b)) / a.dot(
-            b.cross(c)
-        )
-        rate[i], strain[i] = found, qd.sqrt(qd.max(squares - found.dot(curl), 1e-20))
-
-
-@kernel
-def _viscous_force(
-    rows: Rows, x: Vectors, slope: Floats, v: Vectors, rate: Vectors, out: Vectors
-) -> None:
-    """Sum the force of what the spins `rate` leave of each pair's velocity."""
-    schedule(Cost.MEDIUM)
-    for i in range(x.shape[0]):
-        here, speed, spin, total = x[i], v[i], rate[i], vec(0.0)
-        at, end, step = row_entries(rows, i)
-        while at < end:
-            for lane in qd.static(range(UNROLL)):
-                j = rows.neighbour[at + lane * step] & LOW_BITS
-                rigid = (spin + rate[j]).cross(here - x[j])
-                total += slope[at + lane * step] * (2.0 * (speed - v[j]) - rigid)
-            at = (at + UNROLL * step) & LOW_BITS
-        out[i] = 2.0 * total
 
 
 @kernel
@@ -121,7 +50,7 @@ class CompiledNeighbours(Neighbours):
     _rows: Rows
 
     def __init__(self) -> None:
-        self._slopes, self._octets = {}, dict[Smoothing, Tensor]()
+        self._slopes = {}
 
     def sort(self, x: Tensor) -> tuple[Tensor, Tensor]:
         order, self._cells = sort_by_cell(x)
@@ -137,12 +66,11 @@ class CompiledNeighbours(Neighbours):
         reuse = getattr(self, "_rows", None)
         self._rows = search(self._x, self._cells, skip_own=True, reuse=reuse, trip=trip)
 
-    def _pairs(self, kind: Smoothing) -> pressure.Pairs:
-        if kind not in self._slopes or len(self._slopes[kind]) != len(self._rows.neighbour):
-            # A GPU writes no slope for a row's filling, and any finite one does.
-            self._slopes[kind] = self._x.new_zeros(len(self._rows.neighbour))
-            self._octets[kind] = self._slopes[kind].view(-1, LANES)
-        return pressure.Pairs(self._rows, self._octets[kind], self._points, self._more)
+    def _pairs(self, kind: Smoothing) -> Pairs:
+        rows = len(self._rows.neighbour) // LANES
+        if kind not in self._slopes or len(self._slopes[kind]) != rows:
+            self._slopes[kind] = self._x.new_empty((rows, LANES))
+        return Pairs(self._rows, self._slopes[kind], self._points, self._more)
 
     def density(self, kind: Smoothing) -> Tensor:
         out = self._x.new_empty(len(self._x))
@@ -190,19 +118,19 @@ class CompiledNeighbours(Neighbours):
     def laplacian(self, kind: Smoothing, v: Tensor) -> Tensor:
         out = torch.empty_like(v)
         if len(out):
-            _laplacian(self._rows, self._slopes[kind], v, out)
+            viscous.laplacian(self._pairs(kind), v, out)
         return out
 
     def spin(self, kind: Smoothing, v: Tensor) -> Spin:
         out = Spin(torch.empty_like(v), v.new_empty(len(v)))
         if len(v):
-            _spin(self._rows, self._x, self._slopes[kind], v, *out)
+            viscous.fit_spin(self._pairs(kind), v, *out)
         return out
 
     def viscous_force(self, kind: Smoothing, v: Tensor) -> Tensor:
         out = torch.empty_like(v)
         if len(out):
-            _viscous_force(self._rows, self._x, self._slopes[kind], v, self.spin(kind, v).rate, out)
+            viscous.viscous_force(self._pairs(kind), v, self.spin(kind, v).rate, out)
         return out
 
     def apply_stress(self, v: Tensor, k: Tensor, wall: Tensor) -> Tensor:

@@ -1,8 +1,6 @@
-"""The kernels of the density and the pressure, which sum eight of a particle's pairs at a time.
+"""The kernels of the density and the pressure.
 
-A pair stores only its index and its slope. The offset is gathered again from the positions, which
-stay in the cache. `x` and `v` are (N, 3), in spacings and spacings per second, and `wall` is the
-(N, 3) gradient of the walls' density.
+`v` is (N, 3), in spacings per second, and `wall` is the (N, 3) gradient of the walls' density.
 """
 
 from dataclasses import dataclass
@@ -22,14 +20,22 @@ from volfluid.core.maths.lanes import (
     write_lanes,
 )
 from volfluid.core.neighbours.operators import MOST_ITERATIONS, SURROUNDED
+from volfluid.core.neighbours.pairs import (
+    Pairs,
+    differences,
+    folded,
+    following,
+    gathered,
+    quad_of,
+    spread_part,
+    turned,
+    twice,
+)
 from volfluid.core.neighbours.search import Rows, row_entries
 from volfluid.core.neighbours.smoothing import Smoothing, compiled_smoothing
 from volfluid.core.runtime import (
-    LOW_BITS,
     Cost,
     Floats,
-    Octets,
-    Quads,
     Static,
     Symmetrics,
     Table,
@@ -44,68 +50,11 @@ from volfluid.core.runtime import (
 )
 
 
-@dataclass
-class Pairs:
-    """The neighbours, and room for what is gathered from them: four floats are one load."""
-
-    rows: Rows
-    slope: Octets  # a float for each entry of the rows
-    points: Quads  # (N, 4) the position, and a value that goes with it
-    more: Quads  # (2 N, 4)
-
-
-@func
-def _next(at: int, step: int) -> int:
-    return int(at + qd.static(per_task(LANES)) * step) & LOW_BITS
-
-
-@func
-def _twice(quad: Any) -> Any:
-    """Return a quad for each pair of a group. A group has two on the CPU, and one on a GPU."""
-    return qd.Vector([quad[k & 3] for k in qd.static(range(4 * per_task(2)))])
-
-
-@func
-def _gathered(pairs: Pairs, values: Quads, at: int, first: Static = 0) -> Any:
-    """Return the rows of `values` of a group's neighbours. Its second pair is four lanes on."""
-    halves = qd.static(range(per_task(2)))
-    rows = [values[(first + pairs.rows.neighbour[at + 4 * k]) & LOW_BITS >> 2] for k in halves]
-    return qd.Vector([rows[k >> 2][k & 3] for k in qd.static(range(4 * per_task(2)))])
-
-
-@func
-def _part(quads: Any, part: Static) -> Any:
-    """Return one component of each quad, four times over. Of lanes, that gives a group's own."""
-    return qd.Vector([quads[k & 4 | part] for k in qd.static(range(4 * per_task(2)))])
-
-
-@func
-def _folded(quads: Any) -> Vec:
-    """Sum a group's quads, and leave out the last component."""
-    found = quads[:4]
-    if qd.static(quads.n > 4):
-        found = found + quads[4:]
-    return found.xyz
-
-
-@func
-def _differences(pairs: Pairs, values: Quads, own: Any, at: int) -> list[Any]:
-    """Return `own` less the `values` of each lane's neighbour, by components."""
-    groups = [own - _gathered(pairs, values, at + k) for k in qd.static(range(per_task(4)))]
-    lanes = qd.static(range(per_task(LANES)))
-    return [qd.Vector([groups[k & 3][k & 4 | c] for k in lanes]) for c in qd.static(range(3))]
-
-
 @func
 def _own_weight(kind: Static, rows: Rows, i: int) -> float:
     """Return the particle's own weight, less that of the copies that fill up its lanes."""
     weight, _ = compiled_smoothing(kind, 0.0)
     return float(weight * (1 - (-rows.count[i] & qd.static(per_task(LANES) - 1))))
-
-
-@func
-def _quad(a: Vec, last: float) -> Any:
-    return qd.Vector([a.x, a.y, a.z, last])
 
 
 @kernel(kind=range(len(Smoothing)))
@@ -114,13 +63,13 @@ def sum_density(kind: Static, pairs: Pairs, out: Floats) -> None:
     """Sum the density ρ_i = Σ_j W_ij, and store each pair's slope."""
     schedule(Cost.MEDIUM)
     for i in range(out.shape[0]):
-        here, density = _twice(pairs.points[i]), spread(0.0)
+        here, density = twice(pairs.points[i]), spread(0.0)
         at, end, step = row_entries(pairs.rows, i)
         while at < end:
-            x, y, z = _differences(pairs, pairs.points, here, at)
+            x, y, z = differences(pairs, pairs.points, here, at)
             weight, slope = compiled_smoothing(kind, qd.sqrt(x * x + y * y + z * z))
             write_lanes(pairs.slope, at, slope)
-            density, at = density + weight, _next(at, step)
+            density, at = density + weight, following(at, step)
         out[i] = total(density) + _own_weight(kind, pairs.rows, i)
 
 
@@ -141,16 +90,16 @@ def sum_terms(
     """Sum all of `DfsphTerms` in one pass (Bender and Koschier, 2015), and store the slopes."""
     schedule(Cost.TINY)
     for i in range(v.shape[0]):
-        pairs.more[i] = _quad(part_of(v, i), 0.0)
+        pairs.more[i] = quad_of(part_of(v, i), 0.0)
     schedule(Cost.MEDIUM)
     for i in range(v.shape[0]):
-        here, speed, none = _twice(pairs.points[i]), _twice(pairs.more[i]), spread(0.0)
+        here, speed, none = twice(pairs.points[i]), twice(pairs.more[i]), spread(0.0)
         density, squares, divergence = none, none, none
         gx, gy, gz, fx, fy, fz = none, none, none, none, none, none
         xx, yy, zz, yz, zx, xy = none, none, none, none, none, none
         at, end, step = row_entries(pairs.rows, i)
         while at < end:
-            x, y, z = _differences(pairs, pairs.points, here, at)
+            x, y, z = differences(pairs, pairs.points, here, at)
             square = x * x + y * y + z * z
             weight, slope = compiled_smoothing(Smoothing.CUBIC, qd.sqrt(square))
             write_lanes(pairs.slope, at, slope)
@@ -159,11 +108,11 @@ def sum_terms(
             gx, gy, gz = gx + sx, gy + sy, gz + sz
             xx, yy, zz = xx + sx * x, yy + sy * y, zz + sz * z
             yz, zx, xy = yz + sy * z, zx + sz * x, xy + sx * y
-            vx, vy, vz = _differences(pairs, pairs.more, speed, at)
+            vx, vy, vz = differences(pairs, pairs.more, speed, at)
             approach = x * vx + y * vy + z * vz
             drag = slope * clamped(friction[1] * magnitude(approach), friction[0], friction[2])
             fx, fy, fz = fx + drag * vx, fy + drag * vy, fz + drag * vz
-            divergence, at = divergence + slope * approach, _next(at, step)
+            divergence, at = divergence + slope * approach, following(at, step)
         own = part_of(wall, i)
         gradient = own + totals(gx, gy, gz)
         out.sums[0, i] = total(density) + _own_weight(Smoothing.CUBIC, pairs.rows, i)
@@ -179,32 +128,32 @@ def sum_terms(
 @func
 def _closing(pairs: Pairs, wall: Vectors, i: int) -> float:
     """Return the rate at which the density rises, for the velocities in `pairs.more`."""
-    here, speed = _twice(pairs.points[i]), _twice(pairs.more[i])
+    here, speed = twice(pairs.points[i]), twice(pairs.more[i])
     rate = qd.Vector.zero(qd.f32, here.n)
     at, end, step = row_entries(pairs.rows, i)
     while at < end:
         slope = read_lanes(pairs.slope, at)
         for group in qd.static(range(per_task(4))):
-            offset = here - _gathered(pairs, pairs.points, at + group)
-            closing = speed - _gathered(pairs, pairs.more, at + group)
-            rate += _part(slope, group) * offset * closing
-        at = _next(at, step)
-    return float((_folded(rate) + speed[:3] * part_of(wall, i)).sum())
+            offset = here - gathered(pairs, pairs.points, at + group)
+            closing = speed - gathered(pairs, pairs.more, at + group)
+            rate += spread_part(slope, group) * offset * closing
+        at = following(at, step)
+    return float((folded(rate) + speed[:3] * part_of(wall, i)).sum())
 
 
 @func
 def _pressure(pairs: Pairs, wall: Vectors, i: int) -> Vec:
     """Return Σ_j (k_i + k_j) ∇W_ij + k_i wall_i, for the impulses k in `pairs.points`."""
-    here = _twice(pairs.points[i] * qd.Vector([1.0, 1.0, 1.0, -1.0]))
+    here = twice(pairs.points[i] * qd.Vector([1.0, 1.0, 1.0, -1.0]))
     pull = qd.Vector.zero(qd.f32, here.n)
     at, end, step = row_entries(pairs.rows, i)
     while at < end:
         slope = read_lanes(pairs.slope, at)
         for group in qd.static(range(per_task(4))):
-            offset = here - _gathered(pairs, pairs.points, at + group)  # and then -(k_i + k_j)
-            pull += _part(slope, group) * _part(offset, 3) * offset
-        at = _next(at, step)
-    return -here[3] * part_of(wall, i) - _folded(pull)
+            offset = here - gathered(pairs, pairs.points, at + group)  # and then -(k_i + k_j)
+            pull += spread_part(slope, group) * spread_part(offset, 3) * offset
+        at = following(at, step)
+    return -here[3] * part_of(wall, i) - folded(pull)
 
 
 @kernel
@@ -253,7 +202,7 @@ def relax(pairs: Pairs, excess: Floats, solve: Solve) -> None:
         if not (is_first & solve.skips):
             speed = speed - _pressure(pairs, solve.wall, i)
         set_part(solve.pushed, i, speed)
-        pairs.more[i] = _quad(speed, 0.0)
+        pairs.more[i] = quad_of(speed, 0.0)
     schedule(Cost.MEDIUM)
     for i in range(count):
         residual, k = excess[i], solve.ahead[i]
@@ -272,14 +221,8 @@ def relax(pairs: Pairs, excess: Floats, solve: Solve) -> None:
 
 
 @func
-def _turned(quads: Any, turns: Static) -> Any:
-    """Return yzx of each quad after one turn, and zxy after two."""
-    return qd.Vector([quads[k & 4 | (k % 4 + turns) % 3] for k in qd.static(range(quads.n))])
-
-
-@func
 def _times(diagonal: Any, mixed: Any, a: Any) -> Any:
-    return diagonal * a + _turned(mixed, 2) * _turned(a, 1) + _turned(mixed, 1) * _turned(a, 2)
+    return diagonal * a + turned(mixed, 2) * turned(a, 1) + turned(mixed, 1) * turned(a, 2)
 
 
 @kernel
@@ -288,23 +231,25 @@ def apply_stress(pairs: Pairs, v: Vectors, k: Symmetrics, wall: Vectors, out: Ve
     """As `apply_pressure`, for impulses `k` that are (N, 6) symmetric tensors."""
     schedule(Cost.TINY)
     for i in range(out.shape[0]):
-        pairs.more[i] = _quad(part_of(k, i), 0.0)
-        pairs.more[out.shape[0] + i] = _quad(part_of(k, i, 3), 0.0)
+        pairs.more[i] = quad_of(part_of(k, i), 0.0)
+        pairs.more[out.shape[0] + i] = quad_of(part_of(k, i, 3), 0.0)
     schedule(Cost.MEDIUM)
     for i in range(out.shape[0]):
-        here = _twice(pairs.points[i])
+        here = twice(pairs.points[i])
         gradients, push = qd.Vector.zero(qd.f32, here.n), qd.Vector.zero(qd.f32, here.n)
         at, end, step = row_entries(pairs.rows, i)
         while at < end:
             slope = read_lanes(pairs.slope, at)
             for group in qd.static(range(per_task(4))):
-                gradient = _part(slope, group) * (here - _gathered(pairs, pairs.points, at + group))
-                diagonal = _gathered(pairs, pairs.more, at + group)
+                gradient = spread_part(slope, group) * (
+                    here - gathered(pairs, pairs.points, at + group)
+                )
+                diagonal = gathered(pairs, pairs.more, at + group)
                 push += _times(
-                    diagonal, _gathered(pairs, pairs.more, at + group, out.shape[0]), gradient
+                    diagonal, gathered(pairs, pairs.more, at + group, out.shape[0]), gradient
                 )
                 gradients += gradient
-            at = _next(at, step)
-        own = _quad(part_of(wall, i) + _folded(gradients), 0.0)
+            at = following(at, step)
+        own = quad_of(part_of(wall, i) + folded(gradients), 0.0)
         own = _times(pairs.more[i], pairs.more[out.shape[0] + i], own)
-        set_part(out, i, part_of(v, i) - _folded(push) - own.xyz)
+        set_part(out, i, part_of(v, i) - folded(push) - own.xyz)

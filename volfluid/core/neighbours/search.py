@@ -12,7 +12,7 @@ from volfluid.core.neighbours.grid import RUN_PADDING, Cells, in_reach, run_arou
 from volfluid.core.runtime import LOW_BITS, Cost, Ints, Vectors, func, kernel, on_gpu, qd, schedule
 from volfluid.core.transfer import ReadBack
 
-UNROLL = 4
+_UNROLL = 4
 
 
 @dataclass
@@ -67,12 +67,12 @@ def _search(queries: Vectors, cells: Cells, skip_own: int, lanes: int, rows: Row
                 mask &= ~qd.select(qd.u32(own - first) < 32, bit(1, own - first & 31), 0)
                 at = row + found * step
                 found += int(qd.math.popcnt(mask))
-                if found + UNROLL <= rows.width:
+                if found + _UNROLL <= rows.width:
                     while mask != 0:  # four at a time saves branches; extras are overwritten
-                        for lane in qd.static(range(UNROLL)):
+                        for lane in qd.static(range(_UNROLL)):
                             rows.neighbour[(at & LOW_BITS) + lane * step] = first + lowest_bit(mask)
                             mask = without_lowest(mask)
-                        at += UNROLL * step
+                        at += _UNROLL * step
                 first += RUN_PADDING
                 if first >= end:
                     break

@@ -22,7 +22,7 @@ from volfluid.solvers.sph.carrier import Carrier
 from volfluid.solvers.sph.mixing import diffuse_shares
 from volfluid.solvers.sph.state import Constants, State
 from volfluid.solvers.sph.tension import tension_acceleration
-from volfluid.solvers.sph.viscosity import EXPLICIT_LIMIT, TOLERANCE, diffuse_implicitly
+from volfluid.solvers.sph.viscosity import EXPLICIT_LIMIT, MOST_TURNS, TOLERANCE, diffuse_implicitly
 from volfluid.solvers.wall_kernels import make_walls
 from volfluid.solvers.walls import Contact, wall_profile
 
@@ -131,23 +131,28 @@ class Solver(abc.ABC):
         return v
 
     def is_implicit(self, dt: float) -> bool:
-        return self.viscosity * dt > EXPLICIT_LIMIT
+        return self.viscosity * dt > MOST_TURNS * EXPLICIT_LIMIT
 
     def diffuse(
         self, v: Tensor, friction: Tensor, contact: Contact, coupling: Coupling | None, dt: float
     ) -> Tensor:
-        """Return `v` after viscosity. `friction` is its acceleration, for the explicit step."""
+        """Return `v` after viscosity. `friction` is its acceleration in the first turn."""
         obstacles, amount = self.bodies.obstacles, self.viscosity * dt
         sticks = not (obstacles.tank_slips and all(s.solid.slip for s in obstacles.solids))
-        if not sticks and not self.is_implicit(dt):
-            return v.add(friction, alpha=dt)
+        if not self.is_implicit(dt):
+            v, turns = v.add(friction, alpha=dt), math.ceil(amount / EXPLICIT_LIMIT) - 1
+            for _ in range(turns):
+                change = self.neighbours.laplacian(self.viscous_kernel, v)
+                v = v.add(change, alpha=(amount - EXPLICIT_LIMIT) / turns)
+            if not sticks:
+                return v
         grip = self.constants.viscosity * dt * contact.drag
         wall = coupling.wall_velocity() if coupling else 0.0
         if self.is_implicit(dt):
             force = partial(self.neighbours.viscous_force, self.viscous_kernel)
             v = diffuse_implicitly(self._diffusion, force, v, amount, grip, wall)
         else:
-            v = (v + dt * friction + grip[:, None] * wall) / (1 + grip[:, None])
+            v = (v + grip[:, None] * wall) / (1 + grip[:, None])
         if coupling and sticks:
             coupling.apply_drag(grip, v)
         return v

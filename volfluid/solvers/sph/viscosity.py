@@ -9,6 +9,7 @@ from volfluid.core.maths.conjugate_gradients import ConjugateGradients
 # The discrete Laplacian's eigenvalues are below about 8 per spacing², so an explicit step with
 # viscosity x dt under this bound is stable.
 EXPLICIT_LIMIT = 0.15
+MOST_TURNS = 3  # explicit ones in a step. Beyond them the liquid counts as thick
 TOLERANCE = 1e-2  # of the first residual
 
 

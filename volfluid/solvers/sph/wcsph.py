@@ -16,6 +16,7 @@ from volfluid.core.transfer import ReadBack
 from volfluid.solvers.rigid.bodies import Coupling
 from volfluid.solvers.sph.solver import Solver, SolveStats
 from volfluid.solvers.sph.state import State
+from volfluid.solvers.sph.viscosity import EXPLICIT_LIMIT
 from volfluid.solvers.walls import Contact
 
 _MACH = 0.125  # the scene's top speed over the speed of sound; density varies as its square
@@ -76,7 +77,8 @@ class Wcsph(Solver):
         v = neighbours.apply_pressure(Smoothing.NEAR, v, near_impulse, torch.zeros_like(v))
         if coupling:
             coupling.apply(dt * state.pressure)
-        friction = self.viscosity * neighbours.laplacian(Smoothing.VISCOUS, v)
+        viscosity = min(self.viscosity, EXPLICIT_LIMIT / dt)
+        friction = viscosity * neighbours.laplacian(Smoothing.VISCOUS, v)
         v = self.diffuse(v, friction, contact, coupling, dt)
 
         fluid, spacing = self.scene.fluid, self.bodies.obstacles.spacing
