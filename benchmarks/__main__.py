@@ -10,7 +10,7 @@ from volfluid.core.runtime import compile_seconds
 _PARTS = {
     part.__name__: part
     for part in (
-        versus.solver, versus.meshing, versus.cubes, suite.raymarch, suite.pathtrace,
+        versus.solver, versus.meshing, versus.cubes, suite.pictures,
         versus.demo, release.compiling, release.look, orbit.viewer, versus.writing,
         budgets.screen, budgets.startup, budgets.threads, budgets.scaling, budgets.growth,
         budgets.stray, budgets.whitewater, budgets.smoke, reading.frames,

@@ -7,11 +7,10 @@ and all pictures that are not timed stay in build/suite, since they take over an
 import functools
 import itertools
 import math
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from statistics import geometric_mean, median
 
 import numpy as np
-import torch
 from torch import Tensor
 
 import volfluid as vf
@@ -87,7 +86,8 @@ class Contest:
 
     def __init__(self, name: str) -> None:
         particles, spacing, look = SCENES[name]
-        key = digest(repr(look()), VERSIONS[Stage.SURFACE])
+        fields = [getattr(value, "name", value) for value in vars(look()).values()]
+        key = digest(fields, VERSIONS[Stage.SURFACE])
         (folder := FOLDER / f"{name} {key[:8]}").mkdir(parents=True, exist_ok=True)
         if not (points := folder / "particles.npy").exists():
             np.save(points, particles().positions.cpu().numpy())
@@ -125,53 +125,51 @@ class Contest:
         fall = max(math.log(errors[last - 1] / errors[last]), 0.01)
         return float(min(few * (many / few) ** (math.log(errors[last - 1] / error) / fall), most))
 
-    def time_of(self, peer: str, samples: float) -> float:
-        """Time one sample and `_TIMED`. The time is linear in their number."""
-        one, more = self.staging.times(peer, [(1, 10, None), (_TIMED, 10, None)])
-        return one + (more - one) * (samples - 1) / (_TIMED - 1)
+    def race(self, name: str) -> tuple[Row, Row, float]:
+        """Return the rows of `raymarch` and of `pathtrace`, and the error of `raymarch`."""
+        staging = self.staging
+        march = functools.partial(staging.ours, "raymarch")
+        trace = functools.partial(staging.ours, "pathtrace", samples=_PATHS, noise=0)
+        errors, ours = [self.error(draw().color) for draw in (march, trace)], []
+        theirs: dict[str, list[list[float]]] = {peer: [] for peer in _PEERS}
 
-    def race(self, method: str, peers: list[str], **render: object) -> tuple[Row, float]:
-        """Return the row against the fastest of some `peers`, and our error."""
-        staging, ours = self.staging, []
-        error = self.error(staging.ours(method, **render).color)
-        samples = {peer: self.samples_to_reach(peer, error) for peer in peers}
-        theirs: dict[str, list[float]] = {peer: [] for peer in peers}
+        def needed(peer: str, error: float) -> list[float]:
+            """Return a peer's time in each round. It is linear in the samples."""
+            share = (self.samples_to_reach(peer, error) - 1) / (_TIMED - 1)
+            return [one + (more - one) * share for one, more in theirs[peer]]
+
         for _ in range(_ROUNDS):
-            timer = best if method == "raymarch" else seconds
-            ours.append(timer(lambda: staging.ours(method, **render)))
+            ours.append((best(march), seconds(trace)))
             for peer, times in theirs.items():
-                times.append(self.time_of(peer, samples[peer]))
-            least = min(map(median, theirs.values()))
-            theirs = {peer: times for peer, times in theirs.items() if median(times) < 1.3 * least}
-        peer, times = min(theirs.items(), key=lambda item: median(item[1]))
-        against = "Mitsuba" if peer == "mitsuba" else "Cycles"
-        against += f", {samples[peer]:.0f} samples"
-        work = f"`{method}`, {{}}, to FLIP {error:.3f}"
-        ratio = median(times) / median(ours)
-        return Row(work, against, spread(ours), spread(times), ratio), error
+                times.append(staging.times(peer, [(1, 10, None), (_TIMED, 10, None)]))
+            fastest = min(theirs, key=lambda peer: median(needed(peer, errors[0])))
+            theirs = {peer: theirs[peer] for peer in ("mitsuba", fastest)}
+
+        def row(method: str, peer: str, error: float, times: list[float]) -> Row:
+            samples, their_times = self.samples_to_reach(peer, error), needed(peer, error)
+            against = f"{peer.split()[0].title()}, {samples:.0f} samples"
+            against += " or more" * (samples == _PEERS[peer][1])
+            work, ratio = f"`{method}`, {name}, to {error:.3f}", median(their_times) / median(times)
+            return Row(work, against, spread(times), spread(their_times), ratio)
+
+        marched, traced = map(list, zip(*ours, strict=True))
+        rows = (
+            row("raymarch", fastest, errors[0], marched),
+            row("pathtrace", "mitsuba", errors[1], traced),
+        )
+        return *rows, errors[0]
 
 
-def _table(
-    method: str, peers: list[str], targets: list[tuple[float, ...]], **render: object
-) -> Generator[Row, None, float]:
-    rows, errors = [], []
+def pictures() -> Iterator[Row]:
+    results = []
     for name in SCENES:
-        with torch.no_grad():
-            row, error = Contest(name).race(method, peers, **render)
-        rows.append(row._replace(work=row.work.format(name)))
-        errors.append(error)
-        yield rows[-1]
-    worst = min(rows, key=lambda row: row.ratio)
-    yield Row(f"`{method}`, the worst scene", worst.against, "", "", worst.ratio, *targets[0])
-    mean = geometric_mean(row.ratio for row in rows)
-    yield Row(f"`{method}`, the geometric mean", "", "", "", mean, *targets[1])
-    return max(errors)
-
-
-def raymarch() -> Iterator[Row]:
-    error = yield from _table("raymarch", list(_PEERS), [(8, 20), (20, 40)])
-    yield Row("`raymarch`, the most FLIP", "budget", f"{error:.3f}", "0.12", _MOST_ERROR / error, 1)
-
-
-def pathtrace() -> Iterator[Row]:
-    yield from _table("pathtrace", ["mitsuba"], [(2, 5), ()], samples=_PATHS, noise=0)
+        results.append(Contest(name).race(name))
+        yield from results[-1][:2]
+    marched, traced = [one[0].ratio for one in results], [one[1].ratio for one in results]
+    error = max(result[2] for result in results)
+    yield Row("`raymarch`, the worst scene", "the fastest", "", "", min(marched), 8, 20)
+    yield Row(
+        "`raymarch`, the geometric mean", "the fastest", "", "", geometric_mean(marched), 20, 40
+    )
+    yield Row("`raymarch`, its most FLIP", "budget", f"{error:.3f}", "0.12", _MOST_ERROR / error, 1)
+    yield Row("`pathtrace`, the worst scene", "Mitsuba", "", "", min(traced), 2, 5)

@@ -67,12 +67,10 @@ WORKLOADS: dict[str, dict[str, Callable[[], object]]] = {
         "particles to mesh, a million": lambda: vf.Frame(_waves(10**6)).mesh,
     },
     "cubes": {"marching cubes on noise": lambda: vf.extract_mesh(dataclasses.replace(_noise()))},
-    "raymarch": {
+    "pictures": {
         "`raymarch`": lambda: _render("raymarch", _frame("dam_break", 25)),
         "`mesh-trace`": lambda: _render("mesh-trace", _frame("dam_break", 25)),
         "`scatter`": lambda: _render("scatter", _frame("dam_break", 25)),
-    },
-    "pathtrace": {
         "`pathtrace` at 320x180": lambda: _render("pathtrace", _frame("dam_break", 25), (320, 180)),
     },
     "screen": {"`screen`": lambda: _render("screen", _frame("dam_break", 25))},
