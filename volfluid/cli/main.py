@@ -1,8 +1,6 @@
 """The `volfluid` command. What needs torch is imported only once a command runs."""
 
-import atexit
 import enum
-import gc
 import io
 import json
 import sys
@@ -17,13 +15,13 @@ from typer import Context, Option
 from volfluid import __version__
 from volfluid.cli import doctor, options, utilities
 from volfluid.cli.console import print_facts, print_scores, reporting, say, say_times
+from volfluid.cli.starting import start_quickly
 from volfluid.core.errors import InputError, VolfluidError
 
 if TYPE_CHECKING:
     from volfluid.pipeline.request import Request
     from volfluid.pipeline.run import Outcome
 
-_LIBRARY_OBJECTS = 400_000  # about as many as the imports make
 app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
@@ -317,26 +315,10 @@ for _command in (utilities.scenes, utilities.new, doctor.doctor, utilities.clean
     app.command()(_command)
 
 
-def _collect_later() -> None:
-    """Spare the garbage collector the libraries' objects, at the start and at the end."""
-    usual = gc.get_threshold()
-
-    def resume(phase: str, _: object) -> None:
-        if phase == "stop":
-            gc.callbacks.remove(resume)
-            gc.freeze()
-            gc.set_threshold(*usual)
-
-    gc.set_threshold(_LIBRARY_OBJECTS)
-    gc.callbacks.append(resume)
-    atexit.register(gc.freeze)
-
-
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a folder's name may be no Unicode
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
-    if "torch" not in sys.modules:  # a process of its own
-        _collect_later()
+    start_quickly()
     try:
         app(prog_name="volfluid")
     except VolfluidError as error:

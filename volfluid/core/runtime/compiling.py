@@ -9,6 +9,8 @@ import contextlib
 import dataclasses
 import functools
 import gc
+import inspect
+import linecache
 import sys
 import textwrap
 from collections.abc import Iterator
@@ -23,10 +25,10 @@ from volfluid.core.runtime.language import qd
 from quadrants.lang import _func_base, _kernel_impl_dataclass
 from quadrants.lang._dataclass_util import create_flat_name
 from quadrants.lang._pruning import Pruning
+from quadrants.lang._wrap_inspect import FunctionSourceInfo
 from quadrants.lang.ast.ast_transformer_utils import ASTTransformerFuncContext
 from quadrants.lang.ast.ast_transformers.call_transformer import CallTransformer
 
-_source_of = functools.cache(_func_base.get_source_info_and_src)
 _flatten = _kernel_impl_dataclass.unpack_ast_struct_expressions
 _UNWRAPPED = SimpleNamespace(fill=lambda line, **_: line.rstrip(), dedent=textwrap.dedent)
 
@@ -38,6 +40,21 @@ def options_for(arch: Any) -> dict[str, bool]:
     work again, but SPIR-V has no such later stage.
     """
     return dict.fromkeys(("cfg_optimization", "advanced_optimization"), arch == qd.vulkan)
+
+
+@functools.cache
+def _source_of(function: Any) -> tuple[FunctionSourceInfo, list[str]]:
+    """Return a function's place and lines, which `inspect` would have to tokenize."""
+    code = function.__code__
+    lines = linecache.getlines(code.co_filename, function.__globals__)
+    first, last = code.co_firstlineno, max(line or 0 for *_, line in code.co_lines())
+    inside = "\n", " " * (inspect.indentsize(lines[first - 1]) + 1)
+    while last < len(lines) and lines[last].startswith(inside):
+        last += 1
+    place = FunctionSourceInfo(
+        function_name=code.co_name, filepath=code.co_filename, start_lineno=first, end_lineno=last
+    )
+    return place, lines[first - 1 : last]
 
 
 class _Record:
@@ -75,9 +92,11 @@ def _place(context: Any, node: Any) -> str:
 def quickly(kernel: Any) -> Iterator[None]:
     """Let a `Kernel` compile in one pass, with the garbage collector paused."""
     load, was_collecting = kernel._try_load_fastcache, gc.isenabled()
+    is_cached = False  # and then only its signature is translated
 
     def fields_read(arguments: Any, key: Any) -> Any:
-        if (cached := load(arguments, key)) is not None:
+        nonlocal is_cached
+        if is_cached := (cached := load(arguments, key)) is not None:
             return cached
         names = names_in(kernel.func)
         kernel.used_py_dataclass_parameters_by_key_enforcing[key] = read = {
@@ -86,6 +105,9 @@ def quickly(kernel: Any) -> Iterator[None]:
             for flat in _fields_named(one.annotation, one.name, names)
         }
         return read
+
+    def flattened(tree: Any, struct_locals: Any) -> Any:
+        return _flatten(tree, struct_locals) if struct_locals and not is_cached else tree
 
     gc.disable()
     try:
@@ -98,13 +120,7 @@ def quickly(kernel: Any) -> Iterator[None]:
             patch.object(CallTransformer, "_expand_Call_dataclass_args", _as_records),
             patch.object(Pruning, "filter_call_args", lambda *given: given[-1]),
             patch.object(ASTTransformerFuncContext, "_build_pos_info", _place),
-            patch.object(
-                _kernel_impl_dataclass,
-                "unpack_ast_struct_expressions",
-                lambda tree, struct_locals: (
-                    _flatten(tree, struct_locals) if struct_locals else tree
-                ),
-            ),
+            patch.object(_kernel_impl_dataclass, "unpack_ast_struct_expressions", flattened),
         ):
             yield
     finally:

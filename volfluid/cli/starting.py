@@ -1,0 +1,55 @@
+"""Shorten the start and the end of a process that runs one command, and no code of the user's."""
+
+import atexit
+import ctypes
+import gc
+import importlib
+import os
+import platform
+import sys
+from types import ModuleType
+from typing import Any
+
+_LIBRARY_OBJECTS = 400_000  # about as many as the imports make
+# Only `torch.compile` and `torch.export` need these, which are 40 % of importing torch.
+_POSTPONED = "torch._meta_registrations", "torch.export"
+# glibc's M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD. Memory given back costs page faults.
+_MALLOC = {-1: 256 << 20, -2: 16 << 20, -3: 32 << 20}
+
+
+class _Postponed(ModuleType):
+    """Stands in for a module until something in it is used."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") and name != "__path__":  # as `inspect` asks of every module
+            raise AttributeError(name)
+        if sys.modules[self.__name__] is self:
+            del sys.modules[self.__name__]
+        return getattr(importlib.import_module(self.__name__), name)
+
+
+def _collect_later() -> None:
+    """Spare the garbage collector the libraries' objects, at the start and at the end."""
+    usual = gc.get_threshold()
+
+    def resume(phase: str, _: object) -> None:
+        if phase == "stop":
+            gc.callbacks.remove(resume)
+            gc.freeze()
+            gc.set_threshold(*usual)
+
+    gc.set_threshold(_LIBRARY_OBJECTS)
+    gc.callbacks.append(resume)
+    atexit.register(gc.freeze)
+
+
+def start_quickly() -> None:
+    """Call this before torch is imported. In a host that has imported it, nothing changes."""
+    if "torch" in sys.modules:
+        return
+    _collect_later()
+    sys.modules.update({name: _Postponed(name) for name in _POSTPONED})
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or NumPy's idle threads spin
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in _MALLOC.items():
+            ctypes.CDLL(None).mallopt(option, value)
