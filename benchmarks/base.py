@@ -14,6 +14,7 @@ _ROUNDS = 5
 _MOST_SLOWER, _MOST_SLOWER_OVERALL = 0.9, 0.95  # about the noise of one row, and of their mean
 
 
+@functools.cache
 def unpacked(commit: str) -> Path:
     """Return a folder with the package as of `commit`. It stays, with its compiled kernels."""
     git = "git", "-C", str(ROOT)

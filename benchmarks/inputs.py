@@ -5,8 +5,10 @@ import functools
 import torch
 
 import volfluid as vf
+from benchmarks.data import data_file
 
-SPACING = 0.02
+SPACING, WINE_SPACING = 0.02, 0.003
+GLASS_SCALE = 0.02  # of the tumbler's file, to metres
 
 
 def peers_dam(spacing: float, duration: float) -> vf.Scene:
@@ -29,3 +31,15 @@ def waves(count: int) -> vf.Particles:
     x = x[x[:, 1] < deep * (1 + 0.4 * (x[:, 0] * 2.4 / deep).sin() * (x[:, 2] * 3.1 / deep).cos())]
     jitter = torch.rand(x.shape, generator=torch.Generator().manual_seed(0))
     return vf.Particles(x.add_(jitter.sub_(0.5), alpha=0.5).mul_(SPACING), spacing=SPACING)
+
+
+def wine_in_glass() -> vf.Scene:
+    """Return a block of wine that drops into a tumbler."""
+    glass = {"path": str(data_file("meshes/drinking_glass.ply")), "scale": GLASS_SCALE}
+    keys = {
+        "fluid.spacing": WINE_SPACING,
+        "liquid": [{"box": {"min": [-0.02, 0.012, -0.02], "max": [0.02, 0.125, 0.02]}}],
+        "solid": [{"mesh": glass, "material": "glass"}],
+        "material.preset": "wine",
+    }
+    return vf.load_scene(None, keys)

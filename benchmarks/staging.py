@@ -10,6 +10,7 @@ import trimesh
 from torch import Tensor
 
 import volfluid as vf
+from benchmarks.inputs import GLASS_SCALE
 from benchmarks.timing import peer_result
 from volfluid.core.display import flip_map, tone_map
 from volfluid.formats.images import read_linear, write_exr
@@ -17,7 +18,6 @@ from volfluid.formats.images import read_linear, write_exr
 TINT = 2.0, 0.5, 0.2  # absorption per metre
 # The horizon is out of view, since the peers' floor ends after 50 m and ours does not.
 _ON_THE_DAM = {"position": (0.5, 1.2, 1.9), "look_at": (0.85, 0.3, 0.3), "fov": 40.0}
-GLASS_SCALE = 0.02
 
 
 def flip(image: Tensor, reference: Tensor, exposure: float = 0.0) -> Tensor:

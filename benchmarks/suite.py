@@ -15,8 +15,8 @@ from torch import Tensor
 
 import volfluid as vf
 from benchmarks.data import data_file
-from benchmarks.inputs import SPACING, splash, waves
-from benchmarks.staging import GLASS_SCALE, Look, Staging, flip, write_noon
+from benchmarks.inputs import SPACING, WINE_SPACING, splash, waves, wine_in_glass
+from benchmarks.staging import Look, Staging, flip, write_noon
 from benchmarks.timing import ROOT, Row, best, seconds, spread
 from volfluid.pipeline.cache.keys import VERSIONS, digest
 from volfluid.scene.fields import Stage
@@ -30,18 +30,12 @@ _PEERS = {
     "cycles fast": ("cycles best", 256),
     "cycles best": ("cycles best", 256),
 }
-_MOST_ERROR, _WINE_SPACING = 0.12, 0.003
+_MOST_ERROR = 0.12
 
 
 def _wine() -> vf.Particles:
     """Return the liquid in a tumbler, 0.6 s after it was dropped there."""
-    glass = {"path": str(data_file("meshes/drinking_glass.ply")), "scale": GLASS_SCALE}
-    keys = {
-        "fluid.spacing": _WINE_SPACING,
-        "liquid": [{"box": {"min": [-0.02, 0.012, -0.02], "max": [0.02, 0.125, 0.02]}}],
-        "solid": [{"mesh": glass}],
-    }
-    return next(itertools.islice(vf.simulate(vf.load_scene(None, keys)), 18, None)).particles
+    return next(itertools.islice(vf.simulate(wine_in_glass()), 18, None)).particles
 
 
 def _dam() -> vf.Particles:
@@ -76,7 +70,7 @@ SCENES: dict[str, tuple[Callable[[], vf.Particles], float, Callable[[], Look]]] 
     ),
     "studio": (_dam, SPACING, lambda: Look(sky=data_file("sky/studio_small_03_1k.hdr"))),
     "sun and caustics": (_dam, SPACING, _noon),
-    "wine": (_wine, _WINE_SPACING, _in_glass),
+    "wine": (_wine, WINE_SPACING, _in_glass),
     "under water": (lambda: waves(200_000), SPACING, _under_water),
 }  # fmt: skip
 
@@ -85,18 +79,19 @@ class Contest:
     """One scene of the suite."""
 
     def __init__(self, name: str) -> None:
-        particles, spacing, look = SCENES[name]
-        fields = [getattr(value, "name", value) for value in vars(look()).values()]
+        particles, spacing, make_look = SCENES[name]
+        self.name, look = name, make_look()
+        fields = [getattr(value, "name", value) for value in vars(look).values()]
         key = digest(fields, VERSIONS[Stage.SURFACE])
         (folder := FOLDER / f"{name} {key[:8]}").mkdir(parents=True, exist_ok=True)
         if not (points := folder / "particles.npy").exists():
             np.save(points, particles().positions.cpu().numpy())
-        self.staging = Staging(vf.Particles(np.load(points), spacing=spacing), look(), folder)
+        self.staging = Staging(vf.Particles(np.load(points), spacing=spacing), look, folder)
         if not (converged := folder / "pathtrace.exr").exists():
             settings = {"samples": _OUR_CONVERGED, "noise": 0, "seed": 1, "exposure": "auto"}
             self.staging.ours("pathtrace", **settings).save(converged)
         self.converged = vf.Image.load(converged)
-        self._liquid = (self.converged.mask > 0.5) | look().is_under_water
+        self._liquid = (self.converged.mask > 0.5) | look.is_under_water
 
     def error(self, picture: Tensor, converged: Tensor | None = None) -> float:
         converged = self.converged.color if converged is None else converged
@@ -125,7 +120,7 @@ class Contest:
         fall = max(math.log(errors[last - 1] / errors[last]), 0.01)
         return float(min(few * (many / few) ** (math.log(errors[last - 1] / error) / fall), most))
 
-    def race(self, name: str) -> tuple[Row, Row, float]:
+    def race(self) -> tuple[Row, Row, float]:
         """Return the rows of `raymarch` and of `pathtrace`, and the error of `raymarch`."""
         staging = self.staging
         march = functools.partial(staging.ours, "raymarch")
@@ -149,7 +144,10 @@ class Contest:
             samples, their_times = self.samples_to_reach(peer, error), needed(peer, error)
             against = f"{peer.split()[0].title()}, {samples:.0f} samples"
             against += " or more" * (samples == _PEERS[peer][1])
-            work, ratio = f"`{method}`, {name}, to {error:.3f}", median(their_times) / median(times)
+            work, ratio = (
+                f"`{method}`, {self.name}, to {error:.3f}",
+                median(their_times) / median(times),
+            )
             return Row(work, against, spread(times), spread(their_times), ratio)
 
         marched, traced = map(list, zip(*ours, strict=True))
@@ -163,7 +161,7 @@ class Contest:
 def pictures() -> Iterator[Row]:
     results = []
     for name in SCENES:
-        results.append(Contest(name).race(name))
+        results.append(Contest(name).race())
         yield from results[-1][:2]
     marched, traced = [one[0].ratio for one in results], [one[1].ratio for one in results]
     error = max(result[2] for result in results)

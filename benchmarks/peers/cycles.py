@@ -17,56 +17,54 @@ _Z_UP = Matrix(np.eye(4)[[2, 0, 1, 3]].tolist())  # which also turns its sky to 
 _DENOISERS = {"fast": ("FAST", "FAST"), "best": ("HIGH", "ACCURATE")}
 
 
-class _Shader:
-    """An empty tree of nodes, on a material or a world."""
-
-    def __init__(self, owner: Any) -> None:
-        self._tree = owner.node_tree
-        self._tree.nodes.clear()
-
-    def __call__(self, kind: str, **inputs: Any) -> Any:
-        node = self._tree.nodes.new("ShaderNode" + kind)
-        for name, given in inputs.items():
-            if isinstance(given, bpy.types.Node):
-                self._tree.links.new(given.outputs[0], node.inputs[name])
-            else:
-                node.inputs[name].default_value = given
-        return node
+def _feed(owner: Any, socket: str, kind: str) -> Any:
+    """Put a new node in front of one `socket` of the output that a material or a world has."""
+    graph = owner.node_tree
+    source = graph.nodes.new(kind)
+    graph.links.new(graph.get_output_node("CYCLES").inputs[socket], source.outputs[0])
+    return source
 
 
-def _shader_of_new_object() -> _Shader:
-    slots = bpy.context.object.data.materials
-    slots.clear()
-    slots.append(material := bpy.data.materials.new("own"))
-    return _Shader(material)
+def _paint(owner: Any, shader: Any, kind: str, picture: Any) -> Any:
+    """Let a `picture` give a shader its colour."""
+    texture = owner.node_tree.nodes.new(kind)
+    texture.image = picture
+    owner.node_tree.links.new(shader.inputs["Color"], texture.outputs["Color"])
+    return texture
 
 
-def _dielectric(mesh: str, ior: float, absorption: list[float]) -> None:
-    bpy.ops.wm.obj_import(filepath=mesh, use_split_objects=False)
-    bpy.context.object.matrix_world = _Z_UP
-    node = _shader_of_new_object()
-    parts = {"Surface": node("BsdfGlass", Color=[1] * 4, Roughness=0, IOR=ior)}
-    if density := max(absorption):
-        left = np.append(1 - np.divide(absorption, density), 1)
-        parts["Volume"] = node("VolumeAbsorption", Color=left, Density=density)
-    node("OutputMaterial", **parts)
+def _dielectric(file: str, ior: float, absorption: list[float]) -> None:
+    bpy.ops.wm.obj_import(filepath=file, use_split_objects=False)
+    body = bpy.context.object
+    body.matrix_world, body.active_material = _Z_UP, bpy.data.materials.new("clear")
+    glass = _feed(body.active_material, "Surface", "ShaderNodeBsdfGlass").inputs
+    glass["Roughness"].default_value, glass["IOR"].default_value = 0, ior
+    if any(absorption):
+        medium = _feed(body.active_material, "Volume", "ShaderNodeVolumeAbsorption").inputs
+        medium["Density"].default_value = most = max(absorption)
+        medium["Color"].default_value[:3] = [1 - part / most for part in absorption]
 
 
 def _floor(height: float) -> None:
-    bpy.ops.mesh.primitive_plane_add(size=2 * _FLOOR_REACH, location=(0, 0, height))
-    node = _shader_of_new_object()
-    scale = 1 / _TILE, 1 / _TILE, 0
-    at = node("Mapping", Vector=node("NewGeometry"), Scale=scale, Location=(0, 0, 0.5))
-    tiles = node("TexChecker", Vector=at, Scale=1, Color1=[0.2] * 3 + [1], Color2=[0.8] * 3 + [1])
-    node("OutputMaterial", Surface=node("BsdfDiffuse", Color=tiles))
+    """Lay a square whose UVs repeat a picture of two tiles by two."""
+    corners = _FLOOR_REACH * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
+    square = bpy.data.meshes.new("floor")
+    square.from_pydata([(x, y, height) for x, y in corners.tolist()], [], [range(4)])
+    square.uv_layers.new().uv.foreach_set("vector", corners.ravel() / (2 * _TILE))
+    square.materials.append(matte := bpy.data.materials.new("floor"))
+    tiles = bpy.data.images.new("tiles", 2, 2, float_buffer=True)
+    tiles.pixels = [part for grey in (0.8, 0.2, 0.2, 0.8) for part in (grey, grey, grey, 1)]
+    diffuse = _feed(matte, "Surface", "ShaderNodeBsdfDiffuse")
+    _paint(matte, diffuse, "ShaderNodeTexImage", tiles).interpolation = "Closest"
+    bpy.context.collection.objects.link(bpy.data.objects.new("floor", square))
 
 
 def _world(sky: str | None) -> Any:
-    node, color = _Shader(world := bpy.data.worlds.new("own")), [1] * 4
+    world = bpy.data.worlds.new("sky")
+    glow = _feed(world, "Surface", "ShaderNodeBackground")
+    glow.inputs["Color"].default_value[:3] = 1, 1, 1
     if sky:
-        color = node("TexEnvironment")
-        color.image = bpy.data.images.load(sky)
-    node("OutputWorld", Surface=node("Background", Color=color))
+        _paint(world, glow, "ShaderNodeTexEnvironment", bpy.data.images.load(sky))
     return world
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import volfluid as vf
 from benchmarks.data import data_file
+from benchmarks.inputs import wine_in_glass
 from benchmarks.staging import write_noon
 from benchmarks.validation.result import Result
 
@@ -31,15 +32,8 @@ def _scene(liquid: str) -> tuple[vf.Scene, int]:
         return vf.load_scene("dam_break"), 18
     if liquid != "wine":
         return vf.load_scene(None, _BALL | {"material": _MATERIALS[liquid]}), 1
-    glass = {"path": str(data_file("meshes/drinking_glass.ply")), "scale": 0.02}
-    keys = {
-        "fluid.spacing": 0.003,
-        "liquid": [{"box": {"min": [-0.02, 0.012, -0.02], "max": [0.02, 0.125, 0.02]}}],
-        "solid": [{"mesh": glass, "material": "glass"}],
-        "material.preset": "wine",
-        "camera": {"position": [0.12, 0.16, 0.3], "look_at": [0.02, 0.05, 0], "fov": 24},
-    }
-    return vf.load_scene(None, keys), 18
+    camera = {"position": [0.12, 0.16, 0.3], "look_at": [0.02, 0.05, 0], "fov": 24}
+    return vf.load_scene(wine_in_glass(), {"camera": camera}), 18
 
 
 @functools.cache

@@ -10,7 +10,7 @@ from scipy.spatial import Delaunay, KDTree
 
 import volfluid as vf
 from benchmarks.data import data_file
-from benchmarks.inputs import splash
+from benchmarks.inputs import GLASS_SCALE, splash
 from benchmarks.staging import Look, Staging, flip, their_floor
 from benchmarks.timing import peer_result
 from benchmarks.validation.result import Result
@@ -46,7 +46,7 @@ def glass() -> Result:
     """
     path, spacing, level = data_file("meshes/drinking_glass.ply"), 0.002, 0.07
     cup = trimesh.load_mesh(path)
-    cup.vertices = 0.02 * cup.vertices
+    cup.vertices = GLASS_SCALE * cup.vertices
     is_inner = (cup.face_normals[:, ::2] * cup.triangles_center[:, ::2]).sum(1) < 0
     is_inner |= (cup.face_normals[:, 1] > 0.5) & (cup.triangles_center[:, 1] < level)
     is_inner &= cup.triangles_center[:, 1] > 0.005
@@ -73,7 +73,7 @@ def glass() -> Result:
     sky, floor = data_file("sky/venice_sunset_1k.exr"), -0.002
     camera = {"position": [0.1, 0.2, 0.25], "look_at": [0, 0.05, 0], "fov": 24}
     keys = {
-        "solid": [{"mesh": {"path": str(path), "scale": 0.02}, "material": "glass"}],
+        "solid": [{"mesh": {"path": str(path), "scale": GLASS_SCALE}, "material": "glass"}],
         "camera": camera,
         "material.preset": "clear",
         "environment": {"sky": str(sky), "floor": their_floor(floor)},

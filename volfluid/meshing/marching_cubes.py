@@ -6,6 +6,7 @@ so vertices are shared with no search and no welding.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -21,6 +22,7 @@ from volfluid.core.runtime import (
     IntVec,
     Longs,
     Quads,
+    Static,
     Vec,
     Vectors,
     func,
@@ -138,30 +140,35 @@ def _value(band: NarrowBand, scratch: _Scratch, start: int, brick: int, index: I
 def _gradient(
     band: NarrowBand, scratch: _Scratch, start: int, brick: int, voxel: IntVec, shift: Vec
 ) -> Vec:
-    """Return the gradient of `outward_normal`'s spline, a `shift` from a voxel."""
-    t = qd.Vector([shift.x, shift.y, shift.z, 0.0])
-    weights, slopes = spline(t)
-    z, dz = qd.Vector([one.z for one in weights]), qd.Vector([one.z for one in slopes])
-    along_x, along_y, level = 0.0 * t, 0.0 * t, 0.0 * t
+    """Return the gradient of `outward_normal`'s spline, a `shift` along one axis from a voxel.
+
+    Either x or y has no shift, and so only three weights, which are constant. That axis is b.
+    """
+    is_y = int(shift.y > 0.0)
+    a, b = ivec(1 - is_y, is_y, 0), ivec(is_y, 1 - is_y, 0)
+    step_a = (X_STEP + is_y * (Y_STEP - X_STEP)) & 255
+    step_b = (X_STEP + Y_STEP - step_a) & 255
+    at = start + FIRST_VOXEL + (voxel.x - 1) * X_STEP + (voxel.y - 1) * Y_STEP + voxel.z - 1
+    at &= LOW_BITS
+    weights, slopes = spline(qd.Vector([shift.x + shift.y, shift.z, 0.0, 0.0]))
+    z, dz = qd.Vector([one.y for one in weights]), qd.Vector([one.y for one in slopes])
+    along_a, along_b, level = 0.0 * z, 0.0 * z, 0.0 * z
     for i in qd.static(range(4)):
-        mean, rise = 0.0 * t, 0.0 * t
-        for j in qd.static(range(4)):
-            line = 0.0 * t
+        lines = qd.Matrix.zero(qd.f32, 3, 4)
+        for j, k in qd.static(qd.ndrange(3, 4)):
             if qd.static(on_gpu()):
-                for k in range(4):
-                    line[k] = _value(band, scratch, start, brick, voxel + ivec(i, j, k) - 1)
+                index = voxel + (i - 1) * a + (j - 1) * b + ivec(0, 0, k - 1)
+                lines[j, k] = _value(band, scratch, start, brick, index)
             else:
-                at = (start + voxel.x * X_STEP + voxel.y * Y_STEP + voxel.z) & LOW_BITS
-                line = qd.Vector(
-                    [
-                        scratch.floats[at + ((i + 1) * X_STEP + (j + 1) * Y_STEP + k)]
-                        for k in qd.static(range(1, 5))
-                    ]
-                )
-            mean, rise = mean + weights[j].y * line, rise + slopes[j].y * line
-        along_x, along_y = along_x + slopes[i].x * mean, along_y + weights[i].x * rise
+                lines[j, k] = scratch.floats[at + i * step_a + j * step_b + k]
+        low, middle, high = [
+            qd.Vector([lines[j, k] for k in qd.static(range(4))]) for j in qd.static(range(3))
+        ]
+        mean = low + high + 4.0 * middle
+        along_a, along_b = along_a + slopes[i].x * mean, along_b + weights[i].x * (high - low)
         level += weights[i].x * mean
-    sums = along_x * z, along_y * z, level * dz
+    swap = float(is_y) * (along_b - along_a)
+    sums = (along_a + swap) * z, (along_b - swap) * z, level * dz
     parts = [qd.Vector([sums[k % 3][m] for k in qd.static(range(4))]) for m in qd.static(range(4))]
     return (parts[0] + parts[1] + parts[2] + parts[3]).xyz
 
@@ -246,6 +253,22 @@ def _vertices(
                 vertex = (vertex + 1) & LOW_BITS
 
 
+@func
+def _owners(
+    rows: Ints, around: Ints, first: Ints, brick: int, row: int, up: Static, edges: Any, base: Any
+) -> tuple[Any, Any]:
+    """Look up all corners of a row's cells, or else the four that lie a brick further `up` z."""
+    found_edges, found_base = edges, base
+    for i, j in qd.static(qd.ndrange(2, 2)):
+        x, y = (row >> 3) + i, (row & 7) + j
+        slot = around[27 * brick + 13 + 9 * (x >> 3) + 3 * (y >> 3) + up]
+        owner = (_KEPT * (slot * 64 + (x & 7) * 8 + (y & 7))) & LOW_BITS
+        for corner in qd.static(range(4 * i + 2 * j + up, 4 * i + 2 * j + 2)):
+            found_edges[corner] = rows[owner + _EDGES]
+            found_base[corner] = first[slot] + rows[owner + _FIRST]
+    return found_edges, found_base
+
+
 @kernel
 def _triangles(
     table: Ints, rows: Ints, around: Ints, bricks: int, first_vertex: Ints, first: Ints, out: Ints
@@ -268,15 +291,12 @@ def _triangles(
                 own = cells & 1 << (first_cell & 7)
                 written += 3 * _faces_in(table, low, high, cells & qd.max(own - 1, 0))
                 cells = own
+            if cells != 0:
+                edges, base = _owners(rows, around, first_vertex, brick, row, 0, edges, base)
             while cells != 0:
-                k = lowest_bit(cells)
-                cells = without_lowest(cells)
-                for i, j, up in qd.static(qd.ndrange(2, 2, 2)):
-                    x, y, z = (row >> 3) + i, (row & 7) + j, k + up
-                    slot = around[27 * brick + 13 + 9 * (x >> 3) + 3 * (y >> 3) + (z >> 3)]
-                    owner = (_KEPT * (slot * 64 + (x & 7) * 8 + (y & 7))) & LOW_BITS
-                    edges[4 * i + 2 * j + up] = rows[owner + _EDGES]
-                    base[4 * i + 2 * j + up] = first_vertex[slot] + rows[owner + _FIRST]
+                k, cells = lowest_bit(cells), without_lowest(cells)
+                if k == BRICK - 1:
+                    edges, base = _owners(rows, around, first_vertex, brick, row, 1, edges, base)
                 entry = _case(low, high, k) * ROW
                 end = entry + 3 * table[entry]
                 while entry < end:

@@ -19,7 +19,7 @@ from volfluid.core.neighbours.operators import (
     Relaxation,
     Spin,
 )
-from volfluid.core.neighbours.pairs import Pairs
+from volfluid.core.neighbours.pairs import Pairs, quad_of
 from volfluid.core.neighbours.search import Rows, search
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.runtime import (
@@ -29,7 +29,6 @@ from volfluid.core.runtime import (
     Quads,
     Vectors,
     kernel,
-    qd,
     schedule,
 )
 from volfluid.core.transfer import ReadBack
@@ -41,7 +40,7 @@ def _take(x: Vectors, order: Ints, out: Vectors, points: Quads) -> None:
     schedule(Cost.TINY)
     for i in range(order.shape[0]):
         p = x[order[i]]
-        out[i], points[i] = p, qd.Vector([p.x, p.y, p.z, 0.0])
+        out[i], points[i] = p, quad_of(p)
 
 
 class CompiledNeighbours(Neighbours):
@@ -51,15 +50,15 @@ class CompiledNeighbours(Neighbours):
 
     def __init__(self) -> None:
         self._slopes = {}
+        self._points = self._more = torch.empty((0, 4))
 
     def sort(self, x: Tensor) -> tuple[Tensor, Tensor]:
         order, self._cells = sort_by_cell(x)
         self._x = torch.empty_like(x)
-        if getattr(self, "_count", None) != len(x):
+        if len(self._points) != len(x):
             self._points, self._more = x.new_empty((3 * len(x), 4)).split([len(x), 2 * len(x)])
-        if count := len(x):
+        if len(x):
             _take(x, order, self._x, self._points)
-        self._count = count
         return order, self._x
 
     def connect(self, trip: ReadBack) -> None:

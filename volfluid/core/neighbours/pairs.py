@@ -7,19 +7,20 @@ stay in the cache. The eight lanes are four groups, each of which is two quads i
 from dataclasses import dataclass
 from typing import Any
 
-from volfluid.core.maths.lanes import (
-    LANES,
-)
+from volfluid.core.maths.lanes import LANES, part_of
 from volfluid.core.neighbours.search import Rows
 from volfluid.core.runtime import (
     LOW_BITS,
+    Cost,
     Octets,
     Quads,
     Static,
     Vec,
+    Vectors,
     func,
     per_task,
     qd,
+    schedule,
 )
 
 
@@ -76,8 +77,16 @@ def differences(pairs: Pairs, values: Quads, own: Any, at: int) -> list[Any]:
 
 
 @func
-def quad_of(a: Vec, last: float) -> Any:
-    return qd.Vector([a.x, a.y, a.z, last])
+def quad_of(a: Vec) -> Any:
+    return qd.Vector([a.x, a.y, a.z, 0.0])
+
+
+@func
+def as_quads(pairs: Pairs, values: Vectors, first: int) -> None:
+    """Copy (N, 3) `values` to `pairs.more`, from its row `first` on, in a parallel loop."""
+    schedule(Cost.TINY)
+    for i in range(values.shape[0]):
+        pairs.more[first + i] = quad_of(part_of(values, i))
 
 
 @func

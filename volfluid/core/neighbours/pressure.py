@@ -22,6 +22,7 @@ from volfluid.core.maths.lanes import (
 from volfluid.core.neighbours.operators import MOST_ITERATIONS, SURROUNDED
 from volfluid.core.neighbours.pairs import (
     Pairs,
+    as_quads,
     differences,
     folded,
     following,
@@ -88,9 +89,7 @@ def sum_terms(
     pairs: Pairs, v: Vectors, wall: Vectors, wall_virial: Symmetrics, friction: Vec, out: Terms
 ) -> None:
     """Sum all of `DfsphTerms` in one pass (Bender and Koschier, 2015), and store the slopes."""
-    schedule(Cost.TINY)
-    for i in range(v.shape[0]):
-        pairs.more[i] = quad_of(part_of(v, i), 0.0)
+    as_quads(pairs, v, 0)
     schedule(Cost.MEDIUM)
     for i in range(v.shape[0]):
         here, speed, none = twice(pairs.points[i]), twice(pairs.more[i]), spread(0.0)
@@ -202,7 +201,7 @@ def relax(pairs: Pairs, excess: Floats, solve: Solve) -> None:
         if not (is_first & solve.skips):
             speed = speed - _pressure(pairs, solve.wall, i)
         set_part(solve.pushed, i, speed)
-        pairs.more[i] = quad_of(speed, 0.0)
+        pairs.more[i] = quad_of(speed)
     schedule(Cost.MEDIUM)
     for i in range(count):
         residual, k = excess[i], solve.ahead[i]
@@ -231,8 +230,8 @@ def apply_stress(pairs: Pairs, v: Vectors, k: Symmetrics, wall: Vectors, out: Ve
     """As `apply_pressure`, for impulses `k` that are (N, 6) symmetric tensors."""
     schedule(Cost.TINY)
     for i in range(out.shape[0]):
-        pairs.more[i] = quad_of(part_of(k, i), 0.0)
-        pairs.more[out.shape[0] + i] = quad_of(part_of(k, i, 3), 0.0)
+        pairs.more[i] = quad_of(part_of(k, i))
+        pairs.more[out.shape[0] + i] = quad_of(part_of(k, i, 3))
     schedule(Cost.MEDIUM)
     for i in range(out.shape[0]):
         here = twice(pairs.points[i])
@@ -250,6 +249,6 @@ def apply_stress(pairs: Pairs, v: Vectors, k: Symmetrics, wall: Vectors, out: Ve
                 )
                 gradients += gradient
             at = following(at, step)
-        own = quad_of(part_of(wall, i) + folded(gradients), 0.0)
+        own = quad_of(part_of(wall, i) + folded(gradients))
         own = _times(pairs.more[i], pairs.more[out.shape[0] + i], own)
         set_part(out, i, part_of(v, i) - folded(push) - own.xyz)

@@ -1,7 +1,6 @@
 """The kernels of viscosity. `v` is (N, 3), in spacings per second."""
 
 from volfluid.core.maths.lanes import (
-    part_of,
     read_lanes,
     set_part,
     spread,
@@ -11,11 +10,11 @@ from volfluid.core.maths.lanes import (
 from volfluid.core.neighbours.operators import LEAST_MOMENT
 from volfluid.core.neighbours.pairs import (
     Pairs,
+    as_quads,
     differences,
     folded,
     following,
     gathered,
-    quad_of,
     spread_part,
     turned,
     twice,
@@ -25,7 +24,6 @@ from volfluid.core.runtime import (
     Cost,
     Floats,
     Vectors,
-    func,
     kernel,
     per_task,
     qd,
@@ -35,18 +33,11 @@ from volfluid.core.runtime import (
 )
 
 
-@func
-def _as_quads(pairs: Pairs, values: Vectors, first: int) -> None:
-    schedule(Cost.TINY)
-    for i in range(values.shape[0]):
-        pairs.more[first + i] = quad_of(part_of(values, i), 0.0)
-
-
 @kernel
 @simd
 def laplacian(pairs: Pairs, v: Vectors, out: Vectors) -> None:
     """Write ∇²v_i = 2 Σ_j s_ij (v_i - v_j) (Morris and others, 1997)."""
-    _as_quads(pairs, v, 0)
+    as_quads(pairs, v, 0)
     schedule(Cost.MEDIUM)
     for i in range(out.shape[0]):
         speed = twice(pairs.more[i])
@@ -66,7 +57,7 @@ def laplacian(pairs: Pairs, v: Vectors, out: Vectors) -> None:
 @simd
 def fit_spin(pairs: Pairs, v: Vectors, rate: Vectors, strain: Floats) -> None:
     """Fit each particle's `Spin`."""
-    _as_quads(pairs, v, 0)
+    as_quads(pairs, v, 0)
     schedule(Cost.MEDIUM)
     for i in range(v.shape[0]):
         here, speed, none = twice(pairs.points[i]), twice(pairs.more[i]), spread(0.0)
@@ -97,8 +88,8 @@ def fit_spin(pairs: Pairs, v: Vectors, rate: Vectors, strain: Floats) -> None:
 @simd
 def viscous_force(pairs: Pairs, v: Vectors, rate: Vectors, out: Vectors) -> None:
     """Sum the force of what the spins `rate` leave of each pair's velocity."""
-    _as_quads(pairs, v, 0)
-    _as_quads(pairs, rate, v.shape[0])
+    as_quads(pairs, v, 0)
+    as_quads(pairs, rate, v.shape[0])
     schedule(Cost.MEDIUM)
     for i in range(v.shape[0]):
         here, speed = twice(pairs.points[i]), twice(pairs.more[i])

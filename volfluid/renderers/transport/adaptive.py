@@ -32,7 +32,6 @@ from volfluid.renderers.image import RawImage
 from volfluid.renderers.lighting.irradiance import Lighting
 from volfluid.renderers.textures import beside
 from volfluid.renderers.transport.whitted import (
-    FEW_BOUNCES,
     LAST_FLOOR_LABEL,
     ON_ROUGH,
     Rays,
@@ -46,7 +45,8 @@ from volfluid.renderers.world.intersect import Traceable, media_at
 
 # A branch's `min_weight` and its `negligible` one. Glass shows by its faint reflections, and so
 # does a sky with bright lamps.
-_WEIGHTS, _FINE_WEIGHTS, _DRAFT_WEIGHTS = (0.04, 0.002), (0.008, 0.0005), (1.0, 0.1)
+_WEIGHTS, _FINE_WEIGHTS, _DRAFT_WEIGHTS = (0.04, 0.002), (0.008, 0.0005), (1.0, 0.3)
+_DRAFT_BOUNCES = 4
 _ROUGH_RAYS = 8  # times `render.antialias`
 _CONTRAST = 1.13  # of the brightness, between a pixel and two opposite neighbours
 _BENT = 0.5  # how much a footprint may change from one side to the other, over its size
@@ -169,11 +169,20 @@ def _settings(context: RenderContext, rays: int, detail: Detail) -> TraceSetting
     has_finishes, has_lamps = context.prepared.has_finishes, len(context.sky.lamps.directions)
     bounces = context.scene.render.bounces * (1 + has_finishes)
     weights = _FINE_WEIGHTS if has_finishes or has_lamps else _WEIGHTS
-    if detail is Detail.DRAFT and not has_finishes:
-        bounces, weights = min(bounces, FEW_BOUNCES), _DRAFT_WEIGHTS
-    spread, is_shaded = max(rays, 1) ** -0.5 / context.view.focal, detail is not Detail.GEOMETRY
-    pixel = int(is_shaded and not rays), max(rays, 1), int(is_shaded)
-    return TraceSettings(bounces, weights[0], spread, 1.0, *pixel, weights[1])
+    if is_draft := detail is Detail.DRAFT and not has_finishes:
+        bounces, weights = min(bounces, _DRAFT_BOUNCES), _DRAFT_WEIGHTS
+    is_shaded = detail is not Detail.GEOMETRY
+    return TraceSettings(
+        bounces=bounces,
+        min_weight=weights[0],
+        spread=max(rays, 1) ** -0.5 / context.view.focal,
+        glint=1.0,
+        defer_checker=int(is_shaded and not rays),
+        per_pixel=max(rays, 1),
+        is_shaded=int(is_shaded),
+        negligible=weights[1],
+        is_draft=int(is_draft),
+    )
 
 
 def supersample(

@@ -56,7 +56,7 @@ from volfluid.renderers.world.prepared import PreparedFrame
 
 _STACK_DEPTH = 6  # branches that a ray can put aside
 _FREE_BOUNCES = 48  # total reflections in glass that do not count, as a wall pipes light a long way
-FEW_BOUNCES = 5  # each further one also allows three total reflections in liquid, after the last
+_FEW_BOUNCES = 5  # each further one also allows three total reflections in liquid, after the last
 _NEGLIGIBLE, _UNSEEN, _FAINT_FOAM = 0.002, 1e-5, 0.018  # weights
 LAST_FLOOR_LABEL = 2 * (FLOOR - MISS) + 1
 ON_LIQUID, ON_FINISH, ON_ROUGH = -1, -2, -3  # the labels of rays that go on from their first hit
@@ -74,6 +74,7 @@ class TraceSettings:
     per_pixel: int = 1  # consecutive rays, which share out the facets of a rough surface
     is_shaded: int = 1  # 0 to end at the liquid, for the geometry alone
     negligible: float = _NEGLIGIBLE  # past the first hit, a fainter branch joins the stronger one
+    is_draft: int = 0  # 1 to let even the first reflection pass through clear liquid unbent
 
 
 @dataclass
@@ -139,7 +140,7 @@ def _trace(
         stack, waiting = qd.Vector.zero(qd.f32, _STACK_DEPTH * SLOT), 0
         part, is_strongest, seeks_liquid = DIRECT, 1, 1
         blur, free_bounces, outward = 0.0, _FREE_BOUNCES, -ray.direction
-        spare_bounces = 3 * (settings.bounces - FEW_BOUNCES)
+        spare_bounces = 3 * (settings.bounces - _FEW_BOUNCES)
         while True:
             hit = intersect(world, shapes, ray, bounces > 0)
             t, is_first = hit.distance, bounces == settings.bounces
@@ -239,7 +240,8 @@ def _trace(
                     # Light that passed a dense liquid unbent would show its inside.
                     is_needed = float(is_first or light.glow.is_dense) * settings.glint
                     is_strong = strength > settings.min_weight * (1.0 - is_needed)
-                    more = qd.select(is_strong, bounces - coated, 0)
+                    is_bent = is_strong and (light.glow.is_dense or not settings.is_draft)
+                    more = qd.select(is_bent, bounces - coated, 0)
                     onward = qd.select(refracts, reflected_part, passed_part)
                     state = vec(travelled + t * coated, more, qd.select(is_strong, onward, AMBIENT))
                     put_aside(stack, waiting, other, other_weight, state, blur)
@@ -253,7 +255,7 @@ def _trace(
                     weight *= ior_of(world.materials, ray.medium) ** 2
                 if hit.primitive == MISS:
                     color += weight * sky_radiance(sky, ray.direction, part)
-                    if bounces > 0 and part < AMBIENT:
+                    if (bounces > 0 or settings.is_draft) and part < AMBIENT:
                         color += settings.glint * glint(light.sun, ray.direction, weight)
                     elif qd.static(shapes >= EXTRAS):
                         shown = weight * settings.glint * float(part == BLURRED)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.neighbours.grid import sort_by_cell
-from volfluid.core.neighbours.search import Rows, row_layout, search
+from volfluid.core.neighbours.search import Rows, row_entries, search
 from volfluid.core.neighbours.smoothing import SUPPORT
 from volfluid.core.runtime import LOW_BITS, Cost, Floats, Vectors, kernel, qd, schedule, vec
 
@@ -25,8 +25,7 @@ def _around(
     schedule(Cost.MEDIUM)
     for i in range(queries.shape[0]):
         total, slope, flow = 0.0, vec(0.0), vec(0.0)
-        at, step = row_layout(rows, i)
-        end = at + rows.count[i] * step
+        at, end, step = row_entries(rows, i)
         while at < end:
             j = rows.neighbour[at] & LOW_BITS
             offset = x[j] - queries[i]
@@ -47,8 +46,7 @@ def _potentials(
     schedule(Cost.MEDIUM)
     for i in range(x.shape[0]):
         trapped, curvature, outward = 0.0, 0.0, -slope[i].normalized(1e-12)
-        at, step = row_layout(rows, i)
-        end = at + rows.count[i] * step
+        at, end, step = row_entries(rows, i)
         while at < end:
             j = rows.neighbour[at] & LOW_BITS
             offset, closing = x[i] - x[j], v[i] - v[j]
