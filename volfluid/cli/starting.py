@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import gc
 import importlib
+import inspect
 import os
 import platform
 import sys
@@ -28,6 +29,12 @@ class _Postponed(ModuleType):
         return getattr(importlib.import_module(self.__name__), name)
 
 
+def _module_of(thing: Any, file: str | None = None, search: Any = inspect.getmodule) -> Any:
+    """Do as `inspect.getmodule`, which for a frame would look at the files of all modules."""
+    is_frame = inspect.isframe(thing)
+    return sys.modules.get(thing.f_globals.get("__name__")) if is_frame else search(thing, file)
+
+
 def _collect_later() -> None:
     """Spare the garbage collector the libraries' objects, at the start and at the end."""
     usual = gc.get_threshold()
@@ -49,6 +56,7 @@ def start_quickly() -> None:
         return
     _collect_later()
     sys.modules.update({name: _Postponed(name) for name in _POSTPONED})
+    vars(inspect)["getmodule"] = _module_of
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or NumPy's idle threads spin
     if platform.libc_ver()[0] == "glibc":
         for option, value in _MALLOC.items():
