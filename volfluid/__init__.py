@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from volfluid.metrics.meshes import MeshMetrics, mesh_metrics
     from volfluid.metrics.particles import ParticleMetrics, particle_metrics
     from volfluid.pipeline.inputs.simulating import simulate
+    from volfluid.pipeline.inputs.stepping import Simulation
     from volfluid.renderers.image import Image
     from volfluid.renderers.pinhole import Camera
     from volfluid.renderers.registry import register_filter, register_method, register_surface
@@ -37,10 +38,10 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Camera", "Frame", "Image", "ImageMetrics", "InputError", "MeshMetrics", "ParticleMetrics",
-    "Particles", "Scene", "Sequence", "VolfluidError", "Volume", "compare", "extract_mesh",
-    "image_metrics", "load_scene", "mesh_metrics", "particle_metrics", "read_particles",
-    "register_filter", "register_method", "register_surface", "render", "simulate", "splat",
-    "testing", "write_video",
+    "Particles", "Scene", "Sequence", "Simulation", "VolfluidError", "Volume", "compare",
+    "extract_mesh", "image_metrics", "load_scene", "mesh_metrics", "particle_metrics",
+    "read_particles", "register_filter", "register_method", "register_surface", "render",
+    "simulate", "splat", "testing", "write_video",
 ]  # fmt: skip
 
 _HOMES = {
@@ -53,6 +54,7 @@ _HOMES = {
     "metrics.meshes": ("MeshMetrics", "mesh_metrics"),
     "metrics.particles": ("ParticleMetrics", "particle_metrics"),
     "pipeline.inputs.simulating": ("simulate",),
+    "pipeline.inputs.stepping": ("Simulation",),
     "renderers.image": ("Image",),
     "renderers.pinhole": ("Camera",),
     "renderers.registry": ("register_filter", "register_method", "register_surface"),

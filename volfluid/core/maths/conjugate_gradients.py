@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from volfluid.core.maths.autograd import attached
 from volfluid.core.maths.iteration import (
     DONE,
     ITERATIONS,
@@ -114,6 +115,20 @@ class CompiledConjugateGradients(ConjugateGradients):
             _stride(flat_direction, matrix(direction).view(-1), flat_x, residual, partial, status)
 
         return x, int(self._lookahead.run(iterate, lambda: status.cpu().numpy())[ITERATIONS])
+
+
+class DifferentiableConjugateGradients(CompiledConjugateGradients):
+    """Its gradient is that of the exact solution, and takes one more solve with the same matrix."""
+
+    def solve(
+        self, matrix: Operator, source: Tensor, precondition: Operator | None = None
+    ) -> tuple[Tensor, int]:
+        def solved(right: Tensor) -> tuple[Tensor, int]:
+            with torch.no_grad():
+                return CompiledConjugateGradients.solve(self, matrix, right.clone(), precondition)
+
+        x, iterations = solved(source)
+        return attached([x], [source - matrix(x)], lambda by_x: solved(by_x)[:1])[0], iterations
 
 
 def make_conjugate_gradients(backend: Backend, tolerance: float) -> ConjugateGradients:

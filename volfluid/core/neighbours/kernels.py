@@ -1,5 +1,6 @@
 """The neighbour operators as compiled kernels. `Neighbours` says what each one computes."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -46,38 +47,52 @@ def _take(x: Vectors, order: Ints, out: Vectors, points: Quads) -> None:
 class CompiledNeighbours(Neighbours):
     """`Neighbours` on contiguous float32 tensors, sorted by cell, with buffers that are reused."""
 
-    _rows: Rows
-
     def __init__(self) -> None:
         self._slopes = {}
         self._points = self._more = torch.empty((0, 4))
+        self.rows: Rows | None = None
+
+    def with_own_buffers(self) -> "CompiledNeighbours":
+        """Return another, which leaves this one's lists alone, and starts with their width."""
+        other = CompiledNeighbours()
+        other.rows = self.rows and replace(self.rows, neighbour=self.rows.neighbour[:0])
+        return other
 
     def sort(self, x: Tensor) -> tuple[Tensor, Tensor]:
         order, self._cells = sort_by_cell(x)
-        self._x = torch.empty_like(x)
+        self.x = torch.empty_like(x)
         if len(self._points) != len(x):
             self._points, self._more = x.new_empty((3 * len(x), 4)).split([len(x), 2 * len(x)])
         if len(x):
-            _take(x, order, self._x, self._points)
-        return order, self._x
+            _take(x, order, self.x, self._points)
+        return order, self.x
 
     def connect(self, trip: ReadBack) -> None:
-        reuse = getattr(self, "_rows", None)
-        self._rows = search(self._x, self._cells, skip_own=True, reuse=reuse, trip=trip)
+        self.rows = search(self.x, self._cells, skip_own=True, reuse=self.rows, trip=trip)
 
     def _pairs(self, kind: Smoothing) -> Pairs:
-        rows = len(self._rows.neighbour) // LANES
+        assert self.rows is not None
+        rows = len(self.rows.neighbour) // LANES
         if kind not in self._slopes or len(self._slopes[kind]) != rows:
-            self._slopes[kind] = self._x.new_empty((rows, LANES))
-        return Pairs(self._rows, self._slopes[kind], self._points, self._more)
+            self._slopes[kind] = self.x.new_empty((rows, LANES))
+        return Pairs(self.rows, self._slopes[kind], self._points, self._more)
 
     def density(self, kind: Smoothing) -> Tensor:
-        out = self._x.new_empty(len(self._x))
+        out = self.x.new_empty(len(self.x))
         if len(out):
             pressure.sum_density(int(kind), self._pairs(kind), out)
         return out
 
-    def project(self, problem: Projection, how: Relaxation) -> Projected:
+    def divergence(self, kind: Smoothing, v: Tensor, wall: Tensor) -> Tensor:
+        out = v.new_empty(len(v))
+        if len(out):
+            pressure.sum_divergence(self._pairs(kind), v, wall, out)
+        return out
+
+    def project(
+        self, problem: Projection, how: Relaxation, tried: list[tuple[Tensor, Tensor]] | None = None
+    ) -> Projected:
+        """`tried` gets the velocities and the impulses after each iteration that is queued."""
         v, wall, excess, ahead, known, movers = problem
         if len(v) == 0:
             return Projected(v, ahead, 0, 0.0)
@@ -95,6 +110,8 @@ class CompiledNeighbours(Neighbours):
             else:
                 rest, known = known, None
             pressure.relax(pairs, rest, solve)
+            if tried is not None:
+                tried.append((solve.pushed.clone(), k.clone()))
 
         def read() -> NDArray[Any]:
             if movers is None:

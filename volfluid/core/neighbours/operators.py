@@ -12,6 +12,7 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
+from volfluid.core.maths.autograd import Number
 from volfluid.core.maths.iteration import Lookahead
 from volfluid.core.maths.tensors import (
     IDENTITY,
@@ -35,7 +36,7 @@ SURROUNDED = 0.7, 0.9  # the mean of B's diagonal, from which on the skew counts
 class Friction(NamedTuple):
     """A pair's viscosity: `eddy` |v_ij·x_ij|, kept between `least` and `most`."""
 
-    least: float = 0.0
+    least: Number = 0.0
     eddy: float = 0.0
     most: float = 0.0
 
@@ -60,7 +61,7 @@ class Spin(NamedTuple):
 class Movers(Protocol):
     """Solids that move, as a pressure solve sees them."""
 
-    def flux(self, k: Tensor) -> Tensor:
+    def flux(self, k: Tensor | None = None) -> Tensor:
         """Return the density that they take away per second, after the impulses `k`."""
 
     def answer(self, k: Tensor, trip: ReadBack) -> Callable[[], None]:
@@ -97,6 +98,14 @@ class Projected(NamedTuple):
     error: float  # the mean that is left
 
 
+def skew_of(virial: Tensor) -> Tensor:
+    """Return I - B for (N, 6) virials B. It fades out where a particle is not surrounded."""
+    mean = virial[:, :3].mean(1, keepdim=True)
+    return (constant(IDENTITY, virial.device, virial.dtype) - virial) * smoothstep(
+        mean, *SURROUNDED
+    )
+
+
 class Neighbours:
     """Sums over each particle's neighbours, for the positions last given to `find`."""
 
@@ -129,10 +138,10 @@ class Neighbours:
         weight, self._slopes[kind] = smoothing(kind, length(self._offset))
         return self._sum(weight) + smoothing(kind, weight.new_zeros(1))[0]
 
-    def _divergence(self, v: Tensor, wall: Tensor) -> Tensor:
-        """Return the cubic density's rate of change, Σ (v_i - v_j)·∇W_ij + v_i·wall_i."""
+    def divergence(self, kind: Smoothing, v: Tensor, wall: Tensor) -> Tensor:
+        """Return the density's rate of change, Σ (v_i - v_j)·∇W_ij + v_i·wall_i."""
         closing = dot(v[self._i] - v[self._j], self._offset)
-        return self._sum(self._slopes[Smoothing.CUBIC] * closing) + dot(v, wall)
+        return self._sum(self._slopes[kind] * closing) + dot(v, wall)
 
     def project(self, problem: Projection, how: Relaxation) -> Projected:
         """Solve for pressure by Jacobi iterations with momentum, and let it act on the movers."""
@@ -142,7 +151,7 @@ class Neighbours:
             if iterations or residual is None:
                 pushed = self.apply_pressure(Smoothing.CUBIC, v, k, wall)
                 rest = excess - movers.flux(k) if movers else excess
-                residual = rest + self._divergence(pushed, wall)
+                residual = rest + self.divergence(Smoothing.CUBIC, pushed, wall)
             error = fixed_mean(residual.abs() if how.pulls else residual.clamp_min(0))
             if not error > how.tolerance or iterations == MOST_ITERATIONS:
                 break
@@ -194,13 +203,12 @@ class Neighbours:
         gradient = slope * self._offset
         own = self._sum(gradient) + wall
         virial = wall_virial - self._sum(slope * outer(self._offset))
-        mean = virial[:, :3].mean(1, keepdim=True)
-        skew = constant(IDENTITY, virial.device, virial.dtype) - virial
         viscosity = friction.eddy * dot(closing, self._offset).abs()[:, None]
+        viscosity = viscosity.clamp_min(friction.least).clamp_max(friction.most)
         return DfsphTerms(
             density,
             dot(own, own) + self._sum(dot(gradient, gradient)),
-            self._divergence(v, wall),
-            self._sum(2 * slope * viscosity.clamp(friction.least, friction.most) * closing),
-            skew * smoothstep(mean, *SURROUNDED),
+            self.divergence(Smoothing.CUBIC, v, wall),
+            self._sum(2 * slope * viscosity * closing),
+            skew_of(virial),
         )

@@ -140,6 +140,16 @@ def _closing(pairs: Pairs, wall: Vectors, i: int) -> float:
     return float((folded(rate) + speed[:3] * part_of(wall, i)).sum())
 
 
+@kernel
+@simd
+def sum_divergence(pairs: Pairs, v: Vectors, wall: Vectors, out: Floats) -> None:
+    """Write the rate at which each particle's density rises."""
+    as_quads(pairs, v, 0)
+    schedule(Cost.MEDIUM)
+    for i in range(out.shape[0]):
+        out[i] = _closing(pairs, wall, i)
+
+
 @func
 def _pressure(pairs: Pairs, wall: Vectors, i: int) -> Vec:
     """Return Σ_j (k_i + k_j) ∇W_ij + k_i wall_i, for the impulses k in `pairs.points`."""

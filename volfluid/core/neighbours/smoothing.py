@@ -58,3 +58,20 @@ def compiled_smoothing(kind: Static, distance: Any) -> tuple[Any, Any]:
         weight = 105 / (4 * math.pi * 2**7) * square * square
         slope = -105 / (math.pi * 2**7) * square * outer / r
     return weight, slope
+
+
+@func
+def compiled_derivatives(kind: Static, distance: float) -> tuple[float, float, float]:
+    """Return the weight's derivative over r, the slope, and the slope's derivative over r."""
+    r, slope = qd.max(distance, NEAREST), compiled_smoothing(kind, distance)[1]
+    outer, rise = qd.max(2.0 - r, 0.0), slope
+    steepening = slope + 45 / (2 * math.pi * 2**6) * r * float(outer > 0.0)  # of r times the slope
+    if qd.static(kind == Smoothing.CUBIC):
+        steepening = (1.5 * outer - 6.0 * qd.max(1.0 - r, 0.0)) * (1 / math.pi)
+    elif qd.static(kind == Smoothing.MULLER):
+        rise = -6 * 315 / (64 * math.pi * 2**9) * (outer * (2.0 + r)) ** 2
+        steepening = 90 / (math.pi * 2**6) * outer
+    elif qd.static(kind == Smoothing.NEAR):
+        steepening = 315 / (math.pi * 2**7) * outer * outer
+    moves = float(distance > NEAREST)
+    return moves * rise, slope, moves * (steepening - slope) / (r * r)

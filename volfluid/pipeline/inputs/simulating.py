@@ -18,9 +18,12 @@ from volfluid.pipeline.cache.keys import settings
 from volfluid.pipeline.cache.store import frame_of
 from volfluid.scene.axes import Axes
 from volfluid.scene.loader import load_scene
+from volfluid.scene.parameters import Parameters, checked_parameters, with_values_of
 from volfluid.scene.schema import Scene
 from volfluid.solids.mesh_sequences import mesh_files
 from volfluid.solvers.registry import ignored_settings, make_simulator
+from volfluid.solvers.sph.simulation import Simulation
+from volfluid.solvers.sph.solver import PARAMETERS
 from volfluid.solvers.stepper import Instant, Stepper
 from volfluid.solvers.whitewater.model import next_whitewater
 
@@ -51,20 +54,16 @@ def start(
     return make_simulator(scene, device, check_backend(backend), initial)
 
 
-@own_torch_modes()
-def simulate(
+def started(
     scene: Scene | str | Path,
-    initial: Particles | None = None,
-    *,
-    device: str | torch.device = "auto",
-    backend: str = "compiled",
-) -> Iterator[Frame]:
-    """Yield a scene's frames from time 0 on, each simulated when it is asked for.
-
-    `initial` takes the place of the scene's `[[liquid]]`, and with `device="auto"` the simulation
-    runs where its tensors are. With `backend="torch"` gradients flow back to them.
-    """
-    scene = scene if isinstance(scene, Scene) else load_scene(scene)
+    initial: Particles | None,
+    parameters: Parameters | None,
+    device: str | torch.device,
+    backend: str,
+) -> tuple[Stepper, Scene]:
+    """Return the simulation for the arguments of `simulate`, and its resolved scene."""
+    tensors = checked_parameters(parameters, PARAMETERS, "a simulation")
+    scene = with_values_of(scene if isinstance(scene, Scene) else load_scene(scene), tensors)
     if initial is None:
         extent = scene_extent(scene)
     else:
@@ -74,7 +73,32 @@ def simulate(
         extent = extent.down_to_solids(scene)
         device = initial.positions.device if device == "auto" else device
     scene = extent.resolve(scene, WIDE)
-    return _frames(start(scene, select_device(device), backend, initial), scene, backend)
+    stepper = start(scene, select_device(device), backend, initial)
+    if isinstance(stepper, Simulation):
+        stepper.differentiate(tensors)
+    elif tensors:
+        raise InputError(
+            "parameters: only liquid has gradients, and not smoke or cubes; remove them"
+        )
+    return stepper, scene
+
+
+@own_torch_modes()
+def simulate(
+    scene: Scene | str | Path,
+    initial: Particles | None = None,
+    *,
+    parameters: Parameters | None = None,
+    device: str | torch.device = "auto",
+    backend: str = "compiled",
+) -> Iterator[Frame]:
+    """Yield a scene's frames from time 0 on, each simulated when it is asked for.
+
+    `initial` takes the place of the scene's `[[liquid]]`, and with `device="auto"` the simulation
+    runs where its tensors are. `parameters` gives tensors for "fluid.gravity", "fluid.viscosity"
+    and "fluid.surface_tension". Gradients flow back to both.
+    """
+    return _frames(*started(scene, initial, parameters, device, backend), backend)
 
 
 def _copied(instant: Instant) -> Instant:
@@ -83,23 +107,35 @@ def _copied(instant: Instant) -> Instant:
     return replace(instant, poses=instant.poses.copy(), points=points)
 
 
+class Framer:
+    """Makes a simulation's frames in turn, and carries its whitewater from each to the next."""
+
+    def __init__(self, scene: Scene, backend: str) -> None:
+        self.scene, self._backend = scene, backend
+        self._before: Frame | None = None
+
+    def next(self, stepper: Stepper, number: int, time: float) -> Frame:
+        frame = frame_of(_copied(stepper.instant()), self.scene, number, time, self._backend)
+        frame.health = stepper.health
+        if self.scene.whitewater.enabled:
+            own = copy.copy(frame)  # the caller may change the one that it gets
+            own.number = stepper.frame  # which seeds it
+            own.whitewater, self._before = whitewater_after(self._before, own), own
+            frame.whitewater = mapped(own.whitewater, torch.clone)
+        return frame
+
+
 def _frames(stepper: Stepper, scene: Scene, backend: str) -> Iterator[Frame]:
-    before = None
+    framer = Framer(scene, backend)
     for number in range(scene.time.frames):
         with explaining_gpu_memory(COARSER), own_torch_modes():
             if number:
                 stepper.advance()
-            frame = frame_of(
-                _copied(stepper.instant()), scene, number, number / scene.time.fps, backend
-            )
-            frame.health = stepper.health
-            if scene.whitewater.enabled:
-                frame.whitewater = whitewater_after(before, frame)
-                before = copy.copy(frame)  # the caller may change the one that it gets
-                before.whitewater = mapped(frame.whitewater, torch.clone)
+            frame = framer.next(stepper, number, number / scene.time.fps)
         yield frame
 
 
+@torch.no_grad()
 def whitewater_after(before: Frame | None, frame: Frame) -> Particles:
     """Carry the whitewater of the frame `before` on to `frame`."""
     earlier = before.whitewater if before else None

@@ -62,7 +62,7 @@ class Dfsph(Solver):
         self, state: State, contact: Contact, coupling: Coupling | None, dt: float
     ) -> SolveStats:
         wall = contact.gradient
-        friction = Friction(self.viscosity, _EDDY, EXPLICIT_LIMIT / dt)
+        friction = Friction(self.live_viscosity, _EDDY, EXPLICIT_LIMIT / dt)
         terms = self.neighbours.dfsph_terms(state.v, wall, contact.virial, friction)
         density = terms.density + contact.share
         stiffness = terms.stiffness + coupling.stiffness() if coupling else terms.stiffness

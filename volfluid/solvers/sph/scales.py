@@ -22,6 +22,7 @@ class Heights(NamedTuple):
     up: Array  # (3,) unit, against gravity
     datum: Array  # (3,) a point at which the potential energy is 0
     abyss: float  # the height below which a particle has fallen away for good
+    span: float  # the diagonal of the tank, or else of all that there is at the start
 
 
 def rounded_up(scale: float, parts: int = 8) -> float:
@@ -73,4 +74,4 @@ def measure(
         top_speed=rounded_up(top_speed),
         scripted_speed=scripted,
     )
-    return constants, Heights(up, datum, abyss)
+    return constants, Heights(up, datum, abyss, float(np.linalg.norm(ground[1] - ground[0])))

@@ -221,8 +221,6 @@ def given_state(
         if initial.velocities is None
         else initial.velocities / obstacles.spacing
     )
-    if backend == "compiled" and torch.is_grad_enabled() and (x.requires_grad or v.requires_grad):
-        raise InputError('gradients need backend="torch"; pass that, or detach the particles')
     require_uncrowded(x, 1.0)
     outside = int((obstacles.clearance(x.detach()) < -0.5).sum())
     if outside:

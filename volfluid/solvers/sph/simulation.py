@@ -4,15 +4,18 @@ import copy
 import importlib
 import math
 import statistics
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.errors import VolfluidError
+from volfluid.core.errors import VolfluidError, log
 from volfluid.core.limits import MOST_SIMULATED, require_memory
 from volfluid.core.maths.affine import affine
+from volfluid.core.maths.autograd import wants_gradient
 from volfluid.core.maths.bounds import enclosing
 from volfluid.core.maths.tensors import fixed_sum, top_speed
 from volfluid.core.particles import Particles, local_origin, require_spacing, trusted_particles
@@ -28,11 +31,13 @@ from volfluid.solvers.extent import scene_spacing, source_bounds
 from volfluid.solvers.rigid.bodies import Bodies
 from volfluid.solvers.sph import limits
 from volfluid.solvers.sph.carrier import Carrier
+from volfluid.solvers.sph.checkpoints import run_with_checkpoints
 from volfluid.solvers.sph.emitters import Nozzle
+from volfluid.solvers.sph.forcing import Push, mean_acceleration
 from volfluid.solvers.sph.gauges import Gauges
 from volfluid.solvers.sph.moments import Moment, Stride
 from volfluid.solvers.sph.pace import Pace
-from volfluid.solvers.sph.scales import measure
+from volfluid.solvers.sph.scales import measure, rounded_up
 from volfluid.solvers.sph.seeding import first_shares, given_state, seed
 from volfluid.solvers.sph.settling import STEPS, settled
 from volfluid.solvers.sph.sinks import Sinks
@@ -94,24 +99,71 @@ class Simulation:
             scene, obstacles, self.state.x.detach(), speeds, morphing
         )
         limits.check_filling(scene, count * self.spacing**3)
-        kind = solver_class(scene.fluid.solver)
-        self.solver: Solver = kind(scene, self.constants, self.bodies, self._carrier, backend)
+        self._backend, self._moves = backend, speeds[0] > 0
+        self._parameters: dict[str, Tensor] = {}
+        self._gauges: Gauges | None = None
+        self._start_solver()
         step = self.solver.longest_step(max(speeds))
         limits.check_steps(1 / (scene.time.fps * step) * (scene.time.frames > 1), "this scene")
-        self._pace = Pace(self.solver, self._nozzles, moves=speeds[0] > 0)
         self._sinks = Sinks(scene, obstacles, self._heights)
         self._gauges = Gauges(self.solver) if probe_columns(scene) else None
 
         self._clock, self._stats = 0.0, SolveStats(0, 0.0)  # of the last step
         self._stride: Stride | None = None
-        self._resumable = self._snapshot()
+        self._before, self._resumable = self.state, self._snapshot()  # the last step
+        self._unsettled, self._is_settled = self._resumable, False
+        self._pushes: list[Push] = []  # that the last step or a later one may feel
+        self._pushed = 0.0  # the most speed that all pushes so far can have given
+        self._solves: list[SolveStats] = []
+        self._on_step: OnStep = unwatched
         self._readings: list[Array] = []  # of the steps that began since the frame before
         self._shown = self._moment()
         self.health = FrameStats(0, 0.0, 0.0, self._energy(float(self._liquid_energy())), 0)
 
     @property
     def time(self) -> float:
-        return self.frame / self.scene.time.fps
+        return self._shown.time
+
+    def _start_solver(self) -> None:
+        kind = solver_class(self.scene.fluid.solver)
+        self.solver = kind(self.scene, self.constants, self.bodies, self._carrier, self._backend)
+        self._pace = Pace(self.solver, self._nozzles, moves=self._moves)
+        if self._gauges:
+            memory, self._gauges = self._gauges.memory, Gauges(self.solver)
+            self._gauges.memory = memory
+
+    def differentiate(self, parameters: Mapping[str, Tensor]) -> None:
+        """Let gradients reach these tensors, whose values the scene's keys already have."""
+        self._parameters = dict(parameters)
+        if self.bodies.free.any() and wants_gradient(*self.inputs()):
+            log.warning("gradients hold the motion of free solids constant, and so are not exact")
+
+    def __copy__(self) -> Self:
+        """Return a simulation that goes on from here by itself. No step changes a tensor."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        other.state, other._before = copy.copy(self.state), copy.copy(self._before)
+        other.bodies, other._carrier = copy.copy(self.bodies), copy.copy(self._carrier)
+        other.bodies.velocity = self.bodies.velocity.copy()
+        other._readings, other._solves = list(self._readings), []
+        other._start_solver()
+        return other
+
+    def inputs(self) -> list[Tensor]:
+        return [*self.state.motion, *self._parameters.values(), *(p.rows for p in self._pushes)]
+
+    def states(self) -> list[State]:
+        assert self._stride is not None
+        return [self.state, self._before, self._stride.start.state, self._stride.end.state]
+
+    def checkpoint(self, inputs: list[Tensor]) -> Self:
+        other, rest = copy.copy(self), iter(inputs[3:])
+        other.state.motion = inputs[:3]
+        other._parameters = {key: next(rest) for key in self._parameters}
+        other._pushes = [push._replace(rows=next(rest)) for push in self._pushes]
+        other._before, other._stride, other._resumable = other.state, None, {}
+        other._shown, other._gauges, other._on_step = other._moment(), None, unwatched
+        return other
 
     def _moment(self) -> Moment:
         state, bodies, twists = copy.copy(self.state), self.bodies, self.bodies.velocity.copy()
@@ -180,26 +232,36 @@ class Simulation:
         """Return the state before the last step, which `restore` takes again."""
         return self._resumable | {"shown": self.time, "readings": np.array(self._readings)}
 
-    def restore(self, saved: Saved) -> None:
-        device, obstacles = self.state.x.device, self.bodies.obstacles
-        columns = {name: torch.tensor(saved[name], device=device) for name in self.state.columns()}
-        self.state = State.from_columns(columns)
+    def _place_solids(self, saved: Savable) -> None:
+        obstacles = self.bodies.obstacles
         self.retired, self._next_id = saved["counts"].tolist()
         poses = zip(obstacles.solids, saved["centres"], saved["rotations"], strict=True)
         solids = tuple(replace(solid, position=at, rotation=turn) for solid, at, turn in poses)
         self.bodies.obstacles = replace(obstacles, solids=solids)
         self.bodies.velocity = saved["velocity"].copy()
-        if "clock" not in saved:  # version 1 ended a step on each frame
-            self._clock = int(saved["frame"]) / self.scene.time.fps
-            self._resumable, self._shown = self._snapshot(), self._moment()
-            return
+
+    def _return_to(self, state: State, saved: Savable) -> None:
+        """Go back to a `state`, and to the rest of the `_snapshot` that was `saved` with it."""
+        self.state = state
+        self._place_solids(saved)
         self._clock, self._carrier.memory = float(saved["clock"]), saved["carrier"]
         self.bodies.drive_to(self._clock)
         if self._gauges:
             self._gauges.memory = saved["gauges"]
+
+    def restore(self, saved: Saved) -> None:
+        device = self.state.x.device
+        columns = {name: torch.tensor(saved[name], device=device) for name in self.state.columns()}
+        self.state, self._is_settled = State.from_columns(columns), False
+        if "clock" not in saved:  # version 1 ended a step on each frame
+            self._place_solids(saved)
+            self._clock = int(saved["frame"]) / self.scene.time.fps
+            self._resumable, self._shown = self._snapshot(), self._moment()
+            return
+        self._return_to(self.state, saved)
         self._resumable, self._shown = self._snapshot(), self._moment()
         if self._clock < saved["shown"]:
-            self._step()
+            self._step(float(saved["shown"]))
             self._show(float(saved["shown"]))
         self._readings = list(saved["readings"])
 
@@ -218,17 +280,55 @@ class Simulation:
 
     def advance(self, on_step: OnStep = unwatched) -> None:
         """Simulate up to the next frame."""
-        fps, self._readings = self.scene.time.fps, []
-        end, solves = (self.frame + 1) / fps, []
-        while self._clock < end:
-            dt = self._step(on_step)
+        self.advance_to((self.frame + 1) / self.scene.time.fps, on_step=on_step)
+
+    def _add_push(self, push: Push | None) -> None:
+        """Take on a `push`, and undo the last step if it ran ahead with another acceleration."""
+        pushes = [*self._pushes, *filter(None, [push])]
+        began = self._stride.start.time if self._stride else 0.0
+        if self._clock > self.time and any(one.end > began for one in pushes):
+            self._return_to(copy.copy(self._before), self._resumable)
+        self._pushes = [one for one in pushes if one.end > min(began, self._clock)]
+        if push:
+            self._pushed += push.most * (push.end - push.start)
+            # The solver must be as ready for it as for a gravity of that size.
+            if (speed := math.sqrt(2 * push.most * self._heights.span)) > self.constants.top_speed:
+                self.constants = replace(self.constants, top_speed=rounded_up(speed))
+                self._start_solver()
+
+    def take_steps(self, end: float, most: float = math.inf, *, graphed: bool = False) -> int:
+        if graphed:
+            self.solver.differentiate(self._parameters)
+        else:
+            self.state.motion = [
+                one.detach() if one.requires_grad else one for one in self.state.motion
+            ]
+        steps, solves = 0, self._solves
+        while self._clock < end and steps < most:
+            dt, steps = self._step(end), steps + 1
             solves.append(self._stats)
             left = max(end - self._clock, 0.0)
-            on_step(1 - left * fps, len(solves), len(solves) + math.ceil(left / dt))
+            share = 1 - left * self.scene.time.fps
+            self._on_step(share, len(solves), len(solves) + math.ceil(left / dt))
+        return steps
+
+    def advance_to(self, end: float, push: Push | None = None, on_step: OnStep = unwatched) -> None:
+        """Simulate up to the time `end`, which then counts as the next frame."""
+        since, self._readings, self._solves, self._on_step = self.time, [], [], on_step
+        self._add_push(push)
+        if self._clock < end:
+            self._settle()
+            is_graphed = wants_gradient(*self.inputs())
+            if is_graphed and self._backend == "compiled":
+                run_with_checkpoints(self, end)
+            else:
+                self.take_steps(end, graphed=is_graphed)
+        self._readings = [row for row in self._readings if row[0] >= since]  # not those undone
         retired = self._show(end)
         speed, energy = to_host(top_speed(self._shown.state.v), self._liquid_energy())
         self._checked(float(speed), end)
         self.frame += 1
+        solves = self._solves
         error = max(stats.density_error for stats in solves or [self._stats])
         iterations = statistics.fmean(stats.iterations for stats in solves or [self._stats])
         self.health = FrameStats(
@@ -244,17 +344,21 @@ class Simulation:
         shapes = zip(self._seeded, self.scene.liquid, strict=False)
         return [ids for ids, liquid in shapes if ids and not any(liquid.velocity)]
 
-    def _step(self, on_step: OnStep = unwatched) -> float:
-        """Take one step, and return its length."""
-        time, self._resumable, self._stride = self._clock, self._snapshot(), None
-        if time == 0:
+    def _settle(self) -> None:
+        if self._clock == 0 and not self._is_settled:
             limits.check_sinkers(self.scene, self.spacing)  # not sooner, so that stored runs open
-            self.state = settled(
-                self.solver,
-                self.state,
-                self._still_shapes(),
-                lambda done: on_step(0.0, done, STEPS),
-            )
+            shapes, tell = self._still_shapes(), self._on_step
+            self._unsettled = self._snapshot()
+            self.state = settled(self.solver, self.state, shapes, lambda n: tell(0.0, n, STEPS))
+            self._is_settled = True
+
+    def _step(self, end: float) -> float:
+        """Take one step, and return its length. The pushes are known up to the time `end`."""
+        self._settle()
+        time, self._stride = self._clock, None
+        self._before, self._resumable = self.state, self._snapshot()
+        if time == 0:
+            self._resumable = self._unsettled
             self.state = self.solver.relax(self.state)
         elif (spared := self._sinks.spared(self.state, time)) is not None:
             count, self.state = len(self.state.x), self.state.where(spared)
@@ -264,7 +368,11 @@ class Simulation:
         load = trip.add(fixed_sum(self.state.pressure))
         self.state, contact = self.solver.prepare(self.state, trip)
         speed = self._checked(float(fastest()), time)
-        dt = self._pace.step(time, speed, float(load()) / max(len(self.state.x), 1))
+        hurry = math.sqrt(max((one.most for one in self._pushes if one.end > time), default=0.0))
+        dt = self._pace.step(time, max(speed, hurry), float(load()) / max(len(self.state.x), 1))
+        self.solver.push = mean_acceleration(
+            self._pushes, self.state.ids, time, min(time + dt, end)
+        )
         start, self._clock = self._moment(), time + dt
 
         stats = self.solver.step(self.state, contact, time, dt, speed)
@@ -298,7 +406,7 @@ class Simulation:
 
     def _checked(self, speed: float, time: float) -> float:
         fallen = 0.0 if self.scene.tank else self.constants.g * time
-        if not speed < _RUNAWAY * self.constants.top_speed + fallen:
+        if not speed < _RUNAWAY * self.constants.top_speed + fallen + self._pushed:
             raise self._diverged(f"a particle reached {speed * self.spacing:.3g} m/s")
         return speed
 

@@ -1,14 +1,23 @@
 """What the SPH solvers share: a step's outline, and the forces other than pressure."""
 
 import abc
+import copy
 import math
+from collections.abc import Mapping
 from functools import partial
 from typing import ClassVar, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.conjugate_gradients import make_conjugate_gradients
+from volfluid.core.maths.affine import affine
+from volfluid.core.maths.autograd import Number, nudge, plus, value_of
+from volfluid.core.maths.conjugate_gradients import (
+    DifferentiableConjugateGradients,
+    make_conjugate_gradients,
+)
+from volfluid.core.neighbours.differentiable import DifferentiableNeighbours
 from volfluid.core.neighbours.kernels import make_neighbours
 from volfluid.core.neighbours.operators import Friction
 from volfluid.core.neighbours.smoothing import Smoothing
@@ -23,9 +32,10 @@ from volfluid.solvers.sph.mixing import diffuse_shares
 from volfluid.solvers.sph.state import Constants, State
 from volfluid.solvers.sph.tension import tension_acceleration
 from volfluid.solvers.sph.viscosity import EXPLICIT_LIMIT, MOST_TURNS, TOLERANCE, diffuse_implicitly
-from volfluid.solvers.wall_kernels import make_walls
+from volfluid.solvers.wall_kernels import DifferentiableWalls, make_walls
 from volfluid.solvers.walls import Contact, wall_profile
 
+PARAMETERS = "fluid.gravity", "fluid.viscosity", "fluid.surface_tension"  # that have gradients
 _CROWDED = 0.01  # a start with any particle this far above the rest density is relaxed first
 _MOST_RELAXATIONS = 100
 _CALM = 0.25  # of the scene's top speed
@@ -53,12 +63,38 @@ class Solver(abc.ABC):
         self.scene, self.constants, self.bodies = scene, constants, bodies
         self.carrier, self.backend = carrier, backend
         self.gravity = constants.host_gravity  # in the tank's axes
+        self._to_tank = np.eye(3)
         self.is_calm = False
         self.neighbours = make_neighbours(backend)
         self.walls = make_walls(backend, bodies.obstacles, constants.gravity.device)
         self._wide_neighbours = make_neighbours(backend)
         self._diffusion = make_conjugate_gradients(backend, TOLERANCE)
         self.viscosity = max(constants.viscosity, self.least_viscosity())
+        self.push: Tensor | None = None  # the caller's acceleration in this step, in the world
+        # These are the constants' values, and have the gradients of any parameters.
+        self.live_viscosity: Number = self.viscosity
+        self._grip: Number = constants.viscosity
+        self._tension: Number = constants.tension
+        self._gravity_nudge: Tensor | None = None
+
+    def differentiate(self, parameters: Mapping[str, Tensor]) -> None:
+        """Let the steps from now on make a graph, which reaches these tensors of scene keys too."""
+        obstacles, like = self.bodies.obstacles, self.constants.gravity
+        if self.backend == "compiled":
+            self.neighbours = DifferentiableNeighbours()
+            self._wide_neighbours = DifferentiableNeighbours()
+            self.walls = DifferentiableWalls(obstacles, like.device)
+            self._diffusion = DifferentiableConjugateGradients(TOLERANCE)
+        zeros = {key: nudge(one).double().cpu() for key, one in parameters.items()}
+        if (zero := zeros.get("fluid.gravity")) is not None:
+            self._gravity_nudge = (zero / obstacles.spacing).to(like)
+        if (zero := zeros.get("fluid.viscosity")) is not None:
+            self._grip = self.constants.viscosity + zero / obstacles.spacing**2
+            if self.viscosity == self.constants.viscosity:
+                self.live_viscosity = self._grip
+        if (zero := zeros.get("fluid.surface_tension")) is not None:
+            scale = self.scene.fluid.density * obstacles.spacing**3
+            self._tension = self.constants.tension + zero / scale
 
     @abc.abstractmethod
     def least_viscosity(self) -> float:
@@ -125,7 +161,10 @@ class Solver(abc.ABC):
             bodies.velocity[bodies.free] = kicked[bodies.free]
         bodies.fall(self.gravity, dt)
         v = v.add(gravity, alpha=dt)
-        if tension := self.constants.tension:
+        for more in (self.push, self._gravity_nudge):
+            if more is not None:
+                v = v.add(affine(self._to_tank, more.view(-1, 3)), alpha=dt)
+        if isinstance(tension := self._tension, Tensor) or tension:
             around = self._wide_neighbours, self.walls, self.bodies.obstacles
             v = v + dt * tension_acceleration(tension, state.x, *around)
         return v
@@ -137,19 +176,20 @@ class Solver(abc.ABC):
         self, v: Tensor, friction: Tensor, contact: Contact, coupling: Coupling | None, dt: float
     ) -> Tensor:
         """Return `v` after viscosity. `friction` is its acceleration in the first turn."""
-        obstacles, amount = self.bodies.obstacles, self.viscosity * dt
+        obstacles, amount = self.bodies.obstacles, self.live_viscosity * dt
         sticks = not (obstacles.tank_slips and all(s.solid.slip for s in obstacles.solids))
         if not self.is_implicit(dt):
-            v, turns = v.add(friction, alpha=dt), math.ceil(amount / EXPLICIT_LIMIT) - 1
+            v, turns = v.add(friction, alpha=dt), math.ceil(value_of(amount) / EXPLICIT_LIMIT) - 1
             for _ in range(turns):
                 change = self.neighbours.laplacian(self.viscous_kernel, v)
-                v = v.add(change, alpha=(amount - EXPLICIT_LIMIT) / turns)
+                v = plus(v, (amount - EXPLICIT_LIMIT) / turns, change)
             if not sticks:
                 return v
-        grip = self.constants.viscosity * dt * contact.drag
+        grip = self._grip * dt * contact.drag
         wall = coupling.wall_velocity() if coupling else 0.0
         if self.is_implicit(dt):
-            force = partial(self.neighbours.viscous_force, self.viscous_kernel)
+            # A copy, since a gradient calls it again when later steps have other neighbours.
+            force = partial(copy.copy(self.neighbours).viscous_force, self.viscous_kernel)
             v = diffuse_implicitly(self._diffusion, force, v, amount, grip, wall)
         else:
             v = (v + grip[:, None] * wall) / (1 + grip[:, None])
@@ -167,6 +207,7 @@ class Solver(abc.ABC):
         if is_scripted(self.scene.tank):
             self.carrier.begin(time, dt)
             self.gravity = self.carrier.gravity(self.constants.host_gravity, time + dt)
+            self._to_tank = self.carrier.placement(time + dt)[:3, :3].T
         coupling = None
         if self.bodies.any_move:
             coupling = Coupling(self.bodies, contact, state.x, int(self._touching()))

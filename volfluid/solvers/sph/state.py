@@ -1,6 +1,7 @@
 """The solvers' state and constants, in particle spacings and seconds."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -21,6 +22,15 @@ class State:
     ids: Tensor  # (N,) int64
     expiry: Tensor  # (N,) the time at which the particle is removed
     attributes: dict[str, Tensor] = field(default_factory=dict)  # carried along, whatever they are
+
+    @property
+    def motion(self) -> Sequence[Tensor]:
+        """The columns that a compiled step can differentiate."""
+        return self.x, self.v, self.pressure
+
+    @motion.setter
+    def motion(self, columns: Sequence[Tensor]) -> None:
+        self.x, self.v, self.pressure = columns
 
     def columns(self) -> dict[str, Tensor]:
         """Return every tensor by name, as `from_columns` takes them."""

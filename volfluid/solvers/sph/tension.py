@@ -8,6 +8,7 @@ not depend on how the surface is packed. Walls count as liquid, which gives a co
 import torch
 from torch import Tensor
 
+from volfluid.core.maths.autograd import Number
 from volfluid.core.maths.tensors import IDENTITY, length, outer, smoothstep, unit
 from volfluid.core.neighbours.operators import Neighbours
 from volfluid.core.neighbours.smoothing import Smoothing
@@ -20,7 +21,7 @@ _NOISE = 0.01, 0.04  # of |∇c| inside the liquid, and from where on it is the 
 
 
 def tension_acceleration(
-    tension: float, x: Tensor, neighbours: Neighbours, walls: Walls, obstacles: Obstacles
+    tension: Number, x: Tensor, neighbours: Neighbours, walls: Walls, obstacles: Obstacles
 ) -> Tensor:
     """Return each particle's acceleration. `neighbours` is set up anew for the wider kernel."""
     order, shrunk = neighbours.find(x / _WIDENING)

@@ -77,7 +77,9 @@ class Wcsph(Solver):
         v = neighbours.apply_pressure(Smoothing.NEAR, v, near_impulse, torch.zeros_like(v))
         if coupling:
             coupling.apply(dt * state.pressure)
-        viscosity = min(self.viscosity, EXPLICIT_LIMIT / dt)
+        viscosity = (
+            self.live_viscosity if self.viscosity < EXPLICIT_LIMIT / dt else EXPLICIT_LIMIT / dt
+        )
         friction = viscosity * neighbours.laplacian(Smoothing.VISCOUS, v)
         v = self.diffuse(v, friction, contact, coupling, dt)
 

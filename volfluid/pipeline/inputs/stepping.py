@@ -1,0 +1,107 @@
+"""A simulation that its caller advances, and may push on the way."""
+
+import math
+from copy import copy as shallow
+from numbers import Real
+from pathlib import Path
+from typing import Self
+
+import torch
+
+from volfluid.core.errors import InputError
+from volfluid.core.host import own_torch_modes
+from volfluid.core.limits import MOST_SPEED, explaining_gpu_memory
+from volfluid.core.maths.tensors import top_speed
+from volfluid.core.particles import Particles, Values, as_tensor
+from volfluid.frame import Frame
+from volfluid.pipeline.inputs.simulating import COARSER, Framer, started
+from volfluid.scene.parameters import Parameters
+from volfluid.scene.schema import Scene
+from volfluid.solvers.sph import simulation as sph
+from volfluid.solvers.sph.forcing import Push
+
+
+class Simulation:
+    """A liquid that advances by any time that it is asked to. The arguments are `simulate`'s.
+
+    Attributes:
+        frame: the liquid now. Its number is that of the scene's nearest frame.
+    """
+
+    @own_torch_modes()
+    def __init__(
+        self,
+        scene: Scene | str | Path,
+        initial: Particles | None = None,
+        parameters: Parameters | None = None,
+        *,
+        device: str | torch.device = "auto",
+        backend: str = "compiled",
+    ) -> None:
+        stepper, scene = started(scene, initial, parameters, device, backend)
+        if not isinstance(stepper, sph.Simulation):
+            raise InputError("smoke and cubes advance by whole frames; use vf.simulate for them")
+        self._liquid, self._framer = stepper, Framer(scene, backend)
+        self._show()
+
+    def _show(self) -> None:
+        liquid, fps = self._liquid, self._framer.scene.time.fps
+        self.frame: Frame = self._framer.next(liquid, round(liquid.time * fps), liquid.time)
+        self._ids = self.frame.particles.ids.clone()
+
+    @property
+    def time(self) -> float:
+        """In seconds."""
+        return self._liquid.time
+
+    def _push(self, acceleration: Values, end: float) -> Push | None:
+        liquid, ids, given = self._liquid, self._ids, as_tensor(acceleration)
+        rows = given.to(liquid.state.v) / liquid.spacing
+        if given.shape not in ((3,), (len(ids), 3)):
+            is_table = given.ndim == 2 and given.shape[1] == 3
+            if not (is_table and bool(((ids >= 0) & (ids < len(given))).all())):
+                raise InputError(
+                    f"acceleration: expected the shape (3,), or ({len(ids)}, 3) with a row for "
+                    f"each of frame.particles, got {tuple(given.shape)}"
+                )
+            ids = torch.arange(len(given), device=ids.device)
+        most = float(top_speed(rows.view(-1, 3)))
+        if not math.sqrt(most) * liquid.spacing < MOST_SPEED:
+            raise InputError(
+                f"acceleration: reaches {most * liquid.spacing:.3g} m/s²; check what computed it"
+            )
+        return (
+            Push(self.time, end, ids if rows.ndim == 2 else None, rows, most) if len(rows) else None
+        )
+
+    @own_torch_modes()
+    @explaining_gpu_memory(COARSER)
+    def advance(self, seconds: float, acceleration: Values | None = None) -> Frame:
+        """Simulate on, and return the new `frame`.
+
+        The `acceleration` in m/s² acts on the liquid all that time, besides gravity. It is (3,) for
+        all particles, or has a row for each of `frame.particles`, which are in the order of their
+        ids. A longer table is indexed by id.
+        """
+        if not (isinstance(seconds, Real) and self.time < self.time + seconds < math.inf):
+            raise InputError(f"advance: expected a number of seconds above 0, got {seconds!r}")
+        end = self.time + float(seconds)
+        self._liquid.advance_to(
+            end, None if acceleration is None else self._push(acceleration, end)
+        )
+        self._show()
+        return self.frame
+
+    def copy(self) -> Self:
+        """Return a simulation that goes on from here by itself. Its gradients reach back too."""
+        other = object.__new__(type(self))
+        vars(other).update({name: shallow(value) for name, value in vars(self).items()})
+        return other
+
+    __copy__ = copy
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self.copy()
+
+    def __repr__(self) -> str:
+        return f"Simulation({len(self._ids)} particles, time={self.time:g})"

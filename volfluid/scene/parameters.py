@@ -1,0 +1,42 @@
+"""Scene keys that are given as tensors, so that they get gradients."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from torch import Tensor
+
+from volfluid.core.errors import InputError
+from volfluid.scene.loader import varied
+from volfluid.scene.schema import Scene
+
+Parameters = Mapping[str, Any]
+
+
+def checked_parameters(
+    parameters: Parameters | None, known: Collection[str], user: str
+) -> dict[str, Tensor]:
+    """Return the `parameters` as tensors, if the `user` can differentiate by all their keys."""
+    if not isinstance(parameters, Mapping | None):
+        raise InputError(f'parameters: expected a dict, as in {{"{next(iter(known))}": tensor}}')
+    for key, value in (parameters or {}).items():
+        if key not in known:
+            raise InputError(
+                f"parameters: {user} has no gradient for '{key}'; choose from {', '.join(known)}, "
+                "or set it with load_scene"
+            )
+        if not (isinstance(value, Tensor) and value.is_floating_point()):
+            raise InputError(
+                f"parameters: expected a tensor of floats for {key}, as in "
+                "torch.tensor(1.0, requires_grad=True)"
+            )
+    return {
+        key: one.squeeze() if one.numel() == 1 else one for key, one in (parameters or {}).items()
+    }
+
+
+def with_values_of(scene: Scene, parameters: Mapping[str, Tensor]) -> Scene:
+    """Return a scene whose keys have the values that the `parameters` have now."""
+    try:
+        return varied(scene, parameters) if parameters else scene
+    except InputError as error:
+        raise InputError(f"parameters: {str(error).removeprefix('--set ')}") from None
