@@ -103,10 +103,8 @@ class Frame:
     def volume(self) -> Volume:
         if isinstance(self._liquid, Volume):
             return self._liquid
-        if self._backend != "torch":
-            notice_detached("the compiled splat", 'use backend="torch"', self._liquid.positions)
         # It is kept, so it must have its gradient even if a renderer is the first to ask for it.
-        with torch.set_grad_enabled(self._backend == "torch"):
+        with torch.enable_grad():
             return splat_particles(self._liquid, self.scene, self.poses, self.time, self._backend)
 
     @functools.cached_property
@@ -118,7 +116,9 @@ class Frame:
 
     @functools.cached_property
     def mesh(self) -> "trimesh.Trimesh":
-        notice_detached("marching cubes", "take a loss from volume.dense()", self.volume._values)
+        notice_detached(
+            "marching cubes", "take a loss from a picture or the volume", self.volume._values
+        )
         surface, colors = self._surface, None
         if own_materials(self.scene) and (liquid := particles_of(self)):
             scene = (
@@ -141,7 +141,7 @@ def extract_mesh(volume: Volume) -> "trimesh.Trimesh":
     """Return the closed surface of `volume`, wound outward, with smooth vertex normals."""
     if not isinstance(volume, Volume):
         raise InputError(f"expected a Volume, got {type(volume).__name__}; make one with splat")
-    notice_detached("marching cubes", "take a loss from volume.dense()", volume._values)
+    notice_detached("marching cubes", "take a loss from a picture or the volume", volume._values)
     return _meshed(volume).to_trimesh()
 
 

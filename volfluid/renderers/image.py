@@ -41,6 +41,7 @@ class Image:
     has_geometry: bool = True  # or else `mask`, `normal` and `depth` are unknown, and show a miss
 
     @own_torch_modes()
+    @torch.no_grad()
     def _shown(self) -> Tensor:
         """Return sRGB, with straight alpha as a fourth channel where there is any."""
         if self.alpha is None:
@@ -78,7 +79,7 @@ class Image:
             header = {"exposure": self.exposure} | (
                 {} if self.noise is None else {"noise": self.noise}
             )
-            write_exr(path, {name: plane.cpu().numpy() for name, plane in named}, header)
+            write_exr(path, {name: plane.numpy(force=True) for name, plane in named}, header)
         else:
             raise InputError(f"{path}: an image is saved as .png or .exr; change the suffix")
 
@@ -118,6 +119,7 @@ class RawImage(Image):
     counts: dict[str, Tensor] = field(default_factory=dict)  # per pixel, for the debug views
     color_bar: ColorBar | None = None
     is_exposed: bool = False  # whether it has its motion blur and its depth of field
+    supersampled: list[tuple[Tensor, int]] = field(default_factory=list)  # pixels, and further rays
 
 
 def plain_image(color: Tensor) -> Image:

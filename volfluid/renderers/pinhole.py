@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
 from volfluid.core.errors import InputError
+from volfluid.core.host import notice_detached
 from volfluid.core.particles import Values, as_tensor
 from volfluid.scene import look
 from volfluid.scene.loader import load_scene
@@ -25,6 +27,7 @@ def _matrix(name: str, values: Values, *shapes: tuple[int, int]) -> NDArray[np.f
 class Camera:
     """A camera in the world: metres, with y up. The arguments are the keys of `[camera]`.
 
+    Pictures have gradients for a `position`, a `look_at`, a `fov` or a pose that is a tensor.
     Where `shutter`, `aperture` or `focus` is not given, the scene's holds.
 
     Attributes:
@@ -35,7 +38,7 @@ class Camera:
         self,
         position: Values,
         look_at: Values,
-        fov: float = 35.0,
+        fov: float | Tensor = 35.0,
         *,
         roll: float = 0.0,
         shift: tuple[float, float] = (0.0, 0.0),
@@ -56,6 +59,8 @@ class Camera:
         except InputError as error:
             raise InputError(str(error).removeprefix("--set ")) from None
         self.size: tuple[int, int] | None = None
+        given = {f"camera.{key}": keys[key] for key in ("position", "look_at", "fov")}
+        self._tensors = {key: one for key, one in given.items() if isinstance(one, Tensor)}
 
     @classmethod
     def from_matrix(
@@ -83,11 +88,20 @@ class Camera:
             pixel_aspect=fy / fx,
         )
         camera.size = int(width), int(height)
+        camera._tensors = {"camera_to_world": as_tensor(camera_to_world)}
+        notice_detached(
+            "the intrinsics", "give a tensor as fov to vf.Camera", as_tensor(intrinsics)
+        )
         return camera
 
     def __repr__(self) -> str:
         table = self._table
         return f"Camera(position={table.position}, look_at={table.look_at}, fov={table.fov:g})"
+
+
+def camera_tensors(camera: Camera) -> dict[str, Tensor]:
+    """Return the tensors that the camera was made from, by their keys."""
+    return camera._tensors
 
 
 def camera_table(camera: Camera, own: look.Camera, middle: Sequence[float]) -> look.Camera:

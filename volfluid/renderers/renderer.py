@@ -9,21 +9,36 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from volfluid.core.errors import InputError
 from volfluid.core.host import notice_detached, own_torch_modes
 from volfluid.core.limits import MOST_PIXELS, explaining_gpu_memory, require_memory
+from volfluid.core.maths.autograd import wants_gradient
 from volfluid.formats.files import file_identity
-from volfluid.frame import Frame, device_of, frame_extent, input_tensors, keep_computed, restyled
+from volfluid.frame import (
+    Frame,
+    device_of,
+    frame_extent,
+    input_tensors,
+    keep_computed,
+    resolved_scene,
+    restyled,
+)
 from volfluid.renderers.context import Method, RenderContext
 from volfluid.renderers.extensions import nesting, surfaced_by
-from volfluid.renderers.image import Image
-from volfluid.renderers.pinhole import Camera, camera_table
+from volfluid.renderers.gradients.attaching import with_gradients
+from volfluid.renderers.gradients.inputs import PARAMETERS, VALUES, scene_with, sky_picture
+from volfluid.renderers.image import Image, RawImage
+from volfluid.renderers.methods.raymarch import METHOD as RAYMARCH
+from volfluid.renderers.pinhole import Camera, camera_table, camera_tensors
 from volfluid.renderers.post.finish import finished
 from volfluid.renderers.registry import Size
 from volfluid.renderers.variants import Variant, parse_variant
+from volfluid.renderers.world.features import MARCHED
 from volfluid.renderers.world.prepared import PreparedFrame
 from volfluid.scene.loader import varied
+from volfluid.scene.parameters import Parameters, checked_parameters
 from volfluid.scene.schema import Scene
 
 _SIZE, _BYTES_PER_PIXEL = (640, 360), 300
@@ -72,6 +87,31 @@ def draw(
     return finished(context, method, whitewater=whitewater)
 
 
+def _drawn_for(
+    tensors: dict[str, Tensor],
+    prepared: PreparedFrame,
+    method: Method,
+    size: Size,
+    *,
+    whitewater: bool,
+) -> Image:
+    """As `draw`, with the gradients for the frame and for the `tensors` that there can be."""
+    frame, given, drawn = prepared.frame, [*input_tensors(prepared.frame), *tensors.values()], []
+    is_marched = method is RAYMARCH and prepared.surface_kind == MARCHED
+    if is_marched and prepared.scene.render.view == "color":
+        tensors = tensors | {VALUES: frame.volume._values}
+        if tensors := {key: one for key, one in tensors.items() if wants_gradient(one)}:
+
+            def kept(context: RenderContext) -> RawImage:
+                drawn.append((context, RAYMARCH.draw(context)))
+                return drawn[0][1]
+
+            image = draw(prepared, method._replace(draw=kept), size, whitewater=whitewater)
+            return with_gradients(image, *drawn[0], tensors)
+    notice_detached("this picture", "docs/gradients.md says which have them", *given)
+    return draw(prepared, method, size, whitewater=whitewater)
+
+
 def _inputs(prepared: PreparedFrame) -> object:
     """Return what the BVHs and the lighting depend on. A frame computes its volume only once."""
     frame, scene = prepared.frame, prepared.scene
@@ -83,13 +123,16 @@ def _inputs(prepared: PreparedFrame) -> object:
     return scene, files, prepared.pixel, frame.time, frame.poses.tolist(), layers
 
 
-def _restaged(frame: Frame, spec: str, variant: Variant, camera: Camera | None) -> Frame:
-    """Return `frame` as a variant and a camera ask for it."""
+def _restaged(
+    frame: Frame, spec: str, variant: Variant, camera: Camera | None, tensors: dict[str, Tensor]
+) -> Frame:
+    """Return `frame` as a variant, a camera and the parameters ask for it."""
     scene = frame.scene
     try:
         scene = varied(scene, variant.overrides) if variant.overrides else scene
     except InputError as error:
         raise InputError(f"{spec}: {str(error).removeprefix('--set ')}") from None
+    scene = scene_with(scene, tensors, has_camera=camera is not None)
     if camera is not None:
         if not isinstance(camera, Camera):
             raise InputError(f"camera: expected a vf.Camera, got {type(camera).__name__}")
@@ -106,25 +149,33 @@ def render(
     *,
     size: Size | None = None,
     camera: Camera | None = None,
+    parameters: Parameters | None = None,
 ) -> Image:
     """Draw `frame` by the named method, or by a variant such as "raymarch:bounces=2".
 
     The `size` is (width, height), by default that of the `camera` or else (640, 360). The BVH and
     the lighting of the last frame are kept, so drawing it again is quicker.
+
+    `parameters` gives tensors for scene keys. With "raymarch" the picture's `color` and `mask` have
+    gradients for those, for the particles or the volume, and for the `camera`.
     """
     if not isinstance(frame, Frame):
         raise InputError(f"expected a Frame, got {type(frame).__name__}; make one with vf.Frame")
     size = checked_size((getattr(camera, "size", None) or _SIZE) if size is None else size)
     check_size(size, device_of(frame))
-    notice_detached("render", "take a loss from volume.dense()", *input_tensors(frame))
-    variant = parse_variant(method)
-    prepared = prepare(staged := _restaged(frame, method, variant, camera), size)
+    variant, tensors = parse_variant(method), checked_parameters(parameters, PARAMETERS, "render")
+    staged = _restaged(frame, method, variant, camera, tensors)
+    if picture := sky_picture(tensors):
+        scene = resolved_scene(staged, size[0] / size[1])
+        staged.scene = scene.model_copy(update={"environment": scene.environment.under(picture)})
+    prepared = prepare(staged, size)
     if variant.surface is None and frame in _last and _last[frame][0] == _inputs(prepared):
         prepared.cache = _last[frame][1]
     _last.clear()
     # Within a user's method whitewater is left out, since it is added to the method's result.
     is_lent = (outer := nesting.get()) and frame.whitewater is outer[0].whitewater
-    image = draw(prepared, variant.method, size, whitewater=not is_lent)
+    tensors |= camera_tensors(camera) if camera else {}
+    image = _drawn_for(tensors, prepared, variant.method, size, whitewater=not is_lent)
     keep_computed(frame, staged)
     if variant.surface is None:
         _last[frame] = _inputs(prepared), prepared.cache

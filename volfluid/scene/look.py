@@ -1,8 +1,11 @@
 """The tables that say how the liquid is turned into a surface, and how that is drawn."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from volfluid.scene.fields import (
@@ -136,6 +139,13 @@ def _floor(value: Any) -> Any:
     return {} if value == "checker" else value
 
 
+@dataclass(frozen=True, eq=False)
+class SkyPicture:
+    """An equirectangular sky that a program has given in place of a file."""
+
+    texels: NDArray[np.float32]  # (H, W, 3)
+
+
 class Environment(Table):
     """`[environment]`: the sky, the sun and the floor."""
 
@@ -149,6 +159,16 @@ class Environment(Table):
     to catch the liquid."""
     sun: Sun = Sun()
     """A distant light."""
+    _picture: SkyPicture | None = None
+
+    @property
+    def picture(self) -> SkyPicture | None:
+        return self._picture
+
+    def under(self, picture: SkyPicture) -> "Environment":
+        other = self.model_copy()
+        other._picture = picture
+        return other
 
     @property
     def sky_file(self) -> Path | None:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from volfluid.core.errors import InputError
 from volfluid.core.host import own_torch_modes
+from volfluid.core.maths.autograd import wants_gradient
 from volfluid.core.maths.tensors import lattice
 from volfluid.core.particles import Values, as_tensor
 from volfluid.core.runtime import Doubles, Long, Vec, func, qd
@@ -70,7 +71,8 @@ class Volume:
         if not np.isfinite([low, high]).all():
             raise InputError("the array holds values that are not finite; replace them with 0")
         full, keys = (low == 1) & (high == 1), keys_of(lattice(counts)).numpy()
-        varies = np.flatnonzero(((low != 0) | (high != 0)) & ~full)
+        full &= not wants_gradient(dense)  # for which even constant bricks need their values
+        varies = np.flatnonzero(((low != 0) | (high != 0) | wants_gradient(dense)) & ~full)
         own_keys, rows, full_keys = (
             upload(part, dense.device, torch.int64) for part in (keys[varies], varies, keys[full])
         )

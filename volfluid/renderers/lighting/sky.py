@@ -1,5 +1,6 @@
 """The sky: its radiance by direction, and its division into lamps and ambient light."""
 
+import functools
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,7 @@ from volfluid.formats.files import cached_by_file
 from volfluid.formats.images import read_linear
 from volfluid.renderers.lighting import lamps
 from volfluid.renderers.textures import bilinear
-from volfluid.scene.look import Environment
+from volfluid.scene.look import Environment, SkyPicture
 from volfluid.solids.shapes import Array
 
 # The gradient's radiance against the sine of the elevation.
@@ -121,9 +122,17 @@ def _load(source: Path | str | tuple[float, ...], turn: float, device: torch.dev
     return _photographed(np.array(np.broadcast_to(texels, shape), np.float32), turn, device)
 
 
+@functools.lru_cache(maxsize=1)
+def _of_picture(picture: SkyPicture, turn: float, device: torch.device) -> SkyLight:
+    return _photographed(picture.texels, turn, device)
+
+
 def load_sky(environment: Environment, device: torch.device) -> SkyLight:
     """Return the sky. It is computed once for a run, and again only if its file changes."""
-    return _load(environment.sky_file or environment.sky, environment.sky_rotation / 360, device)
+    turn = environment.sky_rotation / 360
+    if environment.picture:
+        return _of_picture(environment.picture, turn, device)
+    return _load(environment.sky_file or environment.sky, turn, device)
 
 
 @func

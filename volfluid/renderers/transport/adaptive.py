@@ -6,6 +6,7 @@ true footprint, even through the liquid, so a tile's edge needs no further rays.
 
 import enum
 import functools
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -72,7 +73,7 @@ def _camera_rays(view: View, pixels: Longs, offsets: Floats, out: Vectors) -> No
         out[ray] = step.normalized()
 
 
-def _rays(view: View, pixels: Tensor, count: int) -> Tensor:
+def pixel_rays(view: View, pixels: Tensor, count: int) -> Tensor:
     """Return `count` rays through each pixel, in a rotated grid: one in each row and column."""
     rows = {4: (1, 3, 0, 2)}.get(
         count, [((3 if count <= 16 else 13) * i + 1) % count for i in range(count)]
@@ -86,7 +87,7 @@ def _rays(view: View, pixels: Tensor, count: int) -> Tensor:
 @functools.lru_cache(maxsize=2)
 def _centre_rays(key: tuple[object, ...], device: torch.device) -> Tensor:
     view = View(*key)  # type: ignore[arg-type]
-    return _rays(view, torch.arange(view.width * view.height, device=device), 1)
+    return pixel_rays(view, torch.arange(view.width * view.height, device=device), 1)
 
 
 @func
@@ -164,7 +165,7 @@ def _edge_pixels(view: View, samples: Samples) -> Tensor:
     return edge.nonzero()[:, 0]
 
 
-def _settings(context: RenderContext, rays: int, detail: Detail) -> TraceSettings:
+def trace_settings(context: RenderContext, rays: int, detail: Detail) -> TraceSettings:
     """Return the settings for this many further `rays` of a pixel, or at 0 for its first."""
     has_finishes, has_lamps = context.prepared.has_finishes, len(context.sky.lamps.directions)
     bounces = context.scene.render.bounces * (1 + has_finishes)
@@ -197,8 +198,10 @@ def supersample(
     """Blend `count` rays into the flat `color` of some `pixels`, and return what those rays saw."""
     if count == 1 or len(pixels) == 0:
         return None
-    rays = Rays(context.eye, media_at(traceable, context.eye), _rays(context.view, pixels, count))
-    more = trace(traceable, light, context.sky.sharp, _settings(context, count, detail), rays)
+    rays = Rays(
+        context.eye, media_at(traceable, context.eye), pixel_rays(context.view, pixels, count)
+    )
+    more = trace(traceable, light, context.sky.sharp, trace_settings(context, count, detail), rays)
     color[pixels] = (color[pixels] + more.color.view(-1, count, 3).sum(1)) / (count + 1)
     return more
 
@@ -227,7 +230,7 @@ def render_adaptive(
     view, render, eye = context.view, context.scene.render, context.eye
     directions = _centre_rays(tuple(vars(view).values()), eye.device)
     rays = Rays(eye, media_at(traceable, eye), directions)
-    first = trace(traceable, light, context.sky.sharp, _settings(context, 0, detail), rays)
+    first = trace(traceable, light, context.sky.sharp, trace_settings(context, 0, detail), rays)
     counts = probe(traceable, render.bounces, rays) if render.view in COUNTS else ()
     mask, pixels = (first.distance > 0).float(), _edge_pixels(view, first)
     batches: list[tuple[Tensor, int]] = [(pixels, render.antialias)]
@@ -238,4 +241,5 @@ def render_adaptive(
     for chosen, count in batches:
         if more := supersample(context, traceable, light, first.color, chosen, count, detail):
             _cover(chosen, count, more, first, mask)
-    return context.image(first.color, mask, first.normal, first.distance, *counts)
+    image = context.image(first.color, mask, first.normal, first.distance, *counts)
+    return replace(image, supersampled=[batch for batch in batches if batch[1] > 1])

@@ -35,9 +35,11 @@ from volfluid.renderers.lighting.shading import (
 from volfluid.renderers.lighting.sky import AMBIENT, BLURRED, DIRECT, MIRRORED, Sky, sky_radiance
 from volfluid.renderers.lighting.sun import glint
 from volfluid.renderers.sampling import stratified
+from volfluid.renderers.transport import legs
 from volfluid.renderers.transport.branch_stack import SLOT, put_aside, taken_up
+from volfluid.renderers.transport.legs import Record
 from volfluid.renderers.world.albedo import in_tiles, tiling
-from volfluid.renderers.world.features import EXTRAS, WITH_LIQUID, WITHOUT_LIQUID
+from volfluid.renderers.world.features import EXTRAS, WITH_LIQUID, WITH_VOLUME, WITHOUT_LIQUID
 from volfluid.renderers.world.hit import FLOOR, LIQUID_SURFACE, MISS, Hit, Ray, hit_point
 from volfluid.renderers.world.intersect import Traceable, World, intersect, traversal_steps
 from volfluid.renderers.world.materials import (
@@ -55,6 +57,7 @@ from volfluid.renderers.world.mixture import is_mixed, look_into, mean_medium
 from volfluid.renderers.world.prepared import PreparedFrame
 
 _STACK_DEPTH = 6  # branches that a ray can put aside
+_USUAL_LEGS = 12  # of a ray; a record with too little room is made again
 _FREE_BOUNCES = 48  # total reflections in glass that do not count, as a wall pipes light a long way
 _FEW_BOUNCES = 5  # each further one also allows three total reflections in liquid, after the last
 _NEGLIGIBLE, _UNSEEN, _FAINT_FOAM = 0.002, 1e-5, 0.018  # weights
@@ -117,6 +120,187 @@ def _facet(rays: Rays, index: int, per_pixel: int, bounces: int) -> tuple[float,
     return stratified(scramble(bits.x ^ scramble(bits.z)) ^ qd.u32(bounces), index % per_pixel)
 
 
+@func
+def _follow(
+    world: World,
+    shapes: Static,
+    light: Lighting,
+    sky: Sky,
+    settings: TraceSettings,
+    rays: Rays,
+    out: Samples,
+    index: int,
+    records: Static,
+    record: Static,
+) -> None:
+    """Sum the radiance over one ray's tree of branches, depth first. With `records`, note its legs.
+
+    A branch's weight is the product of its Fresnel factors and its Beer-Lambert transmittances.
+    """
+    ray = _ray(rays, index)
+    weight, travelled, bounces, segment = vec(1.0), 0.0, settings.bounces, 0.0
+    color, first_normal, first_distance, label = vec(0.0), vec(0.0), 0.0, 0
+    landing, gain, defer_checker = qd.Vector([FAR, FAR]), vec(0.0), settings.defer_checker
+    stack, waiting = qd.Vector.zero(qd.f32, _STACK_DEPTH * SLOT), 0
+    part, is_strongest, seeks_liquid = DIRECT, 1, 1
+    blur, free_bounces, outward = 0.0, _FREE_BOUNCES, -ray.direction
+    spare_bounces = 3 * (settings.bounces - _FEW_BOUNCES)
+    leg, link, links = 0, -1, qd.Vector.zero(qd.i32, _STACK_DEPTH)  # for the record
+    while True:
+        before = color
+        hit = intersect(world, shapes, ray, bounces > 0)
+        t, is_first = hit.distance, bounces == settings.bounces
+        medium = medium_of(world.materials, ray.medium)
+        if ray.medium == LIQUID:  # one that is out of bounces goes as far as it last did
+            segment = qd.select(bounces > 0 and t < FAR, t, lesser(t, segment))
+        length = qd.select(ray.medium == LIQUID, segment, t)
+        if qd.static(records):
+            leg = legs.begin_leg(record, index, link, ray, hit, length)
+        if qd.static(shapes >= EXTRAS):
+            is_hidden = ray.medium == LIQUID and light.glow.is_dense
+            if ray.medium == LIQUID and is_mixed(world.materials.mixture) and not is_hidden:
+                medium = mean_medium(world.materials.mixture, medium, ray, length)
+            if is_hidden:
+                way = qd.select(bounces > 0, segment, t)
+                left = transmittance(light.glow.transport, way)
+                seen = dense_light(light, medium.ior, ray, outward)
+                if is_mixed(world.materials.mixture):
+                    column = look_into(
+                        world.materials.mixture, medium, ray, way, light.sun.direction
+                    )
+                    within = column.deep * deep_light(light, medium.ior, column.sunlit)
+                    seen, left = seen * column.near + within, column.left
+                else:
+                    seen *= 1.0 - left
+                color, weight, length = color + weight * seen, weight * left, 0.0
+                if largest(weight) < _UNSEEN:
+                    hit = Hit(FAR, outward, MISS, NO_MATERIAL, AIR, AIR, 0.0)
+            elif not seeks_liquid and largest(weight) > _FAINT_FOAM:
+                white, depth = through_foam(light.foam, medium, ray, length)
+                color, weight = color + weight * white, weight * qd.exp(-depth)
+            if medium.scattering.sum() > 0.0 and not is_hidden:
+                color += weight * haze_light(light, medium, ray, length)
+                medium.extinction = light.glow.transport
+        if ray.medium == LIQUID:
+            weight *= transmittance(medium.extinction, length)
+        goes_on, coated, u, v = is_specular(world.materials, shapes, hit), 0, 0.0, 0.0
+        passed_part = reflected_part = MIRRORED
+        if qd.static(shapes >= EXTRAS):
+            goes_on &= int(bounces > 0)
+            coated = is_coated(world.materials, hit) & int(bounces > 0)
+            alpha = roughness_of(world.materials, hit) * float(bounces > 0)
+            blur = qd.sqrt(blur**2 + alpha**2)
+            passed_part = reflected_part = qd.select(blur > 0.0, BLURRED, MIRRORED)
+            if alpha > 0.0:
+                u, v = _facet(rays, index, settings.per_pixel, bounces)
+                label = qd.select(is_strongest, ON_ROUGH, label)
+                if ray.medium == AIR:
+                    color += weight * settings.glint * highlights(world, shapes, light, ray, hit)
+                    reflected_part = AMBIENT
+        if goes_on or coated:
+            if seeks_liquid:
+                meets = hit.primitive == LIQUID_SURFACE
+                behind_glass = hit.outside == LIQUID and hit.inside != LIQUID
+                label = qd.min(label, qd.select(is_first and not meets, ON_FINISH, 0))
+                if meets or behind_glass:
+                    first_normal = qd.select(meets, hit.normal, -hit.normal)
+                    first_distance = qd.max(travelled + t, 1e-6)
+                    label = qd.select(label == ON_ROUGH, label, ON_LIQUID)
+                seeks_liquid = is_dielectric(world.materials, hit) and first_distance == 0.0
+                if not (settings.is_shaded or seeks_liquid):
+                    break
+            ways = branches(world.materials, shapes, ray, hit, u, v)
+            # Radiance in a medium is ior² times that in air, since its rays crowd together.
+            passing = ways.tint * ((1.0 - ways.reflectance) * ways.eta**2)
+            mirrored = ways.sheen * ways.reflectance
+            # Go on with the stronger branch, and put the other aside.
+            other, refracts = ways.refracted, ways.reflectance < 0.5 or coated
+            if refracts:
+                other = ways.reflected
+            other_weight = weight * qd.select(refracts, mirrored, passing)
+            if qd.static(records):
+                eta = qd.select(is_dielectric(world.materials, hit) or coated, ways.eta, -1.0)
+                sense = int(ray.medium == LIQUID) - int(ways.refracted.medium == LIQUID)
+                legs.note_branching(record, leg, eta, sense)
+                link = 4 * leg + legs.REFRACTED * int(refracts)
+            if coated:
+                weight *= 1.0 - ways.reflectance
+            else:
+                weight *= qd.select(refracts, passing, mirrored)
+                travelled, bounces = travelled + t, bounces - 1
+                part = qd.select(refracts, passed_part, reflected_part)
+                is_piped = ways.reflectance == 1.0 and ray.medium == LIQUID
+                is_free = int(is_piped and spare_bounces > 0 and bounces == 0 and blur == 0.0)
+                bounces, spare_bounces = bounces + is_free, spare_bounces - is_free
+                if qd.static(shapes >= EXTRAS):
+                    is_piped = ways.reflectance == 1.0 and ray.medium >= FIRST_SOLID
+                    is_free = int(is_piped and free_bounces > 0 and blur == 0.0)
+                    bounces, free_bounces = bounces + is_free, free_bounces - is_free
+                ray = ways.reflected
+                if refracts:
+                    ray = ways.refracted
+                outward = qd.select(hit.normal.dot(ray.direction) < 0.0, hit.normal, -hit.normal)
+            ior_squared = ior_of(world.materials, other.medium) ** 2
+            strength = largest(other_weight) * ior_squared
+            if (
+                strength > qd.select(is_first, _NEGLIGIBLE, settings.negligible)
+                and waiting < _STACK_DEPTH
+            ):
+                # Light that passed a dense liquid unbent would show its inside.
+                is_needed = float(is_first or light.glow.is_dense) * settings.glint
+                is_strong = strength > settings.min_weight * (1.0 - is_needed)
+                is_bent = is_strong and (light.glow.is_dense or not settings.is_draft)
+                more = qd.select(is_bent, bounces - coated, 0)
+                onward = qd.select(refracts, reflected_part, passed_part)
+                state = vec(travelled + t * coated, more, qd.select(is_strong, onward, AMBIENT))
+                put_aside(stack, waiting, other, other_weight, state, blur)
+                if qd.static(records):
+                    links[waiting] = link ^ legs.REFRACTED
+                waiting += 1
+            else:  # no light is lost
+                link |= legs.MERGED
+                weight += other_weight * (ior_squared / ior_of(world.materials, ray.medium) ** 2)
+        if not goes_on:
+            if hit.primitive == MISS or ray.medium >= FIRST_SOLID:
+                weight *= ior_of(world.materials, ray.medium) ** 2
+            glints = (bounces > 0 or settings.is_draft) and part < AMBIENT
+            if qd.static(records):
+                legs.note_end(record, leg, weight, part, int(glints))
+            if hit.primitive == MISS:
+                color += weight * sky_radiance(sky, ray.direction, part)
+                if glints:
+                    color += settings.glint * glint(light.sun, ray.direction, weight)
+                elif qd.static(shapes >= EXTRAS):
+                    shown = weight * settings.glint * float(part == BLURRED)
+                    color += shown * blurred_lights(light.sun, light.fill, ray.direction, blur)
+            else:
+                footprint = (travelled + t) * settings.spread
+                seen, shadowed = shade_diffuse(world, shapes, light, ray, hit, footprint)
+                if defer_checker and hit.primitive == FLOOR:
+                    landing = in_tiles(world.geometry, hit_point(ray, hit))
+                    gain = world.geometry.checker_amplitude * weight * seen
+                else:
+                    seen *= tiling(world.geometry, ray, hit, footprint)
+                color += weight * seen
+                if is_first and label != ON_ROUGH:
+                    label = hit_label(hit, shadowed)
+        if qd.static(records):
+            legs.note_color(record, leg, color - before)
+        if not goes_on:
+            defer_checker, is_strongest, seeks_liquid = 0, 0, 0
+            if waiting == 0:
+                break
+            waiting -= 1
+            ray, weight, state, blur = taken_up(stack, waiting)
+            travelled, bounces, part = state.x, int(state.y), int(state.z)
+            outward = -ray.direction
+            if qd.static(records):
+                link = links[waiting]
+    out.color[index], out.normal[index], out.gain[index] = color, first_normal, gain
+    out.distance[index], out.label[index] = first_distance, float(label)
+    out.landing[2 * index], out.landing[2 * index + 1] = landing.x, landing.y
+
+
 @kernel(shapes=(*WITHOUT_LIQUID, *WITH_LIQUID))
 def _trace(
     world: World,
@@ -127,170 +311,56 @@ def _trace(
     rays: Rays,
     out: Samples,
 ) -> None:
-    """Sum the radiance over each ray's tree of branches, depth first.
-
-    A branch's weight is the product of its Fresnel factors and its Beer-Lambert transmittances.
-    """
+    """Follow each of the `rays`."""
     schedule(Cost.HEAVY)
     for index in range(rays.directions.shape[0]):
-        ray = _ray(rays, index)
-        weight, travelled, bounces, segment = vec(1.0), 0.0, settings.bounces, 0.0
-        color, first_normal, first_distance, label = vec(0.0), vec(0.0), 0.0, 0
-        landing, gain, defer_checker = qd.Vector([FAR, FAR]), vec(0.0), settings.defer_checker
-        stack, waiting = qd.Vector.zero(qd.f32, _STACK_DEPTH * SLOT), 0
-        part, is_strongest, seeks_liquid = DIRECT, 1, 1
-        blur, free_bounces, outward = 0.0, _FREE_BOUNCES, -ray.direction
-        spare_bounces = 3 * (settings.bounces - _FEW_BOUNCES)
-        while True:
-            hit = intersect(world, shapes, ray, bounces > 0)
-            t, is_first = hit.distance, bounces == settings.bounces
-            medium = medium_of(world.materials, ray.medium)
-            if ray.medium == LIQUID:  # one that is out of bounces goes as far as it last did
-                segment = qd.select(bounces > 0 and t < FAR, t, lesser(t, segment))
-            length = qd.select(ray.medium == LIQUID, segment, t)
-            if qd.static(shapes >= EXTRAS):
-                is_hidden = ray.medium == LIQUID and light.glow.is_dense
-                if ray.medium == LIQUID and is_mixed(world.materials.mixture) and not is_hidden:
-                    medium = mean_medium(world.materials.mixture, medium, ray, length)
-                if is_hidden:
-                    way = qd.select(bounces > 0, segment, t)
-                    left = transmittance(light.glow.transport, way)
-                    seen = dense_light(light, medium.ior, ray, outward)
-                    if is_mixed(world.materials.mixture):
-                        column = look_into(
-                            world.materials.mixture, medium, ray, way, light.sun.direction
-                        )
-                        within = column.deep * deep_light(light, medium.ior, column.sunlit)
-                        seen, left = seen * column.near + within, column.left
-                    else:
-                        seen *= 1.0 - left
-                    color, weight, length = color + weight * seen, weight * left, 0.0
-                    if largest(weight) < _UNSEEN:
-                        hit = Hit(FAR, outward, MISS, NO_MATERIAL, AIR, AIR, 0.0)
-                elif not seeks_liquid and largest(weight) > _FAINT_FOAM:
-                    white, depth = through_foam(light.foam, medium, ray, length)
-                    color, weight = color + weight * white, weight * qd.exp(-depth)
-                if medium.scattering.sum() > 0.0 and not is_hidden:
-                    color += weight * haze_light(light, medium, ray, length)
-                    medium.extinction = light.glow.transport
-            if ray.medium == LIQUID:
-                weight *= transmittance(medium.extinction, length)
-            goes_on, coated, u, v = is_specular(world.materials, shapes, hit), 0, 0.0, 0.0
-            passed_part = reflected_part = MIRRORED
-            if qd.static(shapes >= EXTRAS):
-                goes_on &= int(bounces > 0)
-                coated = is_coated(world.materials, hit) & int(bounces > 0)
-                alpha = roughness_of(world.materials, hit) * float(bounces > 0)
-                blur = qd.sqrt(blur**2 + alpha**2)
-                passed_part = reflected_part = qd.select(blur > 0.0, BLURRED, MIRRORED)
-                if alpha > 0.0:
-                    u, v = _facet(rays, index, settings.per_pixel, bounces)
-                    label = qd.select(is_strongest, ON_ROUGH, label)
-                    if ray.medium == AIR:
-                        color += (
-                            weight * settings.glint * highlights(world, shapes, light, ray, hit)
-                        )
-                        reflected_part = AMBIENT
-            if goes_on or coated:
-                if seeks_liquid:
-                    meets = hit.primitive == LIQUID_SURFACE
-                    behind_glass = hit.outside == LIQUID and hit.inside != LIQUID
-                    label = qd.min(label, qd.select(is_first and not meets, ON_FINISH, 0))
-                    if meets or behind_glass:
-                        first_normal = qd.select(meets, hit.normal, -hit.normal)
-                        first_distance = qd.max(travelled + t, 1e-6)
-                        label = qd.select(label == ON_ROUGH, label, ON_LIQUID)
-                    seeks_liquid = is_dielectric(world.materials, hit) and first_distance == 0.0
-                    if not (settings.is_shaded or seeks_liquid):
-                        break
-                ways = branches(world.materials, shapes, ray, hit, u, v)
-                # Radiance in a medium is ior² times that in air, since its rays crowd together.
-                passing = ways.tint * ((1.0 - ways.reflectance) * ways.eta**2)
-                mirrored = ways.sheen * ways.reflectance
-                # Go on with the stronger branch, and put the other aside.
-                other, refracts = ways.refracted, ways.reflectance < 0.5 or coated
-                if refracts:
-                    other = ways.reflected
-                other_weight = weight * qd.select(refracts, mirrored, passing)
-                if coated:
-                    weight *= 1.0 - ways.reflectance
-                else:
-                    weight *= qd.select(refracts, passing, mirrored)
-                    travelled, bounces = travelled + t, bounces - 1
-                    part = qd.select(refracts, passed_part, reflected_part)
-                    is_piped = ways.reflectance == 1.0 and ray.medium == LIQUID
-                    is_free = int(is_piped and spare_bounces > 0 and bounces == 0 and blur == 0.0)
-                    bounces, spare_bounces = bounces + is_free, spare_bounces - is_free
-                    if qd.static(shapes >= EXTRAS):
-                        is_piped = ways.reflectance == 1.0 and ray.medium >= FIRST_SOLID
-                        is_free = int(is_piped and free_bounces > 0 and blur == 0.0)
-                        bounces, free_bounces = bounces + is_free, free_bounces - is_free
-                    ray = ways.reflected
-                    if refracts:
-                        ray = ways.refracted
-                    outward = qd.select(
-                        hit.normal.dot(ray.direction) < 0.0, hit.normal, -hit.normal
-                    )
-                ior_squared = ior_of(world.materials, other.medium) ** 2
-                strength = largest(other_weight) * ior_squared
-                if (
-                    strength > qd.select(is_first, _NEGLIGIBLE, settings.negligible)
-                    and waiting < _STACK_DEPTH
-                ):
-                    # Light that passed a dense liquid unbent would show its inside.
-                    is_needed = float(is_first or light.glow.is_dense) * settings.glint
-                    is_strong = strength > settings.min_weight * (1.0 - is_needed)
-                    is_bent = is_strong and (light.glow.is_dense or not settings.is_draft)
-                    more = qd.select(is_bent, bounces - coated, 0)
-                    onward = qd.select(refracts, reflected_part, passed_part)
-                    state = vec(travelled + t * coated, more, qd.select(is_strong, onward, AMBIENT))
-                    put_aside(stack, waiting, other, other_weight, state, blur)
-                    waiting += 1
-                else:  # no light is lost
-                    weight += other_weight * (
-                        ior_squared / ior_of(world.materials, ray.medium) ** 2
-                    )
-            if not goes_on:
-                if hit.primitive == MISS or ray.medium >= FIRST_SOLID:
-                    weight *= ior_of(world.materials, ray.medium) ** 2
-                if hit.primitive == MISS:
-                    color += weight * sky_radiance(sky, ray.direction, part)
-                    if (bounces > 0 or settings.is_draft) and part < AMBIENT:
-                        color += settings.glint * glint(light.sun, ray.direction, weight)
-                    elif qd.static(shapes >= EXTRAS):
-                        shown = weight * settings.glint * float(part == BLURRED)
-                        color += shown * blurred_lights(light.sun, light.fill, ray.direction, blur)
-                else:
-                    footprint = (travelled + t) * settings.spread
-                    seen, shadowed = shade_diffuse(world, shapes, light, ray, hit, footprint)
-                    if defer_checker and hit.primitive == FLOOR:
-                        landing = in_tiles(world.geometry, hit_point(ray, hit))
-                        gain = world.geometry.checker_amplitude * weight * seen
-                    else:
-                        seen *= tiling(world.geometry, ray, hit, footprint)
-                    color += weight * seen
-                    if is_first and label != ON_ROUGH:
-                        label = hit_label(hit, shadowed)
-                defer_checker, is_strongest, seeks_liquid = 0, 0, 0
-                if waiting == 0:
-                    break
-                waiting -= 1
-                ray, weight, state, blur = taken_up(stack, waiting)
-                travelled, bounces, part = state.x, int(state.y), int(state.z)
-                outward = -ray.direction
-        out.color[index], out.normal[index], out.gain[index] = color, first_normal, gain
-        out.distance[index], out.label[index] = first_distance, float(label)
-        out.landing[2 * index], out.landing[2 * index + 1] = landing.x, landing.y
+        _follow(world, shapes, light, sky, settings, rays, out, index, False, None)
+
+
+@kernel(shapes=WITH_VOLUME)
+def _trace_on_record(
+    world: World,
+    shapes: Static,
+    light: Lighting,
+    sky: Sky,
+    settings: TraceSettings,
+    rays: Rays,
+    out: Samples,
+    record: Record,
+) -> None:
+    """As `_trace`, and note each leg."""
+    schedule(Cost.HEAVY, loops_atomics=True)
+    for index in range(rays.directions.shape[0]):
+        _follow(world, shapes, light, sky, settings, rays, out, index, True, record)
+
+
+def _samples(rays: Rays) -> Samples:
+    count, empty = len(rays.directions), rays.directions.new_empty
+    return Samples(*empty((3, count, 3)), *empty(4 * count).split([count, count, 2 * count]))
 
 
 def trace(
     traceable: Traceable, light: Lighting, sky: Sky, settings: TraceSettings, rays: Rays
 ) -> Samples:
     """Return what the `rays` see."""
-    count, empty = len(rays.directions), rays.directions.new_empty
-    out = Samples(*empty((3, count, 3)), *empty(4 * count).split([count, count, 2 * count]))
-    _trace(*traceable, light, sky, settings, rays, out)
+    _trace(*traceable, light, sky, settings, rays, out := _samples(rays))
     return out
+
+
+def record_legs(
+    traceable: Traceable, light: Lighting, sky: Sky, settings: TraceSettings, rays: Rays
+) -> tuple[Record, Tensor]:
+    """Return all legs of the `rays`, and their (N, 3) colours."""
+    out, like, rows = _samples(rays), rays.media, _USUAL_LEGS * len(rays.directions)
+    while True:
+        values = rays.directions.new_empty((rows, legs.VALUES))
+        record = Record(like.new_zeros(1), like.new_empty(rows * legs.LABELS), values)
+        _trace_on_record(*traceable, light, sky, settings, rays, out, record)
+        if (count := int(record.count)) <= rows:
+            return Record(
+                record.count, record.labels[: count * legs.LABELS], values[:count]
+            ), out.color
+        rows = count
 
 
 def _diffuse_radiance(traceable: Traceable, light: Lighting, sky: Sky, *rays: Tensor) -> Tensor:

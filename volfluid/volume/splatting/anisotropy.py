@@ -5,12 +5,14 @@ is its neighbourhood's covariance plus a multiple of the identity. That bounds t
 without an eigendecomposition, and so stays differentiable. Lengths are in particle spacings.
 """
 
+import functools
 import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from volfluid.core.maths.autograd import attached, pulled_back
 from volfluid.core.maths.inline import lowest_bit, without_lowest
 from volfluid.core.maths.tensors import add_rows, dot, smoothstep
 from volfluid.core.neighbours.grid import (
@@ -29,6 +31,7 @@ from volfluid.core.runtime import (
     Floats,
     Vec,
     Vectors,
+    floats,
     func,
     kernel,
     qd,
@@ -164,11 +167,17 @@ def fit_kernels(
     """Fit a kernel of volume `share` to each `chosen` particle, in 1 / `scale` spacings."""
     if backend == "torch":
         return _fit_in_torch(x, chosen, share, scale)
+    inputs = x, chosen, share
+    x, chosen, share = map(floats, inputs)
     out, amplitude = x.new_empty((4, *chosen.shape)), torch.empty_like(share)
     _fit(
         sort_by_cell(x * _SHRINK)[1], chosen, share, scale, RUN_PADDING, out.view(-1, 3), amplitude
     )
-    return Ellipsoids._make([*out, amplitude])
+
+    def pullback(*by: Tensor) -> tuple[Tensor, ...]:
+        return pulled_back(functools.partial(_fit_in_torch, scale=scale), (x, chosen, share), by)
+
+    return Ellipsoids._make(attached([*out, amplitude], inputs, pullback))
 
 
 def fit_sized_kernels(

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from volfluid.core.maths.autograd import attached
 from volfluid.core.maths.lanes import counting, part_of, read_lanes, write_lanes
 from volfluid.core.maths.tensors import add_rows, dot, lattice
 from volfluid.core.runtime import (
@@ -25,6 +26,7 @@ from volfluid.core.runtime import (
     Longs,
     Static,
     Vectors,
+    floats,
     func,
     ivec,
     kernel,
@@ -38,6 +40,7 @@ from volfluid.core.runtime import (
 )
 from volfluid.volume.brick_kernels import coordinate, key_of, search_keys
 from volfluid.volume.bricks import BRICK, Bricks
+from volfluid.volume.splatting import adjoints
 
 _ONE = float(1 << 18)  # leaves room for a fill of 8,000, as from that many coincident particles
 _ROUNDER = 2**23 / _ONE
@@ -88,7 +91,7 @@ def _spline(
             if qd.static(read):
                 sample += weight * values[at]
             else:
-                total[at] += int(weight * factor + 0.5)
+                total[at] += qd.floor(weight * factor + 0.5, qd.i32)
         if qd.static(read):
             out[p] = sample
 
@@ -208,6 +211,11 @@ def _as_floats(total: Tensor, scale: float) -> Tensor:
     return total.view(torch.float32)
 
 
+def _slopes(bricks: Bricks, values: Tensor, points: Tensor) -> Tensor:
+    adjoints.spline_slopes(bricks.keys, points, values.view(-1), out := torch.empty_like(points))
+    return out
+
+
 def deposit(
     bricks: Bricks, points: Tensor, weight: float, backend: Backend, shares: Tensor | None = None
 ) -> Tensor:
@@ -216,9 +224,16 @@ def deposit(
     if backend == "torch":
         parts = ((shares[:, None] * own, at) for own, at in _spline_weights(bricks, points))
         return weight * _add_up(bricks, points, parts)
-    total = _integers(bricks)
+    total, inputs = _integers(bricks), (points, shares)
+    points, shares = floats(points), floats(shares)
     _spline(bricks.keys, points, False, total.view(-1), shares, points.new_empty(1))
-    return _as_floats(total, weight)
+
+    def pullback(by: Tensor) -> tuple[Tensor, Tensor | None]:
+        by_points = _slopes(bricks, by, points) * (weight * shares[:, None])
+        is_given = inputs[1].requires_grad
+        return by_points, weight * sample(bricks, by, points, backend) if is_given else None
+
+    return attached([_as_floats(total, weight)], inputs, pullback)[0]
 
 
 def sample(bricks: Bricks, values: Tensor, points: Tensor, backend: Backend) -> Tensor:
@@ -228,9 +243,16 @@ def sample(bricks: Bricks, values: Tensor, points: Tensor, backend: Backend) -> 
         return torch.stack(
             [(w * flat[at]).sum(1) for w, at in _spline_weights(bricks, points)]
         ).sum(0)
+    inputs, flat, points = (values, points), floats(flat), floats(points)
     out = points.new_empty(len(points))
     _spline(bricks.keys, points, True, flat.new_empty(1, dtype=torch.int32), flat, out)
-    return out
+
+    def pullback(by: Tensor) -> tuple[Tensor, Tensor]:
+        scale = by.abs().max().clamp_min(1e-30)  # for the fixed point
+        spread = deposit(bricks, points, 1.0, backend, by / scale) * scale
+        return spread, _slopes(bricks, flat, points) * by[:, None]
+
+    return attached([out], inputs, pullback)[0]
 
 
 def _ellipsoid_weights(bricks: Bricks, shapes: Ellipsoids) -> Iterator[tuple[Tensor, Tensor]]:
@@ -246,10 +268,19 @@ def stamp_ellipsoids(bricks: Bricks, shapes: Ellipsoids, backend: Backend) -> Te
     """Return the sum of one or more `shapes`, all of which `bricks` must cover."""
     if backend == "torch":
         return _add_up(bricks, shapes.centre, _ellipsoid_weights(bricks, shapes))
+    inputs, shapes = shapes, Ellipsoids._make(map(floats, shapes))
     total, boxes = _integers(bricks), (shapes.centre, shapes.extent)
     lists = _Lists(bricks.keys, total.new_zeros(len(bricks) + 1), total.new_empty(1))
     _enlist(*boxes, 1, lists)
     lists.members = total.new_empty(max(int(lists.ends.cumsum_(0)[-1]), 1))
     _enlist(*boxes, -1, lists)
     _ellipsoids(lists, *shapes, total.view(-1, BRICK))
-    return _as_floats(total, 1.0)
+
+    def pullback(by: Tensor) -> list[Tensor | None]:
+        centre, extent, *rest = shapes
+        found = [torch.empty_like(one) for one in (centre, *rest)]
+        given, out = adjoints.Shapes(centre, *rest), adjoints.Shapes(*found)
+        adjoints.of_ellipsoids(bricks.keys, given, extent, by.view(-1), out)
+        return [found[0], None, *found[1:]]
+
+    return attached([_as_floats(total, 1.0)], inputs, pullback)[0]

@@ -20,9 +20,10 @@ from torch import Tensor
 from volfluid.core.crowding import describe_parked, parked_places, require_uncrowded
 from volfluid.core.errors import InputError
 from volfluid.core.limits import MOST_BRICKS, require_memory
+from volfluid.core.maths.autograd import wants_gradient
 from volfluid.core.maths.tensors import smoothstep
 from volfluid.core.particles import Particles, local_origin, require_spacing, sizes_of
-from volfluid.core.runtime import Backend, floats
+from volfluid.core.runtime import Backend
 from volfluid.core.transfer import to_host
 from volfluid.scene.schema import Scene
 from volfluid.solids.obstacles import Obstacles
@@ -34,6 +35,7 @@ from volfluid.volume.splatting import boundaries
 from volfluid.volume.splatting.anisotropy import fit_kernels, fit_sized_kernels
 from volfluid.volume.splatting.coarse import THICK, THIN, Coarse
 from volfluid.volume.splatting.coarse_kernels import CompiledCoarse
+from volfluid.volume.splatting.differentiable import DifferentiableCoarse, DifferentiableFine
 from volfluid.volume.splatting.droplets import varied_droplets
 from volfluid.volume.splatting.fine import MOST_SHIFT, Fine, Thin
 from volfluid.volume.splatting.fine_kernels import CompiledFine
@@ -43,6 +45,10 @@ from volfluid.volume.volume import Volume
 _MOST_THIN = 1.05  # particles in thicker liquid get no anisotropic kernel
 _BALANCE_RANGE = 2.6  # spacings: the blur within which volume is conserved
 _TESSELLATION_LOSS = 1.4  # the share of a droplet that flat triangles cut off, per voxel²
+_GRIDS: dict[Backend, tuple[type[Coarse], type[Fine]]] = {
+    "torch": (Coarse, Fine),
+    "compiled": (CompiledCoarse, CompiledFine),
+}
 
 
 def splat_particles(
@@ -55,7 +61,7 @@ def splat_particles(
     ratio = 2 ** round(math.log2(surface.cells_per_spacing))
     anchor = local_origin(positions, BRICK * ratio * cell)
     x = (positions - anchor) / spacing
-    x = floats(x) if backend == "compiled" else x.to(positions.dtype)
+    x = x.float().contiguous() if backend == "compiled" else x.to(positions.dtype)
     if len(x) == 0:
         nothing, values = Bricks(particles.ids), x.new_zeros((0, *[BRICK] * 3))
         return Volume(cell, surface.level, anchor, nothing, values, nothing, _channels=channels)
@@ -111,7 +117,9 @@ class _Splat:
             reach = BRICK / 2 * sizes.detach().clamp(1, 2)[:, None]
             bricks = Bricks.covering(self.points - reach, self.points + reach)
         _require_room(bricks, 20)
-        kind = CompiledCoarse if backend == "compiled" else Coarse
+        kind, self._fine = _GRIDS[backend]
+        if backend == "compiled" and wants_gradient(x, sizes):
+            kind, self._fine = DifferentiableCoarse, DifferentiableFine
         self.coarse = kind(bricks, ratio, coarse_voxel, obstacles)
         self.sigma = math.hypot(self.smoothing, coarse_voxel / 2)  # with the B-spline's own width
         volumes = None if sizes is None else sizes**3
@@ -189,8 +197,7 @@ class _Splat:
         if len(bricks) == 0:
             return bricks, self.smooth[:0], full
         _require_room(bricks, 6)
-        kind = CompiledFine if self.backend == "compiled" else Fine
-        fine = kind(self.coarse.bricks, bricks, self.ratio, self.voxel, self.obstacles)
+        fine = self._fine(self.coarse.bricks, bricks, self.ratio, self.voxel, self.obstacles)
         fill = fine.draft(self.padded_smooth, thin)
         del thin
         slope = 1 / (math.sqrt(2 * math.pi) * max(self.sigma, 1.5))  # that of the liquid's own edge

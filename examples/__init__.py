@@ -1,0 +1,1 @@
+"""Short programs that fit a liquid to pictures of it. docs/gradients.md shows their results."""
