@@ -4,7 +4,7 @@ import argparse
 import itertools
 
 import volfluid  # noqa: F401 - it sets torch's thread policy, and so must come first
-from benchmarks import base, budgets, goal, orbit, reading, release, suite, versus
+from benchmarks import base, budgets, goal, gradients, orbit, reading, release, suite, versus
 from volfluid.core.runtime import compile_seconds
 
 _PARTS = {
@@ -14,7 +14,7 @@ _PARTS = {
         versus.demo, release.compiling, release.look, orbit.viewer, versus.writing,
         budgets.screen, budgets.startup, budgets.threads, budgets.scaling, budgets.growth,
         budgets.stray, budgets.whitewater, budgets.smoke, reading.frames,
-        goal.million,
+        gradients.gradients, goal.million,
     )
 }  # fmt: skip
 

@@ -7,10 +7,10 @@ import torch
 import volfluid as vf
 from examples.fitting import blurred_loss, minimise, save
 
-TRUTH = {"material.ior": torch.tensor(1.41), "material.absorption": torch.tensor([2.0, 6.0, 12.0])}
+TRUTH = {"material.ior": torch.tensor(1.41), "material.absorption": torch.tensor([5.0, 9.0, 15.0])}
 
 
-def main(path: Path, width: int = 240, steps: int = 80) -> dict[str, float]:
+def main(path: Path, width: int = 400, steps: int = 40) -> dict[str, float]:
     scene = vf.load_scene(
         None,
         {
@@ -22,7 +22,7 @@ def main(path: Path, width: int = 240, steps: int = 80) -> dict[str, float]:
             "render": {"samples": 128, "noise": 0},
         },
     )
-    # A puddle that is heaped up in two places, 8 and 12 cm high.
+    # A puddle that is heaped up in two places, 6 and 12 cm high.
     x, y, z = torch.meshgrid(*[torch.arange(-0.24, 0.24, 0.005)] * 3, indexing="ij")
     heaps = 0.14 * (-((x + 0.06) ** 2 + z**2) / 0.1**2).exp()
     heaps += 0.08 * (-((x - 0.1) ** 2 + (z - 0.03) ** 2) / 0.07**2).exp()
@@ -37,8 +37,13 @@ def main(path: Path, width: int = 240, steps: int = 80) -> dict[str, float]:
         parameters = {"material.ior": ior, "material.absorption": exponents.exp()}
         return vf.render(frame, size=size, parameters=parameters)
 
-    start, groups = picture(), [{"params": [ior], "lr": 0.015}, {"params": [exponents], "lr": 0.15}]
-    minimise(lambda _: blurred_loss(picture().color, target.color, 2), groups, steps)
+    def loss(_: int) -> torch.Tensor:
+        return blurred_loss(picture().color.log(), target.color.log(), 1)
+
+    start = picture()
+    for rate in (0.2, 0.05):  # Adam starts again, and forgets the first steps' large gradients
+        groups = {"params": [ior], "lr": rate / 10}, {"params": [exponents], "lr": rate}
+        minimise(loss, groups, steps)
     save(path, start, picture(), target)
     print(f"index {ior.item():.4f}, absorption {exponents.exp().tolist()}")
     return {

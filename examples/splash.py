@@ -27,7 +27,7 @@ def collision(spacing: float) -> vf.Frame:
         }
         for way in (1, -1)
     ]
-    fluid = {"spacing": spacing, "gravity": [0, 0, 0], "viscosity": 0.002}
+    fluid = {"spacing": spacing, "gravity": [0, 0, 0], "viscosity": 0.004, "surface_tension": 0.3}
     return vf.Simulation(vf.load_scene(None, LOOK | {"liquid": balls, "fluid": fluid})).advance(
         0.055
     )
@@ -53,7 +53,7 @@ def overlap(ours: vf.Volume, truth: vf.Volume) -> float:
     return ((a & b).sum() / (a | b).sum()).item()
 
 
-def main(path: Path, count: int = 48, steps: int = 400) -> dict[str, float]:
+def main(path: Path, count: int = 48, steps: int = 250) -> dict[str, float]:
     truth, size, cell = (
         collision(0.8 * HALF / count * 1.5),
         (2 * count, 2 * count),
@@ -79,7 +79,7 @@ def main(path: Path, count: int = 48, steps: int = 400) -> dict[str, float]:
         slopes = torch.stack(torch.gradient(own, spacing=cell))
         bends = sum(own.diff(2, axis).square().mean() for axis in range(3)) / cell**2
         total, liquid = (
-            0.02 * (slopes.square().sum(0) - 1).square().mean() + 0.5 * bends,
+            0.02 * (slopes.square().sum(0) - 1).square().mean() + 0.1 * bends,
             frame(own),
         )
         for view in (3 * step % VIEWS, (3 * step + 2) % VIEWS):
@@ -88,7 +88,7 @@ def main(path: Path, count: int = 48, steps: int = 400) -> dict[str, float]:
             total = total + blurred_loss(image.color, target.color, 3)
         return total
 
-    first, rates = frame(distance()), [0.03 * cell * 1.7**n for n in range(4)]
+    first, rates = frame(distance()), [0.05 * cell * 1.5**n for n in range(4)]
     minimise(loss, [{"params": [g], "lr": lr} for g, lr in zip(grids, rates, strict=True)], steps)
     last, between = frame(distance()), vf.Camera((0.75, 0.35, 0.55), (0, 0, 0), 20)  # a ninth view
     save(path, *(vf.render(one, size=(240, 240), camera=between) for one in (first, last, truth)))

@@ -11,14 +11,14 @@ from examples.fitting import blurred_loss, minimise, save
 VELOCITY, VISCOSITY = torch.tensor([0.9, -0.4, 0.25]), torch.tensor(0.008)
 SCENE = {
     "tank": {"min": [-0.4, 0, -0.4], "max": [0.6, 0.5, 0.4], "slip": False},
-    "camera": {"position": [0.1, 0.5, 0.8], "look_at": [0.08, 0.04, 0.02], "fov": 24},
+    "camera": {"position": [0.1, 0.3, 0.9], "look_at": [0.08, 0.04, 0.02], "fov": 24},
     "material.absorption": [3, 9, 30],
     "environment.sky": [1, 1, 1],
     "time": {"duration": 0.2, "fps": 25},
 }
 
 
-def main(path: Path, spacing: float = 0.012, width: int = 160, steps: int = 60) -> dict[str, float]:
+def main(path: Path, spacing: float = 0.012, width: int = 160, steps: int = 80) -> dict[str, float]:
     points = torch.cartesian_prod(*[torch.arange(-0.066, 0.07, spacing)] * 3)
     blob = points[points.norm(dim=1) < 0.06] + torch.tensor([-0.05, 0.13, 0])
     scene, size = vf.load_scene(None, SCENE), (width, width * 5 // 8)

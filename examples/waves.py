@@ -33,7 +33,7 @@ def normals(heights: Tensor) -> Tensor:
     return torch.nn.functional.normalize(torch.stack([-x, x * 0 + 1, -z], 2), dim=2)[seen, seen]
 
 
-def main(path: Path, count: int = 64, steps: int = 120) -> dict[str, float]:
+def main(path: Path, count: int = 64, steps: int = 60) -> dict[str, float]:
     middle, tile, size = SIDE / 2, SIDE / count * 2.5, (4 * count, 4 * count)
     scene = vf.load_scene(
         None,

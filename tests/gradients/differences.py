@@ -3,11 +3,13 @@
 import torch
 
 
-def assert_matches_differences(loss, value, step, directions=None, oracle=None):
+def assert_matches_differences(
+    loss, value, step, directions=None, oracle=None, bounds=(0.99, 0.05)
+):
     """Compare the slopes of `loss` along some `directions`, by default along each element.
 
-    Their cosine must be 0.99 or more, and their norms within 5 %. The differences are those of
-    the `oracle`, if there is one.
+    The `bounds` are on their cosine, and on how far their norms differ. The differences are those
+    of the `oracle`, if there is one.
     """
     (gradient,) = torch.autograd.grad(loss(leaf := value.clone().requires_grad_()), leaf)
     if directions is None:
@@ -22,8 +24,8 @@ def assert_matches_differences(loss, value, step, directions=None, oracle=None):
         float(found.norm() / expected.norm()),
     )
     print(f"cosine {cosine:.4f}, norm {ratio:.3f}")
-    assert cosine >= 0.99, (found, expected)
-    assert abs(ratio - 1) <= 0.05, (found, expected)
+    assert cosine >= bounds[0], (found, expected)
+    assert abs(ratio - 1) <= bounds[1], (found, expected)
 
 
 def waves(points, count, wavelength, components=3):

@@ -48,7 +48,7 @@ class RenderContext:
         if bounds is None or (eye < bounds[0]).any() or (eye > bounds[1]).any():
             return False
         volume, point = prepared.frame.volume, eye * prepared.spacing + prepared.origin
-        return float(fill_at(volume, torch.tensor(point))) > volume.level
+        return float(fill_at(volume, torch.tensor(point)).detach()) > volume.level
 
     def image(
         self, color: Tensor, mask: Tensor, normal: Tensor, distance: Tensor, *counts: Tensor

@@ -179,7 +179,7 @@ class Legs:
         out, (world, shapes) = self.eta.new_zeros((len(self.eta), 3, 3)), self._scenery.traceable
         if shapes >= EXTRAS:
             _turning(world, self._record, out.view(-1, 3))
-        return out.permute(1, 2, 0)
+        return torch.permute(out, (1, 2, 0))
 
     def slopes(self, footprints: Tensor, by_color: Tensor) -> Tensor:
         """Return the gradient of a loss by each leg's end, or in the sky by its direction.
@@ -189,5 +189,4 @@ class Legs:
         (world, shapes), light, sky = self._scenery
         out = by_color.new_empty((len(footprints), 3))
         _slopes(world, shapes & ~SURFACE, light, sky, self._record, footprints, by_color, out)
-        slopes: Tensor = out.T.contiguous()
-        return slopes
+        return out.T.contiguous()

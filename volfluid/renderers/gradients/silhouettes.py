@@ -20,6 +20,7 @@ from volfluid.renderers.world.hit import LIQUID_SURFACE, MISS
 from volfluid.renderers.world.intersect import media_at
 
 _BISECTIONS = 8
+_RIM = 0.04  # pixels inside the outline, within which the replay fades and this term stands in
 _TOUCHING = 0.25  # spacings along the ray, within which the liquid meets a solid at its outline
 
 
@@ -94,5 +95,6 @@ def outline_change(
     crossing = along_x * step[0] + along_y * step[1]
     gained = sweep * crossing / (along_x**2 + along_y**2).clamp_min(1e-20)
     x, y = inner.long()
-    worth = by_mask[y, x] + dot(by_color[y, x].T, (legs.colors[liquid] - legs.colors[beyond]).T)
+    jump = trace(*scenery, settings, rays(inner - _RIM * step)).color - legs.colors[beyond]
+    worth = by_mask[y, x] + dot(by_color[y, x].T, jump.T)
     return fixed_sum(gained * (worth * is_free))
