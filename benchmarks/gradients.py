@@ -1,6 +1,7 @@
 """What a gradient costs, in time against the forward pass alone, and in memory."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from statistics import median
 
 import torch
@@ -31,7 +32,8 @@ def _simulation() -> Callable[[bool], None]:
     probe, steps = vf.Simulation(scene), 0
     start = probe.frame.particles
     while steps < _STEPS:
-        steps += probe.advance(0.002).health.steps
+        health = probe.advance(0.002).health
+        steps += health.steps if health else 0
 
     def run(backward: bool) -> None:
         v = torch.zeros_like(start.positions).requires_grad_(backward)
@@ -52,7 +54,7 @@ _CASES = {
 def timed(name: str) -> list[list[float]]:
     """Return the times without a gradient and with one, in turn."""
     run = _CASES[name][0]()
-    return [[seconds(lambda b=both: run(b)) for both in (False, True)] for _ in range(_ROUNDS)]
+    return [[seconds(partial(run, both)) for both in (False, True)] for _ in range(_ROUNDS)]
 
 
 def gradients() -> Iterator[Row]:

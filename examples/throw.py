@@ -18,7 +18,7 @@ SCENE = {
 }
 
 
-def main(path: Path, spacing: float = 0.012, width: int = 160, steps: int = 80) -> dict[str, float]:
+def main(path: Path, spacing: float = 0.012, width: int = 160, steps: int = 60) -> dict[str, float]:
     points = torch.cartesian_prod(*[torch.arange(-0.066, 0.07, spacing)] * 3)
     blob = points[points.norm(dim=1) < 0.06] + torch.tensor([-0.05, 0.13, 0])
     scene, size = vf.load_scene(None, SCENE), (width, width * 5 // 8)

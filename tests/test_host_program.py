@@ -98,11 +98,11 @@ def test_a_floor_that_jumps_gets_one_notice(caplog, floor):
 @pytest.mark.parametrize(
     "use",
     [
-        vf.splat,
-        lambda p: vf.render(vf.Frame(p), size=SIZE),
+        lambda p: vf.extract_mesh(vf.splat(p)),
+        lambda p: vf.render(vf.Frame(p), "screen", size=SIZE),
         lambda p: vf.Frame(p, backend="torch").mesh,
     ],
-    ids=["splat", "render", "mesh"],
+    ids=["extract_mesh", "render", "mesh"],
 )
 def test_a_gradient_that_is_dropped_gets_a_notice(caplog, use):
     particles = vf.Particles(cube().positions.requires_grad_(), spacing=0.02)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.data import MissingData
 from benchmarks.timing import ROOT
-from benchmarks.validation import air, interchange, liquid, loads, looks, optics
+from benchmarks.validation import air, gradients, interchange, liquid, loads, looks, optics
 from benchmarks.validation.result import Result
 
 _SOLVERS = "dfsph", "wcsph"
@@ -50,6 +50,7 @@ _CASES |= {
     "mitsuba": {"pathtrace": optics.mitsuba},
     "glass": {"pathtrace": optics.glass},
     "skies": {name: partial(looks.skies, name) for name in looks.LIQUIDS},
+    "long_splash": {"dfsph": gradients.long_splash},
     "blender": {"dam break": interchange.blender},
 }
 

@@ -146,6 +146,22 @@ def test_the_torch_backend_stays_on_the_gpu(overrides):
 
 
 @also_on_cuda
+@pytest.mark.parametrize("fluid", [{}, {"viscosity": 3.0}], ids=["thin", "thick"])
+def test_gradients_stay_on_the_gpu(fluid):
+    scene = vf.load_scene("dam_break", {"fluid": {"spacing": 0.08, "surface_tension": 1} | fluid})
+    values = [0, -9.8, 0], scene.fluid.viscosity, [1.0, 0, 0], 1.3, [1.0, 1, 2]
+    given = [torch.tensor(value, device=GPU, requires_grad=True) for value in values]
+    simulation = vf.Simulation(
+        scene, None, {"fluid.gravity": given[0], "fluid.viscosity": given[1]}
+    )
+    look = {"material.ior": given[3], "camera.position": given[4]}
+    image = vf.render(simulation.advance(0.02, given[2]), size=(48, 32), parameters=look)
+    found = torch.autograd.grad(image.color.sum() + image.mask.sum(), given)
+    assert all(one.device == GPU and one.isfinite().all() for one in found)
+    assert found[0].any()
+
+
+@also_on_cuda
 def test_files_are_read_onto_the_gpu_and_written_from_it(command, tmp_path, pretend):
     for number in (1, 2):
         write_points(tmp_path / f"in/a_{number}.vtk", ball(5, 0.02, 0.1), {}, number)

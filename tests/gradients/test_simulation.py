@@ -167,6 +167,14 @@ def test_gradients_reach_a_controller_in_the_loop_and_both_branches(assert_exact
     assert_exact(loss, torch.tensor([1.0, 2.0, 0.5, -2.0, 1.0, 0.0]))
 
 
+def test_gradients_pass_from_each_frame_to_the_next(assert_exact):
+    def loss(velocity, **how):
+        scene = scene_with(time={"duration": 0.05, "fps": 200})  # some frames lie within one step
+        return sum(map(score, vf.simulate(scene, thrown(v=velocity.expand_as(THROW)), **how)))
+
+    assert_exact(loss, THROW[0])
+
+
 def test_the_gradient_follows_the_trend_across_the_jumps():
     def loss(velocity):
         frame = after(scene_with(), thrown(v=velocity.expand(len(START), 3)), seconds=0.08)

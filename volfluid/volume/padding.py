@@ -4,7 +4,9 @@ import itertools
 
 from torch import Tensor
 
+from volfluid.core.maths.autograd import attached
 from volfluid.core.maths.lanes import load_lanes
+from volfluid.core.maths.tensors import add_rows, lattice
 from volfluid.core.runtime import (
     LOW_BITS,
     Backend,
@@ -13,6 +15,7 @@ from volfluid.core.runtime import (
     Ints,
     IntVec,
     Quads,
+    floats,
     func,
     ivec,
     kernel,
@@ -77,6 +80,16 @@ def _pad(values: Floats, around: Ints, count: int, less: float, out: Quads) -> N
             pad_brick(values, around, brick, less, out, brick * (PADDED**3 // 4))
 
 
+def _folded(padded: Tensor, around: Tensor, count: int) -> Tensor:
+    """Add each padded voxel to the one of `count` bricks that it was copied from."""
+    place = lattice((PADDED,) * 3, padded.device) + (BRICK - APRON)
+    (x, y, z), (i, j, k) = (place // BRICK).T, (place % BRICK).T
+    index = around.view(-1, 27).index_select(1, 9 * x + 3 * y + z).mul_(BRICK**3)
+    index += ((i * BRICK + j) * BRICK + k).int()
+    total = add_rows(padded.new_zeros((count + 2) * BRICK**3), index.view(-1), padded.view(-1))
+    return total.view(-1, BRICK, BRICK, BRICK)[:count]
+
+
 def pad(values: Tensor, around: Tensor, backend: Backend, less: float = 0.0) -> Tensor:
     """Give bricks an apron on every side, and subtract `less`.
 
@@ -84,8 +97,9 @@ def pad(values: Tensor, around: Tensor, backend: Backend, less: float = 0.0) -> 
     """
     padded = values.new_empty((len(around), PADDED, PADDED, PADDED))
     if backend == "compiled" and len(values) and len(around):
-        _pad(values.reshape(-1), around.view(-1), len(around), less, padded.view(-1, 4))
-        return padded
+        _pad(floats(values).view(-1), around.view(-1), len(around), less, padded.view(-1, 4))
+        count = len(values)
+        return attached([padded], [values], lambda by: [_folded(by, around, count)])[0]
     values = with_constants(values, 0.0, 1.0) - less
     sources = slice(BRICK - APRON, BRICK), slice(0, BRICK), slice(0, APRON)
     targets = slice(0, APRON), slice(APRON, APRON + BRICK), slice(APRON + BRICK, PADDED)

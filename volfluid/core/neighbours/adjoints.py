@@ -7,13 +7,14 @@ x_i - x_j, u_ij is u_i - u_j, and s is the slope, whose gradient is `bend` times
 from dataclasses import dataclass
 
 from volfluid.core.maths.inline import clamped
+from volfluid.core.maths.lanes import part_of, set_part
 from volfluid.core.neighbours.search import Rows, row_entries
 from volfluid.core.neighbours.smoothing import Smoothing, compiled_derivatives
 from volfluid.core.runtime import (
     LOW_BITS,
     Cost,
     Floats,
-    Quads,
+    Octets,
     Static,
     Symmetrics,
     Vec,
@@ -22,6 +23,7 @@ from volfluid.core.runtime import (
     kernel,
     qd,
     schedule,
+    simd,
     struct,
     vec,
 )
@@ -50,8 +52,8 @@ class _Pair:
 @func
 def _pair(kind: Static, cloud: Cloud, i: int, at: int) -> _Pair:
     j = cloud.rows.neighbour[at] & LOW_BITS >> 3
-    r = cloud.x[i] - cloud.x[j]
-    rise, slope, bend = compiled_derivatives(kind, r.norm())
+    r = part_of(cloud.x, i) - part_of(cloud.x, j)
+    rise, slope, bend = compiled_derivatives(kind, qd.sqrt(r.dot(r)))
     return _Pair(j, r, rise, slope, bend)
 
 
@@ -70,23 +72,26 @@ def of_density(kind: Static, cloud: Cloud, a: Floats, b: Floats, out: Vectors) -
 
 
 @kernel(kind=_PRESSING)
-def of_pressure(kind: Static, cloud: Cloud, terms: Quads, count: int, out: Vectors) -> None:
-    """Differentiate the sum of `count` terms Σ (k_i + k_j) s u_ij·r.
+@simd
+def of_pressure(kind: Static, cloud: Cloud, terms: Octets, count: int, out: Vectors) -> None:
+    """Differentiate a sum of terms Σ (k_i + k_j) s u_ij·r.
 
-    `terms` has `count` rows (u, k) for each particle.
+    `terms` has `count` rows for each particle, each with the (u, k) of two terms.
     """
     schedule(Cost.MEDIUM)
     for i in range(out.shape[0]):
         at, end, step = row_entries(cloud.rows, i)
-        total = vec(0.0)
+        total, signs = vec(0.0), qd.Vector([-1.0, -1.0, -1.0, 1.0] * 2)
         while at < end:
             p, at = _pair(kind, cloud, i, at), (at + step) & LOW_BITS
-            flow, term = vec(0.0), 0
-            while term < count:
-                own, other = terms[i * count + term], terms[p.j * count + term]
-                flow, term = flow + (own.w + other.w) * (own.xyz - other.xyz), (term + 1) & LOW_BITS
+            flows, row = 0.0 * signs, 0
+            while row < count:
+                both = terms[i * count + row] + signs * terms[p.j * count + row]
+                flows += both * qd.Vector([both[k | 3] for k in qd.static(range(8))])
+                row = (row + 1) & LOW_BITS
+            flow = (flows[:4] + flows[4:]).xyz
             total += p.slope * flow + p.bend * flow.dot(p.r) * p.r
-        out[i] = total
+        set_part(out, i, total)
 
 
 @func

@@ -29,7 +29,7 @@ from volfluid.core.runtime import floats
 from volfluid.core.transfer import ReadBack, constant
 
 _CUBIC = Smoothing.CUBIC
-_MOST_TERMS = 16  # of `of_pressure` in one launch
+_MOST_TERMS = 32  # of `of_pressure` in one launch
 _HALVED = 1, 1, 1, 0.5, 0.5, 0.5  # a symmetric tensor's mixed values each stand for two
 Term = tuple[Tensor, Tensor]  # (N, 3) u and (N,) k of `adjoints.of_pressure`
 
@@ -55,8 +55,9 @@ class _Sums:
         by_x, by_wall, out = self.none, self.none, torch.empty_like(self.x)
         for first in range(0, len(terms), _MOST_TERMS):
             some = terms[first : first + _MOST_TERMS]
+            some += [(self.none, self.none[:, 0])] * (len(some) % 2)
             table = torch.cat([part for u, k in some for part in (u, k[:, None])], 1)
-            adjoints.of_pressure(int(kind), self._cloud, table.view(-1, 4), len(some), out)
+            adjoints.of_pressure(int(kind), self._cloud, table.view(-1, 8), len(some) // 2, out)
             by_x = by_x + out
         for u, k in terms:
             by_wall = by_wall.addcmul(u, k[:, None])

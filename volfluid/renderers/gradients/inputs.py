@@ -15,7 +15,6 @@ from volfluid.renderers.gradients.replay import Changes
 from volfluid.scene.look import SkyPicture
 from volfluid.scene.parameters import with_values_of
 from volfluid.scene.schema import Scene
-from volfluid.volume.bricks import BRICK
 from volfluid.volume.padding import pad
 from volfluid.volume.volume import narrow_band_of
 
@@ -83,8 +82,8 @@ def changes_of(context: RenderContext, tensors: Mapping[str, Tensor]) -> Changes
     padded = prepared.with_liquid(prepared.surface_kind).world.liquid.values
     bricks, band, _ = narrow_band_of(prepared.frame.volume)
     if VALUES in tensors and len(bricks) and len(tensors[VALUES]):
-        values = nudge(tensors[VALUES]).to(like).view(-1, BRICK, BRICK, BRICK)
-        padded = padded + nudge(pad(values, band.around.view(-1, 3, 3, 3), "torch")).view(-1)
+        around = band.around.view(-1, 3, 3, 3)
+        padded = pad(tensors[VALUES].to(like), around, "compiled", band.level).view(-1)
 
     def change(key: str, *shape: int) -> Tensor:
         return nudge(tensors[key]).to(like) if key in tensors else like.new_zeros(shape)

@@ -299,7 +299,7 @@ class Simulation:
     def take_steps(self, end: float, most: float = math.inf, *, graphed: bool = False) -> int:
         if graphed:
             self.solver.differentiate(self._parameters)
-        else:
+        elif self._clock < end:
             self.state.motion = [
                 one.detach() if one.requires_grad else one for one in self.state.motion
             ]

@@ -222,10 +222,14 @@ class CompiledCoarse(Coarse):
         return boundaries_of(self.obstacles, self.bricks.keys.device)
 
     def _blurred(self, values: Tensor, taps: Tensor) -> Tensor:
+        return self.along_axes(values, taps, (9, 3, 1))
+
+    def along_axes(self, values: Tensor, taps: Tensor, steps: tuple[int, int, int]) -> Tensor:
+        """Convolve along each axis in turn, whose neighbours lie these `steps` apart among 27."""
         flat, around = values.view(-1), self.bricks.neighbours.view(-1)
         taps = torch.nn.functional.pad(taps, (7, 7))
         out, spare = torch.empty_like(flat), torch.empty_like(flat)
-        for source, step, target in ((flat, 9, out), (out, 3, spare), (spare, 1, out)):
+        for source, step, target in zip((flat, out, spare), steps, (out, spare, out), strict=True):
             _blur(source, len(values), around, taps, step, target.view(-1, BRICK))
         return out.view_as(values)
 

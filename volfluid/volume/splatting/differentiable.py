@@ -1,21 +1,22 @@
 """The compiled splat's grids, with gradients.
 
-The results are the kernels' own. On the way back each step runs its plain-torch twin again, one at
-a time, so that only the steps' inputs are kept.
+The results are the kernels' own. On the way back the costly steps have kernels too. The others run
+their plain-torch twins again, one at a time, so that only the steps' inputs are kept.
 """
 
 import functools
 from collections.abc import Callable, Sequence
 
+import torch
 from torch import Tensor
 
 from volfluid.core.maths.autograd import attached, pulled_back
 from volfluid.core.runtime import floats
 from volfluid.volume.bricks import Bricks
-from volfluid.volume.padding import pad
+from volfluid.volume.padding import APRON
 from volfluid.volume.splatting.coarse import Coarse
 from volfluid.volume.splatting.coarse_kernels import CompiledCoarse
-from volfluid.volume.splatting.fine import Fine, Thin
+from volfluid.volume.splatting.fine import DROPLET_FILL, Fine, Thin
 from volfluid.volume.splatting.fine_kernels import CompiledFine
 
 _Step = Callable[..., Tensor]
@@ -33,16 +34,13 @@ def _with_twin(compiled: _Step, twin: _Step, *inputs: Tensor) -> Tensor:
 class DifferentiableCoarse(CompiledCoarse):
     """`CompiledCoarse` with gradients."""
 
-    def padded(self, values: Tensor) -> Tensor:
-        both = (
-            functools.partial(pad, around=self.bricks.neighbours, backend=backend)
-            for backend in ("compiled", "torch")
-        )
-        return _with_twin(next(both), next(both), values)
-
     def _blurred(self, values: Tensor, taps: Tensor) -> Tensor:
-        compiled = functools.partial(super()._blurred, taps=taps)
-        return _with_twin(compiled, functools.partial(Coarse._blurred, self, taps=taps), values)
+        def pullback(by: Tensor) -> list[Tensor]:
+            """Blur along the same axes in the opposite order."""
+            turned = self.along_axes(by.transpose(1, 3).contiguous(), taps, (1, 3, 9))
+            return [turned.transpose(1, 3)]
+
+        return attached([super()._blurred(floats(values), taps)], [values], pullback)[0]
 
     def thickness(self, smooth: Tensor, reach: float) -> tuple[Tensor, Tensor]:
         plain, twin = floats(smooth), functools.partial(Coarse.thickness, self, reach=reach)
@@ -71,10 +69,19 @@ class DifferentiableFine(CompiledFine):
         return _with_twin(by(CompiledFine), by(Fine), smooth, *(thin[1:] if thin else ()))
 
     def balance(self, fill: Tensor, mass: Tensor, smooth: Tensor, cut: float) -> Tensor:
-        compiled = functools.partial(super().balance, cut=cut)
-        return _with_twin(
-            compiled, functools.partial(Fine.balance, self, cut=cut), fill, mass, smooth
-        )
+        inputs = fill, mass, smooth
+        fill, mass, smooth = map(floats, inputs)
+        found = super().balance(fill, mass, smooth, cut)
+
+        def pullback(by: Tensor) -> tuple[Tensor, ...]:
+            (lack, loss, gain), is_faint = by, (smooth > 0) & (smooth < DROPLET_FILL)
+            kept = 1 - cut * (1 - smooth / DROPLET_FILL).clamp(0, 1)
+            by_shares = torch.stack([-loss, loss - gain - kept * lack, gain], 4)
+            by_shares = torch.nn.functional.pad(by_shares, (0, 0, *[APRON] * 6)).view(-1, 3)
+            by_smooth = lack * (found[0] - mass) / kept * (cut / DROPLET_FILL) * is_faint
+            return self.back_through_shares(fill, by_shares), lack, by_smooth
+
+        return attached([found], inputs, pullback)[0]
 
     def finish(self, fill: Tensor, shift: Tensor, level: float, slope: float) -> Tensor:
         def compiled(own: Tensor, moved: Tensor) -> Tensor:

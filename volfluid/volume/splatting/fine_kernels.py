@@ -1,6 +1,7 @@
 """`Fine` as compiled kernels."""
 
 import functools
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,7 @@ from volfluid.core.runtime import (
     Longs,
     Octets,
     Static,
+    Vectors,
     floats,
     func,
     ivec,
@@ -34,12 +36,13 @@ from volfluid.core.runtime import (
     simd,
     span,
     tasks,
+    vec,
 )
 from volfluid.solids.distance_kernels import Boundaries, boundaries_of
 from volfluid.solids.obstacles import Obstacles
 from volfluid.volume.brick_kernels import coords_of, find_key, key_of
 from volfluid.volume.bricks import BRICK, Bricks
-from volfluid.volume.padding import PADDED
+from volfluid.volume.padding import APRON, PADDED
 from volfluid.volume.splatting.boundaries import has_tank
 from volfluid.volume.splatting.boundary_kernels import near_solids, solid_distance, tank_distance
 from volfluid.volume.splatting.coarse import RATIOS
@@ -57,6 +60,7 @@ from volfluid.volume.splatting.refinement import spline_matrix
 # What is noted for each brick: where its padded coarse values start, or -1; its slot among the thin
 # liquid's bricks, or -1; the solids near it; and whether a wall or a solid is near.
 _WINDOW, _STAMPED, _NEAR, _CONFINED, _NOTES = range(5)
+_SIDES = tuple(itertools.product(range(3), (-1, 1)))
 
 
 @dataclass
@@ -252,6 +256,47 @@ def _balance(
                 out[2 * mass.shape[0] + voxel] = more - inside
 
 
+@kernel
+def _back_through_shares(
+    layout: _Layout, ratio: int, around: Ints, fill: Floats, by: Vectors, pulls: Floats, out: Floats
+) -> None:
+    """Take the padded gradients `by` each coarse voxel's three mean `_shares` back to the fill.
+
+    `pulls` is room for each voxel's gradient by its rise toward a neighbour, over that rise.
+    """
+    schedule(Cost.LIGHT)
+    for at in range(out.shape[0]):
+        value, window = fill[at], layout.notes[_NOTES * (at >> 9) + _WINDOW]
+        own, pull = 0.0, 0.0
+        if value > FAINT and window >= 0:
+            toward, rises = qd.select(value < 0.5, 1.0, -1.0), vec(0.0)
+            for axis, way in qd.static(_SIDES):
+                rise = toward * (fill[_beside(layout, around, at, axis, way)] - value)
+                rises[axis] = greater(rises[axis], rise)
+            steepness, room = qd.rsqrt(1e-6 + rises.norm_sqr()), 1.0 / ratio**3
+            if layout.notes[_NOTES * (at >> 9) + _CONFINED]:
+                room *= saturated(0.5 + layout.clearance[at] / layout.voxel)
+            x, y, z = (ivec(at >> 6, at >> 3, at) & 7) // ratio + APRON
+            above = (value - vec(LEVELS)) * steepness
+            shares = by[window + (x * PADDED + y) * PADDED + z] * (qd.abs(above) < 0.5) * room
+            pull = -shares.dot(above) * steepness * steepness
+            own = shares.sum() * steepness - pull * toward * rises.sum()
+        out[at], pulls[at] = own, pull
+    schedule(Cost.LIGHT)
+    for at in range(out.shape[0]):
+        total = out[at]
+        for axis, way in qd.static(_SIDES):
+            other = _beside(layout, around, at, axis, way)
+            if pulls[other] != 0.0:
+                toward = qd.select(fill[other] < 0.5, 1.0, -1.0)
+                lead = toward * (fill[at] - fill[_beside(layout, around, other, axis, way)])
+                share = qd.select(lead == 0.0, 0.5, float(lead > 0.0))
+                total += (
+                    pulls[other] * toward * share * greater(toward * (fill[at] - fill[other]), 0.0)
+                )
+        out[at] = total
+
+
 @kernel(ratio=RATIOS)
 @simd
 def _finish(
@@ -306,6 +351,11 @@ class CompiledFine(Fine):
         fine = self._layout, self.ratio, self.bricks.neighbours.view(-1), fill.view(-1)
         _balance(*fine, mass.view(-1), smooth.view(-1), cut, out.view(-1))
         return out
+
+    def back_through_shares(self, fill: Tensor, by: Tensor) -> Tensor:
+        (pulls, out), around = fill.new_empty((2, fill.numel())), self.bricks.neighbours.view(-1)
+        _back_through_shares(self._layout, self.ratio, around, fill.view(-1), by, pulls, out)
+        return torch.reshape(out, fill.shape)
 
     def finish(self, fill: Tensor, shift: Tensor, level: float, slope: float) -> Tensor:
         _finish(self._layout, self.ratio, shift.view(-1), level, slope, fill.view(-1, BRICK))
