@@ -16,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from volfluid.core import runtime
+from volfluid.core.maths.autograd import _Attached
 from volfluid.core.runtime import devices, launch, qd
 
 _NEED_THE_HOST = {"numpy", "__array__"}
@@ -148,6 +149,7 @@ class Pretend(TorchFunctionMode):
 def pretend_gpus(on_cpu=True):
     """Make torch find two GPUs. Their kernels run `on_cpu`, or else go to the CUDA driver."""
     pretend, call, ensure = Pretend(), Kernel.__call__, launch._ensure_started
+    pull = _Attached.backward
 
     def started(device):
         if device != launch._serving:
@@ -161,6 +163,12 @@ def pretend_gpus(on_cpu=True):
         pretend.launches += places != {None}
         with torch._C.DisableTorchFunction():
             return call(kernel, *args, **kwargs)
+
+    def backward(context, *gradients):
+        """Autograd's engine runs outside of the pretence, and drops its marks."""
+        pretend._place(gradients, launch._serving.index)
+        with pretend:
+            return pull(context, *gradients)
 
     answers = {
         "is_available": lambda: True,
@@ -182,6 +190,7 @@ def pretend_gpus(on_cpu=True):
             patch.setattr(launch, "_start_on_gpu", lambda _: launch.start(qd.cpu))
         patch.setattr(launch, "_ensure_started", started)
         patch.setattr(Kernel, "__call__", launched)
+        patch.setattr(_Attached, "backward", staticmethod(backward))
         try:
             with pretend:
                 yield pretend

@@ -79,7 +79,7 @@ class Image:
             header = {"exposure": self.exposure} | (
                 {} if self.noise is None else {"noise": self.noise}
             )
-            write_exr(path, {name: plane.numpy(force=True) for name, plane in named}, header)
+            write_exr(path, {name: plane.detach().cpu().numpy() for name, plane in named}, header)
         else:
             raise InputError(f"{path}: an image is saved as .png or .exr; change the suffix")
 

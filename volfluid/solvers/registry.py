@@ -14,7 +14,8 @@ from volfluid.scene.schema import Scene
 from volfluid.solvers.dissolve.cubes import Cubes
 from volfluid.solvers.dissolve.melting import Melting
 from volfluid.solvers.smoke.simulation import SmokeSimulation
-from volfluid.solvers.sph.simulation import Simulation, solver_class
+from volfluid.solvers.sph.simulation import Simulation
+from volfluid.solvers.sph.stepping import solver_class
 from volfluid.solvers.stepper import Stepper
 
 _IGNORED = {"smoke": ("fluid.gravity", "fluid.density"), "cubes": ()}

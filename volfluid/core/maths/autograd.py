@@ -20,6 +20,8 @@ def wants_gradient(*values: object) -> bool:
 
 
 class _Attached(torch.autograd.Function):
+    """Passes its outputs on, and calls a `Pullback` on the way back."""
+
     @staticmethod
     def forward(ctx: Any, outputs: Sequence[Tensor], pullback: Pullback, *_: object) -> Any:
         ctx.pullback = pullback

@@ -42,6 +42,8 @@ class Cloud:
 
 @struct
 class _Pair:
+    """A particle's neighbour j, and the smoothing kernel between the two."""
+
     j: int
     r: Vec
     rise: float  # the weight's gradient over r

@@ -50,6 +50,8 @@ def scene_with(scene: Scene, parameters: Mapping[str, Tensor], *, has_camera: bo
 
 
 class _Pose(NamedTuple):
+    """A camera in the world."""
+
     position: Tensor
     frame: Tensor  # (3, 3) whose columns a ray's direction is a fixed sum of
 

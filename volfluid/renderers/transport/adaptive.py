@@ -32,13 +32,13 @@ from volfluid.renderers.context import COUNTS, RenderContext
 from volfluid.renderers.image import RawImage
 from volfluid.renderers.lighting.irradiance import Lighting
 from volfluid.renderers.textures import beside
+from volfluid.renderers.transport.probing import probe
 from volfluid.renderers.transport.whitted import (
     LAST_FLOOR_LABEL,
     ON_ROUGH,
     Rays,
     Samples,
     TraceSettings,
-    probe,
     trace,
 )
 from volfluid.renderers.world.checker import pixel_pattern

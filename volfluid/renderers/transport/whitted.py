@@ -5,7 +5,6 @@ Diffuse surfaces end a ray, and take their light from the irradiance maps.
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from volfluid.core.maths.inline import FAR, largest, lesser, scramble
@@ -41,7 +40,7 @@ from volfluid.renderers.transport.legs import Record
 from volfluid.renderers.world.albedo import in_tiles, tiling
 from volfluid.renderers.world.features import EXTRAS, WITH_LIQUID, WITH_VOLUME, WITHOUT_LIQUID
 from volfluid.renderers.world.hit import FLOOR, LIQUID_SURFACE, MISS, Hit, Ray, hit_point
-from volfluid.renderers.world.intersect import Traceable, World, intersect, traversal_steps
+from volfluid.renderers.world.intersect import Traceable, World, intersect
 from volfluid.renderers.world.materials import (
     NO_MATERIAL,
     branches,
@@ -108,7 +107,7 @@ def hit_label(hit: Hit, shadowed: int) -> int:
 
 
 @func
-def _ray(rays: Rays, index: int) -> Ray:
+def ray_of(rays: Rays, index: int) -> Ray:
     source = index // (rays.directions.shape[0] // rays.origins.shape[0])
     return Ray(rays.origins[source], rays.directions[index], rays.media[source])
 
@@ -137,7 +136,7 @@ def _follow(
 
     A branch's weight is the product of its Fresnel factors and its Beer-Lambert transmittances.
     """
-    ray = _ray(rays, index)
+    ray = ray_of(rays, index)
     weight, travelled, bounces, segment = vec(1.0), 0.0, settings.bounces, 0.0
     color, first_normal, first_distance, label = vec(0.0), vec(0.0), 0.0, 0
     landing, gain, defer_checker = qd.Vector([FAR, FAR]), vec(0.0), settings.defer_checker
@@ -372,30 +371,3 @@ def _diffuse_radiance(traceable: Traceable, light: Lighting, sky: Sky, *rays: Te
 def gatherer(prepared: PreparedFrame, traceable: Traceable) -> Gatherer:
     """Return this tracer in the form that `gather_ambient` takes."""
     return Gatherer(prepared, traceable, _diffuse_radiance)
-
-
-@kernel(shapes=WITH_LIQUID)
-def _probe(world: World, shapes: Static, bounces: int, rays: Rays, out: Vectors) -> None:
-    """Follow each ray's stronger branches. Sum its length in media, its bounces and its steps."""
-    schedule(Cost.HEAVY)
-    for index in range(rays.directions.shape[0]):
-        ray, counts = _ray(rays, index), vec(0.0)
-        for _ in range(bounces):
-            hit = intersect(world, shapes, ray, True)
-            steps = traversal_steps(world, shapes, ray, qd.min(1.001 * hit.distance, FAR))
-            inside = qd.select(ray.medium == LIQUID and hit.distance < FAR, hit.distance, 0.0)
-            counts += vec(inside, is_dielectric(world.materials, hit), steps)
-            if not is_dielectric(world.materials, hit):
-                break
-            ways = branches(world.materials, shapes, ray, hit, 0.0, 0.0)
-            ray = ways.reflected
-            if ways.reflectance < 0.5:
-                ray = ways.refracted
-        out[index] = counts
-
-
-def probe(traceable: Traceable, bounces: int, rays: Rays) -> tuple[Tensor, ...]:
-    """Return the debug views' counts for each ray."""
-    out = torch.empty_like(rays.directions)
-    _probe(*traceable, bounces, rays, out)
-    return out.unbind(1)
