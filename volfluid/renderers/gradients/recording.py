@@ -155,10 +155,9 @@ class Legs:
         self._scenery = scenery
         found, self.colors = record_legs(*scenery, settings, rays)
         rows = found.labels.view(-1, table.LABELS)
-        keys = rows[:, table.RAY].long().add(rows[:, table.DEPTH], alpha=len(self.colors))
-        order = keys.argsort(stable=True)
+        order = rows[:, table.DEPTH].argsort(stable=True)
         rows, values = rows.index_select(0, order), found.values.index_select(0, order)
-        self._record = Record(found.count, rows.view(-1), values)
+        self._record = Record(found.next_row, 1, rows.view(-1), values)
         labels, values = rows.T.contiguous(), values.T.contiguous()
         depth, link = labels[table.DEPTH], labels[table.LINK]
         starts = torch.searchsorted(depth, torch.arange(int(depth[-1]) + 2).to(depth)).tolist()

@@ -18,17 +18,19 @@ LABELS, VALUES = 9, 19
 
 @dataclass
 class Record:
-    """Legs in any order, but those of one ray as it met them. Those that do not fit are lost."""
+    """Each ray's legs in turn, as it met them."""
 
-    count: Ints  # (1,)
+    next_row: Ints  # of each ray
+    is_kept: int  # 0 to count the legs, and write none
     labels: Ints  # (rows * LABELS,)
     values: Table  # (rows, VALUES)
 
 
 @func
-def _note(record: Record, leg: int, column: int, value: Vec) -> None:
-    for k in qd.static(range(3)):
-        record.values[leg, column + k] = value[k]
+def note(record: Record, leg: int, column: int, value: Vec) -> None:
+    if record.is_kept:
+        for k in qd.static(range(3)):
+            record.values[leg, column + k] = value[k]
 
 
 @func
@@ -39,35 +41,33 @@ def noted(record: Record, leg: int, column: int) -> Vec:
 @func
 def begin_leg(record: Record, index: int, link: int, ray: Ray, hit: Hit, length: float) -> int:
     """Return the row of a new leg of the ray `index`, along `length` of which liquid absorbs."""
-    leg = qd.min(qd.atomic_add(record.count[0], 1), record.values.shape[0] - 1)
-    at, before = leg * LABELS, record.labels[qd.max(link >> 2, 0) * LABELS + DEPTH]
-    record.labels[at + RAY], record.labels[at + LINK] = index, link
-    record.labels[at + DEPTH], record.labels[at + ENDS] = qd.select(link < 0, 0, before + 1), 0
-    record.labels[at + MEDIUM], record.labels[at + PRIMITIVE] = ray.medium, hit.primitive
-    record.labels[at + MATERIAL] = hit.material
-    _note(record, leg, ORIGIN, ray.origin)
-    _note(record, leg, DIRECTION, ray.direction)
-    _note(record, leg, NORMAL, hit.normal)
-    _note(record, leg, WEIGHT, vec(0.0))
-    record.values[leg, DISTANCE], record.values[leg, LENGTH] = hit.distance, length
-    record.values[leg, ETA], record.values[leg, SENSE] = 0.0, 0.0
+    leg = record.next_row[index]
+    record.next_row[index] = leg + 1
+    if record.is_kept:
+        at, before = leg * LABELS, record.labels[qd.max(link >> 2, 0) * LABELS + DEPTH]
+        record.labels[at + RAY], record.labels[at + LINK] = index, link
+        record.labels[at + DEPTH] = qd.select(link < 0, 0, before + 1)
+        record.labels[at + MEDIUM], record.labels[at + PRIMITIVE] = ray.medium, hit.primitive
+        record.labels[at + MATERIAL] = hit.material
+        record.values[leg, DISTANCE], record.values[leg, LENGTH] = hit.distance, length
+    note(record, leg, ORIGIN, ray.origin)
+    note(record, leg, DIRECTION, ray.direction)
+    note(record, leg, NORMAL, hit.normal)
     return int(leg)
 
 
 @func
 def note_branching(record: Record, leg: int, eta: float, sense: int) -> None:
     """`eta` goes as the liquid's index to the power of `sense`. It is -1 at a metal."""
-    record.values[leg, ETA], record.values[leg, SENSE] = eta, float(sense)
+    if record.is_kept:
+        record.values[leg, ETA], record.values[leg, SENSE] = eta, float(sense)
 
 
 @func
 def note_end(record: Record, leg: int, weight: Vec, part: int, glints: int) -> None:
     """Note a leg that ends in the sky or on a diffuse surface."""
-    record.labels[leg * LABELS + ENDS], record.labels[leg * LABELS + PART] = 1, part
-    record.labels[leg * LABELS + GLINTS] = glints
-    _note(record, leg, WEIGHT, weight)
-
-
-@func
-def note_color(record: Record, leg: int, added: Vec) -> None:
-    _note(record, leg, ADDED, added)
+    note(record, leg, WEIGHT, weight)
+    if record.is_kept:
+        at = leg * LABELS
+        record.labels[at + ENDS], record.labels[at + PART] = 1, part
+        record.labels[at + GLINTS] = glints

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from volfluid.core.maths.inline import FAR, largest, lesser, scramble
+from volfluid.core.maths.tensors import starts
 from volfluid.core.runtime import (
     Cost,
     Floats,
@@ -56,7 +57,6 @@ from volfluid.renderers.world.mixture import is_mixed, look_into, mean_medium
 from volfluid.renderers.world.prepared import PreparedFrame
 
 _STACK_DEPTH = 6  # branches that a ray can put aside
-_USUAL_LEGS = 12  # of a ray; a record with too little room is made again
 _FREE_BOUNCES = 48  # total reflections in glass that do not count, as a wall pipes light a long way
 _FEW_BOUNCES = 5  # each further one also allows three total reflections in liquid, after the last
 _NEGLIGIBLE, _UNSEEN, _FAINT_FOAM = 0.002, 1e-5, 0.018  # weights
@@ -284,7 +284,7 @@ def _follow(
                 if is_first and label != ON_ROUGH:
                     label = hit_label(hit, shadowed)
         if qd.static(records):
-            legs.note_color(record, leg, color - before)
+            legs.note(record, leg, legs.ADDED, color - before)
         if not goes_on:
             defer_checker, is_strongest, seeks_liquid = 0, 0, 0
             if waiting == 0:
@@ -328,7 +328,7 @@ def _trace_on_record(
     record: Record,
 ) -> None:
     """As `_trace`, and note each leg."""
-    schedule(Cost.HEAVY, loops_atomics=True)
+    schedule(Cost.HEAVY)
     for index in range(rays.directions.shape[0]):
         _follow(world, shapes, light, sky, settings, rays, out, index, True, record)
 
@@ -349,17 +349,19 @@ def trace(
 def record_legs(
     traceable: Traceable, light: Lighting, sky: Sky, settings: TraceSettings, rays: Rays
 ) -> tuple[Record, Tensor]:
-    """Return all legs of the `rays`, and their (N, 3) colours."""
-    out, like, rows = _samples(rays), rays.media, _USUAL_LEGS * len(rays.directions)
-    while True:
-        values = rays.directions.new_empty((rows, legs.VALUES))
-        record = Record(like.new_zeros(1), like.new_empty(rows * legs.LABELS), values)
+    """Return all legs of the `rays`, and their (N, 3) colours. A first pass counts the legs."""
+    out, counts = _samples(rays), rays.media.new_zeros(len(rays.directions))
+
+    def traced(first_rows: Tensor, rows: int) -> Record:
+        values = rays.directions.new_zeros((max(rows, 1), legs.VALUES))
+        record = Record(
+            first_rows, int(rows > 0), counts.new_zeros(len(values) * legs.LABELS), values
+        )
         _trace_on_record(*traceable, light, sky, settings, rays, out, record)
-        if (count := int(record.count)) <= rows:
-            return Record(
-                record.count, record.labels[: count * legs.LABELS], values[:count]
-            ), out.color
-        rows = count
+        return record
+
+    first_rows = starts(traced(counts, 0).next_row)
+    return traced(first_rows[:-1].clone(), int(first_rows[-1])), out.color
 
 
 def _diffuse_radiance(traceable: Traceable, light: Lighting, sky: Sky, *rays: Tensor) -> Tensor:
