@@ -62,4 +62,4 @@ def look() -> Iterator[Row]:
             both.append(functools.partial(redrawn, side, run))
             both[-1]()  # which fills the kernel cache
         work = "one frame with a new look, as a command on a finished run"
-        yield race(work, RELEASE, (1.5, 2), both[0], both[1], 5)
+        yield race(work, RELEASE, (1.5, 2), both[0], both[1], 7)

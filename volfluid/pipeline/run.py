@@ -239,9 +239,10 @@ class Run:
 
         def write(path: Path) -> None:
             camera = world_scene(self.source.scene).camera
+            moves = bool(camera.orbit or camera.keyframes)
+            matrices = functools.cache(lambda time: camera_matrices(camera, time, size))
             frames = [
-                {"frame": ref.number, "time": ref.time} | camera_matrices(camera, ref.time, size)
-                for ref in refs
+                {"frame": ref.number, "time": ref.time} | matrices(ref.time * moves) for ref in refs
             ]
             write_json(path, {"size": size, "frames": frames})
 

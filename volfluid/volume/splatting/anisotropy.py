@@ -13,19 +13,19 @@ import torch
 from torch import Tensor
 
 from volfluid.core.maths.autograd import attached, pulled_back
-from volfluid.core.maths.inline import lowest_bit, without_lowest
+from volfluid.core.maths.inline import greater
+from volfluid.core.maths.lanes import LANES
 from volfluid.core.maths.tensors import add_rows, dot, smoothstep
 from volfluid.core.neighbours.grid import (
-    RUN_PADDING,
     Cells,
     find_pairs,
-    in_reach,
     run_around,
     slot_of,
     sort_by_cell,
 )
 from volfluid.core.neighbours.smoothing import SUPPORT
 from volfluid.core.runtime import (
+    LOW_BITS,
     Backend,
     Cost,
     Floats,
@@ -33,7 +33,9 @@ from volfluid.core.runtime import (
     Vectors,
     floats,
     func,
+    ivec,
     kernel,
+    per_task,
     qd,
     schedule,
     vec,
@@ -85,7 +87,6 @@ def _fit(
     queries: Vectors,
     share: Floats,
     scale: float,
-    lanes: int,
     out: Vectors,
     amplitude: Floats,
 ) -> None:
@@ -101,19 +102,20 @@ def _fit(
         while run < runs:
             start, end, least = run_around(cells, slot, run)
             run, runs = run + 1, qd.max(runs, least)
-            while start < end:
-                mask = in_reach(cells, here, start, end, lanes)
-                while mask != 0:
-                    j, mask = start + lowest_bit(mask), without_lowest(mask)
-                    there = vec([cells.columns[j + k * cells.stride] for k in qd.static(range(3))])
-                    d = (there - here) * (1 / _SHRINK)
-                    weight = (1.0 - d.norm_sqr() * _RANGE**-2) ** 2
-                    total += weight
-                    close += qd.max(1.0 - d.norm_sqr() * _CLOSE**-2, 0.0) ** 2
-                    first += weight * d
-                    squares += weight * d * d
-                    crossed += weight * d * d.yzx
-                start += RUN_PADDING
+            at = ivec([start + k * cells.stride for k in qd.static(range(3))]) & LOW_BITS
+            # On the CPU the loop runs as SIMD, and its last lanes lie past the run's end.
+            for j in range(
+                (end - start + qd.static(per_task(LANES) - 1)) & -qd.static(per_task(LANES))
+            ):
+                there = vec([cells.columns[at[k] + j] for k in qd.static(range(3))])
+                d = (there - here) * qd.select(j < end - start, 1 / _SHRINK, 0.0)
+                square = qd.select(j < end - start, d.norm_sqr(), _RANGE**2)
+                weight = greater(1.0 - square * _RANGE**-2, 0.0) ** 2
+                total += weight
+                close += greater(1.0 - square * _CLOSE**-2, 0.0) ** 2
+                first += weight * d
+                squares += weight * d * d
+                crossed += weight * d * d.yzx
         rows, height = _ellipsoid(
             close - 1.0, first / total, squares / total, crossed.yzx / total, scale
         )
@@ -170,9 +172,7 @@ def fit_kernels(
     inputs = x, chosen, share
     x, chosen, share = map(floats, inputs)
     out, amplitude = x.new_empty((4, *chosen.shape)), torch.empty_like(share)
-    _fit(
-        sort_by_cell(x * _SHRINK)[1], chosen, share, scale, RUN_PADDING, out.view(-1, 3), amplitude
-    )
+    _fit(sort_by_cell(x * _SHRINK)[1], chosen, share, scale, out.view(-1, 3), amplitude)
 
     def pullback(*by: Tensor) -> tuple[Tensor, ...]:
         return pulled_back(functools.partial(_fit_in_torch, scale=scale), (x, chosen, share), by)
