@@ -23,7 +23,7 @@ def assert_matches_differences(
         float(torch.cosine_similarity(found, expected, 0, 0)),
         float(found.norm() / expected.norm()),
     )
-    print(f"cosine {cosine:.4f}, norm {ratio:.3f}")
+    print(f"cosine {cosine:.4f}, norm {ratio:.3f}")  # which `pytest -s` shows
     assert cosine >= bounds[0], (found, expected)
     assert abs(ratio - 1) <= bounds[1], (found, expected)
 

@@ -87,6 +87,7 @@ def draw(
     return finished(context, method, whitewater=whitewater)
 
 
+@explaining_gpu_memory("lower --size")
 def _drawn_for(
     tensors: dict[str, Tensor],
     prepared: PreparedFrame,
