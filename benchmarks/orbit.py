@@ -34,7 +34,7 @@ class _Pace(NamedTuple):
     size: str
 
 
-def _orbit(page: Any, address: str) -> _Pace:
+def _orbit(page: Any, address: str, *, is_boxed: bool) -> _Pace:
     arrivals: list[tuple[float, bytes]] = []
 
     def received(message: bytes) -> None:
@@ -53,6 +53,11 @@ def _orbit(page: Any, address: str) -> _Pace:
     while (spent := time.monotonic() - began) < _SECONDS + 1:
         page.mouse.move(20 + 50 * spent, 300)
     sizes = [_size(message) for at, message in arrivals if 1 < at - began < _SECONDS + 1]
+    # The ground around the output's frame is not rendered, and does not count.
+    sizes = [
+        (min(w, round(h * 16 / 9)), min(h, round(w * 9 / 16))) if is_boxed else (w, h)
+        for w, h in sizes
+    ]
     pixels = sum(width * height for width, height in sizes)
     return _Pace(pixels / _SECONDS, len(sizes) / _SECONDS, "{}x{}".format(*sizes[-1]))
 
@@ -87,7 +92,7 @@ def viewer() -> Iterator[Row]:
                 )
                 try:
                     page = browser.new_page(viewport={"width": 800, "height": 360})
-                    seen.append(_orbit(page, process.stdout.readline()))
+                    seen.append(_orbit(page, process.stdout.readline(), is_boxed=turn % 2 == 0))
                 finally:
                     browser.close()
                     process.send_signal(signal.SIGTERM)

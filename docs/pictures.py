@@ -1,62 +1,49 @@
-"""Render the gallery's pictures. Name some to render only those."""
+"""Render the gallery by its own commands, and the README's clip. Name some to render only those.
+
+The runs stay in build/pictures, so a second call simulates nothing.
+"""
 
 import contextlib
+import re
+import shlex
 import sys
 import tempfile
 from pathlib import Path
 
 import PIL.Image
 
-import volfluid as vf
-from benchmarks.data import MissingData, data_file
 from volfluid.cli.main import app
 
 IMAGES = Path(__file__).resolve().with_name("images")
-SKY = "sky/venice_sunset_1k.hdr"
+RUNS = IMAGES.parents[1] / "build/pictures"
+_FIRST, _PERIOD, _BLENDED = 100, 54, 5  # the clip's frames of `breaker`
 
 
-def _view(position: list[float], look_at: list[float], fov: float = 35) -> dict[str, object]:
-    return {"camera": {"position": position, "look_at": look_at, "fov": fov}}
+def gallery() -> dict[str, list[str]]:
+    """Return each picture's name, and the words of its command."""
+    text = IMAGES.with_name("gallery.md").read_text(encoding="utf-8")
+    rows = re.findall(r"\(images/(\w+)\.jpg\) `volfluid ([^`]+)`", text)
+    return {name: shlex.split(command) for name, command in rows}
 
 
-# For each scene its pictures: the name, the frame, the method and what is changed.
-PICTURES = {
-    "dam_break": [
-        ("splash", 33, "raymarch", _view([1.35, 0.85, 1.75], [0.85, 0.17, 0.3])),
-        ("surface", 18, "surface", {}),
-        (
-            "milk",
-            14,
-            "raymarch",
-            _view([1.45, 0.7, 1.45], [1.1, 0.17, 0.3]) | {"material.preset": "milk"},
-        ),
-        (
-            "sky",
-            45,
-            "raymarch",
-            _view([0.3, 0.55, 1.75], [0.85, 0.15, 0.3], 40) | {"environment.sun": None},
-        ),
-    ],
-    "pool": [
-        ("pool", 90, "raymarch", {}),
-        ("under_water", 22, "raymarch", _view([0.55, 0.06, 0.76], [0.6, 0.2, 0.3], 80)),
-        ("murky", 22, "raymarch", {"material.preset": "murky", "tank.material": "glass"}),
-    ],
-    "drop": [("close_up", 20, "raymarch", _view([0.7, 0.48, 1.05], [0.45, 0.15, 0.45]))],
-    "double_dam_break": [("double_dam_break", 66, "raymarch", {})],
-    "wave_tank": [("wave_tank", 100, "raymarch", {})],
-    "fountain": [("fountain", 60, "raymarch", {})],
-    "wine": [("wine", 50, "raymarch", {})],
-    "chocolate": [("chocolate", 44, "raymarch", {})],
-    "honey": [("honey", 45, "raymarch", {})],
-    "latte": [("latte_poured", 11, "raymarch", {}), ("latte", 54, "raymarch", {})],
-    "sloshing": [("sloshing", 128, "raymarch", {})],
-    "weir": [("weir", 75, "raymarch", {})],
-    "smoke_plume": [("smoke_plume", 105, "scatter", {})],
-    "ink_2d": [("ink_2d", 220, "texture", {})],
-    "dissolve": [("dissolve", 35, "raymarch", {})],
-    "melt": [("melt", 42, "raymarch", {})],
-}
+def _rendered(words: list[str], size: str) -> list[PIL.Image.Image]:
+    options, folder = dict(zip(words[2::2], words[3::2], strict=True)), RUNS / words[1]
+    app([*words, "--size", size, "-o", str(folder)], standalone_mode=False)
+    numbers = range(*map(int, options["--frames"].split(":")))
+    files = (folder / f"frames/{options['--methods']}/frame_{n:04d}.png" for n in numbers)
+    return [PIL.Image.open(file).convert("RGB") for file in files]
+
+
+def _clip() -> None:
+    """Write one period of the tank's motion. Its start is blended with what follows its end."""
+    frames = f"{_FIRST}:{_FIRST + _PERIOD + _BLENDED}"
+    found = _rendered(["render", "breaker", "--methods", "raymarch", "--frames", frames], "768x432")
+    for i in range(_BLENDED):
+        found[i] = PIL.Image.blend(found[_PERIOD + i], found[i], (i + 1) / (_BLENDED + 1))
+    others = found[1:_PERIOD]
+    found[0].save(
+        IMAGES / "clip.webp", append_images=others, save_all=True, duration=33, quality=70
+    )
 
 
 def _rollouts() -> None:
@@ -65,33 +52,18 @@ def _rollouts() -> None:
     code = text.split("```python\n")[1].split("```")[0]
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         exec(code.replace('spacing": 0.05', 'spacing": 0.025').replace("160, 90", "480, 270"), {})
-        figure = "figure", "rollouts", "--frame", "3", "--zoom", "240,105,144,96", "-o", "a.png"
+        figure = "figure", "rollouts", "--frame", "3", "--zoom", "270,135,144,96", "-o", "a.png"
         app(figure, standalone_mode=False)
-        PIL.Image.open("a.png").convert("RGB").reduce(2).save(IMAGES / "rollouts.jpg", quality=90)
+        PIL.Image.open("a.png").convert("RGB").reduce(2).save(IMAGES / "rollouts.jpg", quality=82)
 
 
 def main(wanted: list[str]) -> None:
-    if not wanted or "rollouts" in wanted:
-        _rollouts()
-    for scene, pictures in PICTURES.items():
-        left = [picture for picture in pictures if not wanted or picture[0] in wanted]
-        for frame in vf.simulate(scene) if left else ():
-            own = frame.scene
-            for name, _, method, keys in (
-                picture for picture in left if picture[1] == frame.number
-            ):
-                try:
-                    sky = {"environment.sky": str(data_file(SKY))} if name == "sky" else {}
-                except MissingData as reason:
-                    print(f"{name}: skipped, since it {reason}")
-                    continue
-                frame.scene = vf.load_scene(own, keys | sky)
-                image = vf.render(
-                    frame, method, size=(720, 720) if method == "texture" else (1280, 720)
-                )
-                PIL.Image.fromarray(image.srgb()).save(IMAGES / f"{name}.jpg", quality=88)
-            if frame.number == max(picture[1] for picture in left):
-                break
+    for name, words in gallery().items():
+        if not wanted or name in wanted:
+            _rendered(words, "960x540")[0].save(IMAGES / f"{name}.jpg", quality=82, optimize=True)
+    for name, draw in (("clip", _clip), ("rollouts", _rollouts)):
+        if not wanted or name in wanted:
+            draw()
 
 
 if __name__ == "__main__":

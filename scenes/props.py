@@ -1,12 +1,10 @@
-"""Write the glasses and the studio sky that the scenes wine, latte and chocolate use."""
+"""Write the glasses that the scenes wine and latte use."""
 
 from pathlib import Path
 
 import numpy as np
 import trimesh
 from scipy.interpolate import splev, splprep
-
-from volfluid.formats.images import write_exr
 
 HERE = Path(__file__).parent
 # The glass's outline in millimetres, as (radius, height): under the foot, up the outside, over the
@@ -17,12 +15,6 @@ OUTLINE = [
     (39.5, 130), (35.5, 148), (33.4, 156), (32.9, 157.6), (32.1, 158), (31.6, 157.2), (32, 155.6),
     (34.1, 147.6), (38.1, 129.8), (40, 110), (38, 95.5), (29.8, 81.3), (17, 72), (8, 68.8), (0, 68),
 ]  # fmt: skip
-# Each soft box: degrees around from +z toward +x, degrees up, its width and height, its radiance.
-SOFT_BOXES = [
-    (-62, 32, 22, 46, (13.0, 12.4, 11.4)),
-    (75, 28, 9, 50, (7.0, 7.6, 8.6)),
-    (170, 58, 50, 16, (5.0, 5.0, 5.0)),
-]
 
 
 def outline() -> np.ndarray:
@@ -47,28 +39,7 @@ def turned(points: np.ndarray, sections: int) -> trimesh.Trimesh:
     return solid.apply_transform(trimesh.transformations.rotation_matrix(-np.pi / 2, [1, 0, 0]))
 
 
-def studio(height: int = 256) -> np.ndarray:
-    polar, turn = np.linspace(0, np.pi, height), (np.arange(2 * height) + 0.5) * np.pi / height
-    polar, turn = np.meshgrid(polar, turn, indexing="ij")
-    ring = np.sin(polar)
-    ways = np.stack([ring * np.sin(turn), np.cos(polar), -ring * np.cos(turn)], 2)
-    sky = (0.05 + 0.3 * np.exp(-((ways[..., 1:2] / 0.22) ** 2))) * [1.0, 0.96, 0.92]
-    for *degrees, radiance in SOFT_BOXES:
-        around, up, width, tall = np.radians(degrees)
-        ahead = np.array([np.cos(up) * np.sin(around), np.sin(up), np.cos(up) * np.cos(around)])
-        right = np.array([np.cos(around), 0, -np.sin(around)])
-        depth = np.maximum(ways @ ahead, 1e-3)
-        x = np.abs(ways @ right) / depth / np.tan(width / 2)
-        y = np.abs(ways @ np.cross(ahead, right)) / depth / np.tan(tall / 2)
-        lit = (
-            np.clip((1 - x) * 8, 0, 1) * np.clip((1 - y) * 16, 0, 1) * (1 - 0.3 * y.clip(0, 1) ** 2)
-        )
-        sky = sky + lit[..., None] * radiance
-    return sky.astype(np.float16).astype(np.float32)
-
-
 if __name__ == "__main__":
     turned(outline(), 64).export(HERE / "wine_glass.ply")
     for name, points in zip(("tumbler", "tumbler_drink"), tumbler(), strict=True):
         turned(points, 96).export(HERE / f"{name}.ply")
-    write_exr(HERE / "studio.exr", dict(zip("RGB", studio().transpose(2, 0, 1), strict=True)), {})

@@ -11,7 +11,7 @@ from volfluid.cli.main import main
 from volfluid.core import runtime
 from volfluid.core.runtime import driver
 from volfluid.renderers import registry
-from volfluid.renderers.methods.mesh_raster.egl import MISSING, has_egl
+from volfluid.renderers.methods.mesh_raster.opengl import MISSING, has_opengl
 
 settings.register_profile(
     "seeded",
@@ -111,7 +111,7 @@ def plots():
 
 @pytest.fixture
 def egl():
-    if not has_egl():
+    if not has_opengl():
         pytest.skip(MISSING)
 
 

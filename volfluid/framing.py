@@ -9,6 +9,7 @@ from torch import Tensor
 
 from volfluid.core.errors import log
 from volfluid.core.maths.bounds import bulk_bounds, enclosing
+from volfluid.core.maths.bulk import Bulk
 from volfluid.scene.axes import with_look_of, world_scene
 from volfluid.scene.defaults import resolve_look
 from volfluid.scene.look import Floor
@@ -30,6 +31,7 @@ class Extent(NamedTuple):
     spacing: float
     bounds: list[list[float]]  # its low and its high corner
     underside: float  # through the centres of the lowest particles, so that a floor there is wet
+    bulk: list[list[float]] | None = None  # of particle files: the corners of what the camera shows
 
     def down_to_solids(self, scene: Scene) -> "Extent":
         """Lower a simulation's foreseen underside to the invisible solids that will catch it.
@@ -58,7 +60,10 @@ class Extent(NamedTuple):
             solids = [swept_bounds(solid) for solid in world.solid if solid.visible]
             bounds = enclosing([np.array(self.bounds), *solids])
             underside = min([underside, *(box[0, 1] for box in solids)])
-        return with_look_of(scene, resolve_look(world, self.spacing, bounds, underside, aspect))
+        shows_tank = world.tank is not None and world.tank.material == "glass"
+        framed = np.array(self.bulk) if self.bulk and not shows_tank else None
+        look = resolve_look(world, self.spacing, bounds, underside, aspect, framed)
+        return with_look_of(scene, look)
 
 
 def notice_moving_floor(given: Scene, resolved: Scene) -> None:
@@ -78,11 +83,13 @@ def notice_moving_floor(given: Scene, resolved: Scene) -> None:
     _last_floor = view, floor, has_told or before != floor
 
 
-def extent_of(frames: Iterable[Tensor], spacing: float) -> Extent:
+def extent_of(frames: Iterable[Tensor], spacing: float, bulk: Bulk | None = None) -> Extent:
     """Survey the (N, 3) positions of each frame, with strays left out."""
     boxes, lows = [], []
     for points in filter(len, frames):
         boxes.append(bulk_bounds(points))
+        if bulk:
+            bulk.add(points, boxes[-1])
         heights, bottom = points[:, 1], boxes[-1][0, 1]
         lows.append(
             float(heights[(heights >= bottom) & (heights <= bottom + spacing / 2)].median())
@@ -91,7 +98,14 @@ def extent_of(frames: Iterable[Tensor], spacing: float) -> Extent:
         return Extent(spacing, [[0.0] * 3, [50 * spacing] * 3], 0.0)
     underside = np.median([low for low in lows if low <= min(lows) + spacing / 2])
     bounds = enclosing(boxes) + np.array([[-0.5], [0.5]]) * spacing
-    return Extent(spacing, bounds.tolist(), float(underside))
+    return Extent(
+        spacing, bounds.tolist(), float(underside), bulk.corners().tolist() if bulk else None
+    )
+
+
+def surveyed_extent(frames: Iterable[Tensor], spacing: float) -> Extent:
+    """As `extent_of`, for a whole run, whose camera can then close in on the bulk."""
+    return extent_of(frames, spacing, Bulk(spacing))
 
 
 def scene_extent(scene: Scene) -> Extent:

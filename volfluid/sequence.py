@@ -19,7 +19,7 @@ from volfluid.formats import video
 from volfluid.formats.images import to_bytes
 from volfluid.formats.particles.conventions import conformed, first_look
 from volfluid.frame import Frame
-from volfluid.framing import WIDE, extent_of
+from volfluid.framing import WIDE, surveyed_extent
 from volfluid.metrics.images import ImageLike, shown
 from volfluid.pipeline.cache.manifest import Manifest
 from volfluid.pipeline.cache.store import read_whole_frame
@@ -32,7 +32,7 @@ from volfluid.pipeline.inputs.sources import open_source
 from volfluid.pipeline.request import Request
 from volfluid.scene.axes import Axes, world_scene
 from volfluid.scene.loader import load_scene
-from volfluid.scene.schema import Scene
+from volfluid.scene.schema import Scene, frame_time
 
 _Opened = tuple[Scene, int, Callable[[int], Frame], Ranges]  # with the count, and a reader
 
@@ -70,13 +70,13 @@ def _held(frames: list[Particles], scene: Scene, device: str) -> _Opened:
     frames = [conformed(one, look.conventions, spacing) for one in frames]
     for notice in look.notices:
         log.warning(notice)
-    extent = extent_of(
+    extent = surveyed_extent(
         (axes.points(one.positions.detach()) for one in frames), axes.length(spacing)
     )
     if any(itertools.starmap(is_shuffled, itertools.pairwise(frames))):
         scene = with_equal_droplets(scene)
     scene, white = extent.resolve(scene, WIDE), list[Particles]()
-    interval = scene.input.frame_time or 1 / scene.time.fps
+    interval = frame_time(scene)
 
     def bare(number: int) -> Frame:
         given = frames[number]

@@ -8,7 +8,16 @@ from matplotlib.figure import Figure
 
 from benchmarks.data import MissingData
 from benchmarks.timing import ROOT
-from benchmarks.validation import air, gradients, interchange, liquid, loads, looks, optics
+from benchmarks.validation import (
+    air,
+    compositing,
+    gradients,
+    interchange,
+    liquid,
+    loads,
+    looks,
+    optics,
+)
 from benchmarks.validation.result import Result
 
 _SOLVERS = "dfsph", "wcsph"
@@ -52,6 +61,7 @@ _CASES |= {
     "skies": {name: partial(looks.skies, name) for name in looks.LIQUIDS},
     "long_splash": {"dfsph": gradients.long_splash},
     "blender": {"dam break": interchange.blender},
+    "compositing": {"volfluid": compositing.compositing},
 }
 
 

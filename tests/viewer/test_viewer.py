@@ -1,22 +1,38 @@
 import contextlib
+import io
+import shlex
 import signal
+from pathlib import Path
+from unittest import mock
 
+import numpy as np
+import PIL.Image
 import psutil
 import pytest
 
 import volfluid as vf
-from tests.shapes import SMALL, start
+from tests.shapes import SMALL, block, start
+from volfluid.formats.vtk import write_points
+from volfluid.pipeline.inputs.sources import open_source
+from volfluid.pipeline.request import Request
+from volfluid.viewer.controls import Controls
+from volfluid.viewer.loader import FrameLoader
+from volfluid.viewer.saving import render_command, write_look
 
 
 @contextlib.contextmanager
 def viewer(folder, *arguments):
-    with start("view", *arguments, "--port", 18080, folder=folder) as process:
+    """It is ended as a closed terminal would, and must leave no temporary folder."""
+    (scratch := folder / "scratch").mkdir()
+    with start("view", *arguments, "--port", 18080, folder=folder, TMPDIR=str(scratch)) as process:
         try:
             yield process, process.stdout.readline().strip()
+            assert list(scratch.glob("volfluid-view-*"))
         finally:
-            process.send_signal(signal.SIGINT)
+            process.send_signal(signal.SIGHUP)
             said = process.communicate()[1]
     assert (process.returncode, "Traceback" in said) == (0, False)
+    assert not list(scratch.glob("volfluid-view-*"))
 
 
 def status(page, pattern):
@@ -25,37 +41,147 @@ def status(page, pattern):
     )
 
 
-def test_the_viewer_in_a_browser(page, tmp_path):
-    with viewer(tmp_path, "dam_break", *SMALL) as (process, address):
-        listening = [
-            c.laddr.ip
-            for c in psutil.Process(process.pid).net_connections()
-            if c.status == "LISTEN"
-        ]
-        assert listening == ["127.0.0.1"]
+def choose(page, shown, option):
+    page.locator(f"input[value={shown}]:visible").click()
+    page.get_by_role("option", name=option, exact=True).click()
+
+
+def enter(page, shown, value):
+    page.locator(f"input[value='{shown}']:visible").fill(value)
+    page.keyboard.press("Enter")
+
+
+def drag(page):
+    page.mouse.move(200, 400)
+    page.mouse.down()
+    page.mouse.move(260, 410, steps=2)
+    page.mouse.up()
+
+
+def frame_on_screen(page, size):
+    """Return what the page shows within the dark ground around the output's frame."""
+    box = max(
+        (one.bounding_box() for one in page.locator("canvas").all()), key=lambda b: b["width"]
+    )
+    height = box["width"] * size[1] / size[0]
+    clip = box | {"y": box["y"] + (box["height"] - height) / 2, "height": height}
+    shot = PIL.Image.open(io.BytesIO(page.screenshot(clip=clip))).convert("RGB")
+    return np.array(shot.resize(size, PIL.Image.Resampling.BOX))
+
+
+def settled(page):
+    """Wait until the camera has come to rest, and its picture is refined."""
+    page.wait_for_function(
+        """() => { const now = document.querySelector('textarea').value, rests = now == window.last;
+        window.last = now; return rests && now.includes('288x162') }""",
+        polling=1200,
+    )
+
+
+def test_the_saved_look_renders_the_picture_on_screen(page, tmp_path, command):
+    own = "--set", "solid[0].color=[0.1, 0.6, 0.1]", "--size", "288x162"
+    with viewer(tmp_path, "dam_break", *SMALL, *own) as (process, address):
+        sockets = psutil.Process(process.pid).net_connections()
+        assert [c.laddr.ip for c in sockets if c.status == "LISTEN"] == ["127.0.0.1"]
         page.goto(address)
-        status(page, "frame 0, raymarch, .*1280")
+        status(page, "frame 0, raymarch, 288x162")
+        assert page.title() == "dam_break - volfluid"
+        assert page.locator("html").get_attribute("data-mantine-color-scheme") == "dark"
         assert page.locator(".tabler-icon-share").count() == 0
 
         page.get_by_role("slider").first.press("End")
-        status(page, "frame 6, raymarch")
-        page.locator("input[value=raymarch]:visible").click()
-        page.get_by_role("option", name="screen").click()
-        status(page, "frame 6, screen, .*1280")
-
+        status(page, "frame 6, raymarch, 288x162")
+        usual = frame_on_screen(page, (288, 162))
         page.get_by_text("Look", exact=True).click()
-        page.locator("input[value='1.333']:visible").fill("1.5")
-        page.keyboard.press("Enter")
-        page.mouse.move(200, 400)
-        page.mouse.down()
-        page.mouse.move(330, 400, steps=4)
-        page.mouse.up()
-        page.wait_for_timeout(1000)
+        choose(page, "water", "oil")
+        enter(page, "1.47", "1.2")
+        page.get_by_text("Look", exact=True).click()
+        page.get_by_text("Surroundings").click()
+        choose(page, "outdoor", "lab")
+        page.get_by_text("Surroundings").click()
+        page.get_by_text("Camera", exact=True).click()
+        enter(page, "32", "38")
+        drag(page)
+        settled(page)
+        seen = frame_on_screen(page, (288, 162))
         (tmp_path / "look.toml").write_text("mine")
         page.get_by_role("button", name="Save camera and look").click()
-        page.get_by_text("--scene look-2.toml").wait_for()
+        page.get_by_text("--scene look-2.toml", exact=False).first.wait_for()
+        printed = shlex.split(process.stdout.readline())
+
+        page.get_by_role("button", name="Reset camera").click()
+        settled(page)
+        page.get_by_role("button", name="Save camera and look").click()
+        process.stdout.readline()
         page.goto("about:blank")
-    saved, usual = vf.load_scene(tmp_path / "look-2.toml"), next(vf.simulate("dam_break")).scene
-    assert saved.camera.look_at == pytest.approx(usual.camera.look_at, abs=1e-3)
-    assert saved.camera.position != pytest.approx(usual.camera.position, abs=0.1)
-    assert (saved.material.ior, (tmp_path / "look.toml").read_text()) == (1.5, "mine")
+    assert (printed[0], command(*printed[1:])[0]) == ("volfluid", 0)
+    (picture,) = tmp_path.glob("outputs/dam_break/frames/raymarch/*.png")
+    # The page has it as a JPEG, scaled up and down again. That alone gives about 0.03.
+    assert (
+        vf.image_metrics(seen, picture).flip < 0.05 < 0.25 < vf.image_metrics(usual, picture).flip
+    )
+    saved, reset = (vf.load_scene(tmp_path / f"look-{n}.toml") for n in (2, 3))
+    home = vf.load_scene("dam_break").camera
+    assert (saved.material.ior, saved.camera.fov, saved.environment.sky) == (1.2, 38, "gradient")
+    assert saved.camera.position != pytest.approx(home.position, abs=0.1)
+    assert (reset.camera.position, reset.camera.fov) == (home.position, home.fov)
+    assert (tmp_path / "look.toml").read_text() == "mine"
+
+
+class Panel(mock.Mock):
+    """Stands in for viser's, and keeps the widgets by their labels."""
+
+    def __init__(self, **keys):
+        super().__init__(**keys)
+        self.widgets, self.add_folder = {}, mock.MagicMock()
+        self.add_slider = lambda label, *span: self.add(label, span[3])
+        self.add_dropdown = lambda label, options, initial_value=None: self.add(
+            label, initial_value or options[0]
+        )
+        self.add_rgb = self.add
+
+    def _get_child_mock(self, **keys):
+        return mock.Mock()
+
+    def add(self, label, value):
+        self.widgets[label] = mock.Mock(value=value)
+        return self.widgets[label]
+
+
+def test_every_control_is_saved_in_the_files_own_axes(tmp_path, command):
+    for number in (1001, 1002):
+        write_points(tmp_path / f"run/p_{number}.vtk", block(8, 5, 4, spacing=20.0), {}, number)
+    (tmp_path / "walls.toml").write_text(
+        "[tank]\nmax = [160, 100, 200]\n[[solid]]\nsphere = { radius = 30 }\n"
+    )
+    keys = {"input.up": "z", "input.unit": "mm", "surface.smoothing": 1.0, "metrics.scale": None}
+    request = Request("run", scene="walls.toml", overrides=keys)
+    source = open_source(request)
+    controls = Controls(panel := Panel(), source, (64, 36))
+    assert controls.scene() is source.scene
+    panel.widgets["Liquid"].value, panel.widgets["Setting"].value = "milk", "studio"
+    controls.scene()
+    assert (panel.widgets["Refraction"].value, panel.widgets["Sun"].value) == (1.35, 0)
+    moves = {"Sun": 2.0, "Sun elevation": 90.0, "Floor": (255, 0, 0), "Tank": "glass"}
+    moves |= {"solid[0]": "metal", "Aperture": 3.0, "Scattering ×": 0.5, "Slice axis": "y"}
+    for label, value in moves.items():
+        panel.widgets[label].value = value
+    scene = controls.scene()
+    assert (scene.environment.sun.direction, scene.render.slice_axis) == ((0, 0, 1), "y")
+    assert (scene.environment.floor.colors, scene.material.scattering[0]) == (((1, 0, 0),), 2550)
+
+    look = write_look(Path("look.toml"), scene, request, controls.changed)
+    words = shlex.split(render_command(look, scene, request, "screen", (32, 18), 1))
+    assert command(*words[1:])[0] == 0
+    assert vf.load_scene("outputs/run/scene.toml").model_dump() == scene.model_dump()
+    assert [one.name for one in tmp_path.glob("outputs/run/frames/*/*")] == ["frame_1002.png"]
+
+
+def test_an_incomplete_run_is_shown_as_far_as_it_goes(command):
+    assert command("simulate", "dam_break", *SMALL, "--frames", 2, "-o", "run")[0] == 0
+    with contextlib.closing(FrameLoader(Request("run"))) as loader:
+        assert [loader.is_ready(position) for position in (1, 2)] == [True, False]
+        assert "incomplete" in loader.why_not_ready(2)
+        assert command(*shlex.split(loader.why_not_ready(2).split("; ")[1])[1:-2])[0] == 0
+        assert loader.is_ready(6)
+        assert loader.frame(6).time == pytest.approx(0.2)

@@ -42,10 +42,15 @@ def _findings(device: str) -> Iterator[tuple[str, bool, str]]:
     import av
 
     from volfluid.core.runtime.kernel_cache import cache_folder, usual_cache_folder
-    from volfluid.renderers.methods.mesh_raster.egl import MISSING, has_egl
+    from volfluid.renderers.methods.mesh_raster.opengl import MISSING, USES_EGL, has_opengl
 
     yield "device", *_device(device)
-    yield "EGL", has_egl(), "mesh-raster can run" if has_egl() else MISSING
+    can_raster = has_opengl()
+    yield (
+        "EGL" if USES_EGL else "OpenGL",
+        can_raster,
+        "mesh-raster can run" if can_raster else MISSING,
+    )
     encodes = "libx264" in av.codecs_available
     cure = "this build of av has no x264; run 'pip install --force-reinstall --only-binary av av'"
     yield "encoder", encodes, f"x264, from av {av.__version__}" if encodes else cure
@@ -94,7 +99,7 @@ def doctor(
     ] = False,
     device: options.Device = "auto",
 ) -> None:
-    """Check the device, EGL, the video encoder and the kernel cache."""
+    """Check the device, OpenGL, the video encoder and the kernel cache."""
     for name, there, text in _findings(device):
         print(f"{name:<14}{'ok' if there else 'missing':<9}{text}")
     if gpu:

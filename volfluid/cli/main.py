@@ -145,7 +145,7 @@ def render(
     output: options.Output = None,
     methods: options.Methods = None,
     suffix: Annotated[
-        PictureFormat, Option("--format", help="EXR is linear, with alpha, depth and normals.")
+        PictureFormat, Option("--format", help="EXR is linear, with layers for compositing.")
     ] = PictureFormat.png,
     size: options.Size = None,
     frames: options.Frames = None,
@@ -299,16 +299,16 @@ def view(
     scene: options.SceneFile = None,
     up: options.Up = None,
     device: options.Device = "auto",
+    size: Annotated[
+        str | None, Option(metavar="WxH", help="Of the output's frame. By default 1280x720.")
+    ] = None,
 ) -> None:
     """A live viewer in the browser."""
-    with reporting() as progress:
-        from volfluid.viewer.server import open_viewer
+    with reporting(bar=False) as progress:
+        from volfluid.viewer.server import serve
 
-        viewer = open_viewer(options.request_from(context.params, progress), host, port, look)
-    print(viewer.address, flush=True)
-    say("Ctrl-C ends the viewer")
-    with reporting(bar=False):
-        viewer.serve()
+        request = options.request_from(context.params, progress)
+        serve(request, host, port, look, lambda line: print(line, flush=True))
 
 
 for _command in (utilities.scenes, utilities.new, doctor.doctor, utilities.clean):

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 
-def tone_map(color: Tensor, exposure: float = 0.0) -> Tensor:
-    """Return sRGB values from 0 to 1, through Narkowicz's fit of the ACES filmic curve."""
+def tone_map(color: Tensor, exposure: float = 0.0, *, is_filmic: bool = True) -> Tensor:
+    """Return sRGB values from 0 to 1, through Narkowicz's fit of the ACES filmic curve or none."""
+    if not is_filmic:
+        return _encode(color * 2.0**exposure)
     x = (color * (0.7 * 2.0**exposure)).clamp_(0, 1e4)
     below = (2.43 * x).add_(0.59).mul_(x).add_(0.14)
     return _encode((2.51 * x).add_(0.03).mul_(x).div_(below))
@@ -29,9 +31,11 @@ def _encode(film: Tensor) -> Tensor:
     return torch.minimum(curve, film.mul_(12.92))
 
 
-def radiance_shown_as(srgb: Tensor, exposure: float) -> Tensor:
+def radiance_shown_as(srgb: Tensor, exposure: float, *, is_filmic: bool = True) -> Tensor:
     """Invert `tone_map`, for colours that must appear just as they are."""
     film = torch.where(srgb > 0.04045, ((srgb + 0.055) / 1.055).pow(2.4), srgb / 12.92)
+    if not is_filmic:
+        return film / math.pow(2, exposure)
     a, b = 2.51 - 2.43 * film, 0.03 - 0.59 * film
     return ((b * b + 0.56 * a * film).sqrt() - b) / (a * (1.4 * math.pow(2, exposure)))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
 from torch import Tensor
 
 from volfluid.core.errors import InputError, log
@@ -44,6 +44,7 @@ def read_picture(path: Path, *, alpha: bool = False) -> NDArray[np.uint8]:
     """Return an 8-bit picture as (H, W, 3) laid over black, or as (H, W, 4) with its `alpha`."""
     try:
         with Image.open(path) as file:
+            ImageOps.exif_transpose(file, in_place=True)
             is_deep = file.mode.startswith("I")  # 16-bit grey, which a conversion would clip
             image = Image.fromarray((np.array(file) >> 8).astype(np.uint8)) if is_deep else file
             if image.has_transparency_data and not alpha:

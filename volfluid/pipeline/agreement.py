@@ -21,7 +21,7 @@ from volfluid.frame import Frame, particles_of, surface_of
 from volfluid.meshing.marching_cubes import marching_cubes
 from volfluid.pipeline.inputs.simulating import simulate, whitewater_after
 from volfluid.renderers.methods import BUILT_IN
-from volfluid.renderers.methods.mesh_raster.egl import has_egl
+from volfluid.renderers.methods.mesh_raster.opengl import has_opengl
 from volfluid.renderers.renderer import render
 from volfluid.scene.loader import load_scene
 from volfluid.volume.volume import Volume, fill_at
@@ -113,7 +113,7 @@ def stages(spacing: float, size: tuple[int, int]) -> list[Stage]:
         "smoke": ("smoke_plume", {"smoke.cells": round(1 / spacing)}),
     }
     methods = [
-        name for name in BUILT_IN if name != "texture" and (has_egl() or name != "mesh-raster")
+        name for name in BUILT_IN if name != "texture" and (has_opengl() or name != "mesh-raster")
     ]
     return [
         *(Stage(name, functools.partial(_simulating, *how), 0.02) for name, how in solvers.items()),

@@ -9,6 +9,7 @@ from volfluid.core.errors import InputError
 from volfluid.core.particles import require_attributes
 from volfluid.core.runtime import select_device
 from volfluid.formats.files import copy_file, file_digest
+from volfluid.formats.images import write_exr
 from volfluid.formats.meshes import CARRY_ATTRIBUTES
 from volfluid.formats.particles.readers.usd import NO_USD, has_usd
 from volfluid.formats.vtk import write_collection
@@ -24,6 +25,7 @@ from volfluid.pipeline.outputs.work import FrameWork
 from volfluid.pipeline.request import Request
 from volfluid.pipeline.run import CAMERAS, Outcome, Run
 from volfluid.pipeline.unused import notice_unused
+from volfluid.renderers.lighting.sky import computed_sky, computed_texels
 from volfluid.scene.axes import world_scene
 from volfluid.scene.layers import layer_of
 
@@ -99,11 +101,19 @@ def _export_stage(run: Run) -> None:
         raise InputError(f"USD holds a liquid; export {layer.name} with --format {other}")
     if not has_usd():
         raise InputError(f"--format usd {NO_USD}")
+    from volfluid.pipeline.outputs.usd_scene import SKY_FILE
+
     _require_attributes(run)
     script = Path(exports.__file__).with_name(_SCRIPT)
     cache_keys = merged(run.surface_keys, run.mesh_keys, run.render_keys)
-    with run.making(lambda ref: [], {}, [CAMERAS, _STAGE, _SCRIPT]):
+    sky = computed_sky(world_scene(run.source.scene).environment)
+    with run.making(lambda ref: [], {}, [CAMERAS, _STAGE, _SCRIPT, *[SKY_FILE] * bool(sky)]):
         run.write_cameras()
+        if sky:
+            planes = dict(zip("RGB", computed_texels(sky).transpose(2, 0, 1), strict=True))
+            run.summary(
+                SKY_FILE, [], run.render_keys, "storing", lambda to: write_exr(to, planes, {})
+            )
         cache_keys["stage"] = digest([ref.number for ref in run.refs])
         run.summary(
             _STAGE, run.refs, cache_keys, "writing USD", functools.partial(_write_stage, run)

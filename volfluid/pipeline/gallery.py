@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
@@ -20,6 +21,7 @@ from volfluid.pipeline.outputs.panel import Panel
 from volfluid.pipeline.outputs.pictures import check_external_pictures, store_picture
 from volfluid.pipeline.panels import require_distinct
 from volfluid.pipeline.run import Run
+from volfluid.renderers.plate import plate_file, read_plate
 from volfluid.renderers.registry import check_drawable
 from volfluid.renderers.renderer import check_size
 
@@ -45,6 +47,7 @@ class Gallery:
     def __init__(self, run: Run, panels: list[Panel], suffix: str = "png") -> None:
         require_distinct(panels)
         check_size(run.source.size)
+        panels = [replace(panel, has_layers=suffix == "exr") for panel in panels]
         self.run, self.panels, self._suffix = run, panels, suffix
         for panel in panels:
             self.check(panel)
@@ -54,8 +57,11 @@ class Gallery:
     def check(self, panel: Panel) -> None:
         """Refuse now what would fail at one of a panel's pictures."""
         check_drawable(panel.method, panel.scene, self.run.producer.sample)
+        numbers = [self.run.source.refs[position].number for position in self.run.chosen]
+        if plates := [plate for number in numbers if (plate := plate_file(panel.scene, number))]:
+            read_plate(plates[0])
         if panel.method is None:
-            wanted = [panel.files[self.run.source.refs[i].number] for i in self.run.chosen]
+            wanted = [panel.files[number] for number in numbers]
             check_external_pictures(panel.spec, wanted, self.run.source.size, self._suffix)
 
     def name(self, panel: Panel, ref: FrameRef, suffix: str | None = None) -> str:

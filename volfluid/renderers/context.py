@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,10 +11,14 @@ from torch import Tensor
 
 from volfluid.core.particles import Particles
 from volfluid.renderers.camera import camera_view
-from volfluid.renderers.image import RawImage
-from volfluid.renderers.lighting.lights import exposure_of
+from volfluid.renderers.image import ColorBar, Image
+from volfluid.renderers.lighting.irradiance import Lighting
+from volfluid.renderers.lighting.lights import exposure_of, light_on_floor
 from volfluid.renderers.lighting.sky import load_sky
+from volfluid.renderers.plate import DARKEST, Plate, fitted_plate
 from volfluid.renderers.world.prepared import PreparedFrame
+from volfluid.scene.environments import mean_reflectance
+from volfluid.scene.look import Floor
 from volfluid.scene.schema import Scene
 from volfluid.volume.volume import fill_at
 
@@ -22,23 +27,55 @@ COUNTS = "thickness", "bounces", "steps"  # the debug views that need a method's
 TRACED_LIQUID = "surface", "material", "render.bounces"
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class RawImage(Image):
+    """What a method draws, with what `post` needs in order to finish it."""
+
+    counts: dict[str, Tensor] = field(default_factory=dict)  # per pixel, for the debug views
+    color_bar: ColorBar | None = None
+    is_exposed: bool = False  # whether it has its motion blur and its depth of field
+    supersampled: list[tuple[Tensor, int]] = field(default_factory=list)  # pixels, and further rays
+    light: Lighting | None = None  # that its floor was drawn with
+    coverage: Tensor | None = None  # (H, W) the share of its samples on the liquid or a solid
+
+
 class RenderContext:
     """One view of a prepared frame. Lengths are in particle spacings.
 
     Attributes:
         prepared: the frame, with what all its views share.
         scene: its scene, or one that differs from that in `[camera]` and `[render]` alone.
+        has_layers: whether the picture is wanted with its layers for compositing.
         view: the camera.
         eye: its position, as a (1, 3) tensor.
         exposure: in stops.
+        plate: its (H, W, 3) radiance before the exposure, or None.
     """
 
-    def __init__(self, prepared: PreparedFrame, size: tuple[int, int], scene: Scene) -> None:
-        self.prepared, self.scene = prepared, scene
+    def __init__(
+        self,
+        prepared: PreparedFrame,
+        size: tuple[int, int],
+        scene: Scene,
+        *,
+        has_layers: bool = False,
+    ) -> None:
+        self.prepared, self.scene, self.has_layers = prepared, scene, has_layers
         self.view = camera_view(scene.camera, prepared.frame.time, size, prepared.local)
         self.eye = prepared.tensor([self.view.position])
         self.sky = load_sky(scene.environment, prepared.device)
         self.exposure = exposure_of(scene, prepared.device)
+        self.plate: Tensor | None = None
+        if prepared.plate and scene.render.view == "color":
+            self.plate = fitted_plate(prepared.plate, size).to(prepared.device) / 2**self.exposure
+            sharp = replace(self.sky.sharp, plate=self._projected(self.plate))
+            self.sky = self.sky._replace(sharp=sharp)
+
+    def _projected(self, plate: Tensor) -> Plate:
+        floor, light = self.prepared.floor, light_on_floor(self.scene, plate.device)
+        radiance = light * mean_reflectance(floor) / np.pi if isinstance(floor, Floor) else light
+        texels = plate.clamp_min(DARKEST / 2**self.exposure).view(-1)
+        return Plate(texels, self.view, tuple(1 / radiance.clip(1e-12)))
 
     @functools.cached_property
     def submerged(self) -> bool:
@@ -51,7 +88,13 @@ class RenderContext:
         return float(fill_at(volume, torch.tensor(point)).detach()) > volume.level
 
     def image(
-        self, color: Tensor, mask: Tensor, normal: Tensor, distance: Tensor, *counts: Tensor
+        self,
+        color: Tensor,
+        mask: Tensor,
+        normal: Tensor,
+        distance: Tensor,
+        *counts: Tensor,
+        light: Lighting | None = None,
     ) -> RawImage:
         """Make an image from per-pixel values, flat or not. A `distance` of 0 or less is a miss.
 
@@ -61,7 +104,7 @@ class RenderContext:
         depth = torch.where(distance > 0, distance * self.prepared.spacing, torch.inf).view(shape)
         planes = color.view(*shape, 3), mask.view(shape), normal.view(*shape, 3), depth
         named = dict(zip(COUNTS, counts, strict=False))
-        return RawImage(*planes, self.exposure, counts=named)
+        return RawImage(*planes, self.exposure, counts=named, light=light)
 
 
 class Method(NamedTuple):

@@ -15,8 +15,8 @@ from volfluid.core.particles import as_tensor
 from volfluid.core.runtime import floats
 from volfluid.frame import Frame, device_of, keep_computed, restyled, with_surface
 from volfluid.renderers.camera import held_still
-from volfluid.renderers.context import RenderContext
-from volfluid.renderers.image import Image, RawImage, plain_image
+from volfluid.renderers.context import RawImage, RenderContext
+from volfluid.renderers.image import Image, plain_image
 from volfluid.renderers.lighting.layout import unshadowed
 from volfluid.renderers.transport.adaptive import render_adaptive
 from volfluid.volume.volume import Volume
@@ -60,10 +60,11 @@ def _lent_geometry(context: RenderContext, drawn: list[Image], color: Tensor) ->
     prepared = context.prepared
     if alike := [image for image in drawn if image.color.shape == color.shape]:
         return alike[-1]
-    if prepared.frame.whitewater is None and context.scene.render.background != "transparent":
+    is_cut_out = context.has_layers or context.scene.render.background != "environment"
+    if prepared.frame.whitewater is None and not is_cut_out:
         return plain_image(color)
     traceable = prepared.with_liquid(prepared.surface_kind)
-    return render_adaptive(context, traceable, unshadowed(prepared))
+    return replace(render_adaptive(context, traceable, unshadowed(prepared)), light=None)
 
 
 def draw_with(method: Extension, context: RenderContext) -> RawImage:

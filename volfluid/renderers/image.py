@@ -1,4 +1,4 @@
-"""Rendered images: a `RawImage` from a method, and an `Image` after post-processing."""
+"""A rendered image, and its files."""
 
 import io
 from dataclasses import dataclass, field, replace
@@ -25,6 +25,16 @@ from volfluid.formats.images import (
 )
 
 _COLOR, _NORMAL = ("R", "G", "B"), ("normal.X", "normal.Y", "normal.Z")
+# Each of `Image.layers` as the channels of an EXR file.
+_LAYERS = {
+    "foreground": tuple(f"foreground.{part}" for part in "RGBA"),
+    "whitewater": tuple(f"whitewater.{part}" for part in "RGBA"),
+    "shadow": tuple(f"shadow.{part}" for part in "RGB"),
+    "depth": ("depth.Z",),
+    "forward": ("forward.u", "forward.v"),
+    "backward": ("backward.u", "backward.v"),
+    "id": ("IndexOB.X",),
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,15 +49,18 @@ class Image:
     noise: float | None = None  # of a method that samples: the FLIP that its noise alone causes
     alpha: Tensor | None = None  # (H, W) on a transparent background; `color` is premultiplied
     has_geometry: bool = True  # or else `mask`, `normal` and `depth` are unknown, and show a miss
+    is_filmic: bool = True  # over a plate it is false, and the picture is shown with no tone curve
+    layers: dict[str, Tensor] = field(default_factory=dict)  # for compositing, if asked for
 
     @own_torch_modes()
     @torch.no_grad()
     def _shown(self) -> Tensor:
         """Return sRGB, with straight alpha as a fourth channel where there is any."""
         if self.alpha is None:
-            return tone_map(self.color, self.exposure)
+            return tone_map(self.color, self.exposure, is_filmic=self.is_filmic)
         alpha = self.alpha[..., None]
-        return torch.cat([tone_map(self.color / alpha.clamp_min(1e-4), self.exposure), alpha], 2)
+        straight = self.color / alpha.clamp_min(1e-4)
+        return torch.cat([tone_map(straight, self.exposure, is_filmic=self.is_filmic), alpha], 2)
 
     def srgb(self) -> NDArray[np.uint8]:
         """Return the picture as it is shown: (H, W, 3) uint8, tone-mapped and laid over black."""
@@ -67,19 +80,12 @@ class Image:
         return file.getvalue()
 
     def save(self, path: str | Path) -> None:
-        """Write a .png as it is shown, or a linear .exr with alpha, depth, normals and mask."""
+        """Write a .png as it is shown, or a linear .exr with alpha, geometry and any layers."""
         path = Path(path)
         if path.suffix.lower() == ".png":
             write_picture(path, to_bytes(self._shown()))
         elif path.suffix.lower() == ".exr":
-            alpha = torch.ones_like(self.mask) if self.alpha is None else self.alpha
-            planes = [*self.color.unbind(2), alpha, *self.normal.unbind(2), self.depth, self.mask]
-            names = *_COLOR, "A", *(*_NORMAL, "Z", "mask") * self.has_geometry
-            named = zip(names, planes, strict=False)
-            header = {"exposure": self.exposure} | (
-                {} if self.noise is None else {"noise": self.noise}
-            )
-            write_exr(path, {name: plane.detach().cpu().numpy() for name, plane in named}, header)
+            _write_linear(self, path)
         else:
             raise InputError(f"{path}: an image is saved as .png or .exr; change the suffix")
 
@@ -112,14 +118,26 @@ class ColorBar(NamedTuple):
     start: float = 0.0  # where on the ramp `low` lies
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class RawImage(Image):
-    """What a method draws, with what `post` needs in order to finish it."""
-
-    counts: dict[str, Tensor] = field(default_factory=dict)  # per pixel, for the debug views
-    color_bar: ColorBar | None = None
-    is_exposed: bool = False  # whether it has its motion blur and its depth of field
-    supersampled: list[tuple[Tensor, int]] = field(default_factory=list)  # pixels, and further rays
+def _write_linear(image: Image, path: Path) -> None:
+    """Over a plate the exposure is applied, so that the layers match the plate's own file."""
+    stops = 0.0 if image.is_filmic else image.exposure
+    alpha = torch.ones_like(image.mask) if image.alpha is None else image.alpha
+    planes = dict(zip(_COLOR, image.color.unbind(2), strict=True), A=alpha)
+    if image.has_geometry:
+        planes |= dict(
+            zip(_NORMAL, image.normal.unbind(2), strict=True), Z=image.depth, mask=image.mask
+        )
+    for name, layer in image.layers.items():
+        planes |= zip(_LAYERS[name], layer.view(*alpha.shape, -1).unbind(2), strict=True)
+    if "forward" in image.layers:  # as Blender's Vector Blur takes them
+        speed = torch.cat([image.layers["backward"], -image.layers["forward"]], 2)
+        planes |= zip((f"Vector.{part}" for part in "XYZW"), speed.unbind(2), strict=True)
+    for name in {*_COLOR, *_LAYERS["foreground"][:3], *_LAYERS["whitewater"][:3]} & planes.keys():
+        planes[name] = planes[name] * 2**stops
+    header: dict[str, float] = {"exposure": image.exposure - stops}
+    header |= {} if image.noise is None else {"noise": image.noise}
+    header |= {} if image.is_filmic else {"filmic": 0}
+    write_exr(path, {name: plane.detach().cpu().numpy() for name, plane in planes.items()}, header)
 
 
 def plain_image(color: Tensor) -> Image:
@@ -141,4 +159,10 @@ def load_image(path: Path) -> Image | None:
         image = Image(image.color, planes["mask"], normal, planes["Z"])
     alpha = planes["A"] if "A" in planes and planes["A"].min() < 1 else None
     exposure, noise = header.get("exposure", 0.0), header.get("noise")
+    layers = {
+        name: torch.stack([planes[one] for one in channels], 2).squeeze(2)
+        for name, channels in _LAYERS.items()
+        if set(channels) <= planes.keys()
+    }
+    image = replace(image, is_filmic=bool(header.get("filmic", 1)), layers=layers)
     return replace(image, exposure=exposure, noise=noise, alpha=alpha)

@@ -14,7 +14,7 @@ from volfluid.renderers.extensions import Extension, draw_with
 from volfluid.renderers.image import Image
 from volfluid.renderers.lighting.sky import load_sky
 from volfluid.renderers.methods import BUILT_IN
-from volfluid.renderers.methods.mesh_raster.egl import MISSING, has_egl
+from volfluid.renderers.methods.mesh_raster.opengl import MISSING, has_opengl
 from volfluid.scene.layers import layer_of
 from volfluid.scene.look import Render
 from volfluid.scene.schema import Scene
@@ -109,7 +109,7 @@ def check_drawable(
 def default_methods(scene: Scene) -> list[str]:
     """Return the methods of a comparison: those that suit the scene, then the registered ones."""
     names = list(layer_of(scene).methods)
-    if "mesh-raster" in names and not has_egl():
+    if "mesh-raster" in names and not has_opengl():
         log.warning(f"{MISSING}. The particles method takes its place.")
         names[names.index("mesh-raster")] = "particles"
     return [*names, *own_methods]

@@ -25,11 +25,11 @@ from volfluid.frame import (
     resolved_scene,
     restyled,
 )
-from volfluid.renderers.context import Method, RenderContext
+from volfluid.renderers.context import Method, RawImage, RenderContext
 from volfluid.renderers.extensions import nesting, surfaced_by
 from volfluid.renderers.gradients.attaching import with_gradients
 from volfluid.renderers.gradients.inputs import PARAMETERS, VALUES, scene_with, sky_picture
-from volfluid.renderers.image import Image, RawImage
+from volfluid.renderers.image import Image
 from volfluid.renderers.methods.raymarch import METHOD as RAYMARCH
 from volfluid.renderers.pinhole import Camera, camera_table, camera_tensors
 from volfluid.renderers.post.finish import finished
@@ -81,9 +81,10 @@ def draw(
     scene: Scene | None = None,
     *,
     whitewater: bool = True,
+    layers: bool = False,
 ) -> Image:
     """Draw one view. Another `scene` may change `[camera]`, and `[render]` except its `step`."""
-    context = RenderContext(prepared, size, scene or prepared.scene)
+    context = RenderContext(prepared, size, scene or prepared.scene, has_layers=layers)
     return finished(context, method, whitewater=whitewater)
 
 
@@ -93,8 +94,7 @@ def _drawn_for(
     prepared: PreparedFrame,
     method: Method,
     size: Size,
-    *,
-    whitewater: bool,
+    **options: bool,
 ) -> Image:
     """As `draw`, with the gradients for the frame and for the `tensors` that there can be."""
     frame, given, drawn = prepared.frame, [*input_tensors(prepared.frame), *tensors.values()], []
@@ -107,16 +107,17 @@ def _drawn_for(
                 drawn.append((context, RAYMARCH.draw(context)))
                 return drawn[0][1]
 
-            image = draw(prepared, method._replace(draw=kept), size, whitewater=whitewater)
+            image = draw(prepared, method._replace(draw=kept), size, None, **options)
             return with_gradients(image, *drawn[0], tensors)
     notice_detached("this picture", "docs/gradients.md says which have them", *given)
-    return draw(prepared, method, size, whitewater=whitewater)
+    return draw(prepared, method, size, None, **options)
 
 
 def _inputs(prepared: PreparedFrame) -> object:
     """Return what the BVHs and the lighting depend on. A frame computes its volume only once."""
     frame, scene = prepared.frame, prepared.scene
     files = [file_identity(Path(name)) for name in scene.files]
+    files += [file_identity(prepared.plate)] if prepared.plate else []
     points = [layer for layer in (frame.whitewater, frame.cubes) if layer is not None]
     tensors = (t for p in points for t in (p.positions, p.velocities, *p.attributes.values()))
     edits = [(id(t), t._version) for t in tensors if t is not None and not t.is_inference()]
@@ -151,6 +152,7 @@ def render(
     size: Size | None = None,
     camera: Camera | None = None,
     parameters: Parameters | None = None,
+    layers: bool = False,
 ) -> Image:
     """Draw `frame` by the named method, or by a variant such as "raymarch:bounces=2".
 
@@ -159,6 +161,8 @@ def render(
 
     `parameters` gives tensors for scene keys. With "raymarch" the picture's `color` and `mask` have
     gradients for those, for the particles or the volume, and for the `camera`.
+
+    With `layers`, the picture has its `layers` for compositing, which an EXR file keeps.
     """
     if not isinstance(frame, Frame):
         raise InputError(f"expected a Frame, got {type(frame).__name__}; make one with vf.Frame")
@@ -176,7 +180,9 @@ def render(
     # Within a user's method whitewater is left out, since it is added to the method's result.
     is_lent = (outer := nesting.get()) and frame.whitewater is outer[0].whitewater
     tensors |= camera_tensors(camera) if camera else {}
-    image = _drawn_for(tensors, prepared, variant.method, size, whitewater=not is_lent)
+    image = _drawn_for(
+        tensors, prepared, variant.method, size, whitewater=not is_lent, layers=layers
+    )
     keep_computed(frame, staged)
     if variant.surface is None:
         _last[frame] = _inputs(prepared), prepared.cache

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.particles import Particles
-from volfluid.scene.look import Floor
+from volfluid.scene.look import Floor, Render
 from volfluid.scene.mixing import own_materials, with_own_materials
 from volfluid.scene.movement import Moving
 from volfluid.scene.physics import Solid
@@ -71,19 +71,19 @@ class Axes:
     def length(self, value: float) -> float:
         return float(f"{value * self.scale:.15g}")
 
-    def _direction(self, vector: Any) -> tuple[float, ...]:
+    def direction(self, vector: Any) -> tuple[float, ...]:
         return tuple((np.array(self.rows) @ np.array(vector, float)).tolist())
 
-    def _point(self, vector: Any) -> tuple[float, ...]:
-        return tuple(map(self.length, self._direction(vector)))
+    def point(self, vector: Any) -> tuple[float, ...]:
+        return tuple(map(self.length, self.direction(vector)))
 
     def _box(self, box: Any) -> Any:
-        low, high = np.sort([self._point(box.min), self._point(box.max)], 0).tolist()
+        low, high = np.sort([self.point(box.min), self.point(box.max)], 0).tolist()
         return box.model_copy(update={"min": tuple(low), "max": tuple(high)})
 
     def _angles(self, degrees: Any, *, own_axes_turn: bool = True) -> tuple[float, ...]:
         if self.rows[1][1] == 1 or (own_axes_turn and not (degrees[1] and degrees[2])):
-            return self._direction(degrees)  # which keeps whole turns
+            return self.direction(degrees)  # which keeps whole turns
         from scipy.spatial.transform import Rotation
 
         turn = np.array(self.rows)
@@ -100,29 +100,33 @@ class Axes:
         return _changed(
             thing,
             keyframes=lambda keys: tuple(
-                _changed(key, translation=self._point, rotation=self._angles) for key in keys
+                _changed(key, translation=self.point, rotation=self._angles) for key in keys
             ),
-            motion=lambda own: _changed(
-                own, shake=self._point, rock=self._angles, pivot=self._point
-            ),
+            motion=lambda own: _changed(own, shake=self.point, rock=self._angles, pivot=self.point),
         )
 
     def _solid(self, solid: Solid) -> Any:
         return _changed(
             self._moving(solid),
             box=self._box,
-            sphere=lambda ball: _changed(ball, center=self._point, radius=self.length),
-            mesh=lambda mesh: _changed(mesh, position=self._point, scale=self.length),
+            sphere=lambda ball: _changed(ball, center=self.point, radius=self.length),
+            mesh=lambda mesh: _changed(mesh, position=self.point, scale=self.length),
             rotation=lambda angles: self._angles(angles, own_axes_turn=solid.mesh is None),
         )
 
     def _view(self, view: Any) -> Any:
-        return _changed(view, position=self._point, look_at=self._point)
+        return _changed(view, position=self.point, look_at=self.point)
 
     def _floor(self, floor: Floor | str) -> Any:
         if not isinstance(floor, Floor):
             return floor
-        return _changed(floor, height=self.length, tile=self.length, center=self._point)
+        lengths = dict.fromkeys(("height", "tile", "fade"), self.length)
+        return _changed(floor, center=self.point, **lengths)
+
+    def _slice(self, render: Render) -> Render:
+        way = np.array(self.rows)[:, "xyz".index(render.slice_axis)]
+        at = render.slice_at if way.sum() > 0 else 1 - render.slice_at
+        return render.model_copy(update={"slice_axis": "xyz"[np.abs(way).argmax()], "slice_at": at})
 
     def look(self, scene: Scene) -> Scene:
         """Convert the keys that `resolve_look` fills in."""
@@ -136,7 +140,7 @@ class Axes:
                 focus=self.length,
             ),
             environment=lambda around: _changed(
-                around, floor=self._floor, sun=lambda sun: _changed(sun, direction=self._direction)
+                around, floor=self._floor, sun=lambda sun: _changed(sun, direction=self.direction)
             ),
         )
         return converted
@@ -145,13 +149,9 @@ class Axes:
         converted: Scene = _changed(
             self.look(scene),
             tank=lambda tank: self._box(self._moving(tank)),
-            probe=lambda probes: tuple(_changed(one, position=self._point) for one in probes),
+            probe=lambda probes: tuple(_changed(one, position=self.point) for one in probes),
             solid=lambda solids: tuple(map(self._solid, solids)),
-            render=lambda render: _changed(
-                render,
-                filter_radius=self.length,
-                slice_axis=lambda name: "xyz"[np.abs(self.rows)[:, "xyz".index(name)].argmax()],
-            ),
+            render=lambda render: _changed(self._slice(render), filter_radius=self.length),
             input=lambda files: files.model_copy(update={"up": "y", "unit": "m"}),
         )
         return converted

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from volfluid.core.errors import InputError
 from volfluid.core.maths.bounds import corners
+from volfluid.scene import environments
 from volfluid.scene.layers import layer_of
 from volfluid.scene.look import Camera, Floor
 from volfluid.scene.materials import Material
@@ -46,7 +47,6 @@ _REDUCED_SCATTERING = {
     "chocolate": (3200.0, 3000.0, 2800.0),
 }
 _BLACKEST = 1e-6  # of `material.color`
-_SUN = (-0.55, 0.8, -0.35)
 _AZIMUTH, _ELEVATION = math.radians(24), math.radians(24)
 _FILL = 0.94  # of the picture's width or height that the bounds take
 
@@ -63,8 +63,9 @@ def _filled(table: Any, **defaults: Any) -> Any:
     )
 
 
-def _framing(camera: Camera, bounds: Array, aspect: float) -> Camera:
-    """Look at the bounds' long side from above, from as near as shows all their corners."""
+def _framing(camera: Camera, points: Array, aspect: float) -> Camera:
+    """Look at the long side of (N, 3) `points` from above, from as near as shows them all."""
+    bounds = np.array([points.min(0), points.max(0)])
     extent = bounds[1] - bounds[0]
     azimuth = _AZIMUTH + (math.pi / 2 if extent[2] > 1.5 * extent[0] else 0.0)
     right = np.array([math.cos(azimuth), 0.0, -math.sin(azimuth)])
@@ -73,7 +74,7 @@ def _framing(camera: Camera, bounds: Array, aspect: float) -> Camera:
     half = math.tan(math.radians(camera.fov) / 2) * _FILL * np.array([aspect, 1.0])
     look_at = np.array(camera.look_at or bounds.mean(0))
     for _ in range(8):  # perspective makes the near side larger, so centre what the camera sees
-        seen = (corners(bounds) - look_at) @ axes.T
+        seen = (points - look_at) @ axes.T
         distance = (np.abs(seen[:, :2]) / half + seen[:, 2:]).max()
         on_film = seen[:, :2] / (distance - seen[:, 2:])
         if camera.look_at is None and camera.position is None and not camera.orbit:
@@ -143,7 +144,7 @@ def _tile(size: float) -> float:
 
 def is_resolved(scene: Scene) -> bool:
     """Tell whether `resolve_look` has nothing left to fill in."""
-    floor = scene.environment.floor
+    floor, fades = scene.environment.floor, environments.PRESETS[scene.environment.preset].fade
     return None not in (
         scene.fluid.spacing,
         scene.camera.position,
@@ -155,33 +156,41 @@ def is_resolved(scene: Scene) -> bool:
         scene.environment.sun.intensity,
         *(own.depth for own in own_materials(scene)),
         *((floor.height, floor.tile, floor.center) if isinstance(floor, Floor) else ()),
+        *([floor.fade] if isinstance(floor, Floor) and fades else ()),
     )
 
 
 def resolve_look(
-    scene: Scene, spacing: float, bounds: Array, underside: float, aspect: float
+    scene: Scene,
+    spacing: float,
+    bounds: Array,
+    underside: float,
+    aspect: float,
+    framed: Array | None = None,
 ) -> Scene:
     """Fill in what `scene` leaves open, for a run within (2, 3) `bounds`.
 
-    `underside` is where the floor goes, and `aspect` is width over height.
+    `underside` is where the floor goes, and `aspect` is width over height. The camera shows the
+    (N, 3) points that are `framed`, or else the bounds.
     """
     extent = bounds[1] - bounds[0]
     size = float(np.cbrt(np.prod(np.maximum(extent, extent.max() / 4))))
-    scene, environment, floor = _mixing(scene, size), scene.environment, scene.environment.floor
-    if isinstance(floor, Floor):
+    scene, environment = _mixing(scene, size), environments.with_preset(scene.environment)
+    if isinstance(floor := environment.floor, Floor):
         is_exact = scene.tank is not None and underside == scene.tank.min[1]
         height = underside if is_exact else _tidy(underside, spacing)
         floor = _filled(floor, height=height, tile=_tile(size), center=_tidy(bounds.mean(0), size))
-    shines = environment.sky == "gradient" or environment.sun.direction is not None
-    sun = _filled(environment.sun, direction=_SUN, intensity=3.0 if shines else 0.0)
+        if fade := environments.PRESETS[environment.preset].fade:
+            floor = _filled(floor, fade=float(f"{fade * np.linalg.norm(extent):.2g}"))
+    framed = corners(bounds) if framed is None else framed
     material, preset = scene.material, layer_of(scene).material
     if "preset" not in material.model_fields_set and preset != material.preset:
         material = material.model_copy(update={"preset": preset})
     return scene.model_copy(
         update={
             "fluid": _filled(scene.fluid, spacing=spacing),
-            "camera": _framing(scene.camera, bounds, aspect),
+            "camera": _framing(scene.camera, framed, aspect),
             "material": _material(material, size),
-            "environment": environment.model_copy(update={"floor": floor, "sun": sun}),
+            "environment": environment.model_copy(update={"floor": floor}),
         }
     )

@@ -10,12 +10,14 @@ from pydantic import ValidationError
 from volfluid.core.errors import InputError, suggest
 from volfluid.core.text import decode
 from volfluid.scene.defaults import is_resolved
+from volfluid.scene.environments import forget_preset
 from volfluid.scene.fields import files_of
 from volfluid.scene.overrides import assign, flattened, key_parts
 from volfluid.scene.problems import describe
 from volfluid.scene.schema import FORMAT_VERSION, Scene
 
 _FROM_PRESET = "material.ior", "material.absorption", "material.scattering"
+_PATHS = "sky", "path", "truth", "table", "background"  # the keys that name files
 
 
 def bundled_scenes() -> dict[str, Path]:
@@ -56,12 +58,11 @@ def _build(data: dict[str, Any], name: str, folder: Path, overrides: Mapping[str
     version = data.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(f"{name}: format_version {version} needs a newer volfluid; upgrade it")
+    forget_preset(data.get("environment"), overrides)
     for key, value in overrides.items():
         last, is_path = key_parts(key)[-1], isinstance(value, str | Path)
         # A path is taken as typed in a shell, and not as in the scene file.
-        here = is_path and (
-            last == "root" or (last in ("sky", "path", "truth", "table") and files_of(value))
-        )
+        here = is_path and (last == "root" or (last in _PATHS and files_of(value)))
         assign(data, key, str(Path(value).resolve()) if here else value)
     try:
         return Scene.model_validate(data, context={"folder": folder})
@@ -89,6 +90,8 @@ def load_scene(
         flat = {"material.absorption": None} | flat
     elif flat.get("material.absorption") is not None:
         flat = {"material.color": None, "material.depth": None} | flat
+    if "render.background" in flat:
+        flat = {"render.plate_frames": None} | flat
     if source is None or isinstance(source, Scene):
         data = source.model_dump(exclude_unset=True, exclude_none=True) if source else {}
         return _build(data, "scene", Path(), flat)

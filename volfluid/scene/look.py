@@ -23,9 +23,13 @@ from volfluid.scene.fields import (
     Vector,
     Whole,
     existing_file,
+    files_of,
     increasing_times,
 )
 
+COMPUTED_SKIES = "gradient", "daylight", "studio"
+PLATE_SUFFIXES = ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".exr", ".hdr"
+_BACKGROUNDS = "environment", "transparent"
 FieldOfView = Annotated[Number, Field(gt=0, lt=180)]
 _Stops = Annotated[Number, Field(ge=-30, le=30)]
 
@@ -96,7 +100,7 @@ class Camera(Table):
 
 
 class Floor(Table):
-    """`[environment.floor]`: a chequered plane."""
+    """`[environment.floor]`: a plane, which may be chequered."""
 
     height: Annotated[Number | None, Stage.RENDER | Stage.CUBES] = None
     """By default, the tank's bottom or the liquid's underside."""
@@ -106,13 +110,17 @@ class Floor(Table):
         (0.45, 0.49, 0.37),
         (0.56, 0.41, 0.34),
     )
-    """One to four tints, linear RGB: one for each quarter of the floor around `center`."""
+    """One to four tints, linear RGB: one for each quarter of the floor around `center`. The presets
+    `studio` and `outdoor` have one of their own."""
     contrast: Annotated[Number, Field(ge=0, le=1)] = 0.45
-    """How much darker every other tile is."""
+    """How much darker every other tile is. It is 0 in `studio`, and 0.2 in `outdoor`."""
     tile: Positive | None = None
     """A tile's edge. By default it suits the scene's size."""
     center: Vector | None = None
     """Where the four tints meet; its height is ignored. By default, the middle of the scene."""
+    fade: Positive | None = None
+    """The distance from `center` beyond which the floor fades into the sky, so that there is no
+    horizon. In `studio` and `outdoor` it suits the scene's size, and in `lab` there is none."""
 
 
 class Sun(Table):
@@ -122,21 +130,25 @@ class Sun(Table):
     """Toward the sun. By default it stands high, behind the scene and to the left."""
     intensity: NotNegative | None = None
     """Irradiance on a surface that faces it; 0 turns it off. It is 3 under the gradient sky or
-    where `direction` is given, and else 0."""
+    where `direction` is given, and else 0. Under `"daylight"` it is 4, and the air dims and reddens
+    a low sun."""
 
 
 def _sky(value: Any, info: ValidationInfo) -> Any:
-    if not isinstance(value, str) or value == "gradient":
+    if not isinstance(value, str) or value in COMPUTED_SKIES:
         return value
     if not value.lower().endswith((".hdr", ".exr")):
-        raise ValueError('expected "gradient", [r, g, b] or the path of an .hdr or .exr file')
+        raise ValueError(
+            'expected "gradient", "daylight", "studio", [r, g, b] or the path of an .hdr or .exr '
+            "file"
+        )
     return existing_file(value, info)
 
 
 def _floor(value: Any) -> Any:
     if isinstance(value, str) and value not in ("checker", "none"):
         raise ValueError('expected "checker", "none" or a table')
-    return {} if value == "checker" else value
+    return {"contrast": Floor().contrast} if value == "checker" else value
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,11 +161,14 @@ class SkyPicture:
 class Environment(Table):
     """`[environment]`: the sky, the sun and the floor."""
 
+    preset: Literal["lab", "studio", "outdoor"] = "lab"
+    """Supplies the sky, the sun and the floor. `studio` is a seamless backdrop under soft boxes,
+    `outdoor` is paving under daylight, and `lab` is a chequered floor under the gradient sky."""
     sky: Annotated[Rgb | str, BeforeValidator(_sky)] = "gradient"
-    """`"gradient"`, a radiance `[r, g, b]`, or an equirectangular `.hdr` or `.exr` file, oriented
-    as Mitsuba's `envmap`."""
+    """`"gradient"`, `"daylight"`, `"studio"`, a radiance `[r, g, b]`, or an equirectangular `.hdr`
+    or `.exr` file, oriented as Mitsuba's `envmap`. By default it is the preset's."""
     sky_rotation: Number = 0.0
-    """Degrees about the vertical, anticlockwise from above."""
+    """Degrees about the vertical, anticlockwise from above. `"daylight"` follows the sun."""
     floor: Annotated[Floor | Literal["none"], BeforeValidator(_floor)] = Floor()
     """`"checker"`, `"none"` or a table. The floor is only rendered. Add a `[tank]` or a `[[solid]]`
     to catch the liquid."""
@@ -172,7 +187,8 @@ class Environment(Table):
 
     @property
     def sky_file(self) -> Path | None:
-        return Path(self.sky) if isinstance(self.sky, str) and self.sky != "gradient" else None
+        is_file = isinstance(self.sky, str) and self.sky not in COMPUTED_SKIES
+        return Path(str(self.sky)) if is_file else None
 
 
 def _rising(ends: tuple[float, float]) -> tuple[float, float]:
@@ -185,6 +201,17 @@ def _exposure(value: Any) -> Any:
     if isinstance(value, str) and value != "auto":
         raise ValueError('expected a number of stops, or "auto"')
     return value
+
+
+def _background(value: Any, info: ValidationInfo) -> Any:
+    if value in _BACKGROUNDS:
+        return value
+    if not str(value).lower().endswith(PLATE_SUFFIXES):
+        raise ValueError(
+            'expected "environment", "transparent", or a picture or a glob that ends in '
+            + ", ".join(PLATE_SUFFIXES)
+        )
+    return existing_file(value, info, exists=files_of)
 
 
 class Render(Table):
@@ -231,5 +258,13 @@ class Render(Table):
     """The axis across which the `slice` view cuts the volume."""
     slice_at: Fraction = 0.5
     """Where it cuts, from 0 to 1 through the tank or else the liquid."""
-    background: Literal["environment", "transparent"] = "environment"
-    """With `"transparent"`, frames show only the liquid and its layers, and carry alpha."""
+    background: Annotated[str, BeforeValidator(_background)] = "environment"
+    """With `"transparent"`, frames show only the liquid and its layers, and carry alpha. A picture,
+    or a glob with one for each frame, is a plate to put the liquid in."""
+    plate_frames: tuple[Whole, ...] = ()
+    """For a glob, the frame that each file goes with. By default it is the number in its name, or
+    else the files are taken in turn."""
+
+    @property
+    def plate(self) -> Path | None:
+        return None if self.background in _BACKGROUNDS else Path(self.background)

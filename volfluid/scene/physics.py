@@ -164,8 +164,11 @@ class Solid(Moving, Shape):
     color: Annotated[Colour, Stage.RENDER] = (0.75, 0.3, 0.14)
     """Linear RGB: the reflectance, or what a pane of glass lets through. At this default, glass is
     clear and metal is steel."""
-    material: Annotated[Literal["diffuse", "plastic", "metal", "glass"], Stage.RENDER] = "diffuse"
-    """`plastic` is diffuse under a clear coat. A mesh of `glass` must be closed."""
+    material: Annotated[
+        Literal["diffuse", "plastic", "metal", "glass", "holdout"], Stage.RENDER
+    ] = "diffuse"
+    """`plastic` is diffuse under a clear coat. A mesh of `glass` must be closed. A `holdout` hides
+    what is behind it, and shows the plate or is transparent."""
     ior: Annotated[Number, Field(ge=1, le=3), Stage.RENDER] = 1.5
     """The index of refraction of glass, or of plastic's coat."""
     roughness: Annotated[Fraction, Stage.RENDER] = 0.0
@@ -185,8 +188,14 @@ class Solid(Moving, Shape):
         return self
 
 
+def is_shiny(solid: Solid) -> bool:
+    return solid.material in ("plastic", "metal", "glass")
+
+
 def solid_color(solid: Solid) -> tuple[float, float, float]:
     """Return the colour that a solid is drawn with."""
+    if solid.material == "holdout":
+        return 0.0, 0.0, 0.0
     usual = {"glass": (1.0, 1.0, 1.0), "metal": (0.62, 0.62, 0.6)}.get(solid.material, solid.color)
     return usual if solid.color == Solid.model_fields["color"].default else solid.color
 

@@ -68,10 +68,11 @@ class Scene(Table):
 
     @property
     def files(self) -> list[str]:
-        """The paths of the sky, meshes and tables that the scene names. One may be a glob."""
+        """The paths of the pictures, meshes and tables that the scene names. One may be a glob."""
         shapes = *self.liquid, *self.solid, *self.drain, *filter(None, [self.dissolve])
         tables = (one.motion.table for one in self.movable if one.motion)
-        others = filter(None, [self.environment.sky_file, self.metrics.truth, *tables])
+        pictures = self.environment.sky_file, self.render.plate
+        others = filter(None, [*pictures, self.metrics.truth, *tables])
         return [*map(str, others), *(shape.mesh.path for shape in shapes if shape.mesh)]
 
     @model_validator(mode="after")
@@ -117,6 +118,11 @@ def probe_columns(scene: Scene) -> dict[str, list[str]]:
     return columns | {s.name: [f"{s.name}.{part}" for part in parts] for s in scene.solid if s.name}
 
 
+def frame_time(scene: Scene) -> float:
+    """Return the seconds from one frame to the next."""
+    return scene.input.frame_time or 1 / scene.time.fps
+
+
 def shutter_time(scene: Scene) -> float:
     """Return how many seconds the camera's shutter is open."""
-    return scene.camera.shutter * (scene.input.frame_time or 1 / scene.time.fps)
+    return scene.camera.shutter * frame_time(scene)

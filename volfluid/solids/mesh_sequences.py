@@ -23,11 +23,16 @@ def _listed(pattern: Path, _folder: object) -> tuple[list[int], list[Path]]:
     return [entry.number for entry in entries], [entry.path for entry in entries]
 
 
+def numbered_files(pattern: Path) -> tuple[list[int], list[Path]]:
+    """Return the numbers and the paths of the files that a glob matches in one folder."""
+    return _listed(pattern, file_identity(pattern.parent))
+
+
 def mesh_files(mesh: MeshFile) -> tuple[list[int], list[Path]]:
     """Return the frame from which each of a mesh's files is shown, and those files."""
     if (path := Path(mesh.path)).is_file():
         return [0], [path]
-    numbers, paths = _listed(path, file_identity(path.parent))
+    numbers, paths = numbered_files(path)
     if mesh.frames and (len(mesh.frames) != len(paths) or sorted(mesh.frames) != list(mesh.frames)):
         raise InputError(
             f"{path}: matches {len(paths)} files; give mesh.frames as many rising numbers, or "

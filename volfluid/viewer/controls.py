@@ -1,117 +1,114 @@
 """The viewer's panel, and the scene that its settings add up to."""
 
-import math
-from pathlib import Path
-from typing import Any, get_args
+import html
+import json
+from typing import Any
 
-import tomli_w
-
-from volfluid.core.errors import VolfluidError
+from volfluid.pipeline.inputs.sources import Source
 from volfluid.renderers.methods import BUILT_IN
-from volfluid.scene.axes import with_look_of, world_scene
+from volfluid.renderers.registry import Size
 from volfluid.scene.layers import layer_of
 from volfluid.scene.loader import load_scene
-from volfluid.scene.look import Render
 from volfluid.scene.schema import Scene
+from volfluid.viewer.settings import Setting, settings_of
 
-_SAVED = {
-    "camera": {"position", "look_at", "fov"},
-    "material": {"preset", "ior", "absorption", "scattering"},
-    "environment": {"sun"},
-    "surface": {"level"},
-    "render": {"bounces"},
-}
+_SIZES = (640, 360), (1280, 720), (1920, 1080), (1080, 1080), (1080, 1920)
+_DOT = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg'/%3E"
 
 
 class Controls:
-    """The widgets of the viewer's panel."""
+    """The widgets of the viewer's panel. One that was not moved leaves its key as it is."""
 
-    def __init__(self, gui: Any, scene: Scene, frames: int) -> None:
-        self._given, self._world = scene, world_scene(scene)
-        layer = layer_of(scene)
+    def __init__(self, gui: Any, source: Source, size: Size) -> None:
+        self._gui, self._source, layer = gui, source, layer_of(source.scene)
         methods, first = sorted(set(BUILT_IN) - {"texture"}, reverse=True), "raymarch"
         if layer.points is None:
             methods, first = (
                 list(dict.fromkeys([*layer.methods, layer.reference])),
                 layer.methods[0],
             )
+        self._sizes = {f"{w}x{h}": (w, h) for w, h in (size, *_SIZES)}
 
         self.status = gui.add_text("Status", "starting", disabled=True, multiline=True)
-        self.frame = gui.add_slider("Frame", 0, max(frames - 1, 1), 1, 0)
+        self.frame = gui.add_slider("Frame", 0, max(len(source.refs) - 1, 1), 1, 0)
         self.play = gui.add_checkbox("Play", False)
         self.method = gui.add_dropdown("Method", methods, initial_value=first)
-        # Both start folded, or on a phone the panel would cover the liquid.
-        with gui.add_folder("Look", expand_by_default=False):
-            self._add_look(gui)
-        with gui.add_folder("Debug view", expand_by_default=False):
-            self._add_views(gui)
+        self._size = gui.add_dropdown("Size", list(self._sizes))
+        self._widgets: list[tuple[Setting, Any]] = []
+        for title, settings in settings_of(source.scene).items():
+            # All start folded, or on a phone the panel would cover the liquid.
+            with gui.add_folder(title, expand_by_default=False):
+                self._widgets += [(one, self._add(one)) for one in settings]
+        self.reset = gui.add_button("Reset camera")
         self.save = gui.add_button("Save camera and look")
+        self.command = gui.add_text("Command", "", multiline=True, visible=False)
+        self.dark = gui.add_checkbox("Dark theme", True)
+        self.dark.on_update(lambda _: self._set_theme())
+        self._set_theme()
+        # Viser has no call for the tab's title, so an empty picture sets it as it loads.
+        script = html.escape(f"document.title = {json.dumps(f'{source.name} - volfluid')}")
+        gui.add_html(f'<img width="0" height="0" alt="" src="{_DOT}" onload="{script}">')
 
-    def _add_look(self, gui: Any) -> None:
-        scene = self._world
-        material, sun, render = scene.material, scene.environment.sun, scene.render
-        assert sun.direction is not None
-        x, y, z = sun.direction
-        self._level = gui.add_slider("Level", 0.2, 0.8, 0.01, scene.surface.level)
-        self._ior = gui.add_slider("Refraction", 1.0, 3.0, 0.001, material.ior)
-        self._absorption = gui.add_slider("Absorption ×", 0.0, 8.0, 0.05, 1.0)
-        self._bounces = gui.add_slider("Bounces", 1, max(24, render.bounces), 1, render.bounces)
-        self._sun = gui.add_slider("Sun", 0.0, max(10.0, sun.intensity or 0), 0.1, sun.intensity)
-        self._azimuth = gui.add_slider(
-            "Sun azimuth", -180.0, 180.0, 1.0, round(math.degrees(math.atan2(x, z)))
+        by_key = {setting.key: widget for setting, widget in self._widgets}
+        by_key["render.slice_at"].on_update(
+            lambda _: setattr(by_key["render.view"], "value", "slice")
         )
-        self._elevation = gui.add_slider(
-            "Sun elevation", -90.0, 90.0, 1.0, round(math.degrees(math.atan2(y, math.hypot(x, z))))
+        self._usual = [widget.value for _, widget in self._widgets]  # where each is unmoved
+        self._presets: dict[str, Any] = {}
+        self._values, self._scene, self.changed = self._usual.copy(), source.scene, list[str]()
+
+    def _add(self, setting: Setting) -> Any:
+        value = setting.read(self._source.scene)
+        if setting.span:
+            low, high, step = setting.span
+            return self._gui.add_slider(
+                setting.label, min(low, value), max(high, value), step, value
+            )
+        if setting.choices:
+            return self._gui.add_dropdown(setting.label, setting.choices, initial_value=value)
+        return self._gui.add_rgb(setting.label, value)
+
+    def _set_theme(self) -> None:
+        self._gui.configure_theme(
+            show_share_button=False,
+            show_logo=False,
+            control_layout="collapsible",
+            dark_mode=self.dark.value,
         )
 
-    def _add_views(self, gui: Any) -> None:
-        render = self._world.render
-        self._view = gui.add_dropdown(
-            "View", get_args(Render.model_fields["view"].annotation), initial_value=render.view
-        )
-        self._axis = gui.add_dropdown(
-            "Slice axis", ("x", "y", "z"), initial_value=render.slice_axis
-        )
-        self._at = gui.add_slider("Slice at", 0.0, 1.0, 0.005, render.slice_at)
-        self._at.on_update(lambda _: setattr(self._view, "value", "slice"))
+    @property
+    def size(self) -> Size:
+        return self._sizes[self._size.value]
 
-    def look(self) -> dict[str, Any]:
-        """Return the panel's settings as overrides of the scene in the world."""
-        turn, rise = math.radians(self._azimuth.value), math.radians(self._elevation.value)
-        toward = math.sin(turn) * math.cos(rise), math.sin(rise), math.cos(turn) * math.cos(rise)
-        absorption = self._world.material.absorption or ()
-        return {
-            "surface.level": self._level.value,
-            "material.ior": self._ior.value,
-            "material.absorption": [round(self._absorption.value * part, 6) for part in absorption],
-            "environment.sun": {
-                "direction": [round(part, 4) for part in toward],
-                "intensity": self._sun.value,
-            },
-            "render.bounces": int(self._bounces.value),
-            "render.view": self._view.value,
-            "render.slice_axis": self._axis.value,
-            "render.slice_at": self._at.value,
-        }
+    def reset_camera(self) -> None:
+        for (setting, widget), usual in zip(self._widgets, self._usual, strict=True):
+            if setting.key.startswith("camera."):
+                widget.value = usual
 
-    def scene(self, overrides: dict[str, Any]) -> Scene:
-        return load_scene(self._world, overrides)
+    def _follow_presets(self) -> None:
+        """Move the widgets of each table whose preset has changed to that preset's values."""
+        presets = {one.key: widget.value for one, widget in self._widgets if one.is_preset}
+        own = {one.key: one.read(self._source.scene) for one, _ in self._widgets if one.is_preset}
+        before, self._presets = self._presets or own, presets
+        tables = tuple(key.removesuffix("preset") for key in presets if presets[key] != before[key])
+        if tables:
+            scene = self._source.varied({k: v for k, v in presets.items() if v != own[k]})
+            for index, (setting, widget) in enumerate(self._widgets):
+                if setting.key.startswith(tables) and not setting.is_preset:
+                    widget.value = setting.read(scene)
+                    self._usual[index] = widget.value
 
-    def write_look(self, wanted: Path, camera: dict[str, Any]) -> Path:
-        """Write a file for `--scene`, in the source's own axes, under a name that is free."""
-        world = self.scene(self.look() | {"camera": camera})
-        own = with_look_of(world.model_copy(update={"input": self._given.input}), world)
-        tables = own.model_dump(mode="json", include=_SAVED, exclude_none=True)
-        if files := self._given.input.model_dump(mode="json", exclude_defaults=True):
-            tables["input"] = files
-        path, count = wanted, 1
-        while path.exists():
-            path = wanted.with_stem(f"{wanted.stem}-{(count := count + 1)}")
-        try:
-            with path.open("xb") as file:
-                tomli_w.dump(tables, file)
-        except OSError as error:
-            raise VolfluidError(
-                f"{path}: cannot be written: {error.strerror}; choose another --look"
-            ) from None
-        return path
+    def scene(self) -> Scene:
+        """Return the source's scene with the panel's settings. It is the same until they change."""
+        self._follow_presets()
+        values = [widget.value for _, widget in self._widgets]
+        if values != self._values:
+            source, rows = self._source, zip(self._widgets, values, self._usual, strict=True)
+            moved = [(setting, value) for (setting, _), value, usual in rows if value != usual]
+            scene = source.varied({one.key: value for one, value in moved if one.is_preset})
+            for setting, value in moved:
+                if not setting.is_preset:
+                    scene = load_scene(scene, {setting.key: setting.write(value, scene)})
+            self._scene = source.extent.resolve(scene, source.size[0] / source.size[1])
+            self._values, self.changed = values, [setting.key for setting, _ in moved]
+        return self._scene

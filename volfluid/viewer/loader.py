@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing
 import os
+import shlex
 import signal
 import tempfile
 from dataclasses import replace
@@ -40,17 +41,19 @@ class FrameLoader:
             prefix="volfluid-view-", ignore_cleanup_errors=True
         )
         request = replace(request, output=Path(self._scratch.name))
-        self.source = source = open_source(request)
-        self._device, self._folder = select_device(request.device), source.folder
+        self.source = source = open_source(request, draws=True)
+        self._device, self._ranges = select_device(request.device), source.ranges()
         self._layers = ["particles"] + ["whitewater"] * source.scene.whitewater.enabled
         self._worker, self._fault = None, None
         self._errors, sender = multiprocessing.Pipe(duplex=False)
         home = Manifest(source.home or source.folder)
-        producer, last = FrameProducer(source, home, self._device, Clock()), source.refs[-1]
-        self._from_files = source.home is None and not source.simulated and len(self._layers) == 1
-        if producer.is_stored(home, last):
-            self._folder = home.folder
-        elif not self._from_files:
+        producer = FrameProducer(source, home, self._device, Clock())
+        self._stored = {i for i, ref in enumerate(source.refs) if producer.is_stored(home, ref)}
+        self._from_files = not source.simulated and len(self._layers) == 1
+        # A run is shown as far as it goes. Another command may still be adding to it.
+        is_run = bool(self._stored) and "time.duration" not in request.overrides
+        self._folder = home.folder if is_run else source.folder
+        if not (is_run or self._from_files):
             job = replace(request, progress=no_progress), sender
             self._worker = multiprocessing.get_context("spawn").Process(
                 target=_simulate_ahead, args=job, daemon=True
@@ -59,22 +62,29 @@ class FrameLoader:
 
     def is_ready(self, position: int) -> bool:
         name = frame_name(self._layers[-1], self.source.refs[position].number, "npz")
-        return self._from_files or (self._folder / name).is_file()
+        return self._from_files or position in self._stored or (self._folder / name).is_file()
 
-    def fault(self) -> str | None:
-        """Return why the simulation stopped early, if it did."""
+    def why_not_ready(self, position: int) -> str:
+        if self._worker is None:
+            command = shlex.join(["volfluid", "simulate", str(self._folder)])
+            return f"this run is incomplete, and has no frame {position}; {command} adds it"
         with contextlib.suppress(EOFError):
             if self._errors.poll():
                 self._fault = self._errors.recv()
-        return self._fault
+        work = "simulating" if self.source.simulated else "adding whitewater"
+        return self._fault or f"{work} up to frame {position}"
 
     def frame(self, position: int) -> Frame:
-        scene, ref = self.source.scene, self.source.refs[position]
-        if self._from_files and ref.file is not None:
-            particles = self.source.read(ref).to(self._device)
-            return Frame(particles, scene, number=ref.number, time=ref.time)
-        world = world_scene(scene)
-        return read_whole_frame(self._folder, ref.number, world, self._device, "compiled")
+        source, ref = self.source, self.source.refs[position]
+        if self._from_files and position not in self._stored:
+            particles = source.read(ref).to(self._device)
+            frame = Frame(particles, source.scene, number=ref.number, time=ref.time)
+        else:
+            folder = source.home if source.home and position in self._stored else self._folder
+            world = world_scene(source.scene)
+            frame = read_whole_frame(folder, ref.number, world, self._device, source.backend)
+        frame.ranges = self._ranges
+        return frame
 
     def close(self) -> None:
         if self._worker is not None:

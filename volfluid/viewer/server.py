@@ -5,29 +5,30 @@ import io
 import math
 import signal
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from volfluid.core.errors import InputError, VolfluidError, log
-from volfluid.frame import Frame, restyled
+from volfluid.core.runtime import select_device
 from volfluid.pipeline.request import Request
 from volfluid.renderers.camera import camera_at
-from volfluid.renderers.image import Image
-from volfluid.renderers.methods.raymarch import DRAFT
-from volfluid.renderers.renderer import draw, prepare, render
-from volfluid.renderers.world.prepared import PreparedFrame
-from volfluid.scene.axes import world_scene
+from volfluid.scene.axes import Axes, world_scene
+from volfluid.scene.schema import Scene
 from volfluid.viewer.controls import Controls
 from volfluid.viewer.loader import FrameLoader
+from volfluid.viewer.painter import Painter, letterboxed, rehearse, scaled
+from volfluid.viewer.saving import render_command, write_look
 
 _REST = 0.25  # seconds without a change, after which the picture is refined
 _QUICK = 0.08  # seconds that a coarse picture may take
-_COARSE = 128, 640  # its least and its most width
-_REFINED = 640, 1280
-_PATH_SAMPLES = 32
-_LIGHT_FOR = 320, 180  # the size of picture that a moving camera's lighting is fine enough for
-_DRAWN_AS_THEY_ARE = "screen", "particles", "scatter", "texture"  # the others move as `raymarch`
+_COARSE = 128, 640  # the least and the most pixels along its longer side
+_REFINED, _USUAL = 640, 1280  # likewise: of the first refinement, and of the output by default
+_GROUND = {True: 26, False: 235}  # around the output's frame, by whether the theme is dark
+_UNMOVED = 1e-4  # of the camera's distance, since the browser has its pose as float32
 
 
 @dataclass
@@ -44,76 +45,58 @@ class _Seat:
 class Viewer:
     """Answers each browser with a coarse picture at once, and with finer ones while it rests."""
 
-    def __init__(self, server: Any, loader: FrameLoader, look: Path) -> None:
-        self._server, self._loader, self._look = server, loader, look
-        host = server.get_host()
+    def __init__(self, server: Any, loader: FrameLoader, request: Request, look: Path) -> None:
+        self._server, self._loader, self._request, self._look = server, loader, request, look
+        host, source = server.get_host(), loader.source
         self.address = f"http://{f'[{host}]' if ':' in host else host}:{server.get_port()}"
-        self._controls = Controls(server.gui, loader.source.scene, len(loader.source.refs))
+        size = request.size or scaled(source.size, max(_USUAL, *source.size))
+        self._controls, self._painter = Controls(server.gui, source, size), Painter(loader)
         self._seats: dict[int, _Seat] = {}
         self._saving: list[Any] = []
-        self._held: tuple[int, dict[str, Any], Frame] | None = None
-        self._preview: PreparedFrame | None = None
         self._played = 0.0
         server.scene.set_up_direction("+y")
-        position, look_at, fov = camera_at(world_scene(loader.source.scene).camera, 0.0)
-        camera = server.initial_camera
-        camera.position = position
-        camera.look_at = look_at
-        camera.up = (0, 1, 0)
-        camera.fov = math.radians(fov)
+        position, look_at, fov = camera_at(world_scene(source.scene).camera, 0.0)
+        self._home, camera = np.array([position, look_at]), server.initial_camera
+        camera.position, camera.look_at = self._home
+        camera.up, camera.fov = (0, 1, 0), math.radians(fov)
         self._controls.save.on_click(lambda event: self._saving.append(event.client))
+        self._controls.reset.on_click(lambda event: self._reset(event.client))
 
-    def _frame(self, position: int, look: dict[str, Any]) -> Frame:
-        if self._held is None or self._held[:2] != (position, look):
-            same = self._held is not None and self._held[0] == position
-            frame = self._held[2] if self._held and same else self._loader.frame(position)
-            self._held = (position, look, restyled(frame, self._controls.scene(look)))
-            self._preview = None
-            _ = self._held[2].volume  # which the frame under each camera then shares
-        return self._held[2]
+    def _reset(self, client: Any) -> None:
+        self._controls.reset_camera()
+        with client.atomic():
+            client.camera.position, client.camera.look_at = self._home
 
-    def _draw(
-        self,
-        asked: tuple[int, str, dict[str, Any], dict[str, Any], float],
-        width: int,
-        coarse: bool,
-    ) -> Image:
-        position, method, look, camera, aspect = asked
-        frame, size = self._frame(position, look), (width, max(round(width / aspect), 1))
-        size = size if aspect >= 1 else (max(round(width * aspect), 1), width)
-        effort = {"render.antialias": 1} if coarse else {"render.samples": _PATH_SAMPLES}
-        seen = restyled(frame, self._controls.scene(look | effort | {"camera": camera}))
-        if not coarse or method in _DRAWN_AS_THEY_ARE:
-            return render(seen, method, size=size)
-        self._preview = self._preview or prepare(frame, _LIGHT_FOR)
-        return draw(self._preview, DRAFT, size, seen.scene)
+    def _seen_by(self, client: Any, look: Scene) -> Scene:
+        """Return a `look` from the browser's camera. Moving that ends any keyframes."""
+        pose = np.array([client.camera.position, client.camera.look_at], float)
+        distance = math.dist(*self._home)
+        if np.abs(pose - self._home).max() <= _UNMOVED * distance + 1e-6 * np.abs(pose).max():
+            return look
+        digits, to_own = 5 - math.floor(math.log10(distance)), Axes.of(look.input).inverse
+        position, look_at = map(to_own.point, pose.round(digits))
+        moved = {"position": position, "look_at": look_at, "keyframes": ()}
+        return look.model_copy(update={"camera": look.camera.model_copy(update=moved)})
 
-    def _update(self, client: Any, position: int) -> bool:
+    def _update(self, client: Any, position: int, look: Scene) -> bool:
         """Send `client` a newer or a finer picture, if there is one to make."""
-        if client.client_id not in self._seats:  # a narrow window still shows the whole width
-            width, height = self._loader.source.size
-            widening = max(width / height / client.camera.aspect, 1.0)
-            client.camera.fov = 2 * math.atan(math.tan(client.camera.fov / 2) * widening)
         controls, seat = self._controls, self._seats.setdefault(client.client_id, _Seat())
-        asked = (
-            position,
-            controls.method.value,
-            controls.look(),
-            _camera(client),
-            float(client.camera.aspect),
-        )
+        seen, method, full = self._seen_by(client, look), controls.method.value, controls.size
+        window = float(client.camera.aspect), _GROUND[controls.dark.value]
+        asked = position, look, seen.camera, method, full, window
         began, coarse = time.monotonic(), asked != seat.asked
-        steps = _REFINED[: 1 if asked[1] == "pathtrace" else None]
+        steps = sorted({min(_REFINED, max(full)), max(full)})[
+            : 1 if method == "pathtrace" else None
+        ]
         if coarse:
             seat.asked, seat.refined = asked, 0
         elif began < seat.changed + _REST or seat.refined >= len(steps):
             return False
-        width, seat.refined = (
-            (round(seat.width), 0) if coarse else (steps[seat.refined], seat.refined + 1)
-        )
-        is_warm = self._held is not None and self._held[:2] == (position, asked[2])
-        image = self._draw(asked, width, coarse)
-        client.scene.set_background_image(image.srgb(), format="jpeg", jpeg_quality=90)
+        size = scaled(full, min(seat.width, max(full)) if coarse else steps[seat.refined])
+        seat.refined += not coarse
+        is_warm = self._painter.holds(position, look)
+        image = self._painter.draw(position, look, seen, method, size, coarse=coarse)
+        client.scene.set_background_image(letterboxed(image, *window), "jpeg", jpeg_quality=90)
         spent = time.monotonic() - began
         if coarse:
             seat.changed = began + spent
@@ -123,11 +106,9 @@ class Viewer:
                 )
         if coarse and is_warm and began < seat.told + _REST:  # the page is slow to show a text
             return True
-        (height, width), seat.told = image.mask.shape, began
-        number = self._loader.source.refs[position].number
-        controls.status.value = (
-            f"frame {number}, {asked[1]}, {width}x{height}, {1000 * spent:.0f} ms"
-        )
+        number, seat.told = self._loader.source.refs[position].number, began
+        frame = f"frame {position}" + f" (file {number})" * (number != position)
+        controls.status.value = f"{frame}, {method}, {size[0]}x{size[1]}, {1000 * spent:.0f} ms"
         return True
 
     def _position(self) -> int:
@@ -142,47 +123,43 @@ class Viewer:
             self._played = time.monotonic()
         return position
 
-    def tick(self) -> bool:
-        """Do what is due, and tell whether there was anything."""
+    def _save(self, client: Any, position: int, look: Scene) -> str:
+        """Return the command that renders what `client` sees."""
+        controls, seen = self._controls, self._seen_by(client, look)
+        path = write_look(self._look, seen, self._request, controls.changed)
+        drawn = controls.method.value, controls.size, position
+        controls.command.value = command = render_command(path, seen, self._request, *drawn)
+        controls.command.visible = True
+        client.add_notification("Saved", f"Use it with --scene {path}")
+        log.warning(f"saved the look as {path}; this command renders the frame:")
+        return command
+
+    def tick(self, tell: Callable[[str], object]) -> bool:
+        """Do what is due, and return whether there was anything."""
         controls, position = self._controls, self._position()
         try:
+            look = controls.scene()
             while self._saving:
-                client = self._saving.pop()
-                path = controls.write_look(self._look, _camera(client))
-                client.add_notification("Saved", f"Use it with --scene {path}")
-                log.warning(f"saved the look as {path}")
+                tell(self._save(self._saving.pop(), position, look))
             if not self._loader.is_ready(position):
-                controls.status.value = self._loader.fault() or f"simulating up to frame {position}"
+                controls.status.value = self._loader.why_not_ready(position)
+                self._seats.clear()
                 return False
             clients = self._server.get_clients()
             self._seats = {key: seat for key, seat in self._seats.items() if key in clients}
-            return sum(self._update(client, position) for client in clients.values()) > 0
+            return sum(self._update(client, position, look) for client in clients.values()) > 0
         except VolfluidError as error:
             controls.status.value = str(error)
             return False
 
-    def serve(self) -> None:
-        """Run until Ctrl-C, or until the process is told to end."""
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        try:
-            with contextlib.suppress(KeyboardInterrupt):
-                while True:
-                    time.sleep(0.0005 if self.tick() else 0.01)
-        finally:
-            self._loader.close()
-            with contextlib.redirect_stdout(io.StringIO()):
-                self._server.stop()
 
+def serve(
+    request: Request, host: str, port: int, look: Path, tell: Callable[[str], object]
+) -> None:
+    """Run until Ctrl-C, or until the process is told to end.
 
-def _camera(client: Any) -> dict[str, Any]:
-    camera = client.camera
-    position, look_at = (
-        [round(float(part), 6) for part in point] for point in (camera.position, camera.look_at)
-    )
-    return {"position": position, "look_at": look_at, "fov": round(math.degrees(camera.fov), 3)}
-
-
-def open_viewer(request: Request, host: str, port: int, look: Path) -> Viewer:
+    It will `tell` its address, and then the command for each look that is saved.
+    """
     try:
         import viser
     except ImportError:
@@ -196,10 +173,22 @@ def open_viewer(request: Request, host: str, port: int, look: Path) -> Viewer:
         def request_share_url(self, verbose: bool = True) -> None:
             """Open no public tunnel, whoever asks for one."""
 
-    loader = FrameLoader(request)
-    with contextlib.redirect_stdout(io.StringIO()):
-        server = Private(host, port, label="volfluid", verbose=False)
-    server.gui.configure_theme(
-        show_share_button=False, show_logo=False, control_layout="collapsible"
-    )
-    return Viewer(server, loader, look)
+        def close(self) -> None:
+            with contextlib.redirect_stdout(io.StringIO()):
+                self.stop()
+
+    for ending in filter(None, [signal.SIGTERM, getattr(signal, "SIGHUP", None)]):
+        if signal.getsignal(ending) != signal.SIG_IGN:  # as under nohup
+            signal.signal(ending, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
+        loader = stack.enter_context(contextlib.closing(FrameLoader(request)))
+        log.warning("loading kernels; the first time, compiling them takes about a minute")
+        rehearse(loader.source.scene, select_device(request.device))
+        with contextlib.redirect_stdout(io.StringIO()):
+            server = Private(host, port, label="volfluid", verbose=False)
+        stack.callback(server.close)
+        viewer = Viewer(server, loader, request, look)
+        tell(viewer.address)
+        log.warning("Ctrl-C ends the viewer")
+        while True:
+            time.sleep(0.0005 if viewer.tick(tell) else 0.01)

@@ -244,7 +244,7 @@ def test_a_dissolving_shape_glows_and_its_cubes_show():
 
 def test_without_egl_particles_stand_in(monkeypatch, caplog, frame):
     monkeypatch.setattr(
-        "volfluid.renderers.methods.mesh_raster.egl._start", lambda: OSError("no EGL")
+        "volfluid.renderers.methods.mesh_raster.opengl._start", lambda: OSError("no EGL")
     )
     assert methods.default_methods(frame.scene)[:4] == [
         "particles",

@@ -15,7 +15,7 @@ from volfluid.formats.particles.cloud import Cloud, first_named
 from volfluid.formats.particles.conventions import Conventions, FirstLook, conformed, first_look
 from volfluid.formats.particles.numbering import Entry
 from volfluid.formats.particles.reader import blaming, frame_label
-from volfluid.framing import extent_of
+from volfluid.framing import surveyed_extent
 from volfluid.pipeline.inputs.phases import read_phases
 from volfluid.pipeline.request import Progress
 from volfluid.scene.axes import Axes
@@ -161,7 +161,7 @@ def survey(source: str, entries: list[Entry], scene: Scene, progress: Progress) 
                 yield points
             progress("reading", index + 1, len(entries))
 
-    extent = extent_of(frames(), axes.length(given or 0.02))
+    extent = surveyed_extent(frames(), axes.length(given or 0.02))
     if not times:
         raise InputError(next(iter(faults.values())))
     if ends and given is None:

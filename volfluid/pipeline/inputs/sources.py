@@ -31,8 +31,10 @@ from volfluid.pipeline.inputs.importing import (
 from volfluid.pipeline.inputs.moving_solids import with_numbered_meshes
 from volfluid.pipeline.inputs.phases import files_settings, source_frames
 from volfluid.pipeline.request import Request
+from volfluid.renderers.plate import with_numbered_plates
 from volfluid.renderers.renderer import checked_size
 from volfluid.scene.defaults import is_resolved
+from volfluid.scene.environments import forget_preset
 from volfluid.scene.fields import Stage
 from volfluid.scene.layers import layer_of
 from volfluid.scene.loader import bundled_scenes, load_scene, varied
@@ -191,8 +193,8 @@ def _suited(found: _Found) -> Scene:
     """Return the scene with the defaults that follow from its particle files."""
     scene = with_equal_droplets(found.scene) if found.survey.get("shuffled") else found.scene
     rate, has_times = frame_rate(found.refs), None not in found.survey.get("times", {}).values()
-    if scene.camera.shutter and has_times and rate and not math.isclose(rate, scene.time.fps):
-        return load_scene(scene, {"time.fps": rate})  # of which the shutter is a share
+    if has_times and rate and not math.isclose(rate, scene.time.fps):
+        return load_scene(scene, {"time.fps": rate})  # for the shutter and the motion vectors
     return scene
 
 
@@ -209,7 +211,7 @@ def open_source(request: Request, *, draws: bool = False) -> Source:
     if home is None and not names_scene(given):
         found = _from_files(request, manifest)
     else:
-        overrides = _scene_settings(request.scene) if request.scene else {}
+        overrides = _scene_settings(request.scene, request.overrides) if request.scene else {}
         overrides |= request.overrides
         if home is None:
             found = _simulated(load_scene(given, overrides))
@@ -223,7 +225,8 @@ def open_source(request: Request, *, draws: bool = False) -> Source:
     backend = check_backend(request.backend or kept.get("backend", "compiled"))
     usual = (kept if draws else manifest.facts).get("size", layer_of(found.scene).size)
     size = checked_size(request.size or usual)
-    numbered = with_numbered_meshes(_suited(found), [ref.number for ref in found.refs])
+    numbers = [ref.number for ref in found.refs]
+    numbered = with_numbered_plates(with_numbered_meshes(_suited(found), numbers), numbers)
     scene = found.extent.resolve(numbered, size[0] / size[1])
     before = {key: value for key, _, value in settings(stored)}
     chosen = [key for key, _, value in settings(found.scene) if before.get(key) != value]
@@ -244,9 +247,10 @@ def open_source(request: Request, *, draws: bool = False) -> Source:
     )
 
 
-def _scene_settings(file: str | Path | Scene) -> dict[str, Any]:
-    """Return the keys that a scene file sets, as overrides."""
+def _scene_settings(file: str | Path | Scene, later: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the keys that a scene file sets, as overrides that come before `later` ones."""
     tables = load_scene(file).model_dump(exclude_unset=True, exclude_none=True)
+    forget_preset(tables.get("environment"), flattened(later))
     tables = {name: table for name, table in tables.items() if table != {} or name == "camera"}
     # A camera is replaced as a whole, so that its position and its target stay a pair.
     return dict.fromkeys(tables.keys() & {"camera"}) | flattened(tables)

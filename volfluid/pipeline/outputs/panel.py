@@ -37,6 +37,7 @@ class Panel:
     frames: dict[int, OtherFrame] = field(default_factory=dict)  # by the first source's numbers
     is_truth: bool = False  # its `files` are exact meshes, whose edges are to stay sharp
     ranges: dict[str, list[float]] = field(default_factory=dict)  # as `Frame.ranges`
+    has_layers: bool = False  # whether it is drawn with its layers for compositing
 
     @property
     def cache_keys(self) -> dict[str, str]:

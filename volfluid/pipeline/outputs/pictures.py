@@ -73,7 +73,7 @@ def _drawn(panel: Panel, size: Size, work: FrameWork, stage: str) -> tuple[Any, 
     frame, shared = panel_frame(panel, work, panel.method.needs)
     frame.ranges = panel.ranges
     with work.clock.stage(stage):
-        image = draw(prepare(frame, size), panel.method, size)
+        image = draw(prepare(frame, size), panel.method, size, layers=panel.has_layers)
     drawing, total = work.clock.last, work.clock.last + shared
     if panel.method.needs == "frame" and given_surface(frame) is None:
         drawing = max(drawing - panel_frame(panel, work, computed_stage(frame))[1], 0.0)

@@ -14,14 +14,15 @@ from volfluid.frame import Frame
 from volfluid.pipeline.outputs.exports import export_surface
 from volfluid.pipeline.outputs.work import FrameWork
 from volfluid.renderers.camera import camera_view, to_world
-from volfluid.renderers.lighting.sky import load_sky
+from volfluid.renderers.lighting.sky import computed_sky, load_sky, sky_turn
 from volfluid.renderers.lighting.sun import sun_of
 from volfluid.scene.axes import Axes, world_scene
 from volfluid.scene.look import Floor
-from volfluid.scene.physics import Solid, solid_color
+from volfluid.scene.physics import Solid, is_shiny, solid_color
 from volfluid.scene.schema import Scene
 from volfluid.solids.shapes import Array, Geometry, Kind, basis, euler, geometry_of, pose
 
+SKY_FILE = "sky.exr"  # beside the stage, for a sky that is computed
 _APERTURE = 0.024  # metres, the height of the film
 _WET = 0.05  # spacings that the floor is raised, so that no air lies under the liquid
 _TILES = 60  # from the floor's centre to its edge
@@ -40,7 +41,7 @@ def _triangles(shape: Geometry) -> Any:
 
 def _finish(solid: Solid) -> tuple[dict[str, Any], dict[str, Any] | None]:
     """Return a solid's inputs of UsdPreviewSurface, and for glass those of a standard surface."""
-    color, rough = solid_color(solid), 0.6 if solid.material == "diffuse" else solid.roughness
+    color, rough = solid_color(solid), solid.roughness if is_shiny(solid) else 0.6
     preview = {"diffuseColor": color, "roughness": rough, "ior": solid.ior}
     if solid.material != "glass":
         return preview | {"metallic": float(solid.material == "metal")}, None
@@ -96,15 +97,17 @@ class _Stage:
     def _lights(self) -> None:
         usd, around, sun = self._usd, self._world.environment, sun_of(self._world)
         dome = usd.prim("Sky", "DomeLight")
-        usd.place(dome, self._placed(pose(np.zeros(3), euler([0, around.sky_rotation, 0]))))
-        if around.sky_file:
-            usd.set(dome, {"inputs:texture:file": around.sky, "inputs:texture:format": "latlong"})
+        usd.place(dome, self._placed(pose(np.zeros(3), euler([0, 360 * sky_turn(around), 0]))))
+        if around.sky_file or computed_sky(around):
+            file = around.sky if around.sky_file else f"./{SKY_FILE}"
+            usd.set(dome, {"inputs:texture:file": file, "inputs:texture:format": "latlong"})
         else:
             irradiance = load_sky(around, torch.device("cpu")).irradiance
             usd.set(dome, {"inputs:color": tuple(part / math.pi for part in irradiance)})
         if sun.glint:
             light = usd.prim("Sun", "DistantLight")
             usd.set(light, {"inputs:intensity": sun.glint / _SUN_UNIT, "inputs:normalize": True})
+            usd.set(light, {"inputs:color": tuple(part / sun.glint for part in sun.irradiance)})
             usd.place(
                 light,
                 self._placed(pose(np.zeros(3), basis(-np.array(sun.direction)).T * [1, 1, -1])),

@@ -8,12 +8,12 @@ from torch import Tensor
 
 from volfluid.core.errors import InputError, log
 from volfluid.core.maths.autograd import attached, nudge
-from volfluid.renderers.context import RenderContext
+from volfluid.renderers.context import RawImage, RenderContext
 from volfluid.renderers.gradients.inputs import ABSORPTION, IOR, VALUES, changes_of
 from volfluid.renderers.gradients.recording import Legs, Scenery
 from volfluid.renderers.gradients.replay import Changes, replayed
 from volfluid.renderers.gradients.silhouettes import outline_change
-from volfluid.renderers.image import Image, RawImage
+from volfluid.renderers.image import Image
 from volfluid.renderers.transport.adaptive import Detail, pixel_rays, trace_settings
 from volfluid.renderers.transport.illumination import traced_lighting
 from volfluid.renderers.transport.whitted import Rays

@@ -24,7 +24,7 @@ from volfluid.core.runtime import (
     vec,
 )
 from volfluid.renderers.lighting.irradiance import Lighting
-from volfluid.renderers.lighting.shading import shade_diffuse
+from volfluid.renderers.lighting.shading import ANY_PIXEL, background, shade_diffuse
 from volfluid.renderers.lighting.sky import Sky, sky_radiance
 from volfluid.renderers.lighting.sun import glint
 from volfluid.renderers.transport import legs as table
@@ -92,7 +92,7 @@ def _horizon(world: World, shapes: Static, light: Lighting, sky: Sky, ray: Ray, 
     hit = intersect_solids(world, shapes, below.origin, below.direction)
     if hit.primitive == FLOOR:
         floor, _shadowed = shade_diffuse(world, shapes, light, below, hit, 1.0)
-        jump = sky_radiance(sky, level, part) - floor
+        jump = (sky_radiance(sky, level, part) - floor) * float(world.geometry.fade >= FAR)
     return jump
 
 
@@ -115,19 +115,20 @@ def _slopes(
         part, footprint = record.labels[at + table.PART], footprints[leg]
         step = qd.select(hit.primitive > FLOOR, _NEAR, 0.5 * footprint)
         for _ in range(4 * record.labels[at + table.ENDS]):
-            seen = vec(0.0)
+            way, medium = noted(record, leg, table.DIRECTION), record.labels[at + table.MEDIUM]
+            place, there = point + step * aside, hit
             if hit.primitive == MISS:
-                toward = (hit.normal + step * aside).normalized()
-                seen = weight * sky_radiance(sky, toward, part)
-                seen += glint(light.sun, toward, weight) * record.labels[at + table.GLINTS]
+                way = (hit.normal + step * aside).normalized()
+            elif hit.primitive > FLOOR:
+                place, there = _met_again(world, shapes, place, hit)
+            ray = Ray(place, way, medium)
+            seen, kept = background(world, shapes, sky, ray, there, part, ANY_PIXEL)
+            seen *= weight
+            if hit.primitive == MISS:
+                seen += glint(light.sun, way, weight) * record.labels[at + table.GLINTS]
             else:
-                place, there = point + step * aside, hit
-                if hit.primitive > FLOOR:
-                    place, there = _met_again(world, shapes, place, hit)
-                way, medium = noted(record, leg, table.DIRECTION), record.labels[at + table.MEDIUM]
-                ray = Ray(place, way, medium)
-                seen, _shadowed = shade_diffuse(world, shapes, light, ray, there, footprint)
-                seen *= weight * tiling(world.geometry, ray, there, footprint)
+                lit, _shadowed = shade_diffuse(world, shapes, light, ray, there, footprint)
+                seen += weight * kept * lit * tiling(world.geometry, ray, there, footprint)
             slope += by_color[record.labels[at + table.RAY]].dot(seen) * aside
             aside = hit.normal.cross(aside)
         if hit.primitive == MISS and 0.0 <= hit.normal.y < 2.0 * step:

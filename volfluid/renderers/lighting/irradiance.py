@@ -30,8 +30,8 @@ from volfluid.renderers.world.geometry import (
     SceneGeometry,
 )
 from volfluid.renderers.world.hit import DEBRIS, FLOOR, Hit
+from volfluid.scene.environments import mean_reflectance
 from volfluid.scene.look import Floor
-from volfluid.scene.schema import Scene
 from volfluid.solids.distance_kernels import to_own, turn_to_own
 from volfluid.solids.shapes import Array
 
@@ -74,13 +74,12 @@ def blank_map(device: torch.device) -> FloorMap:
     return FloorMap(blank((24,), device), (0.0, 0.0, 0.0), 1.0, 2, 2)
 
 
-def floor_radiance(scene: Scene, light: Lighting) -> Array | None:
+def floor_radiance(floor: Floor | str, light: Lighting) -> Array | None:
     """Return the mean radiance of the open floor, if there is one."""
-    if not isinstance(floor := scene.environment.floor, Floor):
+    if not isinstance(floor, Floor):
         return None
     sun = np.multiply(light.sun.irradiance, max(light.sun.direction[1], 0))
-    albedo = np.mean(floor.colors, 0) * (1 - floor.contrast / 2)
-    return np.asarray(albedo * (sun + light.skylight + light.open_fill) / math.pi)
+    return np.asarray(mean_reflectance(floor) * (sun + light.skylight + light.open_fill) / math.pi)
 
 
 @func

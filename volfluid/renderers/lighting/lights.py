@@ -10,17 +10,18 @@ import torch
 from volfluid.core.maths.inline import load_vec
 from volfluid.core.runtime import Floats, Vec, func, qd, vec
 from volfluid.core.transfer import constant, upload
+from volfluid.renderers.lighting.computed_skies import USUAL_LIGHT
 from volfluid.renderers.lighting.lamps import Lamps
 from volfluid.renderers.lighting.sky import load_sky
 from volfluid.renderers.lighting.sun import DirectionalLight, sun_of
 from volfluid.renderers.world.prepared import PreparedFrame
 from volfluid.scene.schema import Scene
+from volfluid.solids.shapes import Array
 
 MOST_LAMPS = 24  # for a method that traces its photons
 FEW_LAMPS = 5  # for one that must draw the liquid from each
 _SHARP = 0.012  # a lamp of a smaller radius casts a shadow as the sun does
 _BRIGHT = 0.1  # if it also gives this share of all light
-_USUAL_LIGHT = 3.45  # the irradiance on the floor under the default sky and sun
 _LEAST_BLUR = 0.1  # radians
 _ROW = 7
 
@@ -79,6 +80,15 @@ def lights_of(prepared: PreparedFrame, most: int, seed: int | None = None) -> Li
     return lights
 
 
+def light_on_floor(scene: Scene, device: torch.device) -> Array:
+    """Return the RGB irradiance on an open floor, for a resolved `scene`."""
+    sky, sun = load_sky(scene.environment, device), sun_of(scene)
+    lamps = sky.lamps.directions[:, 1].clip(0) @ sky.lamps.irradiances
+    return np.asarray(
+        lamps + sky.irradiance + np.multiply(sun.irradiance, max(sun.direction[1], 0))
+    )
+
+
 def exposure_of(scene: Scene, device: torch.device) -> float:
     """Return `render.exposure` in stops, for a resolved `scene`.
 
@@ -89,10 +99,9 @@ def exposure_of(scene: Scene, device: torch.device) -> float:
         return scene.render.exposure
     sky, sun = load_sky(scene.environment, device), sun_of(scene)
     lamps = sky.lamps.irradiances.mean(1)
-    above = sum(sky.irradiance) / 3 + sun.glint * max(sun.direction[1], 0)
-    above += float((lamps * sky.lamps.directions[:, 1].clip(0)).sum())
+    above = float(light_on_floor(scene, device).mean())
     light = max(above, math.pi * sky.mean + (sun.glint + float(lamps.sum())) / 4)
-    return round(math.log2(_USUAL_LIGHT / light), 2) if light > 0 else 0.0
+    return round(math.log2(USUAL_LIGHT / light), 2) if light > 0 else 0.0
 
 
 @func

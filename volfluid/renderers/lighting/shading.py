@@ -5,19 +5,68 @@ import math
 from volfluid.core.runtime import Static, Vec, func, qd, vec
 from volfluid.renderers.lighting.irradiance import Lighting, liquid_shadow, mapped_irradiance
 from volfluid.renderers.lighting.lights import sun_or_light
+from volfluid.renderers.lighting.sky import Sky, sky_radiance
 from volfluid.renderers.lighting.subsurface.glow import by_angle, dense_radiance, open_entering
 from volfluid.renderers.lighting.sun import GLINT_WIDTH
-from volfluid.renderers.world.albedo import emission, mean_albedo
+from volfluid.renderers.plate import plate_at
+from volfluid.renderers.world.albedo import emission, haze, mean_albedo
 from volfluid.renderers.world.dense_grid import grid_vec
-from volfluid.renderers.world.hit import DEBRIS, Hit, Ray, hit_point
+from volfluid.renderers.world.features import MESHES
+from volfluid.renderers.world.hit import DEBRIS, FLOOR, MISS, Hit, Ray, hit_point
 from volfluid.renderers.world.intersect import World, is_unblocked
-from volfluid.renderers.world.materials import RAY_OFFSET, gloss
+from volfluid.renderers.world.materials import RAY_OFFSET, gloss, is_holdout
 from volfluid.renderers.world.media import LIQUID, Medium, henyey_greenstein, transmittance
 
+# For a ray that has been mirrored or bent; and for one that is diffuse, and so only carries light.
+ANY_PIXEL, NO_PLATE = -1, -2
+_DISTANT = 1e4  # spacings, against which a ray's origin is nothing
 _OPAQUE, _MOST_STEPS = 6.0, 48  # an optical depth past which nothing shows
 _USUAL_FLOOR = 0.35  # its reflectance, for a guess
 _FACING = 0.5  # the mean cosine on the lit side of a ball
 _SELF_SHADOW = 8.0  # texels of the shadow map toward the light, so that glass does not hide itself
+
+
+@func
+def background(
+    world: World, shapes: Static, sky: Sky, ray: Ray, hit: Hit, part: int, pixel: int
+) -> tuple[Vec, Vec]:
+    """Return the sky or the plate as it shows at a hit or a miss, and a factor on the hit's colour.
+
+    `pixel` is that of a ray straight from the camera, ANY_PIXEL or NO_PLATE.
+    """
+    point, veil = hit_point(ray, hit), float(hit.primitive == MISS)
+    if hit.primitive == FLOOR:
+        veil = haze(world.geometry, point)
+    seen, kept = vec(0.0), vec(1.0 - veil)
+    if veil > 0.0:
+        seen = veil * sky_radiance(sky, ray.direction, part)
+    if qd.static(shapes >= MESHES):  # noqa: SIM102 - only the outer test is known when compiling
+        if sky.plate.view.width > 0 and pixel != NO_PLATE:
+            if hit.primitive == MISS:
+                point = sky.plate.view.position + _DISTANT * ray.direction
+            color, within = plate_at(sky.plate, point, pixel)
+            if hit.primitive == FLOOR:
+                kept = qd.math.mix(kept, color * sky.plate.gain, within)
+            elif hit.primitive == MISS or is_holdout(world.materials, hit):
+                seen = qd.math.mix(seen, color, within)
+    return seen, kept
+
+
+@func
+def irradiance_at(
+    world: World, shapes: Static, light: Lighting, ray: Ray, hit: Hit
+) -> tuple[Vec, int]:
+    """Return the irradiance at a diffuse hit, and whether a solid shadows it."""
+    point, shadowed = hit_point(ray, hit), 0
+    irradiance = mapped_irradiance(world.geometry, light, hit, point, int(ray.medium == LIQUID))
+    direct = light.sun.irradiance * hit.normal.dot(light.sun.direction)
+    if direct.sum() > 0.0:
+        lifted = point + RAY_OFFSET * hit.normal
+        shadowed = 1 - is_unblocked(world, shapes, lifted, light.sun.direction)
+        if not shadowed:
+            hidden = liquid_shadow(light, point) * float(hit.primitive < DEBRIS)
+            irradiance += direct * (1.0 - hidden)
+    return irradiance, shadowed
 
 
 @func
@@ -28,15 +77,7 @@ def shade_diffuse(
 
     It is albedo x irradiance / π, plus any emission. The floor's `tiling` is left to the caller.
     """
-    point, shadowed = hit_point(ray, hit), 0
-    irradiance = mapped_irradiance(world.geometry, light, hit, point, int(ray.medium == LIQUID))
-    direct = light.sun.irradiance * hit.normal.dot(light.sun.direction)
-    if direct.sum() > 0.0:
-        lifted = point + RAY_OFFSET * hit.normal
-        shadowed = 1 - is_unblocked(world, shapes, lifted, light.sun.direction)
-        if not shadowed:
-            hidden = liquid_shadow(light, point) * float(hit.primitive < DEBRIS)
-            irradiance += direct * (1.0 - hidden)
+    irradiance, shadowed = irradiance_at(world, shapes, light, ray, hit)
     reflected = mean_albedo(world, ray, hit, footprint) * irradiance / math.pi
     return reflected + emission(world.geometry, ray, hit), shadowed
 

@@ -16,7 +16,15 @@ from volfluid.core.runtime import Floats, Vec, func, qd
 from volfluid.formats.files import cached_by_file
 from volfluid.formats.images import read_linear
 from volfluid.renderers.lighting import lamps
+from volfluid.renderers.lighting.computed_skies import (
+    Daylight,
+    Studio,
+    daylight_texels,
+    studio_texels,
+)
+from volfluid.renderers.plate import Plate, no_plate
 from volfluid.renderers.textures import bilinear
+from volfluid.scene.environments import PRESETS, mean_reflectance
 from volfluid.scene.look import Environment, SkyPicture
 from volfluid.solids.shapes import Array
 
@@ -47,6 +55,7 @@ class Sky:
     width: int
     height: int
     turn: float  # about the vertical, in whole turns
+    plate: Plate  # in front of it, for the rays of one view
     mirrored: int = 0  # the texel at which the MIRRORED map starts
     ceiling: float = FAR  # of the ambient light's brightness
 
@@ -64,7 +73,8 @@ class SkyLight(NamedTuple):
 def _sky(turn: float, device: torch.device, *maps: Tensor, ceiling: float = FAR) -> Sky:
     texels, (height, width) = torch.stack(maps).float(), maps[0].shape[:2]
     wrapped = torch.cat([texels, texels[:, :, :1]], 2).view(-1).to(device)
-    return Sky(wrapped, width, height, turn, (len(maps) - 1) * height * (width + 1), ceiling)
+    mirrored = (len(maps) - 1) * height * (width + 1)
+    return Sky(wrapped, width, height, turn, no_plate(device), mirrored, ceiling)
 
 
 def _by_height(texels: Tensor, turn: float, device: torch.device) -> SkyLight:
@@ -75,9 +85,11 @@ def _by_height(texels: Tensor, turn: float, device: torch.device) -> SkyLight:
     return SkyLight(sky, sky, from_above, float(texels.numpy().mean()), lamps.NO_LAMPS)
 
 
-def _photographed(texels: lamps.Texels, turn: float, device: torch.device) -> SkyLight:
+def _mapped(
+    texels: lamps.Texels, turn: float, device: torch.device, *, has_lamps: bool = True
+) -> SkyLight:
     maps, ambient, found = [texels], texels, lamps.NO_LAMPS
-    if (ceiling := lamps.ceiling_of(texels)) < FAR:
+    if (ceiling := lamps.ceiling_of(texels) if has_lamps else FAR) < FAR:
         excess = lamps.excess_over(texels, ceiling)
         ambient, found = texels - excess, lamps.lamps_of(excess, turn)
         if (change := lamps.widening(excess)).any():
@@ -119,19 +131,47 @@ def _load(source: Path | str | tuple[float, ...], turn: float, device: torch.dev
         )
     texels = read_linear(source).clip(0)
     shape = max(len(texels), 2), max(texels.shape[1], 2), 3
-    return _photographed(np.array(np.broadcast_to(texels, shape), np.float32), turn, device)
+    return _mapped(np.array(np.broadcast_to(texels, shape), np.float32), turn, device)
 
 
 @functools.lru_cache(maxsize=1)
 def _of_picture(picture: SkyPicture, turn: float, device: torch.device) -> SkyLight:
-    return _photographed(picture.texels, turn, device)
+    return _mapped(picture.texels, turn, device)
+
+
+def computed_sky(environment: Environment) -> Studio | Daylight | None:
+    """Return what the sky of a resolved `environment` is computed from, if it is a map."""
+    if environment.sky not in ("studio", "daylight"):
+        return None
+    usual = PRESETS["studio" if environment.sky == "studio" else "outdoor"].floor
+    floor = tuple(mean_reflectance(usual if environment.floor == "none" else environment.floor))
+    toward = np.array(environment.sun.direction)
+    sun = tuple(toward / np.linalg.norm(toward))
+    return Studio(floor) if environment.sky == "studio" else Daylight(sun, floor)
+
+
+def computed_texels(sky: Studio | Daylight) -> lamps.Texels:
+    texels = studio_texels(sky) if isinstance(sky, Studio) else daylight_texels(sky)
+    return texels.astype(np.float32)
+
+
+def sky_turn(environment: Environment) -> float:
+    """Return how far the sky's map is turned, in whole turns."""
+    return 0.0 if environment.sky == "daylight" else environment.sky_rotation / 360
+
+
+@functools.lru_cache(maxsize=4)
+def _computed(sky: Studio | Daylight, turn: float, device: torch.device) -> SkyLight:
+    return _mapped(computed_texels(sky), turn, device, has_lamps=isinstance(sky, Studio))
 
 
 def load_sky(environment: Environment, device: torch.device) -> SkyLight:
     """Return the sky. It is computed once for a run, and again only if its file changes."""
-    turn = environment.sky_rotation / 360
+    turn = sky_turn(environment)
     if environment.picture:
         return _of_picture(environment.picture, turn, device)
+    if sky := computed_sky(environment):
+        return _computed(sky, turn, device)
     return _load(environment.sky_file or environment.sky, turn, device)
 
 

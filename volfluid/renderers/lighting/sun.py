@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from volfluid.core.runtime import Vec, func, qd, vec
+from volfluid.renderers.lighting.computed_skies import sunlight
 from volfluid.scene.schema import Scene
 
 # In a mirror the sun is a spot this wide, in radians, and the cap limits its radiance as a multiple
@@ -30,6 +31,9 @@ def sun_of(scene: Scene) -> DirectionalLight:
     assert sun.intensity is not None
     toward = np.array(sun.direction)
     direction = tuple(toward / np.linalg.norm(toward))
+    if scene.environment.sky == "daylight":
+        irradiance = sun.intensity * sunlight(direction[1]) * (direction[1] >= 0)
+        return DirectionalLight(direction, tuple(irradiance), glint=float(irradiance.mean()))
     return DirectionalLight(direction, (sun.intensity,) * 3, glint=sun.intensity)
 
 

@@ -1,7 +1,6 @@
 """`mesh-trace`: the optics and the light of `raymarch`, over the triangles of the mesh."""
 
-from volfluid.renderers.context import TRACED_LIQUID, Method, RenderContext
-from volfluid.renderers.image import RawImage
+from volfluid.renderers.context import TRACED_LIQUID, Method, RawImage, RenderContext
 from volfluid.renderers.transport.adaptive import render_adaptive
 from volfluid.renderers.transport.illumination import traced_lighting
 from volfluid.renderers.world.features import TRIANGLES

@@ -18,8 +18,7 @@ from volfluid.core.runtime import (
 )
 from volfluid.renderers.camera import View, pixel_ray
 from volfluid.renderers.coloring import check_color_by, colored_values, colors_of, material_colors
-from volfluid.renderers.context import Method, RenderContext
-from volfluid.renderers.image import RawImage
+from volfluid.renderers.context import Method, RawImage, RenderContext
 from volfluid.renderers.lighting.caustics import few_lights
 from volfluid.renderers.lighting.irradiance import Lighting, liquid_shadow, rough_skylight
 from volfluid.renderers.lighting.photons import Photons, opaque_photons
@@ -97,7 +96,7 @@ def _draw(context: RenderContext) -> RawImage:
     scale = None
     if len(points) == 0:
         nothing = torch.zeros_like(behind)
-        return context.image(behind, nothing[..., 0], nothing, nothing[..., 1])
+        return context.image(behind, nothing[..., 0], nothing, nothing[..., 1], light=light)
     if (colors := material_colors(context)) is None:
         values, scale = colored_values(context)
         colors = colors_of(values, scale)
@@ -112,7 +111,9 @@ def _draw(context: RenderContext) -> RawImage:
     out = torch.empty((2, *color.shape), device=prepared.device)
     _shade(*prepared.without_liquid, light, spheres, color, out.view(-1, 3))
     counts = surface_counts(drawn.thickness[::k, ::k], out[1, :, 0])
-    image = context.image(color, out[1, :, 0].contiguous(), out[0], out[1, :, 1], *counts)
+    image = context.image(
+        color, out[1, :, 0].contiguous(), out[0], out[1, :, 1], *counts, light=light
+    )
     return replace(image, color_bar=scale)
 
 

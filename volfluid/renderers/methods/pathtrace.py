@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from volfluid.renderers.context import Method, RenderContext
-from volfluid.renderers.image import RawImage
+from volfluid.renderers.context import Method, RawImage, RenderContext
 from volfluid.renderers.post.exposure import exposed
 from volfluid.renderers.transport.passes import surface_sampler, volume_sampler
 from volfluid.renderers.transport.progressive import converged
@@ -21,6 +20,7 @@ def _draw(context: RenderContext) -> RawImage:
     if not (is_blurred and has_surface):  # smoke has no first hit to count
         mask = exposed(context, geometry).mask if is_blurred else geometry.mask
     image = replace(geometry, color=color, noise=noise, mask=mask, is_exposed=True)
+    image = replace(image, coverage=alpha if has_surface else None)
     return replace(image, alpha=alpha) if is_cut_out else image
 
 

@@ -2,8 +2,7 @@
 
 import functools
 
-from volfluid.renderers.context import TRACED_LIQUID, Method, RenderContext
-from volfluid.renderers.image import RawImage
+from volfluid.renderers.context import TRACED_LIQUID, Method, RawImage, RenderContext
 from volfluid.renderers.transport.adaptive import Detail, render_adaptive
 from volfluid.renderers.transport.illumination import traced_lighting
 

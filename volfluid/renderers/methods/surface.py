@@ -13,8 +13,8 @@ from volfluid.core.runtime import Cost, Floats, Static, Vectors, kernel, qd, sch
 from volfluid.frame import particles_of
 from volfluid.renderers.camera import View, pixel_ray
 from volfluid.renderers.coloring import check_color_by, colored_values, colors_of, material_colors
-from volfluid.renderers.context import Method, RenderContext
-from volfluid.renderers.image import ColorBar, RawImage
+from volfluid.renderers.context import Method, RawImage, RenderContext
+from volfluid.renderers.image import ColorBar
 from volfluid.renderers.lighting.caustics import few_lights
 from volfluid.renderers.lighting.photons import Photons, opaque_photons
 from volfluid.renderers.lighting.sun import DirectionalLight
@@ -94,7 +94,7 @@ def _draw(context: RenderContext) -> RawImage:
         front = _front(context, view, 1)
         return opaque_photons(front.coverage, front.distance)
 
-    behind, _ = backdrop(context, few_lights(prepared, shoot))
+    behind, light = backdrop(context, few_lights(prepared, shoot))
     front, color = _front(context, context.view, context.scene.render.antialias), behind.view(-1, 3)
     pixels = front.coverage.nonzero()[:, 0]
     colors, scale = _colors(context, front.point[pixels])
@@ -102,9 +102,10 @@ def _draw(context: RenderContext) -> RawImage:
         one[pixels, None] for one in (front.shade, front.sheen, front.coverage)
     )
     shown = (colors**2.2 * shade + sheen).clamp(0, 0.98) ** (1 / 2.2)
-    color[pixels] = color[pixels].lerp(radiance_shown_as(shown, context.exposure), coverage)
+    radiance = radiance_shown_as(shown, context.exposure, is_filmic=context.plate is None)
+    color[pixels] = color[pixels].lerp(radiance, coverage)
     counts = surface_counts(torch.zeros_like(front.distance), front.distance)
-    image = context.image(color, front.coverage, front.normal, front.distance, *counts)
+    image = context.image(color, front.coverage, front.normal, front.distance, *counts, light=light)
     return replace(image, color_bar=scale)
 
 

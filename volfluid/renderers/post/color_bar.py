@@ -47,7 +47,8 @@ def with_color_bar(image: Image, scale: ColorBar) -> Image:
         draw.text((min(max(x, half), panel.width - half), 3.25 * em), text, "white", font, "mm")
     corner = slice(height - panel.height, height), slice(width - panel.width, width)
     color, alpha = image.color.clone(), None if image.alpha is None else image.alpha.clone()
-    shown = radiance_shown_as(torch.from_numpy(np.array(panel)) / 255, image.exposure)
+    srgb = torch.from_numpy(np.array(panel)) / 255
+    shown = radiance_shown_as(srgb, image.exposure, is_filmic=image.is_filmic)
     color[corner] = shown.to(color.device)
     if alpha is not None:
         alpha[corner] = 1.0

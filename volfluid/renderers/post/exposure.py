@@ -12,7 +12,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.inline import FAR, load_vec
 from volfluid.core.maths.tensors import GOLDEN_STEP, R2_STEPS
 from volfluid.core.runtime import (
     Cost,
@@ -29,32 +28,18 @@ from volfluid.core.runtime import (
     tasks,
     vec,
 )
-from volfluid.frame import particles_of
-from volfluid.renderers.camera import View, blur_radius, pixel_ray, project
+from volfluid.renderers.camera import View, blur_radius, project
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.image import Image
-from volfluid.renderers.shutter import shutter_of, solid_motions
+from volfluid.renderers.post.points import Points, seen_points
+from volfluid.renderers.shutter import shutter_of
 from volfluid.renderers.textures import beside, bilinear
-from volfluid.renderers.world.features import EXTRAS
-from volfluid.renderers.world.geometry import EVERYTHING, OPAQUE, SceneGeometry, intersect_geometry
-from volfluid.renderers.world.hit import DEBRIS, Ray
-from volfluid.renderers.world.media import AIR
+from volfluid.renderers.world.hit import FLOOR, LIQUID_SURFACE, MISS
 
 _FEWEST, _MOST = 12, 64  # samples
-_SKY = 1e6  # spacings: its distance
 _EMPTY = 0x7FFFFFFF  # above the bits of any depth
-_ON_LIQUID, _ON_DEBRIS, _ON_SOLID = 1.0, 2.0, 3.0
 _SMOOTH, _RIPPLED = 0.08, 0.6  # changes of the normal along a streak
 _BEHIND = 1.02  # times a depth: what is farther belongs to something else
-
-
-@dataclass
-class _Points:
-    """What each pixel shows."""
-
-    position: Vectors
-    motion: Vectors  # while the shutter is open
-    kind: Floats  # _ON_LIQUID and _ON_DEBRIS have their motion from particles
 
 
 @dataclass
@@ -70,30 +55,7 @@ class _Moves:
 
 
 @kernel
-def _find_points(
-    geometry: SceneGeometry, view: View, liquid: Floats, motions: Floats, pane: int, out: _Points
-) -> None:
-    """Take the `liquid`'s distance, or else what a ray hits. It sees through the solid `pane`."""
-    schedule(Cost.MEDIUM)
-    for pixel in range(view.width * view.height):
-        origin, step = pixel_ray(view, pixel % view.width + 0.5, pixel // view.width + 0.5)
-        ray, distance, primitive = Ray(origin, step.normalized(), AIR), liquid[pixel], pane
-        sees = EVERYTHING
-        while liquid[pixel] >= FAR and primitive == pane:
-            hit = intersect_geometry(geometry, EXTRAS, ray, sees, FAR)
-            distance, primitive, sees = qd.min(hit.distance, _SKY), hit.primitive, OPAQUE
-        point, motion = origin + distance * ray.direction, vec(0.0)
-        if liquid[pixel] >= FAR and 0 <= primitive < DEBRIS:
-            for k in qd.static(range(3)):
-                row = 12 * primitive + 4 * k
-                motion[k] = load_vec(motions, row).dot(point) + motions[row + 3]
-        kind = qd.select(liquid[pixel] < FAR, _ON_LIQUID, _ON_DEBRIS * (primitive >= DEBRIS))
-        kind = qd.select(kind == 0.0 and primitive >= 0, _ON_SOLID, kind)
-        out.position[pixel], out.motion[pixel], out.kind[pixel] = point, motion, kind
-
-
-@kernel
-def _flow(view: View, points: _Points, motion: Vectors, out: _Moves) -> None:
+def _flow(view: View, points: Points, motion: Vectors, out: _Moves) -> None:
     """Project each pixel's `motion`. One beside a solid holds some of it, and moves with it."""
     schedule(Cost.LIGHT)
     for pixel in range(motion.shape[0]):
@@ -101,7 +63,7 @@ def _flow(view: View, points: _Points, motion: Vectors, out: _Moves) -> None:
         for axis in qd.static(range(2)):
             others = qd.Vector(beside(pixel, x, y, view.width, view.height, axis))
             for k in qd.static(range(2)):
-                is_fringe = points.kind[pixel] == 0.0 and points.kind[others[k]] >= _ON_DEBRIS
+                is_fringe = MISS <= points.primitive[pixel] <= FLOOR < points.primitive[others[k]]
                 shown = qd.select(is_fringe, others[k], shown)
         point, half = points.position[shown], 0.5 * motion[shown]
         depth = qd.max(project(view, point).z, 1e-3)
@@ -221,32 +183,15 @@ def _add_sample(moves: _Moves, sample: Vec, behind: Ints, planes: Floats, total:
 
 
 def _moves(context: RenderContext, image: Image) -> _Moves:
-    prepared, view, shutter = context.prepared, context.view, shutter_of(context)
-    seconds, count = shutter.seconds if shutter else 0.0, view.width * view.height
-    shows_liquid = (image.mask > 0.1) & (image.depth < torch.inf)
-    liquid = torch.where(shows_liquid, image.depth / prepared.spacing, FAR).view(-1)
-    position, motion = liquid.new_empty((2, count, 3))
-    points = _Points(position, motion, liquid.new_empty(count))
-    motions = prepared.tensor([*solid_motions(prepared, seconds).ravel(), 0.0])
-    has_pane = prepared.scene.tank and prepared.scene.tank.material == "glass"
-    pane = len(prepared.solids) - 1 if has_pane else -DEBRIS
-    _find_points(prepared.geometry, view, liquid, motions, pane, points)
-    if shutter:
-        for kind, particles in (
-            (_ON_LIQUID, particles_of(prepared.frame)),
-            (_ON_DEBRIS, prepared.frame.cubes),
-        ):
-            if particles and particles.velocities is not None:
-                pixels = (points.kind == kind).nonzero()[:, 0]
-                found = prepared.values_at(points.position[pixels], particles, particles.velocities)
-                points.motion[pixels] = found * (seconds / prepared.spacing)
-    buffers = liquid.new_empty((2, count), dtype=torch.int32)
-    moves = _Moves(
-        view.width, view.height, torch.empty_like(points.motion), torch.empty_like(liquid), *buffers
-    )
+    view, shutter = context.view, shutter_of(context)
+    points = seen_points(context, image, shutter.seconds if shutter else 0.0)
+    depth, buffers = points.motion.new_empty(len(points.motion)), points.primitive.repeat(2, 1)
+    moves = _Moves(view.width, view.height, torch.empty_like(points.motion), depth, *buffers)
     _flow(view, points, points.motion, moves)
     if shutter:
-        _hold_smooth(moves, (image.normal * shows_liquid[..., None]).view(-1, 3))
+        _hold_smooth(
+            moves, image.normal.reshape(-1, 3) * (points.primitive == LIQUID_SURFACE)[:, None]
+        )
         by_camera = shutter.apparent(points.position, torch.zeros_like(points.motion)).contiguous()
         own = moves.flow[:, :2].clone()
         _flow(view, points, by_camera, moves)

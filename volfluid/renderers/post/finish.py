@@ -1,33 +1,75 @@
-"""What follows every method: alpha, the lens and the shutter, whitewater, and overlays."""
+"""What follows every method: alpha or a plate, the lens and the shutter, whitewater, overlays."""
 
 from dataclasses import fields, replace
 
-from volfluid.renderers.context import Method, RenderContext
+import torch
+from torch import Tensor
+
+from volfluid.renderers.context import Method, RawImage, RenderContext
 from volfluid.renderers.image import Image, plain_image
 from volfluid.renderers.post.alpha import with_alpha
 from volfluid.renderers.post.color_bar import with_color_bar
+from volfluid.renderers.post.data_layers import data_layers
 from volfluid.renderers.post.debug_views import debug_view
 from volfluid.renderers.post.exposure import exposed
-from volfluid.renderers.post.whitewater import with_whitewater
+from volfluid.renderers.post.shadow_catcher import floor_shadow, split_from_plate
+from volfluid.renderers.post.whitewater import whitewater_layer
+
+
+def _rgba(image: Image) -> Tensor:
+    assert image.alpha is not None
+    return torch.cat([image.color, image.alpha[..., None]], 2)
+
+
+def _under(image: Image, layer: Tensor) -> Image:
+    """Lay a premultiplied (H, W, 4) `layer` over `image`."""
+    clear = 1 - layer[..., 3]
+    alpha = None if image.alpha is None else 1 - clear * (1 - image.alpha)
+    return replace(image, color=layer[..., :3].addcmul(clear[..., None], image.color), alpha=alpha)
+
+
+def _on_background(
+    context: RenderContext, raw: RawImage, *, blurs: bool, has_layers: bool
+) -> Image:
+    """Return the picture on its background and with its blur, and any layers that it is made of."""
+    image = replace(Image(*(getattr(raw, field.name) for field in fields(Image))), layers={})
+    if context.plate is not None:
+        front, shadow = split_from_plate(context, raw, image, blurs=blurs)
+        behind = replace(front, color=shadow * context.plate, alpha=None, is_filmic=False)
+        layers = {"foreground": _rgba(front), "shadow": shadow}
+        return replace(_under(behind, layers["foreground"]), layers=layers if has_layers else {})
+
+    def cut_out() -> Image:
+        front = with_alpha(context, image) if image.alpha is None else image
+        return exposed(context, front) if blurs else front
+
+    is_cut_out = context.scene.render.background == "transparent"
+    shown = cut_out() if is_cut_out else exposed(context, image) if blurs else image
+    if not has_layers:
+        return shown
+    front = shown if is_cut_out else cut_out()
+    return replace(shown, layers={"foreground": _rgba(front), "shadow": floor_shadow(context, raw)})
 
 
 def finished(context: RenderContext, method: Method, *, whitewater: bool) -> Image:
     """Return the method's picture as it is shown."""
-    prepared, settings = context.prepared, context.scene.render
     raw, camera = method.draw(context), context.scene.camera
-    image = Image(*(getattr(raw, field.name) for field in fields(Image)))
-    if settings.view != "color":
-        return debug_view(context, image, raw.counts)
-    if settings.background == "transparent" and image.alpha is None:
-        image = with_alpha(context, image)
-    if (
-        (camera.shutter or camera.aperture)
-        and not raw.is_exposed
-        and method.needs not in ("frame", "texture")
-    ):
-        image = exposed(context, image)
-    if whitewater and prepared.frame.whitewater:
-        image = with_whitewater(context, image, is_traced=method.traces_whitewater)
+    if context.scene.render.view != "color":
+        plain = Image(*(getattr(raw, field.name) for field in fields(Image)))
+        return debug_view(context, plain, raw.counts)
+    is_sharp = not raw.is_exposed and method.needs not in ("frame", "texture")
+    blurs = is_sharp and bool(camera.shutter or camera.aperture)
+    has_layers = context.has_layers and method.needs != "texture"
+    image, white = _on_background(context, raw, blurs=blurs, has_layers=has_layers), None
+    if whitewater and context.prepared.frame.whitewater:
+        white = whitewater_layer(context, image, is_traced=method.traces_whitewater)
+        image = _under(image, white)
+    if has_layers:
+        white = torch.zeros_like(image.layers["foreground"]) if white is None else white
+        image = replace(
+            image, layers=image.layers | {"whitewater": white} | data_layers(context, raw)
+        )
     if not image.has_geometry:  # it was only lent for the steps above
-        image = replace(plain_image(image.color), exposure=image.exposure, alpha=image.alpha)
+        none = plain_image(image.color)
+        image = replace(image, mask=none.mask, normal=none.normal, depth=none.depth)
     return image if raw.color_bar is None else with_color_bar(image, raw.color_bar)

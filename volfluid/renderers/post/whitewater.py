@@ -7,6 +7,8 @@ traces whitewater has drawn the bubbles there itself.
 from dataclasses import dataclass, replace
 
 import torch
+from torch import Tensor
+from torch.nn.functional import pad
 
 from volfluid.core.runtime import Cost, Floats, Static, Vectors, kernel, qd, schedule, vec
 from volfluid.renderers.camera import View, project
@@ -68,8 +70,8 @@ def _shade(
         shown[i] = vec(share * wet, share * (1.0 - wet), 0.0)
 
 
-def with_whitewater(context: RenderContext, image: Image, *, is_traced: bool) -> Image:
-    """Return `image` with the frame's whitewater composited over it."""
+def whitewater_layer(context: RenderContext, image: Image, *, is_traced: bool) -> Tensor:
+    """Return the frame's whitewater as premultiplied (H, W, 4), to lay over `image`."""
     prepared, view = context.prepared, context.view
     streaks, colors = streaks_of(prepared), whitewater_colors(prepared).clone()
     if shutter := shutter_of(context):
@@ -83,11 +85,9 @@ def with_whitewater(context: RenderContext, image: Image, *, is_traced: bool) ->
     _shade(*prepared.without_liquid, view, surface, streaks.points, colors, shown)
     if is_traced and not context.submerged and prepared.frame.whitewater:
         shown[:, 0] *= prepared.frame.whitewater.attributes["kind"] != BUBBLE
-    brightest, color, alpha = colors.max() + 1e-9, image.color, image.alpha
+    brightest, layer = colors.max() + 1e-9, colors.new_zeros((*image.mask.shape, 4))
     for share in shown.unbind(1)[:2]:
         part = replace(streaks, opacities=streaks.opacities * share)
         mean, depth = rasterise(view, part, colors / brightest)
-        opacity = 1 - (-depth).exp()
-        color = color.lerp(mean * brightest, opacity)
-        alpha = None if alpha is None else alpha + (1 - alpha) * opacity[..., 0]
-    return replace(image, color=color, alpha=alpha)
+        layer = layer.lerp(pad(mean * brightest, (0, 1), value=1.0), 1 - (-depth).exp())
+    return layer

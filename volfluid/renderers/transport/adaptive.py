@@ -28,8 +28,7 @@ from volfluid.core.runtime import (
 )
 from volfluid.core.transfer import constant
 from volfluid.renderers.camera import View, pixel_ray
-from volfluid.renderers.context import COUNTS, RenderContext
-from volfluid.renderers.image import RawImage
+from volfluid.renderers.context import COUNTS, RawImage, RenderContext
 from volfluid.renderers.lighting.irradiance import Lighting
 from volfluid.renderers.textures import beside
 from volfluid.renderers.transport.probing import probe
@@ -241,5 +240,8 @@ def render_adaptive(
     for chosen, count in batches:
         if more := supersample(context, traceable, light, first.color, chosen, count, detail):
             _cover(chosen, count, more, first, mask)
-    image = context.image(first.color, mask, first.normal, first.distance, *counts)
+    drawn_with = None if detail is Detail.GEOMETRY else light
+    image = context.image(
+        first.color, mask, first.normal, first.distance, *counts, light=drawn_with
+    )
     return replace(image, supersampled=[batch for batch in batches if batch[1] > 1])

@@ -24,8 +24,8 @@ from volfluid.renderers.context import RenderContext
 from volfluid.renderers.lighting.ambient import Ambient, gather_ambient, with_ambient
 from volfluid.renderers.lighting.irradiance import Lighting
 from volfluid.renderers.lighting.layout import unshadowed
-from volfluid.renderers.lighting.shading import shade_diffuse
-from volfluid.renderers.lighting.sky import DIRECT, Sky, sky_radiance
+from volfluid.renderers.lighting.shading import ANY_PIXEL, background, shade_diffuse
+from volfluid.renderers.lighting.sky import DIRECT, Sky
 from volfluid.renderers.lighting.sun import glint
 from volfluid.renderers.transport.adaptive import render_adaptive, supersample
 from volfluid.renderers.transport.whitted import gatherer, hit_label
@@ -44,7 +44,7 @@ def _dry_ambient(context: RenderContext) -> Ambient:
     global _last
     prepared = context.prepared
     inputs = (
-        prepared.scene.environment,
+        (prepared.scene.environment, prepared.floor),
         (context.sky.irradiance, context.sky.lamps),  # which changes with the sky's file
         [(solid.solid, solid.geometry.mesh) for solid in prepared.solids],
         [(solid.position.tolist(), solid.rotation.tolist()) for solid in prepared.solids],
@@ -80,20 +80,20 @@ def _draw(
         for x in range(first, end):
             origin, step = pixel_ray(view, x + 0.5, y + 0.5)
             shrink = qd.rsqrt(step.norm_sqr())
-            ray, seen, shadowed = Ray(origin, step * shrink, AIR), vec(0.0), 0
+            ray, shadowed = Ray(origin, step * shrink, AIR), 0
             hit = intersect_solids(world, shapes, origin, ray.direction)
+            seen, kept = background(world, shapes, sky, ray, hit, DIRECT, ANY_PIXEL)
             if hit.primitive == MISS:
-                seen = sky_radiance(sky, ray.direction, DIRECT) + glint(
-                    light.sun, ray.direction, vec(1.0)
-                )
+                seen += glint(light.sun, ray.direction, vec(1.0))
             else:
                 footprint = hit.distance / view.focal
-                seen, shadowed = shade_diffuse(world, shapes, light, ray, hit, footprint)
+                lit, shadowed = shade_diffuse(world, shapes, light, ray, hit, footprint)
                 if hit.primitive == FLOOR:
                     at = in_tiles(world.geometry, hit_point(ray, hit))
                     across = _on_floor(world.geometry.tile, step, view.right, footprint * shrink)
                     down = _on_floor(world.geometry.tile, step, view.up, footprint * shrink)
-                    seen *= 1.0 + world.geometry.checker_amplitude * pixel_pattern(at, across, down)
+                    lit *= 1.0 + world.geometry.checker_amplitude * pixel_pattern(at, across, down)
+                seen += kept * lit
             pixel = y * view.width + x
             color[pixel], label[pixel] = seen, float(hit_label(hit, shadowed))
 
@@ -108,10 +108,14 @@ def _edges(label: Tensor) -> Tensor:
     return edge.view(-1).nonzero()[:, 0]
 
 
+def with_dry_ambient(context: RenderContext, sunlit: Lighting) -> Lighting:
+    return with_ambient(context.prepared, sunlit, _dry_ambient(context))
+
+
 def backdrop(context: RenderContext, sunlit: Lighting) -> tuple[Tensor, Lighting]:
     """Return the (H, W, 3) picture, and `sunlit` with the ambient light added."""
     prepared, view = context.prepared, context.view
-    light = with_ambient(prepared, sunlit, _dry_ambient(context))
+    light = with_dry_ambient(context, sunlit)
     if prepared.has_finishes:
         return render_adaptive(context, prepared.with_finishes, light).color, light
     color = torch.empty((view.height * view.width, 3), device=prepared.device)

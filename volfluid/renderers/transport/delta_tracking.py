@@ -6,7 +6,8 @@ from volfluid.core.maths.inline import FAR, scramble
 from volfluid.core.runtime import Cost, Static, kernel, qd, schedule, vec
 from volfluid.renderers.camera import View
 from volfluid.renderers.lighting.lights import LightTable, sample_light
-from volfluid.renderers.lighting.sky import AMBIENT, DIRECT, Sky, sky_radiance
+from volfluid.renderers.lighting.shading import NO_PLATE, background
+from volfluid.renderers.lighting.sky import AMBIENT, DIRECT, Sky
 from volfluid.renderers.lighting.sun import DirectionalLight
 from volfluid.renderers.sampling import roulette, stratified, to_unit
 from volfluid.renderers.transport.path_tracer import Pass, camera_ray
@@ -70,11 +71,16 @@ def track_paths(
                 u, v = stratified(key, sample)
                 if scattered:
                     ray = Ray(o + at * d, sample_henyey_greenstein(medium.anisotropy, d, u, v), AIR)
-                elif hit.primitive == MISS:
-                    color += weight * sky_radiance(sky, d, qd.select(bounce, AMBIENT, DIRECT))
-                    break
                 else:
-                    weight *= albedo(world, ray, hit, 0.3 * hit.distance / view.focal)
+                    part, shown = (
+                        qd.select(bounce, AMBIENT, DIRECT),
+                        qd.select(bounce, NO_PLATE, pixel),
+                    )
+                    behind, kept = background(world, shapes, sky, ray, hit, part, shown)
+                    color += weight * behind
+                    if hit.primitive == MISS:
+                        break
+                    weight *= kept * albedo(world, ray, hit, 0.3 * hit.distance / view.focal)
                     ray = diffuse_bounce(ray, hit, u, v)
                 for source in range(1 + int(lamps.count > 0)):
                     way, light = sample_light(sun, lamps, source, v)

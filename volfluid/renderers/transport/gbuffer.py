@@ -26,14 +26,19 @@ from volfluid.core.runtime import (
 )
 from volfluid.core.transfer import blank
 from volfluid.renderers.camera import View, pixel_ray
-from volfluid.renderers.context import COUNTS, RenderContext
-from volfluid.renderers.image import RawImage
+from volfluid.renderers.context import COUNTS, RawImage, RenderContext
 from volfluid.renderers.lighting.caustics import few_lights
 from volfluid.renderers.lighting.irradiance import Lighting
 from volfluid.renderers.lighting.layout import unshadowed
 from volfluid.renderers.lighting.photons import Photons, empty_photons
-from volfluid.renderers.lighting.shading import deep_light, dense_light, shade_diffuse
-from volfluid.renderers.lighting.sky import MIRRORED, Sky, sky_radiance
+from volfluid.renderers.lighting.shading import (
+    ANY_PIXEL,
+    background,
+    deep_light,
+    dense_light,
+    shade_diffuse,
+)
+from volfluid.renderers.lighting.sky import MIRRORED, Sky
 from volfluid.renderers.lighting.sun import DirectionalLight, glint
 from volfluid.renderers.textures import beside
 from volfluid.renderers.transport.backdrop import backdrop
@@ -83,13 +88,12 @@ def _seen(
     world: World, shapes: Static, light: Lighting, sky: Sky, ray: Ray, width: float, spread: float
 ) -> tuple[Vec, float]:
     """Return the radiance along a ray that meets no more liquid, and how far it goes."""
-    hit, radiance = intersect_solids(world, shapes, ray.origin, ray.direction), vec(0.0)
-    if hit.primitive == MISS:
-        radiance = sky_radiance(sky, ray.direction, MIRRORED)
-    else:
+    hit = intersect_solids(world, shapes, ray.origin, ray.direction)
+    radiance, kept = background(world, shapes, sky, ray, hit, MIRRORED, ANY_PIXEL)
+    if hit.primitive != MISS:
         footprint = width + spread * hit.distance
-        radiance, _ = shade_diffuse(world, shapes, light, ray, hit, footprint)
-        radiance *= tiling(world.geometry, ray, hit, footprint)
+        lit, _ = shade_diffuse(world, shapes, light, ray, hit, footprint)
+        radiance += kept * lit * tiling(world.geometry, ray, hit, footprint)
     return radiance, hit.distance
 
 
@@ -313,4 +317,4 @@ def shade_deferred(context: RenderContext, gbuffer_in: Callable[[View, bool], GB
     seen, thickness = distance > 0, distance if submerged else gbuffer.thickness
     counts = surface_counts(thickness, seen) if context.scene.render.view in COUNTS else ()
     outward = gbuffer.normal * (seen * (-1.0 if submerged else 1.0))[:, None]
-    return context.image(color, gbuffer.coverage * seen, outward, distance, *counts)
+    return context.image(color, gbuffer.coverage * seen, outward, distance, *counts, light=light)

@@ -3,18 +3,32 @@
 import functools
 from dataclasses import replace
 
-from volfluid.renderers.camera import View
+from volfluid.core.maths.inline import FAR
+from volfluid.core.runtime import Cost, Static, kernel, qd, schedule
+from volfluid.renderers.camera import View, pixel_ray
 from volfluid.renderers.lighting.ambient import gather_ambient, with_ambient
 from volfluid.renderers.lighting.beams import beam_grid, empty_beams
-from volfluid.renderers.lighting.caustics import Source, direct_lighting, sources_of
+from volfluid.renderers.lighting.caustics import Source, direct_lighting, few_lights, sources_of
 from volfluid.renderers.lighting.irradiance import Lighting
 from volfluid.renderers.lighting.lights import MOST_LAMPS, Lights, lights_of
-from volfluid.renderers.lighting.photons import FIRST_MIRRORED, STRONGEST, Photons, trace_photons
+from volfluid.renderers.lighting.photons import (
+    FIRST_MIRRORED,
+    STRONGEST,
+    Photons,
+    empty_photons,
+    trace_photons,
+)
 from volfluid.renderers.lighting.subsurface.scattering import with_scattering
 from volfluid.renderers.lighting.sun import DirectionalLight
 from volfluid.renderers.lighting.whitewater import with_foam
 from volfluid.renderers.transport.whitted import gatherer
-from volfluid.renderers.world.intersect import Traceable
+from volfluid.renderers.world.dense_grid import DenseGrid, grid_span
+from volfluid.renderers.world.density import column_density, shading_density
+from volfluid.renderers.world.features import WITHOUT_LIQUID
+from volfluid.renderers.world.hit import MISS
+from volfluid.renderers.world.intersect import Traceable, World, intersect_solids
+from volfluid.renderers.world.materials import medium_of
+from volfluid.renderers.world.media import LIQUID, transmittance
 from volfluid.renderers.world.prepared import PreparedFrame
 
 
@@ -53,3 +67,33 @@ def traced_lighting(prepared: PreparedFrame, traceable: Traceable) -> Lighting:
         return with_foam(prepared, light)
 
     return prepared.cached(("lighting", traceable.shapes), compute)
+
+
+@kernel(shapes=WITHOUT_LIQUID)
+def _attenuate_sun(
+    world: World, shapes: Static, density: DenseGrid, view: View, step: float, out: Photons
+) -> None:
+    """Send a photon straight through the medium from each pixel of the sun's `view`."""
+    schedule(Cost.HEAVY)
+    for photon in range(view.width * view.height):
+        o, d = pixel_ray(view, photon % view.width + 0.5, photon // view.width + 0.5)
+        hit = intersect_solids(world, shapes, o, d)
+        depth = column_density(density, o, d, hit.distance, step)
+        enter, _leave = grid_span(density, o, d)
+        out.position[photon] = o + qd.select(hit.distance < FAR, hit.distance, 0.0) * d
+        out.normal[photon] = hit.normal
+        out.power[photon] = transmittance(medium_of(world.materials, LIQUID).extinction, depth)
+        out.primitive[photon] = float(qd.select(depth > 1e-3, hit.primitive, MISS))
+        out.coverage[photon], out.depth[photon] = float(depth > 1e-3), enter
+
+
+def light_through_medium(prepared: PreparedFrame, density: DenseGrid) -> Lighting:
+    """Return the direct light that passes a medium which does not refract."""
+    shading = shading_density(prepared, density)
+
+    def shoot(_: DirectionalLight, view: View) -> Photons:
+        photons, step = empty_photons(view, prepared.device), prepared.scene.render.sun_step / 2
+        _attenuate_sun(*prepared.without_liquid, shading, view, step, photons)
+        return photons
+
+    return few_lights(prepared, shoot, 1.5)

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from volfluid.core.maths.tensors import GOLDEN_STEP, R2_STEPS
-from volfluid.renderers.context import RenderContext
-from volfluid.renderers.image import RawImage
+from volfluid.renderers.context import RawImage, RenderContext
 from volfluid.renderers.lighting.caustics import Source, sources_of
 from volfluid.renderers.lighting.layout import unshadowed
 from volfluid.renderers.lighting.lights import (

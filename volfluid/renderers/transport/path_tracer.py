@@ -31,14 +31,13 @@ from volfluid.renderers.lighting.lights import (
     blurred_lights,
     sample_light,
 )
-from volfluid.renderers.lighting.shading import scattered_sun
+from volfluid.renderers.lighting.shading import ANY_PIXEL, NO_PLATE, background, scattered_sun
 from volfluid.renderers.lighting.sky import (
     AMBIENT,
     BLURRED,
     DIRECT,
     MIRRORED,
     Sky,
-    sky_radiance,
 )
 from volfluid.renderers.lighting.sun import GLINT_WIDTH, glint
 from volfluid.renderers.sampling import roulette, stratified
@@ -69,6 +68,7 @@ from volfluid.renderers.world.materials import (
     ior_of,
     is_coated,
     is_dielectric,
+    is_holdout,
     is_specular,
     medium_of,
     roughness_of,
@@ -242,7 +242,8 @@ def trace_paths(
                         hit.outside == LIQUID and hit.inside > LIQUID
                     )
                     seeks_liquid = is_dielectric(world.materials, hit) & int(not meets)
-                    is_there = bounce < 0 and (meets or hit.primitive > FLOOR)
+                    is_solid = hit.primitive > FLOOR and not is_holdout(world.materials, hit)
+                    is_there = bounce < 0 and (meets or is_solid)
                     covered += vec(meets, is_there, 1 - seeks_liquid)
                     if work.is_cut_out and bounce < 0 and not is_there and ray.medium == AIR:
                         break
@@ -276,8 +277,10 @@ def trace_paths(
                         break
                     continue
                 bounce += 1
+                shown = qd.select(diffuse, NO_PLATE, qd.select(bounce, ANY_PIXEL, pixel))
+                behind, kept = background(world, shapes, sky, ray, hit, part, shown)
+                color += weight * behind
                 if hit.primitive == MISS:
-                    color += weight * sky_radiance(sky, ray.direction, part)
                     if part < AMBIENT:  # capped by the path's weight in the whole tree of branches
                         color += glint(light.sun, ray.direction, weight * likelihood) / likelihood
                     elif part == BLURRED:
@@ -308,7 +311,7 @@ def trace_paths(
                 if not specular:
                     color += weight * emission(world.geometry, ray, hit)
                     matte = albedo(world, ray, hit, 0.3 * travelled / view.focal)
-                    matte *= 1.0 - ways.reflectance
+                    matte *= kept * (1.0 - ways.reflectance)
                     mapped = mapped_irradiance(world.geometry, light, hit, hit_point(ray, hit), 0)
                     color += weight * matte * mapped / math.pi
                 if ray.medium == AIR and (glossy or not specular):

@@ -27,8 +27,7 @@ from volfluid.core.runtime import (
     vec,
 )
 from volfluid.renderers.camera import View, pixel_ray
-from volfluid.renderers.context import RenderContext
-from volfluid.renderers.image import RawImage
+from volfluid.renderers.context import RawImage, RenderContext
 from volfluid.renderers.lighting.irradiance import floor_radiance
 from volfluid.renderers.lighting.layout import unshadowed
 from volfluid.renderers.lighting.lights import (
@@ -188,7 +187,7 @@ def _surroundings(context: RenderContext) -> Surroundings:
     extinction = np.maximum(scattering + material.absorption, 1e-12)
     above = np.divide(context.sky.irradiance, math.pi)
     light = replace(unshadowed(prepared), skylight=context.sky.irradiance)
-    below = floor_radiance(context.scene, light)
+    below = floor_radiance(prepared.floor, light)
     parts = (
         extinction * prepared.spacing,
         scattering / extinction,

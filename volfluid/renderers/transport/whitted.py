@@ -26,13 +26,15 @@ from volfluid.renderers.lighting.foam import through_foam
 from volfluid.renderers.lighting.irradiance import Lighting
 from volfluid.renderers.lighting.lights import blurred_lights
 from volfluid.renderers.lighting.shading import (
+    ANY_PIXEL,
+    background,
     deep_light,
     dense_light,
     haze_light,
     highlights,
     shade_diffuse,
 )
-from volfluid.renderers.lighting.sky import AMBIENT, BLURRED, DIRECT, MIRRORED, Sky, sky_radiance
+from volfluid.renderers.lighting.sky import AMBIENT, BLURRED, DIRECT, MIRRORED, Sky
 from volfluid.renderers.lighting.sun import glint
 from volfluid.renderers.sampling import stratified
 from volfluid.renderers.transport import legs
@@ -265,8 +267,9 @@ def _follow(
             glints = (bounces > 0 or settings.is_draft) and part < AMBIENT
             if qd.static(records):
                 legs.note_end(record, leg, weight, part, int(glints))
+            behind, kept = background(world, shapes, sky, ray, hit, part, ANY_PIXEL)
+            color += weight * behind
             if hit.primitive == MISS:
-                color += weight * sky_radiance(sky, ray.direction, part)
                 if glints:
                     color += settings.glint * glint(light.sun, ray.direction, weight)
                 elif qd.static(shapes >= EXTRAS):
@@ -275,6 +278,7 @@ def _follow(
             else:
                 footprint = (travelled + t) * settings.spread
                 seen, shadowed = shade_diffuse(world, shapes, light, ray, hit, footprint)
+                seen *= kept
                 if defer_checker and hit.primitive == FLOOR:
                     landing = in_tiles(world.geometry, hit_point(ray, hit))
                     gain = world.geometry.checker_amplitude * weight * seen

@@ -40,6 +40,13 @@ def in_tiles(geometry: SceneGeometry, point: Vec) -> Any:
 
 
 @func
+def haze(geometry: SceneGeometry, point: Vec) -> float:
+    """Return how far the floor has faded: (1 - (fade / r)²)² at a distance r beyond `fade`."""
+    near = qd.min(geometry.fade / (point - geometry.floor_center).xz.norm(1e-6), 1.0)
+    return float((1.0 - near * near) ** 2)
+
+
+@func
 def _width_in_tiles(geometry: SceneGeometry, direction: Vec, footprint: float) -> Any:
     slant = direction.xz / qd.max(qd.abs(direction.y), 1e-4)
     return qd.max(footprint / geometry.tile * qd.sqrt(1.0 + slant * slant), 1e-3)

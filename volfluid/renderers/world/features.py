@@ -5,7 +5,7 @@ So a scene pays only for what it has. The tuples list the values, for `@kernel(s
 
 NO_SURFACE, MARCHED, TRIANGLES = range(3)  # the kind of the liquid's surface
 SURFACE = 3  # the bits that hold it
-MESHES = 4  # mesh solids or debris
+MESHES = 4  # mesh solids, debris or a plate
 # Also glass, metal, plastic, whitewater or a liquid that scatters. Without it rays see none.
 EXTRAS = 8 | MESHES
 

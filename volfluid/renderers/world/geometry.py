@@ -67,6 +67,7 @@ class SceneGeometry:
     floor_center: Vec
     tile: float
     checker_amplitude: float  # a dark tile's reflectance over the mean, less 1
+    fade: float  # the distance from the floor's centre at which it starts to fade; FAR for never
 
 
 @functools.lru_cache(maxsize=16)
@@ -147,8 +148,9 @@ def make_geometry(
         floor = Floor()
     checker_amplitude = floor.contrast / (floor.contrast - 2)
     arrays = upload(rows, device) if rows else spare, nodes, corners, normals, paints
+    fade = floor.fade / spacing if floor.fade else FAR
     return SceneGeometry(
-        *arrays, tree, first, len(solids), height, tuple(center), tile, checker_amplitude
+        *arrays, tree, first, len(solids), height, tuple(center), tile, checker_amplitude, fade
     )
 
 

@@ -20,12 +20,17 @@ from volfluid.renderers.world.mixture import Mixture, one_material
 from volfluid.renderers.world.turbidity import LEAST_REACH, turbidity_of
 from volfluid.scene.look import Floor
 from volfluid.scene.materials import Material
-from volfluid.scene.physics import Solid, solid_color
-from volfluid.scene.schema import Scene
+from volfluid.scene.physics import Solid, is_shiny, solid_color
 
 RAY_OFFSET = 0.02  # spacings by which a new ray starts off its surface, so as not to hit it again
-_DIFFUSE, _DIELECTRIC, _METAL, _PLASTIC = range(4)
-_KINDS = {"diffuse": _DIFFUSE, "glass": _DIELECTRIC, "metal": _METAL, "plastic": _PLASTIC}
+_DIFFUSE, _DIELECTRIC, _METAL, _PLASTIC, _HOLDOUT = range(5)
+_KINDS = {
+    "diffuse": _DIFFUSE,
+    "glass": _DIELECTRIC,
+    "metal": _METAL,
+    "plastic": _PLASTIC,
+    "holdout": _HOLDOUT,  # which is black and diffuse, unless it shows a plate
+}
 _KIND, _COLOR, _ALPHA, _INDEX, _SURFACE_ROW = 0, 1, 4, 5, 6
 _IOR, _EXTINCTION, _SCATTERING, _ANISOTROPY, _MEDIUM_ROW = 0, 1, 4, 7, 8
 # Rows of `Materials.surfaces`. The floor has four, one for each tint. Then come the visible solids.
@@ -54,16 +59,15 @@ class Branches:
 
 
 def make_materials(
-    scene: Scene, liquid: Material, solids: list[Solid], spacing: float, device: torch.device
+    floor: Floor | str, liquid: Material, solids: list[Solid], spacing: float, device: torch.device
 ) -> Materials:
-    """Return the tables of a resolved `scene`, of which these `solids` are drawn."""
-    floor, black = scene.environment.floor, (0.0, 0.0, 0.0)
+    """Return the tables of a resolved scene, of which these `solids` are drawn."""
+    black = 0.0, 0.0, 0.0
     tints = (floor if isinstance(floor, Floor) else Floor()).colors
     colors = [black, (1.0, 1.0, 1.0), black, *(tints[quarter % len(tints)] for quarter in range(4))]
     surfaces = [(int(row == LIQUID_MATERIAL), *color, 0.0, 1.0) for row, color in enumerate(colors)]
     surfaces += [
-        (_KINDS[s.material], *solid_color(s), s.roughness**2 * (s.material != "diffuse"), s.ior)
-        for s in solids
+        (_KINDS[s.material], *solid_color(s), s.roughness**2 * is_shiny(s), s.ior) for s in solids
     ]
     scattering = np.array(liquid.scattering) * spacing
     extinction = np.array(liquid.absorption) * spacing + scattering
@@ -116,6 +120,11 @@ def is_specular(materials: Materials, shapes: Static, hit: Hit) -> int:
 def is_coated(materials: Materials, hit: Hit) -> int:
     """Tell whether a hit is on plastic, which reflects by `branches` and is diffuse otherwise."""
     return int(materials.surfaces[hit.material * _SURFACE_ROW + _KIND] == _PLASTIC)
+
+
+@func
+def is_holdout(materials: Materials, hit: Hit) -> int:
+    return int(materials.surfaces[hit.material * _SURFACE_ROW + _KIND] == _HOLDOUT)
 
 
 @func

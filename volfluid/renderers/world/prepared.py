@@ -24,6 +24,7 @@ from volfluid.frame import (
     surface_of,
 )
 from volfluid.renderers.camera import focal_length
+from volfluid.renderers.plate import floor_under, plate_file
 from volfluid.renderers.world.dense_grid import grid_over
 from volfluid.renderers.world.features import EXTRAS, MARCHED, MESHES, TRIANGLES
 from volfluid.renderers.world.geometry import is_glass, make_geometry
@@ -37,7 +38,9 @@ from volfluid.renderers.world.surface import (
     within_walls,
 )
 from volfluid.renderers.world.turbidity import Turbidity, turbidity_of
+from volfluid.scene.look import Floor
 from volfluid.scene.materials import Material
+from volfluid.scene.physics import is_shiny
 from volfluid.solids.debris import Debris, debris_of
 from volfluid.solids.glass import as_glass, glass_tank, require_closed_glass
 from volfluid.solids.obstacles import Obstacles
@@ -58,6 +61,8 @@ class PreparedFrame:
     Attributes:
         scene: the frame's scene, with nothing left open.
         pixel: the width of a pixel at the point that is looked at.
+        plate: the frame's file, if the background is a plate.
+        floor: the scene's, which under a plate has that one's colour.
         solids: the visible ones, and then a glass tank.
         solid_bounds: (2, 3) around each of them, and around any debris.
         without_liquid: the world with the floor, the solids and the debris alone. All are
@@ -78,7 +83,10 @@ class PreparedFrame:
         # From the camera's own pose and not its keyframes, so that it is the same in every frame.
         distance = float(np.linalg.norm(self.local(np.array(scene.camera.position))))
         self.pixel = distance / focal_length(scene.camera.fov, size[1])
-        self.has_floor = scene.environment.floor != "none"
+        self.plate, self.floor = plate_file(scene, frame.number), scene.environment.floor
+        if self.plate and isinstance(self.floor, Floor):
+            self.floor = floor_under(self.floor, self.plate)
+        self.has_floor = self.floor != "none"
         self.surface_kind = TRIANGLES if isinstance(given_surface(frame), Mesh) else MARCHED
         self.cache: dict[Hashable, Any] = {}
 
@@ -95,7 +103,7 @@ class PreparedFrame:
         if tank := glass_tank(scene, frame.time):
             self.solids.append(as_glass(tank, self.spacing, self.origin))
             self.solid_bounds.append(self.local(tank.bounds()))
-        self.has_finishes = any(solid.solid.material != "diffuse" for solid in self.solids)
+        self.has_finishes = any(is_shiny(solid.solid) for solid in self.solids)
         self.opaque_solids = [solid for solid in self.solids if not is_glass(solid)]
         debris = debris_of(scene, frame.time, frame.cubes)
         if debris is not None:
@@ -103,18 +111,20 @@ class PreparedFrame:
             self.solid_bounds.append(bulk_bounds(debris.corners.view(-1, 3)))
             debris = Debris(*(part.to(self.device) for part in debris))
         self.geometry = make_geometry(
-            self.solids, debris, scene.environment.floor, self.spacing, self.origin, self.device
+            self.solids, debris, self.floor, self.spacing, self.origin, self.device
         )
         self.shares = shares_of(particles_of(frame), scene) if scene.material.has_surface else None
         self.material = scene.material if self.shares is None else self._mean_material(self.shares)
         materials = make_materials(
-            scene, self.material, [one.solid for one in self.solids], self.spacing, self.device
+            self.floor, self.material, [one.solid for one in self.solids], self.spacing, self.device
         )
         if self.shares is not None:
             materials.mixture = self._mixture(self.shares)
         meshes = debris is not None or any(solid.grid is not None for solid in self.solids)
         world = World(self.geometry, no_surface(self.device), materials)
-        self.without_liquid = Traceable(world, MESHES * (meshes or self.has_finishes))
+        self.without_liquid = Traceable(
+            world, MESHES * bool(meshes or self.has_finishes or self.plate)
+        )
 
     def _mean_material(self, shares: Tensor) -> Material:
         means = to_host(*coefficients(shares.mean(0, keepdim=True), self.scene))

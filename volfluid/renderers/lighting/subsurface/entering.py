@@ -197,7 +197,7 @@ def _look(sky: Sky, ground: Vec, ways: Vectors, out: Vectors) -> None:
 def _surroundings(gatherer: Gatherer, light: Lighting) -> tuple[Sky, Vec]:
     """Return the ambient sky, and the open floor's radiance, which is negative with no floor."""
     scene, device = gatherer.prepared.scene, gatherer.prepared.device
-    ground = floor_radiance(scene, light)
+    ground = floor_radiance(gatherer.prepared.floor, light)
     below = (-1.0, -1.0, -1.0) if ground is None else tuple(ground.tolist())
     return load_sky(scene.environment, device).blurred, below
 

@@ -9,9 +9,8 @@ import torch
 from volfluid.core.maths.tensors import unit
 from volfluid.frame import surface_of
 from volfluid.renderers.camera import View, intrinsics, to_world
-from volfluid.renderers.context import Method, RenderContext
-from volfluid.renderers.image import RawImage
-from volfluid.renderers.methods.mesh_raster.egl import rasteriser
+from volfluid.renderers.context import Method, RawImage, RenderContext
+from volfluid.renderers.methods.mesh_raster.opengl import rasteriser
 from volfluid.renderers.textures import least_nearby
 from volfluid.renderers.transport.gbuffer import GBuffer, make_gbuffer, shade_deferred
 from volfluid.renderers.world.prepared import PreparedFrame

@@ -10,8 +10,7 @@ from volfluid.core.crowding import require_uncrowded
 from volfluid.core.maths.tensors import dot, length, outer, unit
 from volfluid.core.neighbours.grid import sort_by_cell
 from volfluid.renderers.camera import View
-from volfluid.renderers.context import Method, RenderContext
-from volfluid.renderers.image import RawImage
+from volfluid.renderers.context import Method, RawImage, RenderContext
 from volfluid.renderers.methods.screen.depth_filters import evened, normals_of, smoothed
 from volfluid.renderers.transport.gbuffer import GBuffer, make_gbuffer, shade_deferred
 from volfluid.renderers.transport.splats import Splats, balls, draw_splats

@@ -1,0 +1,161 @@
+"""The viewer's sliders and lists, as the scene keys that they show and set.
+
+All are in the source's own axes and unit, as `--set` takes them.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+import torch
+from pydantic import BaseModel
+
+from volfluid.core.display import radiance_shown_as, srgb_bytes
+from volfluid.renderers.lighting.lights import exposure_of
+from volfluid.scene.axes import Axes, world_scene
+from volfluid.scene.look import Environment, Floor, Render
+from volfluid.scene.materials import OwnMaterial
+from volfluid.scene.overrides import key_parts
+from volfluid.scene.physics import Solid, Tank, solid_color
+from volfluid.scene.schema import Scene
+
+_MOST_SOLIDS = 8
+
+
+class Setting(NamedTuple):
+    """One widget. It is a slider, a list, or else a colour."""
+
+    label: str
+    key: str
+    read: Callable[[Scene], Any]  # its value for a resolved scene
+    write: Callable[[Any, Scene], Any]  # the key's value for its own, and for the scene so far
+    span: tuple[float, float, float] | None = None  # the least, the most and the step
+    choices: tuple[str, ...] = ()
+
+    @property
+    def is_preset(self) -> bool:
+        return self.key in ("material.preset", "environment.preset")
+
+
+def _value_of(scene: Scene, key: str) -> Any:
+    value: Any = scene
+    for part in key_parts(key):
+        value = value[int(part)] if part.isdecimal() else getattr(value, part)
+    return value
+
+
+def _slider(label: str, key: str, *span: float) -> Setting:
+    low, high, step = span
+    return Setting(label, key, lambda s: _value_of(s, key), lambda v, _: v, (low, high, step))
+
+
+def _list(label: str, key: str, table: type[BaseModel], field: str = "") -> Setting:
+    name = field or key.rpartition(".")[2]
+    choices, shown = get_args(table.model_fields[name].annotation), f"{key}.{field}".rstrip(".")
+    return Setting(label, key, lambda s: _value_of(s, shown), lambda v, _: v, choices=choices)
+
+
+def _factor(label: str, key: str) -> Setting:
+    def scaled(factor: float, scene: Scene) -> list[float]:
+        return [float(f"{factor * part:.6g}") for part in _value_of(scene, key)]
+
+    return Setting(label, key, lambda _: 1.0, scaled, (0.0, 8.0, 0.05))
+
+
+def _color(label: str, key: str, linear: Callable[[Scene], Any]) -> Setting:
+    def picked(srgb: Any, _: Scene) -> list[float]:
+        found = radiance_shown_as(torch.tensor(srgb) / 255, 0.0, is_filmic=False)
+        return [round(part, 4) for part in found.tolist()]
+
+    return Setting(
+        label, key, lambda s: tuple(srgb_bytes(torch.tensor(linear(s))).tolist()), picked
+    )
+
+
+def _sun_angles(scene: Scene) -> list[float]:
+    x, y, z = Axes.of(scene.input).direction(scene.environment.sun.direction)
+    return [math.degrees(math.atan2(x, z)), math.degrees(math.atan2(y, math.hypot(x, z)))]
+
+
+def _sun_angle(label: str, index: int, most: float) -> Setting:
+    def direction(degrees: float, scene: Scene) -> list[float]:
+        angles = _sun_angles(scene)
+        angles[index] = degrees
+        turn, rise = np.radians(angles)
+        toward = math.sin(turn) * math.cos(rise), math.sin(rise), math.cos(turn) * math.cos(rise)
+        return [round(part, 4) for part in Axes.of(scene.input).inverse.direction(toward)]
+
+    key, span = "environment.sun.direction", (-most, most, 1.0)
+    return Setting(label, key, lambda s: round(_sun_angles(s)[index]), direction, span)
+
+
+def _liquid(scene: Scene) -> Iterator[Setting]:
+    if scene.material.has_surface:
+        yield _list("Liquid", "material.preset", OwnMaterial)
+    for name in ("liquid", "emitter", "input.phase"):
+        for index, source in enumerate(_value_of(scene, name)):
+            if source.material:
+                yield _list(f"{name}[{index}]", f"{name}[{index}].material", OwnMaterial, "preset")
+    yield _slider("Refraction", "material.ior", 1.0, 3.0, 0.001)
+    yield _factor("Absorption ×", "material.absorption")
+    yield _factor("Scattering ×", "material.scattering")
+    yield _slider("Level", "surface.level", 0.2, 0.8, 0.01)
+    yield _slider("Bounces", "render.bounces", 1, 24, 1)
+
+
+def _surroundings(scene: Scene) -> Iterator[Setting]:
+    yield _list("Setting", "environment.preset", Environment)
+    yield _slider("Sun", "environment.sun.intensity", 0.0, 10.0, 0.1)
+    yield _sun_angle("Sun azimuth", 0, 180.0)
+    yield _sun_angle("Sun elevation", 1, 90.0)
+    yield _slider("Sky rotation", "environment.sky_rotation", -180.0, 180.0, 1.0)
+    if isinstance(scene.environment.floor, Floor):
+        tint = _color(
+            "Floor",
+            "environment.floor.colors",
+            lambda s: _value_of(s, "environment.floor.colors[0]"),
+        )
+        yield tint._replace(write=lambda srgb, s: [tint.write(srgb, s)])
+        yield _slider("Tiles", "environment.floor.contrast", 0.0, 1.0, 0.01)
+    exposure = _slider("Exposure", "render.exposure", -6.0, 6.0, 0.01)
+    yield exposure._replace(read=lambda s: exposure_of(world_scene(s), torch.device("cpu")))
+
+
+def _solid(index: int, name: str) -> Iterator[Setting]:
+    yield _list(name, f"solid[{index}].material", Solid)
+    yield _color("Colour", f"solid[{index}].color", lambda s: solid_color(s.solid[index]))
+    yield _slider("Roughness", f"solid[{index}].roughness", 0.0, 1.0, 0.01)
+
+
+def _solids(scene: Scene) -> Iterator[Setting]:
+    if scene.tank:
+        yield _list("Tank", "tank.material", Tank)
+    for index in [i for i, solid in enumerate(scene.solid) if solid.visible][:_MOST_SOLIDS]:
+        yield from _solid(index, scene.solid[index].name or f"solid[{index}]")
+
+
+def _camera(scene: Scene) -> Iterator[Setting]:
+    assert scene.camera.position is not None
+    assert scene.camera.look_at is not None
+    distance = math.dist(scene.camera.position, scene.camera.look_at)
+    step = 10.0 ** math.floor(math.log10(distance / 1000))
+    yield _slider("Field of view", "camera.fov", 5.0, 120.0, 0.5)
+    yield _slider("Roll", "camera.roll", -180.0, 180.0, 0.5)
+    yield _slider("Shutter", "camera.shutter", 0.0, 2.0, 0.05)
+    yield _slider("Aperture", "camera.aperture", 0.0, step * round(distance / 25 / step), step / 10)
+    focus = _slider("Focus", "camera.focus", 0.0, step * round(3 * distance / step), step)
+    yield focus._replace(read=lambda s: s.camera.focus or 0.0, write=lambda v, _: v or None)
+    yield _slider("Orbit, °/s", "camera.orbit", -180.0, 180.0, 1.0)
+
+
+def settings_of(scene: Scene) -> dict[str, list[Setting]]:
+    """Return the settings that suit a scene, by the title of their folder."""
+    views = [
+        _list("View", "render.view", Render),
+        _list("Slice axis", "render.slice_axis", Render),
+        _slider("Slice at", "render.slice_at", 0.0, 1.0, 0.005),
+    ]
+    parts = {"Look": _liquid, "Surroundings": _surroundings, "Solids": _solids, "Camera": _camera}
+    folders = {title: list(part(scene)) for title, part in parts.items()}
+    return {title: found for title, found in folders.items() if found} | {"Debug view": views}
