@@ -1,4 +1,4 @@
-"""Write the table of keys in scenes.md from the schema."""
+"""Write keys.md from the schema."""
 
 import json
 import types
@@ -12,7 +12,12 @@ from pydantic.fields import FieldInfo
 import volfluid as vf
 from volfluid.scene.problems import tables_in
 
-PAGE, HEADING = Path(__file__).with_name("scenes.md"), "## Every key\n"
+PAGE = Path(__file__).with_name("keys.md")
+_OPENING = """# Scene keys
+
+This page lists every key of a scene file, which `--set` takes too. [Scenes](scenes.md) and
+[Settings, materials and the camera](looks.md) explain how to use them. Lengths are in metres, or in
+`input.unit` for particle files, and colours are linear RGB."""
 
 
 def _choices(annotation: object) -> Iterator[object]:
@@ -45,7 +50,7 @@ def keys(table: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldI
 
 
 def reference() -> str:
-    lines = [HEADING.strip()]
+    lines = [_OPENING]
     for key, field in keys(vf.Scene):
         if "." in key:
             lines.append(_row(key.split(".", 1)[1], field))
@@ -53,7 +58,7 @@ def reference() -> str:
             title = f"[[{key[:-2]}]]" if key.endswith("[]") else f"[{key}]"
             lines += [
                 "",
-                f"### `{title}`",
+                f"## `{title}`",
                 "",
                 field.description or "",
                 "",
@@ -64,6 +69,4 @@ def reference() -> str:
 
 
 if __name__ == "__main__":
-    PAGE.write_text(
-        PAGE.read_text(encoding="utf-8").split(HEADING)[0] + reference(), encoding="utf-8"
-    )
+    PAGE.write_text(reference(), encoding="utf-8")

@@ -53,7 +53,5 @@ def compositing() -> Result:
         "the motion, pixels": float(np.abs(ours["Vector.X"][on_ball]).mean()),
     }
     row, columns = _SIZE[1] // 2, np.arange(_SIZE[0])
-    lines = (
-        {name: (columns, one[row, :, 1])} for name, one in (("", drawn), ("Blender", composite))
-    )
-    return Result(figures, ("column", "green"), *lines)
+    ours_row, their_row = ((columns, one[row, :, 1]) for one in (drawn, composite))
+    return Result(figures, ("column", "green"), {"": ours_row}, {"Blender": their_row})

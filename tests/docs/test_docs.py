@@ -78,7 +78,7 @@ def test_the_code_that_a_page_names_exists(name):
 
 
 def test_the_reference_of_keys_matches_the_schema():
-    assert scene_keys.PAGE.read_text(encoding="utf-8").endswith(scene_keys.reference())
+    assert scene_keys.PAGE.read_text(encoding="utf-8") == scene_keys.reference()
     assert all(field.description for _, field in scene_keys.keys(vf.Scene))
 
 

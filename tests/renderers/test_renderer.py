@@ -1,12 +1,14 @@
 """What is prepared for a frame serves all its views, and only while it holds."""
 
 import gc
+from unittest import mock
 
 import pytest
 import torch
 
 import volfluid as vf
 from tests.shapes import block, varied
+from volfluid.core.runtime.watching import watched_by
 from volfluid.renderers import renderer
 from volfluid.renderers.methods import BUILT_IN
 from volfluid.renderers.transport import illumination
@@ -58,3 +60,13 @@ def test_what_is_kept_goes_with_its_frame(dam):
     vf.render(varied(dam[10]), size=SIZE)
     gc.collect()
     assert not renderer._last
+
+
+def test_a_watched_picture_is_the_same_and_can_be_given_up(dam, monkeypatch):
+    monkeypatch.setattr("volfluid.renderers.transport.whitted._WATCHED_RAYS", 1001)
+    watcher = mock.Mock(side_effect=[None] * 5 + [TimeoutError])
+    with pytest.raises(TimeoutError), watched_by(watcher):
+        vf.render(dam[20], size=(96, 54))
+    with watched_by(lambda: None):
+        watched = vf.render(dam[20], size=(96, 54))
+    assert torch.equal(watched.color, vf.render(dam[20], size=(96, 54)).color)

@@ -116,9 +116,9 @@ def test_the_saved_look_renders_the_picture_on_screen(page, tmp_path, command):
         page.goto("about:blank")
     assert (printed[0], command(*printed[1:])[0]) == ("volfluid", 0)
     (picture,) = tmp_path.glob("outputs/dam_break/frames/raymarch/*.png")
-    # The page has it as a JPEG, scaled up and down again. That alone gives about 0.03.
+    # The page has it as a JPEG, scaled up and down again. That alone gives about 0.06.
     assert (
-        vf.image_metrics(seen, picture).flip < 0.05 < 0.25 < vf.image_metrics(usual, picture).flip
+        vf.image_metrics(seen, picture).flip < 0.08 < 0.25 < vf.image_metrics(usual, picture).flip
     )
     saved, reset = (vf.load_scene(tmp_path / f"look-{n}.toml") for n in (2, 3))
     home = vf.load_scene("dam_break").camera

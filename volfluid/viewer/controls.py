@@ -80,6 +80,11 @@ class Controls:
     def size(self) -> Size:
         return self._sizes[self._size.value]
 
+    def state(self) -> list[Any]:
+        """Return the values of all widgets that change the picture."""
+        plain = self.frame, self.play, self.method, self._size, self.dark
+        return [widget.value for widget in (*plain, *(widget for _, widget in self._widgets))]
+
     def reset_camera(self) -> None:
         for (setting, widget), usual in zip(self._widgets, self._usual, strict=True):
             if setting.key.startswith("camera."):

@@ -14,6 +14,7 @@ import numpy as np
 
 from volfluid.core.errors import InputError, VolfluidError, log
 from volfluid.core.runtime import select_device
+from volfluid.core.runtime.watching import watched_by
 from volfluid.pipeline.request import Request
 from volfluid.renderers.camera import camera_at
 from volfluid.scene.axes import Axes, world_scene
@@ -26,6 +27,7 @@ from volfluid.viewer.saving import render_command, write_look
 _REST = 0.25  # seconds without a change, after which the picture is refined
 _QUICK = 0.08  # seconds that a coarse picture may take
 _COARSE = 128, 640  # the least and the most pixels along its longer side
+_FIRST = 256  # the most for a new frame or look, whose lighting takes time too
 _REFINED, _USUAL = 640, 1280  # likewise: of the first refinement, and of the output by default
 _GROUND = {True: 26, False: 235}  # around the output's frame, by whether the theme is dark
 _UNMOVED = 1e-4  # of the camera's distance, since the browser has its pose as float32
@@ -39,7 +41,11 @@ class _Seat:
     changed: float = 0.0
     told: float = 0.0  # when the status was last written
     refined: int = 0
-    width: float = 256.0
+    width: float = _FIRST
+
+
+class _Outdated(Exception):
+    """Something has changed while a picture was being refined."""
 
 
 class Viewer:
@@ -78,6 +84,18 @@ class Viewer:
         moved = {"position": position, "look_at": look_at, "keyframes": ()}
         return look.model_copy(update={"camera": look.camera.model_copy(update=moved)})
 
+    def _until_a_change(self, client: Any) -> contextlib.AbstractContextManager[None]:
+        def state() -> list[Any]:
+            camera = client.camera
+            return [*self._controls.state(), *camera.position, *camera.look_at, len(self._saving)]
+
+        def check() -> None:
+            if state() != before:
+                raise _Outdated
+
+        before = state()
+        return watched_by(check)
+
     def _update(self, client: Any, position: int, look: Scene) -> bool:
         """Send `client` a newer or a finer picture, if there is one to make."""
         controls, seat = self._controls, self._seats.setdefault(client.client_id, _Seat())
@@ -92,10 +110,15 @@ class Viewer:
             seat.asked, seat.refined = asked, 0
         elif began < seat.changed + _REST or seat.refined >= len(steps):
             return False
-        size = scaled(full, min(seat.width, max(full)) if coarse else steps[seat.refined])
-        seat.refined += not coarse
         is_warm = self._painter.holds(position, look)
-        image = self._painter.draw(position, look, seen, method, size, coarse=coarse)
+        quick = min(seat.width, max(full), math.inf if is_warm else _FIRST)
+        size = scaled(full, quick if coarse else steps[seat.refined])
+        try:
+            with contextlib.nullcontext() if coarse else self._until_a_change(client):
+                image = self._painter.draw(position, look, seen, method, size, coarse=coarse)
+        except _Outdated:
+            return True
+        seat.refined += not coarse
         client.scene.set_background_image(letterboxed(image, *window), "jpeg", jpeg_quality=90)
         spent = time.monotonic() - began
         if coarse:

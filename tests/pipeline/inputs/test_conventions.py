@@ -106,3 +106,11 @@ def test_the_splat_blames_the_parked_ones():
     assert particles.spacing == pytest.approx(1)
     with pytest.raises(vf.InputError, match=r"3000 particles lie at the one point \(1e\+08"):
         vf.splat(particles)
+
+
+@pytest.mark.parametrize(("axis", "turned"), [("x", "x"), ("y", "z"), ("z", "y")])
+def test_a_slice_is_along_the_files_own_axis(axis, turned):
+    """The file's y is the world's -z, so a fifth along it is four fifths along that."""
+    keys = {"input.up": "z", "render.slice_axis": axis, "render.slice_at": 0.2}
+    render = vf.Frame(vf.Particles([[0, 0, 0]], spacing=1), vf.load_scene(None, keys)).scene.render
+    assert (render.slice_axis, render.slice_at) == (turned, 0.8 if axis == "y" else 0.2)

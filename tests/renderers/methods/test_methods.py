@@ -1,4 +1,7 @@
 import itertools
+import os
+import sys
+from unittest import mock
 
 import numpy as np
 import PIL.Image
@@ -10,6 +13,7 @@ from tests.shapes import ball, block, studio, varied
 from volfluid.renderers import registry as methods
 from volfluid.renderers.camera import camera_matrices
 from volfluid.renderers.image import load_image
+from volfluid.renderers.methods.mesh_raster import opengl
 
 SIZE = 192, 108
 ALL = ["mesh-raster", "mesh-trace", "raymarch", "screen", "particles", "scatter", "pathtrace"]
@@ -255,3 +259,12 @@ def test_without_egl_particles_stand_in(monkeypatch, caplog, frame):
     assert "libegl1" in caplog.text
     with pytest.raises(vf.VolfluidError, match="libegl1"):
         vf.render(frame, "mesh-raster")
+
+
+def test_outside_linux_opengl_is_the_platforms_own(monkeypatch):
+    pyrender = mock.Mock()
+    monkeypatch.setitem(sys.modules, "pyrender", pyrender)
+    monkeypatch.delenv("PYOPENGL_PLATFORM", raising=False)
+    monkeypatch.setattr(opengl, "USES_EGL", False)
+    assert opengl._start.__wrapped__()[0] is pyrender
+    assert "PYOPENGL_PLATFORM" not in os.environ

@@ -26,6 +26,7 @@ from volfluid.core.runtime.language import F, Static, qd, quick_inspection
 from volfluid.core.runtime.relaunch import Relaunch
 from volfluid.core.runtime.simd import vectors_for
 from volfluid.core.runtime.threads import pinning
+from volfluid.core.runtime.watching import watchers
 
 EITHER = False, True  # the values of a static switch
 
@@ -140,6 +141,8 @@ def kernel(function: Any = None, /, **variants: Sequence[Any]) -> Any:
     @functools.wraps(function)
     def launch(*args: Any) -> None:
         global _compiling
+        for watcher in watchers:
+            watcher()
         variant = function, *[args[i] for i in statics]
         if variant in _shortcuts and _shortcuts[variant](args):
             return

@@ -26,6 +26,7 @@ class Record:
 
 
 Records = dict[str, Record | None]  # by path; None for a file that is claimed and not finished
+_Points = list[list[float]]
 _RECORDS = TypeAdapter(Records)
 
 
@@ -33,7 +34,7 @@ class _Facts(BaseModel):
     """What every run that has begun says about itself."""
 
     name: str
-    extent: tuple[float, list[list[float]], float]
+    extent: tuple[float, _Points, float] | tuple[float, _Points, float, _Points | None]
     size: tuple[int, int]
     backend: str
     files: list[list[Any]] | None

@@ -24,7 +24,7 @@ from volfluid.pipeline.request import Progress
 from volfluid.scene.axes import Axes
 from volfluid.scene.fields import Stage
 from volfluid.scene.loader import load_scene
-from volfluid.scene.schema import Scene
+from volfluid.scene.schema import Scene, frame_time
 
 
 class FrameRef(NamedTuple):
@@ -141,7 +141,7 @@ def imported_refs(
 
     stated = list(surveyed.get("times", {}).values())
     trusted = None not in stated and all(a < b for a, b in itertools.pairwise(stated))
-    interval, refs = scene.input.frame_time or 1 / scene.time.fps, []
+    interval, refs = frame_time(scene), []
     every = [Entry(Path(), number) for number in found]
     for (number, ref), steps in zip(found.items(), steps_from_first(every), strict=True):
         if number not in rescued:

@@ -3,7 +3,7 @@
 Diffuse surfaces end a ray, and take their light from the irradiance maps.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
@@ -21,6 +21,7 @@ from volfluid.core.runtime import (
     schedule,
     vec,
 )
+from volfluid.core.runtime.watching import watchers
 from volfluid.renderers.lighting.ambient import Gatherer
 from volfluid.renderers.lighting.foam import through_foam
 from volfluid.renderers.lighting.irradiance import Lighting
@@ -62,6 +63,7 @@ _STACK_DEPTH = 6  # branches that a ray can put aside
 _FREE_BOUNCES = 48  # total reflections in glass that do not count, as a wall pipes light a long way
 _FEW_BOUNCES = 5  # each further one also allows three total reflections in liquid, after the last
 _NEGLIGIBLE, _UNSEEN, _FAINT_FOAM = 0.002, 1e-5, 0.018  # weights
+_WATCHED_RAYS = 32_768  # in one launch, where the work may be given up between two
 LAST_FLOOR_LABEL = 2 * (FLOOR - MISS) + 1
 ON_LIQUID, ON_FINISH, ON_ROUGH = -1, -2, -3  # the labels of rays that go on from their first hit
 
@@ -346,7 +348,15 @@ def trace(
     traceable: Traceable, light: Lighting, sky: Sky, settings: TraceSettings, rays: Rays
 ) -> Samples:
     """Return what the `rays` see."""
-    _trace(*traceable, light, sky, settings, rays, out := _samples(rays))
+    out, count = _samples(rays), len(rays.directions)
+    if not watchers or len(rays.origins) > 1:
+        _trace(*traceable, light, sky, settings, rays, out)
+        return out
+    for first in range(0, count, step := _WATCHED_RAYS // settings.per_pixel * settings.per_pixel):
+        some = replace(rays, directions=rays.directions[first : first + step])
+        parts = (one.view(count, -1)[first : first + step] for one in vars(out).values())
+        own = Samples(*(one if one.shape[1] == 3 else one.view(-1) for one in parts))
+        _trace(*traceable, light, sky, settings, some, own)
     return out
 
 
