@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
 HAS_GPU := $(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available())'
 
-.PHONY: install demo test cuda-check bench validation pictures
+.PHONY: install demo test cuda-check wheel-check bench validation pictures
 
 install: .venv/.installed
 
@@ -37,6 +37,9 @@ test: install
 
 cuda-check: install
 	$(BIN)/python -m tests.gpu.assemble 80,90
+
+wheel-check: install
+	.ci/wheel
 
 bench: install .peers/.installed .blender/.installed
 	$(BIN)/python -m benchmarks $(ONLY) $(if $(BASE),--base $(BASE))

@@ -33,6 +33,11 @@ class Extent(NamedTuple):
     underside: float  # through the centres of the lowest particles, so that a floor there is wet
     bulk: list[list[float]] | None = None  # of particle files: the corners of what the camera shows
 
+    def joined(self, other: "Extent") -> "Extent":
+        bounds = enclosing([np.array(self.bounds), np.array(other.bounds)]).tolist()
+        bulk = self.bulk and other.bulk and np.unique(self.bulk + other.bulk, axis=0).tolist()
+        return Extent(self.spacing, bounds, min(self.underside, other.underside), bulk)
+
     def down_to_solids(self, scene: Scene) -> "Extent":
         """Lower a simulation's foreseen underside to the invisible solids that will catch it.
 
@@ -61,7 +66,9 @@ class Extent(NamedTuple):
             bounds = enclosing([np.array(self.bounds), *solids])
             underside = min([underside, *(box[0, 1] for box in solids)])
         shows_tank = world.tank is not None and world.tank.material == "glass"
-        framed = np.array(self.bulk) if self.bulk and not shows_tank else None
+        framed = (
+            np.array(self.bulk) if self.bulk and not (shows_tank or world.camera.orbit) else None
+        )
         look = resolve_look(world, self.spacing, bounds, underside, aspect, framed)
         return with_look_of(scene, look)
 

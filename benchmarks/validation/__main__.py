@@ -59,6 +59,7 @@ _CASES |= {
     "mitsuba": {"pathtrace": optics.mitsuba},
     "glass": {"pathtrace": optics.glass},
     "skies": {name: partial(looks.skies, name) for name in looks.LIQUIDS},
+    "presets": {"dam break": looks.presets},
     "long_splash": {"dfsph": gradients.long_splash},
     "blender": {"dam break": interchange.blender},
     "compositing": {"volfluid": compositing.compositing},

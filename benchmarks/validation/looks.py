@@ -29,7 +29,7 @@ LIQUIDS = "dam break", "wine", *_MATERIALS
 
 def _scene(liquid: str) -> tuple[vf.Scene, int]:
     if liquid == "dam break":
-        return vf.load_scene("dam_break"), 18
+        return vf.load_scene("dam_break", {"environment": None, "camera": None}), 18
     if liquid != "wine":
         return vf.load_scene(None, _BALL | {"material": _MATERIALS[liquid]}), 1
     camera = {"position": [0.12, 0.16, 0.3], "look_at": [0.02, 0.05, 0], "fov": 24}
@@ -62,3 +62,15 @@ def skies(liquid: str) -> Result:
             noises.append(true.noise or 0.0)
     figures = dict(zip(_SKIES, errors, strict=True)) | {"the worst noise floor": max(noises)}
     return Result(figures, ("sky", "liquid FLIP"), {"": (_SKIES, errors)}, {})
+
+
+def presets() -> Result:
+    """The demo's own view of that frame, in each preset."""
+    names, errors = ("outdoor", "studio", "lab"), []
+    for name in names:
+        keys = {"environment.preset": name, "render": {"samples": 512, "noise": 0}}
+        frame = vf.Frame(_frame("dam break").particles, vf.load_scene("dam_break", keys))
+        fast, true = (vf.render(frame, one, size=(480, 270)) for one in ("raymarch", "pathtrace"))
+        errors.append(vf.image_metrics(fast, true).liquid_flip or 0.0)
+    figures = dict(zip(names, errors, strict=True))
+    return Result(figures, ("preset", "liquid FLIP"), {"": (names, errors)}, {})

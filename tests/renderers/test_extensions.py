@@ -48,7 +48,9 @@ def test_a_method_is_told_where_the_camera_is_and_survives_transparency(foamy):
     foamy.whitewater = None
     image = vf.render(foamy, "red:level=0.5:background=transparent", size=SIZE)
     orbiting = vf.render(foamy, size=SIZE)
-    still = vf.render(foamy, size=SIZE, camera=vf.Camera(told[0].position, told[0].look_at))
+    still = vf.render(
+        foamy, size=SIZE, camera=vf.Camera(told[0].position, told[0].look_at, told[0].fov)
+    )
     assert (told[0].orbit, vf.image_metrics(still, orbiting).iou > 0.99) == (0, True)
     assert image.color[orbiting.mask == 1].mean(0).tolist() == pytest.approx([0.5, 0, 0], abs=0.01)
     assert vf.image_metrics(image, orbiting).iou is None

@@ -42,7 +42,8 @@ def render(request: Request, suffix: str) -> Outcome:
 
 def render_views(request: Request, count: int, suffix: str) -> Outcome:
     """Write a dataset of `count` views around each frame."""
-    dataset = Dataset(run := _run(request, draws=True), count, suffix)
+    run = Run(request, open_source(request, draws=True, all_around=True))
+    dataset = Dataset(run, count, suffix)
     notice_unused(run.source, [dataset.panel])
     with run.making(dataset.outputs, dataset.cache_keys, dataset.summaries):
         dataset.write_transforms()

@@ -15,7 +15,8 @@ from volfluid.renderers.methods import BUILT_IN
 GOLDEN, SIZE = Path(__file__).with_name("golden"), (192, 108)
 KEYS = {
     "fluid.spacing": 0.035,
-    "camera": {"position": [1.3, 0.9, 1.7], "look_at": [0.9, 0.17, 0.3]},
+    "camera": {"position": [1.3, 0.9, 1.7], "look_at": [0.9, 0.17, 0.3], "fov": 35},
+    "environment.preset": "lab",
     "render": {"samples": 32, "noise": 0},
 }
 # Rounding turns a few rays another way, which gives up to 0.001. The faults below give over 0.03.

@@ -18,12 +18,12 @@ from volfluid.renderers.methods.mesh_raster import opengl
 SIZE = 192, 108
 ALL = ["mesh-raster", "mesh-trace", "raymarch", "screen", "particles", "scatter", "pathtrace"]
 FILTERS = ["narrow-range", "bilateral", "bilateral-separable", "gaussian", "curvature-flow"]
-CLOSE = {"position": [1.3, 0.9, 1.6], "look_at": [0.8, 0.12, 0.3]}
+CLOSE = {"position": [1.3, 0.9, 1.6], "look_at": [0.8, 0.12, 0.3], "fov": 35}
 
 
 @pytest.fixture(scope="module")
 def frame(dam):
-    return varied(dam[10], camera=CLOSE)
+    return varied(dam[10], camera=CLOSE, environment__preset="lab")
 
 
 @pytest.fixture(scope="module")

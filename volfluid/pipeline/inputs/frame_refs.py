@@ -7,14 +7,12 @@ import statistics
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from volfluid.core.errors import InputError, log
-from volfluid.core.maths.bounds import enclosing
 from volfluid.formats.files import file_digest, file_identity, name_within
 from volfluid.formats.particles.numbering import Entry
 from volfluid.formats.particles.reader import frame_files
 from volfluid.formats.particles.sequences import steps_from_first
+from volfluid.framing import Extent
 from volfluid.pipeline.cache.keys import CacheKey, digest, matches, stage_key
 from volfluid.pipeline.cache.manifest import SCENE_FILE, Manifest
 from volfluid.pipeline.cache.store import frame_name
@@ -130,12 +128,10 @@ def imported_refs(
     if (matches(before.get("stamp"), survey_key) and not before["faults"]) or not entries:
         surveyed = before
     elif rescued:  # the spacing stays, and the view still holds the frames that cannot be read
-        spacing, bounds, underside = manifest.facts["extent"]
-        given = scene.fluid.spacing or Axes.of(scene.input).inverse.length(spacing)
+        old = Extent(*manifest.facts["extent"])
+        given = scene.fluid.spacing or Axes.of(scene.input).inverse.length(old.spacing)
         surveyed = survey(label, entries, load_scene(scene, {"fluid.spacing": given}), progress)
-        spacing, more, lowest = surveyed["extent"]
-        both = enclosing([np.array(bounds), np.array(more)])
-        surveyed["extent"] = [spacing, both.tolist(), min(underside, lowest)]
+        surveyed["extent"] = list(Extent(*surveyed["extent"]).joined(old))
     else:
         surveyed = survey(label, entries, scene, progress)
 

@@ -198,10 +198,11 @@ def _suited(found: _Found) -> Scene:
     return scene
 
 
-def open_source(request: Request, *, draws: bool = False) -> Source:
+def open_source(request: Request, *, draws: bool = False, all_around: bool = False) -> Source:
     """Find out what there is to do. Nothing is written.
 
     A command that `draws` nothing keeps the folder's size, and so its camera and its pictures.
+    One that looks from `all_around` cannot have a camera that fits the liquid from one side.
     """
     given, name, origin = request.source, source_name(request.source), _origin(request)
     home = None if isinstance(given, Scene) or not is_run_folder(Path(given)) else Path(given)
@@ -227,7 +228,9 @@ def open_source(request: Request, *, draws: bool = False) -> Source:
     size = checked_size(request.size or usual)
     numbers = [ref.number for ref in found.refs]
     numbered = with_numbered_plates(with_numbered_meshes(_suited(found), numbers), numbers)
-    scene = found.extent.resolve(numbered, size[0] / size[1])
+    scene = (found.extent._replace(bulk=None) if all_around else found.extent).resolve(
+        numbered, size[0] / size[1]
+    )
     before = {key: value for key, _, value in settings(stored)}
     chosen = [key for key, _, value in settings(found.scene) if before.get(key) != value]
     in_place = home is None or home.resolve() == folder.resolve()
