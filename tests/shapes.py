@@ -89,10 +89,9 @@ def redone(folder, before):
 
 
 def start(*arguments, folder=None, **environment):
-    """Start `volfluid` so that it hears Ctrl-C, even where the tests run in the background."""
-    code = (
-        "import signal as s, volfluid.cli.main as m; s.signal(2, s.default_int_handler); m.main()"
-    )
+    """Start `volfluid` so that it hears signals, even where the tests run in the background."""
+    code = "import signal as s, volfluid.cli.main as m; s.signal(2, s.default_int_handler); "
+    code += "s.signal(s.SIGHUP, s.SIG_DFL); m.main()"
     command, pipe = [sys.executable, "-c", code, *map(str, arguments)], subprocess.PIPE
     return subprocess.Popen(
         command, cwd=folder, env=os.environ | environment, stdout=pipe, stderr=pipe, text=True

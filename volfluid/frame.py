@@ -116,9 +116,7 @@ class Frame:
 
     @functools.cached_property
     def mesh(self) -> "trimesh.Trimesh":
-        notice_detached(
-            "marching cubes", "take a loss from a picture or the volume", self.volume._values
-        )
+        _notice_meshing(self.volume)
         surface, colors = self._surface, None
         if own_materials(self.scene) and (liquid := particles_of(self)):
             scene = (
@@ -141,8 +139,12 @@ def extract_mesh(volume: Volume) -> "trimesh.Trimesh":
     """Return the closed surface of `volume`, wound outward, with smooth vertex normals."""
     if not isinstance(volume, Volume):
         raise InputError(f"expected a Volume, got {type(volume).__name__}; make one with splat")
-    notice_detached("marching cubes", "take a loss from a picture or the volume", volume._values)
+    _notice_meshing(volume)
     return _meshed(volume).to_trimesh()
+
+
+def _notice_meshing(volume: Volume) -> None:
+    notice_detached("marching cubes", "take a loss from a picture or the volume", volume._values)
 
 
 def _meshed(volume: Volume) -> Mesh:

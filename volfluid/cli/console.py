@@ -17,12 +17,23 @@ from volfluid.core.errors import log
 if TYPE_CHECKING:
     from volfluid.pipeline.request import Progress
 
+_COMPILING = 8.0  # seconds: more than loading cached kernels takes
 _FIRST_LINE, _LINE_EVERY = 4.0, 10.0  # seconds to a line of progress, where stderr is no terminal
 
 
 def say(text: str) -> None:
     """Print a message, as plain text."""
     print(text, file=sys.stderr, flush=True)
+
+
+def _compile_seconds() -> float:
+    runtime = sys.modules.get("volfluid.core.runtime.launch")  # importing it would wait for torch
+    return float(getattr(runtime, "compile_seconds", float)())
+
+
+def _working_time() -> float:
+    """Return a clock that leaves out compiling, which tells nothing about the time that is left."""
+    return time.monotonic() - _compile_seconds()
 
 
 class _Notices(logging.Handler):
@@ -47,13 +58,21 @@ def reporting(*, bar: bool = True) -> Iterator["Progress"]:
     details = progress.TextColumn("{task.fields[detail]}", markup=False)
     shows_bar = bar and console.is_terminal
     live = progress.Progress(
-        *columns, *counts, details, console=console, transient=True, redirect_stdout=False
+        *columns,
+        *counts,
+        details,
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        get_time=_working_time,
     )
     task, shown = live.add_task("starting", total=None, detail=""), ""
-    due = time.monotonic() + _FIRST_LINE
+    due, began = time.monotonic() + _FIRST_LINE, _compile_seconds()
 
     def update(stage: str, done: float, total: int, detail: str = "") -> None:
         nonlocal shown, due
+        if _compile_seconds() > began + _COMPILING:
+            log.warning("compiling kernels; each takes this long only the first time")
         if stage != shown:
             live.reset(task, description=stage, total=total, detail=detail)
         live.update(task, completed=max(done, live.tasks[0].completed), detail=detail)
@@ -87,7 +106,8 @@ def print_facts(facts: dict[str, Any]) -> None:
             value = [*value[:2], "...", value[-1]]
         parts = value if isinstance(value, list) else ["unknown" if value is None else value]
         shown = (f"{part:.7g}" if isinstance(part, float) else str(part) for part in parts)
-        print(f"{name:<11}", ", ".join(shown))
+        is_of_first = name in ("min", "max") and value and facts.get("frames", 1) > 1
+        print(f"{name:<11}", ", ".join(shown) + " (in the first frame)" * bool(is_of_first))
 
 
 def print_scores(metrics: dict[str, Any]) -> None:
@@ -102,7 +122,7 @@ def print_scores(metrics: dict[str, Any]) -> None:
     for key in keys:
         table.add_column(f"{SCORES[key].heading} {SCORES[key].arrow}", justify="right")
     if has_ties:
-        table.add_column("within the noise of")
+        table.add_column("tied with")
     for name, row in rows.items():
         values = ("-" if row.get(key) is None else number_text(row[key]) for key in keys)
         table.add_row(

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 _LIBRARY_OBJECTS = 400_000  # about as many as the imports make
-# Only `torch.compile` and `torch.export` need these, which are 40 % of importing torch.
+# Only `torch.compile` and `torch.export` need these, which are a quarter of importing torch.
 _POSTPONED = "torch._meta_registrations", "torch.export"
 # glibc's M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD. Memory given back costs page faults.
 _MALLOC = {-1: 256 << 20, -2: 16 << 20, -3: 32 << 20}

@@ -43,7 +43,7 @@ def new(
             f"{path}: cannot be written: {error.strerror}; choose another name"
         ) from None
     print(path)
-    say(f"edit it, then run: volfluid compare {path}")
+    say(f"edit it, then run: volfluid render {path} --methods raymarch")
 
 
 def clean(run: Annotated[Path, Argument(metavar="RUN", help="A run folder.")]) -> None:

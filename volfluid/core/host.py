@@ -23,7 +23,13 @@ def own_torch_modes() -> Iterator[None]:
         yield
 
 
+def wants_gradient(*values: object) -> bool:
+    return torch.is_grad_enabled() and any(
+        isinstance(value, Tensor) and value.requires_grad for value in values
+    )
+
+
 def notice_detached(what: str, cure: str, *tensors: Tensor | None) -> None:
     """Say so if a gradient is wanted for one of the `tensors`, and will not pass through `what`."""
-    if torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors):
+    if wants_gradient(*tensors):
         log.warning(f"gradients do not pass through {what}, so its input is detached; {cure}")

@@ -12,9 +12,8 @@ import torch
 from torch import Tensor
 
 from volfluid.core.errors import InputError
-from volfluid.core.host import notice_detached, own_torch_modes
+from volfluid.core.host import notice_detached, own_torch_modes, wants_gradient
 from volfluid.core.limits import MOST_PIXELS, explaining_gpu_memory, require_memory
-from volfluid.core.maths.autograd import wants_gradient
 from volfluid.formats.files import file_identity
 from volfluid.frame import (
     Frame,

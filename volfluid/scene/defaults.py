@@ -144,8 +144,8 @@ def _tile(size: float) -> float:
 
 def is_resolved(scene: Scene) -> bool:
     """Tell whether `resolve_look` has nothing left to fill in."""
-    floor, fades = scene.environment.floor, environments.PRESETS[scene.environment.preset].fade
-    return None not in (
+    floor = scene.environment.floor
+    return environments.has_preset(scene.environment) and None not in (
         scene.fluid.spacing,
         scene.camera.position,
         scene.camera.look_at,
@@ -156,7 +156,6 @@ def is_resolved(scene: Scene) -> bool:
         scene.environment.sun.intensity,
         *(own.depth for own in own_materials(scene)),
         *((floor.height, floor.tile, floor.center) if isinstance(floor, Floor) else ()),
-        *([floor.fade] if isinstance(floor, Floor) and fades else ()),
     )
 
 

@@ -37,6 +37,16 @@ def with_preset(environment: Environment) -> Environment:
     return environment.model_copy(update={"sky": sky, "floor": floor, "sun": sun})
 
 
+def has_preset(environment: Environment) -> bool:
+    """Tell whether a preset has nothing left to supply for the sky and the floor."""
+    preset, floor = PRESETS[environment.preset], environment.floor
+    if isinstance(floor, Floor) and preset.fade:
+        wanted = preset.floor.model_fields_set | {"fade"}
+        if not wanted <= floor.model_fields_set:
+            return False
+    return "sky" in environment.model_fields_set or environment.sky == preset.sky
+
+
 def mean_reflectance(floor: Floor) -> list[float]:
     shade = (1 - floor.contrast / 2) / len(floor.colors)
     return [shade * sum(parts) for parts in zip(*floor.colors, strict=True)]

@@ -1,6 +1,7 @@
 """The viewer's frames: read from files or a run folder, or simulated ahead by another process."""
 
 import contextlib
+import logging
 import multiprocessing
 import os
 import shlex
@@ -10,7 +11,7 @@ from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from volfluid.core.errors import VolfluidError
+from volfluid.core.errors import VolfluidError, log
 from volfluid.core.runtime import select_device
 from volfluid.frame import Frame
 from volfluid.pipeline import commands
@@ -25,6 +26,7 @@ from volfluid.scene.axes import world_scene
 
 def _simulate_ahead(request: Request, errors: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the viewer ends this process
+    log.setLevel(logging.ERROR)  # the viewer gives the same notices
     with contextlib.suppress(AttributeError):
         os.nice(15)  # drawing comes first
     try:

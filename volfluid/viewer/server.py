@@ -205,7 +205,7 @@ def serve(
             signal.signal(ending, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         loader = stack.enter_context(contextlib.closing(FrameLoader(request)))
-        log.warning("loading kernels; the first time, compiling them takes about a minute")
+        log.warning("loading kernels; the first time, compiling them takes up to a minute")
         rehearse(loader.source.scene, select_device(request.device))
         with contextlib.redirect_stdout(io.StringIO()):
             server = Private(host, port, label="volfluid", verbose=False)

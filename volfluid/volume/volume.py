@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.errors import InputError
-from volfluid.core.host import own_torch_modes
-from volfluid.core.maths.autograd import wants_gradient
+from volfluid.core.host import own_torch_modes, wants_gradient
 from volfluid.core.maths.tensors import lattice
 from volfluid.core.particles import Values, as_tensor
 from volfluid.core.runtime import Doubles, Long, Vec, func, qd

@@ -144,3 +144,9 @@ def test_whitewater_on_imported_frames(data, command, tmp_path):
         "mesh", data / "particles/derived/cube_2366.json", "--set", "whitewater.enabled=true"
     )
     assert (status, "no velocities" in err) == (2, True)
+
+
+def test_info_says_when_the_axis_looks_wrong(command, data):
+    _, shown, said = command("info", data / "particles/dualsphysics")
+    assert ("--up z" in said, "(in the first frame)" in shown) == (True, True)
+    assert "--up z" not in command("info", data / "particles/dualsphysics", "--up", "z")[2]

@@ -6,17 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from volfluid.core.host import own_torch_modes
+from volfluid.core.host import own_torch_modes, wants_gradient
 
 # Takes the gradient of each output, and returns that of each input, or None for zero.
 Pullback = Callable[..., Sequence[Tensor | None]]
 Number = float | Tensor  # a tensor of one value, where it is to get a gradient
-
-
-def wants_gradient(*values: object) -> bool:
-    return torch.is_grad_enabled() and any(
-        isinstance(value, Tensor) and value.requires_grad for value in values
-    )
 
 
 class _Attached(torch.autograd.Function):

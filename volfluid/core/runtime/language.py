@@ -26,6 +26,8 @@ def quick_inspection() -> Any:
 
 
 os.environ.setdefault("ENABLE_QUADRANTS_HEADER_PRINT", "0")
+# Its check of the wheel imports pip, after which setuptools fails to import, and with it triton.
+os.environ.setdefault("QD_MANYLINUX2014_OK", "1")
 with quick_inspection():
     import quadrants
 

@@ -14,7 +14,13 @@ from volfluid.formats.particles.numbering import Entry
 from volfluid.formats.particles.sequences import steps_from_first
 from volfluid.pipeline.cache.manifest import is_run_folder
 from volfluid.pipeline.cache.store import frame_name, read_arrays, unpacked
-from volfluid.pipeline.inputs.importing import conventions_in, load, look_at, read_entry
+from volfluid.pipeline.inputs.importing import (
+    axis_notices,
+    conventions_in,
+    load,
+    look_at,
+    read_entry,
+)
 from volfluid.pipeline.inputs.simulating import start
 from volfluid.pipeline.inputs.sources import names_scene, open_source, particle_files
 from volfluid.pipeline.request import Request
@@ -91,7 +97,13 @@ def _describe_files(request: Request) -> dict[str, Any]:
     steps_from_first(entries := particle_files(source, scene))
     spacing, conventions, notices = look_at(entries, scene)
     facts = _described(_read(entries, scene, conventions), len(entries), spacing)
-    for notice in filter(None, [read_entry(entries[0], scene)[0].notice, *notices]):
+    axes, (cloud, first) = Axes.of(scene.input), read_entry(entries[0], scene)
+    more = [cloud.notice] if cloud.notice else []
+    with contextlib.suppress(InputError):  # a later command names an unreadable frame
+        ends = [axes.points(one.positions) for one in (first, read_entry(entries[-1], scene)[1])]
+        if spacing and all(map(len, ends)):
+            more = axis_notices(scene, cloud, ends[0], ends[1], axes.length(spacing))
+    for notice in more + notices:
         log.warning(f"{source}: {notice}")
     return facts | {"times": _stated_times(entries, scene)}
 

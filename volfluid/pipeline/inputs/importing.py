@@ -84,12 +84,17 @@ def _piling(heights: Tensor, spacing: float) -> float:
     return int((heights < low + spacing).sum() - (heights > high - spacing).sum()) / len(heights)
 
 
-def _notices(scene: Scene, cloud: Cloud, first: Tensor, last: Tensor, spacing: float) -> list[str]:
+def axis_notices(
+    scene: Scene, cloud: Cloud, first: Tensor, last: Tensor, spacing: float
+) -> list[str]:
     """Say what looks wrong about the axes or the unit, from two frames in the world."""
     notices, files = [cloud.notice] if cloud.notice else [], scene.input
     flat = ((last.amax(0) - last.amin(0)) < 1e-3 * spacing).tolist()
     if sum(flat) == 1 and len(last) > 3:
-        notices.append("the particles lie in a plane, and are drawn as a slab one spacing thick")
+        notices.append(
+            "the particles lie in a plane, and are drawn as a slab one spacing thick; "
+            "--methods surface shows it best"
+        )
     fall = (first.median(0).values - last.median(0).values).tolist()
     falls = fall[2] > 2 * spacing + 3 * abs(fall[1])
     piles = _piling(last[:, 2], spacing) > 0.03 + 3 * abs(_piling(last[:, 1], spacing))
@@ -170,7 +175,9 @@ def survey(source: str, entries: list[Entry], scene: Scene, progress: Progress) 
             f"{source}: the spacing cannot be estimated, since no two particles lie apart; give "
             "it with --set fluid.spacing=LENGTH"
         )
-    notices = _notices(scene, ends[0][0], ends[0][1], ends[-1][1], extent.spacing) if ends else []
+    notices = (
+        axis_notices(scene, ends[0][0], ends[0][1], ends[-1][1], extent.spacing) if ends else []
+    )
     if not ends:
         notices.append("no frame holds a particle" + ", after input.keep" * bool(scene.input.keep))
     for notice in said + notices:

@@ -35,7 +35,8 @@ def _losses(
     prepared = context.prepared
     traceable = prepared.with_liquid(prepared.surface_kind)
     scenery = Scenery(traceable, traced_lighting(prepared, traceable), context.sky.sharp)
-    yield outline_change(context, scenery, changes, by_color, by_mask)
+    if any(one.requires_grad for one in (changes.padded, changes.eye, changes.swing)):
+        yield outline_change(context, scenery, changes, by_color, by_mask)
 
     by_ray, medium = by_color.view(-1, 3).clone(), media_at(traceable, context.eye)
     for pixels, count in raw.supersampled:

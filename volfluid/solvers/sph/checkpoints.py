@@ -33,6 +33,9 @@ class Replayable(Protocol):
     def checkpoint(self, inputs: list[Tensor]) -> Self:
         """Return a copy that holds only what further steps need, with these `inputs`."""
 
+    def has_reached(self, time: float) -> bool:
+        """Tell whether the steps so far go as far as a time."""
+
     def take_steps(self, end: float, most: int, *, graphed: bool = False) -> int:
         """Step until the time `end`, or for `most` steps. Return how many there were."""
 
@@ -55,22 +58,20 @@ def _replayed(start: Replayable, end: float, steps: int, *inputs: Tensor) -> lis
     return _outputs(again)
 
 
-def _stretch(simulation: Replayable, end: float, most: int) -> int:
+def _stretch(simulation: Replayable, end: float, most: int) -> None:
     inputs = simulation.inputs()
     start = simulation.checkpoint([one.detach() for one in inputs])
     with torch.no_grad():
-        if not (steps := simulation.take_steps(end, most)):
-            return 0
+        steps = simulation.take_steps(end, most)
     replay: Callable[..., list[Tensor]] = functools.partial(_replayed, start, end, steps)
     outputs = attached(
         _outputs(simulation), inputs, lambda *given: pulled_back(replay, start.inputs(), given)
     )
     for index, state in enumerate(simulation.states()):
         state.motion = outputs[3 * index : 3 * index + 3]
-    return steps
 
 
 def run_with_checkpoints(simulation: Replayable, end: float) -> None:
     """Step until the time `end`, and leave the states as functions of the inputs."""
-    while _stretch(simulation, end, max(_fitting(simulation), _STRETCH[0])):
-        pass
+    while not simulation.has_reached(end):
+        _stretch(simulation, end, max(_fitting(simulation), _STRETCH[0]))

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from volfluid.core.host import wants_gradient
 from volfluid.core.maths.affine import affine
-from volfluid.core.maths.autograd import wants_gradient
 from volfluid.core.maths.tensors import fixed_sum, top_speed
 from volfluid.core.particles import Particles, trusted_particles
 from volfluid.core.runtime import Backend

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from volfluid.core.errors import VolfluidError, log
+from volfluid.core.host import wants_gradient
 from volfluid.core.limits import MOST_SIMULATED, require_memory
-from volfluid.core.maths.autograd import wants_gradient
 from volfluid.core.maths.bounds import enclosing
 from volfluid.core.maths.tensors import fixed_sum, top_speed
 from volfluid.core.particles import Particles, local_origin, require_spacing
@@ -205,10 +205,13 @@ class Stepping:
                 self.constants = replace(self.constants, top_speed=rounded_up(speed))
                 self._start_solver()
 
+    def has_reached(self, time: float) -> bool:
+        return self._clock >= time
+
     def take_steps(self, end: float, most: float = math.inf, *, graphed: bool = False) -> int:
         if graphed:
             self.solver.differentiate(self._parameters)
-        elif self._clock < end:
+        else:
             self.state.motion = [
                 one.detach() if one.requires_grad else one for one in self.state.motion
             ]

@@ -19,8 +19,8 @@ from torch import Tensor
 
 from volfluid.core.crowding import describe_parked, parked_places, require_uncrowded
 from volfluid.core.errors import InputError
+from volfluid.core.host import wants_gradient
 from volfluid.core.limits import MOST_BRICKS, require_memory
-from volfluid.core.maths.autograd import wants_gradient
 from volfluid.core.maths.tensors import smoothstep
 from volfluid.core.particles import Particles, local_origin, require_spacing, sizes_of
 from volfluid.core.runtime import Backend
