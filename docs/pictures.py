@@ -42,7 +42,7 @@ def _clip() -> None:
         found[i] = PIL.Image.blend(found[_PERIOD + i], found[i], (i + 1) / (_BLENDED + 1))
     others = found[1:_PERIOD]
     found[0].save(
-        IMAGES / "clip.webp", append_images=others, save_all=True, duration=33, quality=70
+        IMAGES / "clip.webp", append_images=others, save_all=True, duration=33, quality=55, method=6
     )
 
 

@@ -42,9 +42,9 @@ def test_videos_of_any_size_keep_their_colours(size, tmp_path):
             12.5,
             4,
         )
-        assert stream.codec_context.colorspace == 1  # BT.709, which an old av does not heed itself
-        shown = frames[3].to_ndarray(format="rgb24", src_colorspace="ITU709")
-        assert shown[0, 0] == pytest.approx([200, 120, 30], abs=5)
+        # It is tagged as BT.709, whose Y, Cb and Cr of (200, 120, 30) these are.
+        stored = [bytes(plane)[0] for plane in frames[3].planes]
+        assert (frames[3].colorspace, stored) == (1, pytest.approx([128, 80, 167], abs=2))
     write_video(tmp_path / "a.gif", pictures, 12.5)
     with PIL.Image.open(tmp_path / "a.gif") as gif:
         gif.seek(3)
