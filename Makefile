@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
 HAS_GPU := $(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available())'
 
-.PHONY: install demo test cuda-check wheel-check bench validation pictures
+.PHONY: install demo test types kernels cuda-check wheel-check bench validation pictures
 
 install: .venv/.installed
 
@@ -29,11 +29,17 @@ demo: install
 test: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(PYTEST) -n 2 --dist loadfile
-	$(PYTEST) -n 2 --dist each -m kernels --kernels=debug,vulkan
+	$(MAKE) -j 2 types kernels
 	if $(HAS_GPU); then $(PYTEST) -m 'kernels or cuda' --kernels=cuda; fi
+
+types: install
+	$(BIN)/mypy
+
+# The half with bounds checks ends long before the one on Vulkan, which leaves a core for mypy.
+kernels: install
+	$(PYTEST) -n 2 --dist each -m kernels --kernels=debug,vulkan
 
 cuda-check: install
 	$(BIN)/python -m tests.gpu.assemble 80,90

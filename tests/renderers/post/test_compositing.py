@@ -8,8 +8,11 @@ import torch
 
 import volfluid as vf
 from tests.shapes import SMALL, ball, block
+from volfluid.core.runtime import Cost, Vectors, kernel, schedule
 from volfluid.formats.images import write_exr
 from volfluid.formats.vtk import write_points
+from volfluid.renderers.camera import View
+from volfluid.renderers.plate import Plate, plate_at
 
 SIZE = 64, 48
 CAMERA = {"position": [0, 0.5, 1.2], "look_at": [0, 0.2, 0]}
@@ -74,7 +77,29 @@ def test_a_liquid_that_bends_nothing_leaves_the_plate_as_it_is(plate, method, fl
     assert max(errors.mean(), errors[image.mask == 1].mean()) < 3
 
 
+@kernel
+def _look_up(plate: Plate, points: Vectors, out: Vectors) -> None:
+    """Write the plate's radiance at each point, times its share."""
+    schedule(Cost.TINY)
+    for i in range(points.shape[0]):
+        radiance, within = plate_at(plate, points[i], -1)
+        out[i] = radiance * within
+
+
 @pytest.mark.kernels
+def test_beyond_its_edges_a_plate_is_mirrored_and_fades():
+    texels, view = torch.rand(4, 6, 3), View((0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, -1), 1.0, 6, 4)
+    y, x = torch.meshgrid(torch.arange(-12, 16) + 0.5, torch.arange(-18, 24) + 0.5, indexing="ij")
+    points = torch.stack([x - 3, 2 - y, -torch.ones_like(x)], 2).view(-1, 3)
+    points = torch.cat([points, -points])
+    _look_up(Plate(texels.view(-1), view, (1, 1, 1)), points, out := torch.empty_like(points))
+    ahead, behind = out.view(2, 28, 42, 3)
+    beyond = torch.maximum((x / 6 - 0.5).abs(), (y / 4 - 0.5).abs()).sub(0.5).clamp(0, 1)[..., None]
+    mirrored = torch.from_numpy(np.pad(texels, [(12, 12), (18, 18), (0, 0)], "symmetric"))
+    assert ahead == pytest.approx(mirrored * (1 - beyond**2 * (3 - 2 * beyond)), abs=1e-5)
+    assert not behind.any()
+
+
 def test_a_ball_turns_the_plate_around_and_focuses_the_sun_on_it(tmp_path):
     halves = np.zeros((48, 64, 3), np.uint8)
     halves[:, :32, 0] = halves[:, 32:, 2] = 200
