@@ -79,7 +79,7 @@ def notice_moving_floor(given: Scene, resolved: Scene) -> None:
     asked, floor = given.environment.floor, resolved.environment.floor
     if given.camera.position is None or not isinstance(asked, Floor):
         return
-    view = given.camera, asked
+    view = given.camera, given.environment.preset, asked
     _, before, has_told = _last_floor if _last_floor[0] == view else (view, floor, False)
     if before != floor and not has_told:
         unset = [key for key in ("height", "center", "tile") if getattr(asked, key) is None]
