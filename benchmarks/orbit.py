@@ -14,7 +14,7 @@ import PIL.Image
 import zstandard
 
 from benchmarks.release import RELEASE, command, first_demo, sides
-from benchmarks.timing import Row
+from benchmarks.timing import ROOT, Row
 
 _SECONDS, _ROUNDS = 6.0, 3
 
@@ -80,9 +80,9 @@ def viewer() -> Iterator[Row]:
                 "-o",
                 f"{folder}/{index}",
             )
-        for turn in range(2 * _ROUNDS):
-            (place, environment), pipe = both[turn % 2], subprocess.PIPE
-            line = [sys.executable, "-m", "volfluid", "view", f"{folder}/{turn % 2}"]
+        for index, (place, environment) in [*enumerate(both)] * _ROUNDS:
+            pipe = subprocess.PIPE
+            line = [sys.executable, "-m", "volfluid", "view", f"{folder}/{index}"]
             with subprocess.Popen(
                 line, cwd=place, env=environment, stdout=pipe, text=True
             ) as process:
@@ -92,7 +92,7 @@ def viewer() -> Iterator[Row]:
                 )
                 try:
                     page = browser.new_page(viewport={"width": 800, "height": 360})
-                    seen.append(_orbit(page, process.stdout.readline(), is_boxed=turn % 2 == 0))
+                    seen.append(_orbit(page, process.stdout.readline(), is_boxed=place == ROOT))
                 finally:
                     browser.close()
                     process.send_signal(signal.SIGTERM)

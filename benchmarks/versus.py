@@ -13,7 +13,7 @@ import trimesh
 
 import volfluid as vf
 from benchmarks.inputs import SPACING, peers_dam, splash, waves
-from benchmarks.release import command, sides
+from benchmarks.release import command, first_demo, sides
 from benchmarks.staging import TINT
 from benchmarks.timing import Row, best, peer, peer_result, race, seconds
 from volfluid.formats.meshes import write_mesh
@@ -128,7 +128,7 @@ def writing() -> Iterator[Row]:
 def _chain(folder: Path) -> float:
     """Return the peers' own times, without starting them or their files."""
     total = 2 * peer("splishsplash", SPACING, 2.0, folder)
-    camera = next(vf.simulate("dam_break")).scene.camera.model_dump(mode="json")
+    camera = next(vf.simulate(first_demo())).scene.camera.model_dump(mode="json")
     look = {"camera": camera, "size": (640, 360), "floor": SPACING / 2}
     look |= {"absorption": TINT, "sky": None}
     points, arrays, mesh = (folder / name for name in ("points.npy", "mesh.npz", "mesh.obj"))
@@ -145,7 +145,7 @@ def _chain(folder: Path) -> float:
 def demo() -> Iterator[Row]:
     def ours(*more: str) -> float:
         with tempfile.TemporaryDirectory() as folder:
-            return command(sides()[0], "compare", "dam_break", "-o", folder, *more)
+            return command(sides()[0], "compare", first_demo(), "-o", folder, *more)
 
     def theirs() -> float:
         with tempfile.TemporaryDirectory() as folder:
