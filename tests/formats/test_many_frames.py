@@ -179,3 +179,12 @@ def test_xdmf_steps_that_include_one_geometry(tmp_path):
         <Grid GridType="Collection" CollectionType="Temporal">{steps}</Grid></Domain></Xdmf>"""
     )
     assert np.array_equal(read(tmp_path / "a.xdmf")[1].particles.positions, X)
+
+
+@pytest.mark.parametrize("time", [np.nan, np.inf])
+def test_a_time_that_is_not_finite_counts_as_none(tmp_path, command, time):
+    points = np.mgrid[:4, :4, :4].reshape(3, -1).T * 0.01
+    for number, stated in enumerate([0.5, time]):
+        np.savez(tmp_path / f"f{number}.npz", positions=points, time=stated)
+    assert json.loads(command("info", tmp_path / "f0.npz", "--json")[1])["times"] == [0.5]
+    assert json.loads(command("info", tmp_path, "--json")[1])["times"] is None

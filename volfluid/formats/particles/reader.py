@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import importlib
+import math
 import struct
 import tokenize
 import zipfile
@@ -109,8 +110,12 @@ def frame_label(path: Path, index: int | None) -> str:
 
 def read_cloud(path: Path, index: int | None = None, selection: Selection = WHOLE) -> Cloud:
     """Return the frame of a file that holds one, or the frame at an `index` of one with many."""
-    if (stack := open_stack(path, selection)) is None:
-        return _read_whole(path)
+    stack = open_stack(path, selection)
+    cloud = _read_whole(path) if stack is None else _read_from(stack, path, index)
+    return cloud if math.isfinite(cloud.time or 0) else replace(cloud, time=None)
+
+
+def _read_from(stack: Stack, path: Path, index: int | None) -> Cloud:
     with blaming(frame_label(path, index)):
         if index is not None or stack.length == 1:
             cloud = stack.read(index or 0)

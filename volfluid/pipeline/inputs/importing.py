@@ -156,8 +156,7 @@ def survey(source: str, entries: list[Entry], scene: Scene, progress: Progress) 
             except InputError as error:
                 faults[str(entry.number)] = str(error)
             else:
-                time = cloud.time if entry.time is None else entry.time
-                times[str(entry.number)] = time if time is None or np.isfinite(time) else None
+                times[str(entry.number)] = cloud.time if entry.time is None else entry.time
                 points = axes.points(particles.positions)
                 widen(ranges, particles)
                 shuffles.append(before is not None and is_shuffled(before, particles))

@@ -1,7 +1,6 @@
 """XDMF: an XML description of each frame, whose numbers lie in HDF5, in raw files or in itself."""
 
 import functools
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -187,7 +186,7 @@ def _stack(file: ParticleFile) -> Stack:
         cloud = Cloud.merged([items.cloud(grid) for name, grid in leaves if name in chosen], said)
         stated = (one.get("Value") for top in tops for one in top.iter("Time"))
         own = float(next(filter(None, stated), "nan"))
-        cloud.time = times[index] if times else None if math.isnan(own) else own
+        cloud.time = times[index] if times else own
         return cloud
 
     def files(index: int) -> list[Path]:
