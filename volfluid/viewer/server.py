@@ -84,13 +84,16 @@ class Viewer:
         moved = {"position": position, "look_at": look_at, "keyframes": ()}
         return look.model_copy(update={"camera": look.camera.model_copy(update=moved)})
 
+    def _has_left(self, client: Any) -> bool:
+        return client.client_id not in self._server.get_clients()
+
     def _until_a_change(self, client: Any) -> contextlib.AbstractContextManager[None]:
         def state() -> list[Any]:
             camera = client.camera
             return [*self._controls.state(), *camera.position, *camera.look_at, len(self._saving)]
 
         def check() -> None:
-            if state() != before:
+            if state() != before or self._has_left(client):
                 raise _Outdated
 
         before = state()
@@ -118,6 +121,8 @@ class Viewer:
                 image = self._painter.draw(position, look, seen, method, size, coarse=coarse)
         except _Outdated:
             return True
+        if self._has_left(client):
+            return False
         seat.refined += not coarse
         client.scene.set_background_image(letterboxed(image, *window), "jpeg", jpeg_quality=90)
         spent = time.monotonic() - began
