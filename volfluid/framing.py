@@ -79,15 +79,16 @@ def notice_moving_floor(given: Scene, resolved: Scene) -> None:
     asked, floor = given.environment.floor, resolved.environment.floor
     if given.camera.position is None or not isinstance(asked, Floor):
         return
+    unset = [key for key in ("height", "center", "tile") if getattr(asked, key) is None]
+    place = [getattr(floor, key) for key in unset]
     view = given.camera, given.environment.preset, asked
-    _, before, has_told = _last_floor if _last_floor[0] == view else (view, floor, False)
-    if before != floor and not has_told:
-        unset = [key for key in ("height", "center", "tile") if getattr(asked, key) is None]
+    _, before, has_told = _last_floor if _last_floor[0] == view else (view, place, False)
+    if before != place and not has_told:
         log.warning(
             "each Frame places its own floor, so a video of them will jump; set "
             + ", ".join(f"environment.floor.{key}" for key in unset)
         )
-    _last_floor = view, floor, has_told or before != floor
+    _last_floor = view, place, has_told or before != place
 
 
 def extent_of(frames: Iterable[Tensor], spacing: float, bulk: Bulk | None = None) -> Extent:

@@ -21,7 +21,7 @@ from volfluid.pipeline.outputs.panel import Panel
 from volfluid.pipeline.outputs.pictures import check_external_pictures, store_picture
 from volfluid.pipeline.panels import require_distinct
 from volfluid.pipeline.run import Run
-from volfluid.renderers.plate import plate_file, read_plate
+from volfluid.renderers.plate import plates_of, read_plate
 from volfluid.renderers.registry import check_drawable
 from volfluid.renderers.renderer import check_size
 
@@ -58,7 +58,7 @@ class Gallery:
         """Refuse now what would fail at one of a panel's pictures."""
         check_drawable(panel.method, panel.scene, self.run.producer.sample)
         numbers = [self.run.source.refs[position].number for position in self.run.chosen]
-        if plates := [plate for number in numbers if (plate := plate_file(panel.scene, number))]:
+        if plates := plates_of(panel.scene, numbers):
             read_plate(plates[0])
         if panel.method is None:
             wanted = [panel.files[number] for number in numbers]

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -38,6 +38,10 @@ class RawImage(Image):
     light: Lighting | None = None  # that its floor was drawn with
     coverage: Tensor | None = None  # (H, W) the share of its samples on the liquid or a solid
 
+    def plain(self) -> Image:
+        """Return it without what only `post` needs."""
+        return Image(*(getattr(self, own.name) for own in fields(Image)))
+
 
 class RenderContext:
     """One view of a prepared frame. Lengths are in particle spacings.
@@ -68,14 +72,19 @@ class RenderContext:
         self.plate: Tensor | None = None
         if prepared.plate and scene.render.view == "color":
             self.plate = fitted_plate(prepared.plate, size).to(prepared.device) / 2**self.exposure
-            sharp = replace(self.sky.sharp, plate=self._projected(self.plate))
+            sharp = replace(self.sky.sharp, plate=self._projected())
             self.sky = self.sky._replace(sharp=sharp)
 
-    def _projected(self, plate: Tensor) -> Plate:
-        floor, light = self.prepared.floor, light_on_floor(self.scene, plate.device)
+    @functools.cached_property
+    def traced_plate(self) -> Tensor:
+        """The `plate` as rays see it, which is never quite black."""
+        assert self.plate is not None
+        return self.plate.clamp_min(DARKEST / 2**self.exposure)
+
+    def _projected(self) -> Plate:
+        floor, light = self.prepared.floor, light_on_floor(self.scene, self.prepared.device)
         radiance = light * mean_reflectance(floor) / np.pi if isinstance(floor, Floor) else light
-        texels = plate.clamp_min(DARKEST / 2**self.exposure).view(-1)
-        return Plate(texels, self.view, tuple(1 / radiance.clip(1e-12)))
+        return Plate(self.traced_plate.view(-1), self.view, tuple(1 / radiance.clip(1e-12)))
 
     @functools.cached_property
     def submerged(self) -> bool:

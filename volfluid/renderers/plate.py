@@ -60,16 +60,17 @@ def with_numbered_plates(scene: Scene, frames: Sequence[int]) -> Scene:
     return scene.model_copy(update={"render": render})
 
 
-def plate_file(scene: Scene, number: int) -> Path | None:
-    """Return the plate of one frame, if the scene has any."""
-    if (plate := scene.render.plate) is None or plate.is_file():
-        return plate
-    if number not in (files := plate_files(scene)):
+def plates_of(scene: Scene, numbers: Sequence[int]) -> list[Path]:
+    """Return the plate of each of these frames, or nothing if the scene has no plate."""
+    if (plate := scene.render.plate) is None:
+        return []
+    files = dict.fromkeys(numbers, plate) if plate.is_file() else plate_files(scene)
+    if missing := [number for number in numbers if number not in files]:
         raise InputError(
-            f"{plate}: has no file for frame {number}; add one, choose other --frames, or list the "
-            "frames that its files go with in render.plate_frames"
+            f"{plate}: has no file for frame {missing[0]}; add one, choose other --frames, or list "
+            "the frames that its files go with in render.plate_frames"
         )
-    return files[number]
+    return [files[number] for number in numbers]
 
 
 @cached_by_file(2)
@@ -88,6 +89,7 @@ def _notice_cropped(folder: Path, width: int, height: int) -> None:
     )
 
 
+@cached_by_file(2)
 def fitted_plate(path: Path, size: tuple[int, int]) -> Tensor:
     """Return a plate at (width, height). One of another shape is cropped about its middle."""
     if min(size) < 2:
@@ -105,10 +107,15 @@ def fitted_plate(path: Path, size: tuple[int, int]) -> Tensor:
     return planes[0].permute(1, 2, 0).contiguous()
 
 
+@cached_by_file(2)
+def _mean_reflectance(path: Path) -> tuple[float, ...]:
+    return tuple(read_plate(path).numpy().mean((0, 1), dtype=float).clip(*_REFLECTANCES))
+
+
 def floor_under(floor: Floor, path: Path) -> Floor:
     """Return `floor` with the plate's mean colour, which is what it sheds on other things."""
-    mean = read_plate(path).numpy().mean((0, 1), dtype=float).clip(*_REFLECTANCES)
-    return floor.model_copy(update={"colors": (tuple(mean),), "contrast": 0.0, "fade": None})
+    mean = _mean_reflectance(path)
+    return floor.model_copy(update={"colors": (mean,), "contrast": 0.0, "fade": None})
 
 
 @func

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from volfluid.scene.look import Environment, Floor
 
 _SUN = -0.55, 0.8, -0.35
-_SUNSHINE = {"gradient": 3.0, "daylight": 4.0}  # under the skies that have a sun
+SUNSHINE = {"gradient": 3.0, "daylight": 4.0}  # the irradiance, under the skies that have a sun
 
 
 class Preset(NamedTuple):
@@ -31,7 +31,7 @@ def with_preset(environment: Environment) -> Environment:
     if isinstance(floor, Floor):
         unset = preset.floor.model_fields_set - floor.model_fields_set
         floor = floor.model_copy(update={key: getattr(preset.floor, key) for key in unset})
-    usual = _SUNSHINE.get(str(sky), _SUNSHINE["gradient"] if sun.direction else 0.0)
+    usual = SUNSHINE.get(str(sky), SUNSHINE["gradient"] if sun.direction else 0.0)
     intensity = usual if sun.intensity is None else sun.intensity
     sun = sun.model_copy(update={"direction": sun.direction or _SUN, "intensity": intensity})
     return environment.model_copy(update={"sky": sky, "floor": floor, "sun": sun})

@@ -23,7 +23,7 @@ def _dense(points: Tensor, spacing: float) -> Array:
     """Return a sample of the points that are not spray."""
     count = min(len(points), _MOST_POINTS)
     chosen = np.random.default_rng(0).choice(len(points), count, replace=False)
-    sample = points.detach().cpu().numpy()[chosen].astype(np.float64)
+    sample = points.detach()[chosen].cpu().numpy().astype(np.float64)
     cells = np.floor(sample / (_CELL * spacing * np.cbrt(len(points) / count))).clip(-1e15, 1e15)
     hashes = cells.astype(np.int64) @ np.array([1, 1 << 21, 1 << 42])
     _, cell, counts = np.unique(hashes, return_inverse=True, return_counts=True)

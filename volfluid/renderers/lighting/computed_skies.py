@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from volfluid.core.runtime import Vec
+from volfluid.scene.environments import SUNSHINE
 from volfluid.solids.shapes import Array
 
 USUAL_LIGHT = 3.45  # the irradiance on the floor under the gradient sky and its sun
@@ -24,7 +25,7 @@ _WALL, _CEILING = 0.42, 0.1  # the backdrop's radiance over the floor's, at the 
 # light haze follows Ångström's, with an exponent of 1.3.
 _WAVELENGTHS = np.array([610, 550, 460]) / 550
 RAYLEIGH, HAZE, HAZE_ANISOTROPY = 0.098 * _WAVELENGTHS**-4, 0.1 * _WAVELENGTHS**-1.3, 0.65
-_HIGH_SUN, _SUNSHINE = 0.8, 4.0  # the sine of an elevation, and the sun's irradiance there
+_HIGH_SUN = 0.8  # the sine of the elevation at which the sun has its usual irradiance
 _ORDERS = 8  # of scattering
 
 
@@ -96,10 +97,10 @@ def daylight_texels(daylight: Daylight) -> Array:
     ways, (sun, floor), depth = directions(129, 128), daylight, RAYLEIGH + HAZE
     above, up = ways[:65], ways[:65, 0, 1]
     area = np.sqrt(1 - up**2)
-    outer = _SUNSHINE * np.exp(depth * air_mass(_HIGH_SUN))
+    outer = SUNSHINE["daylight"] * np.exp(depth * air_mass(_HIGH_SUN))
     outer *= math.exp(30 * min(sun[1], 0))  # dusk
     sky = once = outer * scattered_once(above, sun)
-    direct = _SUNSHINE * sunlight(sun[1]) * max(sun[1], 0)
+    direct = SUNSHINE["daylight"] * sunlight(sun[1]) * max(sun[1], 0)
     for _ in range(_ORDERS):
         ground = floor * (direct / math.pi + np.average(sky.mean(1), 0, area * up))
         even = (np.average(sky.mean(1), 0, area) + ground) / 2

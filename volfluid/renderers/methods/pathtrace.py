@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from volfluid.renderers.context import Method, RawImage, RenderContext
-from volfluid.renderers.post.exposure import exposed
+from volfluid.renderers.post.exposure import exposure_for
 from volfluid.renderers.transport.passes import surface_sampler, volume_sampler
 from volfluid.renderers.transport.progressive import converged
 
@@ -18,9 +18,11 @@ def _draw(context: RenderContext) -> RawImage:
     is_cut_out = is_blurred and has_surface and settings.background == "transparent"
     color, noise, (mask, alpha) = converged(sample, geometry, settings, is_cut_out=is_cut_out)
     if not (is_blurred and has_surface):  # smoke has no first hit to count
-        mask = exposed(context, geometry).mask if is_blurred else geometry.mask
-    image = replace(geometry, color=color, noise=noise, mask=mask, is_exposed=True)
-    image = replace(image, coverage=alpha if has_surface else None)
+        mask = exposure_for(context, geometry)(geometry).mask if is_blurred else geometry.mask
+    covered = alpha if has_surface else None
+    image = replace(
+        geometry, color=color, noise=noise, mask=mask, coverage=covered, is_exposed=True
+    )
     return replace(image, alpha=alpha) if is_cut_out else image
 
 

@@ -6,6 +6,7 @@ through the liquid moves with the surface that shows it.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -185,7 +186,8 @@ def _add_sample(moves: _Moves, sample: Vec, behind: Ints, planes: Floats, total:
 def _moves(context: RenderContext, image: Image) -> _Moves:
     view, shutter = context.view, shutter_of(context)
     points = seen_points(context, image, shutter.seconds if shutter else 0.0)
-    depth, buffers = points.motion.new_empty(len(points.motion)), points.primitive.repeat(2, 1)
+    count = len(points.motion)
+    depth, buffers = points.motion.new_empty(count), points.primitive.new_empty((2, count))
     moves = _Moves(view.width, view.height, torch.empty_like(points.motion), depth, *buffers)
     _flow(view, points, points.motion, moves)
     if shutter:
@@ -227,28 +229,40 @@ def _softened(moves: _Moves, planes: Tensor, gaps: Tensor) -> Tensor:
     return planes
 
 
-def exposed(context: RenderContext, image: Image) -> Image:
-    """Return `image` with its colour, mask and alpha averaged over the shutter and the lens."""
+def _samples(count: int, pixel_aspect: float) -> list[Vec]:
+    """Return evenly spread points on the lens, each with a time in the shutter."""
+    times, samples = sorted(range(count), key=lambda index: index * R2_STEPS[0] % 1), []
+    for index, time in enumerate(times):
+        radius, angle = math.sqrt((index + 0.5) / count), 2 * math.pi * GOLDEN_STEP * index
+        across = radius * math.cos(angle) / pixel_aspect
+        samples.append((across, radius * math.sin(angle), (time + 0.5) / count - 0.5))
+    return samples
+
+
+def exposure_for(context: RenderContext, geometry: Image) -> Callable[[Image], Image]:
+    """Return a function that averages an image's colour, mask and alpha over the shutter and the
+    lens. It takes any image with the depths and normals of `geometry`."""
     if min(context.view.width, context.view.height) < 2:
-        return image
-    moves = _moves(context, image)
+        return lambda image: image
+    moves = _moves(context, geometry)
     streaks, radii = moves.flow[:, :2].norm(dim=1), moves.flow[:, 2].abs()
     longest, widest = torch.stack([streaks.max(), radii.max()]).tolist()
     if max(longest, widest) < 0.1:
-        return image
+        return lambda image: image
     count = round(min(max(longest, math.pi * widest**2, _FEWEST), _MOST))
-    alpha = image.mask if image.alpha is None else image.alpha
-    planes = torch.stack([image.color, torch.stack([image.mask, alpha, alpha], 2)])
     gaps = torch.maximum(streaks / count, radii * math.sqrt(math.pi / count))
-    planes = _softened(moves, planes, gaps)
-    total, behind = torch.zeros_like(planes), torch.empty_like(moves.source)
+    behind = torch.empty_like(moves.source)
     _find_behind(moves, behind)
-    times = sorted(range(count), key=lambda index: index * R2_STEPS[0] % 1)
-    for index, time in enumerate(times):
-        radius, angle = math.sqrt((index + 0.5) / count), 2 * math.pi * GOLDEN_STEP * index
-        across = radius * math.cos(angle) / context.view.pixel_aspect
-        sample = across, radius * math.sin(angle), (time + 0.5) / count - 0.5
-        _add_sample(moves, sample, behind, planes.view(-1), total.view(-1, 3))
-    color, (mask, alpha, _) = total[0] / count, (total[1] / count).clamp(0, 1).unbind(2)
-    kept = None if image.alpha is None else alpha.contiguous()
-    return replace(image, color=color, mask=mask.contiguous(), alpha=kept)
+
+    def expose(image: Image) -> Image:
+        alpha = image.mask if image.alpha is None else image.alpha
+        planes = torch.stack([image.color, torch.stack([image.mask, alpha, alpha], 2)])
+        planes = _softened(moves, planes, gaps)
+        total = torch.zeros_like(planes)
+        for sample in _samples(count, context.view.pixel_aspect):
+            _add_sample(moves, sample, behind, planes.view(-1), total.view(-1, 3))
+        color, (mask, alpha, _) = total[0] / count, (total[1] / count).clamp(0, 1).unbind(2)
+        kept = None if image.alpha is None else alpha.contiguous()
+        return replace(image, color=color, mask=mask.contiguous(), alpha=kept)
+
+    return expose

@@ -1,6 +1,6 @@
 """What follows every method: alpha or a plate, the lens and the shutter, whitewater, overlays."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from volfluid.renderers.post.alpha import with_alpha
 from volfluid.renderers.post.color_bar import with_color_bar
 from volfluid.renderers.post.data_layers import data_layers
 from volfluid.renderers.post.debug_views import debug_view
-from volfluid.renderers.post.exposure import exposed
+from volfluid.renderers.post.exposure import exposure_for
 from volfluid.renderers.post.shadow_catcher import floor_shadow, split_from_plate
 from volfluid.renderers.post.whitewater import whitewater_layer
 
@@ -32,19 +32,20 @@ def _on_background(
     context: RenderContext, raw: RawImage, *, blurs: bool, has_layers: bool
 ) -> Image:
     """Return the picture on its background and with its blur, and any layers that it is made of."""
-    image = replace(Image(*(getattr(raw, field.name) for field in fields(Image))), layers={})
+    image = replace(raw.plain(), layers={})
     if context.plate is not None:
         front, shadow = split_from_plate(context, raw, image, blurs=blurs)
         behind = replace(front, color=shadow * context.plate, alpha=None, is_filmic=False)
         layers = {"foreground": _rgba(front), "shadow": shadow}
         return replace(_under(behind, layers["foreground"]), layers=layers if has_layers else {})
 
+    expose = exposure_for(context, image) if blurs else lambda sharp: sharp
+
     def cut_out() -> Image:
-        front = with_alpha(context, image) if image.alpha is None else image
-        return exposed(context, front) if blurs else front
+        return expose(with_alpha(context, image) if image.alpha is None else image)
 
     is_cut_out = context.scene.render.background == "transparent"
-    shown = cut_out() if is_cut_out else exposed(context, image) if blurs else image
+    shown = cut_out() if is_cut_out else expose(image)
     if not has_layers:
         return shown
     front = shown if is_cut_out else cut_out()
@@ -55,8 +56,7 @@ def finished(context: RenderContext, method: Method, *, whitewater: bool) -> Ima
     """Return the method's picture as it is shown."""
     raw, camera = method.draw(context), context.scene.camera
     if context.scene.render.view != "color":
-        plain = Image(*(getattr(raw, field.name) for field in fields(Image)))
-        return debug_view(context, plain, raw.counts)
+        return debug_view(context, raw.plain(), raw.counts)
     is_sharp = not raw.is_exposed and method.needs not in ("frame", "texture")
     blurs = is_sharp and bool(camera.shutter or camera.aperture)
     has_layers = context.has_layers and method.needs != "texture"

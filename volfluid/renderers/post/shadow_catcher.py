@@ -16,9 +16,8 @@ from volfluid.renderers.image import Image
 from volfluid.renderers.lighting.irradiance import Lighting
 from volfluid.renderers.lighting.lights import light_on_floor
 from volfluid.renderers.lighting.shading import irradiance_at
-from volfluid.renderers.plate import DARKEST
 from volfluid.renderers.post.alpha import coverage, quarter_ray
-from volfluid.renderers.post.exposure import exposed
+from volfluid.renderers.post.exposure import exposure_for
 from volfluid.renderers.transport.backdrop import with_dry_ambient
 from volfluid.renderers.transport.illumination import light_through_medium, traced_lighting
 from volfluid.renderers.world.density import density_grid
@@ -61,10 +60,7 @@ def _usual_light(context: RenderContext) -> Lighting:
 
 def floor_shadow(context: RenderContext, raw: RawImage) -> Tensor:
     """Return the (H, W, 3) factor on the floor's light: below 1 in shadows, above in caustics."""
-    out, prepared = (
-        torch.empty_like(raw.normal, memory_format=torch.contiguous_format),
-        context.prepared,
-    )
+    out, prepared = raw.normal.new_empty(raw.normal.shape), context.prepared
     unshadowed = tuple(light_on_floor(context.scene, prepared.device))
     light = raw.light or _usual_light(context)
     _catch(prepared.without_liquid.world, light, context.view, unshadowed, out.view(-1, 3))
@@ -75,11 +71,7 @@ def split_from_plate(
     context: RenderContext, raw: RawImage, image: Image, *, blurs: bool
 ) -> tuple[Image, Tensor]:
     """Return the foreground and the shadow. They get any blur, since a plate has its own."""
-    assert context.plate is not None
-    plate, shadow = (
-        context.plate.clamp_min(DARKEST / 2**context.exposure),
-        floor_shadow(context, raw),
-    )
+    plate, shadow = context.traced_plate, floor_shadow(context, raw)
     alpha = coverage(context, image) if raw.coverage is None else raw.coverage
     alpha = torch.ones_like(alpha) if context.submerged else alpha * (alpha > _CLEAR)
     clear = 1 - alpha[..., None]
@@ -89,8 +81,8 @@ def split_from_plate(
     foreground = replace(image, color=color, alpha=alpha)
     if not blurs:
         return foreground, shadow
-    behind = exposed(context, replace(foreground, color=clear * shadow)).color
-    foreground = exposed(context, foreground)
+    expose = exposure_for(context, foreground)
+    behind, foreground = expose(replace(foreground, color=clear * shadow)).color, expose(foreground)
     assert foreground.alpha is not None
     clear = 1 - foreground.alpha[..., None]
     return foreground, torch.where(clear > _CLEAR, behind / clear.clamp_min(_CLEAR), shadow)

@@ -24,7 +24,7 @@ from volfluid.frame import (
     surface_of,
 )
 from volfluid.renderers.camera import focal_length
-from volfluid.renderers.plate import floor_under, plate_file
+from volfluid.renderers.plate import floor_under, plates_of
 from volfluid.renderers.world.dense_grid import grid_over
 from volfluid.renderers.world.features import EXTRAS, MARCHED, MESHES, TRIANGLES
 from volfluid.renderers.world.geometry import is_glass, make_geometry
@@ -83,7 +83,8 @@ class PreparedFrame:
         # From the camera's own pose and not its keyframes, so that it is the same in every frame.
         distance = float(np.linalg.norm(self.local(np.array(scene.camera.position))))
         self.pixel = distance / focal_length(scene.camera.fov, size[1])
-        self.plate, self.floor = plate_file(scene, frame.number), scene.environment.floor
+        self.plate = next(iter(plates_of(scene, [frame.number])), None)
+        self.floor = scene.environment.floor
         if self.plate and isinstance(self.floor, Floor):
             self.floor = floor_under(self.floor, self.plate)
         self.has_floor = self.floor != "none"
