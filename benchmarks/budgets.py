@@ -211,9 +211,8 @@ def whitewater() -> Iterator[Row]:
             )
 
     run(True, "8:9")
-    yield within(
-        "`compare double_dam_break` with whitewater over without", run(True) / run(False), 1.3, "x"
-    )
+    ratio = float(np.median([run(True) / run(False) for _ in range(3)]))
+    yield within("`compare double_dam_break` with whitewater over without", ratio, 1.3, "x")
 
 
 def _smoke_rate(scene: vf.Scene, steps: int) -> float:
