@@ -18,6 +18,7 @@ from volfluid.pipeline.request import Request
 from volfluid.viewer.controls import Controls
 from volfluid.viewer.loader import FrameLoader
 from volfluid.viewer.saving import render_command, write_look
+from volfluid.viewer.server import Viewer
 
 
 @contextlib.contextmanager
@@ -138,7 +139,7 @@ class Panel(mock.Mock):
         self.add_dropdown = lambda label, options, initial_value=None: self.add(
             label, initial_value or options[0]
         )
-        self.add_rgb = self.add
+        self.add_rgb = self.add_checkbox = self.add
 
     def _get_child_mock(self, **keys):
         return mock.Mock()
@@ -185,3 +186,17 @@ def test_an_incomplete_run_is_shown_as_far_as_it_goes(command):
         assert command(*shlex.split(loader.why_not_ready(2).split("; ")[1])[1:-2])[0] == 0
         assert loader.is_ready(6)
         assert loader.frame(6).time == pytest.approx(0.2)
+
+
+@pytest.mark.parametrize("is_closed", [False, True])
+def test_a_tab_that_closes_during_a_picture_is_not_sent_it(tmp_path, is_closed):
+    write_points(tmp_path / "run/p_0.vtk", block(8, 5, 4), {}, 0)
+    request = Request(str(tmp_path / "run"), size=(32, 18))
+    server = mock.Mock(gui=Panel(), get_host=lambda: "127.0.0.1")
+    with contextlib.closing(FrameLoader(request)) as loader:
+        shown = Viewer(server, loader, request, tmp_path / "look.toml")
+        server.initial_camera.aspect = 1.5
+        tab = mock.Mock(client_id=0, camera=server.initial_camera)
+        server.get_clients.side_effect = [{0: tab}, {} if is_closed else {0: tab}]
+        assert shown.tick(print) is not is_closed
+    assert tab.scene.set_background_image.called is not is_closed
