@@ -35,7 +35,7 @@ test: install
 	if $(HAS_GPU); then $(PYTEST) -m 'kernels or cuda' --kernels=cuda; fi
 
 types: install
-	$(BIN)/mypy
+	nice $(BIN)/mypy
 
 # The half with bounds checks ends long before the one on Vulkan, which leaves a core for mypy.
 kernels: install
