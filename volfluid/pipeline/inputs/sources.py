@@ -34,11 +34,10 @@ from volfluid.pipeline.request import Request
 from volfluid.renderers.plate import with_numbered_plates
 from volfluid.renderers.renderer import checked_size
 from volfluid.scene.defaults import is_resolved
-from volfluid.scene.environments import forget_preset
 from volfluid.scene.fields import Stage
 from volfluid.scene.layers import layer_of
 from volfluid.scene.loader import bundled_scenes, load_scene, varied
-from volfluid.scene.overrides import flattened
+from volfluid.scene.overlays import overlay_settings
 from volfluid.scene.schema import Scene
 
 
@@ -212,7 +211,7 @@ def open_source(request: Request, *, draws: bool = False, all_around: bool = Fal
     if home is None and not names_scene(given):
         found = _from_files(request, manifest)
     else:
-        overrides = _scene_settings(request.scene, request.overrides) if request.scene else {}
+        overrides = overlay_settings(request.scene, request.overrides) if request.scene else {}
         overrides |= request.overrides
         if home is None:
             found = _simulated(load_scene(given, overrides))
@@ -248,12 +247,3 @@ def open_source(request: Request, *, draws: bool = False, all_around: bool = Fal
         origin=kept.get("origin") if home else origin,
         chosen=[key for key in chosen if key not in request.implied],
     )
-
-
-def _scene_settings(file: str | Path | Scene, later: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the keys that a scene file sets, as overrides that come before `later` ones."""
-    tables = load_scene(file).model_dump(exclude_unset=True, exclude_none=True)
-    forget_preset(tables.get("environment"), flattened(later))
-    tables = {name: table for name, table in tables.items() if table != {} or name == "camera"}
-    # A camera is replaced as a whole, so that its position and its target stay a pair.
-    return dict.fromkeys(tables.keys() & {"camera"}) | flattened(tables)
