@@ -1,4 +1,9 @@
-"""Move data between the host and the device in few trips, since each one stalls a GPU."""
+"""Move data between the host and the device without stalling a GPU more often than needed.
+
+A read-back waits until the GPU has done all its work so far. So does an upload by `new_tensor`,
+`torch.tensor(..., device=)` or a plain `.to`, and so does indexing with a list. Code that runs in
+every step or frame uses the functions here instead.
+"""
 
 import functools
 from collections.abc import Callable
@@ -43,9 +48,22 @@ class ReadBack:
         return self._arrays[index]
 
 
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """Return `tensor.to(device)`. A tensor of the host's is uploaded without waiting.
+
+    It must not be in pinned memory, which the GPU would read only later.
+    """
+    return tensor.to(device, non_blocking=tensor.is_cpu)
+
+
 def upload(values: Any, device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
     """Return a copy of the host's `values` on `device`, without waiting for its work so far."""
-    return torch.tensor(values, dtype=dtype).to(device, non_blocking=True)
+    return to_device(torch.tensor(values, dtype=dtype), device)
+
+
+def upload_like(values: Any, like: Tensor) -> Tensor:
+    """Return `like.new_tensor(values)`, without waiting for the device."""
+    return upload(values, like.device, like.dtype)
 
 
 @functools.lru_cache(maxsize=64)
@@ -61,4 +79,4 @@ def constant(
 ) -> Tensor:
     """Return `values` on `device`, uploaded only once. The tensor must not be changed."""
     with torch.inference_mode(False):  # or it could take no part in a later call's gradients
-        return torch.tensor(values, dtype=dtype, device=device)
+        return upload(values, device, dtype)
