@@ -1,13 +1,17 @@
 """Two pretend GPUs, on which the host's CUDA branches run.
 
 Their tensors are the CPU's, with a mark. Whatever CUDA would refuse raises, and so does whatever it
-would not repeat bit for bit. Torch calls and read-backs are counted.
+would not repeat bit for bit. Torch calls are counted, and so are the two ways to wait for a GPU:
+read-backs and blocking uploads.
 """
 
 import contextlib
 import dataclasses
+import sys
 import types
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from quadrants.lang.kernel import Kernel
@@ -15,6 +19,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
+import volfluid
 from volfluid.core import runtime
 from volfluid.core.maths.autograd import _Attached
 from volfluid.core.runtime import devices, launch, qd
@@ -28,6 +33,8 @@ _READ_BACK = {
 _UNORDERED_FOR_FLOATS = {"index_add", "cumsum", "scatter_add", "scatter_reduce", "index_reduce"}
 _INDEXING = {"__getitem__", "__setitem__", "index_put", "index_put_"}
 _FACTORIES_LIKE = ("new_", "_like")
+_FROM_DATA = {"tensor": 0, "as_tensor": 0, "asarray": 0, "new_tensor": 1}  # and the data's place
+_PACKAGE = Path(volfluid.__file__).parent
 
 
 def gpu_of(tensor):
@@ -55,10 +62,65 @@ def _kernel_tensors(arguments):
             yield argument
 
 
+def _is_on_host(value):
+    return not isinstance(value, Tensor) or gpu_of(value) is None
+
+
+def _is_empty(value):
+    return isinstance(value, Tensor) and value.numel() == 0
+
+
+def _is_blocking(args, kwargs):
+    """Tell whether a call of `to`, `cuda` or `copy_` waits for its copy."""
+    flags = [arg for arg in args if isinstance(arg, bool)]
+    return not kwargs.get("non_blocking", flags[0] if flags else False)
+
+
+def _uploads_index(index):
+    """Tell whether an index has a list, an array or a tensor that must go to the GPU."""
+    parts = index if isinstance(index, tuple) else (index,)
+    arrays = [part for part in parts if isinstance(part, list | range | np.ndarray | Tensor)]
+    return any(_is_on_host(array) and np.ndim(array) > 0 for array in arrays)
+
+
+def _uploads_value(tensor, index, value):
+    """Tell whether `tensor[index] = value` copies a number to the GPU, where it could fill.
+
+    Torch fills a slice or a mask. See `copy_to` and `canDispatchToMaskedFill` in its headers.
+    """
+    if not _is_on_host(value):
+        return False
+    if indices := _tensors(index):
+        return len(indices) > 1 or indices[0].dtype is not torch.bool
+    return tensor[index].ndim == 0
+
+
+def _uploads(name, args, kwargs):
+    """Tell whether a call whose result is on a GPU waits to copy something of the host's there."""
+    if name in _FROM_DATA:
+        return _is_on_host(kwargs["data"] if "data" in kwargs else args[_FROM_DATA[name]])
+    if name == "copy_":
+        return _is_on_host(args[1]) and _is_blocking(args, kwargs)
+    if name in _INDEXING:
+        return _uploads_index(args[1]) or (name != "__getitem__" and _uploads_value(*args[:3]))
+    if name in ("where", "type_as"):  # other operations pass the host's 0-d tensors as numbers
+        return any(_is_on_host(tensor) for tensor in _tensors([args, kwargs]))
+    return False
+
+
+def _calling_line():
+    """Return the innermost line of volfluid that is running, as "solids/obstacles.py:39"."""
+    frame = sys._getframe()
+    while frame.f_back and not frame.f_code.co_filename.startswith(f"{_PACKAGE}/"):
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename.removeprefix(f'{_PACKAGE}/')}:{frame.f_lineno}"
+
+
 class Pretend(TorchFunctionMode):
     def __init__(self):
         super().__init__()
         self.calls = self.read_backs = self.launches = 0
+        self.uploads = []  # the line of each one that waits for the GPU
         self.starts = []  # the GPU that Quadrants was started for each time, or None
         self.free = 80 << 30  # bytes, which is also the size of the largest tensor
 
@@ -85,6 +147,8 @@ class Pretend(TorchFunctionMode):
         if target is not None:
             self.calls += bool(made) or name == "__setitem__"
             self._place(made, target)
+            if _uploads(name, args, kwargs) and not _is_empty(result):
+                self.uploads.append(_calling_line())
         return result
 
     def _place(self, tensors, gpu):
@@ -106,6 +170,8 @@ class Pretend(TorchFunctionMode):
         self.read_backs += source is not None and target is None
         if target is not None:
             self._place([result], target)
+            if source is None and _is_blocking(args, kwargs) and not _is_empty(result):
+                self.uploads.append(_calling_line())
         return result
 
     def _common_gpu(self, name, args, given):
@@ -139,10 +205,12 @@ class Pretend(TorchFunctionMode):
 
     @contextlib.contextmanager
     def counting(self):
-        """Yield an object that, after the block, has its `calls`, `read_backs` and `launches`."""
+        """Yield an object that gets the block's `calls`, `read_backs`, `launches` and `uploads`."""
+        first_upload = len(self.uploads)
         before = {name: getattr(self, name) for name in ("calls", "read_backs", "launches")}
         yield (counts := types.SimpleNamespace())
         vars(counts).update({name: getattr(self, name) - count for name, count in before.items()})
+        counts.uploads = self.uploads[first_upload:]
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.particles import Particles
+from volfluid.core.transfer import to_device
 from volfluid.renderers.camera import camera_view
 from volfluid.renderers.image import ColorBar, Image
 from volfluid.renderers.lighting.irradiance import Lighting
@@ -71,7 +72,8 @@ class RenderContext:
         self.exposure = exposure_of(scene, prepared.device)
         self.plate: Tensor | None = None
         if prepared.plate and scene.render.view == "color":
-            self.plate = fitted_plate(prepared.plate, size).to(prepared.device) / 2**self.exposure
+            plate = to_device(fitted_plate(prepared.plate, size), prepared.device)
+            self.plate = plate / 2**self.exposure
             sharp = replace(self.sky.sharp, plate=self._projected())
             self.sky = self.sky._replace(sharp=sharp)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
+from volfluid.core.transfer import upload_like
 from volfluid.frame import moved, restyled
 from volfluid.renderers.camera import View, camera_view
 from volfluid.renderers.context import RenderContext
@@ -33,8 +34,8 @@ class Shutter(NamedTuple):
         """Return how (N, 3) points that make these `motions` seem to move, to a camera at rest."""
         back, ends = np.linalg.inv(_axes(self.middle)), []
         for view, half in ((self.opening, -0.5), (self.closing, 0.5)):
-            offsets = points + half * motions - points.new_tensor(view.position)
-            ends.append(offsets @ points.new_tensor((back @ _axes(view)).T))
+            offsets = points + half * motions - upload_like(view.position, points)
+            ends.append(offsets @ upload_like((back @ _axes(view)).T, points))
         return ends[1] - ends[0]
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from volfluid.core.neighbours.smoothing import SUPPORT, Smoothing, smoothing
 from volfluid.core.particles import Particles
-from volfluid.core.transfer import to_host, upload
+from volfluid.core.transfer import to_host, upload, upload_like
 from volfluid.scene.physics import Probe
 from volfluid.scene.schema import Scene
 from volfluid.solids.motion import tank_displacement
@@ -75,11 +75,11 @@ def height_of(
 
 def read_imported(scene: Scene, particles: Particles, time: float) -> dict[str, list[float]]:
     """Return what each height and velocity probe of a world `scene` reads in one frame."""
-    spacing, moved = scene.fluid.spacing, particles.positions.new_tensor
+    spacing = scene.fluid.spacing
     assert spacing is not None
     probes = tuple(one for one in scene.probe if one.kind != "pressure")
-    placed = tank_displacement(scene.tank, time)
-    x = (particles.positions - moved(placed[:3, 3])) @ moved(placed[:3, :3]) / spacing
+    placed = upload_like(tank_displacement(scene.tank, time), particles.positions)
+    x = (particles.positions - placed[:3, 3]) @ placed[:3, :3] / spacing
     points = np.array([one.position for one in probes]) / spacing
     near, v = nearby(
         x, points, probes, x * math.nan if particles.velocities is None else particles.velocities

@@ -30,6 +30,7 @@ from volfluid.core.transfer import ReadBack, constant
 
 _CUBIC = Smoothing.CUBIC
 _MOST_TERMS = 32  # of `of_pressure` in one launch
+_AS_MATRIX = (0, 5, 4), (5, 1, 3), (4, 3, 2)  # where a symmetric tensor keeps each entry
 _HALVED = 1, 1, 1, 0.5, 0.5, 0.5  # a symmetric tensor's mixed values each stand for two
 Term = tuple[Tensor, Tensor]  # (N, 3) u and (N,) k of `adjoints.of_pressure`
 
@@ -185,7 +186,7 @@ class DifferentiableNeighbours(Neighbours):
             x, v = sums.of_strain(kind, by_strain * (strain > 1e-9) / (-2 * strain), own, own)
             second = sums.second_moments()
             trace = LEAST_MOMENT - second[:, :3].sum(1, keepdim=True)
-            inertia = second[:, [0, 5, 4, 5, 1, 3, 4, 3, 2]].view(-1, 3, 3)
+            inertia = second[:, constant(_AS_MATRIX, second.device, torch.int64)]
             turn = torch.linalg.solve(inertia + torch.diag_embed(trace.expand(-1, 3)), by_rate)
             more = sums.of_strain(kind, torch.ones_like(strain), (sums.none, floats(turn)), own)
             return x + more[0], 2 * v + more[1]

@@ -27,6 +27,7 @@ from volfluid.core.runtime import (
     qd,
     schedule,
 )
+from volfluid.core.transfer import upload
 
 RUN_PADDING = 32  # the search reads this many coordinates at once, past the last particle too
 _FARTHEST_CELL = 2.0**30
@@ -134,7 +135,7 @@ def find_pairs(x: Tensor, queries: Tensor) -> tuple[Tensor, Tensor]:
     """The grid's plain-torch twin: return all (i, j) with `queries[i]` in reach of `x[j]`."""
     x, queries = x.detach(), queries.detach()
     size, step_y, step_z = table_shape(len(x))
-    steps = torch.tensor([1, step_y, step_z], device=x.device)
+    steps = upload([1, step_y, step_z], x.device, torch.int64)
 
     def slots(points: Tensor) -> Tensor:
         cell = (points / SUPPORT).floor().clamp(-_FARTHEST_CELL, _FARTHEST_CELL).long()

@@ -13,6 +13,7 @@ from torch import Tensor
 from volfluid.core.maths.bounds import corners, enclosing
 from volfluid.core.maths.inline import FAR
 from volfluid.core.maths.tensors import smoothstep
+from volfluid.core.transfer import to_device
 from volfluid.renderers.camera import View, make_view
 from volfluid.renderers.lighting.deposit import COARSEST
 from volfluid.renderers.lighting.foam import no_foam
@@ -79,7 +80,7 @@ def fading(area: FloorMap, border: float, device: torch.device) -> Tensor:
     """Return (height, width, 1) weights that fall to 0 over a `border` of texels."""
     indices = map(torch.arange, (area.height, area.width))
     down, across = (smoothstep(index.minimum(index.flip(0)), 0, border) for index in indices)
-    return (down[:, None].to(device) * across.to(device))[..., None]
+    return (to_device(down[:, None], device) * to_device(across, device))[..., None]
 
 
 def map_size(prepared: PreparedFrame, texel: float) -> int:

@@ -13,7 +13,7 @@ from volfluid.core.mesh import Mesh
 from volfluid.core.neighbours.interpolation import interpolate
 from volfluid.core.particles import Particles, sizes_of
 from volfluid.core.runtime import floats
-from volfluid.core.transfer import constant, to_host, upload
+from volfluid.core.transfer import constant, to_device, to_host, upload
 from volfluid.frame import (
     Frame,
     device_of,
@@ -110,7 +110,7 @@ class PreparedFrame:
         if debris is not None:
             debris = debris._replace(corners=self.local_points(debris.corners))
             self.solid_bounds.append(bulk_bounds(debris.corners.view(-1, 3)))
-            debris = Debris(*(part.to(self.device) for part in debris))
+            debris = Debris(*(to_device(part, self.device) for part in debris))
         self.geometry = make_geometry(
             self.solids, debris, self.floor, self.spacing, self.origin, self.device
         )

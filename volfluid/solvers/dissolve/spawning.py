@@ -16,7 +16,7 @@ from volfluid.core.maths.inline import FAR
 from volfluid.core.maths.tensors import length, unit
 from volfluid.core.mesh import ray_triangle, triangle_tree
 from volfluid.core.runtime import Cost, Floats, Ints, Vectors, floats, kernel, schedule, vec
-from volfluid.core.transfer import to_host
+from volfluid.core.transfer import to_device, to_host
 from volfluid.scene.effects import Dissolve
 from volfluid.solids.debris import ARRIVAL, POSITION, Front
 from volfluid.solids.shapes import basis
@@ -68,7 +68,8 @@ class SpawnGrid:
         if len(left) == 0 or len(self._rays) == 0:
             return left[:0, 0]
         corners = floats((torch.cat([left[..., POSITION], blockers]) - self._eye) / size)
-        corners, rays = corners.to(self._device), floats(self._rays).to(self._device)
+        corners = to_device(corners, self._device)
+        rays = to_device(floats(self._rays), self._device)
         depth, owner = rays.new_empty(len(rays)), rays.new_empty(len(rays), dtype=torch.int32)
         _depth_buffer(triangle_tree(corners), corners.view(-1), rays, depth, owner)
         depth, owner = map(torch.from_numpy, to_host(depth, owner))

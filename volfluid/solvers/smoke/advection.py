@@ -25,6 +25,7 @@ from volfluid.core.runtime import (
     tasks,
     vec,
 )
+from volfluid.core.transfer import upload_like
 
 CENTRES = -1
 
@@ -132,12 +133,12 @@ def _advect(
 
 
 def _offsets(axis: int, like: Tensor) -> Tensor:
-    return like.new_tensor([0.0 if k == axis else 0.5 for k in range(like.ndim)])
+    return upload_like([0.0 if k == axis else 0.5 for k in range(like.ndim)], like)
 
 
 def _interpolated(field: Tensor, axis: int, points: Tensor) -> tuple[Tensor, Tensor]:
     """The twin of `_sample`: return the value at each point, and its corners' values."""
-    last = field.new_tensor(field.shape) - 1
+    last = upload_like(field.shape, field) - 1
     at = (points - _offsets(axis, field)).clamp_min(0).minimum(last)
     cell = at.floor().minimum(last - 1)
     steps = torch.cartesian_prod(*[torch.arange(2, device=field.device)] * field.ndim)

@@ -5,6 +5,7 @@ import functools
 import torch
 from torch import Tensor
 
+from volfluid.core.transfer import to_device
 from volfluid.volume.bricks import BRICK, Bricks, with_constants
 from volfluid.volume.padding import APRON
 
@@ -19,7 +20,7 @@ def spline_matrix(ratio: int) -> Tensor:
 
 def _filter_axes(values: Tensor, matrix: Tensor) -> Tensor:
     """Apply an (outputs, inputs) matrix along each of the three axes of every brick."""
-    matrix = matrix.to(values)
+    matrix = to_device(matrix.to(values.dtype), values.device)
     return torch.einsum("nijk,ai,bj,ck->nabc", values, matrix, matrix, matrix).contiguous()
 
 

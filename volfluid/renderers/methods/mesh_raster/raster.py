@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from volfluid.core.maths.tensors import unit
+from volfluid.core.transfer import to_device
 from volfluid.frame import surface_of
 from volfluid.renderers.camera import View, intrinsics, to_world
 from volfluid.renderers.context import Method, RawImage, RenderContext
@@ -58,14 +59,13 @@ class _Raster:
         else:
             color, depth = self._renderer.render(self._scene, flags.FLAT | flags.RGBA)
         self._scene.remove_node(node)
-        return color, torch.from_numpy(np.where(depth > 0, depth - away, _NONE)).float().to(
-            self._device
-        )
+        distance = torch.from_numpy(np.where(depth > 0, depth - away, _NONE)).float()
+        return color, to_device(distance, self._device)
 
     def gbuffer(self, view: View, submerged: bool) -> GBuffer:
         pixels, front = self._draw(view, back=submerged, colored=True)
         back = front if submerged else self._draw(view, back=True, colored=False)[1]
-        color = torch.from_numpy(pixels.copy()).to(self._device) / 255
+        color = to_device(torch.from_numpy(pixels.copy()), self._device) / 255
         # The colour is a mean of several samples, but the depth is one's, which can miss at a rim.
         front, back = (torch.where(z < _NONE, z, least_nearby(z)) for z in (front, back))
         coverage = color[..., 3] * (front < _NONE)
