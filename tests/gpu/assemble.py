@@ -58,7 +58,7 @@ def _made_up(kind):
     return (1,) * kind.n if hasattr(kind, "n") else 1
 
 
-def _calls(kernel):
+def calls_of(kernel):
     """Yield each variant's static values, and all of its arguments."""
     kinds = {k: p.annotation for k, p in inspect.signature(kernel).parameters.items()}
     statics = [name for name, kind in kinds.items() if kind is Static]
@@ -116,7 +116,7 @@ def check(capabilities, modules):
         for name in _declared(path):
             kernel = getattr(importlib.import_module(module), name, None)
             try:
-                calls = list(_calls(kernel))
+                calls = list(calls_of(kernel))
             except (AttributeError, KeyError, TypeError):
                 calls = []
             if not calls:

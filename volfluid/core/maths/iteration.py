@@ -15,8 +15,8 @@ from volfluid.core.runtime import LOW_BITS, Cost, Floats, Static, func, on_gpu, 
 
 # A status is a float32 tensor that starts as zeros. A solve's own values follow these.
 DONE, ITERATIONS, OWN = range(3)
-_GROUPS = 128
-_LANES = _GROUPS**2
+_BLOCK = Cost.MEDIUM.value.gpu  # the threads of a block on a GPU, and the blocks of a sum
+_THREADS = _BLOCK**2
 _RUN = 1024
 
 
@@ -41,7 +41,7 @@ class Lookahead:
 
 def partial_sums(device: torch.device) -> Tensor:
     """Return the room that `fixed_total` works in."""
-    return torch.empty(_LANES + _GROUPS, dtype=torch.float32, device=device)
+    return torch.empty(_BLOCK + 1, dtype=torch.float32, device=device)
 
 
 @func
@@ -50,31 +50,53 @@ def _term(a: Floats, b: Floats, at: int, product: Static) -> float:
 
 
 @func
+def _store_block_total(own: float, partial: Floats, at: int) -> None:
+    """Sum the values of a block's threads as a tree. Every one of them must make this call."""
+    total = qd.simt.block.reduce_add(own, _BLOCK, qd.f32)
+    if qd.simt.block.thread_idx() == 0:
+        partial[at] = total
+    qd.simt.block.sync()  # on a small GPU the block goes on to another sum, in the same memory
+
+
+@func
+def _total_by_blocks(a: Floats, b: Floats, count: int, partial: Floats, product: Static) -> float:
+    """Each thread sums its share, each block its threads, and one last block the blocks."""
+    schedule(Cost.MEDIUM)
+    for thread in range(_THREADS):
+        own = 0.0
+        item = thread
+        while item < count:
+            own += _term(a, b, item, product)
+            item += _THREADS
+        _store_block_total(own, partial, thread // _BLOCK)
+    schedule(Cost.MEDIUM)
+    for block in range(_BLOCK):
+        _store_block_total(partial[block], partial, _BLOCK)
+    return float(partial[_BLOCK])
+
+
+@func
+def _total_by_runs(a: Floats, b: Floats, count: int, product: Static) -> float:
+    """Sum with SIMD on one core, which is quicker than waking the others."""
+    total = 0.0
+    at = 0
+    while at < count:
+        own = 0.0
+        first = at & LOW_BITS
+        for k in range(qd.min(count - at, _RUN)):
+            own += _term(a, b, first + k, product)
+        total = total + own
+        at = at + _RUN
+    return total
+
+
+@func
 def fixed_total(a: Floats, b: Floats, count: int, partial: Floats, product: Static) -> float:
     """Sum the first `count` of `a`, or of `a` times `b`, in an order that no thread can change.
 
     Call it at the top level of a kernel, where its loops are parallel.
     """
-    total, at = 0.0, 0
     if qd.static(on_gpu()):
-        schedule(Cost.MEDIUM)
-        for lane in range(_LANES):
-            own, item = 0.0, lane
-            while item < count:
-                own, item = own + _term(a, b, item, product), item + _LANES
-            partial[lane] = own
-        schedule(Cost.MEDIUM)
-        for group in range(_GROUPS):
-            own = 0.0
-            for k in range(_GROUPS):
-                own += partial[k * _GROUPS + group]
-            partial[_LANES + group] = own
-        while at < _GROUPS:
-            total, at = total + partial[_LANES + at], at + 1
-    else:
-        while at < count:  # as SIMD on one core, which is quicker than waking the others
-            own, first = 0.0, at & LOW_BITS
-            for k in range(qd.min(count - at, _RUN)):
-                own += _term(a, b, first + k, product)
-            total, at = total + own, at + _RUN
-    return total
+        return _total_by_blocks(a, b, count, partial, product)
+    else:  # noqa: RET505 - Quadrants would compile what follows too
+        return _total_by_runs(a, b, count, product)

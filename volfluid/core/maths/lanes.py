@@ -74,6 +74,15 @@ def magnitude(lanes: Any) -> Any:
 
 
 @func
+def square_root(lanes: Any) -> Any:
+    """Return each lane's square root. On CUDA, `qd.sqrt` of a whole vector ends the process."""
+    if qd.static(on_gpu()):
+        return qd.Vector([qd.sqrt(lanes[0])])
+    else:  # noqa: RET505 - Quadrants would compile what follows too
+        return qd.sqrt(lanes)
+
+
+@func
 def saturated(lanes: Any) -> Any:
     return qd.min(qd.max(lanes, 0.0), 1.0)
 

@@ -15,6 +15,7 @@ from volfluid.core.maths.lanes import (
     read_lanes,
     set_part,
     spread,
+    square_root,
     total,
     totals,
     write_lanes,
@@ -68,7 +69,7 @@ def sum_density(kind: Static, pairs: Pairs, out: Floats) -> None:
         at, end, step = row_entries(pairs.rows, i)
         while at < end:
             x, y, z = differences(pairs, pairs.points, here, at)
-            weight, slope = compiled_smoothing(kind, qd.sqrt(x * x + y * y + z * z))
+            weight, slope = compiled_smoothing(kind, square_root(x * x + y * y + z * z))
             write_lanes(pairs.slope, at, slope)
             density, at = density + weight, following(at, step)
         out[i] = total(density) + _own_weight(kind, pairs.rows, i)
@@ -100,7 +101,7 @@ def sum_terms(
         while at < end:
             x, y, z = differences(pairs, pairs.points, here, at)
             square = x * x + y * y + z * z
-            weight, slope = compiled_smoothing(Smoothing.CUBIC, qd.sqrt(square))
+            weight, slope = compiled_smoothing(Smoothing.CUBIC, square_root(square))
             write_lanes(pairs.slope, at, slope)
             sx, sy, sz = slope * x, slope * y, slope * z
             density, squares = density + weight, squares + slope * slope * square

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.maths.inline import greater, lesser
-from volfluid.core.maths.lanes import load_lanes, smoothstep, spread, write_lanes
+from volfluid.core.maths.lanes import load_lanes, smoothstep, spread, square_root, write_lanes
 from volfluid.core.runtime import (
     LOW_BITS,
     Backend,
@@ -145,7 +145,7 @@ def _thickness(smooth: Floats, count: int, reach: float, out: Octets, weight: Oc
             squares += rise * rise
         own = load_lanes(smooth, at)
         deep = smoothstep(own, DEEP[0], DEEP[1])
-        thickness = own + 0.5 * reach * qd.sqrt(squares) + DEEP_BONUS * deep
+        thickness = own + 0.5 * reach * square_root(squares) + DEEP_BONUS * deep
         write_lanes(out, BRICK * row + first, thickness)
         write_lanes(weight, BRICK * row + first, 1.0 - smoothstep(thickness, THIN, THICK))
 
@@ -208,7 +208,7 @@ def _shift(lack: Floats, loss: Floats, gain: Floats, most: float, out: Octets) -
         at = task * qd.static(per_task(BRICK))
         lacking, less, more = load_lanes(lack, at), load_lanes(loss, at), load_lanes(gain, at)
         slope, bend = 0.5 * (more + less) + LEAST_SLOPE, 0.5 * (more - less)
-        root = qd.sqrt(qd.max(slope * slope + 4.0 * bend * lacking, 1e-12))
+        root = square_root(qd.max(slope * slope + 4.0 * bend * lacking, 1e-12))
         write_lanes(out, at, most * qd.min(qd.max(2.0 * lacking / (slope + root), -1.0), 1.0))
 
 

@@ -15,6 +15,7 @@ from volfluid.core.maths.lanes import (
     read_lanes,
     saturated,
     spread,
+    square_root,
     write_lanes,
 )
 from volfluid.core.runtime import (
@@ -153,7 +154,8 @@ def _draft(layout: _Layout, ratio: Static, smooth: Floats, stamped: _Stamped, fi
             if slot >= 0:
                 thin = load_lanes(stamped.fill, slot * BRICK**3 + own)
                 ahead = thin - value
-                excess = ahead + qd.sqrt(ahead * ahead + FILLET * thin * magnitude(value) + 1e-12)
+                rounded = square_root(ahead * ahead + FILLET * thin * magnitude(value) + 1e-12)
+                excess = ahead + rounded
                 value += _refined(layout, ratio, stamped.weight, brick, own) * 0.5 * excess
             write_lanes(fill, brick * BRICK**3 + own, value)
 
@@ -208,7 +210,7 @@ def _shares(layout: _Layout, around: Ints, fill: Floats, at: int) -> list[Any]:
             after[last] = fill[_beside(layout, around, at + last, axis, 1)]
         rise = qd.max(greater(toward * (before - value), toward * (after - value)), 0.0)
         squares += rise * rise
-    room, steepness = qd.select(value > FAINT, 1.0, 0.0), 1.0 / qd.sqrt(squares)
+    room, steepness = qd.select(value > FAINT, 1.0, 0.0), 1.0 / square_root(squares)
     if layout.notes[_NOTES * (at >> 9) + _CONFINED]:
         room *= saturated(0.5 + load_lanes(layout.clearance, at) * (1.0 / layout.voxel))
     return [room * saturated(0.5 + (value - level) * steepness) for level in qd.static(LEVELS)]
