@@ -32,6 +32,16 @@ class Launch(NamedTuple):
     gpu: int
 
 
+class Stream(NamedTuple):
+    """Stands in for `torch.cuda.Stream`."""
+
+    cuda_stream: int
+    driver: "Driver"
+
+    def wait_stream(self, other):
+        self.driver.events.append(f"{self.cuda_stream} waits for {other.cuda_stream}")
+
+
 def _put(address, value, kind=ctypes.c_uint64):
     kind.from_address(address).value = value
 
@@ -41,6 +51,7 @@ class Driver:
 
     def __init__(self, name="libcuda.so", capability=90, works=True):
         self.launches, self.calls = [], Counter()
+        self.events = []  # the launches and the waits of streams, in words
         self._works, self._context, self._memory, self._modules, self._entries = (
             works,
             0,
@@ -148,3 +159,4 @@ class Driver:
         if not entry.startswith("runtime_"):  # Quadrants' own
             launch = Launch(entry, ptx, x * y * z, i * j * k, shared, rest[7], self._context - 1)
             self.launches.append(launch)
+            self.events.append(f"launch on {launch.stream}")

@@ -1,5 +1,6 @@
 """Quadrants on CUDA, over a stand-in for the driver. Each test has a process of its own."""
 
+import itertools
 import json
 import os
 import re
@@ -11,10 +12,10 @@ import pytest
 
 _ROOT = Path(__file__).parents[2]
 _PROGRAM = """
-import contextlib, json, os, sys, types
+import contextlib, json, os, sys
 import volfluid as vf
 import torch
-from tests.gpu.driver import Driver
+from tests.gpu.driver import Driver, Stream
 from tests.gpu.pretend import pretend_gpus
 from volfluid.core.runtime import devices, launch
 
@@ -29,8 +30,12 @@ def error_of(action, *arguments):
     except vf.VolfluidError as error:
         return str(error)
 
-stream = types.SimpleNamespace(cuda_stream=0)
-torch.cuda.current_stream, torch.cuda.device = lambda _: stream, contextlib.nullcontext
+def use_stream(number):
+    torch.cuda.current_stream = lambda _: Stream(number, driver)
+
+use_stream(0)
+torch.cuda.default_stream = lambda _: Stream(0, driver)
+torch.cuda.device = contextlib.nullcontext
 with pretend_gpus(on_cpu=False):
     {}
 print(json.dumps(found), flush=True)
@@ -95,18 +100,69 @@ def on_driver(python):
     return run
 
 
-def test_a_container_an_index_a_stream_and_the_cpu_afterwards(on_driver):
+def test_a_container_an_index_and_the_cpu_afterwards(on_driver):
     found, _ = on_driver(
         "driver = Driver('libcuda.so.1')",
-        "launched('cuda:1'); stream.cuda_stream = 1234; launched('cuda:1')",
+        "launched('cuda:1'); launched('cuda:1')",
         "found = {'shortcuts': len(launch._shortcuts), 'cpu': launched('cpu')}",
         "launched('cuda:1')",
-        "found['launches'] = [(one.gpu, one.stream) for one in driver.launches if one.threads > 1]",
+        "found['launches'] = [one.gpu for one in driver.launches if one.threads > 1]",
         "found['other'] = error_of(launched, 'cuda:0')",
     )
-    assert found["launches"] == [[1, 0], [1, 1234], [1, 1234]]
+    assert found["launches"] == [1, 1, 1]
     assert (found["shortcuts"], found["cpu"]) == (0, [1.0] * 4)
     assert "use a process for each GPU" in found["other"]
+
+
+def test_kernels_of_all_streams_run_on_the_default_one_in_the_callers_order(on_driver):
+    found, _ = on_driver(
+        "driver = Driver()",
+        "for number in (0, 11, 22): use_stream(number); launched('cuda:0')",
+        "found = driver.events",
+    )
+    assert [event for event, _ in itertools.groupby(found)] == [
+        "launch on 0",
+        *("0 waits for 11", "launch on 0", "11 waits for 0"),
+        *("0 waits for 22", "launch on 0", "22 waits for 0"),
+    ]
+
+
+def _compile_and_save(on_driver, threads):
+    """Launch a kernel in a new process, and tell whether it came from the cache."""
+    found, _ = on_driver(
+        f"driver = Driver(); torch.set_num_threads({threads}); launched('cuda:0')",
+        "own = devices._exercise.__wrapped__",
+        "kernel = next(k for k in launch.qd.lang.impl.get_runtime().kernels if k.func is own)",
+        "found = kernel.src_ll_cache_observations.cache_loaded",
+    )
+    return found
+
+
+def test_the_gpus_kernels_are_kept_whatever_the_threads_and_an_abandoned_lock(on_driver, tmp_path):
+    folder = tmp_path / "volfluid/ptx_cache_sm_90"
+    folder.mkdir(parents=True)
+    (folder / "ptxcache.lock").touch()
+    os.utime(folder / "ptxcache.lock", (0, 0))  # as a process leaves it that was killed long ago
+    assert not _compile_and_save(on_driver, threads=1)
+    kept = sorted(folder.iterdir())
+    assert folder / "ptxcache.qdb" in kept
+    assert _compile_and_save(on_driver, threads=3)
+    assert sorted(folder.iterdir()) == kept
+
+
+def test_an_amd_gpu_is_named_and_needs_no_driver_of_nvidias(on_driver):
+    found, said = on_driver(
+        "torch.version.hip = '6.2'",
+        "from volfluid.cli import doctor",
+        "found = [error_of(devices.select_device, 'cuda'), error_of(launched, 'cuda:0')]",
+        "found += [doctor._device('auto')[1], str(devices.select_device('auto'))]",
+    )
+    *messages, chosen = found
+    assert chosen == "cpu"
+    assert len(said) == 1
+    for message in (*messages, *said):
+        assert "cuda:0 is an AMD GPU (ROCm 6.2)" in message
+        assert "NVIDIA" not in message
 
 
 @pytest.mark.parametrize(

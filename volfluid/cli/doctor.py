@@ -12,7 +12,7 @@ from volfluid.cli import options
 from volfluid.cli.console import say
 from volfluid.core.errors import InputError, VolfluidError
 
-_NO_GPU = "a GPU needs NVIDIA's driver and a CUDA build of torch"
+_NO_GPU = "only NVIDIA's GPUs can be used, with their driver and a CUDA build of torch"
 _SPACING, _SIZE = 0.02, (640, 360)  # as in the demo
 
 

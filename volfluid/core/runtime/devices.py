@@ -13,7 +13,7 @@ import filelock
 import torch
 
 from volfluid.core.errors import GpuError, InputError, log, suggest
-from volfluid.core.runtime.driver import cause
+from volfluid.core.runtime.driver import cause, require_nvidia
 from volfluid.core.runtime.language import Floats, Longs, qd
 from volfluid.core.runtime.launch import kernel, save_kernels
 from volfluid.core.runtime.shapes import Cost, schedule
@@ -47,6 +47,7 @@ def _answers_rightly(device: torch.device) -> bool:
 def gpu_fault(index: int) -> str | None:
     """Return what keeps kernels from running on a GPU, with the cure, or else None."""
     try:
+        require_nvidia(index)
         if _answers_rightly(torch.device("cuda", index)):
             return None
         fault = f"cuda:{index} gives a wrong answer to a test kernel; update NVIDIA's driver"

@@ -11,6 +11,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+import torch
+
 from volfluid.core.errors import GpuError
 from volfluid.core.runtime.elf import load_alias
 
@@ -57,6 +59,15 @@ def _load_alias(index: int) -> None:
         )
 
 
+def require_nvidia(index: int) -> None:
+    """Refuse AMD's GPUs, which a ROCm build of torch also calls "cuda"."""
+    if torch.version.hip:
+        raise GpuError(
+            f"cuda:{index} is an AMD GPU (ROCm {torch.version.hip}), on which volfluid's kernels "
+            "do not run; keep your tensors on the CPU"
+        )
+
+
 def require_bound(index: int) -> None:
     """Refuse a GPU other than the one that Quadrants has taken, which is 0 if left to itself."""
     if index != (_bound or 0):
@@ -70,6 +81,7 @@ def require_bound(index: int) -> None:
 def opened(index: int) -> Iterator[None]:
     """Let Quadrants find the driver, and take GPU `index`, if it starts within the block."""
     global _bound, _first
+    require_nvidia(index)
     if _bound is not None:
         require_bound(index)
     elif sys.platform != "linux":

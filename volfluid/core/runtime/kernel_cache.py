@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-_ABANDONED = 60.0  # seconds; Quadrants holds its lock for about one
+_ABANDONED = 60.0  # seconds; Quadrants holds a lock for about one
 
 
 def usual_cache_folder() -> Path:
@@ -27,8 +27,11 @@ def cache_folder() -> Path:
 
 
 def unlocked(folder: Path) -> Path:
-    """Remove the lock of a process that was killed, which would keep the cache shut for good."""
-    for lock in folder.glob("*/qdcache.lock"):
+    """Remove the locks of a process that was killed, which would keep the cache shut for good.
+
+    Quadrants has one for its kernels, and one for the PTX of each kind of GPU.
+    """
+    for lock in [*folder.glob("*/qdcache.lock"), *folder.glob("ptx_cache_sm_*/ptxcache.lock")]:
         with contextlib.suppress(OSError):
             if time.time() - lock.stat().st_mtime > _ABANDONED:
                 lock.unlink()

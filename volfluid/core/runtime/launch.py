@@ -45,12 +45,14 @@ def start(arch: Any, **options: Any) -> None:
     """
     global _ours, _serving
     save_kernels()
-    with contextlib.redirect_stdout(io.StringIO()), pinning(torch.get_num_threads()):
+    # A GPU's kernels use none of these threads, but their number is part of every cache key.
+    threads = torch.get_num_threads() if arch == qd.cpu else 1
+    with contextlib.redirect_stdout(io.StringIO()), pinning(threads):
         qd.init(
             arch=arch,
             enable_fallback=False,
             make_cpu_multithreading_loop=False,  # small blocks balance uneven work such as rays
-            cpu_max_num_threads=torch.get_num_threads(),
+            cpu_max_num_threads=threads,
             offline_cache_file_path=str(unlocked(cache_folder())),
             **options_for(arch) | options,
         )
@@ -100,13 +102,26 @@ def _ensure_started(device: torch.device) -> None:
 
 
 @contextlib.contextmanager
-def _in_callers_stream(device: torch.device) -> Iterator[dict[str, Any]]:
-    """Yield the keywords that queue a kernel behind torch's work so far, and before its next."""
+def _in_order_with_torch(device: torch.device) -> Iterator[None]:
+    """Queue the block's kernel behind the caller's work so far, and before its next.
+
+    Quadrants keeps loop bounds in one buffer for the process, so kernels on two streams could read
+    each other's. All therefore run on the default stream, and any other stream is joined to it.
+    """
     if device.type != "cuda" or not _is_on_cuda():
-        yield {}
+        yield
         return
+    callers = torch.cuda.current_stream(device)
+    default = torch.cuda.default_stream(device)
     with torch.cuda.device(device):  # Quadrants makes its GPU the current one, and leaves it so
-        yield {"qd_stream": qd.Stream(torch.cuda.current_stream(device).cuda_stream)}
+        if callers == default:
+            yield
+            return
+        default.wait_stream(callers)
+        try:
+            yield
+        finally:
+            callers.wait_stream(default)
 
 
 def _tensors(arguments: Iterable[Any]) -> Iterator[torch.Tensor]:
@@ -149,9 +164,9 @@ def kernel(function: Any = None, /, **variants: Sequence[Any]) -> Any:
         device = next(_tensors(args)).device
         _ensure_started(device)
         compiled = wrapped()
-        with _in_callers_stream(device) as stream:
+        with _in_order_with_torch(device):
             if _loaded.get(variant) is _program():
-                compiled(*args, **stream)
+                compiled(*args)
                 return
             for name, values in variants.items():
                 assert args[names.index(name)] in values, f"{name} has a value that is not listed"
@@ -164,7 +179,7 @@ def kernel(function: Any = None, /, **variants: Sequence[Any]) -> Any:
                 vectors_for(function),
             ):
                 warnings.filterwarnings("ignore", r"\[PURE.VIOLATION")  # constants, which it covers
-                compiled(*map(keyable, args), **stream)
+                compiled(*map(keyable, args))
         _loaded[variant] = _program()
         if device.type == "cpu" and not _is_on_cuda():  # the shortcut is untested on a GPU
             _shortcuts[variant] = Relaunch(compiled._primal)
