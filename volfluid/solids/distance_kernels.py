@@ -9,7 +9,7 @@ from torch import Tensor
 
 from volfluid.core.maths.inline import load_vec
 from volfluid.core.runtime import Floats, Static, Vec, func, qd, vec
-from volfluid.core.transfer import upload
+from volfluid.core.transfer import to_device, upload
 from volfluid.solids.mesh_distance import BAND
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.shapes import Kind
@@ -52,7 +52,7 @@ def _solid_rows(now: Obstacles, later: Obstacles, device: torch.device) -> Tenso
 
 @functools.lru_cache(maxsize=4)
 def _joined(grids: tuple[Tensor, ...], device: torch.device) -> Tensor:
-    return torch.cat([*(grid.view(-1) for grid in grids), torch.zeros(1)]).to(device)
+    return to_device(torch.cat([*(grid.view(-1) for grid in grids), torch.zeros(1)]), device)
 
 
 def _solid_grids(obstacles: Obstacles, device: torch.device) -> Tensor:

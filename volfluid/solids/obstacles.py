@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.maths.tensors import lattice, length
+from volfluid.core.transfer import to_device, upload_like
 from volfluid.scene.movement import is_scripted
 from volfluid.scene.physics import Solid, Tank
 from volfluid.scene.schema import Scene
@@ -36,10 +37,10 @@ class Obstacle:
         return self.geometry.reach * float(self.half.max() / self.geometry.half.max())
 
     def to_own(self, x: Tensor) -> Tensor:
-        return (x - x.new_tensor(self.position)) @ x.new_tensor(self.rotation)
+        return (x - upload_like(self.position, x)) @ upload_like(self.rotation, x)
 
     def from_own(self, x: Tensor) -> Tensor:
-        return x @ x.new_tensor(self.rotation.T) + x.new_tensor(self.position)
+        return x @ upload_like(self.rotation.T, x) + upload_like(self.position, x)
 
     def own_distance(self, p: Tensor) -> tuple[Tensor, Tensor]:
         """Return the signed distance and the outward normal, both in the solid's own frame."""
@@ -48,7 +49,7 @@ class Obstacle:
         if self.geometry.kind == Kind.SPHERE:
             radius = length(p)
             return radius - self.half[0], p / radius[:, None]
-        beyond = p.abs() - p.new_tensor(self.half)
+        beyond = p.abs() - upload_like(self.half, p)
         most, axis = beyond.max(1)
         outside = length(beyond.clamp_min(0))
         face = torch.nn.functional.one_hot(axis, 3).to(p.dtype)
@@ -64,18 +65,18 @@ class Obstacle:
     def distance(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Return the signed distance of (N, 3) points, and the outward normal."""
         distance, normal = self.own_distance(self.to_own(x))
-        return distance, normal @ x.new_tensor(self.rotation.T)
+        return distance, normal @ upload_like(self.rotation.T, x)
 
 
 def _sample(grid: DistanceGrid, p: Tensor, beyond: float = BAND) -> tuple[Tensor, Tensor]:
     """Interpolate a distance grid and its gradient."""
-    counts = p.new_tensor(grid.values.shape)
-    at = (p - p.new_tensor(grid.corner)) / grid.cell
+    counts = upload_like(grid.values.shape, p)
+    at = (p - upload_like(grid.corner, p)) / grid.cell
     within = ((at >= 0) & (at < counts - 1)).all(1)
     base = at.detach().floor().clamp_min(0).minimum(counts - 2)
     x, y, z = (at - base).unbind(1)
     i, j, k = (base.long()[:, None] + lattice((2, 2, 2), p.device)).unbind(2)
-    cube = grid.values.to(p.device)[i, j, k].to(p.dtype).view(-1, 2, 2, 2)
+    cube = to_device(grid.values, p.device)[i, j, k].to(p.dtype).view(-1, 2, 2, 2)
 
     def mix(pair: Tensor, t: Tensor) -> Tensor:
         return torch.lerp(pair[..., 0], pair[..., 1], t.view(-1, *[1] * (pair.ndim - 2)))
@@ -145,11 +146,11 @@ class Obstacles:
         """Return (..., 3) points in the frame that `tank` is given in."""
         if self.tank_pose is None:
             return x
-        return (x - x.new_tensor(self.tank_pose[:3, 3])) @ x.new_tensor(self.tank_pose[:3, :3])
+        return (x - upload_like(self.tank_pose[:3, 3], x)) @ upload_like(self.tank_pose[:3, :3], x)
 
     def clearance(self, x: Tensor) -> Tensor:
         """Return the signed distance from each point to the nearest wall or solid."""
-        low, high = x.new_tensor(self.tank)
+        low, high = upload_like(self.tank, x)
         nearest = torch.minimum((own := self.in_tank(x)) - low, high - own).amin(1)
         for solid in self.solids:
             nearest = nearest.minimum(solid.own_distance(solid.to_own(x))[0])

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from volfluid.core.maths.tensors import dot, outer
 from volfluid.core.neighbours.smoothing import SUPPORT, Smoothing, smoothing
+from volfluid.core.transfer import to_device, upload_like
 from volfluid.solids.obstacles import Obstacles
 
 CLEARANCE = 0.25  # no particle's centre comes nearer to a wall; pressure normally keeps it at 0.5
@@ -65,9 +66,9 @@ class Walls:
 
     def contact(self, obstacles: Obstacles, x: Tensor, profile: Tensor) -> Contact:
         """Return what particles at `x` feel, for a `wall_profile`."""
-        profile = profile.to(x)
+        profile = to_device(profile, x.device).to(x.dtype)
         sides = [
-            (way * (x[:, axis] - corner[axis]), x.new_tensor(way * unit), obstacles.tank_slips)
+            (way * (x[:, axis] - corner[axis]), upload_like(way * unit, x), obstacles.tank_slips)
             for corner, way in zip(obstacles.tank, (1, -1), strict=True)
             for axis, unit in enumerate(torch.eye(3).numpy())
         ]
@@ -109,9 +110,9 @@ class Walls:
             # It loses its speed toward the solid, but gains none from being put back outside.
             away = pushed / dot(pushed, pushed).clamp_min(1e-20).sqrt()[:, None]
             closing = (-SWEEPS / dt * dot(stride, away)).clamp_min(0)
-            turn = x.new_tensor(after.rotation.T)
+            turn = upload_like(after.rotation.T, x)
             end, v = end + pushed @ turn, v + (closing[:, None] * away) @ turn
-        low, high = x.new_tensor(now.tank)
+        low, high = upload_like(now.tank, x)
         low, high = low + CLEARANCE, high - CLEARANCE
         struck = (end < low) & (v < 0) | (end > high) & (v > 0)
         return end.clamp(low, high), torch.where(struck, -bounce * v, v)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from volfluid.core.transfer import upload_like
 from volfluid.solids.obstacles import OPEN, Obstacle, Obstacles
 from volfluid.volume.bricks import BRICK, Bricks
 
@@ -39,10 +40,12 @@ def _middles(coords: Tensor, voxel: float) -> Tensor:
 
 
 def _near(solid: Obstacle, spacing: float, middles: Tensor, reach: float) -> Tensor:
-    middle = middles.new_tensor(solid.geometry.middle / spacing)
+    middle = upload_like(solid.geometry.middle / spacing, middles)
     if solid.grid is None:
         return solid.distance(middles)[0] < reach
-    return ((solid.to_own(middles) - middle).abs() < middles.new_tensor(solid.half + reach)).all(1)
+    return ((solid.to_own(middles) - middle).abs() < upload_like(solid.half + reach, middles)).all(
+        1
+    )
 
 
 def has_tank(obstacles: Obstacles) -> bool:
@@ -52,7 +55,7 @@ def has_tank(obstacles: Obstacles) -> bool:
 def classify(obstacles: Obstacles, coords: Tensor, voxel: float) -> tuple[Tensor, Tensor]:
     """Tell which bricks lie wholly beyond the tank, and which are near a wall or a solid."""
     middles = _middles(coords, voxel)
-    low, high = middles.new_tensor(obstacles.tank)
+    low, high = upload_like(obstacles.tank, middles)
     gap = torch.minimum((own := obstacles.in_tank(middles)) - low, high - own).amin(1) / voxel
     reach = WALL_REACH if obstacles.tank_pose is None else BRICK_REACH
     near = gap < reach
