@@ -13,8 +13,8 @@ import numpy as np
 
 from volfluid.formats.files import cached_by_file
 from volfluid.formats.motion_tables import read_motion_table
-from volfluid.scene.keyframes import Track
-from volfluid.scene.movement import Motion, Moving, is_scripted
+from volfluid.scene.keyframes import Track, cached_by_identity
+from volfluid.scene.movement import Motion, Moving, SolidKeyframe, is_scripted
 from volfluid.scene.physics import Solid, Tank
 from volfluid.scene.schema import Scene
 from volfluid.solids.shapes import Array, euler, geometry_of, pose, turn
@@ -24,48 +24,66 @@ class Route(NamedTuple):
     """A translation and three angles in degrees, over time."""
 
     at: Callable[[float], Array]
-    times: Array  # at which it has all its extremes
+    times: Array  # (K,) at which it has all its extremes
+    extremes: Array  # (K, 6) its values at those times
+
+
+_STILL = Route(lambda _: np.zeros(6), np.zeros(1), np.zeros((1, 6)))
 
 
 @cached_by_file(32)
 def _tabulated(path: Path) -> Route:
     times, rows = read_motion_table(path)
-    return Route(Track(times.tolist(), rows), times)
-
-
-def _sine(motion: Motion) -> Route:
-    assert motion.period is not None
-    rate, phase = 2 * math.pi / motion.period, math.radians(motion.phase)
-    amplitude = np.array([*motion.shake, *motion.rock])
-    return Route(
-        lambda time: amplitude * (math.sin(rate * time + phase) - math.sin(phase)),
-        np.linspace(0, motion.period, 33),
-    )
+    return Route(Track(times, rows), times, rows)
 
 
 @functools.lru_cache(maxsize=256)
-def _written(thing: Moving) -> Route:
-    if thing.motion:
-        return _sine(thing.motion)
-    times = [key.time for key in thing.keyframes]
-    rows = [[*key.translation, *key.rotation] for key in thing.keyframes]
-    return Route(Track(times, rows) if rows else lambda _: np.zeros(6), np.array(times or [0.0]))
+def _sine(motion: Motion) -> Route:
+    assert motion.period is not None
+    rate = 2 * math.pi / motion.period
+    phase = math.radians(motion.phase)
+    amplitude = np.array([*motion.shake, *motion.rock])
+
+    def at(time: float) -> Array:
+        return amplitude * (math.sin(rate * time + phase) - math.sin(phase))
+
+    times = np.linspace(0, motion.period, 33)
+    return Route(at, times, np.array([at(time) for time in times]))
+
+
+@cached_by_identity
+def _keyframed(keyframes: tuple[SolidKeyframe, ...]) -> Route:
+    times = np.array([key.time for key in keyframes])
+    rows = np.array([(*key.translation, *key.rotation) for key in keyframes])
+    return Route(Track(times, rows), times, rows)
 
 
 def route_of(thing: Moving) -> Route:
-    table = thing.motion and thing.motion.table
-    return _tabulated(Path(table)) if table else _written(thing)
+    if thing.motion is None:
+        return _keyframed(thing.keyframes) if thing.keyframes else _STILL
+    if thing.motion.table:
+        return _tabulated(Path(thing.motion.table))
+    return _sine(thing.motion)
 
 
 def pivot_of(thing: Moving, centre: Array) -> Array:
     return np.array(thing.motion.pivot) if thing.motion and thing.motion.pivot else centre
 
 
+def _displaced(values: Array, pivot: Array) -> Array:
+    """Return the (..., 4, 4) matrices for (..., 6) values of a route."""
+    rotation = euler(values[..., 3:])
+    return pose(values[..., :3] + (pivot - rotation @ pivot), rotation)
+
+
 def displacement(thing: Moving, centre: Array, time: float) -> Array:
     """Return the (4, 4) matrix that takes a thing from where it is given to where it is."""
-    moved, pivot = route_of(thing).at(time), pivot_of(thing, centre)
-    rotation = euler(moved[3:])
-    return pose(moved[:3] + (pivot - rotation @ pivot), rotation)
+    return _displaced(route_of(thing).at(time), pivot_of(thing, centre))
+
+
+def extreme_displacements(thing: Moving, centre: Array) -> Array:
+    """Return the (K, 4, 4) `displacement` at each of the route's `times`."""
+    return _displaced(route_of(thing).extremes, pivot_of(thing, centre))
 
 
 def tank_displacement(tank: Tank | None, time: float) -> Array:
@@ -76,26 +94,15 @@ def tank_displacement(tank: Tank | None, time: float) -> Array:
 
 def tank_turns(tank: Tank | None) -> bool:
     """Tell whether a tank ever leaves its upright pose."""
-    return tank is not None and bool(extremes_of(tank)[:, 3:].any())
+    return tank is not None and bool(route_of(tank).extremes[:, 3:].any())
 
 
 def tank_lifts(tank: Tank) -> bool:
     """Tell whether a tank's floor ever leaves its plane."""
-    return bool(extremes_of(tank)[:, [1, 3, 5]].any())
+    return bool(route_of(tank).extremes[:, [1, 3, 5]].any())
 
 
-@functools.lru_cache(maxsize=256)
-def _extremes(route: Callable[[float], Array], times: bytes) -> Array:
-    return np.array([route(time) for time in np.frombuffer(times)])
-
-
-def extremes_of(thing: Moving) -> Array:
-    """Return the (K, 6) values of a thing's route at its `times`."""
-    route = route_of(thing)
-    return _extremes(route.at, route.times.tobytes())
-
-
-@functools.lru_cache(maxsize=256)
+@cached_by_identity
 def _start(solid: Solid) -> Array:
     return geometry_of(solid).pose
 

@@ -68,9 +68,11 @@ def basis(forward: Array) -> Array:
 
 
 def pose(position: ArrayLike, rotation: Array) -> Array:
-    """Return the (4, 4) matrix from a shape's frame to the world."""
-    matrix = np.eye(4)
-    matrix[:3, :3], matrix[:3, 3] = rotation, position
+    """Return the (4, 4) matrix from a shape's frame to the world, or one for each position."""
+    matrix = np.zeros((*np.shape(position)[:-1], 4, 4))
+    matrix[..., :3, :3] = rotation
+    matrix[..., :3, 3] = position
+    matrix[..., 3, 3] = 1
     return matrix
 
 
@@ -125,11 +127,12 @@ class Geometry:
         return float(np.linalg.norm(corner))
 
     def bounds(self, placed: Array | None = None) -> Array:
-        """Return the (2, 3) world bounds, in the pose `placed` or in its own."""
-        placed = self.pose if placed is None else placed
-        middle = placed[:3, :3] @ self.middle + placed[:3, 3]
-        half = self.half if self.kind == Kind.SPHERE else np.abs(placed[:3, :3]) @ self.half
-        return np.stack([middle - half, middle + half])
+        """Return the (2, 3) world bounds: in its own pose, or over the (..., 4, 4) `placed`."""
+        poses = (self.pose if placed is None else placed).reshape(-1, 4, 4)
+        rotations = poses[:, :3, :3]
+        middles = rotations @ self.middle + poses[:, :3, 3]
+        half = self.half if self.kind == Kind.SPHERE else np.abs(rotations) @ self.half
+        return np.stack([(middles - half).min(0), (middles + half).max(0)])
 
 
 @cached_by_file(32)

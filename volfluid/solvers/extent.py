@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from volfluid.core.errors import InputError
-from volfluid.core.maths.bounds import enclosing
 from volfluid.scene.layers import layer_of
 from volfluid.scene.physics import (
     Box,
@@ -19,7 +18,7 @@ from volfluid.scene.physics import (
     nozzle_half,
 )
 from volfluid.scene.schema import Scene
-from volfluid.solids.motion import displacement, extremes_of, pivot_of, route_of
+from volfluid.solids.motion import extreme_displacements, pivot_of, route_of
 from volfluid.solids.shapes import Array, Geometry, Kind, basis, geometry_of, pose
 
 _PARTICLES = 20_000  # of a scene that gives no spacing
@@ -41,8 +40,7 @@ def _shape_of(thing: Solid | Tank | Emitter) -> Geometry:
 def swept_bounds(thing: Solid | Tank | Emitter) -> Array:
     """Return the bounds of a thing over all of its keyframes or its motion."""
     shape = _shape_of(thing)
-    moves = (displacement(thing, shape.pose[:3, 3], time) for time in route_of(thing).times)
-    return enclosing([shape.bounds(moved @ shape.pose) for moved in moves])
+    return shape.bounds(extreme_displacements(thing, shape.pose[:3, 3]) @ shape.pose)
 
 
 def source_bounds(scene: Scene) -> list[Array]:
@@ -101,7 +99,7 @@ def scripted_speed(thing: Solid | Tank | Emitter) -> float:
     """Return about the highest speed, in m/s, that a thing's script gives any point of it."""
     if len(times := route_of(thing).times) < 2:
         return 0.0
-    shape, steps = _shape_of(thing), np.diff(extremes_of(thing), axis=0)
+    shape, steps = _shape_of(thing), np.diff(route_of(thing).extremes, axis=0)
     arm = np.linalg.norm(np.abs(shape.middle) + shape.half)
     arm += math.dist(pivot_of(thing, shape.pose[:3, 3]), shape.pose[:3, 3])
     moves, turns = np.linalg.norm(steps.reshape(-1, 2, 3), axis=2).T
