@@ -1,6 +1,8 @@
 """A rendered image, and its files."""
 
+import functools
 import io
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +27,10 @@ from volfluid.formats.images import (
 )
 
 _COLOR, _NORMAL = ("R", "G", "B"), ("normal.X", "normal.Y", "normal.Z")
+# Compositors take a bare Z for the scene's depth along the camera's axis, so `Image.depth` has a
+# channel of its own. Files that lack that channel are from releases that stored it as Z.
+_SCENE_DEPTH = "Z"
+_LIQUID_DISTANCE = "distance"
 # Each of `Image.layers` as the channels of an EXR file.
 _LAYERS = {
     "foreground": tuple(f"foreground.{part}" for part in "RGBA"),
@@ -51,6 +57,9 @@ class Image:
     has_geometry: bool = True  # or else `mask`, `normal` and `depth` are unknown, and show a miss
     is_filmic: bool = True  # over a plate it is false, and the picture is shown with no tone curve
     layers: dict[str, Tensor] = field(default_factory=dict)  # for compositing, if asked for
+    pixel_aspect: float = 1.0  # a pixel's width over its height
+    # Returns the layer "depth", which is traced only when an EXR file needs it for its Z.
+    find_scene_depth: Callable[[], Tensor] | None = None
 
     @own_torch_modes()
     @torch.no_grad()
@@ -118,15 +127,28 @@ class ColorBar(NamedTuple):
     start: float = 0.0  # where on the ramp `low` lies
 
 
+def _scene_depth(image: Image) -> Tensor | None:
+    """Return the whole scene's depth along the camera's axis, if it is known."""
+    if "depth" in image.layers:
+        return image.layers["depth"]
+    if image.find_scene_depth is None:
+        return None
+    depth = image.find_scene_depth()
+    return depth if depth.shape == image.mask.shape else None  # a program may have cropped it
+
+
+@own_torch_modes()
+@torch.no_grad()
 def _write_linear(image: Image, path: Path) -> None:
     """Over a plate the exposure is applied, so that the layers match the plate's own file."""
     stops = 0.0 if image.is_filmic else image.exposure
     alpha = torch.ones_like(image.mask) if image.alpha is None else image.alpha
     planes = dict(zip(_COLOR, image.color.unbind(2), strict=True), A=alpha)
     if image.has_geometry:
-        planes |= dict(
-            zip(_NORMAL, image.normal.unbind(2), strict=True), Z=image.depth, mask=image.mask
-        )
+        planes |= zip(_NORMAL, image.normal.unbind(2), strict=True)
+        planes |= {_LIQUID_DISTANCE: image.depth, "mask": image.mask}
+    if (depth := _scene_depth(image)) is not None:
+        planes[_SCENE_DEPTH] = depth
     for name, layer in image.layers.items():
         planes |= zip(_LAYERS[name], layer.view(*alpha.shape, -1).unbind(2), strict=True)
     if "forward" in image.layers:  # as Blender's Vector Blur takes them
@@ -135,6 +157,7 @@ def _write_linear(image: Image, path: Path) -> None:
     for name in {*_COLOR, *_LAYERS["foreground"][:3], *_LAYERS["whitewater"][:3]} & planes.keys():
         planes[name] = planes[name] * 2**stops
     header: dict[str, float] = {"exposure": image.exposure - stops}
+    header["pixelAspectRatio"] = image.pixel_aspect
     header |= {} if image.noise is None else {"noise": image.noise}
     header |= {} if image.is_filmic else {"filmic": 0}
     write_exr(path, {name: plane.detach().cpu().numpy() for name, plane in planes.items()}, header)
@@ -150,13 +173,20 @@ def load_image(path: Path) -> Image | None:
     """Return the image that `Image.save` wrote as EXR, or None if another program wrote it."""
     arrays, header = read_exr(path)
     planes = {name: torch.from_numpy(plane) for name, plane in arrays.items()}
-    has_geometry = {*_NORMAL, "Z", "mask"} <= planes.keys()
+    if _LIQUID_DISTANCE not in planes and {*_NORMAL, _SCENE_DEPTH, "mask"} <= planes.keys():
+        planes[_LIQUID_DISTANCE] = planes.pop(_SCENE_DEPTH)
+    has_geometry = {*_NORMAL, _LIQUID_DISTANCE, "mask"} <= planes.keys()
     if not (set(_COLOR) <= planes.keys() and (has_geometry or "exposure" in header)):
         return None
     image = plain_image(torch.stack([planes[name] for name in _COLOR], 2))
     if has_geometry:
         normal = torch.stack([planes[name] for name in _NORMAL], 2)
-        image = Image(image.color, planes["mask"], normal, planes["Z"])
+        image = Image(image.color, planes["mask"], normal, planes[_LIQUID_DISTANCE])
+    if _SCENE_DEPTH in planes:
+        image = replace(
+            image, find_scene_depth=functools.partial(torch.clone, planes[_SCENE_DEPTH])
+        )
+    image = replace(image, pixel_aspect=header["pixelAspectRatio"])
     alpha = planes["A"] if "A" in planes and planes["A"].min() < 1 else None
     exposure, noise = header.get("exposure", 0.0), header.get("noise")
     layers = {

@@ -10,6 +10,7 @@ from PIL import ImageDraw, ImageFont
 
 from volfluid.core.display import radiance_shown_as
 from volfluid.core.ramp import ramp
+from volfluid.core.transfer import to_device
 from volfluid.formats.images import to_bytes
 from volfluid.renderers.image import ColorBar, Image
 
@@ -49,7 +50,7 @@ def with_color_bar(image: Image, scale: ColorBar) -> Image:
     color, alpha = image.color.clone(), None if image.alpha is None else image.alpha.clone()
     srgb = torch.from_numpy(np.array(panel)) / 255
     shown = radiance_shown_as(srgb, image.exposure, is_filmic=image.is_filmic)
-    color[corner] = shown.to(color.device)
+    color[corner] = to_device(shown, color.device)
     if alpha is not None:
         alpha[corner] = 1.0
     return replace(image, color=color, alpha=alpha)

@@ -7,7 +7,7 @@ from volfluid.core.runtime import Cost, Vectors, kernel, schedule
 from volfluid.renderers.camera import View, camera_view, project
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.image import Image
-from volfluid.renderers.post.points import seen_points
+from volfluid.renderers.post.points import Points, Sight, first_points, seen_points
 from volfluid.renderers.world.hit import DEBRIS, LIQUID_SURFACE, MISS
 from volfluid.scene.schema import frame_time
 
@@ -23,25 +23,51 @@ def _project(view: View, points: Vectors, out: Vectors) -> None:
         out[i] = project(view, points[i])
 
 
+def _projected(view: View, points: Tensor) -> Tensor:
+    """Return the (H, W, 3) column, row and depth of one point for each pixel."""
+    out = torch.empty_like(points)
+    _project(view, points, out)
+    return out.view(view.height, view.width, 3)
+
+
+def axial_depth(points: Points, view: View, spacing: float) -> Tensor:
+    """Return the (H, W) metres from the camera to the `points`, along its axis."""
+    depth = _projected(view, points.position)[..., 2] * spacing
+    return torch.where(points.primitive.view(depth.shape) == MISS, _SKY_DEPTH, depth)
+
+
+def scene_depth(sight: Sight) -> Tensor:
+    """Return the layer "depth" alone."""
+    return axial_depth(first_points(sight), sight.view, sight.spacing)
+
+
+def _object_ids(context: RenderContext, points: Points) -> Tensor:
+    solids = [_FIRST_SOLID + i for i, solid in enumerate(context.scene.solid) if solid.visible]
+    ids = context.prepared.tensor(
+        [_LIQUID, _SKY, _FLOOR, *solids, _CUBES]
+    )  # from LIQUID_SURFACE on
+    primitive = points.primitive.view(context.view.height, context.view.width)
+    rows = torch.where(primitive == DEBRIS, len(solids), primitive) - LIQUID_SURFACE
+    return ids[rows.long()]
+
+
 def data_layers(context: RenderContext, image: Image) -> dict[str, Tensor]:
     """Return "depth", "forward", "backward" and "id" for an `image` that has no blur."""
-    prepared, scene, shape = context.prepared, context.scene, image.mask.shape
-    points = seen_points(context, image, seconds := frame_time(scene))
+    prepared = context.prepared
+    seconds = frame_time(context.scene)
+    size = context.view.width, context.view.height
+    points = seen_points(context, image, seconds, stops_at_glass=True)
+    now = _projected(context.view, points.position)
 
-    def seen(frames: int) -> Tensor:
-        time, size = prepared.frame.time + frames * seconds, (shape[1], shape[0])
-        view, out = (
-            camera_view(scene.camera, time, size, prepared.local),
-            torch.empty_like(points.motion),
-        )
-        _project(view, points.position.add(points.motion, alpha=frames), out)
-        return out.view(*shape, 3)
+    def motion_to(frames: int) -> Tensor:
+        time = prepared.frame.time + frames * seconds
+        view = camera_view(context.scene.camera, time, size, prepared.local)
+        then = _projected(view, points.position.add(points.motion, alpha=frames))
+        return (then - now)[..., :2] * prepared.tensor([1, -1])  # rows run down, and v up
 
-    now, upward = seen(0), prepared.tensor([1, -1])
-    forward, backward = ((seen(frames) - now)[..., :2] * upward for frames in (1, -1))
-    solids = [_FIRST_SOLID + i for i, solid in enumerate(scene.solid) if solid.visible]
-    ids = prepared.tensor([_LIQUID, _SKY, _FLOOR, *solids, _CUBES])  # from LIQUID_SURFACE on
-    primitive = points.primitive.view(shape)
-    rows = torch.where(primitive == DEBRIS, len(solids), primitive) - LIQUID_SURFACE
-    depth = torch.where(primitive == MISS, _SKY_DEPTH, now[..., 2] * prepared.spacing)
-    return {"depth": depth, "forward": forward, "backward": backward, "id": ids[rows.long()]}
+    return {
+        "depth": axial_depth(points, context.view, prepared.spacing),
+        "forward": motion_to(1),
+        "backward": motion_to(-1),
+        "id": _object_ids(context, points),
+    }

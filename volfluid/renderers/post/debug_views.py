@@ -10,6 +10,7 @@ from torch import Tensor
 from volfluid.core.display import radiance_shown_as
 from volfluid.core.errors import InputError
 from volfluid.core.ramp import ramp
+from volfluid.core.transfer import to_device
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.image import ColorBar, Image
 from volfluid.renderers.post.color_bar import with_color_bar
@@ -34,7 +35,7 @@ def _slice(context: RenderContext) -> Tensor:
         for low, high in bounds.T
     ]
     points = torch.stack(torch.meshgrid(*lines, indexing="ij"), -1)
-    plane = fill_at(volume, points.to(prepared.device)).select(axis, 0)
+    plane = fill_at(volume, to_device(points, prepared.device)).select(axis, 0)
     plane = (plane.flip(0), plane.T, plane.T.flip(0))[axis]
     return fitted(plane[..., None], (context.view.width, context.view.height), 0.0)[..., 0]
 

@@ -1,5 +1,6 @@
 """What follows every method: alpha or a plate, the lens and the shutter, whitewater, overlays."""
 
+import functools
 from dataclasses import replace
 
 import torch
@@ -9,9 +10,10 @@ from volfluid.renderers.context import Method, RawImage, RenderContext
 from volfluid.renderers.image import Image, plain_image
 from volfluid.renderers.post.alpha import with_alpha
 from volfluid.renderers.post.color_bar import with_color_bar
-from volfluid.renderers.post.data_layers import data_layers
+from volfluid.renderers.post.data_layers import data_layers, scene_depth
 from volfluid.renderers.post.debug_views import debug_view
 from volfluid.renderers.post.exposure import exposure_for
+from volfluid.renderers.post.points import sight_of
 from volfluid.renderers.post.shadow_catcher import floor_shadow, split_from_plate
 from volfluid.renderers.post.whitewater import whitewater_layer
 
@@ -52,9 +54,8 @@ def _on_background(
     return replace(shown, layers={"foreground": _rgba(front), "shadow": floor_shadow(context, raw)})
 
 
-def finished(context: RenderContext, method: Method, *, whitewater: bool) -> Image:
-    """Return the method's picture as it is shown."""
-    raw, camera = method.draw(context), context.scene.camera
+def _shown(context: RenderContext, method: Method, raw: RawImage, *, whitewater: bool) -> Image:
+    camera = context.scene.camera
     if context.scene.render.view != "color":
         return debug_view(context, raw.plain(), raw.counts)
     is_sharp = not raw.is_exposed and method.needs not in ("frame", "texture")
@@ -73,3 +74,12 @@ def finished(context: RenderContext, method: Method, *, whitewater: bool) -> Ima
         none = plain_image(image.color)
         image = replace(image, mask=none.mask, normal=none.normal, depth=none.depth)
     return image if raw.color_bar is None else with_color_bar(image, raw.color_bar)
+
+
+def finished(context: RenderContext, method: Method, *, whitewater: bool) -> Image:
+    """Return the method's picture as it is shown."""
+    raw = method.draw(context)
+    image = _shown(context, method, raw, whitewater=whitewater)
+    has_depth = raw.has_geometry and method.needs != "texture"
+    find_depth = functools.partial(scene_depth, sight_of(context, raw)) if has_depth else None
+    return replace(image, pixel_aspect=context.view.pixel_aspect, find_scene_depth=find_depth)
