@@ -108,7 +108,7 @@ def test_the_cameras_of_a_dataset_project_the_particles_onto_its_masks(
     for entry in data["frames"]:
         mask, depth = (
             np.array(PIL.Image.open(tmp_path / "run" / entry[key]))
-            for key in ("mask_path", "depth_file_path")
+            for key in ("foreground_mask_path", "depth_file_path")
         )
         pose = np.array(entry["transform_matrix"])
         right, up, back = ((frames[entry["frame"]] - pose[:3, 3]) @ pose[:3, :3]).T
