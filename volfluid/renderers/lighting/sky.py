@@ -38,6 +38,7 @@ _GRADIENT = {
     1.0: (0.13, 0.23, 0.48),
 }
 _COARSE = 16, 32
+_GRADIENT_MAP = 128, 256
 _ARCTANGENT = (
     0.0028662257, -0.0161657367, 0.0429096138, -0.0752896400, 0.1065626393, -0.1420889944,
     0.1999355085, -0.3333314528, 1.0,
@@ -153,6 +154,17 @@ def computed_sky(environment: Environment) -> Studio | Daylight | None:
 def computed_texels(sky: Studio | Daylight) -> lamps.Texels:
     texels = studio_texels(sky) if isinstance(sky, Studio) else daylight_texels(sky)
     return texels.astype(np.float32)
+
+
+def sky_map(environment: Environment) -> lamps.Texels | None:
+    """Return a named sky as an equirectangular map, or None for a file or a single colour."""
+    if sky := computed_sky(environment):
+        return computed_texels(sky)
+    if environment.sky != "gradient":
+        return None
+    rows, columns = _GRADIENT_MAP
+    heights = np.cos(np.linspace(0, math.pi, rows))
+    return np.repeat(_gradient(heights)[:, None], columns, 1).astype(np.float32)
 
 
 def sky_turn(environment: Environment) -> float:
