@@ -11,6 +11,7 @@ from pxr import Gf, Usd, UsdGeom, UsdShade
 import volfluid as vf
 from tests.shapes import SMALL, assert_closed, ball, block
 from volfluid.formats.meshes import read_mesh
+from volfluid.pipeline.outputs.pictures import file_mesh
 
 READ_VDB = """
 import json, sys, pyopenvdb
@@ -188,3 +189,15 @@ def test_overlap_leaves_no_air_at_the_wall(wall, command, tmp_path):
     assert depth[before[:, 1] < -2] == pytest.approx(0.2, abs=0.03)
     free = (before[:, 1] > -1) & (np.linalg.norm(before, axis=1) < 5)
     assert after[free] == pytest.approx(before[free], abs=1e-3)
+
+
+def test_glb_is_in_metres_with_y_up_as_gltf_prescribes(command, tmp_path):
+    np.save(tmp_path / "a.npy", block(6, 8, 12, spacing=10.0))
+    keys = "--up", "z", "--set", "input.unit=mm"
+    assert command("mesh", "a.npy", "--format", "glb", *keys)[0] == 0
+    path = tmp_path / "outputs/a/meshes/frame_0000.glb"
+    expected = np.array([[0, 0, -0.08], [0.06, 0.12, 0]])
+    assert trimesh.load_mesh(path).bounds == pytest.approx(expected, abs=0.005)  # half a spacing
+    scene = vf.load_scene(tmp_path / "outputs/a/scene.toml")
+    as_external = file_mesh(path, scene, sharp=False).to_trimesh()
+    assert as_external.bounds == pytest.approx(expected, abs=0.005)

@@ -35,6 +35,11 @@ def _to_files(work: FrameWork) -> Axes:
     return Axes.of(work.scene.input).inverse
 
 
+def is_in_world_axes(path: Path) -> bool:
+    """Tell whether a mesh's format prescribes metres with y up, as glTF does."""
+    return path.suffix.lower() in (".glb", ".gltf")
+
+
 def converted(mesh: Mesh, axes: Axes) -> Mesh:
     return replace(mesh, vertices=axes.points(mesh.vertices), normals=axes.turned(mesh.normals))
 
@@ -75,7 +80,11 @@ def export_mesh(work: FrameWork, path: Path) -> Notes:
         particles = particles_of(frame)
         if particles is not None:
             particles = axes.particles(particles, work.scene.fluid.spacing)
-        write_mesh(path, mesh, _RESOLUTION * axes.length(frame.volume.cell_size), carried)
+        resolution = _RESOLUTION * frame.volume.cell_size
+        if is_in_world_axes(path):
+            write_mesh(path, converted(mesh, axes.inverse), resolution, carried)
+        else:
+            write_mesh(path, mesh, axes.length(resolution), carried)
     with work.clock.stage("scoring"):
         scores = mesh_metrics(mesh, particles=particles)
     return {name: getattr(scores, name) for name in ("triangles", "watertight", "volume_ratio")}

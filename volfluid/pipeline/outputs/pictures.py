@@ -14,7 +14,7 @@ from volfluid.formats.images import to_bytes, write_picture
 from volfluid.formats.meshes import read_mesh
 from volfluid.frame import Frame, computed_stage, device_of, given_surface, with_surface
 from volfluid.metrics.images import opened, shown
-from volfluid.pipeline.outputs.exports import converted
+from volfluid.pipeline.outputs.exports import converted, is_in_world_axes
 from volfluid.pipeline.outputs.panel import Panel
 from volfluid.pipeline.outputs.work import FrameWork, Notes
 from volfluid.renderers.image import Image
@@ -52,7 +52,7 @@ def file_mesh(path: Path, scene: Scene, *, sharp: bool) -> Mesh:
         corners = per_corner(mesh.vertices, mesh.faces).view(-1, 3)
         faces = torch.arange(len(corners), dtype=torch.int32).view(-1, 3)
         mesh = Mesh(corners, faces, corner_normals(read).view(-1, 3))
-    return converted(mesh, Axes.of(scene.input))
+    return mesh if is_in_world_axes(path) else converted(mesh, Axes.of(scene.input))
 
 
 def panel_frame(panel: Panel, work: FrameWork, needs: str) -> tuple[Frame, float]:
