@@ -1,6 +1,5 @@
 """The camera at a given time, and the views that pictures and shadow maps are made from."""
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ import numpy as np
 
 from volfluid.core.errors import InputError
 from volfluid.core.runtime import Vec, func, qd, vec
-from volfluid.scene.keyframes import Track
+from volfluid.scene.keyframes import Track, cached_by_identity
 from volfluid.scene.look import Camera
 from volfluid.solids.shapes import Array, basis, euler, pose
 
@@ -40,7 +39,7 @@ def make_view(
     return View(tuple(position.tolist()), right, up, forward, focal, *size, int(parallel))
 
 
-@functools.lru_cache(maxsize=8)
+@cached_by_identity
 def _route(camera: Camera) -> Track:
     keys = camera.keyframes
     rows = [

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from volfluid.core.maths.autograd import attached
 from volfluid.core.maths.tensors import add_rows, lattice
-from volfluid.core.transfer import constant
+from volfluid.core.transfer import constant, upload_like
 from volfluid.renderers.world.prepared import PreparedFrame
 from volfluid.volume.bricks import BRICK
 from volfluid.volume.sampling import BRICK_FLOATS, FIRST_VOXEL, X_STEP, Y_STEP
@@ -50,7 +50,7 @@ def _derivatives(taps: Tensor, weights: list[Tensor], *orders: tuple[int, int, i
 def field_at(prepared: PreparedFrame, padded: Tensor, points: Tensor) -> Field:
     """Read the `padded` bricks of the frame's narrow band, at local points on its surface."""
     bricks, _, grid = narrow_band_of(prepared.frame.volume)
-    world = points.double() * prepared.spacing + grid.new_tensor(prepared.origin)[:, None]
+    world = points.double() * prepared.spacing + upload_like(prepared.origin, grid)[:, None]
     voxels, scale = (
         (world - grid[:3, None]) / grid[3] - 0.5,
         prepared.spacing / prepared.frame.volume.cell_size,

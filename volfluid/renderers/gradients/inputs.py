@@ -9,6 +9,7 @@ from torch import Tensor
 
 from volfluid.core.errors import InputError
 from volfluid.core.maths.autograd import nudge
+from volfluid.core.transfer import to_device
 from volfluid.renderers.camera import to_world
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.gradients.replay import Changes
@@ -96,6 +97,6 @@ def changes_of(context: RenderContext, tensors: Mapping[str, Tensor]) -> Changes
         change(IOR) / (prepared.material.ior or 1.0),
         change(ABSORPTION, 3) * prepared.spacing,
         change(SKY, 3),
-        (nudge(position) / prepared.spacing).to(like),
-        (nudge(frame) @ frame.detach().inverse()).to(like),
+        to_device(nudge(position) / prepared.spacing, like.device).to(like.dtype),
+        to_device(nudge(frame) @ frame.detach().inverse(), like.device).to(like.dtype),
     )

@@ -161,9 +161,12 @@ class Legs:
         self._record = Record(found.next_row, 1, rows.view(-1), values)
         labels, values = rows.T.contiguous(), values.T.contiguous()
         depth, link = labels[table.DEPTH], labels[table.LINK]
-        starts = torch.searchsorted(depth, torch.arange(int(depth[-1]) + 2).to(depth)).tolist()
+        levels = torch.arange(int(depth[-1]) + 2, dtype=depth.dtype, device=depth.device)
+        starts = torch.searchsorted(depth, levels).tolist()
         self.depths = list(itertools.starmap(slice, itertools.pairwise(starts)))
-        places = torch.empty_like(order).scatter_(0, order, torch.arange(len(order)).to(order))
+        places = torch.empty_like(order).scatter_(
+            0, order, torch.arange(len(order), device=order.device)
+        )
         self.parent = places.index_select(0, (link >> 2).clamp_min(0)) * (link >= 0)
         self.is_refracted, self.is_merged = link & table.REFRACTED > 0, link & table.MERGED > 0
         self.ray, self.medium = labels[table.RAY], labels[table.MEDIUM]

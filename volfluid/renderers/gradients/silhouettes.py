@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.maths.tensors import fixed_sum
+from volfluid.core.transfer import upload_like
 from volfluid.renderers.camera import View
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.gradients.recording import Legs, Scenery
@@ -30,7 +31,7 @@ def _unit(vectors: Tensor) -> Tensor:
 
 def _through(view: View, places: Tensor) -> Tensor:
     """Return the directions through (2, N) columns and rows, as `pixel_ray` does."""
-    right, up, forward = places.new_tensor([view.right, view.up, view.forward])[..., None]
+    right, up, forward = upload_like([view.right, view.up, view.forward], places)[..., None]
     x = (places[0] - (0.5 * view.width - view.shift_x * view.height)) * view.pixel_aspect
     y = (0.5 + view.shift_y) * view.height - places[1]
     return _unit(forward + (x * right + y * up) / view.focal)
@@ -42,7 +43,7 @@ def _crossings(is_liquid: Tensor) -> tuple[Tensor, Tensor]:
     for axis, step in ((1, (1, 0)), (0, (0, 1))):
         y, x = (is_liquid.diff(dim=axis)).nonzero().T
         first = torch.stack([x, y]) + 0.5
-        second = first + first.new_tensor(step)[:, None]
+        second = first + upload_like(step, first)[:, None]
         inner.append(first.where(is_liquid[y, x], second))
         outer.append(second.where(is_liquid[y, x], first))
     return torch.cat(inner, 1), torch.cat(outer, 1)
@@ -89,7 +90,7 @@ def outline_change(
     sweep = (rise * pace - dot(shift.addcmul(turn, distance), normal)) / distance
     # How far a step of one pixel takes the ray across the outline.
     along_x, along_y = (
-        dot(_through(view, inner + inner.new_tensor(one)[:, None]) - way, normal)
+        dot(_through(view, inner + upload_like(one, inner)[:, None]) - way, normal)
         for one in ((1, 0), (0, 1))
     )
     crossing = along_x * step[0] + along_y * step[1]
