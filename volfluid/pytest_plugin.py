@@ -30,13 +30,14 @@ def _file_name(test: str) -> str:
 @pytest.fixture
 def volfluid_golden(request: pytest.FixtureRequest) -> Callable[..., "ImageMetrics"]:
     """Hold a picture to the one in golden/MODULE/TEST.png, beside the test's file."""
+    from volfluid.metrics.judging import LIQUID_FLIP, REGION_FLIP
     from volfluid.testing import _assert_golden
 
     folder, calls = request.path.parent / "golden" / request.path.stem, itertools.count(1)
     name = _file_name(request.node.nodeid.partition("::")[2])
 
     def check(
-        image: "ImageLike", *, liquid_flip: float = 0.02, region_flip: float = 0.06
+        image: "ImageLike", *, liquid_flip: float = LIQUID_FLIP, region_flip: float = REGION_FLIP
     ) -> "ImageMetrics":
         __tracebackhide__ = True
         path = folder / (f"{name}.png" if (call := next(calls)) == 1 else f"{name}.{call}.png")

@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 from pathlib import Path
+from typing import Literal
 
 import PIL.Image
 
@@ -11,32 +12,42 @@ from volfluid.core.host import own_torch_modes
 from volfluid.core.ramp import ramp
 from volfluid.formats.files import replacing
 from volfluid.formats.images import to_bytes, write_picture
-from volfluid.metrics.images import (
-    ImageLike,
-    ImageMetrics,
-    image_metrics,
-    opened,
-    shown,
-    worst_region,
-)
+from volfluid.metrics.images import ImageLike, ImageMetrics, image_metrics, opened, shown
+from volfluid.metrics.judging import SAME_PICTURE, Bounds, Picture, broken_pixels, missed_bounds
 from volfluid.metrics.meshes import MeshLike, MeshMetrics, is_inside_out, mesh_metrics
 from volfluid.renderers.image import Image
 
 __all__ = ["assert_meshes_alike", "assert_renders_alike"]
 
 _UPDATE = "VOLFLUID_UPDATE_REFERENCES"
-_FLOORS = ("psnr", "ssim")  # for these scores, more is better
 
 
-def _missed(scores: object, bounds: dict[str, float | None]) -> list[str]:
-    missed = []
-    for name, bound in bounds.items():
-        value, floor = getattr(scores, name), name in _FLOORS
-        if bound is not None and value is None:
-            missed.append(f"{name} needs a reference that shows liquid: an Image or its .exr")
-        elif bound is not None and not (value >= bound if floor else value <= bound):
-            missed.append(f"{name} is {value:.4g}, {'under' if floor else 'over'} {bound:g}")
-    return missed
+def _sound(picture: ImageLike, role: str) -> Picture:
+    """Open a picture, and fail if it has a pixel that is not a number."""
+    __tracebackhide__ = True
+    picture = opened(picture)
+    if fault := broken_pixels(picture):
+        raise AssertionError(f"the {role} {fault}")
+    return picture
+
+
+def _judge(
+    image: Picture, reference: ImageLike, bounds: Bounds, failures: str | Path | None
+) -> ImageMetrics:
+    __tracebackhide__ = True
+    reference = _sound(reference, "reference")
+    scores = image_metrics(image, reference)
+    if missed := missed_bounds(image, reference, scores, bounds):
+        raise _difference(missed, image, reference, scores, failures)
+    return scores
+
+
+def _store(image: Picture, path: Path) -> None:
+    if isinstance(image, Image):
+        image.save(path)
+        return
+    with replacing(path) as partial:  # in any format that Pillow knows
+        PIL.Image.fromarray(to_bytes(shown(image))).save(partial)
 
 
 @own_torch_modes()
@@ -44,35 +55,40 @@ def assert_renders_alike(
     image: ImageLike,
     reference: ImageLike,
     *,
-    flip: float | None = 0.05,
+    flip: float | Literal["auto"] | None = "auto",
     liquid_flip: float | None = None,
     psnr: float | None = None,
     ssim: float | None = None,
     update: bool = False,
     failures: str | Path | None = None,
+    region_flip: float | None = None,
 ) -> ImageMetrics:
-    """Fail unless `image` is within the given scores of `reference`, and return the scores.
+    """Fail unless `image` passes for `reference`, and return the scores.
 
-    Both are what `image_metrics` takes. A reference file that is missing fails; it is written only
-    with `update`, or with VOLFLUID_UPDATE_REFERENCES=1 in the environment. A failure saves both
-    pictures and the error map in the folder `failures`, or else in a new temporary one.
+    Both are what `image_metrics` takes. With no bound given they must be the same picture but for
+    rounding: `flip=0.05`, `liquid_flip=0.02` and `region_flip=0.06`. If you give any bound, only
+    yours hold, with `flip=0.05` unless you change that. A pixel that is not finite always fails.
+
+    A reference file that is missing fails; it is written only with `update`, or with
+    VOLFLUID_UPDATE_REFERENCES=1 in the environment. A failure saves both pictures and the error map
+    in the folder `failures`, or else in a new temporary one.
     """
     __tracebackhide__ = True
-    image = opened(image)
+    bounds = Bounds(None, liquid_flip, region_flip, psnr, ssim)
+    if flip != "auto":
+        bounds = bounds._replace(flip=flip)
+    elif bounds == Bounds():
+        bounds = SAME_PICTURE
+    else:
+        bounds = bounds._replace(flip=SAME_PICTURE.flip)
+
+    image = _sound(image, "picture")
     if isinstance(reference, str | Path):
         if update or os.environ.get(_UPDATE) == "1":
-            if isinstance(image, Image):
-                image.save(reference)
-            else:
-                with replacing(Path(reference)) as partial:  # in any format that Pillow knows
-                    PIL.Image.fromarray(to_bytes(shown(image))).save(partial)
+            _store(image, Path(reference))
         elif not Path(reference).is_file():
             raise AssertionError(f"{reference} is missing; write it by running with {_UPDATE}=1")
-    scores = image_metrics(image, reference)
-    bounds = {"flip": flip, "liquid_flip": liquid_flip, "psnr": psnr, "ssim": ssim}
-    if missed := _missed(scores, bounds):
-        raise _difference(missed, image, reference, scores, failures)
-    return scores
+    return _judge(image, reference, bounds, failures)
 
 
 def _difference(
@@ -105,24 +121,15 @@ def _assert_golden(
 ) -> ImageMetrics:
     """Do the work of the fixture `volfluid_golden`."""
     __tracebackhide__ = True
-    picture = to_bytes(shown(image := opened(image)))
+    image = _sound(image, "picture")
+    picture = to_bytes(shown(image))
     if update or os.environ.get(_UPDATE) == "1":
         write_picture(path, picture)
     elif not path.is_file():
         raise AssertionError(f"{path} is missing; store it by running pytest --volfluid-update")
     if (size := shown(path).shape[:2]) != picture.shape[:2]:
         raise AssertionError(f"{path} has another size, {size[1]}x{size[0]}; see --volfluid-update")
-    scores = image_metrics(picture, path)
-    errors, liquid = scores.error_map, image.mask.cpu() > 0.5 if isinstance(image, Image) else None
-    on_liquid = errors[liquid] if liquid is not None and liquid.any() else errors
-    worst, (column, row) = worst_region(errors)
-    found = {
-        "FLIP over the liquid": (float(on_liquid.mean()), liquid_flip),
-        f"FLIP around pixel ({column}, {row})": (worst, region_flip),
-    }
-    if missed := [f"{k} is {v:.3g}, over {most:g}" for k, (v, most) in found.items() if v > most]:
-        raise _difference(missed, picture, path, scores, None)
-    return scores
+    return _judge(image, path, Bounds(liquid_flip=liquid_flip, region_flip=region_flip), None)
 
 
 @own_torch_modes()
@@ -137,10 +144,20 @@ def assert_meshes_alike(
     """Fail unless `mesh` is watertight, faces outward, and is within the scores of `reference`."""
     __tracebackhide__ = True
     scores = mesh_metrics(mesh, reference)
-    missed = _missed(
-        scores, {"chamfer": chamfer, "hausdorff": hausdorff, "normal_error": normal_error}
-    )
-    missed += ["it is not watertight"] * (not scores.watertight)
-    if missed := missed + ["it is inside out, or a piece of it is"] * is_inside_out(mesh):
+    missed = []
+    bounds = {"chamfer": chamfer, "hausdorff": hausdorff, "normal_error": normal_error}
+    for name, most in bounds.items():
+        value = getattr(scores, name)
+        if most is None:
+            continue
+        if value is None:
+            missed.append(f"{name} cannot be measured, since a mesh is empty")
+        elif not value <= most:
+            missed.append(f"{name} is {value:.4g}, over {most:g}")
+    if not scores.watertight:
+        missed.append("it is not watertight")
+    if is_inside_out(mesh):
+        missed.append("it is inside out, or a piece of it is")
+    if missed:
         raise AssertionError(f"the meshes differ: {'; '.join(missed)}\n{scores}")
     return scores

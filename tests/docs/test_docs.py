@@ -14,6 +14,7 @@ from docs import scene_keys
 from tests.shapes import block
 from volfluid.cli.main import app
 from volfluid.formats.vtk import write_points
+from volfluid.pytest_plugin import volfluid_golden
 from volfluid.renderers import registry as methods
 
 ROOT = Path(__file__).parents[2]
@@ -31,12 +32,31 @@ def options(name):
     ]
 
 
+def check_golden_example(test, request, monkeypatch):
+    """Use a page's test as a user would. It needs references, and then notices a wrong index."""
+
+    def run():
+        test(volfluid_golden.__wrapped__(request))
+
+    def render_wrongly(frame, method="raymarch", render=vf.render, **options):
+        return render(frame, f"{method}:material.ior=1.5", **options)
+
+    with pytest.raises(AssertionError, match="is missing"):
+        run()
+    with monkeypatch.context() as patch:
+        patch.setenv("VOLFLUID_UPDATE_REFERENCES", "1")
+        run()
+    run()
+    with monkeypatch.context() as patch:
+        patch.setattr(vf, "render", render_wrongly)
+        with pytest.raises(AssertionError, match="the renders differ"):
+            run()
+
+
 @pytest.mark.usefixtures("egl")
 @pytest.mark.parametrize("name", sorted(PAGES))
 def test_examples_run_and_links_lead_somewhere(name, command, tmp_path, monkeypatch, request):
     monkeypatch.setattr(request.node, "path", tmp_path / "test_example.py")
-    volfluid_golden = request.getfixturevalue("volfluid_golden")
-    monkeypatch.setenv("VOLFLUID_UPDATE_REFERENCES", "1")
     for number in (1, 2):
         write_points(
             tmp_path / f"my_run/fluid_{number}.vtk", block(6, 5, 6, spacing=0.07), {}, number
@@ -53,7 +73,7 @@ def test_examples_run_and_links_lead_somewhere(name, command, tmp_path, monkeypa
         elif language == "python":
             exec(code, names := {})
             for test in (value for key, value in names.items() if key.startswith("test_")):
-                test(*[volfluid_golden] * len(inspect.signature(test).parameters))
+                check_golden_example(test, request, monkeypatch)
         for line in (
             re.findall(r"^volfluid (.*)", code.replace("\\\n", ""), re.M)
             if language == "sh"
