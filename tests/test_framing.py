@@ -1,10 +1,12 @@
-"""The automatic camera of particle files."""
+"""The automatic camera of particle files, and the floor of frames that are made one by one."""
 
 import numpy as np
 import pytest
+import torch
 
 import volfluid as vf
 from tests.shapes import block
+from volfluid.frame import resolved_scene
 from volfluid.renderers.camera import camera_matrices
 
 
@@ -36,3 +38,38 @@ def test_liquid_that_travels_stays_in_view():
     frames = [block(8, 8, 8) + np.array([6 * t, 40 - t * t / 3, 1e5]) for t in range(12)]
     scene = vf.Sequence(np.array(frames)).scene
     assert all((np.abs(on_film(scene, one)).max(1) < 1).mean() > 0.95 for one in frames)
+
+
+def lone_scene(points, look_at, **keys):
+    camera = {"position": np.add(look_at, [0.3, 0.5, 1.2]), "look_at": look_at}
+    scene = vf.load_scene(None, {"camera": camera, **keys})
+    return resolved_scene(vf.Frame(vf.Particles(points, spacing=0.02), scene), 16 / 9)
+
+
+@pytest.mark.parametrize("preset", ["lab", "outdoor"])
+@pytest.mark.parametrize("place", [[0, 0.15, 0], [0, -0.05, 0], [700, 300, -900]])
+def test_frames_under_a_fixed_camera_share_their_floor_and_their_tint(place, preset):
+    """A cube falls past the point that is looked at, and spreads out."""
+    cube = block(8, 8, 8)
+    shapes = [cube - [0, -9, 0], cube - [-3, 2, 0], block(16, 2, 16) - [0, 7, 0]]
+    frames = [0.02 * shape + place for shape in shapes]
+    scenes = [lone_scene(one, place, environment={"preset": preset}) for one in frames]
+    assert scenes[0] == scenes[1] == scenes[2]
+    assert place[1] - 1 < scenes[0].environment.floor.height < frames[2][:, 1].min() + 0.02
+
+
+def test_a_pool_on_the_ground_lies_on_its_floor_and_no_floor_buries_liquid():
+    pool = block(20, 4, 20, spacing=0.02)
+    assert 0 < lone_scene(pool, [0.2, 0.05, 0.2]).environment.floor.height < 0.02
+    assert lone_scene(pool - [0, 0.1, 0], [0.2, 0.05, 0.2]).environment.floor.height < -0.1
+
+
+def test_a_camera_that_is_given_shows_the_same_floor_in_each_frame():
+    pose = np.eye(4)
+    pose[:3, 3] = 0.1, 0.2, 1
+    matrix = vf.Camera.from_matrix(pose, [[40, 0, 32], [0, 40, 18], [0, 0, 1]], (64, 36))
+    for camera in (vf.Camera([0.1, 0.2, 1], [0.1, 0.2, 0]), matrix):
+        cubes = (block(4, 4, 4, spacing=0.02) + np.array([x, 0.3 - x, 0]) for x in (0, 0.13))
+        frames = (vf.Frame(vf.Particles(cube, spacing=0.02)) for cube in cubes)
+        first, second = (vf.render(one, camera=camera, size=(64, 36)) for one in frames)
+        assert torch.allclose(first.color[-4:, :8], second.color[-4:, :8], atol=0.01)

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import volfluid as vf
-from tests.shapes import block, studio
+from tests.shapes import block
 
 COARSE, SIZE = {"fluid.spacing": 0.06, "time.duration": 0.1}, (32, 18)
 
@@ -85,14 +85,6 @@ def test_initial_particles_stay_the_callers_own():
     start.ids.zero_(), start.attributes["a"].zero_()
     *_, last = frames
     assert (last.particles.ids.tolist(), last.particles.attributes["a"].sum()) == ([*range(64)], 64)
-
-
-@pytest.mark.parametrize("floor", [{}, {"height": 0, "tile": 0.1, "center": [0, 0, 0]}])
-def test_a_floor_that_jumps_gets_one_notice(caplog, floor):
-    scene = studio([0, 1, 2.5], environment={"floor": floor})
-    for shift in (0.0, 0.1, 0.2):
-        vf.render(vf.Frame(cube(shift), scene), size=SIZE)
-    assert caplog.text.count("environment.floor.height") == (0 if floor else 1)
 
 
 @pytest.mark.parametrize(

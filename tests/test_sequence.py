@@ -1,5 +1,7 @@
 """Sequences, cameras, images and videos from Python."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -39,6 +41,28 @@ def test_a_run_folder_is_only_read_and_a_scene_is_simulated_on_demand(command, t
     for index in (3, 1):
         assert torch.equal(stored[index].particles.positions, fresh[index].particles.positions)
     assert times(tmp_path / "run") == before
+
+
+def test_every_kind_of_sequence_can_be_pickled(tmp_path):
+    np.save(tmp_path / "all.npy", FALLING)
+    small = {"fluid.spacing": 0.07, "time.duration": 0.1}
+    simulated = vf.Sequence("dam_break", overrides=small)
+    simulated[1]
+    for run in (vf.Sequence(FALLING), vf.Sequence(tmp_path / "all.npy"), simulated):
+        other = pickle.loads(pickle.dumps(run))
+        assert other.scene == run.scene
+        for theirs, ours in zip(other, run, strict=True):
+            assert torch.equal(theirs.particles.positions, ours.particles.positions)
+
+
+@pytest.mark.slow
+def test_a_data_loader_hands_frames_back_from_its_workers():
+    run = vf.Sequence("dam_break", overrides={"fluid.spacing": 0.07, "time.duration": 0.1})
+    loader = torch.utils.data.DataLoader(
+        run, batch_size=None, num_workers=1, multiprocessing_context="spawn", timeout=300
+    )
+    for theirs, ours in zip(loader, run, strict=True):
+        assert torch.equal(theirs.particles.positions, ours.particles.positions)
 
 
 @pytest.mark.usefixtures("egl")

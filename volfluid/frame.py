@@ -1,22 +1,34 @@
 """One instant of everything: the liquid, the solids' poses and the scene around them."""
 
 import copy
-import functools
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
 
 from volfluid.core.errors import InputError, log
-from volfluid.core.host import notice_detached, own_torch_modes
+from volfluid.core.host import notice_detached, own_torch_modes, wants_gradient
 from volfluid.core.mesh import Mesh
-from volfluid.core.particles import Particles, Values, drifted, require_spacing
+from volfluid.core.particles import (
+    RELATIVE_SIZE,
+    Particles,
+    Values,
+    drifted,
+    require_finite,
+    require_particles,
+    require_spacing,
+    sizes_of,
+    tensors_of,
+)
+from volfluid.core.retained import RetainedGraph
 from volfluid.core.runtime import check_backend
-from volfluid.framing import Extent, extent_of, notice_moving_floor
+from volfluid.core.snapshots import Derived, snapshot
+from volfluid.framing import Extent, extent_of, resolve_lone_frame
 from volfluid.meshing.marching_cubes import marching_cubes
 from volfluid.scene.axes import Axes, world_scene
 from volfluid.scene.defaults import is_resolved
+from volfluid.scene.loader import SceneLike, as_scene
 from volfluid.scene.mixing import own_materials
 from volfluid.scene.schema import Scene
 from volfluid.solids.mesh_sequences import scene_at
@@ -25,16 +37,36 @@ from volfluid.solids.shapes import Array
 from volfluid.solvers.stepper import FrameStats
 from volfluid.volume.mixture import colors_at
 from volfluid.volume.splatting.splat import splat_particles
-from volfluid.volume.volume import Volume, brick_corners, channels_of
+from volfluid.volume.volume import (
+    Volume,
+    brick_corners,
+    channels_of,
+    following,
+    up_to_date,
+    with_retained_graph,
+)
 
 if TYPE_CHECKING:
     import trimesh
 
-_COMPUTED = "volume", "_surface", "mesh"
+
+@dataclass(eq=False)
+class _Computed:
+    """What has been computed for a frame. Its copies share this while their inputs are equal."""
+
+    liquid: object  # a snapshot of the particles or the volume
+    settings: object  # and of all else that the splat reads
+    volume: Volume | None = None
+    surface: Mesh | None = None
+    mesh: "trimesh.Trimesh | None" = None
+    mesh_scene: Scene | None = None  # whose materials colour the `mesh`
 
 
 class Frame:
-    """One instant, in metres with y up. Its `volume` and `mesh` are computed once, on first use.
+    """One instant, in metres with y up.
+
+    Its `volume` and `mesh` are computed on first use, and again after the particles, the poses or
+    the scene have changed.
 
     `liquid` is particles or a ready volume. Particles are taken from the axes and the unit of the
     scene's `[input]` into the world. A frame made from a volume has no particles, so only the
@@ -59,7 +91,7 @@ class Frame:
     def __init__(
         self,
         liquid: Particles | Volume,
-        scene: Scene | None = None,
+        scene: SceneLike | None = None,
         *,
         number: int = 0,
         time: float = 0.0,
@@ -71,10 +103,12 @@ class Frame:
                 f"a frame needs Particles or a Volume, got {type(liquid).__name__}; wrap positions "
                 "in Particles(positions, spacing=...)"
             )
-        scene = scene or Scene()
+        scene = as_scene(scene)
+        self._own_liquid = liquid
+        self._converted: Derived[Particles] | None = None  # from the axes of `[input]`
         if isinstance(liquid, Particles) and (axes := Axes.of(scene.input)).changes:
             spacing = scene.fluid.spacing or liquid.spacing
-            liquid = axes.particles(liquid, spacing and axes.length(spacing))
+            self._converted = Derived(_in_the_world, liquid, axes, spacing)
         self.scene, self.number, self.time = scene_at(world_scene(scene), number), number, time
         self.poses = scripted_poses(self.scene, time) if poses is None else np.asarray(poses)
         if self.poses.shape != (len(self.scene.solid), 4, 4):
@@ -89,49 +123,145 @@ class Frame:
         self.whitewater: Particles | None = None
         self.cubes: Particles | None = None
         self.texture: torch.Tensor | None = None
-        self._liquid, self._backend = liquid, check_backend(backend)
+        self._backend = check_backend(backend)
         self._given: Volume | Mesh | None = None  # in place of the liquid's own surface
+        self._computed: _Computed | None = None
+        self._is_pinned = False  # see `pinned`
+
+    @property
+    def _liquid(self) -> Particles | Volume:
+        """The liquid in the world, as the caller's tensors have it now."""
+        if self._converted is not None:
+            return self._converted.current()
+        if isinstance(self._own_liquid, Volume):
+            return up_to_date(self._own_liquid)
+        return self._own_liquid
+
+    def _current(self) -> _Computed:
+        """Return what has been computed so far, unless its inputs have changed since."""
+        before = self._computed
+        if before is not None and self._is_pinned:
+            return before
+        scene = self.scene
+        liquid = self._liquid
+        state = snapshot(liquid)
+        has_changed = before is not None and before.liquid != state
+        spacing = None
+        if isinstance(liquid, Particles):
+            if has_changed:
+                require_finite(liquid)
+            spacing = scene.fluid.spacing or liquid.spacing
+        boundaries = scene.tank, scene.solid, snapshot(self.poses), self.time
+        settings = spacing, scene.surface, boundaries, self._given
+        if before is not None and not has_changed and before.settings == settings:
+            return before
+        self._computed = _Computed(state, settings)
+        return self._computed
 
     @property
     def particles(self) -> Particles:
-        if not isinstance(self._liquid, Particles):
+        liquid = self._liquid
+        if not isinstance(liquid, Particles):
             raise InputError("this frame holds a volume and no particles; use raymarch or scatter")
-        return self._liquid
+        return liquid
 
-    @functools.cached_property
+    @property
     @own_torch_modes()
     def volume(self) -> Volume:
-        if isinstance(self._liquid, Volume):
-            return self._liquid
-        # It is kept, so it must have its gradient even if a renderer is the first to ask for it.
-        with torch.enable_grad():
-            return splat_particles(self._liquid, self.scene, self.poses, self.time, self._backend)
+        if isinstance(self._given, Volume):
+            return self._given
+        liquid = self._liquid
+        if isinstance(liquid, Volume):
+            return liquid
+        computed = self._current()
+        if computed.volume is None:
+            computed.volume = self._splatted(liquid)
+        return computed.volume
 
-    @functools.cached_property
+    @volume.setter
+    def volume(self, volume: Volume) -> None:
+        """Take a splat that was made before, until the frame changes."""
+        current = self._current()
+        self._computed = _Computed(current.liquid, current.settings, up_to_date(volume))
+
+    # The volume is kept, so it needs its gradient even if a renderer is the first to ask for it.
+    @torch.enable_grad()
+    def _splatted(self, particles: Particles) -> Volume:
+        graph = RetainedGraph()
+        inner = copy.copy(particles)
+        inner.positions = graph.enter(particles.positions)
+        if (sizes := sizes_of(particles)) is not None:
+            inner.attributes = particles.attributes | {RELATIVE_SIZE: graph.enter(sizes)}
+        volume = splat_particles(inner, self.scene, self.poses, self.time, self._backend)
+        return with_retained_graph(volume, graph)
+
+    @property
     @own_torch_modes()
     def _surface(self) -> Mesh:
-        if not self.scene.material.has_surface:  # thin smoke is no mistake
-            return marching_cubes(self.volume)
-        return _meshed(self.volume)
+        if isinstance(self._given, Mesh):
+            return self._given
+        computed = self._current()
+        if computed.surface is None:
+            # Smoke may be too thin to have a surface, which is no mistake.
+            extract = _meshed if self.scene.material.has_surface else marching_cubes
+            computed.surface = extract(self.volume)
+        return computed.surface
 
-    @functools.cached_property
+    @property
     def mesh(self) -> "trimesh.Trimesh":
+        computed = self._current()
+        if computed.mesh is None or computed.mesh_scene != self.scene:
+            computed.mesh = pinned(self)._coloured_surface().to_trimesh()
+            computed.mesh_scene = self.scene
+        return computed.mesh
+
+    def _coloured_surface(self) -> Mesh:
         _notice_meshing(self.volume)
-        surface, colors = self._surface, None
+        surface = self._surface
+        colors = None
         if own_materials(self.scene) and (liquid := particles_of(self)):
-            scene = (
-                self.scene if is_resolved(self.scene) else frame_extent(self).resolve(self.scene, 1)
-            )
+            scene = resolved_scene(self, aspect=1)
             colors = colors_at(surface.vertices, liquid, channels_of(self.volume), scene)
-        return replace(surface, colors=colors).to_trimesh()
+        return replace(surface, colors=colors)
+
+    def __copy__(self) -> Self:
+        """Return a frame that shares the tensors, and what has been computed from them."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle a frame without what can be computed again."""
+        plain = {"_own_liquid": self._liquid, "_converted": None}
+        return vars(self) | plain | {"_computed": None, "_is_pinned": False}
 
     def __repr__(self) -> str:
         return f"Frame({self._liquid!r}, number={self.number}, time={self.time:g})"
 
 
-def splat(particles: Particles, scene: Scene | None = None, *, backend: str = "compiled") -> Volume:
-    """Return the volume of `particles`, with the surface settings, tank and solids of `scene`."""
+def _in_the_world(particles: Particles, axes: Axes, spacing: float | None) -> Particles:
+    """Convert particles, with their `spacing`, from the axes and the unit of their files."""
+    graph = RetainedGraph()
+    inner = copy.copy(particles)
+    inner.positions = graph.enter(particles.positions)
+    converted = axes.particles(inner, spacing and axes.length(spacing))
+    converted.positions = graph.leave(converted.positions)
+    return converted
+
+
+def _volume_of(particles: Particles, scene: Scene, backend: str) -> Volume:
     return Frame(particles, scene, backend=backend).volume
+
+
+def splat(
+    particles: Particles, scene: SceneLike | None = None, *, backend: str = "compiled"
+) -> Volume:
+    """Return the volume of `particles`, with the surface settings, tank and solids of `scene`."""
+    require_particles("splat", particles)
+    arguments = particles, as_scene(scene), backend
+    if wants_gradient(*tensors_of(particles)):
+        return following(_volume_of, *arguments)
+    return _volume_of(*arguments)
 
 
 @own_torch_modes()
@@ -139,6 +269,7 @@ def extract_mesh(volume: Volume) -> "trimesh.Trimesh":
     """Return the closed surface of `volume`, wound outward, with smooth vertex normals."""
     if not isinstance(volume, Volume):
         raise InputError(f"expected a Volume, got {type(volume).__name__}; make one with splat")
+    volume = up_to_date(volume)
     _notice_meshing(volume)
     return _meshed(volume).to_trimesh()
 
@@ -164,11 +295,12 @@ def surface_of(frame: Frame) -> Mesh:
 
 
 def particles_of(frame: Frame) -> Particles | None:
-    return frame._liquid if isinstance(frame._liquid, Particles) else None
+    liquid = frame._liquid
+    return liquid if isinstance(liquid, Particles) else None
 
 
 def device_of(frame: Frame) -> torch.device:
-    liquid = frame._liquid
+    liquid = frame._own_liquid
     return (liquid.positions if isinstance(liquid, Particles) else liquid._values).device
 
 
@@ -177,48 +309,64 @@ def restyled(frame: Frame, scene: Scene, *, afresh: bool = False) -> Frame:
 
     It shares what has been computed so far, as far as that still holds and unless `afresh`.
     """
-    other = copy.copy(frame)
+    other = _unpinned(frame)
     other.scene = scene_at(scene, frame.number)
-    if (afresh or scene.surface != frame.scene.surface) and frame._given is None:
-        for name in _COMPUTED:
-            vars(other).pop(name, None)
+    other._computed = None if afresh else frame._current()
+    return other
+
+
+def pinned(frame: Frame) -> Frame:
+    """Return a copy that keeps its volume and its mesh, whatever happens to the particles later.
+
+    A picture is drawn from one, so that its backward pass sees the volume that was drawn.
+    """
+    other = copy.copy(frame)
+    other._computed = frame._current()
+    other._own_liquid = frame._liquid
+    other._converted = None
+    other._is_pinned = True
+    return other
+
+
+def _unpinned(frame: Frame) -> Frame:
+    other = copy.copy(frame)
+    other._is_pinned = False
     return other
 
 
 def moved(frame: Frame, seconds: float) -> Frame:
     """Return `frame` a moment later, as its velocities and its solids' keyframes have it."""
-    other, liquid = copy.copy(frame), frame._liquid
+    other = pinned(frame)
     other.time = frame.time + seconds
     other.poses = poses_after(frame.scene, frame.poses, frame.twists, frame.time, seconds)
-    other.whitewater, other.cubes = (
-        points and drifted(points, seconds) for points in (frame.whitewater, frame.cubes)
-    )
-    if isinstance(liquid, Particles) and liquid.velocities is not None and frame._given is None:
-        other._liquid = drifted(liquid, seconds)
-        for name in _COMPUTED:
-            vars(other).pop(name, None)
+    other.whitewater = frame.whitewater and drifted(frame.whitewater, seconds)
+    other.cubes = frame.cubes and drifted(frame.cubes, seconds)
+    liquid = particles_of(frame)
+    if liquid is not None and liquid.velocities is not None and frame._given is None:
+        other._own_liquid = drifted(liquid, seconds)
+        other._computed = None
     return other
 
 
 def computed_stage(frame: Frame) -> str:
     """Return how far a frame has been computed: "particles", "volume" or "mesh"."""
-    made = vars(frame)
-    return "mesh" if "_surface" in made else "volume" if "volume" in made else "particles"
+    computed = frame._current()
+    if computed.surface is not None:
+        return "mesh"
+    return "particles" if computed.volume is None else "volume"
 
 
-def keep_computed(frame: Frame, other: Frame) -> None:
-    """Let `frame` keep what has since been computed for `other`, which is `restyled` from it."""
-    if other.scene.surface == frame.scene.surface and other._given is frame._given:
-        vars(frame).update({name: vars(other)[name] for name in _COMPUTED if name in vars(other)})
+def frame_snapshot(frame: Frame) -> object:
+    """Return a `snapshot` of all that a picture of the frame shows, besides its scene."""
+    layers = snapshot([frame.whitewater, frame.cubes, frame.twists])
+    return frame._current(), layers, frame.number
 
 
 def with_surface(frame: Frame, surface: Volume | Mesh) -> Frame:
     """Return `frame` with a volume or a mesh in place of the one that its particles would give."""
-    other = copy.copy(frame)
-    for name in _COMPUTED:
-        vars(other).pop(name, None)
-    other._given = surface
-    setattr(other, "volume" if isinstance(surface, Volume) else "_surface", surface)
+    other = _unpinned(frame)
+    other._given = up_to_date(surface) if isinstance(surface, Volume) else surface
+    other._computed = None
     return other
 
 
@@ -228,8 +376,9 @@ def given_surface(frame: Frame) -> Volume | Mesh | None:
 
 def liquid_points(frame: Frame) -> torch.Tensor:
     """Return points that span the liquid: its particles, its mesh's vertices, or smoke's bricks."""
-    if isinstance(frame._liquid, Particles) and frame._given is None:
-        return frame._liquid.positions.detach()
+    particles = particles_of(frame)
+    if particles is not None and frame._given is None:
+        return particles.positions.detach()
     has_surface = frame.scene.material.has_surface
     return frame._surface.vertices if has_surface else brick_corners(frame.volume)
 
@@ -248,13 +397,11 @@ def input_tensors(frame: Frame) -> list[torch.Tensor | None]:
     liquid = frame._liquid
     if isinstance(liquid, Volume):
         return [liquid._values]
-    return [liquid.positions, liquid.velocities, *liquid.attributes.values()]
+    return tensors_of(liquid)
 
 
 def resolved_scene(frame: Frame, aspect: float) -> Scene:
     """Return the frame's scene, with its automatic defaults derived from this frame alone."""
     if is_resolved(frame.scene):
         return frame.scene
-    scene = frame_extent(frame).resolve(frame.scene, aspect)
-    notice_moving_floor(frame.scene, scene)
-    return scene
+    return resolve_lone_frame(frame.scene, frame_extent(frame), particles_of(frame), aspect)

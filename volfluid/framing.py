@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from volfluid.core.errors import log
 from volfluid.core.maths.bounds import bulk_bounds, enclosing
 from volfluid.core.maths.bulk import Bulk
+from volfluid.core.particles import Particles
 from volfluid.scene.axes import with_look_of, world_scene
-from volfluid.scene.defaults import resolve_look
-from volfluid.scene.look import Floor
+from volfluid.scene.defaults import resolve_look, round_length
+from volfluid.scene.environments import PRESETS
+from volfluid.scene.look import Camera, Floor
 from volfluid.scene.movement import is_scripted
 from volfluid.scene.schema import Scene
 from volfluid.solids.glass import glass_thickness
@@ -22,7 +23,7 @@ from volfluid.solvers.extent import flight_bounds, scene_spacing, source_bounds,
 
 WIDE = 16 / 9  # the shape of picture that a camera is framed for, until one is asked for
 _CLEARANCE = 2  # of a tank that tips or rises, above the floor, in thicknesses of its glass
-_last_floor: tuple[object, object, bool] = None, None, False  # for `notice_moving_floor`
+_TILE_SPACINGS = 8  # gives the tiles of a run that is about fifty spacings wide
 
 
 class Extent(NamedTuple):
@@ -73,22 +74,62 @@ class Extent(NamedTuple):
         return with_look_of(scene, look)
 
 
-def notice_moving_floor(given: Scene, resolved: Scene) -> None:
-    """Say so, once, if single frames that share a fixed camera get different floors."""
-    global _last_floor
-    asked, floor = given.environment.floor, resolved.environment.floor
-    if given.camera.position is None or not isinstance(asked, Floor):
-        return
-    unset = [key for key in ("height", "center", "tile") if getattr(asked, key) is None]
-    place = [getattr(floor, key) for key in unset]
-    view = given.camera, given.environment.preset, asked
-    _, before, has_told = _last_floor if _last_floor[0] == view else (view, place, False)
-    if before != place and not has_told:
-        log.warning(
-            "each Frame places its own floor, so a video of them will jump; set "
-            + ", ".join(f"environment.floor.{key}" for key in unset)
-        )
-    _last_floor = view, place, has_told or before != place
+def resolve_lone_frame(
+    scene: Scene, extent: Extent, particles: Particles | None, aspect: float
+) -> Scene:
+    """Fill in what a world `scene` leaves open, for a frame that belongs to no run.
+
+    Frames that share a fixed camera may be the frames of one video. So their floor and their tint
+    must not follow the liquid's shape. A tank already sees to that.
+    """
+    camera = scene.camera
+    if scene.tank is not None or camera.position is None or camera.look_at is None:
+        return extent.resolve(scene, aspect)
+    if isinstance(floor := scene.environment.floor, Floor):
+        defaults = _fixed_floor(scene, extent)
+        unset = {key: value for key, value in defaults.items() if getattr(floor, key) is None}
+        environment = scene.environment.model_copy(update={"floor": floor.model_copy(update=unset)})
+        scene = scene.model_copy(update={"environment": environment})
+    if particles:  # the tint suits a cube of the liquid's volume
+        half_edge = extent.spacing * math.cbrt(len(particles)) / 2
+        cube = np.array(camera.look_at) + np.array([[-half_edge], [half_edge]])
+        extent = extent._replace(bounds=cube.tolist())
+    return extent.resolve(scene, aspect)
+
+
+def _view_radius(camera: Camera) -> float:
+    """Return half the height of the view at `look_at`, rounded up so that like views share it."""
+    distance = math.dist(camera.position or (), camera.look_at or ())
+    half_height = distance * math.tan(math.radians(camera.fov) / 2)
+    return 2.0 ** math.ceil(math.log2(half_height))
+
+
+def _fixed_floor(scene: Scene, extent: Extent) -> dict[str, object]:
+    """Return the keys of a floor that is fixed in the world, for a scene with a fixed camera.
+
+    It is the ground at y = 0 or under the solids, if the camera aims a little above that.
+    Otherwise, or if that would bury the liquid, it lies below all that the camera frames.
+    """
+    target = np.array(scene.camera.look_at)
+    radius = _view_radius(scene.camera)
+    tile = round_length(_TILE_SPACINGS * extent.spacing)
+
+    solid_bottoms = [float(swept_bounds(one)[0, 1]) for one in scene.solid if one.visible]
+    lowest = min([extent.underside, *solid_bottoms])
+    height = min([radius / 2 * math.floor(2 * target[1] / radius) - radius, *solid_bottoms])
+    for ground in [*sorted(solid_bottoms)[:1], 0.0]:
+        is_in_view = 0 < target[1] - ground <= 2 * radius
+        if is_in_view and lowest >= ground - extent.spacing:
+            # About half a spacing up, or liquid that rests there would have air under it.
+            height = ground + tile / (2 * _TILE_SPACINGS)
+
+    # The pattern is centred on the origin, or on a far corner of itself in a scene that lies there.
+    far = 1000 * tile
+    center = far * np.round(target / far)
+    keys: dict[str, object] = {"height": height, "tile": tile, "center": tuple(center.tolist())}
+    if fade := PRESETS[scene.environment.preset].fade:
+        keys["fade"] = fade * 2 * radius + tile * math.ceil(math.dist(center, target) / tile)
+    return keys
 
 
 def extent_of(frames: Iterable[Tensor], spacing: float, bulk: Bulk | None = None) -> Extent:

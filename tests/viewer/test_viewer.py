@@ -2,6 +2,7 @@ import contextlib
 import io
 import shlex
 import signal
+import tomllib
 from pathlib import Path
 from unittest import mock
 
@@ -11,13 +12,13 @@ import psutil
 import pytest
 
 import volfluid as vf
-from tests.shapes import SMALL, block, start
+from tests.shapes import SMALL, block, hoard, start, times
 from volfluid.formats.vtk import write_points
 from volfluid.pipeline.inputs.sources import open_source
 from volfluid.pipeline.request import Request
 from volfluid.viewer.controls import Controls
 from volfluid.viewer.loader import FrameLoader
-from volfluid.viewer.saving import render_command, write_look
+from volfluid.viewer.saving import Shot, save_look
 from volfluid.viewer.server import Viewer
 
 
@@ -79,6 +80,7 @@ def settled(page):
     )
 
 
+@pytest.mark.slow
 def test_the_saved_look_renders_the_picture_on_screen(page, tmp_path, command):
     own = "--set", "solid[0].color=[0.1, 0.6, 0.1]", "--size", "288x162"
     with viewer(tmp_path, "dam_break", *SMALL, *own) as (process, address):
@@ -121,7 +123,7 @@ def test_the_saved_look_renders_the_picture_on_screen(page, tmp_path, command):
     assert (
         vf.image_metrics(seen, picture).flip < 0.08 < 0.25 < vf.image_metrics(usual, picture).flip
     )
-    saved, reset = (vf.load_scene(tmp_path / f"look-{n}.toml") for n in (2, 3))
+    saved, reset = (vf.Sequence("dam_break", f"look-{n}.toml").scene for n in (2, 3))
     home = vf.load_scene("dam_break").camera
     assert (saved.material.ior, saved.camera.fov, saved.environment.sky) == (1.2, 38, "gradient")
     assert saved.camera.position != pytest.approx(home.position, abs=0.1)
@@ -171,11 +173,82 @@ def test_every_control_is_saved_in_the_files_own_axes(tmp_path, command):
     assert (scene.environment.sun.direction, scene.render.slice_axis) == ((0, 0, 1), "y")
     assert (scene.environment.floor.colors, scene.material.scattering[0]) == (((1, 0, 0),), 2550)
 
-    look = write_look(Path("look.toml"), scene, request, controls.changed)
-    words = shlex.split(render_command(look, scene, request, "screen", (32, 18), 1))
-    assert command(*words[1:])[0] == 0
+    shot = Shot(scene, controls.changes, "screen", (32, 18), 1)
+    _, line = save_look(Path("look.toml"), source, request, shot)
+    assert command(*shlex.split(line)[1:])[0] == 0
     assert vf.load_scene("outputs/run/scene.toml").model_dump() == scene.model_dump()
     assert [one.name for one in tmp_path.glob("outputs/run/frames/*/*")] == ["frame_1002.png"]
+
+
+def saved(request, size=(32, 18), **moves):
+    """Move some widgets, and save. Return the shown scene, the look and the command."""
+    source = open_source(request)
+    controls = Controls(panel := Panel(), source, size)
+    for label, value in moves.items():
+        panel.widgets[label].value = value
+    shot = Shot(controls.scene(), controls.changes, "particles", size, 1)
+    look, line = save_look(Path("look.toml"), source, request, shot)
+    return shot.scene, tomllib.loads(look.read_text()), shlex.split(line)[1:]
+
+
+@pytest.mark.parametrize("source", ["outputs/dam_break", "dam_break"])
+def test_the_printed_command_leaves_a_finished_run_as_it_is(command, tmp_path, source):
+    words = "render", "dam_break", *SMALL, "--methods", "particles", "--size", "48x27"
+    assert command(*words)[0] == 0
+    run = tmp_path / "outputs/dam_break"
+    before = times(run), hoard(run)
+    keys = {"fluid.spacing": 0.07, "time.duration": 0.2} if source == "dam_break" else {}
+    _, look, words = saved(Request(source, overrides=keys))
+    assert set(look) == {key.split(".")[0] for key in keys}
+    assert command(*words)[0] == 0
+    assert (times(run), hoard(run)) == before
+    assert not (run / "previous").exists()
+    assert (tmp_path / "outputs/dam_break-look/frames/particles/frame_0001.png").is_file()
+
+
+SPLASH = """
+fluid.spacing = 0.1
+tank.max = [1, 1, 1]
+liquid = [{ box.max = [0.4, 0.4, 0.4] }]
+solid = [{ sphere = { center = [0.7, 0.1, 0.2], radius = 0.1 } }]
+environment.preset = "studio"
+"""
+
+
+def test_a_look_holds_only_what_was_changed(command, tmp_path):
+    (tmp_path / "splash.toml").write_text(SPLASH)
+    moves = {"Liquid": "wine", "Tank": "glass", "solid[0]": "metal"}
+    _, look, _ = saved(Request("splash.toml"), **moves)
+    assert look == {
+        "material": {"preset": "wine"},
+        "tank": {"material": "glass"},
+        "solid": {"0": {"material": "metal"}},
+    }
+    edited = SPLASH.replace("0.1\n", "0.08\n").replace("[1, 1, 1]", "[2, 1, 1]")
+    (tmp_path / "splash.toml").write_text(edited.replace("radius = 0.1", "radius = 0.2"))
+    scene = vf.Sequence("splash.toml", "look.toml", overrides={"material.preset": "juice"}).scene
+    assert (scene.fluid.spacing, scene.tank.max[0], scene.solid[0].sphere.radius) == (0.08, 2, 0.2)
+    assert (scene.material.ior, scene.tank.material, scene.solid[0].material) == (
+        1.35,
+        "glass",
+        "metal",
+    )
+
+
+@pytest.mark.parametrize(
+    ("keys", "size", "moves"),
+    [
+        ({}, (18, 32), {}),
+        ({}, (32, 18), {"Field of view": 50.0, "Sun azimuth": 20.0}),
+        ({"solid[0]": None, "camera.focus": 2.0}, (32, 18), {"Focus": 0.0, "Setting": "lab"}),
+        ({"material.ior": 1.7, "material.preset": "oil"}, (32, 18), {"Liquid": "water"}),
+    ],
+)
+def test_the_command_draws_the_scene_that_is_shown(command, tmp_path, keys, size, moves):
+    (tmp_path / "splash.toml").write_text(SPLASH)
+    shown, _, words = saved(Request("splash.toml", overrides=keys), size, **moves)
+    assert command(*words)[0] == 0
+    assert vf.load_scene("outputs/splash/scene.toml").model_dump() == shown.model_dump()
 
 
 def test_an_incomplete_run_is_shown_as_far_as_it_goes(command):

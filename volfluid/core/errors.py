@@ -15,6 +15,18 @@ class InputError(VolfluidError, ValueError):
     """A file, a setting or an argument is wrong. The command exits with 2."""
 
 
+class OverrideError(InputError):
+    """An override is wrong. Whoever took it from the user may say by which option or argument."""
+
+    @property
+    def problem(self) -> str:
+        """The key, what is wrong with it, and the cure."""
+        return str(self.args[0])
+
+    def __str__(self) -> str:
+        return f"overrides: {self.problem}"
+
+
 class GpuError(VolfluidError):
     """The GPU cannot be used, or has run out of memory."""
 

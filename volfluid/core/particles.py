@@ -109,6 +109,25 @@ class Particles:
         return f"Particles({len(self)}, spacing={self._spacing}, device={self.positions.device})"
 
 
+def require_particles(name: str, value: object) -> None:
+    """Refuse an argument that is not `Particles`."""
+    if not isinstance(value, Particles):
+        raise InputError(
+            f"{name}: expected Particles, got {type(value).__name__}; wrap positions in "
+            "vf.Particles(positions, spacing=...)"
+        )
+
+
+def require_finite(particles: Particles) -> None:
+    """Check again the positions of particles that have been changed in place."""
+    _vectors("positions", particles.positions)
+
+
+def tensors_of(particles: Particles) -> list[Tensor | None]:
+    """Return the tensors that a caller may want a gradient for."""
+    return [particles.positions, particles.velocities, *particles.attributes.values()]
+
+
 def sizes_of(particles: Particles) -> Tensor | None:
     """Return each particle's size in spacings, or None if all are one spacing wide."""
     return particles.attributes.get(RELATIVE_SIZE)

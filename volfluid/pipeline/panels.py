@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from volfluid.core.errors import InputError
+from volfluid.core.errors import InputError, OverrideError
 from volfluid.formats.files import file_identity
 from volfluid.formats.meshes import read_mesh
 from volfluid.formats.particles.numbering import Entry
@@ -46,8 +46,8 @@ def method_panel(spec: str, source: Source) -> Panel:
     overrides = variant.overrides
     try:
         scene = source.varied(overrides) if overrides else source.scene
-    except InputError as error:
-        raise InputError(f"--methods {spec}: {str(error).removeprefix('--set ')}") from None
+    except OverrideError as error:
+        raise InputError(f"--methods {spec}: {error.problem}") from None
     # A user's function can change without a trace, so its pictures are always drawn again.
     code = variant_words(spec)[0] if variant.is_built_in else uuid.uuid4()
     look = stage_key(scene, Stage.RENDER, source.backend)

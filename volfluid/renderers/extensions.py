@@ -13,7 +13,7 @@ from volfluid.core.errors import InputError
 from volfluid.core.mesh import Mesh
 from volfluid.core.particles import as_tensor
 from volfluid.core.runtime import floats
-from volfluid.frame import Frame, device_of, keep_computed, restyled, with_surface
+from volfluid.frame import Frame, device_of, restyled, with_surface
 from volfluid.renderers.camera import held_still
 from volfluid.renderers.context import RawImage, RenderContext
 from volfluid.renderers.image import Image, plain_image
@@ -77,7 +77,6 @@ def draw_with(method: Extension, context: RenderContext) -> RawImage:
         made = method(frame, (view.width, view.height))
     finally:
         nesting.reset(token)
-    keep_computed(given, frame)
     wanted = f"method '{method.name}' must return finite linear RGB floats"
     shape = view.height, view.width, 3
     color = _checked(made.color if isinstance(made, Image) else made, shape, wanted)

@@ -15,7 +15,7 @@ from volfluid.renderers.image import Image
 from volfluid.renderers.lighting.sky import load_sky
 from volfluid.renderers.methods import BUILT_IN
 from volfluid.renderers.methods.mesh_raster.opengl import MISSING, has_opengl
-from volfluid.scene.layers import layer_of
+from volfluid.scene.layers import best_method, layer_of
 from volfluid.scene.look import Render
 from volfluid.scene.schema import Scene
 from volfluid.solids.glass import require_closed_glass
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 Size: TypeAlias = tuple[int, int]
 BUILT_IN_FILTERS = get_args(Render.model_fields["filter"].annotation)
+_REFRACTING = "raymarch", "mesh-trace", "mesh-raster", "screen"
 own_methods: dict[str, Extension] = {}
 own_surfaces: dict[str, Extension] = {}
 own_filters: dict[str, Extension] = {}
@@ -85,6 +86,15 @@ def find_method(name: str) -> Method:
     return BUILT_IN[name]
 
 
+def require_surface(method: Method, scene: Scene) -> None:
+    """Refuse smoke to a method that refracts at a surface, and so would draw a black blob."""
+    is_smoke = scene.smoke is not None and "preset" not in scene.material.model_fields_set
+    is_smoke = is_smoke or not scene.material.has_surface
+    refracts = any(method is BUILT_IN[name] for name in _REFRACTING)
+    if is_smoke and refracts and scene.render.view == "color":
+        raise InputError(f"smoke has no surface for this method to draw; use {best_method(scene)}")
+
+
 def check_drawable(
     method: Method | None, scene: Scene, sample: Callable[[], Particles | None]
 ) -> None:
@@ -102,6 +112,7 @@ def check_drawable(
                 f"{layer.name} has no particles for screen or particles to draw; use "
                 f"{layer.methods[0]}"
             )
+        require_surface(method, scene)
     load_sky(scene.environment, torch.device("cpu"))
     require_closed_glass(scene)
 

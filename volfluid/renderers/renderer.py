@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.errors import InputError
+from volfluid.core.errors import InputError, OverrideError
 from volfluid.core.host import notice_detached, own_torch_modes, wants_gradient
 from volfluid.core.limits import MOST_PIXELS, explaining_gpu_memory, require_memory
 from volfluid.formats.files import file_identity
@@ -19,8 +19,9 @@ from volfluid.frame import (
     Frame,
     device_of,
     frame_extent,
+    frame_snapshot,
     input_tensors,
-    keep_computed,
+    pinned,
     resolved_scene,
     restyled,
 )
@@ -32,15 +33,16 @@ from volfluid.renderers.image import Image
 from volfluid.renderers.methods.raymarch import METHOD as RAYMARCH
 from volfluid.renderers.pinhole import Camera, camera_table, camera_tensors
 from volfluid.renderers.post.finish import finished
-from volfluid.renderers.registry import Size
+from volfluid.renderers.registry import Size, require_surface
 from volfluid.renderers.variants import Variant, parse_variant
 from volfluid.renderers.world.features import MARCHED
 from volfluid.renderers.world.prepared import PreparedFrame
+from volfluid.scene.layers import best_method, layer_of
 from volfluid.scene.loader import varied
 from volfluid.scene.parameters import Parameters, checked_parameters
 from volfluid.scene.schema import Scene
 
-_SIZE, _BYTES_PER_PIXEL = (640, 360), 300
+_BYTES_PER_PIXEL = 300
 
 # What was prepared for the last frame that `render` drew, and from what. It goes with the frame.
 _last: weakref.WeakKeyDictionary[Frame, tuple[object, dict[Any, Any]]] = weakref.WeakKeyDictionary()
@@ -113,15 +115,11 @@ def _drawn_for(
 
 
 def _inputs(prepared: PreparedFrame) -> object:
-    """Return what the BVHs and the lighting depend on. A frame computes its volume only once."""
-    frame, scene = prepared.frame, prepared.scene
-    files = [file_identity(Path(name)) for name in scene.files]
-    files += [file_identity(prepared.plate)] if prepared.plate else []
-    points = [layer for layer in (frame.whitewater, frame.cubes) if layer is not None]
-    tensors = (t for p in points for t in (p.positions, p.velocities, *p.attributes.values()))
-    edits = [(id(t), t._version) for t in tensors if t is not None and not t.is_inference()]
-    layers = vars(frame).get("volume"), points, edits
-    return scene, files, prepared.pixel, frame.time, frame.poses.tolist(), layers
+    """Return a snapshot of what the BVHs and the lighting depend on."""
+    files = [file_identity(Path(name)) for name in prepared.scene.files]
+    if prepared.plate:
+        files.append(file_identity(prepared.plate))
+    return prepared.scene, files, prepared.pixel, frame_snapshot(prepared.frame)
 
 
 def _restaged(
@@ -131,22 +129,22 @@ def _restaged(
     scene = frame.scene
     try:
         scene = varied(scene, variant.overrides) if variant.overrides else scene
-    except InputError as error:
-        raise InputError(f"{spec}: {str(error).removeprefix('--set ')}") from None
+    except OverrideError as error:
+        raise InputError(f"{spec}: {error.problem}") from None
     scene = scene_with(scene, tensors, has_camera=camera is not None)
     if camera is not None:
-        if not isinstance(camera, Camera):
-            raise InputError(f"camera: expected a vf.Camera, got {type(camera).__name__}")
         middle = scene.camera.look_at or np.mean(frame_extent(frame).bounds, 0).tolist()
         scene = scene.model_copy(update={"camera": camera_table(camera, scene.camera, middle)})
     staged = restyled(frame, scene)
-    return surfaced_by(variant.surface, staged) if variant.surface else staged
+    if variant.surface:
+        staged = surfaced_by(variant.surface, staged)
+    return pinned(staged)
 
 
 @own_torch_modes()
 def render(
     frame: Frame,
-    method: str = "raymarch",
+    method: str | None = None,
     *,
     size: Size | None = None,
     camera: Camera | None = None,
@@ -155,8 +153,11 @@ def render(
 ) -> Image:
     """Draw `frame` by the named method, or by a variant such as "raymarch:bounces=2".
 
-    The `size` is (width, height), by default that of the `camera` or else (640, 360). The BVH and
-    the lighting of the last frame are kept, so drawing it again is quicker.
+    The default is "raymarch", but "scatter" for smoke and "texture" for 2D smoke.
+
+    The `size` is (width, height). By default it is that of the `camera`, or else (640, 360), or the
+    grid's for 2D smoke. The BVH and the lighting of the last frame are kept, so drawing it again is
+    quicker.
 
     `parameters` gives tensors for scene keys. With "raymarch" the picture's `color` and `mask` have
     gradients for those, for the particles or the volume, and for the `camera`.
@@ -165,15 +166,24 @@ def render(
     """
     if not isinstance(frame, Frame):
         raise InputError(f"expected a Frame, got {type(frame).__name__}; make one with vf.Frame")
-    size = checked_size((getattr(camera, "size", None) or _SIZE) if size is None else size)
+    if not isinstance(camera, Camera | None):
+        raise InputError(f"camera: expected a vf.Camera, got {type(camera).__name__}")
+    if size is None:
+        size = camera.size if camera and camera.size else layer_of(frame.scene).size
+    size = checked_size(size)
     check_size(size, device_of(frame))
-    variant, tensors = parse_variant(method), checked_parameters(parameters, PARAMETERS, "render")
+    if method is None:
+        method = best_method(frame.scene)
+    variant = parse_variant(method)
+    tensors = checked_parameters(parameters, PARAMETERS, "render")
     staged = _restaged(frame, method, variant, camera, tensors)
+    require_surface(variant.method, staged.scene)
     if picture := sky_picture(tensors):
         scene = resolved_scene(staged, size[0] / size[1])
         staged.scene = scene.model_copy(update={"environment": scene.environment.under(picture)})
     prepared = prepare(staged, size)
-    if variant.surface is None and frame in _last and _last[frame][0] == _inputs(prepared):
+    inputs = _inputs(prepared)
+    if frame in _last and _last[frame][0] == inputs:
         prepared.cache = _last[frame][1]
     _last.clear()
     # Within a user's method whitewater is left out, since it is added to the method's result.
@@ -182,9 +192,8 @@ def render(
     image = _drawn_for(
         tensors, prepared, variant.method, size, whitewater=not is_lent, layers=layers
     )
-    keep_computed(frame, staged)
     if variant.surface is None:
-        _last[frame] = _inputs(prepared), prepared.cache
+        _last[frame] = inputs, prepared.cache
     if outer:
         outer[1].append(image)
     return image

@@ -73,6 +73,8 @@ def variant_words(spec: str) -> list[str]:
 
 def parse_variant(spec: str) -> Variant:
     """Parse a variant. A bare key is a parameter of a user's function, or else of `[render]`."""
+    if not isinstance(spec, str):
+        raise InputError(f'method: expected a name, as in "raymarch", got {type(spec).__name__}')
     words = variant_words(spec)
     method, settings = registry.find_method(words[0]), parse_settings(words[1:])
     try:

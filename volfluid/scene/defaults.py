@@ -136,10 +136,11 @@ def _mixing(scene: Scene, size: float) -> Scene:
     return scene.model_copy(update={"material": material, "render": render})
 
 
-def _tile(size: float) -> float:
-    """Return the one of 1, 2 or 5 times a power of ten that is nearest to a sixth of `size`."""
-    choices = [float(f"{lead}e{math.floor(math.log10(size)) - 1}") for lead in (1, 2, 5, 10, 20)]
-    return min(choices, key=lambda tile: abs(math.log(6 * tile / size)))
+def round_length(length: float) -> float:
+    """Return the one of 1, 2 or 5 times a power of ten that is nearest to `length`."""
+    power = math.floor(math.log10(length))
+    choices = [float(f"{lead}e{power}") for lead in (1, 2, 5, 10)]
+    return min(choices, key=lambda choice: abs(math.log(choice / length)))
 
 
 def is_resolved(scene: Scene) -> bool:
@@ -178,7 +179,8 @@ def resolve_look(
     if isinstance(floor := environment.floor, Floor):
         is_exact = scene.tank is not None and underside == scene.tank.min[1]
         height = underside if is_exact else _tidy(underside, spacing)
-        floor = _filled(floor, height=height, tile=_tile(size), center=_tidy(bounds.mean(0), size))
+        tile = round_length(size / 6)
+        floor = _filled(floor, height=height, tile=tile, center=_tidy(bounds.mean(0), size))
         if fade := environments.PRESETS[environment.preset].fade:
             floor = _filled(floor, fade=float(f"{fade * np.linalg.norm(extent):.2g}"))
     framed = corners(bounds) if framed is None else framed

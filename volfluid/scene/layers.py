@@ -41,4 +41,13 @@ def layer_of(scene: Scene) -> Layer:
     if scene.dissolve and scene.dissolve.into == "cubes":
         # It has one method, since with no liquid they would all show the same.
         return Layer("cubes", "cubes", "cubes", ("raymarch",), stage=Stage.CUBES)
-    return Layer("liquid", "melting" if scene.dissolve else "sph", "particles")
+    liquid = Layer("liquid", "melting" if scene.dissolve else "sph", "particles")
+    if not scene.material.has_surface:  # particles or a volume that are to look like smoke
+        return liquid._replace(methods=("scatter",))
+    return liquid
+
+
+def best_method(scene: Scene) -> str:
+    """Return the method that draws a finished picture of the frames of `scene`."""
+    methods = layer_of(scene).methods
+    return "raymarch" if "raymarch" in methods else methods[0]

@@ -1,19 +1,55 @@
-"""An overlay: a scene file whose keys are laid over another scene, or over a run's."""
+"""An overlay: a scene file whose keys are laid over another scene, or over a run's.
+
+It need not be a whole scene. `[[solid]]` replaces all solids, while `[solid.0]` changes the first.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from volfluid.scene.environments import forget_preset
-from volfluid.scene.loader import load_scene
-from volfluid.scene.overrides import flattened
+from volfluid.scene.loader import Changes, changed_scene, find_scene, read_tables
+from volfluid.scene.overrides import WHOLE_TABLE, flattened
 from volfluid.scene.schema import Scene
 
+_PATHS = "path", "root", "table", "truth"
+_PATHS_OR_WORDS = "background", "sky"  # a word, such as "studio", has no suffix
 
-def overlay_settings(file: str | Path | Scene, later: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the keys that a scene file sets, as overrides that come before `later` ones."""
-    tables = load_scene(file).model_dump(exclude_unset=True, exclude_none=True)
-    forget_preset(tables.get("environment"), flattened(later))
-    tables = {name: table for name, table in tables.items() if table != {} or name == "camera"}
-    # A camera is replaced as a whole, so that its position and its target stay a pair.
-    return dict.fromkeys(tables.keys() & {"camera"}) | flattened(tables)
+
+def _with_absolute_paths(value: Any, folder: Path, key: str = "") -> Any:
+    """Return a file's data with its paths, which start from its `folder`, made absolute."""
+    if isinstance(value, dict):
+        return {name: _with_absolute_paths(inner, folder, name) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_with_absolute_paths(inner, folder) for inner in value]
+    if isinstance(value, str) and (
+        key in _PATHS or (key in _PATHS_OR_WORDS and Path(value).suffix)
+    ):
+        return str(folder / Path(value).expanduser())
+    return value
+
+
+def overlay_tables(overlay: str | Path | Scene | None) -> dict[str, Any]:
+    """Return the keys that an overlay sets, as plain data with absolute paths."""
+    if overlay is None:
+        return {}
+    if isinstance(overlay, Scene):
+        return overlay.model_dump(exclude_unset=True, exclude_none=True)
+    path = find_scene(overlay)
+    tables: dict[str, Any] = _with_absolute_paths(read_tables(path), path.parent.resolve())
+    return tables
+
+
+def overlaid(
+    source: str | Path | Scene, overlay: str | Path | Scene | None, overrides: Mapping[str, object]
+) -> Scene:
+    """Return a scene with the keys of an `overlay` laid over it, and then the `overrides`."""
+    keys = flattened(overlay_tables(overlay))
+    # A table's heading with no key under it changes nothing.
+    keys = {key: value for key, value in keys.items() if value != {} or key == WHOLE_TABLE}
+    name = "scene" if isinstance(overlay, Scene) else str(overlay)
+    return changed_scene(source, [Changes(keys, name), Changes(flattened(overrides))])
+
+
+def overlay_settings(file: str | Path | Scene, _later: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the keys that an overlay sets, as overrides."""
+    return flattened(overlay_tables(file))

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from volfluid.core.errors import InputError
+from volfluid.core.errors import InputError, OverrideError
 from volfluid.scene.loader import varied
 from volfluid.scene.schema import Scene
 
@@ -36,7 +36,9 @@ def checked_parameters(
 
 def with_values_of(scene: Scene, parameters: Mapping[str, Tensor]) -> Scene:
     """Return a scene whose keys have the values that the `parameters` have now."""
+    if not parameters:
+        return scene
     try:
-        return varied(scene, parameters) if parameters else scene
-    except InputError as error:
-        raise InputError(f"parameters: {str(error).removeprefix('--set ')}") from None
+        return varied(scene, {key: tensor.detach() for key, tensor in parameters.items()})
+    except OverrideError as error:
+        raise InputError(f"parameters: {error.problem}") from None

@@ -7,7 +7,7 @@ from typing import Any
 from volfluid.pipeline.inputs.sources import Source
 from volfluid.renderers.methods import BUILT_IN
 from volfluid.renderers.registry import Size
-from volfluid.scene.layers import layer_of
+from volfluid.scene.layers import best_method, layer_of
 from volfluid.scene.loader import load_scene
 from volfluid.scene.schema import Scene
 from volfluid.viewer.settings import Setting, settings_of
@@ -21,12 +21,10 @@ class Controls:
 
     def __init__(self, gui: Any, source: Source, size: Size) -> None:
         self._gui, self._source, layer = gui, source, layer_of(source.scene)
-        methods, first = sorted(set(BUILT_IN) - {"texture"}, reverse=True), "raymarch"
+        methods = sorted(set(BUILT_IN) - {"texture"}, reverse=True)
+        first = best_method(source.scene)
         if layer.points is None:
-            methods, first = (
-                list(dict.fromkeys([*layer.methods, layer.reference])),
-                layer.methods[0],
-            )
+            methods = list(dict.fromkeys([*layer.methods, layer.reference]))
         self._sizes = {f"{w}x{h}": (w, h) for w, h in (size, *_SIZES)}
 
         self.status = gui.add_text("Status", "starting", disabled=True, multiline=True)
@@ -55,7 +53,9 @@ class Controls:
         )
         self._usual = [widget.value for _, widget in self._widgets]  # where each is unmoved
         self._presets: dict[str, Any] = {}
-        self._values, self._scene, self.changed = self._usual.copy(), source.scene, list[str]()
+        self._values = self._usual.copy()
+        self._scene = source.scene
+        self.changes: dict[str, Any] = {}  # the keys that the panel sets, in the order of setting
 
     def _add(self, setting: Setting) -> Any:
         value = setting.read(self._source.scene)
@@ -108,12 +108,16 @@ class Controls:
         self._follow_presets()
         values = [widget.value for _, widget in self._widgets]
         if values != self._values:
-            source, rows = self._source, zip(self._widgets, values, self._usual, strict=True)
+            source = self._source
+            rows = zip(self._widgets, values, self._usual, strict=True)
             moved = [(setting, value) for (setting, _), value, usual in rows if value != usual]
-            scene = source.varied({one.key: value for one, value in moved if one.is_preset})
+            changes = {setting.key: value for setting, value in moved if setting.is_preset}
+            scene = source.varied(changes)
             for setting, value in moved:
                 if not setting.is_preset:
-                    scene = load_scene(scene, {setting.key: setting.write(value, scene)})
+                    changes[setting.key] = setting.write(value, scene)
+                    scene = load_scene(scene, {setting.key: changes[setting.key]})
             self._scene = source.extent.resolve(scene, source.size[0] / source.size[1])
-            self._values, self.changed = values, [setting.key for setting, _ in moved]
+            self._values = values
+            self.changes = changes
         return self._scene

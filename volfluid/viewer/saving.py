@@ -1,58 +1,136 @@
-"""Save what the viewer shows as a file for `--scene`, and name the command that renders it."""
+"""Save what was changed in the viewer as an overlay, and name the command that renders it."""
 
+import itertools
 import os
 import shlex
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import tomli_w
 
 from volfluid.core.errors import VolfluidError
 from volfluid.formats.files import name_within
+from volfluid.pipeline.inputs.sources import Source, names_scene
 from volfluid.pipeline.request import Request
 from volfluid.renderers.registry import Size
-from volfluid.scene.loader import load_scene, scene_data
+from volfluid.scene.loader import Changes, apply_changes, load_scene, scene_data
+from volfluid.scene.overlays import overlay_tables
 from volfluid.scene.overrides import flattened, key_parts
 from volfluid.scene.schema import Scene
 
-_LOOK = "tank", "camera", "material", "environment", "surface", "render"
+
+class Shot(NamedTuple):
+    """What one browser shows."""
+
+    scene: Scene  # resolved, with that browser's camera
+    changes: Mapping[str, Any]  # the keys that the panel sets
+    method: str
+    size: Size
+    position: int  # of the frame
 
 
-def write_look(wanted: Path, scene: Scene, request: Request, changed: Iterable[str]) -> Path:
-    """Write the look, and each other table that the `request` or a `changed` key has set.
+def _automatic_view(source: Source, scene: Scene, size: Size) -> list[float]:
+    """Return where the camera would stand and look if `scene` left that open."""
+    open_view = load_scene(scene, {"camera.position": None, "camera.look_at": None})
+    camera = source.extent.resolve(open_view, round(size[0] / size[1], 2)).camera
+    return [*(camera.position or ()), *(camera.look_at or ())]
 
-    The rest stays out, so that the file suits other sources too. It takes a name that is free.
+
+def _panel_keys(source: Source, shot: Shot) -> dict[str, Any]:
+    """Return the keys that turn the source's scene into the one that is shown."""
+    keys = dict(shot.changes)
+    camera = shot.scene.camera
+    home = source.scene.camera
+    was_moved = (camera.position, camera.look_at) != (home.position, home.look_at)
+    # A command frames the liquid anew for another lens or shape of picture. The viewer does not.
+    usual_view = _automatic_view(source, source.scene, source.size)
+    if was_moved or _automatic_view(source, shot.scene, shot.size) != usual_view:
+        keys["camera.position"] = camera.position
+        keys["camera.look_at"] = camera.look_at
+    if camera.keyframes != home.keyframes:
+        keys["camera.keyframes"] = []
+    if "environment.sun.direction" in keys and not shot.scene.environment.sun.intensity:
+        keys["environment.sun.intensity"] = 0.0  # or else a direction would turn the sun on
+    return keys
+
+
+def _look_tables(source: Source, request: Request, shot: Shot) -> tuple[dict[str, Any], list[str]]:
+    """Return the keys of `--scene`, `--set` and the panel as one file's data.
+
+    A file cannot say that a key is removed, so also return the keys that the command must remove.
     """
-    tables = {*_LOOK, *(key_parts(key)[0] for key in (*request.overrides, *changed))}
-    tables |= load_scene(request.scene).model_fields_set
-    every = scene_data(scene, lambda file: name_within(file, wanted.parent) or str(file))
-    data = {name: table for name, table in every.items() if name in tables - {"input"}}
-    if files := scene.input.model_dump(mode="json", exclude_defaults=True):
-        data["input"] = files
-    path, count = wanted, 1
-    while path.exists():
-        path = wanted.with_stem(f"{wanted.stem}-{(count := count + 1)}")
+    is_overlay = source.home is not None or names_scene(request.source)
+    whole = scene_data(shot.scene)
+    tables = overlay_tables(request.scene)
+    given = flattened(request.overrides)
+    apply_changes(tables, Changes(given), is_partial=is_overlay)
+    panel = _panel_keys(source, shot)
+    for name in tables.keys() & {"material", "environment"}:
+        if f"{name}.preset" in panel:  # which replaces the keys that stood beside the former one
+            tables[name]["preset"] = getattr(source.scene, name).preset
+    apply_changes(tables, Changes(panel), is_partial=is_overlay)
+    removed = [key for key, value in (given | panel).items() if value is None]
+
+    # Removing a list's entry renumbers the others, so such a table is written whole.
+    in_lists = [key for key in removed if any(part.isdecimal() for part in key_parts(key))]
+    for name in {key_parts(key)[0] for key in in_lists} & whole.keys():
+        tables[name] = whole[name]
+    kept = [f"{key}." for key in flattened(tables)]
+    removed = [key for key in removed if key not in in_lists]
+    return tables, [key for key in removed if not any(one.startswith(f"{key}.") for one in kept)]
+
+
+def _with_relative_paths(value: Any, files: list[str], folder: Path) -> Any:
+    """Return plain data in which those of the `files` that lie in `folder` are named from it."""
+    if isinstance(value, dict):
+        return {key: _with_relative_paths(inner, files, folder) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_relative_paths(inner, files, folder) for inner in value]
+    if value in files:
+        return name_within(Path(value), folder) or value
+    return value
+
+
+def _free_path(wanted: Path, suffix: str = "") -> Path:
+    """Return `wanted`, or if that exists the first free name with a number before its `suffix`."""
+    stem = wanted.name.removesuffix(suffix)
+    numbered = (wanted.with_name(f"{stem}-{count}{suffix}") for count in itertools.count(2))
+    return next(path for path in itertools.chain([wanted], numbered) if not path.exists())
+
+
+def _write(path: Path, tables: dict[str, Any]) -> None:
     try:
         with path.open("xb") as file:
-            tomli_w.dump(data, file)
+            tomli_w.dump(tables, file)
     except OSError as error:
         raise VolfluidError(
             f"{path}: cannot be written: {error.strerror}; choose another --look"
         ) from None
-    return path
 
 
-def render_command(
-    look: Path, scene: Scene, request: Request, method: str, size: Size, position: int
-) -> str:
-    """Return the command line that draws one frame with a saved `look`."""
-    words = ["volfluid", "render", str(request.source), "--scene", str(look), "--methods", method]
-    words += ["--size", f"{size[0]}x{size[1]}", "--frames", f"{position}:{position + 1}"]
-    kept = [f"{key}." for key in flattened(scene_data(scene))]
-    for key, value in request.overrides.items():  # a file cannot say that a key is removed
-        is_in_list = any(part.isdecimal() for part in key_parts(key))
-        if value is None and not is_in_list and not any(one.startswith(f"{key}.") for one in kept):
-            words += ["--set", f"{key}="]
-    words += ["--device", request.device] * (request.device != "auto")
+def _command(look: Path, removed: list[str], source: Source, request: Request, shot: Shot) -> str:
+    words = ["volfluid", "render", str(request.source), "--scene", str(look)]
+    words += ["--methods", shot.method, "--size", f"{shot.size[0]}x{shot.size[1]}"]
+    words += ["--frames", f"{shot.position}:{shot.position + 1}"]
+    for key in removed:
+        words += ["--set", f"{key}="]
+    if request.device != "auto":
+        words += ["--device", request.device]
+    # Pictures of another look or size would displace those of a run, so they go beside it.
+    usual_folder = Path("outputs") / source.name
+    if source.home is not None or usual_folder.exists():
+        words += ["-o", str(_free_path(usual_folder.with_name(f"{source.name}-{look.stem}")))]
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
+def save_look(wanted: Path, source: Source, request: Request, shot: Shot) -> tuple[Path, str]:
+    """Write a look under a name that is free. Return its path, and the command that renders `shot`.
+
+    It holds only what was changed, so later edits to the source's other keys still count.
+    """
+    tables, removed = _look_tables(source, request, shot)
+    path = _free_path(wanted, wanted.suffix)
+    _write(path, _with_relative_paths(tables, shot.scene.files, path.parent))
+    return path, _command(path, removed, source, request, shot)

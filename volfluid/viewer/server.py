@@ -22,7 +22,7 @@ from volfluid.scene.schema import Scene
 from volfluid.viewer.controls import Controls
 from volfluid.viewer.loader import FrameLoader
 from volfluid.viewer.painter import Painter, letterboxed, rehearse, scaled
-from volfluid.viewer.saving import render_command, write_look
+from volfluid.viewer.saving import Shot, save_look
 
 _REST = 0.25  # seconds without a change, after which the picture is refined
 _QUICK = 0.08  # seconds that a coarse picture may take
@@ -153,10 +153,11 @@ class Viewer:
 
     def _save(self, client: Any, position: int, look: Scene) -> str:
         """Return the command that renders what `client` sees."""
-        controls, seen = self._controls, self._seen_by(client, look)
-        path = write_look(self._look, seen, self._request, controls.changed)
-        drawn = controls.method.value, controls.size, position
-        controls.command.value = command = render_command(path, seen, self._request, *drawn)
+        controls = self._controls
+        seen = self._seen_by(client, look)
+        shot = Shot(seen, controls.changes, controls.method.value, controls.size, position)
+        path, command = save_look(self._look, self._loader.source, self._request, shot)
+        controls.command.value = command
         controls.command.visible = True
         client.add_notification("Saved", f"Use it with --scene {path}")
         log.warning(f"saved the look as {path}; this command renders the frame:")

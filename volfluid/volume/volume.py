@@ -2,8 +2,8 @@
 
 import functools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,10 @@ from volfluid.core.errors import InputError
 from volfluid.core.host import own_torch_modes, wants_gradient
 from volfluid.core.maths.tensors import lattice
 from volfluid.core.particles import Values, as_tensor
+from volfluid.core.retained import RetainedGraph
 from volfluid.core.runtime import Doubles, Long, Vec, func, qd
-from volfluid.core.transfer import constant, to_host, upload
+from volfluid.core.snapshots import Derived
+from volfluid.core.transfer import constant, to_device, to_host, upload, upload_like
 from volfluid.volume.brick_kernels import coords_of
 from volfluid.volume.bricks import BRICK, Bricks, keys_of
 from volfluid.volume.channels import Channels
@@ -28,7 +30,8 @@ _MOST_DENSE = 1 << 30
 class Volume:
     """A fill fraction on a grid. The liquid is where it is above `level`.
 
-    Make one with `splat` or `Volume.from_dense`.
+    Make one with `splat` or `Volume.from_dense`. One that is made from a tensor that requires a
+    gradient follows that tensor as an optimiser changes it. Any other is a copy.
     """
 
     cell_size: float  # a voxel's edge, metres
@@ -39,6 +42,7 @@ class Volume:
     _full: Bricks  # those that are 1 throughout; all others are 0
     _box: tuple[int, ...] | None = None  # the shape of the dense array that it was made from
     _channels: Channels | None = None  # where it was made from particles
+    _source: "Derived[Volume] | None" = None  # where it follows a tensor
 
     @classmethod
     @own_torch_modes()
@@ -53,7 +57,17 @@ class Volume:
 
         Beyond the array the fill is 0, so its surface is always closed.
         """
-        dense = as_tensor(values)
+        arguments = as_tensor(values), cell_size, origin, level
+        if wants_gradient(values):
+            return following(cls._from_tensor, *arguments)
+        return cls._from_tensor(*arguments)
+
+    @classmethod
+    def _from_tensor(
+        cls, values: Tensor, cell_size: float, origin: Sequence[float] | Tensor, level: float
+    ) -> "Volume":
+        graph = RetainedGraph()
+        dense = graph.enter(values)
         dense = dense if dense.dtype == torch.float64 else dense.float()
         if dense.ndim != 3 or dense.numel() == 0:
             raise InputError(f"expected an (X, Y, Z) array, got the shape {tuple(dense.shape)}")
@@ -75,13 +89,13 @@ class Volume:
         own_keys, rows, full_keys = (
             upload(part, dense.device, torch.int64) for part in (keys[varies], varies, keys[full])
         )
-        anchor = torch.as_tensor(origin, dtype=torch.float64).to(dense.device) - cell_size / 2
+        first_value = to_device(torch.as_tensor(origin, dtype=torch.float64), dense.device)
         return cls(
             float(cell_size),
             float(level),
-            anchor,
+            first_value - cell_size / 2,
             Bricks(own_keys),
-            blocks.index_select(0, rows).view(-1, BRICK, BRICK, BRICK),
+            graph.leave(blocks.index_select(0, rows).view(-1, BRICK, BRICK, BRICK)),
             Bricks(full_keys),
             tuple(dense.shape),
         )
@@ -96,10 +110,14 @@ class Volume:
     @property
     def origin(self) -> Tensor:
         """Where the first value of `dense()` lies in the world: (3,) float64."""
+        if self._source is not None:
+            return up_to_date(self).origin
         return self._anchor + (self._span()[0].double() * BRICK + 0.5) * self.cell_size
 
     def dense(self) -> Tensor:
         """Return the fill as an (X, Y, Z) tensor over the liquid's bounding box."""
+        if self._source is not None:
+            return up_to_date(self).dense()
         first, shape = self._span()
         if math.prod(shape) > _MOST_DENSE:
             raise InputError(
@@ -108,7 +126,7 @@ class Volume:
             )
         counts = [-(-size // BRICK) for size in shape]
         blocks = self._values.new_zeros((*counts, BRICK, BRICK, BRICK))
-        blocks[(self._full.coords - first).unbind(1)] = 1.0
+        blocks[(self._full.coords - first).unbind(1)] = blocks.new_ones(())
         blocks[(self._bricks.coords - first).unbind(1)] = self._values
         whole = blocks.permute(0, 3, 1, 4, 2, 5).reshape([count * BRICK for count in counts])
         return whole[: shape[0], : shape[1], : shape[2]].contiguous()
@@ -121,10 +139,27 @@ class Volume:
         return find_narrow_band(self._bricks, self._values, self._full, self.level)
 
 
+def following(make: Callable[..., Volume], *arguments: object) -> Volume:
+    """Return `make(*arguments)`, as a volume that is made again when they change in place."""
+    source = Derived(make, *arguments)
+    return replace(source.current(), _source=source)
+
+
+@own_torch_modes()
+def up_to_date(volume: Volume) -> Volume:
+    """Return a caller's volume as its tensors now have it. The result follows them no further."""
+    return volume if volume._source is None else volume._source.current()
+
+
+def with_retained_graph(volume: Volume, graph: RetainedGraph) -> Volume:
+    """Return a volume that was computed within `graph`, for any number of backward passes."""
+    return replace(volume, _values=graph.leave(volume._values))
+
+
 def within(volume: Volume, bounds: Any) -> Volume:
     """Return the volume's bricks that reach into (2, 3) world `bounds`."""
     anchor = volume._anchor
-    low, high = ((anchor.new_tensor(bounds) - anchor) / (BRICK * volume.cell_size)).floor()
+    low, high = ((upload_like(bounds, anchor) - anchor) / (BRICK * volume.cell_size)).floor()
     own, full = (
         ((b.coords >= low) & (b.coords <= high)).all(1) for b in (volume._bricks, volume._full)
     )
@@ -150,7 +185,7 @@ def fill_at(volume: Volume, points: Tensor) -> Tensor:
     part = within(volume, [(low - volume.cell_size).tolist(), (high + volume.cell_size).tolist()])
     dense = torch.nn.functional.pad(part.dense().float(), [1] * 6)
     at = (flat.to(part.origin) - part.origin) / part.cell_size + 1
-    where = (2 * at / (at.new_tensor(dense.shape) - 1) - 1).flip(1).float().view(1, 1, 1, -1, 3)
+    where = (2 * at / (upload_like(dense.shape, at) - 1) - 1).flip(1).float().view(1, 1, 1, -1, 3)
     fill = torch.nn.functional.grid_sample(dense[None, None], where, align_corners=True)
     return fill.view(points.shape[:-1]).to(points.device)
 

@@ -3,7 +3,6 @@
 import math
 from copy import copy as shallow
 from numbers import Real
-from pathlib import Path
 from typing import Self
 
 import torch
@@ -13,25 +12,33 @@ from volfluid.core.host import own_torch_modes
 from volfluid.core.limits import MOST_SPEED, explaining_gpu_memory
 from volfluid.core.maths.tensors import top_speed
 from volfluid.core.particles import Particles, Values, as_tensor
+from volfluid.core.snapshots import snapshot
 from volfluid.frame import Frame
 from volfluid.pipeline.inputs.simulating import COARSER, Framer, started
+from volfluid.scene.loader import SceneLike
 from volfluid.scene.parameters import Parameters
-from volfluid.scene.schema import Scene
 from volfluid.solvers.sph import simulation as sph
 from volfluid.solvers.sph.forcing import Push
+
+_CURES = {
+    "poses": "move a solid by its keyframes or its motion in the scene",
+    "twists": "move a solid by its keyframes or its motion in the scene",
+    "particles": "push the liquid by `acceleration`, or start a Simulation from these particles",
+}
 
 
 class Simulation:
     """A liquid that advances by any time that it is asked to. The arguments are `simulate`'s.
 
     Attributes:
-        frame: the liquid now. Its number is that of the scene's nearest frame.
+        frame: the liquid now. Its number is that of the scene's nearest frame. It is a report,
+            and changing it does not change the simulation.
     """
 
     @own_torch_modes()
     def __init__(
         self,
-        scene: Scene | str | Path,
+        scene: SceneLike,
         initial: Particles | None = None,
         parameters: Parameters | None = None,
         *,
@@ -48,6 +55,27 @@ class Simulation:
         liquid, fps = self._liquid, self._framer.scene.time.fps
         self.frame: Frame = self._framer.next(liquid, round(liquid.time * fps), liquid.time)
         self._ids = self.frame.particles.ids.clone()
+        self._reported = self._frame_state()
+
+    def _frame_state(self) -> dict[str, object]:
+        """Return a snapshot of the parts of `frame` that a caller may mistake for the state."""
+        particles = self.frame.particles
+        return {
+            "poses": snapshot(self.frame.poses),
+            "twists": snapshot(self.frame.twists),
+            "particles": snapshot([particles.positions, particles.velocities]),
+        }
+
+    def _require_untouched_frame(self) -> None:
+        """Refuse, once, to go on as if a change to `frame` had reached the simulation."""
+        before = self._reported
+        self._reported = self._frame_state()
+        for part, state in self._reported.items():
+            if state != before[part]:
+                raise InputError(
+                    f"frame.{part} was changed, but a frame only reports the simulation, so "
+                    f"nothing was advanced; {_CURES[part]}"
+                )
 
     @property
     def time(self) -> float:
@@ -85,6 +113,7 @@ class Simulation:
         """
         if not (isinstance(seconds, Real) and self.time < self.time + seconds < math.inf):
             raise InputError(f"advance: expected a number of seconds above 0, got {seconds!r}")
+        self._require_untouched_frame()
         end = self.time + float(seconds)
         self._liquid.advance_to(
             end, None if acceleration is None else self._push(acceleration, end)
