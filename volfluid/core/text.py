@@ -1,16 +1,13 @@
 """Turn the bytes of a text file that a user saved into text."""
 
-import math
-
-# Unicode, and what Windows programs call "ANSI". Latin-1 accepts any bytes that those do not.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
-
 
 def decode(data: bytes) -> str:
-    """Return the text in `data`, with plain line ends."""
-    from charset_normalizer import from_bytes
+    """Return the text in `data`, with plain line ends.
 
-    # A table of numbers looks like no language, so the order above decides and not the score.
-    fits = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    text = str(min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding)))
+    It may be UTF-8, UTF-16 with a byte-order mark, or what Windows programs call "ANSI".
+    """
+    from bs4 import UnicodeDammit
+
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"])
+    text = decoded.unicode_markup or ""
     return text.replace("\r\n", "\n").replace("\r", "\n")
