@@ -14,6 +14,7 @@ from torch import Tensor
 from volfluid.core.errors import InputError, log
 from volfluid.core.limits import require_memory
 from volfluid.formats.files import replacing
+from volfluid.formats.primaries import REC_709, in_rec_709
 from volfluid.formats.radiance import read_hdr
 
 LINEAR_SUFFIXES = (".exr", ".hdr")
@@ -112,13 +113,14 @@ def _displayed(color: NDArray[np.float32], header: dict[str, Any]) -> NDArray[np
 
 
 def read_linear(path: Path) -> NDArray[np.float32]:
-    """Return the (H, W, 3) linear RGB of an .exr or .hdr file."""
+    """Return the (H, W, 3) linear RGB of an .exr or .hdr file, in the primaries of sRGB."""
     if path.suffix.lower() == ".hdr":
-        color = read_hdr(path)
+        color, chromaticities = read_hdr(path)
     else:
         planes, header = read_exr(path)
         names = _color_channels(path, list(planes))
         color = _displayed(np.stack([planes[name] for name in names], 2), header)
+        chromaticities = header.get("chromaticities", REC_709)
     if (overflowed := np.isposinf(color)).any():  # a sun that was saved as a half float
         color[overflowed] = max(_LARGEST_HALF, color[np.isfinite(color)].max(initial=0))
         log.warning(f"{path}: its brightest pixels are infinite, and are clamped; save it as float")
@@ -126,4 +128,7 @@ def read_linear(path: Path) -> NDArray[np.float32]:
         raise InputError(
             f"{path}: holds pixels that are not finite; clamp them and export it again"
         )
-    return color
+    try:
+        return in_rec_709(color, chromaticities)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None

@@ -3,12 +3,14 @@
 import io
 import math
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from volfluid.core.errors import InputError
+from volfluid.formats.primaries import REC_709
 
 _HEADER = re.compile(rb"#\?(.*?)\n\s*([-+])([XY]) +(\d+) +([-+])[XY] +(\d+) *\r?\n", re.S)
 _LONGEST_HEADER = 1 << 16
@@ -27,8 +29,14 @@ def _is_cut_short(pixels: bytes, rows: int, columns: int) -> bool:
     return len(pixels) < 4 * rows * columns and b"\1\1\1" not in pixels
 
 
-def read_hdr(path: Path) -> NDArray[np.float32]:
-    """Return the (H, W, 3) radiance, with row 0 on top."""
+def _chromaticities(header: bytes) -> Sequence[float]:
+    """Return the primaries that the header names last. Some programs write zeros for none."""
+    named = [one for one in _factors(header, b"PRIMARIES") if len(one) == 8 and one.any()]
+    return named[-1].tolist() if named else REC_709
+
+
+def read_hdr(path: Path) -> tuple[NDArray[np.float32], Sequence[float]]:
+    """Return the (H, W, 3) radiance, with row 0 on top, and the chromaticities of its primaries."""
     import av
 
     try:
@@ -45,6 +53,7 @@ def read_hdr(path: Path) -> NDArray[np.float32]:
             color = np.asarray(next(container.decode(video=0)).to_ndarray(), np.float32)
         # The pixels were multiplied by each of these.
         color = color / math.prod(_factors(header, b"EXPOSURE") + _factors(header, b"COLORCORR"))
+        chromaticities = _chromaticities(header)
     except InputError:
         raise
     except (av.FFmpegError, OSError, StopIteration, ValueError) as error:
@@ -54,4 +63,4 @@ def read_hdr(path: Path) -> NDArray[np.float32]:
     if axis == b"X":  # stored column by column
         color, major, minor = color.transpose(1, 0, 2), minor, major
     upright = color[:: -1 if major == b"+" else 1, :: -1 if minor == b"-" else 1]
-    return np.array(upright, np.float32, order="C")
+    return np.array(upright, np.float32, order="C"), chromaticities
