@@ -117,8 +117,7 @@ def _listed_by(path: Path, selection: Selection) -> list[Entry] | None:
         steps = collection_steps(file) if xml_kind(file) == "Collection" else {}
         if not steps or any(len(step) > 1 for step in steps.values()):
             return None
-        names = {time: step[0].attrib["file"].replace("\\", "/") for time, step in steps.items()}
-        return _timed((time, path.parent / name) for time, name in names.items())
+        return _timed((time, file.allowed(step[0].attrib["file"])) for time, step in steps.items())
 
 
 def _index_in(folder: Path, skip: Callable[[Path], object]) -> Path | None:

@@ -20,13 +20,36 @@ from volfluid.formats.particles.readers.hdf5 import hdf5_files
 from volfluid.formats.particles.trajectories import require_room
 
 _CURE = "open it in ParaView and save it as .vtp"
-_KINDS = {"float": "f", "int": "i", "uint": "u", "char": "i", "uchar": "u"}
+# Each type of number, with NumPy's letter for it and its bytes where no Precision is given.
+_NUMBER_TYPES = {
+    "float": ("f", 4),
+    "double": ("f", 8),
+    "int": ("i", 4),
+    "uint": ("u", 4),
+    "short": ("i", 2),
+    "ushort": ("u", 2),
+    "char": ("i", 1),
+    "uchar": ("u", 1),
+}
 _INCLUDE = "{*}include"  # writers spell its namespace in several ways
 _Span = tuple[int, int]  # of a step in the temporary file
 
 
 def _says(element: Element, *keys: str) -> str:
     return next(filter(None, map(element.get, keys)), "").lower()
+
+
+def _binary_type(item: Element, number: str) -> np.dtype[Any]:
+    """Return the type of the numbers in a raw file."""
+    if number not in _NUMBER_TYPES:
+        raise Malformed(f"has binary numbers of the unknown type {number!r}; {_CURE}")
+    if _says(item, "Compression") not in ("", "raw"):
+        raise Malformed(f"has binary numbers that are compressed; {_CURE}")
+    code, size = _NUMBER_TYPES[number]
+    if size >= 4:  # a Char and a Short have one size, whatever the Precision says
+        size = int(item.get("Precision", size))
+    order = ">" if _says(item, "Endian") == "big" else "<"
+    return np.dtype(f"{order}{code}{size}")
 
 
 def _split(file: ParticleFile, spill: Path) -> tuple[Element, dict[Element, list[_Span]]]:
@@ -100,11 +123,11 @@ class _Items:
             values: NDArray[Any] = ask("hdf5_files.arrays", path, [(dataset, index)])[0]
             return values
         shape = tuple(map(int, item.get("Dimensions", "-1").split()))
-        code = _KINDS.get(number := _says(item, "NumberType", "DataType"), "f")
+        number = _says(item, "NumberType", "DataType") or "float"
         if form != "binary":
+            code, _ = _NUMBER_TYPES.get(number, _NUMBER_TYPES["float"])
             return np.array(text.split(), float).astype(f"{code}8").reshape(shape)[index]
-        size = item.get("Precision", "1" if "char" in number else "4")
-        dtype = np.dtype(f"{'>' if _says(item, 'Endian') == 'big' else '<'}{code}{size}")
+        dtype = _binary_type(item, number)
         path = self._file.linked(text.strip()).path
         mapped = np.memmap(path, dtype, "r", int(item.get("Seek", 0)), shape)[index]
         require_room({"": mapped.shape})
