@@ -152,12 +152,13 @@ def test_usd_points_are_in_the_world_and_keep_their_frame_numbers(tmp_path, capl
             points.GetVelocitiesAttr().Set([(1, 0, 0)] * 60, code)
     stage.Save()
     frame = read(tmp_path / "a.usda")[1]
-    assert frame.particles.positions.numpy() == pytest.approx(X[:, [1, 0, 2]] * [-1, 1, 1])
+    # The prim turns (x, y, z) to (-y, x, z), which is (-y, z, -x) with y up.
+    assert frame.particles.positions.numpy() == pytest.approx(X[:, [1, 2, 0]] * [-1, 1, -1] / 100)
     assert (frame.number, frame.particles.velocities[0].tolist()) == (
         1002,
-        pytest.approx([0, 1, 0]),
+        pytest.approx([0, 0, -0.01]),
     )
-    assert all(cure in caplog.text for cure in ("--up z", "input.unit=cm", "not '/w/spray'"))
+    assert "not '/w/spray'" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["a.h5", "a.h5part"])

@@ -1,5 +1,6 @@
 """A table of poses over time, as a spreadsheet or a data logger saves it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -7,38 +8,87 @@ from numpy.typing import NDArray
 
 from volfluid.core.errors import InputError
 from volfluid.core.text import decode
-from volfluid.formats.particles.cloud import UNIT, Malformed, plain
-from volfluid.formats.particles.readers.text import columns_under
+from volfluid.core.units import degrees, metres, seconds
+from volfluid.formats.labels import first_named, plain, unit_in
+from volfluid.formats.tables.columns import has_unit, text_columns
+from volfluid.formats.tables.header import Fit, Kind, find_header
+from volfluid.formats.tables.lines import lines_of
+from volfluid.formats.tables.reader import Table, read_table
 
-_TIME, _POSE = ("time", "t"), ("x", "y", "z", "rx", "ry", "rz")
-_LENGTHS, _ANGLES = {"m": 1.0, "cm": 0.01, "mm": 0.001}, {"deg": 1.0, "rad": 180 / np.pi}
-_UNITS = {name: {"s": 1.0, "ms": 0.001} for name in _TIME} | {
-    name: _ANGLES if name[0] == "r" else _LENGTHS for name in _POSE
-}
+_TIME = ("time", "t")
+_ROTATION = ("rx", "ry", "rz")
+_POSE = ("x", "y", "z", *_ROTATION)
 
 
-def _scale(name: str) -> float:
-    if plain(name) not in _UNITS:
-        raise Malformed(f"has a column '{name}'; remove it, or name it one of {', '.join(_POSE)}")
-    units, stated = _UNITS[plain(name)], UNIT.search(name)
-    if stated and stated[1].strip() not in units:
-        raise Malformed(f"the column '{name}' has an unknown unit; use {' or '.join(units)}")
-    return units[stated[1].strip()] if stated else 1.0
+def _fit(names: Sequence[str]) -> Fit:
+    if len(names) < 2 or first_named(names, _TIME) is None:
+        return Fit.NONE
+    return Fit.FULL if first_named(names, _POSE) else Fit.PARTIAL
+
+
+def _needed(names: Sequence[str]) -> set[str]:
+    return {name for name in names if plain(name) in _TIME + _POSE}
+
+
+_MOTION = Kind(_fit, _needed)
+
+
+def _check_columns(table: Table) -> None:
+    """Refuse a column that may be a part of the motion, and would not be read."""
+    needed = _needed(table.names)
+    measured = list(table.columns)
+    if len(measured) < len(table.names):
+        texts = text_columns(table.rows, table.delimiter, table.names)
+        measured += [name for name, cells in texts.items() if all(map(has_unit, cells))]
+    for name in table.names:
+        if name in needed and name not in table.columns:
+            raise InputError(f"the column '{name}' has no numbers; fill or remove it")
+        if name in measured and name not in needed:
+            raise InputError(
+                f"has a column '{name}'; remove it, or name it one of {', '.join(_POSE)}"
+            )
+
+
+def _scale(name: str, length_unit: str | None) -> float:
+    """Return the seconds, the metres or the degrees that a column's unit stands for."""
+    unit = unit_in(name)
+    if plain(name) in _TIME:
+        scale = seconds(unit or "s")
+        examples = "s or ms"
+    elif plain(name) in _ROTATION:
+        scale = degrees(unit or "deg")
+        examples = "deg or rad"
+    else:
+        scale = metres(unit or length_unit or "m")
+        examples = "m, mm or in"
+    if scale is None:
+        raise InputError(f"the column '{name}' has an unknown unit; use one such as {examples}")
+    return scale
 
 
 def _poses(text: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    lines, named = columns_under(text, _TIME)
-    columns = {plain(name): _scale(name) * values for name, values in named.items()}
-    times = next(columns.pop(name) for name in _TIME if name in columns)
-    if not len(times) or not set(columns) & set(_POSE):
-        raise Malformed(f"holds no poses; add rows, and any of the columns {', '.join(_POSE)}")
+    lines = lines_of(text)
+    if (header := find_header(lines, _MOTION)) is None:
+        raise InputError("has no line of names above its numbers; add one, as in time,x,y,z")
+    table = read_table(lines, header, _MOTION)
+    if table.rows:
+        _check_columns(table)
+    if not table.rows or first_named(table.columns, _POSE) is None:
+        raise InputError(f"holds no poses; add rows, and any of the columns {', '.join(_POSE)}")
+    columns = {
+        plain(name): _scale(name, table.length_unit) * values
+        for name, values in table.columns.items()
+    }
+    times = next(columns[name] for name in _TIME if name in columns)
     poses = np.stack([columns.get(name, np.zeros_like(times)) for name in _POSE], 1)
     if len(bad := np.flatnonzero(~np.isfinite(times + poses.sum(1)))):
-        raise Malformed(f"line {lines[bad[0]]} lacks a number; correct or remove that line")
+        line, _ = table.rows[bad[0]]
+        raise InputError(f"line {line} lacks a number; correct or remove that line")
     if len(back := np.flatnonzero(np.diff(times) <= 0)):
-        raise Malformed(
-            f"line {lines[back[0] + 1]}: expected a later time than on the line before; sort the "
-            "rows, and save the times with more digits"
+        line, _ = table.rows[back[0] + 1]
+        raise InputError(
+            f"line {line}: expected a later time than on the line before; sort the rows, and save "
+            "the times with more digits"
         )
     return times, poses
 
@@ -49,5 +99,5 @@ def read_motion_table(path: Path) -> tuple[NDArray[np.float64], NDArray[np.float
         return _poses(decode(path.read_bytes()))
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
-    except Malformed as error:
+    except InputError as error:
         raise InputError(f"{path}: {error}") from None

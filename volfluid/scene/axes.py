@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.particles import Particles
+from volfluid.core.units import length_of
 from volfluid.scene.look import Floor, Render
 from volfluid.scene.mixing import own_materials, with_own_materials
 from volfluid.scene.movement import Moving
@@ -16,7 +17,6 @@ from volfluid.scene.physics import Solid
 from volfluid.scene.schema import Scene
 from volfluid.scene.transfer import Input
 
-_METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 _Z_TO_Y = ((1, 0, 0), (0, 0, 1), (0, -1, 0))
 
 
@@ -38,7 +38,7 @@ class Axes:
     def of(cls, files: Input) -> "Axes":
         """Return the way from the files to the world."""
         upright = ((1, 0, 0), (0, 1, 0), (0, 0, 1))
-        return cls(_Z_TO_Y if files.up == "z" else upright, _METRES[files.unit])
+        return cls(_Z_TO_Y if files.up == "z" else upright, length_of(files.unit))
 
     @property
     def inverse(self) -> "Axes":

@@ -1,7 +1,9 @@
 """The building blocks of the schema: a strict table, and the kinds of value that keys take."""
 
 import enum
+import math
 import re
+import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,6 +17,8 @@ from pydantic import (
     Strict,
     ValidationInfo,
 )
+
+from volfluid.core.units import LENGTHS, length_name, metres
 
 
 class Stage(enum.Flag):
@@ -110,11 +114,19 @@ def _names(value: Any) -> Any:
 
 
 def _column_name(value: str) -> str:
-    if not re.fullmatch(r"\w[\w .+/()-]*", value):
-        raise ValueError(
-            "expected letters, digits, spaces and _ . + - / ( ), from a letter or digit"
-        )
+    """Take a name in any script. One that starts as a spreadsheet's formula does is refused."""
+    has_controls = any(unicodedata.category(one) in ("Cc", "Cs", "Zl", "Zp") for one in value)
+    if not re.match(r"\w", value) or has_controls:
+        raise ValueError("expected one line of text that starts with a letter or a digit")
     return value
+
+
+def _length_unit(value: Any) -> str | float:
+    """Return a unit under its usual name, or as its length in metres if it has none."""
+    length = metres(value) if isinstance(value, str) else value
+    if isinstance(length, bool) or not isinstance(length, int | float) or not 0 < length < math.inf:
+        raise ValueError(f"expected one of {', '.join(LENGTHS)}, or the unit's length in metres")
+    return length_name(float(length))
 
 
 def increasing_times(keyframes: Any) -> Any:
@@ -139,5 +151,6 @@ Shutter = Annotated[Number, Field(ge=0, le=2), BeforeValidator(_share_of_frame)]
 File = Annotated[str, BeforeValidator(existing_file)]
 Files = Annotated[str, BeforeValidator(_existing_files)]
 Folder = Annotated[str, BeforeValidator(_folder)]
+LengthUnit = Annotated[str | float, BeforeValidator(_length_unit)]
 Name = Annotated[str, Strict(), AfterValidator(_column_name)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_names)]

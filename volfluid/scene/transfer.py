@@ -8,6 +8,7 @@ from volfluid.scene.fields import (
     Files,
     Flag,
     Folder,
+    LengthUnit,
     Names,
     NotNegative,
     Number,
@@ -41,9 +42,10 @@ class Input(Table):
     """`[input]`: how particle files are interpreted."""
 
     up: Literal["y", "z"] = "y"
-    """The files' upward axis."""
-    unit: Literal["m", "cm", "mm"] = "m"
-    """The files' unit of length."""
+    """The files' upward axis. If it is not set, the one that the files state is used."""
+    unit: LengthUnit = "m"
+    """The files' unit of length: a name such as `"mm"`, `"um"` or `"ft"`, or its length in metres.
+    If it is not set, the one that the files state is used."""
     keep: dict[str, Number | tuple[Number, ...]] = Field(default_factory=dict)
     """Only particles with these attribute values, as in `{ Type = 3 }` or `{ Mk = [1, 2] }`."""
     frame_time: Positive | None = None

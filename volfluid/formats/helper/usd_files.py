@@ -46,12 +46,13 @@ def prims(path: str, identity: object) -> dict[str, Any]:
     every = list(stage.Traverse(Usd.TraverseInstanceProxies()))
     kinds = UsdGeom.Points, UsdGeom.PointInstancer, UsdGeom.Mesh
     found: list[Any] = next(filter(None, ([p for p in every if p.IsA(k)] for k in kinds)), [])
-    has_unit = stage.HasAuthoredMetadata("metersPerUnit")
+    has_unit = stage.HasAuthoredMetadata("metersPerUnit")  # USD's fallbacks are no statement
+    has_up = stage.HasAuthoredMetadata("upAxis")
     return {
         "codes": {str(prim.GetPath()): _time_codes(prim) for prim in found},
         "rate": stage.GetTimeCodesPerSecond(),
         "metres": UsdGeom.GetStageMetersPerUnit(stage) if has_unit else None,
-        "up": UsdGeom.GetStageUpAxis(stage).lower(),
+        "up": UsdGeom.GetStageUpAxis(stage).lower() if has_up else None,
     }
 
 

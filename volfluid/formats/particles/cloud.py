@@ -1,7 +1,6 @@
-"""A file's contents under the file's own names, and how the usual names are recognised."""
+"""A file's contents under the file's own names."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,16 +10,21 @@ from numpy.typing import NDArray
 from volfluid.core.errors import InputError, suggest
 from volfluid.core.limits import MOST_PARTICLES, require_memory
 from volfluid.core.particles import Particles
+from volfluid.core.units import metres, seconds, speed
+from volfluid.formats.labels import first_named, plain, unit_in
+from volfluid.formats.particles.statement import Statement
+from volfluid.formats.particles.vectors import (
+    NamedArrays,
+    in_space,
+    position_axes,
+    rows_of,
+    velocity_name,
+)
 
 Arrays = dict[str, NDArray[Any]]
 
-POSITIONS = (
-    "positions", "position", "pos", "points", "point", "coordinates", "coordinate", "coords",
-    "coord", "xyz", "p", "x", "particles", "", "r",
-)  # fmt: skip
-_VELOCITIES = ("velocities", "velocity", "vel", "v", "u")
 _IDS = ("ids", "id", "idp", "originalid", "particleid", "pid", "index")
-UNIT = re.compile(r"\s*[\[(]\s*([A-Za-zµ][^\])]*)[\])]")
+_CLOCKS = ("time", "t", "frame", "step", "timestep")
 
 
 class Malformed(Exception):
@@ -39,81 +43,37 @@ def require_count(count: int, room: int, bytes_each: float) -> None:
     require_memory(100 * count, f"reading {count:,} particles", "split the file")
 
 
-def plain(name: str) -> str:
-    """Return a name without its unit, case and punctuation: "Pos.x [m]" gives "posx"."""
-    return re.sub(r"[\W_]", "", UNIT.sub("", name)).lower()
-
-
-def _components(names: Iterable[str], axes: str = "xyz") -> dict[str, list[str]]:
-    """Find the columns that are a vector's components on these `axes`, by its plain name."""
-    known = {plain(name): name for name in names}
-    on = ["xyz".index(axis) for axis in axes]
-    spellings = [
-        (first[:-1], [first[:-1] + marks[axis] for axis in on])
-        for first in known
-        for marks in ("xyz", "0123", "1234")
-        if first.endswith(marks[0])
-        and (marks == "xyz" or (len(first) > 1 and first[:-1] + marks[3] not in known))
-    ]
-    spellings += [(first[1:], [a + first[1:] for a in axes]) for first in known if first[:1] == "x"]
-    found: dict[str, list[str]] = {}
-    for stem, parts in [*spellings, ("velocity", ["uvw"[axis] for axis in on])]:
-        if all(part in known for part in parts):
-            found.setdefault(stem, [known[part] for part in parts])
-    return found
-
-
-def position_axes(names: Sequence[str]) -> str | None:
-    """Return the axes on which columns of these names give positions: "xyz", "xy" or "xz"."""
-    spanned = (a for a in ("xyz", "xy", "xz") if _components(names, a).keys() & set(POSITIONS))
-    return next(spanned, None)
-
-
-def vector_columns(names: Sequence[str]) -> set[str]:
-    """Return the names of the columns that are components of a position or a velocity."""
-    vectors = _components(names, position_axes(names) or "xyz").items()
-    return {name for stem, parts in vectors if stem in POSITIONS + _VELOCITIES for name in parts}
-
-
-def _rows_of(values: NDArray[Any], width: int = 3) -> NDArray[Any] | None:
-    if values.size == 0:
-        return values.reshape(0, width)
-    if values.ndim != 2 or width not in values.shape:
-        return None
-    return values if values.shape[1] == width else values.T
-
-
 def column(values: NDArray[Any]) -> NDArray[Any]:
     """Return (N, 1) values as (N,), and others as they are."""
     return values[:, 0] if values.shape[1:] == (1,) else values
 
 
-def _in_space(pairs: NDArray[Any], lacking: int = 2) -> NDArray[Any]:
-    return np.insert(pairs, lacking, 0, axis=1)
+def seconds_in(name: str) -> float:
+    """Return the seconds in the unit of a time that has this name, such as "time [ms]"."""
+    scale = seconds(unit_in(name) or "s")
+    if scale is None:
+        raise Malformed(f"'{name}' has an unknown unit; use one such as s or ms")
+    return scale
 
 
-def _gather(arrays: Arrays, axes: str) -> str | None:
-    """Replace components by their vectors. Return the unit that the positions' names state."""
-    unit = None
-    for stem, parts in _components((n for n in arrays if arrays[n].ndim == 1), axes).items():
-        is_meant = len(axes) == 3 or stem in POSITIONS + _VELOCITIES
-        if is_meant and all(p in arrays and len(arrays[p]) == len(arrays[parts[0]]) for p in parts):
-            if stem in POSITIONS and (stated := UNIT.search(parts[0])):
-                unit = stated[1].strip()
-            spelled = re.search(re.escape(stem), parts[0], re.IGNORECASE)
-            name = (spelled[0] if spelled else stem) or "position"
-            rows = np.stack([arrays.pop(part) for part in parts], 1)
-            arrays[name] = rows if len(axes) == 3 else _in_space(rows, 1 + (axes == "xy"))
-    return unit
+def _unit_entry(named: Arrays) -> str | None:
+    """Return the text of an entry such as `"units": "mm"` beside the arrays."""
+    texts = [name for name, one in named.items() if one.dtype.kind == "U" and one.ndim == 0]
+    name = first_named(texts, ("lengthunit", "unit", "units"))
+    return None if name is None else str(named[name])
 
 
-def _take_positions(arrays: Arrays, is_alone: bool) -> NDArray[Any] | None:
-    """Remove the positions from `arrays`, and return them in 3D. One alone needs no usual name."""
-    for width in (3, 2):
-        vectors = [name for name, rows in arrays.items() if _rows_of(rows, width) is not None]
-        if (key := first_named(vectors, POSITIONS)) is not None or (is_alone and vectors):
-            return Cloud.from_matrix(arrays.pop(vectors[0] if key is None else key)).positions
-    return None
+def _statement(length_unit: str | None, speed_unit: str | None) -> tuple[Statement, str | None]:
+    """Return what these units mean, and a notice if one of them is not known."""
+    stated = Statement(
+        length=metres(length_unit) if length_unit else None,
+        speed=speed(speed_unit) if speed_unit else None,
+    )
+    if length_unit and stated.length is None:
+        return stated, f"{length_unit!r} is no known unit of length, so input.unit is used"
+    if speed_unit and stated.speed is None:
+        return stated, f"{speed_unit!r} is no known unit of speed, so input.unit per second is used"
+    return stated, None
 
 
 @dataclass
@@ -124,39 +84,80 @@ class Cloud:
     attributes: Arrays = field(default_factory=dict)  # each with N rows
     time: float | None = None
     spacing: float | None = None
-    unit: str | None = None  # of the positions, where a header names one
     notice: str | None = None  # what had to be assumed
-    up: str | None = None  # the upward axis, where a header names one
+    stated: Statement = field(default_factory=Statement)
 
     @classmethod
     def from_named(cls, named: Arrays, positions: NDArray[Any] | None = None) -> "Cloud":
         """Gather columns into vectors, and find the positions among them unless they are given."""
-        arrays = {name: rows for name, rows in named.items() if rows.dtype.kind in "biuf"}
-        scalars = {plain(name): float(one) for name, one in arrays.items() if one.ndim == 0}
-        axes = position_axes([name for name, rows in arrays.items() if rows.ndim == 1])
-        unit, notice = _gather(arrays, "xyz"), None
+        numeric = {name: rows for name, rows in named.items() if rows.dtype.kind in "biuf"}
+        scalars = {name: float(one) for name, one in numeric.items() if one.ndim == 0}
+        axes = position_axes([name for name, rows in numeric.items() if rows.ndim == 1])
+        found = NamedArrays(numeric)
+        found.gather("xyz")
+        notice = None
+        length_unit = _unit_entry(named)
         if positions is None:
-            positions = _take_positions(arrays, len(named) == 1)
-        if positions is None and axes:
-            unit, notice = _gather(arrays, axes), f"it has only {' and '.join(axes)}, so it is 2D"
-            positions = _take_positions(arrays, False)
-        if positions is None:
-            raise Malformed(
-                f"has no positions among {', '.join(named) or 'its contents'}; name them x, y "
-                "and z, or positions with the shape (N, 3)"
-            )
-        count = len(positions)
-        turned = {
-            n: rows.T if rows.shape == (3, count) != (3, 3) else rows for n, rows in arrays.items()
-        }
-        kept = {name: rows for name, rows in turned.items() if rows.shape[:1] == (count,)}
-        _complete_velocities(positions, kept)
-        return cls(positions, kept, scalars.get("time"), scalars.get("spacing"), unit, notice)
+            name = found.position_name(is_alone=len(named) == 1)
+            if name is None and axes:
+                found.gather(axes)
+                name = found.position_name(is_alone=False)
+                notice = f"it has only {' and '.join(axes)}, so it is 2D"
+            if name is None:
+                raise Malformed(
+                    f"has no positions among {', '.join(named) or 'its contents'}; name them x, y "
+                    "and z, or positions with the shape (N, 3)"
+                )
+            positions = cls.from_matrix(found.arrays.pop(name)).positions
+            length_unit = found.units[name] or length_unit
+        found.keep_rows(len(positions))
+        found.complete_velocities(positions)
+        speed_unit = found.units.get(velocity_name(found.arrays) or "")
+        stated, unknown = _statement(length_unit, speed_unit)
+        cloud = cls(positions, found.arrays, notice=unknown or notice, stated=stated)
+        if (name := first_named(scalars, ["time"])) is not None:
+            cloud.time = scalars[name] * seconds_in(name)
+        if (name := first_named(scalars, ["spacing"])) is not None:
+            own = metres(unit_in(name) or "")
+            cloud.spacing = scalars[name] * (own / stated.length if own and stated.length else 1)
+        return cloud
+
+    def with_default_unit(self, unit: str | None) -> "Cloud":
+        """Give the positions a unit of length, unless they state their own."""
+        if unit is None or self.stated.length is not None:
+            return self
+        return replace(self, stated=self.stated._replace(length=metres(unit)))
+
+    def in_one_unit(self, length: float) -> "Cloud":
+        """Return it with times in seconds, and velocities in the positions' unit per second.
+
+        The positions are taken to be in units of `length` metres.
+        """
+        attributes = self.attributes
+        scale = self.stated.velocity_scale(length)
+        if scale != 1 and (name := velocity_name(attributes)) is not None:
+            attributes = attributes | {name: attributes[name].astype(np.float64) * scale}
+        time = self.time and self.time * (self.stated.time or 1)
+        stated = self.stated._replace(speed=None, time=None)
+        return replace(self, attributes=attributes, time=time, stated=stated)
+
+    def transformed(self, matrix: NDArray[np.float64]) -> "Cloud":
+        """Return it with its positions and velocities turned and scaled by a (3, 3) matrix."""
+        attributes = self.attributes
+        if (name := velocity_name(attributes)) is not None:
+            attributes = attributes | {name: attributes[name] @ matrix.T}
+        spacing = self.spacing and self.spacing * float(np.linalg.norm(matrix[0]))
+        positions = self.positions @ matrix.T
+        return replace(self, positions=positions, attributes=attributes, spacing=spacing)
 
     @classmethod
     def merged(cls, parts: Sequence["Cloud"], notice: str | None = None) -> "Cloud":
         """Return the particles of all `parts`, with the attributes that they all have."""
         first, *rest = filled = [p for p in parts if len(p.positions)] or [*parts, NO_PARTICLES][:1]
+        lengths = {part.stated.length for part in filled} - {None}
+        speeds = {part.stated.speed for part in filled} - {None}
+        if len(lengths) > 1 or len(speeds) > 1:
+            raise Malformed("its groups state different units; choose one with input.group")
         shared = {
             name: np.concatenate([part.attributes[name] for part in filled])
             for name, rows in first.attributes.items()
@@ -184,14 +185,14 @@ class Cloud:
         if values.dtype.kind not in "iuf":
             raise Malformed(f"holds values of the type {values.dtype}; save plain numbers")
         if values.shape[1:] == (2,):
-            return cls(_in_space(values))
-        if (positions := _rows_of(values)) is not None:
+            return cls(in_space(values))
+        if (positions := rows_of(values)) is not None:
             return cls(positions)
         if values.ndim == 2 and values.shape[1] == 6:
             notice = "its six unnamed columns are taken as x, y, z and the velocity"
             return cls(values[:, :3], {"velocity": values[:, 3:]}, notice=notice)
-        if (pairs := _rows_of(values, 2)) is not None:
-            return cls(_in_space(pairs))
+        if (pairs := rows_of(values, 2)) is not None:
+            return cls(in_space(pairs))
         raise Malformed(
             f"holds unnamed numbers of the shape {values.shape}, so the positions cannot be told; "
             "save the shape (N, 3), or name the columns x, y and z"
@@ -221,10 +222,11 @@ class Cloud:
 
     def particles(self) -> Particles:
         others = dict(self.attributes)
-        vectors = [name for name, rows in others.items() if rows.shape[1:] == (3,)]
         whole = [n for n, rows in others.items() if rows.ndim == 1 and _can_be_ids(n, rows)]
-        keys = first_named(vectors, _VELOCITIES), first_named(whole, _IDS)
+        keys = velocity_name(others), first_named(whole, _IDS)
         velocities, ids = (None if key is None else others.pop(key) for key in keys)
+        if ids is not None:
+            _require_one_instant(ids, others)
         try:
             return Particles(
                 self.positions, velocities, spacing=self.spacing, ids=ids, attributes=others
@@ -236,19 +238,17 @@ class Cloud:
 NO_PARTICLES = Cloud(np.zeros((0, 3)))
 
 
-def _complete_velocities(positions: NDArray[Any], named: Arrays) -> None:
-    """Give a third component to velocities that have two, where the particles lie in a plane."""
-    if first_named((n for n in named if named[n].shape[1:] == (3,)), _VELOCITIES) is not None:
+def _require_one_instant(ids: NDArray[Any], attributes: Arrays) -> None:
+    """Refuse a table that lists the same particles again for each of several times."""
+    clock = first_named((name for name, rows in attributes.items() if rows.ndim == 1), _CLOCKS)
+    if clock is None or len(times := np.unique(attributes[clock])) < 2:
         return
-    for lacking, axes in ((2, "xy"), (1, "xz")):
-        if (positions[:, lacking] == positions[:1, lacking]).all():
-            pairs = (name for name, rows in named.items() if rows.shape[1:] == (2,))
-            if (key := first_named(pairs, _VELOCITIES)) is not None:
-                named[key] = _in_space(named[key], lacking)
-            columns = _components((n for n in named if named[n].ndim == 1), axes)
-            if key is None and (stem := first_named(columns, _VELOCITIES)) is not None:
-                named[stem] = _in_space(np.stack([named.pop(n) for n in columns[stem]], 1), lacking)
-            return
+    instances = len(np.unique(np.stack([ids, attributes[clock]], 1), axis=0))
+    if len(np.unique(ids)) < instances == len(ids):
+        raise Malformed(
+            f"lists its particles for {len(times):,} values of '{clock}'; save a file for each, or "
+            f"choose one with --set input.keep.{plain(clock)}={times[0]:g}"
+        )
 
 
 def _can_be_ids(name: str, values: NDArray[Any]) -> bool:
@@ -257,8 +257,3 @@ def _can_be_ids(name: str, values: NDArray[Any]) -> bool:
     return values.dtype.kind != "f" or bool(
         (np.isfinite(values) & (values == values.round())).all()
     )
-
-
-def first_named(names: Iterable[str], usual: Iterable[str]) -> str | None:
-    known = {plain(name): name for name in names}
-    return next((known[name] for name in usual if name in known), None)

@@ -140,8 +140,12 @@ def _read_whole(path: Path) -> Cloud:
 
 @own_torch_modes()
 def read_particles(path: str | Path) -> Particles:
-    """Read one particle file of any known format, with its coordinates as the file has them."""
+    """Read one particle file of any known format, in the file's own axes and unit of length.
+
+    Velocities are in that unit per second, whatever unit the file has them in.
+    """
     cloud = read_cloud(Path(path))
+    cloud = cloud.in_one_unit(cloud.stated.length or 1.0)
     with blaming(Path(path)):
         spacing, conventions, notices = first_look(
             [given := cloud.particles()], needs_spacing=False

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from volfluid.core.particles import RELATIVE_SIZE, Particles
 from volfluid.core.spacing import neighbourhoods, plane_of
-from volfluid.formats.particles.cloud import first_named, plain
+from volfluid.formats.labels import first_named, plain
 
 _LENGTHS = (
     plain(RELATIVE_SIZE), "particlespacing", "radius", "radii", "particleradius", "pscale",

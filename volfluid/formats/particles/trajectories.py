@@ -7,8 +7,10 @@ from typing import Any
 from numpy.typing import NDArray
 
 from volfluid.core.limits import require_memory
-from volfluid.formats.particles.cloud import POSITIONS, Cloud, first_named, require_count
+from volfluid.formats.labels import first_named
+from volfluid.formats.particles.cloud import Cloud, require_count, seconds_in
 from volfluid.formats.particles.format import Stack, require_frames
+from volfluid.formats.particles.vectors import POSITIONS
 
 Shapes = Mapping[str, tuple[int, ...]]
 # Returns each named array at its index, which is a frame's or () for all of it.
@@ -42,7 +44,9 @@ def trajectory(shapes: Shapes, read: ReadArrays) -> Stack | None:
         n: s for n, s in shapes.items() if n not in (*moving, clock) and s[:1] in ((), (count,))
     }
     require_room(moving | fixed)
-    times = read([(clock, ())])[0].astype(float).tolist() if clock else None
+    times = None
+    if clock:
+        times = (read([(clock, ())])[0].astype(float) * seconds_in(clock)).tolist()
 
     def frame(index: int) -> Cloud:
         wanted = [*((name, index) for name in moving), *((name, ()) for name in fixed)]

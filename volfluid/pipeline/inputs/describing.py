@@ -12,6 +12,7 @@ from volfluid.core.particles import Particles
 from volfluid.formats.particles.conventions import Conventions
 from volfluid.formats.particles.numbering import Entry
 from volfluid.formats.particles.sequences import steps_from_first
+from volfluid.formats.particles.statement import Statement
 from volfluid.pipeline.cache.manifest import is_run_folder
 from volfluid.pipeline.cache.store import frame_name, read_arrays, unpacked
 from volfluid.pipeline.inputs.importing import (
@@ -21,8 +22,10 @@ from volfluid.pipeline.inputs.importing import (
     look_at,
     read_entry,
 )
+from volfluid.pipeline.inputs.phases import first_statement
 from volfluid.pipeline.inputs.simulating import start
 from volfluid.pipeline.inputs.sources import names_scene, open_source, particle_files
+from volfluid.pipeline.inputs.statements import statement_in, with_stated_axes
 from volfluid.pipeline.request import Request
 from volfluid.scene.axes import Axes
 from volfluid.scene.layers import layer_of, smoke_grid
@@ -61,6 +64,11 @@ def _described(
     return facts
 
 
+def _axes_facts(scene: Scene) -> dict[str, Any]:
+    """Say which unit and upward axis the other facts are in."""
+    return {"unit": scene.input.unit, "up": scene.input.up}
+
+
 def _starts_empty(scene: Scene) -> str:
     """Say where the content of a scene that has no particles at first comes from."""
     if scene.emitter:
@@ -72,20 +80,20 @@ def _starts_empty(scene: Scene) -> str:
 
 
 def _read(
-    entries: list[Entry], scene: Scene, conventions: Conventions
+    entries: list[Entry], scene: Scene, stated: Statement | None, conventions: Conventions
 ) -> Iterator[tuple[int, Particles, list[str] | None]]:
     for entry in entries:
-        cloud, particles = load(entry, scene, conventions, None)
+        cloud, particles = load(entry, scene, stated, conventions, None)
         yield entry.number, particles, list(cloud.attributes)
 
 
-def _stated_times(entries: list[Entry], scene: Scene) -> list[float] | None:
+def _stated_times(entries: list[Entry], scene: Scene, stated: Statement) -> list[float] | None:
     """Return the time of each frame, if the files give all of them."""
     times = []
     for entry in entries:
         time = entry.time
         with contextlib.suppress(InputError):
-            time = read_entry(entry, scene)[0].time if time is None else time
+            time = read_entry(entry, scene, stated)[0].time if time is None else time
         if time is None:
             return None
         times.append(time)
@@ -95,17 +103,21 @@ def _stated_times(entries: list[Entry], scene: Scene) -> list[float] | None:
 def _describe_files(request: Request) -> dict[str, Any]:
     source, scene = str(request.source), load_scene(request.scene, request.overrides)
     steps_from_first(entries := particle_files(source, scene))
-    spacing, conventions, notices = look_at(entries, scene)
-    facts = _described(_read(entries, scene, conventions), len(entries), spacing)
-    axes, (cloud, first) = Axes.of(scene.input), read_entry(entries[0], scene)
+    stated = first_statement(entries, scene)
+    scene = with_stated_axes(scene, stated)
+    spacing, conventions, notices = look_at(entries, scene, stated)
+    facts = _described(_read(entries, scene, stated, conventions), len(entries), spacing)
+    axes = Axes.of(scene.input)
+    cloud, first = read_entry(entries[0], scene, stated)
     more = [cloud.notice] if cloud.notice else []
     with contextlib.suppress(InputError):  # a later command names an unreadable frame
-        ends = [axes.points(one.positions) for one in (first, read_entry(entries[-1], scene)[1])]
+        _, last = read_entry(entries[-1], scene, stated)
+        ends = [axes.points(one.positions) for one in (first, last)]
         if spacing and all(map(len, ends)):
             more = axis_notices(scene, cloud, ends[0], ends[1], axes.length(spacing))
     for notice in more + notices:
         log.warning(f"{source}: {notice}")
-    return facts | {"times": _stated_times(entries, scene)}
+    return facts | _axes_facts(scene) | {"times": _stated_times(entries, scene, stated)}
 
 
 def describe(request: Request) -> dict[str, Any]:
@@ -124,7 +136,8 @@ def describe(request: Request) -> dict[str, Any]:
             ((n, to_files(one, None), None) for n, one in stored), len(files), spacing
         )
     elif not source.simulated:
-        frames = _read([ref.entry for ref in refs], scene, conventions_in(source.survey))
+        entries = [ref.entry for ref in refs]
+        frames = _read(entries, scene, statement_in(source.survey), conventions_in(source.survey))
         facts = _described(frames, len(refs), spacing)
     else:
         fluid = start(scene, _CPU, source.backend).instant().fluid
@@ -134,4 +147,4 @@ def describe(request: Request) -> dict[str, Any]:
         facts |= {"first_filled": None, "note": _starts_empty(scene)}
     are_known = source.simulated or None not in source.survey.get("times", {}).values()
     times = [ref.time for ref in refs if ref.number in files or not files]
-    return facts | {"times": times if are_known else None}
+    return facts | _axes_facts(scene) | {"times": times if are_known else None}

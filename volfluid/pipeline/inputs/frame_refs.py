@@ -12,17 +12,25 @@ from volfluid.formats.files import file_digest, file_identity, name_within
 from volfluid.formats.particles.numbering import Entry
 from volfluid.formats.particles.reader import frame_files
 from volfluid.formats.particles.sequences import steps_from_first
+from volfluid.formats.particles.statement import Statement
 from volfluid.framing import Extent
 from volfluid.pipeline.cache.keys import CacheKey, digest, matches, stage_key
 from volfluid.pipeline.cache.manifest import SCENE_FILE, Manifest
 from volfluid.pipeline.cache.store import frame_name
 from volfluid.pipeline.inputs.importing import conventions_in, read_entry, survey
-from volfluid.pipeline.inputs.phases import files_settings, phase_entries, selection_of
+from volfluid.pipeline.inputs.phases import (
+    files_settings,
+    first_statement,
+    phase_entries,
+    selection_of,
+)
+from volfluid.pipeline.inputs.statements import conversions, statement_in, with_stated_axes
 from volfluid.pipeline.request import Progress
 from volfluid.scene.axes import Axes
 from volfluid.scene.fields import Stage
 from volfluid.scene.loader import load_scene
 from volfluid.scene.schema import Scene, frame_time
+from volfluid.scene.transfer import Input
 
 
 class FrameRef(NamedTuple):
@@ -82,7 +90,7 @@ def _hashed(entry: Entry, known: FrameRef | None, scene: Scene) -> FrameRef:
 
 def _fault(ref: FrameRef, scene: Scene) -> str | None:
     try:
-        read_entry(ref.entry, scene)
+        read_entry(ref.entry, scene, None)
     except InputError as error:
         return str(error)
     return None
@@ -90,38 +98,82 @@ def _fault(ref: FrameRef, scene: Scene) -> str | None:
 
 def _rescued(
     found: dict[int, FrameRef], known: dict[int, FrameRef], scene: Scene, manifest: Manifest
-) -> dict[int, FrameRef]:
-    """Return the frames that the run folder holds, whose files are now gone or unreadable."""
+) -> dict[int, str]:
+    """Return the frames that the run folder holds, whose files are gone or unreadable, and why."""
     pairs = [(ref, known[number]) for number, ref in found.items() if number in known]
     if not any(new.file == old.file or new.sha256 == old.sha256 for new, old in pairs):
         return {}  # it is another sequence
-    rescued, faults = {}, list[str]()
+    rescued = {}
     for number, old in known.items():
         new, name = found.get(number), frame_name("particles", number, "npz")
         is_same = new.sha256 == old.sha256 if new else Path(str(old.file)).exists()
         if is_same or not manifest.has(name, {f"frame {number}": old.cache_key}):
             continue
         if fault := _fault(new, scene) if new else f"{old.file}: is gone":
-            rescued[number], faults = old, [*faults, fault]
-    if not rescued or files_settings(load_scene(manifest.folder / SCENE_FILE)) != files_settings(
-        scene
-    ):
+            rescued[number] = fault
+    if not rescued:
         return {}
-    log.warning(f"the run keeps its own copy of {len(rescued)} frame(s), since {faults[0]}")
-    return rescued
+    stored = load_scene(manifest.folder / SCENE_FILE)
+    return rescued if files_settings(stored) == files_settings(scene) else {}
+
+
+def _compared(
+    entries: list[Entry], scene: Scene, manifest: Manifest
+) -> tuple[dict[int, FrameRef], dict[int, FrameRef]]:
+    """Return the frames of these files and those that the run folder knows, by their numbers."""
+    known = {ref.number: ref for ref in stored_refs(manifest)}
+    found = {entry.number: _hashed(entry, known.get(entry.number), scene) for entry in entries}
+    return found, known
+
+
+def statement_for(
+    entries: list[Entry], scene: Scene, manifest: Manifest, like: Input | None
+) -> Statement | None:
+    """Return what the first frame of a sequence states.
+
+    A run folder that holds the only copy of some frames goes on as it was imported, since a change
+    of unit would set those frames aside.
+    """
+    found, known = _compared(entries, scene, manifest)
+    before = statement_in(manifest.facts.get("survey", {}))
+    first = entries[0].number
+    is_unchanged = first == min(known, default=None) and found[first].sha256 == known[first].sha256
+    if before and is_unchanged and not manifest.facts["survey"]["faults"]:
+        return before
+    stated = first_statement(entries, scene)
+    as_before = with_stated_axes(scene, before, like)
+    if stated == before or not _rescued(found, known, as_before, manifest):
+        return stated
+    if as_before.input != with_stated_axes(scene, stated, like).input:
+        log.warning(
+            f"{manifest.folder}: keeps the unit and the axes that it was imported with; to use "
+            "those that the files state, choose a new folder with -o"
+        )
+    return before
 
 
 def imported_refs(
-    label: str, entries: list[Entry], scene: Scene, manifest: Manifest, progress: Progress
+    label: str,
+    entries: list[Entry],
+    scene: Scene,
+    stated: Statement | None,
+    manifest: Manifest,
+    progress: Progress,
 ) -> tuple[list[FrameRef], dict[str, Any]]:
     """Return the frames of a sequence, and its `survey`. A file counts by its content."""
-    known = {ref.number: ref for ref in stored_refs(manifest)}
-    found = {entry.number: _hashed(entry, known.get(entry.number), scene) for entry in entries}
-    rescued, before = _rescued(found, known, scene, manifest), manifest.facts.get("survey", {})
+    found, known = _compared(entries, scene, manifest)
+    before = manifest.facts.get("survey", {})
+    if rescued := _rescued(found, known, scene, manifest):
+        fault = next(iter(rescued.values()))
+        log.warning(f"the run keeps its own copy of {len(rescued)} frame(s), since {fault}")
     entries = [entry for entry in entries if entry.number not in rescued]
-    found = dict(sorted((found | rescued).items()))
+    found |= {number: known[number] for number in rescued}
+    found = dict(sorted(found.items()))
 
-    settings, identities = stage_key(scene, Stage.IMPORT), [ref.identity for ref in found.values()]
+    settings = stage_key(scene, Stage.IMPORT)
+    if factors := conversions(stated, scene.input):
+        settings = digest(settings, factors)
+    identities = [ref.identity for ref in found.values()]
     times = [entry.time for entry in entries if entry.time is not None]
     content = digest([(number, ref.sha256) for number, ref in found.items()], times)
     survey_key = digest(CacheKey(content, identities), settings, scene.fluid.spacing)
@@ -130,13 +182,15 @@ def imported_refs(
     elif rescued:  # the spacing stays, and the view still holds the frames that cannot be read
         old = Extent(*manifest.facts["extent"])
         given = scene.fluid.spacing or Axes.of(scene.input).inverse.length(old.spacing)
-        surveyed = survey(label, entries, load_scene(scene, {"fluid.spacing": given}), progress)
+        surveyed = survey(
+            label, entries, load_scene(scene, {"fluid.spacing": given}), stated, progress
+        )
         surveyed["extent"] = list(Extent(*surveyed["extent"]).joined(old))
     else:
-        surveyed = survey(label, entries, scene, progress)
+        surveyed = survey(label, entries, scene, stated, progress)
 
-    stated = list(surveyed.get("times", {}).values())
-    trusted = None not in stated and all(a < b for a, b in itertools.pairwise(stated))
+    own_times = list(surveyed.get("times", {}).values())
+    trusted = None not in own_times and all(a < b for a, b in itertools.pairwise(own_times))
     interval, refs = frame_time(scene), []
     every = [Entry(Path(), number) for number in found]
     for (number, ref), steps in zip(found.items(), steps_from_first(every), strict=True):
@@ -148,7 +202,7 @@ def imported_refs(
             ref = ref._replace(time=time, cache_key=key)
         refs.append(ref)
     extent = {"extent": manifest.facts.get("extent")}
-    return refs, extent | surveyed | {"stamp": survey_key}
+    return refs, extent | surveyed | {"stamp": survey_key, "stated": stated}
 
 
 def frame_rate(refs: list[FrameRef]) -> float | None:

@@ -11,10 +11,12 @@ from volfluid.core.crowding import require_uncrowded
 from volfluid.core.errors import InputError, log
 from volfluid.core.particles import Particles
 from volfluid.core.ranges import Ranges, widen
-from volfluid.formats.particles.cloud import Cloud, first_named
+from volfluid.formats.labels import first_named
+from volfluid.formats.particles.cloud import Cloud
 from volfluid.formats.particles.conventions import Conventions, FirstLook, conformed, first_look
 from volfluid.formats.particles.numbering import Entry
 from volfluid.formats.particles.reader import blaming, frame_label
+from volfluid.formats.particles.statement import Statement
 from volfluid.framing import surveyed_extent
 from volfluid.pipeline.inputs.phases import read_phases
 from volfluid.pipeline.request import Progress
@@ -26,18 +28,22 @@ _SPACING_SAMPLES = 5
 _KINDS = "particletype", "tag"  # by which JAX-SPH and learned simulators mark their walls
 
 
-def read_entry(entry: Entry, scene: Scene) -> tuple[Cloud, Particles]:
-    """Return the particles that `[input]` keeps, in the file's axes."""
-    cloud = read_phases(entry, scene)
+def read_entry(entry: Entry, scene: Scene, stated: Statement | None) -> tuple[Cloud, Particles]:
+    """Return the particles that `[input]` keeps, in the axes that the first frame `stated`."""
+    cloud = read_phases(entry, scene, stated)
     with blaming(frame_label(entry.path, entry.place)):
         return cloud, cloud.particles()
 
 
 def load(
-    entry: Entry, scene: Scene, conventions: Conventions, spacing: float | None
+    entry: Entry,
+    scene: Scene,
+    stated: Statement | None,
+    conventions: Conventions,
+    spacing: float | None,
 ) -> tuple[Cloud, Particles]:
     """As `read_entry`, by a sequence's `conventions` and its `spacing` in the file's unit."""
-    cloud, particles = read_entry(entry, scene)
+    cloud, particles = read_entry(entry, scene, stated)
     with blaming(frame_label(entry.path, entry.place)):
         particles = conformed(particles, conventions, spacing)
         if spacing:
@@ -54,14 +60,14 @@ def spread_picks(count: int) -> list[int]:
     return [round(at) for at in np.linspace(0, count - 1, _SPACING_SAMPLES).tolist()]
 
 
-def _sampled(entries: list[Entry], scene: Scene) -> Iterator[Particles]:
+def _sampled(entries: list[Entry], scene: Scene, stated: Statement | None) -> Iterator[Particles]:
     """Yield a few frames of more than one particle, evenly spread if there are such."""
     picks, found, errors = spread_picks(len(entries)), 0, []
     for turn, index in enumerate(dict.fromkeys([*picks, *range(len(entries))])):
         if found and turn >= _SPACING_SAMPLES:
             return
         try:
-            particles = read_entry(entries[index], scene)[1]
+            particles = read_entry(entries[index], scene, stated)[1]
         except InputError as error:
             errors.append(error)
             continue
@@ -72,9 +78,9 @@ def _sampled(entries: list[Entry], scene: Scene) -> Iterator[Particles]:
         raise errors[0]
 
 
-def look_at(entries: list[Entry], scene: Scene) -> FirstLook:
+def look_at(entries: list[Entry], scene: Scene, stated: Statement | None) -> FirstLook:
     """Return one spacing for all frames, in the files' unit, and their conventions."""
-    look = first_look(_sampled(entries, scene), needs_spacing=not scene.fluid.spacing)
+    look = first_look(_sampled(entries, scene, stated), needs_spacing=not scene.fluid.spacing)
     return look._replace(spacing=scene.fluid.spacing or look.spacing)
 
 
@@ -110,17 +116,12 @@ def axis_notices(
             f"its '{kinds}' has the values {', '.join(f'{one:g}' for one in found[:8])}; if some "
             f"mark walls, keep only the liquid's with --set input.keep.{kinds}=VALUE"
         )
-    if cloud.up == "z" and "up" not in files.model_fields_set:
-        notices.append("the header gives z as the upward axis; add --up z")
-    elif can_tell and cloud.up is None and (falls or piles or flat[1] or from_dualsphysics):
+    if can_tell and (falls or piles or flat[1] or from_dualsphysics):
         notices.append("z looks like the upward axis; if it is, add --up z")
-    if cloud.unit in ("m", "cm", "mm") and cloud.unit != files.unit:
+    if spacing > 1.5 and "unit" not in files.model_fields_set:
         notices.append(
-            f"the header gives lengths in {cloud.unit}; add --set input.unit={cloud.unit}"
-        )
-    elif spacing > 1.5 and "unit" not in files.model_fields_set:
-        notices.append(
-            f"particles lie {spacing:.3g} m apart; for millimetres add --set input.unit=mm"
+            f"the files state no unit, and particles lie {spacing:.3g} m apart; for millimetres "
+            "add --set input.unit=mm"
         )
     return notices
 
@@ -140,9 +141,11 @@ def is_shuffled(before: Particles, after: Particles) -> bool:
     )
 
 
-def survey(source: str, entries: list[Entry], scene: Scene, progress: Progress) -> dict[str, Any]:
+def survey(
+    source: str, entries: list[Entry], scene: Scene, stated: Statement | None, progress: Progress
+) -> dict[str, Any]:
     """Read every file once. Return the extent, and each file's time or its fault."""
-    given, conventions, said = look_at(entries, scene)
+    given, conventions, said = look_at(entries, scene, stated)
     axes, times, faults = Axes.of(scene.input), {}, {}
     ends: list[tuple[Cloud, Tensor]] = []
     ranges: Ranges = {}
@@ -152,7 +155,7 @@ def survey(source: str, entries: list[Entry], scene: Scene, progress: Progress) 
         before = None
         for index, entry in enumerate(entries):
             try:
-                cloud, particles = load(entry, scene, conventions, given)
+                cloud, particles = load(entry, scene, stated, conventions, given)
             except InputError as error:
                 faults[str(entry.number)] = str(error)
             else:

@@ -1,5 +1,6 @@
 """`[[input.phase]]`: several liquids in one file, or a sequence of files for each."""
 
+import contextlib
 import functools
 import glob
 from collections.abc import Callable
@@ -15,6 +16,8 @@ from volfluid.formats.particles.format import Selection
 from volfluid.formats.particles.numbering import Entry
 from volfluid.formats.particles.reader import blaming, frame_label, read_cloud
 from volfluid.formats.particles.sequences import find_frames
+from volfluid.formats.particles.statement import Statement
+from volfluid.pipeline.inputs.statements import in_run_axes
 from volfluid.scene.fields import files_of
 from volfluid.scene.materials import OwnMaterial
 from volfluid.scene.mixing import source_shares, with_own_materials
@@ -86,11 +89,30 @@ def phase_entries(entry: Entry, scene: Scene) -> list[Entry | None]:
     return found
 
 
-def read_phases(entry: Entry, scene: Scene) -> Cloud:
-    """Return the particles of all of a frame's files that `[input]` keeps, with their shares."""
-    own, parts = phase_entries(entry, scene), []
-    for one in {(e.path.resolve(), e.place): e for e in [entry, *own] if e}.values():
+def _distinct(entries: list[Entry | None]) -> list[Entry]:
+    return list({(one.path.resolve(), one.place): one for one in entries if one}.values())
+
+
+def first_statement(entries: list[Entry], scene: Scene) -> Statement:
+    """Return what the first frame that can be read states of its units and its upward axis."""
+    for entry in entries:
+        with contextlib.suppress(InputError):  # which importing that frame will report
+            files = _distinct([entry, *phase_entries(entry, scene)])
+            clouds = (read_cloud(one.path, one.place, selection_of(scene)) for one in files)
+            return functools.reduce(Statement.filled_from, (cloud.stated for cloud in clouds))
+    return Statement()
+
+
+def read_phases(entry: Entry, scene: Scene, first: Statement | None) -> Cloud:
+    """Return the particles of all of a frame's files that `[input]` keeps, with their shares.
+
+    `first` is what the sequence's first frame states.
+    """
+    own = phase_entries(entry, scene)
+    parts = []
+    for one in _distinct([entry, *own]):
         cloud = read_cloud(one.path, one.place, selection_of(scene))
+        cloud = in_run_axes(cloud, first, scene.input)
         with blaming(frame_label(one.path, one.place)):
             cloud = cloud.keep(scene.input.keep) if scene.input.keep else cloud
             left, shares = np.ones(len(cloud.positions), bool), Arrays()

@@ -21,7 +21,13 @@ from volfluid.formats.particles.numbering import Entry
 from volfluid.framing import Extent, scene_extent
 from volfluid.pipeline.cache.keys import digest, settings, stage_key
 from volfluid.pipeline.cache.manifest import SCENE_FILE, Manifest, is_run_folder
-from volfluid.pipeline.inputs.frame_refs import FrameRef, frame_rate, imported_refs, stored_refs
+from volfluid.pipeline.inputs.frame_refs import (
+    FrameRef,
+    frame_rate,
+    imported_refs,
+    statement_for,
+    stored_refs,
+)
 from volfluid.pipeline.inputs.importing import (
     conventions_in,
     load,
@@ -30,6 +36,7 @@ from volfluid.pipeline.inputs.importing import (
 )
 from volfluid.pipeline.inputs.moving_solids import with_numbered_meshes
 from volfluid.pipeline.inputs.phases import files_settings, source_frames
+from volfluid.pipeline.inputs.statements import statement_in, with_stated_axes
 from volfluid.pipeline.request import Request
 from volfluid.renderers.plate import with_numbered_plates
 from volfluid.renderers.renderer import checked_size
@@ -39,6 +46,7 @@ from volfluid.scene.layers import layer_of
 from volfluid.scene.loader import bundled_scenes, load_scene, varied
 from volfluid.scene.overlays import overlay_settings
 from volfluid.scene.schema import Scene
+from volfluid.scene.transfer import Input
 
 
 @dataclass
@@ -64,7 +72,10 @@ class Source:
 
     def read(self, ref: FrameRef) -> Particles:
         """Return a frame of particle files, in their own axes."""
-        return load(ref.entry, self.scene, conventions_in(self.survey), self.scene.fluid.spacing)[1]
+        stated = statement_in(self.survey)
+        conventions = conventions_in(self.survey)
+        _, particles = load(ref.entry, self.scene, stated, conventions, self.scene.fluid.spacing)
+        return particles
 
     def ranges(self) -> Ranges:
         """Return each attribute's range over particle files, or nothing for a simulation."""
@@ -109,7 +120,9 @@ def source_name(source: str | Path | Scene) -> str:
     if path.is_dir():
         return path.resolve().name
     stem = path.name.removesuffix(".gz").rsplit(".", 1)[0]
-    return re.sub(r"\[.*?\]|[*?]", "", stem).strip("._- ") or path.resolve().parent.name
+    if not path.is_file():  # a glob
+        stem = re.sub(r"\[.*?\]|[*?]", "", stem)
+    return stem.strip("._- ") or path.resolve().parent.name
 
 
 def _default_folder(name: str, origin: str | None) -> Path:
@@ -160,19 +173,22 @@ def _from_run(request: Request, manifest: Manifest, stored: Scene, scene: Scene)
             named = str(place) if place.exists() else f"{glob.escape(str(home))}/{pattern}"
             entries = source_frames(named, scene, manifest.name_of)
     if entries:
-        refs, found = imported_refs(str(home), entries, scene, manifest, request.progress)
+        stated = statement_in(facts["survey"])
+        refs, found = imported_refs(str(home), entries, scene, stated, manifest, request.progress)
         return _Found(scene, Extent(*facts["extent"]), refs, found, pattern)
     if scene.time.fps != stored.time.fps:
         log.warning(f"{home}: its frames keep their times; set video.fps, and not time.fps")
     return _Found(scene, Extent(*facts["extent"]), refs, facts["survey"], pattern)
 
 
-def _from_files(request: Request, manifest: Manifest) -> _Found:
+def _from_files(request: Request, manifest: Manifest, like: Input | None) -> _Found:
     source, scene = str(request.source), load_scene(request.scene, request.overrides)
     entries = particle_files(source, scene)
     if manifest.name_of(entries[0].path):
         raise InputError(f"{source}: this run would replace its own input; choose another -o")
-    refs, found = imported_refs(source, entries, scene, manifest, request.progress)
+    stated = statement_for(entries, scene, manifest, like)
+    scene = with_stated_axes(scene, stated, like)
+    refs, found = imported_refs(source, entries, scene, stated, manifest, request.progress)
     pattern = name_within(Path(source).expanduser(), manifest.folder)
     return _Found(scene, Extent(*found["extent"]), refs, found, pattern)
 
@@ -197,11 +213,14 @@ def _suited(found: _Found) -> Scene:
     return scene
 
 
-def open_source(request: Request, *, draws: bool = False, all_around: bool = False) -> Source:
+def open_source(
+    request: Request, *, draws: bool = False, all_around: bool = False, like: Input | None = None
+) -> Source:
     """Find out what there is to do. Nothing is written.
 
     A command that `draws` nothing keeps the folder's size, and so its camera and its pictures.
     One that looks from `all_around` cannot have a camera that fits the liquid from one side.
+    Particle files that state no unit or upward axis take them from `like`.
     """
     given, name, origin = request.source, source_name(request.source), _origin(request)
     home = None if isinstance(given, Scene) or not is_run_folder(Path(given)) else Path(given)
@@ -209,7 +228,7 @@ def open_source(request: Request, *, draws: bool = False, all_around: bool = Fal
     manifest = Manifest(home or folder)
     kept, stored = manifest.facts if home else {}, Scene()
     if home is None and not names_scene(given):
-        found = _from_files(request, manifest)
+        found = _from_files(request, manifest, like)
     else:
         overrides = overlay_settings(request.scene, request.overrides) if request.scene else {}
         overrides |= request.overrides

@@ -6,14 +6,8 @@ from typing import NamedTuple
 
 from volfluid.formats.files import file_identity
 from volfluid.formats.helper import ask
-from volfluid.formats.particles.cloud import (
-    POSITIONS,
-    Cloud,
-    Malformed,
-    column,
-    first_named,
-    position_axes,
-)
+from volfluid.formats.labels import first_named
+from volfluid.formats.particles.cloud import Cloud, Malformed, column, seconds_in
 from volfluid.formats.particles.format import (
     Format,
     ParticleFile,
@@ -30,6 +24,7 @@ from volfluid.formats.particles.trajectories import (
     trajectory,
     trajectory_shape,
 )
+from volfluid.formats.particles.vectors import POSITIONS, position_axes
 
 _MAGIC = b"\x89HDF"
 _DEPTH = 4
@@ -113,7 +108,7 @@ def _instant(
     cloud = Cloud.merged(clouds, notice)
     for name in (*chosen, "", "solver_data"):
         if name in tree and (key := first_named(tree[name].numbers, _TIMES)):
-            cloud.time = tree[name].numbers[key]
+            cloud.time = tree[name].numbers[key] * seconds_in(key)
     return cloud
 
 

@@ -1,6 +1,7 @@
 """USD: the Points of a stage, or else its instancers' positions or its meshes' vertices."""
 
 import importlib.util
+import math
 from pathlib import Path
 
 from volfluid.core.limits import require_memory
@@ -15,10 +16,10 @@ from volfluid.formats.particles.format import (
     require_frames,
 )
 from volfluid.formats.particles.groups import choose_groups
+from volfluid.formats.particles.statement import Statement, rounded_length
 
 NO_USD = "needs usd-core; install it with: pip install 'volfluid[usd]'"
 _SUFFIXES = ".usd", ".usda", ".usdc"
-_UNITS = {1.0: "m", 0.01: "cm", 0.001: "mm"}
 
 
 def has_usd() -> bool:
@@ -46,6 +47,14 @@ def _links(file: ParticleFile) -> list[str]:
     return names
 
 
+def _statement(length: float | None, up: str | None) -> Statement:
+    if length is not None and not 0 < length < math.inf:
+        raise Malformed(f"its metersPerUnit is {length:g}; correct it to a length above 0")
+    if up not in (None, "y", "z"):
+        raise Malformed(f"its upAxis is {up!r}; correct it to Y or Z")
+    return Statement(length and rounded_length(length), up)
+
+
 def _stack(file: ParticleFile) -> Stack:
     if not has_usd():
         raise Malformed(f"is USD, which {NO_USD}")
@@ -57,12 +66,13 @@ def _stack(file: ParticleFile) -> Stack:
     chosen, notice = choose_groups(stage["codes"], file.selection.groups, "bodies")
     codes = sorted({code for name in chosen for code in stage["codes"][name]})
     require_frames(len(codes) or 1)
+    stated = _statement(stage["metres"], stage["up"])
 
     def read(index: int) -> Cloud:
         code = codes[index] if codes else None
         parts = (ask("usd_files.points", path, identity, name, code) for name in chosen)
         cloud = Cloud.merged([Cloud.from_named(named, x) for x, named in parts], notice)
-        cloud.unit, cloud.up = _UNITS.get(stage["metres"]), stage["up"]
+        cloud.stated = stated
         return cloud
 
     times = [code / stage["rate"] for code in codes] if codes and stage["rate"] > 0 else None

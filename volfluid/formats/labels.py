@@ -1,0 +1,23 @@
+"""The names of columns and arrays, which may carry a unit, as in "Pos.x [mm]"."""
+
+import re
+from collections.abc import Iterable
+
+UNIT = re.compile(r"\s*[\[(]\s*((?:[^\W\d_]|°)[^\])]*)[\])]")
+
+
+def plain(name: str) -> str:
+    """Return a name without its unit, case and punctuation: "Pos.x [m]" gives "posx"."""
+    return re.sub(r"[\W_]", "", UNIT.sub("", name)).lower()
+
+
+def unit_in(name: str) -> str | None:
+    """Return what a name has in its last brackets."""
+    units = UNIT.findall(name)
+    return units[-1].strip() if units else None
+
+
+def first_named(names: Iterable[str], usual: Iterable[str]) -> str | None:
+    """Return the name that spells the earliest of the `usual` plain names."""
+    known = {plain(name): name for name in names}
+    return next((known[name] for name in usual if name in known), None)

@@ -1,0 +1,1 @@
+"""Tables of text, as programs and spreadsheets of any locale save them."""

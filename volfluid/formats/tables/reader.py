@@ -1,0 +1,121 @@
+"""Read the table under a header: its columns of numbers, and the units that it states."""
+
+import re
+from typing import NamedTuple
+
+from volfluid.core.errors import InputError
+from volfluid.core.units import measure, metres
+from volfluid.formats.labels import plain, unit_in
+from volfluid.formats.tables.columns import Columns, has_unit, number_columns
+from volfluid.formats.tables.header import Header, Kind
+from volfluid.formats.tables.lines import (
+    Lines,
+    best_delimiter,
+    cells_of,
+    count_numbers,
+    is_comment,
+    uncommented,
+    without_comments,
+)
+from volfluid.formats.tables.numbers import is_number
+
+_MISSING = re.compile(r"#.*|n/?a|null|none", re.I)
+_TITLE_UNIT = re.compile(
+    r"\b(?:units?[\s:=,;\"]+(?:are |in (?=\w))?"
+    r"|(?:position|coordinate|length|dimension)s?(?: are)?(?: in |\s*[\[(]))"
+    r"([^\W\d_]++)(?! ?/)",
+    re.I,
+)
+
+
+class Table(NamedTuple):
+    """A table's columns of numbers. The name of each that is needed carries its unit, if any."""
+
+    names: list[str]  # of all columns, those of text included
+    columns: Columns
+    rows: Lines
+    delimiter: str | None
+    length_unit: str | None  # that a title or a comment gives for the whole table
+
+
+def _require_distinct(names: list[str]) -> None:
+    spelled = [plain(name) for name in names if name]
+    if twice := next((name for name in spelled if spelled.count(name) > 1), None):
+        raise InputError(f"has two columns named '{twice}'; rename or remove one")
+
+
+def _words(line: str, delimiter: str | None) -> list[str]:
+    return [cell.strip("[]() ") for cell in cells_of(uncommented(line), delimiter)]
+
+
+def _words_under(line: str, header: Header, needed: set[str]) -> dict[str, str]:
+    """Return what a line has in each of the needed columns, unless that is a blank or a rule."""
+    pairs = zip(header.names, _words(line, header.delimiter), strict=False)
+    return {name: word for name, word in pairs if name in needed and word.strip("-=")}
+
+
+def _is_caption(line: str, header: Header, needed: set[str]) -> bool:
+    """Tell whether a line under the header describes the columns, as a row of units does."""
+    words = _words_under(line, header, needed).values()
+    if any(is_number(word) or has_unit(word) or _MISSING.fullmatch(word) for word in words):
+        return False
+    return any(map(measure, words)) or not any(character.isdigit() for character in line)
+
+
+def _row_of_units(above: Lines, below: Lines, header: Header, needed: set[str]) -> dict[str, str]:
+    """Return the units of the needed columns, if one of the lines beside the header has them."""
+    for number, line in below + above[-1:]:
+        units = _words_under(line, header, needed)
+        known = [word for word in units.values() if measure(word)]
+        count = len(_words(line, header.delimiter))
+        if count > len(header.names) or 2 * len(known) <= len(units):
+            continue
+        if header.delimiter is None and count < len(header.names):
+            if len(known) < len(units) or len(known) < 2:  # a remark, such as "in mm"
+                continue
+            raise InputError(
+                f"line {number} has {count} units for {len(header.names)} columns; write - for "
+                "each column that has none"
+            )
+        return units
+    # Words that are no known units are passed on too, so that the caller can name them.
+    captions = without_comments(below)
+    words = _words_under(captions[0][1], header, needed) if captions else {}
+    return {name: word for name, word in words.items() if word[0].isalpha() and not unit_in(name)}
+
+
+def _with_unit(name: str, unit: str | None) -> str:
+    own = unit_in(name)
+    if unit is None or (own and measure(own) == measure(unit)):
+        return name
+    if own and measure(own):
+        raise InputError(f"the column '{name}' has {unit!r} in the row of units; correct one")
+    return f"{name} [{unit}]"
+
+
+def length_unit_in(titles: Lines) -> str | None:
+    """Return the unit that a line such as "Units: mm" or "positions in mm" gives."""
+    stated = (unit for _, line in titles for unit in _TITLE_UNIT.findall(line))
+    return next(filter(metres, stated), None)
+
+
+def read_table(lines: Lines, header: Header, kind: Kind) -> Table:
+    _require_distinct(header.names)
+    needed = kind.needed(header.names)
+    first_row = header.place + 1
+    for _, line in lines[first_row:]:
+        if not is_comment(line) and not _is_caption(line, header, needed):
+            break
+        first_row += 1
+    above = lines[: header.place]
+    below = lines[header.place + 1 : first_row]
+    units = _row_of_units(above, below, header, needed)
+    names = [_with_unit(name, units.get(name)) for name in header.names]
+
+    rows = without_comments(lines[first_row:])
+    delimiter = header.delimiter
+    if rows and not count_numbers(rows[0][1], delimiter):  # the header has delimiters of its own
+        other = best_delimiter(rows[0][1])
+        delimiter = other if count_numbers(rows[0][1], other) > 1 else delimiter
+    columns = number_columns(rows, delimiter, names, kind.needed(names))
+    return Table(names, columns, rows, delimiter, length_unit_in(above + below))

@@ -1,0 +1,75 @@
+"""Apply what particle files state of their units and their upward axis.
+
+The first frame's statement gives `input.unit` and `input.up`, unless the user sets them. So the
+scene's coordinates and the exports always match the numbers in the files. A file that states
+something else than the first frame does is converted to match it.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from volfluid.core.units import Speed, length_name, length_of
+from volfluid.formats.particles.cloud import Cloud
+from volfluid.formats.particles.statement import Statement
+from volfluid.scene.axes import Axes
+from volfluid.scene.loader import load_scene
+from volfluid.scene.schema import Scene
+from volfluid.scene.transfer import Input
+
+
+def statement_in(survey: dict[str, Any]) -> Statement | None:
+    """Return what a run's first frame states, or None for a run that has not noted it."""
+    if (stored := survey.get("stated")) is None:
+        return None
+    length, up, speed, time = stored
+    return Statement(length, up, speed and Speed(*speed), time)
+
+
+def with_stated_axes(scene: Scene, first: Statement | None, like: Input | None = None) -> Scene:
+    """Fill in `input.unit` and `input.up` where the scene leaves them open.
+
+    A source that is compared with another is `like` that one in what its own files do not state.
+    Its `fluid.spacing` is then given in the other's unit.
+    """
+    values = like.model_dump(include={"unit", "up"}, exclude_defaults=True) if like else {}
+    if first and first.length:
+        values["unit"] = length_name(first.length)
+    if first and first.up:
+        values["up"] = first.up
+    given = scene.input.model_fields_set
+    keys = {f"input.{key}": value for key, value in values.items() if key not in given}
+    if like and scene.fluid.spacing and "input.unit" in keys:
+        ratio = length_of(like.unit) / length_of(keys["input.unit"])
+        keys["fluid.spacing"] = scene.fluid.spacing * ratio
+    return load_scene(scene, keys) if keys else scene
+
+
+def conversions(first: Statement | None, files: Input) -> list[float]:
+    """Return the factors on the files' velocities and times, or nothing if both are 1."""
+    if first is None:
+        return []
+    factors = [first.velocity_scale(length_of(files.unit)), first.time or 1.0]
+    return [] if factors == [1, 1] else factors
+
+
+def in_run_axes(cloud: Cloud, first: Statement | None, files: Input) -> Cloud:
+    """Return a file's particles in `input.unit` and in seconds, with `input.up` upward.
+
+    A run that has no `first` statement takes all numbers as they are.
+    """
+    if first is None:
+        return replace(cloud, stated=Statement())
+    stated = cloud.stated.filled_from(first)
+    run_length = length_of(files.unit)
+    # A setting that contradicts the first frame overrules every file.
+    own_length = stated.length if first.length in (None, run_length) else None
+    own_up = stated.up if first.up in (None, files.up) else None
+    cloud = replace(cloud, stated=stated).in_one_unit(own_length or run_length)
+    own = Axes.of(Input(up=own_up or files.up, unit=own_length or run_length))
+    run = Axes.of(files)
+    if own != run:
+        turn = np.array(run.rows).T @ np.array(own.rows)
+        cloud = cloud.transformed(turn * (own.scale / run.scale))
+    return replace(cloud, stated=Statement())
