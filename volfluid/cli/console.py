@@ -110,6 +110,20 @@ def print_facts(facts: dict[str, Any]) -> None:
         print(f"{name:<11}", ", ".join(shown) + " (in the first frame)" * bool(is_of_first))
 
 
+def print_inventory(inventory: dict[str, Any]) -> None:
+    """Print a run folder's solver, and the files that its settings would not make."""
+    from volfluid.pipeline.cache.changes import listed
+    from volfluid.pipeline.inputs.upgrades import spans_text
+
+    if (solver := inventory.get("solver")) and solver["versions"]:
+        print(f"{'solver':<11} {solver['name']}: {spans_text(solver['versions'])}")
+    if files := inventory.get("other_settings"):
+        print("made with other settings:")
+        width = max(map(len, files))
+        for pattern, keys in files.items():
+            print(f"  {pattern:<{width}}  {listed(keys) or 'another input or version of volfluid'}")
+
+
 def print_scores(metrics: dict[str, Any]) -> None:
     from rich.text import Text
 

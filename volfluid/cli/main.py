@@ -14,7 +14,14 @@ from typer import Context, Option
 
 from volfluid import __version__
 from volfluid.cli import doctor, options, utilities
-from volfluid.cli.console import print_facts, print_scores, reporting, say, say_times
+from volfluid.cli.console import (
+    print_facts,
+    print_inventory,
+    print_scores,
+    reporting,
+    say,
+    say_times,
+)
 from volfluid.cli.starting import start_quickly
 from volfluid.core.errors import InputError, VolfluidError
 
@@ -269,16 +276,20 @@ def info(
     scene: options.SceneFile = None,
     up: options.Up = None,
 ) -> None:
-    """The number of frames, and what the first one holds."""
+    """The number of frames, what the first one holds, and a run's files with other settings."""
     began = time.perf_counter()
     with reporting() as progress:
         from volfluid.pipeline.inputs.describing import describe
+        from volfluid.pipeline.inputs.inventory import inventory
 
-        facts = describe(options.request_from(context.params, progress))
+        request = options.request_from(context.params, progress)
+        facts = describe(request)
+        of_run = inventory(request)
     if as_json:
-        print(json.dumps(facts))
+        print(json.dumps(facts | of_run))
     else:
         print_facts(facts)
+        print_inventory(of_run)
     say_times({}, time.perf_counter() - began)
 
 
@@ -311,7 +322,13 @@ def view(
         serve(request, host, port, look, lambda line: print(line, flush=True))
 
 
-for _command in (utilities.scenes, utilities.new, doctor.doctor, utilities.clean):
+for _command in (
+    utilities.scenes,
+    utilities.new,
+    doctor.doctor,
+    utilities.restore,
+    utilities.clean,
+):
     app.command()(_command)
 
 

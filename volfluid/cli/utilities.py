@@ -1,5 +1,6 @@
-"""The small commands: `scenes`, `new` and `clean`."""
+"""The small commands: `scenes`, `new`, `restore` and `clean`."""
 
+import tempfile
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +9,8 @@ from typer import Argument
 
 from volfluid.cli.console import reporting, say
 from volfluid.core.errors import InputError
+
+_Run = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 
 
 def scenes() -> None:
@@ -46,9 +49,27 @@ def new(
     say(f"edit it, then run: volfluid render {path} --methods raymarch")
 
 
-def clean(run: Annotated[Path, Argument(metavar="RUN", help="A run folder.")]) -> None:
-    """Delete the files in previous/, which earlier settings made."""
+def restore(
+    run: _Run,
+    number: Annotated[
+        int | None,
+        Argument(metavar="[N]", help="The number of a folder in previous/. By default the latest."),
+    ] = None,
+) -> None:
+    """Bring back the files that a command moved to previous/, and the settings from before it."""
     with reporting(bar=False):
-        from volfluid.pipeline import commands
+        from volfluid.pipeline.cache import restoring
 
-        print(f"deleted {commands.clean(run)}")
+        print(f"brought back {restoring.restore(run, number)}")
+
+
+def clean(run: _Run) -> None:
+    """Delete the files in previous/, which earlier settings made."""
+    try:
+        tempfile.gettempdir()
+    except FileNotFoundError:  # the disk is full, and importing torch asks for this folder
+        tempfile.tempdir = str(run)
+    with reporting(bar=False):
+        from volfluid.pipeline.cache import cleaning
+
+        print(f"deleted {cleaning.clean(run)}")

@@ -1,17 +1,13 @@
 """The commands that store particles and pictures, and `clean`."""
 
-from pathlib import Path
-
-from volfluid.pipeline.cache.assets import unused_assets
-from volfluid.pipeline.cache.changes import amount
-from volfluid.pipeline.cache.manifest import PREVIOUS, is_run_folder, manifest_of
+from volfluid.pipeline.cache.cleaning import clean as clean
+from volfluid.pipeline.cache.kinds import CAMERAS
 from volfluid.pipeline.dataset import Dataset
 from volfluid.pipeline.drawing import chosen_panels, remember
 from volfluid.pipeline.gallery import Gallery
 from volfluid.pipeline.inputs.sources import open_source
 from volfluid.pipeline.request import Request
-from volfluid.pipeline.rollouts import SOURCES
-from volfluid.pipeline.run import CAMERAS, Outcome, Run
+from volfluid.pipeline.run import Outcome, Run
 from volfluid.pipeline.unused import notice_unused
 
 
@@ -22,8 +18,9 @@ def _run(request: Request, *, draws: bool = False) -> Run:
 def simulate(request: Request) -> Outcome:
     run = _run(request)
     notice_unused(run.source, None)
-    with run.making(lambda ref: [], {}):
-        if run.manifest.names(CAMERAS):
+    summaries = run.manifest.names(CAMERAS)  # it is kept up to date, if it is there
+    with run.making(lambda ref: [], {}, summaries):
+        if summaries:
             run.write_cameras()
     return run.outcome()
 
@@ -48,13 +45,3 @@ def render_views(request: Request, count: int, suffix: str) -> Outcome:
     with run.making(dataset.outputs, dataset.cache_keys, dataset.summaries):
         dataset.write_transforms()
     return run.outcome()
-
-
-def clean(folder: Path) -> str:
-    """Delete what a run has set aside, and the assets that it no longer uses. Return how much."""
-    count = size = 0
-    for one in [folder, *filter(is_run_folder, sorted(folder.glob(f"{SOURCES}/*")))]:
-        with (manifest := manifest_of(one)).writing():
-            names = manifest.names(PREVIOUS) + unused_assets(manifest)
-            count, size = count + len(names), size + manifest.delete(names)
-    return amount(count, size)

@@ -13,7 +13,9 @@ from volfluid.formats.files import write_json
 from volfluid.formats.images import read_picture
 from volfluid.formats.video import Picture
 from volfluid.pipeline.cache.keys import digest, merged
-from volfluid.pipeline.cache.manifest import ASSETS, manifest_of
+from volfluid.pipeline.cache.kinds import CAMERAS, REPORT, REPORT_SCENE, SCORES, SOURCES
+from volfluid.pipeline.cache.records import ASSETS
+from volfluid.pipeline.cache.scene_file import write_scene
 from volfluid.pipeline.cache.store import frame_name
 from volfluid.pipeline.drawing import (
     chosen_panels,
@@ -26,6 +28,7 @@ from volfluid.pipeline.drawing import (
 from volfluid.pipeline.execution.tasks import Output
 from volfluid.pipeline.gallery import Gallery
 from volfluid.pipeline.inputs.frame_refs import FrameRef
+from volfluid.pipeline.inputs.repeating import continued, last_drawn
 from volfluid.pipeline.inputs.sources import open_source
 from volfluid.pipeline.outputs.work import Notes
 from volfluid.pipeline.panels import (
@@ -33,13 +36,12 @@ from volfluid.pipeline.panels import (
     without_whitewater,
 )
 from volfluid.pipeline.request import Request
-from volfluid.pipeline.rollouts import SOURCES, Rollouts
-from volfluid.pipeline.run import CAMERAS, Outcome, Run
+from volfluid.pipeline.rollouts import Rollouts
+from volfluid.pipeline.run import Outcome, Run
 from volfluid.pipeline.scoring import Scoring
 from volfluid.pipeline.unused import notice_unused
 from volfluid.scene.layers import layer_of
 
-_SCORES, _REPORT = "metrics.json", "report.html"
 Reporter = Callable[[Run, dict[str, Any], Path], None]
 
 
@@ -87,6 +89,8 @@ class _Comparison:
             self._spec,
             "--size",
             size,
+            "--scene",
+            REPORT_SCENE,
             *["--frames", str(frames)] * bool(frames),
         ]
         others = [f"{SOURCES}/{panel.name}" for panel in sources[1:]]
@@ -94,18 +98,27 @@ class _Comparison:
         run.facts["command"] = shlex.join(["volfluid", "compare", ".", *others, *methods, *words])
         names = [panel.label for panel in sources]
         remember(self.gallery, reference=self._spec, others=others, names=names)
+        if others:
+            run.facts["sources"] = run.facts["drawn"]  # which a later `render` leaves in place
 
 
 def _scored(comparison: _Comparison, report: Reporter, *, everything: bool) -> Outcome:
     run, gallery, scoring = comparison.run, comparison.gallery, comparison.scoring
     cache_keys = comparison.cache_keys
-    reports = everything or bool(run.manifest.names(_REPORT))
+    reports = everything or bool(run.manifest.names(REPORT))
     videos = gallery.video_names("compare", *(panel.name for panel in gallery.panels))
-    summaries = [CAMERAS, _SCORES, *[_REPORT] * reports, *videos * everything]
+    summaries = [CAMERAS, SCORES]
+    if reports:
+        summaries += [REPORT, REPORT_SCENE]
+    if everything:
+        summaries += videos
+    # Scores that are known need no mesh, which might replace one of other settings.
+    scored = (ref for ref in run.source.refs if ref.number in scoring.numbers)
+    unmeshed = {ref.number for ref in scored if not scoring.mesh_scores(ref)}
 
     def outputs(ref: FrameRef) -> list[Output]:
-        meshed = everything or ref.number in scoring.numbers
-        return [mesh_output(run, ref, "obj")] * meshed + gallery.outputs(ref) + scoring.outputs(ref)
+        meshes = [mesh_output(run, ref, "obj")] if everything or ref.number in unmeshed else []
+        return meshes + gallery.outputs(ref) + scoring.outputs(ref)
 
     comparison.remember()
     run.require_room(outputs, summaries)
@@ -118,31 +131,30 @@ def _scored(comparison: _Comparison, report: Reporter, *, everything: bool) -> O
         with run.clock.stage("scoring"):
             scores = json.loads(json.dumps(scoring.metrics()))
         cache_keys |= run.render_keys | {"scores": digest(scores, run.facts["command"])}
-        run.summary(_SCORES, run.refs, cache_keys, "scoring", lambda to: write_json(to, scores))
+        run.summary(SCORES, run.refs, cache_keys, "scoring", lambda to: write_json(to, scores))
         if reports:
             cache_keys |= run.probe_keys if run.has_probes else {}
             write = functools.partial(report, run, scores)
-            run.summary(_REPORT, run.refs, cache_keys, "report", write)
+            run.summary(REPORT, run.refs, cache_keys, "report", write)
+            write_settings = functools.partial(write_scene, settings=run.facts["settings"])
+            run.summary(REPORT_SCENE, run.refs, cache_keys, "report", write_settings)
     return replace(run.outcome(), metrics=scores)
 
 
 def compare(request: Request, report: Reporter) -> Outcome:
-    comparison = _Comparison(request, is_stored=False)
+    comparison = _Comparison(continued(request), is_stored=False)
     comparison.gallery.check_layout()
+    comparison.run.facts["sources"] = None  # unless this comparison has further ones
     return _scored(comparison, report, everything=True)
 
 
 def _last_comparison(request: Request) -> _Comparison:
     """Return what the run folder last drew, or else what `request` names."""
-    manifest = manifest_of(Path(str(request.source)))
-    drawn = manifest.facts.get("drawn", {})
-    external = {name: manifest.folder / place for name, place in drawn.get("external", {}).items()}
-    kept = {
-        key: getattr(request, key) or drawn.get(key) for key in ("frames", "reference", "methods")
-    }
-    kept["others"] = [manifest.folder / place for place in drawn.get("others", ())]
-    kept |= {"names": drawn.get("names", ()), "external": external | dict(request.external)}
-    return _Comparison(replace(request, **kept), is_stored=True)
+    request = last_drawn(request)
+    comparison = _Comparison(request, is_stored=True)
+    # Looking at earlier pictures does not take the run back to their settings.
+    comparison.run.stores_settings = request.stored_scene is None or bool(request.overrides)
+    return comparison
 
 
 def metrics(request: Request, report: Reporter) -> Outcome:

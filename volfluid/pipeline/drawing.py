@@ -7,7 +7,8 @@ from typing import Any
 
 from volfluid.core.errors import InputError
 from volfluid.pipeline.cache.assets import is_output, store_files
-from volfluid.pipeline.cache.keys import digest, merged
+from volfluid.pipeline.cache.keys import digest
+from volfluid.pipeline.cache.kinds import PICTURES
 from volfluid.pipeline.cache.store import frame_name
 from volfluid.pipeline.execution.tasks import Output
 from volfluid.pipeline.gallery import Gallery
@@ -22,8 +23,7 @@ from volfluid.renderers.variants import parse_variant
 
 
 def mesh_output(run: Run, ref: FrameRef, suffix: str) -> Output:
-    cache_keys = merged(run.producer.keys_of(ref), run.surface_keys, run.mesh_keys)
-    return Output(frame_name("meshes", ref.number, suffix), cache_keys, export_mesh)
+    return Output(frame_name("meshes", ref.number, suffix), run.mesh_keys_of(ref), export_mesh)
 
 
 def _external(run: Run, name: str, folder: str | Path) -> Panel:
@@ -62,6 +62,7 @@ def remember(gallery: Gallery, **more: Any) -> None:
     specs = (panel.spec for panel in gallery.panels if panel.name not in external)
     run.facts.setdefault("drawn", {}).update(
         more,
+        folder=f"{PICTURES}{gallery.panels[0].name}/",
         frames=run.request.frames,
         methods=list(dict.fromkeys(specs)),
         external={panel.name: run.relative(Path(panel.spec)) for panel in theirs},

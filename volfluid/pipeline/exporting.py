@@ -15,6 +15,7 @@ from volfluid.formats.particles.readers.usd import NO_USD, has_usd
 from volfluid.formats.vtk import write_collection
 from volfluid.pipeline.cache.assets import store_asset
 from volfluid.pipeline.cache.keys import digest, merged
+from volfluid.pipeline.cache.kinds import CAMERAS
 from volfluid.pipeline.cache.store import frame_name, read_whole_frame
 from volfluid.pipeline.drawing import mesh_output
 from volfluid.pipeline.execution.tasks import Output
@@ -23,9 +24,9 @@ from volfluid.pipeline.inputs.sources import Source, open_source
 from volfluid.pipeline.outputs import exports
 from volfluid.pipeline.outputs.work import FrameWork
 from volfluid.pipeline.request import Request
-from volfluid.pipeline.run import CAMERAS, Outcome, Run
+from volfluid.pipeline.run import Outcome, Run
 from volfluid.pipeline.unused import notice_unused
-from volfluid.renderers.lighting.sky import computed_sky, computed_texels
+from volfluid.renderers.lighting.sky import sky_map
 from volfluid.scene.axes import world_scene
 from volfluid.scene.layers import layer_of
 
@@ -106,11 +107,14 @@ def _export_stage(run: Run) -> None:
     _require_attributes(run)
     script = Path(exports.__file__).with_name(_SCRIPT)
     cache_keys = merged(run.surface_keys, run.mesh_keys, run.render_keys)
-    sky = computed_sky(world_scene(run.source.scene).environment)
-    with run.making(lambda ref: [], {}, [CAMERAS, _STAGE, _SCRIPT, *[SKY_FILE] * bool(sky)]):
+    sky = sky_map(world_scene(run.source.scene).environment)
+    summaries = [CAMERAS, _STAGE, _SCRIPT]
+    if sky is not None:
+        summaries.append(SKY_FILE)
+    with run.making(lambda ref: [], {}, summaries):
         run.write_cameras()
-        if sky:
-            planes = dict(zip("RGB", computed_texels(sky).transpose(2, 0, 1), strict=True))
+        if sky is not None:
+            planes = dict(zip("RGB", sky.transpose(2, 0, 1), strict=True))
             run.summary(
                 SKY_FILE, [], run.render_keys, "storing", lambda to: write_exr(to, planes, {})
             )

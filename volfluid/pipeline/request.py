@@ -42,6 +42,7 @@ class Request:
     others: Sequence[str | Path | Scene] = ()  # further sources, to score against the first
     names: Sequence[str] = ()  # of all the sources, if not by their stems
     scratch: Path | None = None  # a temporary folder that holds some of them
+    stored_scene: Scene | None = None  # for a run folder to start from, in place of its scene.toml
 
 
 def chosen_positions(frames: str | None, count: int) -> range:

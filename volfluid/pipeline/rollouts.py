@@ -15,6 +15,7 @@ import numpy as np
 
 from volfluid.core.errors import InputError, log
 from volfluid.pipeline.cache.keys import digest, stage_key
+from volfluid.pipeline.cache.kinds import SOURCES
 from volfluid.pipeline.cache.manifest import is_run_folder
 from volfluid.pipeline.cache.store import read_frame
 from volfluid.pipeline.inputs.frame_refs import FrameRef
@@ -28,7 +29,6 @@ from volfluid.scene.fields import Stage
 from volfluid.scene.layers import layer_of
 from volfluid.scene.schema import Scene
 
-SOURCES = "sources"
 _LOOK = "surface", "camera", "material", "environment", "render"
 _OTHER_COUNT, _OTHER_SPACING = 1.33, 1.1  # both ratios, from which it is another resolution
 
@@ -41,9 +41,7 @@ def _slug(name: str) -> str:
 def _names(run: Run) -> list[str]:
     """Name each source by its stem, and those that share one by their folder too."""
     given = run.request.source, *run.request.others
-    drawn = run.manifest.facts.get("drawn", {})
-    is_again = [run.relative(Path(str(one))) for one in given] == [".", *drawn.get("others", ())]
-    stems = list(run.request.names or (drawn["names"] if is_again else map(source_name, given)))
+    stems = list(run.request.names or map(source_name, given))
     names: list[str] = []
     for stem, source in zip(stems, given, strict=True):
         tries = [stem, *(f"{stem}-{number}" for number in range(2, len(stems) + 1))]
@@ -68,9 +66,8 @@ def _opened(first: Run, given: str | Path | Scene, name: str) -> Run:
         }
     folder = first.source.folder / SOURCES / _slug(name)
     overrides["whitewater.enabled"] = False
-    own = replace(
-        request, source=given, output=folder, scene=None, overrides=overrides, frames=None
-    )
+    own = replace(request, source=given, output=folder, overrides=overrides)
+    own = replace(own, scene=None, stored_scene=None, frames=None)
     source = open_source(own)
     source.name = name
     return Run(replace(own, workers=None, scheduler=None), source)

@@ -1,4 +1,4 @@
-"""One command's work in a run folder: only what is missing, and nothing stale left in place."""
+"""One command's work in a run folder: only what is missing, and no mixing of two settings."""
 
 import contextlib
 import functools
@@ -8,16 +8,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import tomli_w
 import torch
 
 from volfluid.core.errors import InputError, log, notice_no_effect
 from volfluid.core.runtime import select_device
-from volfluid.formats.files import name_within, write_json, write_text
+from volfluid.formats.files import write_json
 from volfluid.pipeline.cache.assets import is_output, store_asset
-from volfluid.pipeline.cache.changes import changed_settings, notice_of_moves
-from volfluid.pipeline.cache.keys import CacheKeys, digest, merged, stage_key
-from volfluid.pipeline.cache.manifest import PREVIOUS, SCENE_FILE, Manifest
+from volfluid.pipeline.cache.changes import notice_moves
+from volfluid.pipeline.cache.keys import CacheKeys, changed_key, merged
+from volfluid.pipeline.cache.kinds import CAMERAS, PICTURES, REPORT, WHITEWATER
+from volfluid.pipeline.cache.manifest import Manifest
+from volfluid.pipeline.cache.records import PREVIOUS, SCENE_FILE
+from volfluid.pipeline.cache.scene_file import relative, store_scene
 from volfluid.pipeline.cache.store import (
     CHECKPOINT,
     frame_name,
@@ -25,24 +27,26 @@ from volfluid.pipeline.cache.store import (
     read_readings,
     read_whole_frame,
 )
+from volfluid.pipeline.cache.updating import make_way, replaced_kinds, take_back_fitting
 from volfluid.pipeline.clock import Clock
 from volfluid.pipeline.execution.cluster import Executor, executor
 from volfluid.pipeline.execution.tasks import Output, Task
 from volfluid.pipeline.inputs.frame_refs import FrameRef
 from volfluid.pipeline.inputs.producer import FrameProducer
+from volfluid.pipeline.inputs.source_keys import setting_keys
 from volfluid.pipeline.inputs.sources import Source
 from volfluid.pipeline.outputs.probe_table import PROBES, Columns, imported_row, write_probes
 from volfluid.pipeline.outputs.work import Notes
 from volfluid.pipeline.request import Request, chosen_positions
 from volfluid.renderers.camera import camera_matrices
 from volfluid.scene.axes import world_scene
-from volfluid.scene.fields import Stage, files_of
+from volfluid.scene.fields import files_of
 from volfluid.scene.loader import load_scene, scene_data
 from volfluid.scene.schema import probe_columns
 from volfluid.solids.shapes import geometry_of
 from volfluid.solvers.whitewater.model import require_velocities
 
-CAMERAS = "cameras.json"
+_OF_A_COMPARISON = "drawn", "sources", "command"  # the facts that say nothing of the settings
 Outputs = Callable[[FrameRef], list[Output]]
 
 
@@ -66,6 +70,8 @@ class Run:
         self.chosen: Sequence[int] = chosen_positions(request.frames, len(source.refs))
         self.refs: list[FrameRef] = []  # the chosen ones that are stored so far
         self.facts: dict[str, Any] = {}  # for the manifest, besides the source's
+        self.stores_settings = True  # or else the folder keeps those that it has
+        self._spared: set[str] = set()
         self.manifest = Manifest(source.folder)
         self.manifest.require_free(SCENE_FILE)
         device = select_device(request.device)
@@ -75,13 +81,22 @@ class Run:
         self.producer = FrameProducer(source, self.manifest, device, self.clock)
         if source.scene.whitewater.enabled and (particles := self.producer.sample()):
             require_velocities(particles, source.name)
-        scene, backend = source.scene, source.backend
-        self.surface_keys = {"surface": stage_key(scene, Stage.SURFACE, backend)}
-        self.mesh_keys = {"mesh": stage_key(scene, Stage.MESH)}
-        self.render_keys: dict[str, str] = {"look": stage_key(scene, Stage.RENDER, backend)}
-        self.render_keys["size"] = digest(source.size)
-        self.has_probes = bool(probe_columns(scene)) if source.simulated else self._can_probe()
-        self.probe_keys = {"probes": digest(scene.probe, self.surface_keys["surface"])}
+        self._setting_keys = setting_keys(source)
+        self.surface_keys = self._keys_named("surface")
+        self.mesh_keys = self._keys_named("mesh")
+        self.render_keys = self._keys_named("look", "size")
+        self.probe_keys = self._keys_named("gauges")
+        if source.simulated:
+            self.has_probes = bool(probe_columns(source.scene))
+        else:
+            self.has_probes = self._can_probe()
+            self.probe_keys |= self.surface_keys  # whose height they measure
+
+    def _keys_named(self, *names: str) -> dict[str, str]:
+        return {name: self._setting_keys[name] for name in names}
+
+    def mesh_keys_of(self, ref: FrameRef) -> dict[str, str]:
+        return merged(self.producer.keys_of(ref), self.surface_keys, self.mesh_keys)
 
     def _can_probe(self) -> bool:
         """Tell whether imported frames have any readings, and say which they cannot have."""
@@ -105,22 +120,9 @@ class Run:
             source.scene = load_scene(None, data)
             log.warning(f"{own[0]}: is one of this run's outputs, so the run uses a copy of it")
 
-    def _store_scene(self) -> None:
-        """Write scene.toml, unless the one that is there says the same in the user's own words."""
-        manifest, path = self.manifest, self.source.folder / SCENE_FILE
-        data = scene_data(self.source.scene, functools.partial(store_asset, manifest))
-        self.facts["settings"] = data
-        with contextlib.suppress(InputError):
-            if path.is_file() and scene_data(load_scene(path), self.relative) == data:
-                return
-        # A copy, so that no kill leaves the folder without its scene.
-        manifest.claim(SCENE_FILE, copy=True)
-        write_text(path, tomli_w.dumps(data))
-        manifest.record(SCENE_FILE, {})
-
     def relative(self, path: Path) -> str:
         """Return a path as the run folder names it: relative to itself, if it lies within."""
-        return name_within(path, self.source.folder) or path.resolve().as_posix()
+        return relative(path, self.source.folder)
 
     def require_room(self, outputs: Outputs, summaries: Iterable[str]) -> None:
         """Refuse now if a file that is not volfluid's stands where one of its own will go."""
@@ -135,36 +137,80 @@ class Run:
         for name in itertools.chain(stored, made, summaries, own):
             self.manifest.require_free(name)
 
+    def is_outdated(self, name: str) -> bool:
+        """Tell whether a file in the folder was made with other settings than this command's."""
+        every = self.producer.cache_keys | self._setting_keys
+        return changed_key(self.manifest.cache_keys(name), every) is not None
+
+    def _by_products_to_spare(self, *, draws: bool) -> set[str]:
+        """Return the files that any command writes, but that now belong to results that stay."""
+        manifest = self.manifest
+        spared = set()
+        if not draws and manifest.names(PICTURES) and self.is_outdated(CAMERAS):
+            spared.add(CAMERAS)
+        has_same_probes = manifest.cache_keys(PROBES).get("gauges") == self.probe_keys["gauges"]
+        if not draws and manifest.names(REPORT) and has_same_probes and self.is_outdated(PROBES):
+            spared.add(PROBES)
+        return spared
+
+    def _replaced(self, outputs: Outputs, summaries: Iterable[str]) -> dict[str, set[str]]:
+        """Return the kinds of file that this command makes, with the names of their cache keys."""
+        refs = (self.source.refs[position] for position in self.chosen)
+        files: dict[str, CacheKeys] = {
+            output.name: output.cache_keys for ref in refs for output in outputs(ref)
+        }
+        draws = any(name.startswith(PICTURES) for name in files)
+        self._spared = self._by_products_to_spare(draws=draws)
+        files |= {name: {} for name in summaries}
+        if self.has_probes:
+            files[PROBES] = self.probe_keys
+        if self.source.scene.whitewater.enabled:
+            files[WHITEWATER] = {}
+        return replaced_kinds({name: files[name] for name in files if name not in self._spared})
+
+    def _prepare(self, outputs: Outputs, cache_keys: CacheKeys, summaries: Iterable[str]) -> None:
+        """Make way for this command's files, and note its settings."""
+        manifest = self.manifest
+        every = merged(self.producer.cache_keys, self._setting_keys, cache_keys)
+        defaults = self.producer.defaults()
+        self.facts["settings"] = scene_data(
+            self.source.scene, functools.partial(store_asset, manifest)
+        )
+        self.facts = self.source.facts() | self.facts | {"defaults": defaults}
+        manifest.use_setup(self.facts)
+        make_way(manifest, every, self._replaced(outputs, summaries))
+        if self.stores_settings:
+            store_scene(manifest, self.facts["settings"])
+            if manifest.facts.get("origin") != self.facts["origin"]:
+                manifest.facts.pop("sources", None)  # they were compared with another source
+            manifest.facts |= self.facts
+        else:
+            manifest.facts |= {k: v for k, v in self.facts.items() if k in _OF_A_COMPARISON}
+        if count := take_back_fitting(manifest, every):
+            log.warning(f"took {count:,} file(s) back from {manifest.folder / PREVIOUS}")
+        manifest.save()
+
     @contextlib.contextmanager
     def making(
-        self, outputs: Outputs, cache_keys: CacheKeys, summaries: Iterable[str] = ()
+        self, outputs: Outputs, cache_keys: CacheKeys, summaries: Sequence[str] = ()
     ) -> Iterator[None]:
-        """Bring the folder up to date, and make each chosen frame's `outputs`.
+        """Make each chosen frame's `outputs`. The block then writes the `summaries`.
 
-        What the source and the further `cache_keys` invalidate is set aside first. The block then
-        writes the `summaries`, while the folder is still locked.
+        Files of those kinds that the source or the further `cache_keys` contradict are set aside
+        first, with the files that show them. The folder stays locked throughout.
         """
-        manifest, request = self.manifest, self.request
+        request = self.request
         self.require_room(outputs, summaries)
-        stages = self.surface_keys, self.mesh_keys, self.render_keys, self.probe_keys, cache_keys
-        every = merged(self.producer.cache_keys, *stages)
-        with executor(request.workers, request.scheduler) as perform_all, manifest.writing():
-            manifest.invalidate(every)
-            self._store_scene()
-            before = manifest.facts.get("settings", self.facts["settings"])
-            changed = changed_settings(before, self.facts["settings"])
-            manifest.facts |= self.source.facts() | self.facts
-            if count := manifest.restore(every):
-                log.warning(f"took {count:,} file(s) back from {manifest.folder / PREVIOUS}")
-            manifest.save()
-            if has_told := bool(manifest.moved):
-                log.warning(notice_of_moves(manifest, changed))
-            self._make(outputs, perform_all)
-            if self.has_probes:
-                self._write_probes()
-            yield
-            if manifest.moved and not has_told:
-                log.warning(notice_of_moves(manifest, changed))
+        with executor(request.workers, request.scheduler) as perform_all, self.manifest.writing():
+            try:
+                self._prepare(outputs, cache_keys, summaries)
+                notice_moves(self.manifest, self.facts)
+                self._make(outputs, perform_all)
+                if self.has_probes:
+                    self._write_probes()
+                yield
+            finally:
+                notice_moves(self.manifest, self.facts)
 
     def _tasks(self, outputs: Outputs, tick: Callable[[], None]) -> Iterator[Task]:
         source, world, self.refs = self.source, world_scene(self.source.scene), []
@@ -228,7 +274,11 @@ class Run:
         write: Callable[[Path], Notes | None],
     ) -> None:
         """Make a file from some frames, unless it is there."""
-        every = merged(*(self.producer.keys_of(ref, whitewater=True) for ref in refs), cache_keys)
+        if name in self._spared and self.manifest.record_of(name):
+            return
+        shows_whitewater = "look" in cache_keys
+        frames = (self.producer.keys_of(ref, whitewater=shows_whitewater) for ref in refs)
+        every = merged(*frames, cache_keys)
         if not self.manifest.finds(name, every):
             with self.clock.stage(stage):
                 self.manifest.write(name, every, write)
@@ -246,7 +296,7 @@ class Run:
             ]
             write_json(path, {"size": size, "frames": frames})
 
-        self.summary(CAMERAS, refs, self.render_keys, "storing", write)
+        self.summary(CAMERAS, refs, self._keys_named("camera"), "storing", write)
 
     def _write_probes(self) -> None:
         """Write the readings of every frame that the folder holds."""

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Iterable
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
@@ -101,6 +102,16 @@ class Scoring:
     def scores_at(self, panel: Panel, number: int) -> Notes:
         return self._run.manifest.notes(frame_name(f"errors/{panel.name}", number, "png"))
 
+    def mesh_scores(self, ref: FrameRef) -> Notes:
+        """Return the scores of a frame's mesh, if one with these settings was ever made."""
+        run = self._run
+        name = frame_name("meshes", ref.number, "obj")
+        return run.manifest.notes_under(name, run.mesh_keys_of(ref))
+
+    def _solver_health(self, ref: FrameRef) -> Notes:
+        notes = self._run.manifest.notes(frame_name("particles", ref.number, "npz"))
+        return {key: value for key, value in notes.items() if key != keys.SOLVER_VERSION}
+
     def _flicker(self, panel: Panel) -> float | None:
         refs = self._run.refs
         windows = (refs[start : start + 3] for start in flicker_starts(len(refs)))
@@ -129,11 +140,10 @@ class Scoring:
         for name, others in ties(rows, floor).items():
             rows[name]["tied_with"] = others
 
-        def by_frame(folder: str, suffix: str) -> list[Notes]:
-            rows = ((ref.number, notes(frame_name(folder, ref.number, suffix))) for ref in refs)
-            return [{"frame": number} | row for number, row in rows if row]
+        def by_frame(rows: Iterable[Notes]) -> list[Notes]:
+            return [{"frame": ref.number} | row for ref, row in zip(refs, rows, strict=True) if row]
 
-        meshes = by_frame("meshes", "obj")
+        meshes = by_frame(map(self.mesh_scores, refs))
         means = _means(meshes)
         return {
             "reference": self.reference.name,
@@ -147,5 +157,5 @@ class Scoring:
                 "triangles": means.get("triangles"),
                 "frames": meshes,
             },
-            "solver": by_frame("particles", "npz"),
+            "solver": by_frame(map(self._solver_health, refs)),
         } | ({"sources": {row["label"]: row for row in rows.values()}} if self._first else {})

@@ -12,6 +12,7 @@ from volfluid.formats.files import write_text
 from volfluid.formats.images import to_bytes
 from volfluid.metrics.ranking import SCORES, best, main_score, number_text, rivals, verdict
 from volfluid.metrics.tables import columns, frames_text, heading, tied_labels
+from volfluid.pipeline.cache.kinds import COMPARISON
 from volfluid.pipeline.outputs.probe_table import PROBES, read_probes
 from volfluid.pipeline.run import Run
 from volfluid.report.plots import plot
@@ -79,7 +80,7 @@ def write_report(run: Run, metrics: dict[str, Any], path: Path) -> None:
         metrics=metrics,
         size=run.source.size,
         numbers=[ref.number for ref in run.refs],
-        has_video=(path.parent / "compare.mp4").is_file(),
+        has_video=run.manifest.is_intact(COMPARISON) and not run.is_outdated(COMPARISON),
         verdict=verdict(metrics),
         scored=frames_text(metrics["frames"]),
         heading=heading(metrics),

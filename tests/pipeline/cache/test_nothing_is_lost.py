@@ -4,7 +4,6 @@ import json
 import re
 import shlex
 import shutil
-from html import unescape
 from pathlib import Path
 
 import numpy as np
@@ -12,32 +11,11 @@ import pytest
 import trimesh
 
 import volfluid as vf
+from tests.pipeline.cache.folders import COMPARED, DRAWN, WINE, report_command
 from tests.shapes import SMALL, block, contents, hoard, redone, times, video
 from volfluid.formats.images import write_exr
 from volfluid.pipeline.cache import keys
 from volfluid.scene.fields import Stage
-
-DRAWN = "--methods", "raymarch", "--size", "48x28"
-COMPARED = *DRAWN, "--reference", "raymarch:bounces=2"
-WINE = "--set", "material.preset=wine"
-
-
-@pytest.fixture
-def ok(command):
-    def run(*arguments):
-        status, _, err = command(*arguments)
-        assert status == 0, err
-        return err
-
-    return run
-
-
-@pytest.fixture
-def run(ok, tmp_path, tmp_path_factory):
-    """A copy of a finished comparison, which is made once."""
-    if not (made := tmp_path_factory.getbasetemp() / "finished").exists():
-        ok("compare", "dam_break", *SMALL, *COMPARED, "-o", made)
-    return shutil.copytree(made, tmp_path / "run")
 
 
 def sequence(folder, count=3, side=5):
@@ -229,8 +207,7 @@ def test_a_run_folder_is_whole_on_another_machine(ok, tmp_path, monkeypatch):
     shutil.rmtree(home)
     assert not any(str(home).encode() in content for content in hoard(run))
     before = times(run)
-    line = re.search(r'id="command">(.*?)</pre>', (run / "report.html").read_text())[1]
     monkeypatch.chdir(run)
-    ok(*shlex.split(unescape(line))[1:])
+    ok(*report_command(run))
     assert redone(run, before) == set()
     ok("render", ".", *DRAWN, "--frames", 3)

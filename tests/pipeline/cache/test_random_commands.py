@@ -1,6 +1,7 @@
 """Random commands, settings, typos, kills and edits against one run folder.
 
-After each, no finished byte is gone, and each current file is what a fresh run would make.
+After each, no finished byte is gone, and each current file is what a fresh run would make, unless
+it was edited or `info` lists it. No command moves a kind of file that it does not make.
 VOLFLUID_EXAMPLES=100 makes it longer.
 """
 
@@ -23,6 +24,8 @@ import volfluid as vf
 from tests.shapes import block, hoard
 from volfluid.pipeline import commands, comparing, exporting
 from volfluid.pipeline.cache import manifest, records
+from volfluid.pipeline.cache.restoring import restore
+from volfluid.pipeline.inputs.inventory import inventory
 from volfluid.pipeline.request import Request
 from volfluid.scene.loader import scene_data
 
@@ -42,6 +45,7 @@ COMMANDS = {
     "render": lambda request: commands.render(request, "png"),
     "compare": lambda request: comparing.compare(request, lambda *a: a[-1].touch()),
 }
+MAKES = {"simulate": [], "mesh": ["meshes"], "render": ["frames"], "compare": ["meshes", "frames"]}
 CHECKED = "particles/*", "whitewater/*", "meshes/*", "frames/*/*"
 
 
@@ -83,17 +87,24 @@ class RunFolder(RuleBasedStateMachine):
         self.files = write_frames(self.folder.parent / "in") if is_imported else None
         COMMANDS["compare"](request(self.files or "dam_break", self.folder, overrides=START))
         self.is_settled = True  # no kill or edit since the last whole command
+        self.edits = set()
+        self.unrecorded = set()  # edits of files that a kill left without a hash
 
     def teardown(self):
         if hasattr(self, "folder"):
             shutil.rmtree(self.folder.parent)
 
-    def check(self, before):
+    def check(self, before, made=()):
         assert before <= hoard(self.folder)
         if self.is_settled:
             scene = tomli_w.dumps(scene_data(vf.load_scene(self.folder / "scene.toml")))
             size = tuple(manifest.Manifest(self.folder).facts["size"])
-            assert current(self.folder).items() <= fresh(scene, size, bool(self.files)).items()
+            listed = inventory(Request(self.folder))["other_settings"]
+            expected = fresh(scene, size, bool(self.files))
+            for path, content in current(self.folder).items():
+                is_excused = content in self.edits or any(map(path.match, listed))
+                if path.parts[0] in ("particles", *made) or not is_excused:
+                    assert content == expected.get(path), path
 
     @rule(
         name=st.sampled_from(sorted(COMMANDS)),
@@ -105,6 +116,7 @@ class RunFolder(RuleBasedStateMachine):
     def command(self, name, keys, frames, size, writes):
         """Run a command. It is killed before its next change once it has made so many `writes`."""
         before, count = hoard(self.folder), itertools.count()
+        files, was_settled = current(self.folder), self.is_settled
 
         def mortal(plain):
             def call(*arguments, **keywords):
@@ -126,6 +138,20 @@ class RunFolder(RuleBasedStateMachine):
                 self.is_settled = True
             except Killed:
                 self.is_settled = False
+        self.check(before, MAKES[name])
+        moved = {path.parts[0] for path, _ in files.items() - current(self.folder).items()}
+        if was_settled and not moved & {"particles", "whitewater"}:
+            assert moved <= set(MAKES[name])
+
+    @precondition(lambda self: self.is_settled and any(self.folder.glob("previous/*/*")))
+    @rule(index=st.integers(0, 99))
+    def bring_back(self, index):
+        generations = sorted(self.folder.glob("previous/*"))
+        generation = generations[index % len(generations)]
+        before, files = hoard(self.folder), current(generation)
+        restore(self.folder, int(generation.name))
+        assert files.items() <= current(self.folder).items()
+        self.is_settled = False  # since files that a kill left may have come back
         self.check(before)
 
     @rule(keys=SETTINGS, typo=st.sampled_from(["render.color_by", "camera.fov", "fluid.spacng"]))
@@ -139,14 +165,18 @@ class RunFolder(RuleBasedStateMachine):
     @rule(index=st.integers(0, 99), cut=st.booleans())
     def edit(self, index, cut):
         name, content = sorted(current(self.folder).items())[index % len(current(self.folder))]
-        (self.folder / name).write_bytes(content[:50] if cut else content + b"# mine")
+        edited = (content[:50] if cut else content) + b"# mine %d" % len(self.edits)
+        (self.folder / name).write_bytes(edited)
+        self.edits.add(edited)
+        if manifest.Manifest(self.folder).record_of(name.as_posix()) is None:
+            self.unrecorded.add(edited)
         self.is_settled = False
 
     @precondition(lambda self: self.files and self.is_settled)
     @rule(number=st.integers(0, 2), cut=st.booleans())
     def lose_a_source_file(self, number, cut):
         before, file = hoard(self.folder), self.files / f"f{number}.npz"
-        COMMANDS["simulate"](request(self.folder, None))
+        COMMANDS["mesh"](request(self.folder, None))
         files = current(self.folder)
         file.write_bytes(file.read_bytes()[:99]) if cut else file.unlink()
         look = self.folder / "scene.toml"
@@ -157,10 +187,11 @@ class RunFolder(RuleBasedStateMachine):
 
     @rule()
     def clean(self):
-        files = current(self.folder)
+        files, edits = current(self.folder), self.edits & hoard(self.folder)
         commands.clean(self.folder)
         assert current(self.folder) == files
-        assert not any(path.is_file() for path in self.folder.glob("previous/**/[!.]*"))
+        assert hoard(self.folder / "previous") <= self.edits
+        assert edits - self.unrecorded <= hoard(self.folder)
 
 
 TestRunFolder = RunFolder.TestCase

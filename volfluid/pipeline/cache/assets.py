@@ -4,14 +4,15 @@ They make the folder work on another machine, and keep an input safe that lies a
 """
 
 import functools
-import json
 from collections.abc import Mapping
 from pathlib import Path
 
 from volfluid.formats.files import copy_file, file_digest, name_within
 from volfluid.formats.meshes import companion_files
 from volfluid.pipeline.cache.keys import digest
-from volfluid.pipeline.cache.manifest import ASSETS, SCENE_FILE, Manifest
+from volfluid.pipeline.cache.kinds import REPORT_SCENE
+from volfluid.pipeline.cache.manifest import Manifest
+from volfluid.pipeline.cache.records import ASSETS, SCENE_FILE
 from volfluid.scene.fields import files_of
 
 
@@ -49,7 +50,7 @@ def store_asset(manifest: Manifest, path: Path) -> str:
 
 
 def unused_assets(manifest: Manifest) -> list[str]:
-    """Return the assets that neither scene.toml nor the last comparison refers to."""
-    scene = manifest.folder / SCENE_FILE
-    text = (scene.read_bytes() if scene.is_file() else b"") + json.dumps(manifest.facts).encode()
+    """Return the assets that the settings of no file in the folder refer to."""
+    scenes = (manifest.folder / name for name in (SCENE_FILE, REPORT_SCENE))
+    text = manifest.text().encode() + b"".join(one.read_bytes() for one in scenes if one.is_file())
     return [name for name in manifest.names(ASSETS) if name.split("/")[1].encode() not in text]

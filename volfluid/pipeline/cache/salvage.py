@@ -1,7 +1,8 @@
 """Rebuild a run folder's manifest from its files, when run.json or its journal is damaged.
 
 Stored particles are taken to belong to scene.toml. Nothing can vouch for the other files, so they
-count as unfinished: the next command moves them to previous/, and makes them again.
+count as unfinished: the next command moves them to previous/, and makes them again. What is in
+previous/ already may have been edited, so `clean` leaves it.
 """
 
 import contextlib
@@ -25,10 +26,11 @@ from volfluid.scene.loader import load_scene
 
 _MADE = re.compile(
     r"(particles|whitewater|meshes|volumes|reference|(points|frames|errors|views|masks|depths)/[^/]+)/frame_-?\d{3,}"
-    rf"\.\w+|(cameras|transforms\w*)\.json|metrics\.json|report\.html|compare\.(mp4|gif)|{CHECKPOINT}"
-    r"|meshes\.pvd|scene\.usdc|open_in_blender\.py"
+    rf"\.\w+|(cameras|transforms\w*)\.json|metrics\.json|report\.(html|toml)|compare\.(mp4|gif)|{CHECKPOINT}"
+    r"|meshes\.pvd|scene\.usdc|sky\.exr|open_in_blender\.py|probes\.csv"
 )
-_KEPT = re.compile(r"scene\.toml|assets/[0-9a-f]{16}/.+|previous/\d{3,}/.+")
+_INPUT = re.compile(r"scene\.toml|assets/[0-9a-f]{16}/.+")
+_KEPT = re.compile(r"previous/\d{3,}/.+")
 
 
 def has_frames(folder: Path) -> bool:
@@ -38,10 +40,14 @@ def has_frames(folder: Path) -> bool:
 
 def records_by_name(folder: Path) -> Records:
     """Return a record for each file that is named as volfluid names its own."""
-    names = [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
+    # `rglob` alone would not enter a folder such as frames/ that is a link to another disk.
+    paths = {*folder.rglob("*"), *folder.glob("*/*"), *folder.glob("*/*/*")}
+    names = sorted(path.relative_to(folder).as_posix() for path in paths if path.is_file())
     videos = {f"{p.name}.{suffix}" for p in folder.glob("frames/*") for suffix in ("mp4", "gif")}
     made: Records = {name: None for name in names if _MADE.fullmatch(name) or name in videos}
-    return made | {name: Record({}) for name in names if _KEPT.fullmatch(name)}
+    inputs: Records = {name: Record({}) for name in names if _INPUT.fullmatch(name)}
+    kept: Records = {name: Record({}, is_edited=True) for name in names if _KEPT.fullmatch(name)}
+    return made | inputs | kept
 
 
 def salvaged(folder: Path) -> tuple[dict[str, Any], Records]:

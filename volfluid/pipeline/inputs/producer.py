@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, astuple
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from volfluid.core.limits import explaining_gpu_memory
 from volfluid.core.particles import Particles
 from volfluid.formats.files import copy_file
 from volfluid.frame import Frame
-from volfluid.pipeline.cache.keys import digest, stage_key
+from volfluid.pipeline.cache.keys import SOLVER_VERSION, SOLVER_VERSIONS
 from volfluid.pipeline.cache.manifest import Manifest
 from volfluid.pipeline.cache.store import (
     CHECKPOINT,
@@ -31,10 +32,17 @@ from volfluid.pipeline.clock import Clock
 from volfluid.pipeline.inputs.frame_refs import FrameRef
 from volfluid.pipeline.inputs.moving_solids import notice_containers
 from volfluid.pipeline.inputs.simulating import COARSER, start, whitewater_after
+from volfluid.pipeline.inputs.source_keys import frame_keys
 from volfluid.pipeline.inputs.sources import Source
+from volfluid.pipeline.inputs.upgrades import (
+    defaults_to_store,
+    notice_joined_solvers,
+    solver_name,
+    stored_version,
+    version_spans,
+)
 from volfluid.pipeline.outputs.work import Notes
 from volfluid.scene.axes import Axes, world_scene
-from volfluid.scene.fields import Stage
 from volfluid.solvers.stepper import FrameStats, Instant
 
 _PER_FRAME = "frame ", "whitewater "  # how the names of each frame's cache keys begin
@@ -55,12 +63,9 @@ class FrameProducer:
         self.faults: list[str] = []  # of the frames that could not be read
         # Is told the frame that is being simulated, the share of it that is done, and its steps.
         self.on_step: Callable[[int, float, int, int], None] = lambda *_: None
-        self.cache_keys = {f"frame {ref.number}": ref.cache_key for ref in source.refs}
-        chain = stage_key(source.scene, Stage.WHITEWATER)
-        for ref in source.refs if source.scene.whitewater.enabled else ():
-            chain = self.cache_keys[f"whitewater {ref.number}"] = digest(chain, ref.cache_key)
+        self.cache_keys = frame_keys(source)
+        self._joined: set[str] = set()  # the solvers whose change of version has been noticed
         if source.simulated:
-            self.cache_keys["physics"] = source.refs[0].cache_key
             self._stepper = start(source.scene, device, source.backend)
         elif any(solid.mesh for solid in source.scene.solid):
             with contextlib.suppress(InputError):  # which storing the frame will report
@@ -114,8 +119,38 @@ class FrameProducer:
         in_turn = self._source.simulated or self._source.scene.whitewater.enabled
         return range(chosen[-1] + 1) if in_turn else chosen
 
+    def defaults(self) -> dict[str, Any]:
+        """Return the defaults of the physics that the run folder must remember."""
+        if not self._source.simulated:
+            return {}
+        places = filter(None, [self._manifest, self._home])
+        return defaults_to_store(self._source.scene, self.cache_keys["physics"], places)
+
+    def _notice_versions(self, layer: str, solver: str, positions: Sequence[int]) -> None:
+        """Say so if the frames at `positions`, once stored, come from two versions of a solver."""
+        if solver in self._joined:
+            return
+        places = [self._manifest]
+        if self._home and layer == "particles":  # whitewater is not copied from there
+            places.append(self._home)
+        versions = {}
+        for position in positions:
+            ref = self._source.refs[position]
+            name = frame_name(layer, ref.number, "npz")
+            cache_keys = self.keys_of(ref, whitewater=layer == "whitewater")
+            holder = next((one for one in places if one.has(name, cache_keys)), None)
+            version = stored_version(holder, name) if holder else SOLVER_VERSIONS[solver]
+            versions[ref.number] = version
+        if len(spans := version_spans(versions)) > 1:
+            self._joined.add(solver)
+            notice_joined_solvers(self._source.home or self._source.folder, solver, spans)
+
     def frames(self, chosen: Sequence[int]) -> Iterator[FrameRef]:
         """Store the frames at the `chosen` positions and all that they need, and yield them."""
+        if self._source.simulated:
+            self._notice_versions("particles", solver_name(self._source.scene), self.needed(chosen))
+        if self._source.scene.whitewater.enabled:
+            self._notice_versions("whitewater", "whitewater", self.needed(chosen))
         source, before, wanted = self._source, None, set(chosen)
         for position in self.needed(chosen):
             ref = source.refs[position]
@@ -182,7 +217,8 @@ class FrameProducer:
                 else:
                     write_arrays(checkpoint, state)
         self._write(path, stepper.instant(), ref)
-        return asdict(stepper.health)
+        version = SOLVER_VERSIONS[solver_name(self._source.scene)]
+        return asdict(stepper.health) | {SOLVER_VERSION: version}
 
     @explaining_gpu_memory("lower whitewater.limit")
     def _store_whitewater(self, before: FrameRef | None, ref: FrameRef) -> None:
@@ -195,6 +231,6 @@ class FrameProducer:
             earlier = None if before is None else read_whole_frame(folder, before.number, *rest)
             arrays = packed(whitewater_after(earlier, read_frame(folder, ref.number, *rest)))
             scalars = {"spacing": self._source.extent.spacing, "time": ref.time}
-            self._manifest.write(
-                name, cache_keys, lambda path: write_arrays(path, arrays | scalars)
-            )
+            self._manifest.claim(name)
+            write_arrays(folder / name, arrays | scalars)
+            self._manifest.record(name, cache_keys, {SOLVER_VERSION: SOLVER_VERSIONS["whitewater"]})
