@@ -1,6 +1,7 @@
 """The automatic camera of particle files, and the floor of frames that are made one by one."""
 
 import numpy as np
+import PIL.Image
 import pytest
 import torch
 
@@ -38,6 +39,24 @@ def test_liquid_that_travels_stays_in_view():
     frames = [block(8, 8, 8) + np.array([6 * t, 40 - t * t / 3, 1e5]) for t in range(12)]
     scene = vf.Sequence(np.array(frames)).scene
     assert all((np.abs(on_film(scene, one)).max(1) < 1).mean() > 0.95 for one in frames)
+
+
+@pytest.mark.parametrize(("counts", "across"), [((40, 20, 1), 2), ((1, 20, 40), 0)])
+def test_a_2d_simulation_is_seen_face_on(counts, across):
+    scene = vf.Sequence(block(*counts, spacing=0.01)[None]).scene
+    assert np.exp(-0.01 * scene.material.absorption[0]) < 0.5  # so that it shows
+    camera = scene.camera
+    back = np.subtract(camera.position, camera.look_at)
+    assert back / np.linalg.norm(back) == pytest.approx(np.eye(3)[across], abs=1e-3)
+
+
+def test_a_picture_takes_the_shape_of_its_plate(tmp_path):
+    PIL.Image.new("RGB", (90, 240), "grey").save(tmp_path / "plate.png")
+    scene = {"render.background": tmp_path / "plate.png"}
+    assert vf.render(vf.Frame(vf.Particles(block(3, 3, 3)), scene), "screen").mask.shape == (
+        640,
+        240,
+    )
 
 
 def lone_scene(points, look_at, **keys):

@@ -4,6 +4,7 @@ import pytest
 import trimesh
 
 import volfluid as vf
+from volfluid.renderers.camera import camera_at
 
 SOURCE = """
 fluid.spacing = 0.1
@@ -78,3 +79,11 @@ def test_a_mistake_is_blamed_on_whoever_made_it(laid_over):
         laid_over("camera.fov = 200", time={"fps": 5})
     with pytest.raises(vf.InputError, match=r"^overrides: camera\.fov"):
         laid_over("camera.fov = 20", camera={"fov": 200})
+
+
+def test_keyframes_underneath_do_not_overrule_a_key():
+    route = [{"time": time, "position": [time, 1, 3], "fov": 20 + time} for time in (0, 1)]
+    scene = vf.load_scene({"camera": {"look_at": [0, 0, 0], "keyframes": route}})
+    camera = vf.load_scene(scene, {"camera.position": [5, 5, 5]}).camera
+    position, _, fov = camera_at(camera, 1.0)
+    assert (position.tolist(), fov) == ([5, 5, 5], 21)

@@ -17,6 +17,8 @@ from volfluid.formats.files import cached_by_file
 from volfluid.formats.images import LINEAR_SUFFIXES, read_linear, read_picture
 from volfluid.renderers.camera import View, project
 from volfluid.renderers.textures import bilinear
+from volfluid.scene.fields import files_of
+from volfluid.scene.layers import layer_of
 from volfluid.scene.look import Floor
 from volfluid.scene.schema import Scene
 from volfluid.solids.mesh_sequences import numbered_files
@@ -79,6 +81,16 @@ def read_plate(path: Path) -> Tensor:
     if path.suffix.lower() in LINEAR_SUFFIXES:
         return torch.from_numpy(read_linear(path).clip(0))
     return radiance_shown_as(torch.from_numpy(read_picture(path)) / 255, 0.0, is_filmic=False)
+
+
+def default_size(scene: Scene) -> tuple[int, int]:
+    """Return the usual (width, height) of a scene's pictures, in the shape of its plate if any."""
+    usual = layer_of(scene).size
+    if scene.render.plate is None:
+        return usual
+    height, width = read_plate(files_of(scene.render.plate)[0]).shape[:2]
+    scale = max(usual) / max(width, height)
+    return max(round(scale * width), 2), max(round(scale * height), 2)
 
 
 @functools.cache

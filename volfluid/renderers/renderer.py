@@ -32,12 +32,13 @@ from volfluid.renderers.gradients.inputs import PARAMETERS, VALUES, scene_with, 
 from volfluid.renderers.image import Image
 from volfluid.renderers.methods.raymarch import METHOD as RAYMARCH
 from volfluid.renderers.pinhole import Camera, camera_table, camera_tensors
+from volfluid.renderers.plate import default_size
 from volfluid.renderers.post.finish import finished
 from volfluid.renderers.registry import Size, require_surface
 from volfluid.renderers.variants import Variant, parse_variant
 from volfluid.renderers.world.features import MARCHED
 from volfluid.renderers.world.prepared import PreparedFrame
-from volfluid.scene.layers import best_method, layer_of
+from volfluid.scene.layers import best_method
 from volfluid.scene.loader import varied
 from volfluid.scene.parameters import Parameters, checked_parameters
 from volfluid.scene.schema import Scene
@@ -155,9 +156,9 @@ def render(
 
     The default is "raymarch", but "scatter" for smoke and "texture" for 2D smoke.
 
-    The `size` is (width, height). By default it is that of the `camera`, or else (640, 360), or the
-    grid's for 2D smoke. The BVH and the lighting of the last frame are kept, so drawing it again is
-    quicker.
+    The `size` is (width, height). By default it is that of the `camera`, or else (640, 360). A
+    plate gives it its shape, and 2D smoke has its grid's. The BVH and the lighting of the last
+    frame are kept, so drawing it again is quicker.
 
     `parameters` gives tensors for scene keys. With "raymarch" the picture's `color` and `mask` have
     gradients for those, for the particles or the volume, and for the `camera`.
@@ -169,7 +170,7 @@ def render(
     if not isinstance(camera, Camera | None):
         raise InputError(f"camera: expected a vf.Camera, got {type(camera).__name__}")
     if size is None:
-        size = camera.size if camera and camera.size else layer_of(frame.scene).size
+        size = camera.size if camera and camera.size else default_size(frame.scene)
     size = checked_size(size)
     check_size(size, device_of(frame))
     if method is None:

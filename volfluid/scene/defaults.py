@@ -48,6 +48,7 @@ _REDUCED_SCATTERING = {
 }
 _BLACKEST = 1e-6  # of `material.color`
 _AZIMUTH, _ELEVATION = math.radians(24), math.radians(24)
+_SLAB = 1.5  # spacings; particles that lie in one plane are 1 thick
 _FILL = 0.94  # of the picture's width or height that the bounds take
 
 
@@ -63,13 +64,25 @@ def _filled(table: Any, **defaults: Any) -> Any:
     )
 
 
-def _framing(camera: Camera, points: Array, aspect: float) -> Camera:
-    """Look at the long side of (N, 3) `points` from above, from as near as shows them all."""
+def _is_slab(extent: Array, spacing: float) -> bool:
+    """Tell whether liquid of this (3,) `extent` is the upright slab of a 2D simulation."""
+    width, _, depth = extent
+    return bool(min(width, depth) < _SLAB * spacing < max(width, depth) / 3)
+
+
+def _framing(camera: Camera, points: Array, aspect: float, *, is_slab: bool) -> Camera:
+    """Look at the long side of (N, 3) `points`, from as near as shows them all.
+
+    The view is from above and aside, but straight at a slab.
+    """
     bounds = np.array([points.min(0), points.max(0)])
     extent = bounds[1] - bounds[0]
-    azimuth = _AZIMUTH + (math.pi / 2 if extent[2] > 1.5 * extent[0] else 0.0)
+    azimuth = 0.0 if is_slab else _AZIMUTH
+    elevation = 0.0 if is_slab else _ELEVATION
+    if extent[2] > 1.5 * extent[0]:
+        azimuth += math.pi / 2
     right = np.array([math.cos(azimuth), 0.0, -math.sin(azimuth)])
-    back = math.cos(_ELEVATION) * np.cross(right, [0, 1, 0]) + [0, math.sin(_ELEVATION), 0]
+    back = math.cos(elevation) * np.cross(right, [0, 1, 0]) + [0, math.sin(elevation), 0]
     axes = np.stack([right, np.cross(back, right), back])
     half = math.tan(math.radians(camera.fov) / 2) * _FILL * np.array([aspect, 1.0])
     look_at = np.array(camera.look_at or bounds.mean(0))
@@ -184,14 +197,17 @@ def resolve_look(
         if fade := environments.PRESETS[environment.preset].fade:
             floor = _filled(floor, fade=float(f"{fade * np.linalg.norm(extent):.2g}"))
     framed = corners(bounds) if framed is None else framed
+    is_slab = _is_slab(extent, spacing)
+    # Light crosses only a slab's thickness, so a tint for the scene's size would leave it clear.
+    tinted_size = 2 * spacing if is_slab else size
     material, preset = scene.material, layer_of(scene).material
     if "preset" not in material.model_fields_set and preset != material.preset:
         material = material.model_copy(update={"preset": preset})
     return scene.model_copy(
         update={
             "fluid": _filled(scene.fluid, spacing=spacing),
-            "camera": _framing(scene.camera, framed, aspect),
-            "material": _material(material, size),
+            "camera": _framing(scene.camera, framed, aspect, is_slab=is_slab),
+            "material": _material(material, tinted_size),
             "environment": environment.model_copy(update={"floor": floor}),
         }
     )

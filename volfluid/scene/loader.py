@@ -1,5 +1,6 @@
 """Read scene files, apply overrides, and write scenes back."""
 
+import itertools
 import os
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
@@ -96,6 +97,17 @@ def _forget_material(table: Any, keys: Mapping[str, Any], *, is_resolved: bool) 
         table.pop(key, None)
 
 
+def _forget_keyframed(table: Any, keys: Mapping[str, Any]) -> None:
+    """Take out of the keyframes in `[camera]`'s plain data what would overrule one of `keys`."""
+    keyframes = table.get("keyframes") if isinstance(table, dict) else None
+    if not isinstance(keyframes, list | tuple):
+        return
+    given = [key for key in ("position", "look_at", "fov") if keys.get(f"camera.{key}") is not None]
+    for keyframe, key in itertools.product(keyframes, given):
+        if isinstance(keyframe, dict):
+            keyframe.pop(key, None)
+
+
 def apply_changes(
     data: dict[str, Any], changes: Changes, *, is_resolved: bool = False, is_partial: bool = False
 ) -> None:
@@ -105,6 +117,7 @@ def apply_changes(
     """
     keys = changes.keys
     forget_preset(data.get("environment"), keys)
+    _forget_keyframed(data.get("camera"), keys)
     _forget_material(data.get("material"), keys, is_resolved=is_resolved)
     if "render.background" in keys and isinstance(data.get("render"), dict):
         data["render"].pop("plate_frames", None)

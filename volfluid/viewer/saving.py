@@ -46,10 +46,11 @@ def _panel_keys(source: Source, shot: Shot) -> dict[str, Any]:
     was_moved = (camera.position, camera.look_at) != (home.position, home.look_at)
     # A command frames the liquid anew for another lens or shape of picture. The viewer does not.
     usual_view = _automatic_view(source, source.scene, source.size)
-    if was_moved or _automatic_view(source, shot.scene, shot.size) != usual_view:
+    is_reframed = _automatic_view(source, shot.scene, shot.size) != usual_view
+    if was_moved or (is_reframed and not camera.keyframes):
         keys["camera.position"] = camera.position
         keys["camera.look_at"] = camera.look_at
-    if camera.keyframes != home.keyframes:
+    if home.keyframes and not camera.keyframes:
         keys["camera.keyframes"] = []
     if "environment.sun.direction" in keys and not shot.scene.environment.sun.intensity:
         keys["environment.sun.intensity"] = 0.0  # or else a direction would turn the sun on
