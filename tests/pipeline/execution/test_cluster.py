@@ -1,11 +1,13 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import distributed
@@ -13,6 +15,7 @@ import distributed
 import volfluid as vf
 from tests.shapes import SMALL, contents
 from volfluid.core.runtime import save_kernels
+from volfluid.pipeline.execution import cluster
 
 RUN = (
     "compare",
@@ -79,8 +82,6 @@ def test_a_worker_uses_its_cores_and_one_of_another_release_is_refused(command, 
     def threads():
         import torch
 
-        from volfluid.pipeline.execution import cluster
-
         return cluster._thread().submit(torch.get_num_threads).result()
 
     with dask("scheduler", "--port", "0", "--scheduler-file", str(file)):
@@ -95,3 +96,41 @@ def test_a_worker_uses_its_cores_and_one_of_another_release_is_refused(command, 
             with dask("worker", address, "--no-nanny", folder=other):
                 status, _, err = command(*run, "-o", "different")
     assert (status, "a worker has volfluid" in err) == (2, True)
+
+
+def test_local_workers_have_no_memory_limit():
+    with cluster._client(distributed, 1, None) as client:
+        (worker,) = client.scheduler_info()["workers"].values()
+    assert not worker["memory_limit"]
+
+
+def test_the_advised_worker_has_the_whole_memory_and_a_starved_one_is_named(
+    tmp_path, caplog, monkeypatch
+):
+    monkeypatch.setattr(cluster, "_PATIENCE", 0.1)
+    file = tmp_path / "scheduler.json"
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(dask("scheduler", "--port", "0", "--scheduler-file", str(file)))
+        appears(lambda: file.is_file() and file.read_text().rstrip().endswith("}"))
+        address = json.loads(file.read_text())["address"]
+        client = stack.enter_context(cluster._client(distributed, None, address))
+        advice = re.search("'dask (worker .*)'", caplog.text)[1]
+        manual = (Path(__file__).parents[3] / "docs/clusters.md").read_text()
+        assert advice.replace(address, "tcp://head:8786") in manual
+
+        def workers():
+            return list(client.scheduler_info()["workers"].values())
+
+        stack.enter_context(dask("worker", address, "--no-nanny", "--memory-limit", "10MB"))
+        appears(lambda: [worker["status"] for worker in workers()] == ["paused"])
+        future = client.submit(abs, -1)
+        with ThreadPoolExecutor(1) as thread:
+            waiting = thread.submit(cluster._next_finished, distributed, client, [future], set())
+            try:
+                appears(lambda: "has paused near its memory limit" in caplog.text)
+            finally:
+                stack.enter_context(dask(*advice.split(), "--no-nanny"))
+            assert waiting.result() == [future]
+        (running,) = (worker for worker in workers() if worker["status"] == "running")
+        assert not running["memory_limit"]
+        assert caplog.text.count("has paused") == 1

@@ -20,6 +20,9 @@ from volfluid.pipeline.execution.tasks import Done, Task, perform
 Executor = Callable[[Iterable[Task]], Iterator[tuple[Task, Done]]]
 _AHEAD = 2  # tasks in flight for each worker
 _LOOPBACK = "127.0.0.1"
+# With one thread, Dask would limit a worker to the machine's memory divided by its cores.
+_WORKER_OPTIONS = "--nthreads 1 --memory-limit 0"
+_PATIENCE = 5.0  # seconds of waiting between two looks for paused workers
 
 
 @functools.cache
@@ -108,7 +111,8 @@ def _client(distributed: Any, workers: int | None, scheduler: str | None) -> Ite
                 f"--scheduler {scheduler}: no answer; start 'dask scheduler' there"
             ) from None
         if not stack.enter_context(client).nthreads():
-            log.warning(f"waiting for a worker; start one with 'dask worker {scheduler}'")
+            line = f"dask worker {scheduler} {_WORKER_OPTIONS}"
+            log.warning(f"waiting for a worker; start one with '{line}'")
         for complaint in filter(None, client.run(_guarded(None)).values()):
             raise InputError(complaint)
         yield client
@@ -129,21 +133,37 @@ def executor(workers: int | None, scheduler: str | None) -> Iterator[Executor]:
         yield functools.partial(_on_cluster, distributed, client, threads)
 
 
+def _next_finished(library: Any, client: Any, futures: list[Any], reported: set[str]) -> list[Any]:
+    """Wait for some of the `futures`. A worker that pauses would stall the run in silence."""
+    while True:
+        with contextlib.suppress(TimeoutError):
+            return list(library.wait(futures, _PATIENCE, return_when="FIRST_COMPLETED").done)
+        for address, worker in client.scheduler_info()["workers"].items():
+            if worker["status"] == "paused" and address not in reported:
+                reported.add(address)
+                log.warning(
+                    f"the worker {address} has paused near its memory limit of "
+                    f"{worker['memory_limit'] / 2**30:.2g} GiB; start it again with "
+                    f"'{_WORKER_OPTIONS}'"
+                )
+
+
 def _on_cluster(
     library: Any, client: Any, threads: int | None, tasks: Iterable[Task]
 ) -> Iterator[tuple[Task, Done]]:
     flying: dict[Any, Task] = {}
+    paused: set[str] = set()  # the workers that the user has been told of
 
     def landed(most: int) -> Iterator[tuple[Task, Done]]:
         while len(flying) > most or any(future.done() for future in flying):
-            for future in library.wait(list(flying), return_when="FIRST_COMPLETED").done:
+            for future in _next_finished(library, client, list(flying), paused):
                 task = flying.pop(future)
                 try:
                     done = future.result()
                 except library.KilledWorker:
                     raise VolfluidError(
                         f"frame {task.number} ended several workers, probably for lack of memory; "
-                        "use fewer workers on each machine"
+                        f"start them with '{_WORKER_OPTIONS}', or use fewer on each machine"
                     ) from None
                 if isinstance(done, str):
                     raise InputError(done)
