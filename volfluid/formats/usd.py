@@ -18,7 +18,16 @@ _TYPES = {
     (2,): Sdf.ValueTypeNames.Float2Array,
     (3,): Sdf.ValueTypeNames.Float3Array,
 }
-Inputs = Mapping[str, Any]  # a shader's: numbers, colours, or the name of a primvar with the colour
+_ROLES = {
+    "displayColor": Sdf.ValueTypeNames.Color3fArray,
+    "normals": Sdf.ValueTypeNames.Normal3fArray,
+}
+# The primvars that a shader may read: each one's type, and the word for it in the reader's name.
+_READABLE = {
+    "displayColor": (Sdf.ValueTypeNames.Float3, "float3"),
+    "displayOpacity": (Sdf.ValueTypeNames.Float, "float"),
+}
+Inputs = Mapping[str, Any]  # a shader's: numbers, colours, or the name of a primvar to read
 
 
 class Writer:
@@ -74,7 +83,8 @@ class Writer:
                 kind, size, values = _TYPES[()], width, values.ravel().astype(np.float32)
             else:
                 values = values.astype(np.float32)
-            kind = Sdf.ValueTypeNames.Color3fArray if name == "displayColor" else kind
+            if values.shape[1:] == (3,):
+                kind = _ROLES.get(name, kind)
             word = re.sub(r"\W|^(?=\d)", "_", name)
             word = (
                 word
@@ -102,10 +112,12 @@ class Writer:
         shader.CreateIdAttr(kind)
         for key, value in inputs.items():
             if isinstance(value, str):
-                reader = self._shader(material, value, "UsdPrimvarReader_float3", {})
+                read_as, word = _READABLE[value]
+                reader = self._shader(material, value, f"UsdPrimvarReader_{word}", {})
                 reader.CreateInput("varname", types.String).Set(value)
-                result = reader.CreateOutput("result", types.Float3)
-                shader.CreateInput(key, types.Color3f).ConnectToSource(result)
+                result = reader.CreateOutput("result", read_as)
+                taken_as = types.Color3f if read_as == types.Float3 else read_as
+                shader.CreateInput(key, taken_as).ConnectToSource(result)
             else:
                 is_colour = isinstance(value, tuple)
                 shader.CreateInput(key, types.Color3f if is_colour else types.Float).Set(value)
@@ -126,8 +138,8 @@ class Writer:
 
     def note(self, prim: Any, name: str, value: float | Sequence[float]) -> None:
         """Give a prim a custom property: a number, or three."""
-        is_number, types = isinstance(value, float), Sdf.ValueTypeNames
-        kind = types.Float if is_number else types.Float3
+        types = Sdf.ValueTypeNames
+        kind = types.Float3 if isinstance(value, Sequence) else types.Float
         prim.CreateAttribute(f"userProperties:{name}", kind, custom=True).Set(value)
 
     def save(self, *, if_full: bool = False) -> None:
