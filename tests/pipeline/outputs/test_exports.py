@@ -142,7 +142,9 @@ def test_usd_keeps_the_files_axes_far_from_the_origin(command, tmp_path):
         (1002, False),
     ]
     ends = np.array(frames[0].particles.positions.aminmax(dim=0))
-    assert ends == pytest.approx(np.array([x.min(0) - 2.5, x.max(0) + 2.5]), abs=2, rel=0)
+    metres = x[:, [0, 2, 1]] * [1, 1, -1] / 1000  # as the stage states its unit and its axes
+    expected = np.array([metres.min(0) - 0.0025, metres.max(0) + 0.0025])
+    assert ends == pytest.approx(expected, abs=0.002, rel=0)
 
 
 def test_vtp_meshes_have_attributes_and_times(command, tmp_path):

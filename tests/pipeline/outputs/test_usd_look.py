@@ -128,7 +128,8 @@ def test_the_floor_fades_and_a_glass_tank_is_there(export):
     opacity = np.array(floor.GetDisplayOpacityPrimvar().Get())
     assert opacity[radius <= 1] == pytest.approx(1)
     assert opacity[radius == 2] == pytest.approx(1 - 0.75**2)
-    walls = UsdGeom.Mesh.Get(stage, "/Scene/Tank").ComputeWorldBound(0, "default").GetRange()
+    box = UsdGeom.Mesh.Get(stage, "/Scene/Tank").ComputeWorldBound(0, "default")
+    walls = box.ComputeAlignedRange()
     assert np.array([walls.min, walls.max]) == pytest.approx(
         np.array([tank["min"], tank["max"]]), abs=0.006
     )
