@@ -14,6 +14,7 @@ from volfluid.core.runtime import Bytes, Cost, Ints, IntVectors, func, kernel, q
 from volfluid.formats.files import write_bytes
 
 _LINES = 1 << 22  # at a time, which keeps offsets within 32 bits
+_LARGEST = 2**31 - 1  # that the kernels print; map coordinates in millimetres are larger
 _NORMAL_DECIMALS = 6
 _ZERO, _SPACE, _POINT, _MINUS, _SLASH, _NEWLINE = b"0 .-/\n"
 
@@ -98,10 +99,15 @@ def _lines(tag: bytes, values: Tensor, decimals: int) -> list[memoryview]:
 
 def _vertex_lines(mesh: Mesh, decimals: int) -> list[memoryview]:
     """A vertex's sRGB colour follows its position, as Blender and MeshLab read it."""
-    if mesh.colors is None:
+    if mesh.colors is None and bool((mesh.vertices.abs() < _LARGEST).all()):
         return _lines(b"v", mesh.vertices, decimals)
-    rows, text = np.hstack([mesh.vertices.cpu(), srgb_bytes(mesh.colors) / 255]), io.BytesIO()
-    np.savetxt(text, rows, "v" + f" %.{decimals}f" * 3 + " %.3f" * 3)
+    rows = mesh.vertices.cpu().numpy()
+    line = "v" + f" %.{decimals}f" * 3
+    if mesh.colors is not None:
+        rows = np.hstack([rows, srgb_bytes(mesh.colors) / 255])
+        line += " %.3f" * 3
+    text = io.BytesIO()
+    np.savetxt(text, rows, line)
     return [text.getbuffer()]
 
 

@@ -24,7 +24,7 @@ def _limit_memory(size: int) -> None:
 
 def links(path: str) -> list[str]:
     """Return the layers that a layer names, as it spells them. None of them is opened."""
-    _stage.cache_clear()
+    open_stage.cache_clear()
     _limit_memory(Path(path).stat().st_size)
     layer = Sdf.Layer.OpenAsAnonymous(path)
     others = (name for names in UsdUtils.ExtractExternalReferences(path) for name in names)
@@ -32,7 +32,7 @@ def links(path: str) -> list[str]:
 
 
 @functools.lru_cache(1)
-def _stage(path: str, identity: Any) -> Any:
+def open_stage(path: str, identity: Any) -> Any:
     """The `identity` has the name, the size and the time of each layer."""
     _limit_memory(sum(size for _, size, _ in identity))
     if layer := Sdf.Layer.Find(path):
@@ -42,7 +42,7 @@ def _stage(path: str, identity: Any) -> Any:
 
 def prims(path: str, identity: object) -> dict[str, Any]:
     """Describe the stage, and list the time codes of each prim that has points."""
-    stage = _stage(path, identity)
+    stage = open_stage(path, identity)
     every = list(stage.Traverse(Usd.TraverseInstanceProxies()))
     kinds = UsdGeom.Points, UsdGeom.PointInstancer, UsdGeom.Mesh
     found: list[Any] = next(filter(None, ([p for p in every if p.IsA(k)] for k in kinds)), [])
@@ -78,7 +78,7 @@ def _numbers(value: Any) -> Any:
 
 def points(path: str, identity: object, name: str, code: float | None) -> Any:
     """Return a prim's positions and other arrays at a time code, in the world."""
-    prim = _stage(path, identity).GetPrimAtPath(name)
+    prim = open_stage(path, identity).GetPrimAtPath(name)
     time = Usd.TimeCode.EarliestTime() if code is None else Usd.TimeCode(code)
     matrix = np.array(UsdGeom.Xformable(prim).ComputeLocalToWorldTransform(time))
     linear, own = matrix[:3, :3], _numbers(_positions(prim).Get(time)).reshape(-1, 3)

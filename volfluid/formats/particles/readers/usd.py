@@ -26,7 +26,7 @@ def has_usd() -> bool:
     return importlib.util.find_spec("pxr") is not None
 
 
-def _layer(file: ParticleFile) -> Path:
+def layer_path(file: ParticleFile) -> Path:
     """Return the file under a suffix that USD knows."""
     if file.path.suffix.lower() in _SUFFIXES and not file.is_zipped:
         return file.path
@@ -35,12 +35,12 @@ def _layer(file: ParticleFile) -> Path:
     return copy
 
 
-def _links(file: ParticleFile) -> list[str]:
+def layer_links(file: ParticleFile) -> list[str]:
     if file.head.startswith(b"#usda"):  # which is parsed as a whole
         require_memory(2 * file.seekable.stat().st_size, "reading it", "convert it to .usdc")
     is_layer = file.head.startswith(FORMATS[0].magic)
-    names: list[str] = ask("usd_files.links", _layer(file)) if is_layer else []
-    if not is_layer or (names and _layer(file) != file.path):
+    names: list[str] = ask("usd_files.links", layer_path(file)) if is_layer else []
+    if not is_layer or (names and layer_path(file) != file.path):
         raise Malformed(
             f"has the layer {file.path.name!r}; merge the stage with 'usdcat --flatten'"
         )
@@ -58,7 +58,7 @@ def _statement(length: float | None, up: str | None) -> Statement:
 def _stack(file: ParticleFile) -> Stack:
     if not has_usd():
         raise Malformed(f"is USD, which {NO_USD}")
-    files, path = reachable(file, _links), _layer(file)
+    files, path = reachable(file, layer_links), layer_path(file)
     identity = tuple(map(file_identity, files))
     stage = ask("usd_files.prims", path, identity)
     if not stage["codes"]:

@@ -1,0 +1,136 @@
+"""Tell a mesh file's format, and read its triangles as they are."""
+
+import io
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from volfluid.core.units import metres
+from volfluid.formats.mesh_readers import gltf, usd
+from volfluid.formats.mesh_readers.collada import read_collada
+from volfluid.formats.mesh_readers.pieces import Loaded, notice_rounding
+from volfluid.formats.particles.cloud import Malformed
+from volfluid.formats.particles.format import ParticleFile
+from volfluid.formats.particles.reader import blaming, open_file
+from volfluid.formats.particles.readers.vtk import LEGACY, XML, vtk_triangles
+from volfluid.formats.particles.readers.wavefront import obj_triangles
+
+if TYPE_CHECKING:
+    import trimesh
+
+# Faces that trimesh gets wrong. It counts a negative index from the end of the whole file, and
+# takes every polygon to be convex.
+_COUNTS_BACK = re.compile(r"^[ \t]*f[ \t][^#\n]*-", re.M)
+_POLYGON = re.compile(r"^[ \t]*f(?:[ \t]+[^\s#]+){5}", re.M)
+# Where a text file declares its coordinates as float32, whatever number of digits it gives them.
+_PLY_SINGLE = re.compile(rb"^(property +)float(?:32)?(?= +[xyz]\s)", re.M)
+_VTK_SINGLE = re.compile(rb"^(POINTS +\d+ +)float", re.M | re.I)
+_XML_SINGLE = re.compile(rb"""(<Points>\s*<DataArray(?=[^>]*["']ascii)[^>]*type=["'])Float32""")
+_OTHER_FORMAT = "save it as OBJ, PLY, STL, glTF or USD"
+
+
+def _is_cut_short(path: Path) -> bool:
+    """Tell whether a file is shorter than its own header or framing says."""
+    data, suffix = path.read_bytes(), path.suffix.lower()
+    if suffix == ".glb":
+        return data.startswith(b"glTF") and len(data) < int.from_bytes(data[8:12], "little")
+    if suffix == ".stl" and data.lstrip()[:5].lower() == b"solid" and data[:1024].isascii():
+        return b"\0" not in data[:1024] and b"endsolid" not in data[-1024:].lower()
+    if suffix == ".stl":
+        return len(data) < 84 + 50 * int.from_bytes(data[80:84], "little")
+    header, _, body = data.partition(b"end_header")
+    if suffix == ".ply" and b"format ascii" in header:
+        rows = sum(map(int, re.findall(rb"^element \w+ +(\d+)", header, re.M)))
+        return len(body.strip().splitlines()) < rows
+    return False
+
+
+def _plain(vertices: Any, faces: Any) -> Loaded:
+    import trimesh
+
+    return Loaded(trimesh.Trimesh(vertices, faces, process=False))
+
+
+def _read_vtk(file: ParticleFile) -> Loaded:
+    if re.search(rb"^ASCII", file.head[:1024], re.M | re.I):
+        data = _VTK_SINGLE.sub(rb"\1double", file.data)
+    else:
+        data = _XML_SINGLE.sub(rb"\1Float64", file.data)
+    in_double = file if data == file.data else ParticleFile(file.unpacked(io.BytesIO(data), "mesh"))
+    vertices, faces = vtk_triangles(in_double)
+    if vertices.dtype == np.float32:
+        notice_rounding(file.path, [vertices])
+    return _plain(vertices, faces)
+
+
+def _read_draco(file: ParticleFile) -> Loaded:
+    import DracoPy
+
+    try:
+        decoded = DracoPy.decode(file.data)
+    except (DracoPy.EncodingFailedException, DracoPy.FileTypeException) as error:
+        raise Malformed(f"is cut short or damaged ({error}); copy it again") from None
+    notice_rounding(file.path, [decoded.points])
+    return _plain(decoded.points, getattr(decoded, "faces", np.zeros((0, 3), int)))
+
+
+def _trimesh_scene(file: ParticleFile) -> "trimesh.Scene":
+    import trimesh
+
+    kind = file.path.suffix.lower().lstrip(".")
+    if kind not in trimesh.available_formats():
+        raise Malformed(f"is in no format that is read as a mesh; {_OTHER_FORMAT}")
+    source: Any = file.path
+    if kind == "ply" and b"format ascii" in file.head[:1024]:
+        source = io.BytesIO(_PLY_SINGLE.sub(rb"\1double", file.data))
+    try:
+        return trimesh.load_scene(source, kind, process=False)
+    except ImportError as error:
+        raise Malformed(
+            f"needs the package {error.name}; install that with pip, or {_OTHER_FORMAT}"
+        ) from error
+    except Exception as error:  # its readers fail on a damaged file with errors of every type
+        raise Malformed(f"is cut short, or not a mesh ({error}); {_OTHER_FORMAT}") from error
+
+
+def _read_with_trimesh(file: ParticleFile) -> Loaded:
+    import trimesh
+
+    suffix = file.path.suffix.lower()
+    extensions = gltf.checked_extensions(file.path) if suffix in gltf.SUFFIXES else []
+    scene = _trimesh_scene(file)
+    meshes = [one for one in scene.geometry.values() if isinstance(one, trimesh.Trimesh)]
+    # Where Draco cannot decode a part, trimesh leaves it at zero.
+    if gltf.DRACO in extensions and not all(np.any(mesh.vertices) for mesh in meshes):
+        raise Malformed("its Draco data is damaged; copy it again, or export it uncompressed")
+    is_binary = suffix in (".stl", ".ply") and b"\0" in file.data
+    if is_binary or suffix in gltf.SUFFIXES:
+        notice_rounding(file.path, [np.asarray(mesh.vertices) for mesh in meshes])
+    if suffix == ".3mf" and meshes:
+        if (unit := metres(str(meshes[0].units))) is None:
+            raise Malformed(f"has the unknown unit {meshes[0].units!r}; export it in millimetres")
+        return Loaded(scene.to_mesh(), unit, "z")
+    return Loaded(scene.to_mesh())
+
+
+def load(path: Path) -> Loaded:
+    """Return a file's triangles, with their vertices as the file has them."""
+    file = open_file(path)
+    suffix = path.suffix.lower()
+    with blaming(path):
+        if _is_cut_short(path):
+            raise Malformed("is cut short; export or copy it again")
+        if file.head.startswith((LEGACY, XML)):
+            return _read_vtk(file)
+        if suffix in (*usd.LAYERS, usd.PACKAGE):
+            return usd.read_usd(file)
+        if suffix == ".dae":
+            return read_collada(path)
+        if suffix == ".drc":
+            return _read_draco(file)
+        text = (file.text or "") if suffix == ".obj" else ""
+        if _COUNTS_BACK.search(text) or _POLYGON.search(text):
+            return _plain(*obj_triangles(text))
+        return _read_with_trimesh(file)

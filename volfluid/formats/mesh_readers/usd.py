@@ -1,0 +1,54 @@
+"""USD: the visible meshes of a stage, as they stand at its start."""
+
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from volfluid.formats.files import file_identity
+from volfluid.formats.helper import ask
+from volfluid.formats.mesh_readers.pieces import Loaded, joined, notice_rounding, placed
+from volfluid.formats.particles.cloud import Malformed
+from volfluid.formats.particles.format import ParticleFile, reachable
+from volfluid.formats.particles.readers.usd import NO_USD, has_usd, layer_links, layer_path
+from volfluid.formats.polygons import triangulated
+
+LAYERS = ".usd", ".usda", ".usdc"
+PACKAGE = ".usdz"
+
+
+def layer_files(file: ParticleFile) -> list[Path]:
+    """Return a layer and all that it names. They must lie in its folder."""
+    if not has_usd():
+        raise Malformed(f"is USD, which {NO_USD}")
+    if not file.head.startswith((b"#usda", b"PXR-USDC")):
+        raise Malformed("is cut short, or is no USD file; copy it again")
+    return reachable(file, layer_links)
+
+
+def _root_layer(package: ParticleFile) -> ParticleFile:
+    """Unpack the layers of a .usdz file, of which the first is the stage's own."""
+    with zipfile.ZipFile(package.path) as archive:
+        layers = [one for one in archive.infolist() if one.filename.lower().endswith(LAYERS)]
+        if not layers or any(one.compress_type != zipfile.ZIP_STORED for one in layers):
+            raise Malformed("is a zip file but no USD package; unzip it, and name its layer")
+        paths = [archive.extract(one, package.scratch) for one in layers]
+    return ParticleFile(Path(paths[0]), folder=package.scratch.resolve())
+
+
+def read_usd(file: ParticleFile) -> Loaded:
+    root = _root_layer(file) if file.path.suffix.lower() == PACKAGE else file
+    identity = tuple(map(file_identity, layer_files(root)))
+    stage = ask("usd_meshes.meshes", layer_path(root), identity)
+    if stage["others"]:
+        name, kind = stage["others"][0]
+        raise Malformed(
+            f"has the {kind} {name}, and only Mesh prims are read; convert it to a mesh, or hide it"
+        )
+    meshes = []
+    for prim in stage["meshes"]:
+        points = prim["points"].astype(np.float64)
+        faces = triangulated(points, prim["counts"], prim["indices"])
+        meshes.append(placed(points, faces[:, ::-1] if prim["is_left"] else faces, prim["matrix"]))
+    notice_rounding(file.path, [prim["points"] for prim in stage["meshes"]])
+    return Loaded(joined(meshes), stage["metres"], stage["up"])
