@@ -31,6 +31,7 @@ from volfluid.scene.defaults import is_resolved
 from volfluid.scene.loader import SceneLike, as_scene
 from volfluid.scene.mixing import own_materials
 from volfluid.scene.schema import Scene
+from volfluid.solids.containers import Sample, with_own_containers
 from volfluid.solids.mesh_sequences import scene_at
 from volfluid.solids.motion import poses_after, scripted_poses
 from volfluid.solids.shapes import Array
@@ -116,6 +117,9 @@ class Frame:
                 f"expected a (4, 4) pose for each of the scene's {len(self.scene.solid)} solids, "
                 f"got the shape {self.poses.shape}"
             )
+        if self.scene.solid and isinstance(in_world := self._liquid, Particles):
+            sample = Sample(in_world.positions, number, time, self.poses)
+            self.scene = with_own_containers(self.scene, sample)
         self.twists: Array | None = None
         self.probes: dict[str, Array] = {}
         self.ranges: dict[str, list[float]] = {}

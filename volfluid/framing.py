@@ -67,6 +67,7 @@ class Extent(NamedTuple):
             bounds = enclosing([np.array(self.bounds), *solids])
             underside = min([underside, *(box[0, 1] for box in solids)])
         shows_tank = world.tank is not None and world.tank.material == "glass"
+        shows_tank |= any(solid.container and solid.visible for solid in world.solid)
         framed = (
             np.array(self.bulk) if self.bulk and not (shows_tank or world.camera.orbit) else None
         )

@@ -23,14 +23,15 @@ def _mesh_gaps(
     solid: Obstacle, x: Tensor, normals: Tensor, spacing: float
 ) -> tuple[Tensor, Tensor]:
     """Use the triangles themselves, since the distance grid blurs a thin wall."""
-    assert solid.geometry.mesh is not None
-    own = torch.from_numpy(np.array(solid.geometry.mesh.triangles) / spacing)
+    parts = solid.geometry.parts
+    assert parts is not None
+    own = torch.from_numpy(np.array(parts.surface.triangles) / spacing)
     corners = solid.from_own(own.view(-1, 3)).view(-1, 3, 3)
     distance, nearest = surface_distances(floats(corners), x, 2 * _APART)
     faces = corners[nearest.long().clamp(0, len(corners) - 1)]
     inward = -face_normals(faces).double()
-    if not solid.geometry.mesh.is_watertight:  # a shell has no side of its own
-        inward *= dot(inward, normals).sign()[:, None]
+    on_shell = nearest >= parts.first_shell  # which has no side of its own
+    inward[on_shell] *= dot(inward, normals).sign()[on_shell, None]
     return torch.where(distance < _APART, dot(faces[:, 0] - x, inward), _APART), inward
 
 

@@ -1,7 +1,7 @@
 """The tables that say what is simulated. Metres, seconds and kilograms; y is up."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -117,15 +117,20 @@ class MeshFile(Table):
     """A mesh from a file, scaled and placed."""
 
     path: Files
-    """A file in VTK or any format that trimesh loads. For a solid, a glob gives a mesh for
+    """An OBJ, STL, PLY, OFF, glTF, VTK, 3MF, DAE or USD file. For a solid, a glob gives a mesh for
     each frame."""
     scale: Positive = 1.0
-    """Multiplies the file's coordinates."""
+    """Multiplies the file's coordinates, after any unit that a 3MF, DAE or USD file states."""
     position: Vector = (0.0, 0.0, 0.0)
     """Where the file's origin goes."""
     frames: tuple[Whole, ...] = ()
     """For a glob, the frame from which each file is shown. By default it is the number in its name,
     or else the files are taken in turn, if there are as many as frames."""
+
+    @property
+    def states_axes(self) -> bool:
+        """Whether the file gives its own unit and upward axis, so that `[input]` does not."""
+        return self.path.lower().endswith((".3mf", ".dae", ".usd", ".usda", ".usdc", ".usdz"))
 
 
 class Shape(Table):
@@ -179,6 +184,15 @@ class Solid(Moving, Shape):
     """As `tank.slip`, for this solid."""
     density: Positive | None = None
     """In kg/m³. With one it is free to float, sink and drift. A free mesh must be closed."""
+    container: Flag = False
+    """Whether the liquid is inside it. It is then hollow, with thin walls that are glass by
+    default. For particle files, the default follows from where the particles are."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _container_shows_its_liquid(cls, given: Any) -> Any:
+        is_container = isinstance(given, dict) and given.get("container") is True
+        return {"material": "glass"} | given if is_container else given
 
     @model_validator(mode="after")
     def _moves_one_way(self) -> Self:

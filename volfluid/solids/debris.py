@@ -13,7 +13,7 @@ from volfluid.core.mesh import corner_normals
 from volfluid.core.particles import Particles
 from volfluid.scene.effects import Dissolve
 from volfluid.scene.schema import Scene
-from volfluid.solids.shapes import Array, Geometry, Kind, geometry_of
+from volfluid.solids.shapes import Array, Geometry, Kind, geometry_of, triangles_of
 
 if TYPE_CHECKING:
     import trimesh
@@ -32,21 +32,6 @@ class Debris(NamedTuple):
     normals: Tensor
     colors: Tensor
     glows: Tensor
-
-
-def triangles_of(shape: Geometry) -> "trimesh.Trimesh":
-    """Return a shape as a mesh in its own frame."""
-    import trimesh
-
-    creation: Any = trimesh.creation
-    if shape.mesh is not None:
-        return shape.mesh
-    made: trimesh.Trimesh = (
-        creation.box(2 * shape.half)
-        if shape.kind == Kind.BOX
-        else creation.icosphere(4, shape.half[0])
-    )
-    return made
 
 
 def placed(mesh: "trimesh.Trimesh", pose: Array) -> Tensor:
@@ -85,7 +70,7 @@ class Front:
         self._origin = torch.tensor(
             settings.origin or (low[0], high[1], (low[2] + high[2]) / 2)
         ).double()
-        corners = placed(mesh, shape.pose)
+        corners = placed(mesh, shape.anchor_pose())
         visual: Any = mesh.visual
         colors = torch.tensor(settings.color or _PALE).expand_as(corners)
         if settings.color is None and visual is not None and visual.kind in ("vertex", "face"):

@@ -11,12 +11,12 @@ from volfluid.scene.physics import Box, Solid, Tank
 from volfluid.scene.schema import Scene
 from volfluid.solids.motion import tank_displacement, tank_lifts
 from volfluid.solids.obstacles import Obstacle
-from volfluid.solids.shapes import Array, Geometry, Kind, geometry_of, pose
+from volfluid.solids.parts import WALL
+from volfluid.solids.shapes import Array, Geometry, Kind, geometry_of, pose, triangles_of
 
 if TYPE_CHECKING:
     import trimesh
 
-_WALL = 0.012  # of the cube root of the tank's volume
 _FLOAT_GLASS = 0.93, 0.98, 0.96  # its faint green shows the panes
 
 
@@ -24,8 +24,10 @@ def require_closed_glass(scene: Scene) -> None:
     """Refuse glass with no inside."""
     for index, solid in enumerate(scene.solid):
         if solid.material == "glass" and solid.visible and solid.mesh:
-            mesh = geometry_of(solid).mesh
-            if mesh is not None and not mesh.is_watertight:
+            shape = geometry_of(solid)
+            assert shape.parts is not None
+            has_sheets = len(shape.parts.surface.faces) > shape.parts.first_shell
+            if has_sheets and not triangles_of(shape).is_watertight:
                 raise InputError(
                     f"solid[{index}]: {solid.mesh.path} is not closed, and glass needs an inside; "
                     'give its wall a thickness and fill its holes, or set material = "plastic"'
@@ -63,7 +65,7 @@ def _shell(half: tuple[float, ...], wall: float, has_bottom: bool) -> "trimesh.T
 
 def glass_thickness(tank: Tank) -> float:
     volume = float(np.prod(np.subtract(tank.max, tank.min)))
-    return _WALL * float(np.cbrt(volume)) * (tank.material == "glass")
+    return WALL * float(np.cbrt(volume)) * (tank.material == "glass")
 
 
 def glass_tank(scene: Scene, time: float) -> Geometry | None:

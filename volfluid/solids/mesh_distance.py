@@ -11,6 +11,7 @@ from torch import Tensor
 
 from volfluid.core.bvh import traverse
 from volfluid.core.errors import log
+from volfluid.core.maths.bounds import enclosing
 from volfluid.core.maths.tensors import lattice
 from volfluid.core.mesh import TRIANGLE, load_triangle, triangle_tree
 from volfluid.core.runtime import (
@@ -26,6 +27,7 @@ from volfluid.core.runtime import (
     schedule,
     vec,
 )
+from volfluid.solids.parts import Parts
 from volfluid.solids.shapes import Array
 
 if TYPE_CHECKING:
@@ -38,6 +40,7 @@ SKIN = 0.15
 _CELL, _ON_SURFACE = 1 / 3, 0.51
 _BULKY = 0.6  # spacings of mean thickness
 _MOST_NODES = 24_000_000
+BACKING = 2.0  # spacings of wall around a container, which the splat's blur does not reach through
 
 
 @dataclass(frozen=True)
@@ -138,7 +141,7 @@ def lattice_inside(
     """
     from scipy import ndimage
 
-    distances, _ = surface_distances(_corners(mesh, spacing), points, BAND)
+    distances = mesh_distances(mesh, spacing, points)
     regions, _ = ndimage.label((distances > _ON_SURFACE * cell).view(counts).numpy())
     labels, samples = np.unique(regions, return_index=True)
     inside = torch.zeros(labels[-1] + 1, dtype=torch.bool)
@@ -147,14 +150,26 @@ def lattice_inside(
     return inside[torch.from_numpy(regions).view(-1).long()], distances
 
 
-def filled(mesh: "trimesh.Trimesh", spacing: float, points: Tensor, counts: list[int]) -> Tensor:
-    """As `encloses`, and quicker, for a lattice with a node in every spacing."""
-    if not mesh.is_watertight or len(points) == 0:
-        return encloses(mesh, spacing, points)
-    inside, distances = lattice_inside(mesh, spacing, points, counts, 1.0)
-    near = distances <= _ON_SURFACE
-    inside[near] = encloses(mesh, spacing, points[near])
+def filled(parts: Parts, spacing: float, points: Tensor, counts: list[int] | None) -> Tensor:
+    """Tell which `points` lie in a closed part, or are enclosed by open parts but for their holes.
+
+    It is quicker for a lattice with a node in every spacing, whose `counts` are given.
+    """
+    inside = torch.zeros(len(points), dtype=torch.bool)
+    if parts.closed is not None:
+        unsure = torch.ones_like(inside)
+        if counts and len(points):
+            inside, distances = lattice_inside(parts.closed, spacing, points, counts, 1.0)
+            unsure = distances <= _ON_SURFACE
+        inside[unsure] = encloses(parts.closed, spacing, points[unsure])
+    if parts.shells is not None:
+        inside |= encloses(parts.shells, spacing, points)
     return inside
+
+
+def mesh_distances(mesh: "trimesh.Trimesh", spacing: float, points: Tensor) -> Tensor:
+    """Return the distance of `points` from a mesh's surface, in spacings and up to `BAND`."""
+    return surface_distances(_corners(mesh, spacing), points, BAND)[0]
 
 
 def surface_distances(corners: Tensor, points: Tensor, limit: float) -> tuple[Tensor, Tensor]:
@@ -166,16 +181,36 @@ def surface_distances(corners: Tensor, points: Tensor, limit: float) -> tuple[Te
 
 
 @functools.lru_cache(maxsize=16)
-def distance_grid(mesh: "trimesh.Trimesh", spacing: float, is_free: bool = False) -> DistanceGrid:
-    """Sample the distance around `mesh`. If it is free and bulky, it displaces only its volume."""
-    grid = sample_distances(mesh, spacing, mesh.bounds)
-    if is_free and 2 * abs(mesh.volume) > _BULKY * spacing * mesh.area:
+def distance_grid(parts: Parts, spacing: float, is_free: bool = False) -> DistanceGrid:
+    """Sample the distance around a mesh. If it is free and bulky, it displaces only its volume."""
+    meshes = (mesh for mesh in (parts.closed, parts.shells) if mesh is not None)
+    grid = sample_distances(parts, spacing, enclosing([mesh.bounds for mesh in meshes]))
+    body = parts.body
+    is_bulky = body is not None and 2 * body.volume > _BULKY * spacing * body.area
+    if is_free and is_bulky and parts.shells is None:  # a shell needs its skin
         return replace(grid, values=grid.values + grid.skin, skin=0.0)
     return grid
 
 
-def sample_distances(mesh: "trimesh.Trimesh", spacing: float, bounds: Array) -> DistanceGrid:
-    """Sample the distance in and around `bounds`. An open mesh is a shell, with no inside."""
+def _nodes(counts: list[int], cell: float, corner: tuple[float, ...]) -> Tensor:
+    return lattice(counts).float() * cell + floats(torch.tensor(corner, dtype=torch.float64))
+
+
+@functools.lru_cache(maxsize=4)
+def backed_grid(parts: Parts, spacing: float) -> DistanceGrid:
+    """As `distance_grid`, with a container's walls made `BACKING` thick on their outside."""
+    assert parts.vessels is not None
+    grid = distance_grid(parts, spacing, False)
+    counts = list(grid.values.shape)
+    points = _nodes(counts, grid.cell, grid.corner)
+    inside, distances = lattice_inside(parts.vessels, spacing, points, counts, grid.cell)
+    is_outside = ~inside & (distances > _ON_SURFACE * grid.cell)
+    backing = torch.where(is_outside, (distances - BACKING).maximum(-distances), distances)
+    return replace(grid, values=grid.values.minimum(backing.view(counts) - grid.skin))
+
+
+def sample_distances(parts: Parts, spacing: float, bounds: Array) -> DistanceGrid:
+    """Sample the distance in and around `bounds`. It is negative only within closed parts."""
     low, high = bounds / spacing + [[-BAND], [BAND]]
     cell = max(_CELL, float(np.cbrt(np.prod(high - low) / _MOST_NODES)))
     if cell > _CELL:
@@ -184,11 +219,12 @@ def sample_distances(mesh: "trimesh.Trimesh", spacing: float, bounds: Array) -> 
             "spacings and thickened to match; split it into smaller meshes for a closer fit"
         )
     counts = [int(count) for count in np.ceil((high - low) / cell) + 1]
-    points = lattice(counts).float() * cell + floats(torch.tensor(low))
-    if mesh.is_watertight:
-        inside, values = lattice_inside(mesh, spacing, points, counts, cell)
-        values = torch.where(inside, -values, values)
-    else:
-        values, _ = surface_distances(_corners(mesh, spacing), points, BAND)
+    points = _nodes(counts, cell, tuple(low))
+    values = torch.full((len(points),), BAND)
+    if parts.closed is not None:
+        inside, distances = lattice_inside(parts.closed, spacing, points, counts, cell)
+        values = torch.where(inside, -distances, distances)
+    if parts.shells is not None:
+        values = values.minimum(mesh_distances(parts.shells, spacing, points))
     skin = SKIN + 1.2 * (cell - _CELL)
     return DistanceGrid(values.view(counts) - skin, (low[0], low[1], low[2]), cell, skin)

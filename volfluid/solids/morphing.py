@@ -17,6 +17,7 @@ from volfluid.core.maths.bounds import enclosing
 from volfluid.scene.physics import MeshFile
 from volfluid.solids.mesh_distance import BAND, DistanceGrid, sample_distances
 from volfluid.solids.mesh_sequences import mesh_files
+from volfluid.solids.parts import parts_of
 from volfluid.solids.shapes import Array, inverse, pose, scaled_mesh, spin_between, turn
 
 if TYPE_CHECKING:
@@ -43,8 +44,9 @@ def _with_vertices(mesh: "trimesh.Trimesh", vertices: Array) -> "trimesh.Trimesh
 class Morph:
     """The meshes of one solid, in metres. Its own frame lies at the centre of the first."""
 
-    def __init__(self, files: MeshFile, spacing: float, fps: float) -> None:
+    def __init__(self, files: MeshFile, spacing: float, fps: float, is_container: bool) -> None:
         self._files, self._spacing, self._fps = files, spacing, fps
+        self._is_container = is_container
         numbers, self._paths = mesh_files(files)
         self._first = numbers[0]
         if numbers != list(range(self._first, self._first + len(numbers))):
@@ -55,7 +57,10 @@ class Morph:
         self._key = functools.lru_cache(4)(self._read)
         self._grid = functools.lru_cache(4)(self._sample)
         self.mesh = self._key(0).mesh
-        self._rigid = sample_distances(self.mesh, spacing, self.mesh.bounds)
+        self._rigid = self._distances(self.mesh, self.mesh.bounds)
+
+    def _distances(self, mesh: "trimesh.Trimesh", bounds: Array) -> DistanceGrid:
+        return sample_distances(parts_of(mesh, self._is_container), self._spacing, bounds)
 
     def _read(self, index: int) -> _Key:
         from scipy.spatial.transform import Rotation
@@ -78,7 +83,7 @@ class Morph:
         mesh = b if share else a
         if 0 < share < 1:
             mesh = _with_vertices(a, a.vertices + share * (b.vertices - a.vertices))
-        return sample_distances(mesh, self._spacing, enclosing([a.bounds, b.bounds]))
+        return self._distances(mesh, enclosing([a.bounds, b.bounds]))
 
     def _place(self, time: float) -> tuple[int, float]:
         at = min(max(time * self._fps - self._first, 0.0), len(self._paths) - 1.0)

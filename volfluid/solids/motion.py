@@ -45,7 +45,7 @@ def _sine(motion: Motion) -> Route:
     amplitude = np.array([*motion.shake, *motion.rock])
 
     def at(time: float) -> Array:
-        return amplitude * (math.sin(rate * time + phase) - math.sin(phase))
+        return np.asarray(amplitude * (math.sin(rate * time + phase) - math.sin(phase)))
 
     times = np.linspace(0, motion.period, 33)
     return Route(at, times, np.array([at(time) for time in times]))

@@ -11,7 +11,7 @@ from volfluid.core.transfer import to_device, upload_like
 from volfluid.scene.movement import is_scripted
 from volfluid.scene.physics import Solid, Tank
 from volfluid.scene.schema import Scene
-from volfluid.solids.mesh_distance import BAND, DistanceGrid, distance_grid
+from volfluid.solids.mesh_distance import BACKING, BAND, DistanceGrid, backed_grid, distance_grid
 from volfluid.solids.mesh_sequences import is_sequence
 from volfluid.solids.motion import tank_displacement, tank_turns
 from volfluid.solids.shapes import Array, Geometry, Kind, geometry_of, pose
@@ -27,7 +27,7 @@ class Obstacle:
     geometry: Geometry
     half: Array  # (3,) half its extent
     grid: DistanceGrid | None
-    position: Array  # (3,)
+    position: Array  # (3,) of its geometry's anchor
     rotation: Array  # (3, 3) from its own frame
     moves: bool = False  # against the tank
 
@@ -110,8 +110,8 @@ class Obstacles:
         for solid in scene.solid:
             shape = geometry_of(solid)
             is_free = solid.density is not None
-            grid = None if shape.mesh is None else distance_grid(shape.mesh, spacing, is_free)
-            position = (shape.pose[:3, 3] - origin) / spacing
+            grid = distance_grid(shape.parts, spacing, is_free) if shape.parts else None
+            position = (shape.anchor_pose()[:3, 3] - origin) / spacing
             half = shape.half / spacing
             moves = is_free or is_scripted(solid) or is_sequence(solid)
             solids.append(Obstacle(solid, shape, half, grid, position, shape.pose[:3, :3], moves))
@@ -123,15 +123,30 @@ class Obstacles:
         poses = np.tile(np.eye(4), (len(self.solids), 1, 1))
         for matrix, solid in zip(poses, self.solids, strict=True):
             matrix[:3, :3] = solid.rotation
-            matrix[:3, 3] = solid.position * self.spacing + self.origin
+            anchor = solid.position * self.spacing + self.origin
+            matrix[:3, 3] = anchor - solid.rotation @ solid.geometry.anchor
         return poses
 
     def posed(self, poses: Array) -> "Obstacles":
         """Return these obstacles with the solids in the (S, 4, 4) world `poses`."""
         solids = (
-            replace(solid, position=(at[:3, 3] - self.origin) / self.spacing, rotation=at[:3, :3])
-            for solid, at in zip(self.solids, poses, strict=True)
+            self.moved(solid, solid.geometry.anchor_pose(placed))
+            for solid, placed in zip(self.solids, poses, strict=True)
         )
+        return replace(self, solids=tuple(solids))
+
+    def moved(self, solid: Obstacle, placed: Array) -> Obstacle:
+        """Return a solid with its anchor in the (4, 4) world pose `placed`."""
+        position = (placed[:3, 3] - self.origin) / self.spacing
+        return replace(solid, position=position, rotation=placed[:3, :3])
+
+    def backed(self) -> "Obstacles":
+        """Return these obstacles with thick containers, whose walls the splat then meets flat."""
+        solids = list(self.solids)
+        for index, solid in enumerate(solids):
+            if (parts := solid.geometry.parts) and parts.vessels is not None:
+                grid = backed_grid(parts, self.spacing)
+                solids[index] = replace(solid, grid=grid, half=solid.half + BACKING)
         return replace(self, solids=tuple(solids))
 
     def with_tank_at(self, tank: Tank | None, time: float) -> "Obstacles":

@@ -2,23 +2,27 @@
 
 import enum
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from volfluid.core.errors import InputError
+from volfluid.core.maths.bounds import enclosing
 from volfluid.formats.files import cached_by_file
 from volfluid.formats.meshes import read_mesh
-from volfluid.scene.physics import Shape, Solid
+from volfluid.scene.physics import MeshFile, Shape, Solid
 from volfluid.solids.mesh_sequences import mesh_files
+from volfluid.solids.parts import Parts, parts_of
 
 if TYPE_CHECKING:
     import trimesh
 
 Array = NDArray[np.float64]
+
+_FAR = 16  # times its own radius from its file's origin, beyond which a mesh gets an anchor
 
 
 class Kind(enum.IntEnum):
@@ -83,24 +87,40 @@ def inverse(placed: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    """A shape about its pivot, in metres."""
+    """A shape in metres. Its poses place its pivot, and its mesh and bounds are about its anchor.
+
+    The two differ only for a mesh that lies far from its file's origin, where float32 could not
+    resolve it.
+    """
 
     kind: Kind
     middle: Array  # (3,) of its bounds; zero except for a mesh
     half: Array  # (3,) half its extent
     pose: Array  # (4, 4) where the scene places it
     mesh: "trimesh.Trimesh | None" = None
+    anchor: Array = field(default_factory=lambda: np.zeros(3))  # from the pivot, in its own axes
+    is_container: bool = False
+
+    @property
+    def parts(self) -> Parts | None:
+        return None if self.mesh is None else parts_of(self.mesh, self.is_container)
+
+    @property
+    def _body(self) -> "trimesh.Trimesh | None":
+        """The mesh that gives its volume. That of an open one is only an estimate."""
+        body = self.parts.body if self.parts else None
+        return self.mesh if body is None else body
 
     @property
     def volume(self) -> float:
-        if self.mesh is not None:
-            return abs(float(self.mesh.volume))
+        if self._body is not None:
+            return abs(float(self._body.volume))
         return float(np.prod(self.half) * (8 if self.kind == Kind.BOX else 4 / 3 * np.pi))
 
     @property
     def area(self) -> float:
-        if self.mesh is not None:
-            return float(self.mesh.area)
+        if self.parts:
+            return float(self.parts.surface.area)
         return float(
             self.half @ np.roll(self.half, 1) * (8 if self.kind == Kind.BOX else 4 / 3 * np.pi)
         )
@@ -108,8 +128,8 @@ class Geometry:
     @property
     def gyration(self) -> Array:
         """The (3, 3) moment of inertia about its centre, for a mass of 1."""
-        if self.mesh is not None:
-            return np.asarray(self.mesh.moment_inertia / self.mesh.volume)
+        if (body := self._body) is not None:
+            return np.asarray(body.moment_inertia / body.volume)
         squares = self.half**2
         return np.diag((squares.sum() - squares) / (3 if self.kind == Kind.BOX else 5))
 
@@ -122,55 +142,113 @@ class Geometry:
 
     @property
     def reach(self) -> float:
-        """The radius about the pivot that holds all of it."""
+        """The radius about the anchor that holds all of it."""
         corner = self.half[:1] if self.kind == Kind.SPHERE else np.abs(self.middle) + self.half
         return float(np.linalg.norm(corner))
+
+    def anchor_pose(self, placed: Array | None = None) -> Array:
+        """Return the (4, 4) matrix from its mesh to the world, in the pose `placed` or its own."""
+        placed = self.pose if placed is None else placed
+        return pose(placed[:3, 3] + placed[:3, :3] @ self.anchor, placed[:3, :3])
 
     def bounds(self, placed: Array | None = None) -> Array:
         """Return the (2, 3) world bounds: in its own pose, or over the (..., 4, 4) `placed`."""
         poses = (self.pose if placed is None else placed).reshape(-1, 4, 4)
         rotations = poses[:, :3, :3]
-        middles = rotations @ self.middle + poses[:, :3, 3]
+        middles = rotations @ (self.anchor + self.middle) + poses[:, :3, 3]
         half = self.half if self.kind == Kind.SPHERE else np.abs(rotations) @ self.half
         return np.stack([(middles - half).min(0), (middles + half).max(0)])
 
 
 @cached_by_file(32)
 def scaled_mesh(path: Path, scale: float) -> "trimesh.Trimesh":
-    mesh = read_mesh(path)
+    mesh = read_mesh(path, in_world=True)
     mesh.vertices = mesh.vertices * scale
     return mesh
 
 
-@functools.lru_cache(maxsize=32)
-def _balanced(mesh: "trimesh.Trimesh") -> "trimesh.Trimesh":
+@functools.lru_cache(maxsize=64)
+def _about(mesh: "trimesh.Trimesh", point: tuple[float, ...]) -> "trimesh.Trimesh":
+    """Return a mesh with its origin moved to a `point`."""
+    if not any(point):
+        return mesh
     moved: trimesh.Trimesh = mesh.copy()
-    moved.vertices = mesh.vertices - mesh.center_mass
+    moved.vertices = mesh.vertices - point
     return moved
 
 
-def geometry_of(shape: Shape) -> Geometry:
-    """Return a shape's geometry. For a sequence of meshes, it is the first one's.
+@functools.lru_cache(maxsize=32)
+def _primitive_mesh(kind: Kind, half: tuple[float, ...]) -> "trimesh.Trimesh":
+    import trimesh
 
-    A free mesh's pivot is its centre of mass.
-    """
+    creation: Any = trimesh.creation
+    made: trimesh.Trimesh = (
+        creation.box(2 * np.array(half)) if kind == Kind.BOX else creation.icosphere(4, half[0])
+    )
+    return made
+
+
+def triangles_of(shape: Geometry) -> "trimesh.Trimesh":
+    """Return a shape as a mesh about its anchor."""
+    return _primitive_mesh(shape.kind, tuple(shape.half)) if shape.mesh is None else shape.mesh
+
+
+def _mesh_geometry(
+    mesh: "trimesh.Trimesh", placed: Array, anchor: Array, is_container: bool
+) -> Geometry:
+    """Take a mesh that is given about the pivot."""
+    mesh = _about(mesh, tuple(anchor))
+    low, high = mesh.bounds
+    if is_container:  # whose walls stand around its mesh
+        low, high = enclosing([mesh.bounds, parts_of(mesh, True).surface.bounds])
+    return Geometry(
+        Kind.MESH, (low + high) / 2, (high - low) / 2, placed, mesh, anchor, is_container
+    )
+
+
+def _file_geometry(shape: Shape, file: MeshFile, is_container: bool) -> Geometry:
+    mesh = scaled_mesh(mesh_files(file)[1][0], file.scale)
+    middle = mesh.bounds.mean(0)
+    is_far = np.linalg.norm(middle) > _FAR * np.linalg.norm(mesh.extents) / 2
+    placed = pose(file.position, euler(shape.rotation))
+    geometry = _mesh_geometry(mesh, placed, middle if is_far else np.zeros(3), is_container)
+    assert geometry.parts is not None
+    if is_container and geometry.parts.vessels is None:
+        raise InputError(
+            f"{file.path}: has no closed part to be a container; remove container, since an open "
+            "mesh holds liquid as it is"
+        )
+    if not (isinstance(shape, Solid) and shape.density):
+        return geometry
+    if geometry.parts.body is None:
+        raise InputError(
+            f"{file.path}: is not closed, and a free solid needs a volume; fill its holes, or "
+            "remove density"
+        )
+    centre = geometry.anchor + geometry.parts.body.center_mass
+    placed[:3, 3] += placed[:3, :3] @ centre
+    return _mesh_geometry(_about(mesh, tuple(centre)), placed, np.zeros(3), is_container)
+
+
+def _primitive_geometry(shape: Shape) -> Geometry:
     rotation, zero = euler(shape.rotation), np.zeros(3)
-    if shape.mesh is not None:
-        mesh = scaled_mesh(mesh_files(shape.mesh)[1][0], shape.mesh.scale)
-        placed = pose(shape.mesh.position, rotation)
-        if isinstance(shape, Solid) and shape.density:
-            if not (mesh.is_watertight and mesh.is_winding_consistent and mesh.volume):
-                raise InputError(
-                    f"{shape.mesh.path}: is not closed, and a free solid needs a volume; fill its "
-                    "holes and let all its faces point outward, or remove density"
-                )
-            placed[:3, 3] += rotation @ mesh.center_mass
-            mesh = _balanced(mesh)
-        low, high = mesh.bounds
-        return Geometry(Kind.MESH, (low + high) / 2, (high - low) / 2, placed, mesh)
     if shape.sphere is not None:
         half = np.full(3, shape.sphere.radius)
         return Geometry(Kind.SPHERE, zero, half, pose(shape.sphere.center, rotation))
     assert shape.box is not None
     low, high = np.array(shape.box.min), np.array(shape.box.max)
     return Geometry(Kind.BOX, zero, (high - low) / 2, pose((low + high) / 2, rotation))
+
+
+def geometry_of(shape: Shape) -> Geometry:
+    """Return a shape's geometry. For a sequence of meshes, it is the first one's.
+
+    A free mesh's pivot is its centre of mass. A container is always a mesh.
+    """
+    is_container = isinstance(shape, Solid) and shape.container
+    if shape.mesh is not None:
+        return _file_geometry(shape, shape.mesh, is_container)
+    primitive = _primitive_geometry(shape)
+    if is_container:
+        return _mesh_geometry(triangles_of(primitive), primitive.pose, np.zeros(3), True)
+    return primitive

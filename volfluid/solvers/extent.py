@@ -101,6 +101,6 @@ def scripted_speed(thing: Solid | Tank | Emitter) -> float:
         return 0.0
     shape, steps = _shape_of(thing), np.diff(route_of(thing).extremes, axis=0)
     arm = np.linalg.norm(np.abs(shape.middle) + shape.half)
-    arm += math.dist(pivot_of(thing, shape.pose[:3, 3]), shape.pose[:3, 3])
+    arm += math.dist(pivot_of(thing, shape.pose[:3, 3]), shape.anchor_pose()[:3, 3])
     moves, turns = np.linalg.norm(steps.reshape(-1, 2, 3), axis=2).T
     return 1.5 * float(((moves + arm * np.radians(turns)) / np.diff(times)).max())

@@ -1,10 +1,22 @@
 """Fit another simulator's solids to its frames."""
 
+import contextlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import torch
+
 from volfluid.core.errors import InputError, log
+from volfluid.core.particles import Particles
 from volfluid.core.runtime import floats
 from volfluid.frame import Frame
+from volfluid.pipeline.cache.store import frame_name, read_arrays, unpacked
+from volfluid.pipeline.inputs.frame_refs import FrameRef
+from volfluid.pipeline.inputs.importing import spread_picks
+from volfluid.scene.axes import Axes
 from volfluid.scene.physics import Solid
 from volfluid.scene.schema import Scene
+from volfluid.solids.containers import Sample, with_containers
 from volfluid.solids.mesh_distance import encloses
 from volfluid.solids.mesh_sequences import mesh_files
 from volfluid.solids.shapes import geometry_of
@@ -50,3 +62,25 @@ def notice_containers(frame: Frame) -> None:
                     f"{solid.mesh.path}: the liquid lies inside this solid, and is cut away; give "
                     "a container as [tank], or as a mesh of its walls"
                 )
+
+
+def with_found_containers(
+    scene: Scene, refs: list[FrameRef], read: Callable[[FrameRef], Particles], home: Path | None
+) -> Scene:
+    """Decide, for all imported frames at once, which solids are their containers.
+
+    `read` gives a frame in the files' axes. If its file is gone, the run folder `home` has a copy.
+    """
+
+    def positions(ref: FrameRef) -> torch.Tensor:
+        if home is None or ref.entry.path.exists():
+            return Axes.of(scene.input).points(read(ref).positions)
+        arrays = read_arrays(home / frame_name("particles", ref.number, "npz"))
+        return unpacked(arrays, torch.device("cpu")).positions
+
+    def samples() -> Iterator[Sample]:
+        for ref in (refs[index] for index in sorted(set(spread_picks(len(refs))))):
+            with contextlib.suppress(InputError):  # which storing that frame will report
+                yield Sample(positions(ref), ref.number, ref.time)
+
+    return with_containers(scene, samples()) if refs else scene

@@ -7,7 +7,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -30,10 +30,8 @@ from volfluid.renderers.world.intersect import Traceable, media_at
 from volfluid.renderers.world.media import AIR, LIQUID
 from volfluid.renderers.world.prepared import PreparedFrame
 from volfluid.solids.obstacles import Obstacle
+from volfluid.solids.parts import Parts
 from volfluid.solids.shapes import Array, Kind
-
-if TYPE_CHECKING:
-    import trimesh
 
 _RAYS = 24
 _PIXELS_PER_POINT = 12.0
@@ -148,7 +146,7 @@ def _spiral(count: int) -> tuple[Tensor, Tensor]:
 
 @functools.lru_cache(maxsize=64)
 def _own_points(
-    kind: Kind, half: tuple[float, ...], mesh: "trimesh.Trimesh | None"
+    kind: Kind, half: tuple[float, ...], parts: Parts | None
 ) -> tuple[Tensor, Tensor, float]:
     """Return points over a shape in its own frame and in metres, their normals and their gap."""
     u, v = _spiral(_SOLID_POINTS)
@@ -158,23 +156,24 @@ def _own_points(
             [ring * (2 * math.pi * v).cos(), 1 - 2 * u, ring * (2 * math.pi * v).sin()], 1
         )
         return normals * half[0], normals, half[0] * math.sqrt(4 * math.pi / _SOLID_POINTS)
-    if mesh is None:
+    if parts is None:
         face = (lattice((1, 8, 8)) + 0.5) / 4 - 1
         face[:, 0] = 1
         points = torch.cat([sign * face.roll(axis, 1) for axis in range(3) for sign in (1, -1)])
         return points * torch.tensor(half), points.trunc(), max(half) / 4
-    corners = torch.tensor(np.asarray(mesh.triangles))
+    corners = torch.tensor(np.asarray(parts.surface.triangles))
     points, faces = points_on(corners, 3 * _SOLID_POINTS)
     normals = face_normals(corners[faces]).float()
-    if not mesh.is_watertight:  # both its sides show
-        points, normals = points.repeat(2, 1), torch.cat([normals, -normals])
-    return points, normals, math.sqrt(mesh.area / len(faces))
+    on_shell = faces >= parts.first_shell  # both sides of which show
+    points = torch.cat([points, points[on_shell]])
+    normals = torch.cat([normals, -normals[on_shell]])
+    return points, normals, math.sqrt(parts.surface.area / len(faces))
 
 
 def _solid_points(solid: Obstacle, index: int, spacing: float) -> tuple[Array, ...]:
     """Return points over a solid, their normals, its `index` and their gap."""
     shape = solid.geometry
-    points, normals, gap = _own_points(shape.kind, tuple(shape.half), shape.mesh)
+    points, normals, gap = _own_points(shape.kind, tuple(shape.half), shape.parts)
     placed = solid.from_own(points.float() / spacing).numpy()
     marks = (np.full(len(points), value) for value in (index, gap / spacing))
     return placed, normals.numpy() @ solid.rotation.T, *marks

@@ -96,9 +96,9 @@ def _glass_kind(solid: Obstacle) -> int:
     """Return its IS_GLASS. Glass is thin if 2 x volume / area is little beside its width."""
     if not is_glass(solid):
         return 0
-    half, mesh = solid.geometry.half, solid.geometry.mesh
-    thickness = 2 / (1 / half).sum() if mesh is None else 2 * abs(mesh.volume) / mesh.area
-    return _BULK if thickness > _THIN * 2 * np.median(half) else 1
+    shape = solid.geometry
+    thickness = 2 / (1 / shape.half).sum() if shape.mesh is None else 2 * shape.volume / shape.area
+    return _BULK if thickness > _THIN * 2 * np.median(shape.half) else 1
 
 
 def map_count(solid: Obstacle) -> int:
@@ -121,8 +121,9 @@ def make_geometry(
     rows: list[float] = []
     meshes, maps = [(blank((0,), device),) * 3], 0
     for solid in solids:
-        mesh = solid.geometry.mesh
-        end = 0 if mesh is None else _append(meshes, *_mesh_arrays(mesh, spacing, device))[0]
+        end = 0
+        if parts := solid.geometry.parts:
+            end, _ = _append(meshes, *_mesh_arrays(parts.surface, spacing, device))
         rows += [solid.geometry.kind, end, maps, map_count(solid) // 6]
         rows += [*solid.geometry.middle / spacing, *map_half_extent(solid)]
         rows += [*solid.position, *solid.rotation.flat, 1.001 * solid.reach, _glass_kind(solid)]
@@ -134,8 +135,8 @@ def make_geometry(
         tree, first = _append(meshes, triangle_tree(debris.corners), *flat)
         paints = torch.stack([debris.colors, debris.glows], 1).view(-1)
     nodes, corners, normals = (
-        torch.cat([*parts, spare]) if len(meshes) > 1 else spare
-        for parts in zip(*meshes, strict=True)
+        torch.cat([*pieces, spare]) if len(meshes) > 1 else spare
+        for pieces in zip(*meshes, strict=True)
     )
     height, center, tile = -FAR, np.zeros(3), 1.0
     if isinstance(floor, Floor):

@@ -13,9 +13,10 @@ from volfluid.core.maths.tensors import dot, fixed_sum, lattice, length, uniform
 from volfluid.core.particles import Particles
 from volfluid.scene.look import Floor
 from volfluid.scene.schema import Scene
-from volfluid.solids.debris import COLOR, NORMAL, POSITION, front_of, placed, rotated, triangles_of
+from volfluid.solids.debris import COLOR, NORMAL, POSITION, front_of, placed, rotated
 from volfluid.solids.motion import scripted_poses
 from volfluid.solids.obstacles import Obstacles
+from volfluid.solids.shapes import triangles_of
 from volfluid.solvers.dissolve.spawning import SpawnGrid
 from volfluid.solvers.stepper import FrameStats, Instant, OnStep, Saved, unwatched
 
@@ -116,7 +117,8 @@ class Cubes:
     def _spawn(self, since: float, until: float) -> None:
         poses = scripted_poses(self.scene, until)
         solids = zip(self._obstacles.solids, poses, strict=True)
-        blockers = [placed(triangles_of(s.geometry), pose) for s, pose in solids if s.solid.visible]
+        shown = [(one.geometry, pose) for one, pose in solids if one.solid.visible]
+        blockers = [placed(triangles_of(shape), shape.anchor_pose(pose)) for shape, pose in shown]
         found = self._grid.spawn(
             since, until, torch.cat([torch.zeros((0, 3, 3)), *blockers]), _floor_height(self.scene)
         )

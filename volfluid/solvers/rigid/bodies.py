@@ -37,7 +37,7 @@ class Bodies:
         moving = [(index, one.solid) for index, one in enumerate(obstacles.solids) if one.moves]
         self._driven = [index for index, solid in moving if solid.density is None]
         self.morphs = {
-            index: Morph(solid.mesh, obstacles.spacing, scene.time.fps)
+            index: Morph(solid.mesh, obstacles.spacing, scene.time.fps, solid.container)
             for index, solid in moving
             if solid.mesh and is_sequence(solid)
         }
@@ -50,7 +50,8 @@ class Bodies:
             solids[index] = solid = self._scripted(index, time)
             if morph := self.morphs.get(index):
                 low, high = morph.mesh.bounds
-                shape = replace(solid.geometry, middle=(low + high) / 2, mesh=morph.mesh)
+                middle = (low + high) / 2
+                shape = replace(solid.geometry, middle=middle, mesh=morph.mesh, anchor=np.zeros(3))
                 solids[index] = replace(solid, geometry=shape, grid=morph.grid(time))
         self.obstacles = replace(self.obstacles, solids=tuple(solids))
 
@@ -98,6 +99,11 @@ class Bodies:
         return float((speeds[:, 0] + speeds[:, 1] * np.linalg.norm(arms, axis=1) + growth).max())
 
     @property
+    def anchors(self) -> Array:
+        """Each solid's `Geometry.anchor`, as (S, 3) in metres."""
+        return np.array([solid.geometry.anchor for solid in self.obstacles.solids]).reshape(-1, 3)
+
+    @property
     def centres(self) -> Array:
         return np.array([solid.position for solid in self.obstacles.solids]).reshape(-1, 3)
 
@@ -107,9 +113,21 @@ class Bodies:
         if is_scripted(solid.solid):
             at = inverse(tank_displacement(self._tank, time)) @ at
         if morph := self.morphs.get(index):
-            at = at @ morph.pose(time)
-        position = (at[:3, 3] - self.obstacles.origin) / self.obstacles.spacing
-        return replace(solid, position=position, rotation=at[:3, :3])
+            return self.obstacles.moved(solid, at @ morph.pose(time))
+        return self.obstacles.moved(solid, solid.geometry.anchor_pose(at))
+
+    def restore(self, centres: Array, rotations: Array, velocity: Array) -> None:
+        """Go back to what was saved.
+
+        Solids with an anchor are left to `drive_to`. They are never free, and a stored run may
+        hold their pivots in place of their anchors.
+        """
+        solids = list(self.obstacles.solids)
+        for index, solid in enumerate(solids):
+            if not solid.geometry.anchor.any():
+                solids[index] = replace(solid, position=centres[index], rotation=rotations[index])
+        self.obstacles = replace(self.obstacles, solids=tuple(solids))
+        self.velocity = velocity.copy()
 
     def follow_keyframes(self, time: float, dt: float) -> None:
         """Give each keyframed solid the velocity that takes it through the next `dt`."""

@@ -97,7 +97,8 @@ class Gauges:
         arm, (linear, spin) = at - bodies.centres[index], bodies.velocity[index].reshape(2, 3)
         slip = speed - linear - np.cross(spin, arm)
         force = pushed + solver.constants.viscosity * drag[:, None] * slip
-        return np.stack([force.sum(0), np.cross(arm, force).sum(0)])
+        to_anchor = alone.solids[index].rotation @ bodies.anchors[index] / alone.spacing
+        return np.stack([force.sum(0), np.cross(to_anchor + arm, force).sum(0)])
 
     @torch.no_grad()
     def read(

@@ -29,6 +29,7 @@ class Stride(NamedTuple):
     start: Moment
     end: Moment
     births: list[Tensor]  # their times
+    anchors: Array  # (S, 3) the point that moves straight, in each solid's own frame
 
     def at(self, time: float) -> tuple[Moment, Tensor | None]:
         """Return the moment at a `time` within it, and which particles exist by then if not all."""
@@ -57,7 +58,9 @@ class Stride(NamedTuple):
         for index, (a, b) in enumerate(zip(start.poses, end.poses, strict=True)):
             if (a != b).any():
                 rotation = turn(share * spin_between(a[:3, :3], b[:3, :3])) @ a[:3, :3]
-                poses[index] = pose((a + share * (b - a))[:3, 3], rotation)
+                anchor = self.anchors[index]
+                position = (a + share * (b - a))[:3] @ [*anchor, 1]
+                poses[index] = pose(position - rotation @ anchor, rotation)
         moment = Moment(time, state, poses, start.twists + share * (end.twists - start.twists))
         if not self.births:
             return moment, None

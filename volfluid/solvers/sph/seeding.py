@@ -15,8 +15,8 @@ from volfluid.core.runtime import Backend
 from volfluid.scene.mixing import share_names, source_shares
 from volfluid.scene.physics import Liquid
 from volfluid.scene.schema import Scene
-from volfluid.solids.mesh_distance import encloses, filled
-from volfluid.solids.obstacles import Obstacles
+from volfluid.solids.mesh_distance import filled, mesh_distances
+from volfluid.solids.obstacles import Obstacle, Obstacles
 from volfluid.solids.shapes import Array, Geometry, Kind, geometry_of
 from volfluid.solvers.sph.state import State
 from volfluid.solvers.walls import CLEARANCE
@@ -91,11 +91,11 @@ def _fullest(x: Tensor, shares: Tensor) -> Tensor:
 def _holds(shape: Geometry, obstacles: Obstacles, x: Tensor, counts: list[int] | None) -> Tensor:
     """Tell which points lie in a shape. It is quicker for a lattice, whose `counts` are given."""
     spacing = obstacles.spacing
-    centre = torch.from_numpy((shape.pose[:3, 3] - obstacles.origin) / spacing)
+    centre = torch.from_numpy((shape.anchor_pose()[:3, 3] - obstacles.origin) / spacing)
     own = (x - centre) @ torch.from_numpy(shape.pose[:3, :3])
-    if (mesh := shape.mesh) is not None:
+    if shape.parts:
         own = own + 1e-3  # off faces on the lattice's planes, where the answer is a tie
-        return filled(mesh, spacing, own, counts) if counts else encloses(mesh, spacing, own)
+        return filled(shape.parts, spacing, own, counts)
     half = torch.from_numpy(shape.half / spacing)
     return own.norm(dim=1) < half[0] if shape.kind == Kind.SPHERE else (own.abs() < half).all(1)
 
@@ -128,15 +128,25 @@ def _fill(name: str, liquid: Liquid, obstacles: Obstacles) -> Tensor:
     return x.clamp(*torch.from_numpy(obstacles.tank + np.array([[_FROM_WALLS], [-_FROM_WALLS]])))
 
 
+def _room_beside(solid: Obstacle, x: Tensor, distance: Tensor, spacing: float) -> Tensor:
+    """Return the share of each point's cell that a solid leaves, at this signed `distance`."""
+    parts = solid.geometry.parts
+    if parts and parts.shells is not None:  # which take up no room
+        if parts.closed is None:
+            return torch.ones_like(distance)
+        to_closed = mesh_distances(parts.closed, spacing, solid.to_own(x))
+        distance = distance.where(distance < 0, to_closed)
+    return (0.5 + distance).clamp(0, 1)
+
+
 def _around_solids(x: Tensor, shape: Geometry, obstacles: Obstacles) -> Tensor:
     """Drop as many points as the solids take up, and move the rest off them."""
     for solid in obstacles.solids:
         distance, normal = solid.distance(x)
         if (is_clear := distance >= _FROM_WALLS).all():
             continue
-        mesh = solid.geometry.mesh
         true = distance + (solid.grid.skin if solid.grid else 0.0)
-        shares = (0.5 + true).clamp(0, 1) if mesh is None or mesh.is_watertight else 1 + 0 * true
+        shares = _room_beside(solid, x, true, obstacles.spacing)
         # A shape that only lies against the solid loses nothing to it.
         cut = ((shares > 0) & (shares < 1)).nonzero()[:, 0]
         within = x[cut] - (true[cut, None] + _SUNK) * normal[cut]

@@ -99,6 +99,7 @@ class Simulation(Stepping):
         if "clock" not in saved:  # version 1 ended a step on each frame
             self._place_solids(saved)
             self._clock = int(saved["frame"]) / self.scene.time.fps
+            self.bodies.drive_to(self._clock)
             self._resumable, self._shown = self._snapshot(), self._moment()
             return
         self._return_to(self.state, saved)

@@ -22,7 +22,7 @@ class Sinks:
         spacing, origin = obstacles.spacing, obstacles.origin
         self._drains = Obstacles.of(Scene.model_construct(solid=shapes), spacing, origin).solids
         for index, drain in enumerate(self._drains):
-            if (mesh := drain.geometry.mesh) is not None and not mesh.is_watertight:
+            if (parts := drain.geometry.parts) and parts.body is None:
                 raise InputError(f"drain[{index}]: its mesh has no inside; fill its holes")
             low, high = ((drain.geometry.bounds() - origin) / spacing).clip(*obstacles.tank)
             if min(np.min(high - low), 2 * drain.half.min()) < 0.999:

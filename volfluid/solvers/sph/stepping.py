@@ -175,12 +175,8 @@ class Stepping:
         }
 
     def _place_solids(self, saved: Savable) -> None:
-        obstacles = self.bodies.obstacles
         self.retired, self._next_id = saved["counts"].tolist()
-        poses = zip(obstacles.solids, saved["centres"], saved["rotations"], strict=True)
-        solids = tuple(replace(solid, position=at, rotation=turn) for solid, at, turn in poses)
-        self.bodies.obstacles = replace(obstacles, solids=solids)
-        self.bodies.velocity = saved["velocity"].copy()
+        self.bodies.restore(saved["centres"], saved["rotations"], saved["velocity"])
 
     def _return_to(self, state: State, saved: Savable) -> None:
         """Go back to a `state`, and to the rest of the `_snapshot` that was `saved` with it."""
@@ -274,7 +270,7 @@ class Stepping:
         self._drive(time, self._clock)
         self.solver.move(self.state, time, dt)
         births = self._emit(time, self._clock)
-        self._stride = Stride(start, self._moment(), births)
+        self._stride = Stride(start, self._moment(), births, self.bodies.anchors)
         return dt
 
     def _emit(self, time: float, later: float) -> list[Tensor]:

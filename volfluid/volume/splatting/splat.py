@@ -75,7 +75,8 @@ def splat_particles(
             f"particle {int(x.abs().amax(1).argmax())} lies over {farthest:.3g} m from the others, "
             "farther than a volume reaches at this spacing; remove it"
         )
-    obstacles = Obstacles.of(scene, spacing, origin).posed(poses).with_tank_at(scene.tank, time)
+    obstacles = Obstacles.of(scene, spacing, origin).backed()
+    obstacles = obstacles.posed(poses).with_tank_at(scene.tank, time)
     sizes = None if (own := sizes_of(particles)) is None else own.to(x.dtype)
     work = _Splat(x, particles.ids, sizes, scene, ratio, obstacles, backend)
     return Volume(cell, surface.level, anchor, *work.fill(), _channels=channels)

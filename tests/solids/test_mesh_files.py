@@ -1,0 +1,229 @@
+"""The formats that a solid's mesh can be in."""
+
+import json
+import zipfile
+
+import DracoPy
+import numpy as np
+import pytest
+import trimesh
+from pxr import Gf, Usd, UsdGeom, UsdUtils
+
+import volfluid as vf
+from tests.solids.meshes import box
+from volfluid.formats.meshes import companion_files, read_mesh
+from volfluid.solids.shapes import geometry_of
+
+BRICK = box([0, 0, 0], [1, 2, 3])
+MAP = np.array([512_345.678, 301.234, 5_012_345.678])
+UPRIGHT = np.array([[0, 0, -2], [1, 3, 0]])  # the brick's bounds, if z was up
+# A prism on an L, whose first corner cannot see all the others.
+OUTLINE = [[2, 1], [1, 1], [1, 2], [0, 2], [0, 0], [2, 0]]
+PRISM = np.array([[x, y, z] for z in (0, 1) for x, y in OUTLINE], float)
+SIDES = [[i, (i + 1) % 6, 6 + (i + 1) % 6, 6 + i] for i in range(6)]
+POLYGONS = [[0, 5, 4, 3, 2, 1], [6, 7, 8, 9, 10, 11], *SIDES]
+
+
+def _text(values):
+    return " ".join(map(str, np.hstack(list(values)).tolist()))
+
+
+def _rows(rows, start=""):
+    return "".join(f"{start}{_text(row)}\n" for row in rows)
+
+
+def _dae(path, vertices, polygons, asset="", transform=""):
+    path.write_text(f"""<?xml version="1.0"?>
+<COLLADA xmlns="http://www.collada.org/2005/11/COLLADASchema" version="1.4.1">
+<asset>{asset}</asset>
+<library_geometries><geometry id="g"><mesh>
+<source id="s"><float_array id="a" count="{vertices.size}">{_text(vertices)}</float_array>
+<technique_common><accessor source="#a" count="{len(vertices)}" stride="3">
+<param name="X" type="float"/><param name="Y" type="float"/><param name="Z" type="float"/>
+</accessor></technique_common></source>
+<vertices id="v"><input semantic="POSITION" source="#s"/></vertices>
+<polylist count="{len(polygons)}"><input semantic="VERTEX" source="#v" offset="0"/>
+<vcount>{_text(map(len, polygons))}</vcount><p>{_text(polygons)}</p></polylist>
+</mesh></geometry></library_geometries>
+<library_visual_scenes><visual_scene id="all">
+<node id="n">{transform}<instance_geometry url="#g"/></node>
+</visual_scene></library_visual_scenes>
+<scene><instance_visual_scene url="#all"/></scene></COLLADA>""")
+
+
+def _usd_mesh(stage, name, vertices, polygons):
+    mesh = UsdGeom.Mesh.Define(stage, name)
+    mesh.CreatePointsAttr(np.array(vertices, np.float32))
+    mesh.CreateFaceVertexCountsAttr([len(polygon) for polygon in polygons])
+    mesh.CreateFaceVertexIndicesAttr(np.hstack(list(polygons)).tolist())
+    return mesh
+
+
+def _usd(path, vertices, polygons, offset=(0, 0, 0), metres=1.0, up="Y"):
+    stage = Usd.Stage.CreateInMemory()
+    UsdGeom.SetStageMetersPerUnit(stage, metres)
+    UsdGeom.SetStageUpAxis(stage, up)
+    _usd_mesh(stage, "/Solid", vertices, polygons).AddTranslateOp().Set(Gf.Vec3d(*offset))
+    stage.GetRootLayer().Export(str(path))
+
+
+def _3mf(path, vertices, faces, unit=""):
+    points = "".join(f'<vertex x="{x}" y="{y}" z="{z}"/>' for x, y, z in vertices)
+    triangles = "".join(f'<triangle v1="{a}" v2="{b}" v3="{c}"/>' for a, b, c in faces)
+    model = f"""<model {unit} xmlns="http://schemas.microsoft.com/3dmanufacturing/core/2015/02">
+<resources><object id="1"><mesh><vertices>{points}</vertices><triangles>{triangles}</triangles>
+</mesh></object></resources><build><item objectid="1"/></build></model>"""
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("3D/3dmodel.model", model)
+
+
+def _text_ply(path, vertices, faces):
+    header = "ply\nformat ascii 1.0\nelement vertex 8\n" + _rows("xyz", "property float ")
+    header += "element face 12\nproperty list uchar int vertex_indices\nend_header\n"
+    path.write_text(header + _rows(vertices) + _rows(faces, "3 "))
+
+
+def _text_vtk(path, vertices, faces):
+    header = "# vtk DataFile Version 3.0\nbrick\nASCII\nDATASET POLYDATA\nPOINTS 8 float\n"
+    path.write_text(header + _rows(vertices) + "POLYGONS 12 48\n" + _rows(faces, "3 "))
+
+
+def _text_vtp(path, vertices, faces):
+    path.write_text(f"""<VTKFile type="PolyData"><PolyData>
+<Piece NumberOfPoints="8" NumberOfPolys="12"><Points>
+<DataArray type="Float32" NumberOfComponents="3" format="ascii">{_text(vertices)}</DataArray>
+</Points><Polys>
+<DataArray type="Int32" Name="connectivity" format="ascii">{_text(faces)}</DataArray>
+<DataArray type="Int32" Name="offsets" format="ascii">{_text(range(3, 37, 3))}</DataArray>
+</Polys></Piece></PolyData></VTKFile>""")
+
+
+def _shape(path, **keys):
+    return geometry_of(vf.load_scene(None, {"solid[0].mesh.path": str(path)} | keys).solid[0])
+
+
+FAR = BRICK.vertices + MAP, BRICK.faces
+FAR_FILES = {
+    "a.ply": lambda path: _text_ply(path, *FAR),
+    "a.vtk": lambda path: _text_vtk(path, *FAR),
+    "a.vtp": lambda path: _text_vtp(path, *FAR),
+    "a.off": trimesh.Trimesh(*FAR).export,
+    "a.3mf": lambda path: _3mf(path, *FAR),
+    "vertices.dae": lambda path: _dae(path, *FAR),
+    "node.dae": lambda path: _dae(
+        path, BRICK.vertices, BRICK.faces, transform=f"<translate>{_text(MAP)}</translate>"
+    ),
+    "a.usdc": lambda path: _usd(path, BRICK.vertices, BRICK.faces, MAP),
+}
+
+
+@pytest.mark.parametrize("name", FAR_FILES)
+def test_map_coordinates_are_read_in_full(name, tmp_path):
+    FAR_FILES[name](tmp_path / name)
+    assert read_mesh(tmp_path / name).bounds - MAP == pytest.approx(BRICK.bounds, abs=1e-6)
+
+
+INCHES = '<unit meter="0.0254" name="inch"/><up_axis>Z_UP</up_axis>'
+NEAR = BRICK.vertices, BRICK.faces
+STATING = {
+    "default.3mf": (lambda path: _3mf(path, *NEAR), 0.001),
+    "feet.3mf": (lambda path: _3mf(path, *NEAR, 'unit="foot"'), 0.3048),
+    "a.dae": (lambda path: _dae(path, *NEAR, INCHES), 0.0254),
+    "a.usda": (lambda path: _usd(path, *NEAR, metres=0.01, up="Z"), 0.01),
+}
+
+
+@pytest.mark.parametrize("name", STATING)
+def test_a_stated_unit_and_axis_are_applied(name, tmp_path):
+    write, metres = STATING[name]
+    write(tmp_path / name)
+    shape = _shape(tmp_path / name, **{"solid[0].mesh.scale": 2.0})
+    assert shape.bounds() == pytest.approx(2 * metres * UPRIGHT)
+    assert shape.mesh.volume == pytest.approx(6 * (2 * metres) ** 3)
+
+
+@pytest.mark.parametrize("name", STATING)
+def test_a_file_that_is_cut_short_is_called_that(name, tmp_path):
+    STATING[name][0](path := tmp_path / name)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(vf.InputError, match=rf"{name}: .*cut short"):
+        read_mesh(path)
+
+
+@pytest.mark.parametrize("write", [_dae, _usd])
+def test_a_concave_polygon_keeps_its_outline(write, tmp_path):
+    write(path := tmp_path / f"a.{write.__name__[1:]}", PRISM, POLYGONS)
+    mesh = read_mesh(path)
+    assert (mesh.area, mesh.volume) == pytest.approx((2 * 3 + 8, 3))
+
+
+def test_usd_gives_what_is_rendered(tmp_path):
+    _usd(tmp_path / "brick.usda", *NEAR)
+    stage = Usd.Stage.CreateNew(str(tmp_path / "set.usda"))
+    copy = UsdGeom.Xform.Define(stage, "/Mirrored")
+    copy.AddScaleOp().Set((-1, 1, 1))
+    stage.DefinePrim("/Mirrored/Brick").GetReferences().AddReference("brick.usda", "/Solid")
+    _usd_mesh(stage, "/Hidden", *NEAR).MakeInvisible()
+    _usd_mesh(stage, "/Proxy", *NEAR).CreatePurposeAttr("proxy")
+    stage.Save()
+    UsdUtils.CreateNewUsdzPackage(str(tmp_path / "set.usda"), str(tmp_path / "set.usdz"))
+    for name in ("set.usda", "set.usdz"):
+        mesh = read_mesh(tmp_path / name, rewind=False)
+        assert mesh.bounds.tolist() == [[-1, 0, 0], [0, 2, 3]]
+        assert mesh.volume == pytest.approx(6)
+    assert companion_files(tmp_path / "set.usda") == ["brick.usda"]
+    UsdGeom.Sphere.Define(stage, "/Ball")
+    stage.Save()
+    with pytest.raises(vf.InputError, match="has the Sphere /Ball, and only Mesh prims"):
+        read_mesh(tmp_path / "set.usda")
+
+
+def test_blenders_usd_is_its_gltf(data):
+    usd, gltf = (_shape(data / f"sets/pour.{suffix}") for suffix in ("usdc", "glb"))
+    assert usd.bounds() == pytest.approx(gltf.bounds(), abs=1e-6)
+    assert usd.volume == pytest.approx(gltf.volume, rel=1e-5)
+
+
+def test_a_draco_box_is_the_plain_one(data):
+    shape = _shape(data / "sets/Box_Draco.glb")
+    assert shape.bounds() == pytest.approx(np.array([[-0.5] * 3, [0.5] * 3]), abs=1e-3)
+    assert shape.volume == pytest.approx(1, rel=1e-3)
+
+
+def test_a_bare_draco_file(tmp_path):
+    data = DracoPy.encode(*NEAR)
+    (path := tmp_path / "a.drc").write_bytes(data)
+    assert read_mesh(path).volume == pytest.approx(6, rel=1e-3)
+    path.write_bytes(data[: len(data) // 2])
+    with pytest.raises(vf.InputError, match="cut short"):
+        read_mesh(path)
+
+
+def test_one_damaged_draco_part_is_not_left_out(tmp_path):
+    scene = trimesh.Scene([BRICK, box([5, 5, 5], [6, 6, 6])])
+    data = trimesh.exchange.gltf.export_glb(scene, extension_draco=True)
+    (path := tmp_path / "a.glb").write_bytes(data)
+    assert read_mesh(path).volume == pytest.approx(7, rel=1e-3)
+    path.write_bytes(data.replace(b"DRACO", b"DRAXX", 1))
+    with pytest.raises(vf.InputError, match="Draco data is damaged"):
+        read_mesh(path)
+
+
+GLTF = {"asset": {"version": "2.0"}}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("point.obj", "v 1 1 1\nv 1 1 1\nv 1 1 1\nf 1 2 3\n", "collapsed"),
+        ("line.obj", "v 0 0 0\nv 1 0 0\nv 2 0 0\nf 1 2 3\n", "collapsed"),
+        ("a.usda", "#usda 1.0\n", "holds no triangles"),
+        ("a.fbx", "Kaydara FBX Binary", "no format that is read"),
+        ("a.gltf", json.dumps(GLTF | {"buffers": [{"uri": "a.bin"}]}), "'a.bin', which is missing"),
+        ("b.gltf", json.dumps(GLTF | {"extensionsUsed": ["EXT_meshopt_compression"]}), "meshopt"),
+    ],
+)
+def test_what_is_missing_is_named(name, content, message, tmp_path):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(vf.InputError, match=f"{name}: .*{message}"):
+        read_mesh(tmp_path / name)
