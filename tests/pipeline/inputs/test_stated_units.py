@@ -4,12 +4,15 @@ import json
 import shutil
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from pxr import Usd, UsdGeom
 
 import volfluid as vf
 from tests.shapes import block
+from volfluid.pipeline.inputs.describing import describe
+from volfluid.pipeline.request import Request
 
 X = block(4, 5, 6, spacing=10.0)
 V = np.tile([1.0, 2.0, 3.0], (len(X), 1))
@@ -88,6 +91,46 @@ def test_named_arrays_state_units_too(tmp_path):
     assert last.time == 0.25
     (tmp_path / "a.json").write_text(json.dumps({"units": "mm", "positions": X.tolist()}))
     assert_in_world(vf.Sequence(tmp_path / "a.json")[0], X / 1000)
+
+
+@pytest.mark.parametrize("frames", [(), (2,)])
+def test_hdf5_datasets_state_units_in_an_attribute(frames, tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for name, rows, unit in (
+            ("pos", X, "mm"),
+            ("vel", V, np.bytes_("m s-1")),
+            ("p", X[:, 0], "m"),
+        ):
+            file[name] = np.broadcast_to(rows, (*frames, *rows.shape))
+            file[name].attrs["units"] = unit
+    frame = vf.Sequence(tmp_path / "a.h5")[-1]
+    assert_in_world(frame, X / 1000, V)
+    assert list(frame.particles.attributes) == ["p"]
+
+
+PLY = "ply\nformat ascii 1.0\ncomment {}\nelement vertex 1\n{}end_header\n1 2 3\n"
+
+
+@pytest.mark.parametrize(
+    ("comment", "unit"),
+    [
+        ("File units = millimeters", "mm"),
+        ("Units: in", "in"),
+        ("Run 7, all lengths in cm", "cm"),
+        ("units in m/s", "m"),
+        ("radius units: um", "m"),
+        ("tank dimensions in mm", "m"),
+    ],
+)
+def test_a_comment_counts_if_it_speaks_of_the_whole_file(comment, unit, tmp_path):
+    texts = {
+        "a.txt": f"# {comment}\n1 2 3\n",
+        "a.obj": f"# {comment}\nv 1 2 3\n",
+        "a.ply": PLY.format(comment, "".join(f"property float {axis}\n" for axis in "xyz")),
+    }
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+        assert describe(Request(tmp_path / name))["unit"] == unit
 
 
 def test_an_unknown_unit_is_named(tmp_path, caplog):

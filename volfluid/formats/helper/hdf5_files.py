@@ -44,21 +44,34 @@ def _numbers(item: Any) -> dict[str, float]:
     return {name: float(np.ravel(item.attrs[name])[0]) for name in chosen}
 
 
+def _unit(dataset: Any) -> str | None:
+    for key in ("unit", "units", "Unit", "Units"):
+        if key in dataset.attrs and dataset.attrs.get_id(key).dtype.kind in "OS":
+            text = np.ravel(dataset.attrs[key]).tolist()[:1]
+            if text and isinstance(text[0], str | bytes):
+                return text[0].decode(errors="replace") if isinstance(text[0], bytes) else text[0]
+    return None
+
+
 def names(path: str, group: str) -> list[str]:
     with _opened(path) as file:
         return list(file[group])
 
 
 def tree(path: str, top: str, depth: int) -> dict[str, Any]:
-    """Return, for each group from `top` down, its numeric attributes and its arrays' shapes."""
+    """Return, for each group from `top` down, its numbers, and its arrays' shapes and units."""
     found: dict[str, Any] = {}
 
     def visit(name: str, group: Any, left: int) -> None:
-        found[name] = _numbers(group), (shapes := {})
+        shapes: dict[str, Any] = {}
+        units: dict[str, str] = {}
+        found[name] = _numbers(group), shapes, units
         for key in group:
             if isinstance(item := group.get(key), h5py.Dataset):
                 if item.shape is not None and item.dtype.kind in "biuf":
                     shapes[key] = item.shape
+                    if unit := _unit(item):
+                        units[key] = unit
             elif isinstance(item, h5py.Group) and left and len(found) < _MOST_NODES:
                 visit(f"{name}/{key}".strip("/"), item, left - 1)
 

@@ -26,7 +26,24 @@ def has_unit(text: str) -> bool:
     return found is not None and measure(found[1]) is not None
 
 
-def _plain_numbers(lines: Lines, delimiter: str | None, names: list[str]) -> Columns | None:
+def _has_fixed_decimals(
+    rows: list[str],
+    delimiter: str | None,
+    columns: Columns,
+    names: list[str],
+    needed: Collection[str],
+) -> bool:
+    """Tell whether each column has a point in every row, or else holds ids, flags or zeros."""
+    first_row = zip(names, cells_of(rows[0], delimiter), strict=True)
+    whole = [name for name, cell in first_row if "." not in cell]
+    if sum(row.count(".") for row in rows) != len(rows) * (len(names) - len(whole)):
+        return False
+    return not any(columns[name].any() for name in whole if name in needed)
+
+
+def _plain_numbers(
+    lines: Lines, delimiter: str | None, names: list[str], needed: Collection[str]
+) -> Columns | None:
     """Read at NumPy's speed, if every cell is a number and the decimal mark is beyond doubt."""
     rows = [line.rstrip(f"{delimiter or ''} ") for _, line in lines]
     if delimiter != "," and not any("." in row for row in rows):
@@ -37,11 +54,13 @@ def _plain_numbers(lines: Lines, delimiter: str | None, names: list[str]) -> Col
         return None
     if table.shape[1] != len(names):
         return None
-    if not any("." in row and _DECIMAL_POINT.search(row) for row in rows):
-        points = sum(row.count(".") for row in rows)
-        if 0 < points < table.size:
-            return None
-    return {name: column for name, column in zip(names, table.T, strict=True) if name}
+    columns = {name: column for name, column in zip(names, table.T, strict=True) if name}
+    is_beyond_doubt = (
+        not any("." in row for row in rows)
+        or _has_fixed_decimals(rows, delimiter, columns, names, needed)
+        or any(map(_DECIMAL_POINT.search, rows))
+    )
+    return columns if is_beyond_doubt else None
 
 
 def text_columns(lines: Lines, delimiter: str | None, names: list[str]) -> dict[str, list[str]]:
@@ -106,4 +125,5 @@ def number_columns(
     """Return the columns that hold numbers. Those that are `needed` may have no empty cell."""
     if not lines:
         return {name: np.zeros(0) for name in names if name}
-    return _plain_numbers(lines, delimiter, names) or _cell_by_cell(lines, delimiter, names, needed)
+    columns = _plain_numbers(lines, delimiter, names, needed)
+    return columns or _cell_by_cell(lines, delimiter, names, needed)

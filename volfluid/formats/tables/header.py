@@ -18,6 +18,7 @@ from volfluid.formats.tables.lines import (
 )
 
 _MOST_TITLE_LINES = 100
+_LETTER = re.compile(r"[^\W\d_eE]")  # which no number has
 _BEFORE_UNIT = re.compile(r" in |_in_|[_/, ]+")
 
 
@@ -69,6 +70,8 @@ def _names(line: str, delimiter: str | None, kind: Kind) -> list[str]:
 def _candidates(lines: Lines, place: int, kind: Kind) -> Iterator[tuple[tuple[Fit, bool], Header]]:
     """Yield each way to take a line as the header, with its fit and whether the rows match it."""
     line = lines[place][1]
+    if not _LETTER.search(line):
+        return
     last = lines[-1][1]
     for delimiter in DELIMITERS:
         names = _names(uncommented(line), delimiter, kind)

@@ -3,6 +3,7 @@
 One table has one decimal mark. Most numbers show which it is, but "1,250" and "1.250" do not.
 """
 
+import itertools
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -49,28 +50,37 @@ def value_of(text: str, mark: str) -> float:
     return float(text.translate(_NO_SEPARATORS[mark]))
 
 
-def _marked(columns: Mapping[str, Sequence[str]], lines: Sequence[int]) -> Iterator[Cell]:
+def _marked(
+    columns: Mapping[str, Sequence[str]], lines: Sequence[int], marks: str
+) -> Iterator[Cell]:
+    """Yield the cells that have one of the `marks`."""
     for name, texts in columns.items():
         for line, text in zip(lines, texts, strict=True):
-            if "." in text or "," in text:
+            if any(mark in text for mark in marks):
                 yield Cell(line, name, text)
 
 
-def _shown_mark(cells: Sequence[Cell]) -> str | None:
+def _needing(mark: str, columns: Mapping[str, Sequence[str]], lines: Sequence[int]) -> Cell | None:
+    """Return the first cell that is a number only with this decimal mark."""
+    fits_other = _WRITTEN_WITH[_OTHER_MARK[mark]].fullmatch
+    for name, texts in columns.items():
+        if (text := next(itertools.filterfalse(fits_other, texts), None)) is not None:
+            return Cell(lines[texts.index(text)], name, text)
+    return None
+
+
+def _shown_mark(columns: Mapping[str, Sequence[str]], lines: Sequence[int]) -> str | None:
     """Return the decimal mark that some numbers need, as "0,5" and "1,250.5" do."""
-    needed_by = {}
-    for mark, other in _OTHER_MARK.items():
-        misfits = (cell for cell in cells if not _WRITTEN_WITH[other].fullmatch(cell.text))
-        if misfit := next(misfits, None):
-            needed_by[mark] = misfit
-    if len(needed_by) == 2:
-        point = needed_by["."]
-        comma = needed_by[","]
+    point = _needing(".", columns, lines)
+    comma = _needing(",", columns, lines)
+    if point and comma:
         raise InputError(
             f"line {point.line} has a decimal point in {point.text!r}, and line {comma.line} a "
             f"decimal comma in {comma.text!r}; use one of them, and no thousands separator"
         )
-    return next(iter(needed_by), None)
+    if point or comma:
+        return "." if point else ","
+    return None
 
 
 def _usual_mark(delimiter: str | None) -> str:
@@ -78,12 +88,11 @@ def _usual_mark(delimiter: str | None) -> str:
     return "," if delimiter == ";" else "."
 
 
-def _is_disputed(mark: str, cells: Sequence[Cell], columns: Mapping[str, Sequence[str]]) -> bool:
+def _is_disputed(mark: str, doubtful: Sequence[Cell], columns: Mapping[str, Sequence[str]]) -> bool:
     """Tell whether the other mark, as in "1,000" beside "0.5", may be a decimal mark all the same.
 
     It separates thousands if a number has two marks, or if its column has hundreds too.
     """
-    doubtful = [cell for cell in cells if _OTHER_MARK[mark] in cell.text]
     if not all(_WRITTEN_WITH[_OTHER_MARK[mark]].fullmatch(cell.text) for cell in doubtful):
         return False
     hundreds = re.compile(rf"[-+]?\d{{3}}([{mark}]\d*)?")
@@ -141,13 +150,15 @@ def decimal_mark(
     delimiter: str | None,
 ) -> str:
     """Return the decimal mark of some columns of numbers, or refuse them if they leave it open."""
-    cells = list(_marked(columns, lines))
+    if mark := _shown_mark(columns, lines):
+        if mark != _usual_mark(delimiter):
+            doubtful = list(_marked(columns, lines, _OTHER_MARK[mark]))
+            if _is_disputed(mark, doubtful, columns):
+                raise _ambiguous(doubtful[0])
+        return mark
+    cells = list(_marked(columns, lines, ".,"))
     if not cells:
         return "."
-    if mark := _shown_mark(cells):
-        if mark != _usual_mark(delimiter) and _is_disputed(mark, cells, columns):
-            raise _ambiguous(next(cell for cell in cells if _OTHER_MARK[mark] in cell.text))
-        return mark
     if mark := _inferred_mark(cells, columns, needed, delimiter):
         return mark
     raise _ambiguous(cells[0])

@@ -4,8 +4,8 @@ import re
 from typing import NamedTuple
 
 from volfluid.core.errors import InputError
-from volfluid.core.units import measure, metres
-from volfluid.formats.labels import plain, unit_in
+from volfluid.core.units import measure
+from volfluid.formats.labels import length_unit_in, plain, unit_in
 from volfluid.formats.tables.columns import Columns, has_unit, number_columns
 from volfluid.formats.tables.header import Header, Kind
 from volfluid.formats.tables.lines import (
@@ -20,12 +20,6 @@ from volfluid.formats.tables.lines import (
 from volfluid.formats.tables.numbers import is_number
 
 _MISSING = re.compile(r"#.*|n/?a|null|none", re.I)
-_TITLE_UNIT = re.compile(
-    r"\b(?:units?[\s:=,;\"]+(?:are |in (?=\w))?"
-    r"|(?:position|coordinate|length|dimension)s?(?: are)?(?: in |\s*[\[(]))"
-    r"([^\W\d_]++)(?! ?/)",
-    re.I,
-)
 
 
 class Table(NamedTuple):
@@ -93,12 +87,6 @@ def _with_unit(name: str, unit: str | None) -> str:
     return f"{name} [{unit}]"
 
 
-def length_unit_in(titles: Lines) -> str | None:
-    """Return the unit that a line such as "Units: mm" or "positions in mm" gives."""
-    stated = (unit for _, line in titles for unit in _TITLE_UNIT.findall(line))
-    return next(filter(metres, stated), None)
-
-
 def read_table(lines: Lines, header: Header, kind: Kind) -> Table:
     _require_distinct(header.names)
     needed = kind.needed(header.names)
@@ -118,4 +106,5 @@ def read_table(lines: Lines, header: Header, kind: Kind) -> Table:
         other = best_delimiter(rows[0][1])
         delimiter = other if count_numbers(rows[0][1], other) > 1 else delimiter
     columns = number_columns(rows, delimiter, names, kind.needed(names))
-    return Table(names, columns, rows, delimiter, length_unit_in(above + below))
+    length_unit = length_unit_in(line for _, line in above + below)
+    return Table(names, columns, rows, delimiter, length_unit)

@@ -4,9 +4,10 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from volfluid.core.units import measure
 from volfluid.formats.files import file_identity
 from volfluid.formats.helper import ask
-from volfluid.formats.labels import first_named
+from volfluid.formats.labels import first_named, plain
 from volfluid.formats.particles.cloud import Cloud, Malformed, column, seconds_in
 from volfluid.formats.particles.format import (
     Format,
@@ -24,7 +25,7 @@ from volfluid.formats.particles.trajectories import (
     trajectory,
     trajectory_shape,
 )
-from volfluid.formats.particles.vectors import POSITIONS, position_axes
+from volfluid.formats.particles.vectors import POSITIONS, VELOCITIES, position_axes, vector_columns
 
 _MAGIC = b"\x89HDF"
 _DEPTH = 4
@@ -39,6 +40,7 @@ class _Group(NamedTuple):
 
     numbers: dict[str, float]  # its attributes
     shapes: Shapes
+    units: dict[str, str]  # of the arrays that have such an attribute
 
 
 def _links(file: ParticleFile) -> list[str]:
@@ -68,6 +70,28 @@ def _has_positions(shapes: Shapes) -> bool:
 
 def _reader(path: Path, group: str) -> ReadArrays:
     return lambda wanted: ask("hdf5_files.arrays", path, [(f"{group}/{n}", i) for n, i in wanted])
+
+
+def _labels(group: _Group) -> dict[str, str]:
+    """Return the arrays' names, with the unit added to those of positions, velocities and times."""
+    labels = {name: name for name in group.shapes}
+    components = vector_columns(list(group.shapes))
+    for name, unit in group.units.items():
+        shape = group.shapes[name]
+        has_components = len(shape) > 1 and shape[-1] in (2, 3)
+        is_vector = has_components and plain(name) in POSITIONS + VELOCITIES
+        is_read = is_vector or name in components or plain(name) in ("time", "times")
+        if is_read and measure(unit):
+            labels[name] = f"{name} [{unit}]"
+    return labels
+
+
+def _trajectory(path: Path, name: str, group: _Group) -> Stack | None:
+    labels = _labels(group)
+    keys = {label: key for key, label in labels.items()}
+    read = _reader(path, name)
+    shapes = {labels[key]: shape for key, shape in group.shapes.items()}
+    return trajectory(shapes, lambda wanted: read([(keys[label], at) for label, at in wanted]))
 
 
 def _chosen(file: ParticleFile, tree: dict[str, _Group]) -> tuple[list[str], str | None]:
@@ -100,8 +124,9 @@ def _instant(
             shapes = {key: shape for key, shape in shapes.items() if shape != (0,)}
         require_room(shapes)
         arrays = _reader(file.seekable, f"{top}/{name}")([(key, ()) for key in shapes])
+        labels = _labels(tree[name])
         cloud = Cloud.from_named(
-            {key: column(rows) for key, rows in zip(shapes, arrays, strict=True)}
+            {labels[key]: column(rows) for key, rows in zip(shapes, arrays, strict=True)}
         )
         has_ghosts = name.endswith("/arrays") and "tag" in cloud.attributes
         clouds.append(cloud.only(cloud.attributes["tag"] == 0) if has_ghosts else cloud)
@@ -115,7 +140,7 @@ def _instant(
 def _plain(file: ParticleFile) -> Stack:
     tree = _tree(file.seekable, "/")
     chosen, notice = _chosen(file, tree)
-    runs = [trajectory(tree[name].shapes, _reader(file.seekable, name)) for name in chosen]
+    runs = [_trajectory(file.seekable, name, tree[name]) for name in chosen]
     if not (moving := list(filter(None, runs))):
         return Stack(1, lambda _: _instant(file, "", tree, {}))
     if len(moving) < len(runs) or len({run.length for run in moving}) > 1:

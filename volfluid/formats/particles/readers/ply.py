@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from volfluid.core.text import decode
+from volfluid.formats.labels import length_unit_in
 from volfluid.formats.particles.cloud import Arrays, Cloud, Malformed, require_count
 from volfluid.formats.particles.format import Format, one_frame
 
@@ -90,7 +91,8 @@ def read_ply(data: bytes) -> Cloud:
         else:
             named, body = _binary_rows(memoryview(body), count, properties, _ORDERS[encoding])
         if name == "vertex":
-            return Cloud.from_named(named)
+            comments = (" ".join(words[1:]) for words in lines if words[:1] == ["comment"])
+            return Cloud.from_named(named).with_default_unit(length_unit_in(comments))
     raise Malformed("has no vertex element; export the particles as vertices")
 
 

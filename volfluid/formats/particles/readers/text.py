@@ -6,7 +6,7 @@ import numpy as np
 
 from volfluid.core.errors import InputError
 from volfluid.core.units import metres
-from volfluid.formats.labels import unit_in
+from volfluid.formats.labels import length_unit_in, unit_in
 from volfluid.formats.particles.cloud import Cloud, Malformed
 from volfluid.formats.particles.format import Format
 from volfluid.formats.particles.vectors import position_axes, vector_columns
@@ -21,7 +21,7 @@ from volfluid.formats.tables.lines import (
     without_comments,
 )
 from volfluid.formats.tables.numbers import is_number
-from volfluid.formats.tables.reader import length_unit_in, read_table
+from volfluid.formats.tables.reader import read_table
 
 
 def _fit(names: Sequence[str]) -> Fit:
@@ -79,7 +79,7 @@ def _unnamed(lines: Lines) -> Cloud:
         labels = [f"{a} [{u}]" if metres(u) else a for a, u in zip("xyz", units, strict=True)]
         cloud = Cloud.from_named(dict(zip(labels, table.T, strict=True)))
         cloud.notice = f"its columns {', '.join(above)} are taken as x, y and z"
-    titles = [(number, line) for number, line in lines if number < body[first][0]]
+    titles = [line for number, line in lines if number < body[first][0]]
     return cloud.with_default_unit(length_unit_in(titles))
 
 

@@ -6,7 +6,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from volfluid.formats.helper import ask
-from volfluid.formats.particles.cloud import Arrays, Cloud, Malformed, require_count
+from volfluid.formats.labels import plain
+from volfluid.formats.particles.cloud import Arrays, Cloud, Malformed, require_count, seconds_in
 from volfluid.formats.particles.format import Format, ParticleFile, from_root_element
 
 LEGACY, XML = b"# vtk DataFile", b"<VTKFile"
@@ -56,8 +57,8 @@ def cloud_of(positions: NDArray[Any], named: Arrays, fields: Arrays) -> Cloud:
     ghosts = [named.pop(name) for name in _GHOSTS if name in named]
     cloud = Cloud.from_named(named, positions)
     for name, values in fields.items():
-        if name.lower() in ("time", "timevalue") and values.size == 1:
-            cloud.time = float(values.item())
+        if plain(name) in ("time", "timevalue") and values.size == 1:
+            cloud.time = float(values.item()) * seconds_in(name)
     return cloud.only(ghosts[0] == 0) if ghosts else cloud
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from volfluid.formats.labels import length_unit_in
 from volfluid.formats.particles.cloud import Cloud, Malformed
 from volfluid.formats.particles.format import Format, ParticleFile
 
@@ -65,6 +66,11 @@ def _recognises(file: ParticleFile) -> bool:
     return bool(start and (start[1] or ".obj" in map(str.lower, file.path.suffixes)))
 
 
-FORMATS = (
-    Format((".obj",), lambda file: Cloud(_vertices(_joined(file.text or ""))), (), _recognises),
-)
+def _read(file: ParticleFile) -> Cloud:
+    text = _joined(file.text or "")
+    first_vertex = _VERTEX.search(text)
+    heading = text[: first_vertex.start()] if first_vertex else text
+    return Cloud(_vertices(text)).with_default_unit(length_unit_in(heading.split("\n")))
+
+
+FORMATS = (Format((".obj",), _read, (), _recognises),)
