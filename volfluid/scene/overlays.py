@@ -48,8 +48,3 @@ def overlaid(
     keys = {key: value for key, value in keys.items() if value != {} or key == WHOLE_TABLE}
     name = "scene" if isinstance(overlay, Scene) else str(overlay)
     return changed_scene(source, [Changes(keys, name), Changes(flattened(overrides))])
-
-
-def overlay_settings(file: str | Path | Scene, _later: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the keys that an overlay sets, as overrides."""
-    return flattened(overlay_tables(file))

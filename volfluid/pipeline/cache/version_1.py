@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from volfluid.formats.files import file_digest
+from volfluid.pipeline.cache.defaults import without_omitted
 from volfluid.scene.fields import Stage
 from volfluid.scene.look import Floor
 from volfluid.scene.mixing import own_materials
@@ -36,7 +37,7 @@ _COVERED = {
 
 def _form(shape: Shape) -> Any:
     looks = {"color", "visible", "glow", "material", "ior", "roughness"}
-    keys = shape.model_dump(mode="json", exclude_defaults=True, exclude=looks)
+    keys = {name: value for name, value in without_omitted(shape).items() if name not in looks}
     if shape.mesh is not None and Path(shape.mesh.path).is_file():  # version 1 had no globs
         keys["mesh"]["path"] = file_digest(Path(shape.mesh.path))
     return keys

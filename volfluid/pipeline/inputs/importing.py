@@ -97,10 +97,7 @@ def axis_notices(
     notices, files = [cloud.notice] if cloud.notice else [], scene.input
     flat = ((last.amax(0) - last.amin(0)) < 1e-3 * spacing).tolist()
     if sum(flat) == 1 and len(last) > 3:
-        notices.append(
-            "the particles lie in a plane, and are drawn as a slab one spacing thick; "
-            "--methods surface shows it best"
-        )
+        notices.append("the particles lie in a plane, and are drawn as a slab one spacing thick")
     fall = (first.median(0).values - last.median(0).values).tolist()
     falls = fall[2] > 2 * spacing + 3 * abs(fall[1])
     piles = _piling(last[:, 2], spacing) > 0.03 + 3 * abs(_piling(last[:, 1], spacing))

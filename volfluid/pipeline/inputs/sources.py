@@ -37,14 +37,14 @@ from volfluid.pipeline.inputs.importing import (
 from volfluid.pipeline.inputs.moving_solids import with_numbered_meshes
 from volfluid.pipeline.inputs.phases import files_settings, source_frames
 from volfluid.pipeline.inputs.statements import statement_in, with_stated_axes
+from volfluid.pipeline.inputs.upgrades import with_stored_physics
 from volfluid.pipeline.request import Request
-from volfluid.renderers.plate import with_numbered_plates
+from volfluid.renderers.plate import default_size, with_numbered_plates
 from volfluid.renderers.renderer import checked_size
 from volfluid.scene.defaults import is_resolved
 from volfluid.scene.fields import Stage
-from volfluid.scene.layers import layer_of
 from volfluid.scene.loader import bundled_scenes, load_scene, varied
-from volfluid.scene.overlays import overlay_settings
+from volfluid.scene.overlays import overlaid
 from volfluid.scene.schema import Scene
 from volfluid.scene.transfer import Input
 
@@ -229,20 +229,20 @@ def open_source(
     kept, stored = manifest.facts if home else {}, Scene()
     if home is None and not names_scene(given):
         found = _from_files(request, manifest, like)
+    elif home is None:
+        found = _simulated(overlaid(given, request.scene, request.overrides))
+        if is_resolved(found.scene):  # a run's scene.toml
+            stored = load_scene(given)
+    elif kept:
+        stored = request.stored_scene or load_scene(home / SCENE_FILE)
+        scene = overlaid(stored, request.scene, request.overrides)
+        found = _from_run(request, manifest, stored, scene)
     else:
-        overrides = overlay_settings(request.scene, request.overrides) if request.scene else {}
-        overrides |= request.overrides
-        if home is None:
-            found = _simulated(load_scene(given, overrides))
-            if is_resolved(found.scene):  # a run's scene.toml
-                stored = load_scene(given)
-        elif kept:
-            stored = load_scene(home / SCENE_FILE)
-            found = _from_run(request, manifest, stored, varied(stored, overrides))
-        else:
-            raise InputError(f"{home}: this run was stopped before it began; run its command again")
+        raise InputError(f"{home}: this run was stopped before it began; run its command again")
     backend = check_backend(request.backend or kept.get("backend", "compiled"))
-    usual = (kept if draws else manifest.facts).get("size", layer_of(found.scene).size)
+    if not found.refs:
+        found = _simulated(with_stored_physics(found.scene, manifest, backend))
+    usual = (kept if draws else manifest.facts).get("size") or default_size(found.scene)
     size = checked_size(request.size or usual)
     numbers = [ref.number for ref in found.refs]
     numbered = with_numbered_plates(with_numbered_meshes(_suited(found), numbers), numbers)
