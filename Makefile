@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
 HAS_GPU := $(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available())'
 
-.PHONY: install demo test types kernels cuda-check wheel-check bench validation pictures
+.PHONY: install demo test test-all test-quick test-slow types kernels cuda-check wheel-check bench validation pictures
 
 install: .venv/.installed
 
@@ -26,18 +26,28 @@ install: .venv/.installed
 demo: install
 	$(BIN)/volfluid compare dam_break
 
+# The checks that a contributor needs. mypy takes the processor time that the tests leave idle.
 test: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
-	$(PYTEST) -n 2 --dist loadfile
-	$(MAKE) -j 2 types kernels
+	$(MAKE) -j 2 types test-quick
+
+test-all: test
+	$(MAKE) test-slow
+	$(MAKE) -j 2 kernels cuda-check
 	if $(HAS_GPU); then $(PYTEST) -m 'kernels or cuda' --kernels=cuda; fi
+
+test-quick: install
+	$(PYTEST) -n 2 --dist loadfile -m 'not slow'
+
+test-slow: install
+	$(PYTEST) -n 2 --dist loadfile -m slow
 
 types: install
 	nice $(BIN)/mypy
 
-# The half with bounds checks ends long before the one on Vulkan, which leaves a core for mypy.
+# With bounds checks, and on Vulkan.
 kernels: install
 	$(PYTEST) -n 2 --dist each -m kernels --kernels=debug,vulkan
 
