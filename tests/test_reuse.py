@@ -147,6 +147,15 @@ def test_a_backward_pass_is_that_of_the_picture_that_was_drawn():
     assert torch.equal(gradient(loss, x), expected)
 
 
+def test_a_simulated_frame_serves_a_second_backward_pass_with_its_history_retained():
+    velocity = torch.tensor([0.3, -0.5, 0.0], requires_grad=True)
+    thrown = vf.Particles(drop().float(), velocity.expand_as(drop()), spacing=0.02)
+    frame = vf.Simulation(studio([0, 0.1, 0.5], **LOOK), thrown).advance(0.02)
+    (first,) = torch.autograd.grad(loss_of(frame), velocity, retain_graph=True)
+    assert first.any()
+    assert torch.equal(gradient(loss_of(frame), velocity), first)
+
+
 def test_a_first_look_in_inference_mode_costs_no_gradient():
     x = drop().requires_grad_()
     frame = frame_of(x)

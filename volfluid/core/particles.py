@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
 from typing import TypeAlias
 
 import numpy as np
@@ -27,6 +28,13 @@ def as_tensor(values: Values) -> Tensor:
         raise InputError(f"expected an array of numbers, got one of {array.dtype}")
     wide = array.dtype.kind == "u" and array.dtype.itemsize > 1  # torch barely supports these
     return torch.from_numpy(array.astype(np.int64 if wide else array.dtype.newbyteorder("="), "C"))
+
+
+def is_number(value: object) -> bool:
+    """Tell whether an argument is one number, of Python, NumPy or torch."""
+    if isinstance(value, Tensor | np.ndarray):
+        return math.prod(value.shape) == 1
+    return isinstance(value, Real)
 
 
 def _vectors(name: str, values: Values) -> Tensor:
@@ -73,13 +81,15 @@ class Particles:
             self.velocities = self._rows("velocities", _vectors("velocities", velocities))
         ids = torch.arange(len(self), device=self.positions.device) if ids is None else ids
         self.ids = self._rows("ids", ids).long()
+        if not isinstance(attributes, Mapping | None):
+            raise InputError('attributes must be a dict by name, as in {"pressure": values}')
         self.attributes = {key: self._rows(key, rows) for key, rows in (attributes or {}).items()}
         if (sizes := sizes_of(self)) is not None and not (
             sizes.ndim == 1 and bool((sizes.isfinite() & (sizes >= 0)).all())
         ):
             raise InputError(f"{RELATIVE_SIZE} must be one number of 0 or more for each particle")
-        if spacing is not None and not (math.isfinite(spacing) and spacing > 0):
-            raise InputError(f"spacing must be a length above 0, got {spacing}")
+        if spacing is not None and not (is_number(spacing) and 0 < spacing < math.inf):
+            raise InputError(f"spacing must be one length above 0, got {spacing!r}")
         self._spacing = None if spacing is None else float(spacing)
 
     def _rows(self, name: str, values: Values) -> Tensor:

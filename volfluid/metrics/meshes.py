@@ -14,7 +14,7 @@ from volfluid.core.host import own_torch_modes
 from volfluid.core.maths.inline import FAR
 from volfluid.core.maths.tensors import dot, fixed_mean, fixed_sum, unit
 from volfluid.core.mesh import Mesh, face_normals, per_corner, points_on
-from volfluid.core.particles import Particles, liquid_volume
+from volfluid.core.particles import Particles, liquid_volume, require_particles
 from volfluid.core.runtime import floats
 from volfluid.formats.meshes import read_mesh
 from volfluid.meshing.finishing import cone_volumes, pieces_of
@@ -130,6 +130,8 @@ def mesh_metrics(
     mesh: MeshLike, reference: "MeshLike | None" = None, *, particles: Particles | None = None
 ) -> MeshMetrics:
     """Measure `mesh`, alone or against a `reference`. Each is a trimesh.Trimesh or a file."""
+    if particles is not None:
+        require_particles("particles", particles)
     ours, more = _as_mesh(mesh), {}
     volume = float(fixed_sum(cone_volumes(ours)))
     if reference is not None:

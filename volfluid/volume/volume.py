@@ -13,7 +13,7 @@ from torch import Tensor
 from volfluid.core.errors import InputError
 from volfluid.core.host import own_torch_modes, wants_gradient
 from volfluid.core.maths.tensors import lattice
-from volfluid.core.particles import Values, as_tensor
+from volfluid.core.particles import Values, as_tensor, is_number
 from volfluid.core.retained import RetainedGraph
 from volfluid.core.runtime import Doubles, Long, Vec, func, qd
 from volfluid.core.snapshots import Derived
@@ -71,10 +71,13 @@ class Volume:
         dense = dense if dense.dtype == torch.float64 else dense.float()
         if dense.ndim != 3 or dense.numel() == 0:
             raise InputError(f"expected an (X, Y, Z) array, got the shape {tuple(dense.shape)}")
-        if not (0 < cell_size < math.inf and 0 <= level < math.inf):
+        are_numbers = is_number(cell_size) and is_number(level)
+        if not (are_numbers and 0 < cell_size < math.inf and 0 <= level < math.inf):
             raise InputError(
-                f"expected a cell_size above 0 and a level from 0, got {cell_size} and {level}"
+                f"expected one cell_size above 0 and a level from 0, got {cell_size} and {level}"
             )
+        if as_tensor(origin).shape != (3,):
+            raise InputError(f"expected an origin of three numbers, got {origin}")
         counts = [-(-size // BRICK) for size in dense.shape]
         margins = [end for size in reversed(dense.shape) for end in (0, -size % BRICK)]
         whole = torch.nn.functional.pad(dense, margins) if any(margins) else dense
