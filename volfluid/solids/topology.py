@@ -78,17 +78,27 @@ def _closing(faces: Indices, areas: NDArray[np.float64]) -> Mask:
     return np.isin(np.arange(len(faces)), kept)
 
 
+def _pairs(faces: Indices) -> Indices:
+    """Return the half-edges in pairs, as (3F / 2, 2).
+
+    Where parts touch, four or more faces share an edge. Those that run along it one way are paired
+    with those that run back, in the file's order, since a file lists one part after another.
+    """
+    edges, sharing = _edges(faces)
+    ways = 2 * edges + (faces < np.roll(faces, -1, axis=1)).ravel()
+    order = np.lexsort((_patches(edges, sharing).repeat(3), ways))
+    turns = np.arange(len(order)) - np.searchsorted(ways[order], ways[order])
+    return order[np.lexsort((turns, edges[order]))].reshape(-1, 2)
+
+
 def _surfaces(faces: Indices) -> tuple[Indices, Mask, Mask]:
     """Label faces that pair up at every edge by their surface.
 
     Also tell which faces to turn over for each surface to be wound one way, and which lie on a
-    surface that has two sides. Where parts touch, four or more faces share an edge. They are
-    paired in the file's order, since a file lists one part after another.
+    surface that has two sides.
     """
     count = len(faces)
-    edges, sharing = _edges(faces)
-    patches = _patches(edges, sharing)
-    one, other = np.lexsort((patches.repeat(3), edges)).reshape(-1, 2).T
+    one, other = _pairs(faces).T
     # Nodes from `count` on stand for the faces turned over. Neighbours agree if they run along
     # their edge in opposite ways.
     turn = np.where(faces.ravel()[one] == faces.ravel()[other], count, 0)
