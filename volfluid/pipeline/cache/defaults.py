@@ -56,7 +56,7 @@ FIRST_DEFAULTS: dict[type[Table], dict[str, Any]] = {
         "max_acceleration": None,
     },
     Liquid: {"velocity": _ZERO},
-    Solid: {"name": None, "visible": True, "slip": True, "density": None},
+    Solid: {"name": None, "visible": True, "slip": True, "density": None, "container": False},
     Emitter: {
         "position": _ZERO,
         "direction": (0.0, -1.0, 0.0),
