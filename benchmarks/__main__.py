@@ -1,7 +1,8 @@
-"""Print the tables of docs/performance.md."""
+"""Print the tables of docs/performance.md. Exit with 1 if a ratio that must hold is missed."""
 
 import argparse
 import itertools
+import sys
 
 import volfluid  # noqa: F401 - it sets torch's thread policy, and so must come first
 from benchmarks import base, budgets, goal, gradients, orbit, reading, release, suite, versus
@@ -19,7 +20,7 @@ _PARTS = {
 }  # fmt: skip
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(_PARTS)}, base")
     parser.add_argument("--base", metavar="COMMIT", help="time it too; with base, only that")
@@ -33,12 +34,18 @@ def main() -> None:
     tables = [] if "base" in options.parts else [_PARTS[name]() for name in names]
     tables += [base.against(options.base, names)] if options.base else []
     print("| work | against | volfluid | it | ratio | must | aim |\n" + "|---" * 7 + "|")
+    missed = []
     for row in itertools.chain(*tables):
         must, aim = (f"{ratio:g}x" if ratio else "" for ratio in (row.must, row.aim))
-        must += ", **missed**" * (row.ratio < (row.must or 0))
+        if row.is_missed:
+            must += ", **missed**"
+            missed.append(row)
         print(f"| {' | '.join(row[:4])} | {row.ratio:.2f}x | {must} | {aim} |", flush=True)
     print(f"\nCompiling or loading kernels took {compile_seconds():.0f} s more in this process.")
+    for row in missed:
+        print(f"MISSED {row.work}, against {row.against}: {row.ratio:.3g}x, must be {row.must:g}x")
+    return 1 if missed else 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

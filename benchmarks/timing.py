@@ -27,6 +27,10 @@ class Row(NamedTuple):
     must: float | None = None
     aim: float | None = None
 
+    @property
+    def is_missed(self) -> bool:
+        return self.must is not None and not self.ratio >= self.must
+
 
 def seconds(work: Callable[[], object]) -> float:
     """Return the wall time of `work`, without that of compiling kernels."""

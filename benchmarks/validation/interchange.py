@@ -27,21 +27,24 @@ def blender() -> Result:
         frames = vf.Sequence(folder)[:: _FRAMES[1]]
         both = np.hstack([np.asarray(Image.open(path).convert("RGB")) for path in pictures])
     Image.fromarray(both).save(ROOT / "docs/images/blender_cycles.jpg", quality=88)
-    mesh_error = margin = 0.0
+    differing, errors, margins = 0, [], []
     for frame, seen in zip(frames, found, strict=True):
         assert frame.whitewater is not None
         counts = len(frame.mesh.faces), len(frame.whitewater), True, ["fill", "velocity"]
-        assert (seen["triangles"], seen["whitewater"], seen["moves"], seen["grids"]) == counts
+        if (seen["triangles"], seen["whitewater"], seen["moves"], seen["grids"]) != counts:
+            differing += 1
         upright = np.sort(frame.mesh.bounds[:, [0, 2, 1]] * [1, -1, 1], axis=0)  # z is up there
-        mesh_error = max(mesh_error, np.abs(seen["bounds"] - upright).max())
+        errors.append(np.abs(seen["bounds"] - upright))
         # A volume's bounds are those of whole bricks around all of the fill's fading edge.
         beyond = (seen["volume"] - frame.mesh.bounds) * [[-1], [1]] / frame.volume.cell_size
-        assert beyond.min() >= 0
-        margin = max(margin, beyond.max())
-    assert mesh_error < 1e-5
-    assert margin <= 16
+        margins.append(beyond)
     return Result(
-        {"error of the mesh's bounds, m": mesh_error, "margin of the volume, voxels": margin},
+        {
+            "frames whose contents differ": differing,
+            "error of the mesh's bounds, m": float(np.max(errors)),
+            "least margin of the volume, voxels": float(np.min(margins)),
+            "greatest margin of the volume, voxels": float(np.max(margins)),
+        },
         ("frame", "triangles"),
         {"": (_FRAMES, [len(frame.mesh.faces) for frame in frames])},
         {"Blender": (_FRAMES, [seen["triangles"] for seen in found])},

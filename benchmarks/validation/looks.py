@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ _FILES = {
     "interior": "st_fagans_interior_1k.hdr",
     "sunset": "venice_sunset_1k.hdr",
 }
-_SKIES = "sun", *_FILES, "noon"
+SKIES = "sun", *_FILES, "noon"
 _BALL = {"time.duration": 0.04, "fluid.spacing": 0.004, "liquid": [{"sphere": {"radius": 0.04}}]}
 _MATERIALS: dict[str, dict[str, Any]] = {
     "orange": {"absorption": [3, 40, 600], "scattering": [600] * 3, "anisotropy": 0},
@@ -25,6 +26,7 @@ _MATERIALS: dict[str, dict[str, Any]] = {
     **{name: {"preset": name} for name in ("milk", "coffee", "juice", "chocolate")},
 }
 LIQUIDS = "dam break", "wine", *_MATERIALS
+PRESETS = "outdoor", "studio", "lab"
 
 
 def _scene(liquid: str) -> tuple[vf.Scene, int]:
@@ -42,6 +44,12 @@ def _frame(liquid: str) -> vf.Frame:
     return next(itertools.islice(vf.simulate(scene), number, None))
 
 
+def _liquid_flip(fast: vf.Image, true: vf.Image) -> float:
+    """A picture with no liquid has no score, and so meets no bound."""
+    score = vf.image_metrics(fast, true).liquid_flip
+    return math.nan if score is None else score
+
+
 def skies(liquid: str) -> Result:
     """The dam break is drawn at 480x270 with 512 samples, and the others at 160x120 with 768."""
     given, (size, samples) = (
@@ -52,25 +60,26 @@ def skies(liquid: str) -> Result:
     with tempfile.TemporaryDirectory() as folder:
         files = {name: data_file(f"sky/{file}") for name, file in _FILES.items()}
         files["noon"] = write_noon(Path(folder) / "noon.exr")
-        for sky in _SKIES:
+        for sky in SKIES:
             keys: dict[str, Any] = {"render": {"samples": samples, "noise": 0, "exposure": "auto"}}
             if sky in files:
                 keys |= {"environment.sky": str(files[sky]), "environment.sun": None}
             frame = vf.Frame(given.particles, vf.load_scene(given.scene, keys), poses=given.poses)
             fast, true = (vf.render(frame, name, size=size) for name in ("raymarch", "pathtrace"))
-            errors.append(vf.image_metrics(fast, true).liquid_flip or 0.0)
-            noises.append(true.noise or 0.0)
-    figures = dict(zip(_SKIES, errors, strict=True)) | {"the worst noise floor": max(noises)}
-    return Result(figures, ("sky", "liquid FLIP"), {"": (_SKIES, errors)}, {})
+            errors.append(_liquid_flip(fast, true))
+            assert true.noise is not None
+            noises.append(true.noise)
+    figures = dict(zip(SKIES, errors, strict=True)) | {"the worst noise floor": max(noises)}
+    return Result(figures, ("sky", "liquid FLIP"), {"": (SKIES, errors)}, {})
 
 
 def presets() -> Result:
     """The demo's own view of that frame, in each preset."""
-    names, errors = ("outdoor", "studio", "lab"), []
-    for name in names:
+    errors = []
+    for name in PRESETS:
         keys = {"environment.preset": name, "render": {"samples": 512, "noise": 0}}
         frame = vf.Frame(_frame("dam break").particles, vf.load_scene("dam_break", keys))
         fast, true = (vf.render(frame, one, size=(480, 270)) for one in ("raymarch", "pathtrace"))
-        errors.append(vf.image_metrics(fast, true).liquid_flip or 0.0)
-    figures = dict(zip(names, errors, strict=True))
-    return Result(figures, ("preset", "liquid FLIP"), {"": (names, errors)}, {})
+        errors.append(_liquid_flip(fast, true))
+    figures = dict(zip(PRESETS, errors, strict=True))
+    return Result(figures, ("preset", "liquid FLIP"), {"": (PRESETS, errors)}, {})

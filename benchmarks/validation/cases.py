@@ -1,0 +1,140 @@
+"""Every validation case, with its variants and the bounds of docs/validation.md."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from benchmarks.validation import (
+    air,
+    compositing,
+    gradients,
+    interchange,
+    liquid,
+    loads,
+    looks,
+    optics,
+)
+from benchmarks.validation.bounds import Bound, at_least, at_most, near
+from benchmarks.validation.result import Result
+
+Bounds = Mapping[str, Bound]  # by the figure's name
+
+
+class Variant(NamedTuple):
+    """One run of a case. Its figures that have no bound are only printed."""
+
+    run: Callable[[], Result]
+    bounds: Bounds
+
+
+Case = Mapping[str, Variant]
+
+_VARIED: dict[str, dict[str, Any]] = {
+    "1,000 particles": {"particles": 1000},
+    "1/100 the size": {"scale": 0.01},
+    "100 times the size": {"scale": 100},
+    "1 km away": {"shift": 1000},
+    "viscosity 0": {"viscosity": 0},
+    "viscosity 0.01": {"viscosity": 0.01},
+    "viscosity 1": {"viscosity": 1},
+}
+_STABLE = {"most energy": at_most(1.02), "strays": at_most(0)}
+_IMPULSES = {"P1 impulse ratio": near(1, 0.2), "P3 impulse ratio": near(1, 0.2)}
+_AS_BRIGHT = {"radiance ratio": near(1, 0.01), "over the liquid": near(1, 0.02)}
+_LIQUID_FLIP = at_most(0.12)
+
+
+def _both_solvers(
+    case: Callable[[str], Result], dfsph: Bounds, wcsph: Bounds | None = None
+) -> Case:
+    return {
+        "dfsph": Variant(partial(case, "dfsph"), dfsph),
+        "wcsph": Variant(partial(case, "wcsph"), wcsph or {}),
+    }
+
+
+def _many(solver: str, duration: float) -> Case:
+    return {solver: Variant(partial(liquid.no_tuning, solver, 300_000, duration=duration), _STABLE)}
+
+
+CASES: dict[str, Case] = {
+    "dam_break": _both_solvers(
+        liquid.dam_break, {"front error": at_most(0.05)}, {"front error": at_most(0.08)}
+    ),
+    "spheric": _both_solvers(
+        liquid.spheric,
+        {
+            "H1 arrival": near(0, 0.2),
+            "H2 arrival": near(0, 0.1),
+            "H3 arrival": near(0, 0.1),
+            "H4 RMS": at_most(0.05),
+        },
+    ),
+    "still_water": _both_solvers(
+        liquid.still_water,
+        {
+            "level, spacings": near(0, 0.5),
+            "pressure ratio": near(1, 0.05),
+            "RMS speed / √(gH)": at_most(0.01),
+        },
+    ),
+    "sloshing": _both_solvers(
+        liquid.sloshing, {"period ratio": near(1, 0.03), "amplitude left": at_least(0.5)}
+    ),
+    "floating_box": _both_solvers(liquid.floating_box, {"submerged": near(0.5, 0.05)}),
+    "swinging_drop": _both_solvers(liquid.swinging_drop, {"period ratio": near(1, 0.15)}),
+    "shear_wave": _both_solvers(liquid.shear_wave, {"rate ratio": near(1, 0.1)}),
+    "no_tuning": {
+        f"{solver}, {name}": Variant(partial(liquid.no_tuning, solver, **keys), _STABLE)
+        for solver in ("dfsph", "wcsph")
+        for name, keys in _VARIED.items()
+    },
+    "many_dfsph": _many("dfsph", duration=0.34),
+    "many_wcsph": _many("wcsph", duration=0.1),
+    "faltinsen": {
+        f"{spacing} m": Variant(partial(loads.faltinsen, spacing), {"RMS error": at_most(0.04)})
+        for spacing in (0.04, 0.025, 0.015)
+    },
+    "impact": {
+        f"{spacing} m": Variant(partial(loads.impact, spacing), _IMPULSES)
+        for spacing in (0.04, 0.028, 0.02)
+    },
+    "cavity": {
+        "Re 100": Variant(partial(air.cavity, 100), {"largest error": at_most(0.02)}),
+        "Re 400": Variant(partial(air.cavity, 400), {"largest error": at_most(0.04)}),
+    },
+    "taylor_green": {"smoke": Variant(air.taylor_green, {"rate ratio": near(1, 0.03)})},
+    "mitsuba": {
+        "pathtrace": Variant(optics.mitsuba, _AS_BRIGHT | {"FLIP to Mitsuba": at_most(0.04)})
+    },
+    "glass": {"pathtrace": Variant(optics.glass, _AS_BRIGHT)},
+    "skies": {
+        name: Variant(partial(looks.skies, name), dict.fromkeys(looks.SKIES, _LIQUID_FLIP))
+        for name in looks.LIQUIDS
+    },
+    "presets": {"dam break": Variant(looks.presets, dict.fromkeys(looks.PRESETS, _LIQUID_FLIP))},
+    "long_splash": {
+        "dfsph": Variant(gradients.long_splash, {"0.2 s": near(1, 0.05), "0.4 s": near(1, 0.05)})
+    },
+    "blender": {
+        "dam break": Variant(
+            interchange.blender,
+            {
+                "frames whose contents differ": at_most(0),
+                "error of the mesh's bounds, m": at_most(1e-5),
+                "least margin of the volume, voxels": at_least(0),
+                "greatest margin of the volume, voxels": at_most(16),
+            },
+        )
+    },
+    "compositing": {
+        "volfluid": Variant(
+            compositing.compositing,
+            {
+                "the composite's largest error": at_most(1e-3),
+                "median error of the depth, m": at_most(1e-4),
+                "largest error of the motion, pixels": at_most(0.1),
+            },
+        )
+    },
+}
