@@ -1,6 +1,8 @@
 """The host's CUDA branches: on a pretend GPU, or with --kernels=cuda on a real one."""
 
+import inspect
 import itertools
+import operator
 
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ import volfluid as vf
 from tests.gpu.pretend import pretend_gpus
 from tests.shapes import SMALL, ball, contents, varied
 from volfluid.cli import doctor
-from volfluid.core import runtime
+from volfluid.core import runtime, transfer
 from volfluid.core.runtime import devices
 from volfluid.formats.vtk import write_points
 from volfluid.pipeline import agreement
@@ -25,6 +27,23 @@ COARSE = {"fluid.spacing": 0.05, "render.samples": 4}
 FLOAT = {"solid[1]": {"sphere": {"center": [0.2, 0.2, 0.3], "radius": 0.1}, "density": 500}}
 MIXED = {"fluid.spacing": 0.06, "fluid.diffusivity": 1e-3, "liquid[0].material": "milk"}
 also_on_cuda = pytest.mark.cuda
+each_kind_of_scene = pytest.mark.parametrize(
+    ("name", "overrides"),
+    [
+        ("dam_break", COARSE | FLOAT | {"fluid.solver": "wcsph", "fluid.surface_tension": 0.5}),
+        ("double_dam_break", {"fluid.spacing": 0.06, "time.fps": 6}),
+        ("honey", {"fluid.spacing": 0.008}),
+        ("fountain", {"fluid.spacing": 0.03}),
+        ("sloshing", MIXED),
+        ("weir", {"fluid.spacing": 0.05}),
+        ("wave_tank", {"fluid.spacing": 0.06}),
+        ("melt", {"fluid.spacing": 0.03, "dissolve.start": 0, "dissolve.duration": 0.2}),
+        ("dissolve", {"dissolve.start": 0}),
+        ("smoke_plume", {"smoke.cells": 16}),
+        ("ink_2d", {"smoke.cells": 32}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +68,12 @@ def pretend(_gpus):
 def frames(name, overrides=COARSE, count=3, **options):
     run = vf.simulate(vf.load_scene(name, overrides), device=GPU, **options)
     return list(itertools.islice(run, count))
+
+
+def method_for(scene):
+    if scene.smoke is None:
+        return "raymarch"
+    return "texture" if scene.smoke.dimensions == 2 else "scatter"
 
 
 def assert_drawn_on_the_gpu(frame, method):
@@ -78,27 +103,47 @@ def test_the_pretence_refuses_what_cuda_does(pretend):
             wrong()
 
 
+def test_the_pretence_sees_each_upload_that_waits(pretend):
+    there, here = torch.ones(3, device=GPU), torch.ones(3)
+    rows = torch.arange(2, device=GPU)
+    waiting = [
+        lambda: there.new_tensor([1, 2]),
+        lambda: torch.tensor([1, 2], device=GPU),
+        lambda: torch.as_tensor(np.ones(2), device=GPU),
+        lambda: here.to(GPU),
+        lambda: here.to(there),
+        lambda: here.cuda(),
+        lambda: there.copy_(here),
+        lambda: there[[0, 1]],
+        lambda: there[np.arange(2)],
+        lambda: there[torch.arange(2)],
+        lambda: operator.setitem(there, 0, 1.0),
+        lambda: operator.setitem(there, rows, 1.0),
+        lambda: torch.where(there > 0, there, torch.tensor(1.0)),
+    ]
+    not_waiting = [
+        lambda: transfer.upload([1, 2], GPU),
+        lambda: transfer.upload_like([1, 2], there),
+        lambda: transfer.to_device(here, GPU),
+        lambda: transfer.constant((4, 7, 1, 1), GPU),
+        lambda: there.copy_(here, non_blocking=True),
+        lambda: there.to(GPU, torch.float64),
+        lambda: there[rows] * torch.tensor(2.0),
+        lambda: operator.setitem(there, slice(2), 1.0),
+        lambda: operator.setitem(there, there > 0, 1.0),
+        lambda: operator.setitem(there, rows, there.new_ones(())),
+    ]
+    for action in waiting + not_waiting:
+        with pretend.counting() as counts:
+            action()
+        assert len(counts.uploads) == int(action in waiting), inspect.getsource(action)
+
+
 @also_on_cuda
-@pytest.mark.parametrize(
-    ("name", "overrides"),
-    [
-        ("dam_break", COARSE | FLOAT | {"fluid.solver": "wcsph", "fluid.surface_tension": 0.5}),
-        ("double_dam_break", {"fluid.spacing": 0.06, "time.fps": 6}),
-        ("honey", {"fluid.spacing": 0.008}),
-        ("fountain", {"fluid.spacing": 0.03}),
-        ("sloshing", MIXED),
-        ("weir", {"fluid.spacing": 0.05}),
-        ("wave_tank", {"fluid.spacing": 0.06}),
-        ("melt", {"fluid.spacing": 0.03, "dissolve.start": 0, "dissolve.duration": 0.2}),
-        ("dissolve", {"dissolve.start": 0}),
-        ("smoke_plume", {"smoke.cells": 16}),
-        ("ink_2d", {"smoke.cells": 32}),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
+@each_kind_of_scene
 def test_each_kind_of_scene_stays_on_the_gpu(name, overrides, tmp_path, pretend):
     scene = vf.load_scene(name, overrides | {"render.samples": 4})
-    method = "texture" if name == "ink_2d" else "scatter" if scene.smoke else "raymarch"
+    method = method_for(scene)
     assert_drawn_on_the_gpu(list(itertools.islice(vf.simulate(scene), 3))[-1], method)
     for count in (2, 3):  # the second goes on from a checkpoint
         scores = vf.compare(scene, tmp_path / "run", methods=[method], size=SIZE, frames=count)
@@ -274,6 +319,7 @@ def _per_step(pretend, name, overrides, before):
     list(itertools.islice(run, before))
     with pretend.counting() as counts:
         steps = next(run).health.steps
+    assert counts.uploads == []
     return counts.read_backs / steps, counts.calls / steps
 
 
@@ -282,7 +328,7 @@ def _per_step(pretend, name, overrides, before):
     [
         ("dam_break", {}, 2, (4, 80)),
         ("dam_break", {}, 12, (4, 80)),  # as it meets the ball
-        ("dam_break", FLOAT, 2, (5, np.inf)),
+        ("dam_break", FLOAT, 2, (5, 400)),
         ("smoke_plume", {"smoke.cells": 32}, 4, (6, 400)),
     ],
     ids=["dfsph", "splash", "free solid", "smoke"],
@@ -306,6 +352,43 @@ def test_a_picture_makes_few_trips(pretend):
         assert 0 < counts.calls <= calls
 
 
+@each_kind_of_scene
+def test_no_upload_waits_once_a_run_is_under_way(name, overrides, pretend):
+    scene = vf.load_scene(name, overrides)
+    run = vf.simulate(scene, device=GPU)
+    for _ in range(3):  # the first frames upload what is kept
+        with pretend.counting() as counts:
+            vf.render(next(run), method_for(scene), size=SIZE)
+    assert counts.uploads == []
+
+
+@pytest.mark.parametrize(
+    ("name", "coarse"), [("dam_break", COARSE), ("smoke_plume", {"smoke.cells": 16})]
+)
+def test_no_upload_waits_for_a_mesh_that_moves(name, coarse, tmp_path, pretend):
+    trimesh.creation.box([0.2, 0.2, 0.2]).export(tmp_path / "box.ply")
+    solid = {
+        "mesh": {"path": str(tmp_path / "box.ply"), "position": [0.2, 0.2, 0.1]},
+        "keyframes": [{"time": 0}, {"time": 1, "translation": [0.1, 0, 0]}],
+    }
+    run = vf.simulate(vf.load_scene(name, coarse | {"solid[1]": solid}), device=GPU)
+    for _ in range(3):
+        with pretend.counting() as counts:
+            next(run).mesh  # noqa: B018
+    assert counts.uploads == []
+
+
+@pytest.mark.usefixtures("egl")
+@pytest.mark.parametrize("method", [name for name in methods.BUILT_IN if name != "texture"])
+def test_no_upload_waits_in_a_methods_later_pictures(method, pretend):
+    last_two = frames("dam_break", COARSE | {"whitewater.enabled": True})[-2:]
+    for look in ({}, {"camera__shutter": 0.5}, {"render__view": "slice"}):
+        for frame in last_two:
+            with pretend.counting() as counts:
+                vf.render(varied(frame, **look), method, size=SIZE)
+        assert counts.uploads == [], look
+
+
 def test_the_viewer_adds_one_trip(command, tmp_path, pretend):
     with pretend.counting() as storing:
         command("simulate", "dam_break", "--set", "time.duration=0.1", "-o", "run")
@@ -320,3 +403,4 @@ def test_the_viewer_adds_one_trip(command, tmp_path, pretend):
         steps = sum(frame.health.steps for frame in frames("dam_break", {}, 4))
     assert (storing.read_backs - plain.read_backs) / steps <= 1
     assert reading.read_backs + drawing.read_backs <= 6 + 1
+    assert drawing.uploads == []
