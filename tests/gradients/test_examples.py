@@ -33,3 +33,11 @@ def test_a_splash_is_found_from_a_shape_that_lies_half_beside_it(path):
 def test_a_throw_is_found(path):
     errors = throw.main(path, spacing=0.026, width=48, steps=16)
     assert errors["velocity"] < 0.2  # of 0.6
+
+
+@pytest.mark.slow
+def test_a_throws_viscosity_is_found(path):
+    """The viscosity shows in the masks only once the velocity is right, so it takes more steps."""
+    errors = throw.main(path, spacing=0.02, width=64, steps=50)
+    assert errors["velocity"] < 0.03  # of 0.6
+    assert errors["viscosity"] < 0.15  # of 0.69
