@@ -79,9 +79,9 @@ def test_a_case_without_its_data_does_not_pass(validate):
     assert (status, lines) == (2, ["NOT CHECKED tabled, since it needs a table"])
 
 
-def test_only_wcsph_runs_without_a_bound():
+def test_only_the_variants_that_are_there_for_comparison_have_no_bound():
     free = {label for case in CASES.values() for label, one in case.items() if not one.bounds}
-    assert free == {"wcsph"}
+    assert free == {"wcsph", "semi-lagrangian", "Re 400, semi-lagrangian", "steps of 3 cells"}
 
 
 @pytest.mark.parametrize(

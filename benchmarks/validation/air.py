@@ -7,14 +7,16 @@ import torch
 
 from benchmarks.validation.result import Result, table
 from volfluid.core.maths.tensors import fixed_sum
+from volfluid.scene.effects import Smoke
 from volfluid.solvers.smoke.flow import Flow
 
 _CPU = torch.device("cpu")
+_DEFAULT = Smoke().advection
 
 
-def cavity(reynolds: int, cells: int = 128) -> Result:
+def cavity(reynolds: int, cells: int = 128, advection: str = _DEFAULT) -> Result:
     """Ghia, Ghia and Shin (1982): the steady flow in a square under a sliding lid."""
-    flow = Flow((cells, cells), _CPU, slip=False, lid=cells, maccormack=True)
+    flow = Flow((cells, cells), _CPU, slip=False, lid=cells, maccormack=advection == "maccormack")
     for _ in range(cells * (12 + reynolds // 20)):  # the lid moves a cell in a step
         flow.step(1 / cells, cells**2 / reynolds)
     at = np.r_[0, (np.arange(cells) + 0.5) / cells, 1]
@@ -30,16 +32,21 @@ def cavity(reynolds: int, cells: int = 128) -> Result:
         truth[f"{name}, Ghia"] = rows["position"], rows[f"re{reynolds}"]
         errors.append(np.abs(np.interp(rows["position"], *line) - rows[f"re{reynolds}"]).max())
     return Result(
-        {"largest error": max(errors)},
+        {"largest error": float(np.max(errors))},
         ("along the centre line", "speed / lid's"),
         {**ours},
         {**truth},
     )
 
 
-def taylor_green(cells: int = 64, viscosity: float = 0.01) -> Result:
-    """u = sin πx cos πy, v = -cos πx sin πy in a unit square decays as exp(-2 π² ν t)."""
-    flow = Flow((cells, cells), _CPU, maccormack=True)
+def taylor_green(
+    cells: int = 64, viscosity: float = 0.01, advection: str = _DEFAULT, cfl: float = 0.05
+) -> Result:
+    """u = sin πx cos πy, v = -cos πx sin πy in a unit square decays as exp(-2 π² ν t).
+
+    At first the flow moves by `cfl` cells in a step.
+    """
+    flow = Flow((cells, cells), _CPU, maccormack=advection == "maccormack")
     faces, centres = (
         torch.arange(cells + 1) * math.pi / cells,
         (torch.arange(cells) + 0.5) * math.pi / cells,
@@ -48,7 +55,7 @@ def taylor_green(cells: int = 64, viscosity: float = 0.01) -> Result:
         cells * torch.outer(faces.sin(), centres.cos()),
         -cells * torch.outer(centres.cos(), faces.sin()),
     ]
-    dt, sizes = 0.05 / cells, []
+    dt, sizes = cfl / cells, []
     for _ in range(round(2 / dt)):
         sizes.append(math.sqrt(float(fixed_sum(flow.velocity[0] ** 2))))
         flow.step(dt, viscosity * cells**2)
@@ -57,9 +64,10 @@ def taylor_green(cells: int = 64, viscosity: float = 0.01) -> Result:
         np.array(sizes) / sizes[0],
         2 * math.pi**2 * viscosity,
     )
+    marks = np.linspace(0, 2, 33)
     return Result(
         {"rate ratio": -np.polyfit(time, np.log(left), 1)[0] / rate},
         ("time", "amplitude / start"),
         {"": (time, left)},
-        {"exp(-2 π² ν t)": (time[::80], np.exp(-rate * time[::80]))},
+        {"exp(-2 π² ν t)": (marks, np.exp(-rate * marks))},
     )

@@ -102,8 +102,15 @@ CASES: dict[str, Case] = {
     "cavity": {
         "Re 100": Variant(partial(air.cavity, 100), {"largest error": at_most(0.02)}),
         "Re 400": Variant(partial(air.cavity, 400), {"largest error": at_most(0.04)}),
+        "Re 400, semi-lagrangian": Variant(
+            partial(air.cavity, 400, advection="semi-lagrangian"), {}
+        ),
     },
-    "taylor_green": {"smoke": Variant(air.taylor_green, {"rate ratio": near(1, 0.03)})},
+    "taylor_green": {
+        "default": Variant(air.taylor_green, {"rate ratio": near(1, 0.03)}),
+        "semi-lagrangian": Variant(partial(air.taylor_green, advection="semi-lagrangian"), {}),
+        "steps of 3 cells": Variant(partial(air.taylor_green, cfl=3), {}),
+    },
     "mitsuba": {
         "pathtrace": Variant(optics.mitsuba, _AS_BRIGHT | {"FLIP to Mitsuba": at_most(0.04)})
     },

@@ -56,8 +56,8 @@ class Smoke(Table):
     """With 2, the grid is the tank's x-y plane."""
     cells: Annotated[Whole, Field(ge=8, le=4096)] = 64
     """Along the tank's longest side."""
-    advection: Literal["semi-lagrangian", "maccormack"] = "semi-lagrangian"
-    """`"maccormack"` keeps finer detail, for twice the work."""
+    advection: Literal["semi-lagrangian", "maccormack"] = "maccormack"
+    """`"semi-lagrangian"` is half the work, but blurs the smoke and damps its vortices."""
     viscosity: NotNegative = 0.0
     """Kinematic, in m²/s: air has 1.5e-5."""
     diffusion: NotNegative = 0.0
