@@ -20,15 +20,7 @@ from volfluid.pipeline.outputs.work import FrameWork
 from volfluid.scene.axes import Axes, world_scene
 from volfluid.scene.schema import Scene
 from volfluid.solids.glass import as_glass, glass_tank
-from volfluid.solids.shapes import Geometry, Kind, geometry_of, pose
-
-
-def _triangles(shape: Geometry) -> Any:
-    import trimesh
-
-    if shape.kind == Kind.BOX:
-        return trimesh.creation.box(2 * shape.half)
-    return trimesh.creation.icosphere(4, shape.half[0]) if shape.mesh is None else shape.mesh
+from volfluid.solids.shapes import Geometry, Kind, geometry_of, pose, triangles_of
 
 
 class _Stage:
@@ -57,7 +49,7 @@ class _Stage:
     def _shape(self, prim: Any, shape: Geometry, code: int | None) -> None:
         """Write a shape's triangles, with the normals that the pictures shade it by."""
         usd = self._usd
-        mesh = _triangles(shape)
+        mesh = shape.parts.surface if shape.parts else triangles_of(shape)
         usd.points(prim, np.asarray(mesh.vertices) * self._axes.scale, code)
         usd.faces(prim, np.asarray(mesh.faces), code)
         usd.set(prim, {"doubleSided": not mesh.is_watertight})
@@ -74,11 +66,12 @@ class _Stage:
             if index not in self._shown:
                 bind_solid_material(usd, prim, solid)
                 usd.set(prim, {"visibility": "inherited" if solid.visible else "invisible"})
+            shape = geometry_of(solid)
             if self._shown.get(index) != solid:
                 self._shown[index] = solid
                 is_sequence = solid != self._world.solid[index]
-                self._shape(prim, geometry_of(solid), code if is_sequence else None)
-            usd.place(prim, on_stage(self._axes, matrix), code)
+                self._shape(prim, shape, code if is_sequence else None)
+            usd.place(prim, on_stage(self._axes, shape.anchor_pose(matrix)), code)
 
     def _tank(self, time: float, code: int) -> None:
         if (walls := glass_tank(self._world, time)) is None:
