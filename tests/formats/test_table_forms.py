@@ -52,6 +52,7 @@ def read_x(request, saved):
         (("400", "1400", "1,250"), ",", [400, 1400, 1.25]),
         (("0", "1,250", "2,500"), ";", [0, 1.25, 2.5]),
         (("0", "1.250", "2"), ",", [0, 1.25, 2]),
+        (("0", "2.125", "150"), ",", [0, 2.125, 150]),
     ],
 )
 def test_thousands_are_read_where_the_file_settles_them(read_x, cells, delimiter, values):

@@ -51,6 +51,10 @@ def test_big_endian_utf_16_and_bytes_that_windows_lacks():
     assert decode(b"\x81\xb5\r") == "\x81µ\n"
 
 
+def test_an_empty_file_is_empty_text(caplog):
+    assert (decode(b""), caplog.text) == ("", "")
+
+
 def test_probes_are_named_in_any_script(command, tmp_path):
     names = [
         "दबाव",

@@ -8,6 +8,8 @@ def decode(data: bytes) -> str:
     """
     from bs4 import UnicodeDammit
 
+    if not data:  # which the library would report as undecodable
+        return ""
     decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"])
     text = decoded.unicode_markup or ""
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -124,10 +124,13 @@ def _inferred_mark(
     fewest_digits = min(len(cell.text.lstrip("+-")) - 1 for cell in cells)
     if max(beside, default=0) >= fewest_digits:  # "1400" shows that thousands are not separated
         return mark
-    if mark == _usual_mark(delimiter):
-        return None if 3 in beside else mark  # beside "800", it may well separate thousands
     # What writes "800" with no decimals would write 1.25 without the last zero of "1,250".
-    if any(cell.text.endswith("0") and 3 in whole[cell.column] for cell in cells):
+    looks_grouped = any(cell.text.endswith("0") and 3 in whole[cell.column] for cell in cells)
+    if mark == "." and delimiter in (",", None):  # as programs write
+        return None if looks_grouped else mark
+    if mark == _usual_mark(delimiter):
+        return None if 3 in beside else mark
+    if looks_grouped:
         return _OTHER_MARK[mark]
     others = set[int]().union(*(whole[name] for name in whole if name in needed)) - {0}
     has_fixed_decimals = not beside and not others
