@@ -204,6 +204,18 @@ def test_the_scene_and_the_exports_match_the_files_own_numbers(command, tmp_path
     assert not (tmp_path / "outputs/a/previous").exists()
 
 
+def test_each_of_several_sources_has_its_own_unit_or_else_the_firsts(command, tmp_path):
+    write_usd(tmp_path / "first.usda", X, 0.001, "Z")
+    write_usd(tmp_path / "own.usda", X @ Z_TO_Y / 10, 0.01, "Y")
+    np.save(tmp_path / "bare.npy", X)
+    options = "--size", "16x16", "--quality", "draft", "--set", "fluid.spacing=10", "-o", "run"
+    assert command("compare", "first.usda", "own.usda", "bare.npy", *options)[0] == 0
+    for folder in ("run", "run/sources/own", "run/sources/bare"):
+        frame = vf.Sequence(folder)[0]
+        assert_in_world(frame, X @ Z_TO_Y / 1000)
+        assert frame.scene.fluid.spacing == pytest.approx(0.01)
+
+
 @pytest.fixture
 def former_run(command, tmp_path):
     """A run from before stated units were applied, which took its files' millimetres as metres."""
