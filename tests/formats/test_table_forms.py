@@ -157,6 +157,10 @@ def test_a_title_that_names_the_axes_is_no_header(saved):
     assert (particles.positions.tolist(), particles.ids.tolist()) == ([[1, 2, 3]], [7])
 
 
+def test_numbers_between_spaces_are_no_thousands_under_a_header_with_commas(saved):
+    assert vf.read_particles(saved("# x,y,z\n1 250 300\n")).positions.tolist() == [[1, 250, 300]]
+
+
 def test_a_row_of_units_leaves_the_other_columns_names(saved):
     particles = vf.read_particles(saved("k,x,y,z,density\n1,mm,mm,mm,kg/m3\n7,1,2,3,998\n"))
     assert (len(particles), list(particles.attributes)) == (1, ["k", "density"])

@@ -102,7 +102,7 @@ def read_table(lines: Lines, header: Header, kind: Kind) -> Table:
 
     rows = without_comments(lines[first_row:])
     delimiter = header.delimiter
-    if rows and not count_numbers(rows[0][1], delimiter):  # the header has delimiters of its own
+    if rows and count_numbers(rows[0][1], delimiter) < 2:  # the header has delimiters of its own
         other = best_delimiter(rows[0][1])
         delimiter = other if count_numbers(rows[0][1], other) > 1 else delimiter
     columns = number_columns(rows, delimiter, names, kind.needed(names))

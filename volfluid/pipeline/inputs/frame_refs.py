@@ -182,9 +182,8 @@ def imported_refs(
     elif rescued:  # the spacing stays, and the view still holds the frames that cannot be read
         old = Extent(*manifest.facts["extent"])
         given = scene.fluid.spacing or Axes.of(scene.input).inverse.length(old.spacing)
-        surveyed = survey(
-            label, entries, load_scene(scene, {"fluid.spacing": given}), stated, progress
-        )
+        spaced = load_scene(scene, {"fluid.spacing": given})
+        surveyed = survey(label, entries, spaced, stated, progress)
         surveyed["extent"] = list(Extent(*surveyed["extent"]).joined(old))
     else:
         surveyed = survey(label, entries, scene, stated, progress)

@@ -67,9 +67,8 @@ def in_run_axes(cloud: Cloud, first: Statement | None, files: Input) -> Cloud:
     own_length = stated.length if first.length in (None, run_length) else None
     own_up = stated.up if first.up in (None, files.up) else None
     cloud = replace(cloud, stated=stated).in_one_unit(own_length or run_length)
-    own = Axes.of(
-        Input.model_validate({"up": own_up or files.up, "unit": own_length or run_length})
-    )
+    own_axes = {"up": own_up or files.up, "unit": own_length or run_length}
+    own = Axes.of(Input.model_validate(own_axes))
     run = Axes.of(files)
     if own != run:
         turn = np.array(run.rows).T @ np.array(own.rows)
