@@ -106,12 +106,15 @@ class Axes:
         )
 
     def _solid(self, solid: Solid) -> Any:
+        """A mesh is in the files' axes, unless its own file states others."""
+        shares_axes = solid.mesh is not None and not solid.mesh.states_axes
+        scale = self.length if shares_axes else float
         return _changed(
             self._moving(solid),
             box=self._box,
             sphere=lambda ball: _changed(ball, center=self.point, radius=self.length),
-            mesh=lambda mesh: _changed(mesh, position=self.point, scale=self.length),
-            rotation=lambda angles: self._angles(angles, own_axes_turn=solid.mesh is None),
+            mesh=lambda mesh: _changed(mesh, position=self.point, scale=scale),
+            rotation=lambda angles: self._angles(angles, own_axes_turn=not shares_axes),
         )
 
     def _view(self, view: Any) -> Any:

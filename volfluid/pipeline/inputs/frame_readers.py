@@ -28,6 +28,7 @@ from volfluid.pipeline.inputs.sources import Source, open_source
 from volfluid.pipeline.request import Request
 from volfluid.scene.axes import Axes, world_scene
 from volfluid.scene.schema import Scene, frame_time
+from volfluid.solids.containers import Sample, with_containers
 
 
 def _scratch_folder() -> tempfile.TemporaryDirectory[str]:
@@ -110,6 +111,12 @@ class HeldFrames:
         extent = surveyed_extent(positions, axes.length(self._spacing))
         if any(itertools.starmap(is_shuffled, itertools.pairwise(self._frames))):
             scene = with_equal_droplets(scene)
+        interval = frame_time(scene)
+        samples = (
+            Sample(axes.points(self._frames[number].positions), number, number * interval)
+            for number in sorted(set(spread_picks(len(frames))))
+        )
+        scene = with_containers(scene, samples)
         self._own_scene = extent.resolve(scene, WIDE)  # in the frames' own axes
         self.scene = world_scene(self._own_scene)
 

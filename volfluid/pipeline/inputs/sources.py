@@ -1,6 +1,7 @@
 """What SOURCE names: a scene, particle files or a run folder, as a list of frames and a look."""
 
 import contextlib
+import functools
 import glob
 import itertools
 import math
@@ -34,7 +35,7 @@ from volfluid.pipeline.inputs.importing import (
     spread_picks,
     with_equal_droplets,
 )
-from volfluid.pipeline.inputs.moving_solids import with_numbered_meshes
+from volfluid.pipeline.inputs.moving_solids import with_found_containers, with_numbered_meshes
 from volfluid.pipeline.inputs.phases import files_settings, source_frames
 from volfluid.pipeline.inputs.statements import statement_in, with_stated_axes
 from volfluid.pipeline.inputs.upgrades import with_stored_physics
@@ -47,6 +48,12 @@ from volfluid.scene.loader import bundled_scenes, load_scene, varied
 from volfluid.scene.overlays import overlaid
 from volfluid.scene.schema import Scene
 from volfluid.scene.transfer import Input
+
+
+def _read(scene: Scene, survey: dict[str, Any], ref: FrameRef) -> Particles:
+    stated = statement_in(survey)
+    _, particles = load(ref.entry, scene, stated, conventions_in(survey), scene.fluid.spacing)
+    return particles
 
 
 @dataclass
@@ -72,10 +79,7 @@ class Source:
 
     def read(self, ref: FrameRef) -> Particles:
         """Return a frame of particle files, in their own axes."""
-        stated = statement_in(self.survey)
-        conventions = conventions_in(self.survey)
-        _, particles = load(ref.entry, self.scene, stated, conventions, self.scene.fluid.spacing)
-        return particles
+        return _read(self.scene, self.survey, ref)
 
     def ranges(self) -> Ranges:
         """Return each attribute's range over particle files, or nothing for a simulation."""
@@ -246,6 +250,8 @@ def open_source(
     size = checked_size(request.size or usual)
     numbers = [ref.number for ref in found.refs]
     numbered = with_numbered_plates(with_numbered_meshes(_suited(found), numbers), numbers)
+    read = functools.partial(_read, numbered, found.survey)
+    numbered = with_found_containers(numbered, found.refs, read, home)
     scene = (found.extent._replace(bulk=None) if all_around else found.extent).resolve(
         numbered, size[0] / size[1]
     )

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from volfluid.formats.labels import length_unit_in
 from volfluid.formats.particles.cloud import Cloud, Malformed
 from volfluid.formats.particles.format import Format, ParticleFile
+from volfluid.formats.polygons import triangulated
 
 _VERTEX = re.compile(r"^[ \t]*v[ \t]+([^#\n]*)", re.M)
 _STATEMENT = re.compile(r"^[ \t]*([vf])[ \t]+([^#\n]*)", re.M)
@@ -45,7 +46,9 @@ def _vertices(text: str) -> NDArray[Any]:
 def obj_triangles(text: str) -> tuple[NDArray[Any], NDArray[Any]]:
     """Return the vertices and the triangles. A negative index counts back from its own line."""
     text, seen = _joined(text), 0
-    vertices, faces = _vertices(text), list[tuple[int, int, int]]()
+    vertices = _vertices(text)
+    counts: list[int] = []
+    indices: list[int] = []
     for found in _STATEMENT.finditer(text):
         seen += found[1] == "v"
         if found[1] == "f":
@@ -56,8 +59,9 @@ def obj_triangles(text: str) -> tuple[NDArray[Any], NDArray[Any]]:
                     f"{_line(text, found)}: expected three or more of its {len(vertices):,} "
                     "vertices; correct it, or check whether the file is cut short"
                 )
-            faces += [(ring[0], ring[k], ring[k + 1]) for k in range(1, len(ring) - 1)]
-    return vertices, np.array(faces, np.int64).reshape(-1, 3)
+            counts.append(len(ring))
+            indices += ring
+    return vertices, triangulated(vertices, np.array(counts, int), np.array(indices, int))
 
 
 def _recognises(file: ParticleFile) -> bool:
