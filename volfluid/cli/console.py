@@ -142,7 +142,7 @@ def print_scores(metrics: dict[str, Any]) -> None:
         table.add_row(
             Text(name), *values, *[Text(", ".join(tied_labels(metrics, name)))] * has_ties
         )
-    Console(width=400).print(table)
+    Console(width=400, markup=False, emoji=False, highlight=False).print(table)
     noise, meshes = metrics["noise_floor"], metrics["meshes"]
     frames = frames_text(metrics["frames"])
     floor = "" if noise is None else f", with a noise floor of {noise:.3f} liquid FLIP"

@@ -23,7 +23,7 @@ from volfluid.cli.console import (
     say_times,
 )
 from volfluid.cli.starting import start_quickly
-from volfluid.core.errors import InputError, VolfluidError
+from volfluid.core.errors import InputError, OverrideError, VolfluidError
 
 if TYPE_CHECKING:
     from volfluid.pipeline.request import Request
@@ -338,6 +338,9 @@ def main() -> None:
     start_quickly()
     try:
         app(prog_name="volfluid")
+    except OverrideError as error:
+        say(f"error: --set {error.problem}")
+        sys.exit(2)
     except VolfluidError as error:
         say(f"error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)

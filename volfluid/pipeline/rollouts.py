@@ -53,22 +53,18 @@ def _names(run: Run) -> list[str]:
 
 
 def _opened(first: Run, given: str | Path | Scene, name: str) -> Run:
-    """Open a further source. Particle files have the axes and the unit of the first source's."""
+    """Open a further source. Files that state no axes or unit have the first source's."""
     request, files = first.request, first.source.scene.input
     overrides = {k: v for k, v in request.overrides.items() if not k.startswith("metrics")}
     if names_scene(given) or is_run_folder(Path(str(given))):
         overrides = {k: v for k, v in overrides.items() if not k.startswith("input")}
     else:
-        overrides = files.model_dump(include={"up", "unit"}, exclude_defaults=True)
-        overrides = {f"input.{key}": value for key, value in overrides.items()}
-        overrides |= {
-            k: v for k, v in request.overrides.items() if k.startswith(("input", "fluid"))
-        }
+        overrides = {k: v for k, v in overrides.items() if k.startswith(("input", "fluid"))}
     folder = first.source.folder / SOURCES / _slug(name)
     overrides["whitewater.enabled"] = False
     own = replace(request, source=given, output=folder, overrides=overrides)
     own = replace(own, scene=None, stored_scene=None, frames=None)
-    source = open_source(own)
+    source = open_source(own, like=files)
     source.name = name
     return Run(replace(own, workers=None, scheduler=None), source)
 

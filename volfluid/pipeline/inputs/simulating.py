@@ -3,21 +3,20 @@
 import copy
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import torch
 
 from volfluid.core.errors import InputError, notice_no_effect
 from volfluid.core.host import own_torch_modes
 from volfluid.core.limits import explaining_gpu_memory
-from volfluid.core.particles import Particles, mapped, require_spacing
+from volfluid.core.particles import Particles, mapped, require_particles, require_spacing
 from volfluid.core.runtime import check_backend, select_device
 from volfluid.frame import Frame
 from volfluid.framing import WIDE, extent_of, scene_extent
 from volfluid.pipeline.cache.keys import settings
 from volfluid.pipeline.cache.store import frame_of
 from volfluid.scene.axes import Axes
-from volfluid.scene.loader import load_scene
+from volfluid.scene.loader import SceneLike, as_scene
 from volfluid.scene.parameters import Parameters, checked_parameters, with_values_of
 from volfluid.scene.schema import Scene
 from volfluid.solids.mesh_sequences import mesh_files
@@ -55,7 +54,7 @@ def start(
 
 
 def started(
-    scene: Scene | str | Path,
+    scene: SceneLike,
     initial: Particles | None,
     parameters: Parameters | None,
     device: str | torch.device,
@@ -63,10 +62,11 @@ def started(
 ) -> tuple[Stepper, Scene]:
     """Return the simulation for the arguments of `simulate`, and its resolved scene."""
     tensors = checked_parameters(parameters, PARAMETERS, "a simulation")
-    scene = with_values_of(scene if isinstance(scene, Scene) else load_scene(scene), tensors)
+    scene = with_values_of(as_scene(scene), tensors)
     if initial is None:
         extent = scene_extent(scene)
     else:
+        require_particles("initial", initial)
         extent = extent_of(
             [initial.positions.detach()], scene.fluid.spacing or require_spacing(initial)
         )
@@ -85,7 +85,7 @@ def started(
 
 @own_torch_modes()
 def simulate(
-    scene: Scene | str | Path,
+    scene: SceneLike,
     initial: Particles | None = None,
     *,
     parameters: Parameters | None = None,
