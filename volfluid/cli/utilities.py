@@ -53,7 +53,7 @@ def restore(
     run: _Run,
     number: Annotated[
         int | None,
-        Argument(metavar="[N]", help="The number of a folder in previous/. By default the latest."),
+        Argument(metavar="N", help="The number of a folder in previous/. By default the latest."),
     ] = None,
 ) -> None:
     """Bring back the files that a command moved to previous/, and the settings from before it."""

@@ -84,7 +84,8 @@ def known_panel(run: Run, spec: str, source: Source) -> Panel:
     refs = [source.refs[position] for position in run.chosen]
     files = {ref.number: frame_name(f"frames/{name}", ref.number, "png") for ref in refs}
     cache_keys = {run.manifest.cache_keys(file).get(f"method {name}") for file in files.values()}
-    if len(cache_keys) > 1 or None in cache_keys or run.request.overrides:
+    are_outdated = any(map(run.is_outdated, files.values()))
+    if len(cache_keys) > 1 or None in cache_keys or are_outdated or run.request.overrides:
         return method_panel(spec, source)
     paths = {number: source.folder.resolve() / file for number, file in files.items()}
     return Panel(name, label, spec, source.scene, str(cache_keys.pop()), None, paths)
