@@ -10,6 +10,7 @@ from torch import Tensor
 
 from volfluid.core.particles import Particles
 from volfluid.core.units import length_of
+from volfluid.scene.keyframes import cached_by_identity
 from volfluid.scene.look import Floor, Render
 from volfluid.scene.mixing import own_materials, with_own_materials
 from volfluid.scene.movement import Moving
@@ -160,6 +161,7 @@ class Axes:
         return converted
 
 
+@cached_by_identity
 def world_scene(scene: Scene) -> Scene:
     """Return `scene` in metres with y up. `[mesh]` stays in the files' axes, as the exports do."""
     axes = Axes.of(scene.input)
