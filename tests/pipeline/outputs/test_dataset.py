@@ -8,6 +8,7 @@ import PIL.Image
 import pytest
 import tomli_w
 
+import volfluid as vf
 from tests.shapes import ball
 from volfluid.pipeline.outputs.transforms import split_of
 
@@ -195,3 +196,9 @@ def test_no_colour_bar_is_drawn_into_a_view(dataset):
     tables = {"render": {"background": "transparent"}}
     dataset(1, method="surface", size=(160, 90), **tables)
     assert read_pixels("views/view_00/frame_0000.png")[-1, -1, 3] == 0
+
+
+def test_a_method_that_returns_only_colours_still_gets_masks_and_depths(dataset):
+    vf.register_method("black", lambda frame, size: np.zeros((size[1], size[0], 3)))
+    dataset(1, method="black")
+    assert_shows_both_balls(read_json("transforms.json"))
