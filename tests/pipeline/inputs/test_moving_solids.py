@@ -71,9 +71,9 @@ def test_negative_indices_count_back_from_their_own_line(tmp_path):
 
 def test_bodies_in_legacy_vtk(data, command):
     folder = data / "interchange/derived/splishsplash_bodies"
-    for body, is_tank in enumerate((True, False)):
+    for body in range(2):
         key = f"solid[0].mesh.path={folder}/rb_data_{body}_*.vtk"
         status, _, err = command("simulate", folder / "*Water*", "--set", key)
-        assert (status, "[tank]" in err) == (0, is_tank)
+        assert (status, "rb_data" in err) == (0, False)
     cube = read_mesh(folder / "rb_data_1_1.vtk")
     assert (len(cube.faces), cube.volume) == (12, pytest.approx(0.2**3, rel=1e-4))

@@ -14,7 +14,6 @@ from volfluid.core.errors import InputError, log
 from volfluid.core.limits import explaining_gpu_memory
 from volfluid.core.particles import Particles
 from volfluid.formats.files import copy_file
-from volfluid.frame import Frame
 from volfluid.pipeline.cache.keys import SOLVER_VERSION, SOLVER_VERSIONS
 from volfluid.pipeline.cache.manifest import Manifest
 from volfluid.pipeline.cache.store import (
@@ -30,7 +29,6 @@ from volfluid.pipeline.cache.store import (
 )
 from volfluid.pipeline.clock import Clock
 from volfluid.pipeline.inputs.frame_refs import FrameRef
-from volfluid.pipeline.inputs.moving_solids import notice_containers
 from volfluid.pipeline.inputs.simulating import COARSER, start, whitewater_after
 from volfluid.pipeline.inputs.source_keys import frame_keys
 from volfluid.pipeline.inputs.sources import Source
@@ -67,12 +65,6 @@ class FrameProducer:
         self._joined: set[str] = set()  # the solvers whose change of version has been noticed
         if source.simulated:
             self._stepper = start(source.scene, device, source.backend)
-        elif any(solid.mesh for solid in source.scene.solid):
-            with contextlib.suppress(InputError):  # which storing the frame will report
-                first = source.refs[0]
-                notice_containers(
-                    Frame(source.read(first), source.scene, number=first.number, time=first.time)
-                )
 
     def keys_of(self, ref: FrameRef, *, whitewater: bool = False) -> dict[str, str]:
         names = [f"{kind}{ref.number}" for kind in _PER_FRAME[: 1 + whitewater]]
