@@ -128,7 +128,7 @@ def print_scores(metrics: dict[str, Any]) -> None:
     from rich.text import Text
 
     from volfluid.metrics.ranking import SCORES, number_text, verdict
-    from volfluid.metrics.tables import columns, frames_text, heading, tied_labels
+    from volfluid.metrics.tables import columns, frames_text, heading, shown_name, tied_labels
 
     keys, rows = columns(metrics, brief=True), metrics["methods"]
     has_ties = any(row["tied_with"] for row in rows.values())
@@ -139,15 +139,14 @@ def print_scores(metrics: dict[str, Any]) -> None:
         table.add_column("tied with")
     for name, row in rows.items():
         values = ("-" if row.get(key) is None else number_text(row[key]) for key in keys)
-        table.add_row(
-            Text(name), *values, *[Text(", ".join(tied_labels(metrics, name)))] * has_ties
-        )
+        ties = [Text(", ".join(tied_labels(metrics, name)))] if has_ties else []
+        table.add_row(Text(shown_name(metrics, name)), *values, *ties)
     Console(width=400, markup=False, emoji=False, highlight=False).print(table)
     noise, meshes = metrics["noise_floor"], metrics["meshes"]
     frames = frames_text(metrics["frames"])
     floor = "" if noise is None else f", with a noise floor of {noise:.3f} liquid FLIP"
     print(verdict(metrics))
-    print(f"reference: {metrics['reference']} on frames {frames}{floor}")
+    print(f"reference: {shown_name(metrics, metrics['reference'])} on frames {frames}{floor}")
     ratio = "" if meshes["volume_ratio"] is None else f", volume ratio {meshes['volume_ratio']:.3f}"
     closed = "watertight" if meshes["watertight"] else "NOT watertight"
     print(f"meshes: {closed}, {meshes['triangles'] or 0:,.0f} triangles{ratio}")

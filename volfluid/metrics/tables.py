@@ -29,6 +29,12 @@ def frames_text(numbers: list[int]) -> str:
     return ", ".join(map(str, numbers)) if len(numbers) < 7 else f"{numbers[0]} to {numbers[-1]}"
 
 
+def shown_name(metrics: Mapping[str, Any], name: str) -> str:
+    """Return a source's name as the user gave it, and a method's as its files have it."""
+    row = metrics["methods"].get(name)
+    return row["label"] if row and "sources" in metrics else name
+
+
 def tied_labels(metrics: Mapping[str, Any], name: str) -> list[str]:
     return [metrics["methods"][other]["label"] for other in metrics["methods"][name]["tied_with"]]
 

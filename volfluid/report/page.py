@@ -11,7 +11,7 @@ from volfluid.core.ramp import ramp
 from volfluid.formats.files import write_text
 from volfluid.formats.images import to_bytes
 from volfluid.metrics.ranking import SCORES, best, main_score, number_text, rivals, verdict
-from volfluid.metrics.tables import columns, frames_text, heading, tied_labels
+from volfluid.metrics.tables import columns, frames_text, heading, shown_name, tied_labels
 from volfluid.pipeline.cache.kinds import COMPARISON
 from volfluid.pipeline.outputs.probe_table import PROBES, read_probes
 from volfluid.pipeline.run import Run
@@ -81,6 +81,7 @@ def write_report(run: Run, metrics: dict[str, Any], path: Path) -> None:
         size=run.source.size,
         numbers=[ref.number for ref in run.refs],
         has_video=run.manifest.is_intact(COMPARISON) and not run.is_outdated(COMPARISON),
+        reference=shown_name(metrics, metrics["reference"]),
         verdict=verdict(metrics),
         scored=frames_text(metrics["frames"]),
         heading=heading(metrics),

@@ -218,6 +218,15 @@ def rollouts(tmp_path):
     return shutil.move(tmp_path / "made", tmp_path / "renamed")
 
 
+def test_a_source_is_shown_by_its_own_name(command, tmp_path):
+    arrays(tmp_path, **{"[bold]x[red]": 0.01, "b": 0.02})
+    status, out, _ = command("compare", "[bold]x[red].npy", "b.npy", *DOTS, "-o", "run")
+    assert status == 0
+    assert "bold-x-red" not in out
+    for text in (out, (tmp_path / "run/report.html").read_text()):
+        assert "reference: [bold]x[red]" in text
+
+
 def test_compare_goes_on_with_several_sources(ok, rollouts):
     before = in_place(rollouts)
     assert "note:" not in ok("compare", "renamed")
