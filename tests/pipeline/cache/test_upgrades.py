@@ -13,7 +13,6 @@ from tests.pipeline.cache.folders import changed, in_place, info, restoring_comm
 from tests.shapes import contents, times
 from volfluid.pipeline.cache import keys
 from volfluid.pipeline.cache.defaults import first_defaults
-from volfluid.scene.effects import Smoke
 from volfluid.scene.fields import Stage, Table
 from volfluid.scene.look import Floor
 from volfluid.scene.physics import Fluid
@@ -114,11 +113,10 @@ def test_smoke_of_format_2_keeps_its_advection(ok, tmp_path):
     run = fixture("run_v2_smoke", tmp_path)
     stored = particles(run)
     ink = "ink_2d", "--set", "smoke.cells=8", "--set", "time.duration=0.1"
-    with later_release(Smoke, advection="maccormack"):
-        notice = ok("simulate", *ink, "--set", "smoke.advection=", "-o", "run")
-        assert 'smoke.advection stays "semi-lagrangian"' in notice
-        assert stored.items() < particles(run).items()
-        assert "since smoke.advection changed" in ok("simulate", *ink, "-o", "run")
+    notice = ok("simulate", *ink, "--set", "smoke.advection=", "-o", "run")
+    assert 'smoke.advection stays "semi-lagrangian"' in notice
+    assert stored.items() < particles(run).items()
+    assert "since smoke.advection changed" in ok("simulate", *ink, "-o", "run")
 
 
 def _physics_keys(kind, stage=None):
