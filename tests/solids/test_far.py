@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 import trimesh
+from pxr import Usd, UsdGeom
 
 import volfluid as vf
-from tests.shapes import studio
+from tests.shapes import block, studio
 from tests.solids.meshes import box, count_in, pool, saved, seeded
 from volfluid.core.mesh import Mesh
 from volfluid.formats.meshes import read_mesh, write_mesh
@@ -90,6 +91,17 @@ def test_exports_keep_it(suffix, unit, tmp_path, caplog):
     write_mesh(path := tmp_path / f"a.{suffix}", Mesh.from_trimesh(house), 1e-4 * unit, {})
     assert read_mesh(path).bounds == pytest.approx(house.bounds, abs=1e-4 * unit, rel=0)
     assert caplog.text == ""
+
+
+def test_the_usd_stage_keeps_it(houses, tmp_path, command):
+    np.save(tmp_path / "a.npy", block(4, 4, 4, spacing=0.04))
+    keys = [f"--set=solid[0].mesh.{key}={value}" for key, value in houses[1].items()]
+    assert command("export", "a.npy", "--format", "usd", "-o", "run", *keys)[0] == 0
+    stage = Usd.Stage.Open(str(tmp_path / "run/scene.usdc"))
+    solid = UsdGeom.Mesh(stage.GetDefaultPrim().GetChild("Solid_0"))
+    matrix = np.array(solid.ComputeLocalToWorldTransform(0))
+    points = np.array(solid.GetPointsAttr().Get(0)) @ matrix[:3, :3] + matrix[3, :3]
+    assert np.array([points.min(0), points.max(0)]) == pytest.approx(HOUSE, abs=1e-6)
 
 
 def test_a_file_that_has_lost_the_shape_is_named(tmp_path, caplog):

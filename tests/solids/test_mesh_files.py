@@ -77,6 +77,10 @@ def _3mf(path, vertices, faces, unit=""):
         archive.writestr("3D/3dmodel.model", model)
 
 
+def _obj(path, vertices, polygons):
+    path.write_text(_rows(vertices, "v ") + _rows((np.add(one, 1) for one in polygons), "f "))
+
+
 def _text_ply(path, vertices, faces):
     header = "ply\nformat ascii 1.0\nelement vertex 8\n" + _rows("xyz", "property float ")
     header += "element face 12\nproperty list uchar int vertex_indices\nend_header\n"
@@ -142,6 +146,16 @@ def test_a_stated_unit_and_axis_are_applied(name, tmp_path):
     assert shape.mesh.volume == pytest.approx(6 * (2 * metres) ** 3)
 
 
+def test_the_particles_axes_do_not_convert_it_again(tmp_path):
+    _3mf(tmp_path / "a.3mf", *NEAR)
+    solid = {"mesh": {"path": str(tmp_path / "a.3mf"), "position": [10, 0, 0]}}
+    turned = solid | {"rotation": [0, 0, 90]}
+    scene = vf.load_scene(None, {"input": {"unit": "mm", "up": "z"}, "solid": [solid, turned]})
+    solids = vf.Frame(vf.Particles(np.zeros((0, 3))), scene).scene.solid
+    bounds = np.array([1000 * geometry_of(one).bounds() for one in solids])
+    assert bounds == pytest.approx(np.array([[[10, 0, -2], [11, 3, 0]], [[8, 0, -1], [10, 3, 0]]]))
+
+
 @pytest.mark.parametrize("name", STATING)
 def test_a_file_that_is_cut_short_is_called_that(name, tmp_path):
     STATING[name][0](path := tmp_path / name)
@@ -150,7 +164,7 @@ def test_a_file_that_is_cut_short_is_called_that(name, tmp_path):
         read_mesh(path)
 
 
-@pytest.mark.parametrize("write", [_dae, _usd])
+@pytest.mark.parametrize("write", [_dae, _usd, _obj])
 def test_a_concave_polygon_keeps_its_outline(write, tmp_path):
     write(path := tmp_path / f"a.{write.__name__[1:]}", PRISM, POLYGONS)
     mesh = read_mesh(path)

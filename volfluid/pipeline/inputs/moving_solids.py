@@ -8,8 +8,6 @@ import torch
 
 from volfluid.core.errors import InputError, log
 from volfluid.core.particles import Particles
-from volfluid.core.runtime import floats
-from volfluid.frame import Frame
 from volfluid.pipeline.cache.store import frame_name, read_arrays, unpacked
 from volfluid.pipeline.inputs.frame_refs import FrameRef
 from volfluid.pipeline.inputs.importing import spread_picks
@@ -17,9 +15,7 @@ from volfluid.scene.axes import Axes
 from volfluid.scene.physics import Solid
 from volfluid.scene.schema import Scene
 from volfluid.solids.containers import Sample, with_containers
-from volfluid.solids.mesh_distance import encloses
 from volfluid.solids.mesh_sequences import mesh_files
-from volfluid.solids.shapes import geometry_of
 
 
 def _numbered(solid: Solid, frames: list[int]) -> Solid:
@@ -47,21 +43,6 @@ def with_numbered_meshes(scene: Scene, frames: list[int]) -> Scene:
     """Fill in `mesh.frames` where the files' own numbers are not those of the imported `frames`."""
     solids = tuple(_numbered(solid, frames) for solid in scene.solid) if frames else scene.solid
     return scene if solids == scene.solid else scene.model_copy(update={"solid": solids})
-
-
-def notice_containers(frame: Frame) -> None:
-    """Say so if a solid's mesh is the liquid's container, and so would cut all of it away."""
-    points, spacing = frame.particles.positions.double(), frame.scene.fluid.spacing or 1.0
-    points = points[:: 1 + len(points) // 200]
-    for solid, matrix in zip(frame.scene.solid, map(points.new_tensor, frame.poses), strict=True):
-        mesh = geometry_of(solid).mesh
-        if solid.mesh and mesh is not None and mesh.is_watertight and len(points):
-            own = floats((points - matrix[:3, 3]) @ matrix[:3, :3] / spacing)
-            if encloses(mesh, spacing, own).float().mean() > 0.5:
-                log.warning(
-                    f"{solid.mesh.path}: the liquid lies inside this solid, and is cut away; give "
-                    "a container as [tank], or as a mesh of its walls"
-                )
 
 
 def with_found_containers(
