@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+import tomli_w
 import torch
 import trimesh
 from pxr import Usd, UsdGeom
 
 import volfluid as vf
-from tests.shapes import block, studio
+from tests.shapes import block, contents, studio
 from tests.solids.meshes import box, count_in, pool, saved, seeded
 from volfluid.core.mesh import Mesh
 from volfluid.formats.meshes import read_mesh, write_mesh
@@ -108,3 +109,25 @@ def test_a_file_that_has_lost_the_shape_is_named(tmp_path, caplog):
     trimesh.creation.icosphere(2, 10).apply_translation(MAP).export(tmp_path / "a.stl")
     read_mesh(tmp_path / "a.stl")
     assert "only in steps of 0.5" in caplog.text
+
+
+def test_a_mesh_for_each_frame_pushes_the_liquid(tmp_path):
+    frames = []
+    for name, offset in (("near", -CENTRE), ("far", MAP)):
+        for number in range(6):
+            saved(tmp_path / f"{name}_{number}.obj", box(*HOUSE + offset - [0.01 * number, 0, 0]))
+        mesh = {"path": str(tmp_path / f"{name}_*.obj"), "position": (-offset).tolist()}
+        frames.append(_dam_break({"mesh": mesh}))
+    _assert_alike(*frames)
+    assert frames[1].mesh.volume == pytest.approx(frames[0].mesh.volume, rel=1e-3)
+
+
+def test_a_resumed_run_gives_the_same_bytes(houses, tmp_path, command):
+    motion = {"rock": [0, 20, 0], "period": 1.0, "pivot": CENTRE.tolist()}
+    solids = [{"mesh": houses[1], "motion": motion}, {"mesh": houses[1]}]
+    scene = {"liquid": [{"box": {"max": [0.28, 0.28, 0.4]}}], "solid": solids}
+    scene |= {"tank": {"max": [0.8, 0.6, 0.4]}, "fluid": {"spacing": 0.04}}
+    (tmp_path / "a.toml").write_text(tomli_w.dumps(scene))
+    for folder, seconds in (("whole", 0.2), ("resumed", 0.1), ("resumed", 0.2)):
+        assert command("simulate", "a.toml", "-o", folder, f"--set=time.duration={seconds}")[0] == 0
+    assert contents(tmp_path / "resumed/particles") == contents(tmp_path / "whole/particles")
