@@ -224,6 +224,10 @@ def test_one_damaged_draco_part_is_not_left_out(tmp_path):
 
 
 GLTF = {"asset": {"version": "2.0"}}
+QUANTISED = {
+    "meshes": [{"primitives": [{"attributes": {"POSITION": 0}}]}],
+    "accessors": [{"componentType": 5122, "normalized": True, "count": 3, "type": "VEC3"}],
+}
 
 
 @pytest.mark.parametrize(
@@ -234,7 +238,12 @@ GLTF = {"asset": {"version": "2.0"}}
         ("a.usda", "#usda 1.0\n", "holds no triangles"),
         ("a.fbx", "Kaydara FBX Binary", "no format that is read"),
         ("a.gltf", json.dumps(GLTF | {"buffers": [{"uri": "a.bin"}]}), "'a.bin', which is missing"),
-        ("b.gltf", json.dumps(GLTF | {"extensionsUsed": ["EXT_meshopt_compression"]}), "meshopt"),
+        (
+            "b.gltf",
+            json.dumps(GLTF | {"extensionsRequired": ["EXT_meshopt_compression"]}),
+            "meshopt",
+        ),
+        ("c.gltf", json.dumps(GLTF | QUANTISED), "normalized positions"),
     ],
 )
 def test_what_is_missing_is_named(name, content, message, tmp_path):

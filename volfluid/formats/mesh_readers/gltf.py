@@ -10,8 +10,10 @@ from volfluid.formats.particles.cloud import Malformed
 
 SUFFIXES = ".gltf", ".glb"
 DRACO = "KHR_draco_mesh_compression"
-# Extensions without which the triangles would be wrong or missing, and which trimesh lacks.
-_UNREAD = "EXT_meshopt_compression", "KHR_meshopt_compression", "EXT_mesh_gpu_instancing"
+# What trimesh passes over, so that the triangles would be wrong or missing.
+_MESHOPT = {"EXT_meshopt_compression", "KHR_meshopt_compression"}
+_INSTANCING = {"EXT_mesh_gpu_instancing"}
+_ENCODINGS = "normalized", "sparse"
 
 
 def _header(path: Path) -> dict[str, Any]:
@@ -33,12 +35,22 @@ def buffer_files(path: Path) -> list[str]:
     return [unquote(uri) for uri in named if uri and not uri.startswith("data:")]
 
 
-def checked_extensions(path: Path) -> list[str]:
-    """Return the extensions that a file uses, and refuse it if one of them cannot be read."""
-    used = list(_header(path).get("extensionsUsed", ()))
-    for name in _UNREAD:
-        if name in used:
-            raise Malformed(f"uses the extension {name}, which is not read; export it without")
+def _position_accessors(header: dict[str, Any]) -> list[dict[str, Any]]:
+    primitives = (one for mesh in header.get("meshes", ()) for one in mesh["primitives"])
+    indices = (one["attributes"].get("POSITION") for one in primitives)
+    return [header["accessors"][index] for index in indices if index is not None]
+
+
+def checked_extensions(path: Path) -> set[str]:
+    """Return the extensions that a file uses, and refuse it if it cannot be read rightly."""
+    header = _header(path)
+    used = set(header.get("extensionsUsed", ()))
+    required = set(header.get("extensionsRequired", ()))  # otherwise it has plain data as well
+    if unread := (required & _MESHOPT) | (used & _INSTANCING):
+        raise Malformed(f"uses the extension {min(unread)}, which is not read; export it without")
+    for encoding in _ENCODINGS:
+        if any(accessor.get(encoding) for accessor in _position_accessors(header)):
+            raise Malformed(f"has {encoding} positions, which are not read; export plain floats")
     for name in buffer_files(path):
         if not (path.parent / name).is_file():
             raise Malformed(f"names {name!r}, which is missing; copy that file too")

@@ -99,7 +99,7 @@ def _read_with_trimesh(file: ParticleFile) -> Loaded:
     import trimesh
 
     suffix = file.path.suffix.lower()
-    extensions = gltf.checked_extensions(file.path) if suffix in gltf.SUFFIXES else []
+    extensions = gltf.checked_extensions(file.path) if suffix in gltf.SUFFIXES else set()
     scene = _trimesh_scene(file)
     meshes = [one for one in scene.geometry.values() if isinstance(one, trimesh.Trimesh)]
     # Where Draco cannot decode a part, trimesh leaves it at zero.
