@@ -91,11 +91,12 @@ def resolve_lone_frame(
         unset = {key: value for key, value in defaults.items() if getattr(floor, key) is None}
         environment = scene.environment.model_copy(update={"floor": floor.model_copy(update=unset)})
         scene = scene.model_copy(update={"environment": environment})
-    if particles:  # the tint suits a cube of the liquid's volume
-        half_edge = extent.spacing * math.cbrt(len(particles)) / 2
-        cube = np.array(camera.look_at) + np.array([[-half_edge], [half_edge]])
-        extent = extent._replace(bounds=cube.tolist())
-    return extent.resolve(scene, aspect)
+    if not particles:
+        return extent.resolve(scene, aspect)
+    # Only the tint is still open. It suits a cube of the liquid's volume, whatever its shape.
+    edge = extent.spacing * math.cbrt(len(particles))
+    cube = np.array([[0.0, 0.0, 0.0], [edge, edge, edge]])
+    return resolve_look(scene, extent.spacing, cube, extent.underside, aspect)
 
 
 def _view_radius(camera: Camera) -> float:
