@@ -42,7 +42,7 @@ def compositing() -> Result:
         drawn, composite = read_linear(files["frame"]), read_linear(files["composite"])
         ours, theirs = (read_exr(files[one])[0] for one in ("ball", "passes"))
     on_ball = (ours["IndexOB.X"] == 10) & (theirs["ViewLayer.Depth.Z"] < 10)
-    depth = np.abs(ours["depth.Z"] - theirs["ViewLayer.Depth.Z"])[on_ball]
+    depth = np.abs(ours["Z"] - theirs["ViewLayer.Depth.Z"])[on_ball]
     motion = [
         np.abs(ours[f"Vector.{c}"] - theirs[f"ViewLayer.Vector.{c}"])[on_ball] for c in "XYZW"
     ]
