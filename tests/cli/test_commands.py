@@ -60,6 +60,7 @@ def test_new_scenes_and_doctor(command):
 
 
 @pytest.mark.parametrize("name", bundled_scenes())
+@pytest.mark.slow
 def test_every_bundled_scene_starts(command, name):
     """A pool settles before its second frame, which takes long, so it gets a coarser spacing."""
     spacing = load_scene(name).fluid.spacing

@@ -55,6 +55,7 @@ def check_golden_example(test, request, monkeypatch):
 
 @pytest.mark.usefixtures("egl")
 @pytest.mark.parametrize("name", sorted(PAGES))
+@pytest.mark.slow
 def test_examples_run_and_links_lead_somewhere(name, command, tmp_path, monkeypatch, request):
     monkeypatch.setattr(request.node, "path", tmp_path / "test_example.py")
     for number in (1, 2):

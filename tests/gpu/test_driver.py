@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow  # each test compiles for CUDA in a process of its own
+
 _ROOT = Path(__file__).parents[2]
 _PROGRAM = """
 import contextlib, json, os, sys

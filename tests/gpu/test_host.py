@@ -22,6 +22,8 @@ from volfluid.renderers import registry as methods
 from volfluid.solvers.sph.simulation import Simulation
 from volfluid.viewer.loader import FrameLoader
 
+pytestmark = pytest.mark.slow  # each start of the pretend GPU loads the kernels again
+
 GPU, SIZE = torch.device("cuda:0"), (64, 36)
 COARSE = {"fluid.spacing": 0.05, "render.samples": 4}
 FLOAT = {"solid[1]": {"sphere": {"center": [0.2, 0.2, 0.3], "radius": 0.1}, "density": 500}}

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow  # it compiles the solver for CUDA
+
 # The quads that a kernel gathers for each pair, and the single numbers: the neighbour's index, and
 # a slope that is stored. `sum_terms` stores the slope itself, and reads the index again after that.
 _GATHERS = {

@@ -5,6 +5,8 @@ import pytest
 
 from examples import material, splash, throw, waves
 
+pytestmark = pytest.mark.slow  # each is a whole fit
+
 
 @pytest.fixture
 def path(tmp_path):
@@ -35,7 +37,6 @@ def test_a_throw_is_found(path):
     assert errors["velocity"] < 0.2  # of 0.6
 
 
-@pytest.mark.slow
 def test_a_throws_viscosity_is_found(path):
     """The viscosity shows in the masks only once the velocity is right, so it takes more steps."""
     errors = throw.main(path, spacing=0.02, width=64, steps=50)

@@ -106,6 +106,7 @@ def test_a_simulation_goes_on_to_the_same_bytes(command, tmp_path, source):
     assert contents(tmp_path / "parts") == contents(tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_kills_and_ctrl_c_and_one_thread_change_no_byte(command, tmp_path):
     arguments = "compare", *FOAMING, *PICTURES, "-o"
     command(*arguments, "whole")

@@ -11,6 +11,7 @@ NAME = "<script>alert(1)<\\script>"  # a file's name cannot hold the other slash
 
 
 @pytest.mark.usefixtures("plots")
+@pytest.mark.slow
 def test_the_report_in_a_browser(command, page, tmp_path):
     shutil.copy(bundled_scenes()["dam_break"], tmp_path / f"{NAME}.toml")
     arguments = (

@@ -4,6 +4,8 @@ import pytest
 
 from benchmarks.validation import air, liquid
 
+pytestmark = pytest.mark.slow  # each is a whole simulation
+
 
 @pytest.mark.parametrize(("solver", "across", "bound"), [("dfsph", 20, 0.05), ("wcsph", 10, 0.08)])
 def test_dam_break(solver, across, bound):

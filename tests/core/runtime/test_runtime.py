@@ -47,6 +47,7 @@ qd.reset() if sys.argv[1:] else None
 """
 
 
+@pytest.mark.slow
 def test_kernels_are_kept_until_a_constant_that_they_read_changes(tmp_path):
     shutil.copytree(Path(volfluid.__file__).parent, tmp_path / "volfluid")
 

@@ -11,11 +11,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import distributed
+import pytest
 
 import volfluid as vf
 from tests.shapes import SMALL, contents
 from volfluid.core.runtime import save_kernels
 from volfluid.pipeline.execution import cluster
+
+pytestmark = pytest.mark.slow  # each test starts workers
 
 RUN = (
     "compare",

@@ -8,6 +8,7 @@ import torch
 
 import volfluid as vf
 from tests.shapes import ball, studio, volume_of
+from volfluid.frame import frame_extent
 from volfluid.renderers.world.turbidity import turbidity_of
 
 BALL = volume_of(lambda x, y, z: (x * x + y * y + z * z).sqrt() - 0.2, [0.3] * 3, 0.01)
@@ -117,6 +118,7 @@ def test_raymarch_agrees_with_the_path_tracer_from_a_haze_to_an_opaque_liquid(de
     keys = {"camera": {"position": [0.3, 0.5, 1.2], "look_at": [0, 0, 0], "fov": 20}}
     keys |= {"material": material, "render": {"samples": 32, "noise": 0}}
     frame = vf.Frame(BALL, vf.load_scene(None, keys))
+    frame.scene = frame_extent(frame).resolve(frame.scene, 1)  # so that it rests on the floor
     fast, true = (vf.render(frame, name, size=(72, 72)) for name in ("raymarch", "pathtrace"))
     # Over blocks of 12 x 12 pixels, whose noise is 2 %. Diffusion is good to about a tenth.
     a, b = (

@@ -13,6 +13,7 @@ CLOSE = {"position": [1.3, 0.9, 1.7], "look_at": [0.9, 0.17, 0.3], "fov": 25}
     [(18, {}), (9, {"material.preset": "murky"}), (30, {"environment.sun.intensity": 0.0})],
     ids=["caustics", "scattering", "no sun"],
 )
+@pytest.mark.slow
 def test_it_is_the_distance_to_a_much_longer_render(dam, number, look):
     """With 16 times the samples, the longer one's own noise adds 2 to 6 %."""
     frame = varied(dam[number], camera=CLOSE, render__noise=0, **look)
