@@ -243,6 +243,17 @@ def test_a_former_run_is_imported_rightly_when_its_files_are_named(former_run, c
     assert stored(former_run / "previous/001") == before
 
 
+def test_a_table_that_an_earlier_reader_misread_is_imported_anew(command, tmp_path, monkeypatch):
+    (tmp_path / "a.csv").write_text('x,y,z\n400,400,400\n800,400,400\n"1,250",400,400\n')
+    with monkeypatch.context() as earlier:
+        earlier.setattr("volfluid.pipeline.inputs.frame_refs.reader_version", lambda _: 1)
+        earlier.setattr("volfluid.formats.tables.columns.decimal_mark", lambda *_: ",")
+        assert command("simulate", "a.csv", "-o", "run")[0] == 0
+    assert vf.Sequence("run")[0].particles.positions[2, 0] == 1.25
+    assert command("simulate", "a.csv", "-o", "run")[0] == 0
+    assert vf.Sequence("run")[0].particles.positions[2, 0] == 1250
+
+
 def test_a_former_run_keeps_its_only_copy_of_a_frame(former_run, command):
     before = stored(former_run)
     (former_run / "in/a_1.csv").unlink()

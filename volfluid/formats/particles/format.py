@@ -178,6 +178,7 @@ class Format(NamedTuple):
     recognises: Callable[[ParticleFile], bool] = lambda _: False
     # For a format with a magic. It returns None where `read` will do, from the header alone.
     stack: Callable[[ParticleFile], Stack | None] = lambda _: None
+    version: int = 1  # raise it when files that were misread are mended, and they are imported anew
 
 
 def one_frame(parse: Callable[[bytes], Cloud]) -> Callable[[ParticleFile], Cloud]:

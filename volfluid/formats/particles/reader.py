@@ -76,6 +76,12 @@ def _by_magic(file: ParticleFile) -> Format | None:
     return next((one for one in FORMATS if file.head.startswith(one.magic)), None)
 
 
+def reader_version(path: Path) -> int:
+    """Return the `version` of the format that a file's name stands for."""
+    suffixes = {suffix.lower() for suffix in path.suffixes}
+    return max((one.version for one in FORMATS if suffixes & set(one.suffixes)), default=1)
+
+
 def has_magic(path: Path) -> bool:
     """Tell whether a file starts as one of a known format does."""
     with contextlib.suppress(InputError), blaming(path):

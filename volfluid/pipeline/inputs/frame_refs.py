@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from volfluid.core.errors import InputError, log
 from volfluid.formats.files import file_digest, file_identity, name_within
 from volfluid.formats.particles.numbering import Entry
-from volfluid.formats.particles.reader import frame_files
+from volfluid.formats.particles.reader import frame_files, reader_version
 from volfluid.formats.particles.sequences import steps_from_first
 from volfluid.formats.particles.statement import Statement
 from volfluid.framing import Extent
-from volfluid.pipeline.cache.keys import CacheKey, digest, matches, stage_key
+from volfluid.pipeline.cache.keys import CacheKey, digest, matches, stage_key, versioned
 from volfluid.pipeline.cache.manifest import SCENE_FILE, Manifest
 from volfluid.pipeline.cache.store import frame_name
 from volfluid.pipeline.inputs.importing import conventions_in, read_entry, survey
@@ -173,6 +173,10 @@ def imported_refs(
     settings = stage_key(scene, Stage.IMPORT)
     if factors := conversions(stated, scene.input):
         settings = digest(settings, factors)
+    if stated is not None:  # or else an earlier release's run goes on as it was imported
+        settings = versioned(
+            settings, max(reader_version(ref.entry.path) for ref in found.values())
+        )
     identities = [ref.identity for ref in found.values()]
     times = [entry.time for entry in entries if entry.time is not None]
     content = digest([(number, ref.sha256) for number, ref in found.items()], times)

@@ -113,4 +113,6 @@ def read_text(text: str) -> Cloud:
 
 
 _SUFFIXES = ".csv", ".tsv", ".txt", ".dat", ".xyz"
-FORMATS = (Format(_SUFFIXES, lambda file: read_text(file.text or ""), (), lambda _: True),)
+FORMATS = (
+    Format(_SUFFIXES, lambda file: read_text(file.text or ""), (), lambda _: True, version=2),
+)

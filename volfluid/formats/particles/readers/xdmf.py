@@ -218,4 +218,4 @@ def _stack(file: ParticleFile) -> Stack:
     return Stack(length, read, times, files=files)
 
 
-FORMATS = (Format((".xdmf", ".xmf"), magic=(b"<Xdmf",), stack=_stack),)
+FORMATS = (Format((".xdmf", ".xmf"), magic=(b"<Xdmf",), stack=_stack, version=2),)
