@@ -18,6 +18,9 @@ def test_a_scene_is_a_name_a_dict_or_a_scene():
     assert (scene.tank.max, scene.fluid.spacing, scene.time.fps) == ((1, 2, 3), 0.1, 5)
     assert len(vf.Simulation({"tank.max": [1, 1, 1]}, PARTICLES).frame.particles) == 64
     assert vf.Sequence(POINTS[None], {"camera.fov": 20}).scene.camera.fov == 20
+    pool = {"tank.max": [1, 2, 3], "liquid": [{"box": {}}], "fluid.spacing": 0.2}
+    tank = vf.Sequence(pool, {"tank": {"material": "glass"}}).scene.tank
+    assert (tank.max, tank.material) == ((1, 2, 3), "glass")
 
 
 @pytest.mark.parametrize(

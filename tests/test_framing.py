@@ -77,6 +77,30 @@ def test_frames_under_a_fixed_camera_share_their_floor_and_their_tint(place, pre
     assert place[1] - 1 < scenes[0].environment.floor.height < frames[2][:, 1].min() + 0.02
 
 
+KEYFRAMED = {"keyframes": [{"position": [0.3, 0.6, 1.2], "look_at": [0.1, 0.1, 0.1]}]}
+FIXED = {"position": [0.3, 0.6, 1.2], "look_at": [0.1, 0.1, 0.1]}
+
+
+@pytest.mark.parametrize("camera", [FIXED, KEYFRAMED])
+@pytest.mark.parametrize("is_spacing_given", [True, False])
+def test_the_frames_of_a_pour_share_their_floor_and_their_tint(camera, is_spacing_given):
+    """It starts empty. An estimated spacing drifts across the step between two sizes of tile."""
+    looks = []
+    for side, apart, lift in [(0, 0.0395, 0), (3, 0.0394, 0.2), (6, 0.0396, 0.1), (9, 0.04, 0)]:
+        points = block(side, side, side, spacing=apart) + np.array([0, lift, 0])
+        particles = vf.Particles(points, spacing=0.0395 if is_spacing_given else None)
+        scene = resolved_scene(vf.Frame(particles, {"camera": camera}), 16 / 9)
+        looks.append((scene.environment, scene.material))
+    assert all(look == looks[0] for look in looks)
+
+
+def test_views_of_one_frame_from_near_and_far_share_its_floor_and_its_tint():
+    pool = vf.Particles(block(20, 4, 20, spacing=0.02), spacing=0.02)
+    views = ({"camera": FIXED | {"position": [0.3, 0.6, far]}} for far in (0.5, 4))
+    near, far = (resolved_scene(vf.Frame(pool, view), 1) for view in views)
+    assert (near.environment, near.material) == (far.environment, far.material)
+
+
 def test_a_pool_on_the_ground_lies_on_its_floor_and_no_floor_buries_liquid():
     pool = block(20, 4, 20, spacing=0.02)
     assert 0 < lone_scene(pool, [0.2, 0.05, 0.2]).environment.floor.height < 0.02

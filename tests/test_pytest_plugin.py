@@ -93,8 +93,11 @@ def test_bounds_that_are_given_take_the_place_of_the_defaults(far_pictures, tmp_
     right, faults = far_pictures
     vf.testing.assert_renders_alike(faults["index"], right, flip=0.05)
     vf.testing.assert_renders_alike(faults["index"], right, psnr=25)
-    with pytest.raises(AssertionError, match="shows no liquid"):
-        vf.testing.assert_renders_alike(faults["no liquid"], right, flip=1, failures=tmp_path)
+    for reference, bound in ((right, 1), (right.srgb(), 0.05)):
+        with pytest.raises(AssertionError, match="shows no liquid"):
+            vf.testing.assert_renders_alike(
+                faults["no liquid"], reference, flip=bound, failures=tmp_path
+            )
     with pytest.raises(AssertionError, match=r"not finite, the first at index \(3, 4, 1\)"):
         vf.testing.assert_renders_alike(faults["NaN"], tmp_path / "a.png", flip=1, update=True)
     assert not (tmp_path / "a.png").exists()

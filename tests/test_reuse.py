@@ -207,6 +207,13 @@ def test_a_tensor_is_never_detached_silently():
     for overrides in ({"material.ior": ior}, {"material": {"absorption": [1, ior, 1]}}):
         with pytest.raises(vf.InputError, match=r"overrides: material\..*no gradient.*parameters"):
             vf.load_scene(None, overrides)
+    for call in (
+        lambda: vf.Particles(drop(), spacing=ior),
+        lambda: vf.Volume.from_dense(np.ones((2, 2, 2)), ior),
+        lambda: vf.Frame(vf.Particles(drop()), poses=ior * torch.zeros(0, 4, 4)),
+    ):
+        with pytest.raises(vf.InputError, match="no gradient; detach"):
+            call()
     with pytest.raises(vf.InputError, match=r"camera\.roll: has no gradient"):
         vf.Camera([0, 0, 1], [0, 0, 0], roll=ior)
     with pytest.raises(vf.InputError, match=r"camera\.position.*no gradient"):
@@ -236,6 +243,41 @@ def test_writing_to_a_simulations_frame_is_refused_and_loses_nothing(write):
         sim.advance(0.01)
     positions = sim.advance(0.01).particles.positions
     assert torch.equal(positions, untouched.advance(0.01).particles.positions)
+
+
+@pytest.mark.parametrize("name", ["fluid.gravity", "initial"])
+def test_a_simulation_refuses_to_go_on_with_outdated_tensors(name):
+    gravity = torch.tensor([0, -9.81, 0], requires_grad=True)
+    start = vf.Particles(drop().float().requires_grad_(), spacing=0.02)
+    sim = vf.Simulation({"tank.min": [-1, -1, -1]}, start, {"fluid.gravity": gravity})
+    with torch.no_grad():
+        (start.positions if name == "initial" else gravity).mul_(0.9)
+    with pytest.raises(vf.InputError, match=f"{name} has changed.*make a new Simulation"):
+        sim.copy().advance(0.01)
+
+
+def test_a_frame_takes_any_scene_in_the_worlds_axes():
+    frame = frame_of(drop())
+    frame.scene = {"solid": [{"box": {"min": [0, -1, -1], "max": [1, 1, 1]}}]}
+    assert frame.mesh.bounds[1, 0] < 0.01
+    with pytest.raises(vf.InputError, match="make a new Frame"):
+        frame.scene = {"input.unit": "cm"}
+
+
+def test_a_camera_follows_its_roll_and_has_no_attributes_that_do_nothing():
+    camera = vf.Camera([0, 0.1, 0.5], [0.1, 0, 0], roll=(roll := torch.tensor(0.0)))
+    before = vf.render(frame := frame_of(drop()), camera=camera, size=SIZE)
+    roll += 180
+    after = vf.render(frame, camera=camera, size=SIZE)
+    assert torch.allclose(after.mask, before.mask.flip(0, 1), atol=0.5)
+    with pytest.raises(AttributeError):
+        camera.fov = 80
+
+
+def test_a_splat_with_no_gradient_has_none():
+    with torch.no_grad():
+        volume = vf.splat(vf.Particles(drop().requires_grad_(), spacing=0.02))
+    assert not volume.dense().requires_grad
 
 
 def test_a_frame_that_has_been_drawn_can_be_pickled():

@@ -15,6 +15,8 @@ from volfluid.core.particles import (
     Particles,
     Values,
     drifted,
+    given_spacing,
+    mapped,
     require_finite,
     require_particles,
     require_spacing,
@@ -110,7 +112,11 @@ class Frame:
         if isinstance(liquid, Particles) and (axes := Axes.of(scene.input)).changes:
             spacing = scene.fluid.spacing or liquid.spacing
             self._converted = Derived(_in_the_world, liquid, axes, spacing)
-        self.scene, self.number, self.time = scene_at(world_scene(scene), number), number, time
+        self._scene = scene_at(world_scene(scene), number)
+        self.number = number
+        self.time = time
+        if wants_gradient(poses):
+            raise InputError("poses: have no gradient; detach them")
         self.poses = scripted_poses(self.scene, time) if poses is None else np.asarray(poses)
         if self.poses.shape != (len(self.scene.solid), 4, 4):
             raise InputError(
@@ -119,7 +125,7 @@ class Frame:
             )
         if self.scene.solid and isinstance(in_world := self._liquid, Particles):
             sample = Sample(in_world.positions, number, time, self.poses)
-            self.scene = with_own_containers(self.scene, sample)
+            self._scene = with_own_containers(self.scene, sample)
         self.twists: Array | None = None
         self.probes: dict[str, Array] = {}
         self.ranges: dict[str, list[float]] = {}
@@ -131,6 +137,24 @@ class Frame:
         self._given: Volume | Mesh | None = None  # in place of the liquid's own surface
         self._computed: _Computed | None = None
         self._is_pinned = False  # see `pinned`
+
+    @property
+    def scene(self) -> Scene:
+        return self._scene
+
+    @scene.setter
+    def scene(self, given: SceneLike) -> None:
+        """Solids that are added or taken away start from their poses in the new scene."""
+        scene = as_scene(given)
+        if Axes.of(scene.input).changes:
+            raise InputError(
+                "a frame is in metres with y up already, so its new scene cannot have input.unit "
+                "or input.up; make a new Frame"
+            )
+        self._scene = scene_at(scene, self.number)
+        if len(scene.solid) != len(self.poses):
+            self.poses = scripted_poses(self._scene, self.time)
+            self.twists = None
 
     @property
     def _liquid(self) -> Particles | Volume:
@@ -262,10 +286,10 @@ def splat(
 ) -> Volume:
     """Return the volume of `particles`, with the surface settings, tank and solids of `scene`."""
     require_particles("splat", particles)
-    arguments = particles, as_scene(scene), backend
+    settings = as_scene(scene)
     if wants_gradient(*tensors_of(particles)):
-        return following(_volume_of, *arguments)
-    return _volume_of(*arguments)
+        return following(_volume_of, particles, settings, backend)
+    return _volume_of(mapped(particles, torch.Tensor.detach), settings, backend)
 
 
 @own_torch_modes()
@@ -314,7 +338,7 @@ def restyled(frame: Frame, scene: Scene, *, afresh: bool = False) -> Frame:
     It shares what has been computed so far, as far as that still holds and unless `afresh`.
     """
     other = _unpinned(frame)
-    other.scene = scene_at(scene, frame.number)
+    other._scene = scene_at(scene, frame.number)
     other._computed = None if afresh else frame._current()
     return other
 
@@ -392,7 +416,7 @@ def frame_extent(frame: Frame) -> Extent:
     if isinstance(liquid, Volume):
         spacing = spacing or 2 * liquid.cell_size
     else:
-        spacing = spacing or (require_spacing(liquid) if len(liquid) else 0.02)
+        spacing = spacing or (require_spacing(liquid) if len(liquid) else liquid.spacing or 0.02)
     return extent_of([liquid_points(frame)], spacing)
 
 
@@ -408,4 +432,7 @@ def resolved_scene(frame: Frame, aspect: float) -> Scene:
     """Return the frame's scene, with its automatic defaults derived from this frame alone."""
     if is_resolved(frame.scene):
         return frame.scene
-    return resolve_lone_frame(frame.scene, frame_extent(frame), particles_of(frame), aspect)
+    extent = frame_extent(frame)
+    own = frame._own_liquid
+    is_known = isinstance(own, Volume) or bool(frame.scene.fluid.spacing or given_spacing(own))
+    return resolve_lone_frame(frame.scene, extent, aspect, is_spacing_known=is_known)

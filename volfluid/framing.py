@@ -9,21 +9,20 @@ from torch import Tensor
 
 from volfluid.core.maths.bounds import bulk_bounds, enclosing
 from volfluid.core.maths.bulk import Bulk
-from volfluid.core.particles import Particles
 from volfluid.scene.axes import with_look_of, world_scene
 from volfluid.scene.defaults import resolve_look, round_length
 from volfluid.scene.environments import PRESETS
-from volfluid.scene.look import Camera, Floor
+from volfluid.scene.look import Floor
 from volfluid.scene.movement import is_scripted
 from volfluid.scene.schema import Scene
 from volfluid.solids.glass import glass_thickness
 from volfluid.solids.motion import tank_lifts
-from volfluid.solids.shapes import geometry_of
+from volfluid.solids.shapes import Array, geometry_of
 from volfluid.solvers.extent import flight_bounds, scene_spacing, source_bounds, swept_bounds
 
 WIDE = 16 / 9  # the shape of picture that a camera is framed for, until one is asked for
 _CLEARANCE = 2  # of a tank that tips or rises, above the floor, in thicknesses of its glass
-_TILE_SPACINGS = 8  # gives the tiles of a run that is about fifty spacings wide
+_USUAL_SIZE = 48  # spacings: the size of a run of some 100,000 particles
 
 
 class Extent(NamedTuple):
@@ -76,59 +75,69 @@ class Extent(NamedTuple):
 
 
 def resolve_lone_frame(
-    scene: Scene, extent: Extent, particles: Particles | None, aspect: float
+    scene: Scene, extent: Extent, aspect: float, *, is_spacing_known: bool
 ) -> Scene:
     """Fill in what a world `scene` leaves open, for a frame that belongs to no run.
 
-    Frames that share a fixed camera may be the frames of one video. So their floor and their tint
-    must not follow the liquid's shape. A tank already sees to that.
+    Frames under a camera that the user has placed may be the frames of one video. So their floor
+    and their tint must not follow the liquid. A tank already sees to that. Otherwise they suit the
+    spacing, which other views of the frame share too, or else the view.
     """
-    camera = scene.camera
-    if scene.tank is not None or camera.position is None or camera.look_at is None:
-        return extent.resolve(scene, aspect)
-    if isinstance(floor := scene.environment.floor, Floor):
-        defaults = _fixed_floor(scene, extent)
+    framed = extent.resolve(scene, aspect)
+    first_view = next(iter(scene.camera.keyframes), scene.camera)
+    if scene.tank is not None or (first_view.position or scene.camera.position) is None:
+        return framed
+    position = np.array(first_view.position or framed.camera.position)
+    target = np.array(first_view.look_at or framed.camera.look_at)
+    radius = _view_radius(math.dist(position, target), first_view.fov or framed.camera.fov)
+    size = _USUAL_SIZE * extent.spacing if is_spacing_known else radius
+
+    environment = scene.environment
+    if isinstance(floor := environment.floor, Floor):
+        defaults = _fixed_floor(scene, extent, target, radius, round_length(size / 6))
         unset = {key: value for key, value in defaults.items() if getattr(floor, key) is None}
-        environment = scene.environment.model_copy(update={"floor": floor.model_copy(update=unset)})
-        scene = scene.model_copy(update={"environment": environment})
-    if not particles:
-        return extent.resolve(scene, aspect)
-    # Only the tint is still open. It suits a cube of the liquid's volume, whatever its shape.
-    edge = extent.spacing * math.cbrt(len(particles))
-    cube = np.array([[0.0, 0.0, 0.0], [edge, edge, edge]])
-    return resolve_look(scene, extent.spacing, cube, extent.underside, aspect)
+        environment = environment.model_copy(update={"floor": floor.model_copy(update=unset)})
+    placed = scene.model_copy(update={"camera": framed.camera, "environment": environment})
+    cube = np.array([[0.0, 0.0, 0.0], [size, size, size]])  # from which only the tint still follows
+    return resolve_look(placed, extent.spacing, cube, extent.underside, aspect)
 
 
-def _view_radius(camera: Camera) -> float:
-    """Return half the height of the view at `look_at`, rounded up so that like views share it."""
-    distance = math.dist(camera.position or (), camera.look_at or ())
-    half_height = distance * math.tan(math.radians(camera.fov) / 2)
+def _view_radius(distance: float, fov: float) -> float:
+    """Return half the height of the view at a distance, rounded up so that like views share it."""
+    half_height = distance * math.tan(math.radians(fov) / 2)
     return 2.0 ** math.ceil(math.log2(half_height))
 
 
-def _fixed_floor(scene: Scene, extent: Extent) -> dict[str, object]:
-    """Return the keys of a floor that is fixed in the world, for a scene with a fixed camera.
+def _floor_height(scene: Scene, extent: Extent, aim: float, radius: float, tile: float) -> float:
+    """Return the ground, at y = 0 or under the solids, if the camera's `aim` is a little above it.
 
-    It is the ground at y = 0 or under the solids, if the camera aims a little above that.
-    Otherwise, or if that would bury the liquid, it lies below all that the camera frames.
+    Otherwise, or if that would bury the liquid, return a height below all that the camera frames.
     """
-    target = np.array(scene.camera.look_at)
-    radius = _view_radius(scene.camera)
-    tile = round_length(_TILE_SPACINGS * extent.spacing)
-
     solid_bottoms = [float(swept_bounds(one)[0, 1]) for one in scene.solid if one.visible]
+    grounds = [0.0, min(solid_bottoms)] if solid_bottoms else [0.0]
     lowest = min([extent.underside, *solid_bottoms])
-    height = min([radius / 2 * math.floor(2 * target[1] / radius) - radius, *solid_bottoms])
-    for ground in [*sorted(solid_bottoms)[:1], 0.0]:
-        is_in_view = 0 < target[1] - ground <= 2 * radius
+    for ground in grounds:
+        is_in_view = 0 < aim - ground <= 2 * radius
         if is_in_view and lowest >= ground - extent.spacing:
             # About half a spacing up, or liquid that rests there would have air under it.
-            height = ground + tile / (2 * _TILE_SPACINGS)
+            return ground + 3 * tile / _USUAL_SIZE
+    step = radius / 2
+    below_view = step * math.floor(aim / step) - radius
+    return min([below_view, *solid_bottoms])
 
+
+def _fixed_floor(
+    scene: Scene, extent: Extent, target: Array, radius: float, tile: float
+) -> dict[str, object]:
+    """Return the keys of a floor that is fixed in the world, for a view of this `target`."""
     # The pattern is centred on the origin, or on a far corner of itself in a scene that lies there.
     far = 1000 * tile
     center = far * np.round(target / far)
-    keys: dict[str, object] = {"height": height, "tile": tile, "center": tuple(center.tolist())}
+    keys: dict[str, object] = {
+        "height": _floor_height(scene, extent, float(target[1]), radius, tile),
+        "tile": tile,
+        "center": tuple(center.tolist()),
+    }
     if fade := PRESETS[scene.environment.preset].fade:
         keys["fade"] = fade * 2 * radius + tile * math.ceil(math.dist(center, target) / tile)
     return keys

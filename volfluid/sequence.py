@@ -16,7 +16,7 @@ from volfluid.formats.images import to_bytes
 from volfluid.frame import Frame
 from volfluid.metrics.images import ImageLike, shown
 from volfluid.pipeline.inputs.frame_readers import HeldFrames, SourceFrames
-from volfluid.pipeline.inputs.in_memory import Held, Named, held_frames
+from volfluid.pipeline.inputs.in_memory import Held, held_frames
 from volfluid.scene.loader import SceneLike, as_scene, load_scene
 from volfluid.scene.schema import Scene
 
@@ -35,15 +35,17 @@ class Sequence(collections.abc.Sequence[Frame]):
     @own_torch_modes()
     def __init__(
         self,
-        source: Named | Held,
+        source: SceneLike | Held,
         scene: SceneLike | None = None,
         *,
         overrides: Mapping[str, object] | None = None,
         device: str = "auto",
     ) -> None:
         self._frames: SourceFrames | HeldFrames
+        if isinstance(source, Mapping):
+            source = load_scene(source)
         if isinstance(source, str | Path | Scene):
-            overlay = scene if isinstance(scene, str | Path | None) else as_scene(scene)
+            overlay = scene if isinstance(scene, str | Path | Mapping | None) else as_scene(scene)
             self._frames = SourceFrames(source, overlay, overrides or {}, device)
         else:
             self._frames = HeldFrames(held_frames(source), load_scene(scene, overrides), device)

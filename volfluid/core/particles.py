@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from volfluid.core.errors import InputError, suggest
+from volfluid.core.host import wants_gradient
 from volfluid.core.maths.tensors import fixed_sum
 from volfluid.core.spacing import estimate_spacing
 
@@ -35,6 +36,13 @@ def is_number(value: object) -> bool:
     if isinstance(value, Tensor | np.ndarray):
         return math.prod(value.shape) == 1
     return isinstance(value, Real)
+
+
+def plain_number(name: str, number: float | Tensor) -> float:
+    """Return an argument that has no gradient as a float, and refuse one that asks for one."""
+    if wants_gradient(number):
+        raise InputError(f"{name}: has no gradient; detach it")
+    return float(number)
 
 
 def _vectors(name: str, values: Values) -> Tensor:
@@ -66,6 +74,8 @@ class Particles:
             size of its own, in spacings.
     """
 
+    _is_spacing_estimated = False
+
     def __init__(
         self,
         positions: Values,
@@ -90,7 +100,7 @@ class Particles:
             raise InputError(f"{RELATIVE_SIZE} must be one number of 0 or more for each particle")
         if spacing is not None and not (is_number(spacing) and 0 < spacing < math.inf):
             raise InputError(f"spacing must be one length above 0, got {spacing!r}")
-        self._spacing = None if spacing is None else float(spacing)
+        self._spacing = None if spacing is None else plain_number("spacing", spacing)
 
     def _rows(self, name: str, values: Values) -> Tensor:
         tensor = as_tensor(values)
@@ -106,6 +116,7 @@ class Particles:
         """The cube root of the volume per particle: as given, else estimated, else None."""
         if self._spacing is None:
             self._spacing = estimate_spacing(self.positions, sizes_of(self))
+            self._is_spacing_estimated = True
         return self._spacing
 
     def to(self, device: str | torch.device) -> "Particles":
@@ -173,6 +184,11 @@ def trusted_particles(
     made.positions, made.velocities, made._spacing = positions, velocities, spacing
     made.ids, made.attributes = ids, attributes
     return made
+
+
+def given_spacing(particles: Particles) -> float | None:
+    """Return the spacing, unless it is only an estimate from these particles."""
+    return None if particles._is_spacing_estimated else particles._spacing
 
 
 def require_spacing(particles: Particles) -> float:

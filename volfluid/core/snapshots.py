@@ -45,15 +45,16 @@ def _tensor_state(tensor: Tensor) -> object:
 def snapshot(value: object) -> object:
     """Return a record that equals a later snapshot only if `value` has not changed since.
 
-    It looks into tensors, arrays, particles, lists and tuples. Other values must be immutable.
+    It looks into tensors, arrays, particles, lists, tuples and dicts. The rest must be immutable.
     """
     if isinstance(value, Tensor):
         return _tensor_state(value)
     if isinstance(value, np.ndarray):
         return value.shape, value.tobytes()
     if isinstance(value, Particles):
-        attributes = list(value.attributes.items())
-        return snapshot([value.positions, value.velocities, value.ids, attributes])
+        return snapshot([value.positions, value.velocities, value.ids, value.attributes])
+    if isinstance(value, dict):
+        return {key: snapshot(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [snapshot(item) for item in value]
     return value

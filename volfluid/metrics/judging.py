@@ -65,10 +65,13 @@ def missed_bounds(
     missed = []
     ours = _liquid_in(image)
     theirs = _liquid_in(reference)
-    if ours is not None and theirs is not None and theirs.any() and not ours.any():
-        missed.append("the picture shows no liquid, and the reference does")
-
     worst, (column, row) = worst_region(scores.error_map)
+    if ours is not None and not ours.any():
+        if theirs is not None and theirs.any():
+            missed.append("the picture shows no liquid, and the reference does")
+        elif theirs is None and worst > max(REGION_FLIP, bounds.flip or 0):
+            missed.append(f"the picture shows no liquid, and differs at pixel ({column}, {row})")
+
     ceilings = [
         ("FLIP over the liquid", _liquid_flip(scores.error_map, ours, theirs), bounds.liquid_flip),
         (f"FLIP around pixel ({column}, {row})", worst, bounds.region_flip),

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from volfluid.core.errors import InputError
+from volfluid.scene.loader import SceneLike
 from volfluid.scene.schema import Scene
 
 
@@ -26,7 +27,7 @@ class Request:
 
     source: str | Path | Scene
     output: Path | None = None
-    scene: str | Path | Scene | None = None
+    scene: SceneLike | None = None
     overrides: Mapping[str, Any] = field(default_factory=dict)
     frames: str | None = None
     device: str = "auto"

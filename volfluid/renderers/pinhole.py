@@ -93,6 +93,8 @@ class Camera:
         size: the (width, height) that `render` uses by default, or None.
     """
 
+    __slots__ = "_source", "_tensors", "size"  # so that setting, say, `.fov` is an error
+
     def __init__(
         self,
         position: Values,

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from volfluid.scene.loader import Changes, changed_scene, find_scene, read_tables
+from volfluid.scene.loader import Changes, SceneLike, changed_scene, find_scene, read_tables
 from volfluid.scene.overrides import WHOLE_TABLE, flattened
 from volfluid.scene.schema import Scene
 
@@ -28,23 +28,25 @@ def _with_absolute_paths(value: Any, folder: Path, key: str = "") -> Any:
     return value
 
 
-def overlay_tables(overlay: str | Path | Scene | None) -> dict[str, Any]:
+def overlay_tables(overlay: SceneLike | None) -> dict[str, Any]:
     """Return the keys that an overlay sets, as plain data with absolute paths."""
     if overlay is None:
         return {}
     if isinstance(overlay, Scene):
         return overlay.model_dump(exclude_unset=True, exclude_none=True)
+    if isinstance(overlay, Mapping):
+        return dict(overlay)
     path = find_scene(overlay)
     tables: dict[str, Any] = _with_absolute_paths(read_tables(path), path.parent.resolve())
     return tables
 
 
 def overlaid(
-    source: str | Path | Scene, overlay: str | Path | Scene | None, overrides: Mapping[str, object]
+    source: str | Path | Scene, overlay: SceneLike | None, overrides: Mapping[str, object]
 ) -> Scene:
     """Return a scene with the keys of an `overlay` laid over it, and then the `overrides`."""
     keys = flattened(overlay_tables(overlay))
     # A table's heading with no key under it changes nothing.
     keys = {key: value for key, value in keys.items() if value != {} or key == WHOLE_TABLE}
-    name = "scene" if isinstance(overlay, Scene) else str(overlay)
+    name = "scene" if isinstance(overlay, Scene | Mapping) else str(overlay)
     return changed_scene(source, [Changes(keys, name), Changes(flattened(overrides))])

@@ -13,7 +13,7 @@ from torch import Tensor
 from volfluid.core.errors import InputError
 from volfluid.core.host import own_torch_modes, wants_gradient
 from volfluid.core.maths.tensors import lattice
-from volfluid.core.particles import Values, as_tensor, is_number
+from volfluid.core.particles import Values, as_tensor, is_number, plain_number
 from volfluid.core.retained import RetainedGraph
 from volfluid.core.runtime import Doubles, Long, Vec, func, qd
 from volfluid.core.snapshots import Derived
@@ -94,8 +94,8 @@ class Volume:
         )
         first_value = to_device(torch.as_tensor(origin, dtype=torch.float64), dense.device)
         return cls(
-            float(cell_size),
-            float(level),
+            plain_number("cell_size", cell_size),
+            plain_number("level", level),
             first_value - cell_size / 2,
             Bricks(own_keys),
             graph.leave(blocks.index_select(0, rows).view(-1, BRICK, BRICK, BRICK)),

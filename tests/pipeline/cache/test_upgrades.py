@@ -13,6 +13,8 @@ from tests.pipeline.cache.folders import changed, in_place, info, restoring_comm
 from tests.shapes import contents, times
 from volfluid.pipeline.cache import keys
 from volfluid.pipeline.cache.defaults import first_defaults
+from volfluid.pipeline.inputs.inventory import inventory
+from volfluid.pipeline.request import Request
 from volfluid.scene.fields import Stage, Table
 from volfluid.scene.look import Floor
 from volfluid.scene.physics import Fluid
@@ -107,6 +109,12 @@ def test_earlier_formats_keep_their_physics(ok, tmp_path, name):
         fluid = vf.load_scene(run / "scene.toml").fluid
     assert {item for item in before if "frame_" in item[0]} <= times(run).items()
     assert (fluid.viscosity, fluid.diffusivity, len(particles(run))) == (1e-6, 0, 5)
+
+
+def test_a_key_that_a_later_release_added_is_not_reported_as_changed(ok, tmp_path):
+    assert vf.load_scene(fixture("run_v2", tmp_path) / "scene.toml").solid
+    outdated = inventory(Request("run"))["other_settings"]
+    assert outdated["frames/particles/*.png"] == []
 
 
 def test_smoke_of_format_2_keeps_its_advection(ok, tmp_path):

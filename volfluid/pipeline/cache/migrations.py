@@ -26,7 +26,12 @@ def _from_version_1(stored: Stored, folder: Path) -> Path | None:
 
 def _from_version_2(stored: Stored) -> None:
     setup = setup_in(stored.facts)
-    setup_key = digest(setup) if setup else None
+    setup_key = None
+    if setup:
+        for solid in setup["settings"].get("solid", ()):
+            solid.setdefault("container", False)  # or the new key would pass for a changed one
+        setup_key = digest(setup)
+        stored.setups[setup_key] = setup
     for name, record in stored.files.items():
         if record is None:
             continue

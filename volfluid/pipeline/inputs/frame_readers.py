@@ -27,6 +27,7 @@ from volfluid.pipeline.inputs.simulating import whitewater_after
 from volfluid.pipeline.inputs.sources import Source, open_source
 from volfluid.pipeline.request import Request
 from volfluid.scene.axes import Axes, world_scene
+from volfluid.scene.loader import SceneLike
 from volfluid.scene.schema import Scene, frame_time
 from volfluid.solids.containers import Sample, with_containers
 
@@ -39,7 +40,7 @@ class SourceFrames:
     """The frames of a SOURCE. What must be simulated is kept in a temporary folder."""
 
     def __init__(
-        self, source: Named, overlay: Named | None, overrides: Mapping[str, object], device: str
+        self, source: Named, overlay: SceneLike | None, overrides: Mapping[str, object], device: str
     ) -> None:
         self._scratch = _scratch_folder()
         request = Request(source, Path(self._scratch.name), overlay, overrides)

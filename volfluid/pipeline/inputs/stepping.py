@@ -8,10 +8,10 @@ from typing import Self
 import torch
 
 from volfluid.core.errors import InputError
-from volfluid.core.host import own_torch_modes
+from volfluid.core.host import own_torch_modes, wants_gradient
 from volfluid.core.limits import MOST_SPEED, explaining_gpu_memory
 from volfluid.core.maths.tensors import top_speed
-from volfluid.core.particles import Particles, Values, as_tensor
+from volfluid.core.particles import Particles, Values, as_tensor, tensors_of
 from volfluid.core.snapshots import snapshot
 from volfluid.frame import Frame
 from volfluid.pipeline.inputs.simulating import COARSER, Framer, started
@@ -49,7 +49,21 @@ class Simulation:
         if not isinstance(stepper, sph.Simulation):
             raise InputError("smoke and cubes advance by whole frames; use vf.simulate for them")
         self._liquid, self._framer = stepper, Framer(scene, backend)
+        # It has taken these tensors' values, and would not follow a later change.
+        sources = dict(parameters or {})
+        if initial is not None and wants_gradient(*tensors_of(initial)):
+            sources["initial"] = initial
+        self._sources = sources
+        self._sources_at_start = {name: snapshot(one) for name, one in sources.items()}
         self._show()
+
+    def _require_unchanged_sources(self) -> None:
+        for name, source in self._sources.items():
+            if snapshot(source) != self._sources_at_start[name]:
+                raise InputError(
+                    f"{name} has changed since this simulation took its values; make a new "
+                    "Simulation after each change"
+                )
 
     def _show(self) -> None:
         liquid, fps = self._liquid, self._framer.scene.time.fps
@@ -113,6 +127,7 @@ class Simulation:
         """
         if not (isinstance(seconds, Real) and self.time < self.time + seconds < math.inf):
             raise InputError(f"advance: expected a number of seconds above 0, got {seconds!r}")
+        self._require_unchanged_sources()
         self._require_untouched_frame()
         end = self.time + float(seconds)
         self._liquid.advance_to(
