@@ -33,6 +33,35 @@ def test_an_exrs_chromaticities_are_converted(space, tmp_path):
     np.testing.assert_allclose(color[0].T, TO_SRGB[space], atol=5e-4)
 
 
+# The usual matrix from linear Display P3.
+P3_TO_SRGB = [[1.2249, -0.2249, 0], [-0.0421, 1.0421, 0], [-0.0196, -0.0786, 1.0983]]
+
+
+@pytest.mark.parametrize(
+    ("header", "matrix"),
+    [
+        ({"colorInteropID": "lin_ap0_scene"}, TO_SRGB[AP0]),
+        ({"colorInteropID": "lin_ap1_scene"}, TO_SRGB[AP1]),
+        ({"colorInteropID": "lin_rec2020_scene"}, TO_SRGB[REC_2020]),
+        ({"colorInteropID": "lin_p3d65_scene"}, P3_TO_SRGB),
+        ({"colorInteropID": "lin_ciexyzd65_scene"}, TO_SRGB[XYZ]),
+        ({"colorInteropID": "lin_rec709_scene"}, np.eye(3)),
+        ({"colorInteropID": "data"}, np.eye(3)),
+        ({"acesImageContainerFlag": 1}, TO_SRGB[AP0]),
+    ],
+)
+def test_an_exr_may_name_its_colour_space(header, matrix, tmp_path, caplog):
+    OpenEXR.File(dict(header), {"RGB": PRIMARIES}).write(str(tmp_path / "a.exr"))
+    np.testing.assert_allclose(read_linear(tmp_path / "a.exr")[0].T, matrix, atol=5e-4)
+    assert not caplog.text
+
+
+def test_an_unknown_colour_space_is_named(tmp_path, caplog):
+    OpenEXR.File({"colorInteropID": "acme:log"}, {"RGB": PRIMARIES}).write(str(tmp_path / "a.exr"))
+    read_linear(tmp_path / "a.exr")
+    assert "'acme:log' is taken as linear sRGB" in caplog.text
+
+
 def test_srgbs_own_primaries_change_nothing(tmp_path):
     path = write(tmp_path / "a.exr", (0.64, 0.33, 0.3, 0.6, 0.15, 0.06, 0.31271, 0.32902))
     np.testing.assert_array_equal(read_linear(path), PRIMARIES)

@@ -1,7 +1,7 @@
 """Image files: 8-bit pictures, and linear radiance as .exr or .hdr."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from torch import Tensor
 from volfluid.core.errors import InputError, log
 from volfluid.core.limits import require_memory
 from volfluid.formats.files import replacing
-from volfluid.formats.primaries import REC_709, in_rec_709
+from volfluid.formats.primaries import REC_709, in_rec_709, interop_chromaticities
 from volfluid.formats.radiance import read_hdr
 
 LINEAR_SUFFIXES = (".exr", ".hdr")
@@ -112,15 +112,30 @@ def _displayed(color: NDArray[np.float32], header: dict[str, Any]) -> NDArray[np
     return whole
 
 
+def _chromaticities(path: Path, header: dict[str, Any]) -> Sequence[float]:
+    """Return the primaries that an EXR states, by their numbers or else by a name."""
+    if "chromaticities" in header:
+        return tuple(header["chromaticities"])
+    unnamed = "lin_ap0_scene" if header.get("acesImageContainerFlag") == 1 else "unknown"
+    name = str(header.get("colorInteropID", unnamed))
+    known = interop_chromaticities(name)
+    if known is None and name not in ("unknown", "data", ""):
+        log.warning(
+            f"{path}: its colour space {name!r} is taken as linear sRGB; save it as that or ACEScg"
+        )
+    return known or REC_709
+
+
 def read_linear(path: Path) -> NDArray[np.float32]:
     """Return the (H, W, 3) linear RGB of an .exr or .hdr file, in the primaries of sRGB."""
+    chromaticities: Sequence[float]
     if path.suffix.lower() == ".hdr":
         color, chromaticities = read_hdr(path)
     else:
         planes, header = read_exr(path)
         names = _color_channels(path, list(planes))
         color = _displayed(np.stack([planes[name] for name in names], 2), header)
-        chromaticities = header.get("chromaticities", REC_709)
+        chromaticities = _chromaticities(path, header)
     if (overflowed := np.isposinf(color)).any():  # a sun that was saved as a half float
         color[overflowed] = max(_LARGEST_HALF, color[np.isfinite(color)].max(initial=0))
         log.warning(f"{path}: its brightest pixels are infinite, and are clamped; save it as float")

@@ -1,5 +1,6 @@
 """Convert linear colours from a file's primaries to those of sRGB, which volfluid renders in."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,11 +11,29 @@ from volfluid.core.errors import InputError
 # The CIE x and y of red, green, blue and white, in the order of OpenEXR's `chromaticities`.
 REC_709 = (0.64, 0.33, 0.30, 0.60, 0.15, 0.06, 0.3127, 0.3290)
 _XYZ = (1.0, 0.0, 0.0, 1.0, 0.0, 0.0, 1 / 3, 1 / 3)  # by which an EXR says that it holds CIE XYZ
+_D65 = REC_709[6:]
+_ACES_WHITE = (0.32168, 0.33767)
+# By their names in the Color Interop Forum's IDs, such as "lin_ap1_scene".
+_GAMUTS = {
+    "rec709": REC_709,
+    "ap0": (0.7347, 0.2653, 0.0, 1.0, 0.0001, -0.077, *_ACES_WHITE),
+    "ap1": (0.713, 0.293, 0.165, 0.830, 0.128, 0.044, *_ACES_WHITE),
+    "rec2020": (0.708, 0.292, 0.170, 0.797, 0.131, 0.046, *_D65),
+    "p3d65": (0.680, 0.320, 0.265, 0.690, 0.150, 0.060, *_D65),
+    "adobergb": (0.64, 0.33, 0.21, 0.71, 0.15, 0.06, *_D65),
+    "ciexyzd65": _XYZ,
+}
 _ROUNDING = 5e-4  # programs write the same primaries with three to seven digits
 # From XYZ to the cone responses of the Bradford chromatic adaptation (Lam, 1985).
 _BRADFORD = np.array(
     [[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]]
 )
+
+
+def interop_chromaticities(interop_id: str) -> Sequence[float] | None:
+    """Return the chromaticities of the linear colour space that has this ID, if it is known."""
+    found = re.fullmatch(r"lin_(\w+)_(?:scene|display)", interop_id)
+    return _GAMUTS.get(found[1]) if found else None
 
 
 def _rgb_to_xyz(chromaticities: Sequence[float]) -> NDArray[np.float64]:
