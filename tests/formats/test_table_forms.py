@@ -88,16 +88,50 @@ def test_two_decimal_marks_are_refused(read_x):
         read_x(("0.5", "1,5", "2"), ";")
 
 
-@pytest.mark.parametrize(
-    "row", ["1.250;2.500;13.125", "1,250\t2,500\t13,125", "1.250 2.500 13.125"]
-)
+@pytest.mark.parametrize("row", ["1.250;2.500;13.125", "1,250;2,500;13,125", "1.250 2.500 13.125"])
 def test_three_decimals_throughout_are_decimals(saved, row):
     assert vf.read_particles(saved(row)).positions.tolist() == [[1.25, 2.5, 13.125]]
+
+
+@pytest.mark.parametrize("delimiter", ["\t", " ", "|"])
+@pytest.mark.parametrize("header", ["", "x y z\n"])
+def test_a_comma_and_three_digits_throughout_settle_nothing(saved, header, delimiter):
+    text = f"{header}1,100 1,300 2,500\n".replace(" ", delimiter)
+    with pytest.raises(vf.InputError, match="'1,100' is 1100 if the comma separates thousands"):
+        vf.read_particles(saved(text))
+    for row, first in (("0,500 1,000 1,000", 1.1), ("1,000 1,000 1,000,000", 1100)):
+        path = saved(text + row.replace(" ", delimiter))
+        assert vf.read_particles(path).positions[0, 0] == pytest.approx(first)
+
+
+@pytest.mark.parametrize(
+    "comment",
+    ["units: kg, m, s", "m, s, kg", "run 3, mm, s", "mm, s, deg", "mm, ms, g", "diameter, mm"],
+)
+@pytest.mark.parametrize("table", ["# {}\nx,y,z\n1,2,3", "id,x,y,z\n# {}\n7,1,2,3"])
+def test_a_comment_with_commas_is_no_row_of_units(saved, table, comment):
+    frame = vf.Sequence(saved(table.format(comment)), overrides={"fluid.spacing": 1})[0]
+    assert frame.particles.positions.tolist() == [[1, 2, 3]]
+
+
+@pytest.mark.parametrize("gap", ["NA", "N/A", "#N/A", "null", "None"])
+@pytest.mark.parametrize("delimiter", [",", " "])
+def test_a_value_may_be_missing_in_a_column_that_is_not_needed(saved, gap, delimiter):
+    text = f"x,y,z,p\n1,2,3,{gap}\n4,5,6,0.5\n".replace(",", delimiter)
+    np.testing.assert_array_equal(vf.read_particles(saved(text)).attributes["p"], [np.nan, 0.5])
+    with pytest.raises(vf.InputError, match="line 3, column 'y'"):
+        vf.read_particles(saved(text.replace("5", gap, 1)))
 
 
 @pytest.mark.parametrize(
     "text",
     [
+        "# time in ms, positions in mm, angles in turns\ntime,x,rz\n0,0,0\n500,25.4,0.25\n",
+        "# Units: in, ms, rev\ntime,x,rz\n0,0,0\n500,1,0.25\n",
+        "# units: s, m, deg\ntime,x,rz\n0,0,0\n0.5,0.0254,90\n",
+        "# Tank: dimensions in mm 600x300\ntime,x,rz\n0,0,0\n0.5,0.0254,90\n",
+        "# run 3, mm, deg\ntime,x,rz\n0,0,0\n0.5,0.0254,90\n",
+        "t (in s),x (in mm),rz\n0,0,0\n0.5,25.4,90\n",
         "TIME [MS],X [MM],RZ [DEG]\n0,0,0\n500,25.4,90\n",
         "note,t,x,rz,remarks\n,ms,mm,°,\nstart,0,0,0,\nend,500,25.4,90,stopped by hand\n",
         "Motion of x over time\n\ntime (s);x (inches);rz (turns)\n0;0;0\n0,5;1;0,25\n",
@@ -122,6 +156,7 @@ def test_motion_tables_as_people_save_them(saved, text):
         ("time,x\ns,furlong\n0,0\n", r"'x \[furlong\]' has an unknown unit"),
         ("time,x\nframes,px\n0,0\n", "has an unknown unit"),
         ("time,x [s]\n0,0\n", "unknown unit"),
+        ("# time in ms\ntime [s],x\n0,0\n", "two units of time"),
         ("time,x [mm]\ns,cm\n0,0\n", "'cm' in the row of units"),
         ("time,x,roll\n0,0,5°\n", "has a column 'roll'"),
         ("time,x\n0 s,0 mm\n1,2\n", "line 2, column 'time'.*unit in the header"),
@@ -143,6 +178,8 @@ def test_a_motion_table_that_cannot_be_trusted_is_refused(saved, text, cause):
         ("id x y z rho\n1 2 3 4 5\n2 3 4 5\n", "line 3, column 'rho'"),
         ("id x y z\nmm mm mm\n1 2 3 4\n", "3 units for 4 columns"),
         ("x [mm],y [px],z [mm]\n1,2,3\n", r"'y \[px\]' cannot be converted"),
+        ("x,y,z\nmm,s,deg\n1,2,3\n", r"'y \[s\]' cannot be converted"),
+        ("# positions in mm\nx [m],y [m],z [m]\n1,2,3\n", "two units of length"),
         ("x,y,z\n1,250,2,3\n", "no thousands separator"),
         ("t,id,x,y,z\n0,1,0,0,0\n0,2,1,0,0\n1,1,0,1,0\n1,2,1,1,0\n", r"input\.keep\.t=0"),
     ],

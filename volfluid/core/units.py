@@ -115,6 +115,12 @@ def measure(unit: str) -> float | None:
     return metres(unit) or seconds(unit) or degrees(unit)
 
 
+def quantity_of(unit: str) -> str | None:
+    """Return what a unit measures: "length", "time", "angle" or "speed"."""
+    readers = {"length": metres, "time": seconds, "angle": degrees, "speed": speed}
+    return next((quantity for quantity, read in readers.items() if read(unit)), None)
+
+
 def length_name(length: float) -> str | float:
     """Return the name of the unit that is this many metres long, or else the number itself."""
     for name, known in LENGTHS.items():

@@ -3,17 +3,10 @@
 import re
 from collections.abc import Iterable
 
-from volfluid.core.units import metres
+from volfluid.core.units import measure
 
-UNIT = re.compile(r"\s*[\[(]\s*((?:[^\W\d_]|°)[^\])]*)[\])]")
-# "Units: mm" or "positions in mm", but not "tank length in mm" or "velocity units: cm/s".
-_TITLE_UNIT = re.compile(
-    r"(?:^|[^\w\s])\s*(?:(?:all|file|particle|length|position|coordinate)\s)?"
-    r"(?:units?[\s:=,;\"]++(?:are |in (?=\w))?+"
-    r"|(?:positions?|coordinates|lengths|dimensions)(?: are)?(?: in |\s*[\[(]))"
-    r"([^\W\d_]++)(?! ?/)",
-    re.I,
-)
+# The "[i]" of "Velocity[i] (m/s)" names a component, and is no unit.
+UNIT = re.compile(r"\s*(?!(?<=\w)\[[ijkxyzXYZ]\])[\[(]\s*((?:[^\W\d_]|°)[^\])]*)[\])]")
 
 
 def plain(name: str) -> str:
@@ -22,15 +15,12 @@ def plain(name: str) -> str:
 
 
 def unit_in(name: str) -> str | None:
-    """Return what a name has in its last brackets."""
-    units = UNIT.findall(name)
-    return units[-1].strip() if units else None
-
-
-def length_unit_in(titles: Iterable[str]) -> str | None:
-    """Return the unit of length that a title or a comment gives for a whole file."""
-    stated = (unit for title in titles for unit in _TITLE_UNIT.findall(title))
-    return next(filter(metres, stated), None)
+    """Return what a name has in its last brackets, without the "in" of "(in mm)"."""
+    if not (units := UNIT.findall(name)):
+        return None
+    unit: str = units[-1].strip()
+    bare = re.sub(r"(?i)^in[ ·]+", "", unit)
+    return bare if measure(bare) else unit
 
 
 def first_named(names: Iterable[str], usual: Iterable[str]) -> str | None:

@@ -8,16 +8,23 @@ from numpy.typing import NDArray
 
 from volfluid.core.errors import InputError
 from volfluid.core.text import decode
-from volfluid.core.units import degrees, metres, seconds
+from volfluid.core.units import measure, quantity_of
 from volfluid.formats.labels import first_named, plain, unit_in
 from volfluid.formats.tables.columns import has_unit, text_columns
 from volfluid.formats.tables.header import Fit, Kind, find_header
 from volfluid.formats.tables.lines import lines_of
 from volfluid.formats.tables.reader import Table, read_table
+from volfluid.formats.titles import Units, own_or_stated
 
 _TIME = ("time", "t")
 _ROTATION = ("rx", "ry", "rz")
 _POSE = ("x", "y", "z", *_ROTATION)
+_QUANTITIES = (
+    dict.fromkeys(_TIME, "time")
+    | dict.fromkeys("xyz", "length")
+    | dict.fromkeys(_ROTATION, "angle")
+)
+_EXAMPLES = {"time": "s or ms", "length": "m, mm or in", "angle": "deg or rad"}
 
 
 def _fit(names: Sequence[str]) -> Fit:
@@ -26,8 +33,8 @@ def _fit(names: Sequence[str]) -> Fit:
     return Fit.FULL if first_named(names, _POSE) else Fit.PARTIAL
 
 
-def _needed(names: Sequence[str]) -> set[str]:
-    return {name for name in names if plain(name) in _TIME + _POSE}
+def _needed(names: Sequence[str]) -> dict[str, str]:
+    return {name: _QUANTITIES[plain(name)] for name in names if plain(name) in _QUANTITIES}
 
 
 _MOTION = Kind(_fit, _needed)
@@ -49,21 +56,15 @@ def _check_columns(table: Table) -> None:
             )
 
 
-def _scale(name: str, length_unit: str | None) -> float:
+def _scale(name: str, units: Units) -> float:
     """Return the seconds, the metres or the degrees that a column's unit stands for."""
+    quantity = _QUANTITIES[plain(name)]
     unit = unit_in(name)
-    if plain(name) in _TIME:
-        scale = seconds(unit or "s")
-        examples = "s or ms"
-    elif plain(name) in _ROTATION:
-        scale = degrees(unit or "deg")
-        examples = "deg or rad"
-    else:
-        scale = metres(unit or length_unit or "m")
-        examples = "m, mm or in"
-    if scale is None:
-        raise InputError(f"the column '{name}' has an unknown unit; use one such as {examples}")
-    return scale
+    if unit and quantity_of(unit) != quantity:
+        raise InputError(
+            f"the column '{name}' has an unknown unit; use one such as {_EXAMPLES[quantity]}"
+        )
+    return own_or_stated(quantity, measure(unit or ""), getattr(units, quantity)) or 1.0
 
 
 def _poses(text: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -76,8 +77,7 @@ def _poses(text: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     if not table.rows or first_named(table.columns, _POSE) is None:
         raise InputError(f"holds no poses; add rows, and any of the columns {', '.join(_POSE)}")
     columns = {
-        plain(name): _scale(name, table.length_unit) * values
-        for name, values in table.columns.items()
+        plain(name): _scale(name, table.units) * values for name, values in table.columns.items()
     }
     times = next(columns[name] for name in _TIME if name in columns)
     poses = np.stack([columns.get(name, np.zeros_like(times)) for name in _POSE], 1)

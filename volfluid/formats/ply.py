@@ -1,6 +1,7 @@
 """Write points and triangles as PLY."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,9 @@ def _storable(values: NDArray[Any]) -> NDArray[Any]:
     return values.astype("<i4" if np.abs(values.astype(float)).max(initial=0) < 2**31 else "<f8")
 
 
-def write_ply(path: Path, vertices: Arrays, faces: NDArray[Any] | None = None) -> None:
+def write_ply(
+    path: Path, vertices: Arrays, faces: NDArray[Any] | None = None, comments: Sequence[str] = ()
+) -> None:
     """Write binary PLY. A vector's columns get x, y and z after its name, which may be empty."""
     columns = {}
     for name, values in vertices.items():
@@ -34,7 +37,9 @@ def write_ply(path: Path, vertices: Arrays, faces: NDArray[Any] | None = None) -
             columns[name + end] = column
     points = np.rec.fromarrays(list(columns.values()), [(n, c.dtype) for n, c in columns.items()])
     names = {code: name for name, code in TYPES.items()}
-    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(points)}"]
+    header = ["ply", "format binary_little_endian 1.0"]
+    header += [f"comment {comment}" for comment in comments]
+    header.append(f"element vertex {len(points)}")
     header += [f"property {names[column.dtype.str[1:]]} {name}" for name, column in columns.items()]
     triangles = np.zeros(
         0 if faces is None else len(faces), [("count", "u1"), ("corners", "<i4", 3)]

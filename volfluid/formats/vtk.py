@@ -4,7 +4,7 @@ import os
 import re
 import string
 import urllib.parse
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -36,12 +36,19 @@ def _write_xml(path: Path, kind: str, dataset: Any) -> None:
             raise OSError("VTK could not write it")
 
 
-def write_points(path: Path, positions: NDArray[Any], attributes: Arrays, time: float) -> None:
+def write_points(
+    path: Path,
+    positions: NDArray[Any],
+    attributes: Arrays,
+    time: float,
+    comments: Sequence[str] = (),
+) -> None:
     """Write legacy binary POLYDATA, with a vertex for each point so that ParaView shows them."""
     count = len(positions)
     cells = np.stack([np.ones(count), np.arange(count)], 1).astype(">i4")
+    title = "; ".join([*comments, "volfluid particles"])
     parts = [
-        b"# vtk DataFile Version 4.2\nvolfluid particles\nBINARY\nDATASET POLYDATA\n",
+        f"# vtk DataFile Version 4.2\n{title}\nBINARY\nDATASET POLYDATA\n".encode(),
         b"FIELD FieldData 1\nTimeValue 1 1 double\n" + np.array(time, ">f8").tobytes(),
         f"\nPOINTS {count} double\n".encode() + positions.astype(">f8").tobytes(),
     ]

@@ -66,6 +66,19 @@ def assert_in_world(frame, positions, velocities=None):
         ("x,y,z,vx,vy,vz\ncm,cm,cm,mm s-1,mm s-1,mm s-1", 0.01, 1e-3),
         ("x_in,y_in,z_in,vx_m_s,vy_m_s,vz_m_s", 0.0254, 1),
         ("# Coordinates in km\nx,y,z,vx,vy,vz", 1000, 1000),
+        ("# positions in mm, velocities in m/s\nx,y,z,vx,vy,vz", 1e-3, 1),
+        ("# Units: mm, m/s\nx,y,z,vx,vy,vz", 1e-3, 1),
+        ("x,y,z,vx,vy,vz\nAll values in mm", 1e-3, 1e-3),
+        ("# units: cm, cm, cm, m/s, m/s, m/s\nx,y,z,vx,vy,vz", 0.01, 1),
+        ("x (in mm),y (in mm),z (in mm),u (in s-1),v (in s-1),w (in s-1)", 1e-3, 0.0254),
+        (f"{xyz('mm')}," + ",".join(f"Velocity[{a}] (m/s)" for a in "ijk"), 1e-3, 1),
+        (",".join(f"Position[{a}] (cm)" for a in "XYZ") + ",u,v,w", 0.01, 0.01),
+        (
+            f"[Name]\nPlane\n\n[Data]\n{xyz(' mm ')},"
+            + ", ".join(f"Velocity {a} [ m s^-1 ]" for a in "uvw"),
+            1e-3,
+            1,
+        ),
         ("x,y,z,vx [cm/s],vy [cm/s],vz [cm/s]", 1, 0.01),
     ],
 )
@@ -108,6 +121,56 @@ def test_hdf5_datasets_state_units_in_an_attribute(frames, tmp_path):
     assert list(frame.particles.attributes) == ["p"]
 
 
+@pytest.mark.parametrize(
+    "entries",
+    [
+        {"length_unit": "mm", "velocity_unit": "m/s"},
+        {"lengthUnit": "mm", "velocityUnits": "m/s"},
+        {"units": {"length": "mm", "velocity": "m/s", "diameter": "um"}},
+        {"metadata": {"units": "mm, m/s", "name": "tank, units: cm"}},
+    ],
+)
+@pytest.mark.parametrize("as_records", [False, True])
+def test_json_states_units_in_its_entries(entries, as_records, tmp_path):
+    arrays = {"position": X.tolist(), "velocity": V.tolist()}
+    if as_records:
+        arrays = {"particles": [{"pos": x, "vel": [1, 2, 3]} for x in X.tolist()]}
+    (tmp_path / "a.json").write_text(json.dumps(entries | arrays))
+    assert_in_world(vf.Sequence(tmp_path / "a.json")[0], X / 1000, V)
+
+
+@pytest.mark.parametrize("layout", ["trajectory", "steps"])
+@pytest.mark.parametrize("by_root", [False, True])
+def test_hdf5_states_units_at_its_root_or_by_their_size(layout, by_root, tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        if layout == "trajectory":
+            file.update({"pos": [X, X], "vel": [V, V], "time": [0, 250]})
+            groups = [file]
+        else:
+            groups = [file.create_group(f"Step#{number}") for number in range(2)]
+            for group, time in zip(groups, (0, 250), strict=True):
+                group.update({"pos": X, "vel": V})
+                group.attrs["time"] = time
+        file.attrs["time_unit"] = "ms"
+        if by_root:
+            file.attrs.update({"units": "mm", "velocity_unit": np.bytes_("cm/s")})
+        for group in () if by_root else groups:
+            group["pos"].attrs["unitSI"] = 1e-3
+            group["vel"].attrs["unitSI"] = 1e-2
+    last = vf.Sequence(tmp_path / "a.h5")[1]
+    assert_in_world(last, X / 1000, V / 100)
+    assert last.time == 0.25
+
+
+@pytest.mark.parametrize("suffix", ["ply", "vtk"])
+@pytest.mark.parametrize(("length", "up", "turn"), [(1e-3, "Y", np.eye(3)), (0.37, "Z", Z_TO_Y)])
+def test_exported_points_are_read_back_as_their_source(suffix, length, up, turn, command, tmp_path):
+    write_usd(tmp_path / "a.usda", X, length, up)
+    assert command("export", "a.usda", "--format", suffix)[0] == 0
+    frame = vf.Sequence(f"outputs/a/points/particles/frame_0000.{suffix}")[0]
+    assert_in_world(frame, X @ turn * length, V @ turn * length)
+
+
 PLY = "ply\nformat ascii 1.0\ncomment {}\nelement vertex 1\n{}end_header\n1 2 3\n"
 
 
@@ -126,6 +189,8 @@ def test_a_comment_counts_if_it_speaks_of_the_whole_file(comment, unit, tmp_path
     texts = {
         "a.txt": f"# {comment}\n1 2 3\n",
         "a.obj": f"# {comment}\nv 1 2 3\n",
+        "a.vtk": f"# vtk DataFile Version 3.0\n{comment}\nASCII\nDATASET POLYDATA\n"
+        "POINTS 1 float\n1 2 3\n",
         "a.ply": PLY.format(comment, "".join(f"property float {axis}\n" for axis in "xyz")),
     }
     for name, text in texts.items():

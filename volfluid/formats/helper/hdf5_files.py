@@ -1,11 +1,13 @@
 """Read HDF5 with h5py. A file is closed after each request, so that its writer can go on."""
 
+import re
 from typing import Any
 
 import h5py
 import numpy as np
 
 _MOST_NODES = 1_000_000  # of a tree, whose links may form loops
+_STATING = re.compile(r"unit|^up", re.I)
 
 
 def _opened(path: str) -> Any:
@@ -44,13 +46,30 @@ def _numbers(item: Any) -> dict[str, float]:
     return {name: float(np.ravel(item.attrs[name])[0]) for name in chosen}
 
 
-def _unit(dataset: Any) -> str | None:
-    for key in ("unit", "units", "Unit", "Units"):
-        if key in dataset.attrs and dataset.attrs.get_id(key).dtype.kind in "OS":
-            text = np.ravel(dataset.attrs[key]).tolist()[:1]
-            if text and isinstance(text[0], str | bytes):
-                return text[0].decode(errors="replace") if isinstance(text[0], bytes) else text[0]
-    return None
+def _texts(item: Any) -> dict[str, str]:
+    """Return the attributes that are one text and may state a unit or an upward axis."""
+    found = {}
+    for key in item.attrs:
+        if _STATING.search(str(key)) and item.attrs.get_id(key).dtype.kind in "OS":
+            text = np.ravel(item.attrs[key]).tolist()[:1]
+            if text and isinstance(text[0], bytes):
+                found[key] = text[0].decode(errors="replace")
+            elif text and isinstance(text[0], str):
+                found[key] = text[0]
+    return found
+
+
+def _unit(dataset: Any) -> str | float | None:
+    """Return the name of a dataset's unit, or else its size in SI units, as openPMD gives it."""
+    named = (text for key, text in _texts(dataset).items() if key.lower() in ("unit", "units"))
+    size = _numbers(dataset).get("unitSI") if "unitSI" in dataset.attrs else None
+    return next(named, size)
+
+
+def texts(path: str, groups: list[str]) -> list[tuple[str, str]]:
+    """Return the attributes of some groups that may state a unit or an upward axis."""
+    with _opened(path) as file:
+        return [pair for group in groups for pair in _texts(file[group]).items()]
 
 
 def names(path: str, group: str) -> list[str]:
@@ -64,7 +83,7 @@ def tree(path: str, top: str, depth: int) -> dict[str, Any]:
 
     def visit(name: str, group: Any, left: int) -> None:
         shapes: dict[str, Any] = {}
-        units: dict[str, str] = {}
+        units: dict[str, str | float] = {}
         found[name] = _numbers(group), shapes, units
         for key in group:
             if isinstance(item := group.get(key), h5py.Dataset):

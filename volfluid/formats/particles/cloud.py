@@ -20,10 +20,12 @@ from volfluid.formats.particles.vectors import (
     rows_of,
     velocity_name,
 )
+from volfluid.formats.titles import Units, own_or_stated, units_in
 
 Arrays = dict[str, NDArray[Any]]
 
 _IDS = ("ids", "id", "idp", "originalid", "particleid", "pid", "index")
+_UNIT_ENTRIES = ("lengthunit", "unit", "units")
 _CLOCKS = ("time", "t", "frame", "step", "timestep")
 
 
@@ -48,19 +50,20 @@ def column(values: NDArray[Any]) -> NDArray[Any]:
     return values[:, 0] if values.shape[1:] == (1,) else values
 
 
-def seconds_in(name: str) -> float:
-    """Return the seconds in the unit of a time that has this name, such as "time [ms]"."""
-    scale = seconds(unit_in(name) or "s")
-    if scale is None:
+def seconds_in(name: str, stated: float | None = None) -> float:
+    """Return the seconds in the unit of a time that has this name, such as "time [ms]".
+
+    The file may have `stated` a unit for all its times.
+    """
+    unit = unit_in(name)
+    if unit and seconds(unit) is None:
         raise Malformed(f"'{name}' has an unknown unit; use one such as s or ms")
-    return scale
+    return own_or_stated("time", seconds(unit or ""), stated) or 1.0
 
 
-def _unit_entry(named: Arrays) -> str | None:
-    """Return the text of an entry such as `"units": "mm"` beside the arrays."""
-    texts = [name for name, one in named.items() if one.dtype.kind == "U" and one.ndim == 0]
-    name = first_named(texts, ("lengthunit", "unit", "units"))
-    return None if name is None else str(named[name])
+def _entries(named: Arrays) -> dict[str, str]:
+    """Return the entries of text beside the arrays, such as `"units": "mm"`."""
+    return {name: str(one) for name, one in named.items() if one.dtype.kind == "U" and not one.ndim}
 
 
 def _statement(length_unit: str | None, speed_unit: str | None) -> tuple[Statement, str | None]:
@@ -88,15 +91,22 @@ class Cloud:
     stated: Statement = field(default_factory=Statement)
 
     @classmethod
-    def from_named(cls, named: Arrays, positions: NDArray[Any] | None = None) -> "Cloud":
-        """Gather columns into vectors, and find the positions among them unless they are given."""
+    def from_named(
+        cls, named: Arrays, positions: NDArray[Any] | None = None, units: Units | None = None
+    ) -> "Cloud":
+        """Gather columns into vectors, and find the positions among them unless they are given.
+
+        The whole file's `units` are by default those that entries of text among the arrays state.
+        """
         numeric = {name: rows for name, rows in named.items() if rows.dtype.kind in "biuf"}
         scalars = {name: float(one) for name, one in numeric.items() if one.ndim == 0}
         axes = position_axes([name for name, rows in numeric.items() if rows.ndim == 1])
         found = NamedArrays(numeric)
         found.gather("xyz")
         notice = None
-        length_unit = _unit_entry(named)
+        entries = _entries(named)
+        units = units or units_in(f"{name}: {text}" for name, text in entries.items())
+        length_unit = None
         if positions is None:
             name = found.position_name(is_alone=len(named) == 1)
             if name is None and axes:
@@ -109,24 +119,31 @@ class Cloud:
                     "and z, or positions with the shape (N, 3)"
                 )
             positions = cls.from_matrix(found.arrays.pop(name)).positions
-            length_unit = found.units[name] or length_unit
+            length_unit = found.units[name]
         found.keep_rows(len(positions))
         found.complete_velocities(positions)
         speed_unit = found.units.get(velocity_name(found.arrays) or "")
         stated, unknown = _statement(length_unit, speed_unit)
         cloud = cls(positions, found.arrays, notice=unknown or notice, stated=stated)
+        cloud = cloud.with_units(units)
+        if not any(cloud.stated) and (name := first_named(entries, _UNIT_ENTRIES)):
+            cloud.notice = f"{entries[name]!r} is no known unit of length, so input.unit is used"
         if (name := first_named(scalars, ["time"])) is not None:
-            cloud.time = scalars[name] * seconds_in(name)
+            cloud.time = scalars[name] * seconds_in(name, units.time)
         if (name := first_named(scalars, ["spacing"])) is not None:
             own = metres(unit_in(name) or "")
-            cloud.spacing = scalars[name] * (own / stated.length if own and stated.length else 1)
+            length = cloud.stated.length
+            cloud.spacing = scalars[name] * (own / length if own and length else 1)
         return cloud
 
-    def with_default_unit(self, unit: str | None) -> "Cloud":
-        """Give the positions a unit of length, unless they state their own."""
-        if unit is None or self.stated.length is not None:
-            return self
-        return replace(self, stated=self.stated._replace(length=metres(unit)))
+    def with_units(self, units: Units) -> "Cloud":
+        """Add what the whole file states of its positions, its velocities and its upward axis."""
+        stated = self.stated._replace(
+            length=own_or_stated("length", self.stated.length, units.length),
+            speed=own_or_stated("speed", self.stated.speed, units.speed),
+            up=own_or_stated("up", self.stated.up, units.up),
+        )
+        return replace(self, stated=stated)
 
     def in_one_unit(self, length: float) -> "Cloud":
         """Return it with times in seconds, and velocities in the positions' unit per second.

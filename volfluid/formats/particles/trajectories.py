@@ -32,8 +32,11 @@ def trajectory_shape(shapes: Shapes) -> tuple[int, ...] | None:
     return x if x == y and len(x) == 2 and x[1] > 3 else None
 
 
-def trajectory(shapes: Shapes, read: ReadArrays) -> Stack | None:
-    """Return the frames of some arrays, or None if they are one frame's."""
+def trajectory(shapes: Shapes, read: ReadArrays, time_unit: float | None = None) -> Stack | None:
+    """Return the frames of some arrays, or None if they are one frame's.
+
+    The file may state a `time_unit`, in seconds.
+    """
     if (size := trajectory_shape(shapes)) is None:
         return None
     frames, count = size
@@ -46,7 +49,7 @@ def trajectory(shapes: Shapes, read: ReadArrays) -> Stack | None:
     require_room(moving | fixed)
     times = None
     if clock:
-        times = (read([(clock, ())])[0].astype(float) * seconds_in(clock)).tolist()
+        times = (read([(clock, ())])[0].astype(float) * seconds_in(clock, time_unit)).tolist()
 
     def frame(index: int) -> Cloud:
         wanted = [*((name, index) for name in moving), *((name, ()) for name in fixed)]

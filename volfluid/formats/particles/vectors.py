@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volfluid.core.errors import InputError
-from volfluid.core.units import measure
+from volfluid.core.units import measure, quantity_of
 from volfluid.formats.labels import first_named, plain, unit_in
 
 POSITIONS = (
@@ -30,6 +30,11 @@ def _components(names: Iterable[str], axes: str = "xyz") -> dict[str, list[str]]
         and (marks == "xyz" or (len(first) > 1 and first[:-1] + marks[3] not in known))
     ]
     spellings += [(first[1:], [a + first[1:] for a in axes]) for first in known if first[:1] == "x"]
+    spellings += [
+        (stem, [stem + marks[axis] for axis in on])
+        for stem in ("position", "velocity", "vel")
+        for marks in ("ijk", "uvw")
+    ]
     found: dict[str, list[str]] = {}
     for stem, parts in [*spellings, ("velocity", ["uvw"[axis] for axis in on])]:
         if all(part in known for part in parts):
@@ -43,10 +48,20 @@ def position_axes(names: Sequence[str]) -> str | None:
     return next(spanned, None)
 
 
-def vector_columns(names: Sequence[str]) -> set[str]:
-    """Return the names of the columns that are components of a position or a velocity."""
-    vectors = _components(names, position_axes(names) or "xyz").items()
-    return {name for stem, parts in vectors if stem in POSITIONS + VELOCITIES for name in parts}
+def vector_quantity(name: str) -> str | None:
+    """Return "length" for a name of the positions, and "speed" for one of the velocities."""
+    if plain(name) in POSITIONS:
+        return "length"
+    return "speed" if plain(name) in VELOCITIES else None
+
+
+def vector_columns(names: Sequence[str]) -> dict[str, str]:
+    """Return the columns that are components of a position or a velocity, with their quantities."""
+    columns: dict[str, str] = {}
+    for stem, parts in _components(names, position_axes(names) or "xyz").items():
+        if quantity := vector_quantity(stem):
+            columns |= dict.fromkeys(parts, quantity)
+    return columns
 
 
 def rows_of(values: NDArray[Any], width: int = 3) -> NDArray[Any] | None:
@@ -75,15 +90,11 @@ def _ratio(name: str, unit: str | None) -> float:
     own = unit_in(name)
     if own is None or unit is None:
         return 1.0
-    own_measure = measure(own)
-    common_measure = measure(unit)
-    if own_measure == common_measure:  # or neither is a unit, as in "x (east)" and "y (north)"
-        return 1.0
-    if own_measure is None or common_measure is None:
+    if quantity_of(own) != quantity_of(unit):
         raise InputError(
             f"the unit of '{name}' cannot be converted to {unit!r}; give all axes the same unit"
         )
-    return own_measure / common_measure
+    return (measure(own) or 1.0) / (measure(unit) or 1.0)  # "x (east)" and "y (north)" have none
 
 
 class NamedArrays:
@@ -107,7 +118,7 @@ class NamedArrays:
         columns = []
         for part in parts:
             values = self.arrays.pop(part)
-            ratio = _ratio(part, unit) if plain(name) in POSITIONS + VELOCITIES else 1.0
+            ratio = _ratio(part, unit) if vector_quantity(name) else 1.0
             columns.append(values if ratio == 1 else values * ratio)
         self.arrays[name] = in_space(np.stack(columns, 1), axes)
         self.units[name] = unit

@@ -15,6 +15,7 @@ Columns = dict[str, NDArray[np.float64]]
 
 _ACCOUNTING = re.compile(r"\(\s*[\d.,]*\d\s*\)|[\d.,]*\d\s*-")  # a negative number in a ledger
 _QUANTITY = re.compile(r"[-+]?[\d.,]*\d\s*(\D.*)")
+_MISSING = re.compile(r"#.*|n/?a|null|none", re.I)
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum(me)?|gesamt|average|avg|mean):?", re.I)
 # A point that cannot separate thousands, by the digits before it or after it.
 _DECIMAL_POINT = re.compile(r"(?<!\d)0?\.|\d{4}\.|\.(?!\d{3}(?![\deE]))")
@@ -24,6 +25,11 @@ def has_unit(text: str) -> bool:
     """Tell whether a cell is a number with its unit, such as "5 mm"."""
     found = _QUANTITY.fullmatch(text)
     return found is not None and measure(found[1]) is not None
+
+
+def is_missing(text: str) -> bool:
+    """Tell whether a cell stands for no value, as R's "NA" and a spreadsheet's "#N/A" do."""
+    return _MISSING.fullmatch(text) is not None
 
 
 def _has_fixed_decimals(
@@ -46,7 +52,8 @@ def _plain_numbers(
 ) -> Columns | None:
     """Read at NumPy's speed, if every cell is a number and the decimal mark is beyond doubt."""
     rows = [line.rstrip(f"{delimiter or ''} ") for _, line in lines]
-    if delimiter != "," and not any("." in row for row in rows):
+    has_points = any("." in row for row in rows)
+    if delimiter != "," and not has_points:
         rows = [row.replace(",", ".") for row in rows]
     try:
         table = np.loadtxt(rows, delimiter=delimiter, ndmin=2, comments=None)
@@ -55,9 +62,10 @@ def _plain_numbers(
     if table.shape[1] != len(names):
         return None
     columns = {name: column for name, column in zip(names, table.T, strict=True) if name}
+    may_be_fixed = has_points or delimiter == ";"  # elsewhere, "1,250" may well be thousands
     is_beyond_doubt = (
         not any("." in row for row in rows)
-        or _has_fixed_decimals(rows, delimiter, columns, names, needed)
+        or (may_be_fixed and _has_fixed_decimals(rows, delimiter, columns, names, needed))
         or any(map(_DECIMAL_POINT.search, rows))
     )
     return columns if is_beyond_doubt else None
@@ -96,6 +104,11 @@ def _refuse_summary(lines: Lines, labels: list[str]) -> None:
         raise InputError(f"line {lines[-1][0]} is a row of totals ({labels[-1]!r}); remove it")
 
 
+def _is_gap(text: str, delimiter: str | None) -> bool:
+    """Between spaces, an empty cell is no gap: it moves the later ones into the wrong columns."""
+    return is_missing(text) if text else delimiter is not None
+
+
 def _cell_by_cell(
     lines: Lines, delimiter: str | None, names: list[str], needed: Collection[str]
 ) -> Columns:
@@ -107,12 +120,10 @@ def _cell_by_cell(
         if not is_meant and not (name in needed and any(texts)):
             _refuse_summary(lines, texts)
             continue
-        # Between spaces, an empty cell moves the later ones into the wrong columns.
-        may_be_empty = name not in needed and delimiter is not None
         for number, text, fit in zip(line_numbers, texts, fits, strict=True):
-            if not fit and not (may_be_empty and not text):
+            if not fit and (name in needed or not _is_gap(text, delimiter)):
                 raise _not_a_number(Cell(number, name, text), lines)
-        numeric[name] = [text or "nan" for text in texts]
+        numeric[name] = [text if fit else "nan" for text, fit in zip(texts, fits, strict=True)]
     mark = decimal_mark(numeric, line_numbers, needed, delimiter)
     return {
         name: np.array([value_of(text, mark) for text in texts]) for name, texts in numeric.items()

@@ -34,7 +34,8 @@ class Kind(NamedTuple):
     """What a kind of table looks for in a list of names."""
 
     fit: Callable[[Sequence[str]], Fit]
-    needed: Callable[[Sequence[str]], set[str]]  # the columns that it interprets
+    # The columns that it interprets, each with its quantity, such as "length".
+    needed: Callable[[Sequence[str]], dict[str, str]]
 
 
 class Header(NamedTuple):

@@ -134,7 +134,7 @@ def _inferred_mark(
         return _OTHER_MARK[mark]
     others = set[int]().union(*(whole[name] for name in whole if name in needed)) - {0}
     has_fixed_decimals = not beside and not others
-    return mark if has_fixed_decimals and delimiter != mark else None
+    return mark if has_fixed_decimals and mark == "." else None
 
 
 def _ambiguous(cell: Cell) -> InputError:

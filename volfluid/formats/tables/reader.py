@@ -4,9 +4,9 @@ import re
 from typing import NamedTuple
 
 from volfluid.core.errors import InputError
-from volfluid.core.units import measure
-from volfluid.formats.labels import length_unit_in, plain, unit_in
-from volfluid.formats.tables.columns import Columns, has_unit, number_columns
+from volfluid.core.units import measure, quantity_of
+from volfluid.formats.labels import plain, unit_in
+from volfluid.formats.tables.columns import Columns, has_unit, is_missing, number_columns
 from volfluid.formats.tables.header import Header, Kind
 from volfluid.formats.tables.lines import (
     Lines,
@@ -18,8 +18,9 @@ from volfluid.formats.tables.lines import (
     without_comments,
 )
 from volfluid.formats.tables.numbers import is_number
+from volfluid.formats.titles import Units, units_in
 
-_MISSING = re.compile(r"#.*|n/?a|null|none", re.I)
+_LABEL = re.compile(r"^\s*(units?|columns)\s*[:=]\s*", re.I)
 
 
 class Table(NamedTuple):
@@ -29,7 +30,7 @@ class Table(NamedTuple):
     columns: Columns
     rows: Lines
     delimiter: str | None
-    length_unit: str | None  # that a title or a comment gives for the whole table
+    units: Units  # that its titles and comments give for the whole table
 
 
 def _require_distinct(names: list[str]) -> None:
@@ -39,43 +40,58 @@ def _require_distinct(names: list[str]) -> None:
 
 
 def _words(line: str, delimiter: str | None) -> list[str]:
-    return [cell.strip("[]() ") for cell in cells_of(uncommented(line), delimiter)]
+    cells = cells_of(_LABEL.sub("", uncommented(line)), delimiter)
+    return [cell.strip("[]() ") for cell in cells]
 
 
-def _words_under(line: str, header: Header, needed: set[str]) -> dict[str, str]:
+def _words_under(line: str, header: Header, needed: dict[str, str]) -> dict[str, str]:
     """Return what a line has in each of the needed columns, unless that is a blank or a rule."""
     pairs = zip(header.names, _words(line, header.delimiter), strict=False)
     return {name: word for name, word in pairs if name in needed and word.strip("-=")}
 
 
-def _is_caption(line: str, header: Header, needed: set[str]) -> bool:
+def _is_caption(line: str, header: Header, needed: dict[str, str]) -> bool:
     """Tell whether a line under the header describes the columns, as a row of units does."""
     words = _words_under(line, header, needed).values()
-    if any(is_number(word) or has_unit(word) or _MISSING.fullmatch(word) for word in words):
+    if any(is_number(word) or has_unit(word) or is_missing(word) for word in words):
         return False
     return any(map(measure, words)) or not any(character.isdigit() for character in line)
 
 
-def _row_of_units(above: Lines, below: Lines, header: Header, needed: set[str]) -> dict[str, str]:
-    """Return the units of the needed columns, if one of the lines beside the header has them."""
+def _is_row_of_units(line: str, header: Header, needed: dict[str, str], *, is_below: bool) -> bool:
+    """Tell whether a line beside the header has units that suit the needed columns.
+
+    A comment or a title may have commas by chance, so each of its words must suit its column.
+    """
+    words = _words_under(line, header, needed)
+    count = len(_words(line, header.delimiter))
+    if count > len(header.names):
+        return False
+    suited = sum(quantity_of(word) == needed[name] for name, word in words.items())
+    is_short = header.delimiter is None and count < len(header.names)  # such as "in mm"
+    if is_below and not is_comment(line) and not is_short:
+        return 2 * suited > len(words)
+    return suited == len(words) >= 2
+
+
+def _row_of_units(
+    above: Lines, below: Lines, header: Header, needed: dict[str, str]
+) -> tuple[int | None, dict[str, str]]:
+    """Return the number of the row of units, if there is one, and the needed columns' units."""
     for number, line in below + above[-1:]:
-        units = _words_under(line, header, needed)
-        known = [word for word in units.values() if measure(word)]
-        count = len(_words(line, header.delimiter))
-        if count > len(header.names) or 2 * len(known) <= len(units):
+        if not _is_row_of_units(line, header, needed, is_below=(number, line) in below):
             continue
+        count = len(_words(line, header.delimiter))
         if header.delimiter is None and count < len(header.names):
-            if len(known) < len(units) or len(known) < 2:  # a remark, such as "in mm"
-                continue
             raise InputError(
                 f"line {number} has {count} units for {len(header.names)} columns; write - for "
                 "each column that has none"
             )
-        return units
+        return number, _words_under(line, header, needed)
     # Words that are no known units are passed on too, so that the caller can name them.
-    captions = without_comments(below)
-    words = _words_under(captions[0][1], header, needed) if captions else {}
-    return {name: word for name, word in words.items() if word[0].isalpha() and not unit_in(name)}
+    captions = [line for _, line in without_comments(below) if not any(units_in([line]))]
+    words = _words_under(captions[0], header, needed) if captions else {}
+    return None, {n: word for n, word in words.items() if word[0].isalpha() and not unit_in(n)}
 
 
 def _with_unit(name: str, unit: str | None) -> str:
@@ -97,7 +113,7 @@ def read_table(lines: Lines, header: Header, kind: Kind) -> Table:
         first_row += 1
     above = lines[: header.place]
     below = lines[header.place + 1 : first_row]
-    units = _row_of_units(above, below, header, needed)
+    units_line, units = _row_of_units(above, below, header, needed)
     names = [_with_unit(name, units.get(name)) for name in header.names]
 
     rows = without_comments(lines[first_row:])
@@ -106,5 +122,5 @@ def read_table(lines: Lines, header: Header, kind: Kind) -> Table:
         other = best_delimiter(rows[0][1])
         delimiter = other if count_numbers(rows[0][1], other) > 1 else delimiter
     columns = number_columns(rows, delimiter, names, kind.needed(names))
-    length_unit = length_unit_in(line for _, line in above + below)
-    return Table(names, columns, rows, delimiter, length_unit)
+    titles = [line for number, line in above + below if number != units_line]
+    return Table(names, columns, rows, delimiter, units_in(titles))

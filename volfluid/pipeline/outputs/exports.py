@@ -11,6 +11,7 @@ from volfluid.formats.files import replacing
 from volfluid.formats.meshes import CARRY_ATTRIBUTES, write_mesh
 from volfluid.formats.particles.cloud import Arrays
 from volfluid.formats.ply import write_ply
+from volfluid.formats.titles import titles_for
 from volfluid.formats.vdb import Grid, write_vdb
 from volfluid.formats.vtk import write_grid, write_points
 from volfluid.frame import particles_of, surface_of
@@ -100,11 +101,12 @@ def export_points(layer: str, work: FrameWork, path: Path) -> None:
         if layer != "particles" and "radius" in arrays:
             arrays["radius"] = arrays["radius"] * axes.scale
         positions = particles.positions.cpu().numpy()
+        comments = titles_for(work.scene.input.unit, work.scene.input.up)
         if path.suffix == ".vtk":
-            write_points(path, positions, arrays, work.frame.time)
+            write_points(path, positions, arrays, work.frame.time, comments)
         else:
             renamed = {"v" if name == "velocity" else name: rows for name, rows in arrays.items()}
-            write_ply(path, {"": positions} | renamed)
+            write_ply(path, {"": positions} | renamed, comments=comments)
 
 
 def export_volume(work: FrameWork, path: Path) -> Notes:

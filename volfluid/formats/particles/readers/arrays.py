@@ -14,9 +14,11 @@ import torch
 from numpy.typing import NDArray
 
 from volfluid.core.limits import MOST_UNPACKED, require_memory
+from volfluid.formats.labels import plain
 from volfluid.formats.particles.cloud import Cloud, Malformed, require_count
 from volfluid.formats.particles.format import Format, ParticleFile, Stack, one_frame, require_frames
 from volfluid.formats.particles.trajectories import require_room, trajectory, trajectory_shape
+from volfluid.formats.titles import units_in
 
 
 def _is_number(value: Any) -> bool:
@@ -54,13 +56,30 @@ def _array(values: Any) -> NDArray[Any]:
         raise Malformed(f"entry {at} differs in shape from the first; give each alike") from None
 
 
+def _flattened(data: dict[Any, Any]) -> dict[str, Any]:
+    """Return a dict with the texts in its "units" and its "metadata" as entries of their own."""
+    flat: dict[str, Any] = {}
+    for key, value in data.items():
+        name = str(key)
+        if isinstance(value, dict) and plain(name) in ("unit", "units"):
+            flat |= {f"units: {of}": unit for of, unit in value.items() if isinstance(unit, str)}
+        elif isinstance(value, dict) and plain(name) in ("meta", "metadata", "header"):
+            texts = ((of, text) for of, text in _flattened(value).items() if isinstance(text, str))
+            flat |= {f"file {of}": text for of, text in texts}
+        else:
+            flat[name] = value
+    return flat
+
+
 def from_object(data: Any) -> Cloud:
     """Take rows of numbers, a list of records, or arrays by name."""
     if isinstance(data, dict):
+        data = _flattened(data)
         nested = [v for v in data.values() if isinstance(v, dict) or _is_records(v)]
         if len(nested) == 1 and sum(isinstance(v, list | dict) for v in data.values()) == 1:
-            return from_object(nested[0])
-        return Cloud.from_named({str(name): _array(values) for name, values in data.items()})
+            titles = (f"{name}: {text}" for name, text in data.items() if isinstance(text, str))
+            return from_object(nested[0]).with_units(units_in(titles))
+        return Cloud.from_named({name: _array(values) for name, values in data.items()})
     if _is_records(data):
         for index, record in enumerate(data):
             if not isinstance(record, dict) or record.keys() != data[0].keys():

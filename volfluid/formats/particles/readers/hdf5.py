@@ -25,7 +25,13 @@ from volfluid.formats.particles.trajectories import (
     trajectory,
     trajectory_shape,
 )
-from volfluid.formats.particles.vectors import POSITIONS, VELOCITIES, position_axes, vector_columns
+from volfluid.formats.particles.vectors import (
+    POSITIONS,
+    position_axes,
+    vector_columns,
+    vector_quantity,
+)
+from volfluid.formats.titles import Units, units_in
 
 _MAGIC = b"\x89HDF"
 _DEPTH = 4
@@ -33,6 +39,7 @@ _STEP = re.compile(
     r"(?:(?:time)?[\W_]?step|frame|time|t|snap(?:shot)?|iter(?:ation)?)?[#_ ]*(\d+)", re.I
 )
 _TIMES = "timevalue", "time", "t"
+_SI = {"length": "m", "speed": "m/s", "time": "s"}
 
 
 class _Group(NamedTuple):
@@ -40,7 +47,7 @@ class _Group(NamedTuple):
 
     numbers: dict[str, float]  # its attributes
     shapes: Shapes
-    units: dict[str, str]  # of the arrays that have such an attribute
+    units: dict[str, str | float]  # of the arrays that state one: its name, or its size in SI units
 
 
 def _links(file: ParticleFile) -> list[str]:
@@ -72,18 +79,34 @@ def _reader(path: Path, group: str) -> ReadArrays:
     return lambda wanted: ask("hdf5_files.arrays", path, [(f"{group}/{n}", i) for n, i in wanted])
 
 
+def _quantities(group: _Group) -> dict[str, str]:
+    """Return the arrays that hold positions, velocities or times, with their quantities."""
+    quantities = vector_columns(list(group.shapes))
+    for name, shape in group.shapes.items():
+        has_components = len(shape) > 1 and shape[-1] in (2, 3)
+        if has_components and (quantity := vector_quantity(name)):
+            quantities[name] = quantity
+        elif plain(name) in ("time", "times"):
+            quantities[name] = "time"
+    return quantities
+
+
 def _labels(group: _Group) -> dict[str, str]:
     """Return the arrays' names, with the unit added to those of positions, velocities and times."""
     labels = {name: name for name in group.shapes}
-    components = vector_columns(list(group.shapes))
-    for name, unit in group.units.items():
-        shape = group.shapes[name]
-        has_components = len(shape) > 1 and shape[-1] in (2, 3)
-        is_vector = has_components and plain(name) in POSITIONS + VELOCITIES
-        is_read = is_vector or name in components or plain(name) in ("time", "times")
-        if is_read and measure(unit):
+    for name in _quantities(group):
+        if isinstance(unit := group.units.get(name), str) and measure(unit):
             labels[name] = f"{name} [{unit}]"
     return labels
+
+
+def _units(path: Path, name: str, group: _Group) -> Units:
+    """Return what the attributes of a group and of the root state, and its arrays' `unitSI`."""
+    titles = [f"{key}: {text}" for key, text in ask("hdf5_files.texts", path, ["/", f"/{name}"])]
+    for key, quantity in _quantities(group).items():
+        if isinstance(size := group.units.get(key), float):
+            titles.append(f"{quantity} unit: {size!r} {_SI[quantity]}")
+    return units_in(titles)
 
 
 def _trajectory(path: Path, name: str, group: _Group) -> Stack | None:
@@ -91,7 +114,13 @@ def _trajectory(path: Path, name: str, group: _Group) -> Stack | None:
     keys = {label: key for key, label in labels.items()}
     read = _reader(path, name)
     shapes = {labels[key]: shape for key, shape in group.shapes.items()}
-    return trajectory(shapes, lambda wanted: read([(keys[label], at) for label, at in wanted]))
+    units = _units(path, name, group)
+    stack = trajectory(
+        shapes, lambda wanted: read([(keys[label], at) for label, at in wanted]), units.time
+    )
+    if stack is None:
+        return None
+    return stack._replace(read=lambda index: stack.read(index).with_units(units))
 
 
 def _chosen(file: ParticleFile, tree: dict[str, _Group]) -> tuple[list[str], str | None]:
@@ -118,6 +147,7 @@ def _instant(
     """Read the group `top`, which may lack some of the `others` that other steps have."""
     chosen, notice = _chosen(file, others | {n: g for n, g in tree.items() if g.shapes})
     clouds = []
+    units = Units()
     for name in (name for name in chosen if name in tree and tree[name].shapes):
         shapes = dict(tree[name].shapes)
         if shapes.get("x") != (0,):  # PySPH leaves the arrays that it does not save empty
@@ -125,15 +155,15 @@ def _instant(
         require_room(shapes)
         arrays = _reader(file.seekable, f"{top}/{name}")([(key, ()) for key in shapes])
         labels = _labels(tree[name])
-        cloud = Cloud.from_named(
-            {labels[key]: column(rows) for key, rows in zip(shapes, arrays, strict=True)}
-        )
+        units = _units(file.seekable, f"{top}/{name}", tree[name])
+        named = {labels[key]: column(rows) for key, rows in zip(shapes, arrays, strict=True)}
+        cloud = Cloud.from_named(named, units=units)
         has_ghosts = name.endswith("/arrays") and "tag" in cloud.attributes
         clouds.append(cloud.only(cloud.attributes["tag"] == 0) if has_ghosts else cloud)
     cloud = Cloud.merged(clouds, notice)
     for name in (*chosen, "", "solver_data"):
         if name in tree and (key := first_named(tree[name].numbers, _TIMES)):
-            cloud.time = tree[name].numbers[key] * seconds_in(key)
+            cloud.time = tree[name].numbers[key] * seconds_in(key, units.time)
     return cloud
 
 

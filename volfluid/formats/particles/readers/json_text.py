@@ -9,7 +9,8 @@ from volfluid.formats.particles.format import Format, ParticleFile
 from volfluid.formats.particles.readers.arrays import from_object
 from volfluid.formats.particles.readers.houdini import is_houdini, read_houdini
 
-_START = re.compile(r"(?:\s*(?://|```)[^\n]*\n)*+\s*[\[{]")  # with any comments, to name them
+# With any comments, to name them. A table may start with a word in brackets, such as "[Name]".
+_START = re.compile(r"(?:\s*(?://|```)[^\n]*\n)*+\s*(?:\{|\[(?! *[^\W\d][^\]\n]*\]))")
 
 
 def json_of(file: ParticleFile) -> Any:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from volfluid.core.text import decode
-from volfluid.formats.labels import length_unit_in
 from volfluid.formats.particles.cloud import Arrays, Cloud, Malformed, require_count
 from volfluid.formats.particles.format import Format, one_frame
+from volfluid.formats.titles import units_in
 
 TYPES = {
     "char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4",
@@ -92,7 +92,7 @@ def read_ply(data: bytes) -> Cloud:
             named, body = _binary_rows(memoryview(body), count, properties, _ORDERS[encoding])
         if name == "vertex":
             comments = (" ".join(words[1:]) for words in lines if words[:1] == ["comment"])
-            return Cloud.from_named(named).with_default_unit(length_unit_in(comments))
+            return Cloud.from_named(named, units=units_in(comments))
     raise Malformed("has no vertex element; export the particles as vertices")
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from volfluid.core.errors import InputError
 from volfluid.core.units import metres
-from volfluid.formats.labels import length_unit_in, unit_in
+from volfluid.formats.labels import unit_in
 from volfluid.formats.particles.cloud import Cloud, Malformed
 from volfluid.formats.particles.format import Format
 from volfluid.formats.particles.vectors import position_axes, vector_columns
@@ -22,6 +22,7 @@ from volfluid.formats.tables.lines import (
 )
 from volfluid.formats.tables.numbers import is_number
 from volfluid.formats.tables.reader import read_table
+from volfluid.formats.titles import units_in
 
 
 def _fit(names: Sequence[str]) -> Fit:
@@ -80,7 +81,7 @@ def _unnamed(lines: Lines) -> Cloud:
         cloud = Cloud.from_named(dict(zip(labels, table.T, strict=True)))
         cloud.notice = f"its columns {', '.join(above)} are taken as x, y and z"
     titles = [line for number, line in lines if number < body[first][0]]
-    return cloud.with_default_unit(length_unit_in(titles))
+    return cloud.with_units(units_in(titles))
 
 
 def _is_molecular(lines: Lines) -> bool:
@@ -96,7 +97,7 @@ def _table(lines: Lines) -> Cloud:
     if (header := find_header(lines, _PARTICLES)) is None:
         return _unnamed(lines)
     table = read_table(lines, header, _PARTICLES)
-    return Cloud.from_named(table.columns).with_default_unit(table.length_unit)
+    return Cloud.from_named(table.columns, units=table.units)
 
 
 def read_text(text: str) -> Cloud:

@@ -5,10 +5,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from volfluid.core.text import decode
 from volfluid.formats.helper import ask
 from volfluid.formats.labels import plain
 from volfluid.formats.particles.cloud import Arrays, Cloud, Malformed, require_count, seconds_in
 from volfluid.formats.particles.format import Format, ParticleFile, from_root_element
+from volfluid.formats.titles import units_in
 
 LEGACY, XML = b"# vtk DataFile", b"<VTKFile"
 _BEST_COMPRESSION = 8000  # LZMA's, on a run of zeros
@@ -52,18 +54,21 @@ def _ask(function: str, file: ParticleFile) -> Any:
     return ask(function, file.path if is_plain else file.scratch / "plain", kind or "legacy")
 
 
-def cloud_of(positions: NDArray[Any], named: Arrays, fields: Arrays) -> Cloud:
+def cloud_of(positions: NDArray[Any], named: Arrays, fields: Arrays, title: str = "") -> Cloud:
     """Return a dataset's points, less the ghosts that it holds for its neighbours."""
     ghosts = [named.pop(name) for name in _GHOSTS if name in named]
-    cloud = Cloud.from_named(named, positions)
+    units = units_in([title])
+    cloud = Cloud.from_named(named, positions, units)
     for name, values in fields.items():
         if plain(name) in ("time", "timevalue") and values.size == 1:
-            cloud.time = float(values.item()) * seconds_in(name)
+            cloud.time = float(values.item()) * seconds_in(name, units.time)
     return cloud.only(ghosts[0] == 0) if ghosts else cloud
 
 
 def read_vtk(file: ParticleFile) -> Cloud:
-    return cloud_of(*_ask("vtk_files.points", file))
+    positions, named, fields = _ask("vtk_files.points", file)
+    title = decode(file.head.splitlines()[1]) if file.head.startswith(LEGACY) else ""
+    return cloud_of(positions, named, fields, title)
 
 
 def vtk_triangles(file: ParticleFile) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from volfluid.formats.labels import length_unit_in
 from volfluid.formats.particles.cloud import Cloud, Malformed
 from volfluid.formats.particles.format import Format, ParticleFile
 from volfluid.formats.polygons import triangulated
+from volfluid.formats.titles import units_in
 
 _VERTEX = re.compile(r"^[ \t]*v[ \t]+([^#\n]*)", re.M)
 _STATEMENT = re.compile(r"^[ \t]*([vf])[ \t]+([^#\n]*)", re.M)
@@ -74,7 +74,8 @@ def _read(file: ParticleFile) -> Cloud:
     text = _joined(file.text or "")
     first_vertex = _VERTEX.search(text)
     heading = text[: first_vertex.start()] if first_vertex else text
-    return Cloud(_vertices(text)).with_default_unit(length_unit_in(heading.split("\n")))
+    comments = (line for line in heading.split("\n") if line.lstrip().startswith("#"))
+    return Cloud(_vertices(text)).with_units(units_in(comments))
 
 
 FORMATS = (Format((".obj",), _read, (), _recognises),)
