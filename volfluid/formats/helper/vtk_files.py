@@ -82,6 +82,21 @@ def triangles(path: str, kind: str) -> tuple[Any, Any]:
     return _positions(mesh), _numpy(mesh.GetPolys().GetConnectivityArray()).reshape(-1, 3)
 
 
+def ply_polygons(path: str) -> tuple[Any, Any, Any, Any]:
+    """Return a PLY file's counts of corners, the corners, and any colours of vertices and faces."""
+    with _raising():
+        reader = vtk_module("vtkIOPLY").vtkPLYReader()
+        reader.SetDuplicatePointsForFaceTexture(False)
+        reader.SetFileName(os.fsencode(path))
+        reader.Update()
+    mesh = reader.GetOutput()
+    counts = np.diff(_numpy(mesh.GetPolys().GetOffsetsArray()))
+    corners = _numpy(mesh.GetPolys().GetConnectivityArray())
+    colors = mesh.GetPointData().GetScalars(), mesh.GetCellData().GetScalars()
+    of_vertices, of_faces = (None if one is None else _numpy(one) for one in colors)
+    return counts, corners, of_vertices, of_faces
+
+
 def _blocks(dataset: Any, name: str) -> Iterator[tuple[str, Any]]:
     if dataset is None or not dataset.IsA("vtkDataObjectTree"):
         if hasattr(dataset, "GetPoints"):
