@@ -12,6 +12,7 @@ from volfluid.formats.files import copy_file, file_digest
 from volfluid.formats.images import write_exr
 from volfluid.formats.meshes import CARRY_ATTRIBUTES
 from volfluid.formats.particles.readers.usd import NO_USD, has_usd
+from volfluid.formats.titles import titles_for
 from volfluid.formats.vtk import write_collection
 from volfluid.pipeline.cache.assets import store_asset
 from volfluid.pipeline.cache.keys import digest, merged
@@ -137,6 +138,9 @@ def export(request: Request, suffix: str) -> Outcome:
             f"{main.name} has no particles; export its volume with --format vdb, vti or npy"
         )
 
+    titles = titles_for(scene.input.unit, scene.input.up)  # which a file of points states
+    title_keys = {"titles": digest(titles)} if titles else {}
+
     def outputs(ref: FrameRef) -> list[Output]:
         if suffix in ("npy", "vti", "vdb"):
             cache_keys = merged(run.producer.keys_of(ref), run.surface_keys)
@@ -145,7 +149,7 @@ def export(request: Request, suffix: str) -> Outcome:
         return [
             Output(
                 frame_name(f"points/{layer}", ref.number, suffix),
-                run.producer.keys_of(ref, whitewater=layer == "whitewater"),
+                run.producer.keys_of(ref, whitewater=layer == "whitewater") | title_keys,
                 functools.partial(exports.export_points, layer),
             )
             for layer in layers
