@@ -1,6 +1,7 @@
 """The formats that a solid's mesh can be in."""
 
 import json
+import struct
 import zipfile
 
 import DracoPy
@@ -12,6 +13,8 @@ from pxr import Gf, Usd, UsdGeom, UsdUtils
 import volfluid as vf
 from tests.solids.meshes import box
 from volfluid.formats.meshes import companion_files, read_mesh
+from volfluid.scene.physics import MeshFile
+from volfluid.solids.morphing import Morph
 from volfluid.solids.shapes import geometry_of
 
 BRICK = box([0, 0, 0], [1, 2, 3])
@@ -22,6 +25,7 @@ OUTLINE = [[2, 1], [1, 1], [1, 2], [0, 2], [0, 0], [2, 0]]
 PRISM = np.array([[x, y, z] for z in (0, 1) for x, y in OUTLINE], float)
 SIDES = [[i, (i + 1) % 6, 6 + (i + 1) % 6, 6 + i] for i in range(6)]
 POLYGONS = [[0, 5, 4, 3, 2, 1], [6, 7, 8, 9, 10, 11], *SIDES]
+DART = [[0, 0], [2, 1], [4, 0], [2, 2]]  # with an area of 2
 
 
 def _text(values):
@@ -81,10 +85,31 @@ def _obj(path, vertices, polygons):
     path.write_text(_rows(vertices, "v ") + _rows((np.add(one, 1) for one in polygons), "f "))
 
 
-def _text_ply(path, vertices, faces):
-    header = "ply\nformat ascii 1.0\nelement vertex 8\n" + _rows("xyz", "property float ")
-    header += "element face 12\nproperty list uchar int vertex_indices\nend_header\n"
-    path.write_text(header + _rows(vertices) + _rows(faces, "3 "))
+def _counted(polygons):
+    return [[len(polygon), *polygon] for polygon in polygons]
+
+
+def _ply_header(encoding, kind, vertices, polygons, name="vertex_indices"):
+    header = f"ply\nformat {encoding} 1.0\nelement vertex {len(vertices)}\n"
+    header += _rows("xyz", f"property {kind} ")
+    return header + f"element face {len(polygons)}\nproperty list uchar int {name}\nend_header\n"
+
+
+def _text_ply(path, vertices, polygons):
+    header = _ply_header("ascii", "float", vertices, polygons)
+    path.write_text(header + _rows(vertices) + _rows(_counted(polygons)))
+
+
+def _binary_ply(path, vertices, polygons):
+    header = _ply_header("binary_big_endian", "double", vertices, polygons, "vertex_index")
+    faces = b"".join(struct.pack(f">B{row[0]}i", *row) for row in _counted(polygons))
+    path.write_bytes(header.encode() + vertices.astype(">f8").tobytes() + faces)
+
+
+def _off(path, vertices, polygons):
+    colored = [[*vertex, 1, 0, 0, 1] for vertex in vertices]
+    header = f"# a prism\nCOFF\n\n{len(vertices)} {len(polygons)} 0\n"
+    path.write_text(header + _rows(colored) + _rows([*row, 9, 9, 9] for row in _counted(polygons)))
 
 
 def _text_vtk(path, vertices, faces):
@@ -164,11 +189,73 @@ def test_a_file_that_is_cut_short_is_called_that(name, tmp_path):
         read_mesh(path)
 
 
-@pytest.mark.parametrize("write", [_dae, _usd, _obj])
-def test_a_concave_polygon_keeps_its_outline(write, tmp_path):
-    write(path := tmp_path / f"a.{write.__name__[1:]}", PRISM, POLYGONS)
-    mesh = read_mesh(path)
+WITH_POLYGONS = {
+    "a.dae": _dae,
+    "a.usd": _usd,
+    "a.obj": _obj,
+    "a.off": _off,
+    "text.ply": _text_ply,
+    "binary.ply": _binary_ply,
+}
+
+
+@pytest.mark.parametrize("name", WITH_POLYGONS)
+def test_a_concave_polygon_keeps_its_outline(name, tmp_path):
+    WITH_POLYGONS[name](tmp_path / name, PRISM, POLYGONS)
+    mesh = read_mesh(tmp_path / name)
     assert (mesh.area, mesh.volume) == pytest.approx((2 * 3 + 8, 3))
+
+
+@pytest.mark.parametrize("name", WITH_POLYGONS)
+def test_so_does_a_concave_quad_from_any_corner(name, tmp_path):
+    darts = np.array([[*corner, z] for z in range(4) for corner in DART], float)
+    WITH_POLYGONS[name](tmp_path / name, darts, [4 * z + np.roll(range(4), z) for z in range(4)])
+    assert read_mesh(tmp_path / name).area == pytest.approx(4 * 2)
+
+
+@pytest.mark.parametrize("name", ["a.off", "text.ply", "binary.ply"])
+def test_polygons_are_read_in_full_or_refused(name, tmp_path):
+    WITH_POLYGONS[name](path := tmp_path / name, PRISM + MAP, POLYGONS)
+    assert read_mesh(path).bounds[0] - MAP == pytest.approx([0, 0, 0], abs=1e-6)
+    whole = path.read_bytes()
+    for lost in (17, 18, 30):
+        path.write_bytes(whole[:-lost])
+        with pytest.raises(vf.InputError, match=rf"{name}: .*cut short"):
+            read_mesh(path)
+    WITH_POLYGONS[name](path, PRISM[:-1], POLYGONS)
+    with pytest.raises(vf.InputError, match="vertices that it lacks"):
+        read_mesh(path)
+
+
+def test_polygons_keep_their_colours(tmp_path):
+    corners = [[*corner, 0] for corner in DART]
+    _obj(tmp_path / "a.obj", [[*corner, 1.0, 0, 0] for corner in corners], [range(4)])
+    header = _ply_header("ascii", "float", corners, [range(4)])
+    rgb = "".join(f"property uchar {name}\n" for name in ("red", "green", "blue"))
+    painted = _rows([*corner, 255, 0, 0] for corner in corners) + "4 0 1 2 3\n"
+    (tmp_path / "a.ply").write_text(header.replace("element face", rgb + "element face") + painted)
+    painted = _rows(corners) + "4 0 1 2 3 255 0 0\n"
+    (tmp_path / "b.ply").write_text(header.replace("end_header", rgb + "end_header") + painted)
+    for name in ("a.obj", "a.ply", "b.ply"):
+        assert read_mesh(tmp_path / name).visual.vertex_colors.tolist() == [[255, 0, 0, 255]] * 4
+
+
+def test_a_quad_that_bends_inward_is_still_followed(tmp_path):
+    square = box([0, 0, 0], [1, 1, 1])
+    for number, corner in enumerate([[2, -1], [2, 1]]):
+        quad = [[x, y, 2] for x, y in (DART[0], corner, *DART[2:])]
+        vertices = np.vstack([square.vertices, quad])
+        _obj(tmp_path / f"a_{number}.obj", vertices, [*square.faces, range(8, 12)])
+    morph = Morph(MeshFile(path=str(tmp_path / "a_*.obj")), 0.5, 10, False)
+    assert morph.top_speed() == pytest.approx(2 / 0.5 * 10)
+
+
+@pytest.mark.parametrize("files", [{"unit": "mm"}, {"up": "z"}])
+def test_gltf_is_in_metres_with_y_up_beside_any_particles(files, tmp_path):
+    BRICK.export(tmp_path / "a.glb")
+    scene = vf.load_scene(None, {"input": files, "solid[0].mesh.path": str(tmp_path / "a.glb")})
+    solid = vf.Frame(vf.Particles(np.zeros((0, 3))), scene).scene.solid[0]
+    assert geometry_of(solid).bounds() == pytest.approx(BRICK.bounds)
 
 
 def test_usd_gives_what_is_rendered(tmp_path):

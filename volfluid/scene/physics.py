@@ -120,7 +120,7 @@ class MeshFile(Table):
     """An OBJ, STL, PLY, OFF, glTF, VTK, 3MF, DAE or USD file. For a solid, a glob gives a mesh for
     each frame."""
     scale: Positive = 1.0
-    """Multiplies the file's coordinates, after any unit that a 3MF, DAE or USD file states."""
+    """Multiplies the file's coordinates, after the unit of a glTF, 3MF, DAE or USD file."""
     position: Vector = (0.0, 0.0, 0.0)
     """Where the file's origin goes."""
     frames: tuple[Whole, ...] = ()
@@ -129,8 +129,9 @@ class MeshFile(Table):
 
     @property
     def states_axes(self) -> bool:
-        """Whether the file gives its own unit and upward axis, so that `[input]` does not."""
-        return self.path.lower().endswith((".3mf", ".dae", ".usd", ".usda", ".usdc", ".usdz"))
+        """Whether the file or its format gives the unit and the upward axis, and not `[input]`."""
+        suffixes = ".3mf", ".dae", ".glb", ".gltf", ".usd", ".usda", ".usdc", ".usdz"
+        return self.path.lower().endswith(suffixes)
 
 
 class Shape(Table):
@@ -185,8 +186,8 @@ class Solid(Moving, Shape):
     density: Positive | None = None
     """In kg/m³. With one it is free to float, sink and drift. A free mesh must be closed."""
     container: Flag = False
-    """Whether the liquid is inside it. It is then hollow, with thin walls that are glass by
-    default. For particle files, the default follows from where the particles are."""
+    """Whether the liquid is inside it. Its walls are glass by default, and thin unless the mesh has
+    a cavity. For particle files, the default follows from where the particles are."""
 
     @model_validator(mode="before")
     @classmethod

@@ -34,7 +34,12 @@ class _Key(NamedTuple):
 
 
 def _match(a: "trimesh.Trimesh", b: "trimesh.Trimesh") -> bool:
-    return len(a.vertices) == len(b.vertices) and np.array_equal(a.faces, b.faces)
+    """Tell whether two meshes have the same faces. A polygon that bends may be split anew."""
+    if len(a.vertices) != len(b.vertices) or len(a.faces) != len(b.faces):
+        return False
+    differs = (a.faces != b.faces).any(1)
+    has_same_corners = np.array_equal(np.unique(a.faces[differs]), np.unique(b.faces[differs]))
+    return has_same_corners and bool(differs.mean() < 0.5)
 
 
 def _with_vertices(mesh: "trimesh.Trimesh", vertices: Array) -> "trimesh.Trimesh":

@@ -1,5 +1,6 @@
 """Tell a mesh file's format, and read its triangles as they are."""
 
+import contextlib
 import io
 import re
 from pathlib import Path
@@ -11,11 +12,11 @@ from volfluid.core.units import metres
 from volfluid.formats.mesh_readers import gltf, usd
 from volfluid.formats.mesh_readers.collada import read_collada
 from volfluid.formats.mesh_readers.pieces import Loaded, notice_rounding
+from volfluid.formats.mesh_readers.polygon_files import obj_mesh, off_mesh, ply_mesh
 from volfluid.formats.particles.cloud import Malformed
 from volfluid.formats.particles.format import ParticleFile
 from volfluid.formats.particles.reader import blaming, open_file
 from volfluid.formats.particles.readers.vtk import LEGACY, XML, vtk_triangles
-from volfluid.formats.particles.readers.wavefront import obj_triangles
 
 if TYPE_CHECKING:
     import trimesh
@@ -23,11 +24,12 @@ if TYPE_CHECKING:
 # Faces that trimesh gets wrong. It counts a negative index from the end of the whole file, and
 # takes every polygon to be convex.
 _COUNTS_BACK = re.compile(r"^[ \t]*f[ \t][^#\n]*-", re.M)
-_POLYGON = re.compile(r"^[ \t]*f(?:[ \t]+[^\s#]+){5}", re.M)
+_POLYGON = re.compile(r"^[ \t]*f(?:[ \t]+[^\s#]+){4}", re.M)
 # Where a text file declares its coordinates as float32, whatever number of digits it gives them.
 _PLY_SINGLE = re.compile(rb"^(property +)float(?:32)?(?= +[xyz]\s)", re.M)
 _VTK_SINGLE = re.compile(rb"^(POINTS +\d+ +)float", re.M | re.I)
 _XML_SINGLE = re.compile(rb"""(<Points>\s*<DataArray(?=[^>]*["']ascii)[^>]*type=["'])Float32""")
+_PLY_FACES = re.compile(rb"^element face +(\d+)", re.M)
 _OTHER_FORMAT = "save it as OBJ, PLY, STL, glTF or USD"
 
 
@@ -76,15 +78,21 @@ def _read_draco(file: ParticleFile) -> Loaded:
     return _plain(decoded.points, getattr(decoded, "faces", np.zeros((0, 3), int)))
 
 
+def _is_text_ply(file: ParticleFile) -> bool:
+    return b"format ascii" in file.head[:1024]
+
+
+def _ply_data(file: ParticleFile) -> bytes:
+    return _PLY_SINGLE.sub(rb"\1double", file.data) if _is_text_ply(file) else file.data
+
+
 def _trimesh_scene(file: ParticleFile) -> "trimesh.Scene":
     import trimesh
 
     kind = file.path.suffix.lower().lstrip(".")
     if kind not in trimesh.available_formats():
         raise Malformed(f"is in no format that is read as a mesh; {_OTHER_FORMAT}")
-    source: Any = file.path
-    if kind == "ply" and b"format ascii" in file.head[:1024]:
-        source = io.BytesIO(_PLY_SINGLE.sub(rb"\1double", file.data))
+    source: Any = io.BytesIO(_ply_data(file)) if kind == "ply" else file.path
     try:
         return trimesh.load_scene(source, kind, process=False)
     except ImportError as error:
@@ -115,6 +123,21 @@ def _read_with_trimesh(file: ParticleFile) -> Loaded:
     return Loaded(scene.to_mesh())
 
 
+def _read_ply(file: ParticleFile) -> Loaded:
+    """trimesh is the quicker, but is right only if all faces are triangles."""
+    declared = _PLY_FACES.search(file.data)
+    if declared is None:
+        return _read_with_trimesh(file)
+    with contextlib.suppress(Malformed, ValueError):  # it fails on many files with polygons
+        loaded = _read_with_trimesh(file)
+        if len(loaded.mesh.faces) == int(declared[1]):
+            return loaded
+    mesh = ply_mesh(file, _ply_data(file), _is_text_ply(file))
+    if not _is_text_ply(file):
+        notice_rounding(file.path, [np.asarray(mesh.vertices)])
+    return Loaded(mesh)
+
+
 def load(path: Path) -> Loaded:
     """Return a file's triangles, with their vertices as the file has them."""
     file = open_file(path)
@@ -130,7 +153,11 @@ def load(path: Path) -> Loaded:
             return read_collada(path)
         if suffix == ".drc":
             return _read_draco(file)
+        if suffix == ".ply":
+            return _read_ply(file)
+        if suffix == ".off":
+            return Loaded(off_mesh(file.text or ""))
         text = (file.text or "") if suffix == ".obj" else ""
         if _COUNTS_BACK.search(text) or _POLYGON.search(text):
-            return _plain(*obj_triangles(text))
+            return Loaded(obj_mesh(text))
         return _read_with_trimesh(file)
