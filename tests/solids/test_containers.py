@@ -10,11 +10,26 @@ import volfluid as vf
 from tests.shapes import block
 from tests.solids.meshes import box, count_in, saved, seeded, sheet
 from volfluid.formats.meshes import read_mesh
+from volfluid.solids.shapes import geometry_of
 
 SPACING = 0.1
 LIQUID = block(12, 6, 8, spacing=SPACING)
 VOLUME = 1.2 * 0.6 * 0.8
 LOW, HIGH = [0, 0, 0], [1.2, 1.0, 0.8]
+OUTER = np.add([LOW, HIGH], [[-0.1], [0.1]])
+
+
+def _slab(axis, side):
+    bounds = OUTER.copy()
+    bounds[1 - side, axis] = (LOW, HIGH)[side][axis]
+    return box(*bounds)
+
+
+WALLED = {
+    "hollow": [box(*OUTER), box(LOW, HIGH, inward=True)],
+    "inside out": [box(*OUTER, inward=True), box(LOW, HIGH)],
+    "six slabs": [_slab(axis, side) for axis in range(3) for side in range(2)],
+}
 
 
 def _scene(*solids, **keys):
@@ -68,8 +83,36 @@ def test_the_other_parts_of_its_file_stay_obstacles(tmp_path):
     assert count_in(frame.mesh.vertices, [0.3, 0.2, 0.3], [0.5, 0.4, 0.5]) > 0
 
 
-def test_the_liquid_shows_through_it(tmp_path):
-    tank = _mesh(tmp_path / "a.obj", box(LOW, HIGH))
+@pytest.mark.parametrize("kind", WALLED)
+def test_a_wall_with_a_thickness_is_kept_and_its_cavity_holds_the_liquid(kind, tmp_path):
+    tank = _mesh(tmp_path / "a.obj", *WALLED[kind])
+    frame = vf.Frame(vf.Particles(LIQUID), _scene(tank))
+    found = frame.scene.solid[0]
+    assert (found.container, found.material) == (True, "glass")
+    assert geometry_of(found).volume == pytest.approx(1.4 * 1.2 * 1.0 - 1.2 * 1.0 * 0.8)
+    assert frame.mesh.volume == pytest.approx(VOLUME, rel=0.02)
+    scene = _scene(tank | {"container": True}, liquid=[{"box": {"max": [1.2, 0.6, 0.8]}}])
+    assert len(seeded(scene)) == pytest.approx(len(LIQUID), rel=0.01)  # as for any shape
+
+
+def test_a_small_cavity_is_a_room_and_a_body_in_an_inward_tank_is_not(tmp_path):
+    def room(name, is_inward):
+        parts = box([0, 0, 0], [4, 4, 4], is_inward), box([1, 1, 1], [2, 2, 2], not is_inward)
+        solid = _scene(_mesh(tmp_path / name, *parts) | {"container": True}).solid[0]
+        return geometry_of(solid).parts.vessels.volume
+
+    assert (room("block.obj", False), room("tank.obj", True)) == pytest.approx((1, 64))
+
+
+def test_a_hollow_obstacle_is_no_container(tmp_path):
+    buoy = box([0.4, 0.2, 0.2], [0.8, 0.7, 0.6]), box([0.5, 0.3, 0.3], [0.7, 0.6, 0.5], inward=True)
+    frame = vf.Frame(vf.Particles(LIQUID), _scene(_mesh(tmp_path / "a.obj", *buoy)))
+    assert _containers(frame.scene) == [False]
+
+
+@pytest.mark.parametrize("parts", [[box(LOW, HIGH)], WALLED["hollow"]], ids=["thin", "thick"])
+def test_the_liquid_shows_through_it(parts, tmp_path):
+    tank = _mesh(tmp_path / "a.obj", *parts)
     view = {"camera": {"position": [0.6, 0.3, 4], "look_at": [0.6, 0.3, 0.4], "fov": 20}}
     look = view | {"material.color": [0.1, 0.1, 0.9], "material.depth": 0.8}
     image = vf.render(vf.Frame(vf.Particles(LIQUID), _scene(tank, **look)), size=(32, 32))

@@ -65,8 +65,14 @@ def read_mesh(
         if up not in _UPRIGHT or not 0 < metres < math.inf:
             raise InputError(f"{path}: states a unit of {metres:g} m with {up} up; correct that")
         mesh.vertices = metres * mesh.vertices @ np.transpose(_UPRIGHT[up])
+    return wound_outward(mesh) if rewind else mesh
+
+
+def wound_outward(mesh: "trimesh.Trimesh") -> "trimesh.Trimesh":
+    """Return a closed mesh with its faces turned outward, and an open one as it is."""
     with np.errstate(all="ignore"):  # the volumes of mirrored parts may add up to zero
-        if rewind and mesh.is_watertight and not (mesh.is_winding_consistent and mesh.volume > 0):
+        if mesh.is_watertight and not (mesh.is_winding_consistent and mesh.volume > 0):
+            mesh = mesh.copy()
             mesh.fix_normals(multibody=False)
     return mesh
 

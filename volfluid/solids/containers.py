@@ -35,18 +35,18 @@ class Sample(NamedTuple):
 
 
 def _inside(solid: Solid, placed: Array, points: Array) -> NDArray[np.bool_]:
-    """Tell which (N, 3) world points lie in the closed parts of a solid, in the pose `placed`."""
+    """Tell which (N, 3) world points lie in a solid or its cavities, in the pose `placed`."""
     shape = geometry_of(solid)
     placed = shape.anchor_pose(placed)
     own = (points - placed[:3, 3]) @ placed[:3, :3]
     inside = np.asarray((np.abs(own - shape.middle) < shape.half).all(1))
     if not inside.any():
         return inside
-    closed = parts_of(triangles_of(shape), False).closed
-    if closed is None:
+    outline = parts_of(triangles_of(shape), False).outline
+    if outline is None:
         return np.zeros_like(inside)
     size = float(shape.half.max())
-    inside[inside] = encloses(closed, size, torch.from_numpy(own[inside] / size)).numpy()
+    inside[inside] = encloses(outline, size, torch.from_numpy(own[inside] / size)).numpy()
     return inside
 
 

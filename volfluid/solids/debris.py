@@ -11,6 +11,7 @@ from volfluid.core.maths.noise import perlin
 from volfluid.core.maths.tensors import length, unit
 from volfluid.core.mesh import corner_normals
 from volfluid.core.particles import Particles
+from volfluid.formats.meshes import wound_outward
 from volfluid.scene.effects import Dissolve
 from volfluid.scene.schema import Scene
 from volfluid.solids.shapes import Array, Geometry, Kind, geometry_of, triangles_of
@@ -64,7 +65,8 @@ class Front:
 
     def __init__(self, settings: Dissolve) -> None:
         shape, self._settings = geometry_of(settings), settings
-        mesh, self.bounds = triangles_of(shape), shape.bounds()
+        mesh = wound_outward(triangles_of(shape))
+        self.bounds = shape.bounds()
         self.size = float(np.ptp(self.bounds, axis=0).max())
         low, high = self.bounds
         self._origin = torch.tensor(

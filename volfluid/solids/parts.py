@@ -6,12 +6,15 @@ part that is wound the other way.
 
 import functools
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from volfluid.formats.mesh_readers.pieces import joined
+from volfluid.solids.cracks import stitched
 from volfluid.solids.topology import Indices, signed_volume, split_faces
 
 if TYPE_CHECKING:
@@ -45,6 +48,14 @@ class Parts:
         faces = np.vstack([self.closed.faces, self.shells.faces + len(self.closed.vertices)])
         return _mesh(vertices, faces)
 
+    @functools.cached_property
+    def outline(self) -> "trimesh.Trimesh | None":
+        """`closed` without the surfaces of its cavities."""
+        if self.closed is None:
+            return None
+        surfaces, _ = _split(self.closed)
+        return joined([one.mesh for one in surfaces if not one.is_inward])
+
     @property
     def first_shell(self) -> int:
         """The index in `surface` from which on the faces are those of shells."""
@@ -73,11 +84,11 @@ def _manifold(mesh: "trimesh.Trimesh") -> Any:
     return manifold3d.Manifold(manifold3d.Mesh64(*arrays))
 
 
-def _union(solids: list[Any]) -> "trimesh.Trimesh":
+def _union(solids: Iterable[Any]) -> "trimesh.Trimesh":
     import manifold3d
 
-    joined = manifold3d.Manifold.batch_boolean(solids, manifold3d.OpType.Add).to_mesh64()
-    return _mesh(np.array(joined.vert_properties), np.array(joined.tri_verts, np.int64))
+    union = manifold3d.Manifold.batch_boolean(list(solids), manifold3d.OpType.Add).to_mesh64()
+    return _mesh(np.array(union.vert_properties), np.array(union.tri_verts, np.int64))
 
 
 class _Part:
@@ -115,47 +126,70 @@ class _Part:
         return _manifold(mesh) - self.solid
 
 
-def _without_cavities(parts: list[_Part]) -> list[Any]:
+def _is_obstacle(part: _Part, vessel: _Part) -> bool:
+    """Tell a body in a vessel that faces inward from the cavity of a wall that is inside out."""
+    return vessel.is_inward and 2 * part.volume < vessel.volume
+
+
+def _without_cavities(parts: list[_Part], is_container: bool) -> dict[_Part, Any]:
     """Return the solid parts, each less its cavities. The `parts` come by falling volume."""
     lows, highs = np.stack([part.mesh.bounds for part in parts], axis=1)
     is_inward = np.array([part.is_inward for part in parts])
-    solids: dict[int, Any] = {}
+    solids: dict[_Part, Any] = {}
     for index, part in enumerate(parts):
         is_around = (lows < lows[index]).all(1) & (highs > highs[index]).all(1)
-        candidates = np.flatnonzero(is_around & (is_inward != part.is_inward)).tolist()
-        smallest_first = [one for one in reversed(candidates) if one in solids]
-        hosts = (one for one in smallest_first if parts[one].surrounds(part))
-        if (host := next(hosts, None)) is None:
-            solids[index] = part.solid
+        candidates = np.flatnonzero(is_around & (is_inward != part.is_inward))
+        smallest_first = [parts[one] for one in candidates[::-1] if parts[one] in solids]
+        host = next((one for one in smallest_first if one.surrounds(part)), None)
+        if host is None or (is_container and _is_obstacle(part, host)):
+            solids[part] = part.solid
         else:
             solids[host] -= part.solid
-    return list(solids.values())
+    return solids
 
 
-def _container(parts: list[_Part], shells: "trimesh.Trimesh | None") -> Parts:
-    """Take the outermost parts as vessels, and those that reach into one as obstacles."""
-    vessels: list[_Part] = []
-    obstacles = []
-    for part in parts:
+def _container(solids: dict[_Part, Any], shells: "trimesh.Trimesh | None") -> Parts:
+    """Find the rooms for the liquid, and the walls around them.
+
+    A cavity is a room, which has its walls already. Elsewhere the outermost parts are rooms, and
+    get thin walls. Parts that reach into a room stay obstacles.
+    """
+    surfaces, _ = _split(_union(solids.values()))
+    rooms = [one for one in surfaces if one.is_inward]
+    vessels = [one for one in surfaces if any(one.overlaps(room) for room in rooms)]
+    pieces = []
+    for part, solid in solids.items():
         if any(vessel.overlaps(part) for vessel in vessels):
-            obstacles.append(part.solid)
+            pieces.append(solid)
         else:
+            rooms.append(part)
             vessels.append(part)
-    closed = _union([*(vessel.walls() for vessel in vessels), *obstacles])
-    return Parts(closed, shells, _union([vessel.solid for vessel in vessels]))
+            pieces.append(part.walls())
+    return Parts(_union(pieces), shells, _union(room.solid for room in rooms))
+
+
+def _split(mesh: "trimesh.Trimesh") -> tuple[list[_Part], Indices]:
+    """Return the parts that are closed, or closed but for cracks, and all other faces."""
+    vertices = np.asarray(mesh.vertices)
+    surfaces, open_faces = split_faces(vertices, np.asarray(mesh.faces, np.int64))
+    mended = stitched(vertices, open_faces)
+    if not np.array_equal(mended, open_faces):
+        cracked, still_open = split_faces(vertices, mended)
+        if cracked:
+            surfaces += cracked
+            open_faces = still_open
+    parts = [_Part(vertices, faces) for faces in surfaces]
+    return sorted(parts, key=lambda part: -part.volume), open_faces
 
 
 @functools.lru_cache(maxsize=64)
 def parts_of(mesh: "trimesh.Trimesh", is_container: bool) -> Parts:
-    """Find a mesh's parts. A container's outermost ones are hollow, with thin walls around them."""
-    vertices = np.asarray(mesh.vertices)
-    surfaces, open_faces = split_faces(vertices, np.asarray(mesh.faces, np.int64))
-    if not surfaces:
+    """Find a mesh's parts. Those of a container are its walls, and the obstacles within them."""
+    parts, open_faces = _split(mesh)
+    if not parts:
         return Parts(None, mesh)
-    shells = _mesh(vertices, open_faces) if len(open_faces) else None
-    parts = sorted((_Part(vertices, faces) for faces in surfaces), key=lambda part: -part.volume)
-    if is_container:
-        return _container(parts, shells)
-    if len(parts) == 1:
+    shells = _mesh(np.asarray(mesh.vertices), open_faces) if len(open_faces) else None
+    if len(parts) == 1 and not is_container:
         return Parts(parts[0].mesh, shells)
-    return Parts(_union(_without_cavities(parts)), shells)
+    solids = _without_cavities(parts, is_container)
+    return _container(solids, shells) if is_container else Parts(_union(solids.values()), shells)

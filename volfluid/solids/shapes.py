@@ -162,7 +162,7 @@ class Geometry:
 
 @cached_by_file(32)
 def scaled_mesh(path: Path, scale: float) -> "trimesh.Trimesh":
-    mesh = read_mesh(path, in_world=True)
+    mesh = read_mesh(path, rewind=False, in_world=True)  # its winding tells what its parts are
     mesh.vertices = mesh.vertices * scale
     return mesh
 

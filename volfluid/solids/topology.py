@@ -13,7 +13,7 @@ Mask = NDArray[np.bool_]
 _FLAT = 1e-9
 
 
-def _components(count: int, first: Indices, second: Indices) -> Indices:
+def components(count: int, first: Indices, second: Indices) -> Indices:
     """Label `count` nodes by the links from `first` to `second`. Labels rise with the nodes."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
@@ -31,11 +31,17 @@ def _edges(faces: Indices) -> tuple[Indices, Indices]:
     return edges, counts[edges]
 
 
+def free_sides(faces: Indices) -> Indices:
+    """Return the half-edges that lie on a rim, where the faces do not pair up."""
+    _, sharing = _edges(faces)
+    return np.flatnonzero(sharing % 2)
+
+
 def _patches(edges: Indices, sharing: Indices) -> Indices:
     """Label the faces by patch: those that are joined across edges with exactly two faces."""
     plain = np.flatnonzero(sharing == 2)
     pairs = plain[np.argsort(edges[plain])].reshape(-1, 2) // 3
-    return _components(len(edges) // 3, pairs[:, 0], pairs[:, 1])
+    return components(len(edges) // 3, pairs[:, 0], pairs[:, 1])
 
 
 def _one_sided(faces: Indices) -> Indices:
@@ -50,7 +56,7 @@ def _one_sided(faces: Indices) -> Indices:
     is_single = np.ones(len(faces), bool)
     is_single[repeats] = False
     is_single[order[:-1][is_same]] = False
-    pieces = _components(int(faces.max()) + 1, faces[:, :2].ravel(), faces[:, 1:].ravel())
+    pieces = components(int(faces.max()) + 1, faces[:, :2].ravel(), faces[:, 1:].ravel())
     piece = pieces[faces[:, 0]]
     backs: Indices = repeats[~np.isin(piece[repeats], piece[is_single])]
     return np.delete(faces, backs, axis=0)
@@ -104,7 +110,7 @@ def _surfaces(faces: Indices) -> tuple[Indices, Mask, Mask]:
     turn = np.where(faces.ravel()[one] == faces.ravel()[other], count, 0)
     first = np.concatenate([one // 3, one // 3 + count])
     second = np.concatenate([other // 3 + turn, other // 3 + count - turn])
-    fronts, backs = _components(2 * count, first, second).reshape(2, count)
+    fronts, backs = components(2 * count, first, second).reshape(2, count)
     return np.minimum(fronts, backs), fronts > backs, fronts != backs
 
 
