@@ -253,9 +253,20 @@ def test_a_quad_that_bends_inward_is_still_followed(tmp_path):
 @pytest.mark.parametrize("files", [{"unit": "mm"}, {"up": "z"}])
 def test_gltf_is_in_metres_with_y_up_beside_any_particles(files, tmp_path):
     BRICK.export(tmp_path / "a.glb")
-    scene = vf.load_scene(None, {"input": files, "solid[0].mesh.path": str(tmp_path / "a.glb")})
+    mesh = {"path": str(tmp_path / "a.glb"), "in_metres": True}
+    scene = vf.load_scene(None, {"input": files, "solid[0].mesh": mesh})
     solid = vf.Frame(vf.Particles(np.zeros((0, 3))), scene).scene.solid[0]
     assert geometry_of(solid).bounds() == pytest.approx(BRICK.bounds)
+
+
+def test_gltf_keeps_its_metres_beside_a_stated_unit_and_follows_one_that_is_set(command, tmp_path):
+    BRICK.export(tmp_path / "a.glb")
+    (tmp_path / "a.csv").write_text("x [mm],y [mm],z [mm]\n-5,-5,-5\n-15,-5,-5\n-5,-15,-5\n")
+    for own, scale in (((), 1), (("--set", "input.unit=mm"), 0.001)):
+        words = "simulate", "a.csv", "--set", "solid[0].mesh.path=a.glb", *own, "-o", scale
+        assert command(*words)[0] == 0
+        (solid,) = vf.Sequence(str(scale)).scene.solid
+        assert geometry_of(solid).bounds() == pytest.approx(scale * BRICK.bounds)
 
 
 def test_usd_gives_what_is_rendered(tmp_path):

@@ -120,18 +120,25 @@ class MeshFile(Table):
     """An OBJ, STL, PLY, OFF, glTF, VTK, 3MF, DAE or USD file. For a solid, a glob gives a mesh for
     each frame."""
     scale: Positive = 1.0
-    """Multiplies the file's coordinates, after the unit of a glTF, 3MF, DAE or USD file."""
+    """Multiplies the file's coordinates, after any unit that a 3MF, DAE or USD file states."""
     position: Vector = (0.0, 0.0, 0.0)
     """Where the file's origin goes."""
     frames: tuple[Whole, ...] = ()
     """For a glob, the frame from which each file is shown. By default it is the number in its name,
     or else the files are taken in turn, if there are as many as frames."""
+    in_metres: Flag | None = None
+    """Whether it is in metres with y up, whatever `[input]` says. By default glTF is, unless you
+    set `input.unit` or `input.up` yourself. 3MF, DAE and USD always state their own."""
+
+    @property
+    def is_gltf(self) -> bool:
+        return self.path.lower().endswith((".glb", ".gltf"))
 
     @property
     def states_axes(self) -> bool:
-        """Whether the file or its format gives the unit and the upward axis, and not `[input]`."""
-        suffixes = ".3mf", ".dae", ".glb", ".gltf", ".usd", ".usda", ".usdc", ".usdz"
-        return self.path.lower().endswith(suffixes)
+        """Whether it has its own unit and upward axis, so that `[input]` does not give them."""
+        suffixes = ".3mf", ".dae", ".usd", ".usda", ".usdc", ".usdz"
+        return bool(self.in_metres) or self.path.lower().endswith(suffixes)
 
 
 class Shape(Table):

@@ -31,7 +31,7 @@ FIRST_DEFAULTS: dict[type[Table], dict[str, Any]] = {
     Time: {"fps": 30.0},
     Box: {"min": _ZERO, "max": (1.0, 1.0, 1.0)},
     Sphere: {"center": _ZERO, "radius": 0.1},
-    MeshFile: {"scale": 1.0, "position": _ZERO, "frames": ()},
+    MeshFile: {"scale": 1.0, "position": _ZERO, "frames": (), "in_metres": None},
     Shape: {"rotation": _ZERO},
     SolidKeyframe: {"time": 0.0, "translation": _ZERO, "rotation": _ZERO},
     Motion: {

@@ -43,7 +43,21 @@ def with_stated_axes(scene: Scene, first: Statement | None, like: Input | None =
     if like and scene.fluid.spacing and "input.unit" in keys:
         ratio = length_of(like.unit) / length_of(keys["input.unit"])
         keys["fluid.spacing"] = scene.fluid.spacing * ratio
+    if keys and like is None:
+        keys |= _gltf_in_metres(scene)
     return load_scene(scene, keys) if keys else scene
+
+
+def _gltf_in_metres(scene: Scene) -> dict[str, bool]:
+    """Return the keys that keep glTF solids as that format prescribes, beside files in other axes.
+
+    A user who sets `[input]` describes the whole scene with it, and so these meshes too.
+    """
+    return {
+        f"solid[{index}].mesh.in_metres": True
+        for index, solid in enumerate(scene.solid)
+        if solid.mesh and solid.mesh.is_gltf and solid.mesh.in_metres is None
+    }
 
 
 def conversions(first: Statement | None, files: Input) -> list[float]:
