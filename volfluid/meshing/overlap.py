@@ -45,7 +45,7 @@ def overlapped(mesh: Mesh, obstacles: Obstacles, depth: float) -> Mesh:
         share = (1 - smoothstep(gap, _TOUCHING, _APART)) * smoothstep(
             dot(inward, normals), *_FACING
         )
-        x.add_((share * (gap + depth / spacing).clamp_min(0))[:, None] * inward)
+        x.add_((share * (gap + depth / spacing))[:, None] * inward)
 
     turned = obstacles.tank_pose
     for axis, way in enumerate(
