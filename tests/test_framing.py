@@ -94,11 +94,18 @@ def test_the_frames_of_a_pour_share_their_floor_and_their_tint(camera, is_spacin
     assert all(look == looks[0] for look in looks)
 
 
-def test_views_of_one_frame_from_near_and_far_share_its_floor_and_its_tint():
+def test_views_from_near_and_far_share_the_look_that_suits_a_scenes_spacing():
     pool = vf.Particles(block(20, 4, 20, spacing=0.02), spacing=0.02)
-    views = ({"camera": FIXED | {"position": [0.3, 0.6, far]}} for far in (0.5, 4))
+    cameras = (FIXED | {"position": [0.3, 0.6, far]} for far in (0.5, 4))
+    views = ({"camera": camera, "fluid.spacing": 0.02} for camera in cameras)
     near, far = (resolved_scene(vf.Frame(pool, view), 1) for view in views)
     assert (near.environment, near.material) == (far.environment, far.material)
+
+
+def test_volumes_of_two_resolutions_share_their_floor_and_their_tint():
+    volumes = (vf.Volume.from_dense(np.ones((n, n, n)), 0.2 / n, [0, 0.02, 0]) for n in (10, 40))
+    coarse, fine = (resolved_scene(vf.Frame(one, {"camera": FIXED}), 1) for one in volumes)
+    assert (coarse.environment, coarse.material) == (fine.environment, fine.material)
 
 
 def test_a_pool_on_the_ground_lies_on_its_floor_and_no_floor_buries_liquid():

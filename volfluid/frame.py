@@ -15,7 +15,6 @@ from volfluid.core.particles import (
     Particles,
     Values,
     drifted,
-    given_spacing,
     mapped,
     require_finite,
     require_particles,
@@ -432,7 +431,4 @@ def resolved_scene(frame: Frame, aspect: float) -> Scene:
     """Return the frame's scene, with its automatic defaults derived from this frame alone."""
     if is_resolved(frame.scene):
         return frame.scene
-    extent = frame_extent(frame)
-    own = frame._own_liquid
-    is_known = isinstance(own, Volume) or bool(frame.scene.fluid.spacing or given_spacing(own))
-    return resolve_lone_frame(frame.scene, extent, aspect, is_spacing_known=is_known)
+    return resolve_lone_frame(frame.scene, frame_extent(frame), aspect)

@@ -74,14 +74,12 @@ class Extent(NamedTuple):
         return with_look_of(scene, look)
 
 
-def resolve_lone_frame(
-    scene: Scene, extent: Extent, aspect: float, *, is_spacing_known: bool
-) -> Scene:
+def resolve_lone_frame(scene: Scene, extent: Extent, aspect: float) -> Scene:
     """Fill in what a world `scene` leaves open, for a frame that belongs to no run.
 
     Frames under a camera that the user has placed may be the frames of one video. So their floor
     and their tint must not follow the liquid. A tank already sees to that. Otherwise they suit the
-    spacing, which other views of the frame share too, or else the view.
+    scene's own spacing, which other views share too, or else the view.
     """
     framed = extent.resolve(scene, aspect)
     first_view = next(iter(scene.camera.keyframes), scene.camera)
@@ -90,7 +88,7 @@ def resolve_lone_frame(
     position = np.array(first_view.position or framed.camera.position)
     target = np.array(first_view.look_at or framed.camera.look_at)
     radius = _view_radius(math.dist(position, target), first_view.fov or framed.camera.fov)
-    size = _USUAL_SIZE * extent.spacing if is_spacing_known else radius
+    size = _USUAL_SIZE * scene.fluid.spacing if scene.fluid.spacing else radius
 
     environment = scene.environment
     if isinstance(floor := environment.floor, Floor):

@@ -74,8 +74,6 @@ class Particles:
             size of its own, in spacings.
     """
 
-    _is_spacing_estimated = False
-
     def __init__(
         self,
         positions: Values,
@@ -116,7 +114,6 @@ class Particles:
         """The cube root of the volume per particle: as given, else estimated, else None."""
         if self._spacing is None:
             self._spacing = estimate_spacing(self.positions, sizes_of(self))
-            self._is_spacing_estimated = True
         return self._spacing
 
     def to(self, device: str | torch.device) -> "Particles":
@@ -184,11 +181,6 @@ def trusted_particles(
     made.positions, made.velocities, made._spacing = positions, velocities, spacing
     made.ids, made.attributes = ids, attributes
     return made
-
-
-def given_spacing(particles: Particles) -> float | None:
-    """Return the spacing, unless it is only an estimate from these particles."""
-    return None if particles._is_spacing_estimated else particles._spacing
 
 
 def require_spacing(particles: Particles) -> float:
