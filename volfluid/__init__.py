@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from volfluid.metrics.meshes import MeshMetrics, mesh_metrics
     from volfluid.metrics.particles import ParticleMetrics, particle_metrics
     from volfluid.pipeline.inputs.simulating import simulate
-    from volfluid.pipeline.inputs.stepping import Simulation
     from volfluid.renderers.image import Image
     from volfluid.renderers.pinhole import Camera
     from volfluid.renderers.registry import register_filter, register_method, register_surface
@@ -34,6 +33,7 @@ if TYPE_CHECKING:
     from volfluid.scene.loader import load_scene
     from volfluid.scene.schema import Scene
     from volfluid.sequence import Sequence, write_video
+    from volfluid.simulation import Simulation
     from volfluid.volume.volume import Volume
 
 __all__ = [
@@ -54,7 +54,7 @@ _HOMES = {
     "metrics.meshes": ("MeshMetrics", "mesh_metrics"),
     "metrics.particles": ("ParticleMetrics", "particle_metrics"),
     "pipeline.inputs.simulating": ("simulate",),
-    "pipeline.inputs.stepping": ("Simulation",),
+    "simulation": ("Simulation",),
     "renderers.image": ("Image",),
     "renderers.pinhole": ("Camera",),
     "renderers.registry": ("register_filter", "register_method", "register_surface"),

@@ -8,7 +8,7 @@ import torch
 from benchmarks.validation.result import Result, table
 from volfluid.core.maths.tensors import fixed_sum
 from volfluid.scene.effects import Smoke
-from volfluid.solvers.smoke.flow import Flow
+from volfluid.solvers.grid.flow import Flow
 
 _CPU = torch.device("cpu")
 _DEFAULT = Smoke().advection

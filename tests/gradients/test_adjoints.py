@@ -6,12 +6,12 @@ import torch
 import volfluid as vf
 from tests.shapes import block
 from volfluid.core.maths.iteration import Lookahead
-from volfluid.core.neighbours.differentiable import DifferentiableNeighbours
-from volfluid.core.neighbours.operators import Friction, Neighbours, Projection, Relaxation
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.solids.obstacles import Obstacles
-from volfluid.solvers.wall_kernels import DifferentiableWalls
-from volfluid.solvers.walls import Walls, wall_profile
+from volfluid.solvers.sph.operators.differentiable import DifferentiableNeighbours
+from volfluid.solvers.sph.operators.reference import Friction, Neighbours, Projection, Relaxation
+from volfluid.solvers.sph.operators.wall_kernels import DifferentiableWalls
+from volfluid.solvers.sph.operators.walls import Walls, wall_profile
 
 pytestmark = pytest.mark.kernels
 CUBIC, MULLER, NEAR, VISCOUS = Smoothing

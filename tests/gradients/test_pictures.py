@@ -16,13 +16,13 @@ from volfluid.renderers.gradients.field import field_at
 from volfluid.renderers.gradients.recording import Legs, Scenery
 from volfluid.renderers.gradients.replay import sky_in
 from volfluid.renderers.gradients.surfaces import bounces_of, dot
+from volfluid.renderers.integrators.adaptive import Detail, pixel_rays, trace_settings
+from volfluid.renderers.integrators.whitted import Rays
+from volfluid.renderers.irradiance.illumination import traced_lighting
+from volfluid.renderers.media.medium import LIQUID
 from volfluid.renderers.methods import raymarch
 from volfluid.renderers.renderer import prepare
-from volfluid.renderers.transport.adaptive import Detail, pixel_rays, trace_settings
-from volfluid.renderers.transport.illumination import traced_lighting
-from volfluid.renderers.transport.whitted import Rays
-from volfluid.renderers.world.hit import LIQUID_SURFACE
-from volfluid.renderers.world.media import LIQUID
+from volfluid.renderers.shapes.hit import LIQUID_SURFACE
 from volfluid.scene.look import SkyPicture
 
 CELL, SIZE = 0.01, (160, 160)

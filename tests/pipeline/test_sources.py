@@ -13,7 +13,7 @@ import pytest
 
 import volfluid as vf
 from tests.shapes import ball, block, times, video
-from volfluid.renderers.transport import illumination
+from volfluid.renderers.irradiance import illumination
 
 X, SIZE = block(5, 5, 5, spacing=0.02), ("--size", "48x28")
 

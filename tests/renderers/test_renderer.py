@@ -10,8 +10,8 @@ import volfluid as vf
 from tests.shapes import block, varied
 from volfluid.core.runtime.watching import watched_by
 from volfluid.renderers import renderer
+from volfluid.renderers.irradiance import illumination
 from volfluid.renderers.methods import BUILT_IN
-from volfluid.renderers.transport import illumination
 
 SIZE = 64, 36
 
@@ -63,7 +63,7 @@ def test_what_is_kept_goes_with_its_frame(dam):
 
 
 def test_a_watched_picture_is_the_same_and_can_be_given_up(dam, monkeypatch):
-    monkeypatch.setattr("volfluid.renderers.transport.whitted._WATCHED_RAYS", 1001)
+    monkeypatch.setattr("volfluid.renderers.integrators.whitted._WATCHED_RAYS", 1001)
     watcher = mock.Mock(side_effect=[None] * 5 + [TimeoutError])
     with pytest.raises(TimeoutError), watched_by(watcher):
         vf.render(dam[20], size=(96, 54))

@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy import ndimage
 
-from volfluid.renderers.textures import least_nearby, soften
+from volfluid.renderers.textures.images import least_nearby, soften
 
 pytestmark = pytest.mark.kernels
 

@@ -27,7 +27,7 @@ from volfluid.pipeline.outputs.work import FrameWork
 from volfluid.pipeline.request import Request
 from volfluid.pipeline.run import Outcome, Run
 from volfluid.pipeline.unused import notice_unused
-from volfluid.renderers.lighting.sky import sky_map
+from volfluid.renderers.lights.sky import sky_map
 from volfluid.scene.axes import world_scene
 from volfluid.scene.layers import layer_of
 

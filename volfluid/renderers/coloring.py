@@ -8,7 +8,6 @@ from torch import Tensor
 
 from volfluid.core.crowding import require_uncrowded
 from volfluid.core.maths.tensors import length
-from volfluid.core.neighbours.kernels import CompiledNeighbours
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.particles import Particles, require_attributes
 from volfluid.core.ramp import ramp
@@ -21,6 +20,7 @@ from volfluid.scene.physics import gravity_scale, jet_speed, nozzle_area
 from volfluid.scene.schema import Scene
 from volfluid.solids.shapes import geometry_of
 from volfluid.solvers.extent import source_bounds
+from volfluid.solvers.sph.operators.compiled import CompiledNeighbours
 from volfluid.volume.mixture import mixed_colors
 
 _COMPUTED = "speed", "density", "material"  # what it can colour by, besides attributes

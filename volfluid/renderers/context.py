@@ -13,11 +13,11 @@ from volfluid.core.particles import Particles
 from volfluid.core.transfer import to_device
 from volfluid.renderers.camera import camera_view
 from volfluid.renderers.image import ColorBar, Image
-from volfluid.renderers.lighting.irradiance import Lighting
-from volfluid.renderers.lighting.lights import exposure_of, light_on_floor
-from volfluid.renderers.lighting.sky import load_sky
+from volfluid.renderers.irradiance.maps import Lighting
+from volfluid.renderers.lights.lights import exposure_of, light_on_floor
+from volfluid.renderers.lights.sky import load_sky
 from volfluid.renderers.plate import DARKEST, Plate, fitted_plate
-from volfluid.renderers.world.prepared import PreparedFrame
+from volfluid.renderers.prepared import PreparedFrame
 from volfluid.scene.environments import mean_reflectance
 from volfluid.scene.look import Floor
 from volfluid.scene.schema import Scene

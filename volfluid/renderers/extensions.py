@@ -17,8 +17,8 @@ from volfluid.frame import Frame, device_of, restyled, with_surface
 from volfluid.renderers.camera import held_still
 from volfluid.renderers.context import RawImage, RenderContext
 from volfluid.renderers.image import Image, plain_image
-from volfluid.renderers.lighting.layout import unshadowed
-from volfluid.renderers.transport.adaptive import render_adaptive
+from volfluid.renderers.integrators.adaptive import render_adaptive
+from volfluid.renderers.irradiance.layout import unshadowed
 from volfluid.volume.volume import Volume
 
 # While a user's method runs: the frame that it was given, and what `render` has drawn since.

@@ -16,7 +16,7 @@ from volfluid.core.transfer import blank
 from volfluid.formats.files import cached_by_file
 from volfluid.formats.images import LINEAR_SUFFIXES, read_linear, read_picture
 from volfluid.renderers.camera import View, project
-from volfluid.renderers.textures import bilinear
+from volfluid.renderers.textures.images import bilinear
 from volfluid.scene.fields import files_of
 from volfluid.scene.layers import layer_of
 from volfluid.scene.look import Floor

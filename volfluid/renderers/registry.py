@@ -12,7 +12,7 @@ from volfluid.core.particles import Particles, Values
 from volfluid.renderers.context import COUNTS, Method
 from volfluid.renderers.extensions import Extension, draw_with
 from volfluid.renderers.image import Image
-from volfluid.renderers.lighting.sky import load_sky
+from volfluid.renderers.lights.sky import load_sky
 from volfluid.renderers.methods import BUILT_IN
 from volfluid.renderers.methods.mesh_raster.opengl import MISSING, has_opengl
 from volfluid.scene.layers import best_method, layer_of

@@ -27,17 +27,17 @@ from volfluid.frame import (
 )
 from volfluid.renderers.context import Method, RawImage, RenderContext
 from volfluid.renderers.extensions import nesting, surfaced_by
+from volfluid.renderers.features import MARCHED
+from volfluid.renderers.film.finish import finished
 from volfluid.renderers.gradients.attaching import with_gradients
 from volfluid.renderers.gradients.inputs import PARAMETERS, VALUES, scene_with, sky_picture
 from volfluid.renderers.image import Image
 from volfluid.renderers.methods.raymarch import METHOD as RAYMARCH
 from volfluid.renderers.pinhole import Camera, camera_table, camera_tensors
 from volfluid.renderers.plate import default_size
-from volfluid.renderers.post.finish import finished
+from volfluid.renderers.prepared import PreparedFrame
 from volfluid.renderers.registry import Size, require_surface
 from volfluid.renderers.variants import Variant, parse_variant
-from volfluid.renderers.world.features import MARCHED
-from volfluid.renderers.world.prepared import PreparedFrame
 from volfluid.scene.layers import best_method
 from volfluid.scene.loader import varied
 from volfluid.scene.parameters import Parameters, checked_parameters

@@ -9,7 +9,7 @@ from volfluid.core.transfer import upload_like
 from volfluid.frame import moved, restyled
 from volfluid.renderers.camera import View, camera_view
 from volfluid.renderers.context import RenderContext
-from volfluid.renderers.world.prepared import PreparedFrame
+from volfluid.renderers.prepared import PreparedFrame
 from volfluid.scene.schema import shutter_time
 from volfluid.solids.motion import poses_after, tank_displacement
 from volfluid.solids.shapes import Array

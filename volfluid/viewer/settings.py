@@ -12,7 +12,7 @@ import torch
 from pydantic import BaseModel
 
 from volfluid.core.display import radiance_shown_as, srgb_bytes
-from volfluid.renderers.lighting.lights import exposure_of
+from volfluid.renderers.lights.lights import exposure_of
 from volfluid.scene.axes import Axes, world_scene
 from volfluid.scene.look import Environment, Floor, Render
 from volfluid.scene.materials import OwnMaterial

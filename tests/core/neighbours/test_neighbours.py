@@ -8,11 +8,11 @@ from tests.shapes import block
 from volfluid.core.maths.iteration import Lookahead
 from volfluid.core.neighbours.grid import find_pairs, sort_by_cell
 from volfluid.core.neighbours.interpolation import interpolate
-from volfluid.core.neighbours.kernels import CompiledNeighbours
-from volfluid.core.neighbours.operators import Friction, Neighbours, Projection, Relaxation
 from volfluid.core.neighbours.search import Rows, row_layout, search
 from volfluid.core.neighbours.smoothing import SUPPORT, Smoothing, smoothing
 from volfluid.core.runtime import Ints, kernel
+from volfluid.solvers.sph.operators.compiled import CompiledNeighbours
+from volfluid.solvers.sph.operators.reference import Friction, Neighbours, Projection, Relaxation
 
 pytestmark = pytest.mark.kernels
 CLOUDS = {

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 import volfluid as vf
-from volfluid.solvers.smoke.advection import CENTRES, advect
-from volfluid.solvers.smoke.flow import Flow, inner
+from volfluid.solvers.grid.advection import CENTRES, advect
+from volfluid.solvers.grid.flow import Flow, inner
 from volfluid.solvers.smoke.forces import confinement
 
 SHAPES = [(24, 20), (12, 16, 10)]

@@ -8,9 +8,9 @@ import torch
 from volfluid.formats.usd import Writer
 from volfluid.pipeline.outputs.usd_materials import MATTE
 from volfluid.renderers.camera import camera_view, to_world
-from volfluid.renderers.lighting.lights import exposure_of
-from volfluid.renderers.lighting.sky import sky_turn
-from volfluid.renderers.lighting.sun import sun_of
+from volfluid.renderers.lights.lights import exposure_of
+from volfluid.renderers.lights.sky import sky_turn
+from volfluid.renderers.lights.sun import sun_of
 from volfluid.scene.axes import Axes
 from volfluid.scene.look import Floor
 from volfluid.scene.schema import Scene, shutter_time

@@ -17,13 +17,13 @@ from volfluid.pipeline.outputs.pictures import panel_frame
 from volfluid.pipeline.outputs.work import FrameWork
 from volfluid.renderers.camera import held_still
 from volfluid.renderers.context import Method, RawImage, RenderContext
+from volfluid.renderers.film.data_layers import axial_depth
+from volfluid.renderers.film.points import Sight, first_points, sight_of
 from volfluid.renderers.image import Image
-from volfluid.renderers.post.data_layers import axial_depth
-from volfluid.renderers.post.points import Sight, first_points, sight_of
+from volfluid.renderers.prepared import PreparedFrame
 from volfluid.renderers.registry import Size
 from volfluid.renderers.renderer import draw, prepare
-from volfluid.renderers.world.hit import FLOOR, MISS
-from volfluid.renderers.world.prepared import PreparedFrame
+from volfluid.renderers.shapes.hit import FLOOR, MISS
 from volfluid.scene.look import Camera
 
 LAYERS = {"picture": "views", "mask": "masks", "depth": "depths"}  # and their folders

@@ -14,10 +14,10 @@ from volfluid.renderers.gradients.recording import Legs, Scenery
 from volfluid.renderers.gradients.replay import Changes, replayed
 from volfluid.renderers.gradients.silhouettes import outline_change
 from volfluid.renderers.image import Image
-from volfluid.renderers.transport.adaptive import Detail, pixel_rays, trace_settings
-from volfluid.renderers.transport.illumination import traced_lighting
-from volfluid.renderers.transport.whitted import Rays
-from volfluid.renderers.world.intersect import media_at
+from volfluid.renderers.integrators.adaptive import Detail, pixel_rays, trace_settings
+from volfluid.renderers.integrators.whitted import Rays
+from volfluid.renderers.irradiance.illumination import traced_lighting
+from volfluid.renderers.shapes.intersect import media_at
 
 _BATCH = 32_000  # rays in one replay, at up to 10 kB each
 

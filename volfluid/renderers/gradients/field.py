@@ -11,7 +11,7 @@ from torch import Tensor
 from volfluid.core.maths.autograd import attached
 from volfluid.core.maths.tensors import add_rows, lattice
 from volfluid.core.transfer import constant, upload_like
-from volfluid.renderers.world.prepared import PreparedFrame
+from volfluid.renderers.prepared import PreparedFrame
 from volfluid.volume.bricks import BRICK
 from volfluid.volume.sampling import BRICK_FLOATS, FIRST_VOXEL, X_STEP, Y_STEP
 from volfluid.volume.volume import narrow_band_of

@@ -23,19 +23,19 @@ from volfluid.core.runtime import (
     schedule,
     vec,
 )
-from volfluid.renderers.lighting.irradiance import Lighting
-from volfluid.renderers.lighting.shading import ANY_PIXEL, background, shade_diffuse
-from volfluid.renderers.lighting.sky import Sky, sky_radiance
-from volfluid.renderers.lighting.sun import glint
-from volfluid.renderers.transport import legs as table
-from volfluid.renderers.transport.legs import Record, noted
-from volfluid.renderers.transport.whitted import Rays, TraceSettings, record_legs
-from volfluid.renderers.world.albedo import tiling
-from volfluid.renderers.world.features import EXTRAS, MESHES, NO_SURFACE, SURFACE
-from volfluid.renderers.world.geometry import EVERYTHING, intersect_geometry
-from volfluid.renderers.world.hit import FLOOR, MISS, Hit, Ray, hit_point
-from volfluid.renderers.world.intersect import Traceable, World, intersect_solids
-from volfluid.renderers.world.media import AIR
+from volfluid.renderers.features import EXTRAS, MESHES, NO_SURFACE, SURFACE
+from volfluid.renderers.integrators import segments as table
+from volfluid.renderers.integrators.segments import Record, noted
+from volfluid.renderers.integrators.whitted import Rays, TraceSettings, record_legs
+from volfluid.renderers.irradiance.maps import Lighting
+from volfluid.renderers.irradiance.shading import ANY_PIXEL, background, shade_diffuse
+from volfluid.renderers.lights.sky import Sky, sky_radiance
+from volfluid.renderers.lights.sun import glint
+from volfluid.renderers.media.medium import AIR
+from volfluid.renderers.shapes.geometry import EVERYTHING, intersect_geometry
+from volfluid.renderers.shapes.hit import FLOOR, MISS, Hit, Ray, hit_point
+from volfluid.renderers.shapes.intersect import Traceable, World, intersect_solids
+from volfluid.renderers.textures.albedo import tiling
 
 _NEAR = 0.05  # spacings aside, at which a solid is met again
 

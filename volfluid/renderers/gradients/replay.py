@@ -26,9 +26,9 @@ from volfluid.renderers.gradients.surfaces import (
     dot,
     surfaces_of,
 )
-from volfluid.renderers.lighting.sky import Sky
-from volfluid.renderers.world.hit import MISS
-from volfluid.renderers.world.media import LIQUID
+from volfluid.renderers.lights.sky import Sky
+from volfluid.renderers.media.medium import LIQUID
+from volfluid.renderers.shapes.hit import MISS
 
 _GRAZING = 0.01  # the cosine below which a hit stops running away along its ray
 _FANNED = 1.0  # radians between neighbouring rays, at which a change has faded by half

@@ -15,10 +15,10 @@ from volfluid.renderers.context import RenderContext
 from volfluid.renderers.gradients.recording import Legs, Scenery
 from volfluid.renderers.gradients.replay import Changes, camera_rays
 from volfluid.renderers.gradients.surfaces import across, dot, surfaces_of
-from volfluid.renderers.transport.adaptive import Detail, trace_settings
-from volfluid.renderers.transport.whitted import Rays, trace
-from volfluid.renderers.world.hit import LIQUID_SURFACE, MISS
-from volfluid.renderers.world.intersect import media_at
+from volfluid.renderers.integrators.adaptive import Detail, trace_settings
+from volfluid.renderers.integrators.whitted import Rays, trace
+from volfluid.renderers.shapes.hit import LIQUID_SURFACE, MISS
+from volfluid.renderers.shapes.intersect import media_at
 
 _BISECTIONS = 8
 _RIM = 0.04  # pixels inside the outline, within which the replay fades and this term stands in

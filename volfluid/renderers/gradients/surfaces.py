@@ -8,8 +8,8 @@ from torch import Tensor
 from volfluid.core.maths.autograd import nudge
 from volfluid.renderers.gradients.field import field_at
 from volfluid.renderers.gradients.recording import Legs
-from volfluid.renderers.world.hit import LIQUID_SURFACE, MISS
-from volfluid.renderers.world.prepared import PreparedFrame
+from volfluid.renderers.prepared import PreparedFrame
+from volfluid.renderers.shapes.hit import LIQUID_SURFACE, MISS
 
 
 def dot(a: Tensor, b: Tensor) -> Tensor:

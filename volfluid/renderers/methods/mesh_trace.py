@@ -1,9 +1,9 @@
 """`mesh-trace`: the optics and the light of `raymarch`, over the triangles of the mesh."""
 
 from volfluid.renderers.context import TRACED_LIQUID, Method, RawImage, RenderContext
-from volfluid.renderers.transport.adaptive import render_adaptive
-from volfluid.renderers.transport.illumination import traced_lighting
-from volfluid.renderers.world.features import TRIANGLES
+from volfluid.renderers.features import TRIANGLES
+from volfluid.renderers.integrators.adaptive import render_adaptive
+from volfluid.renderers.irradiance.illumination import traced_lighting
 
 
 def _draw(context: RenderContext) -> RawImage:

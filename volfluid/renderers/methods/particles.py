@@ -16,19 +16,19 @@ from volfluid.core.runtime import (
     schedule,
     vec,
 )
+from volfluid.renderers.bsdfs.materials import RAY_OFFSET
 from volfluid.renderers.camera import View, pixel_ray
 from volfluid.renderers.coloring import check_color_by, colored_values, colors_of, material_colors
 from volfluid.renderers.context import Method, RawImage, RenderContext
-from volfluid.renderers.lighting.caustics import few_lights
-from volfluid.renderers.lighting.irradiance import Lighting, liquid_shadow, rough_skylight
-from volfluid.renderers.lighting.photons import Photons, opaque_photons
-from volfluid.renderers.lighting.sun import DirectionalLight
-from volfluid.renderers.transport.backdrop import backdrop
-from volfluid.renderers.transport.gbuffer import surface_counts
-from volfluid.renderers.transport.splats import balls, draw_splats
-from volfluid.renderers.world.features import WITHOUT_LIQUID
-from volfluid.renderers.world.intersect import World, hiding_distance, is_unblocked
-from volfluid.renderers.world.materials import RAY_OFFSET
+from volfluid.renderers.deferred.backdrop import backdrop
+from volfluid.renderers.deferred.gbuffer import surface_counts
+from volfluid.renderers.deferred.splats import balls, draw_splats
+from volfluid.renderers.features import WITHOUT_LIQUID
+from volfluid.renderers.irradiance.caustics import few_lights
+from volfluid.renderers.irradiance.maps import Lighting, liquid_shadow, rough_skylight
+from volfluid.renderers.irradiance.photons import Photons, opaque_photons
+from volfluid.renderers.lights.sun import DirectionalLight
+from volfluid.renderers.shapes.intersect import World, hiding_distance, is_unblocked
 
 _RADIUS = 0.55
 _SUPERSAMPLING = 2

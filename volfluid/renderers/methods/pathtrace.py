@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from volfluid.renderers.context import Method, RawImage, RenderContext
-from volfluid.renderers.post.exposure import exposure_for
-from volfluid.renderers.transport.passes import surface_sampler, volume_sampler
-from volfluid.renderers.transport.progressive import converged
+from volfluid.renderers.film.exposure import exposure_for
+from volfluid.renderers.integrators.passes import surface_sampler, volume_sampler
+from volfluid.renderers.integrators.progressive import converged
 
 
 def _draw(context: RenderContext) -> RawImage:

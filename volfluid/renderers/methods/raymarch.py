@@ -3,8 +3,8 @@
 import functools
 
 from volfluid.renderers.context import TRACED_LIQUID, Method, RawImage, RenderContext
-from volfluid.renderers.transport.adaptive import Detail, render_adaptive
-from volfluid.renderers.transport.illumination import traced_lighting
+from volfluid.renderers.integrators.adaptive import Detail, render_adaptive
+from volfluid.renderers.irradiance.illumination import traced_lighting
 
 
 def _draw(context: RenderContext, detail: Detail = Detail.FULL) -> RawImage:

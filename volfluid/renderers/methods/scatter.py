@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from volfluid.core.errors import InputError
 from volfluid.renderers.context import Method, RawImage, RenderContext
-from volfluid.renderers.transport.backdrop import backdrop
-from volfluid.renderers.transport.illumination import light_through_medium
-from volfluid.renderers.transport.single_scattering import march_volume
-from volfluid.renderers.world.density import density_grid
-from volfluid.renderers.world.features import TRIANGLES
+from volfluid.renderers.deferred.backdrop import backdrop
+from volfluid.renderers.features import TRIANGLES
+from volfluid.renderers.integrators.single_scattering import march_volume
+from volfluid.renderers.irradiance.illumination import light_through_medium
+from volfluid.renderers.media.density import density_grid
 from volfluid.scene.materials import Material
 
 

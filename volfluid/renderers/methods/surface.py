@@ -14,16 +14,16 @@ from volfluid.frame import particles_of
 from volfluid.renderers.camera import View, pixel_ray
 from volfluid.renderers.coloring import check_color_by, colored_values, colors_of, material_colors
 from volfluid.renderers.context import Method, RawImage, RenderContext
+from volfluid.renderers.deferred.backdrop import backdrop
+from volfluid.renderers.deferred.gbuffer import surface_counts
+from volfluid.renderers.features import MARCHED, MESHES, SURFACE, TRIANGLES
 from volfluid.renderers.image import ColorBar
-from volfluid.renderers.lighting.caustics import few_lights
-from volfluid.renderers.lighting.photons import Photons, opaque_photons
-from volfluid.renderers.lighting.sun import DirectionalLight
-from volfluid.renderers.transport.backdrop import backdrop
-from volfluid.renderers.transport.gbuffer import surface_counts
-from volfluid.renderers.world.features import MARCHED, MESHES, SURFACE, TRIANGLES
-from volfluid.renderers.world.hit import Ray
-from volfluid.renderers.world.intersect import World, hiding_distance, liquid_hit
-from volfluid.renderers.world.media import AIR
+from volfluid.renderers.irradiance.caustics import few_lights
+from volfluid.renderers.irradiance.photons import Photons, opaque_photons
+from volfluid.renderers.lights.sun import DirectionalLight
+from volfluid.renderers.media.medium import AIR
+from volfluid.renderers.shapes.hit import Ray
+from volfluid.renderers.shapes.intersect import World, hiding_distance, liquid_hit
 
 _PLAIN = 0.45, 0.62, 0.8  # sRGB, for a liquid that has no particles to take values from
 _AROUND, _AHEAD, _SHEEN = 0.3, 0.7, 0.1  # the shares of the light

@@ -5,7 +5,7 @@ import torch
 from volfluid.core.display import radiance_shown_as
 from volfluid.core.errors import InputError
 from volfluid.renderers.context import Method, RawImage, RenderContext
-from volfluid.renderers.textures import fitted
+from volfluid.renderers.textures.images import fitted
 from volfluid.scene.layers import layer_of
 from volfluid.scene.schema import Scene
 

@@ -22,7 +22,7 @@ from volfluid.solids.motion import scripted_pose, tank_displacement
 from volfluid.solids.obstacles import Obstacle, Obstacles
 from volfluid.solids.shapes import Array, inverse, spin_between, turn
 from volfluid.solvers.rigid.collisions import collide
-from volfluid.solvers.walls import Contact
+from volfluid.solvers.sph.operators.walls import Contact
 
 
 class Bodies:

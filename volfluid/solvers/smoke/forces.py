@@ -23,8 +23,8 @@ from volfluid.core.runtime import (
     tasks,
     vec,
 )
-from volfluid.solvers.smoke.advection import Faces, faces_of
-from volfluid.solvers.smoke.flow import between
+from volfluid.solvers.grid.advection import Faces, faces_of
+from volfluid.solvers.grid.flow import between
 
 _NODES_PER_WAVE = 4
 

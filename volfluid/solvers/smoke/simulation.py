@@ -15,7 +15,7 @@ from volfluid.scene.layers import smoke_grid
 from volfluid.scene.schema import Scene
 from volfluid.solids.motion import scripted_poses
 from volfluid.solids.obstacles import Obstacles
-from volfluid.solvers.smoke.flow import Flow, between
+from volfluid.solvers.grid.flow import Flow, between
 from volfluid.solvers.smoke.forces import confinement, turbulence
 from volfluid.solvers.stepper import FrameStats, Instant, OnStep, Plume, Savable, Saved, unwatched
 

@@ -17,14 +17,14 @@ import torch
 
 from volfluid.core.maths.iteration import Lookahead
 from volfluid.core.maths.tensors import top_speed
-from volfluid.core.neighbours.operators import Friction, Projection, Relaxation
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.solvers.rigid.bodies import Coupling
+from volfluid.solvers.sph.operators.reference import Friction, Projection, Relaxation
+from volfluid.solvers.sph.operators.walls import Contact
 from volfluid.solvers.sph.shifting import even_shift
 from volfluid.solvers.sph.solver import Solver, SolveStats
 from volfluid.solvers.sph.state import State
 from volfluid.solvers.sph.viscosity import EXPLICIT_LIMIT
-from volfluid.solvers.walls import Contact
 
 _CFL = 0.75  # spacings that the fastest particle moves in a step
 _PRESSED = 0.6  # the same for the speed √(p / ρ). From about 0.7 on, a pool stirs itself up

@@ -2,8 +2,8 @@
 
 import math
 
-from volfluid.solvers.sph import limits
-from volfluid.solvers.sph.emitters import Nozzle
+from volfluid.solvers.liquid import limits
+from volfluid.solvers.liquid.emitters import Nozzle
 from volfluid.solvers.sph.scales import rounded_up
 from volfluid.solvers.sph.solver import Solver
 

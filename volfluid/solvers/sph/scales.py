@@ -12,7 +12,7 @@ from volfluid.scene.schema import Scene
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.shapes import Array
 from volfluid.solvers.extent import scripted_speed, source_bounds, swept_bounds
-from volfluid.solvers.sph.limits import check_speeds
+from volfluid.solvers.liquid.limits import check_speeds
 from volfluid.solvers.sph.state import Constants
 
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from volfluid.core.maths.tensors import dot
-from volfluid.core.neighbours.operators import Neighbours
 from volfluid.core.neighbours.smoothing import Smoothing
+from volfluid.solvers.sph.operators.reference import Neighbours
 
 _PER_STRAIN = 40.0  # so that particles have found new places long before a gap can open
 _MOST_GAIN = 1.0  # of one step, so that it does not overshoot

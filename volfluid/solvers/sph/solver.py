@@ -17,23 +17,23 @@ from volfluid.core.maths.conjugate_gradients import (
     DifferentiableConjugateGradients,
     make_conjugate_gradients,
 )
-from volfluid.core.neighbours.differentiable import DifferentiableNeighbours
-from volfluid.core.neighbours.kernels import make_neighbours
-from volfluid.core.neighbours.operators import Friction
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.runtime import Backend
 from volfluid.core.transfer import ReadBack, upload
 from volfluid.scene.mixing import share_names
 from volfluid.scene.movement import is_scripted
 from volfluid.scene.schema import Scene
+from volfluid.solvers.liquid.mixing import diffuse_shares
+from volfluid.solvers.liquid.moving_frame import Carrier
 from volfluid.solvers.rigid.bodies import Bodies, Coupling
-from volfluid.solvers.sph.carrier import Carrier
-from volfluid.solvers.sph.mixing import diffuse_shares
+from volfluid.solvers.sph.operators.compiled import make_neighbours
+from volfluid.solvers.sph.operators.differentiable import DifferentiableNeighbours
+from volfluid.solvers.sph.operators.reference import Friction
+from volfluid.solvers.sph.operators.wall_kernels import DifferentiableWalls, make_walls
+from volfluid.solvers.sph.operators.walls import Contact, wall_profile
 from volfluid.solvers.sph.state import Constants, State
 from volfluid.solvers.sph.tension import tension_acceleration
 from volfluid.solvers.sph.viscosity import EXPLICIT_LIMIT, MOST_TURNS, TOLERANCE, diffuse_implicitly
-from volfluid.solvers.wall_kernels import DifferentiableWalls, make_walls
-from volfluid.solvers.walls import Contact, wall_profile
 
 PARAMETERS = "fluid.gravity", "fluid.viscosity", "fluid.surface_tension"  # that have gradients
 _CROWDED = 0.01  # a start with any particle this far above the rest density is relaxed first

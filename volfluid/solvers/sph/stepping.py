@@ -25,18 +25,18 @@ from volfluid.scene.schema import Scene, probe_columns
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.shapes import Array
 from volfluid.solvers.extent import scene_spacing, source_bounds
+from volfluid.solvers.liquid import limits
+from volfluid.solvers.liquid.drains import Sinks
+from volfluid.solvers.liquid.emitters import Nozzle
+from volfluid.solvers.liquid.forcing import Push, mean_acceleration
+from volfluid.solvers.liquid.gauges import Gauges
+from volfluid.solvers.liquid.moving_frame import Carrier
+from volfluid.solvers.liquid.seeding import first_shares, given_state, seed
+from volfluid.solvers.liquid.settling import STEPS, settled
 from volfluid.solvers.rigid.bodies import Bodies
-from volfluid.solvers.sph import limits
-from volfluid.solvers.sph.carrier import Carrier
-from volfluid.solvers.sph.emitters import Nozzle
-from volfluid.solvers.sph.forcing import Push, mean_acceleration
-from volfluid.solvers.sph.gauges import Gauges
 from volfluid.solvers.sph.moments import Moment, Stride
 from volfluid.solvers.sph.pace import Pace
 from volfluid.solvers.sph.scales import measure, rounded_up
-from volfluid.solvers.sph.seeding import first_shares, given_state, seed
-from volfluid.solvers.sph.settling import STEPS, settled
-from volfluid.solvers.sph.sinks import Sinks
 from volfluid.solvers.sph.solver import Solver, SolveStats
 from volfluid.solvers.sph.state import State
 from volfluid.solvers.stepper import OnStep, Savable, unwatched

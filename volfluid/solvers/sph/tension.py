@@ -10,11 +10,11 @@ from torch import Tensor
 
 from volfluid.core.maths.autograd import Number
 from volfluid.core.maths.tensors import IDENTITY, length, outer, smoothstep, unit
-from volfluid.core.neighbours.operators import Neighbours
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.transfer import constant
 from volfluid.solids.obstacles import Obstacles
-from volfluid.solvers.walls import Walls, wall_profile
+from volfluid.solvers.sph.operators.reference import Neighbours
+from volfluid.solvers.sph.operators.walls import Walls, wall_profile
 
 _WIDENING = 1.5  # enough that the density no longer depends on how the particles are packed
 _NOISE = 0.01, 0.04  # of |∇c| inside the liquid, and from where on it is the surface's

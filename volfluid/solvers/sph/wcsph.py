@@ -14,10 +14,10 @@ from volfluid.core.maths.tensors import fixed_sum, lattice, length
 from volfluid.core.neighbours.smoothing import Smoothing, smoothing
 from volfluid.core.transfer import ReadBack
 from volfluid.solvers.rigid.bodies import Coupling
+from volfluid.solvers.sph.operators.walls import Contact
 from volfluid.solvers.sph.solver import Solver, SolveStats
 from volfluid.solvers.sph.state import State
 from volfluid.solvers.sph.viscosity import EXPLICIT_LIMIT
-from volfluid.solvers.walls import Contact
 
 _MACH = 0.125  # the scene's top speed over the speed of sound; density varies as its square
 _CFL = 0.7  # spacings that sound travels in a step

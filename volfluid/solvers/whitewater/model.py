@@ -25,8 +25,8 @@ from volfluid.scene.schema import Scene
 from volfluid.solids.motion import tank_displacement
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.shapes import Array, inverse
-from volfluid.solvers.wall_kernels import CompiledWalls
-from volfluid.solvers.walls import wall_profile
+from volfluid.solvers.sph.operators.wall_kernels import CompiledWalls
+from volfluid.solvers.sph.operators.walls import wall_profile
 from volfluid.solvers.whitewater.kernels import LiquidField
 
 SPRAY, FOAM, BUBBLE = range(3)

@@ -11,10 +11,10 @@ from volfluid.core.transfer import to_device
 from volfluid.frame import surface_of
 from volfluid.renderers.camera import View, intrinsics, to_world
 from volfluid.renderers.context import Method, RawImage, RenderContext
+from volfluid.renderers.deferred.gbuffer import GBuffer, make_gbuffer, shade_deferred
 from volfluid.renderers.methods.mesh_raster.opengl import rasteriser
-from volfluid.renderers.textures import least_nearby
-from volfluid.renderers.transport.gbuffer import GBuffer, make_gbuffer, shade_deferred
-from volfluid.renderers.world.prepared import PreparedFrame
+from volfluid.renderers.prepared import PreparedFrame
+from volfluid.renderers.textures.images import least_nearby
 
 # pyrender gets the depth of a parallel view wrong, so the sun is a pinhole this many views away.
 _SUN_DISTANCE = 100.0

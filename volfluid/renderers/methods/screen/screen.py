@@ -11,9 +11,9 @@ from volfluid.core.maths.tensors import dot, length, outer, unit
 from volfluid.core.neighbours.grid import sort_by_cell
 from volfluid.renderers.camera import View
 from volfluid.renderers.context import Method, RawImage, RenderContext
+from volfluid.renderers.deferred.gbuffer import GBuffer, make_gbuffer, shade_deferred
+from volfluid.renderers.deferred.splats import Splats, balls, draw_splats
 from volfluid.renderers.methods.screen.depth_filters import evened, normals_of, smoothed
-from volfluid.renderers.transport.gbuffer import GBuffer, make_gbuffer, shade_deferred
-from volfluid.renderers.transport.splats import Splats, balls, draw_splats
 from volfluid.volume.splatting.anisotropy import fit_kernels, fit_sized_kernels
 
 DepthFilter = Callable[[Tensor, Tensor], Tensor]  # of the depth, and the width of each pixel there

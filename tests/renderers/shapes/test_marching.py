@@ -1,0 +1,43 @@
+"""The marcher's slabs and its skipping of leaves, against plain fine steps."""
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import grid_sample, interpolate, normalize, pad
+
+import volfluid as vf
+from volfluid.core.runtime import Floats, Vectors, kernel
+from volfluid.renderers.features import MARCHED
+from volfluid.renderers.shapes.surface import LiquidSurface, intersect_surface, marched_surface
+
+_SIZE, _FINE = 24, 0.01
+
+
+@kernel
+def _cast(liquid: LiquidSurface, side: int, starts: Vectors, ways: Vectors, out: Floats) -> None:
+    for i in range(out.shape[0]):
+        out[i], _normal = intersect_surface(liquid, MARCHED, starts[i], ways[i], 1e30, side)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize("bumps", [3, 12])  # gentle waves, and sheets a voxel or two thick
+def test_a_ray_finds_the_first_crossing_from_its_side(bumps, side):
+    random = torch.Generator().manual_seed(bumps)
+    coarse = torch.rand((1, 1, bumps, bumps, bumps), generator=random)
+    field = pad(interpolate(coarse, (_SIZE - 2,) * 3, mode="trilinear"), (1,) * 6)
+    liquid = marched_surface(vf.Volume.from_dense(field[0, 0], 1.0), 1.0, np.zeros(3), 0.05)
+    starts = _SIZE * torch.rand((400, 3), generator=random)
+    ways = normalize(torch.randn((400, 3), generator=random))
+    _cast(liquid, side, starts, ways, found := torch.empty(400))
+
+    steps = torch.arange(0, 2 * _SIZE, _FINE)
+    points = (starts[:, None] + steps[:, None] * ways[:, None]) * (2 / (_SIZE - 1)) - 1
+    inside = grid_sample(field, points.flip(2)[None, None], align_corners=True)[0, 0, 0] > 0.5
+    crosses = inside.int().diff() == side
+    expected = torch.where(crosses.any(1), steps[crosses.int().argmax(1)] + _FINE / 2, 1e30)
+    assert crosses.any(1).sum() > 60
+    # The marcher errs by 0.002 voxels across the surface, and a grazing ray by far more along it.
+    apart = (found - expected).abs()
+    assert apart.max() < 0.06
+    assert apart.quantile(0.95) < _FINE

@@ -1,0 +1,1 @@
+"""How surfaces reflect and refract light."""

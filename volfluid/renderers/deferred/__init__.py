@@ -1,0 +1,1 @@
+"""Deferred shading, for the methods that know the liquid only by its surface in one view."""

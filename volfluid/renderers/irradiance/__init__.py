@@ -1,0 +1,1 @@
+"""Light that is computed before rays are traced: caustics, shadows and ambient light."""

@@ -1,0 +1,1 @@
+"""Sample points and random numbers for Monte Carlo integration."""

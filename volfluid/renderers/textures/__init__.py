@@ -1,0 +1,1 @@
+"""Colours that vary over a surface."""

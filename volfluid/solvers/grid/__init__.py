@@ -1,0 +1,1 @@
+"""The staggered grid and its pressure solve."""

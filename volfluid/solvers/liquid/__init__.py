@@ -1,0 +1,1 @@
+"""What any liquid solver shares: seeding, emitters, drains, forces, probes and mixing."""

@@ -1,0 +1,1 @@
+"""The sums over neighbours and walls that the SPH solvers are written with."""
