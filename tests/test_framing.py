@@ -102,6 +102,14 @@ def test_views_from_near_and_far_share_the_look_that_suits_a_scenes_spacing():
     assert (near.environment, near.material) == (far.environment, far.material)
 
 
+def test_zooming_in_leaves_the_tint_and_the_tiles_as_they_are():
+    pool = vf.Particles(block(20, 4, 20, spacing=0.02), spacing=0.02)
+    views = ({"camera": FIXED | {"fov": fov}} for fov in (60, 5))
+    wide, narrow = (resolved_scene(vf.Frame(pool, view), 1) for view in views)
+    assert wide.material == narrow.material
+    assert wide.environment.floor.tile == narrow.environment.floor.tile
+
+
 def test_volumes_of_two_resolutions_share_their_floor_and_their_tint():
     volumes = (vf.Volume.from_dense(np.ones((n, n, n)), 0.2 / n, [0, 0.02, 0]) for n in (10, 40))
     coarse, fine = (resolved_scene(vf.Frame(one, {"camera": FIXED}), 1) for one in volumes)

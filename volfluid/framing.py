@@ -12,7 +12,7 @@ from volfluid.core.maths.bulk import Bulk
 from volfluid.scene.axes import with_look_of, world_scene
 from volfluid.scene.defaults import resolve_look, round_length
 from volfluid.scene.environments import PRESETS
-from volfluid.scene.look import Floor
+from volfluid.scene.look import Camera, Floor
 from volfluid.scene.movement import is_scripted
 from volfluid.scene.schema import Scene
 from volfluid.solids.glass import glass_thickness
@@ -87,8 +87,12 @@ def resolve_lone_frame(scene: Scene, extent: Extent, aspect: float) -> Scene:
         return framed
     position = np.array(first_view.position or framed.camera.position)
     target = np.array(first_view.look_at or framed.camera.look_at)
-    radius = _view_radius(math.dist(position, target), first_view.fov or framed.camera.fov)
-    size = _USUAL_SIZE * scene.fluid.spacing if scene.fluid.spacing else radius
+    distance = math.dist(position, target)
+    radius = _view_radius(distance, first_view.fov or framed.camera.fov)
+    if scene.fluid.spacing:
+        size = _USUAL_SIZE * scene.fluid.spacing
+    else:
+        size = _view_radius(distance, Camera().fov)  # zooming in must not darken the liquid
 
     environment = scene.environment
     if isinstance(floor := environment.floor, Floor):
@@ -101,9 +105,14 @@ def resolve_lone_frame(scene: Scene, extent: Extent, aspect: float) -> Scene:
 
 
 def _view_radius(distance: float, fov: float) -> float:
-    """Return half the height of the view at a distance, rounded up so that like views share it."""
+    """Return half the height of the view at a distance, rounded up so that like views share it.
+
+    The result is 1, 2 or 5 times a power of ten, so a scene looks the same in any metric unit.
+    """
     half_height = distance * math.tan(math.radians(fov) / 2)
-    return 2.0 ** math.ceil(math.log2(half_height))
+    power = math.floor(math.log10(half_height))
+    choices = (float(f"{lead}e{power}") for lead in (1, 2, 5, 10))
+    return next(choice for choice in choices if choice >= half_height)
 
 
 def _floor_height(scene: Scene, extent: Extent, aim: float, radius: float, tile: float) -> float:
