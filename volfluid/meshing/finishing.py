@@ -22,7 +22,7 @@ def cone_volumes(mesh: Mesh) -> Tensor:
     return torch.cat([dot(a, torch.linalg.cross(b, c)) / 6 for a, b, c in corners])
 
 
-def pieces_of(mesh: Mesh) -> tuple[NDArray[np.int32], NDArray[Any]]:
+def connected_pieces(mesh: Mesh) -> tuple[NDArray[np.int32], NDArray[Any]]:
     """Return the connected piece of each vertex, and the signed volume of each piece."""
     from scipy import sparse
 
@@ -34,7 +34,7 @@ def pieces_of(mesh: Mesh) -> tuple[NDArray[np.int32], NDArray[Any]]:
 
 
 def _without_droplets(mesh: Mesh, diameter: float) -> Mesh:
-    piece, volumes = pieces_of(mesh)
+    piece, volumes = connected_pieces(mesh)
     kept = torch.from_numpy(np.abs(volumes)[piece] >= math.pi / 6 * diameter**3)
     index = kept.cumsum(0).int() - 1
     return Mesh(mesh.vertices[kept], index[mesh.faces[kept[mesh.faces[:, 0]]]], mesh.normals[kept])
@@ -61,9 +61,30 @@ def _remade(mesh: Mesh, settings: MeshExport, spacing: float) -> Mesh:
     return Mesh(vertices, faces, normals.float())
 
 
-def finished(mesh: Mesh, settings: MeshExport, spacing: float) -> Mesh:
+def finish_mesh(mesh: Mesh, settings: MeshExport, spacing: float) -> Mesh:
     if settings.min_droplet and len(mesh.faces):
         mesh = _without_droplets(mesh.to(torch.device("cpu")), settings.min_droplet)
     if (settings.crop or settings.decimate) and len(mesh.faces):
         mesh = _remade(mesh.to(torch.device("cpu")), settings, spacing)
     return mesh
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.meshing.finishing
+
+    finished = volfluid.meshing.finishing.finish_mesh
+    pieces_of = volfluid.meshing.finishing.connected_pieces
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {
+            "finished": ("volfluid.meshing.finishing", "finish_mesh"),
+            "pieces_of": ("volfluid.meshing.finishing", "connected_pieces"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -37,11 +37,19 @@ from volfluid.core.runtime import (
 )
 from volfluid.core.transfer import constant
 from volfluid.meshing.cases import ROW, case_table
-from volfluid.volume.brick_kernels import coordinate
+from volfluid.volume.brick_keys import coordinate
 from volfluid.volume.bricks import BRICK
-from volfluid.volume.narrow_band import NarrowBand, row_signs
-from volfluid.volume.padding import pad_brick, voxel_near
-from volfluid.volume.sampling import BRICK_FLOATS, FIRST_VOXEL, X_STEP, Y_STEP, against, spline
+from volfluid.volume.narrow_band import BandVoxels, inside_corners
+from volfluid.volume.padding import (
+    FIRST_VOXEL,
+    PADDED_VOXELS,
+    X_STRIDE,
+    Y_STRIDE,
+    read_voxel,
+    write_padded_brick,
+)
+from volfluid.volume.sampling import cubic_bspline, normal_from_gradient
+from volfluid.volume.sparse_grid import SparseGrid
 from volfluid.volume.volume import Volume, narrow_band_of
 
 _OFF_CORNER = 2e-3  # keeps vertices apart where a voxel equals the level
@@ -85,16 +93,19 @@ def _faces_in(table: Ints, low: int, high: int, cells: int) -> int:
 
 
 @kernel
-def _count(band: NarrowBand, table: Ints, bricks: int, rows: Ints, counts: Ints) -> None:
+def _count(band: BandVoxels, table: Ints, bricks: int, rows: Ints, counts: Ints) -> None:
     """Fill in the `rows`. `counts` gets 0, each brick's vertices, 0, and each one's triangles."""
     schedule(Cost.LIGHT)
     for task in range(tasks(bricks * BRICK, BRICK)):
         plane, first, end = span(task, BRICK)
         brick, i = plane >> 3, plane & 7
-        here, next_x = row_signs(band, brick, i, first), row_signs(band, brick, i + 1, first)
+        here, next_x = (
+            inside_corners(band, brick, i, first),
+            inside_corners(band, brick, i + 1, first),
+        )
         for j in range(first, end):
-            next_y = row_signs(band, brick, i, j + 1)
-            across = row_signs(band, brick, i + 1, j + 1)
+            next_y = inside_corners(band, brick, i, j + 1)
+            across = inside_corners(band, brick, i + 1, j + 1)
             edges = (here ^ next_x) & 255 | ((here ^ next_y) & 255) << 8
             edges |= ((here ^ here >> 1) & 255) << 16
             low, high = here | next_y << 9, next_x | across << 9
@@ -126,19 +137,21 @@ def _last_up_to(values: Ints, start: int, stride: int, count: int, value: int) -
 
 
 @func
-def _value(band: NarrowBand, scratch: _Scratch, start: int, brick: int, index: IntVec) -> float:
+def _value(band: BandVoxels, scratch: _Scratch, start: int, brick: int, index: IntVec) -> float:
     """Return a voxel less the level, from the brick that is padded at `start` on the CPU."""
     found = 0.0
     if qd.static(on_gpu()):
-        found = voxel_near(band.values, band.around, brick, index) - band.level
+        found = read_voxel(band.values, band.around, brick, index) - band.level
     else:
-        found = scratch.floats[start + FIRST_VOXEL + index.x * X_STEP + index.y * Y_STEP + index.z]
+        found = scratch.floats[
+            start + FIRST_VOXEL + index.x * X_STRIDE + index.y * Y_STRIDE + index.z
+        ]
     return found
 
 
 @func
 def _gradient(
-    band: NarrowBand, scratch: _Scratch, start: int, brick: int, voxel: IntVec, shift: Vec
+    band: BandVoxels, scratch: _Scratch, start: int, brick: int, voxel: IntVec, shift: Vec
 ) -> Vec:
     """Return the gradient of `outward_normal`'s spline, a `shift` along one axis from a voxel.
 
@@ -146,11 +159,11 @@ def _gradient(
     """
     is_y = int(shift.y > 0.0)
     a, b = ivec(1 - is_y, is_y, 0), ivec(is_y, 1 - is_y, 0)
-    step_a = (X_STEP + is_y * (Y_STEP - X_STEP)) & 255
-    step_b = (X_STEP + Y_STEP - step_a) & 255
-    at = start + FIRST_VOXEL + (voxel.x - 1) * X_STEP + (voxel.y - 1) * Y_STEP + voxel.z - 1
+    step_a = (X_STRIDE + is_y * (Y_STRIDE - X_STRIDE)) & 255
+    step_b = (X_STRIDE + Y_STRIDE - step_a) & 255
+    at = start + FIRST_VOXEL + (voxel.x - 1) * X_STRIDE + (voxel.y - 1) * Y_STRIDE + voxel.z - 1
     at &= LOW_BITS
-    weights, slopes = spline(qd.Vector([shift.x + shift.y, shift.z, 0.0, 0.0]))
+    weights, slopes = cubic_bspline(qd.Vector([shift.x + shift.y, shift.z, 0.0, 0.0]))
     z, dz = qd.Vector([one.y for one in weights]), qd.Vector([one.y for one in slopes])
     along_a, along_b, level = 0.0 * z, 0.0 * z, 0.0 * z
     for i in qd.static(range(4)):
@@ -193,7 +206,7 @@ def _list_edges(rows: Ints, brick: int, out: Ints, start: int) -> None:
 @kernel
 @simd
 def _vertices(
-    band: NarrowBand,
+    band: BandVoxels,
     keys: Longs,
     rows: Ints,
     first: Ints,
@@ -206,7 +219,7 @@ def _vertices(
     count = normals.shape[0] if qd.static(on_gpu()) else scratch.runs
     schedule(Cost.ROW)
     for task in range(count):
-        start, low, high = task * BRICK_FLOATS, task * _RUN, (task + 1) * _RUN
+        start, low, high = task * PADDED_VOXELS, task * _RUN, (task + 1) * _RUN
         if qd.static(on_gpu()):
             low = _last_up_to(first, 0, 1, keys.shape[0], task)
             high = low + 1
@@ -219,7 +232,9 @@ def _vertices(
                     edges = without_lowest(edges)
                 edge, begin, end = 32 * row + lowest_bit(edges), task, task + 1
             else:
-                pad_brick(band.values, band.around, brick, band.level, scratch.quads, start >> 2)
+                write_padded_brick(
+                    band.values, band.around, brick, band.level, scratch.quads, start >> 2
+                )
                 _list_edges(rows, brick, scratch.edges, task * _LISTED)
             key, cell = keys[brick], grid[3]
             corner = [
@@ -249,7 +264,7 @@ def _vertices(
                 set_part(normals, vertex, _gradient(band, scratch, start, brick, voxel, shift))
             vertex = begin
             while vertex < end:
-                set_part(normals, vertex, against(part_of(normals, vertex)))
+                set_part(normals, vertex, normal_from_gradient(part_of(normals, vertex)))
                 vertex = (vertex + 1) & LOW_BITS
 
 
@@ -308,7 +323,7 @@ def _triangles(
                     entry, written = (entry + 3) & LOW_BITS, written + 3
 
 
-def marching_cubes(volume: Volume) -> Mesh:
+def marching_cubes(volume: Volume | SparseGrid) -> Mesh:
     """Return the closed surface of `volume`, wound outward, with smooth normals."""
     bricks, band, grid = narrow_band_of(volume)
     if len(bricks) == 0:
@@ -322,7 +337,7 @@ def marching_cubes(volume: Volume) -> Mesh:
 
     vertices = grid.new_empty((vertex_count, 3))
     normals, runs = torch.empty_like(vertices, dtype=torch.float32), -(-count // _RUN)
-    padded = normals.new_empty(runs * BRICK_FLOATS)
+    padded = normals.new_empty(runs * PADDED_VOXELS)
     ways = constant((1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0), grid.device)
     scratch = _Scratch(runs, padded, padded.view(-1, 4), table.new_empty(runs * _LISTED), ways)
     _vertices(band, bricks.keys, rows, first_vertex, scratch, grid, vertices.view(-1), normals)

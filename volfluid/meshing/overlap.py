@@ -35,7 +35,7 @@ def _mesh_gaps(
     return torch.where(distance < _APART, dot(faces[:, 0] - x, inward), _APART), inward
 
 
-def overlapped(mesh: Mesh, obstacles: Obstacles, depth: float) -> Mesh:
+def extend_into_walls(mesh: Mesh, obstacles: Obstacles, depth: float) -> Mesh:
     """Move the vertices that lie against a wall or a solid until they are `depth` metres in it."""
     mesh, spacing = mesh.to(torch.device("cpu")), obstacles.spacing
     origin = torch.from_numpy(obstacles.origin)
@@ -60,3 +60,20 @@ def overlapped(mesh: Mesh, obstacles: Obstacles, depth: float) -> Mesh:
         else:
             push(*_mesh_gaps(solid, x, normals, spacing))
     return replace(mesh, vertices=x * spacing + origin)
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.meshing.overlap
+
+    overlapped = volfluid.meshing.overlap.extend_into_walls
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {"overlapped": ("volfluid.meshing.overlap", "extend_into_walls")}
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

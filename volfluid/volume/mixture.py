@@ -30,7 +30,7 @@ def shares_of(particles: Particles | None, scene: Scene) -> Tensor | None:
     return torch.stack([particles.attributes[name].detach().float() for name in names], 1)
 
 
-def coefficients(shares: Tensor, scene: Scene) -> tuple[Tensor, Tensor]:
+def mixed_coefficients(shares: Tensor, scene: Scene) -> tuple[Tensor, Tensor]:
     """Return the (N, 3) absorption and scattering per spacing, in a resolved world `scene`."""
     table = np.array([[one.absorption, one.scattering] for one in mixed_materials(scene)])
     rows = upload(table.reshape(-1, 6) * scene.fluid.spacing, shares.device)
@@ -47,7 +47,7 @@ def deep_reflectance(s: Values) -> Values:
 
 def mixed_colors(shares: Tensor, scene: Scene) -> Tensor:
     """Return (N, 3) linear RGB: what a deep body sends back, or a clear one lets through."""
-    absorption, scattering = coefficients(shares, scene)
+    absorption, scattering = mixed_coefficients(shares, scene)
     transport = absorption + scattering * (1 - scene.material.anisotropy)
     deep = deep_reflectance(((absorption + 1e-9) / (transport + 1e-9)).sqrt())
     clear = (-_SEEN_THROUGH * transport).exp()
@@ -62,3 +62,20 @@ def colors_at(
         return None
     named = channels.at(points, share_names(scene), "material").named
     return mixed_colors(torch.stack(list(named.values()), 1).float(), scene)
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.volume.mixture
+
+    coefficients = volfluid.volume.mixture.mixed_coefficients
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {"coefficients": ("volfluid.volume.mixture", "mixed_coefficients")}
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -1,4 +1,8 @@
-"""Give bricks an apron from their neighbours, so that each can be filtered on its own."""
+"""Pad each brick with an apron of its neighbours' voxels, so that it can be filtered on its own.
+
+The neighbours are given as slots, (3, 3, 3) of them `around` each brick. The first slot past the
+stored values stands for a brick of zeros, and the next for a brick of ones.
+"""
 
 import itertools
 
@@ -26,84 +30,134 @@ from volfluid.core.runtime import (
     span,
     tasks,
 )
-from volfluid.volume.bricks import BRICK, with_constants
+from volfluid.volume.bricks import (
+    BRICK,
+    BRICK_SHAPE,
+    BRICK_VOXELS,
+    NEIGHBOURHOOD,
+    neighbour_index,
+    voxel_index,
+    with_constants,
+)
 
-APRON = 2  # the reach of the cubic B-spline
-PADDED = BRICK + 2 * APRON
+APRON = 2  # voxels on each side: the reach of the cubic B-spline
+PADDED = BRICK + 2 * APRON  # voxels along a padded brick's edge
+PADDED_VOXELS = PADDED**3
+X_STRIDE = PADDED**2  # in a flat padded brick. Along z it is 1
+Y_STRIDE = PADDED
+FIRST_VOXEL = APRON * (X_STRIDE + Y_STRIDE + 1)  # the index there of the brick's voxel (0, 0, 0)
+_ROW_QUADS = PADDED // 4
 
 
 @func
-def pad_brick(values: Floats, around: Ints, brick: int, less: float, out: Quads, at: int) -> None:
-    """Write one brick as `pad` has it, from the quad `at` on. It is for `@simd` on the CPU."""
-    stored = values.shape[0] // BRICK**3
+def write_padded_brick(
+    values: Floats, around: Ints, brick: int, level: float, out: Quads, first_quad: int
+) -> None:
+    """Write one padded brick less `level`, from `out[first_quad]` on. For `@simd` on the CPU.
+
+    A padded row has two voxels from the brick below along z, eight of its own and two from above.
+    So three rows are loaded whole, and shuffled into three stores of four.
+    """
+    stored = values.shape[0] // BRICK_VOXELS
     for x, y in qd.ndrange(3, 3):  # a column of three bricks along z
-        slots = [around[27 * brick + 9 * x + 3 * y + z] for z in qd.static(range(3))]
-        sources = [qd.min(slot, stored - 1) * BRICK**3 for slot in slots]
-        is_stored = [float(slot < stored) for slot in slots]
-        constants = [float(qd.max(slot - stored, 0)) - less for slot in slots]
+        slots = [around[neighbour_index(brick, x - 1, y - 1, z - 1)] for z in qd.static(range(3))]
+        # To save a branch, an absent brick loads the last stored one, times 0 plus its constant.
+        starts = [qd.min(slot, stored - 1) * BRICK_VOXELS for slot in slots]
+        factors = [qd.select(slot < stored, 1.0, 0.0) for slot in slots]
+        constants = [float(qd.max(slot - stored, 0)) - level for slot in slots]
+
+        first_j = qd.select(y == 0, BRICK - APRON, 0)
+        end_j = qd.select(y == 2, APRON, BRICK)
         for i in range(qd.select(x == 0, BRICK - APRON, 0), qd.select(x == 2, APRON, BRICK)):
-            j = qd.select(y == 0, BRICK - APRON, 0)
-            while j < qd.select(y == 2, APRON, BRICK):
-                a, b, c = [
-                    is_stored[z] * load_lanes(values, sources[z] + i * 64 + j * 8) + constants[z]
+            j = first_j
+            while j < end_j:  # LLVM would turn a counted loop into slow gathers
+                source = voxel_index(i, j, 0)
+                below, own, above = [
+                    factors[z] * load_lanes(values, starts[z] + source) + constants[z]
                     for z in qd.static(range(3))
                 ]
                 row = ((x - 1) * BRICK + APRON + i) * PADDED + (y - 1) * BRICK + APRON + j
-                write = (at + 3 * row) & LOW_BITS >> 2
-                out[write], out[write + 1] = qd.Vector([a[6], a[7], b[0], b[1]]), b[2:6]
-                out[write + 2], j = qd.Vector([b[6], b[7], c[0], c[1]]), (j + 1) & LOW_BITS
+                quad = (first_quad + _ROW_QUADS * row) & (LOW_BITS >> 2)
+                out[quad] = qd.Vector([below[6], below[7], own[0], own[1]])
+                out[quad + 1] = own[2:6]
+                out[quad + 2] = qd.Vector([own[6], own[7], above[0], above[1]])
+                j = (j + 1) & LOW_BITS
 
 
 @func
-def voxel_near(values: Floats, around: Ints, brick: int, index: IntVec) -> float:
+def read_voxel(values: Floats, around: Ints, brick: int, index: IntVec) -> float:
     """Return a voxel of a brick or of one of its neighbours, by an `index` from -8 to 15."""
-    x, y, z = index >> 3
-    slot, stored = around[27 * brick + 13 + 9 * x + 3 * y + z], values.shape[0] // BRICK**3
+    dx, dy, dz = index >> 3
+    slot = around[neighbour_index(brick, dx, dy, dz)]
+    stored = values.shape[0] // BRICK_VOXELS
     i, j, k = index & 7
-    value = float(slot - stored)
+    value = float(slot - stored)  # of the two constant slots
     if slot < stored:
-        value = values[slot * BRICK**3 + i * 64 + j * 8 + k]
+        value = values[slot * BRICK_VOXELS + voxel_index(i, j, k)]
     return value
 
 
 @kernel
 @simd
-def _pad(values: Floats, around: Ints, count: int, less: float, out: Quads) -> None:
-    """Copy `count` bricks with their aprons, and take `less` off every value."""
+def _pad(values: Floats, around: Ints, count: int, level: float, out: Quads) -> None:
+    """Copy `count` bricks with their aprons, and subtract `level` from every value."""
     schedule(Cost.ROW)
-    for task in range(tasks(count, PADDED**3)):
-        brick, first, _ = span(task, PADDED**3)
+    for task in range(tasks(count, PADDED_VOXELS)):
+        brick, voxel, _ = span(task, PADDED_VOXELS)
         if qd.static(on_gpu()):
-            index = ivec(first // PADDED**2, first // PADDED % PADDED, first % PADDED) - APRON
-            out[task >> 2][task & 3] = voxel_near(values, around, brick, index) - less
+            index = ivec(voxel // X_STRIDE, voxel // Y_STRIDE % PADDED, voxel % PADDED) - APRON
+            out[task >> 2][task & 3] = read_voxel(values, around, brick, index) - level
         else:
-            pad_brick(values, around, brick, less, out, brick * (PADDED**3 // 4))
+            write_padded_brick(values, around, brick, level, out, brick * (PADDED_VOXELS // 4))
 
 
-def _folded(padded: Tensor, around: Tensor, count: int) -> Tensor:
-    """Add each padded voxel to the one of `count` bricks that it was copied from."""
-    place = lattice((PADDED,) * 3, padded.device) + (BRICK - APRON)
-    (x, y, z), (i, j, k) = (place // BRICK).T, (place % BRICK).T
-    index = around.view(-1, 27).index_select(1, 9 * x + 3 * y + z).mul_(BRICK**3)
-    index += ((i * BRICK + j) * BRICK + k).int()
-    total = add_rows(padded.new_zeros((count + 2) * BRICK**3), index.view(-1), padded.view(-1))
-    return total.view(-1, BRICK, BRICK, BRICK)[:count]
+def _pad_adjoint(gradient: Tensor, around: Tensor, stored: int) -> Tensor:
+    """Add each padded voxel's gradient to the voxel of the `stored` bricks that it came from."""
+    # Each padded voxel's coordinates in the block of 3 x 3 x 3 bricks.
+    in_block = lattice((PADDED,) * 3, gradient.device) + (BRICK - APRON)
+    x, y, z = (in_block // BRICK).T
+    i, j, k = (in_block % BRICK).T
+    slots = around.view(-1, NEIGHBOURHOOD).index_select(1, 9 * x + 3 * y + z)
+    sources = slots.mul_(BRICK_VOXELS).add_(((i * BRICK + j) * BRICK + k).int())
+
+    total = gradient.new_zeros((stored + 2) * BRICK_VOXELS)
+    total = add_rows(total, sources.view(-1), gradient.view(-1))
+    return total.view(-1, *BRICK_SHAPE)[:stored]
 
 
-def pad(values: Tensor, around: Tensor, backend: Backend, less: float = 0.0) -> Tensor:
-    """Give bricks an apron on every side, and subtract `less`.
-
-    `around` holds each one's (3, 3, 3) slots. The first slot past `values` is 0, and the next 1.
-    """
+def pad_bricks(values: Tensor, around: Tensor, backend: Backend, level: float = 0.0) -> Tensor:
+    """Return (B, 12, 12, 12) padded bricks less `level`, for (B, 3, 3, 3) slots in `values`."""
     padded = values.new_empty((len(around), PADDED, PADDED, PADDED))
-    if backend == "compiled" and len(values) and len(around):
-        _pad(floats(values).view(-1), around.view(-1), len(around), less, padded.view(-1, 4))
-        count = len(values)
-        return attached([padded], [values], lambda by: [_folded(by, around, count)])[0]
-    values = with_constants(values, 0.0, 1.0) - less
+    stored = len(values)
+    if backend == "compiled" and stored and len(around):
+        _pad(floats(values).view(-1), around.view(-1), len(around), level, padded.view(-1, 4))
+
+        def pullback(gradient: Tensor) -> list[Tensor]:
+            return [_pad_adjoint(gradient, around, stored)]
+
+        return attached([padded], [values], pullback)[0]
+
+    values = with_constants(values, 0.0, 1.0) - level
     sources = slice(BRICK - APRON, BRICK), slice(0, BRICK), slice(0, APRON)
     targets = slice(0, APRON), slice(APRON, APRON + BRICK), slice(APRON + BRICK, PADDED)
-    for i, j, k in itertools.product(range(3), repeat=3):
-        part = values[:, sources[i], sources[j], sources[k]]
-        padded[:, targets[i], targets[j], targets[k]] = part[around[:, i, j, k]]
+    for x, y, z in itertools.product(range(3), repeat=3):
+        part = values[:, sources[x], sources[y], sources[z]]
+        padded[:, targets[x], targets[y], targets[z]] = part[around[:, x, y, z]]
     return padded
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.volume.padding
+
+    pad = volfluid.volume.padding.pad_bricks
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {"pad": ("volfluid.volume.padding", "pad_bricks")}
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

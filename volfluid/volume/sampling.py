@@ -1,58 +1,113 @@
-"""Read padded bricks inside kernels. Positions are in voxels from a brick's first voxel."""
+"""Interpolate padded bricks inside kernels.
+
+A brick is given by the index `start` of its first value in the flat padded `values`. A `point` is
+in voxels from the centre of the brick's voxel (0, 0, 0).
+"""
 
 from typing import Any
 
-from volfluid.core.runtime import LOW_BITS, Floats, Vec, func, qd, vec
+from volfluid.core.runtime import LOW_BITS, Doubles, Floats, Long, Vec, func, qd, vec
+from volfluid.volume.brick_keys import coords_of
 from volfluid.volume.bricks import BRICK
-from volfluid.volume.padding import APRON, PADDED
+from volfluid.volume.padding import APRON, X_STRIDE, Y_STRIDE
 
-BRICK_FLOATS = PADDED**3
-X_STEP, Y_STEP = PADDED**2, PADDED
-FIRST_VOXEL = APRON * (X_STEP + Y_STEP + 1)
+_FLAT = 1e-20  # a squared gradient below which it has no direction
 
 
 @func
-def trilinear(values: Floats, start: int, p: Vec) -> float:
-    """Interpolate the brick at `start`, whose apron `p` may reach into."""
-    cell = qd.cast(p + APRON, qd.i32)
-    t = p + APRON - cell
-    at = (start + cell.x * X_STEP + cell.y * Y_STEP + cell.z) & LOW_BITS
-    lines = qd.Vector.zero(qd.f32, 4)
+def voxel_in_world(placement: Doubles, key: Long, point: Vec) -> Any:
+    """Return where a point of the brick `key` lies, for a grid's `SparseGrid.placement`.
+
+    The result is float64, so that a far droplet keeps its shape.
+    """
+    voxel = qd.cast(coords_of(key) * BRICK, qd.f64) + qd.cast(point, qd.f64) + 0.5
+    anchor = qd.Vector([placement[0], placement[1], placement[2]])
+    return anchor + placement[3] * voxel
+
+
+@func
+def trilinear(values: Floats, start: int, point: Vec) -> float:
+    """Interpolate trilinearly at a point, which may lie in the apron."""
+    cell = qd.cast(point + APRON, qd.i32)
+    t = point + APRON - cell
+    corner = (start + cell.x * X_STRIDE + cell.y * Y_STRIDE + cell.z) & LOW_BITS
+    along_z = qd.Vector.zero(qd.f32, 4)
     for i, j in qd.static(qd.ndrange(2, 2)):
-        low = values[at + (i * X_STEP + j * Y_STEP)]
-        high = values[at + (i * X_STEP + j * Y_STEP + 1)]
-        lines[2 * i + j] = low + t.z * (high - low)
-    near, far = lines[0] + t.y * (lines[1] - lines[0]), lines[2] + t.y * (lines[3] - lines[2])
-    return float(near + t.x * (far - near))
+        low = values[corner + (i * X_STRIDE + j * Y_STRIDE)]
+        high = values[corner + (i * X_STRIDE + j * Y_STRIDE + 1)]
+        along_z[2 * i + j] = low + t.z * (high - low)
+    low_x = along_z[0] + t.y * (along_z[1] - along_z[0])
+    high_x = along_z[2] + t.y * (along_z[3] - along_z[2])
+    return float(low_x + t.x * (high_x - low_x))
 
 
 @func
-def spline(t: Any) -> tuple[Any, Any]:
-    """Return six times the cubic B-spline's four weights, and twice their slopes, for each `t`."""
+def cubic_bspline(t: Any) -> tuple[Any, Any]:
+    """Return the cubic B-spline's weights and slopes at the nodes -1, 0, 1 and 2, for 0 ≤ t ≤ 1.
+
+    `t` is a vector, and so is each of the results. The weights come times 6 and the slopes times 2,
+    since only the direction of a gradient is wanted.
+    """
     s = 1.0 - t
     weights = s * s * s, 4.0 + t * t * (3.0 * t - 6.0), 4.0 + s * s * (3.0 * s - 6.0), t * t * t
-    return weights, (s * (t - 1.0), t * (3.0 * t - 4.0), s * (4.0 - 3.0 * s), t * t)
+    slopes = s * (t - 1.0), t * (3.0 * t - 4.0), s * (4.0 - 3.0 * s), t * t
+    return weights, slopes
 
 
 @func
-def against(gradient: Vec) -> Vec:
-    size = gradient.dot(gradient)
-    return qd.select(size > 1e-20, gradient * -qd.rsqrt(qd.max(size, 1e-20)), vec(0.0, 1.0, 0.0))
+def normal_from_gradient(gradient: Vec) -> Vec:
+    """Return the unit vector along which the fill falls, or up where the fill is flat."""
+    squared = gradient.dot(gradient)
+    normal = gradient * -qd.rsqrt(qd.max(squared, _FLAT))
+    return qd.select(squared > _FLAT, normal, vec(0.0, 1.0, 0.0))
 
 
 @func
-def outward_normal(values: Floats, start: int, p: Vec) -> Vec:
-    """Return the normal of the cubic B-spline through the voxels, which shows none of them."""
-    cell = qd.math.clamp(int(p), 0, BRICK - 1)
-    weights, slopes = spline(p - cell)
-    x, y, z = [qd.Vector([one[k] for one in weights]) for k in qd.static(range(3))]
-    along_x, along_y, along_z = [qd.Vector([one[k] for one in slopes]) for k in qd.static(range(3))]
+def outward_normal(values: Floats, start: int, point: Vec) -> Vec:
+    """Return the normal of the fill's tricubic B-spline, which is smooth from cell to cell."""
+    cell = qd.math.clamp(int(point), 0, BRICK - 1)
+    weights, slopes = cubic_bspline(point - cell)
+    weight_x, weight_y, weight_z = [
+        qd.Vector([node[axis] for node in weights]) for axis in qd.static(range(3))
+    ]
+    slope_x, slope_y, slope_z = [
+        qd.Vector([node[axis] for node in slopes]) for axis in qd.static(range(3))
+    ]
+
     gradient = vec(0.0)
     for i in range(4):
-        at = (start + (cell.x + i + 1) * X_STEP + (cell.y + 1) * Y_STEP + cell.z + 1) & LOW_BITS
-        plane = vec(0.0)
+        # The node -1 of each axis is at `cell` + 1 in the padded brick.
+        first = start + (cell.x + i + 1) * X_STRIDE + (cell.y + 1) * Y_STRIDE + cell.z + 1
+        first &= LOW_BITS
+        plane = vec(0.0)  # its interpolated value, and its slopes along y and z
         for j in qd.static(range(4)):
-            line = qd.Vector([values[at + (j * Y_STEP + k)] for k in qd.static(range(4))])
-            plane += vec(y[j] * line.dot(z), along_y[j] * line.dot(z), y[j] * line.dot(along_z))
-        gradient += vec(along_x[i] * plane.x, x[i] * plane.y, x[i] * plane.z)
-    return against(gradient)
+            line = qd.Vector([values[first + (j * Y_STRIDE + k)] for k in qd.static(range(4))])
+            value = line.dot(weight_z)
+            plane += vec(weight_y[j] * value, slope_y[j] * value, weight_y[j] * line.dot(slope_z))
+        gradient += vec(slope_x[i] * plane.x, weight_x[i] * plane.y, weight_x[i] * plane.z)
+    return normal_from_gradient(gradient)
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.volume.padding
+
+    BRICK_FLOATS = volfluid.volume.padding.PADDED_VOXELS
+    FIRST_VOXEL = volfluid.volume.padding.FIRST_VOXEL
+    X_STEP = volfluid.volume.padding.X_STRIDE
+    Y_STEP = volfluid.volume.padding.Y_STRIDE
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {
+            "BRICK_FLOATS": ("volfluid.volume.padding", "PADDED_VOXELS"),
+            "FIRST_VOXEL": ("volfluid.volume.padding", "FIRST_VOXEL"),
+            "X_STEP": ("volfluid.volume.padding", "X_STRIDE"),
+            "Y_STEP": ("volfluid.volume.padding", "Y_STRIDE"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -27,7 +27,7 @@ class BeamSums:
     unit: float  # the fluence that a sum of 1 stands for
 
 
-def empty_beams(prepared: PreparedFrame, pitch: float, irradiance: float) -> BeamSums:
+def empty_beam_sums(prepared: PreparedFrame, pitch: float, irradiance: float) -> BeamSums:
     """Return sums that suit photons this far apart, from lights of this `irradiance` in all."""
     grid, nodes = no_grid(prepared.device), 0
     if (
@@ -43,7 +43,7 @@ def empty_beams(prepared: PreparedFrame, pitch: float, irradiance: float) -> Bea
 
 
 @func
-def leave_beam(
+def deposit_beam(
     beams: BeamSums, extinction: Vec, ray: Ray, distance: float, power: Vec, key: Bits
 ) -> None:
     """Add a photon's power and direction to the nodes along its way, once in each cell.
@@ -74,3 +74,24 @@ def beam_grid(beams: BeamSums) -> DenseGrid:
     grid = beams.grid
     fluence = beams.sums.view(2, grid.nx, grid.ny, grid.nz, 3) * beams.unit
     return replace(grid, values=soften(soften(fluence).view(2, grid.nx, 1, -1)).view(-1))
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.renderers.subsurface.beams
+
+    empty_beams = volfluid.renderers.subsurface.beams.empty_beam_sums
+    leave_beam = volfluid.renderers.subsurface.beams.deposit_beam
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {
+            "empty_beams": ("volfluid.renderers.subsurface.beams", "empty_beam_sums"),
+            "leave_beam": ("volfluid.renderers.subsurface.beams", "deposit_beam"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

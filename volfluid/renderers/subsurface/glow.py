@@ -38,7 +38,7 @@ _TRUST = 0.02  # the weight below which the grid gives way to a guess
 
 
 @dataclass
-class Glow:
+class SubsurfaceLight:
     """The light in a liquid that scatters."""
 
     grid: DenseGrid  # a haze's (nx, ny, nz, 3) fluence, or else (nx, ny, nz, SIDES, _ROW) sums
@@ -50,34 +50,34 @@ class Glow:
     cosine: float = 0.0
 
 
-def deep_glow(turbidity: Turbidity | None, device: torch.device) -> Glow:
+def deep_subsurface_light(turbidity: Turbidity | None, device: torch.device) -> SubsurfaceLight:
     """Return a glow with no grid. The liquid then looks deep and unshadowed everywhere."""
     if turbidity is None:
-        return Glow(no_grid(device))
+        return SubsurfaceLight(no_grid(device))
     whole = tuple((turbidity.albedo / (1 - turbidity.trapped)).tolist())
     transport, slope = tuple(turbidity.transport.tolist()), tuple(turbidity.slope.tolist())
-    return Glow(
+    return SubsurfaceLight(
         no_grid(device), int(turbidity.is_dense), transport, whole, whole, slope, turbidity.cosine
     )
 
 
 @func
-def by_angle(glow: Glow, cosine: float) -> Vec:
+def angular_factor(glow: SubsurfaceLight, cosine: float) -> Vec:
     """Return the light that comes back along a ray at this `cosine` within, over the mean."""
     return qd.max(1.0 + glow.slope * (glow.cosine - cosine), 0.0)
 
 
 @func
-def entering(glow: Glow, direction: Vec, normal: Vec, ior: float) -> Vec:
+def entering(glow: SubsurfaceLight, direction: Vec, normal: Vec, ior: float) -> Vec:
     """Return the share of a light from `direction` that passes a unit of surface inward."""
     reflectance, _mirrored, bent = fresnel_dielectric(-direction, normal, 1.0 / ior)
     passing = qd.max(direction.dot(normal), 0.0) * (1.0 - reflectance)
-    return passing * by_angle(glow, -bent.dot(normal))
+    return passing * angular_factor(glow, -bent.dot(normal))
 
 
 @func
-def open_entering(
-    glow: Glow, sun: DirectionalLight, fill: LightTable, normal: Vec, ior: float
+def unshadowed_entering(
+    glow: SubsurfaceLight, sun: DirectionalLight, fill: LightTable, normal: Vec, ior: float
 ) -> Vec:
     """Return the irradiance that enters a surface which nothing shadows."""
     total, index = vec(0.0), 0
@@ -123,7 +123,9 @@ def _splat(grid: DenseGrid, links: Links, smooth: Vectors, direct: Vectors, sums
                 sums[row + 3 + k] += int(weight * direct[link][k] + 0.5)
 
 
-def with_surface_light(glow: Glow, links: Links, smooth: Tensor, direct: Tensor) -> Glow:
+def with_surface_light(
+    glow: SubsurfaceLight, links: Links, smooth: Tensor, direct: Tensor
+) -> SubsurfaceLight:
     """Return a dense liquid's `glow`, with its grid filled in from the links.
 
     `smooth` is the (L, 3) irradiance from within, less the `local` part of the direct light.
@@ -139,7 +141,9 @@ def with_surface_light(glow: Glow, links: Links, smooth: Tensor, direct: Tensor)
 
 
 @func
-def dense_radiance(glow: Glow, point: Vec, normal: Vec, unshadowed: Vec, ambient: Vec) -> Vec:
+def dense_radiance(
+    glow: SubsurfaceLight, point: Vec, normal: Vec, unshadowed: Vec, ambient: Vec
+) -> Vec:
     """Return the radiance that arrives at a dense liquid's surface from within.
 
     `unshadowed` is the direct light that would enter. `ambient` is a guess at the rest, for a drop
@@ -166,3 +170,28 @@ def dense_radiance(glow: Glow, point: Vec, normal: Vec, unshadowed: Vec, ambient
     trust = qd.max(_TRUST - direct.z, 0.0)
     guess = trust * glow.whole * (unshadowed + ambient)
     return qd.max(known + guess, 0.0) / (math.pi * (direct.z + trust))
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.renderers.subsurface.glow
+
+    Glow = volfluid.renderers.subsurface.glow.SubsurfaceLight
+    by_angle = volfluid.renderers.subsurface.glow.angular_factor
+    deep_glow = volfluid.renderers.subsurface.glow.deep_subsurface_light
+    open_entering = volfluid.renderers.subsurface.glow.unshadowed_entering
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {
+            "Glow": ("volfluid.renderers.subsurface.glow", "SubsurfaceLight"),
+            "by_angle": ("volfluid.renderers.subsurface.glow", "angular_factor"),
+            "deep_glow": ("volfluid.renderers.subsurface.glow", "deep_subsurface_light"),
+            "open_entering": ("volfluid.renderers.subsurface.glow", "unshadowed_entering"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -17,7 +17,7 @@ from volfluid.renderers.prepared import PreparedFrame
 from volfluid.renderers.subsurface.body import Body, body_of
 from volfluid.renderers.subsurface.diffusion import Boundary, solve
 from volfluid.renderers.subsurface.entering import ambient_change, direct_at, open_ambient
-from volfluid.renderers.subsurface.glow import Glow, with_surface_light
+from volfluid.renderers.subsurface.glow import SubsurfaceLight, with_surface_light
 from volfluid.renderers.textures.images import soften
 
 _DENSE_CELL, _HAZE_CELL = 0.6, 1.5  # spacings. The first gives every droplet a node
@@ -76,7 +76,7 @@ def with_scattering(gatherer: Gatherer, direct: Lighting, turbidity: Turbidity) 
         glow, grid=_grid(prepared, 1.5 * cell, _MOST_NODES // 8), local=tuple(local.tolist())
     )
 
-    def glowing(around: Tensor, *, is_guess: bool) -> Glow:
+    def glowing(around: Tensor, *, is_guess: bool) -> SubsurfaceLight:
         if not is_dense:
             scattering = np.multiply(prepared.scene.material.scattering or 0.0, prepared.spacing)
             source = sample_nodes(direct.beams, body.grid, body.nodes) * prepared.tensor(scattering)

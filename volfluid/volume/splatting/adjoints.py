@@ -13,7 +13,7 @@ from volfluid.core.runtime import (
     schedule,
     vec,
 )
-from volfluid.volume.brick_kernels import key_of, search_keys
+from volfluid.volume.brick_keys import key_of, search_keys
 from volfluid.volume.bricks import BRICK
 
 

@@ -163,7 +163,7 @@ def _fit_in_torch(x: Tensor, chosen: Tensor, share: Tensor, scale: float) -> Ell
     )
 
 
-def fit_kernels(
+def fit_ellipsoids(
     x: Tensor, chosen: Tensor, share: Tensor, scale: float, backend: Backend
 ) -> Ellipsoids:
     """Fit a kernel of volume `share` to each `chosen` particle, in 1 / `scale` spacings."""
@@ -180,10 +180,10 @@ def fit_kernels(
     return Ellipsoids._make(attached([*out, amplitude], inputs, pullback))
 
 
-def fit_sized_kernels(
+def fit_sized_ellipsoids(
     x: Tensor, chosen: Tensor, sizes: Tensor, share: Tensor, scale: float, backend: Backend
 ) -> Ellipsoids:
-    """As `fit_kernels`, for `chosen` particles with (Q,) `sizes` of their own.
+    """As `fit_ellipsoids`, for `chosen` particles with (Q,) `sizes` of their own.
 
     Neighbourhoods are searched once for each half octave of size.
     """
@@ -193,9 +193,30 @@ def fit_sized_kernels(
     for step in steps.unique().tolist():
         members.append(index := (steps == step).nonzero()[:, 0])
         unit, volume = 2 ** (step / 2), share[index] * (sizes[index] / width[index]) ** 3
-        one = fit_kernels(x / unit, chosen[index] / unit, volume, scale * unit, backend)
+        one = fit_ellipsoids(x / unit, chosen[index] / unit, volume, scale * unit, backend)
         grown = (width[index] / unit)[:, None]
         forms = one.diagonal / grown**2, one.mixed / grown**2
         parts.append(Ellipsoids(one.centre, one.extent * grown, *forms, one.amplitude))
     order = torch.cat(members).argsort()
     return Ellipsoids._make(torch.cat(field)[order] for field in zip(*parts, strict=True))
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.volume.splatting.anisotropy
+
+    fit_kernels = volfluid.volume.splatting.anisotropy.fit_ellipsoids
+    fit_sized_kernels = volfluid.volume.splatting.anisotropy.fit_sized_ellipsoids
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {
+            "fit_kernels": ("volfluid.volume.splatting.anisotropy", "fit_ellipsoids"),
+            "fit_sized_kernels": ("volfluid.volume.splatting.anisotropy", "fit_sized_ellipsoids"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -14,7 +14,7 @@ from volfluid.core.runtime import Backend
 from volfluid.core.transfer import constant
 from volfluid.solids.obstacles import Obstacles
 from volfluid.volume.bricks import BRICK, Bricks, keys_of, with_constants
-from volfluid.volume.padding import APRON, pad
+from volfluid.volume.padding import APRON, pad_bricks
 from volfluid.volume.splatting import boundaries
 
 # Thickness is the blurred fill plus its scaled slope. At the surface of deep liquid it is 1, for a
@@ -40,7 +40,7 @@ class Coarse:
         self.bricks, self.ratio, self.voxel, self.obstacles = bricks, ratio, voxel, obstacles
 
     def padded(self, values: Tensor) -> Tensor:
-        return pad(values, self.bricks.neighbours, self.backend)
+        return pad_bricks(values, self.bricks.neighbours, self.backend)
 
     def blur(self, values: Tensor, sigma: float) -> Tensor:
         """Blur by a Gaussian. Absent bricks count as 0."""

@@ -29,7 +29,7 @@ from volfluid.core.runtime import (
     tasks,
 )
 from volfluid.solids.distance_kernels import Boundaries, boundaries_of
-from volfluid.volume.brick_kernels import coords_of, find_key, key_of
+from volfluid.volume.brick_keys import coords_of, find_key, key_of
 from volfluid.volume.bricks import BRICK, Bricks
 from volfluid.volume.padding import APRON, PADDED
 from volfluid.volume.splatting.boundaries import BRICK_REACH, WALL_REACH

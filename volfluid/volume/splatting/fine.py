@@ -11,7 +11,7 @@ from torch import Tensor
 
 from volfluid.solids.obstacles import Obstacles
 from volfluid.volume.bricks import BRICK, Bricks
-from volfluid.volume.padding import pad
+from volfluid.volume.padding import pad_bricks
 from volfluid.volume.splatting import boundaries
 from volfluid.volume.splatting.refinement import Refinement
 
@@ -68,8 +68,8 @@ class Fine:
 
         A voxel's share follows from the slope toward the surface, as in marching cubes.
         """
-        around = pad(fill, self.bricks.neighbours, "torch")[:, 1:, 1:, 1:]
-        held = pad(torch.ones_like(fill), self.bricks.neighbours, "torch")[:, 1:, 1:, 1:]
+        around = pad_bricks(fill, self.bricks.neighbours, "torch")[:, 1:, 1:, 1:]
+        held = pad_bricks(torch.ones_like(fill), self.bricks.neighbours, "torch")[:, 1:, 1:, 1:]
         squares, inner = torch.full_like(fill, 1e-6), [slice(None), *[slice(1, 1 + BRICK)] * 3]
         for axis in (1, 2, 3):
             sides = [(*inner[:axis], slice(at, at + BRICK), *inner[axis + 1 :]) for at in (0, 2)]

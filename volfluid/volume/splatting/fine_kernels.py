@@ -41,7 +41,7 @@ from volfluid.core.runtime import (
 )
 from volfluid.solids.distance_kernels import Boundaries, boundaries_of
 from volfluid.solids.obstacles import Obstacles
-from volfluid.volume.brick_kernels import coords_of, find_key, key_of
+from volfluid.volume.brick_keys import coords_of, find_key, key_of
 from volfluid.volume.bricks import BRICK, Bricks
 from volfluid.volume.padding import APRON, PADDED
 from volfluid.volume.splatting.boundaries import has_tank

@@ -38,7 +38,7 @@ from volfluid.core.runtime import (
     tasks,
     vec,
 )
-from volfluid.volume.brick_kernels import coordinate, key_of, search_keys
+from volfluid.volume.brick_keys import coordinate, key_of, search_keys
 from volfluid.volume.bricks import BRICK, Bricks
 from volfluid.volume.splatting import adjoints
 

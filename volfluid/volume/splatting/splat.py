@@ -28,11 +28,12 @@ from volfluid.core.transfer import to_host
 from volfluid.scene.schema import Scene
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.shapes import Array
-from volfluid.volume.brick_kernels import REACH
+from volfluid.volume.brick_keys import MAX_COORDINATE
 from volfluid.volume.bricks import BRICK, Bricks
 from volfluid.volume.channels import Channels
+from volfluid.volume.sparse_grid import SparseGrid
 from volfluid.volume.splatting import boundaries
-from volfluid.volume.splatting.anisotropy import fit_kernels, fit_sized_kernels
+from volfluid.volume.splatting.anisotropy import fit_ellipsoids, fit_sized_ellipsoids
 from volfluid.volume.splatting.coarse import THICK, THIN, Coarse
 from volfluid.volume.splatting.coarse_kernels import CompiledCoarse
 from volfluid.volume.splatting.differentiable import DifferentiableCoarse, DifferentiableFine
@@ -64,9 +65,11 @@ def splat_particles(
     x = x.float().contiguous() if backend == "compiled" else x.to(positions.dtype)
     if len(x) == 0:
         nothing, values = Bricks(particles.ids), x.new_zeros((0, *[BRICK] * 3))
-        return Volume(cell, surface.level, anchor, nothing, values, nothing, _channels=channels)
+        return Volume(
+            SparseGrid(cell, surface.level, anchor, nothing, values, nothing, channels=channels)
+        )
     require_uncrowded(x, 1.0)
-    farthest = (REACH - 16) * BRICK * cell
+    farthest = (MAX_COORDINATE - 16) * BRICK * cell
     origin, extent = to_host(anchor, x.detach().abs().max())
     if extent * spacing > farthest:
         if places := parked_places(points := positions.detach().cpu().numpy()):
@@ -79,7 +82,7 @@ def splat_particles(
     obstacles = obstacles.posed(poses).with_tank_at(scene.tank, time)
     sizes = None if (own := sizes_of(particles)) is None else own.to(x.dtype)
     work = _Splat(x, particles.ids, sizes, scene, ratio, obstacles, backend)
-    return Volume(cell, surface.level, anchor, *work.fill(), _channels=channels)
+    return Volume(SparseGrid(cell, surface.level, anchor, *work.fill(), channels=channels))
 
 
 def _require_room(held: Bricks, copies: int) -> None:
@@ -167,14 +170,14 @@ class _Splat:
         )
         rest = share, 1 / self.voxel, self.backend
         if self.sizes is None:
-            kernels = fit_kernels(self.x, x, *rest)
+            kernels = fit_ellipsoids(self.x, x, *rest)
             if self.droplets:
                 kernels, volumes = varied_droplets(kernels, share, self.ids[chosen], self.droplets)
                 if len(lone := (volumes != 1).nonzero()[:, 0]):
                     place = coarse.bricks, x[lone] / coarse.voxel, coarse.voxel**-3, self.backend
                     self.mass = self.mass + deposit(*place, volumes[lone] - 1)
         else:
-            kernels = fit_sized_kernels(self.x, x, self.sizes[chosen], *rest)
+            kernels = fit_sized_ellipsoids(self.x, x, self.sizes[chosen], *rest)
         bricks = Bricks.covering(kernels.centre - kernels.extent, kernels.centre + kernels.extent)
         _require_room(bricks, 4)
         return Thin(bricks, stamp_ellipsoids(bricks, kernels, self.backend), coarse.padded(weight))
