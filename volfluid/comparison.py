@@ -10,7 +10,7 @@ from volfluid.core.host import own_torch_modes
 from volfluid.core.particles import Particles
 from volfluid.frame import Frame
 from volfluid.metrics.records import RunMetrics
-from volfluid.pipeline import comparing
+from volfluid.pipeline.commands import comparing
 from volfluid.pipeline.inputs.in_memory import Held, Named, write_frames
 from volfluid.pipeline.panels import split_methods
 from volfluid.pipeline.request import Request

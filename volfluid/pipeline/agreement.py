@@ -31,7 +31,7 @@ _SPLASH = 0.5  # seconds into the dam break, when it has spray and meets the sol
 _SAMPLES = 8
 
 
-class Stage(NamedTuple):
+class DeviceCheck(NamedTuple):
     """A piece of work whose result can be compared between devices."""
 
     name: str
@@ -101,7 +101,7 @@ def _drawing(frame: Frame, method: str, size: tuple[int, int], device: torch.dev
     return lambda: tone_map(render(moved, method, size=size).color)
 
 
-def stages(spacing: float, size: tuple[int, int]) -> list[Stage]:
+def stages(spacing: float, size: tuple[int, int]) -> list[DeviceCheck]:
     """Return the stages, for a dam break with this `spacing` in metres."""
     liquid = {"fluid.spacing": spacing, "render.samples": _SAMPLES, "time.duration": _SPLASH}
     *_, frame = simulate(load_scene("dam_break", liquid), device=CPU)
@@ -116,15 +116,21 @@ def stages(spacing: float, size: tuple[int, int]) -> list[Stage]:
         name for name in BUILT_IN if name != "texture" and (has_opengl() or name != "mesh-raster")
     ]
     return [
-        *(Stage(name, functools.partial(_simulating, *how), 0.02) for name, how in solvers.items()),
-        Stage("whitewater", functools.partial(_spraying, frame), 0.05),
-        Stage("splat", functools.partial(_splatting, frame), 1e-3),
-        Stage("marching cubes", functools.partial(_meshing, frame.volume), 1e-5),
-        *(Stage(name, functools.partial(_drawing, frame, name, size), 0.01) for name in methods),
+        *(
+            DeviceCheck(name, functools.partial(_simulating, *how), 0.02)
+            for name, how in solvers.items()
+        ),
+        DeviceCheck("whitewater", functools.partial(_spraying, frame), 0.05),
+        DeviceCheck("splat", functools.partial(_splatting, frame), 1e-3),
+        DeviceCheck("marching cubes", functools.partial(_meshing, frame.volume), 1e-5),
+        *(
+            DeviceCheck(name, functools.partial(_drawing, frame, name, size), 0.01)
+            for name in methods
+        ),
     ]
 
 
-def _timed(stage: Stage, device: torch.device) -> tuple[Tensor, float, bool]:
+def _timed(stage: DeviceCheck, device: torch.device) -> tuple[Tensor, float, bool]:
     """Return the result, the seconds of a second run, and whether that gave the same bytes."""
     first, work = stage.prepare(device)().cpu(), stage.prepare(device)
     wait_for_gpu()
@@ -134,7 +140,9 @@ def _timed(stage: Stage, device: torch.device) -> tuple[Tensor, float, bool]:
     return first, time.perf_counter() - began, torch.equal(first, result.cpu())
 
 
-def _compared(stage: Stage, expected: Tensor, cpu_seconds: float, gpu: torch.device) -> Agreement:
+def _compared(
+    stage: DeviceCheck, expected: Tensor, cpu_seconds: float, gpu: torch.device
+) -> Agreement:
     try:
         result, seconds, repeats = _timed(stage, gpu)
     except Exception as error:  # noqa: BLE001 - the report is for just such faults
@@ -149,8 +157,11 @@ def _compared(stage: Stage, expected: Tensor, cpu_seconds: float, gpu: torch.dev
     return found if repeats else found._replace(fault="two runs give different bytes")
 
 
-def agreements(chosen: list[Stage], gpu: torch.device) -> Iterator[Agreement]:
+def agreements(chosen: list[DeviceCheck], gpu: torch.device) -> Iterator[Agreement]:
     """Yield each stage's outcome. The CPU runs them all first, since a change of device is slow."""
     on_cpu = [_timed(stage, CPU)[:2] for stage in chosen]
     for stage, (expected, seconds) in zip(chosen, on_cpu, strict=True):
         yield _compared(stage, expected, seconds, gpu)
+
+
+Stage = DeviceCheck  # TEMPORARY

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +37,7 @@ from volfluid.pipeline.inputs.sources import Source
 from volfluid.pipeline.outputs.probe_table import PROBES, Columns, imported_row, write_probes
 from volfluid.pipeline.outputs.work import Notes
 from volfluid.pipeline.request import Request, chosen_positions
+from volfluid.pipeline.results import Outcome as Outcome
 from volfluid.renderers.camera import camera_matrices
 from volfluid.scene.axes import world_scene
 from volfluid.scene.fields import files_of
@@ -48,16 +48,6 @@ from volfluid.solvers.whitewater.model import require_velocities
 
 _OF_A_COMPARISON = "drawn", "sources", "command"  # the facts that say nothing of the settings
 Outputs = Callable[[FrameRef], list[Output]]
-
-
-@dataclass
-class Outcome:
-    """What a command reports when it is done."""
-
-    folder: Path
-    faults: list[str]  # of the frames that could not be read
-    seconds: dict[str, float]  # by stage
-    metrics: dict[str, Any] = field(default_factory=dict)
 
 
 class Run:
@@ -314,3 +304,20 @@ class Run:
 
     def outcome(self) -> Outcome:
         return Outcome(self.source.folder, self.producer.faults, dict(self.clock.seconds))
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.pipeline.results
+
+    Outcome = volfluid.pipeline.results.Outcome
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {"Outcome": ("volfluid.pipeline.results", "Outcome")}
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

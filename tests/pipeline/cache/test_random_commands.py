@@ -22,9 +22,10 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 
 import volfluid as vf
 from tests.shapes import block, hoard
-from volfluid.pipeline import commands, comparing, exporting
 from volfluid.pipeline.cache import manifest, records
+from volfluid.pipeline.cache.cleaning import clean
 from volfluid.pipeline.cache.restoring import restore
+from volfluid.pipeline.commands import comparing, exporting, rendering, simulating
 from volfluid.pipeline.inputs.inventory import inventory
 from volfluid.pipeline.request import Request
 from volfluid.scene.loader import scene_data
@@ -40,9 +41,9 @@ CHOICES = {
 }
 SETTINGS = st.lists(st.sampled_from([(k, v) for k in CHOICES for v in CHOICES[k]]), max_size=2)
 COMMANDS = {
-    "simulate": commands.simulate,
+    "simulate": simulating.simulate,
     "mesh": lambda request: exporting.mesh(request, "obj"),
-    "render": lambda request: commands.render(request, "png"),
+    "render": lambda request: rendering.render(request, "png"),
     "compare": lambda request: comparing.compare(request, lambda *a: a[-1].touch()),
 }
 MAKES = {"simulate": [], "mesh": ["meshes"], "render": ["frames"], "compare": ["meshes", "frames"]}
@@ -188,7 +189,7 @@ class RunFolder(RuleBasedStateMachine):
     @rule()
     def clean(self):
         files, edits = current(self.folder), self.edits & hoard(self.folder)
-        commands.clean(self.folder)
+        clean(self.folder)
         assert current(self.folder) == files
         assert hoard(self.folder / "previous") <= self.edits
         assert edits - self.unrecorded <= hoard(self.folder)

@@ -15,8 +15,8 @@ from volfluid.formats.titles import titles_for
 from volfluid.formats.vdb import Grid, write_vdb
 from volfluid.formats.vtk import write_grid, write_points
 from volfluid.frame import particles_of, surface_of
-from volfluid.meshing.finishing import finished
-from volfluid.meshing.overlap import overlapped
+from volfluid.meshing.finishing import finish_mesh
+from volfluid.meshing.overlap import extend_into_walls
 from volfluid.metrics.meshes import mesh_metrics
 from volfluid.pipeline.outputs.work import FrameWork, Notes
 from volfluid.scene.axes import Axes
@@ -64,8 +64,8 @@ def export_surface(work: FrameWork, *, with_attributes: bool) -> tuple[Mesh, Arr
             walls = Obstacles.of(
                 frame.scene, metres(spacing), mesh.vertices[0].double().cpu().numpy()
             ).with_tank_at(frame.scene.tank, frame.time)
-            mesh = overlapped(mesh, walls.posed(frame.poses), metres(scene.mesh.overlap))
-        mesh = finished(converted(mesh, axes), scene.mesh, spacing)
+            mesh = extend_into_walls(mesh, walls.posed(frame.poses), metres(scene.mesh.overlap))
+        mesh = finish_mesh(converted(mesh, axes), scene.mesh, spacing)
         channels = channels_of(frame.volume)
         if own_materials(scene):
             points = axes.inverse.points(mesh.vertices)

@@ -1,28 +1,18 @@
 """The commands that store particles and pictures, and `clean`."""
 
-from volfluid.pipeline.cache.cleaning import clean as clean
 from volfluid.pipeline.cache.kinds import CAMERAS
 from volfluid.pipeline.dataset import Dataset
 from volfluid.pipeline.drawing import chosen_panels, remember
 from volfluid.pipeline.gallery import Gallery
 from volfluid.pipeline.inputs.sources import open_source
 from volfluid.pipeline.request import Request
-from volfluid.pipeline.run import Outcome, Run
+from volfluid.pipeline.results import Outcome
+from volfluid.pipeline.run import Run
 from volfluid.pipeline.unused import notice_unused
 
 
 def _run(request: Request, *, draws: bool = False) -> Run:
     return Run(request, open_source(request, draws=draws))
-
-
-def simulate(request: Request) -> Outcome:
-    run = _run(request)
-    notice_unused(run.source, None)
-    summaries = run.manifest.names(CAMERAS)  # it is kept up to date, if it is there
-    with run.making(lambda ref: [], {}, summaries):
-        if summaries:
-            run.write_cameras()
-    return run.outcome()
 
 
 def render(request: Request, suffix: str) -> Outcome:

@@ -1,0 +1,1 @@
+"""One command's work in a run folder, and reading frames without one."""
