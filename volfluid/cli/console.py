@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.table import Table
 
 from volfluid.core.errors import log
+from volfluid.core.options import Message, Option
 
 if TYPE_CHECKING:
     from volfluid.pipeline.request import Progress
@@ -21,9 +22,22 @@ _COMPILING = 8.0  # seconds: more than loading cached kernels takes
 _FIRST_LINE, _LINE_EVERY = 4.0, 10.0  # seconds to a line of progress, where stderr is no terminal
 
 
+def _as_flag(option: Option) -> str:
+    """Spell an option as it is typed on the command line."""
+    if option.is_scene_key:
+        return f"--set {option.name}={option.value}"
+
+    flag = "--" + option.name.replace("_", "-")
+    if option.value is None:
+        return flag
+    if isinstance(option.value, tuple):  # a size
+        return f"{flag} {'x'.join(map(str, option.value))}"
+    return f"{flag} {option.value}"
+
+
 def say(text: str) -> None:
-    """Print a message, as plain text."""
-    print(text, file=sys.stderr, flush=True)
+    """Print a message as plain text, with its options as flags."""
+    print(Message(text).worded(_as_flag), file=sys.stderr, flush=True)
 
 
 def _compile_seconds() -> float:
@@ -44,9 +58,12 @@ class _Notices(logging.Handler):
         self._said: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (text := record.getMessage()) not in self._said:
-            self._said.add(text)
-            say(f"{'error' if record.levelno >= logging.ERROR else 'note'}: {text}")
+        text = record.msg if isinstance(record.msg, Message) else record.getMessage()
+        if text in self._said:
+            return
+        self._said.add(text)
+        label = "error: " if record.levelno >= logging.ERROR else "note: "
+        say(label + text)
 
 
 @contextlib.contextmanager

@@ -339,10 +339,10 @@ def main() -> None:
     try:
         app(prog_name="volfluid")
     except OverrideError as error:
-        say(f"error: --set {error.problem}")
+        say("error: --set " + error.problem)
         sys.exit(2)
     except VolfluidError as error:
-        say(f"error: {error}")
+        say("error: " + error.message)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except MemoryError:
         say("error: out of memory; lower --size or surface.cells_per_spacing, and run it again")

@@ -4,11 +4,19 @@ import difflib
 import logging
 from collections.abc import Iterable
 
+from volfluid.core.options import Message
+
 log = logging.getLogger("volfluid")
 
 
 class VolfluidError(Exception):
     """A failure whose message names the cause and the cure. The command exits with 1."""
+
+    @property
+    def message(self) -> Message:
+        """The text, with the options that it names. Add to this where an error is raised anew."""
+        is_plain = len(self.args) != 1 or not isinstance(self.args[0], str)
+        return Message(super().__str__() if is_plain else self.args[0])
 
 
 class InputError(VolfluidError, ValueError):
@@ -19,12 +27,16 @@ class OverrideError(InputError):
     """An override is wrong. Whoever took it from the user may say by which option or argument."""
 
     @property
-    def problem(self) -> str:
+    def problem(self) -> Message:
         """The key, what is wrong with it, and the cure."""
-        return str(self.args[0])
+        return super().message
+
+    @property
+    def message(self) -> Message:
+        return "overrides: " + self.problem
 
     def __str__(self) -> str:
-        return f"overrides: {self.problem}"
+        return str(self.message)
 
 
 class GpuError(VolfluidError):
@@ -42,4 +54,5 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 def notice_no_effect(keys: list[str], reason: str) -> None:
     """Say that nothing reads these scene keys, if there are any."""
     if keys:
-        log.warning(f"{', '.join(keys)} {'has' if len(keys) == 1 else 'have'} no effect: {reason}")
+        verb = "has" if len(keys) == 1 else "have"
+        log.warning(f"{', '.join(keys)} {verb} no effect: " + reason)

@@ -8,6 +8,7 @@ import psutil
 import torch
 
 from volfluid.core.errors import GpuError, InputError
+from volfluid.core.options import option
 
 MOST_PARTICLES = 200_000_000  # in a file
 MOST_SIMULATED = 12_000_000  # what 32-bit offsets into the neighbour lists allow
@@ -20,6 +21,9 @@ MOST_STREAMLINES = 250_000  # particles in one layer of a nozzle
 MOST_CROWDED = 4000  # particles in a cube of one spacing, where a liquid has one
 MOST_UNPACKED = 16 << 30  # bytes of a compressed file
 
+_ALWAYS_FREE = 1 << 28  # bytes: smaller requests are not worth asking the system about
+# What the errors of Quadrants, of torch and of libraries such as cuBLAS say.
+_OUT_OF_GPU_MEMORY = "CUDA_ERROR_OUT_OF_MEMORY", "CUDA error: out of memory", "_STATUS_ALLOC_FAILED"
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -40,16 +44,20 @@ def free_gpu_memory(device: torch.device) -> int:
 
 def require_memory(needed: float, what: str, cure: str, device: torch.device | None = None) -> None:
     """Refuse work that needs more bytes than are free on `device`, or else on the host."""
-    if needed <= 1 << 28:
+    if needed <= _ALWAYS_FREE:
         return
     if device is not None and device.type == "cuda":
-        free, where, cure = free_gpu_memory(device), f" on {device}", f"{cure}, or use --device cpu"
+        free = free_gpu_memory(device)
+        where = f" on {device}"
+        cure += ", or use " + option("device", "cpu")
     else:
-        free, where = free_memory(), ""
+        free = free_memory()
+        where = ""
+
     if needed > free:
         raise InputError(
             f"{what} would take about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB "
-            f"are free{where}; {cure}"
+            f"are free{where}; " + cure
         )
 
 
@@ -59,10 +67,9 @@ def explaining_gpu_memory(cure: str) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        signs = "CUDA_ERROR_OUT_OF_MEMORY", "CUDA error: out of memory", "_STATUS_ALLOC_FAILED"
-        if isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs):
-            raise GpuError(
-                f"the GPU ran out of memory; close other programs on it, {cure}, or use --device "
-                "cpu. A command goes on from its last frame, on either device"
-            ) from error
-        raise
+        says_so = any(sign in str(error) for sign in _OUT_OF_GPU_MEMORY)
+        if not (says_so or isinstance(error, torch.OutOfMemoryError)):
+            raise
+        cures = "close other programs on it, " + cure + ", or use " + option("device", "cpu")
+        resuming = "A command goes on from its last frame, on either device"
+        raise GpuError("the GPU ran out of memory; " + cures + f". {resuming}") from error
