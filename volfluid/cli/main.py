@@ -27,7 +27,7 @@ from volfluid.core.errors import InputError, OverrideError, VolfluidError
 
 if TYPE_CHECKING:
     from volfluid.pipeline.request import Request
-    from volfluid.pipeline.run import Outcome
+    from volfluid.pipeline.results import Outcome
 
 app = typer.Typer(
     add_completion=False,

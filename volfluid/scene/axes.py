@@ -10,8 +10,8 @@ from torch import Tensor
 
 from volfluid.core.particles import Particles
 from volfluid.core.units import length_of
-from volfluid.scene.keyframes import cached_by_identity
 from volfluid.scene.look import Floor, Render
+from volfluid.scene.memo import memoized_on_argument
 from volfluid.scene.mixing import own_materials, with_own_materials
 from volfluid.scene.movement import Moving
 from volfluid.scene.physics import Solid
@@ -161,7 +161,7 @@ class Axes:
         return converted
 
 
-@cached_by_identity
+@memoized_on_argument
 def world_scene(scene: Scene) -> Scene:
     """Return `scene` in metres with y up. `[mesh]` stays in the files' axes, as the exports do."""
     axes = Axes.of(scene.input)

@@ -42,6 +42,8 @@ class Stage(enum.Flag):
 class Table(BaseModel):
     """A TOML table that refuses unknown keys and cannot be changed."""
 
+    __slots__ = ("_memo",)  # for `memoized_on_argument`
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
     )

@@ -1,11 +1,8 @@
 """The tables that say how the liquid is turned into a surface, and how that is drawn."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from volfluid.scene.fields import (
@@ -26,6 +23,7 @@ from volfluid.scene.fields import (
     files_of,
     increasing_times,
 )
+from volfluid.scene.settings import SkyPicture
 
 COMPUTED_SKIES = "gradient", "daylight", "studio"
 PLATE_SUFFIXES = ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".exr", ".hdr"
@@ -151,13 +149,6 @@ def _floor(value: Any) -> Any:
     return {"contrast": Floor().contrast} if value == "checker" else value
 
 
-@dataclass(frozen=True, eq=False)
-class SkyPicture:
-    """An equirectangular sky that a program has given in place of a file."""
-
-    texels: NDArray[np.float32]  # (H, W, 3)
-
-
 class Environment(Table):
     """`[environment]`: the sky, the sun and the floor."""
 
@@ -268,3 +259,20 @@ class Render(Table):
     @property
     def plate(self) -> Path | None:
         return None if self.background in _BACKGROUNDS else Path(self.background)
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.scene.settings
+
+    SkyPicture = volfluid.scene.settings.SkyPicture
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {"SkyPicture": ("volfluid.scene.settings", "SkyPicture")}
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -60,4 +60,6 @@ class Moving(Table):
 
 
 def is_scripted(thing: Moving | None) -> bool:
+    if hasattr(thing, "script"):  # TEMPORARY
+        return thing.script is not None
     return thing is not None and bool(thing.keyframes or thing.motion)

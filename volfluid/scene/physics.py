@@ -1,7 +1,7 @@
 """The tables that say what is simulated. Metres, seconds and kilograms; y is up."""
 
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -22,6 +22,12 @@ from volfluid.scene.fields import (
 )
 from volfluid.scene.materials import SourceMaterial
 from volfluid.scene.movement import Moving, is_scripted
+from volfluid.scene.solvers import LIQUID_SOLVERS
+
+if TYPE_CHECKING:
+    SolverName = str
+else:
+    SolverName = Literal[*LIQUID_SOLVERS]
 
 
 class Time(Table):
@@ -78,7 +84,7 @@ class Fluid(Table):
     spacing: Annotated[Positive | None, Stage.BOUNDARY] = None
     """The cube root of the volume per particle. Estimated for particle files; for a scene the
     default gives about 20,000 particles."""
-    solver: Literal["dfsph", "wcsph"] = "dfsph"
+    solver: SolverName = "dfsph"
     """The incompressible solver, or the weakly compressible one."""
     gravity: Annotated[Vector, Stage.SIMULATION | Stage.WHITEWATER | Stage.RENDER] = _GRAVITY
     """In m/s²."""

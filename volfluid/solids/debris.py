@@ -12,9 +12,9 @@ from volfluid.core.maths.tensors import length, unit
 from volfluid.core.mesh import corner_normals
 from volfluid.core.particles import Particles
 from volfluid.formats.meshes import wound_outward
-from volfluid.scene.effects import Dissolve
-from volfluid.scene.schema import Scene
+from volfluid.scene.settings import DissolveSettings
 from volfluid.solids.shapes import Array, Geometry, Kind, geometry_of, triangles_of
+from volfluid.solids.temporary import as_record, takes_tables
 
 if TYPE_CHECKING:
     import trimesh
@@ -63,15 +63,12 @@ def _subdivided(triangles: Tensor, longest: float) -> Tensor:
 class Front:
     """Sweeps over a shape as a threshold goes from 0 to 1."""
 
-    def __init__(self, settings: Dissolve) -> None:
-        shape, self._settings = geometry_of(settings), settings
+    def __init__(self, settings: DissolveSettings) -> None:
+        shape, self._settings = geometry_of(settings.shape), settings
         mesh = wound_outward(triangles_of(shape))
         self.bounds = shape.bounds()
         self.size = float(np.ptp(self.bounds, axis=0).max())
-        low, high = self.bounds
-        self._origin = torch.tensor(
-            settings.origin or (low[0], high[1], (low[2] + high[2]) / 2)
-        ).double()
+        self._origin = torch.tensor(settings.origin, dtype=torch.float64)
         corners = placed(mesh, shape.anchor_pose())
         visual: Any = mesh.visual
         colors = torch.tensor(settings.color or _PALE).expand_as(corners)
@@ -120,12 +117,13 @@ class Front:
 
 
 @functools.lru_cache(maxsize=4)
-def _front(settings: Dissolve, _mesh: object) -> Front:
+def _front(settings: DissolveSettings, _mesh: object) -> Front:
     return Front(settings)
 
 
-def front_of(settings: Dissolve) -> Front:
-    return _front(settings, geometry_of(settings).mesh)
+@takes_tables
+def front_of(settings: DissolveSettings) -> Front:
+    return _front(settings, geometry_of(settings.shape).mesh)
 
 
 def rotated(quaternions: Tensor, vectors: Tensor) -> Tensor:
@@ -153,9 +151,12 @@ def _cube_debris(cubes: Particles, glow: Tensor) -> Debris:
     return Debris(*(part.expand_as(corners).reshape(-1, 3, 3) for part in parts))
 
 
-def debris_of(scene: Scene, time: float, cubes: Particles | None) -> Debris | None:
+def debris_of(
+    settings: DissolveSettings | None, time: float, cubes: Particles | None
+) -> Debris | None:
     """Return what there is to draw of the scene's dissolving shape, in the world."""
-    if (settings := scene.dissolve) is None:
+    settings = as_record(getattr(settings, "dissolve", settings))  # TEMPORARY
+    if settings is None:
         return None
     front, glow = front_of(settings), torch.tensor(settings.glow)
     left = front.remains(time)

@@ -14,11 +14,12 @@ import numpy as np
 
 from volfluid.core.errors import InputError
 from volfluid.core.maths.bounds import enclosing
-from volfluid.scene.physics import MeshFile
+from volfluid.scene.settings import MeshShape
 from volfluid.solids.mesh_distance import BAND, DistanceGrid, sample_distances
 from volfluid.solids.mesh_sequences import mesh_files
 from volfluid.solids.parts import parts_of
 from volfluid.solids.shapes import Array, inverse, pose, scaled_mesh, spin_between, turn
+from volfluid.solids.temporary import takes_tables
 
 if TYPE_CHECKING:
     import trimesh
@@ -49,7 +50,8 @@ def _with_vertices(mesh: "trimesh.Trimesh", vertices: Array) -> "trimesh.Trimesh
 class Morph:
     """The meshes of one solid, in metres. Its own frame lies at the centre of the first."""
 
-    def __init__(self, files: MeshFile, spacing: float, fps: float, is_container: bool) -> None:
+    @takes_tables
+    def __init__(self, files: MeshShape, spacing: float, fps: float, is_container: bool) -> None:
         self._files, self._spacing, self._fps = files, spacing, fps
         self._is_container = is_container
         numbers, self._paths = mesh_files(files)

@@ -1,9 +1,8 @@
-"""Where the scene itself puts the tank, each solid and each emitter at a given time.
+"""Where the scene's scripts put the tank, each solid and each emitter at a given time.
 
-What has no keyframes or motion of its own is fixed to the tank. What has them moves in the world.
+What has no script of its own is fixed to the tank. What has one moves in the world.
 """
 
-import functools
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -13,17 +12,30 @@ import numpy as np
 
 from volfluid.formats.files import cached_by_file
 from volfluid.formats.motion_tables import read_motion_table
-from volfluid.scene.keyframes import Track, cached_by_identity
-from volfluid.scene.movement import Motion, Moving, SolidKeyframe, is_scripted
-from volfluid.scene.physics import Solid, Tank
-from volfluid.scene.schema import Scene
+from volfluid.scene.keyframes import Track
+from volfluid.scene.memo import memoized_on_argument
+from volfluid.scene.settings import (
+    BoundarySettings,
+    KeyframeScript,
+    Movable,
+    SineScript,
+    SolidSettings,
+    TableScript,
+    TankSettings,
+)
 from volfluid.solids.shapes import Array, euler, geometry_of, pose, turn
+from volfluid.solids.temporary import takes_tables
+
+_SINE_SAMPLES = 33  # over one period, from which a sine's bounds and top speed are found
+_TRANSLATION = slice(0, 3)  # the columns of a route's values
+_ANGLES = slice(3, 6)
+_OUT_OF_PLANE = [1, 3, 5]  # the height, and the angles about x and z
 
 
 class Route(NamedTuple):
-    """A translation and three angles in degrees, over time."""
+    """A script as a function of time: a translation in metres, and three angles in degrees."""
 
-    at: Callable[[float], Array]
+    at: Callable[[float], Array]  # the (6,) values at a time
     times: Array  # (K,) at which it has all its extremes
     extremes: Array  # (K, 6) its values at those times
 
@@ -32,107 +44,131 @@ _STILL = Route(lambda _: np.zeros(6), np.zeros(1), np.zeros((1, 6)))
 
 
 @cached_by_file(32)
-def _tabulated(path: Path) -> Route:
+def _table_route(path: Path) -> Route:
     times, rows = read_motion_table(path)
     return Route(Track(times, rows), times, rows)
 
 
-@functools.lru_cache(maxsize=256)
-def _sine(motion: Motion) -> Route:
-    assert motion.period is not None
-    rate = 2 * math.pi / motion.period
-    phase = math.radians(motion.phase)
-    amplitude = np.array([*motion.shake, *motion.rock])
+@memoized_on_argument
+def _sine_route(sine: SineScript) -> Route:
+    angular_frequency = 2 * math.pi / sine.period
+    phase = math.radians(sine.phase)
+    amplitude = np.array([*sine.shake, *sine.rock])
 
     def at(time: float) -> Array:
-        return np.asarray(amplitude * (math.sin(rate * time + phase) - math.sin(phase)))
+        wave = math.sin(angular_frequency * time + phase) - math.sin(phase)
+        return np.asarray(amplitude * wave)
 
-    times = np.linspace(0, motion.period, 33)
+    times = np.linspace(0, sine.period, _SINE_SAMPLES)
     return Route(at, times, np.array([at(time) for time in times]))
 
 
-@cached_by_identity
-def _keyframed(keyframes: tuple[SolidKeyframe, ...]) -> Route:
-    times = np.array([key.time for key in keyframes])
-    rows = np.array([(*key.translation, *key.rotation) for key in keyframes])
+@memoized_on_argument
+def _keyframe_route(keyframes: KeyframeScript) -> Route:
+    times = np.array(keyframes.times)
+    rows = np.array(keyframes.rows)
     return Route(Track(times, rows), times, rows)
 
 
-def route_of(thing: Moving) -> Route:
-    if thing.motion is None:
-        return _keyframed(thing.keyframes) if thing.keyframes else _STILL
-    if thing.motion.table:
-        return _tabulated(Path(thing.motion.table))
-    return _sine(thing.motion)
+@takes_tables
+def route_of(thing: Movable) -> Route:
+    """Return the route of a thing's script. Without one, it stands still."""
+    match thing.script:
+        case KeyframeScript():
+            return _keyframe_route(thing.script)
+        case SineScript():
+            return _sine_route(thing.script)
+        case TableScript():
+            return _table_route(thing.script.path)
+    return _STILL
 
 
-def pivot_of(thing: Moving, centre: Array) -> Array:
-    return np.array(thing.motion.pivot) if thing.motion and thing.motion.pivot else centre
+@takes_tables
+def pivot_of(thing: Movable, centre: Array) -> Array:
+    """Return the (3,) point that a thing turns about: its script's pivot, or else its `centre`."""
+    script = thing.script
+    if isinstance(script, SineScript | TableScript) and script.pivot:
+        return np.array(script.pivot)
+    return centre
 
 
-def _displaced(values: Array, pivot: Array) -> Array:
+def _displacement_matrix(values: Array, pivot: Array) -> Array:
     """Return the (..., 4, 4) matrices for (..., 6) values of a route."""
-    rotation = euler(values[..., 3:])
-    return pose(values[..., :3] + (pivot - rotation @ pivot), rotation)
+    rotation = euler(values[..., _ANGLES])
+    return pose(values[..., _TRANSLATION] + (pivot - rotation @ pivot), rotation)
 
 
-def displacement(thing: Moving, centre: Array, time: float) -> Array:
+@takes_tables
+def displacement(thing: Movable, centre: Array, time: float) -> Array:
     """Return the (4, 4) matrix that takes a thing from where it is given to where it is."""
-    return _displaced(route_of(thing).at(time), pivot_of(thing, centre))
+    return _displacement_matrix(route_of(thing).at(time), pivot_of(thing, centre))
 
 
-def extreme_displacements(thing: Moving, centre: Array) -> Array:
+def extreme_displacements(thing: Movable, centre: Array) -> Array:
     """Return the (K, 4, 4) `displacement` at each of the route's `times`."""
-    return _displaced(route_of(thing).extremes, pivot_of(thing, centre))
+    return _displacement_matrix(route_of(thing).extremes, pivot_of(thing, centre))
 
 
-def tank_displacement(tank: Tank | None, time: float) -> Array:
-    if tank is None or not is_scripted(tank):
+@takes_tables
+def tank_displacement(tank: TankSettings | None, time: float) -> Array:
+    """Return the tank's (4, 4) `displacement`, which is the identity where none moves."""
+    if tank is None or tank.script is None:
         return np.eye(4)
     return displacement(tank, np.add(tank.min, tank.max) / 2, time)
 
 
-def tank_turns(tank: Tank | None) -> bool:
+def tank_turns(tank: TankSettings | None) -> bool:
     """Tell whether a tank ever leaves its upright pose."""
-    return tank is not None and bool(route_of(tank).extremes[:, 3:].any())
+    return tank is not None and bool(route_of(tank).extremes[:, _ANGLES].any())
 
 
-def tank_lifts(tank: Tank) -> bool:
+def tank_lifts(tank: TankSettings) -> bool:
     """Tell whether a tank's floor ever leaves its plane."""
-    return bool(route_of(tank).extremes[:, [1, 3, 5]].any())
+    return bool(route_of(tank).extremes[:, _OUT_OF_PLANE].any())
 
 
-@cached_by_identity
-def _start(solid: Solid) -> Array:
+@memoized_on_argument
+def _starting_pose(solid: SolidSettings) -> Array:
     return geometry_of(solid).pose
 
 
-def scripted_pose(solid: Solid, time: float) -> Array:
+@takes_tables
+def scripted_pose(solid: SolidSettings, time: float) -> Array:
     """Return the (4, 4) pose that a solid's own script gives, or its starting pose."""
-    start = _start(solid)
-    return displacement(solid, start[:3, 3], time) @ start if is_scripted(solid) else start
+    start = _starting_pose(solid)
+    if solid.script is None:
+        return start
+    return displacement(solid, start[:3, 3], time) @ start
 
 
-def scripted_poses(scene: Scene, time: float) -> Array:
+@takes_tables
+def scripted_poses(boundaries: BoundarySettings, time: float) -> Array:
     """Return the (S, 4, 4) poses of all solids in the world."""
-    carried = tank_displacement(scene.tank, time)
+    with_tank = tank_displacement(boundaries.tank, time)
     poses = [
-        scripted_pose(solid, time) if is_scripted(solid) else carried @ _start(solid)
-        for solid in scene.solid
+        scripted_pose(solid, time) if solid.script else with_tank @ _starting_pose(solid)
+        for solid in boundaries.solids
     ]
     return np.array(poses).reshape(-1, 4, 4)
 
 
+@takes_tables
 def poses_after(
-    scene: Scene, poses: Array, twists: Array | None, time: float, seconds: float
+    boundaries: BoundarySettings, poses: Array, twists: Array | None, time: float, seconds: float
 ) -> Array:
-    """Move `poses` on from a `time`: by their scripts, or a free solid by its (6,) twist."""
+    """Return the solids' (S, 4, 4) `poses` of a `time`, some `seconds` later.
+
+    A free solid moves by its row of the (S, 6) `twists`, and any other as the scripts say.
+    """
+    before = scripted_poses(boundaries, time)
+    after = scripted_poses(boundaries, time + seconds)
+
     later = poses.astype(float)
-    for index, solid in enumerate(scene.solid):
-        if solid.density and twists is not None:
+    for index, solid in enumerate(boundaries.solids):
+        now = poses[index]
+        if solid.is_free and twists is not None:
             shift, spin = seconds * twists[index].reshape(2, 3)
-            later[index] = pose(poses[index, :3, 3] + shift, turn(spin) @ poses[index, :3, :3])
-        elif is_scripted(solid) or is_scripted(scene.tank):
-            before, after = (scripted_poses(scene, t)[index] for t in (time, time + seconds))
-            later[index] = after @ np.linalg.inv(before) @ poses[index]
+            later[index] = pose(now[:3, 3] + shift, turn(spin) @ now[:3, :3])
+        elif solid.script or boundaries.tank_moves:
+            later[index] = after[index] @ np.linalg.inv(before[index]) @ now
     return later

@@ -8,13 +8,12 @@ from torch import Tensor
 
 from volfluid.core.maths.tensors import lattice, length
 from volfluid.core.transfer import to_device, upload_like
-from volfluid.scene.movement import is_scripted
-from volfluid.scene.physics import Solid, Tank
-from volfluid.scene.schema import Scene
+from volfluid.scene.settings import BoundarySettings, SolidSettings, TankSettings
 from volfluid.solids.mesh_distance import BACKING, BAND, DistanceGrid, backed_grid, distance_grid
 from volfluid.solids.mesh_sequences import is_sequence
 from volfluid.solids.motion import tank_displacement, tank_turns
 from volfluid.solids.shapes import Array, Geometry, Kind, geometry_of, pose
+from volfluid.solids.temporary import as_record
 
 OPEN = 1e9  # the walls of a scene with no tank stand this far away
 
@@ -23,7 +22,7 @@ OPEN = 1e9  # the walls of a scene with no tank stand this far away
 class Obstacle:
     """A solid in one pose."""
 
-    solid: Solid
+    solid: SolidSettings
     geometry: Geometry
     half: Array  # (3,) half its extent
     grid: DistanceGrid | None
@@ -101,21 +100,25 @@ class Obstacles:
     tank_pose: Array | None = None  # (4, 4) from the frame of a tank that turns
 
     @classmethod
-    def of(cls, scene: Scene, spacing: float, origin: Array) -> "Obstacles":
+    def of(cls, boundaries: BoundarySettings, spacing: float, origin: Array) -> "Obstacles":
         """Return the scene's obstacles in the poses that their shapes are given in."""
+        tables = getattr(boundaries, "solid", None)  # TEMPORARY
+        boundaries = as_record(boundaries)
         tank = np.array([[-OPEN] * 3, [OPEN] * 3])
-        if scene.tank is not None:
-            tank = (np.array([scene.tank.min, scene.tank.max]) - origin) / spacing
+        if boundaries.tank is not None:
+            tank = (np.array([boundaries.tank.min, boundaries.tank.max]) - origin) / spacing
         solids = []
-        for solid in scene.solid:
+        for solid, given in zip(boundaries.solids, tables or boundaries.solids, strict=True):
             shape = geometry_of(solid)
             is_free = solid.density is not None
             grid = distance_grid(shape.parts, spacing, is_free) if shape.parts else None
             position = (shape.anchor_pose()[:3, 3] - origin) / spacing
             half = shape.half / spacing
-            moves = is_free or is_scripted(solid) or is_sequence(solid)
-            solids.append(Obstacle(solid, shape, half, grid, position, shape.pose[:3, :3], moves))
-        return cls(spacing, origin, tank, scene.tank is None or scene.tank.slip, tuple(solids))
+            moves = is_free or solid.script is not None or is_sequence(solid)
+            solids.append(Obstacle(given, shape, half, grid, position, shape.pose[:3, :3], moves))
+        return cls(
+            spacing, origin, tank, boundaries.tank is None or boundaries.tank.slip, tuple(solids)
+        )
 
     @property
     def poses(self) -> Array:
@@ -149,7 +152,7 @@ class Obstacles:
                 solids[index] = replace(solid, grid=grid, half=solid.half + BACKING)
         return replace(self, solids=tuple(solids))
 
-    def with_tank_at(self, tank: Tank | None, time: float) -> "Obstacles":
+    def with_tank_at(self, tank: TankSettings | None, time: float) -> "Obstacles":
         """Return these obstacles, with their `tank` where it is in the world at a `time`."""
         moved = tank_displacement(tank, time)
         shift = (moved[:3, :3] @ self.origin + moved[:3, 3] - self.origin) / self.spacing

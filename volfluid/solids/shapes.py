@@ -13,9 +13,11 @@ from volfluid.core.errors import InputError
 from volfluid.core.maths.bounds import enclosing
 from volfluid.formats.files import cached_by_file
 from volfluid.formats.meshes import read_mesh
-from volfluid.scene.physics import MeshFile, Shape, Solid
+from volfluid.scene.memo import memoized_on_argument
+from volfluid.scene.settings import AnyShape, BoxShape, MeshShape, SolidSettings, SphereShape
 from volfluid.solids.mesh_sequences import mesh_files
 from volfluid.solids.parts import Parts, parts_of
+from volfluid.solids.temporary import takes_tables
 
 if TYPE_CHECKING:
     import trimesh
@@ -206,11 +208,11 @@ def _mesh_geometry(
     )
 
 
-def _file_geometry(shape: Shape, file: MeshFile, is_container: bool) -> Geometry:
+def _file_geometry(file: MeshShape, is_container: bool, is_free: bool) -> Geometry:
     mesh = scaled_mesh(mesh_files(file)[1][0], file.scale)
     middle = mesh.bounds.mean(0)
     is_far = np.linalg.norm(middle) > _FAR * np.linalg.norm(mesh.extents) / 2
-    placed = pose(file.position, euler(shape.rotation))
+    placed = pose(file.position, euler(file.rotation))
     geometry = _mesh_geometry(mesh, placed, middle if is_far else np.zeros(3), is_container)
     assert geometry.parts is not None
     if is_container and geometry.parts.vessels is None:
@@ -218,7 +220,7 @@ def _file_geometry(shape: Shape, file: MeshFile, is_container: bool) -> Geometry
             f"{file.path}: has no closed part to be a container; remove container, since an open "
             "mesh holds liquid as it is"
         )
-    if not (isinstance(shape, Solid) and shape.density):
+    if not is_free:
         return geometry
     if geometry.parts.body is None:
         raise InputError(
@@ -230,24 +232,28 @@ def _file_geometry(shape: Shape, file: MeshFile, is_container: bool) -> Geometry
     return _mesh_geometry(_about(mesh, tuple(centre)), placed, np.zeros(3), is_container)
 
 
-def _primitive_geometry(shape: Shape) -> Geometry:
-    rotation, zero = euler(shape.rotation), np.zeros(3)
-    if shape.sphere is not None:
-        half = np.full(3, shape.sphere.radius)
-        return Geometry(Kind.SPHERE, zero, half, pose(shape.sphere.center, rotation))
-    assert shape.box is not None
-    low, high = np.array(shape.box.min), np.array(shape.box.max)
-    return Geometry(Kind.BOX, zero, (high - low) / 2, pose((low + high) / 2, rotation))
+@memoized_on_argument
+def _primitive_geometry(shape: BoxShape | SphereShape) -> Geometry:
+    rotation = euler(shape.rotation)
+    if isinstance(shape, SphereShape):
+        half = np.full(3, shape.radius)
+        return Geometry(Kind.SPHERE, np.zeros(3), half, pose(shape.center, rotation))
+    low = np.array(shape.min)
+    high = np.array(shape.max)
+    return Geometry(Kind.BOX, np.zeros(3), (high - low) / 2, pose((low + high) / 2, rotation))
 
 
-def geometry_of(shape: Shape) -> Geometry:
-    """Return a shape's geometry. For a sequence of meshes, it is the first one's.
+@takes_tables
+def geometry_of(thing: AnyShape | SolidSettings) -> Geometry:
+    """Return the geometry of a shape or a solid. For a sequence of meshes, it is the first one's.
 
     A free mesh's pivot is its centre of mass. A container is always a mesh.
     """
-    is_container = isinstance(shape, Solid) and shape.container
-    if shape.mesh is not None:
-        return _file_geometry(shape, shape.mesh, is_container)
+    solid = thing if isinstance(thing, SolidSettings) else None
+    shape = getattr(thing, "shape", thing)
+    is_container = solid is not None and solid.container
+    if isinstance(shape, MeshShape):
+        return _file_geometry(shape, is_container, solid is not None and solid.is_free)
     primitive = _primitive_geometry(shape)
     if is_container:
         return _mesh_geometry(triangles_of(primitive), primitive.pose, np.zeros(3), True)

@@ -1,0 +1,54 @@
+"""The settings of all stages of a run."""
+
+from volfluid.resolving.framing import WIDE, Extent, scene_extent
+from volfluid.resolving.look import (
+    camera_settings,
+    environment_settings,
+    mixture_settings,
+    render_settings,
+    resolve_surface,
+)
+from volfluid.resolving.simulations import (
+    dissolve_settings,
+    resolve_cubes,
+    resolve_simulation,
+    resolve_smoke,
+    resolve_whitewater,
+)
+from volfluid.scene.axes import world_scene
+from volfluid.scene.defaults import is_resolved
+from volfluid.scene.layers import layer_of
+from volfluid.scene.schema import Scene, frame_time
+from volfluid.scene.settings import Settings
+
+
+def resolve(scene: Scene, extent: Extent | None = None, aspect: float = WIDE) -> Settings:
+    """Return the settings of every stage, in the world.
+
+    Defaults that `scene` leaves open follow from the liquid's `extent`, and from the pictures'
+    `aspect`, their width over their height. Without an extent, it is foreseen from the scene's
+    sources. A run's scene leaves nothing open.
+    """
+    if not is_resolved(scene):
+        scene = (extent or scene_extent(scene)).resolve(scene, aspect)
+    world = world_scene(scene)
+
+    simulation = resolve_simulation(world)
+    mixture = mixture_settings(world)
+    return Settings(
+        layer=layer_of(world),
+        simulation=simulation,
+        smoke=resolve_smoke(world),
+        cubes=resolve_cubes(world),
+        whitewater=resolve_whitewater(world),
+        dissolve=dissolve_settings(world.dissolve) if world.dissolve else None,
+        boundaries=simulation.boundaries,
+        surface=resolve_surface(world),
+        camera=camera_settings(world.camera),
+        material=mixture.materials[0],
+        mixture=mixture,
+        environment=environment_settings(world.environment),
+        render=render_settings(world.render, simulation.fluid.spacing),
+        frame_time=frame_time(world),
+        files=tuple(world.files),
+    )
