@@ -8,7 +8,7 @@ import torch
 
 import volfluid as vf
 from tests.shapes import ball, block, studio
-from volfluid import frame as frame_module
+from volfluid.frame import frame as frame_module
 
 SIZE = 32, 18
 LOOK = {"material__absorption": [9, 3, 1]}

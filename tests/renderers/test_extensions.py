@@ -9,7 +9,7 @@ import trimesh
 
 import volfluid as vf
 from tests.shapes import ball, varied
-from volfluid.renderers import registry
+from volfluid.renderers.api import registry
 
 SIZE = 64, 36
 
@@ -61,13 +61,13 @@ def test_a_method_is_told_where_the_camera_is_and_survives_transparency(foamy):
 
 def test_a_method_is_charged_for_the_splat_only_if_it_uses_it(tmp_path, monkeypatch):
     """The clock advances only in the splat, by a second."""
-    now, splat = [0.0], vf.frame.splat_particles
+    now, splat = [0.0], vf.frame.frame.splat_particles
 
     def slow(*arguments):
         now[0] += 1
         return splat(*arguments)
 
-    monkeypatch.setattr("volfluid.frame.splat_particles", slow)
+    monkeypatch.setattr("volfluid.frame.frame.splat_particles", slow)
     monkeypatch.setattr(
         "volfluid.pipeline.clock.time", SimpleNamespace(perf_counter=lambda: now[0])
     )

@@ -1,6 +1,7 @@
 """What is prepared for a frame serves all its views, and only while it holds."""
 
 import gc
+import weakref
 from unittest import mock
 
 import pytest
@@ -9,9 +10,9 @@ import torch
 import volfluid as vf
 from tests.shapes import block, varied
 from volfluid.core.runtime.watching import watched_by
-from volfluid.renderers import renderer
 from volfluid.renderers.irradiance import illumination
 from volfluid.renderers.methods import BUILT_IN
+from volfluid.renderers.renderer import Renderer
 
 SIZE = 64, 36
 
@@ -50,16 +51,36 @@ def test_a_render_leaves_the_volume_its_gradient():
 
 
 def test_many_views_share_one_preparation(dam, passes):
-    prepared = renderer.prepare(varied(dam[10]), SIZE)
-    views = (vf.load_scene(prepared.scene, {"camera.position": [x, 1, 2]}) for x in (0, 2))
-    left, right = (renderer.draw(prepared, BUILT_IN["raymarch"], SIZE, view) for view in views)
+    frame = varied(dam[10])
+    renderer = Renderer()
+    views = (vf.load_scene(frame.scene, {"camera.position": [x, 1, 2]}) for x in (0, 2))
+    left, right = (renderer.draw(frame, BUILT_IN["raymarch"], SIZE, view=view) for view in views)
     assert (len(passes), torch.equal(left.mask, right.mask)) == (1, False)
 
 
+def test_a_forgotten_frame_is_lit_again(dam, passes):
+    renderer = Renderer()
+    renderer.render(dam[10], size=SIZE)
+    renderer.forget_frame()
+    renderer.render(dam[10], size=SIZE)
+    assert len(passes) == 2
+
+
 def test_what_is_kept_goes_with_its_frame(dam):
-    vf.render(varied(dam[10]), size=SIZE)
+    frame = varied(dam[10])
+    renderer = Renderer()
+    renderer.render(frame, size=SIZE)
+    prepared = weakref.ref(renderer.context(frame, SIZE).prepared)
+    assert prepared() is not None
+    del frame
     gc.collect()
-    assert not renderer._last
+    assert prepared() is None
+
+
+def test_only_the_last_of_many_frames_is_kept(dam):
+    renderer = Renderer()
+    prepared = [weakref.ref(renderer.context(frame, SIZE).prepared) for frame in dam[:3]]
+    assert [one() is not None for one in prepared] == [False, False, True]
 
 
 def test_a_watched_picture_is_the_same_and_can_be_given_up(dam, monkeypatch):

@@ -1,47 +1,57 @@
-"""What a render method is given, and how it describes itself."""
+"""What a render method is given, and what it returns."""
 
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
-from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.particles import Particles
 from volfluid.core.transfer import to_device
-from volfluid.renderers.camera import camera_view
+from volfluid.frame import Frame
+from volfluid.renderers.assets import Assets
+from volfluid.renderers.cameras.placement import camera_view
+from volfluid.renderers.cameras.shutter import ShutterInterval
+from volfluid.renderers.cameras.view import Size, View
 from volfluid.renderers.image import ColorBar, Image
 from volfluid.renderers.irradiance.maps import Lighting
 from volfluid.renderers.lights.lights import exposure_of, light_on_floor
-from volfluid.renderers.lights.sky import load_sky
-from volfluid.renderers.plate import DARKEST, Plate, fitted_plate
+from volfluid.renderers.plates.projection import Plate
 from volfluid.renderers.prepared import PreparedFrame
+from volfluid.resolving import resolve
 from volfluid.scene.environments import mean_reflectance
 from volfluid.scene.look import Floor
-from volfluid.scene.schema import Scene
-from volfluid.volume.volume import fill_at
+from volfluid.scene.schema import Scene, shutter_time
+from volfluid.solids.motion import poses_after
 
 COUNTS = "thickness", "bounces", "steps"  # the debug views that need a method's own counts
-# For `Method.reads`.
-TRACED_LIQUID = "surface", "material", "render.bounces"
+_DARKEST_PLATE = 1e-4  # a plate is traced with at least this, so that a shadow on black can be told
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RawImage(Image):
-    """What a method draws, with what `post` needs in order to finish it."""
+    """What a method draws, with what the film needs in order to finish it.
 
-    counts: dict[str, Tensor] = field(default_factory=dict)  # per pixel, for the debug views
+    Attributes:
+        counts: each of the `COUNTS` that the method has, per pixel.
+        color_bar: the scale to show, if its colours stand for values.
+        is_exposed: whether it has its motion blur and its depth of field already.
+        supersampled: each set of pixels that got further rays, and how many.
+        light: the lighting that its floor was drawn with.
+        coverage: (H, W), the share of its samples on the liquid or a solid.
+    """
+
+    counts: dict[str, Tensor] = field(default_factory=dict)
     color_bar: ColorBar | None = None
-    is_exposed: bool = False  # whether it has its motion blur and its depth of field
-    supersampled: list[tuple[Tensor, int]] = field(default_factory=list)  # pixels, and further rays
-    light: Lighting | None = None  # that its floor was drawn with
-    coverage: Tensor | None = None  # (H, W) the share of its samples on the liquid or a solid
+    is_exposed: bool = False
+    supersampled: list[tuple[Tensor, int]] = field(default_factory=list)
+    light: Lighting | None = None
+    coverage: Tensor | None = None
 
     def plain(self) -> Image:
-        """Return it without what only `post` needs."""
-        return Image(*(getattr(self, own.name) for own in fields(Image)))
+        """Return it without what only the film needs."""
+        return Image(**{own.name: getattr(self, own.name) for own in fields(Image)})
 
 
 class RenderContext:
@@ -50,53 +60,97 @@ class RenderContext:
     Attributes:
         prepared: the frame, with what all its views share.
         scene: its scene, or one that differs from that in `[camera]` and `[render]` alone.
+        size: the picture's width and height.
+        assets: the renderer's caches for the whole run.
+        public_frame: returns the `vf.Frame` that a user's own method is to draw.
         has_layers: whether the picture is wanted with its layers for compositing.
         view: the camera.
         eye: its position, as a (1, 3) tensor.
         exposure: in stops.
         plate: its (H, W, 3) radiance before the exposure, or None.
+        traced_plate: the plate as rays see it, which is never quite black; or None.
+        sky: the frame's, with any plate projected in front of it.
     """
 
     def __init__(
         self,
         prepared: PreparedFrame,
-        size: tuple[int, int],
+        size: Size,
         scene: Scene,
+        assets: Assets = Assets(),  # noqa: B008 TEMPORARY
+        public_frame: Callable[[], Frame] = Frame,  # type: ignore[assignment]  # TEMPORARY
         *,
         has_layers: bool = False,
     ) -> None:
-        self.prepared, self.scene, self.has_layers = prepared, scene, has_layers
-        self.view = camera_view(scene.camera, prepared.frame.time, size, prepared.local)
+        self.prepared = prepared
+        self.scene = scene  # TEMPORARY
+        self.settings = prepared.settings if scene is prepared.scene else resolve(scene)
+        self.size = size
+        self.assets = assets
+        self.public_frame = public_frame
+        self.has_layers = has_layers
+
+        self.view = self.view_after(0.0)
         self.eye = prepared.tensor([self.view.position])
-        self.sky = load_sky(scene.environment, prepared.device)
         self.exposure = exposure_of(scene, prepared.device)
+
+        self.sky = prepared.sky
         self.plate: Tensor | None = None
+        self.traced_plate: Tensor | None = None
         if prepared.plate and scene.render.view == "color":
-            plate = to_device(fitted_plate(prepared.plate, size), prepared.device)
-            self.plate = plate / 2**self.exposure
-            sharp = replace(self.sky.sharp, plate=self._projected())
+            fitted = to_device(assets.plates.fitted(prepared.plate, size), prepared.device)
+            self.plate = fitted / 2**self.exposure
+            self.traced_plate = self.plate.clamp_min(_DARKEST_PLATE / 2**self.exposure)
+            sharp = replace(self.sky.sharp, plate=self._projected(self.traced_plate))
             self.sky = self.sky._replace(sharp=sharp)
 
-    @functools.cached_property
-    def traced_plate(self) -> Tensor:
-        """The `plate` as rays see it, which is never quite black."""
-        assert self.plate is not None
-        return self.plate.clamp_min(DARKEST / 2**self.exposure)
+    def _projected(self, texels: Tensor) -> Plate:
+        """Return a plate as kernels read it."""
+        floor = self.prepared.floor
+        floor_radiance = light_on_floor(self.scene, self.prepared.device)
+        if isinstance(floor, Floor):
+            floor_radiance = floor_radiance * mean_reflectance(floor) / np.pi
+        gain = 1 / floor_radiance.clip(1e-12)
+        return Plate(texels.view(-1), self.view, tuple(gain))
 
-    def _projected(self) -> Plate:
-        floor, light = self.prepared.floor, light_on_floor(self.scene, self.prepared.device)
-        radiance = light * mean_reflectance(floor) / np.pi if isinstance(floor, Floor) else light
-        return Plate(self.traced_plate.view(-1), self.view, tuple(1 / radiance.clip(1e-12)))
+    def view_after(self, seconds: float) -> View:
+        """Return the camera's view some `seconds` after the frame's own time."""
+        time = self.prepared.frame.time + seconds
+        return camera_view(self.settings.camera, time, self.size, self.prepared.local)
+
+    @functools.cached_property
+    def shutter(self) -> ShutterInterval | None:
+        """How the camera moves while the shutter is open, or None if that takes no time."""
+        seconds = shutter_time(self.scene)
+        if not seconds:
+            return None
+        opening = self.view_after(-0.5 * seconds)
+        closing = self.view_after(0.5 * seconds)
+        return ShutterInterval(seconds, opening, self.view, closing)
+
+    def at_shutter_time(self, share: float) -> "RenderContext":
+        """Return this view when the shutter has been open for a `share` of its time."""
+        if self.shutter is None:
+            return self
+        seconds = (share - 0.5) * self.shutter.seconds
+        frame = self.prepared.frame
+        scene = self.prepared.scene
+        poses = poses_after(scene, frame.solids.poses, frame.solids.twists, frame.time, seconds)
+        later = frame.extrapolated(seconds, poses)
+        prepared = PreparedFrame(later, scene, self.size, self.prepared.plate, self.assets.plates)
+        return RenderContext(prepared, self.size, self.scene, self.assets, self.public_frame)
 
     @functools.cached_property
     def submerged(self) -> bool:
         """Whether the camera is in the liquid."""
         prepared = self.prepared
-        eye, bounds = np.array(self.view.position), prepared.liquid_bounds
+        eye = np.array(self.view.position)
+        bounds = prepared.liquid_bounds
         if bounds is None or (eye < bounds[0]).any() or (eye > bounds[1]).any():
             return False
-        volume, point = prepared.frame.volume, eye * prepared.spacing + prepared.origin
-        return float(fill_at(volume, torch.tensor(point)).detach()) > volume.level
+        volume = prepared.frame.volume
+        eye_in_world = torch.tensor(eye * prepared.spacing + prepared.origin)
+        return float(volume.fill_at(eye_in_world).detach()) > volume.level
 
     def image(
         self,
@@ -112,20 +166,30 @@ class RenderContext:
         A method that has the `COUNTS` gives them in that order.
         """
         shape = self.view.height, self.view.width
-        depth = torch.where(distance > 0, distance * self.prepared.spacing, torch.inf).view(shape)
-        planes = color.view(*shape, 3), mask.view(shape), normal.view(*shape, 3), depth
-        named = dict(zip(COUNTS, counts, strict=False))
-        return RawImage(*planes, self.exposure, counts=named, light=light)
+        depth = torch.where(distance > 0, distance * self.prepared.spacing, torch.inf)
+        return RawImage(
+            color=color.view(*shape, 3),
+            mask=mask.view(shape),
+            normal=normal.view(*shape, 3),
+            depth=depth.view(shape),
+            exposure=self.exposure,
+            counts=dict(zip(COUNTS, counts, strict=False)),
+            light=light,
+        )
 
 
-class Method(NamedTuple):
-    """A way to draw a frame. Each module of `methods` defines one, as `METHOD`."""
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.renderers.method
 
-    draw: Callable[[RenderContext], RawImage]
-    needs: Literal["particles", "volume", "mesh", "texture", "frame"]  # made before it is timed
-    check: Callable[[], object] = lambda: None  # raises if this machine cannot run the method
-    reads: tuple[str, ...] = ()  # how those scene keys start that some other method ignores
-    traces_whitewater: bool = False  # where it is reflected and refracted
-    version: int = 1  # raise it when its pictures change, and users' own are drawn again
-    # Raises if it cannot draw this scene. The function returns some of the particles.
-    check_scene: Callable[[Scene, Callable[[], Particles | None]], object] = lambda *_: None
+    Method = volfluid.renderers.method.Method
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {"Method": ("volfluid.renderers.method", "Method")}
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

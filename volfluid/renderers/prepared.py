@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar, cast
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import numpy as np
 import torch
@@ -14,22 +15,16 @@ from volfluid.core.neighbours.interpolation import interpolate
 from volfluid.core.particles import Particles, sizes_of
 from volfluid.core.runtime import floats
 from volfluid.core.transfer import constant, to_device, to_host, upload
-from volfluid.frame import (
-    Frame,
-    device_of,
-    given_surface,
-    liquid_points,
-    particles_of,
-    resolved_scene,
-    surface_of,
-)
+from volfluid.frame.data import FrameData
 from volfluid.renderers.bsdfs.materials import make_materials
-from volfluid.renderers.camera import focal_length
+from volfluid.renderers.cameras.view import focal_length
 from volfluid.renderers.features import EXTRAS, MARCHED, MESHES, TRIANGLES
+from volfluid.renderers.lights.sky import load_sky
+from volfluid.renderers.lights.sun import sun_of
 from volfluid.renderers.media.dense_grid import grid_over
 from volfluid.renderers.media.mixture import Mixture, albedo_table, mixture_grid, stand_in
 from volfluid.renderers.media.turbidity import Turbidity, turbidity_of
-from volfluid.renderers.plate import floor_under, plates_of
+from volfluid.renderers.plates.loading import PlateCache
 from volfluid.renderers.shapes.geometry import is_glass, make_geometry
 from volfluid.renderers.shapes.intersect import Traceable, World
 from volfluid.renderers.shapes.surface import (
@@ -38,17 +33,20 @@ from volfluid.renderers.shapes.surface import (
     triangle_surface,
     within_walls,
 )
+from volfluid.resolving import resolve
 from volfluid.scene.look import Floor
 from volfluid.scene.materials import Material
 from volfluid.scene.physics import is_shiny
+from volfluid.scene.schema import Scene
 from volfluid.solids.debris import Debris, debris_of
 from volfluid.solids.glass import as_glass, glass_tank, require_closed_glass
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.shapes import Array
 from volfluid.volume.channels import Channels
-from volfluid.volume.mixture import coefficients, shares_of
+from volfluid.volume.mixture import mixed_coefficients, shares_of
 
 T = TypeVar("T")
+Arguments = ParamSpec("Arguments")
 _MIXTURE_CELL, _MIXTURE_NODES = 0.75, 4_000_000
 
 
@@ -74,30 +72,46 @@ class PreparedFrame:
         cache: the results of `cached`.
     """
 
-    def __init__(self, frame: Frame, size: tuple[int, int]) -> None:
-        self.frame, self.device = frame, device_of(frame)
-        self.scene = scene = resolved_scene(frame, size[0] / size[1])
+    def __init__(
+        self,
+        frame: FrameData,
+        scene: Scene,
+        size: tuple[int, int],
+        plate: Path | None,
+        plates: PlateCache,
+    ) -> None:
+        self.frame = frame
+        self.device = frame.device
+        self.scene = scene  # TEMPORARY
+        self.settings = resolve(scene)
+        self.sky = load_sky(scene.environment, self.device)
+        self.sun = sun_of(scene)
         assert scene.fluid.spacing is not None
         self.spacing = scene.fluid.spacing
         self.origin: Array = np.array(scene.camera.look_at)
         # From the camera's own pose and not its keyframes, so that it is the same in every frame.
         distance = float(np.linalg.norm(self.local(np.array(scene.camera.position))))
         self.pixel = distance / focal_length(scene.camera.fov, size[1])
-        self.plate = next(iter(plates_of(scene, [frame.number])), None)
+        self.plate = plate
         self.floor = scene.environment.floor
         if self.plate and isinstance(self.floor, Floor):
-            self.floor = floor_under(self.floor, self.plate)
+            plain = {
+                "colors": (plates.mean_reflectance(self.plate),),
+                "contrast": 0.0,
+                "fade": None,
+            }
+            self.floor = self.floor.model_copy(update=plain)
         self.has_floor = self.floor != "none"
-        self.surface_kind = TRIANGLES if isinstance(given_surface(frame), Mesh) else MARCHED
+        self.surface_kind = TRIANGLES if isinstance(frame.surface.given, Mesh) else MARCHED
         self.cache: dict[Hashable, Any] = {}
 
-        obstacles = Obstacles.of(scene, self.spacing, self.origin).posed(frame.poses)
+        obstacles = Obstacles.of(scene, self.spacing, self.origin).posed(frame.solids.poses)
         placed = obstacles.with_tank_at(scene.tank, frame.time)
         self._upright_tank = placed.tank if scene.tank and placed.tank_pose is None else None
         self.solids = [solid for solid in obstacles.solids if solid.solid.visible]
         self.solid_bounds = [
             self.local(solid.geometry.bounds(pose))
-            for solid, pose in zip(obstacles.solids, frame.poses, strict=True)
+            for solid, pose in zip(obstacles.solids, frame.solids.poses, strict=True)
             if solid.solid.visible
         ]
         require_closed_glass(scene)
@@ -114,7 +128,7 @@ class PreparedFrame:
         self.geometry = make_geometry(
             self.solids, debris, self.floor, self.spacing, self.origin, self.device
         )
-        self.shares = shares_of(particles_of(frame), scene) if scene.material.has_surface else None
+        self.shares = shares_of(frame.liquid, scene) if scene.material.has_surface else None
         self.material = scene.material if self.shares is None else self._mean_material(self.shares)
         materials = make_materials(
             self.floor, self.material, [one.solid for one in self.solids], self.spacing, self.device
@@ -128,7 +142,7 @@ class PreparedFrame:
         )
 
     def _mean_material(self, shares: Tensor) -> Material:
-        means = to_host(*coefficients(shares.mean(0, keepdim=True), self.scene))
+        means = to_host(*mixed_coefficients(shares.mean(0, keepdim=True), self.scene))
         absorption, scattering = (tuple((one[0] / self.spacing).tolist()) for one in means)
         update = {"absorption": absorption, "scattering": scattering}
         return self.scene.material.model_copy(update=update)
@@ -155,9 +169,9 @@ class PreparedFrame:
             if kind == MARCHED:
                 surface = marched_surface(self.frame.volume, *place, self.scene.render.step)
             else:
-                surface = triangle_surface(surface_of(self.frame), *place)
+                surface = triangle_surface(self.frame.mesh, *place)
             tank = self._upright_tank
-            if tank is not None and particles_of(self.frame) and not given_surface(self.frame):
+            if tank is not None and self.frame.liquid and not self.frame.surface.given:
                 voxel = 1 / self.scene.surface.cells_per_spacing
                 surface = within_walls(surface, tank, voxel)
             is_rich = self.has_finishes or self.turbidity or self.frame.whitewater
@@ -197,7 +211,7 @@ class PreparedFrame:
     @functools.cached_property
     def liquid_bounds(self) -> Array | None:
         """(2, 3) around the liquid's bulk, or None if there is no liquid."""
-        points = liquid_points(self.frame)
+        points = self.frame.spanning_points()
         return self.local(bulk_bounds(points)) + np.array([[-1.5], [1.5]]) if len(points) else None
 
     def local(self, world: Array) -> Array:
@@ -227,3 +241,21 @@ class PreparedFrame:
     def tensor(self, values: object) -> Tensor:
         """Return the host's `values` as float32 on the frame's device."""
         return upload(values, self.device)
+
+
+def per_frame(
+    function: Callable[Concatenate[PreparedFrame, Arguments], T],
+) -> Callable[Concatenate[PreparedFrame, Arguments], T]:
+    """Compute `function(prepared, ...)` once for each prepared frame and each set of arguments.
+
+    The result is kept by that frame and dropped with it. The further arguments must be hashable.
+    """
+
+    @functools.wraps(function)
+    def once(
+        prepared: PreparedFrame, /, *arguments: Arguments.args, **named: Arguments.kwargs
+    ) -> T:
+        key = function, arguments, tuple(named.items())
+        return prepared.cached(key, lambda: function(prepared, *arguments, **named))
+
+    return once

@@ -1,148 +1,224 @@
 """Draw a frame: prepare it, run a method on one view of it, and finish the picture."""
 
-import contextlib
-import operator
+import functools
 import weakref
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, SupportsIndex
+from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.errors import InputError, OverrideError
+from volfluid.core.errors import InputError
 from volfluid.core.host import notice_detached, own_torch_modes, wants_gradient
-from volfluid.core.limits import MOST_PIXELS, explaining_gpu_memory, require_memory
+from volfluid.core.limits import explaining_gpu_memory
 from volfluid.formats.files import file_identity
-from volfluid.frame import (
-    Frame,
-    device_of,
-    frame_extent,
-    frame_snapshot,
-    input_tensors,
-    pinned,
-    resolved_scene,
-    restyled,
-)
-from volfluid.renderers.context import Method, RawImage, RenderContext
-from volfluid.renderers.extensions import nesting, surfaced_by
-from volfluid.renderers.features import MARCHED
-from volfluid.renderers.film.finish import finished
+from volfluid.frame import Frame
+from volfluid.renderers.api.camera import Camera, camera_tensors
+from volfluid.renderers.api.extensions import running_method
+from volfluid.renderers.api.plates import default_size, plates_of
+from volfluid.renderers.api.sizes import SMALLER_PICTURE, check_size, checked_size
+from volfluid.renderers.api.staging import staged_frame
+from volfluid.renderers.api.variants import parse_variant
+from volfluid.renderers.assets import Assets
+from volfluid.renderers.cameras.placement import held_still
+from volfluid.renderers.cameras.view import Size
+from volfluid.renderers.context import RenderContext
+from volfluid.renderers.features import Features
+from volfluid.renderers.film.finish import finish
 from volfluid.renderers.gradients.attaching import with_gradients
-from volfluid.renderers.gradients.inputs import PARAMETERS, VALUES, scene_with, sky_picture
+from volfluid.renderers.gradients.inputs import PARAMETERS, VALUES
 from volfluid.renderers.image import Image
-from volfluid.renderers.methods.raymarch import METHOD as RAYMARCH
-from volfluid.renderers.pinhole import Camera, camera_table, camera_tensors
-from volfluid.renderers.plate import default_size
+from volfluid.renderers.method import Method
 from volfluid.renderers.prepared import PreparedFrame
-from volfluid.renderers.registry import Size, require_surface
-from volfluid.renderers.variants import Variant, parse_variant
+from volfluid.resolving import resolve
 from volfluid.scene.layers import best_method
-from volfluid.scene.loader import varied
 from volfluid.scene.parameters import Parameters, checked_parameters
 from volfluid.scene.schema import Scene
 
-_BYTES_PER_PIXEL = 300
 
-# What was prepared for the last frame that `render` drew, and from what. It goes with the frame.
-_last: weakref.WeakKeyDictionary[Frame, tuple[object, dict[Any, Any]]] = weakref.WeakKeyDictionary()
+class _FrameInputs(NamedTuple):
+    """All that a prepared frame depends on. It can be used again while these stay equal."""
 
-
-def checked_size(size: Iterable[SupportsIndex]) -> Size:
-    """Return a (width, height) as plain integers, if it is one."""
-    with contextlib.suppress(TypeError, ValueError):
-        width, height = map(operator.index, size)
-        if 0 < min(width, height) <= MOST_PIXELS / max(width, height, 1):
-            return width, height
-    raise InputError(
-        f"size {size}: expected a width and a height from 1, and {MOST_PIXELS:,} pixels at most"
-    )
+    scene: Scene
+    files: list[tuple[str, int, int]]  # the `file_identity` of the sky, the meshes and the plate
+    content: object  # a snapshot of the frame's tensors
+    picture_height: int  # in pixels, which sets the detail of the lighting
 
 
-def check_size(size: Size, device: torch.device | None = None) -> None:
-    """Refuse a picture that would not fit in memory."""
-    require_memory(
-        _BYTES_PER_PIXEL * size[0] * size[1], "a picture of that size", "lower --size", device
-    )
+class _LastFrame(NamedTuple):
+    inputs: _FrameInputs
+    prepared: PreparedFrame
 
 
-@torch.no_grad()
-@explaining_gpu_memory("lower --size")
-def prepare(frame: Frame, size: Size) -> PreparedFrame:
-    """Set up the geometry and materials. The liquid's BVH and the lighting follow on first use."""
-    return PreparedFrame(frame, size)
+class Renderer:
+    """Draws frames, and owns all that is kept from one picture to the next.
+
+    It keeps the `assets` of a run, such as the sky, and the BVH and the lighting of the last frame
+    that it drew. Those are dropped with that frame, and when the frame or its scene changes.
+
+    Attributes:
+        assets: the caches for the whole run, which several renderers may share.
+    """
+
+    def __init__(self, assets: Assets | None = None) -> None:
+        self.assets = assets or Assets()
+        # It has one entry at most.
+        self._last: weakref.WeakKeyDictionary[Frame, _LastFrame] = weakref.WeakKeyDictionary()
+
+    @own_torch_modes()
+    @explaining_gpu_memory(SMALLER_PICTURE)
+    def render(
+        self,
+        frame: Frame,
+        method: str | None = None,
+        *,
+        size: Size | None = None,
+        camera: Camera | None = None,
+        parameters: Parameters | None = None,
+        layers: bool = False,
+    ) -> Image:
+        """Check a program's arguments, and draw the frame as they ask. See `vf.render`."""
+        if not isinstance(frame, Frame):
+            kind = type(frame).__name__
+            raise InputError(f"expected a Frame, got {kind}; make one with vf.Frame")
+        if not isinstance(camera, Camera | None):
+            raise InputError(f"camera: expected a vf.Camera, got {type(camera).__name__}")
+        size = self._picture_size(frame, size, camera)
+        variant = parse_variant(best_method(frame.scene) if method is None else method)
+        tensors = checked_parameters(parameters, PARAMETERS, "render")
+
+        staged = staged_frame(frame, variant, camera, tensors, aspect=size[0] / size[1])
+        prepared = self._prepare(staged, size, kept_with=frame)
+        context = self._view_of(staged, prepared, size, None, layers=layers)
+
+        outer = running_method.get()
+        has_whitewater = outer is None or frame.whitewater is not outer.whitewater
+        if camera is not None:
+            tensors |= camera_tensors(camera)
+        image = _draw_with_gradients(context, variant.method, tensors, whitewater=has_whitewater)
+        if outer is not None:
+            outer.drawn.append(image)
+        return image
+
+    @torch.no_grad()
+    @explaining_gpu_memory(SMALLER_PICTURE)
+    def draw(
+        self,
+        frame: Frame,
+        method: Method,
+        size: Size,
+        *,
+        view: Scene | None = None,
+        lit_for: Size | None = None,
+        layers: bool = False,
+    ) -> Image:
+        """Draw one view of `frame`, with no gradients. The arguments are those of `context`."""
+        context = self.context(frame, size, view=view, lit_for=lit_for, layers=layers)
+        return finish(context, method, method.draw(context))
+
+    @explaining_gpu_memory(SMALLER_PICTURE)
+    def context(
+        self,
+        frame: Frame,
+        size: Size,
+        *,
+        view: Scene | None = None,
+        lit_for: Size | None = None,
+        layers: bool = False,
+    ) -> RenderContext:
+        """Return one view of `frame`, for a method to draw.
+
+        Args:
+            frame: what to draw.
+            size: the picture's width and height.
+            view: a resolved scene that differs from the frame's in `[camera]`, and in `[render]`
+                except for its `step`. All such views share the frame's BVH and lighting.
+            lit_for: the size of picture that the lighting is fine enough for; by default `size`.
+            layers: whether to add the layers for compositing.
+        """
+        prepared = self._prepare(frame, lit_for or size, kept_with=frame)
+        return self._view_of(frame, prepared, size, view, layers=layers)
+
+    def forget_frame(self) -> None:
+        """Drop the last frame's BVH and lighting, so that the next picture pays for its own."""
+        self._last.clear()
+
+    def _picture_size(self, frame: Frame, size: Size | None, camera: Camera | None) -> Size:
+        """Return the size that was asked for, or else the camera's, or else the scene's."""
+        if size is None and camera is not None:
+            size = camera.size
+        if size is None:
+            size = default_size(frame.scene, self.assets.plates.picture)
+        size = checked_size(size)
+        check_size(size, frame.device)
+        return size
+
+    def _prepare(self, frame: Frame, size: Size, *, kept_with: Frame) -> PreparedFrame:
+        """Return the last prepared frame if it still holds, or else a new one.
+
+        It is kept for as long as the caller holds the frame `kept_with`.
+        """
+        data = frame.data
+        width, height = size
+        scene = frame.resolved_scene(width / height)
+        plates = plates_of(scene, [frame.number])
+        files = [file_identity(Path(name)) for name in (*scene.files, *plates)]
+        inputs = _FrameInputs(scene, files, data.snapshot(), height)
+
+        prepared = next(
+            (last.prepared for last in self._last.values() if last.inputs == inputs), None
+        )
+        self.forget_frame()  # first, so that two frames' lighting is never held at once
+        if prepared is None:
+            plate = plates[0] if plates else None
+            with torch.no_grad():
+                prepared = PreparedFrame(data, scene, size, plate, self.assets.plates)
+        self._last[kept_with] = _LastFrame(inputs, prepared)
+        return prepared
+
+    def _view_of(
+        self, frame: Frame, prepared: PreparedFrame, size: Size, view: Scene | None, *, layers: bool
+    ) -> RenderContext:
+        scene = view or prepared.scene
+        public_frame = functools.partial(_with_still_camera, frame, scene)
+        return RenderContext(prepared, size, scene, self.assets, public_frame, has_layers=layers)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle a renderer as an empty one, since its caches can be filled again."""
+        return type(self), ()
 
 
-@torch.no_grad()
-@explaining_gpu_memory("lower --size")
-def draw(
-    prepared: PreparedFrame,
-    method: Method,
-    size: Size,
-    scene: Scene | None = None,
-    *,
-    whitewater: bool = True,
-    layers: bool = False,
+def _with_still_camera(frame: Frame, scene: Scene) -> Frame:
+    """Return `frame` under `scene`, with a camera that stands where it is at the frame's time."""
+    still = held_still(resolve(scene).camera, frame.time)
+    camera = scene.camera.model_copy(update=vars(still))
+    return frame.with_scene(scene.model_copy(update={"camera": camera}))
+
+
+def _draw_with_gradients(
+    context: RenderContext, method: Method, tensors: dict[str, Tensor], *, whitewater: bool
 ) -> Image:
-    """Draw one view. Another `scene` may change `[camera]`, and `[render]` except its `step`."""
-    context = RenderContext(prepared, size, scene or prepared.scene, has_layers=layers)
-    return finished(context, method, whitewater=whitewater)
+    """Draw a view, with gradients for the frame and the `tensors`, or else with a notice."""
+    with torch.no_grad():
+        raw = method.draw(context)
+        image = finish(context, method, raw, whitewater=whitewater)
 
+    prepared = context.prepared
+    is_marched = prepared.surface_kind == Features.MARCHED
+    if method.has_gradients and is_marched and context.scene.render.view == "color":
+        candidates = tensors | {VALUES: prepared.frame.volume.values}
+        wanted = {key: tensor for key, tensor in candidates.items() if wants_gradient(tensor)}
+        if wanted:
+            return with_gradients(image, context, raw, wanted)
 
-@explaining_gpu_memory("lower --size")
-def _drawn_for(
-    tensors: dict[str, Tensor],
-    prepared: PreparedFrame,
-    method: Method,
-    size: Size,
-    **options: bool,
-) -> Image:
-    """As `draw`, with the gradients for the frame and for the `tensors` that there can be."""
-    frame, given, drawn = prepared.frame, [*input_tensors(prepared.frame), *tensors.values()], []
-    is_marched = method is RAYMARCH and prepared.surface_kind == MARCHED
-    if is_marched and prepared.scene.render.view == "color":
-        tensors = tensors | {VALUES: frame.volume._values}
-        if tensors := {key: one for key, one in tensors.items() if wants_gradient(one)}:
-
-            def kept(context: RenderContext) -> RawImage:
-                drawn.append((context, RAYMARCH.draw(context)))
-                return drawn[0][1]
-
-            image = draw(prepared, method._replace(draw=kept), size, None, **options)
-            return with_gradients(image, *drawn[0], tensors)
+    given = [*prepared.frame.input_tensors(), *tensors.values()]
     notice_detached("this picture", "docs/gradients.md says which have them", *given)
-    return draw(prepared, method, size, None, **options)
+    return image
 
 
-def _inputs(prepared: PreparedFrame) -> object:
-    """Return a snapshot of what the BVHs and the lighting depend on."""
-    files = [file_identity(Path(name)) for name in prepared.scene.files]
-    if prepared.plate:
-        files.append(file_identity(prepared.plate))
-    return prepared.scene, files, prepared.pixel, frame_snapshot(prepared.frame)
+_RENDERER = Renderer()  # that of `render`, which has no argument to hold one
 
 
-def _restaged(
-    frame: Frame, spec: str, variant: Variant, camera: Camera | None, tensors: dict[str, Tensor]
-) -> Frame:
-    """Return `frame` as a variant, a camera and the parameters ask for it."""
-    scene = frame.scene
-    try:
-        scene = varied(scene, variant.overrides) if variant.overrides else scene
-    except OverrideError as error:
-        raise InputError(f"{spec}: {error.problem}") from None
-    scene = scene_with(scene, tensors, has_camera=camera is not None)
-    if camera is not None:
-        middle = scene.camera.look_at or np.mean(frame_extent(frame).bounds, 0).tolist()
-        scene = scene.model_copy(update={"camera": camera_table(camera, scene.camera, middle)})
-    staged = restyled(frame, scene)
-    if variant.surface:
-        staged = surfaced_by(variant.surface, staged)
-    return pinned(staged)
-
-
-@own_torch_modes()
 def render(
     frame: Frame,
     method: str | None = None,
@@ -165,36 +241,47 @@ def render(
 
     With `layers`, the picture has its `layers` for compositing, which an EXR file keeps.
     """
-    if not isinstance(frame, Frame):
-        raise InputError(f"expected a Frame, got {type(frame).__name__}; make one with vf.Frame")
-    if not isinstance(camera, Camera | None):
-        raise InputError(f"camera: expected a vf.Camera, got {type(camera).__name__}")
-    if size is None:
-        size = camera.size if camera and camera.size else default_size(frame.scene)
-    size = checked_size(size)
-    check_size(size, device_of(frame))
-    if method is None:
-        method = best_method(frame.scene)
-    variant = parse_variant(method)
-    tensors = checked_parameters(parameters, PARAMETERS, "render")
-    staged = _restaged(frame, method, variant, camera, tensors)
-    require_surface(variant.method, staged.scene)
-    if picture := sky_picture(tensors):
-        scene = resolved_scene(staged, size[0] / size[1])
-        staged.scene = scene.model_copy(update={"environment": scene.environment.under(picture)})
-    prepared = prepare(staged, size)
-    inputs = _inputs(prepared)
-    if frame in _last and _last[frame][0] == inputs:
-        prepared.cache = _last[frame][1]
-    _last.clear()
-    # Within a user's method whitewater is left out, since it is added to the method's result.
-    is_lent = (outer := nesting.get()) and frame.whitewater is outer[0].whitewater
-    tensors |= camera_tensors(camera) if camera else {}
-    image = _drawn_for(
-        tensors, prepared, variant.method, size, whitewater=not is_lent, layers=layers
+    return _RENDERER.render(
+        frame, method, size=size, camera=camera, parameters=parameters, layers=layers
     )
-    if variant.surface is None:
-        _last[frame] = inputs, prepared.cache
-    if outer:
-        outer[1].append(image)
-    return image
+
+
+def prepare(frame: Frame, size: Size) -> PreparedFrame:  # TEMPORARY
+    prepared = Renderer(_RENDERER.assets).context(frame, size).prepared
+    vars(prepared)["source"] = frame
+    return prepared
+
+
+@torch.no_grad()
+@explaining_gpu_memory(SMALLER_PICTURE)
+def draw(  # TEMPORARY
+    prepared: PreparedFrame,
+    method: Method,
+    size: Size,
+    scene: Scene | None = None,
+    *,
+    layers: bool = False,
+) -> Image:
+    context = _RENDERER._view_of(vars(prepared)["source"], prepared, size, scene, layers=layers)
+    return finish(context, method, method.draw(context))
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.renderers.api.sizes
+
+    check_size = volfluid.renderers.api.sizes.check_size
+    checked_size = volfluid.renderers.api.sizes.checked_size
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {
+            "check_size": ("volfluid.renderers.api.sizes", "check_size"),
+            "checked_size": ("volfluid.renderers.api.sizes", "checked_size"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

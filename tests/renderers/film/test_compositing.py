@@ -11,8 +11,8 @@ from tests.shapes import SMALL, ball, block
 from volfluid.core.runtime import Cost, Vectors, kernel, schedule
 from volfluid.formats.images import write_exr
 from volfluid.formats.vtk import write_points
-from volfluid.renderers.camera import View
-from volfluid.renderers.plate import Plate, plate_at
+from volfluid.renderers.cameras.view import View
+from volfluid.renderers.plates.projection import Plate, plate_at
 
 SIZE = 64, 48
 CAMERA = {"position": [0, 0.5, 1.2], "look_at": [0, 0.2, 0]}

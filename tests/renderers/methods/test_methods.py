@@ -10,8 +10,8 @@ import torch
 
 import volfluid as vf
 from tests.shapes import ball, block, studio, varied
-from volfluid.renderers import registry as methods
-from volfluid.renderers.camera import camera_matrices
+from volfluid.renderers.api import registry as methods
+from volfluid.renderers.cameras.placement import camera_matrices
 from volfluid.renderers.image import load_image
 from volfluid.renderers.methods.mesh_raster import opengl
 

@@ -19,7 +19,7 @@ from volfluid.core.runtime import (
     tasks,
     vec,
 )
-from volfluid.renderers.camera import View, pixel_ray
+from volfluid.renderers.cameras.view import View, pixel_ray
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.features import WITHOUT_LIQUID
 from volfluid.renderers.integrators.adaptive import render_adaptive, supersample

@@ -26,7 +26,7 @@ from volfluid.core.runtime import (
 )
 from volfluid.core.transfer import blank
 from volfluid.renderers.bsdfs.materials import Materials, fresnel_dielectric, medium_of
-from volfluid.renderers.camera import View, pixel_ray
+from volfluid.renderers.cameras.view import View, pixel_ray
 from volfluid.renderers.context import COUNTS, RawImage, RenderContext
 from volfluid.renderers.deferred.backdrop import backdrop
 from volfluid.renderers.features import WITHOUT_LIQUID

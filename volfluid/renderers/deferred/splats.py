@@ -7,7 +7,7 @@ from torch import Tensor
 
 from volfluid.core.maths.inline import greater, lesser
 from volfluid.core.runtime import Cost, Floats, Ints, Vectors, kernel, qd, schedule, vec
-from volfluid.renderers.camera import View, project
+from volfluid.renderers.cameras.view import View, project
 
 _ONE = 4096.0
 _EMPTY = 0x7F000000  # above the bits of any depth

@@ -8,7 +8,7 @@ from torch import Tensor
 from volfluid.core.maths.inline import FAR
 from volfluid.core.runtime import Cost, Floats, Static, func, kernel, schedule
 from volfluid.renderers.bsdfs.materials import is_holdout
-from volfluid.renderers.camera import View, pixel_ray
+from volfluid.renderers.cameras.view import View, pixel_ray
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.deferred.backdrop import backdrop
 from volfluid.renderers.features import EXTRAS, NO_SURFACE

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from volfluid.core.runtime import Cost, Vectors, kernel, schedule
-from volfluid.renderers.camera import View, camera_view, project
+from volfluid.renderers.cameras.placement import camera_view
+from volfluid.renderers.cameras.view import View, project
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.film.points import Points, Sight, first_points, seen_points
 from volfluid.renderers.image import Image

@@ -29,12 +29,11 @@ from volfluid.core.runtime import (
     tasks,
     vec,
 )
-from volfluid.renderers.camera import View, blur_radius, project
+from volfluid.renderers.cameras.view import View, blur_radius, project
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.film.points import Points, seen_points
 from volfluid.renderers.image import Image
 from volfluid.renderers.shapes.hit import FLOOR, LIQUID_SURFACE, MISS
-from volfluid.renderers.shutter import shutter_of
 from volfluid.renderers.textures.images import beside, bilinear
 
 _FEWEST, _MOST = 12, 64  # samples
@@ -184,7 +183,7 @@ def _add_sample(moves: _Moves, sample: Vec, behind: Ints, planes: Floats, total:
 
 
 def _moves(context: RenderContext, image: Image) -> _Moves:
-    view, shutter = context.view, shutter_of(context)
+    view, shutter = context.view, context.shutter
     points = seen_points(context, image, shutter.seconds if shutter else 0.0)
     count = len(points.motion)
     depth, buffers = points.motion.new_empty(count), points.primitive.new_empty((2, count))
@@ -194,7 +193,9 @@ def _moves(context: RenderContext, image: Image) -> _Moves:
         _hold_smooth(
             moves, image.normal.reshape(-1, 3) * (points.primitive == LIQUID_SURFACE)[:, None]
         )
-        by_camera = shutter.apparent(points.position, torch.zeros_like(points.motion)).contiguous()
+        by_camera = shutter.apparent_motions(
+            points.position, torch.zeros_like(points.motion)
+        ).contiguous()
         own = moves.flow[:, :2].clone()
         _flow(view, points, by_camera, moves)
         moves.flow[:, :2] += own

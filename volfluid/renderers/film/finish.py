@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from volfluid.renderers.context import Method, RawImage, RenderContext
+from volfluid.renderers.context import RawImage, RenderContext
 from volfluid.renderers.film.alpha import with_alpha
 from volfluid.renderers.film.color_bar import with_color_bar
 from volfluid.renderers.film.data_layers import data_layers, scene_depth
@@ -16,6 +16,7 @@ from volfluid.renderers.film.points import sight_of
 from volfluid.renderers.film.shadow_catcher import floor_shadow, split_from_plate
 from volfluid.renderers.film.whitewater import whitewater_layer
 from volfluid.renderers.image import Image, plain_image
+from volfluid.renderers.method import Method
 
 
 def _rgba(image: Image) -> Tensor:
@@ -76,9 +77,11 @@ def _shown(context: RenderContext, method: Method, raw: RawImage, *, whitewater:
     return image if raw.color_bar is None else with_color_bar(image, raw.color_bar)
 
 
-def finished(context: RenderContext, method: Method, *, whitewater: bool) -> Image:
-    """Return the method's picture as it is shown."""
-    raw = method.draw(context)
+@torch.no_grad()
+def finish(
+    context: RenderContext, method: Method, raw: RawImage, *, whitewater: bool = True
+) -> Image:
+    """Return the picture that a `method` has drawn, as it is shown."""
     image = _shown(context, method, raw, whitewater=whitewater)
     has_depth = raw.has_geometry and method.needs != "texture"
     find_depth = functools.partial(scene_depth, sight_of(context, raw)) if has_depth else None

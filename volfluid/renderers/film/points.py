@@ -3,20 +3,22 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from volfluid.core.maths.inline import FAR, load_vec
 from volfluid.core.runtime import Cost, Floats, Ints, Vectors, kernel, qd, schedule, vec
-from volfluid.frame import particles_of
-from volfluid.renderers.camera import View, pixel_ray
+from volfluid.renderers.cameras.view import View, pixel_ray
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.features import EXTRAS
 from volfluid.renderers.image import Image
 from volfluid.renderers.media.medium import AIR
+from volfluid.renderers.prepared import PreparedFrame
 from volfluid.renderers.shapes.geometry import EVERYTHING, SceneGeometry, intersect_geometry
 from volfluid.renderers.shapes.hit import DEBRIS, LIQUID_SURFACE, Ray
-from volfluid.renderers.shutter import solid_motions
+from volfluid.solids.motion import poses_after, tank_displacement
+from volfluid.solids.shapes import Array
 
 _SKY = 1e6  # spacings: its distance
 
@@ -107,10 +109,31 @@ def seen_points(
     prepared = context.prepared
     motions = prepared.tensor([*solid_motions(prepared, seconds).ravel(), 0.0])
     points = _points(sight_of(context, image), motions, stops_at_glass=stops_at_glass)
-    moving = (LIQUID_SURFACE, particles_of(prepared.frame)), (DEBRIS, prepared.frame.cubes)
+    moving = (LIQUID_SURFACE, prepared.frame.liquid), (DEBRIS, prepared.frame.cubes)
     for primitive, particles in moving if seconds else ():
         if particles and particles.velocities is not None:
             pixels = (points.primitive == primitive).nonzero()[:, 0]
             found = prepared.values_at(points.position[pixels], particles, particles.velocities)
             points.motion[pixels] = found * (seconds / prepared.spacing)
     return points
+
+
+def solid_motions(prepared: PreparedFrame, seconds: float) -> Array:
+    """Return a (3, 4) matrix for each drawn solid, from a point on it to its move in that time."""
+    frame = prepared.frame
+    before, after = (
+        poses_after(
+            prepared.scene, frame.solids.poses, frame.solids.twists, frame.time, half * seconds
+        )
+        for half in (-0.5, 0.5)
+    )
+    shown = [solid.visible for solid in prepared.scene.solid]
+    world = ((after - before) @ np.linalg.inv(frame.solids.poses))[shown, :3]
+    if len(world) < len(prepared.solids):  # the tank is drawn
+        early, now, late = (
+            tank_displacement(prepared.scene.tank, frame.time + half * seconds)
+            for half in (-0.5, 0, 0.5)
+        )
+        world = np.concatenate([world, [((late - early) @ np.linalg.inv(now))[:3]]])
+    world[..., 3] = (world @ [*prepared.origin, 1]) / prepared.spacing
+    return np.asarray(world)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from volfluid.core.runtime import Cost, Vec, Vectors, kernel, qd, schedule, vec
 from volfluid.renderers.bsdfs.materials import is_holdout
-from volfluid.renderers.camera import View
+from volfluid.renderers.cameras.view import View
 from volfluid.renderers.context import RawImage, RenderContext
 from volfluid.renderers.deferred.backdrop import with_dry_ambient
 from volfluid.renderers.features import MESHES

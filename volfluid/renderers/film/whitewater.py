@@ -12,7 +12,7 @@ from torch.nn.functional import pad
 
 from volfluid.core.runtime import Cost, Floats, Static, Vectors, kernel, qd, schedule, vec
 from volfluid.renderers.bsdfs.materials import fresnel_dielectric, medium_of
-from volfluid.renderers.camera import View, project
+from volfluid.renderers.cameras.view import View, project
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.features import WITHOUT_LIQUID
 from volfluid.renderers.image import Image
@@ -20,7 +20,6 @@ from volfluid.renderers.irradiance.whitewater import whitewater_colors
 from volfluid.renderers.media.medium import LIQUID, transmittance
 from volfluid.renderers.media.streaks import BUBBLE, rasterise, streaks_of
 from volfluid.renderers.shapes.intersect import World, intersect_solids
-from volfluid.renderers.shutter import shutter_of
 
 _AFLOAT = 0.6  # spacings under the surface, within which a particle counts as on it
 
@@ -74,8 +73,8 @@ def whitewater_layer(context: RenderContext, image: Image, *, is_traced: bool) -
     """Return the frame's whitewater as premultiplied (H, W, 4), to lay over `image`."""
     prepared, view = context.prepared, context.view
     streaks, colors = streaks_of(prepared), whitewater_colors(prepared).clone()
-    if shutter := shutter_of(context):
-        streaks.motions = shutter.apparent(streaks.points, streaks.motions)
+    if shutter := context.shutter:
+        streaks.motions = shutter.apparent_motions(streaks.points, streaks.motions)
     surface = _Surface(
         (image.depth / prepared.spacing).clamp_max(1e30).view(-1),
         image.normal.reshape(-1, 3).contiguous(),

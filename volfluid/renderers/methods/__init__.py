@@ -2,7 +2,7 @@
 
 import importlib
 
-from volfluid.renderers.context import Method
+from volfluid.renderers.method import Method
 
 _NAMES = (
     "mesh-raster",

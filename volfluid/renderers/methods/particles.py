@@ -17,9 +17,8 @@ from volfluid.core.runtime import (
     vec,
 )
 from volfluid.renderers.bsdfs.materials import RAY_OFFSET
-from volfluid.renderers.camera import View, pixel_ray
-from volfluid.renderers.coloring import check_color_by, colored_values, colors_of, material_colors
-from volfluid.renderers.context import Method, RawImage, RenderContext
+from volfluid.renderers.cameras.view import View, pixel_ray
+from volfluid.renderers.context import RawImage, RenderContext
 from volfluid.renderers.deferred.backdrop import backdrop
 from volfluid.renderers.deferred.gbuffer import surface_counts
 from volfluid.renderers.deferred.splats import balls, draw_splats
@@ -28,6 +27,13 @@ from volfluid.renderers.irradiance.caustics import few_lights
 from volfluid.renderers.irradiance.maps import Lighting, liquid_shadow, rough_skylight
 from volfluid.renderers.irradiance.photons import Photons, opaque_photons
 from volfluid.renderers.lights.sun import DirectionalLight
+from volfluid.renderers.method import Method
+from volfluid.renderers.methods.coloring import (
+    check_color_by,
+    colored_values,
+    colors_of,
+    material_colors,
+)
 from volfluid.renderers.shapes.intersect import World, hiding_distance, is_unblocked
 
 _RADIUS = 0.55

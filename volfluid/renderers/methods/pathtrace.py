@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
-from volfluid.renderers.context import Method, RawImage, RenderContext
+from volfluid.renderers.context import RawImage, RenderContext
 from volfluid.renderers.film.exposure import exposure_for
 from volfluid.renderers.integrators.passes import surface_sampler, volume_sampler
 from volfluid.renderers.integrators.progressive import converged
+from volfluid.renderers.method import Method
 
 
 def _draw(context: RenderContext) -> RawImage:

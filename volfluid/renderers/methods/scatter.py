@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from volfluid.core.errors import InputError
-from volfluid.renderers.context import Method, RawImage, RenderContext
+from volfluid.renderers.context import RawImage, RenderContext
 from volfluid.renderers.deferred.backdrop import backdrop
 from volfluid.renderers.features import TRIANGLES
 from volfluid.renderers.integrators.single_scattering import march_volume
 from volfluid.renderers.irradiance.illumination import light_through_medium
 from volfluid.renderers.media.density import density_grid
+from volfluid.renderers.method import Method
 from volfluid.scene.materials import Material
 
 

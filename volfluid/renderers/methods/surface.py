@@ -10,10 +10,8 @@ from torch import Tensor
 
 from volfluid.core.display import radiance_shown_as
 from volfluid.core.runtime import Cost, Floats, Static, Vectors, kernel, qd, schedule, vec
-from volfluid.frame import particles_of
-from volfluid.renderers.camera import View, pixel_ray
-from volfluid.renderers.coloring import check_color_by, colored_values, colors_of, material_colors
-from volfluid.renderers.context import Method, RawImage, RenderContext
+from volfluid.renderers.cameras.view import View, pixel_ray
+from volfluid.renderers.context import RawImage, RenderContext
 from volfluid.renderers.deferred.backdrop import backdrop
 from volfluid.renderers.deferred.gbuffer import surface_counts
 from volfluid.renderers.features import MARCHED, MESHES, SURFACE, TRIANGLES
@@ -22,6 +20,13 @@ from volfluid.renderers.irradiance.caustics import few_lights
 from volfluid.renderers.irradiance.photons import Photons, opaque_photons
 from volfluid.renderers.lights.sun import DirectionalLight
 from volfluid.renderers.media.medium import AIR
+from volfluid.renderers.method import Method
+from volfluid.renderers.methods.coloring import (
+    check_color_by,
+    colored_values,
+    colors_of,
+    material_colors,
+)
 from volfluid.renderers.shapes.hit import Ray
 from volfluid.renderers.shapes.intersect import World, hiding_distance, liquid_hit
 
@@ -78,7 +83,7 @@ def _front(context: RenderContext, view: View, rays: int) -> _Front:
 def _colors(context: RenderContext, points: Tensor) -> tuple[Tensor, ColorBar | None]:
     """Return the sRGB colours at points of the surface, and their scale."""
     prepared = context.prepared
-    if not (liquid := particles_of(prepared.frame)):
+    if not (liquid := prepared.frame.liquid):
         return prepared.tensor(_PLAIN), None
     if (own := material_colors(context)) is not None:
         return prepared.values_at(points, liquid, own), None

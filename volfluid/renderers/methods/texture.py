@@ -4,7 +4,8 @@ import torch
 
 from volfluid.core.display import radiance_shown_as
 from volfluid.core.errors import InputError
-from volfluid.renderers.context import Method, RawImage, RenderContext
+from volfluid.renderers.context import RawImage, RenderContext
+from volfluid.renderers.method import Method
 from volfluid.renderers.textures.images import fitted
 from volfluid.scene.layers import layer_of
 from volfluid.scene.schema import Scene
@@ -20,7 +21,8 @@ def _require_paper(scene: Scene) -> None:
 
 
 def _draw(context: RenderContext) -> RawImage:
-    if (ink := context.prepared.frame.texture) is None:
+    smoke = context.prepared.frame.smoke
+    if smoke is None or (ink := smoke.texture) is None:
         raise InputError(_NO_TEXTURE)
     _require_paper(context.scene)
     through = (-fitted(ink, (context.view.width, context.view.height), 0.0)).exp()

@@ -8,10 +8,10 @@ import torch
 
 from volfluid.core.maths.tensors import unit
 from volfluid.core.transfer import to_device
-from volfluid.frame import surface_of
-from volfluid.renderers.camera import View, intrinsics, to_world
-from volfluid.renderers.context import Method, RawImage, RenderContext
+from volfluid.renderers.cameras.view import View, intrinsics, to_world
+from volfluid.renderers.context import RawImage, RenderContext
 from volfluid.renderers.deferred.gbuffer import GBuffer, make_gbuffer, shade_deferred
+from volfluid.renderers.method import Method
 from volfluid.renderers.methods.mesh_raster.opengl import rasteriser
 from volfluid.renderers.prepared import PreparedFrame
 from volfluid.renderers.textures.images import least_nearby
@@ -26,7 +26,7 @@ class _Raster:
 
     def __init__(self, prepared: PreparedFrame) -> None:
         self._pyrender, self._renderer = rasteriser()
-        mesh, self._device = surface_of(prepared.frame), prepared.device
+        mesh, self._device = prepared.frame.mesh, prepared.device
         self._vertices = prepared.local_points(mesh.vertices).cpu().numpy()
         self._scene = self._pyrender.Scene(bg_color=(0.0, 0.0, 0.0, 0.0))
         self._sides = []  # the mesh, and the same turned inside out
@@ -77,4 +77,6 @@ def _draw(context: RenderContext) -> RawImage:
     return shade_deferred(context, _Raster(context.prepared).gbuffer)
 
 
-METHOD = Method(_draw, "mesh", check=rasteriser, reads=("material", "surface"), version=2)
+METHOD = Method(
+    _draw, "mesh", check=rasteriser, reads=("material", "surface"), refracts=True, version=2
+)

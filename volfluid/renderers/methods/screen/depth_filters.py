@@ -23,7 +23,7 @@ from volfluid.core.runtime import (
     span,
     tasks,
 )
-from volfluid.renderers.camera import View, pixel_ray
+from volfluid.renderers.cameras.view import View, pixel_ray
 
 _SAME_SURFACE = 2.5  # a larger step in depth is an edge
 _ROUNDING = 0.3  # how far behind an edge the narrow-range filter takes the background to lie

@@ -9,12 +9,13 @@ from torch import Tensor
 from volfluid.core.crowding import require_uncrowded
 from volfluid.core.maths.tensors import dot, length, outer, unit
 from volfluid.core.neighbours.grid import sort_by_cell
-from volfluid.renderers.camera import View
-from volfluid.renderers.context import Method, RawImage, RenderContext
+from volfluid.renderers.cameras.view import View
+from volfluid.renderers.context import RawImage, RenderContext
 from volfluid.renderers.deferred.gbuffer import GBuffer, make_gbuffer, shade_deferred
 from volfluid.renderers.deferred.splats import Splats, balls, draw_splats
+from volfluid.renderers.method import Method
 from volfluid.renderers.methods.screen.depth_filters import evened, normals_of, smoothed
-from volfluid.volume.splatting.anisotropy import fit_kernels, fit_sized_kernels
+from volfluid.volume.splatting.anisotropy import fit_ellipsoids, fit_sized_ellipsoids
 
 DepthFilter = Callable[[Tensor, Tensor], Tensor]  # of the depth, and the width of each pixel there
 _RADIUS = 0.72  # spheres this large leave no gap in a sheet of particles
@@ -34,9 +35,9 @@ def _splats(context: RenderContext, points: Tensor) -> tuple[Splats, Tensor]:
     if sizes is None:
         # In the order of their cells, the threads draw in different parts of the picture.
         points = points.index_select(0, sort_by_cell(points)[0])
-        kernels = fit_kernels(points, points, *rest, "compiled")
+        kernels = fit_ellipsoids(points, points, *rest, "compiled")
     else:
-        kernels = fit_sized_kernels(points, points, sizes, *rest, "compiled")
+        kernels = fit_sized_ellipsoids(points, points, sizes, *rest, "compiled")
     shaped = kernels.centre, kernels.diagonal / _SHRINK**2, kernels.mixed / _SHRINK**2
     is_shaped = context.scene.render.anisotropic
     splats = Splats(*shaped) if is_shaped else balls(points, _RADIUS, sizes)
@@ -86,7 +87,7 @@ def _draw(context: RenderContext, own_filter: DepthFilter | None = None) -> RawI
 
 
 _READS = "material", "render.filter", "render.anisotropic"
-METHOD = Method(_draw, "particles", reads=_READS)
+METHOD = Method(_draw, "particles", reads=_READS, refracts=True)
 
 
 def with_filter(own_filter: DepthFilter) -> Method:

@@ -1,0 +1,1 @@
+"""The camera: where it is at a time, the rays through its pixels, and its shutter."""
