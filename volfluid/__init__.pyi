@@ -1,0 +1,30 @@
+from . import testing as testing
+from .comparison import compare as compare
+from .core.errors import InputError as InputError
+from .core.errors import VolfluidError as VolfluidError
+from .core.particles import Particles as Particles
+from .formats.particles.reader import read_particles as read_particles
+from .frame import Frame as Frame
+from .frame import extract_mesh as extract_mesh
+from .frame import splat as splat
+from .metrics.images import ImageMetrics as ImageMetrics
+from .metrics.images import image_metrics as image_metrics
+from .metrics.meshes import MeshMetrics as MeshMetrics
+from .metrics.meshes import mesh_metrics as mesh_metrics
+from .metrics.particles import ParticleMetrics as ParticleMetrics
+from .metrics.particles import particle_metrics as particle_metrics
+from .pipeline.inputs.simulating import simulate as simulate
+from .renderers.api.camera import Camera as Camera
+from .renderers.api.registry import register_filter as register_filter
+from .renderers.api.registry import register_method as register_method
+from .renderers.api.registry import register_surface as register_surface
+from .renderers.image import Image as Image
+from .renderers.renderer import render as render
+from .scene.loader import load_scene as load_scene
+from .scene.schema import Scene as Scene
+from .sequence import Sequence as Sequence
+from .sequence import write_video as write_video
+from .simulation import Simulation as Simulation
+from .volume.volume import Volume as Volume
+
+__version__: str
