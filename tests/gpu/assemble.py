@@ -2,6 +2,9 @@
 
     python -m tests.gpu.assemble 80,90 [MODULE ...]
 
+The kernels are compiled by Quadrants as it ships, with none of the runtime's patches, so this also
+proves that none of them depends on a patch.
+
 It needs no GPU, and runs no kernel. The arguments are made up from each kernel's annotations. The
 code is compiled for the first capability and assembled for each, since Quadrants' PTX for sm_80 and
 sm_90 differs only in its header.
@@ -20,6 +23,9 @@ import tempfile
 import traceback
 from importlib.metadata import distribution
 from pathlib import Path
+
+if __name__ == "__main__":  # the runtime reads this when it is imported
+    os.environ["VOLFLUID_NO_PATCHES"] = "1"
 
 import torch
 

@@ -22,7 +22,7 @@ from torch.utils._pytree import tree_leaves
 import volfluid
 from volfluid.core import runtime
 from volfluid.core.maths.autograd import _Attached
-from volfluid.core.runtime import devices, launch, qd
+from volfluid.core.runtime import devices, program, qd
 
 _NEED_THE_HOST = {"numpy", "__array__"}
 _READ_BACK = {
@@ -216,17 +216,16 @@ class Pretend(TorchFunctionMode):
 @contextlib.contextmanager
 def pretend_gpus(on_cpu=True):
     """Make torch find two GPUs. Their kernels run `on_cpu`, or else go to the CUDA driver."""
-    pretend, call, ensure = Pretend(), Kernel.__call__, launch._ensure_started
+    pretend, call, start_for = Pretend(), Kernel.__call__, program.start_for
     pull = _Attached.backward
 
     def started(device):
-        if device != launch._serving:
-            pretend.starts.append(device.index)
-        ensure(device)
+        pretend.starts.append(device.index)
+        start_for(device)
 
     def launched(kernel, *args, **kwargs):
         places = {gpu_of(tensor) for tensor in _kernel_tensors(args)}
-        if places != {launch._serving.index}:
+        if places != {program.state.device.index}:
             raise RuntimeError(f"{kernel.func.__name__} mixes devices: {places}")
         pretend.launches += places != {None}
         with torch._C.DisableTorchFunction():
@@ -234,7 +233,7 @@ def pretend_gpus(on_cpu=True):
 
     def backward(context, *gradients):
         """Autograd's engine runs outside of the pretence, and drops its marks."""
-        pretend._place(gradients, launch._serving.index)
+        pretend._place(gradients, program.state.device.index)
         with pretend:
             return pull(context, *gradients)
 
@@ -255,8 +254,8 @@ def pretend_gpus(on_cpu=True):
         for name, answer in answers.items():
             patch.setattr(torch.cuda, name, answer)
         if on_cpu:
-            patch.setattr(launch, "_start_on_gpu", lambda _: launch.start(qd.cpu))
-        patch.setattr(launch, "_ensure_started", started)
+            patch.setattr(program, "start_on_gpu", lambda _: program.start(qd.cpu))
+        patch.setattr(program, "start_for", started)
         patch.setattr(Kernel, "__call__", launched)
         patch.setattr(_Attached, "backward", staticmethod(backward))
         try:
@@ -264,5 +263,5 @@ def pretend_gpus(on_cpu=True):
                 yield pretend
         finally:
             runtime.save_kernels()
-            launch._serving = None  # or a later test's clock would wait for this GPU
+            program.state.device = None  # or a later test's clock would wait for this GPU
             devices.gpu_fault.cache_clear()

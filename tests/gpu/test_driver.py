@@ -19,7 +19,7 @@ import volfluid as vf
 import torch
 from tests.gpu.driver import Driver, Stream
 from tests.gpu.pretend import pretend_gpus
-from volfluid.core.runtime import devices, launch
+from volfluid.core.runtime import devices, program, qd
 
 def launched(device):
     values = torch.ones(4, device=device)
@@ -106,7 +106,7 @@ def test_a_container_an_index_and_the_cpu_afterwards(on_driver):
     found, _ = on_driver(
         "driver = Driver('libcuda.so.1')",
         "launched('cuda:1'); launched('cuda:1')",
-        "found = {'shortcuts': len(launch._shortcuts), 'cpu': launched('cpu')}",
+        "found = {'shortcuts': len(program.state.relaunches), 'cpu': launched('cpu')}",
         "launched('cuda:1')",
         "found['launches'] = [one.gpu for one in driver.launches if one.threads > 1]",
         "found['other'] = error_of(launched, 'cuda:0')",
@@ -134,7 +134,7 @@ def _compile_and_save(on_driver, threads):
     found, _ = on_driver(
         f"driver = Driver(); torch.set_num_threads({threads}); launched('cuda:0')",
         "own = devices._exercise.__wrapped__",
-        "kernel = next(k for k in launch.qd.lang.impl.get_runtime().kernels if k.func is own)",
+        "kernel = next(k for k in qd.lang.impl.get_runtime().kernels if k.func is own)",
         "found = kernel.src_ll_cache_observations.cache_loaded",
     )
     return found

@@ -18,7 +18,7 @@ from volfluid.core.runtime import devices
 from volfluid.formats.vtk import write_points
 from volfluid.pipeline import agreement
 from volfluid.pipeline.request import Request
-from volfluid.renderers import registry as methods
+from volfluid.renderers.api import registry as methods
 from volfluid.solvers.sph.simulation import Simulation
 from volfluid.viewer.loader import FrameLoader
 
@@ -251,7 +251,7 @@ def test_the_doctor_reports_each_kind_of_fault(command, monkeypatch):
         "wavers": lambda device: torch.ones(2) + 1e-5 * next(turns),
         "agrees": lambda device: torch.ones(2, device=device),
     }
-    stages = [agreement.Stage(k, lambda d, w=w: lambda: w(d), 0.01) for k, w in works.items()]
+    stages = [agreement.DeviceCheck(k, lambda d, w=w: lambda: w(d), 0.01) for k, w in works.items()]
     monkeypatch.setattr(agreement, "stages", lambda *_: stages)
     status, out, err = command("doctor", "--gpu")
     assert (status, "3 stage(s) fail on cuda:0" in err) == (1, True)

@@ -14,9 +14,11 @@ import torch
 
 from volfluid.core.errors import GpuError, InputError, log, suggest
 from volfluid.core.runtime.driver import cause, require_nvidia
-from volfluid.core.runtime.language import Floats, Longs, qd
-from volfluid.core.runtime.launch import kernel, save_kernels
-from volfluid.core.runtime.shapes import Cost, schedule
+from volfluid.core.runtime.internals import qd
+from volfluid.core.runtime.language import Floats, Longs
+from volfluid.core.runtime.launch import kernel
+from volfluid.core.runtime.program import save_kernels
+from volfluid.core.runtime.scheduling import Cost, schedule
 
 Backend = Literal["compiled", "torch"]
 CPU = torch.device("cpu")

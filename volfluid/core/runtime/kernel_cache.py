@@ -1,19 +1,16 @@
-"""Where compiled kernels are kept. `fingerprint` tells whether they are still right."""
+"""The folder in which compiled kernels are kept from one process to the next."""
 
 import contextlib
-import dataclasses
 import os
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-_ABANDONED = 60.0  # seconds; Quadrants holds a lock for about one
+_STALE_LOCK_SECONDS = 60.0  # Quadrants holds a lock for about one second
 
 
 def usual_cache_folder() -> Path:
+    """Return volfluid's folder in the user's cache, which may not exist or be writable."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "volfluid"
 
 
@@ -26,20 +23,12 @@ def cache_folder() -> Path:
     return Path(tempfile.mkdtemp(prefix="volfluid-kernels-"))
 
 
-def unlocked(folder: Path) -> Path:
+def remove_stale_locks(folder: Path) -> None:
     """Remove the locks of a process that was killed, which would keep the cache shut for good.
 
-    Quadrants has one for its kernels, and one for the PTX of each kind of GPU.
+    Quadrants has one lock for its kernels, and one for the PTX of each kind of GPU.
     """
     for lock in [*folder.glob("*/qdcache.lock"), *folder.glob("ptx_cache_sm_*/ptxcache.lock")]:
         with contextlib.suppress(OSError):
-            if time.time() - lock.stat().st_mtime > _ABANDONED:
+            if time.time() - lock.stat().st_mtime > _STALE_LOCK_SECONDS:
                 lock.unlink()
-    return folder
-
-
-def keyable(argument: Any) -> Any:
-    """Return a kernel's argument with its vectors as arrays, since a key cannot hold a tuple."""
-    if dataclasses.is_dataclass(argument) and not isinstance(argument, type):
-        return dataclasses.replace(argument, **{k: keyable(v) for k, v in vars(argument).items()})
-    return np.array(argument, float) if isinstance(argument, tuple | list) else argument

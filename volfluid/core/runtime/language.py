@@ -1,48 +1,14 @@
-"""Quadrants itself, and the types that kernels' arguments have."""
+"""The types of kernels' arguments, and the decorators for their functions and structs."""
 
 import dataclasses
-import inspect
-import linecache
-import os
-import warnings
 from collections.abc import Callable
 from types import GenericAlias
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast, dataclass_transform
-from unittest.mock import patch
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypeVar, cast, dataclass_transform
 
 import torch
 
-from volfluid.core.errors import VolfluidError
+from volfluid.core.runtime.internals import USES_PATCHES, qd
 
-
-def _frame_info(frame: Any, *_: Any) -> inspect.Traceback:
-    file, line = frame.f_code.co_filename, frame.f_lineno
-    return inspect.Traceback(file, line, frame.f_code.co_name, [linecache.getline(file, line)], 0)
-
-
-def quick_inspection() -> Any:
-    """Within the block, Quadrants' decorators find their own line with no search of all modules."""
-    return patch.object(inspect, "getframeinfo", _frame_info)
-
-
-os.environ.setdefault("ENABLE_QUADRANTS_HEADER_PRINT", "0")
-# Its check of the wheel imports pip, after which setuptools fails to import, and with it triton.
-os.environ.setdefault("QD_MANYLINUX2014_OK", "1")
-with quick_inspection():
-    import quadrants
-
-# This package uses private parts of Quadrants, which any other version may have changed.
-_VERSION = "1.3.3"
-if quadrants.__version_str__ != _VERSION:
-    raise VolfluidError(
-        f"volfluid needs quadrants {_VERSION}, and found {quadrants.__version_str__}; run "
-        f"'pip install quadrants=={_VERSION}'"
-    )
-
-# Vectors are passed as tuples on purpose: Quadrants' cache of arguments goes by their ids.
-warnings.filterwarnings("ignore", "cannot create weak reference", module="quadrants")
-
-qd: Any = quadrants
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
@@ -59,11 +25,13 @@ if TYPE_CHECKING:
     Octets: TypeAlias = Any
     IntOctets: TypeAlias = Any
     Table: TypeAlias = Any
+    Vec2: TypeAlias = Any
     Vec: TypeAlias = Any
     IntVec: TypeAlias = Any
     Long: TypeAlias = Any
     Bits: TypeAlias = Any
     Static: TypeAlias = Any
+    InOut: TypeAlias = Annotated[T, "by reference"]
 else:
     Floats = qd.types.ndarray(dtype=qd.f32, ndim=1)
     Doubles = qd.types.ndarray(dtype=qd.f64, ndim=1)
@@ -72,17 +40,27 @@ else:
     Bytes = qd.types.ndarray(dtype=qd.u8, ndim=1)
     Vectors = qd.types.ndarray(dtype=qd.math.vec3, ndim=1)  # an (N, 3) float32 tensor
     IntVectors = qd.types.ndarray(dtype=qd.math.ivec3, ndim=1)  # an (N, 3) int32 tensor
-    Symmetrics = qd.types.ndarray(dtype=qd.types.vector(6, qd.f32), ndim=1)  # see `tensors.outer`
+    # (N, 6) symmetric 3 x 3 tensors, in Voigt's order: xx, yy, zz, yz, zx, xy.
+    Symmetrics = qd.types.ndarray(dtype=qd.types.vector(6, qd.f32), ndim=1)
     Quads = qd.types.ndarray(dtype=qd.math.vec4, ndim=1)  # (N, 4); see `simd`
-    Octets = qd.types.ndarray(dtype=qd.types.vector(8, qd.f32), ndim=1)
+    Octets = qd.types.ndarray(dtype=qd.types.vector(8, qd.f32), ndim=1)  # (N, 8); see `simd`
     IntOctets = qd.types.ndarray(dtype=qd.types.vector(8, qd.i32), ndim=1)
     Table = qd.types.ndarray(dtype=qd.f32, ndim=2)
+    Vec2 = qd.math.vec2
     Vec = qd.math.vec3
     IntVec = qd.math.ivec3
     Long = qd.i64
     Bits = qd.u32
     Static = qd.template()  # known at compile time; each value compiles the kernel anew
 
+    class InOut:
+        """`InOut[T]` annotates a `func`'s parameter that it changes: a `T` passed by reference."""
+
+        def __class_getitem__(cls, _kind):
+            return Static
+
+
+vec2 = qd.math.vec2
 vec = qd.math.vec3
 ivec = qd.math.ivec3
 
@@ -92,19 +70,27 @@ LOW_BITS = 0x1FFFFFFF
 
 
 def func(function: F) -> F:
-    """Mark a function that kernels inline."""
-    for name, kind in list(function.__annotations__.items()):
+    """Mark a function, or a method of a `struct`, that kernels inline.
+
+    Numbers, vectors and structs are passed by value. Tensors, dataclasses of tensors, `self` and
+    whatever is `InOut` or `Static` are passed by reference.
+    """
+    annotations = function.__annotations__
+    for name, kind in list(annotations.items()):
         if kind is Any or isinstance(kind, GenericAlias):
-            del function.__annotations__[name]  # Quadrants fails on either
-        elif dataclasses.is_dataclass(kind):
-            function.__annotations__[name] = Static  # see `compiling`
-    with quick_inspection():
-        return cast(F, qd.func(function))
+            del annotations[name]  # these are for mypy, and Quadrants refuses them
+        elif USES_PATCHES and dataclasses.is_dataclass(kind):
+            annotations[name] = Static  # it arrives whole; see `patches.translation`
+
+    # Quadrants tells a method by the line that calls its decorator, and that line is the one below.
+    if function.__code__.co_varnames[:1] == ("self",):
+        annotations["self"] = Static
+    return cast(F, qd.func(function))
 
 
 @dataclass_transform()
 def struct(record: type[T]) -> type[T]:
-    """Mark a record of numbers and vectors that lives inside kernels, and is passed by value."""
+    """Mark a record of numbers, vectors and other structs that lives inside kernels."""
     return cast(type[T], qd.dataclass(record))
 
 

@@ -16,23 +16,31 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from volfluid.core.runtime.language import F, qd
+from volfluid.core.runtime.internals import current_config, qd
+from volfluid.core.runtime.language import F
 
 
 def simd(function: F) -> F:
-    """Mark a function that `kernel` is then applied to."""
+    """Mark a kernel whose vectors are to stay whole. Write it below `@kernel`."""
     vars(function)["is_simd"] = True
     return function
 
 
+def is_simd(function: Any) -> bool:
+    return hasattr(function, "is_simd")
+
+
 @contextlib.contextmanager
-def vectors_for(function: Any) -> Iterator[None]:
-    """Set how vectors are compiled within the block. Bounds checks and Vulkan take them apart."""
-    config = qd.lang.impl.current_cfg()
-    before = config.real_matrix_scalarize
-    if hasattr(function, "is_simd") and config.arch in (qd.cpu, qd.cuda) and not config.debug:
+def vector_mode_of(function: Any) -> Iterator[None]:
+    """Keep vectors whole within the block, if `function` is marked and the device allows it.
+
+    Bounds checks and Vulkan need them taken apart.
+    """
+    config = current_config()
+    was_scalarizing = config.real_matrix_scalarize
+    if is_simd(function) and config.arch in (qd.cpu, qd.cuda) and not config.debug:
         config.real_matrix_scalarize = False
     try:
         yield
     finally:
-        config.real_matrix_scalarize = before
+        config.real_matrix_scalarize = was_scalarizing

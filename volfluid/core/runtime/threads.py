@@ -1,4 +1,4 @@
-"""Keep the kernels' threads on a core each."""
+"""Keep each of the kernels' threads on a core of its own."""
 
 import contextlib
 import itertools
@@ -6,24 +6,29 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-_COMPILERS = 4  # threads that Quadrants starts besides its workers
+_COMPILER_THREADS = 4  # that Quadrants starts besides its workers
 
 
-def _threads() -> set[int]:
+def _thread_ids() -> set[int]:
+    """Return the ids of this process's threads on Linux, and none elsewhere."""
     return {int(task.name) for task in Path("/proc/self/task").glob("*")}
 
 
 @contextlib.contextmanager
-def pinning(workers: int) -> Iterator[None]:
-    """Pin the threads that Quadrants starts within the block, if there is one for every core.
+def pinned_workers(workers: int) -> Iterator[None]:
+    """Pin the threads that Quadrants starts within the block, if there is a worker for every core.
 
     With no core to spare, Linux wakes two of them on the same one and takes milliseconds to part
     them, which is longer than most kernels run. The process's other threads stay free.
     """
-    before = _threads()
+    before = _thread_ids()
     yield
-    started = sorted(_threads() - before)
-    if len(started) == workers + _COMPILERS and len(cores := os.sched_getaffinity(0)) == workers:
+    started = sorted(_thread_ids() - before)
+    if len(started) != workers + _COMPILER_THREADS:
+        return  # this is not Linux, or some of the threads are not Quadrants'
+
+    cores = sorted(os.sched_getaffinity(0))
+    if len(cores) == workers:
         with contextlib.suppress(OSError):
-            for thread, core in zip(started, itertools.cycle(sorted(cores))):
+            for thread, core in zip(started, itertools.cycle(cores)):
                 os.sched_setaffinity(thread, {core})

@@ -1,4 +1,4 @@
-"""Let a caller look up from long work before each kernel, and give it up by raising."""
+"""A hook that is called before each kernel launch, so that a caller can cancel long work."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -8,6 +8,7 @@ watchers: list[Callable[[], None]] = []
 
 @contextlib.contextmanager
 def watched_by(watcher: Callable[[], None]) -> Iterator[None]:
+    """Call `watcher` before each launch within the block. It cancels the work by raising."""
     watchers.append(watcher)
     try:
         yield

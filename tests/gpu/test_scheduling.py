@@ -30,7 +30,7 @@ def test_a_gpu_has_a_thread_for_each_item_and_the_cpu_one_for_each_row(kernels):
 def test_only_the_runtime_names_a_block_size():
     paths = Path(vf.__file__).parent.rglob("*.py")
     naming = [p.name for p in paths if re.search("loop_config|block_dim", p.read_text("utf-8"))]
-    assert naming == ["shapes.py"]
+    assert naming == ["scheduling.py"]
 
 
 @pytest.mark.kernels(against_cpu=True)

@@ -1,4 +1,4 @@
-"""The shape of a parallel loop: how much each task does, and how tasks are grouped into blocks.
+"""How a parallel loop is scheduled: how much each task does, and how many tasks make a block.
 
 It is decided when a kernel is compiled. On a GPU a task is a thread, and does one particle, voxel,
 vertex, pixel or ray. The CPU is often faster with a whole row or brick as a task, and gets that
@@ -14,10 +14,11 @@ from the same loop body:
 import enum
 from typing import NamedTuple
 
-from volfluid.core.runtime.language import Static, func, qd
+from volfluid.core.runtime.internals import current_config, qd
+from volfluid.core.runtime.language import Static, func
 
 
-class _Blocks(NamedTuple):
+class _BlockSizes(NamedTuple):
     """The size of a block on each kind of device."""
 
     cpu: int  # tasks that a core takes at a time: tens of microseconds of work
@@ -25,18 +26,18 @@ class _Blocks(NamedTuple):
 
 
 class Cost(enum.Enum):
-    """How long one task of a loop takes on the CPU."""
+    """How long one task of a loop takes on the CPU. Cheaper tasks go in larger blocks."""
 
-    TINY = _Blocks(4096, 256)  # a few loads and stores
-    LIGHT = _Blocks(1024, 256)  # tens of nanoseconds
-    MEDIUM = _Blocks(256, 128)  # a sum over neighbours, or the shading of a pixel
-    HEAVY = _Blocks(64, 64)  # a microsecond or more, and uneven: a ray's whole path
-    ROW = _Blocks(4, 128)  # a row or a brick, which `tasks` splits up on a GPU
+    TINY = _BlockSizes(4096, 256)  # a few loads and stores
+    LIGHT = _BlockSizes(1024, 256)  # tens of nanoseconds
+    MEDIUM = _BlockSizes(256, 128)  # a sum over neighbours, or the shading of a pixel
+    HEAVY = _BlockSizes(64, 64)  # a microsecond or more, and uneven: a ray's whole path
+    ROW = _BlockSizes(4, 128)  # a row or a brick, which `tasks` splits up on a GPU
 
 
 def on_gpu() -> bool:
     """Tell whether the kernel that is being compiled is for a GPU. Call it in `qd.static`."""
-    return bool(qd.lang.impl.current_cfg().arch != qd.cpu)
+    return bool(current_config().arch != qd.cpu)
 
 
 def per_task(size: int) -> int:
@@ -44,18 +45,18 @@ def per_task(size: int) -> int:
     return 1 if on_gpu() else size
 
 
-def _block(cost: Cost, loops_atomics: bool) -> int:
+def _block_size(cost: Cost, loops_atomics: bool) -> int:
     # Mesa's software Vulkan driver loses work around an inner loop that has atomics, unless a block
     # fits one SIMD vector. Blocks of 1 or 2 threads would be too many for it.
-    if loops_atomics and qd.lang.impl.current_cfg().arch == qd.vulkan:
+    if loops_atomics and current_config().arch == qd.vulkan:
         return 4
     return cost.value.gpu if on_gpu() else cost.value.cpu
 
 
 @func
 def schedule(cost: Static, loops_atomics: Static = False) -> None:
-    """Choose the blocks of the next parallel loop. Say if an inner loop of it has atomics."""
-    qd.loop_config(block_dim=qd.static(_block(cost, loops_atomics)))
+    """Set the next parallel loop's block size. `loops_atomics`: an inner loop uses atomics."""
+    qd.loop_config(block_dim=qd.static(_block_size(cost, loops_atomics)))
 
 
 @func
@@ -66,8 +67,10 @@ def tasks(groups: int, size: int) -> int:
 
 @func
 def span(task: int, size: int) -> tuple[int, int, int]:
-    """Return the group of a task of such a loop, and its first item and their end in the group."""
-    group, first, end = task, 0, size
+    """Return the group that a task of such a loop works on, and its range of the group's items."""
+    group = task
+    first = 0
+    end = size
     if qd.static(on_gpu()):
         group = int(qd.u32(task) // qd.u32(size))
         first = task - group * size
