@@ -74,17 +74,13 @@ MYPY = False
 if MYPY:
     import volfluid.meshing.finishing
 
-    finished = volfluid.meshing.finishing.finish_mesh
     pieces_of = volfluid.meshing.finishing.connected_pieces
 else:
 
     def __getattr__(name):
         import importlib
 
-        moved = {
-            "finished": ("volfluid.meshing.finishing", "finish_mesh"),
-            "pieces_of": ("volfluid.meshing.finishing", "connected_pieces"),
-        }
+        moved = {"pieces_of": ("volfluid.meshing.finishing", "connected_pieces")}
         if name not in moved:
             raise AttributeError(name)
         return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -60,20 +60,3 @@ def extend_into_walls(mesh: Mesh, obstacles: Obstacles, depth: float) -> Mesh:
         else:
             push(*_mesh_gaps(solid, x, normals, spacing))
     return replace(mesh, vertices=x * spacing + origin)
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.meshing.overlap
-
-    overlapped = volfluid.meshing.overlap.extend_into_walls
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"overlapped": ("volfluid.meshing.overlap", "extend_into_walls")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -50,6 +50,12 @@ _ROW_QUADS = PADDED // 4
 
 
 @func
+def padded_index(brick: int, x: int, y: int, z: int) -> int:
+    """Return the flat index of a padded brick's voxel, whose coordinates count the apron."""
+    return ((brick * PADDED + x) * PADDED + y) * PADDED + z
+
+
+@func
 def write_padded_brick(
     values: Floats, around: Ints, brick: int, level: float, out: Quads, first_quad: int
 ) -> None:

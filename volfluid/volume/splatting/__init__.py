@@ -1,1 +1,1 @@
-"""The splat: from particles to a volume."""
+"""The splat, which turns particles into a sparse grid. Begin with `splat.py`."""

@@ -15,47 +15,57 @@ from volfluid.solids.distance_kernels import (
     to_own,
 )
 from volfluid.volume.bricks import BRICK
-from volfluid.volume.splatting.boundaries import BRICK_REACH, FAR_OFF
+from volfluid.volume.splatting.boundaries import NOTHING_NEAR, OBLIQUE_REACH
+
+
+@func
+def is_tank_turned(walls: Boundaries) -> int:
+    """Tell whether the tank's walls may lie at an angle to the grid."""
+    return int(walls.tank_turns != 0.0)
 
 
 @func
 def in_tank(walls: Boundaries, point: Vec) -> Vec:
-    """As `Obstacles.in_tank`."""
-    own = point
-    if walls.tank_turns != 0.0:
-        own = to_own(walls.rows, walls.rows.shape[0] - POSE_SIZE, point)
-    return own
+    """Return a point in the frame that the tank's corners are given in, as `Obstacles.in_tank`."""
+    local = point
+    if is_tank_turned(walls):
+        local = to_own(walls.rows, walls.rows.shape[0] - POSE_SIZE, point)
+    return local
 
 
 @func
 def tank_distance(walls: Boundaries, point: Vec) -> float:
     """Return the signed distance from the tank's walls, positive inside."""
-    own = in_tank(walls, point)
-    return smallest(lesser(own - walls.low, walls.high - own))
+    local = in_tank(walls, point)
+    return smallest(lesser(local - walls.low, walls.high - local))
 
 
 @func
-def near_solids(walls: Boundaries, brick: IntVec, voxel: float) -> int:
-    """Return a bit for each solid that is near a brick. Solids past the 32nd share the bits."""
-    middle, reach, near = (brick + 0.5) * (BRICK * voxel), BRICK_REACH * voxel, 0
+def near_solids(walls: Boundaries, brick: IntVec, voxel_size: float) -> int:
+    """Return a mask with a bit for each solid near a brick. Solids past the 32nd share the bits."""
+    middle = (brick + 0.5) * (BRICK * voxel_size)
+    reach = OBLIQUE_REACH * voxel_size
+    mask = 0
     for solid in range(walls.rows.shape[0] // ROW):
         row = solid * ROW
-        own = to_own(walls.rows, row + POSE, middle)
-        beyond = qd.abs(own - load_vec(walls.rows, row + MIDDLE)) - load_vec(walls.rows, row + HALF)
-        distance = beyond.max()
+        local = to_own(walls.rows, row + POSE, middle)
+        # A mesh is taken as its bounding box.
+        from_middle = qd.abs(local - load_vec(walls.rows, row + MIDDLE))
+        distance = (from_middle - load_vec(walls.rows, row + HALF)).max()
         if walls.rows[row + KIND] != MESH:
-            distance, _ = own_distance(walls.rows, walls.grids, row, own, False)
-        near |= bit(distance < reach, solid & 31)
-    return near
+            distance, _ = own_distance(walls.rows, walls.grids, row, local, False)
+        mask |= bit(distance < reach, solid & 31)
+    return mask
 
 
 @func
 def solid_distance(walls: Boundaries, near: int, point: Vec) -> float:
-    """Return the signed distance from the nearest of the solids that `near_solids` found."""
-    least = FAR_OFF
-    for solid in range(walls.rows.shape[0] // ROW * int(near != 0)):
-        if near & bit(1, solid & 31):
-            own = to_own(walls.rows, solid * ROW + POSE, point)
-            distance, _ = own_distance(walls.rows, walls.grids, solid * ROW, own, True)
-            least = lesser(least, distance)
-    return least
+    """Return the signed distance from the nearest of the solids in the mask of `near_solids`."""
+    nearest = NOTHING_NEAR
+    if near != 0:
+        for solid in range(walls.rows.shape[0] // ROW):
+            if near & bit(1, solid & 31):
+                local = to_own(walls.rows, solid * ROW + POSE, point)
+                distance, _ = own_distance(walls.rows, walls.grids, solid * ROW, local, True)
+                nearest = lesser(nearest, distance)
+    return nearest

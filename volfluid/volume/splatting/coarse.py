@@ -1,7 +1,7 @@
-"""The splat's work on a coarse grid, in plain torch. `CompiledCoarse` fuses it in kernels.
+"""The splat's work on its coarse grid, in plain torch. `CompiledCoarseGrid` does it in kernels.
 
-A coarse voxel is about one particle spacing wide and holds `ratio`³ of the volume's voxels, so each
-coarse brick holds `ratio`³ of the volume's bricks, its children. Lengths are in particle spacings.
+A coarse voxel is about one particle spacing wide and holds `ratio`³ of the volume's voxels. So each
+coarse brick holds `ratio`³ of the volume's bricks, its *children*. Lengths are in particle spacings.
 """
 
 import math
@@ -13,99 +13,141 @@ from volfluid.core.maths.tensors import lattice, smoothstep
 from volfluid.core.runtime import Backend
 from volfluid.core.transfer import constant
 from volfluid.solids.obstacles import Obstacles
-from volfluid.volume.bricks import BRICK, Bricks, keys_of, with_constants
+from volfluid.volume.bricks import (
+    BRICK,
+    NEIGHBOUR_STRIDES,
+    NEIGHBOURHOOD,
+    OWN_PLACE,
+    Bricks,
+    keys_of,
+    with_constants,
+)
 from volfluid.volume.padding import APRON, pad_bricks
-from volfluid.volume.splatting import boundaries
+from volfluid.volume.splatting.boundaries import boundary_fractions, classify_bricks
 
-# Thickness is the blurred fill plus its scaled slope. At the surface of deep liquid it is 1, for a
-# sheet two particles thick 0.7, and for a droplet 0.03.
-THIN, THICK = 0.55, 0.9
-DEEP, DEEP_BONUS = (0.7, 0.95), 0.2  # the fills at which the slope fades, but all is thick
-LEAST_SLOPE = 2e-4  # of the enclosed volume against the shift
-RATIOS = 1, 2, 4, 8
+RATIOS = 1, 2, 4, 8  # the powers of two that divide a brick's edge
+
+# *Thickness* is the blurred fill plus its slope times the blur's reach. At the surface of deep
+# liquid it is 1, for a sheet two particles thick 0.7, and for a droplet 0.03. The anisotropic
+# kernels count fully below THIN, and not at all above THICK, which lie either side of that sheet.
+THIN = 0.55
+THICK = 0.9
+# Below the surface the slope fades before the fill reaches 1. So that the liquid does not seem thin
+# there, its thickness gains a bonus as the fill rises through this range.
+DEEP_FILLS = 0.7, 0.95
+DEEP_BONUS = 0.2
+# Is added to the slope of the enclosed volume against the shift, which is 0 far from the surface.
+MIN_VOLUME_SLOPE = 2e-4
+_MIN_BLUR = 0.1  # voxels: a narrower Gaussian gives the neighbours less than 1e-21
 
 
 def gaussian_taps(sigma: float) -> tuple[float, ...]:
-    """Return the weights of a blur of `sigma` voxels, cut off at one brick."""
+    """Return the 17 weights of a blur of `sigma` voxels, which is cut off at one brick."""
     taps = [math.exp(-0.5 * (offset / sigma) ** 2) for offset in range(-BRICK, BRICK + 1)]
-    return tuple(tap / sum(taps) for tap in taps)
+    total = sum(taps)
+    return tuple(tap / total for tap in taps)
 
 
-class Coarse:
-    """Values are (n, 8, 8, 8), or (n, 12, 12, 12) where they are called padded."""
+def thin_weight(thickness: Tensor) -> Tensor:
+    """Return how far the anisotropic kernels take over from the blurred fill, from 0 to 1."""
+    return 1 - smoothstep(thickness, THIN, THICK)
+
+
+class CoarseGrid:
+    """The coarse bricks, and the filters on them.
+
+    Values are (n, 8, 8, 8), or (n, 12, 12, 12) where they are called padded.
+    """
 
     backend: Backend = "torch"
 
-    def __init__(self, bricks: Bricks, ratio: int, voxel: float, obstacles: Obstacles) -> None:
-        self.bricks, self.ratio, self.voxel, self.obstacles = bricks, ratio, voxel, obstacles
+    def __init__(self, bricks: Bricks, ratio: int, voxel_size: float, obstacles: Obstacles) -> None:
+        self.bricks = bricks
+        self.ratio = ratio
+        self.voxel_size = voxel_size
+        self.obstacles = obstacles
 
-    def padded(self, values: Tensor) -> Tensor:
+    def pad(self, values: Tensor) -> Tensor:
         return pad_bricks(values, self.bricks.neighbours, self.backend)
 
     def blur(self, values: Tensor, sigma: float) -> Tensor:
-        """Blur by a Gaussian. Absent bricks count as 0."""
-        if sigma < 0.1 * self.voxel:
+        """Blur by a Gaussian of `sigma` spacings. Absent bricks count as 0."""
+        if sigma < _MIN_BLUR * self.voxel_size:
             return values
-        taps = constant(gaussian_taps(sigma / self.voxel), values.device, values.dtype)
-        return self._blurred(values, taps)
+        taps = constant(gaussian_taps(sigma / self.voxel_size), values.device, values.dtype)
+        return self._convolve(values, taps)
 
-    def _blurred(self, values: Tensor, taps: Tensor) -> Tensor:
-        for step in (9, 3, 1):
-            values = self._blur_first_axis(values, taps, step)
+    def _convolve(self, values: Tensor, taps: Tensor) -> Tensor:
+        """Convolve with the `taps` along each axis.
+
+        Each pass works along the first axis and leaves it last, so three restore their order.
+        """
+        # Column i has the weights of three bricks' voxels in a line, for voxel i of the middle one.
+        columns = [torch.nn.functional.pad(taps, (i, BRICK - 1 - i)) for i in range(BRICK)]
+        matrix = torch.stack(columns, 1)
+        neighbours = self.bricks.neighbours.view(-1, NEIGHBOURHOOD)
+        for stride in NEIGHBOUR_STRIDES:
+            in_line = neighbours[:, OWN_PLACE - stride : OWN_PLACE + stride + 1 : stride]
+            planes = with_constants(values, 0.0)[in_line].view(-1, 3 * BRICK, BRICK**2)
+            values = (planes.mT @ matrix).view_as(values)
         return values
 
-    def _blur_first_axis(self, values: Tensor, taps: Tensor, step: int) -> Tensor:
-        """That axis comes out last, so three turns bring the axes back in order.
+    def _boundary_fractions(self, sigma: float) -> tuple[Tensor, Tensor]:
+        return boundary_fractions(self.obstacles, self.bricks, self.voxel_size, sigma)
 
-        Its neighbours lie `step` apart among the 27 around a brick.
-        """
-        line = self.bricks.neighbours.view(-1, 27)[:, 13 - step : 14 + step : step]
-        rows = with_constants(values, 0.0)[line].view(-1, 3 * BRICK, BRICK**2)
-        matrix = torch.stack([torch.nn.functional.pad(taps, (i, 7 - i)) for i in range(BRICK)], 1)
-        return (rows.mT @ matrix).view_as(values)
-
-    def _shares(self, sigma: float) -> tuple[Tensor, Tensor]:
-        return boundaries.shares(self.obstacles, self.bricks, self.voxel, sigma)
-
-    def open_share(self, sigma: float) -> Tensor:
-        """Return the share of a Gaussian of `sigma` around each voxel that nothing solid fills."""
-        tank, solid = self._shares(sigma)
+    def open_fraction(self, sigma: float) -> Tensor:
+        """Return how much of a Gaussian around each voxel is within the tank and not in a solid."""
+        tank_fraction, solid_fraction = self._boundary_fractions(sigma)
         if not self.obstacles.solids:
-            return tank
-        return tank - self.blur(solid, math.sqrt(max(sigma**2 - self.voxel**2 / 12, 0.0)))
+            return tank_fraction
+        # The solid's fraction is a mean over the voxel, which has a variance of its own.
+        remaining_variance = max(sigma**2 - self.voxel_size**2 / 12, 0.0)
+        return tank_fraction - self.blur(solid_fraction, math.sqrt(remaining_variance))
 
-    def thickness(self, smooth: Tensor, reach: float) -> tuple[Tensor, Tensor]:
-        """Return the thickness, and how far thin liquid takes over, from the padded `smooth`.
-
-        The slope counts over `reach` voxels.
-        """
+    def thickness(self, padded_fill: Tensor, reach: float) -> tuple[Tensor, Tensor]:
+        """Return the blurred fill's thickness and its `thin_weight`. `reach` is in voxels."""
         here, before, after = (slice(APRON + shift, APRON + shift + BRICK) for shift in (0, -1, 1))
-        x = smooth[:, after, here, here] - smooth[:, before, here, here]
-        y = smooth[:, here, after, here] - smooth[:, here, before, here]
-        z = smooth[:, here, here, after] - smooth[:, here, here, before]
-        own, slope = smooth[:, here, here, here], (x * x + y * y + z * z + 1e-12).sqrt() / 2
-        thickness = own + reach * slope + DEEP_BONUS * smoothstep(own, *DEEP)
-        return thickness, 1 - smoothstep(thickness, THIN, THICK)
+        dx = padded_fill[:, after, here, here] - padded_fill[:, before, here, here]
+        dy = padded_fill[:, here, after, here] - padded_fill[:, here, before, here]
+        dz = padded_fill[:, here, here, after] - padded_fill[:, here, here, before]
+        fill = padded_fill[:, here, here, here]
+        slope = (dx * dx + dy * dy + dz * dz + 1e-12).sqrt() / 2
+        thickness = fill + reach * slope + DEEP_BONUS * smoothstep(fill, *DEEP_FILLS)
+        return thickness, thin_weight(thickness)
 
-    def children(self, smooth: Tensor, level: float, stamped: Bricks) -> tuple[Bricks, Bricks]:
-        """Return the children that vary, with the `stamped` bricks, and the others that are full.
+    def children(self, padded_fill: Tensor, level: float, thin: Bricks) -> tuple[Bricks, Bricks]:
+        """Return the children in which the fill varies, with all `thin` ones, and the full ones.
 
-        A child is full if the padded `smooth` is high all around it, and nothing solid is near.
+        A child is left out if the blurred fill stays below half the level around it. It is full if
+        that stays above halfway from the level to 1, and no wall or solid is near.
         """
-        low = high = smooth.detach()[:, 1:-1, 1:-1, 1:-1]
-        ratio, width = self.ratio, BRICK // self.ratio
+        width = BRICK // self.ratio  # of a child, in coarse voxels
+        lowest = padded_fill.detach()[:, 1:-1, 1:-1, 1:-1]
+        highest = lowest
         for axis in (1, 2, 3):
-            low = low.unfold(axis, width + 2, width).amin(-1)
-            high = high.unfold(axis, width + 2, width).amax(-1)
-        coords = self.bricks.coords[:, None] * ratio + lattice((ratio,) * 3, smooth.device)
-        wet = (high > level / 2).reshape(coords.shape[:2])
-        beyond, near = boundaries.classify(self.obstacles, coords[wet], self.voxel / ratio)
-        deep, keys = (low.reshape(wet.shape)[wet] > (1 + level) / 2) & ~near, keys_of(coords[wet])
-        varying = Bricks(torch.cat([keys[~(deep | beyond)], stamped.keys]).unique())
-        return varying, Bricks(keys[deep & (varying.slots(keys) == len(varying))].unique())
+            lowest = lowest.unfold(axis, width + 2, width).amin(-1)
+            highest = highest.unfold(axis, width + 2, width).amax(-1)
 
-    def shift(self, lack: Tensor, loss: Tensor, gain: Tensor, most: float) -> Tensor:
-        """Return the shift that makes up the `lack`, by a parabola through the three."""
-        slope, bend = (gain + loss) / 2 + LEAST_SLOPE, (gain - loss) / 2
-        root = (slope**2 + 4 * bend * lack).clamp_min(1e-12).sqrt()
-        return most * (2 * lack / (slope + root)).clamp(-1, 1)
+        offsets = lattice((self.ratio,) * 3, padded_fill.device)
+        coords = self.bricks.coords[:, None] * self.ratio + offsets
+        is_wet = (highest > level / 2).reshape(coords.shape[:2])
+        coords = coords[is_wet]
+        lowest = lowest.reshape(is_wet.shape)[is_wet]
+
+        is_outside, is_near = classify_bricks(self.obstacles, coords, self.voxel_size / self.ratio)
+        is_deep = (lowest > (1 + level) / 2) & ~is_near
+        keys = keys_of(coords)
+        varying = Bricks(torch.cat([keys[~(is_deep | is_outside)], thin.keys]).unique())
+        is_full = is_deep & (varying.slots(keys) == len(varying))
+        return varying, Bricks(keys[is_full].unique())
+
+    def solve_shift(self, deficit: Tensor, loss: Tensor, gain: Tensor, max_shift: float) -> Tensor:
+        """Return the shift of the fill that makes up the `deficit` of volume at each voxel.
+
+        The enclosed volume falls by `loss` at a shift of -`max_shift`, and rises by `gain` at
+        +`max_shift`. In between it is taken to follow a parabola.
+        """
+        slope = (gain + loss) / 2 + MIN_VOLUME_SLOPE
+        curvature = (gain - loss) / 2
+        root = (slope**2 + 4 * curvature * deficit).clamp_min(1e-12).sqrt()
+        return max_shift * (2 * deficit / (slope + root)).clamp(-1, 1)

@@ -1,7 +1,11 @@
-"""`Coarse` as compiled kernels."""
+"""`CoarseGrid` as compiled kernels.
+
+The `@simd` ones work on *lanes*: a row of eight voxels on the CPU, and one voxel on a GPU.
+"""
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -15,9 +19,11 @@ from volfluid.core.runtime import (
     Cost,
     Floats,
     Ints,
+    IntVec,
     Longs,
     Octets,
     Static,
+    Vec,
     func,
     ivec,
     kernel,
@@ -30,55 +36,77 @@ from volfluid.core.runtime import (
 )
 from volfluid.solids.distance_kernels import Boundaries, boundaries_of
 from volfluid.volume.brick_keys import coords_of, find_key, key_of
-from volfluid.volume.bricks import BRICK, Bricks
-from volfluid.volume.padding import APRON, PADDED
-from volfluid.volume.splatting.boundaries import BRICK_REACH, WALL_REACH
+from volfluid.volume.bricks import (
+    BRICK,
+    BRICK_ROWS,
+    BRICK_SHAPE,
+    BRICK_VOXELS,
+    NEIGHBOUR_STRIDES,
+    NEIGHBOURHOOD,
+    OWN_PLACE,
+    Bricks,
+    voxel_coords,
+    voxel_index,
+)
+from volfluid.volume.padding import APRON, PADDED, padded_index
+from volfluid.volume.splatting.boundaries import ALIGNED_REACH, OBLIQUE_REACH
 from volfluid.volume.splatting.boundary_kernels import (
     in_tank,
+    is_tank_turned,
     near_solids,
     solid_distance,
     tank_distance,
 )
 from volfluid.volume.splatting.coarse import (
-    DEEP,
     DEEP_BONUS,
-    LEAST_SLOPE,
+    DEEP_FILLS,
+    MIN_VOLUME_SLOPE,
     RATIOS,
     THICK,
     THIN,
-    Coarse,
+    CoarseGrid,
 )
+
+_TAP_MARGIN = BRICK - 1  # zeros on either side of the 17 taps, so that no offset needs a test
 
 
 @kernel
 @simd
-def _blur(values: Floats, count: int, around: Ints, taps: Floats, step: int, out: Octets) -> None:
-    """Convolve `count` bricks along their first axis, and move that axis to the end.
+def _convolve_first_axis(
+    values: Floats, count: int, around: Ints, taps: Floats, stride: int, out: Octets
+) -> None:
+    """Convolve `count` bricks along their first axis, and move it to the end: (x, y, z) to (y, z, x).
 
-    `step` is the stride of that axis among the 27 slots `around` each brick. The 17 `taps` have
-    seven zeros on either side.
+    Along the first axis whole rows are multiplied and added, with no shuffling of lanes. So each
+    axis is brought to the front in turn. `stride` is its stride among the slots `around` a brick.
     """
     schedule(Cost.ROW)
-    for task in range(tasks(count, BRICK**3)):
-        brick, first, end = span(task, BRICK**3)
-        plane, z = first & 7, first >> 3 & 7
+    for task in range(tasks(count, BRICK_VOXELS)):
+        brick, first, end = span(task, BRICK_VOXELS)
+        first_x = first & 7
+        first_z = (first >> 3) & 7
         for y in range(first >> 6, (end + 63) >> 6):
+            # A sum for each x of the result, with lanes along z.
             sums = [spread(0.0) for _ in qd.static(range(per_task(BRICK)))]
-            for part in range(3):
-                slot = around[27 * brick + 13 + step * (part - 1)]
-                for x in range(BRICK * int(slot < count)):
-                    row = load_lanes(values, slot * BRICK**3 + x * BRICK**2 + y * BRICK + z)
-                    tap = (BRICK * part + x + 7 - plane) & 31
+            for side in range(3):  # the brick before, this one, and the one after
+                slot = around[NEIGHBOURHOOD * brick + OWN_PLACE + stride * (side - 1)]
+                planes = qd.select(slot < count, BRICK, 0)  # an absent brick has none
+                for x in range(planes):
+                    row = load_lanes(values, slot * BRICK_VOXELS + voxel_index(x, y, first_z))
+                    # As with LOW_BITS, the mask changes no value and saves address arithmetic.
+                    tap = (BRICK * side + x + _TAP_MARGIN - first_x) & 31
                     for k in qd.static(range(per_task(BRICK))):
                         sums[k] += taps[tap - k] * row
+
             for k in qd.static(range(per_task(BRICK))):
-                turned = qd.Vector([one[k] for one in sums])
-                write_lanes(out, brick * BRICK**3 + (y * BRICK + z + k) * BRICK + plane, turned)
+                transposed = qd.Vector([along_z[k] for along_z in sums])
+                target = brick * BRICK_VOXELS + voxel_index(y, first_z + k, first_x)
+                write_lanes(out, target, transposed)
 
 
 @func
 def _erf(x: float) -> float:
-    """To within 1.5e-7 (Abramowitz and Stegun, 7.1.26)."""
+    """Return the error function to within 1.5e-7 (Abramowitz and Stegun, 7.1.26)."""
     t = 1.0 / (1.0 + 0.3275911 * qd.abs(x))
     series = 0.254829592 + t * (
         -0.284496736 + t * (1.421413741 + t * (t * 1.061405429 - 1.453152027))
@@ -86,134 +114,169 @@ def _erf(x: float) -> float:
     return float(qd.math.sign(x) * (1.0 - t * series * qd.exp(-lesser(x * x, 50.0))))
 
 
+@func
+def _turned_tank_fraction(walls: Boundaries, point: Vec, erf_scale: float) -> float:
+    """Return how much of a Gaussian around a point lies within a tank at any angle."""
+    local = in_tank(walls, point)
+    fraction = 1.0
+    for axis in qd.static(range(3)):
+        to_low = local[axis] - walls.low[axis]
+        to_high = walls.high[axis] - local[axis]
+        fraction *= 0.5 * (_erf(to_low * erf_scale) + _erf(to_high * erf_scale))
+    return fraction
+
+
 @kernel
-def _shares(
+def _boundary_fractions(
     keys: Longs,
     walls: Boundaries,
-    voxel: float,
-    scale: float,
-    per_axis: Floats,
+    voxel_size: float,
+    erf_scale: float,
+    factors: Floats,
     near: Ints,
-    tank: Floats,
-    solid: Floats,
+    tank_fraction: Floats,
+    solid_fraction: Floats,
 ) -> None:
-    """As `boundaries.shares`, with `scale` as 1 / (√2 σ)."""
+    """As `boundaries.boundary_fractions`, with 1 / (√2 σ) as `erf_scale`.
+
+    An upright tank's fraction is a product of three `factors`, one for each axis, so a brick needs
+    only (8, 3) of them. Those and each brick's mask of `near` solids are found first.
+    """
     schedule(Cost.MEDIUM)
-    for line in range(keys.shape[0] * BRICK):
-        coords = coords_of(keys[line >> 3])
-        at = (coords * BRICK + (line & 7) + 0.5) * voxel
-        before, after = (at - walls.low) * scale, (walls.high - at) * scale
+    for index in range(keys.shape[0] * BRICK):
+        coords = coords_of(keys[index >> 3])
+        on_diagonal = (coords * BRICK + (index & 7) + 0.5) * voxel_size
+        to_low = (on_diagonal - walls.low) * erf_scale
+        to_high = (walls.high - on_diagonal) * erf_scale
         for axis in qd.static(range(3)):
-            per_axis[3 * line + axis] = 0.5 * (_erf(before[axis]) + _erf(after[axis]))
-        if line & 7 == 0:
-            near[line >> 3] = near_solids(walls, coords, voxel)
+            factors[3 * index + axis] = 0.5 * (_erf(to_low[axis]) + _erf(to_high[axis]))
+        if (index & 7) == 0:
+            near[index >> 3] = near_solids(walls, coords, voxel_size)
+
     schedule(Cost.ROW)
-    for task in range(tasks(keys.shape[0], BRICK**3)):
-        brick, first, end = span(task, BRICK**3)
+    for task in range(tasks(keys.shape[0], BRICK_VOXELS)):
+        brick, first, end = span(task, BRICK_VOXELS)
         solids = near[brick]
-        for own in range(first, end):
-            index, inside = ivec(own >> 6, own >> 3, own) & 7, 0.0
-            x, y, z = 3 * (BRICK * brick + index)
-            tank[brick * BRICK**3 + own] = per_axis[x] * per_axis[y + 1] * per_axis[z + 2]
-            if solids != 0 or walls.tank_turns != 0.0:
-                point = (coords_of(keys[brick]) * BRICK + index + 0.5) * voxel
-                if walls.tank_turns != 0.0:  # its walls do not follow the grid's lines
-                    turned, share = in_tank(walls, point), 1.0
-                    for axis in qd.static(range(3)):
-                        low, high = turned[axis] - walls.low[axis], walls.high[axis] - turned[axis]
-                        share *= 0.5 * (_erf(low * scale) + _erf(high * scale))
-                    tank[brick * BRICK**3 + own] = share
-                inside = qd.math.clamp(0.5 - solid_distance(walls, solids, point) / voxel, 0.0, 1.0)
-                inside *= qd.math.clamp(0.5 + tank_distance(walls, point) / voxel, 0.0, 1.0)
-            solid[brick * BRICK**3 + own] = inside
+        for voxel in range(first, end):
+            at = brick * BRICK_VOXELS + voxel
+            in_brick = voxel_coords(voxel)
+            x, y, z = 3 * (BRICK * brick + in_brick)
+            tank_fraction[at] = factors[x] * factors[y + 1] * factors[z + 2]
+            solid = 0.0
+            if solids != 0 or is_tank_turned(walls):
+                point = (coords_of(keys[brick]) * BRICK + in_brick + 0.5) * voxel_size
+                if is_tank_turned(walls):
+                    tank_fraction[at] = _turned_tank_fraction(walls, point, erf_scale)
+                to_solid = solid_distance(walls, solids, point)
+                solid = qd.math.clamp(0.5 - to_solid / voxel_size, 0.0, 1.0)
+                solid *= qd.math.clamp(0.5 + tank_distance(walls, point) / voxel_size, 0.0, 1.0)
+            solid_fraction[at] = solid
 
 
 @kernel
 @simd
-def _thickness(smooth: Floats, count: int, reach: float, out: Octets, weight: Octets) -> None:
-    """Estimate how thick the liquid is from the padded `smooth` fill f, as f + `reach` x its slope.
-
-    `weight` gets the share that the thin liquid's own kernels take there.
-    """
+def _thickness(padded_fill: Floats, count: int, reach: float, out: Octets, weight: Octets) -> None:
+    """As `CoarseGrid.thickness`, for `count` bricks."""
     schedule(Cost.MEDIUM)
-    for task in range(tasks(count * BRICK**2, BRICK)):
-        row, first, _ = span(task, BRICK)
-        start = ((row >> 6) * PADDED + (row >> 3 & 7) + APRON) * PADDED + (row & 7) + APRON
-        at, squares = start * PADDED + APRON + first, spread(1e-12)
-        for n in qd.static(range(3)):
-            rise = load_lanes(smooth, at + PADDED**n) - load_lanes(smooth, at - PADDED**n)
-            squares += rise * rise
-        own = load_lanes(smooth, at)
-        deep = smoothstep(own, DEEP[0], DEEP[1])
-        thickness = own + 0.5 * reach * square_root(squares) + DEEP_BONUS * deep
-        write_lanes(out, BRICK * row + first, thickness)
-        write_lanes(weight, BRICK * row + first, 1.0 - smoothstep(thickness, THIN, THICK))
+    for task in range(tasks(count * BRICK_ROWS, BRICK)):
+        row, k, _ = span(task, BRICK)
+        at = padded_index(row >> 6, ((row >> 3) & 7) + APRON, (row & 7) + APRON, k + APRON)
+        squared_rise = spread(1e-12)  # over two voxels
+        for power in qd.static(range(3)):
+            after = load_lanes(padded_fill, at + PADDED**power)
+            before = load_lanes(padded_fill, at - PADDED**power)
+            rise = after - before
+            squared_rise += rise * rise
+
+        fill = load_lanes(padded_fill, at)
+        depth = smoothstep(fill, DEEP_FILLS[0], DEEP_FILLS[1])
+        thickness = fill + 0.5 * reach * square_root(squared_rise) + DEEP_BONUS * depth
+        write_lanes(out, BRICK * row + k, thickness)
+        write_lanes(weight, BRICK * row + k, 1.0 - smoothstep(thickness, THIN, THICK))
 
 
 @dataclass
-class _Children:
-    """The keys of fine bricks, in any order."""
+class _ChildKeys:
+    """Two lists of the keys of fine bricks, which threads append to in any order."""
 
     varying: Longs
     full: Longs
     counts: Ints  # of each of the two
 
 
+@func
+def _fill_range(
+    padded_fill: Floats, parent: int, place: IntVec, width: Static
+) -> tuple[float, float]:
+    """Return the lowest and the highest coarse fill in a child and one voxel around it.
+
+    The child is `width` coarse voxels wide, and has this `place` among its parent's.
+    """
+    first = place * width + APRON - 1
+    start = padded_index(parent, first.x, first.y, first.z)
+    lowest = padded_fill[start]
+    highest = lowest
+    for i, j in qd.ndrange(width + 2, width + 2):
+        row = (start + (i * PADDED + j) * PADDED) & LOW_BITS
+        for k in qd.static(range(width + 2)):
+            lowest = lesser(lowest, padded_fill[row + k])
+            highest = greater(highest, padded_fill[row + k])
+    return lowest, highest
+
+
 @kernel(ratio=RATIOS)
-def _children(
+def _list_children(
     keys: Longs,
-    smooth: Floats,
+    padded_fill: Floats,
     walls: Boundaries,
     ratio: Static,
-    voxel: float,
+    voxel_size: float,
     level: float,
-    stamped: Longs,
-    thin_bricks: int,
-    out: _Children,
+    thin_keys: Longs,
+    thin_count: int,
+    out: _ChildKeys,
 ) -> None:
-    """List the children that vary and those that are full, in any order and less the `stamped`."""
+    """As `CoarseGrid.children`, unsorted and without the thin ones. `voxel_size` is a child's."""
     schedule(Cost.MEDIUM)
     for child in range(keys.shape[0] * ratio**3):
-        width = qd.static(BRICK // ratio)
         parent = child // ratio**3
-        corner = ivec(child // ratio**2, child // ratio, child) % ratio
-        first = corner * width + APRON - 1
-        start = ((parent * PADDED + first.x) * PADDED + first.y) * PADDED + first.z
-        low, high = smooth[start], smooth[start]
-        for i, j in qd.ndrange(width + 2, width + 2):
-            at = (start + (i * PADDED + j) * PADDED) & LOW_BITS
-            for k in qd.static(range(width + 2)):
-                low, high = lesser(low, smooth[at + k]), greater(high, smooth[at + k])
-        if high > 0.5 * level:
-            coords = coords_of(keys[parent]) * ratio + corner
-            gap = tank_distance(walls, (coords + 0.5) * (BRICK * voxel)) / voxel
-            reach = WALL_REACH + (BRICK_REACH - WALL_REACH) * walls.tank_turns
-            if gap >= -reach and find_key(stamped, thin_bricks, key_of(coords)) < 0:
-                is_deep = low > 0.5 + 0.5 * level and gap >= reach
-                if is_deep and near_solids(walls, coords, voxel) == 0:
-                    out.full[qd.atomic_add(out.counts[1], 1)] = key_of(coords)
+        place = ivec(child // ratio**2, child // ratio, child) % ratio
+        lowest, highest = _fill_range(padded_fill, parent, place, qd.static(BRICK // ratio))
+        if highest > 0.5 * level:
+            coords = coords_of(keys[parent]) * ratio + place
+            key = key_of(coords)
+            middle = (coords + 0.5) * (BRICK * voxel_size)
+            voxels_to_wall = tank_distance(walls, middle) / voxel_size
+            reach = qd.select(is_tank_turned(walls), OBLIQUE_REACH, ALIGNED_REACH)
+            if voxels_to_wall >= -reach and find_key(thin_keys, thin_count, key) < 0:
+                is_deep = lowest > 0.5 + 0.5 * level and voxels_to_wall >= reach
+                if is_deep and near_solids(walls, coords, voxel_size) == 0:
+                    out.full[qd.atomic_add(out.counts[1], 1)] = key
                 else:
-                    out.varying[qd.atomic_add(out.counts[0], 1)] = key_of(coords)
+                    out.varying[qd.atomic_add(out.counts[0], 1)] = key
 
 
 @kernel
 @simd
-def _shift(lack: Floats, loss: Floats, gain: Floats, most: float, out: Octets) -> None:
-    """Solve slope s + bend s² = `lack` for each voxel's shift s, in units of the `most` shift.
-
-    `loss` and `gain` are how the enclosed volume changes at s = -1 and at s = 1.
-    """
+def _solve_shift(
+    deficits: Floats, losses: Floats, gains: Floats, max_shift: float, out: Octets
+) -> None:
+    """As `CoarseGrid.solve_shift`: slope s + curvature s² = deficit, with s in `max_shift`s."""
     schedule(Cost.TINY)
     for task in range(tasks(out.shape[0], BRICK)):
         at = task * qd.static(per_task(BRICK))
-        lacking, less, more = load_lanes(lack, at), load_lanes(loss, at), load_lanes(gain, at)
-        slope, bend = 0.5 * (more + less) + LEAST_SLOPE, 0.5 * (more - less)
-        root = square_root(qd.max(slope * slope + 4.0 * bend * lacking, 1e-12))
-        write_lanes(out, at, most * qd.min(qd.max(2.0 * lacking / (slope + root), -1.0), 1.0))
+        deficit = load_lanes(deficits, at)
+        loss = load_lanes(losses, at)
+        gain = load_lanes(gains, at)
+        slope = 0.5 * (gain + loss) + MIN_VOLUME_SLOPE
+        curvature = 0.5 * (gain - loss)
+        root = square_root(qd.max(slope * slope + 4.0 * curvature * deficit, 1e-12))
+        shift = 2.0 * deficit / (slope + root)
+        write_lanes(out, at, max_shift * qd.min(qd.max(shift, -1.0), 1.0))
 
 
-class CompiledCoarse(Coarse):
-    """`Coarse` on contiguous float32 tensors."""
+class CompiledCoarseGrid(CoarseGrid):
+    """`CoarseGrid` on contiguous float32 tensors, without gradients."""
 
     backend: Backend = "compiled"
 
@@ -221,43 +284,65 @@ class CompiledCoarse(Coarse):
     def _walls(self) -> Boundaries:
         return boundaries_of(self.obstacles, self.bricks.keys.device)
 
-    def _blurred(self, values: Tensor, taps: Tensor) -> Tensor:
-        return self.along_axes(values, taps, (9, 3, 1))
+    def _convolve(self, values: Tensor, taps: Tensor) -> Tensor:
+        return self._convolve_axes(values, taps, NEIGHBOUR_STRIDES)
 
-    def along_axes(self, values: Tensor, taps: Tensor, steps: tuple[int, int, int]) -> Tensor:
-        """Convolve along each axis in turn, whose neighbours lie these `steps` apart among 27."""
-        flat, around = values.view(-1), self.bricks.neighbours.view(-1)
-        taps = torch.nn.functional.pad(taps, (7, 7))
-        out, spare = torch.empty_like(flat), torch.empty_like(flat)
-        for source, step, target in zip((flat, out, spare), steps, (out, spare, out), strict=True):
-            _blur(source, len(values), around, taps, step, target.view(-1, BRICK))
+    def _convolve_axes(self, values: Tensor, taps: Tensor, strides: Sequence[int]) -> Tensor:
+        """Convolve along each axis of `values`, which have these `strides` among the neighbours."""
+        around = self.bricks.neighbours.view(-1)
+        taps = torch.nn.functional.pad(taps, (_TAP_MARGIN, _TAP_MARGIN))
+        source = values.view(-1)
+        out = torch.empty_like(source)
+        spare = torch.empty_like(source)
+        for stride, target in zip(strides, (out, spare, out), strict=True):
+            _convolve_first_axis(source, len(values), around, taps, stride, target.view(-1, BRICK))
+            source = target
         return out.view_as(values)
 
-    def _shares(self, sigma: float) -> tuple[Tensor, Tensor]:
-        keys, scale = self.bricks.keys, 1 / (math.sqrt(2) * sigma)
-        per_axis = keys.new_empty(3 * BRICK * len(keys), dtype=torch.float32)
-        tank, solid = per_axis.new_empty((2, len(keys), BRICK, BRICK, BRICK))
+    def _boundary_fractions(self, sigma: float) -> tuple[Tensor, Tensor]:
+        keys = self.bricks.keys
+        factors = keys.new_empty(3 * BRICK * len(keys), dtype=torch.float32)
         near = torch.empty_like(keys, dtype=torch.int32)
-        _shares(keys, self._walls, self.voxel, scale, per_axis, near, tank.view(-1), solid.view(-1))
-        return tank, solid
+        tank_fraction, solid_fraction = factors.new_empty((2, len(keys), *BRICK_SHAPE))
+        _boundary_fractions(
+            keys,
+            self._walls,
+            self.voxel_size,
+            1 / (math.sqrt(2) * sigma),
+            factors,
+            near,
+            tank_fraction.view(-1),
+            solid_fraction.view(-1),
+        )
+        return tank_fraction, solid_fraction
 
-    def thickness(self, smooth: Tensor, reach: float) -> tuple[Tensor, Tensor]:
-        out, weight = smooth.new_empty((2, len(smooth), BRICK, BRICK, BRICK))
-        _thickness(smooth.view(-1), len(smooth), reach, out.view(-1, BRICK), weight.view(-1, BRICK))
+    def thickness(self, padded_fill: Tensor, reach: float) -> tuple[Tensor, Tensor]:
+        count = len(padded_fill)
+        out, weight = padded_fill.new_empty((2, count, *BRICK_SHAPE))
+        _thickness(padded_fill.view(-1), count, reach, out.view(-1, BRICK), weight.view(-1, BRICK))
         return out, weight
 
-    def children(self, smooth: Tensor, level: float, stamped: Bricks) -> tuple[Bricks, Bricks]:
-        keys, ratio = self.bricks.keys, self.ratio
-        varying, full = keys.new_empty((2, len(keys) * ratio**3))
+    def children(self, padded_fill: Tensor, level: float, thin: Bricks) -> tuple[Bricks, Bricks]:
+        """As `CoarseGrid.children`. Sorting makes the result independent of the threads' order."""
+        keys = self.bricks.keys
+        varying, full = keys.new_empty((2, len(keys) * self.ratio**3))
         counts = keys.new_zeros(2, dtype=torch.int32)
-        given = keys, smooth.view(-1), self._walls, ratio, self.voxel / ratio, level
-        thin = stamped.keys if len(stamped) else keys, len(stamped)
-        _children(*given, *thin, _Children(varying, full, counts))
+        _list_children(
+            keys,
+            padded_fill.view(-1),
+            self._walls,
+            self.ratio,
+            self.voxel_size / self.ratio,
+            level,
+            thin.keys if len(thin) else keys,  # see `find_key`
+            len(thin),
+            _ChildKeys(varying, full, counts),
+        )
         varying_count, full_count = counts.tolist()
-        varying = torch.cat([varying[:varying_count], stamped.keys])
+        varying = torch.cat([varying[:varying_count], thin.keys])
         return Bricks(varying.sort().values), Bricks(full[:full_count].sort().values)
 
-    def shift(self, lack: Tensor, loss: Tensor, gain: Tensor, most: float) -> Tensor:
-        out = torch.empty_like(lack)
-        _shift(lack.view(-1), loss.view(-1), gain.view(-1), most, out.view(-1, BRICK))
+    def solve_shift(self, deficit: Tensor, loss: Tensor, gain: Tensor, max_shift: float) -> Tensor:
+        out = torch.empty_like(deficit)
+        _solve_shift(deficit.view(-1), loss.view(-1), gain.view(-1), max_shift, out.view(-1, BRICK))
         return out

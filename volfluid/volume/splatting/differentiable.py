@@ -1,7 +1,8 @@
 """The compiled splat's grids, with gradients.
 
-The results are the kernels' own. On the way back the costly steps have kernels too. The others run
-their plain-torch twins again, one at a time, so that only the steps' inputs are kept.
+The results are the kernels' own. On the way back the costly steps have kernels too. The others are
+differentiated by running their plain-torch twins again, one at a time, so that only the steps'
+inputs are kept. `by_x` is the gradient of the loss with respect to x.
 """
 
 import functools
@@ -12,80 +13,106 @@ from torch import Tensor
 
 from volfluid.core.maths.autograd import attached, pulled_back
 from volfluid.core.runtime import floats
-from volfluid.volume.bricks import Bricks
-from volfluid.volume.padding import APRON
-from volfluid.volume.splatting.coarse import Coarse
-from volfluid.volume.splatting.coarse_kernels import CompiledCoarse
-from volfluid.volume.splatting.fine import DROPLET_FILL, Fine, Thin
-from volfluid.volume.splatting.fine_kernels import CompiledFine
+from volfluid.volume.bricks import NEIGHBOUR_STRIDES, Bricks
+from volfluid.volume.splatting.coarse import CoarseGrid
+from volfluid.volume.splatting.coarse_kernels import CompiledCoarseGrid
+from volfluid.volume.splatting.fine import DROPLET_FILL, FineGrid, ThinLiquid, meshed_fraction
+from volfluid.volume.splatting.fine_kernels import CompiledFineGrid
 
 _Step = Callable[..., Tensor]
 
 
 def _with_twin(compiled: _Step, twin: _Step, *inputs: Tensor) -> Tensor:
-    plain = [floats(one) for one in inputs]
+    """Return `compiled(*inputs)`, with the gradient of `twin(*inputs)`."""
+    detached = [floats(tensor) for tensor in inputs]
 
-    def pullback(by: Tensor) -> Sequence[Tensor]:
-        return pulled_back(lambda *own: [twin(*own)], plain, [by])
+    def pullback(by_result: Tensor) -> Sequence[Tensor]:
+        return pulled_back(lambda *leaves: [twin(*leaves)], detached, [by_result])
 
-    return attached([compiled(*plain)], inputs, pullback)[0]
+    return attached([compiled(*detached)], inputs, pullback)[0]
 
 
-class DifferentiableCoarse(CompiledCoarse):
-    """`CompiledCoarse` with gradients."""
+class DifferentiableCoarseGrid(CompiledCoarseGrid):
+    """`CompiledCoarseGrid` with gradients."""
 
-    def _blurred(self, values: Tensor, taps: Tensor) -> Tensor:
-        def pullback(by: Tensor) -> list[Tensor]:
-            """Blur along the same axes in the opposite order."""
-            turned = self.along_axes(by.transpose(1, 3).contiguous(), taps, (1, 3, 9))
-            return [turned.transpose(1, 3)]
+    def _convolve(self, values: Tensor, taps: Tensor) -> Tensor:
+        """The taps are symmetric, so the adjoint is the same passes in the opposite order.
 
-        return attached([super()._blurred(floats(values), taps)], [values], pullback)[0]
+        The order matters, since each pass drops what falls into absent bricks.
+        """
 
-    def thickness(self, smooth: Tensor, reach: float) -> tuple[Tensor, Tensor]:
-        plain, twin = floats(smooth), functools.partial(Coarse.thickness, self, reach=reach)
-        found = super().thickness(plain, reach)
-        thickness, weight = attached(found, [smooth], lambda *by: pulled_back(twin, [plain], by))
+        def pullback(by_result: Tensor) -> list[Tensor]:
+            z_first = by_result.transpose(1, 3).contiguous()
+            return [self._convolve_axes(z_first, taps, NEIGHBOUR_STRIDES[::-1]).transpose(1, 3)]
+
+        return attached([super()._convolve(floats(values), taps)], [values], pullback)[0]
+
+    def thickness(self, padded_fill: Tensor, reach: float) -> tuple[Tensor, Tensor]:
+        """As `CoarseGrid.thickness`."""
+        detached = floats(padded_fill)
+        twin = functools.partial(CoarseGrid.thickness, self, reach=reach)
+
+        def pullback(*by_results: Tensor) -> Sequence[Tensor]:
+            return pulled_back(twin, [detached], by_results)
+
+        thickness, weight = attached(super().thickness(detached, reach), [padded_fill], pullback)
         return thickness, weight
 
-    def children(self, smooth: Tensor, level: float, stamped: Bricks) -> tuple[Bricks, Bricks]:
-        return super().children(floats(smooth), level, stamped)
+    def children(self, padded_fill: Tensor, level: float, thin: Bricks) -> tuple[Bricks, Bricks]:
+        return super().children(floats(padded_fill), level, thin)
 
-    def shift(self, lack: Tensor, loss: Tensor, gain: Tensor, most: float) -> Tensor:
-        compiled = functools.partial(super().shift, most=most)
-        twin = functools.partial(Coarse.shift, self, most=most)
-        return _with_twin(compiled, twin, lack, loss, gain)
+    def solve_shift(self, deficit: Tensor, loss: Tensor, gain: Tensor, max_shift: float) -> Tensor:
+        compiled = functools.partial(super().solve_shift, max_shift=max_shift)
+        twin = functools.partial(CoarseGrid.solve_shift, self, max_shift=max_shift)
+        return _with_twin(compiled, twin, deficit, loss, gain)
 
 
-class DifferentiableFine(CompiledFine):
-    """`CompiledFine` with gradients."""
+class DifferentiableFineGrid(CompiledFineGrid):
+    """`CompiledFineGrid` with gradients."""
 
-    def draft(self, smooth: Tensor, thin: Thin | None) -> Tensor:
-        bricks = thin.bricks if thin else self.bricks
+    def blend(self, padded_blurred: Tensor, thin: ThinLiquid | None) -> Tensor:
+        """As `FineGrid.blend`."""
+        # The way back keeps these, but not the thin liquid's tensors with their graph.
+        thin_bricks = None if thin is None else thin.bricks
+        thin_tensors = () if thin is None else (thin.fill, thin.padded_weight)
 
-        def by(kind: type[Fine]) -> _Step:
-            return lambda own, *more: kind.draft(self, own, Thin(bricks, *more) if more else None)
+        def blend_as(kind: type[FineGrid], blurred: Tensor, *tensors: Tensor) -> Tensor:
+            rebuilt = None if thin_bricks is None else ThinLiquid(thin_bricks, *tensors)
+            return kind.blend(self, blurred, rebuilt)
 
-        return _with_twin(by(CompiledFine), by(Fine), smooth, *(thin[1:] if thin else ()))
+        compiled = functools.partial(blend_as, CompiledFineGrid)
+        twin = functools.partial(blend_as, FineGrid)
+        return _with_twin(compiled, twin, padded_blurred, *thin_tensors)
 
-    def balance(self, fill: Tensor, mass: Tensor, smooth: Tensor, cut: float) -> Tensor:
-        inputs = fill, mass, smooth
-        fill, mass, smooth = map(floats, inputs)
-        found = super().balance(fill, mass, smooth, cut)
+    def volume_balance(
+        self, fill: Tensor, mass: Tensor, blurred: Tensor, tessellation_loss: float
+    ) -> Tensor:
+        """As `FineGrid.volume_balance`."""
+        inputs = fill, mass, blurred
+        fill, mass, blurred = map(floats, inputs)
+        balance = super().volume_balance(fill, mass, blurred, tessellation_loss)
 
-        def pullback(by: Tensor) -> tuple[Tensor, ...]:
-            (lack, loss, gain), is_faint = by, (smooth > 0) & (smooth < DROPLET_FILL)
-            kept = 1 - cut * (1 - smooth / DROPLET_FILL).clamp(0, 1)
-            by_shares = torch.stack([-loss, loss - gain - kept * lack, gain], 4)
-            by_shares = torch.nn.functional.pad(by_shares, (0, 0, *[APRON] * 6)).view(-1, 3)
-            by_smooth = lack * (found[0] - mass) / kept * (cut / DROPLET_FILL) * is_faint
-            return self.back_through_shares(fill, by_shares), lack, by_smooth
+        def pullback(by_balance: Tensor) -> tuple[Tensor, ...]:
+            by_deficit, by_loss, by_gain = by_balance
+            meshed = meshed_fraction(blurred, tessellation_loss)
+            by_enclosed = by_loss - by_gain - meshed * by_deficit
+            by_fill = self.enclosed_adjoint(fill, torch.stack([-by_loss, by_enclosed, by_gain], 4))
 
-        return attached([found], inputs, pullback)[0]
+            # The blurred fill acts only through `meshed`, where that is not clamped.
+            by_meshed = by_deficit * (balance[0] - mass) / meshed
+            is_unclamped = (blurred > 0) & (blurred < DROPLET_FILL)
+            by_blurred = (by_meshed * (tessellation_loss / DROPLET_FILL)).where(is_unclamped, 0.0)
+            return by_fill, by_deficit, by_blurred
 
-    def finish(self, fill: Tensor, shift: Tensor, level: float, slope: float) -> Tensor:
-        def compiled(own: Tensor, moved: Tensor) -> Tensor:
-            return CompiledFine.finish(self, own.clone(), moved, level, slope)
+        return attached([balance], inputs, pullback)[0]
 
-        twin = functools.partial(Fine.finish, self, level=level, slope=slope)
-        return _with_twin(compiled, twin, fill, shift)
+    def shift_and_clip(
+        self, fill: Tensor, padded_shift: Tensor, level: float, slope: float
+    ) -> Tensor:
+        """As `FineGrid.shift_and_clip`. The way back needs `fill`, so the kernel gets a copy."""
+
+        def compiled(unshifted: Tensor, shift: Tensor) -> Tensor:
+            return CompiledFineGrid.shift_and_clip(self, unshifted.clone(), shift, level, slope)
+
+        twin = functools.partial(FineGrid.shift_and_clip, self, level=level, slope=slope)
+        return _with_twin(compiled, twin, fill, padded_shift)

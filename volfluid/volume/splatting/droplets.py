@@ -4,25 +4,24 @@ from torch import Tensor
 
 from volfluid.core.maths.tensors import GOLDEN_STEP, smoothstep
 from volfluid.volume.splatting.anisotropy import LONE_AMPLITUDE
-from volfluid.volume.splatting.particle_to_grid import Ellipsoids
+from volfluid.volume.splatting.ellipsoids import Ellipsoids
 
-# A droplet's volume is _LEAST + 4 (1 - _LEAST) u³ for a uniform u, so the mean is 1 and most are
-# small. The least is what the default voxels still draw round.
-_LEAST = 0.55
-_FIRST = 0.25 ** (1 / 3)  # the u of id 0, which keeps its volume
-_JOINED = 0.55  # the share of a lone kernel's height at which it counts as part of something
+# In particles, a droplet's volume is _MIN_VOLUME + 4 (1 - _MIN_VOLUME) u³ for a uniform u. So the
+# mean is 1 and most are small. The smallest is what the default voxels still draw round.
+_MIN_VOLUME = 0.55
+_FIRST_SAMPLE = 0.25 ** (1 / 3)  # the u of id 0, which keeps its volume
+# A kernel gets lower as its particle gains neighbours. At this share of a lone one's amplitude, it
+# counts as part of a larger body and keeps its size.
+_JOINED_AMPLITUDE = 0.55
 
 
-def varied_droplets(
-    kernels: Ellipsoids, share: Tensor, ids: Tensor, variation: float
-) -> tuple[Ellipsoids, Tensor]:
-    """Resize the lone ones of `kernels`, which hold this `share` of a particle. Return the volumes.
+def droplet_volumes(kernels: Ellipsoids, share: Tensor, ids: Tensor, variation: float) -> Tensor:
+    """Return the (N,) volumes, in particles, for kernels that each hold a `share` of a particle.
 
-    The size follows from the id, and fades in as a particle leaves its neighbours.
+    A volume follows from the particle's id, so a droplet keeps it as it flies. It fades to 1 as the
+    particle nears others, and as `variation` goes from 1 to 0.
     """
-    alone = smoothstep(kernels.amplitude / (LONE_AMPLITUDE * share.clamp_min(1e-6)), _JOINED, 1.0)
-    u = ((ids % (1 << 24)).double() * GOLDEN_STEP + _FIRST).frac().to(share.dtype)
-    volumes = 1 + variation * alone * share * (1 - _LEAST) * (4 * u**3 - 1)
-    size = volumes[:, None] ** (1 / 3)
-    forms = kernels.diagonal / size**2, kernels.mixed / size**2
-    return Ellipsoids(kernels.centre, kernels.extent * size, *forms, kernels.amplitude), volumes
+    relative_amplitude = kernels.amplitude / (LONE_AMPLITUDE * share.clamp_min(1e-6))
+    isolation = smoothstep(relative_amplitude, _JOINED_AMPLITUDE, 1.0)
+    u = ((ids % (1 << 24)).double() * GOLDEN_STEP + _FIRST_SAMPLE).frac().to(share.dtype)
+    return 1 + variation * isolation * share * (1 - _MIN_VOLUME) * (4 * u**3 - 1)

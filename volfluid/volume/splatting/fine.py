@@ -1,6 +1,6 @@
-"""The splat's work on the volume's own voxels, in plain torch. `CompiledFine` fuses it in kernels.
+"""The splat's work on the volume's own voxels, in plain torch.
 
-Lengths are in particle spacings.
+`CompiledFineGrid` does it in kernels. Lengths are in particle spacings.
 """
 
 import functools
@@ -9,93 +9,129 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from volfluid.solids.obstacles import Obstacles
 from volfluid.volume.bricks import BRICK, Bricks
-from volfluid.volume.padding import pad_bricks
-from volfluid.volume.splatting import boundaries
+from volfluid.volume.padding import APRON, pad_bricks
+from volfluid.volume.splatting.boundaries import solid_distance, tank_distance
+from volfluid.volume.splatting.coarse import CoarseGrid
 from volfluid.volume.splatting.refinement import Refinement
 
-MOST_SHIFT = 0.18
-# The fills that a shift of minus that, of none and of plus that takes to the surface.
-LEVELS = tuple(0.5 - 2 * s / (1 + (1 + 16 * s * s) ** 0.5) for s in (-MOST_SHIFT, 0.0, MOST_SHIFT))
-FAINT = 0.15  # a voxel with less fill is outside, however steep the slope
+# A shift s takes a fill f to f + 4 s f (1 - f), so that 0 and 1 stay. Below ¼ it keeps their order.
+MAX_SHIFT = 0.18
+# The fills that a shift of -MAX_SHIFT, of 0 and of +MAX_SHIFT takes to 0.5.
+SHIFTED_LEVELS = tuple(
+    0.5 - 2 * shift / (1 + (1 + 16 * shift * shift) ** 0.5)
+    for shift in (-MAX_SHIFT, 0.0, MAX_SHIFT)
+)
+# The next four are tuned, and derive from nothing. tests/volume/splatting bounds their effect.
+MIN_FILL = 0.15  # a voxel with less counts as wholly outside, however steep the slope
 DROPLET_FILL = 0.1  # a blurred fill below this means threads and drops
-FILLET = 0.16  # of the soft maximum of thin and thick liquid, where a jet meets the pool
-WET_DEPTH = 0.15  # that the liquid reaches into a solid
+FILLET = 0.16  # rounds the maximum of thin and thick liquid, as where a jet meets the pool
+WET_DEPTH = 0.15  # how far the liquid reaches into a solid, so that no air lies between them
+MIN_SQUARED_SLOPE = 1e-6  # of the fill, per voxel, which is divided by
 
 
-class Thin(NamedTuple):
-    """Sheets, threads and droplets."""
+class ThinLiquid(NamedTuple):
+    """Sheets, threads and droplets, as their anisotropic kernels give them."""
 
-    bricks: Bricks
+    bricks: Bricks  # of the fine grid
     fill: Tensor  # on those bricks
-    weight: Tensor  # padded coarse values: how far they take over from the blurred fill
+    padded_weight: Tensor  # on the coarse grid: how far this takes over from the blurred fill
 
 
-class Fine:
-    """Refines the coarse fill onto the volume's bricks, and corrects it there."""
+def meshed_fraction(blurred: Tensor, tessellation_loss: float) -> Tensor:
+    """Return how much of the volume within the surface its flat triangles will enclose.
 
-    def __init__(
-        self, coarse: Bricks, bricks: Bricks, ratio: int, voxel: float, obstacles: Obstacles
-    ) -> None:
-        self.coarse, self.bricks, self.ratio = coarse, bricks, ratio
-        self.voxel, self.obstacles = voxel, obstacles
+    They cut off nothing of a pool, and `tessellation_loss` of a lone droplet.
+    """
+    return 1 - tessellation_loss * (1 - blurred / DROPLET_FILL).clamp(0, 1)
+
+
+class FineGrid:
+    """The volume's bricks in which the fill varies, and the steps that work on their voxels."""
+
+    def __init__(self, coarse: CoarseGrid, bricks: Bricks, voxel_size: float) -> None:
+        self.coarse_bricks = coarse.bricks
+        self.ratio = coarse.ratio
+        self.obstacles = coarse.obstacles
+        self.bricks = bricks
+        self.voxel_size = voxel_size
 
     @functools.cached_property
-    def refinement(self) -> Refinement:
-        return Refinement(self.coarse, self.bricks, self.ratio)
+    def _refinement(self) -> Refinement:
+        return Refinement(self.coarse_bricks, self.bricks, self.ratio)
 
     @functools.cached_property
     def _clearance(self) -> Tensor:
-        clearance = boundaries.tank_distance(self.obstacles, self.bricks, self.voxel)
-        near, to_solid = boundaries.solid_distance(self.obstacles, self.bricks, self.voxel)
+        """How far the liquid may reach beyond each voxel: negative in a wall or a solid."""
+        clearance = tank_distance(self.obstacles, self.bricks, self.voxel_size)
+        near, to_solid = solid_distance(self.obstacles, self.bricks, self.voxel_size)
         clearance[near] = clearance[near].minimum(to_solid + WET_DEPTH)
         return clearance
 
-    def draft(self, smooth: Tensor, thin: Thin | None) -> Tensor:
-        """Return the fill from the padded coarse `smooth`, and from the thin liquid."""
-        fill = self.refinement.refine(smooth)
+    def blend(self, padded_blurred: Tensor, thin: ThinLiquid | None) -> Tensor:
+        """Return the coarse blurred fill at the fine voxels, raised to that of the thin liquid."""
+        fill = self._refinement.refine(padded_blurred)
         if thin is None:
             return fill
         slots = self.bricks.slots(thin.bricks.keys)
-        weight = Refinement(self.coarse, thin.bricks, self.ratio).refine(thin.weight)
-        ahead = thin.fill - fill[slots]
-        excess = (ahead + (ahead**2 + FILLET * thin.fill * fill[slots].abs() + 1e-12).sqrt()) / 2
+        weight = Refinement(self.coarse_bricks, thin.bricks, self.ratio).refine(thin.padded_weight)
+
+        # A smooth max(thin - thick, 0), which is exact where either is 0.
+        difference = thin.fill - fill[slots]
+        rounded = (difference**2 + FILLET * thin.fill * fill[slots].abs() + 1e-12).sqrt()
+        excess = (difference + rounded) / 2
         return fill.index_put((slots,), fill[slots] + weight * excess)
 
-    def _enclosed(self, fill: Tensor) -> Tensor:
-        """Return the share of each coarse voxel that is above each of the `LEVELS`.
+    def _squared_slope(self, fill: Tensor) -> Tensor:
+        """Return the fill's squared slope per voxel, from one-sided differences toward 0.5.
 
-        A voxel's share follows from the slope toward the surface, as in marching cubes.
+        Those are the differences that marching cubes interpolates along.
         """
-        around = pad_bricks(fill, self.bricks.neighbours, "torch")[:, 1:, 1:, 1:]
-        held = pad_bricks(torch.ones_like(fill), self.bricks.neighbours, "torch")[:, 1:, 1:, 1:]
-        squares, inner = torch.full_like(fill, 1e-6), [slice(None), *[slice(1, 1 + BRICK)] * 3]
-        for axis in (1, 2, 3):
-            sides = [(*inner[:axis], slice(at, at + BRICK), *inner[axis + 1 :]) for at in (0, 2)]
-            before, after = (
-                held[side] * (around[side] - fill) * (0.5 - fill).sign() for side in sides
-            )
-            squares = squares + before.maximum(after).clamp_min(0) ** 2
-        room = (0.5 + self._clearance / self.voxel).clamp(0, 1) * (fill > FAINT)
-        shares = ((0.5 + (fill - level) * squares.rsqrt()).clamp(0, 1) for level in LEVELS)
-        return torch.stack([self.refinement.means(room * share) for share in shares], 4)
+        padded = pad_bricks(fill, self.bricks.neighbours, "torch")
+        is_stored = pad_bricks(torch.ones_like(fill), self.bricks.neighbours, "torch")
+        toward_surface = (0.5 - fill).sign()
 
-    def balance(self, fill: Tensor, mass: Tensor, smooth: Tensor, cut: float) -> Tensor:
-        """Return three volumes for each coarse voxel: `lack`, `loss` and `gain`.
+        def change_toward(axis: int, step: int) -> Tensor:
+            starts = (APRON + (step if other == axis else 0) for other in range(3))
+            neighbour = (slice(None), *(slice(start, start + BRICK) for start in starts))
+            return is_stored[neighbour] * (padded[neighbour] - fill) * toward_surface
 
-        They are the particles' volume less what the surface encloses, what it would enclose less at
-        the lowest shift, and what it would enclose more at the highest.
-        Flat triangles will `cut` that share off a droplet.
+        squared = torch.full_like(fill, MIN_SQUARED_SLOPE)
+        for axis in range(3):
+            steeper = change_toward(axis, -1).maximum(change_toward(axis, 1))
+            squared = squared + steeper.clamp_min(0) ** 2
+        return squared
+
+    def volume_balance(
+        self, fill: Tensor, mass: Tensor, blurred: Tensor, tessellation_loss: float
+    ) -> Tensor:
+        """Return the deficit, the loss and the gain of each coarse voxel, as (3, n, 8, 8, 8).
+
+        The deficit is the particles' volume, `mass`, less what the surface encloses. The loss and
+        the gain are as in `CoarseGrid.solve_shift`. All are fractions of the coarse voxel.
         """
-        enclosed = self._enclosed(fill)
-        deep = (smooth > 0.5).to(enclosed)
-        less, inside, more = (self.refinement.coarsened(part, deep) for part in enclosed.unbind(4))
-        kept = 1 - cut * (1 - smooth / DROPLET_FILL).clamp(0, 1)
-        return torch.stack([mass - kept * inside, inside - less, more - inside])
+        squared_slope = self._squared_slope(fill)
+        open_fraction = (0.5 + self._clearance / self.voxel_size).clamp(0, 1)
+        open_fraction = open_fraction.where(fill > MIN_FILL, 0.0)
+        without_children = (blurred > 0.5).to(fill)  # such a voxel is full or empty
 
-    def finish(self, fill: Tensor, shift: Tensor, level: float, slope: float) -> Tensor:
-        """Apply the padded coarse `shift` at the surface, and cut the fill at the boundaries."""
+        def enclosed_above(level: float) -> Tensor:
+            above = (0.5 + (fill - level) * squared_slope.rsqrt()).clamp(0, 1)
+            means = self._refinement.means(open_fraction * above)
+            return self._refinement.coarsen(means, without_children)
+
+        shrunk, enclosed, grown = (enclosed_above(level) for level in SHIFTED_LEVELS)
+        deficit = mass - meshed_fraction(blurred, tessellation_loss) * enclosed
+        return torch.stack([deficit, enclosed - shrunk, grown - enclosed])
+
+    def shift_and_clip(
+        self, fill: Tensor, padded_shift: Tensor, level: float, slope: float
+    ) -> Tensor:
+        """Apply the coarse shift, and cut the fill off at the walls and the solids.
+
+        There it falls through `level` with this `slope` per spacing. `fill` may be overwritten.
+        """
         bounded = fill.clamp(0, 1)
-        fill = torch.addcmul(fill, self.refinement.refine(shift), 4 * bounded * (1 - bounded))
+        shift = self._refinement.refine(padded_shift)
+        fill = torch.addcmul(fill, shift, 4 * bounded * (1 - bounded))
         return fill.minimum(level + slope * self._clearance).clamp(0, 1)
