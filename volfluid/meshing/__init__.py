@@ -1,1 +1,1 @@
-"""Marching cubes over the volume's bricks."""
+"""Marching cubes over a sparse grid, and what is done to a mesh before it is exported."""

@@ -1,6 +1,7 @@
 """Extend a mesh into the walls that it touches, so that no film of air lies between the two.
 
-Lengths are in particle spacings, about the obstacles' origin.
+Lengths are in particle spacings, about the obstacles' origin. A *gap* is a vertex's signed distance
+from a wall, and `inward` is the unit vector into that wall.
 """
 
 from dataclasses import replace
@@ -14,49 +15,59 @@ from volfluid.core.mesh import Mesh, face_normals
 from volfluid.core.runtime import floats
 from volfluid.solids.mesh_distance import surface_distances
 from volfluid.solids.obstacles import Obstacle, Obstacles
+from volfluid.solids.parts import Parts
 
-_TOUCHING, _APART = 0.4, 0.7  # gaps: the splat's own error is below the first
-_FACING = 0.1, 0.5  # cosines between the liquid's normal and the way into the wall
+# A vertex moves fully up to the first gap, which is above the splat's own error, and not at all
+# from the second.
+_TOUCHING = 0.4
+_APART = 0.7
+# It moves as the cosine between its normal and `inward` rises through this range. So the free
+# surface beside a wall stays where it is.
+_FACING_COSINES = 0.1, 0.5
 
 
-def _mesh_gaps(
-    solid: Obstacle, x: Tensor, normals: Tensor, spacing: float
+def _gaps_to_mesh(
+    solid: Obstacle, parts: Parts, points: Tensor, normals: Tensor, spacing: float
 ) -> tuple[Tensor, Tensor]:
-    """Use the triangles themselves, since the distance grid blurs a thin wall."""
-    parts = solid.geometry.parts
-    assert parts is not None
-    own = torch.from_numpy(np.array(parts.surface.triangles) / spacing)
-    corners = solid.from_own(own.view(-1, 3)).view(-1, 3, 3)
-    distance, nearest = surface_distances(floats(corners), x, 2 * _APART)
-    faces = corners[nearest.long().clamp(0, len(corners) - 1)]
-    inward = -face_normals(faces).double()
-    on_shell = nearest >= parts.first_shell  # which has no side of its own
+    """Return the gaps and `inward` from a solid's triangles, since its grid blurs a thin wall."""
+    own_corners = torch.from_numpy(np.array(parts.surface.triangles) / spacing)
+    corners = solid.from_own(own_corners.view(-1, 3)).view(-1, 3, 3)
+    distance, nearest = surface_distances(floats(corners), points, 2 * _APART)
+    triangles = corners[nearest.long().clamp(0, len(corners) - 1)]
+
+    inward = -face_normals(triangles).double()
+    # An open shell has no inside, so the way into it is the way that the liquid faces.
+    on_shell = nearest >= parts.first_shell
     inward[on_shell] *= dot(inward, normals).sign()[on_shell, None]
-    return torch.where(distance < _APART, dot(faces[:, 0] - x, inward), _APART), inward
+    gaps = dot(triangles[:, 0] - points, inward)
+    return torch.where(distance < _APART, gaps, _APART), inward
 
 
 def extend_into_walls(mesh: Mesh, obstacles: Obstacles, depth: float) -> Mesh:
     """Move the vertices that lie against a wall or a solid until they are `depth` metres in it."""
-    mesh, spacing = mesh.to(torch.device("cpu")), obstacles.spacing
+    mesh = mesh.to(torch.device("cpu"))
+    spacing = obstacles.spacing
     origin = torch.from_numpy(obstacles.origin)
-    x, normals = (mesh.vertices.double() - origin) / spacing, mesh.normals.double()
+    points = (mesh.vertices.double() - origin) / spacing
+    normals = mesh.normals.double()
 
-    def push(gap: Tensor, inward: Tensor) -> None:
-        share = (1 - smoothstep(gap, _TOUCHING, _APART)) * smoothstep(
-            dot(inward, normals), *_FACING
-        )
-        x.add_((share * (gap + depth / spacing))[:, None] * inward)
+    def push(gaps: Tensor, inward: Tensor) -> None:
+        touching = 1 - smoothstep(gaps, _TOUCHING, _APART)
+        facing = smoothstep(dot(inward, normals), *_FACING_COSINES)
+        points.add_((touching * facing * (gaps + depth / spacing))[:, None] * inward)
 
-    turned = obstacles.tank_pose
-    for axis, way in enumerate(
-        torch.eye(3).double() if turned is None else x.new_tensor(turned[:3, :3].T)
-    ):
-        push(obstacles.in_tank(x)[:, axis] - obstacles.tank[0, axis], -way.expand_as(x))
-        push(obstacles.tank[1, axis] - obstacles.in_tank(x)[:, axis], way.expand_as(x))
+    tank_axes = torch.eye(3).double()
+    if obstacles.tank_pose is not None:
+        tank_axes = points.new_tensor(obstacles.tank_pose[:3, :3].T)
+    low, high = obstacles.tank
+    for axis, direction in enumerate(tank_axes):
+        push(obstacles.in_tank(points)[:, axis] - low[axis], -direction.expand_as(points))
+        push(high[axis] - obstacles.in_tank(points)[:, axis], direction.expand_as(points))
+
     for solid in obstacles.solids:
-        if solid.geometry.mesh is None:
-            gap, outward = solid.distance(x)
-            push(gap, -outward)
+        if solid.geometry.parts is None:
+            gaps, outward = solid.distance(points)
+            push(gaps, -outward)
         else:
-            push(*_mesh_gaps(solid, x, normals, spacing))
-    return replace(mesh, vertices=x * spacing + origin)
+            push(*_gaps_to_mesh(solid, solid.geometry.parts, points, normals, spacing))
+    return replace(mesh, vertices=points * spacing + origin)

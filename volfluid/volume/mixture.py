@@ -1,6 +1,6 @@
 """The optics of liquids that mix. Absorption and scattering add up by each one's share."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -9,59 +9,90 @@ from torch import Tensor
 from volfluid.core.errors import InputError
 from volfluid.core.particles import Particles
 from volfluid.core.transfer import upload
-from volfluid.scene.defaults import mixed_materials
-from volfluid.scene.mixing import share_names
-from volfluid.scene.schema import Scene
+from volfluid.scene.settings import MixtureSettings
 from volfluid.solids.shapes import Array
 from volfluid.volume.channels import Channels
 
-_SEEN_THROUGH = 10.0  # spacings of a clear liquid, whose colour stands for it
-_TRAPPED = 0.47  # of the diffuse light within water, by its surface (Saunderson, 1942)
-Values = TypeVar("Values", Tensor, Array)
+# A clear liquid has no colour but for a depth. It is given that of this many spacings, by choice.
+_COLOR_DEPTH = 10.0
+# The share of the diffuse light within water that its surface sends back (Saunderson, 1942).
+_INTERNAL_REFLECTANCE = 0.47
+_ArrayT = TypeVar("_ArrayT", Tensor, Array)
 
 
-def shares_of(particles: Particles | None, scene: Scene) -> Tensor | None:
-    """Return the particles' (N, K) shares of the scene's own materials, if they have any."""
-    names = share_names(scene)
+def _record(mixture: Any, spacing: Any) -> tuple[MixtureSettings, float]:  # TEMPORARY
+    if isinstance(mixture, MixtureSettings):
+        return mixture, spacing
+    from volfluid.scene.defaults import mixed_materials
+    from volfluid.scene.mixing import share_names
+
+    names = tuple(share_names(mixture))
+    materials: Any = () if spacing == 0 else tuple(mixed_materials(mixture))
+    return MixtureSettings(names, materials), mixture.fluid.spacing
+
+
+def shares_of(particles: Particles | None, mixture: MixtureSettings) -> Tensor | None:
+    """Return the particles' (N, K) shares of the mixture's materials after the first.
+
+    Return None if nothing mixes, or if the particles do not carry all the shares.
+    """
+    mixture, _ = _record(mixture, 0)  # TEMPORARY
+    names = mixture.share_names
     if not (particles and names and particles.attributes.keys() >= set(names)):
         return None
-    if wide := [name for name in names if particles.attributes[name].ndim != 1]:
-        raise InputError(f"the attribute {wide[0]} must be one number for each particle")
+    for name in names:
+        if particles.attributes[name].ndim != 1:
+            raise InputError(f"the attribute {name} must be one number for each particle")
     return torch.stack([particles.attributes[name].detach().float() for name in names], 1)
 
 
-def mixed_coefficients(shares: Tensor, scene: Scene) -> tuple[Tensor, Tensor]:
-    """Return the (N, 3) absorption and scattering per spacing, in a resolved world `scene`."""
-    table = np.array([[one.absorption, one.scattering] for one in mixed_materials(scene)])
-    rows = upload(table.reshape(-1, 6) * scene.fluid.spacing, shares.device)
-    mixed = (1 - shares.sum(1, keepdim=True)).clamp_min(0) * rows[0]
-    for share, row in zip(shares.clamp_min(0).unbind(1), rows[1:], strict=True):
-        mixed = mixed.addcmul(share[:, None], row)
+def mixed_coefficients(
+    shares: Tensor, mixture: MixtureSettings, spacing: float = -1.0
+) -> tuple[Tensor, Tensor]:
+    """Return the (N, 3) absorption and scattering for (N, K) `shares`, per `spacing` metres."""
+    mixture, spacing = _record(mixture, spacing)  # TEMPORARY
+    per_metre = np.array([[*one.absorption, *one.scattering] for one in mixture.materials])
+    first, *others = upload(per_metre * spacing, shares.device)
+    first_share = (1 - shares.sum(1, keepdim=True)).clamp_min(0)
+    mixed = first_share * first
+    for share, coefficients in zip(shares.clamp_min(0).unbind(1), others, strict=True):
+        mixed = mixed.addcmul(share[:, None], coefficients)
     return mixed[:, :3], mixed[:, 3:]
 
 
-def deep_reflectance(s: Values) -> Values:
-    """Van de Hulst's (1974) fit for a half space, where s² is absorption over transport."""
+def deep_reflectance(s: _ArrayT) -> _ArrayT:
+    """Return the albedo of a half space that scatters, by van de Hulst's (1974) fit.
+
+    `s` is his similarity parameter: the square root of absorption over transport extinction.
+    """
     return (1 - s) * (1 - 0.139 * s) / (1 + 1.17 * s)
 
 
-def mixed_colors(shares: Tensor, scene: Scene) -> Tensor:
+def mixed_colors(shares: Tensor, mixture: MixtureSettings, spacing: float = -1.0) -> Tensor:
     """Return (N, 3) linear RGB: what a deep body sends back, or a clear one lets through."""
-    absorption, scattering = mixed_coefficients(shares, scene)
-    transport = absorption + scattering * (1 - scene.material.anisotropy)
-    deep = deep_reflectance(((absorption + 1e-9) / (transport + 1e-9)).sqrt())
-    clear = (-_SEEN_THROUGH * transport).exp()
-    return clear + (1 - clear) * deep * (1 - _TRAPPED) / (1 - _TRAPPED * deep)
+    mixture, spacing = _record(mixture, spacing)  # TEMPORARY
+    absorption, scattering = mixed_coefficients(shares, mixture, spacing)
+    transport = absorption + scattering * (1 - mixture.materials[0].anisotropy)
+    albedo = deep_reflectance(((absorption + 1e-9) / (transport + 1e-9)).sqrt())
+    transmitted = (-_COLOR_DEPTH * transport).exp()
+    # What the surface sends back in gets further chances to come out.
+    escaping = (1 - transmitted) * albedo * (1 - _INTERNAL_REFLECTANCE)
+    return transmitted + escaping / (1 - _INTERNAL_REFLECTANCE * albedo)
 
 
 def colors_at(
-    points: Tensor, particles: Particles | None, channels: Channels | None, scene: Scene
+    points: Tensor,
+    particles: Particles | None,
+    channels: Channels | None,
+    mixture: MixtureSettings,
+    spacing: float = -1.0,
 ) -> Tensor | None:
     """Return `mixed_colors` at (N, 3) points in the world, or None where nothing mixes."""
-    if channels is None or shares_of(particles, scene) is None:
+    if channels is None or shares_of(particles, mixture) is None:
         return None
-    named = channels.at(points, share_names(scene), "material").named
-    return mixed_colors(torch.stack(list(named.values()), 1).float(), scene)
+    mixture, spacing = _record(mixture, spacing)  # TEMPORARY
+    named = channels.at(points, mixture.share_names, "material").named
+    return mixed_colors(torch.stack(list(named.values()), 1).float(), mixture, spacing)
 
 
 # FORWARDS: names that have moved, until their last caller has.

@@ -125,7 +125,7 @@ def following(make: Callable[..., Any], *arguments: object) -> Volume:  # TEMPOR
 
 
 def up_to_date(volume: Volume) -> Volume:  # TEMPORARY
-    if not isinstance(volume._grid, Derived):
+    if isinstance(volume, SparseGrid) or not isinstance(volume._grid, Derived):
         return volume
     found: Volume = vars(grid_of(volume)).setdefault("_volume", Volume(grid_of(volume)))
     return found

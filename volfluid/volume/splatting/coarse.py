@@ -1,7 +1,7 @@
 """The splat's work on its coarse grid, in plain torch. `CompiledCoarseGrid` does it in kernels.
 
 A coarse voxel is about one particle spacing wide and holds `ratio`³ of the volume's voxels. So each
-coarse brick holds `ratio`³ of the volume's bricks, its *children*. Lengths are in particle spacings.
+coarse brick holds `ratio`³ of the volume's bricks, its *children*. Lengths are in spacings.
 """
 
 import math

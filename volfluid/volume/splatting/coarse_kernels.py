@@ -75,7 +75,7 @@ _TAP_MARGIN = BRICK - 1  # zeros on either side of the 17 taps, so that no offse
 def _convolve_first_axis(
     values: Floats, count: int, around: Ints, taps: Floats, stride: int, out: Octets
 ) -> None:
-    """Convolve `count` bricks along their first axis, and move it to the end: (x, y, z) to (y, z, x).
+    """Convolve `count` bricks along their first axis, and move it last: (x, y, z) to (y, z, x).
 
     Along the first axis whole rows are multiplied and added, with no shuffling of lanes. So each
     axis is brought to the front in turn. `stride` is its stride among the slots `around` a brick.

@@ -1,7 +1,7 @@
 """`FineGrid` as compiled kernels.
 
-The `@simd` ones work on *lanes*: a row of eight voxels on the CPU, and one voxel on a GPU. A voxel's
-index `at` counts through all the fine bricks, so that `at >> 9` is its brick.
+The `@simd` ones work on *lanes*: a row of eight voxels on the CPU, and one voxel on a GPU. A
+voxel's index `at` counts through all the fine bricks, so that `at >> 9` is its brick.
 """
 
 import functools
@@ -308,9 +308,9 @@ def _volume_balance(
 ) -> None:
     """As `FineGrid.volume_balance`.
 
-    On the CPU a task takes the coarse voxels that one child covers, a row of them at a time. It adds
-    up the ratio² fine rows within that row, and then each group of `ratio` lanes. On a GPU a task
-    adds up the ratio³ fine voxels of one coarse voxel.
+    On the CPU a task takes the coarse voxels that one child covers, a row of them at a time. It
+    adds up the ratio² fine rows within that row, and then each group of `ratio` lanes. On a GPU a
+    task adds up the ratio³ fine voxels of one coarse voxel.
     """
     schedule(Cost.ROW)
     for task in range(tasks(layout.child_slots.shape[0], (BRICK // ratio) ** 3)):

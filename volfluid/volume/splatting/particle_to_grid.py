@@ -138,7 +138,7 @@ def _stencils(bricks: Bricks, points: Tensor) -> Iterator[Stencil]:
 def deposit(
     bricks: Bricks, points: Tensor, scale: float, backend: Backend, amounts: Tensor | None = None
 ) -> Tensor:
-    """Spread `scale` times each of (N,) `amounts`, or else 1, from (N, 3) points onto the bricks."""
+    """Spread `scale` times each of (N,) `amounts`, or 1, from (N, 3) points onto the bricks."""
     amounts = points.new_ones(1) if amounts is None else amounts
     if backend == "torch":
         weighted = ((amounts[:, None] * weights, at) for weights, at in _stencils(bricks, points))

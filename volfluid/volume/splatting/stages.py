@@ -1,4 +1,4 @@
-"""The stages that `splat` calls in turn. Lengths are in particle spacings, about the grid's anchor."""
+"""The stages that `splat` calls in turn. Lengths are in spacings, about the grid's anchor."""
 
 import math
 from dataclasses import dataclass
@@ -207,7 +207,7 @@ def stamp_thin_liquid(
 def volume_conserving_shift(
     coarse: CoarseGrid, fine: FineGrid, fill: Tensor, blurred: BlurredFill, mass: Tensor
 ) -> Tensor:
-    """Return the padded coarse shift with which the surface of `fill` encloses the `mass` nearby."""
+    """Return the padded coarse shift that makes the surface of `fill` enclose the local `mass`."""
     tessellation_loss = min(_TESSELLATION_LOSS * fine.voxel_size**2, 0.5)
     balance = fine.volume_balance(fill, mass, blurred.fill, tessellation_loss)
     if blurred.wide_weight is not None:  # a droplet twice as wide loses a quarter as much
