@@ -1,7 +1,7 @@
 """The simulators by name. `scene.layers` says which one a scene needs."""
 
 from collections.abc import Callable, Iterable
-from typing import get_args
+from typing import Any, get_args
 
 import torch
 
@@ -16,10 +16,9 @@ from volfluid.solvers.dissolve.melting import Melting
 from volfluid.solvers.smoke.simulation import SmokeSimulation
 from volfluid.solvers.sph.simulation import Simulation
 from volfluid.solvers.sph.stepping import solver_class
-from volfluid.solvers.stepper import Stepper
 
 _IGNORED = {"smoke": ("fluid.gravity", "fluid.density"), "cubes": ()}
-_SIMULATORS: dict[str, Callable[[Scene, torch.device, Backend], Stepper]] = {
+_SIMULATORS: dict[str, Callable[[Scene, torch.device, Backend], Any]] = {
     "sph": Simulation,
     "melting": Melting,
     "cubes": lambda scene, device, _backend: Cubes(scene, device),
@@ -40,7 +39,7 @@ def ignored_settings(scene: Scene, keys: Iterable[str]) -> tuple[list[str], str]
 
 def make_simulator(
     scene: Scene, device: torch.device, backend: Backend, initial: Particles | None
-) -> Stepper:
+) -> Any:
     """Return the simulation of a resolved `scene` at its first frame."""
     make = _SIMULATORS[layer_of(scene).simulator]
     if initial is None:

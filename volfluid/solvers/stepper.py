@@ -1,35 +1,18 @@
-"""What the pipeline asks of any simulation."""
+"""TEMPORARY: what `FrameLayers` replaces."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from volfluid.core.particles import Particles
+from volfluid.core.layers import FrameLayers, SmokeLayer, SolidsLayer
+from volfluid.core.particles import Particles, mapped
 from volfluid.solids.shapes import Array
 
-Saved = dict[str, NDArray[Any]]
-Savable = dict[str, Any]  # tensors on any device, arrays and numbers
-# Is told the share of the frame that is done, its steps so far, and about how many it will take.
-OnStep = Callable[[float, int, int], None]
-
-
-def unwatched(share: float, step: int, steps: int) -> None:
-    """Show no progress."""
-
-
-@dataclass(frozen=True)
-class FrameStats:
-    """How the solver fared on the way to a frame."""
-
-    steps: int
-    iterations: float  # of the pressure solve, per step
-    density_error: float  # the mean excess density, in the worst step
-    energy: float  # joules: kinetic, plus potential above the tank's floor; free solids included
-    retired: int  # particles so far that fell away for good or outlived their lifetime
+_Saved = dict[str, NDArray[Any]]
+_Savable = dict[str, Any]
 
 
 class Plume(NamedTuple):
@@ -40,13 +23,13 @@ class Plume(NamedTuple):
     cell_size: float
     texture: Tensor | None  # in 2D; see `Frame`
 
-    def arrays(self) -> Savable:
+    def arrays(self) -> _Savable:
         """Return it as a stored frame has it."""
         grid = {"smoke": self.density, "origin": self.origin, "cell_size": self.cell_size}
         return grid | ({} if self.texture is None else {"texture": self.texture})
 
     @classmethod
-    def stored_in(cls, arrays: Saved, device: torch.device) -> "Plume | None":
+    def stored_in(cls, arrays: _Saved, device: torch.device) -> "Plume | None":
         """Return the smoke of a stored frame, if it has any."""
         if "smoke" not in arrays:
             return None
@@ -67,18 +50,66 @@ class Instant:
     probes: dict[str, Array] = field(default_factory=dict)  # see `Frame`
 
 
-class Stepper(Protocol):
-    """A simulation that advances a frame at a time, and can be saved and restored."""
+def as_instant(layers: FrameLayers) -> Instant:
+    smoke = layers.smoke
+    fluid = Plume(**vars(smoke)) if smoke else layers.liquid
+    assert fluid is not None
+    points = {} if layers.cubes is None else {"cubes": layers.cubes}
+    return Instant(fluid, layers.solids.poses, points, layers.solids.twists, layers.probes)
 
-    frame: int
-    health: FrameStats
 
-    def advance(self, on_step: OnStep = unwatched) -> None:
-        """Simulate up to the next frame."""
+class Legacy:
+    """A `Simulator` for an object that holds its own state."""
 
-    def instant(self) -> Instant: ...
+    def __init__(self, old: Any) -> None:
+        self.old = old
 
-    def save(self) -> Savable:
-        """Return what `restore` needs to go on exactly from here, besides `frame` and `health`."""
+    def start(self) -> Any:
+        return None, self.old.health
 
-    def restore(self, saved: Saved) -> None: ...
+    def advance(self, state: None, frame: int, on_step: Any) -> Any:
+        self.old.advance(on_step)
+        return None, self.old.health
+
+    def layers(self, state: None, frame: int) -> FrameLayers:
+        now = self.old.instant()
+        rest = {"solids": SolidsLayer(now.poses.copy(), now.twists), "probes": now.probes}
+        if isinstance(now.fluid, Plume):
+            return FrameLayers(smoke=SmokeLayer(*now.fluid), **rest)
+        cubes = now.points.get("cubes")
+        cubes = None if cubes is None else mapped(cubes, torch.clone)
+        return FrameLayers(liquid=now.fluid, cubes=cubes, **rest)
+
+    def save(self, state: None) -> Any:
+        return self.old.save()
+
+    def restore(self, saved: _Saved) -> None:
+        self.old.restore(saved)
+        self.old.frame = int(saved["frame"])
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.solvers.simulator
+
+    FrameStats = volfluid.solvers.simulator.FrameStats
+    OnStep = volfluid.solvers.simulator.OnStep
+    Savable = volfluid.solvers.simulator.Savable
+    Saved = volfluid.solvers.simulator.Saved
+    unwatched = volfluid.solvers.simulator.unwatched
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {
+            "FrameStats": ("volfluid.solvers.simulator", "FrameStats"),
+            "OnStep": ("volfluid.solvers.simulator", "OnStep"),
+            "Savable": ("volfluid.solvers.simulator", "Savable"),
+            "Saved": ("volfluid.solvers.simulator", "Saved"),
+            "unwatched": ("volfluid.solvers.simulator", "unwatched"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

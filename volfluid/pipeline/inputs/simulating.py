@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import torch
 
@@ -12,18 +13,19 @@ from volfluid.core.limits import explaining_gpu_memory
 from volfluid.core.particles import Particles, mapped, require_particles, require_spacing
 from volfluid.core.runtime import check_backend, select_device
 from volfluid.frame import Frame
-from volfluid.framing import WIDE, extent_of, scene_extent
 from volfluid.pipeline.cache.keys import settings
 from volfluid.pipeline.cache.store import frame_of
+from volfluid.resolving.framing import WIDE, extent_of, scene_extent
 from volfluid.scene.axes import Axes
 from volfluid.scene.loader import SceneLike, as_scene
 from volfluid.scene.parameters import Parameters, checked_parameters, with_values_of
 from volfluid.scene.schema import Scene
 from volfluid.solids.mesh_sequences import mesh_files
 from volfluid.solvers.registry import ignored_settings, make_simulator
+from volfluid.solvers.simulator import RunningSimulation
 from volfluid.solvers.sph.simulation import Simulation
 from volfluid.solvers.sph.solver import PARAMETERS
-from volfluid.solvers.stepper import Instant, Stepper
+from volfluid.solvers.stepper import Instant, Legacy
 from volfluid.solvers.whitewater.model import next_whitewater
 
 COARSER = "raise fluid.spacing or lower smoke.cells"
@@ -32,7 +34,7 @@ COARSER = "raise fluid.spacing or lower smoke.cells"
 @explaining_gpu_memory(COARSER)
 def start(
     scene: Scene, device: torch.device, backend: str, initial: Particles | None = None
-) -> Stepper:
+) -> RunningSimulation[Any]:
     """Return the simulation of a resolved `scene` at its first frame."""
     if Axes.of(scene.input).changes:
         raise InputError(
@@ -50,7 +52,7 @@ def start(
             )
     keys, name = ignored_settings(scene, (key for key, _, _ in settings(scene)))
     notice_no_effect(keys, f"not used by {name}")
-    return make_simulator(scene, device, check_backend(backend), initial)
+    return RunningSimulation(Legacy(make_simulator(scene, device, check_backend(backend), initial)))
 
 
 def started(
@@ -59,7 +61,7 @@ def started(
     parameters: Parameters | None,
     device: str | torch.device,
     backend: str,
-) -> tuple[Stepper, Scene]:
+) -> tuple[Any, Scene]:
     """Return the simulation for the arguments of `simulate`, and its resolved scene."""
     tensors = checked_parameters(parameters, PARAMETERS, "a simulation")
     scene = with_values_of(as_scene(scene), tensors)
@@ -73,7 +75,7 @@ def started(
         extent = extent.down_to_solids(scene)
         device = initial.positions.device if device == "auto" else device
     scene = extent.resolve(scene, WIDE)
-    stepper = start(scene, select_device(device), backend, initial)
+    stepper = start(scene, select_device(device), backend, initial).simulator.old
     if isinstance(stepper, Simulation):
         stepper.differentiate(tensors)
     elif tensors:
@@ -114,7 +116,7 @@ class Framer:
         self.scene, self._backend = scene, backend
         self._before: Frame | None = None
 
-    def next(self, stepper: Stepper, number: int, time: float) -> Frame:
+    def next(self, stepper: Any, number: int, time: float) -> Frame:
         frame = frame_of(_copied(stepper.instant()), self.scene, number, time, self._backend)
         frame.health = stepper.health
         if self.scene.whitewater.enabled:
@@ -125,7 +127,7 @@ class Framer:
         return frame
 
 
-def _frames(stepper: Stepper, scene: Scene, backend: str) -> Iterator[Frame]:
+def _frames(stepper: Any, scene: Scene, backend: str) -> Iterator[Frame]:
     framer = Framer(scene, backend)
     for number in range(scene.time.frames):
         with explaining_gpu_memory(COARSER), own_torch_modes():

@@ -18,7 +18,8 @@ from volfluid.solids.motion import scripted_poses
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.shapes import triangles_of
 from volfluid.solvers.dissolve.spawning import SpawnGrid
-from volfluid.solvers.stepper import FrameStats, Instant, OnStep, Saved, unwatched
+from volfluid.solvers.simulator import FrameStats, OnStep, Saved, unwatched
+from volfluid.solvers.stepper import Instant
 
 _BOUNCE, _FRICTION = 0.3, 0.5
 _BURST = 0.2  # the speed at which a cube leaves, over √(g x the shape's size)

@@ -18,11 +18,12 @@ from volfluid.scene.movement import is_scripted
 from volfluid.scene.schema import Scene
 from volfluid.solids.motion import scripted_poses, tank_displacement
 from volfluid.solvers.liquid.forcing import Push
+from volfluid.solvers.simulator import FrameStats, OnStep, Savable, Saved, unwatched
 from volfluid.solvers.sph.checkpoints import run_with_checkpoints
 from volfluid.solvers.sph.moments import Moment
 from volfluid.solvers.sph.state import State
 from volfluid.solvers.sph.stepping import Stepping
-from volfluid.solvers.stepper import FrameStats, Instant, OnStep, Savable, Saved, unwatched
+from volfluid.solvers.stepper import Instant
 
 
 class Simulation(Stepping):

@@ -19,12 +19,13 @@ from volfluid.core.maths.tensors import fixed_sum, top_speed
 from volfluid.core.particles import Particles, local_origin, require_spacing
 from volfluid.core.runtime import Backend
 from volfluid.core.transfer import ReadBack
+from volfluid.resolving.sources import scene_spacing
 from volfluid.scene.mixing import source_shares
 from volfluid.scene.movement import is_scripted
 from volfluid.scene.schema import Scene, probe_columns
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.shapes import Array
-from volfluid.solvers.extent import scene_spacing, source_bounds
+from volfluid.solvers.extent import source_bounds
 from volfluid.solvers.liquid import limits
 from volfluid.solvers.liquid.drains import Sinks
 from volfluid.solvers.liquid.emitters import Nozzle
@@ -34,12 +35,12 @@ from volfluid.solvers.liquid.moving_frame import Carrier
 from volfluid.solvers.liquid.seeding import first_shares, given_state, seed
 from volfluid.solvers.liquid.settling import STEPS, settled
 from volfluid.solvers.rigid.bodies import Bodies
+from volfluid.solvers.simulator import OnStep, Savable, unwatched
 from volfluid.solvers.sph.moments import Moment, Stride
 from volfluid.solvers.sph.pace import Pace
 from volfluid.solvers.sph.scales import measure, rounded_up
 from volfluid.solvers.sph.solver import Solver, SolveStats
 from volfluid.solvers.sph.state import State
-from volfluid.solvers.stepper import OnStep, Savable, unwatched
 
 _RUNAWAY = 50.0  # times the speed that the scene's energy explains
 _BYTES_EACH = 900  # that a step needs for a particle
