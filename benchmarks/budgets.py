@@ -53,7 +53,7 @@ def screen() -> Iterator[Row]:
 
 
 def startup() -> Iterator[Row]:
-    from volfluid.formats.vtk import write_points
+    from volfluid.formats.writers.vtk import write_points
 
     def run(*arguments: str | Path) -> float:
         return seconds(

@@ -16,7 +16,7 @@ from benchmarks.inputs import SPACING, peers_dam, splash, waves
 from benchmarks.release import command, first_demo, sides
 from benchmarks.staging import TINT
 from benchmarks.timing import Row, best, peer, peer_result, race, seconds
-from volfluid.formats.meshes import write_mesh
+from volfluid.formats.writers.meshes import write_mesh
 from volfluid.frame import surface_of
 from volfluid.meshing.marching_cubes import marching_cubes
 

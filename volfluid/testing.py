@@ -10,7 +10,7 @@ import PIL.Image
 
 from volfluid.core.host import own_torch_modes
 from volfluid.core.ramp import ramp
-from volfluid.formats.files import replacing
+from volfluid.formats.files import atomic_write
 from volfluid.formats.images import to_bytes, write_picture
 from volfluid.metrics.images import ImageLike, ImageMetrics, image_metrics, opened, shown
 from volfluid.metrics.judging import SAME_PICTURE, Bounds, Picture, broken_pixels, missed_bounds
@@ -46,7 +46,7 @@ def _store(image: Picture, path: Path) -> None:
     if isinstance(image, Image):
         image.save(path)
         return
-    with replacing(path) as partial:  # in any format that Pillow knows
+    with atomic_write(path) as partial:  # in any format that Pillow knows
         PIL.Image.fromarray(to_bytes(shown(image))).save(partial)
 
 

@@ -13,7 +13,7 @@ import volfluid as vf
 from docs import scene_keys
 from tests.shapes import block
 from volfluid.cli.main import app
-from volfluid.formats.vtk import write_points
+from volfluid.formats.writers.vtk import write_points
 from volfluid.pytest_plugin import volfluid_golden
 from volfluid.renderers import registry as methods
 

@@ -9,8 +9,8 @@ import volfluid as vf
 from tests.shapes import block
 from volfluid.formats.images import read_picture, write_picture
 from volfluid.formats.meshes import read_mesh
-from volfluid.formats.ply import write_ply
-from volfluid.formats.vtk import write_points
+from volfluid.formats.writers.ply import write_ply
+from volfluid.formats.writers.vtk import write_points
 
 X, BALL = block(6, 6, 6, jitter=0.3), trimesh.creation.icosphere(2)
 FILES = {

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 import volfluid as vf
 from benchmarks.trajectory_files import WRITERS
 from tests.formats.writers import blosced, ply_with_lists, pvtu, vtu
-from volfluid.formats.ply import write_ply
-from volfluid.formats.vtk import write_points
+from volfluid.formats.writers.ply import write_ply
+from volfluid.formats.writers.vtk import write_points
 
 
 def _saved(save, *arguments, **keys):
@@ -174,7 +174,7 @@ def test_a_header_that_claims_too_much(content, tmp_path):
 
 
 def test_the_limit_on_unpacking(tmp_path, monkeypatch):
-    monkeypatch.setattr("volfluid.formats.particles.format.MOST_UNPACKED", 1 << 20)
+    monkeypatch.setattr("volfluid.formats.checks.MOST_UNPACKED", 1 << 20)
     (tmp_path / "big.gz").write_bytes(gzip.compress(bytes(1 << 21)))
     with pytest.raises(vf.InputError, match="unpacks to over"):
         vf.read_particles(tmp_path / "big.gz")

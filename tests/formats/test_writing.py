@@ -7,8 +7,8 @@ import trimesh
 from tests.shapes import assert_closed
 from volfluid.core.mesh import Mesh
 from volfluid.formats.images import read_linear
-from volfluid.formats.meshes import write_mesh
 from volfluid.formats.video import write_video
+from volfluid.formats.writers.meshes import write_mesh
 
 
 @pytest.mark.kernels

@@ -13,7 +13,7 @@ import pytest
 
 import volfluid as vf
 from tests.shapes import SMALL, block, hoard, start, times
-from volfluid.formats.vtk import write_points
+from volfluid.formats.writers.vtk import write_points
 from volfluid.pipeline.inputs.sources import open_source
 from volfluid.pipeline.request import Request
 from volfluid.viewer.controls import Controls

@@ -12,19 +12,22 @@ from typing import Any, TypeVar, cast
 
 from volfluid.core.errors import VolfluidError
 
-PARTIAL = ".partial-"
+PARTIAL = ".partial-"  # how the name of a file starts while it is being written
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def file_identity(path: Path) -> tuple[str, int, int]:
     """Return a file's name, size and modification time, which tell that it has changed."""
-    status = path.stat() if path.exists() else None
-    return (path.name, status.st_size, status.st_mtime_ns) if status else (path.name, 0, 0)
+    if not path.exists():
+        return path.name, 0, 0
+    status = path.stat()
+    return path.name, status.st_size, status.st_mtime_ns
 
 
 def name_within(path: Path, folder: Path) -> str | None:
     """Return a path relative to a folder, with forward slashes, or None if it lies outside."""
-    path, folder = path.resolve(), folder.resolve()
+    path = path.resolve()
+    folder = folder.resolve()
     return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else None
 
 
@@ -36,7 +39,8 @@ def cached_by_file(size: int) -> Callable[[F], F]:
 
         @functools.wraps(function)
         def call(*args: Any) -> Any:
-            return cached(tuple(file_identity(arg) for arg in args if isinstance(arg, Path)), *args)
+            identities = tuple(file_identity(arg) for arg in args if isinstance(arg, Path))
+            return cached(identities, *args)
 
         return cast(F, call)
 
@@ -51,7 +55,7 @@ def file_digest(path: Path) -> str:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a temporary name to write to, and rename it to `path` if all goes well."""
     partial = path.with_name(f"{PARTIAL}{os.getpid()}-{path.name}")
     try:
@@ -69,19 +73,36 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def copy_file(source: Path, path: Path) -> None:
-    with replacing(path) as partial:
+    with atomic_write(path) as partial:
         shutil.copyfile(source, partial)
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as partial:
+    with atomic_write(path) as partial:
         partial.write_text(text, "utf-8", "replace")  # a file's name may be no Unicode
 
 
 def write_bytes(path: Path, *parts: bytes | memoryview) -> None:
-    with replacing(path) as partial, partial.open("wb") as file:
+    with atomic_write(path) as partial, partial.open("wb") as file:
         file.writelines(parts)
 
 
 def write_json(path: Path, data: object) -> None:
     write_text(path, json.dumps(data, indent=1, allow_nan=False) + "\n")
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.formats.files
+
+    replacing = volfluid.formats.files.atomic_write
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {"replacing": ("volfluid.formats.files", "atomic_write")}
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from volfluid.core.errors import InputError
 from volfluid.core.text import decode
 from volfluid.core.units import measure, quantity_of
-from volfluid.formats.labels import first_named, plain, unit_in
+from volfluid.formats.labels import first_named, plain_name, unit_in
 from volfluid.formats.tables.columns import has_unit, text_columns
-from volfluid.formats.tables.header import Fit, Kind, find_header
+from volfluid.formats.tables.header import HeaderFit, TableKind, find_header
 from volfluid.formats.tables.lines import lines_of
-from volfluid.formats.tables.reader import Table, read_table
+from volfluid.formats.tables.reader import NumberTable, read_table
 from volfluid.formats.titles import Units, own_or_stated
 
 _TIME = ("time", "t")
@@ -27,20 +27,22 @@ _QUANTITIES = (
 _EXAMPLES = {"time": "s or ms", "length": "m, mm or in", "angle": "deg or rad"}
 
 
-def _fit(names: Sequence[str]) -> Fit:
+def _fit(names: Sequence[str]) -> HeaderFit:
     if len(names) < 2 or first_named(names, _TIME) is None:
-        return Fit.NONE
-    return Fit.FULL if first_named(names, _POSE) else Fit.PARTIAL
+        return HeaderFit.NONE
+    return HeaderFit.FULL if first_named(names, _POSE) else HeaderFit.PARTIAL
 
 
 def _needed(names: Sequence[str]) -> dict[str, str]:
-    return {name: _QUANTITIES[plain(name)] for name in names if plain(name) in _QUANTITIES}
+    return {
+        name: _QUANTITIES[plain_name(name)] for name in names if plain_name(name) in _QUANTITIES
+    }
 
 
-_MOTION = Kind(_fit, _needed)
+_MOTION = TableKind(_fit, _needed)
 
 
-def _check_columns(table: Table) -> None:
+def _check_columns(table: NumberTable) -> None:
     """Refuse a column that may be a part of the motion, and would not be read."""
     needed = _needed(table.names)
     measured = list(table.columns)
@@ -58,7 +60,7 @@ def _check_columns(table: Table) -> None:
 
 def _scale(name: str, units: Units) -> float:
     """Return the seconds, the metres or the degrees that a column's unit stands for."""
-    quantity = _QUANTITIES[plain(name)]
+    quantity = _QUANTITIES[plain_name(name)]
     unit = unit_in(name)
     if unit and quantity_of(unit) != quantity:
         raise InputError(
@@ -68,24 +70,31 @@ def _scale(name: str, units: Units) -> float:
 
 
 def _poses(text: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Parse and check a table. An error names the line, but not the file."""
     lines = lines_of(text)
-    if (header := find_header(lines, _MOTION)) is None:
+    header = find_header(lines, _MOTION)
+    if header is None:
         raise InputError("has no line of names above its numbers; add one, as in time,x,y,z")
     table = read_table(lines, header, _MOTION)
     if table.rows:
         _check_columns(table)
     if not table.rows or first_named(table.columns, _POSE) is None:
         raise InputError(f"holds no poses; add rows, and any of the columns {', '.join(_POSE)}")
+
     columns = {
-        plain(name): _scale(name, table.units) * values for name, values in table.columns.items()
+        plain_name(name): _scale(name, table.units) * values
+        for name, values in table.columns.items()
     }
     times = next(columns[name] for name in _TIME if name in columns)
     poses = np.stack([columns.get(name, np.zeros_like(times)) for name in _POSE], 1)
-    if len(bad := np.flatnonzero(~np.isfinite(times + poses.sum(1)))):
-        line, _ = table.rows[bad[0]]
+
+    incomplete = np.flatnonzero(~np.isfinite(times + poses.sum(1)))
+    if len(incomplete):
+        line, _ = table.rows[incomplete[0]]
         raise InputError(f"line {line} lacks a number; correct or remove that line")
-    if len(back := np.flatnonzero(np.diff(times) <= 0)):
-        line, _ = table.rows[back[0] + 1]
+    out_of_order = np.flatnonzero(np.diff(times) <= 0)
+    if len(out_of_order):
+        line, _ = table.rows[out_of_order[0] + 1]
         raise InputError(
             f"line {line}: expected a later time than on the line before; sort the rows, and save "
             "the times with more digits"

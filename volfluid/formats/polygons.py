@@ -24,20 +24,25 @@ def triangulated(vertices: NDArray[np.float64], counts: Indices, indices: Indice
     A polygon becomes a fan about its first corner, unless that would reach beyond its outline.
     The triangles keep the order of their polygons.
     """
-    starts = np.cumsum(counts) - counts
-    sizes = np.maximum(counts - 2, 0)
-    firsts = np.cumsum(sizes) - sizes
-    polygon = np.repeat(np.arange(len(counts)), sizes)
-    second = starts[polygon] + np.arange(len(polygon)) - firsts[polygon] + 1
-    faces = indices[np.stack([starts[polygon], second, second + 1], axis=1)]
+    first_corner = np.cumsum(counts) - counts
+    triangle_counts = np.maximum(counts - 2, 0)
+    first_triangle = np.cumsum(triangle_counts) - triangle_counts
+
+    polygon = np.repeat(np.arange(len(counts)), triangle_counts)  # of each triangle
+    place_in_fan = np.arange(len(polygon)) - first_triangle[polygon]
+    hub = first_corner[polygon]
+    faces = indices[np.stack([hub, hub + place_in_fan + 1, hub + place_in_fan + 2], axis=1)]
+
+    # A fan leaves its outline where one of its triangles faces against the whole polygon.
     a, b, c = vertices[faces.T]
-    areas = np.cross(b - a, c - a)
-    normals = np.zeros((len(counts), 3))
-    np.add.at(normals, polygon, areas)
-    is_folded = (areas * normals[polygon]).sum(1) < 0
+    triangle_normals = np.cross(b - a, c - a)
+    polygon_normals = np.zeros((len(counts), 3))
+    np.add.at(polygon_normals, polygon, triangle_normals)
+    is_folded = (triangle_normals * polygon_normals[polygon]).sum(1) < 0
+
     for index in np.unique(polygon[is_folded]):
-        ring = indices[starts[index] :][: counts[index]]
-        triangles = _concave(vertices[ring] - vertices[ring[0]], normals[index])
-        if len(triangles) == sizes[index]:  # or else its outline has no inside to follow
-            faces[firsts[index] :][: sizes[index]] = ring[triangles]
+        ring = indices[first_corner[index] :][: counts[index]]
+        triangles = _concave(vertices[ring] - vertices[ring[0]], polygon_normals[index])
+        if len(triangles) == triangle_counts[index]:  # or else its outline has no inside
+            faces[first_triangle[index] :][: len(triangles)] = ring[triangles]
     return faces

@@ -35,32 +35,51 @@ def _chromaticities(header: bytes) -> Sequence[float]:
     return named[-1].tolist() if named else REC_709
 
 
+def _decoded(pixels: bytes, rows: int, columns: int) -> NDArray[np.float32]:
+    """Decode the pixels in the order in which they are stored, under a header that FFmpeg knows."""
+    import av
+
+    header = b"#?RADIANCE\nFORMAT=32-bit_rle_rgbe\n\n-Y %d +X %d\n" % (rows, columns)
+    with av.open(io.BytesIO(header + pixels), "r", format="hdr_pipe") as container:
+        return np.asarray(next(container.decode(video=0)).to_ndarray(), np.float32)
+
+
+def _upright(color: NDArray[np.float32], axis: bytes, signs: list[bytes]) -> NDArray[np.float32]:
+    """Undo the order that a line such as "+X 640 -Y 360" gives by its first axis and its signs."""
+    if axis == b"X":  # stored column by column
+        color = color.transpose(1, 0, 2)
+        signs = signs[::-1]
+    y_sign, x_sign = signs
+    if y_sign == b"+":
+        color = color[::-1]
+    if x_sign == b"-":
+        color = color[:, ::-1]
+    return np.array(color, np.float32, order="C")
+
+
 def read_hdr(path: Path) -> tuple[NDArray[np.float32], Sequence[float]]:
     """Return the (H, W, 3) radiance, with row 0 on top, and the chromaticities of its primaries."""
     import av
 
     try:
         data = path.read_bytes()
-        if (found := _HEADER.match(data, 0, _LONGEST_HEADER)) is None:
+        found = _HEADER.match(data, 0, _LONGEST_HEADER)
+        if found is None:
             raise ValueError("it has no Radiance header")
-        header, major, axis, rows, minor, columns = found.groups()
+        header, first_sign, axis, rows, second_sign, columns = found.groups()
+        pixels = data[found.end() :]
         if b"xyze" in header:
             raise InputError(f"{path}: holds XYZ colours; save it as RGB")
-        if _is_cut_short(pixels := data[found.end() :], int(rows), int(columns)):
+        if _is_cut_short(pixels, int(rows), int(columns)):
             raise InputError(f"{path}: is cut short; download or copy it again")
-        plain = b"#?RADIANCE\nFORMAT=32-bit_rle_rgbe\n\n-Y %b +X %b\n" % (rows, columns)
-        with av.open(io.BytesIO(plain + pixels), "r", format="hdr_pipe") as container:
-            color = np.asarray(next(container.decode(video=0)).to_ndarray(), np.float32)
+
+        color = _decoded(pixels, int(rows), int(columns))
         # The pixels were multiplied by each of these.
         color = color / math.prod(_factors(header, b"EXPOSURE") + _factors(header, b"COLORCORR"))
-        chromaticities = _chromaticities(header)
+        return _upright(color, axis, [first_sign, second_sign]), _chromaticities(header)
     except InputError:
         raise
     except (av.FFmpegError, OSError, StopIteration, ValueError) as error:
         raise InputError(
             f"{path}: is cut short, or not a Radiance .hdr file ({error}); export it again"
         ) from None
-    if axis == b"X":  # stored column by column
-        color, major, minor = color.transpose(1, 0, 2), minor, major
-    upright = color[:: -1 if major == b"+" else 1, :: -1 if minor == b"-" else 1]
-    return np.array(upright, np.float32, order="C"), chromaticities

@@ -26,23 +26,28 @@ _VERB = r"(?: is| are)?(?: given| measured| expressed)?"
 _STATEMENTS = [
     re.compile(pattern)
     for pattern in (
-        rf"{_SUBJECT}{_VERB}(?: in | ?[:=] ?| (?!in$))(?P<unit>.+)",
-        rf"{_SUBJECT}{_VERB} ?[\[(](?P<unit>.+)[\])]",
-        rf"(?P<unit>.+?)(?: for | ?\(){_SUBJECT}\)?",
+        rf"{_SUBJECT}{_VERB}(?: in | ?[:=] ?| (?!in$))(?P<unit>.+)",  # "positions are in mm"
+        rf"{_SUBJECT}{_VERB} ?[\[(](?P<unit>.+)[\])]",  # "positions [mm]"
+        rf"(?P<unit>.+?)(?: for | ?\(){_SUBJECT}\)?",  # "mm for positions", "mm (positions)"
         r"this file uses (?P<unit>\w+) as (?P<subject>units)(?: for [\w-]* ?coordinates)?",  # Rhino
     )
 ]
+# "up axis: z"
 _UP = re.compile(r"(?:file )?up(?: ?axis)? ?[:= ] ?\+?([yz])")
+# The opening of a list such as "units: mm, ms, kg".
 _LIST = re.compile(r"(?:(?:all|file|particle) )?units?(?: are)?(?: ?[:=] ?| (?:in (?=\w))?)")
-# What speaks of the particles wherever it stands. In "diameter, unit: mm", the unit does not.
-_PLAIN = re.compile(r"(?!.*dimensions)(?:all|file|particle|positions|coordinates|velocities)\b")
-# What does not turn a line to another topic: the "x" of "x, y, z in mm", a maker, or a time.
+# A clause that starts so is about the whole file, even after another topic. "unit: mm" is not, as
+# "diameter, unit: mm" shows.
+_ABOUT_FILE = re.compile(
+    r"(?!.*dimensions)(?:all|file|particle|positions|coordinates|velocities)\b"
+)
+# Clauses that do not change a line's topic: the "x" of "x, y, z in mm", a maker, or a time.
 _NEUTRAL = re.compile(
     rf"{_SUBJECT}|(?:file )?(?:exported|created|generated|written) (?:by|from) .*"
     r"|(?:t|time|step|frame|run)[ :=]+\d.*"
 )
 _HAS_OWN_UNIT = re.compile(r" in \S+$|[\])]$")  # as "d in um" and "density (kg/m3)" do
-_SCALED = re.compile(r"(\d[\d.]*(?:e[-+]?\d+)?) ?(\D.*)")
+_SCALED = re.compile(r"(\d[\d.]*(?:e[-+]?\d+)?) ?(\D.*)")  # "0.1 mm"
 _NUMBER = re.compile(r"[-+]?[\d.]+(?:e[-+]?\d+)?")
 _SYSTEMS = {"si": "m s", "mks": "m s", "cgs": "cm s", "mmgs": "mm s"}
 _UNUSED = {"g", "kg", "t", "lb", "k", "n", "pa"}  # units that may be listed with the others
@@ -138,7 +143,7 @@ def _statements(line: str) -> Iterator[_Stated]:
     in_list = False  # after "Units:", where a unit needs no subject
     for clauses in _sentences(line):
         for clause, following in itertools.pairwise([*clauses, ""]):
-            is_of_file = not has_other_topic or _PLAIN.match(clause) is not None
+            is_of_file = not has_other_topic or _ABOUT_FILE.match(clause) is not None
             opening = _LIST.match(clause)
             item = clause[opening.end() :] if opening else clause
             stated = _statement(clause) or _statement(item)

@@ -1,101 +1,25 @@
-"""Write VTK files: points, grids, meshes, and the .pvd that gives a sequence its times."""
+"""Moved."""
 
-import os
-import re
-import string
-import urllib.parse
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
-from xml.etree import ElementTree
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.formats.writers.vtk
 
-import numpy as np
-from numpy.typing import NDArray
+    write_collection = volfluid.formats.writers.vtk.write_collection
+    write_grid = volfluid.formats.writers.vtk.write_grid
+    write_points = volfluid.formats.writers.vtk.write_points
+    write_vtp = volfluid.formats.writers.vtk.write_vtp
+else:
 
-from volfluid.formats.files import replacing, write_bytes
-from volfluid.formats.helper.vtk_files import vtk_module
-from volfluid.formats.particles.cloud import Arrays
+    def __getattr__(name):
+        import importlib
 
-_UNQUOTED = string.punctuation.replace("%", "")
-
-
-def _array(name: str, values: NDArray[Any]) -> Any:
-    rows = values.astype(np.uint8) if values.dtype == bool else values
-    rows = rows.reshape(len(rows), int(np.prod(rows.shape[1:])))
-    array = vtk_module("util.numpy_support").numpy_to_vtk(np.ascontiguousarray(rows), deep=True)
-    array.SetName(name)
-    return array
-
-
-def _write_xml(path: Path, kind: str, dataset: Any) -> None:
-    writer = getattr(vtk_module("vtkIOXML"), f"vtkXML{kind}Writer")()
-    writer.SetInputData(dataset)
-    with replacing(path) as partial:
-        writer.SetFileName(os.fsencode(partial))
-        if not writer.Write() or writer.GetErrorCode():
-            raise OSError("VTK could not write it")
-
-
-def write_points(
-    path: Path,
-    positions: NDArray[Any],
-    attributes: Arrays,
-    time: float,
-    comments: Sequence[str] = (),
-) -> None:
-    """Write legacy binary POLYDATA, with a vertex for each point so that ParaView shows them."""
-    count = len(positions)
-    cells = np.stack([np.ones(count), np.arange(count)], 1).astype(">i4")
-    title = "; ".join([*comments, "volfluid particles"])
-    parts = [
-        f"# vtk DataFile Version 4.2\n{title}\nBINARY\nDATASET POLYDATA\n".encode(),
-        b"FIELD FieldData 1\nTimeValue 1 1 double\n" + np.array(time, ">f8").tobytes(),
-        f"\nPOINTS {count} double\n".encode() + positions.astype(">f8").tobytes(),
-    ]
-    if count:
-        parts.append(f"\nVERTICES {count} {2 * count}\n".encode() + cells.tobytes())
-        parts.append(f"\nPOINT_DATA {count}\nFIELD FieldData {len(attributes)}".encode())
-    for name, values in attributes.items() if count else ():
-        kind, code = ("double", ">f8") if values.dtype.kind == "f" else ("vtktypeint64", ">i8")
-        word = urllib.parse.quote(re.sub(r"\s", "_", name), _UNQUOTED)  # as VTK itself does
-        head = f"\n{word} {values.size // count} {count} {kind}\n"
-        parts.append(head.encode() + values.astype(code).tobytes())
-    write_bytes(path, *parts, b"\n")
-
-
-def write_grid(path: Path, values: NDArray[Any], origin: NDArray[Any], cell: float) -> None:
-    """Write an (X, Y, Z) array as .vti image data."""
-    grid = vtk_module("vtkCommonDataModel").vtkImageData()
-    grid.SetDimensions(values.shape)
-    grid.SetOrigin(origin)
-    grid.SetSpacing(cell, cell, cell)
-    fill = _array("fill", values.ravel("F"))
-    grid.GetPointData().SetScalars(fill)
-    _write_xml(path, "ImageData", grid)
-
-
-def write_vtp(
-    path: Path, vertices: NDArray[Any], faces: NDArray[Any], normals: NDArray[Any], more: Arrays
-) -> None:
-    """Write triangles, with the normals and `more` arrays at their vertices."""
-    model = vtk_module("vtkCommonDataModel")
-    mesh, cells = model.vtkPolyData(), model.vtkCellArray()
-    (points := vtk_module("vtkCommonCore").vtkPoints()).SetData(_array("Points", vertices))
-    offsets = np.arange(0, faces.size + 1, 3, dtype=faces.dtype)
-    cells.SetData(_array("offsets", offsets), _array("connectivity", faces.ravel()))
-    mesh.SetPoints(points)
-    mesh.SetPolys(cells)
-    mesh.GetPointData().SetNormals(_array("Normals", normals))
-    for name, values in more.items():  # VTK does not escape a name
-        mesh.GetPointData().AddArray(_array(re.sub(r"[<>&\"\x00-\x1f]", "_", name), values))
-    _write_xml(path, "PolyData", mesh)
-
-
-def write_collection(path: Path, times: Mapping[str, float]) -> None:
-    """Write a .pvd, from the time of each file."""
-    root = ElementTree.Element("VTKFile", type="Collection", version="0.1")
-    listed = ElementTree.SubElement(root, "Collection")
-    for name, time in times.items():
-        ElementTree.SubElement(listed, "DataSet", timestep=repr(time), part="0", file=name)
-    ElementTree.indent(root)
-    write_bytes(path, ElementTree.tostring(root, "utf-8", xml_declaration=True), b"\n")
+        moved = {
+            "write_collection": ("volfluid.formats.writers.vtk", "write_collection"),
+            "write_grid": ("volfluid.formats.writers.vtk", "write_grid"),
+            "write_points": ("volfluid.formats.writers.vtk", "write_points"),
+            "write_vtp": ("volfluid.formats.writers.vtk", "write_vtp"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -17,7 +17,7 @@ from volfluid.core.mesh import Mesh, face_normals, per_corner, points_on
 from volfluid.core.particles import Particles, liquid_volume, require_particles
 from volfluid.core.runtime import floats
 from volfluid.formats.meshes import read_mesh
-from volfluid.meshing.finishing import cone_volumes, pieces_of
+from volfluid.meshing.finishing import cone_volumes, connected_pieces
 from volfluid.solids.mesh_distance import surface_distances
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def is_inside_out(source: MeshLike) -> bool:
     mesh = _as_mesh(source, rewind=False)
     if len(mesh.faces) == 0 or not _is_watertight(mesh):
         return False
-    (piece, volumes), corners = pieces_of(mesh), per_corner(mesh.vertices, mesh.faces)
+    (piece, volumes), corners = connected_pieces(mesh), per_corner(mesh.vertices, mesh.faces)
     of_face = torch.from_numpy(piece[mesh.faces[:, 0].numpy()])
     inward = np.flatnonzero(volumes < -1e-12 * np.abs(volumes).max())
     return any(

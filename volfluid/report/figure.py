@@ -10,9 +10,9 @@ import torch
 
 from volfluid.core.errors import InputError
 from volfluid.core.ramp import ramp
-from volfluid.formats.files import replacing
+from volfluid.formats.files import atomic_write
 from volfluid.metrics.ranking import SCORES, best, number_text
-from volfluid.pipeline.comparing import Column
+from volfluid.pipeline.results import FigureColumn
 
 _STYLE: Any = {"pdf.fonttype": 42, "text.parse_math": False, "font.size": 7}
 _SHOWN = "liquid_flip", "flip", "psnr", "surface_distance", "chamfer", "sinkhorn"
@@ -84,7 +84,7 @@ class Layout:
         return min(room / sum(w / h for _, _, w, h in self._zooms), _COLUMN) if self._zooms else 0.0
 
     def _pictures(
-        self, sheet: _Sheet, column: Column, left: float, top: float, tall: float
+        self, sheet: _Sheet, column: FigureColumn, left: float, top: float, tall: float
     ) -> None:
         from matplotlib.patches import Rectangle
 
@@ -99,7 +99,7 @@ class Layout:
             inset.set(xlim=(x, x + width), ylim=(y + height, y))
             at += place[2] + _GAP
 
-    def _sheet(self, columns: list[Column]) -> _Sheet:
+    def _sheet(self, columns: list[FigureColumn]) -> _Sheet:
         rows = {str(index): column.scores or {} for index, column in enumerate(columns)}
         keys = [key for key in _SHOWN if any(row.get(key) is not None for row in rows.values())]
         labels = [textwrap.fill(column.label, 32, max_lines=3) for column in columns]
@@ -133,11 +133,11 @@ class Layout:
         scale.tick_params(length=2, pad=1, labelsize=6)
         return sheet
 
-    def write(self, columns: list[Column]) -> None:
+    def write(self, columns: list[FigureColumn]) -> None:
         import matplotlib
 
         kind = self._path.suffix.lower()[1:]
-        with matplotlib.rc_context(_STYLE), replacing(self._path) as partial:
+        with matplotlib.rc_context(_STYLE), atomic_write(self._path) as partial:
             stable = {"CreationDate": None} if kind == "pdf" else None
             dots = max(self._size[0] / _COLUMN, 300)  # so that no pixel is lost
             self._sheet(columns).figure.savefig(partial, format=kind, dpi=dots, metadata=stable)

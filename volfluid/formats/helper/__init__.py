@@ -12,15 +12,16 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
 
 from volfluid.core.errors import InputError
 
 _ONE_AT_A_TIME = threading.Lock()
-_PATIENCE, _SLOWEST = 120.0, 1e6  # seconds, and bytes a second: a damaged file can make them loop
+# A damaged file can make a library loop, so each call has a timeout that grows with the file.
+_LEAST_TIMEOUT = 120.0  # seconds
+_SLOWEST_READING = 1e6  # bytes a second
 
-
-_SETTINGS = {
+_ENVIRONMENT = {
     "USDC_USE_PREAD": "1",  # USD would map a whole file, and so keep every frame that it has read
     "PXR_WORK_THREAD_LIMIT": "2",  # each thread counts toward its limit on memory
     "OPENBLAS_NUM_THREADS": "1",
@@ -29,9 +30,13 @@ _helpers: dict[tuple[int, str], "subprocess.Popen[bytes]"] = {}  # by their owne
 
 
 def _started() -> "subprocess.Popen[bytes]":
-    command, pipe = [sys.executable, str(Path(__file__).with_name("serve.py"))], subprocess.PIPE
+    """Start a helper, which ends when this process does."""
     helper = subprocess.Popen(
-        command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=os.environ | _SETTINGS
+        [sys.executable, str(Path(__file__).with_name("serve.py"))],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | _ENVIRONMENT,
     )
     owner = os.getpid()
     atexit.register(lambda: _end(helper) if os.getpid() == owner else None)
@@ -43,27 +48,40 @@ def _end(helper: "subprocess.Popen[bytes]") -> None:
         helper.kill()
 
 
-def ask(function: str, path: Path, *arguments: Any) -> Any:
+def _exchange(helper: "subprocess.Popen[bytes]", request: object, timeout: float) -> Any:
+    """Send a request and return the answer, or None if the helper crashes or takes too long."""
+    requests = cast(IO[bytes], helper.stdin)
+    answers = cast(IO[bytes], helper.stdout)
+    watchdog = threading.Timer(timeout, helper.kill)
+    try:
+        watchdog.start()
+        pickle.dump(request, requests)
+        requests.flush()
+        return pickle.load(answers)
+    except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+        return None
+    finally:
+        watchdog.cancel()
+
+
+def call_helper(function: str, path: Path, *arguments: Any) -> Any:
     """Return what a `function` such as "vtk_files.points" gives for a file.
 
     The error does not name the file. A helper that gives no answer is replaced.
     """
+    module, _ = function.split(".")
+    key = os.getpid(), module  # a fork must not share its parent's helper
+    timeout = _LEAST_TIMEOUT + path.stat().st_size / _SLOWEST_READING
     with _ONE_AT_A_TIME:
-        key, answer = (os.getpid(), function.split(".")[0]), None  # a fork must not share one
-        helper = _helpers[key] = _helpers.get(key) or _started()
-        assert helper.stdin is not None
-        assert helper.stdout is not None
-        watch = threading.Timer(_PATIENCE + path.stat().st_size / _SLOWEST, helper.kill)
+        if key not in _helpers:
+            _helpers[key] = _started()
+        answer = None
         try:
-            watch.start()
-            with contextlib.suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
-                pickle.dump((function, str(path.absolute()), *arguments), helper.stdin)
-                helper.stdin.flush()
-                answer = pickle.load(helper.stdout)
+            answer = _exchange(_helpers[key], (function, str(path.absolute()), *arguments), timeout)
         finally:
-            watch.cancel()
             if answer is None:
                 _end(_helpers.pop(key))
+
     result, complaint = answer or (None, "its reader crashed")
     if complaint is not None:
         raise InputError(f"is cut short or damaged ({complaint[:120]!r}); copy it again")

@@ -7,50 +7,62 @@ import h5py
 import numpy as np
 
 _MOST_NODES = 1_000_000  # of a tree, whose links may form loops
-_STATING = re.compile(r"unit|^up", re.I)
+_CACHE_BYTES = 1 << 17  # of HDF5's metadata cache, which would grow with the number of groups
+_UNIT_OR_AXIS = re.compile(r"unit|^up", re.I)
 
 
 def _opened(path: str) -> Any:
     file = h5py.File(path, locking=False)
-    cache = file.id.get_mdc_config()  # which would grow with the number of groups
-    cache.set_initial_size, cache.initial_size = True, 1 << 17
-    cache.min_size = cache.max_size = cache.initial_size
+    cache = file.id.get_mdc_config()
+    cache.set_initial_size = True
+    cache.initial_size = _CACHE_BYTES
+    cache.min_size = _CACHE_BYTES
+    cache.max_size = _CACHE_BYTES
     file.id.set_mdc_config(cache)
     return file
 
 
 def links(path: str) -> tuple[list[str], list[str]]:
     """Return the HDF5 files that a file names, and the raw files. None of them is opened."""
-    named, raw = set[str](), set[bytes]()
+    hdf5_names: set[str] = set()
+    raw_names: set[bytes] = set()
 
-    def note(name: str, link: Any) -> None:
+    def visit(name: str, link: Any) -> None:
         if isinstance(link, h5py.ExternalLink):
-            named.add(link.filename)
+            hdf5_names.add(link.filename)
         elif isinstance(link, h5py.HardLink):
             item = h5py.h5o.open(file.id, name.encode())
             if isinstance(item, h5py.h5d.DatasetID):
-                storage = item.get_create_plist()
-                raw.update(storage.get_external(i)[0] for i in range(storage.get_external_count()))
-                if storage.get_layout() == h5py.h5d.VIRTUAL:
-                    sources = range(storage.get_virtual_count())
-                    named.update(map(storage.get_virtual_filename, sources))
+                visit_storage(item.get_create_plist())
+
+    def visit_storage(storage: Any) -> None:
+        for index in range(storage.get_external_count()):
+            raw_names.add(storage.get_external(index)[0])
+        if storage.get_layout() == h5py.h5d.VIRTUAL:
+            for index in range(storage.get_virtual_count()):
+                hdf5_names.add(storage.get_virtual_filename(index))
 
     with _opened(path) as file:
-        file.visititems_links(note)
-    return sorted(named - {"."}), sorted(name.decode(errors="replace") for name in raw)
+        file.visititems_links(visit)
+    hdf5_names.discard(".")  # the file itself
+    return sorted(hdf5_names), sorted(name.decode(errors="replace") for name in raw_names)
 
 
 def _numbers(item: Any) -> dict[str, float]:
-    sizes = {name: item.attrs.get_id(name) for name in item.attrs}
-    chosen = (n for n, one in sizes.items() if one.dtype.kind in "iuf" and one.shape in ((), (1,)))
-    return {name: float(np.ravel(item.attrs[name])[0]) for name in chosen}
+    """Return the attributes that are one number."""
+    numbers = {}
+    for name in item.attrs:
+        attribute = item.attrs.get_id(name)
+        if attribute.dtype.kind in "iuf" and attribute.shape in ((), (1,)):
+            numbers[name] = float(np.ravel(item.attrs[name])[0])
+    return numbers
 
 
 def _texts(item: Any) -> dict[str, str]:
     """Return the attributes that are one text and may state a unit or an upward axis."""
     found = {}
     for key in item.attrs:
-        if _STATING.search(str(key)) and item.attrs.get_id(key).dtype.kind in "OS":
+        if _UNIT_OR_AXIS.search(str(key)) and item.attrs.get_id(key).dtype.kind in "OS":
             text = np.ravel(item.attrs[key]).tolist()[:1]
             if text and isinstance(text[0], bytes):
                 found[key] = text[0].decode(errors="replace")
@@ -81,18 +93,20 @@ def tree(path: str, top: str, depth: int) -> dict[str, Any]:
     """Return, for each group from `top` down, its numbers, and its arrays' shapes and units."""
     found: dict[str, Any] = {}
 
-    def visit(name: str, group: Any, left: int) -> None:
+    def visit(name: str, group: Any, levels_left: int) -> None:
+        """Describe a group, and then those in it."""
         shapes: dict[str, Any] = {}
         units: dict[str, str | float] = {}
         found[name] = _numbers(group), shapes, units
         for key in group:
-            if isinstance(item := group.get(key), h5py.Dataset):
+            item = group.get(key)
+            if isinstance(item, h5py.Dataset):
                 if item.shape is not None and item.dtype.kind in "biuf":
                     shapes[key] = item.shape
                     if unit := _unit(item):
                         units[key] = unit
-            elif isinstance(item, h5py.Group) and left and len(found) < _MOST_NODES:
-                visit(f"{name}/{key}".strip("/"), item, left - 1)
+            elif isinstance(item, h5py.Group) and levels_left and len(found) < _MOST_NODES:
+                visit(f"{name}/{key}".strip("/"), item, levels_left - 1)
 
     with _opened(path) as file:
         if isinstance(file[top], h5py.Group):

@@ -7,18 +7,19 @@ import pickle
 import re
 import sys
 
+_USD_INTERNALS = re.compile(r"^Error in '.*? : |pxrInternal\w*::(\w+::)*")
+
 
 def _answer(name: str, *arguments: object) -> tuple[object, str | None]:
+    """Call a function such as "vtk_files.points". Return its result, or else what it raised."""
     module, function = name.split(".")
     try:
         return getattr(importlib.import_module(module), function)(*arguments), None
     except Exception as error:  # noqa: BLE001 - a damaged file gives errors of every type
-        said = type(error).__name__
+        message = type(error).__name__
         with contextlib.suppress(UnicodeError):  # it may quote the damaged bytes
-            said = " ".join(str(error).split()) or said
-        return None, re.sub(
-            r"^Error in '.*? : |pxrInternal\w*::(\w+::)*", "", said
-        )  # USD's insides
+            message = " ".join(str(error).split()) or message
+        return None, _USD_INTERNALS.sub("", message)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ def _array(attribute: Any, time: Any, dtype: Any) -> Any:
 
 
 def _mesh(mesh: Any, time: Any) -> dict[str, Any]:
+    """Return a mesh's points and polygons, without those that are holes, and its transform."""
     counts = _array(mesh.GetFaceVertexCountsAttr(), time, np.int64)
     indices = _array(mesh.GetFaceVertexIndicesAttr(), time, np.int64)
     is_face = ~np.isin(np.arange(len(counts)), _array(mesh.GetHoleIndicesAttr(), time, np.int64))
@@ -37,7 +38,8 @@ def meshes(path: str, identity: object) -> dict[str, Any]:
     time = Usd.TimeCode.EarliestTime()
     if stage.HasAuthoredTimeCodeRange():
         time = Usd.TimeCode(stage.GetStartTimeCode())
-    found, others = [], []
+    found = []
+    others = []
     for prim in stage.Traverse(Usd.TraverseInstanceProxies()):
         is_drawn = prim.IsA(UsdGeom.Gprim) or prim.IsA(UsdGeom.PointInstancer)
         has_no_surface = prim.IsA(UsdGeom.Points) or prim.IsA(UsdGeom.Curves)

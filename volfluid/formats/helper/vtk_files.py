@@ -23,11 +23,15 @@ def _numpy(array: Any) -> Any:
 def _raising() -> Iterator[None]:
     """Raise VTK's first complaint, which it would only print."""
     core = vtk_module("vtkCommonCore")
-    core.vtkOutputWindow.SetInstance(window := core.vtkStringOutputWindow())
+    window = core.vtkStringOutputWindow()
+    core.vtkOutputWindow.SetInstance(window)
     yield
-    said = window.GetOutput()
-    if said := (said.decode("latin-1") if isinstance(said, bytes) else said).strip():
-        raise ValueError(re.sub(r"^\w+ \(\w+\): ", "", said.split("\n\n")[0].split("\n")[-1]))
+    output = window.GetOutput()
+    output = (output.decode("latin-1") if isinstance(output, bytes) else output).strip()
+    if output:
+        first_complaint = output.split("\n\n")[0]
+        last_line = first_complaint.split("\n")[-1]
+        raise ValueError(re.sub(r"^\w+ \(\w+\): ", "", last_line))  # without "vtkClass (address): "
 
 
 def _dataset(path: str, kind: str) -> Any:
@@ -41,7 +45,8 @@ def _dataset(path: str, kind: str) -> Any:
             reader = getattr(vtk_module("vtkIOXML"), f"vtkXML{kind}Reader")()
         reader.SetFileName(os.fsencode(path))
         reader.Update()
-    if not hasattr(dataset := reader.GetOutput(), "GetPoints"):
+    dataset = reader.GetOutput()
+    if not hasattr(dataset, "GetPoints"):
         raise ValueError("it holds no points")
     return dataset
 
@@ -56,15 +61,26 @@ def _positions(dataset: Any) -> Any:
     return _numpy(dataset.GetPoints().GetData()) if has_points else np.zeros((0, 3))
 
 
+def _vertex_cell_arrays(dataset: Any) -> dict[str, Any]:
+    """Return the cells' arrays in the order of the points, if each point is a cell of its own."""
+    count = dataset.GetNumberOfPoints()
+    if not 0 < count == dataset.GetNumberOfCells():
+        return {}
+    arrays = _named(dataset.GetCellData())
+    if not arrays:
+        return {}
+    cells = dataset.GetVerts() if dataset.IsA("vtkPolyData") else dataset.GetCells()
+    point_of_cell = _numpy(cells.GetConnectivityArray())
+    order = np.argsort(point_of_cell)
+    if not np.array_equal(point_of_cell[order], np.arange(count)):
+        return {}
+    return {name: rows[order] for name, rows in arrays.items()}
+
+
 def _arrays(dataset: Any) -> tuple[Any, dict[str, Any], dict[str, Any]]:
-    """Return the positions, the points' arrays with those of their vertex cells, and the fields."""
-    count, named = dataset.GetNumberOfPoints(), _named(dataset.GetPointData())
-    if 0 < count == dataset.GetNumberOfCells() and (of_cells := _named(dataset.GetCellData())):
-        cells = dataset.GetVerts() if dataset.IsA("vtkPolyData") else dataset.GetCells()
-        owners = _numpy(cells.GetConnectivityArray())
-        if np.array_equal(owners[order := np.argsort(owners)], np.arange(count)):
-            named = {name: rows[order] for name, rows in of_cells.items()} | named
-    return _positions(dataset), named, _named(dataset.GetFieldData())
+    """Return the positions, the arrays that have a row for each point, and the field data."""
+    per_point = _vertex_cell_arrays(dataset) | _named(dataset.GetPointData())
+    return _positions(dataset), per_point, _named(dataset.GetFieldData())
 
 
 def points(path: str, kind: str) -> Any:
@@ -98,6 +114,7 @@ def ply_polygons(path: str) -> tuple[Any, Any, Any, Any]:
 
 
 def _blocks(dataset: Any, name: str) -> Iterator[tuple[str, Any]]:
+    """Yield the path and the arrays of each leaf of a composite dataset that has points."""
     if dataset is None or not dataset.IsA("vtkDataObjectTree"):
         if hasattr(dataset, "GetPoints"):
             yield name, _arrays(dataset)

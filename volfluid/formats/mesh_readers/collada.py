@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from volfluid.formats.mesh_readers.pieces import Loaded, joined, placed
-from volfluid.formats.particles.cloud import Malformed
+from volfluid.formats.checks import MalformedFile
+from volfluid.formats.mesh_readers.pieces import MeshFile, joined, placed
 from volfluid.formats.polygons import triangulated
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ def _matrix(transform: Any) -> Array:
 
 
 def _surfaces(geometry: Any, matrix: Array) -> Iterator["trimesh.Trimesh"]:
+    """Yield a geometry's sets of triangles and of polygons, placed by a (4, 4) `matrix`."""
     from collada.polylist import Polylist
     from collada.triangleset import TriangleSet
 
@@ -58,7 +59,9 @@ def _meshes(node: Any, matrix: Array) -> Iterator["trimesh.Trimesh"]:
     if isinstance(node, scene.GeometryNode):
         yield from _surfaces(node.geometry, matrix)
     elif isinstance(node, scene.ControllerNode):
-        raise Malformed("has a skinned or morphed mesh; apply its modifiers, and export it again")
+        raise MalformedFile(
+            "has a skinned or morphed mesh; apply its modifiers, and export it again"
+        )
     elif isinstance(node, scene.NodeNode):
         yield from _meshes(node.node, matrix)
     elif isinstance(node, scene.Node):
@@ -68,7 +71,8 @@ def _meshes(node: Any, matrix: Array) -> Iterator["trimesh.Trimesh"]:
             yield from _meshes(child, matrix)
 
 
-def read_collada(path: Path) -> Loaded:
+def read_collada(path: Path) -> MeshFile:
+    """Return the surfaces of a file's scene as one mesh, with the file's unit and upward axis."""
     from collada import Collada
     from collada.common import DaeError, DaeUnsupportedError
 
@@ -76,10 +80,12 @@ def read_collada(path: Path) -> Loaded:
         with path.open("rb") as file:
             document = Collada(file)
     except DaeUnsupportedError as error:
-        raise Malformed(f"uses what pycollada cannot read ({error.msg}); save it as OBJ") from None
+        raise MalformedFile(
+            f"uses what pycollada cannot read ({error.msg}); save it as OBJ"
+        ) from None
     except DaeError as error:
-        raise Malformed(f"is cut short or damaged ({error.msg}); export it again") from None
+        raise MalformedFile(f"is cut short or damaged ({error.msg}); export it again") from None
     nodes = document.scene.nodes if document.scene else []
     meshes = [mesh for node in nodes for mesh in _meshes(node, np.eye(4))]
     asset = document.assetInfo
-    return Loaded(joined(meshes), asset.unitmeter or 1.0, asset.upaxis[0].lower())
+    return MeshFile(joined(meshes), asset.unitmeter or 1.0, asset.upaxis[0].lower())

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from volfluid.formats.particles.cloud import Malformed
+from volfluid.formats.checks import MalformedFile
 
 SUFFIXES = ".gltf", ".glb"
 DRACO = "KHR_draco_mesh_compression"
@@ -47,11 +47,15 @@ def checked_extensions(path: Path) -> set[str]:
     used = set(header.get("extensionsUsed", ()))
     required = set(header.get("extensionsRequired", ()))  # otherwise it has plain data as well
     if unread := (required & _MESHOPT) | (used & _INSTANCING):
-        raise Malformed(f"uses the extension {min(unread)}, which is not read; export it without")
+        raise MalformedFile(
+            f"uses the extension {min(unread)}, which is not read; export it without"
+        )
     for encoding in _ENCODINGS:
         if any(accessor.get(encoding) for accessor in _position_accessors(header)):
-            raise Malformed(f"has {encoding} positions, which are not read; export plain floats")
+            raise MalformedFile(
+                f"has {encoding} positions, which are not read; export plain floats"
+            )
     for name in buffer_files(path):
         if not (path.parent / name).is_file():
-            raise Malformed(f"names {name!r}, which is missing; copy that file too")
+            raise MalformedFile(f"names {name!r}, which is missing; copy that file too")
     return used

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _COARSE = 1e-3  # a step between coordinates, over the size of the mesh
 
 
-class Loaded(NamedTuple):
+class MeshFile(NamedTuple):
     """A file's triangles in its own coordinates, and what it says about those."""
 
     mesh: "trimesh.Trimesh"

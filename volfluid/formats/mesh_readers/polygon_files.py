@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from volfluid.formats.helper import ask
-from volfluid.formats.particles.cloud import Malformed
-from volfluid.formats.particles.format import ParticleFile
+from volfluid.formats.checks import MalformedFile
+from volfluid.formats.helper import call_helper
+from volfluid.formats.input_file import InputFile
 from volfluid.formats.particles.readers.ply import read_ply
 from volfluid.formats.particles.readers.wavefront import obj_triangles
 from volfluid.formats.polygons import Indices, triangulated
@@ -25,10 +25,11 @@ _PADDING = b"\1" * 256
 def _mesh(
     points: NDArray[Any], counts: Indices, indices: Indices, **colors: Any
 ) -> "trimesh.Trimesh":
+    """Triangulate polygons that have `counts` of the `indices` each."""
     import trimesh
 
     if ((indices < 0) | (indices >= len(points))).any():
-        raise Malformed("some faces name vertices that it lacks; export it again")
+        raise MalformedFile("some faces name vertices that it lacks; export it again")
     vertices = points.astype(np.float64)
     faces = triangulated(vertices, counts, indices)
     return trimesh.Trimesh(vertices, faces, process=False, **colors)
@@ -47,14 +48,14 @@ def off_mesh(text: str) -> "trimesh.Trimesh":
     """Read an OFF file. VTK's reader refuses one with colours, or with a comment at its top."""
     text = _COMMENT.sub("", text)
     if (start := _OFF_START.match(text)) is None:
-        raise Malformed("is cut short, or is no OFF file in text; export it again")
+        raise MalformedFile("is cut short, or is no OFF file in text; export it again")
     header, *rows = filter(None, map(str.split, text[start.end() :].splitlines()))
     vertex_count, face_count = map(int, header[:2])
     polygons = rows[vertex_count:][:face_count]
     counts = [int(row[0]) for row in polygons]
     indices = [int(word) for row in polygons for word in row[1 : 1 + int(row[0])]]
     if len(polygons) < face_count or len(indices) < sum(counts):
-        raise Malformed("is cut short; export or copy it again")
+        raise MalformedFile("is cut short; export or copy it again")
     points = np.array([row[:3] for row in rows[:vertex_count]], np.float64)
     points = points.reshape(vertex_count, 3)
     return _mesh(points, np.array(counts, np.int64), np.array(indices, np.int64))
@@ -67,13 +68,13 @@ def _with_plain_header(data: bytes) -> bytes:
     return header.replace(b" vertex_index", b" vertex_indices") + end + body
 
 
-def _ply_polygons(file: ParticleFile, data: bytes) -> Any:
+def _ply_polygons(file: InputFile, data: bytes) -> Any:
     copy = file.scratch / "polygons.ply"
     copy.write_bytes(data)
-    return ask("vtk_files.ply_polygons", copy)
+    return call_helper("vtk_files.ply_polygons", copy)
 
 
-def ply_mesh(file: ParticleFile, data: bytes, is_text: bool) -> "trimesh.Trimesh":
+def ply_mesh(file: InputFile, data: bytes, is_text: bool) -> "trimesh.Trimesh":
     """Read the `data` of a PLY file. VTK gives all but the vertices, which it would round.
 
     VTK reads on past the end of a binary file. One is whole if what follows it changes nothing.
@@ -82,7 +83,7 @@ def ply_mesh(file: ParticleFile, data: bytes, is_text: bool) -> "trimesh.Trimesh
     points = read_ply(data).positions
     counts, indices, vertex_colors, face_colors = _ply_polygons(file, data)
     if not is_text and not np.array_equal(indices, _ply_polygons(file, data + _PADDING)[1]):
-        raise Malformed("is cut short; export or copy it again")
+        raise MalformedFile("is cut short; export or copy it again")
     if face_colors is not None:
         face_colors = face_colors.repeat(np.maximum(counts - 2, 0), axis=0)
     return _mesh(points, counts, indices, vertex_colors=vertex_colors, face_colors=face_colors)

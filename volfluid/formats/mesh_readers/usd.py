@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from volfluid.formats.checks import MalformedFile
 from volfluid.formats.files import file_identity
-from volfluid.formats.helper import ask
-from volfluid.formats.mesh_readers.pieces import Loaded, joined, notice_rounding, placed
-from volfluid.formats.particles.cloud import Malformed
-from volfluid.formats.particles.format import ParticleFile, reachable
+from volfluid.formats.helper import call_helper
+from volfluid.formats.input_file import InputFile, with_linked_files
+from volfluid.formats.mesh_readers.pieces import MeshFile, joined, notice_rounding, placed
 from volfluid.formats.particles.readers.usd import NO_USD, has_usd, layer_links, layer_path
 from volfluid.formats.polygons import triangulated
 
@@ -17,32 +17,33 @@ LAYERS = ".usd", ".usda", ".usdc"
 PACKAGE = ".usdz"
 
 
-def layer_files(file: ParticleFile) -> list[Path]:
+def layer_files(file: InputFile) -> list[Path]:
     """Return a layer and all that it names. They must lie in its folder."""
     if not has_usd():
-        raise Malformed(f"is USD, which {NO_USD}")
+        raise MalformedFile(f"is USD, which {NO_USD}")
     if not file.head.startswith((b"#usda", b"PXR-USDC")):
-        raise Malformed("is cut short, or is no USD file; copy it again")
-    return reachable(file, layer_links)
+        raise MalformedFile("is cut short, or is no USD file; copy it again")
+    return with_linked_files(file, layer_links)
 
 
-def _root_layer(package: ParticleFile) -> ParticleFile:
+def _root_layer(package: InputFile) -> InputFile:
     """Unpack the layers of a .usdz file, of which the first is the stage's own."""
     with zipfile.ZipFile(package.path) as archive:
         layers = [one for one in archive.infolist() if one.filename.lower().endswith(LAYERS)]
         if not layers or any(one.compress_type != zipfile.ZIP_STORED for one in layers):
-            raise Malformed("is a zip file but no USD package; unzip it, and name its layer")
+            raise MalformedFile("is a zip file but no USD package; unzip it, and name its layer")
         paths = [archive.extract(one, package.scratch) for one in layers]
-    return ParticleFile(Path(paths[0]), folder=package.scratch.resolve())
+    return InputFile(Path(paths[0]), folder=package.scratch.resolve())
 
 
-def read_usd(file: ParticleFile) -> Loaded:
+def read_usd(file: InputFile) -> MeshFile:
+    """Return a stage's visible meshes as one, with the stage's unit and upward axis."""
     root = _root_layer(file) if file.path.suffix.lower() == PACKAGE else file
     identity = tuple(map(file_identity, layer_files(root)))
-    stage = ask("usd_meshes.meshes", layer_path(root), identity)
+    stage = call_helper("usd_meshes.meshes", layer_path(root), identity)
     if stage["others"]:
         name, kind = stage["others"][0]
-        raise Malformed(
+        raise MalformedFile(
             f"has the {kind} {name}, and only Mesh prims are read; convert it to a mesh, or hide it"
         )
     meshes = []
@@ -51,4 +52,4 @@ def read_usd(file: ParticleFile) -> Loaded:
         faces = triangulated(points, prim["counts"], prim["indices"])
         meshes.append(placed(points, faces[:, ::-1] if prim["is_left"] else faces, prim["matrix"]))
     notice_rounding(file.path, [prim["points"] for prim in stage["meshes"]])
-    return Loaded(joined(meshes), stage["metres"], stage["up"])
+    return MeshFile(joined(meshes), stage["metres"], stage["up"])

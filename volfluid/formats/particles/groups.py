@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from volfluid.formats.particles.cloud import Malformed
+from volfluid.formats.checks import MalformedFile
 
 _LIQUID = re.compile(r"fluid|liquid|water|(?<![a-z])oil")
 _OTHER = re.compile(
@@ -22,8 +22,11 @@ Kinship = Literal["parts", "pieces", "bodies", "runs"]
 
 
 def listed(names: Iterable[str]) -> str:
-    every = [f"'{name}'" for name in names]
-    return ", ".join(every[:12]) + ", ..." * (len(every) > 12)
+    """Return the first dozen of some names in quotes, for a message."""
+    quoted = [f"'{name}'" for name in names]
+    if len(quoted) > 12:
+        quoted = [*quoted[:12], "..."]
+    return ", ".join(quoted)
 
 
 def is_liquid(name: str) -> bool:
@@ -32,50 +35,70 @@ def is_liquid(name: str) -> bool:
 
 
 def _verdict(name: str) -> bool | None:
+    """Return True for the name of a liquid, False for that of something else, and else None."""
     for part in reversed(name.lower().split("/")):
-        if _OTHER.search(part) or _LIQUID.search(part):
-            return not _OTHER.search(part)
+        if _OTHER.search(part):
+            return False
+        if _LIQUID.search(part):
+            return True
     return None
 
 
 def _matches(name: str, wanted: str) -> bool:
-    name, wanted = name.lower().strip("/"), wanted.lower().strip("/")
+    """Tell whether a group's path has the `wanted` number, parts or wildcard pattern."""
+    name = name.lower().strip("/")
+    wanted = wanted.lower().strip("/")
     parts = name.split("/")
     if wanted.isdecimal():
         return any(part.isdecimal() and int(part) == int(wanted) for part in parts)
-    return f"/{wanted}/" in f"/{name}/" or any(
-        fnmatch.fnmatchcase(n, wanted) for n in (name, *parts)
-    )
+    if f"/{wanted}/" in f"/{name}/":
+        return True
+    return any(fnmatch.fnmatchcase(text, wanted) for text in (name, *parts))
+
+
+def _wanted_groups(names: list[str], wanted: Sequence[str]) -> list[str]:
+    for one in wanted:
+        if not any(_matches(name, one) for name in names):
+            raise MalformedFile(f"has no group '{one}'; set input.group to one of {listed(names)}")
+    return [name for name in names if any(_matches(name, one) for one in wanted)]
+
+
+def _likely_groups(names: list[str], kinship: Kinship) -> tuple[list[str], str | None]:
+    """Guess the liquid among two groups or more, or refuse if that would be a gamble."""
+    liquid = [name for name in names if is_liquid(name)]
+    untold = [name for name in names if _verdict(name) is None]
+    chosen = liquid or untold or names
+    differ_in_digits = len({_DIGITS.sub("", name) for name in chosen}) == 1
+    may_be_merged = {
+        "parts": True,
+        "pieces": bool(liquid) or differ_in_digits,
+        "bodies": bool(liquid),
+        "runs": False,
+    }
+    if len(chosen) > 1 and not may_be_merged[kinship]:
+        raise MalformedFile(
+            f"holds {len(names)} groups of particles: {listed(names)}; choose with "
+            "--set input.group=NAME"
+        )
+
+    others = [name for name in names if name not in chosen]
+    if not others and (liquid or differ_in_digits):
+        return chosen, None
+    notice = f"taking {listed(chosen)} as the liquid"
+    if others:
+        notice += f", and not {listed(others)}"
+    return chosen, f"{notice}; --set input.group=NAME chooses"
 
 
 def choose_groups(
     names: Iterable[str], wanted: Sequence[str], kinship: Kinship
 ) -> tuple[list[str], str | None]:
-    """Return the groups that `input.group` names or else the liquid, and what to say of it."""
-    every = list(dict.fromkeys(names))
+    """Return the groups that `input.group` names or else the liquid, and any notice to give."""
+    distinct = list(dict.fromkeys(names))
     if wanted:
-        if unknown := [one for one in wanted if not any(_matches(n, one) for n in every)]:
-            raise Malformed(
-                f"has no group '{unknown[0]}'; set input.group to one of {listed(every)}"
-            )
-        return [name for name in every if any(_matches(name, one) for one in wanted)], None
-    if len(every) < 2:
-        is_other = every and _verdict(every[0]) is False
-        return (
-            every,
-            f"its only group is '{every[0]}', and is taken as liquid" if is_other else None,
-        )
-    liquid = list(filter(is_liquid, every))
-    chosen = liquid or [name for name in every if _verdict(name) is None] or every
-    are_alike = len({_DIGITS.sub("", name) for name in chosen}) == 1
-    is_clear = {"parts": True, "pieces": liquid or are_alike, "bodies": liquid, "runs": False}
-    if len(chosen) > 1 and not is_clear[kinship]:
-        raise Malformed(
-            f"holds {len(every)} groups of particles: {listed(every)}; choose with "
-            f"--set input.group=NAME"
-        )
-    others = [name for name in every if name not in chosen]
-    if not others and (liquid or are_alike):
-        return chosen, None
-    said = f"taking {listed(chosen)} as the liquid" + f", and not {listed(others)}" * bool(others)
-    return chosen, f"{said}; --set input.group=NAME chooses"
+        return _wanted_groups(distinct, wanted), None
+    if len(distinct) > 1:
+        return _likely_groups(distinct, kinship)
+    if distinct and _verdict(distinct[0]) is False:
+        return distinct, f"its only group is '{distinct[0]}', and is taken as liquid"
+    return distinct, None

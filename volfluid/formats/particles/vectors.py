@@ -1,7 +1,7 @@
 """Recognise positions and velocities among named arrays, whole or as a column for each axis."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from volfluid.core.errors import InputError
 from volfluid.core.units import measure, quantity_of
-from volfluid.formats.labels import first_named, plain, unit_in
+from volfluid.formats.labels import first_named, plain_name, unit_in
 
 POSITIONS = (
     "positions", "position", "pos", "points", "point", "coordinates", "coordinate", "coords",
@@ -18,41 +18,55 @@ POSITIONS = (
 VELOCITIES = ("velocities", "velocity", "vel", "v", "u")
 
 
+def _spellings(plain_names: Collection[str], axes: str) -> Iterator[tuple[str, list[str]]]:
+    """Yield vectors that some columns may spell: a name, and its components on these `axes`."""
+    indices = ["xyz".index(axis) for axis in axes]
+
+    # "vx", "vy", "vz"; or numbered from 0 or from 1, unless a fourth shows that it is no vector.
+    for name in plain_names:
+        stem = name[:-1]
+        for marks in ("xyz", "0123", "1234"):
+            if not name.endswith(marks[0]):
+                continue
+            if marks == "xyz" or (stem and stem + marks[3] not in plain_names):
+                yield stem, [stem + marks[index] for index in indices]
+
+    # "xvel", "yvel", "zvel"
+    for name in plain_names:
+        if name.startswith("x"):
+            yield name[1:], [axis + name[1:] for axis in axes]
+
+    # "velocity[i]" or "velocity u"
+    for stem in ("position", "velocity", "vel"):
+        for marks in ("ijk", "uvw"):
+            yield stem, [stem + marks[index] for index in indices]
+
+    yield "velocity", ["uvw"[index] for index in indices]
+
+
 def _components(names: Iterable[str], axes: str = "xyz") -> dict[str, list[str]]:
     """Find the columns that are a vector's components on these `axes`, by its plain name."""
-    known = {plain(name): name for name in names}
-    on = ["xyz".index(axis) for axis in axes]
-    spellings = [
-        (first[:-1], [first[:-1] + marks[axis] for axis in on])
-        for first in known
-        for marks in ("xyz", "0123", "1234")
-        if first.endswith(marks[0])
-        and (marks == "xyz" or (len(first) > 1 and first[:-1] + marks[3] not in known))
-    ]
-    spellings += [(first[1:], [a + first[1:] for a in axes]) for first in known if first[:1] == "x"]
-    spellings += [
-        (stem, [stem + marks[axis] for axis in on])
-        for stem in ("position", "velocity", "vel")
-        for marks in ("ijk", "uvw")
-    ]
+    spelled = {plain_name(name): name for name in names}
     found: dict[str, list[str]] = {}
-    for stem, parts in [*spellings, ("velocity", ["uvw"[axis] for axis in on])]:
-        if all(part in known for part in parts):
-            found.setdefault(stem, [known[part] for part in parts])
+    for stem, parts in _spellings(spelled, axes):
+        if all(part in spelled for part in parts):
+            found.setdefault(stem, [spelled[part] for part in parts])
     return found
 
 
 def position_axes(names: Sequence[str]) -> str | None:
     """Return the axes on which columns of these names give positions: "xyz", "xy" or "xz"."""
-    spanned = (a for a in ("xyz", "xy", "xz") if _components(names, a).keys() & set(POSITIONS))
-    return next(spanned, None)
+    for axes in ("xyz", "xy", "xz"):
+        if any(stem in POSITIONS for stem in _components(names, axes)):
+            return axes
+    return None
 
 
 def vector_quantity(name: str) -> str | None:
     """Return "length" for a name of the positions, and "speed" for one of the velocities."""
-    if plain(name) in POSITIONS:
+    if plain_name(name) in POSITIONS:
         return "length"
-    return "speed" if plain(name) in VELOCITIES else None
+    return "speed" if plain_name(name) in VELOCITIES else None
 
 
 def vector_columns(names: Sequence[str]) -> dict[str, str]:
@@ -62,6 +76,11 @@ def vector_columns(names: Sequence[str]) -> dict[str, str]:
         if quantity := vector_quantity(stem):
             columns |= dict.fromkeys(parts, quantity)
     return columns
+
+
+def squeeze_column(values: NDArray[Any]) -> NDArray[Any]:
+    """Return (N, 1) values as (N,), and others as they are."""
+    return values[:, 0] if values.shape[1:] == (1,) else values
 
 
 def rows_of(values: NDArray[Any], width: int = 3) -> NDArray[Any] | None:
@@ -74,7 +93,7 @@ def rows_of(values: NDArray[Any], width: int = 3) -> NDArray[Any] | None:
 
 
 def in_space(rows: NDArray[Any], axes: str = "xy") -> NDArray[Any]:
-    """Return vectors that have components on these `axes` with three, of which the rest is zero."""
+    """Return (N, 3) vectors from their components on these `axes`. Any other component is zero."""
     if axes == "xyz":
         return rows
     return np.insert(rows, 2 if axes == "xy" else 1, 0, axis=1)
@@ -103,11 +122,13 @@ class NamedArrays:
     Attributes:
         arrays: by name.
         units: the unit of each array, as the file spells it, or None.
+        position_axes: those on which the file's columns give positions, if they do.
     """
 
     def __init__(self, arrays: dict[str, NDArray[Any]]) -> None:
         self.arrays = arrays
         self.units = {name: unit_in(name) for name in arrays}
+        self.position_axes = position_axes(self._columns())
 
     def _columns(self) -> list[str]:
         return [name for name, rows in self.arrays.items() if rows.ndim == 1]

@@ -87,6 +87,7 @@ def text_columns(lines: Lines, delimiter: str | None, names: list[str]) -> dict[
 
 
 def _not_a_number(cell: Cell, lines: Lines) -> InputError:
+    """Return the error for a cell, with the cure that suits what it holds."""
     if _ACCOUNTING.fullmatch(cell.text):
         cure = "write a negative number with a minus sign in front"
     elif has_unit(cell.text):
@@ -112,6 +113,7 @@ def _is_gap(text: str, delimiter: str | None) -> bool:
 def _cell_by_cell(
     lines: Lines, delimiter: str | None, names: list[str], needed: Collection[str]
 ) -> Columns:
+    """Read the columns that have numbers, checking each cell. Other columns are left out."""
     line_numbers = [number for number, _ in lines]
     numeric = {}
     for name, texts in text_columns(lines, delimiter, names).items():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from volfluid.core.units import measure
-from volfluid.formats.labels import UNIT, plain
+from volfluid.formats.labels import UNIT, plain_name
 from volfluid.formats.tables.lines import (
     DELIMITERS,
     Lines,
@@ -22,7 +22,7 @@ _LETTER = re.compile(r"[^\W\d_eE]")  # which no number has
 _BEFORE_UNIT = re.compile(r" in |_in_|[_/, ]+")
 
 
-class Fit(enum.IntEnum):
+class HeaderFit(enum.IntEnum):
     """How well some names serve as a header."""
 
     NONE = 0
@@ -30,10 +30,10 @@ class Fit(enum.IntEnum):
     FULL = 2
 
 
-class Kind(NamedTuple):
+class TableKind(NamedTuple):
     """What a kind of table looks for in a list of names."""
 
-    fit: Callable[[Sequence[str]], Fit]
+    fit: Callable[[Sequence[str]], HeaderFit]
     # The columns that it interprets, each with its quantity, such as "length".
     needed: Callable[[Sequence[str]], dict[str, str]]
 
@@ -41,7 +41,7 @@ class Kind(NamedTuple):
 class Header(NamedTuple):
     """The line that names a table's columns."""
 
-    place: int  # among the lines that are not empty
+    place: int  # its index among the lines that are not empty
     delimiter: str | None
     names: list[str]
 
@@ -55,20 +55,23 @@ def _bracketed(name: str) -> str:
     return name
 
 
-def _names(line: str, delimiter: str | None, kind: Kind) -> list[str]:
+def _names(line: str, delimiter: str | None, kind: TableKind) -> list[str]:
+    """Split a line into names. Those of needed columns get their unit in brackets, as "x [mm]"."""
     if delimiter is None:  # keep each unit with its name
         line = UNIT.sub(lambda unit: f"[{'·'.join(unit[1].split())}]", line)
     names = cells_of(line, delimiter)
-    taken = set(map(plain, names))
+    taken = set(map(plain_name, names))
     respelled = {name: _bracketed(name) for name in names}
-    respelled = {name: new for name, new in respelled.items() if plain(new) not in taken}
+    respelled = {name: new for name, new in respelled.items() if plain_name(new) not in taken}
     if not respelled:
         return names
     needed = kind.needed([respelled.get(name, name) for name in names])
     return [respelled[name] if respelled.get(name) in needed else name for name in names]
 
 
-def _candidates(lines: Lines, place: int, kind: Kind) -> Iterator[tuple[tuple[Fit, bool], Header]]:
+def _candidates(
+    lines: Lines, place: int, kind: TableKind
+) -> Iterator[tuple[tuple[HeaderFit, bool], Header]]:
     """Yield each way to take a line as the header, with its fit and whether the rows match it."""
     line = lines[place][1]
     if not _LETTER.search(line):
@@ -80,7 +83,7 @@ def _candidates(lines: Lines, place: int, kind: Kind) -> Iterator[tuple[tuple[Fi
             continue
         widths = {one: len(cells_of(last, one)) for one in DELIMITERS}
         # A title may speak of x and y too, but has no number below each of its words.
-        if fit == Fit.PARTIAL and len(names) > max(widths.values()) + 1:
+        if fit == HeaderFit.PARTIAL and len(names) > max(widths.values()) + 1:
             continue
         row_delimiter = best_delimiter(last) if is_comment(line) else delimiter
         yield (fit, len(names) == widths[row_delimiter]), Header(place, delimiter, names)
@@ -90,10 +93,10 @@ def _is_row(line: str) -> bool:
     return not is_comment(line) and count_numbers(line, best_delimiter(line)) >= 2
 
 
-def find_header(lines: Lines, kind: Kind) -> Header | None:
+def find_header(lines: Lines, kind: TableKind) -> Header | None:
     """Return the line that fits best. Of several, it is the last one above the first row."""
     best = None
-    best_score = (Fit.NONE, False)
+    best_score = (HeaderFit.NONE, False)
     has_rows = False
     for place, (_, line) in enumerate(lines[:_MOST_TITLE_LINES]):
         found = max(_candidates(lines, place, kind), key=lambda one: one[0], default=None)
@@ -102,6 +105,6 @@ def find_header(lines: Lines, kind: Kind) -> Header | None:
         elif found[0] > best_score or (found[0] == best_score and not has_rows):
             best_score, best = found
             has_rows = False
-        if has_rows and best_score == (Fit.FULL, True):
+        if has_rows and best_score == (HeaderFit.FULL, True):
             break
     return best

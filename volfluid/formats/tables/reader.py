@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from volfluid.core.errors import InputError
 from volfluid.core.units import measure, quantity_of
-from volfluid.formats.labels import plain, unit_in
+from volfluid.formats.labels import plain_name, unit_in
 from volfluid.formats.tables.columns import Columns, has_unit, is_missing, number_columns
-from volfluid.formats.tables.header import Header, Kind
+from volfluid.formats.tables.header import Header, TableKind
 from volfluid.formats.tables.lines import (
     Lines,
     best_delimiter,
@@ -23,7 +23,7 @@ from volfluid.formats.titles import Units, units_in
 _LABEL = re.compile(r"^\s*(units?|columns)\s*[:=]\s*", re.I)
 
 
-class Table(NamedTuple):
+class NumberTable(NamedTuple):
     """A table's columns of numbers. The name of each that is needed carries its unit, if any."""
 
     names: list[str]  # of all columns, those of text included
@@ -34,7 +34,7 @@ class Table(NamedTuple):
 
 
 def _require_distinct(names: list[str]) -> None:
-    spelled = [plain(name) for name in names if name]
+    spelled = [plain_name(name) for name in names if name]
     if twice := next((name for name in spelled if spelled.count(name) > 1), None):
         raise InputError(f"has two columns named '{twice}'; rename or remove one")
 
@@ -103,7 +103,8 @@ def _with_unit(name: str, unit: str | None) -> str:
     return f"{name} [{unit}]"
 
 
-def read_table(lines: Lines, header: Header, kind: Kind) -> Table:
+def read_table(lines: Lines, header: Header, kind: TableKind) -> NumberTable:
+    """Read the rows under a header, past any comments and a row of units."""
     _require_distinct(header.names)
     needed = kind.needed(header.names)
     first_row = header.place + 1
@@ -123,4 +124,4 @@ def read_table(lines: Lines, header: Header, kind: Kind) -> Table:
         delimiter = other if count_numbers(rows[0][1], other) > 1 else delimiter
     columns = number_columns(rows, delimiter, names, kind.needed(names))
     titles = [line for number, line in above + below if number != units_line]
-    return Table(names, columns, rows, delimiter, units_in(titles))
+    return NumberTable(names, columns, rows, delimiter, units_in(titles))

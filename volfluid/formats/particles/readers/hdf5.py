@@ -5,29 +5,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from volfluid.core.units import measure
+from volfluid.formats.checks import MalformedFile, require_frames, require_room
 from volfluid.formats.files import file_identity
-from volfluid.formats.helper import ask
-from volfluid.formats.labels import first_named, plain
-from volfluid.formats.particles.cloud import Cloud, Malformed, column, seconds_in
-from volfluid.formats.particles.format import (
-    Format,
-    ParticleFile,
-    Stack,
-    reachable,
-    require_frames,
-)
+from volfluid.formats.helper import call_helper
+from volfluid.formats.input_file import InputFile, with_linked_files
+from volfluid.formats.labels import first_named, plain_name
+from volfluid.formats.particles.format import Format, FrameStack
 from volfluid.formats.particles.groups import choose_groups, listed
+from volfluid.formats.particles.point_cloud import PointCloud, seconds_in
 from volfluid.formats.particles.readers.vtk import cloud_of
-from volfluid.formats.particles.trajectories import (
-    ReadArrays,
-    Shapes,
-    require_room,
-    trajectory,
-    trajectory_shape,
-)
+from volfluid.formats.particles.trajectories import ReadArrays, Shapes, trajectory, trajectory_shape
 from volfluid.formats.particles.vectors import (
     POSITIONS,
     position_axes,
+    squeeze_column,
     vector_columns,
     vector_quantity,
 )
@@ -50,20 +41,23 @@ class _Group(NamedTuple):
     units: dict[str, str | float]  # of the arrays that state one: its name, or its size in SI units
 
 
-def _links(file: ParticleFile) -> list[str]:
-    named, raw = ask("hdf5_files.links", file.seekable)
+def _links(file: InputFile) -> list[str]:
+    """Return the HDF5 files that a file names, and refuse any link that cannot be checked."""
+    named, raw = call_helper("hdf5_files.links", file.seekable)
     if raw or (named and file.is_zipped) or any("%" in name or "\\" in name for name in named):
-        raise Malformed(f"keeps its data in {(raw or named)[0]!r}; make it one file with h5repack")
+        raise MalformedFile(
+            f"keeps its data in {(raw or named)[0]!r}; make it one file with h5repack"
+        )
     return list(named)
 
 
-def hdf5_files(file: ParticleFile) -> list[Path]:
+def hdf5_files(file: InputFile) -> list[Path]:
     """Return an HDF5 file and those that it links to. HDF5 itself would follow any link."""
-    return reachable(file, _links)
+    return with_linked_files(file, _links)
 
 
 def _tree(path: Path, top: str) -> dict[str, _Group]:
-    found = ask("hdf5_files.tree", path, top, _DEPTH)
+    found = call_helper("hdf5_files.tree", path, top, _DEPTH)
     return {name: _Group(*content) for name, content in found.items()}
 
 
@@ -76,7 +70,9 @@ def _has_positions(shapes: Shapes) -> bool:
 
 
 def _reader(path: Path, group: str) -> ReadArrays:
-    return lambda wanted: ask("hdf5_files.arrays", path, [(f"{group}/{n}", i) for n, i in wanted])
+    return lambda wanted: call_helper(
+        "hdf5_files.arrays", path, [(f"{group}/{n}", i) for n, i in wanted]
+    )
 
 
 def _quantities(group: _Group) -> dict[str, str]:
@@ -86,7 +82,7 @@ def _quantities(group: _Group) -> dict[str, str]:
         has_components = len(shape) > 1 and shape[-1] in (2, 3)
         if has_components and (quantity := vector_quantity(name)):
             quantities[name] = quantity
-        elif plain(name) in ("time", "times"):
+        elif plain_name(name) in ("time", "times"):
             quantities[name] = "time"
     return quantities
 
@@ -102,14 +98,17 @@ def _labels(group: _Group) -> dict[str, str]:
 
 def _units(path: Path, name: str, group: _Group) -> Units:
     """Return what the attributes of a group and of the root state, and its arrays' `unitSI`."""
-    titles = [f"{key}: {text}" for key, text in ask("hdf5_files.texts", path, ["/", f"/{name}"])]
+    titles = [
+        f"{key}: {text}" for key, text in call_helper("hdf5_files.texts", path, ["/", f"/{name}"])
+    ]
     for key, quantity in _quantities(group).items():
         if isinstance(size := group.units.get(key), float):
             titles.append(f"{quantity} unit: {size!r} {_SI[quantity]}")
     return units_in(titles)
 
 
-def _trajectory(path: Path, name: str, group: _Group) -> Stack | None:
+def _trajectory(path: Path, name: str, group: _Group) -> FrameStack | None:
+    """Return the frames of a group whose arrays have time as their first axis, or else None."""
     labels = _labels(group)
     keys = {label: key for key, label in labels.items()}
     read = _reader(path, name)
@@ -123,7 +122,8 @@ def _trajectory(path: Path, name: str, group: _Group) -> Stack | None:
     return stack._replace(read=lambda index: stack.read(index).with_units(units))
 
 
-def _chosen(file: ParticleFile, tree: dict[str, _Group]) -> tuple[list[str], str | None]:
+def _chosen(file: InputFile, tree: dict[str, _Group]) -> tuple[list[str], str | None]:
+    """Return the groups that hold the liquid's positions, and any notice to give of that."""
     # PySPH has "particles/NAME/arrays".
     found = {
         name.removeprefix("particles/").removesuffix("/arrays"): name
@@ -132,53 +132,76 @@ def _chosen(file: ParticleFile, tree: dict[str, _Group]) -> tuple[list[str], str
     }
     if not found:
         arrays = [f"{name}/{key}".strip("/") for name in tree for key in tree[name].shapes]
-        raise Malformed(
+        raise MalformedFile(
             f"has no positions among {listed(arrays) or 'its contents'}; name them x, y and z, or "
             "position, or open an XDMF file that describes them"
         )
     are_runs = any(trajectory_shape(tree[name].shapes) for name in found.values())
-    labels, notice = choose_groups(found, file.selection.groups, "runs" if are_runs else "bodies")
+    labels, notice = choose_groups(found, file.options.groups, "runs" if are_runs else "bodies")
     return [found[label] for label in labels], notice
 
 
+def _group_cloud(path: Path, name: str, group: _Group, units: Units) -> PointCloud:
+    """Read the arrays of the group at this path in a file."""
+    shapes = dict(group.shapes)
+    if shapes.get("x") != (0,):  # PySPH leaves the arrays that it does not save empty
+        shapes = {key: shape for key, shape in shapes.items() if shape != (0,)}
+    require_room(shapes)
+
+    arrays = _reader(path, name)([(key, ()) for key in shapes])
+    labels = _labels(group)
+    named = {labels[key]: squeeze_column(rows) for key, rows in zip(shapes, arrays, strict=True)}
+    return PointCloud.from_named(named, units=units)
+
+
 def _instant(
-    file: ParticleFile, top: str, tree: dict[str, _Group], others: dict[str, _Group]
-) -> Cloud:
-    """Read the group `top`, which may lack some of the `others` that other steps have."""
-    chosen, notice = _chosen(file, others | {n: g for n, g in tree.items() if g.shapes})
+    file: InputFile, top: str, tree: dict[str, _Group], others: dict[str, _Group]
+) -> PointCloud:
+    """Read one frame from the groups below `top`.
+
+    The liquid is chosen among these and the `others`, which other steps have and this one may lack.
+    """
+    filled = {name: group for name, group in tree.items() if group.shapes}
+    chosen, notice = _chosen(file, others | filled)
+
     clouds = []
     units = Units()
-    for name in (name for name in chosen if name in tree and tree[name].shapes):
-        shapes = dict(tree[name].shapes)
-        if shapes.get("x") != (0,):  # PySPH leaves the arrays that it does not save empty
-            shapes = {key: shape for key, shape in shapes.items() if shape != (0,)}
-        require_room(shapes)
-        arrays = _reader(file.seekable, f"{top}/{name}")([(key, ()) for key in shapes])
-        labels = _labels(tree[name])
+    for name in chosen:
+        if name not in filled:
+            continue
         units = _units(file.seekable, f"{top}/{name}", tree[name])
-        named = {labels[key]: column(rows) for key, rows in zip(shapes, arrays, strict=True)}
-        cloud = Cloud.from_named(named, units=units)
-        has_ghosts = name.endswith("/arrays") and "tag" in cloud.attributes
-        clouds.append(cloud.only(cloud.attributes["tag"] == 0) if has_ghosts else cloud)
-    cloud = Cloud.merged(clouds, notice)
+        cloud = _group_cloud(file.seekable, f"{top}/{name}", tree[name], units)
+        if name.endswith("/arrays") and "tag" in cloud.attributes:  # PySPH tags its ghosts
+            cloud = cloud.only(cloud.attributes["tag"] == 0)
+        clouds.append(cloud)
+    cloud = PointCloud.merged(clouds, notice)
+
     for name in (*chosen, "", "solver_data"):
         if name in tree and (key := first_named(tree[name].numbers, _TIMES)):
             cloud.time = tree[name].numbers[key] * seconds_in(key, units.time)
     return cloud
 
 
-def _plain(file: ParticleFile) -> Stack:
+def _plain(file: InputFile) -> FrameStack:
+    """Return the frames of a file with no group for each step: one, or its arrays' first axis."""
     tree = _tree(file.seekable, "/")
     chosen, notice = _chosen(file, tree)
-    runs = [_trajectory(file.seekable, name, tree[name]) for name in chosen]
-    if not (moving := list(filter(None, runs))):
-        return Stack(1, lambda _: _instant(file, "", tree, {}))
-    if len(moving) < len(runs) or len({run.length for run in moving}) > 1:
-        raise Malformed(f"{listed(chosen)} differ in their frames; set input.group to one of them")
-    return moving[0]._replace(read=lambda i: Cloud.merged([run.read(i) for run in moving], notice))
+    candidates = [_trajectory(file.seekable, name, tree[name]) for name in chosen]
+    trajectories = [one for one in candidates if one is not None]
+    if not trajectories:
+        return FrameStack(1, lambda _: _instant(file, "", tree, {}))
+    if len(trajectories) < len(chosen) or len({one.length for one in trajectories}) > 1:
+        raise MalformedFile(
+            f"{listed(chosen)} differ in their frames; set input.group to one of them"
+        )
+
+    def read(index: int) -> PointCloud:
+        return PointCloud.merged([one.read(index) for one in trajectories], notice)
+
+    return trajectories[0]._replace(read=read)
 
 
-def _steps(file: ParticleFile, names: list[str]) -> Stack | None:
+def _steps(file: InputFile, names: list[str]) -> FrameStack | None:
     """Return the frames of a file with a group for each, or else None."""
     steps = sorted((int(found[1]), name) for name in names if (found := _STEP.fullmatch(name)))
     first = _tree(file.seekable, steps[0][1]) if steps else {}
@@ -187,38 +210,50 @@ def _steps(file: ParticleFile, names: list[str]) -> Stack | None:
     require_frames(len(steps))
     known = first | {n: g for n, g in _tree(file.seekable, steps[-1][1]).items() if g.shapes}
 
-    def read(index: int) -> Cloud:
+    def read(index: int) -> PointCloud:
         return _instant(file, steps[index][1], _tree(file.seekable, steps[index][1]), known)
 
     numbers = [number for number, _ in steps]
-    return Stack(len(steps), read, numbers=numbers if len(set(numbers)) == len(steps) else None)
+    return FrameStack(
+        len(steps), read, numbers=numbers if len(set(numbers)) == len(steps) else None
+    )
 
 
-def _vtkhdf(file: ParticleFile) -> Stack:
-    path, identity = file.seekable, file_identity(file.seekable)
+def _check_vtkhdf(path: Path) -> None:
+    """Refuse the counts that VTK would allocate memory for without a check."""
     for name, group in _tree(path, "VTKHDF").items():
-        steps = group.numbers.get("NSteps", 1)
-        require_frames(int(steps))
-        if shape := group.shapes.get("NumberOfPoints"):
-            require_room({"": shape})
-            counts = _reader(path, f"VTKHDF/{name}")([("NumberOfPoints", ())])[0]
-            require_room(
-                {"": (int(counts.max(initial=0)), 3), "parts": (int(counts.sum() // len(counts)),)}
-            )
-    times = ask("vtk_files.hdf_times", path, identity)
+        require_frames(int(group.numbers.get("NSteps", 1)))
+        shape = group.shapes.get("NumberOfPoints")
+        if shape:
+            require_room({"counts": shape})
+            (counts,) = _reader(path, f"VTKHDF/{name}")([("NumberOfPoints", ())])
+            largest = int(counts.max(initial=0))
+            mean = int(counts.sum() // len(counts))
+            require_room({"positions": (largest, 3), "parts": (mean,)})
 
-    def read(index: int) -> Cloud:
-        blocks = ask("vtk_files.hdf_blocks", path, identity, index)
+
+def _vtkhdf(file: InputFile) -> FrameStack:
+    """Return the frames of a VTKHDF file, which VTK reads."""
+    path = file.seekable
+    identity = file_identity(path)
+    _check_vtkhdf(path)
+    times = call_helper("vtk_files.hdf_times", path, identity)
+
+    def read(index: int) -> PointCloud:
+        blocks = call_helper("vtk_files.hdf_blocks", path, identity, index)
         if not blocks:
-            raise Malformed("holds no points; save them as PolyData or UnstructuredGrid")
-        chosen, notice = choose_groups((n for n, _ in blocks), file.selection.groups, "parts")
-        return Cloud.merged([cloud_of(*one) for name, one in blocks if name in chosen], notice)
+            raise MalformedFile("holds no points; save them as PolyData or UnstructuredGrid")
+        names = [name for name, _ in blocks]
+        chosen, notice = choose_groups(names, file.options.groups, "parts")
+        clouds = [cloud_of(*arrays) for name, arrays in blocks if name in chosen]
+        return PointCloud.merged(clouds, notice)
 
-    return Stack(len(times) or 1, read, times or None)
+    return FrameStack(len(times) or 1, read, times or None)
 
 
-def _stack(file: ParticleFile) -> Stack:
-    files, names = hdf5_files(file), ask("hdf5_files.names", file.seekable, "/")
+def _stack(file: InputFile) -> FrameStack:
+    files = hdf5_files(file)  # first, since that checks the links
+    names = call_helper("hdf5_files.names", file.seekable, "/")
     stack = _vtkhdf(file) if "VTKHDF" in names else _steps(file, names) or _plain(file)
     return stack._replace(files=lambda _: files)
 

@@ -7,19 +7,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from volfluid.core.limits import MOST_UNPACKED, require_memory
-from volfluid.formats.particles.cloud import Cloud, Malformed, require_count
+from volfluid.core.limits import require_memory
+from volfluid.formats.checks import MalformedFile, require_count, require_unpackable
 from volfluid.formats.particles.format import Format, one_frame
+from volfluid.formats.particles.point_cloud import PointCloud
+from volfluid.formats.particles.vectors import squeeze_column
 
 _BINARY_MAGIC = (b"\x7fNSJb", b"\x7fbJSN")  # little-endian and big-endian
+# The bytes that announce a value: a number with its `struct` code, a constant, or one of the rest.
 _NUMBERS = {
     0x10: "?", 0x11: "b", 0x12: "h", 0x13: "i", 0x14: "q", 0x18: "e", 0x19: "f", 0x1A: "d",
     0x21: "B", 0x22: "H",
 }  # fmt: skip
 _CONSTANTS = {0x00: None, 0x30: False, 0x31: True}
-_LONG_LENGTHS = {0xF2: "H", 0xF4: "I", 0xF8: "Q"}
-_PACKED_BOOLS, _REFERENCE, _STRING, _DEFINE, _FORGET, _UNIFORM = 0x10, *b"&'+-@"
+_PACKED_BOOLS = 0x10
+_REFERENCE = ord("&")  # to a string that was defined as a token
+_STRING = ord("'")
+_DEFINE = ord("+")
+_FORGET = ord("-")
+_UNIFORM = ord("@")  # an array of one type
+
+_LONG_LENGTHS = {0xF2: "H", 0xF4: "I", 0xF8: "Q"}  # a length that does not fit its first byte
 _STORAGE = {"fpreal16": "f4", "fpreal32": "f4", "fpreal64": "f8"}
+_BLOSC_HEADER_BYTES = 16
 _END = object()
 
 
@@ -27,13 +37,14 @@ class _Binary:
     """Decodes binary JSON. A uniform array of numbers becomes a NumPy array."""
 
     def __init__(self, data: bytes) -> None:
-        self._data, self._at = memoryview(data), len(_BINARY_MAGIC[0])
+        self._data = memoryview(data)
+        self._at = len(_BINARY_MAGIC[0])
         self._order = "<" if data.startswith(_BINARY_MAGIC[0]) else ">"
         self._tokens: dict[int, str] = {}
 
     def _bytes(self, count: int) -> memoryview:
         if self._at + count > len(self._data):
-            raise Malformed("is cut short; export or copy it again")
+            raise MalformedFile("is cut short; export or copy it again")
         self._at += count
         return self._data[self._at - count : self._at]
 
@@ -51,9 +62,11 @@ class _Binary:
         return self._tokens[self._length()]
 
     def _uniform(self) -> Any:
-        kind, count = self._number("B"), self._length()
+        """Read an array whose items have one type."""
+        kind = self._number("B")
+        count = self._length()
         if kind == _PACKED_BOOLS:
-            words = np.frombuffer(self._bytes(-(-count // 32) * 4), self._order + "u4")
+            words = np.frombuffer(self._bytes(4 * ((count + 31) // 32)), self._order + "u4")
             return np.unpackbits(words.astype("<u4").view("u1"), bitorder="little")[:count] > 0
         if kind in _NUMBERS:
             dtype = np.dtype(self._order + _NUMBERS[kind])
@@ -61,11 +74,19 @@ class _Binary:
         read = {_STRING: self._string, _REFERENCE: self._token}[kind]
         return [read() for _ in range(count)]
 
-    def value(self) -> Any:
-        while (kind := self._number("B")) in (_DEFINE, _FORGET, *b",:"):
+    def _next_kind(self) -> int:
+        """Return the byte that announces the next value, past separators and changes of tokens."""
+        while True:
+            kind: int = self._number("B")
             if kind in (_DEFINE, _FORGET):
                 token = self._length()
                 self._tokens[token] = self._string() if kind == _DEFINE else ""
+            elif kind not in b",:":
+                return kind
+
+    def value(self) -> Any:
+        """Read the next value, or return `_END` at the end of a list or a map."""
+        kind = self._next_kind()
         if kind in b"[{":
             items = []
             while (item := self.value()) is not _END:
@@ -88,76 +109,103 @@ def _keyed(items: Any) -> dict[str, Any]:
 
 
 def _unpaged(values: dict[str, Any], count: int) -> NDArray[Any]:
-    """Decode pages of points. Each holds its components in groups, and a group may be constant."""
-    raw, packing = np.asarray(values["rawpagedata"]), values.get("packing", [values["size"]])
-    flags = values.get("constantpageflags", [[]] * len(packing))
-    page, at = int(values["pagesize"]), 0
-    require_count(count, len(raw) * min(page, 1 << 16), sum(packing))
-    groups = [np.empty((count, width), raw.dtype) for width in packing]
-    for index, first in enumerate(range(0, count, page)):
-        for group, constant in zip(groups, flags, strict=True):
-            rows = 1 if len(constant) and constant[index] else min(page, count - first)
-            group[first : first + page] = raw[at : at + rows * group.shape[1]].reshape(rows, -1)
-            at += rows * group.shape[1]
+    """Decode an attribute that is stored in pages of points, as (N, width).
+
+    A page holds the components in groups, one group after another. A group that is constant over
+    the page has one row.
+    """
+    raw = np.asarray(values["rawpagedata"])
+    widths = values.get("packing", [values["size"]])
+    constant_flags = values.get("constantpageflags", [[]] * len(widths))
+    page_size = int(values["pagesize"])
+    require_count(count, len(raw) * min(page_size, 1 << 16), sum(widths))
+
+    groups = [np.empty((count, width), raw.dtype) for width in widths]
+    at = 0
+    for page, first in enumerate(range(0, count, page_size)):
+        for group, flags in zip(groups, constant_flags, strict=True):
+            is_constant = len(flags) > 0 and flags[page]
+            rows = 1 if is_constant else min(page_size, count - first)
+            end = at + rows * group.shape[1]
+            group[first : first + page_size] = raw[at:end].reshape(rows, -1)
+            at = end
     return np.hstack(groups)
+
+
+def _attribute_rows(values: dict[str, Any], count: int) -> NDArray[Any]:
+    """Decode a numeric attribute, which is stored in pages, by point or by component."""
+    if "rawpagedata" in values:
+        rows = _unpaged(values, count)
+    elif "tuples" in values:
+        rows = np.array(values["tuples"])
+    else:
+        rows = np.array(values["arrays"]).T
+    require_count(count, len(rows), 1)
+    rows = rows.astype(_STORAGE.get(values["storage"], "i8"))
+    return squeeze_column(rows.reshape(count, -1))
 
 
 def is_houdini(document: Any) -> bool:
     return isinstance(document, list) and bool(document) and document[0] == "fileversion"
 
 
-def read_houdini(document: list[Any]) -> Cloud:
-    geometry, named = _keyed(document), {}
+def read_houdini(document: list[Any]) -> PointCloud:
+    """Return the points of decoded geometry, with their numeric attributes."""
+    geometry = _keyed(document)
     count = int(geometry["pointcount"])
     if count == 0:
-        return Cloud(np.zeros((0, 3)))
-    for about, content in _keyed(geometry["attributes"])["pointattributes"]:
-        if _keyed(about)["type"] == "numeric":
+        return PointCloud(np.zeros((0, 3)))
+
+    named = {}
+    for definition, content in _keyed(geometry["attributes"])["pointattributes"]:
+        attribute = _keyed(definition)
+        if attribute["type"] == "numeric":
             values = _keyed(_keyed(content)["values"])
-            if "rawpagedata" in values:
-                rows = _unpaged(values, count)
-            else:
-                rows = (
-                    np.array(values["tuples"])
-                    if "tuples" in values
-                    else np.array(values["arrays"]).T
-                )
-            require_count(count, len(rows), 1)
-            rows = rows.astype(_STORAGE.get(values["storage"], "i8")).reshape(count, -1)
-            named[_keyed(about)["name"]] = rows[:, 0] if rows.shape[1] == 1 else rows
+            named[attribute["name"]] = _attribute_rows(values, count)
     positions = named.pop("P")[:, :3]
-    return Cloud.from_named(named, positions)
+    return PointCloud.from_named(named, positions)
 
 
-def read_binary_houdini(data: bytes) -> Cloud:
+def read_binary_houdini(data: bytes) -> PointCloud:
     return read_houdini(_Binary(data).value())
 
 
 def _unblosced(data: bytes) -> bytes:
-    """Unpack a .sc file: its magic, a length and that much metadata, chunks, and their index."""
+    """Unpack a .sc file.
+
+    It has its magic, a length and that much metadata, and then the chunks. It ends in their index,
+    the index's length and the magic backwards.
+    """
     import blosc
 
-    at, chunks = 12 + struct.unpack_from(">Q", data, 4)[0], []
+    (metadata_length,) = struct.unpack_from(">Q", data, 4)
     if not data.endswith(b"1fcs"):
-        raise Malformed("is cut short; export or copy it again")
-    end = len(data) - 12 - struct.unpack_from(">Q", data, len(data) - 12)[0]
+        raise MalformedFile("is cut short; export or copy it again")
+    (index_length,) = struct.unpack_from(">Q", data, len(data) - 12)
+    at = 12 + metadata_length
+    end = len(data) - 12 - index_length
+
+    chunks = []
     size = 0
     while at < end:
-        unpacked, _, packed = struct.unpack_from("<3I", data, at + 4)
-        if (size := size + unpacked) > MOST_UNPACKED:
-            raise Malformed(f"unpacks to over {MOST_UNPACKED >> 30} GiB; split it")
+        unpacked_length, _, packed_length = struct.unpack_from("<3I", data, at + 4)
+        size += unpacked_length
+        require_unpackable(size)
         require_memory(2 * size, "unpacking it", "split the file")
-        if packed < 16 or not blosc.cbuffer_validate(chunk := data[at : at + packed]):
-            raise Malformed(f"is damaged at byte {at:,}; copy it again")
+
+        chunk = data[at : at + packed_length]
+        damaged = MalformedFile(f"is damaged at byte {at:,}; copy it again")
+        if packed_length < _BLOSC_HEADER_BYTES or not blosc.cbuffer_validate(chunk):
+            raise damaged
         try:
             chunks.append(blosc.decompress(chunk))
         except blosc.blosc_extension.error:
-            raise Malformed(f"is damaged at byte {at:,}; copy it again") from None
-        at += packed
+            raise damaged from None
+        at += packed_length
     return b"".join(chunks)
 
 
-def read_compressed_houdini(data: bytes) -> Cloud:
+def read_compressed_houdini(data: bytes) -> PointCloud:
     content = _unblosced(data)
     if content.startswith(_BINARY_MAGIC):
         return read_binary_houdini(content)

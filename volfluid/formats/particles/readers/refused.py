@@ -1,21 +1,25 @@
 """Formats that are recognised but not read, each with the way to convert it."""
 
-from volfluid.formats.particles.cloud import Cloud, Malformed
-from volfluid.formats.particles.format import Format, ParticleFile
+from volfluid.formats.checks import MalformedFile
+from volfluid.formats.input_file import InputFile
+from volfluid.formats.particles.format import Format
+from volfluid.formats.particles.point_cloud import PointCloud
 
 
 def _refused(magic: bytes, suffix: str, cure: str) -> Format:
-    def read(_file: ParticleFile) -> Cloud:
-        raise Malformed(f"is {cure}")
+    def read(_file: InputFile) -> PointCloud:
+        raise MalformedFile(f"is {cure}")
 
-    def recognises(file: ParticleFile) -> bool:
+    def recognises(file: InputFile) -> bool:
         return file.path.suffix.lower() == suffix[suffix.rindex(".") :] and file.text is None
 
     return Format((suffix,), read, (magic,), recognises)
 
 
-def _other_xml(_file: ParticleFile) -> Cloud:
-    raise Malformed("is XML, but neither VTK nor XDMF, or is cut short; export the points as VTK")
+def _other_xml(_file: InputFile) -> PointCloud:
+    raise MalformedFile(
+        "is XML, but neither VTK nor XDMF, or is cut short; export the points as VTK"
+    )
 
 
 FORMATS = (

@@ -5,18 +5,14 @@ import math
 from pathlib import Path
 
 from volfluid.core.limits import require_memory
+from volfluid.formats.checks import MalformedFile, require_frames
 from volfluid.formats.files import copy_file, file_identity
-from volfluid.formats.helper import ask
-from volfluid.formats.particles.cloud import Cloud, Malformed
-from volfluid.formats.particles.format import (
-    Format,
-    ParticleFile,
-    Stack,
-    reachable,
-    require_frames,
-)
+from volfluid.formats.helper import call_helper
+from volfluid.formats.input_file import InputFile, with_linked_files
+from volfluid.formats.particles.format import Format, FrameStack
 from volfluid.formats.particles.groups import choose_groups
-from volfluid.formats.particles.statement import Statement, rounded_length
+from volfluid.formats.particles.point_cloud import PointCloud
+from volfluid.formats.particles.stated_units import StatedUnits, rounded_length
 
 NO_USD = "needs usd-core; install it with: pip install 'volfluid[usd]'"
 _SUFFIXES = ".usd", ".usda", ".usdc"
@@ -26,7 +22,7 @@ def has_usd() -> bool:
     return importlib.util.find_spec("pxr") is not None
 
 
-def layer_path(file: ParticleFile) -> Path:
+def layer_path(file: InputFile) -> Path:
     """Return the file under a suffix that USD knows."""
     if file.path.suffix.lower() in _SUFFIXES and not file.is_zipped:
         return file.path
@@ -35,51 +31,60 @@ def layer_path(file: ParticleFile) -> Path:
     return copy
 
 
-def layer_links(file: ParticleFile) -> list[str]:
+def layer_links(file: InputFile) -> list[str]:
+    """Return the layers that a layer names. One that must be copied to be read may name none."""
     if file.head.startswith(b"#usda"):  # which is parsed as a whole
         require_memory(2 * file.seekable.stat().st_size, "reading it", "convert it to .usdc")
     is_layer = file.head.startswith(FORMATS[0].magic)
-    names: list[str] = ask("usd_files.links", layer_path(file)) if is_layer else []
+    names: list[str] = call_helper("usd_files.links", layer_path(file)) if is_layer else []
     if not is_layer or (names and layer_path(file) != file.path):
-        raise Malformed(
+        raise MalformedFile(
             f"has the layer {file.path.name!r}; merge the stage with 'usdcat --flatten'"
         )
     return names
 
 
-def _statement(length: float | None, up: str | None) -> Statement:
+def _statement(length: float | None, up: str | None) -> StatedUnits:
     if length is not None and not 0 < length < math.inf:
-        raise Malformed(f"its metersPerUnit is {length:g}; correct it to a length above 0")
+        raise MalformedFile(f"its metersPerUnit is {length:g}; correct it to a length above 0")
     if up not in (None, "y", "z"):
-        raise Malformed(f"its upAxis is {up!r}; correct it to Y or Z")
-    return Statement(length and rounded_length(length), up)
+        raise MalformedFile(f"its upAxis is {up!r}; correct it to Y or Z")
+    return StatedUnits(length and rounded_length(length), up)
 
 
-def _stack(file: ParticleFile) -> Stack:
+def _stack(file: InputFile) -> FrameStack:
+    """Return a frame for each time code at which the liquid's points have a sample."""
     if not has_usd():
-        raise Malformed(f"is USD, which {NO_USD}")
-    files, path = reachable(file, layer_links), layer_path(file)
+        raise MalformedFile(f"is USD, which {NO_USD}")
+    files = with_linked_files(file, layer_links)
+    path = layer_path(file)
     identity = tuple(map(file_identity, files))
-    stage = ask("usd_files.prims", path, identity)
+    stage = call_helper("usd_files.prims", path, identity)
     if not stage["codes"]:
-        raise Malformed("has no Points prim; export the particles as points")
-    chosen, notice = choose_groups(stage["codes"], file.selection.groups, "bodies")
+        raise MalformedFile("has no Points prim; export the particles as points")
+
+    chosen, notice = choose_groups(stage["codes"], file.options.groups, "bodies")
     codes = sorted({code for name in chosen for code in stage["codes"][name]})
     require_frames(len(codes) or 1)
     stated = _statement(stage["metres"], stage["up"])
 
-    def read(index: int) -> Cloud:
+    def read(index: int) -> PointCloud:
         code = codes[index] if codes else None
-        parts = (ask("usd_files.points", path, identity, name, code) for name in chosen)
-        cloud = Cloud.merged([Cloud.from_named(named, x) for x, named in parts], notice)
+        parts = []
+        for name in chosen:
+            positions, named = call_helper("usd_files.points", path, identity, name, code)
+            parts.append(PointCloud.from_named(named, positions))
+        cloud = PointCloud.merged(parts, notice)
         cloud.stated = stated
         return cloud
 
-    times = [code / stage["rate"] for code in codes] if codes and stage["rate"] > 0 else None
-    numbers = (
-        [int(code) for code in codes] if times and all(c.is_integer() for c in codes) else None
-    )
-    return Stack(len(codes) or 1, read, times, numbers, lambda _: files)
+    times = None
+    numbers = None
+    if codes and stage["rate"] > 0:
+        times = [code / stage["rate"] for code in codes]
+        if all(code.is_integer() for code in codes):
+            numbers = [int(code) for code in codes]
+    return FrameStack(len(codes) or 1, read, times, numbers, lambda _: files)
 
 
 FORMATS = (Format(_SUFFIXES, magic=(b"#usda", b"PXR-USDC"), stack=_stack),)

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from volfluid.formats.particles.cloud import Cloud, Malformed
-from volfluid.formats.particles.format import Format, ParticleFile
+from volfluid.formats.checks import MalformedFile
+from volfluid.formats.input_file import InputFile
+from volfluid.formats.particles.format import Format
+from volfluid.formats.particles.point_cloud import PointCloud
 from volfluid.formats.polygons import triangulated
 from volfluid.formats.titles import units_in
 
@@ -28,6 +30,7 @@ def _line(text: str, found: re.Match[str]) -> str:
 
 
 def _vertices(text: str) -> NDArray[Any]:
+    """Return the (N, 3) vertices, or name the first line that is at fault."""
     rows = _VERTEX.findall(text)
     try:
         return np.loadtxt(rows, usecols=(0, 1, 2), ndmin=2) if rows else np.zeros((0, 3))
@@ -36,7 +39,7 @@ def _vertices(text: str) -> NDArray[Any]:
             try:
                 _x, _y, _z = map(float, found[1].split()[:3])
             except ValueError:
-                raise Malformed(
+                raise MalformedFile(
                     f"{_line(text, found)}: expected three numbers, got {found[1][:40]!r}; correct "
                     "it, or check whether the file is cut short"
                 ) from None
@@ -45,17 +48,19 @@ def _vertices(text: str) -> NDArray[Any]:
 
 def obj_triangles(text: str) -> tuple[NDArray[Any], NDArray[Any]]:
     """Return the vertices and the triangles. A negative index counts back from its own line."""
-    text, seen = _joined(text), 0
+    text = _joined(text)
     vertices = _vertices(text)
     counts: list[int] = []
     indices: list[int] = []
+    seen = 0  # vertices so far
     for found in _STATEMENT.finditer(text):
-        seen += found[1] == "v"
-        if found[1] == "f":
+        if found[1] == "v":
+            seen += 1
+        else:
             given = [int(corner.partition("/")[0]) for corner in found[2].split()]
             ring = [index + seen if index < 0 else index - 1 for index in given]
             if len(ring) < 3 or min(ring) < 0 or max(ring) >= len(vertices):
-                raise Malformed(
+                raise MalformedFile(
                     f"{_line(text, found)}: expected three or more of its {len(vertices):,} "
                     "vertices; correct it, or check whether the file is cut short"
                 )
@@ -64,18 +69,18 @@ def obj_triangles(text: str) -> tuple[NDArray[Any], NDArray[Any]]:
     return vertices, triangulated(vertices, np.array(counts, int), np.array(indices, int))
 
 
-def _recognises(file: ParticleFile) -> bool:
+def _recognises(file: InputFile) -> bool:
     """An empty frame has only comments, so it is known by its suffix."""
     start = _START.match(file.text) if file.text is not None else None
     return bool(start and (start[1] or ".obj" in map(str.lower, file.path.suffixes)))
 
 
-def _read(file: ParticleFile) -> Cloud:
+def _read(file: InputFile) -> PointCloud:
     text = _joined(file.text or "")
     first_vertex = _VERTEX.search(text)
     heading = text[: first_vertex.start()] if first_vertex else text
     comments = (line for line in heading.split("\n") if line.lstrip().startswith("#"))
-    return Cloud(_vertices(text)).with_units(units_in(comments))
+    return PointCloud(_vertices(text)).with_units(units_in(comments))
 
 
 FORMATS = (Format((".obj",), _read, (), _recognises),)

@@ -1,221 +1,186 @@
-"""XDMF: an XML description of each frame, whose numbers lie in HDF5, in raw files or in itself."""
+"""XDMF: an XML description of each frame's grids. `xdmf_items` reads their numbers."""
 
-import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 import numpy as np
-from numpy.typing import NDArray
 
-from volfluid.formats.helper import ask
-from volfluid.formats.particles.cloud import Cloud, Malformed
-from volfluid.formats.particles.format import Format, ParticleFile, Stack, require_frames
+from volfluid.formats.checks import MalformedFile, require_frames
+from volfluid.formats.input_file import InputFile
+from volfluid.formats.particles.format import Format, FrameStack
 from volfluid.formats.particles.groups import choose_groups, is_liquid
-from volfluid.formats.particles.readers.hdf5 import hdf5_files
-from volfluid.formats.particles.trajectories import require_room
+from volfluid.formats.particles.point_cloud import PointCloud
+from volfluid.formats.particles.readers.xdmf_items import CURE, DataItems, keyword
+from volfluid.formats.particles.vectors import squeeze_column
 
-_CURE = "open it in ParaView and save it as .vtp"
-# Each type of number, with NumPy's letter for it and its bytes where no Precision is given.
-_NUMBER_TYPES = {
-    "float": ("f", 4),
-    "double": ("f", 8),
-    "int": ("i", 4),
-    "uint": ("u", 4),
-    "short": ("i", 2),
-    "ushort": ("u", 2),
-    "char": ("i", 1),
-    "uchar": ("u", 1),
-}
 _INCLUDE = "{*}include"  # writers spell its namespace in several ways
-_Span = tuple[int, int]  # of a step in the temporary file
+_Span = tuple[int, int]  # the offset and the size of a step in the temporary file
 
 
-def _says(element: Element, *keys: str) -> str:
-    return next(filter(None, map(element.get, keys)), "").lower()
+def _spill_steps(file: InputFile, spill: Path) -> tuple[Element, dict[Element, list[_Span]]]:
+    """Move the steps of each temporal collection to the file `spill`, so that they take no memory.
 
-
-def _binary_type(item: Element, number: str) -> np.dtype[Any]:
-    """Return the type of the numbers in a raw file."""
-    if number not in _NUMBER_TYPES:
-        raise Malformed(f"has binary numbers of the unknown type {number!r}; {_CURE}")
-    if _says(item, "Compression") not in ("", "raw"):
-        raise Malformed(f"has binary numbers that are compressed; {_CURE}")
-    code, size = _NUMBER_TYPES[number]
-    if size >= 4:  # a Char and a Short have one size, whatever the Precision says
-        size = int(item.get("Precision", size))
-    order = ">" if _says(item, "Endian") == "big" else "<"
-    return np.dtype(f"{order}{code}{size}")
-
-
-def _split(file: ParticleFile, spill: Path) -> tuple[Element, dict[Element, list[_Span]]]:
-    """Move the steps of each temporal collection to `spill`. Return the rest, and where they lie.
-
-    A collection keeps its first step too, since the others may refer to it.
+    Return the root of what is left, and where each collection's steps lie. A collection keeps its
+    first step too, since the others may refer to it.
     """
-    above, steps = list[Element](), defaultdict(list)
+    ancestors: list[Element] = []
+    steps = defaultdict(list)
     with spill.open("wb") as out, file.seekable.open("rb") as source:
         for event, element in ElementTree.iterparse(source, ("start", "end")):
             if event == "start":
-                above.append(element)
+                ancestors.append(element)
                 continue
-            root = above.pop()
+            root = ancestors.pop()  # the last element to end is the root
             if element.tag.endswith("}include") and element.get("href"):
-                raise Malformed(f"includes {element.get('href')!r}; {_CURE}")
-            if element.tag == "Grid" and above and _says(above[-1], "CollectionType") == "temporal":
-                steps[above[-1]].append((out.tell(), out.write(ElementTree.tostring(element))))
-                if len(steps[above[-1]]) > 1:
-                    above[-1].remove(element)
+                raise MalformedFile(f"includes {element.get('href')!r}; {CURE}")
+            if element.tag != "Grid" or not ancestors:
+                continue
+            parent = ancestors[-1]
+            if keyword(parent, "CollectionType") == "temporal":
+                offset = out.tell()
+                size = out.write(ElementTree.tostring(element))
+                steps[parent].append((offset, size))
+                if len(steps[parent]) > 1:
+                    parent.remove(element)
     return root, steps
 
 
-class _Items:
-    """Reads the DataItem elements of one file."""
+def _included_geometry(root: Element, include: Element) -> Element | None:
+    """Return the first geometry of the grid that an include names, or else of any grid."""
+    named = re.search(r"@Name=[\"']([^\"']*)", include.get("xpointer", ""))
+    grids = (grid for grid in root.iter("Grid") if not named or grid.get("Name") == named[1])
+    return next((geometry for grid in grids for geometry in grid.iter("Geometry")), None)
 
-    def __init__(self, file: ParticleFile, root: Element) -> None:
-        self._file, self.root = file, root
-        self._heavy = functools.lru_cache(64)(self._checked)
 
-    def _checked(self, name: str) -> tuple[ParticleFile, list[Path]]:
-        heavy = self._file.linked(name)
-        return heavy, hdf5_files(heavy)
+def _geometry(items: DataItems, grid: Element) -> Element:
+    """Return a grid's geometry, or that of the grid which it includes."""
+    found = grid.find("Geometry")
+    if found is None:
+        for include in grid.findall(_INCLUDE):
+            included = _included_geometry(items.root, include)
+            if included is not None:
+                found = included
+    if found is None:
+        raise MalformedFile(f"its grid {grid.get('Name', '')!r} has no Geometry; {CURE}")
+    return items.resolved(found)
 
-    def _resolved(self, item: Element) -> Element:
-        if (reference := item.get("Reference")) is None:
-            return item
-        place = (item.text or "").strip() if reference.upper() == "XML" else reference
-        if (found := self.root.find(re.sub(r"^(/Xdmf)?/", "./", place))) is None:
-            raise Malformed(f"refers to {place!r}, which volfluid cannot find; {_CURE}")
-        return self._resolved(found)
 
-    def files(self, grid: Element) -> Iterator[Path]:
-        for item in map(self._resolved, grid.iter("DataItem")):
-            if _says(item, "Format") == "hdf" and item.find("DataItem") is None:
-                yield from self._heavy((item.text or "").strip().rpartition(":")[0])[1]
-            elif _says(item, "Format") == "binary":
-                yield self._file.linked((item.text or "").strip()).path
+def _grid_cloud(items: DataItems, grid: Element) -> PointCloud:
+    """Return a grid's points, with the attributes that have a row for each."""
+    geometry = _geometry(items, grid)
+    kind = keyword(geometry, "GeometryType", "Type") or "xyz"
+    if kind not in ("xyz", "xy", "x_y_z", "x_y"):
+        raise MalformedFile(f"holds a grid of the type {kind.upper()}, and no particles")
+    dimensions = len(kind.replace("_", ""))
+    columns = [items.values(item).ravel() for item in geometry.findall("DataItem")]
+    rows = np.stack(columns, 1).reshape(-1, dimensions)
+    positions = np.pad(rows, ((0, 0), (0, 3 - dimensions)))
 
-    def values(self, item: Element, index: tuple[slice, ...] = ()) -> NDArray[Any]:
-        item = self._resolved(item)
-        kind, form, text = _says(item, "ItemType", "Type"), _says(item, "Format"), item.text or ""
-        inner = item.findall("DataItem")
-        if kind == "hyperslab":
-            start, stride, count = self.values(inner[0]).astype(int).reshape(3, -1).tolist()
-            ranges = zip(start, stride, count, strict=True)
-            return self.values(inner[1], tuple(slice(a, a + b * n, b) for a, b, n in ranges))
-        if kind == "function" and _says(item, "Function").lstrip().startswith("join"):
-            order = map(int, re.findall(r"\$(\d+)", item.attrib["Function"]))
-            is_plain = re.fullmatch(r"\s*join\s*\([\s$\d,]*\)\s*", _says(item, "Function"))
-            if is_plain:
-                return np.stack([self.values(inner[k]).ravel() for k in order], 1)
-        if inner:
-            raise Malformed(f"has a DataItem of the type {kind!r}, which is not read; {_CURE}")
-        if form == "hdf":
-            name, _, dataset = text.strip().rpartition(":")
-            path = self._heavy(name)[0].seekable
-            shape = ask("hdf5_files.shape", path, dataset)
-            cut = [len(range(size)[part]) for size, part in zip(shape, index, strict=False)]
-            require_room({"": (*cut, *shape[len(cut) :])})
-            values: NDArray[Any] = ask("hdf5_files.arrays", path, [(dataset, index)])[0]
-            return values
-        shape = tuple(map(int, item.get("Dimensions", "-1").split()))
-        number = _says(item, "NumberType", "DataType") or "float"
-        if form != "binary":
-            code, _ = _NUMBER_TYPES.get(number, _NUMBER_TYPES["float"])
-            return np.array(text.split(), float).astype(f"{code}8").reshape(shape)[index]
-        dtype = _binary_type(item, number)
-        path = self._file.linked(text.strip()).path
-        mapped = np.memmap(path, dtype, "r", int(item.get("Seek", 0)), shape)[index]
-        require_room({"": mapped.shape})
-        return np.array(mapped)
-
-    def geometry(self, grid: Element) -> Element:
-        """Return a grid's geometry, or that of the grid which it includes."""
-        found = grid.find("Geometry")
-        for include in grid.findall(_INCLUDE) if found is None else ():
-            named = re.search(r"@Name=[\"']([^\"']*)", include.get("xpointer", ""))
-            grids = (g for g in self.root.iter("Grid") if not named or g.get("Name") == named[1])
-            found = next((one for other in grids for one in other.iter("Geometry")), found)
-        if found is None:
-            raise Malformed(f"its grid {grid.get('Name', '')!r} has no Geometry; {_CURE}")
-        return self._resolved(found)
-
-    def cloud(self, grid: Element) -> Cloud:
-        geometry = self.geometry(grid)
-        kind = _says(geometry, "GeometryType", "Type") or "xyz"
-        if kind not in ("xyz", "xy", "x_y_z", "x_y"):
-            raise Malformed(f"holds a grid of the type {kind.upper()}, and no particles")
-        columns = [self.values(item).ravel() for item in geometry.findall("DataItem")]
-        rows = np.stack(columns, 1).reshape(-1, len(kind.replace("_", "")))
-        positions, named = np.pad(rows, ((0, 0), (0, 3 - rows.shape[1]))), {}
-        for attribute in grid.findall("Attribute"):
-            values = self.values(attribute.findall("DataItem")[0])
-            if len(rows) and values.size and values.size % len(rows) == 0:
-                values = values.reshape(len(rows), -1)
-                named[attribute.get("Name", "")] = values[:, 0] if values.shape[1] == 1 else values
-        return Cloud.from_named(named, positions)
+    named = {}
+    for attribute in grid.findall("Attribute"):
+        values = items.values(attribute.findall("DataItem")[0])
+        if len(rows) and values.size and values.size % len(rows) == 0:
+            named[attribute.get("Name", "")] = squeeze_column(values.reshape(len(rows), -1))
+    return PointCloud.from_named(named, positions)
 
 
 def _leaves(grid: Element, name: str = "") -> Iterator[tuple[str, Element]]:
+    """Yield the grids at or below this one that hold no others, each with its path."""
     children = grid.findall("Grid")
-    if not children and _says(grid, "GridType") != "collection":
+    if not children and keyword(grid, "GridType") != "collection":
         yield name or grid.get("Name", ""), grid
     for child in children:
         yield from _leaves(child, f"{name}/{child.get('Name', '')}".strip("/"))
 
 
-def _listed_times(items: _Items, collection: Element, count: int) -> list[float] | None:
-    if (clock := collection.find("Time")) is None or (item := clock.find("DataItem")) is None:
+def _listed_times(items: DataItems, collection: Element, count: int) -> list[float] | None:
+    """Return the times of a collection's steps, if it lists them all in one place."""
+    clock = collection.find("Time")
+    item = None if clock is None else clock.find("DataItem")
+    if clock is None or item is None:
         return None
     times = items.values(item).ravel()
-    if _says(clock, "TimeType", "Type") == "hyperslab":
+    if keyword(clock, "TimeType", "Type") == "hyperslab":  # a start and a stride
         times = times[0] + times[1] * np.arange(count)
     return times[:count].tolist() if len(times) >= count else None
 
 
-def _stack(file: ParticleFile) -> Stack:
-    root, steps = _split(file, file.scratch / "steps")
-    items, wanted, notice = _Items(file, root), file.selection.groups, None
-    series = list(steps)
-    if len(series) > 1:
-        names = [one.get("Name", str(index)) for index, one in enumerate(series)]
-        (chosen, notice), wanted = choose_groups(names, wanted, "pieces"), ()
-        series = [one for one, name in zip(series, names, strict=True) if name in chosen]
-    length = min((len(steps[one]) for one in series), default=1)
-    require_frames(length)
-    times = _listed_times(items, series[0], length) if series else None
+def _own_time(grids: list[Element]) -> float:
+    """Return the time that a step states for itself, or NaN."""
+    stated = (clock.get("Value") for grid in grids for clock in grid.iter("Time"))
+    return float(next(filter(None, stated), "nan"))
 
-    def grids(index: int) -> list[Element]:
-        found = []
-        with (file.scratch / "steps").open("rb") as spill:
-            for start, size in (steps[one][index] for one in series):
-                spill.seek(start)
-                found.append(ElementTree.fromstring(spill.read(size)))
-        return found or root.findall("Domain")[:1]
 
-    # An emitter's liquid may be missing from the first steps.
-    last = list(filter(is_liquid, (name for top in grids(-1) for name, _ in _leaves(top))))
+class _Frames:
+    """The frames of a file: the steps of the liquid's temporal collections, or else its domain."""
 
-    def read(index: int) -> Cloud:
-        tops = grids(index)
-        leaves = [leaf for top in tops for leaf in _leaves(top)]
-        chosen, said = [name for name, _ in leaves], notice
-        if len(series) < 2:
-            chosen, said = choose_groups([*chosen, *last], wanted, "pieces")
-        cloud = Cloud.merged([items.cloud(grid) for name, grid in leaves if name in chosen], said)
-        stated = (one.get("Value") for top in tops for one in top.iter("Time"))
-        own = float(next(filter(None, stated), "nan"))
-        cloud.time = times[index] if times else own
+    def __init__(self, file: InputFile) -> None:
+        self._file = file
+        self._spill = file.scratch / "steps"
+        root, self._steps = _spill_steps(file, self._spill)
+        self._items = DataItems(file, root)
+
+        # The liquid is chosen among the collections if there are several, and else in each step.
+        self._collections = list(self._steps)
+        self._wanted = file.options.groups
+        self._notice = None
+        if len(self._collections) > 1:
+            self._choose_collections()
+
+        self.length = min((len(self._steps[one]) for one in self._collections), default=1)
+        require_frames(self.length)
+        self.times = None
+        if self._collections:
+            self.times = _listed_times(self._items, self._collections[0], self.length)
+
+        # An emitter's liquid may be missing from the first steps.
+        last_names = (name for grid in self._grids(-1) for name, _ in _leaves(grid))
+        self._last_liquids = [name for name in last_names if is_liquid(name)]
+
+    def _choose_collections(self) -> None:
+        names = {one: one.get("Name", str(index)) for index, one in enumerate(self._collections)}
+        chosen, self._notice = choose_groups(names.values(), self._wanted, "pieces")
+        self._collections = [one for one, name in names.items() if name in chosen]
+        self._wanted = ()
+
+    def _grids(self, index: int) -> list[Element]:
+        """Return one step of each collection."""
+        if not self._collections:
+            return self._items.root.findall("Domain")[:1]
+        grids = []
+        with self._spill.open("rb") as spill:
+            for collection in self._collections:
+                offset, size = self._steps[collection][index]
+                spill.seek(offset)
+                grids.append(ElementTree.fromstring(spill.read(size)))
+        return grids
+
+    def read(self, index: int) -> PointCloud:
+        """Return the liquid of one frame."""
+        grids = self._grids(index)
+        leaves = [leaf for grid in grids for leaf in _leaves(grid)]
+        chosen = [name for name, _ in leaves]
+        notice = self._notice
+        if len(self._collections) < 2:
+            chosen, notice = choose_groups(chosen + self._last_liquids, self._wanted, "pieces")
+
+        parts = [_grid_cloud(self._items, grid) for name, grid in leaves if name in chosen]
+        cloud = PointCloud.merged(parts, notice)
+        cloud.time = self.times[index] if self.times else _own_time(grids)
         return cloud
 
-    def files(index: int) -> list[Path]:
-        return list(dict.fromkeys([file.path, *(p for g in grids(index) for p in items.files(g))]))
+    def files(self, index: int) -> list[Path]:
+        data_files = (path for grid in self._grids(index) for path in self._items.files(grid))
+        return list(dict.fromkeys([self._file.path, *data_files]))
 
-    return Stack(length, read, times, files=files)
+
+def _stack(file: InputFile) -> FrameStack:
+    frames = _Frames(file)
+    return FrameStack(frames.length, frames.read, frames.times, files=frames.files)
 
 
 FORMATS = (Format((".xdmf", ".xmf"), magic=(b"<Xdmf",), stack=_stack, version=2),)

@@ -1,6 +1,7 @@
 """Write OBJ files. Kernels turn the numbers into text, since that is nearly all of the work."""
 
 import io
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -20,11 +21,22 @@ _ZERO, _SPACE, _POINT, _MINUS, _SLASH, _NEWLINE = b"0 .-/\n"
 
 
 @func
-def _digits(value: int) -> int:
+def _digit_count(value: int) -> int:
     count = 1
     for power in qd.static(range(1, 10)):
-        count += int(value >= 10**power)
+        count += qd.select(value >= 10**power, 1, 0)
     return count
+
+
+@func
+def _tag_length(tag: int) -> int:
+    """Return the number of letters in a tag, which has one in each of its low bytes."""
+    return qd.select(tag > 255, 2, 1)
+
+
+@func
+def _sign_length(whole: int, fraction: int) -> int:
+    return qd.select(qd.min(whole, fraction) < 0, 1, 0)
 
 
 @func
@@ -39,68 +51,87 @@ def _print(text: Bytes, at: int, value: int, digits: int) -> int:
 
 
 @kernel
-def _measure(whole: IntVectors, fraction: IntVectors, decimals: int, tag: int, out: Ints) -> None:
-    """Count the bytes of each line that `_write` will write."""
+def _line_lengths(
+    whole: IntVectors, fraction: IntVectors, decimals: int, tag: int, out: Ints
+) -> None:
+    """Count the bytes of each line that `_print_lines` will write."""
     schedule(Cost.TINY)
     for line in range(out.shape[0]):
-        size = 2 + int(tag > 255)
+        length = _tag_length(tag) + 1  # with the newline
         for k in qd.static(range(3)):
-            digits = _digits(qd.abs(whole[line][k]))
-            negative = int(qd.min(whole[line][k], fraction[line][k]) < 0)
-            size += qd.select(decimals > 0, digits + negative + decimals + 2, 2 * digits + 3)
-        out[line] = size
+            digits = _digit_count(qd.abs(whole[line][k]))
+            sign = _sign_length(whole[line][k], fraction[line][k])
+            as_number = sign + digits + 1 + decimals  # "-1.25"
+            as_corner = digits + 2 + digits  # "7//7"
+            length += 1 + qd.select(decimals > 0, as_number, as_corner)
+        out[line] = length
 
 
 @kernel
-def _write(
+def _print_lines(
     whole: IntVectors, fraction: IntVectors, decimals: int, tag: int, first: Ints, text: Bytes
 ) -> None:
     """Print a line of OBJ for each row into `text`, from its `first` byte on.
 
     A line is the `tag`'s one or two letters and three numbers, whose parts are `whole` and
     `fraction`. With no `decimals` they are a face's indices, written as i//i.
+
+    A second letter and a minus sign are always written, and are overwritten where they are not
+    wanted. That saves a branch which the processor could not predict.
     """
     schedule(Cost.LIGHT)
     for line in range(whole.shape[0]):
         at = first[line]
-        text[at], text[at + 1] = qd.u8(tag & 255), qd.u8(tag >> 8)
-        at += 1 + int(tag > 255)
+        text[at] = qd.u8(tag & 255)
+        text[at + 1] = qd.u8(tag >> 8)
+        at += _tag_length(tag)
+
         for k in range(3):
+            text[at] = qd.u8(_SPACE)
+            text[at + 1] = qd.u8(_MINUS)
+            at += 1 + _sign_length(whole[line][k], fraction[line][k])
+
             value = qd.abs(whole[line][k])
-            digits = _digits(value)
-            text[at], text[at + 1] = qd.u8(_SPACE), qd.u8(_MINUS)
-            at += 1 + int(qd.min(whole[line][k], fraction[line][k]) < 0)
+            digits = _digit_count(value)
             at = _print(text, at, value, digits)
             if decimals > 0:
                 text[at] = qd.u8(_POINT)
                 at = _print(text, at + 1, qd.abs(fraction[line][k]), decimals)
             else:  # a corner names its vertex and its normal
-                text[at], text[at + 1] = qd.u8(_SLASH), qd.u8(_SLASH)
+                text[at] = qd.u8(_SLASH)
+                text[at + 1] = qd.u8(_SLASH)
                 at = _print(text, at + 2, value, digits)
         text[at] = qd.u8(_NEWLINE)
 
 
-def _lines(tag: bytes, values: Tensor, decimals: int) -> list[memoryview]:
-    parts, code = [], int.from_bytes(tag, "little")
-    for rows in values.split(_LINES) if len(values) else ():
-        whole = fraction = rows.contiguous()
-        if decimals:
-            scaled = (rows.double() * 10**decimals).round_()
-            whole = (scaled / 10**decimals).int().contiguous()
-            fraction = scaled.sub_(whole.double(), alpha=10**decimals).int().contiguous()
-        sizes = whole.new_empty(len(rows))
-        _measure(whole, fraction, decimals, code, sizes)
-        first = starts(sizes)
-        text = rows.new_empty(int(first[-1]), dtype=torch.uint8)
-        _write(whole, fraction, decimals, code, first, text)
-        parts.append(text.cpu().numpy().data)
-    return parts
+def _whole_and_fraction(values: Tensor, decimals: int) -> tuple[Tensor, Tensor]:
+    """Split numbers into the integers before and after their decimal point. Both keep the sign."""
+    if decimals == 0:
+        return values.contiguous(), values.contiguous()
+    scaled = (values.double() * 10**decimals).round_()
+    whole = (scaled / 10**decimals).int().contiguous()
+    fraction = scaled.sub_(whole.double(), alpha=10**decimals).int().contiguous()
+    return whole, fraction
+
+
+def _lines(tag: bytes, values: Tensor, decimals: int) -> Iterator[memoryview]:
+    """Yield the text of a line for each row of the (N, 3) `values`, in large parts."""
+    letters = int.from_bytes(tag, "little")
+    for start in range(0, len(values), _LINES):
+        whole, fraction = _whole_and_fraction(values[start : start + _LINES], decimals)
+        lengths = whole.new_empty(len(whole))
+        _line_lengths(whole, fraction, decimals, letters, lengths)
+
+        first = starts(lengths)
+        text = whole.new_empty(int(first[-1]), dtype=torch.uint8)
+        _print_lines(whole, fraction, decimals, letters, first, text)
+        yield text.cpu().numpy().data
 
 
 def _vertex_lines(mesh: Mesh, decimals: int) -> list[memoryview]:
     """A vertex's sRGB colour follows its position, as Blender and MeshLab read it."""
     if mesh.colors is None and bool((mesh.vertices.abs() < _LARGEST).all()):
-        return _lines(b"v", mesh.vertices, decimals)
+        return list(_lines(b"v", mesh.vertices, decimals))
     rows = mesh.vertices.cpu().numpy()
     line = "v" + f" %.{decimals}f" * 3
     if mesh.colors is not None:

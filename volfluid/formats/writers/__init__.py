@@ -1,0 +1,1 @@
+"""Write meshes, points and volumes, a module for each format."""
