@@ -10,7 +10,7 @@ from benchmarks.data import FOLDER
 from volfluid.cli.main import main
 from volfluid.core import runtime
 from volfluid.core.runtime import driver
-from volfluid.renderers import registry
+from volfluid.renderers.api import registry
 from volfluid.renderers.methods.mesh_raster.opengl import MISSING, has_opengl
 
 settings.register_profile(

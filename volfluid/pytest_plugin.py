@@ -30,18 +30,21 @@ def _file_name(test: str) -> str:
 @pytest.fixture
 def volfluid_golden(request: pytest.FixtureRequest) -> Callable[..., "ImageMetrics"]:
     """Hold a picture to the one in golden/MODULE/TEST.png, beside the test's file."""
-    from volfluid.metrics.judging import LIQUID_FLIP, REGION_FLIP
-    from volfluid.testing import _assert_golden
+    from volfluid.metrics.assertions import assert_golden
+    from volfluid.metrics.judging import LIQUID_FLIP, REGION_FLIP, Bounds
 
-    folder, calls = request.path.parent / "golden" / request.path.stem, itertools.count(1)
+    folder = request.path.parent / "golden" / request.path.stem
+    calls = itertools.count(1)
     name = _file_name(request.node.nodeid.partition("::")[2])
 
     def check(
         image: "ImageLike", *, liquid_flip: float = LIQUID_FLIP, region_flip: float = REGION_FLIP
     ) -> "ImageMetrics":
         __tracebackhide__ = True
-        path = folder / (f"{name}.png" if (call := next(calls)) == 1 else f"{name}.{call}.png")
+        call = next(calls)
+        path = folder / (f"{name}.png" if call == 1 else f"{name}.{call}.png")
+        bounds = Bounds(liquid_flip=liquid_flip, region_flip=region_flip)
         update = request.config.getoption("--volfluid-update")
-        return _assert_golden(image, path, update, liquid_flip, region_flip)
+        return assert_golden(image, path, bounds, update=update)
 
     return check

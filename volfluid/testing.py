@@ -1,45 +1,24 @@
 """Assertions on renders and meshes, for your own pytest suites."""
 
-import os
-import re
-import tempfile
 from pathlib import Path
 from typing import Literal
 
 import PIL.Image
 
 from volfluid.core.host import own_torch_modes
-from volfluid.core.ramp import ramp
 from volfluid.formats.files import atomic_write
-from volfluid.formats.images import to_bytes, write_picture
-from volfluid.metrics.images import ImageLike, ImageMetrics, image_metrics, opened, shown
-from volfluid.metrics.judging import SAME_PICTURE, Bounds, Picture, broken_pixels, missed_bounds
+from volfluid.formats.images import to_bytes
+from volfluid.metrics.assertions import UPDATE_VARIABLE, assert_finite, assert_within, is_updating
+from volfluid.metrics.images import (
+    ImageLike,
+    ImageMetrics,
+    display_values,
+)
+from volfluid.metrics.judging import SAME_PICTURE, Bounds, Picture
 from volfluid.metrics.meshes import MeshLike, MeshMetrics, is_inside_out, mesh_metrics
 from volfluid.renderers.image import Image
 
 __all__ = ["assert_meshes_alike", "assert_renders_alike"]
-
-_UPDATE = "VOLFLUID_UPDATE_REFERENCES"
-
-
-def _sound(picture: ImageLike, role: str) -> Picture:
-    """Open a picture, and fail if it has a pixel that is not a number."""
-    __tracebackhide__ = True
-    picture = opened(picture)
-    if fault := broken_pixels(picture):
-        raise AssertionError(f"the {role} {fault}")
-    return picture
-
-
-def _judge(
-    image: Picture, reference: ImageLike, bounds: Bounds, failures: str | Path | None
-) -> ImageMetrics:
-    __tracebackhide__ = True
-    reference = _sound(reference, "reference")
-    scores = image_metrics(image, reference)
-    if missed := missed_bounds(image, reference, scores, bounds):
-        raise _difference(missed, image, reference, scores, failures)
-    return scores
 
 
 def _store(image: Picture, path: Path) -> None:
@@ -47,7 +26,7 @@ def _store(image: Picture, path: Path) -> None:
         image.save(path)
         return
     with atomic_write(path) as partial:  # in any format that Pillow knows
-        PIL.Image.fromarray(to_bytes(shown(image))).save(partial)
+        PIL.Image.fromarray(to_bytes(display_values(image))).save(partial)
 
 
 @own_torch_modes()
@@ -82,54 +61,15 @@ def assert_renders_alike(
     else:
         bounds = bounds._replace(flip=SAME_PICTURE.flip)
 
-    image = _sound(image, "picture")
+    image = assert_finite(image, "picture")
     if isinstance(reference, str | Path):
-        if update or os.environ.get(_UPDATE) == "1":
+        if update or is_updating():
             _store(image, Path(reference))
         elif not Path(reference).is_file():
-            raise AssertionError(f"{reference} is missing; write it by running with {_UPDATE}=1")
-    return _judge(image, reference, bounds, failures)
-
-
-def _difference(
-    missed: list[str],
-    image: ImageLike,
-    reference: ImageLike,
-    scores: ImageMetrics,
-    failures: str | Path | None,
-) -> AssertionError:
-    """Save both pictures and the error map, and return the error that says where."""
-    test = os.environ.get("PYTEST_CURRENT_TEST", "render").split("::")[-1].rsplit(" ", 1)[0]
-    name = re.sub(r"\W+", "-", test)[:100].strip("-")
-    folder = Path(failures or tempfile.mkdtemp(prefix="volfluid-"))
-    pictures = {
-        "image": shown(image),
-        "reference": shown(reference),
-        "error": ramp(scores.error_map),
-    }
-    for kind, picture in pictures.items():
-        write_picture(folder / f"{name}-{kind}.png", to_bytes(picture))
-    return AssertionError(
-        f"the renders differ: {'; '.join(missed)}\n{scores}\n"
-        f"both pictures and the error map are in {folder}"
-    )
-
-
-@own_torch_modes()
-def _assert_golden(
-    image: ImageLike, path: Path, update: bool, liquid_flip: float, region_flip: float
-) -> ImageMetrics:
-    """Do the work of the fixture `volfluid_golden`."""
-    __tracebackhide__ = True
-    image = _sound(image, "picture")
-    picture = to_bytes(shown(image))
-    if update or os.environ.get(_UPDATE) == "1":
-        write_picture(path, picture)
-    elif not path.is_file():
-        raise AssertionError(f"{path} is missing; store it by running pytest --volfluid-update")
-    if (size := shown(path).shape[:2]) != picture.shape[:2]:
-        raise AssertionError(f"{path} has another size, {size[1]}x{size[0]}; see --volfluid-update")
-    return _judge(image, path, Bounds(liquid_flip=liquid_flip, region_flip=region_flip), None)
+            raise AssertionError(
+                f"{reference} is missing; write it by running with {UPDATE_VARIABLE}=1"
+            )
+    return assert_within(image, reference, bounds, failures)
 
 
 @own_torch_modes()

@@ -11,7 +11,7 @@ import volfluid as vf
 from benchmarks.timing import peer_result
 from benchmarks.validation.result import Result
 from volfluid.formats.images import read_exr, read_linear
-from volfluid.renderers.camera import camera_matrices
+from volfluid.renderers.cameras.placement import camera_matrices
 
 _SIZE, _RADIUS, _STEP = (480, 270), 0.15, np.array([0.03, 0.02, -0.01])
 

@@ -15,7 +15,7 @@ from tests.shapes import block
 from volfluid.cli.main import app
 from volfluid.formats.writers.vtk import write_points
 from volfluid.pytest_plugin import volfluid_golden
-from volfluid.renderers import registry as methods
+from volfluid.renderers.api import registry as methods
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.name: path for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}

@@ -1,6 +1,6 @@
 import csv
 
-from volfluid.metrics.ranking import ties, verdict
+from volfluid.metrics.ranking import tied_rows, verdict
 from volfluid.metrics.tables import csv_table, latex_table
 
 ROWS = {
@@ -14,13 +14,13 @@ ROWS = {
 
 
 def scored(floor):
-    rows = {name: ROWS[name] | {"tied_with": tied} for name, tied in ties(ROWS, floor).items()}
+    rows = {name: ROWS[name] | {"tied_with": tied} for name, tied in tied_rows(ROWS, floor).items()}
     return {"methods": rows, "reference": "pathtrace", "noise_floor": floor}
 
 
 def test_scores_closer_than_the_noise_floor_are_tied():
-    assert ties(ROWS, 0.03) == {"a": ["b"], "b": ["a"], "c": []}
-    assert not any([*ties(ROWS, 0.005).values(), *ties(ROWS, None).values()])
+    assert tied_rows(ROWS, 0.03) == {"a": ["b"], "b": ["a"], "c": []}
+    assert not any([*tied_rows(ROWS, 0.005).values(), *tied_rows(ROWS, None).values()])
     assert verdict(scored(0.03)) == (
         "my_run & 5% is closest to the reference (liquid FLIP 0.0730) and [c] is fastest (9.00 ms "
         "a frame); the lead of 0.00700 over =cmd() is within the reference's noise of 0.0300."

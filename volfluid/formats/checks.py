@@ -26,7 +26,7 @@ _BYTES_PER_PARTICLE = 100
 _BYTES_PER_NUMBER = 16
 
 
-class MalformedFile(Exception):
+class MalformedFile(InputError):
     """What is wrong with a file's contents, and the cure. `errors_naming` adds the file's name."""
 
 
@@ -36,8 +36,8 @@ def errors_naming(path: Path | str) -> Iterator[None]:
     try:
         with np.errstate(all="ignore"):
             yield
-    except (MalformedFile, InputError) as error:
-        raise InputError(f"{path}: {error}") from None
+    except InputError as error:
+        raise InputError(f"{path}: " + error.message) from None
     except _PARSING_ERRORS as error:
         detail = " ".join(str(error).split())[:100] or type(error).__name__
         raise InputError(f"{path}: is cut short or damaged ({detail}); copy it again") from error

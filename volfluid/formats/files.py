@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from volfluid.core.errors import VolfluidError
+from volfluid.core.options import option
 
 PARTIAL = ".partial-"  # how the name of a file starts while it is being written
 F = TypeVar("F", bound=Callable[..., Any])
@@ -65,7 +66,7 @@ def atomic_write(path: Path) -> Iterator[Path]:
     except OSError as error:
         raise VolfluidError(
             f"{path}: cannot be written: {error.strerror or error}; free some space, or choose "
-            "another folder with -o"
+            "another folder with " + option("output")
         ) from error
     finally:
         with contextlib.suppress(OSError):

@@ -13,6 +13,7 @@ from typing import IO, NamedTuple
 
 from volfluid.core.errors import InputError
 from volfluid.core.limits import require_memory
+from volfluid.core.options import setting
 from volfluid.core.text import decode
 from volfluid.formats.checks import MalformedFile, require_unpackable
 
@@ -127,7 +128,8 @@ class InputFile:
         if not any(path.resolve().is_relative_to(folder) for folder in folders):
             raise MalformedFile(
                 f"names {name!r}, which lies outside its folder; to allow that, add "
-                "--set input.root=FOLDER with a folder that holds it"
+                + setting("input.root", "FOLDER")
+                + " with a folder that holds it"
             )
         return path
 

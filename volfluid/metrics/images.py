@@ -19,7 +19,8 @@ from volfluid.renderers.image import Image, load_image
 ImageLike: TypeAlias = Image | str | Path | Values  # an array holds sRGB
 
 _BEST_PSNR = 100.0  # stands for the infinity of equal pictures, which JSON cannot hold
-_WINDOW = 11  # of SSIM's Gaussian
+_WINDOW = 11  # pixels across SSIM's Gaussian window
+_CHANNELS = 1, 3, 4  # grey, RGB and RGBA
 _SMALLEST_REGION = 12  # pixels; FLIP blurs a single pixel's error over about half of that
 
 
@@ -43,7 +44,7 @@ class ImageMetrics:
     iou: float | None = None  # of the two silhouettes
 
 
-def opened(source: ImageLike) -> Image | Values:
+def open_picture(source: ImageLike) -> Image | Values:
     """Return what a path holds, as an `Image` or as sRGB values. Anything else stays as it is."""
     if not isinstance(source, str | Path):
         return source
@@ -56,16 +57,24 @@ def opened(source: ImageLike) -> Image | Values:
     return image or tone_map(torch.from_numpy(read_linear(path)))
 
 
-@own_torch_modes()
-def shown(source: ImageLike) -> Tensor:
-    """Return an image, a file or an array as (H, W, 3) sRGB from 0 to 1, laid over black."""
-    source = opened(source)
-    values = as_tensor(source.srgb() if isinstance(source, Image) else source).detach().cpu()
-    shape, values = tuple(values.shape), values[..., None] if values.ndim == 2 else values
-    if values.ndim == 3 and values.shape[2] not in (1, 3, 4):
+def _channels_last(values: Tensor) -> Tensor:
+    """Return a picture of the shape (H, W), (H, W, C) or (C, H, W) as (H, W, C)."""
+    given_shape = tuple(values.shape)
+    if values.ndim == 2:
+        values = values[..., None]
+    elif values.ndim == 3 and values.shape[2] not in _CHANNELS:
         values = values.permute(1, 2, 0)
-    if values.ndim != 3 or values.shape[2] not in (1, 3, 4) or values.numel() == 0:
-        raise InputError(f"expected a picture of the shape (H, W, 3), got {shape}")
+    if values.ndim != 3 or values.shape[2] not in _CHANNELS or values.numel() == 0:
+        raise InputError(f"expected a picture of the shape (H, W, 3), got {given_shape}")
+    return values
+
+
+@own_torch_modes()
+def display_values(source: ImageLike) -> Tensor:
+    """Return an image, a file or an array as (H, W, 3) sRGB from 0 to 1, laid over black."""
+    source = open_picture(source)
+    values = as_tensor(source.srgb() if isinstance(source, Image) else source).detach().cpu()
+    values = _channels_last(values)
     values = values.float() if values.is_floating_point() else values / 255
     low, high = (float(end) for end in values.aminmax())
     if not -1e-4 <= low <= high <= 1 + 1e-4:
@@ -73,7 +82,8 @@ def shown(source: ImageLike) -> Tensor:
             f"expected sRGB values from 0 to 1, or whole numbers to 255, got {low:g} to {high:g} "
             "of that range; pass an Image for linear colour, or tone-map it first"
         )
-    values = values[..., :3] * values[..., 3:] if values.shape[2] == 4 else values
+    if values.shape[2] == 4:
+        values = values[..., :3] * values[..., 3:]
     return values.clamp(0, 1).expand(-1, -1, 3).contiguous()
 
 
@@ -102,13 +112,19 @@ def _ssim_map(a: Tensor, b: Tensor) -> Tensor:
     return torch.from_numpy(full[:height, :width].mean(2))
 
 
-def _geometry(image: Image, reference: Image) -> dict[str, float]:
-    ours, theirs = (one.mask.cpu() > 0.5 for one in (image, reference))
-    both = ours & theirs
-    scores = {"iou": int(both.sum()) / int((ours | theirs).sum())}
-    if (both := both & reference.depth.cpu().isfinite() & image.depth.cpu().isfinite()).any():
-        scores["depth_error"] = _mean((image.depth.cpu() - reference.depth.cpu())[both].abs())
-        a, b = (one.normal.cpu()[both] for one in (image, reference))
+def _geometry_scores(image: Image, reference: Image) -> dict[str, float]:
+    """Compare the liquid's silhouettes, and its depths and normals where both have them."""
+    ours = image.mask.cpu() > 0.5
+    theirs = reference.mask.cpu() > 0.5
+    scores = {"iou": int((ours & theirs).sum()) / int((ours | theirs).sum())}
+
+    our_depth = image.depth.cpu()
+    their_depth = reference.depth.cpu()
+    both = ours & theirs & our_depth.isfinite() & their_depth.isfinite()
+    if both.any():
+        scores["depth_error"] = _mean((our_depth - their_depth)[both].abs())
+        a = image.normal.cpu()[both]
+        b = reference.normal.cpu()[both]
         angles = torch.atan2(torch.linalg.cross(a, b).norm(dim=1), dot(a, b))
         scores["normal_error"] = round(_mean(angles.rad2deg()), 4)  # so that equal normals give 0
     return scores
@@ -121,21 +137,32 @@ def image_metrics(image: ImageLike, reference: ImageLike) -> ImageMetrics:
     Each is an `Image`, an image file, or an array or a tensor of sRGB values: uint8, or floats from
     0 to 1.
     """
-    image, reference = opened(image), opened(reference)
-    a, b = shown(image), shown(reference)
-    if a.shape != b.shape:
-        sizes = [f"{one.shape[1]}x{one.shape[0]}" for one in (a, b)]
+    image = open_picture(image)
+    reference = open_picture(reference)
+    ours = display_values(image)
+    theirs = display_values(reference)
+    if ours.shape != theirs.shape:
+        sizes = [f"{one.shape[1]}x{one.shape[0]}" for one in (ours, theirs)]
         raise InputError(f"the image is {sizes[0]} and the reference {sizes[1]}; render them alike")
-    squares, ssim, flip = (a - b) ** 2, _ssim_map(a, b), flip_map(b, a)
-    more: dict[str, float] = {}
-    if isinstance(reference, Image) and (liquid := reference.mask.cpu() > 0.5).any():
-        more["liquid_psnr"] = _psnr(squares[liquid])
-        more["liquid_ssim"], more["liquid_flip"] = _mean(ssim[liquid]), _mean(flip[liquid])
-        if isinstance(image, Image) and image.has_geometry:
-            more |= _geometry(image, reference)
-    edge = _WINDOW // 2
-    inner = ssim[edge:-edge, edge:-edge] if min(ssim.shape) >= _WINDOW else ssim
-    return ImageMetrics(_psnr(squares), _mean(inner), _mean(flip), flip, **more)
+
+    squares = (ours - theirs) ** 2
+    ssim = _ssim_map(ours, theirs)
+    flip = flip_map(theirs, ours)
+
+    liquid_scores: dict[str, float] = {}
+    if isinstance(reference, Image):
+        liquid = reference.mask.cpu() > 0.5
+        if liquid.any():
+            liquid_scores["liquid_psnr"] = _psnr(squares[liquid])
+            liquid_scores["liquid_ssim"] = _mean(ssim[liquid])
+            liquid_scores["liquid_flip"] = _mean(flip[liquid])
+            if isinstance(image, Image) and image.has_geometry:
+                liquid_scores |= _geometry_scores(image, reference)
+
+    # As in scikit-image, SSIM leaves out the border at which its window reaches beyond the picture.
+    border = _WINDOW // 2
+    inner_ssim = ssim[border:-border, border:-border] if min(ssim.shape) >= _WINDOW else ssim
+    return ImageMetrics(_psnr(squares), _mean(inner_ssim), _mean(flip), flip, **liquid_scores)
 
 
 def worst_region(errors: Tensor) -> tuple[float, tuple[int, int]]:
@@ -144,3 +171,24 @@ def worst_region(errors: Tensor) -> tuple[float, tuple[int, int]]:
     means = torch.nn.functional.avg_pool2d(errors[None], side, 1)[0]
     row, column = divmod(int(means.argmax()), means.shape[1])
     return float(means.max()), (column + side // 2, row + side // 2)
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.metrics.images
+
+    opened = volfluid.metrics.images.open_picture
+    shown = volfluid.metrics.images.display_values
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {
+            "opened": ("volfluid.metrics.images", "open_picture"),
+            "shown": ("volfluid.metrics.images", "display_values"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

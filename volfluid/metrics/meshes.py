@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 MeshLike: TypeAlias = "trimesh.Trimesh | Mesh | str | Path"
 
-_SAMPLES = 100_000
+_SAMPLES = 100_000  # points on each surface, from which the distance to the other is measured
 
 
 @dataclass(frozen=True)
@@ -46,16 +46,17 @@ def _as_mesh(source: MeshLike, *, rewind: bool = True) -> Mesh:
         source = read_mesh(Path(source), allow_empty=True, rewind=rewind)
     if not hasattr(source, "faces"):
         raise InputError(f"expected a trimesh.Trimesh or a mesh file, got {type(source).__name__}")
-    return (source if isinstance(source, Mesh) else Mesh.from_trimesh(source)).to(
-        torch.device("cpu")
-    )
+    mesh = source if isinstance(source, Mesh) else Mesh.from_trimesh(source)
+    return mesh.to(torch.device("cpu"))
 
 
 def _is_watertight(mesh: Mesh) -> bool:
+    """Tell whether each directed edge occurs once, and its reverse too."""
     tail = mesh.faces.numpy().astype(np.int64)
     head = np.roll(tail, -1, 1)
-    forward, backward = np.sort((tail << 32 | head).ravel()), np.sort((head << 32 | tail).ravel())
-    return bool(np.array_equal(forward, backward) and np.diff(forward).all())
+    edges = np.sort(((tail << 32) | head).ravel())
+    reversed_edges = np.sort(((head << 32) | tail).ravel())
+    return bool(np.array_equal(edges, reversed_edges) and np.diff(edges).all())
 
 
 def _winding_number(corners: Tensor, point: Tensor) -> float:
@@ -71,28 +72,33 @@ def is_inside_out(source: MeshLike) -> bool:
     mesh = _as_mesh(source, rewind=False)
     if len(mesh.faces) == 0 or not _is_watertight(mesh):
         return False
-    (piece, volumes), corners = connected_pieces(mesh), per_corner(mesh.vertices, mesh.faces)
-    of_face = torch.from_numpy(piece[mesh.faces[:, 0].numpy()])
-    inward = np.flatnonzero(volumes < -1e-12 * np.abs(volumes).max())
-    return any(
-        _winding_number(corners[of_face != k], corners[of_face == k][0].mean(0)) < 0.5
-        for k in inward.tolist()
-    )
+    piece_of_vertex, volumes = connected_pieces(mesh)
+    piece_of_face = torch.from_numpy(piece_of_vertex[mesh.faces[:, 0].numpy()])
+    corners = per_corner(mesh.vertices, mesh.faces)
+    for piece in np.flatnonzero(volumes < -1e-12 * np.abs(volumes).max()).tolist():
+        point_on_it = corners[piece_of_face == piece][0].mean(0)
+        if _winding_number(corners[piece_of_face != piece], point_on_it) < 0.5:
+            return True
+    return False
 
 
 def _scaled_corners(mesh: Mesh, reference: Mesh) -> tuple[list[Tensor], float]:
-    """Return the triangles of both about the reference's middle, in units of its size, and that."""
-    middle, size = reference.vertices.mean(0), float(reference.vertices.std(0).max())
+    """Return the (F, 3, 3) corners of both meshes, and the size of the reference.
+
+    The corners are relative to the reference's middle and in units of that size, for float32.
+    """
+    middle = reference.vertices.mean(0)
+    size = float(reference.vertices.std(0).max())
     return [per_corner((m.vertices - middle) / size, m.faces) for m in (mesh, reference)], size
 
 
 def _one_way(corners: Tensor, other: Tensor) -> tuple[float, float, float]:
     """Return the mean and the largest distance to `other`, and the mean angle, by area."""
     points, faces = points_on(corners, _SAMPLES)
-    distance, nearest = surface_distances(
-        floats(other), torch.cat([points, corners.view(-1, 3)]), FAR
-    )
-    ours, theirs = face_normals(corners[faces]), face_normals(other[nearest[:_SAMPLES]])
+    with_corners = torch.cat([points, corners.view(-1, 3)])  # which may be the farthest
+    distance, nearest = surface_distances(floats(other), with_corners, FAR)
+    ours = face_normals(corners[faces])
+    theirs = face_normals(other[nearest[:_SAMPLES]])
     angles = dot(ours, theirs).clamp(-1, 1).acos().rad2deg()
     return float(distance[:_SAMPLES].mean()), float(distance.max()), float(angles.mean())
 
@@ -100,6 +106,7 @@ def _one_way(corners: Tensor, other: Tensor) -> tuple[float, float, float]:
 def _normals_at(mesh: Mesh, corners: Tensor, faces: Tensor, points: Tensor) -> Tensor:
     """Return the shading normals at points that lie on, or beside, some `faces` of a mesh."""
     offsets = corners[faces] - points[:, None]
+    # A corner's barycentric weight is the area of the triangle that the point makes opposite it.
     opposite = torch.linalg.cross(offsets.roll(-1, 1), offsets.roll(-2, 1))
     weights = (opposite * face_normals(corners[faces])[:, None]).sum(2).clamp_min(1e-30)
     weights /= weights.sum(1, keepdim=True)
@@ -114,7 +121,8 @@ def surface_errors(mesh: Mesh, reference: Mesh) -> tuple[float, float]:
     """
     pair = _as_mesh(mesh), _as_mesh(reference)
     corners, size = _scaled_corners(*pair)
-    distances = angles = 0.0
+    distances = 0.0
+    angles = 0.0
     for own, other in ((0, 1), (1, 0)):
         points, faces = points_on(corners[own], _SAMPLES // 10)
         distance, nearest = surface_distances(floats(corners[other]), points, FAR)
@@ -125,6 +133,23 @@ def surface_errors(mesh: Mesh, reference: Mesh) -> tuple[float, float]:
     return size * distances / 2, angles / 2
 
 
+def _enclosed_volume(mesh: Mesh) -> float:
+    return float(fixed_sum(cone_volumes(mesh)))
+
+
+def _distance_scores(mesh: Mesh, reference: Mesh) -> dict[str, float]:
+    """Return the scores of `MeshMetrics` that measure from each surface to the other."""
+    if len(mesh.faces) == 0 or len(reference.faces) == 0:
+        raise InputError("an empty mesh has no distance from another; leave the reference out")
+    (ours, theirs), size = _scaled_corners(mesh, reference)
+    means, largest, angles = zip(_one_way(ours, theirs), _one_way(theirs, ours), strict=True)
+    return {
+        "chamfer": size * sum(means) / 2,
+        "hausdorff": size * max(largest),
+        "normal_error": sum(angles) / 2,
+    }
+
+
 @own_torch_modes()
 def mesh_metrics(
     mesh: MeshLike, reference: "MeshLike | None" = None, *, particles: Particles | None = None
@@ -132,18 +157,17 @@ def mesh_metrics(
     """Measure `mesh`, alone or against a `reference`. Each is a trimesh.Trimesh or a file."""
     if particles is not None:
         require_particles("particles", particles)
-    ours, more = _as_mesh(mesh), {}
-    volume = float(fixed_sum(cone_volumes(ours)))
+    ours = _as_mesh(mesh)
+    volume = _enclosed_volume(ours)
+
+    scores = {}
     if reference is not None:
         theirs = _as_mesh(reference)
-        if len(ours.faces) == 0 or len(theirs.faces) == 0:
-            raise InputError("an empty mesh has no distance from another; leave the reference out")
-        (a, b), size = _scaled_corners(ours, theirs)
-        mean, most, angle = zip(_one_way(a, b), _one_way(b, a), strict=True)
-        more = {"chamfer": size * sum(mean) / 2, "hausdorff": size * max(most)}
-        more["normal_error"] = sum(angle) / 2
-        if enclosed := float(fixed_sum(cone_volumes(theirs))):
-            more["volume_ratio"] = volume / enclosed
+        scores = _distance_scores(ours, theirs)
+        their_volume = _enclosed_volume(theirs)
+        if their_volume:
+            scores["volume_ratio"] = volume / their_volume
     if particles is not None and len(particles):
-        more["volume_ratio"] = volume / (liquid_volume(particles) or math.inf)
-    return MeshMetrics(len(ours.faces), _is_watertight(ours), volume, **more)
+        particle_volume = liquid_volume(particles) or math.inf
+        scores["volume_ratio"] = volume / particle_volume
+    return MeshMetrics(len(ours.faces), _is_watertight(ours), volume, **scores)

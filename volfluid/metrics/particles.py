@@ -24,60 +24,86 @@ class ParticleMetrics:
 
 def matching_rows(a: Particles, b: Particles) -> tuple[Tensor, Tensor] | None:
     """Return the rows of each set that hold the same ids, or None if the ids tell nothing."""
-    ours, theirs = a.ids.cpu(), b.ids.cpu()
-    if any(len(ids.unique()) < len(ids) for ids in (ours, theirs)):
+    a_ids = a.ids.cpu()
+    b_ids = b.ids.cpu()
+    if any(len(ids.unique()) < len(ids) for ids in (a_ids, b_ids)):
         return None
-    shared = torch.isin(ours, theirs).nonzero()[:, 0]
-    order = theirs.argsort()
-    return (shared, order[torch.searchsorted(theirs[order], ours[shared])]) if len(shared) else None
+    a_rows = torch.isin(a_ids, b_ids).nonzero()[:, 0]
+    if len(a_rows) == 0:
+        return None
+    order = b_ids.argsort()
+    b_rows = order[torch.searchsorted(b_ids[order], a_ids[a_rows])]
+    return a_rows, b_rows
 
 
 def _points(values: Tensor) -> Tensor:
     return values.detach().cpu().double()
 
 
-def _nearest(points: Tensor, others: Tensor) -> float:
+def _mean_nearest_distance(points: Tensor, others: Tensor) -> float:
     from scipy.spatial import KDTree
 
     tree = KDTree(others.unique(dim=0).numpy())  # coincident points would make it quadratic
-    return float(tree.query(points.numpy(), workers=torch.get_num_threads())[0].mean())
+    distances, _ = tree.query(points.numpy(), workers=torch.get_num_threads())
+    return float(distances.mean())
+
+
+def _displacements(before: Particles, after: Particles) -> Tensor | None:
+    """Return how far each particle that two sets share has moved, or None if they share none."""
+    rows = matching_rows(before, after)
+    if rows is None:
+        return None
+    before_rows, after_rows = rows
+    return _points(after.positions)[after_rows] - _points(before.positions)[before_rows]
 
 
 def _mse(predicted: Particles, truth: Particles) -> float | None:
-    pair = predicted, truth
-    by_row = all(torch.equal(one.ids.cpu(), torch.arange(len(one))) for one in pair)
-    if (by_row and len(predicted) != len(truth)) or not (rows := matching_rows(*pair)):
+    """Particles whose ids only count their rows are paired only if the sets are of one size."""
+    ids_are_rows = all(
+        torch.equal(one.ids.cpu(), torch.arange(len(one))) for one in (predicted, truth)
+    )
+    if ids_are_rows and len(predicted) != len(truth):
         return None
-    ours, theirs = (_points(one.positions)[at] for one, at in zip(pair, rows, strict=True))
-    return fixed_mean((ours - theirs).square())
+    errors = _displacements(predicted, truth)
+    return None if errors is None else fixed_mean(errors.square())
 
 
 def velocities_between(before: Particles, after: Particles, seconds: float) -> Tensor | None:
     """Return the mean velocities of the particles that two frames share, by their ids."""
-    if seconds <= 0 or not (rows := matching_rows(before, after)):
+    if seconds <= 0:
         return None
-    return (_points(after.positions)[rows[1]] - _points(before.positions)[rows[0]]) / seconds
+    displacements = _displacements(before, after)
+    return None if displacements is None else displacements / seconds
 
 
 def energy_error(velocities: Tensor | None, truth: Tensor | None) -> float | None:
     """Return the relative error of the kinetic energy per mass."""
     if velocities is None or truth is None:
         return None
-    ours, theirs = (fixed_mean(_points(v).square()) for v in (velocities, truth))
-    return abs(ours - theirs) / theirs if theirs else None if ours else 0.0
+    ours = fixed_mean(_points(velocities).square())
+    theirs = fixed_mean(_points(truth).square())
+    if theirs == 0:
+        return 0.0 if ours == 0 else None
+    return abs(ours - theirs) / theirs
+
+
+def _as_particles(given: Particles | Values) -> Particles:
+    given = getattr(given, "particles", given)  # of a `Frame`
+    return given if isinstance(given, Particles) else Particles(given)
 
 
 @own_torch_modes()
 def particle_metrics(predicted: Particles | Values, truth: Particles | Values) -> ParticleMetrics:
     """Score `predicted` against `truth`. Each is `Particles`, or (N, 3) positions in one order."""
-    given = (getattr(one, "particles", one) for one in (predicted, truth))  # of a `Frame`
-    a, b = (one if isinstance(one, Particles) else Particles(one) for one in given)
-    if len(a) == 0 or len(b) == 0:
+    predicted = _as_particles(predicted)
+    truth = _as_particles(truth)
+    if len(predicted) == 0 or len(truth) == 0:
         raise InputError("a set of no particles has no distance from another; skip this frame")
-    ours, theirs = _points(a.positions), _points(b.positions)
+    ours = _points(predicted.positions)
+    theirs = _points(truth.positions)
     return ParticleMetrics(
-        (_nearest(ours, theirs) + _nearest(theirs, ours)) / 2,
-        _mse(a, b),
-        sinkhorn_divergence(ours, theirs),
-        energy_error(a.velocities, b.velocities),
+        chamfer=(_mean_nearest_distance(ours, theirs) + _mean_nearest_distance(theirs, ours)) / 2,
+        mse=_mse(predicted, truth),
+        sinkhorn=sinkhorn_divergence(ours, theirs),
+        kinetic_energy_error=energy_error(predicted.velocities, truth.velocities),
     )

@@ -55,51 +55,74 @@ def main_score(rows: Rows) -> str:
     return "liquid_flip" if any(row["liquid_flip"] is not None for row in rows.values()) else "flip"
 
 
-def ties(rows: Rows, floor: float | None) -> dict[str, list[str]]:
+def tied_rows(rows: Rows, floor: float | None) -> dict[str, list[str]]:
     """Return for each row the others that the reference cannot tell from it.
 
     The reference's noise raises a score by something from zero to the noise floor. So the order of
     two scores is certain only if they are further apart than that.
     """
-    scores = {name: row[main_score(rows)] for name, row in rows.items()}
-    return {
-        name: [k for k, v in scores.items() if floor and k != name and abs(v - own) < floor]
-        for name, own in scores.items()
-    }
+    key = main_score(rows)
+
+    def are_tied(one: str, other: str) -> bool:
+        return one != other and bool(floor and abs(rows[one][key] - rows[other][key]) < floor)
+
+    return {name: [other for other in rows if are_tied(name, other)] for name in rows}
 
 
-def rivals(metrics: Mapping[str, Any]) -> Rows:
+def competing_rows(metrics: Mapping[str, Any]) -> Rows:
     """Return the rows that compete: all but the reference's own."""
     rows: Rows = metrics["methods"]
     return {name: row for name, row in rows.items() if name != metrics["reference"]} or rows
 
 
-def best(rows: Rows, key: str) -> list[str]:
+def best_rows(rows: Rows, key: str) -> list[str]:
     """Return the rows with the best value of a score, as it is printed."""
     values = {
         name: float(number_text(row[key])) for name, row in rows.items() if row.get(key) is not None
     }
-    top = (max if SCORES[key].is_gain else min)(values.values(), default=None)
+    choose = max if SCORES[key].is_gain else min
+    top = choose(values.values(), default=None)
     return [name for name, value in values.items() if value == top]
 
 
 def verdict(metrics: Mapping[str, Any]) -> str:
     """Say in one sentence which is closest, which is fastest, and whether noise leaves it open."""
-    rows = rivals(metrics)
-    key, floor = main_score(rows), metrics["noise_floor"]
+    rows = competing_rows(metrics)
+    key = main_score(rows)
+    floor = metrics["noise_floor"]
     closest, *behind = sorted(rows.values(), key=lambda row: row[key])
     score = f"{SCORES[key].title} {number_text(closest[key])}"
     if not behind:
         return f"{closest['label']} differs from the reference by {score}."
+
     parts = [f"{closest['label']} is closest to the reference ({score})"]
     timed = [row for row in rows.values() if row["ms_per_frame"] is not None]
     if timed and "sources" not in metrics:  # which are all drawn alike
         quickest = min(timed, key=lambda row: row["ms_per_frame"])
         time = number_text(quickest["ms_per_frame"])
         parts.append(f"{quickest['label']} is fastest ({time} ms a frame)")
-    lead = f"{number_text(behind[0][key] - closest[key])} over {behind[0]['label']}"
+
+    margin = behind[0][key] - closest[key]
+    lead = f"{number_text(margin)} over {behind[0]['label']}"
     if floor is None:
         return f"{' and '.join(parts)}; the lead is {lead}, and the reference has no noise."
-    side = "within" if behind[0][key] - closest[key] < floor else "beyond"
+    side = "within" if margin < floor else "beyond"
     noise = f"{side} the reference's noise of {number_text(floor)}"
     return f"{' and '.join(parts)}; the lead of {lead} is {noise}."
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.metrics.ranking
+
+    ties = volfluid.metrics.ranking.tied_rows
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {"ties": ("volfluid.metrics.ranking", "tied_rows")}
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

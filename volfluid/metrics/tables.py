@@ -7,7 +7,14 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from volfluid.metrics.ranking import SCORES, best, main_score, number_text, rivals
+from volfluid.metrics.ranking import (
+    SCORES,
+    Rows,
+    best_rows,
+    competing_rows,
+    main_score,
+    number_text,
+)
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
@@ -15,10 +22,14 @@ _LATEX |= {mark: f"\\{mark}" for mark in "&%$#_{}"} | {"°": r"$^\circ$", "²": 
 
 
 def columns(metrics: Mapping[str, Any], *, brief: bool = False) -> list[str]:
-    """Return the scores that some row has. Sources share a method, so brief ones have no time."""
-    keys = [k for k in SCORES if any(r.get(k) is not None for r in metrics["methods"].values())]
-    idle = ("ssim", "normal_error", "flicker", "ms_per_frame") if "sources" in metrics else ()
-    return [key for key in keys if not brief or (SCORES[key].is_brief and key not in idle)]
+    """Return the scores that some row has. With `brief`, only those for a narrow table."""
+    rows = metrics["methods"].values()
+    keys = [key for key in SCORES if any(row.get(key) is not None for row in rows)]
+    if not brief:
+        return keys
+    # Several sources are drawn by one method, so these say little about them.
+    left_out = ("ssim", "normal_error", "flicker", "ms_per_frame") if "sources" in metrics else ()
+    return [key for key in keys if SCORES[key].is_brief and key not in left_out]
 
 
 def heading(metrics: Mapping[str, Any]) -> str:
@@ -45,7 +56,9 @@ def csv_table(metrics: Mapping[str, Any]) -> str:
     def text(label: str) -> str:
         return f"'{label}" if label.lstrip().startswith(tuple("=+-@")) else label  # not a formula
 
-    keys, writer = columns(metrics), csv.writer(file := io.StringIO(), lineterminator="\n")
+    keys = columns(metrics)
+    file = io.StringIO()
+    writer = csv.writer(file, lineterminator="\n")
     writer.writerow([heading(metrics), *keys, "tied_with"])
     for name, row in metrics["methods"].items():
         tied = "; ".join(tied_labels(metrics, name))
@@ -62,26 +75,42 @@ def _latex_number(value: float | None) -> str:
     return re.sub(r"e-0?(\d+)", r"e$-$\1", text)
 
 
+def _latex_row(name: str, rows: Rows, keys: list[str]) -> list[str]:
+    """Return a row's cells. A dagger marks the best main score, and those that tie with it."""
+    row = rows[name]
+    cells = {}
+    for key in keys:
+        number = _latex_number(row.get(key))
+        cells[key] = rf"\textbf{{{number}}}" if name in best_rows(rows, key) else number
+
+    main = main_score(rows)
+    leaders = best_rows(rows, main)
+    leads_a_tie = name in leaders and row["tied_with"]
+    ties_with_leader = any(other in leaders for other in row["tied_with"])
+    if leads_a_tie or ties_with_leader:
+        cells[main] += r"$^\dagger$"
+    return [_escaped(row["label"]), *cells.values()]
+
+
+def _latex_title(key: str) -> str:
+    arrow = r"$\uparrow$" if SCORES[key].is_gain else r"$\downarrow$"
+    return f"{_escaped(SCORES[key].heading)} {arrow}"
+
+
 def latex_table(metrics: Mapping[str, Any]) -> str:
     """Return a booktabs tabular, with the best of each score in bold."""
-    rows, keys = rivals(metrics), columns(metrics, brief=True)
-    tops, main = {key: best(rows, key) for key in keys}, main_score(rows)
-    arrows = {"↑": r"$\uparrow$", "↓": r"$\downarrow$"}
-    titles = (f"{_escaped(SCORES[key].heading)} {arrows[SCORES[key].arrow]}" for key in keys)
-    lines = []
-    for name, row in rows.items():
-        cells = {key: _latex_number(row.get(key)) for key in keys}
-        cells |= {key: rf"\textbf{{{cells[key]}}}" for key in keys if name in tops[key]}
-        leads = name in tops[main] and row["tied_with"]
-        cells[main] += r"$^\dagger$" * bool(leads or set(row["tied_with"]) & set(tops[main]))
-        lines.append(" & ".join([_escaped(row["label"]), *cells.values()]) + r" \\")
-    notes = [r"% Needs \usepackage{booktabs}."]
-    if any(r"\dagger" in line for line in lines):
+    rows = competing_rows(metrics)
+    keys = columns(metrics, brief=True)
+    head = " & ".join([heading(metrics), *map(_latex_title, keys)]) + r" \\"
+    body = [" & ".join(_latex_row(name, rows, keys)) + r" \\" for name in rows]
+
+    lines = [r"% Needs \usepackage{booktabs}."]
+    if any(r"\dagger" in line for line in body):
         floor = number_text(metrics["noise_floor"])
-        notes.append(f"% A dagger: within the reference's noise ({floor}) of the best.")
-    top = rf"\begin{{tabular}}{{l{'r' * len(keys)}}}", r"\toprule"
-    head = " & ".join([heading(metrics), *titles]) + r" \\", r"\midrule"
-    return "\n".join([*notes, *top, *head, *lines, r"\bottomrule", r"\end{tabular}", ""])
+        lines.append(f"% A dagger: within the reference's noise ({floor}) of the best.")
+    lines += [rf"\begin{{tabular}}{{l{'r' * len(keys)}}}", r"\toprule", head, r"\midrule"]
+    lines += [*body, r"\bottomrule", r"\end{tabular}"]
+    return "\n".join(lines) + "\n"
 
 
 FORMATS: dict[str, Callable[[Mapping[str, Any]], str]] = {

@@ -10,11 +10,17 @@ import torch
 from volfluid.core.ramp import ramp
 from volfluid.formats.files import write_text
 from volfluid.formats.images import to_bytes
-from volfluid.metrics.ranking import SCORES, best, main_score, number_text, rivals, verdict
+from volfluid.metrics.ranking import (
+    SCORES,
+    best_rows,
+    competing_rows,
+    main_score,
+    number_text,
+    verdict,
+)
 from volfluid.metrics.tables import columns, frames_text, heading, shown_name, tied_labels
-from volfluid.pipeline.cache.kinds import COMPARISON
 from volfluid.pipeline.outputs.probe_table import PROBES, read_probes
-from volfluid.pipeline.run import Run
+from volfluid.pipeline.results import ReportContent
 from volfluid.report.plots import plot
 from volfluid.scene.schema import probe_columns
 
@@ -29,69 +35,99 @@ _HEALTH = {
 }
 _UNITS = {"pressure": "Pa", "height": "m", "velocity": "m/s"}
 
+_Plots = dict[str, str | None]  # by their titles; None where there is nothing to show
+
 
 def _axis(key: str) -> str:
     return f"{SCORES[key].heading} ({'more' if SCORES[key].is_gain else 'less'} is better)"
 
 
-def _plots(metrics: dict[str, Any]) -> dict[str, dict[str, str | None]]:
-    rows, floor = {row["label"]: row for row in rivals(metrics).values()}, metrics["noise_floor"]
-    main, scores = main_score(rows), {}
+def _score_plots(metrics: dict[str, Any]) -> _Plots:
+    """Return each method's quality against its time, and each score over the frames."""
+    rows = {row["label"]: row for row in competing_rows(metrics).values()}
+    floor = metrics["noise_floor"]
+    plots = {}
     if "sources" not in metrics:
-        timed = {k: [(r["ms_per_frame"], r[main])] for k, r in rows.items() if r["ms_per_frame"]}
-        scores["quality against time"] = plot(timed, "ms per frame", _axis(main), floor=floor)
+        main = main_score(rows)
+        points = {
+            label: [(row["ms_per_frame"], row[main])]
+            for label, row in rows.items()
+            if row["ms_per_frame"]
+        }
+        plots["quality against time"] = plot(points, "ms per frame", _axis(main), floor=floor)
+
     for key in columns(metrics, brief=True):
-        lines = {k: [(at["time"], at.get(key)) for at in r["frames"]] for k, r in rows.items()}
+        lines = {
+            label: [(frame["time"], frame.get(key)) for frame in row["frames"]]
+            for label, row in rows.items()
+        }
         own_floor = floor if key == "liquid_flip" else None
-        scores[SCORES[key].title] = plot(lines, "time, s", _axis(key), floor=own_floor)
+        plots[SCORES[key].title] = plot(lines, "time, s", _axis(key), floor=own_floor)
+    return plots
+
+
+def _health_plots(metrics: dict[str, Any]) -> _Plots:
+    """Return how the meshes and the solver fared over the frames."""
     frames = {"meshes": metrics["meshes"]["frames"], "solver": metrics["solver"]}
-    health = {
-        title: plot({"": [(at["frame"], at[key]) for at in frames[part]]}, "frame", title)
-        for part, titles in _HEALTH.items()
-        for key, title in titles.items()
-    }
-    return {"scores": scores, "health": health}
+    plots = {}
+    for part, titles in _HEALTH.items():
+        for key, title in titles.items():
+            line = [(frame["frame"], frame[key]) for frame in frames[part]]
+            plots[title] = plot({"": line}, "frame", title)
+    return plots
 
 
-def _probe_plots(run: Run) -> dict[str, str | None]:
+def _probe_plots(content: ReportContent) -> _Plots:
     """Return a plot for each probe, and two for each named solid."""
-    columns, scene = read_probes(run.source.folder / PROBES), run.source.scene
+    scene = content.scene
     names = probe_columns(scene)
-    groups = {f"{p.name}: {p.kind}, {_UNITS[p.kind]}": names[p.name] for p in scene.probe}
-    for name in filter(None, (solid.name for solid in scene.solid)):
-        groups |= {f"{name}: force, N": names[name][:3], f"{name}: torque, N·m": names[name][3:]}
+    groups = {}  # the columns of each plot, by its title
+    for probe in scene.probe:
+        groups[f"{probe.name}: {probe.kind}, {_UNITS[probe.kind]}"] = names[probe.name]
+    for solid in scene.solid:
+        if solid.name:
+            groups[f"{solid.name}: force, N"] = names[solid.name][:3]
+            groups[f"{solid.name}: torque, N·m"] = names[solid.name][3:]
 
-    def line(name: str) -> list[tuple[float, float]]:
-        return list(zip(columns["time"], columns[name], strict=True))
+    table = read_probes(content.folder / PROBES)
+    plots = {}
+    for title, group in groups.items():
+        if group[0] in table:
+            lines = {name: list(zip(table["time"], table[name], strict=True)) for name in group}
+            if len(group) == 1:  # which needs no legend
+                lines = {"": lines[group[0]]}
+            plots[title] = plot(lines, "time, s", title)
+    return plots
 
-    return {
-        title: plot({name * (len(group) > 1): line(name) for name in group}, "time, s", title)
-        for title, group in groups.items()
-        if group[0] in columns
-    }
 
-
-def write_report(run: Run, metrics: dict[str, Any], path: Path) -> None:
+def write_report(content: ReportContent, metrics: dict[str, Any], path: Path) -> None:
+    """Write report.html, for a comparison and the contents of its metrics.json."""
     import jinja2
 
+    ramp_colors = to_bytes(ramp(torch.linspace(0, 1, 5))).tolist()
+    plots = {
+        "scores": _score_plots(metrics),
+        "health": _health_plots(metrics),
+        "probes": _probe_plots(content) if content.has_probes else {},
+    }
     text = files("volfluid.report").joinpath("template.html").read_text(encoding="utf-8")
     page = jinja2.Template(text, autoescape=True, undefined=jinja2.StrictUndefined).render(
-        name=run.source.name,
+        name=content.name,
         metrics=metrics,
-        size=run.source.size,
-        numbers=[ref.number for ref in run.refs],
-        has_video=run.manifest.is_intact(COMPARISON) and not run.is_outdated(COMPARISON),
+        size=content.size,
+        numbers=content.numbers,
+        has_video=content.has_video,
         reference=shown_name(metrics, metrics["reference"]),
         verdict=verdict(metrics),
         scored=frames_text(metrics["frames"]),
         heading=heading(metrics),
         columns={key: SCORES[key] for key in columns(metrics)},
-        best={key: best(rivals(metrics), key) for key in columns(metrics)},
+        best={key: best_rows(competing_rows(metrics), key) for key in columns(metrics)},
         ties={name: tied_labels(metrics, name) for name in metrics["methods"]},
         number_text=number_text,
-        ramp=[f"rgb{tuple(color)}" for color in to_bytes(ramp(torch.linspace(0, 1, 5))).tolist()],
-        plots=_plots(metrics) | {"probes": _probe_plots(run) if run.has_probes else {}},
-        command=run.facts["command"],
-        settings=tomli_w.dumps(run.facts["settings"]),
+        ramp=[f"rgb{tuple(color)}" for color in ramp_colors],
+        plots=plots,
+        command=content.command,
+        settings=tomli_w.dumps(content.settings),
     )
     write_text(path, page)

@@ -5,8 +5,8 @@ import json
 from typing import Any
 
 from volfluid.pipeline.inputs.sources import Source
+from volfluid.renderers.cameras.view import Size
 from volfluid.renderers.methods import BUILT_IN
-from volfluid.renderers.registry import Size
 from volfluid.scene.layers import best_method, layer_of
 from volfluid.scene.loader import load_scene
 from volfluid.scene.schema import Scene

@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 
 from volfluid.core.particles import Particles
 from volfluid.frame import Frame, restyled
+from volfluid.renderers.cameras.view import Size
 from volfluid.renderers.image import Image
 from volfluid.renderers.methods.raymarch import DRAFT
 from volfluid.renderers.prepared import PreparedFrame
-from volfluid.renderers.registry import Size
 from volfluid.renderers.renderer import draw, prepare, render
 from volfluid.scene.axes import world_scene
 from volfluid.scene.layers import layer_of

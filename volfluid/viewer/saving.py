@@ -14,7 +14,7 @@ from volfluid.core.errors import VolfluidError
 from volfluid.formats.files import name_within
 from volfluid.pipeline.inputs.sources import Source, names_scene
 from volfluid.pipeline.request import Request
-from volfluid.renderers.registry import Size
+from volfluid.renderers.cameras.view import Size
 from volfluid.scene.loader import Changes, apply_changes, load_scene, scene_data
 from volfluid.scene.overlays import overlay_tables
 from volfluid.scene.overrides import flattened, key_parts

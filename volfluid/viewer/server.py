@@ -16,7 +16,7 @@ from volfluid.core.errors import InputError, VolfluidError, log
 from volfluid.core.runtime import select_device
 from volfluid.core.runtime.watching import watched_by
 from volfluid.pipeline.request import Request
-from volfluid.renderers.camera import camera_at
+from volfluid.renderers.cameras.placement import camera_at
 from volfluid.scene.axes import Axes, world_scene
 from volfluid.scene.schema import Scene
 from volfluid.viewer.controls import Controls

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
+from volfluid.core.options import setting
 from volfluid.formats.checks import MalformedFile
 
 _LIQUID = re.compile(r"fluid|liquid|water|(?<![a-z])oil")
@@ -78,7 +79,7 @@ def _likely_groups(names: list[str], kinship: Kinship) -> tuple[list[str], str |
     if len(chosen) > 1 and not may_be_merged[kinship]:
         raise MalformedFile(
             f"holds {len(names)} groups of particles: {listed(names)}; choose with "
-            "--set input.group=NAME"
+            + setting("input.group", "NAME")
         )
 
     others = [name for name in names if name not in chosen]
@@ -87,7 +88,7 @@ def _likely_groups(names: list[str], kinship: Kinship) -> tuple[list[str], str |
     notice = f"taking {listed(chosen)} as the liquid"
     if others:
         notice += f", and not {listed(others)}"
-    return chosen, f"{notice}; --set input.group=NAME chooses"
+    return chosen, f"{notice}; " + setting("input.group", "NAME") + " chooses"
 
 
 def choose_groups(

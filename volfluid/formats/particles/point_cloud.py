@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volfluid.core.errors import InputError, suggest
+from volfluid.core.options import setting
 from volfluid.core.particles import Particles
 from volfluid.core.units import metres, seconds, speed
 from volfluid.formats.checks import MalformedFile
@@ -157,7 +158,9 @@ class PointCloud:
         scale = self.stated.velocity_scale(length)
         if scale != 1 and (name := velocity_name(attributes)) is not None:
             attributes = attributes | {name: attributes[name].astype(np.float64) * scale}
-        time = self.time and self.time * (self.stated.time or 1)
+        time = self.time
+        if time is not None and self.stated.time:
+            time *= self.stated.time
         stated = self.stated._replace(speed=None, time=None)
         return replace(self, attributes=attributes, time=time, stated=stated)
 
@@ -274,7 +277,7 @@ class PointCloud:
                 self.positions, velocities, spacing=self.spacing, ids=ids, attributes=attributes
             )
         except InputError as error:
-            raise MalformedFile(str(error)) from None
+            raise MalformedFile(error.message) from None
 
 
 NO_PARTICLES = PointCloud(np.zeros((0, 3)))
@@ -298,7 +301,7 @@ def _require_one_instant(ids: NDArray[Any], attributes: Arrays) -> None:
     if has_repeated_ids and len(pairs) == len(ids):
         raise MalformedFile(
             f"lists its particles for {len(times):,} values of '{clock}'; save a file for each, or "
-            f"choose one with --set input.keep.{plain_name(clock)}={times[0]:g}"
+            "choose one with " + setting(f"input.keep.{plain_name(clock)}", f"{times[0]:g}")
         )
 
 

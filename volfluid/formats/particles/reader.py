@@ -131,7 +131,7 @@ def read_particles(path: str | Path) -> Particles:
         survey = survey_frames([as_stored], needs_spacing=False)
         particles = apply_conventions(as_stored, survey.conventions, survey.spacing)
     for notice in filter(None, [cloud.notice, *survey.notices]):
-        log.warning(f"{path}: {notice}")
+        log.warning(f"{path}: " + notice)
     particles._spacing = survey.spacing or particles._spacing
     return particles
 

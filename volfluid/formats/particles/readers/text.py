@@ -110,7 +110,7 @@ def read_text(text: str) -> PointCloud:
     lines = lines_of(text)
     try:
         return _table(lines)
-    except (MalformedFile, InputError):
+    except InputError:
         if not _is_molecular(lines):
             raise
     raise MalformedFile(

@@ -52,19 +52,18 @@ def _ask(function: str, file: InputFile) -> Any:
     elif kind in ("PolyData", "UnstructuredGrid"):
         claimed = sum(map(int, re.findall(rb"NumberOfPoints\s*=\s*[\"']\s*(\d+)", data)))
         is_packed = b"compressor" in data[:4096]
-        require_count(
-            claimed, len(data), 12 / _BEST_COMPRESSION if is_packed else _LEAST_TEXT_BYTES
-        )
+        point_bytes = 12 / _BEST_COMPRESSION if is_packed else _LEAST_TEXT_BYTES
+        require_count(claimed, len(data), point_bytes)
     elif kind:
         raise MalformedFile(f"holds VTK's {kind}, and no particles; save points as .vtp or .vtu")
     else:
         raise MalformedFile("is cut short, or is no VTK file; copy it again")
-    is_plain = not file.is_zipped and file.data.startswith((b"<?xml", LEGACY, XML))
-    if not is_plain:
-        (file.scratch / "plain").write_bytes(data)
-    return call_helper(
-        function, file.path if is_plain else file.scratch / "plain", kind or "legacy"
-    )
+
+    path = file.path
+    if file.is_zipped or not file.data.startswith((b"<?xml", LEGACY, XML)):  # VTK would refuse it
+        path = file.scratch / "plain"
+        path.write_bytes(data)
+    return call_helper(function, path, kind or "legacy")
 
 
 def cloud_of(positions: NDArray[Any], named: Arrays, fields: Arrays, title: str = "") -> PointCloud:

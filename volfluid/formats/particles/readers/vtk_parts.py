@@ -76,8 +76,8 @@ def _read(file: InputFile, top: Element, all_groups: list[str]) -> PointCloud:
         if part.group in chosen:
             try:
                 clouds.append(read_vtk(part.file))
-            except (MalformedFile, InputError) as error:
-                raise MalformedFile(f"its part {part.file.path.name} {error}") from None
+            except InputError as error:
+                raise MalformedFile(f"its part {part.file.path.name} " + error.message) from None
     return PointCloud.merged(clouds, notice)
 
 
