@@ -12,83 +12,78 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from volfluid.core.errors import VolfluidError, log
-from volfluid.core.runtime import select_device
 from volfluid.frame import Frame
-from volfluid.pipeline import commands
-from volfluid.pipeline.cache.manifest import Manifest
-from volfluid.pipeline.cache.store import frame_name, read_whole_frame
-from volfluid.pipeline.clock import Clock
-from volfluid.pipeline.inputs.producer import FrameProducer
-from volfluid.pipeline.inputs.sources import open_source
+from volfluid.pipeline.commands import simulating
 from volfluid.pipeline.request import Request, no_progress
-from volfluid.scene.axes import world_scene
+from volfluid.pipeline.runs.reader import FrameReader
 
 
 def _simulate_ahead(request: Request, errors: Connection) -> None:
+    """Store a source's frames, in a process of its own. Any error is sent to the viewer."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the viewer ends this process
     log.setLevel(logging.ERROR)  # the viewer gives the same notices
-    with contextlib.suppress(AttributeError):
+    with contextlib.suppress(AttributeError):  # Windows has no `nice`
         os.nice(15)  # drawing comes first
     try:
-        commands.simulate(request)
+        simulating.simulate(request)
     except VolfluidError as error:
-        errors.send(str(error))
+        errors.send(error.message)
 
 
 class FrameLoader:
-    """Gives the viewer any frame of a source that is ready."""
+    """Gives the viewer any frame of a source that is ready.
+
+    Attributes:
+        job: the source, with its resolved scene and its list of frames.
+    """
 
     def __init__(self, request: Request) -> None:
         self._scratch = tempfile.TemporaryDirectory(
             prefix="volfluid-view-", ignore_cleanup_errors=True
         )
         request = replace(request, output=Path(self._scratch.name))
-        self.source = source = open_source(request, draws=True)
-        self._device, self._ranges = select_device(request.device), source.ranges()
-        self._layers = ["particles"] + ["whitewater"] * source.scene.whitewater.enabled
-        self._worker, self._fault = None, None
-        self._errors, sender = multiprocessing.Pipe(duplex=False)
-        home = Manifest(source.home or source.folder)
-        producer = FrameProducer(source, home, self._device, Clock())
-        self._stored = {i for i, ref in enumerate(source.refs) if producer.is_stored(home, ref)}
-        self._from_files = not source.simulated and len(self._layers) == 1
+        self._reader = FrameReader(request)
+        self.job = self._reader.job
+        self._stored = set(filter(self._reader.is_stored, range(len(self.job.refs))))
+
         # A run is shown as far as it goes. Another command may still be adding to it.
         is_run = bool(self._stored) and "time.duration" not in request.overrides
-        self._folder = home.folder if is_run else source.folder
-        if not (is_run or self._from_files):
-            job = replace(request, progress=no_progress), sender
+        self._folder = (self.job.home or self.job.folder) if is_run else self.job.folder
+
+        self._worker = None
+        self._worker_error: str | None = None
+        self._errors, sender = multiprocessing.Pipe(duplex=False)
+        if not (is_run or self._reader.reads_directly):
             self._worker = multiprocessing.get_context("spawn").Process(
-                target=_simulate_ahead, args=job, daemon=True
+                target=_simulate_ahead,
+                args=(replace(request, progress=no_progress), sender),
+                daemon=True,
             )
             self._worker.start()
 
+    def _was_ready_at_start(self, position: int) -> bool:
+        return self._reader.reads_directly or position in self._stored
+
     def is_ready(self, position: int) -> bool:
-        name = frame_name(self._layers[-1], self.source.refs[position].number, "npz")
-        return self._from_files or position in self._stored or (self._folder / name).is_file()
+        return self._was_ready_at_start(position) or self._reader.is_written(self._folder, position)
 
     def why_not_ready(self, position: int) -> str:
+        """Return a status line for a frame that cannot be shown yet."""
         if self._worker is None:
             command = shlex.join(["volfluid", "simulate", str(self._folder)])
             return f"this run is incomplete, and has no frame {position}; {command} adds it"
         with contextlib.suppress(EOFError):
             if self._errors.poll():
-                self._fault = self._errors.recv()
-        work = "simulating" if self.source.simulated else "adding whitewater"
-        return self._fault or f"{work} up to frame {position}"
+                self._worker_error = self._errors.recv()
+        return self._worker_error or f"{self._reader.pending_work} up to frame {position}"
 
     def frame(self, position: int) -> Frame:
-        source, ref = self.source, self.source.refs[position]
-        if self._from_files and position not in self._stored:
-            particles = source.read(ref).to(self._device)
-            frame = Frame(particles, source.scene, number=ref.number, time=ref.time)
-        else:
-            folder = source.home if source.home and position in self._stored else self._folder
-            world = world_scene(source.scene)
-            frame = read_whole_frame(folder, ref.number, world, self._device, source.backend)
-        frame.ranges = self._ranges
-        return frame
+        if self._was_ready_at_start(position):
+            return self._reader.read(position)
+        return self._reader.read_from(self._folder, position)
 
     def close(self) -> None:
+        """End any simulation, and delete the frames that it has stored."""
         if self._worker is not None:
             self._worker.kill()
             self._worker.join()

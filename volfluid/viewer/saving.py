@@ -112,6 +112,7 @@ def _write(path: Path, tables: dict[str, Any]) -> None:
 
 
 def _command(look: Path, removed: list[str], source: Source, request: Request, shot: Shot) -> str:
+    """Return the command line that renders a shot with the look that was saved for it."""
     words = ["volfluid", "render", str(request.source), "--scene", str(look)]
     words += ["--methods", shot.method, "--size", f"{shot.size[0]}x{shot.size[1]}"]
     words += ["--frames", f"{shot.position}:{shot.position + 1}"]

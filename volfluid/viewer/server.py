@@ -6,42 +6,33 @@ import math
 import signal
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from volfluid.core.errors import InputError, VolfluidError, log
+from volfluid.core.options import with_flags
 from volfluid.core.runtime import select_device
 from volfluid.core.runtime.watching import watched_by
 from volfluid.pipeline.request import Request
 from volfluid.renderers.cameras.placement import camera_at
-from volfluid.scene.axes import Axes, world_scene
+from volfluid.renderers.cameras.view import Size
+from volfluid.resolving import resolve
+from volfluid.scene.axes import Axes
 from volfluid.scene.schema import Scene
 from volfluid.viewer.controls import Controls
 from volfluid.viewer.loader import FrameLoader
 from volfluid.viewer.painter import Painter, letterboxed, rehearse, scaled
+from volfluid.viewer.refinement import Refinement
 from volfluid.viewer.saving import Shot, save_look
 
-_REST = 0.25  # seconds without a change, after which the picture is refined
-_QUICK = 0.08  # seconds that a coarse picture may take
-_COARSE = 128, 640  # the least and the most pixels along its longer side
-_FIRST = 256  # the most for a new frame or look, whose lighting takes time too
-_REFINED, _USUAL = 640, 1280  # likewise: of the first refinement, and of the output by default
-_GROUND = {True: 26, False: 235}  # around the output's frame, by whether the theme is dark
+_USUAL_SIDE = 1280  # pixels along the longer side of the output, by default
+# The greys around the output's frame.
+_DARK_GROUND = 26
+_LIGHT_GROUND = 235
+_LONGEST_FRAME = 0.5  # seconds for which playing shows one frame
 _UNMOVED = 1e-4  # of the camera's distance, since the browser has its pose as float32
-
-
-@dataclass
-class _Seat:
-    """What one browser last asked for, and how far its picture has been refined."""
-
-    asked: Any = None
-    changed: float = 0.0
-    told: float = 0.0  # when the status was last written
-    refined: int = 0
-    width: float = _FIRST
 
 
 class _Outdated(Exception):
@@ -52,19 +43,31 @@ class Viewer:
     """Answers each browser with a coarse picture at once, and with finer ones while it rests."""
 
     def __init__(self, server: Any, loader: FrameLoader, request: Request, look: Path) -> None:
-        self._server, self._loader, self._request, self._look = server, loader, request, look
-        host, source = server.get_host(), loader.source
-        self.address = f"http://{f'[{host}]' if ':' in host else host}:{server.get_port()}"
-        size = request.size or scaled(source.size, max(_USUAL, *source.size))
-        self._controls, self._painter = Controls(server.gui, source, size), Painter(loader)
-        self._seats: dict[int, _Seat] = {}
-        self._saving: list[Any] = []
-        self._played = 0.0
+        self._server = server
+        self._loader = loader
+        self._request = request
+        self._look_path = look
+        host = server.get_host()
+        if ":" in host:  # IPv6
+            host = f"[{host}]"
+        self.address = f"http://{host}:{server.get_port()}"
+
+        job = loader.job
+        size = request.size or scaled(job.size, max(_USUAL_SIDE, *job.size))
+        self._controls = Controls(server.gui, job, size)
+        self._painter = Painter(loader)
+        self._refinements: dict[int, Refinement] = {}  # by the client's id
+        self._saving: list[Any] = []  # the clients whose click on Save is still to be answered
+        self._played_at = 0.0
+
+        position, look_at, fov = camera_at(resolve(job.scene).camera, 0.0)
+        self._home = np.array([position, look_at])
         server.scene.set_up_direction("+y")
-        position, look_at, fov = camera_at(world_scene(source.scene).camera, 0.0)
-        self._home, camera = np.array([position, look_at]), server.initial_camera
+        camera = server.initial_camera
         camera.position, camera.look_at = self._home
-        camera.up, camera.fov = (0, 1, 0), math.radians(fov)
+        camera.up = (0, 1, 0)
+        camera.fov = math.radians(fov)
+
         self._controls.save.on_click(lambda event: self._saving.append(event.client))
         self._controls.reset.on_click(lambda event: self._reset(event.client))
 
@@ -79,8 +82,9 @@ class Viewer:
         distance = math.dist(*self._home)
         if np.abs(pose - self._home).max() <= _UNMOVED * distance + 1e-6 * np.abs(pose).max():
             return look
-        digits, to_own = 5 - math.floor(math.log10(distance)), Axes.of(look.input).inverse
-        position, look_at = map(to_own.point, pose.round(digits))
+        digits = 5 - math.floor(math.log10(distance))
+        to_files_axes = Axes.of(look.input).inverse
+        position, look_at = map(to_files_axes.point, pose.round(digits))
         moved = {"position": position, "look_at": look_at, "keyframes": ()}
         return look.model_copy(update={"camera": look.camera.model_copy(update=moved)})
 
@@ -88,6 +92,8 @@ class Viewer:
         return client.client_id not in self._server.get_clients()
 
     def _until_a_change(self, client: Any) -> contextlib.AbstractContextManager[None]:
+        """Within the block, raise `_Outdated` before a kernel once the picture is not wanted."""
+
         def state() -> list[Any]:
             camera = client.camera
             return [*self._controls.state(), *camera.position, *camera.look_at, len(self._saving)]
@@ -100,63 +106,80 @@ class Viewer:
         return watched_by(check)
 
     def _update(self, client: Any, position: int, look: Scene) -> bool:
-        """Send `client` a newer or a finer picture, if there is one to make."""
-        controls, seat = self._controls, self._seats.setdefault(client.client_id, _Seat())
-        seen, method, full = self._seen_by(client, look), controls.method.value, controls.size
-        window = float(client.camera.aspect), _GROUND[controls.dark.value]
-        asked = position, look, seen.camera, method, full, window
-        began, coarse = time.monotonic(), asked != seat.asked
-        steps = sorted({min(_REFINED, max(full)), max(full)})[
-            : 1 if method == "pathtrace" else None
-        ]
-        if coarse:
-            seat.asked, seat.refined = asked, 0
-        elif began < seat.changed + _REST or seat.refined >= len(steps):
-            return False
+        """Send `client` a newer or a finer picture. Return whether there was one to make."""
+        refinement = self._refinements.setdefault(client.client_id, Refinement())
+        seen = self._seen_by(client, look)
+        method = self._controls.method.value
+        full = self._controls.size
+        aspect = float(client.camera.aspect)
+        ground = _DARK_GROUND if self._controls.dark.value else _LIGHT_GROUND
+        asked = position, look, seen.camera, method, full, aspect, ground
+
+        began = time.monotonic()
+        is_coarse = asked != refinement.asked
         is_warm = self._painter.holds(position, look)
-        quick = min(seat.width, max(full), math.inf if is_warm else _FIRST)
-        size = scaled(full, quick if coarse else steps[seat.refined])
+        size: Size | None
+        if is_coarse:
+            refinement.asked = asked
+            refinement.steps_done = 0
+            size = refinement.coarse_size(full, is_warm=is_warm)
+        else:
+            size = refinement.finer_size(full, method, began)
+        if size is None:
+            return False
+
         try:
-            with contextlib.nullcontext() if coarse else self._until_a_change(client):
-                image = self._painter.draw(position, look, seen, method, size, coarse=coarse)
+            with contextlib.nullcontext() if is_coarse else self._until_a_change(client):
+                image = self._painter.draw(position, look, seen, method, size, coarse=is_coarse)
         except _Outdated:
             return True
         if self._has_left(client):
             return False
-        seat.refined += not coarse
-        client.scene.set_background_image(letterboxed(image, *window), "jpeg", jpeg_quality=90)
+        picture = letterboxed(image, aspect, ground)
+        client.scene.set_background_image(picture, "jpeg", jpeg_quality=90)
+
         spent = time.monotonic() - began
-        if coarse:
-            seat.changed = began + spent
-            if is_warm:
-                seat.width = min(
-                    max(seat.width * max(_QUICK / spent, 0.5) ** 0.4, _COARSE[0]), _COARSE[1]
-                )
-        if coarse and is_warm and began < seat.told + _REST:  # the page is slow to show a text
-            return True
-        number, seat.told = self._loader.source.refs[position].number, began
-        frame = f"frame {position}" + f" (file {number})" * (number != position)
-        controls.status.value = f"{frame}, {method}, {size[0]}x{size[1]}, {1000 * spent:.0f} ms"
+        is_dragging = is_coarse and is_warm
+        if is_coarse:
+            refinement.changed_at = began + spent
+        else:
+            refinement.steps_done += 1
+        if is_dragging:
+            refinement.adapt(spent)
+        if not (is_dragging and refinement.has_just_reported(began)):  # a text is slow to show
+            refinement.reported_at = began
+            self._report(position, method, size, spent)
         return True
 
-    def _position(self) -> int:
-        controls, refs = self._controls, self._loader.source.refs
-        position = min(int(controls.frame.value), len(refs) - 1)
-        later = (position + 1) % len(refs)
-        is_due = time.monotonic() > self._played + min(
-            abs(refs[later].time - refs[position].time), 0.5
+    def _report(self, position: int, method: str, size: Size, seconds: float) -> None:
+        frame = f"frame {position}"
+        number = self._loader.job.refs[position].number
+        if number != position:
+            frame += f" (file {number})"
+        width, height = size
+        self._controls.status.value = (
+            f"{frame}, {method}, {width}x{height}, {1000 * seconds:.0f} ms"
         )
-        if controls.play.value and is_due and self._loader.is_ready(later):
-            position = controls.frame.value = later
-            self._played = time.monotonic()
-        return position
+
+    def _position(self) -> int:
+        """Return the frame to show. While playing, go on to the next once that is due and ready."""
+        refs = self._loader.job.refs
+        position = min(int(self._controls.frame.value), len(refs) - 1)
+        following = (position + 1) % len(refs)
+        duration = min(abs(refs[following].time - refs[position].time), _LONGEST_FRAME)
+        is_due = time.monotonic() > self._played_at + duration
+        if not (self._controls.play.value and is_due and self._loader.is_ready(following)):
+            return position
+        self._controls.frame.value = following
+        self._played_at = time.monotonic()
+        return following
 
     def _save(self, client: Any, position: int, look: Scene) -> str:
         """Return the command that renders what `client` sees."""
         controls = self._controls
         seen = self._seen_by(client, look)
         shot = Shot(seen, controls.changes, controls.method.value, controls.size, position)
-        path, command = save_look(self._look, self._loader.source, self._request, shot)
+        path, command = save_look(self._look_path, self._loader.job, self._request, shot)
         controls.command.value = command
         controls.command.visible = True
         client.add_notification("Saved", f"Use it with --scene {path}")
@@ -165,20 +188,23 @@ class Viewer:
 
     def tick(self, tell: Callable[[str], object]) -> bool:
         """Do what is due, and return whether there was anything."""
-        controls, position = self._controls, self._position()
+        position = self._position()
         try:
-            look = controls.scene()
+            look = self._controls.scene()
             while self._saving:
                 tell(self._save(self._saving.pop(), position, look))
             if not self._loader.is_ready(position):
-                controls.status.value = self._loader.why_not_ready(position)
-                self._seats.clear()
+                self._controls.status.value = with_flags(self._loader.why_not_ready(position))
+                self._refinements.clear()
                 return False
+
             clients = self._server.get_clients()
-            self._seats = {key: seat for key, seat in self._seats.items() if key in clients}
-            return sum(self._update(client, position, look) for client in clients.values()) > 0
+            for gone in self._refinements.keys() - clients.keys():
+                del self._refinements[gone]
+            updated = [self._update(client, position, look) for client in clients.values()]
+            return any(updated)
         except VolfluidError as error:
-            controls.status.value = str(error)
+            self._controls.status.value = with_flags(error.message)
             return False
 
 
@@ -212,7 +238,7 @@ def serve(
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         loader = stack.enter_context(contextlib.closing(FrameLoader(request)))
         log.warning("loading kernels; the first time, compiling them takes up to a minute")
-        rehearse(loader.source.scene, select_device(request.device))
+        rehearse(loader.job.scene, select_device(request.device))
         with contextlib.redirect_stdout(io.StringIO()):
             server = Private(host, port, label="volfluid", verbose=False)
         stack.callback(server.close)

@@ -13,23 +13,24 @@ from pydantic import BaseModel
 
 from volfluid.core.display import radiance_shown_as, srgb_bytes
 from volfluid.renderers.lights.lights import exposure_of
+from volfluid.resolving import resolve, resolve_boundaries
 from volfluid.scene.axes import Axes, world_scene
 from volfluid.scene.look import Environment, Floor, Render
 from volfluid.scene.materials import OwnMaterial
 from volfluid.scene.overrides import key_parts
-from volfluid.scene.physics import Solid, Tank, solid_color
+from volfluid.scene.physics import Solid, Tank
 from volfluid.scene.schema import Scene
 
 _MOST_SOLIDS = 8
 
 
 class Setting(NamedTuple):
-    """One widget. It is a slider, a list, or else a colour."""
+    """One widget: a slider if it has a `span`, a list if it has `choices`, and else a colour."""
 
     label: str
     key: str
-    read: Callable[[Scene], Any]  # its value for a resolved scene
-    write: Callable[[Any, Scene], Any]  # the key's value for its own, and for the scene so far
+    read: Callable[[Scene], Any]  # returns the widget's value for a resolved scene
+    write: Callable[[Any, Scene], Any]  # returns the key's value, from the widget's and the scene
     span: tuple[float, float, float] | None = None  # the least, the most and the step
     choices: tuple[str, ...] = ()
 
@@ -51,12 +52,16 @@ def _slider(label: str, key: str, *span: float) -> Setting:
 
 
 def _list(label: str, key: str, table: type[BaseModel], field: str = "") -> Setting:
+    """Return a list of the values that a key of a `table` allows, or a `field` within that key."""
     name = field or key.rpartition(".")[2]
-    choices, shown = get_args(table.model_fields[name].annotation), f"{key}.{field}".rstrip(".")
+    choices = get_args(table.model_fields[name].annotation)
+    shown = f"{key}.{field}" if field else key
     return Setting(label, key, lambda s: _value_of(s, shown), lambda v, _: v, choices=choices)
 
 
 def _factor(label: str, key: str) -> Setting:
+    """Return a slider that multiplies the three numbers of a key."""
+
     def scaled(factor: float, scene: Scene) -> list[float]:
         return [float(f"{factor * part:.6g}") for part in _value_of(scene, key)]
 
@@ -64,6 +69,8 @@ def _factor(label: str, key: str) -> Setting:
 
 
 def _color(label: str, key: str, linear: Callable[[Scene], Any]) -> Setting:
+    """Return a picker of sRGB for a key that holds a linear colour."""
+
     def picked(srgb: Any, _: Scene) -> list[float]:
         found = radiance_shown_as(torch.tensor(srgb) / 255, 0.0, is_filmic=False)
         return [round(part, 4) for part in found.tolist()]
@@ -74,23 +81,30 @@ def _color(label: str, key: str, linear: Callable[[Scene], Any]) -> Setting:
 
 
 def _sun_angles(scene: Scene) -> list[float]:
+    """Return the sun's azimuth and elevation, in degrees."""
     x, y, z = Axes.of(scene.input).direction(scene.environment.sun.direction)
     return [math.degrees(math.atan2(x, z)), math.degrees(math.atan2(y, math.hypot(x, z)))]
 
 
 def _sun_angle(label: str, index: int, most: float) -> Setting:
+    """Return a slider for one of the `_sun_angles`."""
+
     def direction(degrees: float, scene: Scene) -> list[float]:
         angles = _sun_angles(scene)
         angles[index] = degrees
-        turn, rise = np.radians(angles)
-        toward = math.sin(turn) * math.cos(rise), math.sin(rise), math.cos(turn) * math.cos(rise)
+        azimuth, elevation = np.radians(angles)
+        level = math.cos(elevation)
+        toward = math.sin(azimuth) * level, math.sin(elevation), math.cos(azimuth) * level
         return [round(part, 4) for part in Axes.of(scene.input).inverse.direction(toward)]
 
-    key, span = "environment.sun.direction", (-most, most, 1.0)
-    return Setting(label, key, lambda s: round(_sun_angles(s)[index]), direction, span)
+    def angle(scene: Scene) -> int:
+        return round(_sun_angles(scene)[index])
+
+    return Setting(label, "environment.sun.direction", angle, direction, (-most, most, 1.0))
 
 
 def _liquid(scene: Scene) -> Iterator[Setting]:
+    """Yield the settings of the liquid's materials and surface."""
     if scene.material.has_surface:
         yield _list("Liquid", "material.preset", OwnMaterial)
     for name in ("liquid", "emitter", "input.phase"):
@@ -105,6 +119,7 @@ def _liquid(scene: Scene) -> Iterator[Setting]:
 
 
 def _surroundings(scene: Scene) -> Iterator[Setting]:
+    """Yield the settings of the sky, the sun, the floor and the exposure."""
     yield _list("Setting", "environment.preset", Environment)
     yield _slider("Sun", "environment.sun.intensity", 0.0, 10.0, 0.1)
     yield _sun_angle("Sun azimuth", 0, 180.0)
@@ -122,9 +137,13 @@ def _surroundings(scene: Scene) -> Iterator[Setting]:
     yield exposure._replace(read=lambda s: exposure_of(world_scene(s), torch.device("cpu")))
 
 
+def _drawn_color(scene: Scene, index: int) -> tuple[float, float, float]:
+    return resolve_boundaries(scene).solids[index].color
+
+
 def _solid(index: int, name: str) -> Iterator[Setting]:
     yield _list(name, f"solid[{index}].material", Solid)
-    yield _color("Colour", f"solid[{index}].color", lambda s: solid_color(s.solid[index]))
+    yield _color("Colour", f"solid[{index}].color", lambda s: _drawn_color(s, index))
     yield _slider("Roughness", f"solid[{index}].roughness", 0.0, 1.0, 0.01)
 
 
@@ -136,9 +155,9 @@ def _solids(scene: Scene) -> Iterator[Setting]:
 
 
 def _camera(scene: Scene) -> Iterator[Setting]:
-    assert scene.camera.position is not None
-    assert scene.camera.look_at is not None
-    distance = math.dist(scene.camera.position, scene.camera.look_at)
+    """Yield the settings of the lens and the shutter, with ranges that suit the scene's size."""
+    camera = resolve(scene).camera
+    distance = Axes.of(scene.input).inverse.length(math.dist(camera.position, camera.look_at))
     step = 10.0 ** math.floor(math.log10(distance / 1000))
     yield _slider("Field of view", "camera.fov", 5.0, 120.0, 0.5)
     yield _slider("Roll", "camera.roll", -180.0, 180.0, 0.5)

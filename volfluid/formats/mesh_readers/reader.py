@@ -133,7 +133,7 @@ def _read_ply(file: InputFile) -> MeshFile:
     declared = _PLY_FACES.search(file.data)
     if declared is None:
         return _read_with_trimesh(file)
-    with contextlib.suppress(MalformedFile, ValueError):  # it fails on many files with polygons
+    with contextlib.suppress(ValueError):  # it fails on many files with polygons
         loaded = _read_with_trimesh(file)
         if len(loaded.mesh.faces) == int(declared[1]):
             return loaded

@@ -59,13 +59,14 @@ def _array(values: Any) -> NDArray[Any]:
         is_half = values.dtype in (torch.float16, torch.bfloat16)
         return (values.float() if is_half else values).detach().numpy()
     try:
-        return _numbers(np.asarray(values))
+        array = np.asarray(values)
     except ValueError:
         lengths = [len(row) if isinstance(row, list) else 1 for row in values]
         at = next((index for index, count in enumerate(lengths) if count != lengths[0]), 0)
         raise MalformedFile(
             f"entry {at} differs in shape from the first; give each alike"
         ) from None
+    return _numbers(array)
 
 
 def _flattened(data: dict[Any, Any]) -> dict[str, Any]:

@@ -127,7 +127,7 @@ class _Frames:
         # The liquid is chosen among the collections if there are several, and else in each step.
         self._collections = list(self._steps)
         self._wanted = file.options.groups
-        self._notice = None
+        self._notice: str | None = None
         if len(self._collections) > 1:
             self._choose_collections()
 
