@@ -17,8 +17,7 @@ import volfluid as vf
 from benchmarks.inputs import SPACING, peers_dam, splash, waves
 from benchmarks.timing import ROOT, Row, best, fresh, race, seconds, serving
 from benchmarks.workloads import SMOKE_2D, SMOKE_3D
-from volfluid.frame import surface_of
-from volfluid.pipeline import commands, exporting
+from volfluid.pipeline.commands import exporting, rendering
 from volfluid.pipeline.request import Request
 from volfluid.renderers.methods import BUILT_IN
 from volfluid.solvers.smoke.simulation import SmokeSimulation
@@ -111,10 +110,10 @@ def threads() -> Iterator[Row]:
 def mesh_time(count: int) -> float:
     """Return microseconds per particle."""
     particles = waves(count)
-    surface_of(vf.Frame(waves(1000)))
+    _ = vf.Frame(waves(1000)).data.mesh
     return (
         1e6
-        * best(lambda: surface_of(vf.Frame(particles)), 2 if count > 10**6 else 7)
+        * best(lambda: vf.Frame(particles).data.mesh, 2 if count > 10**6 else 7)
         / len(particles)
     )
 
@@ -164,7 +163,7 @@ def _pipeline_time(count: int, frames: int) -> float:
             with tempfile.TemporaryDirectory() as folder:
                 request = Request(name, Path(folder), methods=["raymarch"])
                 exporting.mesh(request, "obj")
-                commands.render(request, "png")
+                rendering.render(request, "png")
 
         return best(run, 2)
 

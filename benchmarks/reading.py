@@ -14,7 +14,7 @@ from benchmarks.budgets import within
 from benchmarks.inputs import waves
 from benchmarks.timing import Row, fresh
 from benchmarks.trajectory_files import WRITERS
-from volfluid.pipeline import exporting
+from volfluid.pipeline.commands import exporting
 from volfluid.pipeline.request import Request
 
 _PARTICLES, _FRAMES = 20_000, (20, 200)

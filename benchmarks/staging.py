@@ -14,6 +14,7 @@ from benchmarks.inputs import GLASS_SCALE
 from benchmarks.timing import peer_result
 from volfluid.core.display import flip_map, tone_map
 from volfluid.formats.images import read_linear, write_exr
+from volfluid.volume.volume import grid_of
 
 TINT = 2.0, 0.5, 0.2  # absorption per metre
 # The horizon is out of view, since the peers' floor ends after 50 m and ours does not.
@@ -83,7 +84,7 @@ class Staging:
     def frame(self, **render: Any) -> vf.Frame:
         """Return a new frame with a ready volume, as the peers are timed on a ready mesh."""
         frame = vf.Frame(self.particles, self.look.scene(**render))
-        frame.volume = replace(self._volume)  # without what the volume has cached
+        frame.volume = vf.Volume(replace(grid_of(self._volume)))  # without what it has cached
         return frame
 
     def ours(self, method: str, **render: Any) -> vf.Image:

@@ -17,8 +17,8 @@ from benchmarks.release import command, first_demo, sides
 from benchmarks.staging import TINT
 from benchmarks.timing import Row, best, peer, peer_result, race, seconds
 from volfluid.formats.writers.meshes import write_mesh
-from volfluid.frame import surface_of
 from volfluid.meshing.marching_cubes import marching_cubes
+from volfluid.volume.volume import grid_of
 
 _PEERS_CELLS = 8 / 3  # in a spacing: splashsurf's cube of 0.75 radii
 _REPEAT = 5
@@ -59,7 +59,7 @@ def _meshing(particles: vf.Particles, smooth: bool, *target: float) -> Row:
             f"particles to mesh, {len(particles):,}, {'smooth' if smooth else 'raw'}",
             "splashsurf",
             target,
-            lambda: best(lambda: surface_of(vf.Frame(particles, scene))),
+            lambda: best(lambda: vf.Frame(particles, scene).data.mesh),
             lambda: peer("splashsurf", file, SPACING, smooth, 3),
         )
 
@@ -95,12 +95,12 @@ def _flying_edges(field: torch.Tensor) -> Callable[[], float]:
 def _cubes(name: str, coarse: torch.Tensor, *target: float) -> Row:
     """Each side starts from the field as it stores it. `replace` drops what a volume has cached."""
     field = torch.nn.functional.interpolate(coarse[None, None], (256,) * 3, mode="trilinear")[0, 0]
-    volume = vf.Volume.from_dense(field, 1.0)
+    grid = grid_of(vf.Volume.from_dense(field, 1.0))
     return race(
-        f"marching cubes, 256³, {name}, {len(marching_cubes(volume).faces) / 1e6:.1f}M triangles",
+        f"marching cubes, 256³, {name}, {len(marching_cubes(grid).faces) / 1e6:.1f}M triangles",
         "VTK's flying edges",
         target,
-        lambda: best(lambda: marching_cubes(replace(volume)), _REPEAT),
+        lambda: best(lambda: marching_cubes(replace(grid)), _REPEAT),
         _flying_edges(field),
         5,
     )
@@ -120,7 +120,7 @@ def writing() -> Iterator[Row]:
             f"writing an OBJ of {len(theirs.faces):,} triangles",
             "trimesh",
             (3,),
-            lambda: best(lambda: write_mesh(path, surface_of(frame), 2e-6, {})),
+            lambda: best(lambda: write_mesh(path, frame.data.mesh, 2e-6, {})),
             lambda: best(lambda: theirs.export(path, include_normals=True, digits=6)),
         )
 

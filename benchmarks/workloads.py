@@ -1,6 +1,5 @@
 """The work that `base` times in two commits. It uses only the public API, which every one has."""
 
-import dataclasses
 import functools
 import itertools
 import json
@@ -31,10 +30,9 @@ def _simulate(scene: vf.Scene, frames: int | None = None) -> object:
 
 
 @functools.cache
-def _noise() -> vf.Volume:
+def _noise() -> torch.Tensor:
     coarse = torch.rand((1, 1, 12, 12, 12), generator=torch.Generator().manual_seed(0))
-    field = torch.nn.functional.interpolate(coarse, (256,) * 3, mode="trilinear")
-    return vf.Volume.from_dense(field[0, 0], 1.0)
+    return torch.nn.functional.interpolate(coarse, (256,) * 3, mode="trilinear")[0, 0]
 
 
 @functools.cache
@@ -66,7 +64,9 @@ WORKLOADS: dict[str, dict[str, Callable[[], object]]] = {
         "particles to mesh, 22,500": lambda: vf.Frame(splash().particles).mesh,
         "particles to mesh, a million": lambda: vf.Frame(_waves(10**6)).mesh,
     },
-    "cubes": {"marching cubes on noise": lambda: vf.extract_mesh(dataclasses.replace(_noise()))},
+    "cubes": {
+        "256³ of noise to a mesh": lambda: vf.extract_mesh(vf.Volume.from_dense(_noise(), 1.0))
+    },
     "pictures": {
         "`raymarch`": lambda: _render("raymarch", _frame("dam_break", 25)),
         "`mesh-trace`": lambda: _render("mesh-trace", _frame("dam_break", 25)),

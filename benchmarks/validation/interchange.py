@@ -9,7 +9,7 @@ from PIL import Image
 import volfluid as vf
 from benchmarks.timing import ROOT, peer_result
 from benchmarks.validation.result import Result
-from volfluid.pipeline import exporting
+from volfluid.pipeline.commands import exporting
 from volfluid.pipeline.request import Request
 
 _FRAMES, _SIZE, _SAMPLES = (0, 9, 18), (640, 360), 48
