@@ -1,9 +1,11 @@
-"""A bounding volume hierarchy over boxes, for rays and nearest points.
+"""A bounding volume hierarchy (BVH) over boxes, for rays and nearest points.
 
 The boxes are sorted along a Morton curve, which orders them as a binary tree (Karras, 2012). Its
-largest subtrees of up to `WIDTH` boxes become nodes, and the same is done to those until one is
-left. A node's children are then tested all at once, as SIMD.
+largest subtrees of up to `WIDTH` boxes become nodes, and the same is done to those nodes until one
+is left. A node's children are tested all at once, with SIMD instructions.
 """
+
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,206 +16,360 @@ from volfluid.core.runtime import (
     LOW_BITS,
     Cost,
     Floats,
+    InOut,
     Ints,
     Longs,
     Static,
     Vec,
     Vectors,
     func,
+    ivec,
     kernel,
     qd,
     schedule,
     span,
+    struct,
     tasks,
     vec,
 )
 
-# A node is seven rows: its children's low corners, their high corners, and what they are. That is
-# another node's index, or else ~index of an item.
+# A node is seven rows of WIDTH floats, with a column (a "lane") for each child. Three rows hold the
+# children's low corners, and three their high corners. The last holds their links: the index of
+# another node, or ~index of an item.
 WIDTH = 32
-NODE = 7 * WIDTH
-_CHILD = 6 * WIDTH
-_DEPTH = 24  # each level takes five bits or more from the codes and the indices
-_MOST_ITEMS = 1 << 24  # indices are stored as float32
-_MISS = 0x7F000000  # above the bits of any distance
-_SUMMARY = 7  # floats of a node as its parent sees it: its two corners, and what stands for it
-_SPREAD = (
-    (32, 0x1F00000000FFFF), (16, 0x1F0000FF0000FF), (8, 0x100F00F00F00F00F),
-    (4, 0x10C30C30C30C30C3), (2, 0x1249249249249249),
-)  # fmt: skip
+_ROWS = 7
+NODE = _ROWS * WIDTH
+_HIGH_ROWS = 3 * WIDTH
+_LINK_ROW = 6 * WIDTH
+
+# While a tree is built, a node's summary is its two corners and the link that its parent gets.
+_SUMMARY = 7
+_ITEMS = -1  # stands for the level below the lowest nodes
+
+_MOST_LEVELS = 24  # each level takes five bits or more from the codes and the indices
+_MOST_ITEMS = 1 << 24  # links are stored as float32, which holds integers exactly up to here
+_NO_HIT_KEY = 0x7F000000  # above the bits of any distance
+_FARTHEST = 1e17  # a search stops here, short of the empty lanes at FAR
+
+# Shifts and masks that put two zeros between each two bits of a 21-bit integer.
+_SPREAD_BITS = (
+    (32, 0x1F00000000FFFF),
+    (16, 0x1F0000FF0000FF),
+    (8, 0x100F00F00F00F00F),
+    (4, 0x10C30C30C30C30C3),
+    (2, 0x1249249249249249),
+)
+
+
+class _Level(NamedTuple):
+    """The nodes at one height of a tree."""
+
+    first_children: Tensor  # for each node, among the boxes of the level below; then their end
+    nodes: int
 
 
 @kernel
-def _morton(low: Vectors, high: Vectors, extent: Floats, codes: Longs) -> None:
-    """Give each box the place of its middle on the curve through the cube of that `extent`."""
+def _morton_codes(low: Vectors, high: Vectors, extent: Floats, codes: Longs) -> None:
+    """Find the Morton code of each box's centre, in the cube from `extent[0]` to `extent[1]`."""
     schedule(Cost.TINY)
     for i in range(codes.shape[0]):
         scale = (2**20 - 1) / qd.max(extent[1] - extent[0], 1e-20)
-        at, code = qd.max((low[i] + high[i] - 2.0 * extent[0]) * scale, 0.0), qd.i64(0)
+        cell = qd.max((low[i] + high[i] - 2.0 * extent[0]) * scale, 0.0)
+
+        code = qd.i64(0)
         for axis in qd.static((0, 2, 1)):
-            bits = qd.i64(at[axis])
-            for shift, mask in qd.static(_SPREAD):  # two zeros between each two bits
+            bits = qd.i64(cell[axis])
+            for shift, mask in qd.static(_SPREAD_BITS):
                 bits = (bits | bits << shift) & qd.i64(mask)
             code = code << 1 | bits
         codes[i] = code
 
 
 @func
-def _shared_bits(codes: Longs, i: int) -> int:
-    """Return how deep in the binary tree box `i` parts from the one before it."""
+def _common_prefix(codes: Longs, i: int) -> int:
+    """Return how many leading bits code `i` shares with the one before it.
+
+    This is the depth at which the binary tree separates them. Equal codes go by their indices.
+    """
     differing = codes[i] ^ codes[i - 1]
     return int(qd.select(differing == 0, 64 + qd.math.clz(i ^ (i - 1)), qd.math.clz(differing)))
 
 
-@kernel
-def _group(below: Longs, level: int, rank: Ints, counts: Ints, firsts: Ints, codes: Longs) -> None:
-    """Make the boxes of a `level` from the groups `below` it, and mark where its own groups start.
+@func
+def _starts_node(codes: Longs, i: int, count: int) -> int:
+    """Tell whether the subtree that splits just before box `i` is too large for one node."""
+    depth = _common_prefix(codes, i)
+    first = i - 1
+    end = i + 1
+    while first > 0 and end - first <= WIDTH:
+        if _common_prefix(codes, first) < depth:
+            break
+        first -= 1
+    while end < count and end - first <= WIDTH:
+        if _common_prefix(codes, end) < depth:
+            break
+        end += 1
+    return int(end - first > WIDTH)
 
-    `rank` comes in as the running count of the marks below, and goes out as this level's marks.
-    `counts` holds the number of boxes on each level, and `firsts` gets each group's first box.
+
+@kernel
+def _group_level(
+    codes_below: Longs, level: int, marks: Ints, counts: Ints, first_children: Ints, codes: Longs
+) -> None:
+    """Make a box of `level` from each group of the level below, and group those boxes in turn.
+
+    `marks` comes in as the running count of the groups below, and goes out as 1 for each box of
+    this level that starts a group. `counts` holds the number of boxes on each level.
     """
-    before = counts[qd.max(level - 1, 0)]
-    counts[level] = qd.select(level > 0, rank[before - 1], before)
+    count_below = counts[qd.max(level - 1, 0)]
+    counts[level] = qd.select(level > 0, marks[count_below - 1], count_below)
+
     schedule(Cost.TINY)
-    for i in range(before):
+    for i in range(count_below):
         if level == 0:
-            codes[i] = below[i]
-        elif i == 0 or rank[i] != rank[qd.max(i - 1, 0)]:
-            firsts[rank[i] - 1], codes[rank[i] - 1] = i, below[i]
-    firsts[counts[level]] = before
+            codes[i] = codes_below[i]
+        elif i == 0 or marks[i] != marks[qd.max(i - 1, 0)]:
+            group = marks[i] - 1
+            first_children[group] = i
+            codes[group] = codes_below[i]
+    first_children[counts[level]] = count_below
+
     schedule(Cost.LIGHT)
-    for i in range(counts[level]):  # a group starts where a subtree parts that fits no one node
-        first, end = i - 1, i + 1
+    for i in range(counts[level]):
+        mark = 1
         if i > 0:
-            own = _shared_bits(codes, i)
-            while first > 0 and end - first <= WIDTH:
-                if _shared_bits(codes, first) < own:
-                    break
-                first -= 1
-            while end < counts[level] and end - first <= WIDTH:
-                if _shared_bits(codes, end) < own:
-                    break
-                end += 1
-        rank[i] = int(i == 0 or end - first > WIDTH)
+            mark = _starts_node(codes, i, counts[level])
+        marks[i] = mark
 
 
 @kernel
-def _pack(
+def _write_level(
     low: Vectors,
     high: Vectors,
     order: Longs,
-    firsts: Ints,
-    below: int,
-    start: int,
+    first_children: Ints,
+    first_below: int,
+    first_node: int,
     count: int,
     summaries: Floats,
     nodes: Floats,
 ) -> None:
-    """Write `count` nodes from `start` on, over the nodes from `below` on, or at -1 the items."""
+    """Write `count` nodes from `first_node` on, and their summaries.
+
+    Their children are the nodes from `first_below` on, or the items if that is `_ITEMS`.
+    """
     schedule(Cost.MEDIUM)
     for task in range(tasks(count, WIDTH)):
-        group, first, end = span(task, WIDTH)
-        for lane in range(first, end):
-            a, b, child = vec(FAR), vec(FAR), 0.0  # beyond any ray
-            box, at = firsts[group] + lane, (start + group) * NODE + lane
-            if box < firsts[group + 1]:
-                if below < 0:
-                    item = int(order[box])
-                    a, b, child = low[item], high[item], float(~item)
+        group, first_lane, end_lane = span(task, WIDTH)
+        for lane in range(first_lane, end_lane):
+            child = first_children[group] + lane
+            child_low = vec(FAR)  # an empty lane lies beyond any ray
+            child_high = vec(FAR)
+            link = 0.0
+            if child < first_children[group + 1]:
+                if first_below == _ITEMS:
+                    item = int(order[child])
+                    child_low = low[item]
+                    child_high = high[item]
+                    link = float(~item)
                 else:
-                    own = (below + box) * _SUMMARY
-                    a, b = load_vec(summaries, own), load_vec(summaries, own + 3)
-                    child = summaries[own + 6]
-            for k in qd.static(range(3)):
-                nodes[at + k * WIDTH], nodes[at + (3 + k) * WIDTH] = a[k], b[k]
-            nodes[at + _CHILD] = child
+                    summary = (first_below + child) * _SUMMARY
+                    child_low = load_vec(summaries, summary)
+                    child_high = load_vec(summaries, summary + 3)
+                    link = summaries[summary + 6]
+
+            column = (first_node + group) * NODE + lane
+            for axis in qd.static(range(3)):
+                nodes[column + axis * WIDTH] = child_low[axis]
+                nodes[column + _HIGH_ROWS + axis * WIDTH] = child_high[axis]
+            nodes[column + _LINK_ROW] = link
+
     schedule(Cost.LIGHT)
     for group in range(count):
-        at, own = (start + group) * NODE, (start + group) * _SUMMARY
-        least, most, children = vec(FAR), vec(-FAR), firsts[group + 1] - firsts[group]
+        node = first_node + group
+        children = first_children[group + 1] - first_children[group]
+        node_low = vec(FAR)
+        node_high = vec(-FAR)
         for lane in range(children):
-            for k in qd.static(range(3)):
-                least[k] = lesser(least[k], nodes[at + k * WIDTH + lane])
-                most[k] = greater(most[k], nodes[at + (3 + k) * WIDTH + lane])
-        for k in qd.static(range(3)):
-            summaries[own + k], summaries[own + 3 + k] = least[k], most[k]
-        summaries[own + 6] = qd.select(children == 1, nodes[at + _CHILD], float(start + group))
+            column = node * NODE + lane
+            for axis in qd.static(range(3)):
+                node_low[axis] = lesser(node_low[axis], nodes[column + axis * WIDTH])
+                node_high[axis] = greater(
+                    node_high[axis], nodes[column + _HIGH_ROWS + axis * WIDTH]
+                )
+
+        summary = node * _SUMMARY
+        for axis in qd.static(range(3)):
+            summaries[summary + axis] = node_low[axis]
+            summaries[summary + 3 + axis] = node_high[axis]
+        # A parent links straight to an only child.
+        only_child = nodes[node * NODE + _LINK_ROW]
+        summaries[summary + 6] = qd.select(children == 1, only_child, float(node))
 
 
-def _levels(codes: Tensor) -> list[tuple[Tensor, int]]:
-    """Group sorted `codes` level by level. Return each level's first boxes, and how many.
+def _group_levels(codes: Tensor) -> list[_Level]:
+    """Group sorted Morton `codes` into levels of nodes, from the lowest to the root."""
+    size = len(codes)
+    next_codes = torch.empty_like(codes)
+    marks = codes.new_empty(size, dtype=torch.int32)
+    counts = marks.new_full((4 * _MOST_LEVELS,), size)
+    # The counts are read back after this many levels, which are enough unless the tree is lopsided.
+    levels_per_read = 3 + size.bit_length() // 4
 
-    The counts stay on the device until there are more levels than all but a lopsided tree needs.
-    """
-    size, spare = len(codes), torch.empty_like(codes)
-    rank = codes.new_empty(size, dtype=torch.int32)
-    counts = rank.new_full((4 * _DEPTH,), size)
-    levels: list[Tensor] = []
+    first_children: list[Tensor] = []
     while True:
-        for _ in range(3 + size.bit_length() // 4):
-            if levels:
-                rank.cumsum_(0)
-            levels.append(rank.new_empty(size + 1))
-            _group(codes, len(levels) - 1, rank, counts, levels[-1], spare)
-            codes, spare = spare, codes
-        found = counts.tolist()[1 : len(levels)]
-        if 1 in found:
-            return list(zip(levels[1:], found[: found.index(1) + 1], strict=False))
+        for _ in range(levels_per_read):
+            level = len(first_children)
+            if level > 0:
+                marks.cumsum_(0)
+            first_children.append(marks.new_empty(size + 1))
+            _group_level(codes, level, marks, counts, first_children[level], next_codes)
+            codes, next_codes = next_codes, codes
+
+        node_counts = counts.tolist()[1 : len(first_children)]  # level 0 is the items
+        if 1 in node_counts:
+            height = node_counts.index(1) + 1
+            return list(map(_Level, first_children[1:], node_counts[:height]))
 
 
 def build_bvh(low: Tensor, high: Tensor) -> Tensor:
-    """Return the flat nodes over (N, 3) float32 boxes. The last one is the root."""
+    """Return the flat nodes of a BVH over boxes with (N, 3) float32 corners. The root is last."""
     if len(low) > _MOST_ITEMS:
         raise VolfluidError(
             f"{len(low):,} triangles are too many to trace; lower surface.cells_per_spacing"
         )
     if len(low) == 0:
         return low.new_full((NODE,), FAR)
-    low, high = low.contiguous(), high.contiguous()
+
+    low = low.contiguous()
+    high = high.contiguous()
     codes = low.new_empty(len(low), dtype=torch.int64)
-    _morton(low, high, torch.stack([low.min(), high.max()]), codes)
+    _morton_codes(low, high, torch.stack([low.min(), high.max()]), codes)
     codes, order = codes.sort(stable=True)
-    levels = _levels(codes)
-    total, below, start = sum(count for _, count in levels), -1, 0
-    summaries, nodes = low.new_empty(total * _SUMMARY), low.new_empty(total * NODE)
-    for firsts, count in levels:
-        _pack(low, high, order, firsts, below, start, count, summaries, nodes)
-        below, start = start, start + count
+    levels = _group_levels(codes)
+
+    total = sum(level.nodes for level in levels)
+    summaries = low.new_empty(total * _SUMMARY)
+    nodes = low.new_empty(total * NODE)
+    first_below = _ITEMS
+    first_node = 0
+    for first_children, count in levels:
+        _write_level(
+            low, high, order, first_children, first_below, first_node, count, summaries, nodes
+        )
+        first_below = first_node
+        first_node += count
     return nodes
 
 
 def renumbered(nodes: Tensor, first_node: int, first_item: int) -> Tensor:
-    """Return a tree for use among others, with its nodes and its items counted from these on."""
-    rows = nodes.view(-1, 7, WIDTH).clone()
-    rows[:, 6] += torch.where(rows[:, 6] < 0, -first_item, first_node)
+    """Return a tree for storing behind others, with its nodes and items counted from these on."""
+    rows = nodes.view(-1, _ROWS, WIDTH).clone()
+    links = rows[:, -1]
+    links += torch.where(links < 0, -first_item, first_node)
     return rows.view(-1)
 
 
 @func
-def _children(
-    nodes: Floats, node: int, origin: Vec, inverse: Vec, limit: float, ray: Static
+def _test_children(
+    nodes: Floats, node: int, origin: Vec, inverse: Vec, limit: float, is_ray: Static
 ) -> tuple[int, int]:
-    """Return a bit for each child that is nearer than `limit`, and the nearest of them."""
-    flipped = 3 * WIDTH * int(inverse < 0.0)
-    near = (node * NODE + qd.Vector([0, WIDTH, 2 * WIDTH]) + flipped) & LOW_BITS
-    far = (node * NODE + qd.Vector([3 * WIDTH, 4 * WIDTH, 5 * WIDTH]) - flipped) & LOW_BITS
-    shift, bits, nearest = origin * inverse, 0, _MISS
+    """Return a bit for each child that is nearer than `limit`, and the lane of the nearest."""
+    # Along an axis on which the ray runs backward, it enters a box at the high corner.
+    flip = _HIGH_ROWS * int(inverse < 0.0)
+    low_rows = node * NODE + ivec(0, WIDTH, 2 * WIDTH)
+    near_rows = (low_rows + flip) & LOW_BITS
+    far_rows = (low_rows + _HIGH_ROWS - flip) & LOW_BITS
+    scaled_origin = origin * inverse
+
+    hits = 0
+    nearest_key = _NO_HIT_KEY
     # The count is WIDTH. The loop becomes SIMD only while the compiler cannot tell that.
     for lane in range(qd.min(nodes.shape[0], WIDTH) & (WIDTH + WIDTH // 2)):
-        a = vec(nodes[near.x + lane], nodes[near.y + lane], nodes[near.z + lane])
-        b = vec(nodes[far.x + lane], nodes[far.y + lane], nodes[far.z + lane])
-        enter, leave = 0.0, limit
-        if qd.static(ray):
-            a, b = a * inverse - shift, b * inverse - shift
-            enter = greater(greater(a.x, a.y), greater(a.z, 0.0))
-            leave = lesser(lesser(b.x, b.y), lesser(b.z, limit))
+        near = vec(nodes[near_rows.x + lane], nodes[near_rows.y + lane], nodes[near_rows.z + lane])
+        far = vec(nodes[far_rows.x + lane], nodes[far_rows.y + lane], nodes[far_rows.z + lane])
+        enter = 0.0
+        leave = limit
+        if qd.static(is_ray):
+            near = near * inverse - scaled_origin
+            far = far * inverse - scaled_origin
+            enter = greater(greater(near.x, near.y), greater(near.z, 0.0))
+            leave = lesser(lesser(far.x, far.y), lesser(far.z, limit))
         else:
-            enter = lesser(greater(greater(a - origin, origin - b), 0.0), 1e18).norm()
-        is_near = enter <= leave
-        bits |= bit(is_near, lane)
-        key = qd.bit_cast(enter, qd.i32) & -WIDTH | lane  # ordered as the distances are
-        nearest = qd.min(nearest, qd.select(is_near, key, _MISS))
-    return bits, nearest & WIDTH - 1
+            outside = greater(greater(near - origin, origin - far), 0.0)
+            enter = lesser(outside, 1e18).norm()  # whose square must not overflow
+
+        is_hit = enter <= leave
+        hits |= bit(is_hit, lane)
+        # The bits of positive floats sort as the floats do. The lowest ones make room for the lane.
+        key = qd.bit_cast(enter, qd.i32) & -WIDTH | lane
+        nearest_key = qd.min(nearest_key, qd.select(is_hit, key, _NO_HIT_KEY))
+    return hits, nearest_key & WIDTH - 1
+
+
+@struct
+class Traversal:
+    """How far a depth-first search of a tree has come."""
+
+    link: int  # to the node or the item that it has reached
+    node: int  # whose children it is going through
+    pending: int  # a bit for each of those that is still to be visited
+    depth: int  # the entries on its stack, which holds `node` and `pending` of the levels above
+    steps: int  # the nodes and items that it has reached so far
+
+
+@func
+def start_traversal(end: int) -> tuple[Traversal, Any]:
+    """Return a traversal of the tree whose nodes end at the float `end`, and its empty stack."""
+    root = end // NODE - 1
+    return Traversal(root, 0, 0, 0, 1), qd.Vector.zero(qd.i32, 2 * _MOST_LEVELS)
+
+
+@func
+def next_item(
+    nodes: Floats,
+    traversal: InOut[Traversal],
+    stack: Static,
+    origin: Vec,
+    inverse: Vec,
+    limit: float,
+    is_ray: Static,
+) -> int:
+    """Advance a `Traversal` to the next item that may be nearer than `limit`. Return it, or -1.
+
+    `inverse` is the `reciprocal` of the direction. A node's nearest child is visited first.
+    """
+    item = -1
+    while True:
+        lane = -1
+        if traversal.link >= 0:
+            hits, nearest = _test_children(
+                nodes, traversal.link, origin, inverse, lesser(limit, _FARTHEST), is_ray
+            )
+            if hits != 0:
+                stack[traversal.depth] = traversal.node
+                stack[traversal.depth + 1] = traversal.pending
+                traversal.depth += qd.select(traversal.pending != 0, 2, 0)
+                traversal.node = traversal.link
+                traversal.pending = hits
+                lane = nearest
+
+        if lane < 0:
+            if traversal.pending == 0:
+                if traversal.depth == 0:
+                    break
+                traversal.depth -= 2
+                traversal.node = stack[traversal.depth]
+                traversal.pending = stack[traversal.depth + 1]
+            lane = lowest_bit(traversal.pending)
+
+        traversal.pending ^= bit(1, lane)
+        traversal.link = int(nodes[traversal.node * NODE + _LINK_ROW + lane])
+        traversal.steps += 1
+        if traversal.link < 0:
+            item = ~traversal.link
+            break
+    return item
 
 
 @func
@@ -227,38 +383,28 @@ def traverse(
     limit: float,
     option: Static,
     test: Static,
-    ray: Static,
+    is_ray: Static,
 ) -> tuple[float, int, int]:
-    """Return the least distance below `limit` that `test` gives, its item, and the steps taken.
+    """Return the distance to the nearest item, that item, and the number of steps taken.
 
-    `test(items, values, item, origin, direction, limit, option)` returns a distance, or FAR, and
-    may change `option`. With `ray` the distance is along a ray, else it is from the point `origin`,
-    and `direction` must be positive. The tree's nodes lie before `end`. With no such item it finds
-    `limit` and -1.
+    The tree's nodes end at the float `end`. With no item nearer than `limit`, the result is `limit`
+    and -1. `test(items, values, item, origin, direction, limit, option)` returns the distance to
+    one item, or FAR, and may change `option`.
+
+    With `is_ray`, distances are along the ray. Otherwise they are from the point `origin`, and
+    `direction` must be positive on every axis.
     """
     inverse = reciprocal(direction)
-    best, found, steps = lesser(limit, 1e17), -1, 0
-    stack, depth = qd.Vector.zero(qd.i32, 2 * _DEPTH), 0
-    child, node, waiting = end // NODE - 1, 0, 0
+    nearest = lesser(limit, _FARTHEST)
+    nearest_item = -1
+
+    traversal, stack = start_traversal(end)
     while True:
-        steps += 1
-        lane = -1
-        if child < 0:
-            distance = test(items, values, ~child, origin, direction, best, option)
-            if distance < best:
-                best, found = distance, ~child
-        else:
-            bits, nearest = _children(nodes, child, origin, inverse, best, ray)
-            if bits != 0:
-                stack[depth], stack[depth + 1] = node, waiting
-                node, waiting, lane, depth = child, bits, nearest, depth + 2 * int(waiting != 0)
-        if lane < 0:
-            if waiting == 0:
-                if depth == 0:
-                    break
-                depth -= 2
-                node, waiting = stack[depth], stack[depth + 1]
-            lane = lowest_bit(waiting)
-        waiting ^= bit(1, lane)
-        child = int(nodes[node * NODE + _CHILD + lane])
-    return qd.select(found < 0, limit, best), found, steps
+        item = next_item(nodes, traversal, stack, origin, inverse, nearest, is_ray)
+        if item < 0:
+            break
+        distance = test(items, values, item, origin, direction, nearest, option)
+        if distance < nearest:
+            nearest = distance
+            nearest_item = item
+    return qd.select(nearest_item < 0, limit, nearest), nearest_item, traversal.steps

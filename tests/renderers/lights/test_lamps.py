@@ -9,7 +9,7 @@ import torch
 import volfluid as vf
 from tests.shapes import studio, volume_of
 from volfluid.formats.images import write_exr
-from volfluid.renderers.lights import lamps
+from volfluid.renderers.lights import sky_maps
 
 NOTHING = vf.Particles([], spacing=0.02)
 FLOOR = {"height": 0, "colors": [[0.01] * 3], "contrast": 0}  # too dark to light anything
@@ -27,7 +27,7 @@ def sky_with(height, *discs, ambient=0.2):
     )
     sky, areas = (
         np.full((height, 2 * height), float(ambient)),
-        lamps.solid_angles(height, 2 * height),
+        sky_maps.solid_angles(height, 2 * height),
     )
     for way, radius, irradiance in discs:
         inside = ways @ way / np.linalg.norm(way) > math.cos(radius)
@@ -61,7 +61,7 @@ def test_an_open_floor_gets_all_of_a_skys_light(tmp_path, method):
 @pytest.mark.parametrize("way", [[1, 1, 0], [0, 1, 0], [0, 0, -1]])
 def test_widening_a_small_lamp_keeps_its_light_and_leaves_a_large_one_sharp(height, way):
     sky, ways, areas = sky_with(height, (way, 0.012, 5.0), ([-1, 0.3, 0], 0.25, 5.0))
-    change = lamps.widening(lamps.excess_over(sky, lamps.ceiling_of(sky)))[..., 0]
+    change = sky_maps.widening(sky_maps.excess_over(sky, sky_maps.ceiling_of(sky)))[..., 0]
     assert (change * areas).sum() == pytest.approx(0, abs=1e-3)
     assert (sky[..., 0] + change).max() < sky.max() / 4
     assert not change[ways @ [-1, 0.3, 0] > 0.9].any()
@@ -69,7 +69,7 @@ def test_widening_a_small_lamp_keeps_its_light_and_leaves_a_large_one_sharp(heig
 
 def test_a_sky_without_bright_spots_has_no_lamps():
     half = sky_with(64, ([0, 1, 0], math.pi / 2, 6.0), ambient=0.0)[0]
-    assert lamps.ceiling_of(half) == lamps.ceiling_of(0 * half) == math.inf
+    assert sky_maps.ceiling_of(half) == sky_maps.ceiling_of(0 * half) == math.inf
 
 
 @pytest.mark.parametrize("method", ["raymarch", "pathtrace"])

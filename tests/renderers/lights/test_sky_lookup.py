@@ -6,13 +6,14 @@ import torch
 from scipy.interpolate import PchipInterpolator
 
 from volfluid.core.runtime import Floats, kernel
-from volfluid.renderers.lights.sky import _GRADIENT, _gradient, _turns
+from volfluid.renderers.lights.computed_skies import GRADIENT, gradient_radiance
+from volfluid.renderers.shapes.sphere import atan2_turns
 
 
 @kernel
 def _angles(y: Floats, x: Floats, out: Floats) -> None:
     for i in range(out.shape[0]):
-        out[i] = _turns(y[i], x[i])
+        out[i] = atan2_turns(y[i], x[i])
 
 
 @pytest.mark.kernels
@@ -25,5 +26,5 @@ def test_the_arctangent_is_right_all_the_way_round():
 
 def test_the_gradient_is_scipys_monotone_cubic():
     heights = np.linspace(1, -1, 257)
-    expected = PchipInterpolator(list(_GRADIENT), list(_GRADIENT.values()))(heights)
-    np.testing.assert_allclose(_gradient(heights), expected, atol=1e-12)
+    expected = PchipInterpolator(list(GRADIENT), list(GRADIENT.values()))(heights)
+    np.testing.assert_allclose(gradient_radiance(heights), expected, atol=1e-12)

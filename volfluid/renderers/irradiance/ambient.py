@@ -19,15 +19,20 @@ from volfluid.core.maths.tensors import GOLDEN_STEP, lattice
 from volfluid.core.mesh import face_normals, points_on
 from volfluid.core.runtime import Cost, Floats, Vectors, floats, kernel, schedule
 from volfluid.core.transfer import constant
-from volfluid.renderers.irradiance.deposit import COARSEST, LightSamples, deposit
+from volfluid.renderers.intersect import media_at
+from volfluid.renderers.irradiance.density_estimation import (
+    COARSEST,
+    IrradianceSamples,
+    estimate_irradiance,
+)
 from volfluid.renderers.irradiance.layout import fading, floor_area
 from volfluid.renderers.irradiance.maps import FloorMap, Lighting, blank_map
 from volfluid.renderers.lights.sky import DIRECT, Sky, load_sky, sky_radiance
 from volfluid.renderers.media.medium import AIR, LIQUID
 from volfluid.renderers.prepared import PreparedFrame
 from volfluid.renderers.samplers.sampling import cosine_direction
-from volfluid.renderers.shapes.geometry import is_glass
-from volfluid.renderers.shapes.intersect import Traceable, media_at
+from volfluid.renderers.shapes.instances import is_glass
+from volfluid.renderers.shapes.intersect import Traceable
 from volfluid.renderers.textures.images import resized, soften
 from volfluid.solids.obstacles import Obstacle
 from volfluid.solids.parts import Parts
@@ -190,8 +195,13 @@ def _on_solids(gatherer: Gatherer, light: Lighting) -> Tensor:
     lit, sides = _gather(gatherer, light, points, normals, phases, change=False)
     scale = lit.max() + 1e-20  # into the range of the deposit's integers
     powers = *(sides * (lit / scale)), pad(sides[..., 0].T, (0, 1))
-    samples = (LightSamples(points, normals, floats(one), primitive, gaps) for one in powers)
-    sums = torch.stack([deposit(prepared, [one], None, COARSEST)[1] for one in samples])
+    samples = (IrradianceSamples(points, normals, floats(one), primitive, gaps) for one in powers)
+    sums = torch.stack(
+        [
+            estimate_irradiance(prepared, [one], blank_map(prepared.device), COARSEST)[1]
+            for one in samples
+        ]
+    )
     sums.add_(sums.mean((2, 3), keepdim=True), alpha=0.01)  # for where no point fell
     return scale * _mean_on_each_side(sums[:2], sums[2, ..., :2, None].movedim(3, 0))
 

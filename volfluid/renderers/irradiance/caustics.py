@@ -12,8 +12,13 @@ from torch.nn.functional import pad
 from volfluid.core.maths.bounds import enclosing
 from volfluid.core.maths.inline import FAR, lesser
 from volfluid.core.runtime import Cost, Floats, kernel, qd, schedule, span, tasks
-from volfluid.renderers.camera import View
-from volfluid.renderers.irradiance.deposit import COARSEST, LightSamples, deposit
+from volfluid.renderers.cameras.view import View
+from volfluid.renderers.irradiance.density_estimation import (
+    COARSEST,
+    IrradianceSamples,
+    estimate_irradiance,
+)
+from volfluid.renderers.irradiance.frame_lights import lights_of
 from volfluid.renderers.irradiance.layout import (
     fading,
     floor_area,
@@ -31,8 +36,8 @@ from volfluid.renderers.irradiance.shadows import (
     penumbra,
     solid_shadow_photons,
 )
-from volfluid.renderers.lights.lights import FEW_LAMPS, Lights, lights_of
-from volfluid.renderers.lights.sun import DirectionalLight
+from volfluid.renderers.lights.directional import DirectionalLight
+from volfluid.renderers.lights.key_and_fill import FEW_LAMPS, KeyAndFill
 from volfluid.renderers.media.streaks import foam_shadow
 from volfluid.renderers.prepared import PreparedFrame
 from volfluid.renderers.shapes.hit import MISS
@@ -86,7 +91,7 @@ def _footprints(light: DirectionalLight, view: View, photons: Photons, out: Floa
 
 def sources_of(
     prepared: PreparedFrame,
-    lights: Lights,
+    lights: KeyAndFill,
     coarseness: float = 1.0,
     shift: tuple[float, float] = (0, 0),
     fill_photons: float = _FILL_PHOTONS,
@@ -117,7 +122,7 @@ def _area(prepared: PreparedFrame, sources: list[Source], with_solids: bool) -> 
 
 def direct_lighting(
     prepared: PreparedFrame,
-    lights: Lights,
+    lights: KeyAndFill,
     sources: list[Source],
     shoot: Shoot,
     *,
@@ -135,7 +140,7 @@ def direct_lighting(
         return result
     gain = max(max(light.irradiance) * pitch**2 for light, pitch, *_ in sources)
 
-    def landed(light: DirectionalLight, view: View, photons: Photons) -> LightSamples:
+    def landed(light: DirectionalLight, view: View, photons: Photons) -> IrradianceSamples:
         """Return the photons as light. Any whitewater dims them, and adds to their shadow."""
         power, spread = photons.power, torch.zeros_like(photons.primitive)
         if not caustics_only:
@@ -146,13 +151,13 @@ def direct_lighting(
             photons.depth = torch.where(photons.coverage > 0, photons.depth, depth)
             photons.coverage = 1 - (1 - photons.coverage) * passing
         tint = tuple(part / view.focal**2 / gain for part in light.irradiance)
-        return LightSamples(
+        return IrradianceSamples(
             photons.position, photons.normal, power, photons.primitive, spread, tint
         )
 
     key_shadows: list[tuple[View, Tensor, Tensor]] = []
 
-    def batches() -> Iterator[LightSamples]:
+    def batches() -> Iterator[IrradianceSamples]:
         """Shoot one light at a time, so that only its photons are in memory."""
         for light, pitch, _, view in sources:
             dark = tuple(-part * pitch**2 / gain for part in light.irradiance)
@@ -174,7 +179,7 @@ def direct_lighting(
 
     area = _area(prepared, sources, solids_cast)
     size = map_size(prepared, 1.25 * min(source.pitch for source in sources))
-    floor, solids = deposit(prepared, batches(), area, size, gain)
+    floor, solids = estimate_irradiance(prepared, batches(), area, size, gain)
     if key_shadows:
         result = with_shadow(result, *key_shadows[0])
     if mirror:  # reflections reach beyond the map, and its edge must not show

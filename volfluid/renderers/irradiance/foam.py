@@ -24,14 +24,15 @@ from volfluid.core.runtime import (
     vec,
 )
 from volfluid.core.transfer import blank
-from volfluid.renderers.camera import View, project
+from volfluid.renderers.cameras.view import View, project
 from volfluid.renderers.features import WITHOUT_LIQUID
-from volfluid.renderers.lights.sun import DirectionalLight
+from volfluid.renderers.intersect import is_unblocked
+from volfluid.renderers.lights.directional import DirectionalLight
 from volfluid.renderers.media.medium import LIQUID, Medium, transmittance
 from volfluid.renderers.media.streaks import BLOB_REACH, BUBBLE, Streaks, deep_shadow
 from volfluid.renderers.prepared import PreparedFrame
 from volfluid.renderers.shapes.hit import Ray
-from volfluid.renderers.shapes.intersect import World, is_unblocked
+from volfluid.renderers.shapes.intersect import World
 from volfluid.renderers.textures.images import bilinear
 
 _ALBEDO = 0.9

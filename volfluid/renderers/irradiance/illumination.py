@@ -6,11 +6,13 @@ from dataclasses import replace
 from volfluid.core.maths.inline import FAR
 from volfluid.core.runtime import Cost, Static, kernel, qd, schedule
 from volfluid.renderers.bsdfs.materials import medium_of
-from volfluid.renderers.camera import View, pixel_ray
+from volfluid.renderers.cameras.view import View, pixel_ray
 from volfluid.renderers.features import WITHOUT_LIQUID
 from volfluid.renderers.integrators.whitted import gatherer
+from volfluid.renderers.intersect import intersect_solids
 from volfluid.renderers.irradiance.ambient import gather_ambient, with_ambient
 from volfluid.renderers.irradiance.caustics import Source, direct_lighting, few_lights, sources_of
+from volfluid.renderers.irradiance.frame_lights import lights_of
 from volfluid.renderers.irradiance.maps import Lighting
 from volfluid.renderers.irradiance.photons import (
     FIRST_MIRRORED,
@@ -20,24 +22,28 @@ from volfluid.renderers.irradiance.photons import (
     trace_photons,
 )
 from volfluid.renderers.irradiance.whitewater import with_foam
-from volfluid.renderers.lights.lights import MOST_LAMPS, Lights, lights_of
-from volfluid.renderers.lights.sun import DirectionalLight
+from volfluid.renderers.lights.directional import DirectionalLight
+from volfluid.renderers.lights.key_and_fill import MOST_LAMPS, KeyAndFill
 from volfluid.renderers.media.dense_grid import DenseGrid, grid_span
 from volfluid.renderers.media.density import column_density, shading_density
 from volfluid.renderers.media.medium import LIQUID, transmittance
 from volfluid.renderers.prepared import PreparedFrame
 from volfluid.renderers.shapes.hit import MISS
-from volfluid.renderers.shapes.intersect import Traceable, World, intersect_solids
-from volfluid.renderers.subsurface.beams import beam_grid, empty_beams
+from volfluid.renderers.shapes.intersect import Traceable, World
+from volfluid.renderers.subsurface.beams import beam_grid, empty_beam_sums
 from volfluid.renderers.subsurface.scattering import with_scattering
 
 
 def photon_lighting(
-    prepared: PreparedFrame, traceable: Traceable, lights: Lights, sources: list[Source], seed: int
+    prepared: PreparedFrame,
+    traceable: Traceable,
+    lights: KeyAndFill,
+    sources: list[Source],
+    seed: int,
 ) -> Lighting:
     """Return what the photons give. With a `seed` that is only caustics and beams."""
     pitch = min((source.pitch for source in sources), default=1.0)
-    beams, seeds = empty_beams(prepared, pitch, lights.total), iter(range(len(sources)))
+    beams, seeds = empty_beam_sums(prepared, pitch, lights.total), iter(range(len(sources)))
 
     def shoot(light: DirectionalLight, view: View) -> Photons:
         own = seed and (seed + (next(seeds) << 24)) % (1 << 31)

@@ -14,16 +14,16 @@ from volfluid.core.maths.bounds import corners, enclosing
 from volfluid.core.maths.inline import FAR
 from volfluid.core.maths.tensors import smoothstep
 from volfluid.core.transfer import to_device
-from volfluid.renderers.camera import View, make_view
-from volfluid.renderers.irradiance.deposit import COARSEST
+from volfluid.renderers.cameras.view import View, make_view
+from volfluid.renderers.irradiance.density_estimation import COARSEST
 from volfluid.renderers.irradiance.foam import no_foam
+from volfluid.renderers.irradiance.frame_lights import lights_of
 from volfluid.renderers.irradiance.maps import FloorMap, Lighting, blank_map
-from volfluid.renderers.lights.lights import FEW_LAMPS, Lights, light_table, lights_of
-from volfluid.renderers.lights.sun import DirectionalLight
+from volfluid.renderers.lights.directional import DirectionalLight, light_table
+from volfluid.renderers.lights.key_and_fill import FEW_LAMPS, KeyAndFill
 from volfluid.renderers.media.dense_grid import no_grid
 from volfluid.renderers.prepared import PreparedFrame
-from volfluid.renderers.shapes.geometry import map_count
-from volfluid.renderers.subsurface.glow import deep_glow
+from volfluid.renderers.subsurface.glow import deep_subsurface_light
 from volfluid.renderers.textures.images import least_nearby, soften
 from volfluid.solids.shapes import Array, basis
 
@@ -85,18 +85,18 @@ def fading(area: FloorMap, border: float, device: torch.device) -> Tensor:
 
 def map_size(prepared: PreparedFrame, texel: float) -> int:
     """Return the side of the solids' maps, for texels of about this size."""
-    maps = sum(map_count(solid) for solid in prepared.solids)
+    maps = prepared.geometry.solids.map_count
     wanted = max((2 * solid.half.max() / texel for solid in prepared.opaque_solids), default=0)
     allowed = math.sqrt(_MOST_SOLID_TEXELS / max(maps, 1))
     return max(1, round(min(wanted, allowed) / COARSEST)) * COARSEST
 
 
-def unshadowed(prepared: PreparedFrame, lights: Lights | None = None) -> Lighting:
+def unshadowed(prepared: PreparedFrame, lights: KeyAndFill | None = None) -> Lighting:
     """Return lighting with no ambient light, and no shadows but the key light's of the solids."""
     key, fill, _ = lights or lights_of(prepared, FEW_LAMPS)
     on_floor = (np.multiply(one.irradiance, max(one.direction[1], 0)) for one in fill)
     size, blank = map_size(prepared, 1.0), blank_map(prepared.device)
-    maps = blank.texels.new_zeros(sum(map(map_count, prepared.solids)) * size * size * 3 + 3)
+    maps = blank.texels.new_zeros(prepared.geometry.solids.map_count * size * size * 3 + 3)
     nowhere = make_view(np.zeros(3), np.eye(3), 1.0, (2, 2), True)
     return Lighting(
         key,
@@ -111,7 +111,7 @@ def unshadowed(prepared: PreparedFrame, lights: Lights | None = None) -> Lightin
         nowhere,
         blank.texels,
         no_grid(prepared.device),
-        deep_glow(prepared.turbidity, prepared.device),
+        deep_subsurface_light(prepared.turbidity, prepared.device),
         no_foam(prepared.device),
     )
 

@@ -1,7 +1,8 @@
 """Irradiance maps: textures that hold the light which falls on the floor and on the solids.
 
 A solid has a map that faces each way along each of its own axes, and a lookup blends three of them
-by the normal. A mesh has several layers of maps, so that a cup's inside and outside stay apart.
+by the normal (triplanar mapping). A mesh has several layers of maps along each axis, so that a
+cup's inside and outside stay apart.
 """
 
 import math
@@ -10,39 +11,35 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from volfluid.core.maths.inline import lesser, load_vec
+from volfluid.core.maths.inline import lesser
 from volfluid.core.runtime import Floats, Vec, func, qd, vec
 from volfluid.core.transfer import blank
-from volfluid.renderers.camera import View, project
+from volfluid.renderers.cameras.view import View, project
 from volfluid.renderers.irradiance.foam import Foam
-from volfluid.renderers.lights.lights import LightTable, open_irradiance
-from volfluid.renderers.lights.sun import DirectionalLight
-from volfluid.renderers.media.dense_grid import DenseGrid
-from volfluid.renderers.shapes.geometry import (
-    FIRST_MAP,
-    HALF,
-    LAYERS,
-    MIDDLE,
-    POSE,
-    ROW,
-    SceneGeometry,
+from volfluid.renderers.lights.directional import (
+    DirectionalLight,
+    LightTable,
+    on_open_floor,
+    open_irradiance,
 )
-from volfluid.renderers.shapes.hit import DEBRIS, FLOOR, Hit
-from volfluid.renderers.subsurface.glow import Glow
+from volfluid.renderers.media.dense_grid import DenseGrid
+from volfluid.renderers.shapes.geometry import SceneGeometry
+from volfluid.renderers.shapes.hit import CUBES, FLOOR, Hit
+from volfluid.renderers.shapes.instances import Instance, load_instance, to_object
+from volfluid.renderers.subsurface.glow import SubsurfaceLight
 from volfluid.renderers.textures.images import bilinear
 from volfluid.scene.environments import mean_reflectance
-from volfluid.scene.look import Floor
-from volfluid.solids.distance_kernels import to_own, turn_to_own
+from volfluid.scene.settings import FloorSettings
 from volfluid.solids.shapes import Array
 
 
 @dataclass
 class FloorMap:
-    """RGB over a rectangle of the floor, and zero beyond it. Rows run along z."""
+    """RGB over a rectangle of the floor, and zero beyond it. Rows run along x."""
 
-    texels: Floats
+    texels: Floats  # (layers, height, width, 3)
     corner: Vec  # its y is unused
-    texel: float
+    texel: float  # the width of one
     width: int
     height: int
 
@@ -51,108 +48,129 @@ class FloorMap:
 class Lighting:
     """A frame's light: the key light, its shadow map, and maps of all other irradiance.
 
-    The sky's light steps up at the waterline, so it is kept for dry points and for wet ones.
+    The sky's light steps up at the waterline, so its maps have a layer for dry points and a layer
+    for wet ones.
     """
 
     sun: DirectionalLight  # the key light
     fill: LightTable  # the other lamps
-    open_fill: Vec  # what they give an open floor
-    skylight: Vec  # and what the ambient sky does
-    ambient: FloorMap  # what the liquid and the solids change about that
+    open_fill: Vec  # the irradiance that they give an open floor
+    skylight: Vec  # the irradiance that the ambient sky gives it
+    ambient: FloorMap  # what the liquid and the solids change about `skylight`
     caustics: FloorMap  # light that has come through the liquid, less the fill lights' shadows
-    solid_maps: Floats  # (maps, size, size, 3): all of these, for the solids; and a spare texel
+    solid_maps: Floats  # (layers, maps, size, size, 3): the solids' ambient light and caustics
     map_size: int
-    wet_offset: int  # the texel at which the maps for wet points start
+    wet_offset: int  # the texel of `solid_maps` at which the layer for wet points starts
     sun_view: View
-    shadow: Floats  # (height, width, 3) in the sun's view: the liquid's coverage, its depth, unused
-    beams: DenseGrid  # in liquid that scatters: the direct fluence, then the way that it runs
-    glow: Glow  # and all other light there
+    shadow: Floats  # (height, width, 3) in `sun_view`: the liquid's coverage, its depth, a spare
+    beams: DenseGrid  # in liquid that scatters: the direct fluence, and then its flow
+    glow: SubsurfaceLight  # all other light in such a liquid
     foam: Foam
 
 
 def blank_map(device: torch.device) -> FloorMap:
-    return FloorMap(blank((24,), device), (0.0, 0.0, 0.0), 1.0, 2, 2)
+    """Return a map of two layers that is zero everywhere."""
+    return FloorMap(blank((2 * 2 * 2 * 3,), device), (0.0, 0.0, 0.0), 1.0, 2, 2)
 
 
-def floor_radiance(floor: Floor | str, light: Lighting) -> Array | None:
+def floor_radiance(floor: FloorSettings | None, light: Lighting) -> Array | None:
     """Return the mean radiance of the open floor, if there is one."""
-    if not isinstance(floor, Floor):
+    if floor is None or floor == "none":  # TEMPORARY: the second test
         return None
-    sun = np.multiply(light.sun.irradiance, max(light.sun.direction[1], 0))
-    return np.asarray(mean_reflectance(floor) * (sun + light.skylight + light.open_fill) / math.pi)
+    irradiance = np.add(on_open_floor(light.sun), light.skylight) + light.open_fill
+    return np.asarray(mean_reflectance(floor) * irradiance / math.pi)  # TEMPORARY: its property
+
+
+@func
+def is_within(column: float, row: float, width: int, height: int) -> int:
+    """Tell whether continuous texel coordinates lie inside a map."""
+    return int(lesser(lesser(column, row), lesser(width - column, height - row)) > 0.0)
 
 
 @func
 def _read_floor(floor: FloorMap, layer: int, point: Vec) -> Vec:
-    at, light = (point - floor.corner) / floor.texel, vec(0.0)
-    if lesser(lesser(at.x, at.z), lesser(floor.width - at.x, floor.height - at.z)) > 0.0:
+    at = (point - floor.corner) / floor.texel
+    value = vec(0.0)
+    if is_within(at.x, at.z, floor.width, floor.height):
         first = layer * floor.width * floor.height
-        light = bilinear(floor.texels, first, floor.width, floor.height, at.x - 0.5, at.z - 0.5)
-    return light
+        value = bilinear(floor.texels, first, floor.width, floor.height, at.x - 0.5, at.z - 0.5)
+    return value
 
 
 @func
-def map_coordinates(
-    geometry: SceneGeometry, solid: int, point: Vec, normal: Vec
-) -> tuple[Vec, Vec]:
-    """Return a point's place within a solid's bounds, from 0 to 1, and its normal in that frame."""
-    row = solid * ROW
-    own = to_own(geometry.rows, row + POSE, point) - load_vec(geometry.rows, row + MIDDLE)
-    place = qd.math.clamp(0.5 + 0.5 * own / load_vec(geometry.rows, row + HALF), 0.0, 1.0)
-    return place, turn_to_own(geometry.rows, row + POSE, normal)
+def place_in_bounds(solid: Instance, point: Vec) -> Vec:
+    """Return a point's place within a solid's bounds, from 0 to 1 along each of its own axes."""
+    own = to_object(solid, point - solid.position) - solid.middle
+    return qd.math.clamp(0.5 + 0.5 * own / solid.half, 0.0, 1.0)
 
 
 @func
-def map_index(geometry: SceneGeometry, solid: int, axis: int, facing: float, layer: int) -> int:
-    layers = int(geometry.rows[solid * ROW + LAYERS])
+def map_index(solid: Instance, axis: int, facing: float, layer: int) -> int:
+    """Return the index of the solid's map that faces along an `axis`, in the sense of `facing`."""
     side = 2 * axis + int(facing > 0.0)
-    return (
-        int(geometry.rows[solid * ROW + FIRST_MAP])
-        + side * layers
-        + int(qd.math.clamp(layer, 0, layers - 1))
-    )
+    layer_within = int(qd.math.clamp(layer, 0, solid.map_layers - 1))
+    return solid.first_map + side * solid.map_layers + layer_within
+
+
+@func
+def _read_solid(light: Lighting, solid: Instance, point: Vec, normal: Vec, is_wet: int) -> Vec:
+    """Blend the three maps that face as the normal does, by the squares of its components."""
+    place = place_in_bounds(solid, point)
+    own_normal = to_object(solid, normal)
+    size = light.map_size
+    at = place * size - 0.5
+
+    value = vec(0.0)
+    for axis in range(3):
+        layer = int(place[axis] * solid.map_layers)
+        first = map_index(solid, axis, own_normal[axis], layer) * size * size
+        first += qd.select(is_wet, light.wet_offset, 0)
+        column = at[(axis + 1) % 3]
+        row = at[(axis + 2) % 3]
+        value += own_normal[axis] ** 2 * bilinear(light.solid_maps, first, size, size, column, row)
+    return value
+
+
+@func
+def unmapped_skylight(light: Lighting, normal: Vec) -> Vec:
+    """Guess the ambient irradiance: all of the open floor's on top, and 40 % of it underneath."""
+    return light.skylight * (0.7 + 0.3 * normal.y)
 
 
 @func
 def rough_skylight(light: Lighting, normal: Vec) -> Vec:
-    """Return the sky's irradiance on something small that has no map of its own."""
-    return light.skylight * (0.7 + 0.3 * normal.y) + open_irradiance(light.fill, normal)
+    """Return the irradiance from the sky and its lamps, on something small that has no map."""
+    return unmapped_skylight(light, normal) + open_irradiance(light.fill, normal)
 
 
 @func
 def mapped_irradiance(
-    geometry: SceneGeometry, light: Lighting, hit: Hit, point: Vec, wet: int
+    geometry: SceneGeometry, light: Lighting, hit: Hit, point: Vec, is_wet: int
 ) -> Vec:
-    """Return the irradiance that the maps hold for the `point` of a diffuse hit."""
-    primitive, normal = hit.primitive, hit.normal
+    """Return the irradiance at the `point` of a diffuse hit, without the key light's own."""
     irradiance = vec(0.0)
-    if primitive == FLOOR:
+    if hit.primitive == FLOOR:
         irradiance = qd.max(light.open_fill + _read_floor(light.caustics, 0, point), 0.0)
-        irradiance += light.skylight + _read_floor(light.ambient, wet, point)
-    elif primitive >= DEBRIS:
-        irradiance = rough_skylight(light, normal)
+        irradiance += light.skylight + _read_floor(light.ambient, is_wet, point)
+    elif hit.primitive >= CUBES:
+        irradiance = rough_skylight(light, hit.normal)
     else:
-        place, own = map_coordinates(geometry, primitive, point, normal)
-        size, at = light.map_size, place * light.map_size - 0.5
-        irradiance = open_irradiance(light.fill, normal)
-        for axis in range(3):
-            layer = int(place[axis] * geometry.rows[primitive * ROW + LAYERS])
-            first = map_index(geometry, primitive, axis, own[axis], layer) * size * size
-            first += wet * light.wet_offset
-            texel = bilinear(
-                light.solid_maps, first, size, size, at[(axis + 1) % 3], at[(axis + 2) % 3]
-            )
-            irradiance += own[axis] ** 2 * texel
+        solid = load_instance(geometry.instances, hit.primitive)
+        irradiance = open_irradiance(light.fill, hit.normal)
+        irradiance += _read_solid(light, solid, point, hit.normal, is_wet)
     return qd.max(irradiance, 0.0)
 
 
 @func
 def liquid_shadow(light: Lighting, point: Vec) -> float:
-    """Return the share of the sun that the liquid hides from `point`."""
-    at, hidden = project(light.sun_view, point), 0.0
-    width, height = light.sun_view.width, light.sun_view.height
-    within = lesser(lesser(at.x, at.y), lesser(width - at.x, height - at.y))
-    if within > 0.0:  # noqa: SIM102 - `and` reads both
-        if at.z > light.shadow[3 * (int(at.y) * width + int(at.x)) + 1]:
+    """Return the share of the key light that the liquid hides from a `point`, by the shadow map."""
+    at = project(light.sun_view, point)
+    width = light.sun_view.width
+    height = light.sun_view.height
+
+    hidden = 0.0
+    if is_within(at.x, at.y, width, height):
+        liquid_depth = light.shadow[3 * (int(at.y) * width + int(at.x)) + 1]
+        if at.z > liquid_depth:
             hidden = bilinear(light.shadow, 0, width, height, at.x - 0.5, at.y - 0.5).x
     return hidden

@@ -8,15 +8,16 @@ from torch import Tensor
 from volfluid.core.maths.inline import scramble
 from volfluid.core.runtime import Cost, Floats, Static, Vec, Vectors, kernel, qd, schedule, vec
 from volfluid.renderers.bsdfs.materials import branches, is_dielectric, is_specular, medium_of
-from volfluid.renderers.camera import View, pixel_ray
+from volfluid.renderers.cameras.view import View, pixel_ray
 from volfluid.renderers.features import EXTRAS, WITH_LIQUID
-from volfluid.renderers.lights.sun import DirectionalLight
+from volfluid.renderers.intersect import intersect
+from volfluid.renderers.lights.directional import DirectionalLight
 from volfluid.renderers.media.medium import AIR, LIQUID, transmittance
 from volfluid.renderers.media.mixture import is_mixed, mean_medium
 from volfluid.renderers.samplers.sampling import to_unit
 from volfluid.renderers.shapes.hit import MISS, Ray, hit_point
-from volfluid.renderers.shapes.intersect import Traceable, World, intersect
-from volfluid.renderers.subsurface.beams import BeamSums, leave_beam
+from volfluid.renderers.shapes.intersect import Traceable, World
+from volfluid.renderers.subsurface.beams import BeamSums, deposit_beam
 
 _MOST_BOUNCES = 32
 # Seeds that choose no branch at random.
@@ -74,7 +75,7 @@ def _trace_photons(
                     medium = mean_medium(world.materials.mixture, medium, ray, hit.distance)
                 extinction = medium.extinction
                 if beams.sums.shape[0] > 1:
-                    leave_beam(beams, extinction, ray, hit.distance, each * power, scramble(~key))
+                    deposit_beam(beams, extinction, ray, hit.distance, each * power, scramble(~key))
                 power *= transmittance(extinction, hit.distance)
             end = hit_point(ray, hit)
             if not is_specular(world.materials, shapes, hit):

@@ -5,16 +5,16 @@ import math
 from volfluid.core.runtime import Static, Vec, func, qd, vec
 from volfluid.renderers.bsdfs.materials import RAY_OFFSET, gloss, is_holdout
 from volfluid.renderers.features import MESHES
+from volfluid.renderers.intersect import is_unblocked
 from volfluid.renderers.irradiance.maps import Lighting, liquid_shadow, mapped_irradiance
-from volfluid.renderers.lights.lights import sun_or_light
+from volfluid.renderers.lights.directional import GLINT_WIDTH, sun_or_light
 from volfluid.renderers.lights.sky import Sky, sky_radiance
-from volfluid.renderers.lights.sun import GLINT_WIDTH
 from volfluid.renderers.media.dense_grid import grid_vec
 from volfluid.renderers.media.medium import LIQUID, Medium, henyey_greenstein, transmittance
-from volfluid.renderers.plate import plate_at
-from volfluid.renderers.shapes.hit import DEBRIS, FLOOR, MISS, Hit, Ray, hit_point
-from volfluid.renderers.shapes.intersect import World, is_unblocked
-from volfluid.renderers.subsurface.glow import by_angle, dense_radiance, open_entering
+from volfluid.renderers.plates.projection import plate_at
+from volfluid.renderers.shapes.hit import CUBES, FLOOR, MISS, Hit, Ray, hit_point
+from volfluid.renderers.shapes.intersect import World
+from volfluid.renderers.subsurface.glow import angular_factor, dense_radiance, unshadowed_entering
 from volfluid.renderers.textures.albedo import emission, haze, mean_albedo
 
 # For a ray that has been mirrored or bent; and for one that is diffuse, and so only carries light.
@@ -64,7 +64,7 @@ def irradiance_at(
         lifted = point + RAY_OFFSET * hit.normal
         shadowed = 1 - is_unblocked(world, shapes, lifted, light.sun.direction)
         if not shadowed:
-            hidden = liquid_shadow(light, point) * float(hit.primitive < DEBRIS)
+            hidden = liquid_shadow(light, point) * float(hit.primitive < CUBES)
             irradiance += direct * (1.0 - hidden)
     return irradiance, shadowed
 
@@ -110,11 +110,11 @@ def scattered_sun(light: Lighting, medium: Medium, point: Vec, direction: Vec) -
 @func
 def dense_light(light: Lighting, ior: float, ray: Ray, normal: Vec) -> Vec:
     """Return the radiance that a dense liquid sends back along a ray that has just entered it."""
-    unshadowed = open_entering(light.glow, light.sun, light.fill, normal, ior)
+    unshadowed = unshadowed_entering(light.glow, light.sun, light.fill, normal, ior)
     ground = _USUAL_FLOOR * (light.open_fill + light.sun.irradiance * light.sun.direction.y)
     ambient = light.skylight * (0.7 + 0.3 * normal.y) + qd.max(ground, 0.0) * (0.5 - 0.5 * normal.y)
     seen = dense_radiance(light.glow, ray.origin, normal, unshadowed, ambient)
-    return seen * by_angle(light.glow, -ray.direction.dot(normal))
+    return seen * angular_factor(light.glow, -ray.direction.dot(normal))
 
 
 @func

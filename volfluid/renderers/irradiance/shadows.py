@@ -23,14 +23,15 @@ from volfluid.core.runtime import (
     vec,
 )
 from volfluid.renderers.bsdfs.materials import RAY_OFFSET
-from volfluid.renderers.camera import View, make_view, pixel_ray
+from volfluid.renderers.cameras.view import View, make_view, pixel_ray
 from volfluid.renderers.features import WITHOUT_LIQUID
-from volfluid.renderers.irradiance.deposit import LightSamples
+from volfluid.renderers.intersect import intersect_fronts, intersect_solids
+from volfluid.renderers.irradiance.density_estimation import IrradianceSamples
 from volfluid.renderers.irradiance.photons import Photons
-from volfluid.renderers.lights.sun import DirectionalLight
+from volfluid.renderers.lights.directional import DirectionalLight
 from volfluid.renderers.prepared import PreparedFrame
-from volfluid.renderers.shapes.hit import DEBRIS, FLOOR, MISS, Hit
-from volfluid.renderers.shapes.intersect import World, intersect_fronts, intersect_solids
+from volfluid.renderers.shapes.hit import CUBES, FLOOR, MISS, Hit
+from volfluid.renderers.shapes.intersect import World
 from volfluid.solids.shapes import basis
 
 OVERLAP = 0.6  # how far a photon spreads, over the gap to the next. An even grid ripples by 0.1 %
@@ -47,9 +48,9 @@ class _Blockers:
     side: int  # photons across each
 
 
-def _empty(count: int, device: torch.device) -> LightSamples:
+def _empty(count: int, device: torch.device) -> IrradianceSamples:
     position, normal, power = torch.empty((3, count, 3), device=device)
-    return LightSamples(position, normal, power, *torch.empty((2, count), device=device))
+    return IrradianceSamples(position, normal, power, *torch.empty((2, count), device=device))
 
 
 @func
@@ -60,7 +61,7 @@ def penumbra(radius: float, distance: float, cosine: float) -> float:
 
 @func
 def _land(
-    out: LightSamples, i: int, light: DirectionalLight, hit: Hit, point: Vec, size: Vec
+    out: IrradianceSamples, i: int, light: DirectionalLight, hit: Hit, point: Vec, size: Vec
 ) -> None:
     """Write a photon. Its `size` is its area, its pitch and its way from the blocker."""
     cosine = hit.normal.dot(light.direction)
@@ -77,7 +78,7 @@ def _behind_liquid(
     light: DirectionalLight,
     view: View,
     photons: Photons,
-    out: LightSamples,
+    out: IrradianceSamples,
 ) -> None:
     """Continue the ray of each of the `photons` that the liquid took, straight to what it hits."""
     schedule(Cost.MEDIUM)
@@ -93,7 +94,7 @@ def _behind_liquid(
 
 def liquid_shadow_photons(
     prepared: PreparedFrame, light: DirectionalLight, view: View, photons: Photons
-) -> LightSamples:
+) -> IrradianceSamples:
     """Return what the liquid takes from a light. A power of 1 is that of one pixel of `view`."""
     out = _empty(view.width * view.height, prepared.device)
     _behind_liquid(*prepared.without_liquid, light, view, photons, out)
@@ -107,7 +108,7 @@ def _behind_solids(
     light: DirectionalLight,
     view: View,
     blockers: _Blockers,
-    out: LightSamples,
+    out: IrradianceSamples,
 ) -> None:
     """Send a square of rays at each blocker. Follow those that meet it first through all behind."""
     schedule(Cost.MEDIUM)
@@ -118,7 +119,7 @@ def _behind_solids(
         point = blockers.centres[blocker] + pitch * (x * view.right + y * view.up)
         point -= (point - view.position).dot(view.forward) * view.forward
         hit = intersect_solids(world, shapes, point, view.forward)
-        first = qd.select(hit.primitive >= DEBRIS, world.geometry.count, hit.primitive)
+        first = qd.select(hit.primitive >= CUBES, world.geometry.count, hit.primitive)
         goes_on, way = first == blocker, -hit.distance
         for landing in range(ray * _LANDINGS, (ray + 1) * _LANDINGS):
             out.primitive[landing] = float(MISS)
@@ -134,7 +135,7 @@ def _behind_solids(
 
 def solid_shadow_photons(
     prepared: PreparedFrame, light: DirectionalLight, pitch: float, share: float
-) -> LightSamples:
+) -> IrradianceSamples:
     """Return what the solids take from a light, which has this `share` of all light.
 
     A power of 1 is that of a square of side `pitch`.

@@ -1,1 +1,1 @@
-"""The sky, the sun, caustics and the irradiance maps that hold their light."""
+"""The lights: the sun, the sky and its lamps, and how an integrator samples them."""

@@ -1,7 +1,7 @@
-"""The sky: its radiance by direction, and its division into lamps and ambient light."""
+"""The sky: an environment light, with its radiance by direction and its lamps."""
 
-import functools
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -13,44 +13,44 @@ from torch import Tensor
 from volfluid.core.maths.inline import FAR
 from volfluid.core.maths.tensors import fixed_sum
 from volfluid.core.runtime import Floats, Vec, func, qd
-from volfluid.formats.files import cached_by_file
+from volfluid.formats.files import file_identity
 from volfluid.formats.images import read_linear
-from volfluid.renderers.lights import lamps
 from volfluid.renderers.lights.computed_skies import (
     Daylight,
     Studio,
     daylight_texels,
+    gradient_radiance,
     studio_texels,
 )
-from volfluid.renderers.plate import Plate, no_plate
+from volfluid.renderers.lights.sky_maps import (
+    LampPoints,
+    Texels,
+    ceiling_of,
+    excess_over,
+    lamp_points,
+    widening,
+)
+from volfluid.renderers.lights.sun import sun_direction
+from volfluid.renderers.plates.projection import Plate, no_plate
+from volfluid.renderers.shapes.sphere import equirectangular
 from volfluid.renderers.textures.images import bilinear
 from volfluid.scene.environments import PRESETS, mean_reflectance
-from volfluid.scene.look import Environment, SkyPicture
-from volfluid.solids.shapes import Array
+from volfluid.scene.settings import EnvironmentSettings
 
-# The gradient's radiance against the sine of the elevation.
-_GRADIENT = {
-    -1.0: (0.3, 0.3, 0.32),
-    -0.15: (0.5, 0.52, 0.56),
-    0.0: (1.05, 1.08, 1.1),
-    0.15: (0.62, 0.76, 0.98),
-    0.45: (0.28, 0.42, 0.68),
-    1.0: (0.13, 0.23, 0.48),
-}
-_COARSE = 16, 32
-_GRADIENT_MAP = 128, 256
-_ARCTANGENT = (
-    0.0028662257, -0.0161657367, 0.0429096138, -0.0752896400, 0.1065626393, -0.1420889944,
-    0.1999355085, -0.3333314528, 1.0,
-)  # fmt: skip
-# What a ray sees: the sky as it is; with its smallest lamps widened; or with no lamps, which are
-# either counted otherwise or, behind a rough surface, added as blurred spots.
-DIRECT, MIRRORED, AMBIENT, BLURRED = range(4)
+# The `part` of the sky that a ray sees.
+DIRECT = 0  # all of it, as it is
+MIRRORED = 1  # all of it, with its smallest lamps widened so that they do not sparkle
+AMBIENT = 2  # without the lamps, whose light has been counted otherwise
+BLURRED = 3  # without the lamps, which the caller adds by `blurred_lights`
+
+_BLURRED_MAP = 16, 32  # rows and columns
+_GRADIENT_MAP = 128, 256  # for exporting it
+_GRADIENT_ROWS = 257  # for drawing it
 
 
 @dataclass
 class Sky:
-    """An equirectangular map. One that is a single column is indexed by height alone."""
+    """An equirectangular map, as kernels read it. A single column is indexed by height alone."""
 
     texels: Floats  # (1 or 2, height, width + 1, 3): the last column repeats the first
     width: int
@@ -68,153 +68,156 @@ class SkyLight(NamedTuple):
     blurred: Sky  # its ambient part, for diffuse light from few rays
     irradiance: Vec  # of its ambient part, on an open floor
     mean: float  # its ambient part's brightness, over all directions
-    lamps: lamps.Lamps
+    lamps: LampPoints
 
 
-def _sky(turn: float, device: torch.device, *maps: Tensor, ceiling: float = FAR) -> Sky:
-    texels, (height, width) = torch.stack(maps).float(), maps[0].shape[:2]
+def _upload(maps: list[Tensor], turn: float, device: torch.device, ceiling: float = FAR) -> Sky:
+    """Return the sky of one (H, W, 3) map, or of that and its MIRRORED version."""
+    height, width = maps[0].shape[:2]
+    texels = torch.stack(maps).float()
     wrapped = torch.cat([texels, texels[:, :, :1]], 2).view(-1).to(device)
     mirrored = (len(maps) - 1) * height * (width + 1)
     return Sky(wrapped, width, height, turn, no_plate(device), mirrored, ceiling)
 
 
-def _by_height(texels: Tensor, turn: float, device: torch.device) -> SkyLight:
-    """Take a single column, whose rows are equally spaced in height and so in solid angle."""
-    weights = torch.linspace(1, -1, len(texels)).clamp_min(0)
-    rows = texels[:, 0].double() * weights[:, None] / fixed_sum(weights)
-    sky, from_above = _sky(turn, device, texels), tuple((math.pi * rows.sum(0)).tolist())
-    return SkyLight(sky, sky, from_above, float(texels.numpy().mean()), lamps.NO_LAMPS)
+def _from_column(texels: Tensor, turn: float, device: torch.device) -> SkyLight:
+    """Make a sky of (H, 1, 3) texels, which are equally spaced in height and so in solid angle."""
+    cosines = torch.linspace(1, -1, len(texels)).clamp_min(0)
+    weighted = texels[:, 0].double() * cosines[:, None] / fixed_sum(cosines)
+    irradiance = tuple((math.pi * weighted.sum(0)).tolist())
+
+    sky = _upload([texels], turn, device)
+    return SkyLight(sky, sky, irradiance, float(texels.numpy().mean()), LampPoints.none())
 
 
-def _mapped(
-    texels: lamps.Texels, turn: float, device: torch.device, *, has_lamps: bool = True
+def _blurred(texels: Texels) -> Tensor:
+    """Return a map pooled to a few texels, and softened along its rows."""
+    planes = torch.from_numpy(texels).permute(2, 0, 1)
+    pooled = torch.nn.functional.adaptive_avg_pool2d(planes, _BLURRED_MAP)
+    softened = pooled / 2 + (pooled.roll(1, 2) + pooled.roll(-1, 2)) / 4
+    return softened.permute(1, 2, 0)
+
+
+def _from_map(
+    texels: Texels, turn: float, device: torch.device, *, may_have_lamps: bool = True
 ) -> SkyLight:
-    maps, ambient, found = [texels], texels, lamps.NO_LAMPS
-    if (ceiling := lamps.ceiling_of(texels) if has_lamps else FAR) < FAR:
-        excess = lamps.excess_over(texels, ceiling)
-        ambient, found = texels - excess, lamps.lamps_of(excess, turn)
-        if (change := lamps.widening(excess)).any():
-            maps.append(texels + change)
-    sharp = _sky(turn, device, *map(torch.from_numpy, maps), ceiling=min(ceiling, FAR))
-    planes = torch.from_numpy(ambient).permute(2, 0, 1)
-    pooled = torch.nn.functional.adaptive_avg_pool2d(planes, _COARSE)
-    blurred = (pooled / 2 + (pooled.roll(1, 2) + pooled.roll(-1, 2)) / 4).permute(1, 2, 0)
-    polar, rows = np.linspace(0, math.pi, len(texels)), ambient.mean(1, np.float64)
-    weights = np.sin(polar) * np.cos(polar).clip(0) + 1e-9
-    from_above = tuple((math.pi * np.average(rows, 0, weights)).tolist())
-    mean = float(np.average(rows.mean(1), 0, np.sin(polar) + 1e-9))
-    return SkyLight(sharp, _sky(turn, device, blurred), from_above, mean, found)
+    """Make a sky of an equirectangular map."""
+    maps = [torch.from_numpy(texels)]
+    ambient = texels
+    lamps = LampPoints.none()
+    ceiling = min(ceiling_of(texels), FAR) if may_have_lamps else FAR
+    if ceiling < FAR:
+        excess = excess_over(texels, ceiling)
+        ambient = texels - excess
+        lamps = lamp_points(excess, turn)
+        change = widening(excess)
+        if change.any():
+            maps.append(torch.from_numpy(texels + change))
+
+    polar = np.linspace(0, math.pi, len(texels))
+    row_means = ambient.mean(1, np.float64)
+    from_above = np.average(row_means, 0, np.sin(polar) * np.cos(polar).clip(0) + 1e-9)
+    all_around = np.average(row_means.mean(1), 0, np.sin(polar) + 1e-9)
+    return SkyLight(
+        sharp=_upload(maps, turn, device, ceiling),
+        blurred=_upload([_blurred(ambient)], turn, device),
+        irradiance=tuple((math.pi * from_above).tolist()),
+        mean=float(all_around),
+        lamps=lamps,
+    )
 
 
-def _gradient(heights: Array) -> Array:
-    """Interpolate by monotone cubics (Fritsch and Butland, 1984). SciPy's takes 0.6 s to import."""
-    x, y = np.array(list(_GRADIENT)), np.array(list(_GRADIENT.values()))
-    gaps = np.diff(x)[:, None]
-    rise = np.diff(y, axis=0) / gaps
-    a, b = gaps[:-1] + 2 * gaps[1:], 2 * gaps[:-1] + gaps[1:]
-    inner = (a + b) / (a / rise[:-1] + b / rise[1:]) * (rise[:-1] * rise[1:] > 0)
-    end, beside = [0, -1], [1, -2]
-    ends = rise[end] + (rise[end] - rise[beside]) * gaps[end] / (gaps[end] + gaps[beside])
-    slope = np.insert(ends * (ends * rise[end] > 0), 1, inner, axis=0)
-    i = (np.searchsorted(x, heights) - 1).clip(0)
-    t = (heights - x[i])[:, None] / gaps[i]
-    bend = (1 - t) * (slope[i] - rise[i]) - t * (slope[i + 1] - rise[i])
-    return np.asarray(y[i] + gaps[i] * t * (rise[i] + (1 - t) * bend))
-
-
-@cached_by_file(4)
-def _load(source: Path | str | tuple[float, ...], turn: float, device: torch.device) -> SkyLight:
-    if isinstance(source, tuple):
-        return _by_height(torch.tensor(source).expand(2, 1, 3), turn, device)
-    if isinstance(source, str):
-        return _by_height(
-            torch.from_numpy(_gradient(np.linspace(1, -1, 257)))[:, None], turn, device
-        )
-    texels = read_linear(source).clip(0)
+def _read_map(path: Path) -> Texels:
+    """Read a sky's file, as a map of two rows and two columns at least."""
+    texels = read_linear(path).clip(0)
     shape = max(len(texels), 2), max(texels.shape[1], 2), 3
-    return _mapped(np.array(np.broadcast_to(texels, shape), np.float32), turn, device)
+    return np.array(np.broadcast_to(texels, shape), np.float32)
 
 
-@functools.lru_cache(maxsize=1)
-def _of_picture(picture: SkyPicture, turn: float, device: torch.device) -> SkyLight:
-    return _mapped(picture.texels, turn, device)
-
-
-def computed_sky(environment: Environment) -> Studio | Daylight | None:
-    """Return what the sky of a resolved `environment` is computed from, if it is a map."""
+def _sky_model(environment: EnvironmentSettings) -> Studio | Daylight | None:
+    """Return all that the studio or the daylight sky is computed from, or None for another sky."""
     if environment.sky not in ("studio", "daylight"):
         return None
-    usual = PRESETS["studio" if environment.sky == "studio" else "outdoor"].floor
-    floor = tuple(mean_reflectance(usual if environment.floor == "none" else environment.floor))
-    toward = np.array(environment.sun.direction)
-    sun = tuple(toward / np.linalg.norm(toward))
-    return Studio(floor) if environment.sky == "studio" else Daylight(sun, floor)
+
+    is_studio = environment.sky == "studio"
+    if environment.floor is None or environment.floor == "none":  # TEMPORARY: the second test
+        floor = tuple(mean_reflectance(PRESETS["studio" if is_studio else "outdoor"].floor))
+    else:
+        floor = tuple(mean_reflectance(environment.floor))  # TEMPORARY: its property
+    return Studio(floor) if is_studio else Daylight(sun_direction(environment), floor)
 
 
-def computed_texels(sky: Studio | Daylight) -> lamps.Texels:
-    texels = studio_texels(sky) if isinstance(sky, Studio) else daylight_texels(sky)
+def _computed_map(model: Studio | Daylight) -> Texels:
+    texels = studio_texels(model) if isinstance(model, Studio) else daylight_texels(model)
     return texels.astype(np.float32)
 
 
-def sky_map(environment: Environment) -> lamps.Texels | None:
+def sky_map(environment: EnvironmentSettings) -> Texels | None:
     """Return a named sky as an equirectangular map, or None for a file or a single colour."""
-    if sky := computed_sky(environment):
-        return computed_texels(sky)
+    model = _sky_model(environment)
+    if model is not None:
+        return _computed_map(model)
     if environment.sky != "gradient":
         return None
+
     rows, columns = _GRADIENT_MAP
-    heights = np.cos(np.linspace(0, math.pi, rows))
-    return np.repeat(_gradient(heights)[:, None], columns, 1).astype(np.float32)
+    column = gradient_radiance(np.cos(np.linspace(0, math.pi, rows)))
+    return np.repeat(column[:, None], columns, 1).astype(np.float32)
 
 
-def sky_turn(environment: Environment) -> float:
-    """Return how far the sky's map is turned, in whole turns."""
+def sky_turn(environment: EnvironmentSettings) -> float:
+    """Return how far the sky's map is turned, in whole turns. Daylight follows the sun instead."""
     return 0.0 if environment.sky == "daylight" else environment.sky_rotation / 360
 
 
-@functools.lru_cache(maxsize=4)
-def _computed(sky: Studio | Daylight, turn: float, device: torch.device) -> SkyLight:
-    return _mapped(computed_texels(sky), turn, device, has_lamps=isinstance(sky, Studio))
+def sky_key(environment: EnvironmentSettings) -> Hashable:
+    """Return all that `make_sky` depends on. It changes when the sky's file does."""
+    file = environment.sky_file
+    source = environment.picture or _sky_model(environment) or file or environment.sky
+    return source, sky_turn(environment), file_identity(file) if file else None
 
 
-def load_sky(environment: Environment, device: torch.device) -> SkyLight:
-    """Return the sky. It is computed once for a run, and again only if its file changes."""
+def make_sky(environment: EnvironmentSettings, device: torch.device) -> SkyLight:
+    """Read or compute the sky. That is slow, so a caller keeps the result by its `sky_key`."""
     turn = sky_turn(environment)
-    if environment.picture:
-        return _of_picture(environment.picture, turn, device)
-    if sky := computed_sky(environment):
-        return _computed(sky, turn, device)
-    return _load(environment.sky_file or environment.sky, turn, device)
+    model = _sky_model(environment)
+    if environment.picture is not None:
+        return _from_map(environment.picture.texels, turn, device)
+    if model is not None:
+        has_soft_boxes = isinstance(model, Studio)
+        return _from_map(_computed_map(model), turn, device, may_have_lamps=has_soft_boxes)
+    if environment.sky_file is not None:
+        return _from_map(_read_map(environment.sky_file), turn, device)
 
-
-@func
-def _turns(y: float, x: float) -> float:
-    """Return atan2(y, x) / 2π with no branch, to 2e-8 rad (Abramowitz and Stegun, 4.4.49)."""
-    across, along = qd.abs(y), qd.abs(x)
-    ratio = (across - along) / (across + along + 1e-30)  # the tangent of the angle less 45°
-    series = 0.0
-    for factor in qd.static(_ARCTANGENT):
-        series = series * (ratio * ratio) + factor
-    to_upright = 0.125 - ratio * series * (0.5 / math.pi)
-    return _signed(0.25 - _signed(to_upright, x), y)
-
-
-@func
-def _signed(value: float, sign: float) -> float:
-    bits = qd.bit_cast(value, qd.u32) ^ qd.bit_cast(sign, qd.u32) >> 31 << 31
-    return float(qd.bit_cast(bits, qd.f32))
+    if environment.sky == "gradient":
+        radiance = gradient_radiance(np.linspace(1, -1, _GRADIENT_ROWS))
+        return _from_column(torch.from_numpy(radiance)[:, None], turn, device)
+    return _from_column(torch.tensor(environment.sky).expand(2, 1, 3), turn, device)
 
 
 @func
 def sky_radiance(sky: Sky, direction: Vec, part: int) -> Vec:
-    """Return the radiance from a direction, which is mapped as in Mitsuba's envmap."""
-    column, row = 0.0, 0.5 - 0.5 * direction.y
+    """Return the radiance of a `part` of the sky from a direction, mapped as Mitsuba's envmap."""
+    column = 0.0
+    downward = 0.5 - 0.5 * direction.y
     if sky.width > 1:
-        turns = _turns(direction.x, -direction.z) + sky.turn - 0.5 / sky.width
+        place = equirectangular(direction)
+        turns = place.x + sky.turn - 0.5 / sky.width
         column = (turns - qd.floor(turns)) * sky.width
-        row = 2.0 * _turns(direction.xz.norm(), direction.y)
+        downward = place.y
+
     first = qd.select(part == MIRRORED, sky.mirrored, 0)
-    seen = bilinear(sky.texels, first, sky.width + 1, sky.height, column, row * (sky.height - 1))
-    if part >= AMBIENT and seen.sum() > 3.0 * sky.ceiling:
-        seen *= 3.0 * sky.ceiling / seen.sum()
-    return seen
+    row = downward * (sky.height - 1)
+    radiance = bilinear(sky.texels, first, sky.width + 1, sky.height, column, row)
+    if part >= AMBIENT and radiance.sum() > 3.0 * sky.ceiling:
+        radiance *= 3.0 * sky.ceiling / radiance.sum()
+    return radiance
+
+
+_SKIES: dict[Hashable, SkyLight] = {}  # TEMPORARY
+
+
+def load_sky(environment, device) -> SkyLight:  # type: ignore  # TEMPORARY
+    if (key := (sky_key(environment), device)) not in _SKIES:
+        _SKIES[key] = make_sky(environment, device)
+    return _SKIES[key]

@@ -1,47 +1,86 @@
-"""Directional lights, and the sun's image in a mirror."""
+"""The sun: a directional light that is not part of the sky's map."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
-from volfluid.core.runtime import Vec, func, qd, vec
+from volfluid.core.maths.inline import FAR, load_vec
+from volfluid.core.runtime import Floats, Vec, func, qd, vec
 from volfluid.renderers.lights.computed_skies import sunlight
-from volfluid.scene.schema import Scene
+from volfluid.renderers.lights.directional import GLINT_WIDTH, HIGHLIGHT_RADIUS, DirectionalLight
+from volfluid.renderers.lights.sample import LightKind, LightSample, LightSources
+from volfluid.scene.settings import EnvironmentSettings
+from volfluid.solids.shapes import Array
 
-# In a mirror the sun is a spot this wide, in radians, and the cap limits its radiance as a multiple
-# of the sun's irradiance. Its true size would give sparkles far smaller than a pixel, which no
-# number of rays here could settle.
-GLINT_WIDTH, _GLINT_CAP = 0.024, 1.5
-
-
-@dataclass
-class DirectionalLight:
-    """The scene's sun, or one of the sky's lamps."""
-
-    direction: Vec  # unit, toward the light
-    irradiance: Vec  # on a surface that faces it
-    radius: float = 0.0  # the RMS sine of its rays' angles from `direction`
-    glint: float = 0.0  # the irradiance that mirrors show. It is 0 for a lamp, which is in the sky
+_GLINT_CAP = 1.5  # the most radiance of its image in a mirror, over its irradiance
+_GLINT_CUTOFF = 12.0  # the exponent of that spot's falloff, beyond which it is left out
 
 
-def sun_of(scene: Scene) -> DirectionalLight:
-    """Return the sun of a resolved `scene`."""
-    sun = scene.environment.sun
-    assert sun.intensity is not None
-    toward = np.array(sun.direction)
-    direction = tuple(toward / np.linalg.norm(toward))
-    if scene.environment.sky == "daylight":
-        irradiance = sun.intensity * sunlight(direction[1]) * (direction[1] >= 0)
-        return DirectionalLight(direction, tuple(irradiance), glint=float(irradiance.mean()))
-    return DirectionalLight(direction, (sun.intensity,) * 3, glint=sun.intensity)
+def sun_direction(environment: EnvironmentSettings) -> Vec:
+    """Return the unit vector toward the sun."""
+    toward = np.array(environment.sun.direction)
+    return tuple(toward / np.linalg.norm(toward))
+
+
+def make_sun(environment: EnvironmentSettings) -> DirectionalLight:
+    """Return the sun. Under the daylight sky the air tints it, and it is dark once it has set."""
+    direction = sun_direction(environment)
+    intensity = environment.sun.intensity
+    if environment.sky != "daylight":
+        return DirectionalLight(direction, (intensity,) * 3, glint=intensity)
+
+    elevation_sine = direction[1]
+    irradiance = intensity * sunlight(elevation_sine) if elevation_sine >= 0 else np.zeros(3)
+    return DirectionalLight(direction, tuple(irradiance), glint=float(irradiance.mean()))
 
 
 @func
 def glint(sun: DirectionalLight, direction: Vec, weight: Vec) -> Vec:
     """Return the sun's radiance along an escaping ray, times the `weight` that the ray carries."""
-    seen, off_sun = vec(0.0), (1.0 - direction.dot(sun.direction)) / GLINT_WIDTH**2
-    if off_sun < 12.0:
-        spot = weight * qd.exp(-off_sun) / (2 * math.pi * GLINT_WIDTH**2)
-        seen = sun.glint * qd.min(spot, _GLINT_CAP)
-    return seen
+    exponent = (1.0 - direction.dot(sun.direction)) / GLINT_WIDTH**2
+    radiance = vec(0.0)
+    if exponent < _GLINT_CUTOFF:
+        spot = weight * qd.exp(-exponent) / (2 * math.pi * GLINT_WIDTH**2)
+        radiance = sun.glint * qd.min(spot, _GLINT_CAP)
+    return radiance
+
+
+def _parameters(sources: LightSources) -> list[Array]:
+    """Return the sun's direction and irradiance, if it shines."""
+    sun = make_sun(sources.environment)
+    return [np.array([*sun.direction, *sun.irradiance])] if sun.glint else []
+
+
+@func
+def _sample(table: Floats, first: int, point: Vec, u: float, v: float) -> LightSample:
+    direction = load_vec(table, first)
+    irradiance = load_vec(table, first + 3)
+    return LightSample(direction, FAR, irradiance, 1.0, HIGHLIGHT_RADIUS)
+
+
+KIND = LightKind(_parameters, _sample)
+
+
+def sun_of(scene):  # type: ignore  # TEMPORARY
+    return make_sun(scene.environment)
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.renderers.lights.directional
+
+    DirectionalLight = volfluid.renderers.lights.directional.DirectionalLight
+    GLINT_WIDTH = volfluid.renderers.lights.directional.GLINT_WIDTH
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {
+            "DirectionalLight": ("volfluid.renderers.lights.directional", "DirectionalLight"),
+            "GLINT_WIDTH": ("volfluid.renderers.lights.directional", "GLINT_WIDTH"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -1,1 +1,1 @@
-"""What a ray can hit: geometry, materials and media. Lengths are in particle spacings."""
+"""What a ray can hit: the floor, solids, cubes and the liquid. Lengths are in particle spacings."""

@@ -1,248 +1,368 @@
-"""The scene's geometry apart from the liquid: the floor, the solids and any debris."""
+"""All shapes but the liquid, as kernels read them, and the search for the nearest along a ray.
 
-import functools
+There are two levels, as in pbrt. Solids are instances under a top-level BVH, and a mesh has a BVH
+in its own frame, which its instances share. The floor is an endless plane beside them.
+"""
+
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from volfluid.core.bvh import NODE, renumbered, traverse
-from volfluid.core.maths.inline import FAR, box_span, lesser, load_vec, reciprocal
+from volfluid.core.bvh import NODE, Traversal, build_bvh, next_item, start_traversal, traverse
+from volfluid.core.maths.inline import FAR, lesser, reciprocal
 from volfluid.core.mesh import (
-    TRIANGLE,
-    corner_normals,
+    barycentric,
     ray_triangle,
     smooth_normal,
+    triangle_normal,
     triangle_tree,
 )
-from volfluid.core.runtime import Floats, Static, Vec, func, qd, vec
+from volfluid.core.runtime import Floats, InOut, Static, Vec, func, qd, struct, vec
 from volfluid.core.transfer import blank, upload
-from volfluid.renderers.bsdfs.materials import (
-    DEBRIS_MATERIAL,
+from volfluid.renderers.shapes.box import box_normal, box_uv, ray_box
+from volfluid.renderers.shapes.hit import (
+    CUBE_MATERIAL,
+    CUBES,
+    FIRST_SOLID,
+    FLOOR,
     FLOOR_MATERIAL,
-    NO_MATERIAL,
+    MISS,
     RAY_OFFSET,
     SOLID_MATERIAL,
+    Hit,
+    Ray,
+    missed,
 )
-from volfluid.renderers.features import EXTRAS, MESHES
-from volfluid.renderers.media.medium import FIRST_SOLID
-from volfluid.renderers.shapes.hit import DEBRIS, FLOOR, MISS, Hit, Ray
-from volfluid.scene.look import Floor
+from volfluid.renderers.shapes.instances import (
+    BOX,
+    BULK_GLASS,
+    NOT_GLASS,
+    SPHERE,
+    Instances,
+    from_object,
+    load_instance,
+    passes_near,
+    to_object,
+)
+from volfluid.renderers.shapes.meshes import ShapeBuffers
+from volfluid.renderers.shapes.sphere import equirectangular, ray_sphere
+from volfluid.scene.settings import FloorSettings
 from volfluid.solids.debris import Debris
-from volfluid.solids.distance_kernels import box_distance, turn_from_own, turn_to_own
-from volfluid.solids.obstacles import Obstacle
-from volfluid.solids.shapes import Array, Kind
+from volfluid.solids.shapes import Array
 
-if TYPE_CHECKING:
-    import trimesh
+# What a ray `sees`.
+OPAQUE = 0  # all but glass
+FRONTS = 1  # the same, without the backs of meshes, for a ray that may start within a solid
+EVERYTHING = 2
+BULKY = 3  # all but thin glass
 
-# Where each value stands in a solid's row. It has 6 x LAYERS irradiance maps, from FIRST_MAP on.
-KIND, TREE, FIRST_MAP, LAYERS, MIDDLE, HALF, POSE, REACH = 0, 1, 2, 3, 4, 7, 10, 22
-IS_GLASS, ROW = 23, 24
-# What a ray can hit: all but glass; the fronts of that, and no mesh's back; everything; or
-# all but thin glass. IS_GLASS is 1 for that, and _BULK for other glass.
-OPAQUE, FRONTS, EVERYTHING, BULKY = range(4)
-_BULK, _THIN = 2, 0.1
-_FILM = 0.06  # spacings of air under glass that stands on the floor, so that rays fit between
-_MESH_LAYERS = 4
-_HORIZON = 1e7
-_BOX, _SPHERE = int(Kind.BOX), int(Kind.SPHERE)
+_MOST_SCANNED = 8  # solids. Testing so few one by one costs about as much as one node of a BVH
+_AIR_UNDER_GLASS = 0.06  # spacings by which the floor is lowered, so that rays fit between the two
+_FLOOR_THICKNESS = 0.5  # spacings. A ray that starts deeper than this has fallen through
+_HORIZON = 1e7  # spacings. The floor is not hit farther away
+_GLASS_BACK_BIAS = 0.25 * RAY_OFFSET  # so that a solid which touches glass comes before its back
 
 
 @dataclass
 class SceneGeometry:
-    """The floor, the visible solids and the debris, as kernels read them."""
+    """The floor, the visible solids and the dissolve cubes, as kernels read them.
 
-    rows: Floats  # one for each solid
-    nodes: Floats  # the mesh solids' trees, each in its own frame
-    corners: Floats
-    normals: Floats
-    paints: Floats  # for each triangle of debris: its corners' reflectance, then their own light
-    debris_tree: int  # the number of nodes up to its last; 0 for none
-    first_debris: int  # among the triangles
+    A tree is named by the number of `nodes` up to its root, which is 0 if there is no such tree.
+    """
+
+    instances: Floats  # an `Instance` for each solid
     count: int  # of the solids
+    nodes: Floats  # of all trees
+    solid_tree: int  # over the solids, if there are many
+    corners: Floats  # of the meshes' triangles, each in its own frame, and then of the cubes'
+    normals: Floats  # at those corners
+    cube_tree: int
+    first_cube_triangle: int
+    cube_colors: Floats  # for each of their triangles: its corners' reflectance, then emission
     floor_height: float  # -FAR for no floor
     floor_center: Vec
-    tile: float
+    tile: float  # the width of one
     checker_amplitude: float  # a dark tile's reflectance over the mean, less 1
     fade: float  # the distance from the floor's centre at which it starts to fade; FAR for never
+    first_debris: int  # TEMPORARY
+    paints: Floats  # TEMPORARY
 
 
-@functools.lru_cache(maxsize=16)
-def _mesh_arrays(
-    mesh: "trimesh.Trimesh", spacing: float, device: torch.device
-) -> tuple[Tensor, Tensor, Tensor]:
-    corners = upload(np.asarray(mesh.triangles) / spacing, device)
-    return triangle_tree(corners), corners.view(-1), corner_normals(mesh).reshape(-1).to(device)
-
-
-def _append(
-    meshes: list[tuple[Tensor, Tensor, Tensor]], nodes: Tensor, corners: Tensor, normals: Tensor
-) -> tuple[int, int]:
-    """Add a mesh to the others. Return the number of nodes with it, and of triangles before it."""
-    before = sum(len(tree) for tree, _, _ in meshes) // NODE
-    first = sum(len(triangles) for _, triangles, _ in meshes) // TRIANGLE
-    meshes.append((renumbered(nodes, before, first), corners, normals))
-    return before + len(nodes) // NODE, first
-
-
-def is_glass(solid: Obstacle) -> bool:
-    return solid.solid.material == "glass"
-
-
-def _glass_kind(solid: Obstacle) -> int:
-    """Return its IS_GLASS. Glass is thin if 2 x volume / area is little beside its width."""
-    if not is_glass(solid):
-        return 0
-    shape = solid.geometry
-    thickness = 2 / (1 / shape.half).sum() if shape.mesh is None else 2 * shape.volume / shape.area
-    return _BULK if thickness > _THIN * 2 * np.median(shape.half) else 1
-
-
-def map_count(solid: Obstacle) -> int:
-    return 0 if is_glass(solid) else 6 * (_MESH_LAYERS if solid.geometry.mesh is not None else 1)
-
-
-def map_half_extent(solid: Obstacle) -> Array:
-    """Return half the extent of a solid's irradiance maps. A flat mesh gets some thickness."""
-    return solid.half if solid.geometry.mesh is None else np.maximum(solid.half, 0.5)
-
-
-def make_geometry(
-    solids: list[Obstacle],
-    debris: Debris | None,
-    floor: Floor | str,
+def build_geometry(
+    solids: Instances,
+    cubes: Debris | None,
+    floor: FloorSettings | None,
     spacing: float,
     origin: Array,
     device: torch.device,
 ) -> SceneGeometry:
-    rows: list[float] = []
-    meshes, maps = [(blank((0,), device),) * 3], 0
-    for solid in solids:
-        end = 0
-        if parts := solid.geometry.parts:
-            end, _ = _append(meshes, *_mesh_arrays(parts.surface, spacing, device))
-        rows += [solid.geometry.kind, end, maps, map_count(solid) // 6]
-        rows += [*solid.geometry.middle / spacing, *map_half_extent(solid)]
-        rows += [*solid.position, *solid.rotation.flat, 1.001 * solid.reach, _glass_kind(solid)]
-        maps += map_count(solid)
-    spare = blank((1,), device)
-    paints, tree, first = spare, 0, 0
-    if debris is not None:
-        flat = debris.corners.reshape(-1), debris.normals.reshape(-1)
-        tree, first = _append(meshes, triangle_tree(debris.corners), *flat)
-        paints = torch.stack([debris.colors, debris.glows], 1).view(-1)
-    nodes, corners, normals = (
-        torch.cat([*pieces, spare]) if len(meshes) > 1 else spare
-        for pieces in zip(*meshes, strict=True)
+    """Upload the shapes. The `floor` is in metres, and the others in spacings about `origin`."""
+    buffers = ShapeBuffers(device)
+    mesh_trees = {
+        mesh: buffers.add_mesh(mesh.nodes, mesh.corners, mesh.normals)
+        for mesh in dict.fromkeys(solids.meshes.values())
+    }
+
+    solid_tree = 0
+    if len(solids) > _MOST_SCANNED:
+        low, high = upload(solids.bounds(), device).unbind(1)
+        solid_tree = buffers.add_tree(build_bvh(low, high))
+
+    unused = blank((1,), device)
+    first_cube_triangle = buffers.triangle_count
+    cube_tree = 0
+    cube_colors = unused
+    if cubes is not None:
+        cube_tree = buffers.add_mesh(triangle_tree(cubes.corners), cubes.corners, cubes.normals)
+        cube_colors = torch.stack([cubes.colors, cubes.glows], 1).view(-1)
+
+    nodes, corners, normals = buffers.joined()
+    geometry = SceneGeometry(
+        instances=upload(solids.packed(mesh_trees), device) if len(solids) else unused,
+        count=len(solids),
+        nodes=nodes,
+        solid_tree=solid_tree,
+        corners=corners,
+        normals=normals,
+        cube_tree=cube_tree,
+        first_cube_triangle=first_cube_triangle,
+        cube_colors=cube_colors,
+        floor_height=-FAR,
+        floor_center=(0.0, 0.0, 0.0),
+        tile=1.0,
+        checker_amplitude=0.0,
+        fade=FAR,
+        first_debris=first_cube_triangle,  # TEMPORARY
+        paints=cube_colors,  # TEMPORARY
     )
-    height, center, tile = -FAR, np.zeros(3), 1.0
-    if isinstance(floor, Floor):
-        assert floor.height is not None
-        assert floor.tile is not None
-        height, tile = (floor.height - origin[1]) / spacing, floor.tile / spacing
-        height -= _FILM * any(map(is_glass, solids))
-        center = (np.array(floor.center) - origin) / spacing
-    else:
-        floor = Floor()
-    checker_amplitude = floor.contrast / (floor.contrast - 2)
-    arrays = upload(rows, device) if rows else spare, nodes, corners, normals, paints
-    fade = floor.fade / spacing if floor.fade else FAR
-    return SceneGeometry(
-        *arrays, tree, first, len(solids), height, tuple(center), tile, checker_amplitude, fade
-    )
+
+    if floor is not None:
+        geometry.floor_height = (floor.height - origin[1]) / spacing
+        if (solids.glass != NOT_GLASS).any():
+            geometry.floor_height -= _AIR_UNDER_GLASS
+        geometry.floor_center = tuple((np.array(floor.center) - origin) / spacing)
+        geometry.tile = floor.tile / spacing
+        geometry.checker_amplitude = floor.contrast / (floor.contrast - 2)
+        geometry.fade = floor.fade / spacing if floor.fade else FAR
+    return geometry
+
+
+@struct
+class Intersection:
+    """Which shape a ray meets, and where. A shadow ray needs no more; others make a `Hit` of it."""
+
+    distance: float  # FAR on a miss
+    primitive: int  # as in a `Hit`
+    triangle: int  # among all `SceneGeometry.corners`; -1 on any other shape
+    own_point: Vec  # in the frame of a solid
+    side: float  # 1 if the ray was to hit only fronts, -1 for backs, and 0 for either
 
 
 @func
-def _hit_mesh(
-    geometry: SceneGeometry, tree: int, o: Vec, d: Vec, limit: float, side: float
-) -> tuple[float, Vec, int]:
-    t, normal = FAR, vec(0.0)
-    found, item, _ = traverse(
+def _ray_mesh(
+    geometry: SceneGeometry, tree: int, origin: Vec, direction: Vec, limit: float, side: float
+) -> tuple[float, int]:
+    """Return the distance to the nearest triangle of a `tree`, and its index; or FAR and -1."""
+    distance, triangle, _steps = traverse(
         geometry.nodes,
         tree * NODE,
         geometry.corners,
         geometry.corners,
-        o,
-        d,
+        origin,
+        direction,
         limit,
         side,
         ray_triangle,
         True,
     )
-    if item >= 0:
-        t, normal = found, smooth_normal(geometry.corners, geometry.normals, item, o + found * d)
-        normal = qd.select(side == 0.0 and normal.dot(d) > 0.0, -normal, normal)
-    return t, normal, item
+    return qd.select(triangle >= 0, distance, FAR), triangle
 
 
 @func
-def _hit_solid(
-    geometry: SceneGeometry, shapes: Static, row: int, o: Vec, d: Vec, limit: float, side: float
-) -> tuple[float, Vec]:
-    """Return the distance to one solid and its normal there, all in its own frame.
+def _intersect_solid(
+    geometry: SceneGeometry, features: Static, index: int, ray: Ray, sees: int, limit: float
+) -> Intersection:
+    """Intersect a ray with one solid, in that solid's frame. A mesh is searched up to `limit`."""
+    solid = load_instance(geometry.instances, index)
+    side = qd.select(sees == FRONTS, 1.0, 0.0)
+    is_seen = True
+    if solid.glass != NOT_GLASS:
+        side = qd.select(ray.medium == FIRST_SOLID + index, -1.0, 1.0)
+        is_seen = sees == BULKY and solid.glass == BULK_GLASS
+        if qd.static(features.has_glass):
+            is_seen |= sees == EVERYTHING
 
-    The ray comes from within if `side` is negative. At 0 it sees both sides of a mesh.
-    """
-    half, t, normal = load_vec(geometry.rows, row + HALF), FAR, vec(0.0)
-    if geometry.rows[row + KIND] == _SPHERE:
-        nearest = -o.dot(d)
-        reach = half.x**2 - (o + nearest * d).norm_sqr()
-        if reach > 0.0:
-            t = nearest + qd.select(side < 0.0, qd.sqrt(reach), -qd.sqrt(reach))
-            normal = (o + t * d) / half.x
-    elif geometry.rows[row + KIND] == _BOX:
-        enter, leave = box_span(-half, half, o, reciprocal(d))
-        if enter < leave:
-            t = qd.select(side < 0.0, leave, enter)
-            _, normal = box_distance(half + 0.01, o + t * d)
-    elif qd.static(shapes >= MESHES):
-        t, normal, _ = _hit_mesh(geometry, int(geometry.rows[row + TREE]), o, d, limit, side)
-    return t, normal
+    origin = to_object(solid, ray.origin - solid.position)
+    direction = to_object(solid, ray.direction)
+    distance = FAR
+    triangle = -1
+    if is_seen:
+        if solid.kind == SPHERE:
+            distance = ray_sphere(solid.half.x, origin, direction, side)
+        elif solid.kind == BOX:
+            distance = ray_box(solid.half, origin, direction, side)
+        elif qd.static(features.has_meshes):
+            distance, triangle = _ray_mesh(
+                geometry, solid.mesh_tree, origin, direction, limit, side
+            )
+
+    bias = qd.select(side < 0.0, _GLASS_BACK_BIAS, 0.0)
+    return Intersection(distance + bias, index, triangle, origin + distance * direction, side)
+
+
+@func
+def nearest_intersection(
+    geometry: SceneGeometry, features: Static, ray: Ray, sees: int, reach: float
+) -> Intersection:
+    """Return the nearest of the shapes that a ray `sees`. One beyond `reach` may be missed."""
+    nearest = Intersection(FAR, MISS, -1, vec(0.0), 0.0)
+
+    height = ray.origin.y - geometry.floor_height
+    descent = -ray.direction.y
+    if descent > 0.0 and height > -_FLOOR_THICKNESS and height < descent * _HORIZON:
+        nearest.distance = qd.max(height, 0.0) / descent
+        nearest.primitive = FLOOR
+
+    # The candidates are all solids in turn, or those that their BVH gives.
+    inverse = reciprocal(ray.direction)
+    traversal, stack = start_traversal(geometry.solid_tree * NODE)
+    for turn in range(geometry.count):
+        index = turn
+        limit = lesser(nearest.distance, reach)
+        if qd.static(features.has_solid_tree):  # noqa: SIM102 - only this is known when compiling
+            if geometry.solid_tree > 0:
+                index = _next_solid(geometry, traversal, stack, ray.origin, inverse, limit)
+                if index < 0:
+                    break
+        if passes_near(geometry.instances, index, ray.origin, ray.direction):
+            found = _intersect_solid(geometry, features, index, ray, sees, limit)
+            # Of two solids that coincide the first one shows, in whatever order they are tested.
+            wins_tie = found.distance == nearest.distance and index < nearest.primitive
+            if found.distance > 0.0 and (found.distance < nearest.distance or wins_tie):
+                nearest = found
+
+    if qd.static(features.has_meshes):  # noqa: SIM102 - only this is known when compiling
+        if geometry.cube_tree > 0:
+            side = qd.select(sees == FRONTS, 1.0, 0.0)
+            distance, triangle = _ray_mesh(
+                geometry, geometry.cube_tree, ray.origin, ray.direction, nearest.distance, side
+            )
+            if triangle >= 0:
+                primitive = CUBES + triangle - geometry.first_cube_triangle
+                nearest = Intersection(distance, primitive, triangle, vec(0.0), side)
+    return nearest
+
+
+@func
+def _next_solid(
+    geometry: SceneGeometry,
+    traversal: InOut[Traversal],
+    stack: Static,
+    origin: Vec,
+    inverse: Vec,
+    limit: float,
+) -> int:
+    """Return the next solid of their BVH, or -1. A caller may lower `count` to hide the last."""
+    index = geometry.count
+    while index >= geometry.count:
+        index = next_item(geometry.nodes, traversal, stack, origin, inverse, limit, True)
+    return index
+
+
+@func
+def _fill_from_triangle(
+    geometry: SceneGeometry, triangle: int, point: Vec, hit: InOut[Hit]
+) -> None:
+    """Set a hit's normals and `uv` at a `point` on a triangle, all in the frame of its mesh."""
+    hit.normal = smooth_normal(geometry.corners, geometry.normals, triangle, point)
+    hit.geometric_normal = triangle_normal(geometry.corners, triangle)
+    hit.uv = barycentric(geometry.corners, triangle, point)
+
+
+@func
+def _fill_from_solid(
+    geometry: SceneGeometry, features: Static, found: Intersection, hit: InOut[Hit]
+) -> None:
+    """Set a hit's normals, `uv`, material and inner medium on a solid."""
+    solid = load_instance(geometry.instances, found.primitive)
+    if solid.kind == SPHERE:
+        hit.normal = found.own_point / solid.half.x
+        hit.geometric_normal = hit.normal
+        hit.uv = equirectangular(hit.normal)
+        hit.uv.x -= qd.floor(hit.uv.x)
+    elif solid.kind == BOX:
+        hit.normal = box_normal(solid.half, found.own_point)
+        hit.geometric_normal = hit.normal
+        hit.uv = box_uv(solid.half, found.own_point, hit.normal)
+    elif qd.static(features.has_meshes):
+        _fill_from_triangle(geometry, found.triangle, found.own_point, hit)
+
+    hit.normal = from_object(solid, hit.normal)
+    hit.geometric_normal = from_object(solid, hit.geometric_normal)
+    hit.material = SOLID_MATERIAL + found.primitive
+    if solid.glass != NOT_GLASS:
+        hit.inside = FIRST_SOLID + found.primitive
 
 
 @func
 def intersect_geometry(
-    geometry: SceneGeometry, shapes: Static, ray: Ray, sees: int, reach: float
+    geometry: SceneGeometry, features: Static, ray: Ray, sees: int, reach: float
 ) -> Hit:
-    """Return the first hit of what the ray `sees`. Its media are the ray's, except at glass.
+    """Return the first hit on the shapes that a ray `sees`. One beyond `reach` may be missed.
 
-    Meshes are not searched beyond `reach`.
+    The media on both sides are the ray's own, except for the inside of glass.
     """
-    origin, direction, inside = ray.origin, ray.direction, ray.medium
-    t, normal, primitive, material = FAR, vec(0.0, 1.0, 0.0), MISS, NO_MATERIAL
-    above = origin.y - geometry.floor_height
-    if above > -0.5 and above < -direction.y * _HORIZON and direction.y < 0.0:
-        t, primitive, material = qd.max(above, 0.0) / -direction.y, FLOOR, FLOOR_MATERIAL
-    for solid in range(geometry.count):
-        row, pose, side, glass = solid * ROW, solid * ROW + POSE, float(sees == FRONTS), False
-        ahead = load_vec(geometry.rows, pose) - origin
-        is_near = ahead.cross(direction).norm_sqr() < geometry.rows[row + REACH] ** 2
-        if qd.static(shapes >= MESHES):
-            glass = geometry.rows[row + IS_GLASS] > 0.0
-            is_bulk = sees == BULKY and geometry.rows[row + IS_GLASS] == _BULK
-            is_near &= not glass or is_bulk or (qd.static(shapes >= EXTRAS) and sees == EVERYTHING)
-            if glass:
-                side = qd.select(ray.medium == FIRST_SOLID + solid, -1.0, 1.0)
-        if is_near:
-            o, d = (
-                turn_to_own(geometry.rows, pose, -ahead),
-                turn_to_own(geometry.rows, pose, direction),
-            )
-            found, own_normal = _hit_solid(geometry, shapes, row, o, d, lesser(t, reach), side)
-            # A solid that touches the glass comes before its back, whatever the rounding.
-            found += qd.select(side < 0.0, 0.25 * RAY_OFFSET, 0.0)
-            if found > 0.0 and found < t:
-                t, normal = found, turn_from_own(geometry.rows, pose, own_normal)
-                primitive, material = solid, SOLID_MATERIAL + solid
-                inside = qd.select(glass, FIRST_SOLID + solid, ray.medium)
-    if qd.static(shapes >= MESHES):  # noqa: SIM102 - only the outer test is known when compiling
-        if geometry.debris_tree > 0:
-            tree, fronts = geometry.debris_tree, float(sees == FRONTS)
-            way, facing, item = _hit_mesh(geometry, tree, origin, direction, t, fronts)
-            if way < t:
-                t, normal, inside = way, facing, ray.medium
-                primitive, material = DEBRIS + item - geometry.first_debris, DEBRIS_MATERIAL
-    return Hit(t, normal, primitive, material, ray.medium, inside, 0.0)
+    found = nearest_intersection(geometry, features, ray, sees, reach)
+    hit = missed(ray.medium)
+    hit.distance = found.distance
+    hit.primitive = found.primitive
+    hit.point = ray.origin + found.distance * ray.direction
+
+    if found.primitive == FLOOR:
+        hit.material = FLOOR_MATERIAL
+        hit.uv = (hit.point - geometry.floor_center).xz / geometry.tile
+    elif found.primitive >= 0:
+        if found.primitive < CUBES:
+            _fill_from_solid(geometry, features, found, hit)
+        elif qd.static(features.has_meshes):
+            hit.material = CUBE_MATERIAL
+            _fill_from_triangle(geometry, found.triangle, hit.point, hit)
+
+        is_two_sided = found.triangle >= 0 and found.side == 0.0
+        if is_two_sided and hit.normal.dot(ray.direction) > 0.0:
+            hit.normal = -hit.normal
+            hit.geometric_normal = -hit.geometric_normal
+    return hit
+
+
+def make_geometry(solids, debris, floor, spacing, origin, device):  # type: ignore  # TEMPORARY
+    from volfluid.renderers.shapes.instances import make_instances
+    from volfluid.renderers.shapes.meshes import MeshCache
+
+    instances = make_instances(solids, spacing, MeshCache(), device)
+    floor = None if floor == "none" else floor
+    geometry = build_geometry(instances, debris, floor, spacing, origin, device)
+    geometry.instances.solids = instances
+    return geometry
+
+
+SceneGeometry.debris_tree = property(lambda self: self.cube_tree)  # type: ignore  # TEMPORARY
+SceneGeometry.solids = property(lambda self: self.instances.solids)  # type: ignore  # TEMPORARY
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.renderers.shapes.instances
+
+    is_glass = volfluid.renderers.shapes.instances.is_glass
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {"is_glass": ("volfluid.renderers.shapes.instances", "is_glass")}
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

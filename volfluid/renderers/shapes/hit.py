@@ -1,9 +1,28 @@
-"""A ray, and the record of what it hits."""
+"""A ray, and the record of where it meets a surface."""
 
-from volfluid.core.runtime import Vec, func, struct
+from volfluid.core.maths.inline import FAR
+from volfluid.core.runtime import Vec, Vec2, func, struct, vec, vec2
 
-# `Hit.primitive` is a visible solid's index, or one of these. Debris triangle i is DEBRIS + i.
-LIQUID_SURFACE, MISS, FLOOR, DEBRIS = -3, -2, -1, 1 << 12
+# Spacings by which a new ray starts off its surface, so that it does not hit that again.
+RAY_OFFSET = 0.02
+
+# `Hit.primitive` is the index of a visible solid, or one of these.
+LIQUID_SURFACE = -3
+MISS = -2
+FLOOR = -1
+CUBES = 1 << 20  # plus the index of a triangle, among those of a dissolving shape and its cubes
+
+# Rows of the table of materials.
+NO_MATERIAL = 0
+LIQUID_MATERIAL = 1
+CUBE_MATERIAL = 2
+FLOOR_MATERIAL = 3  # the first of four, one for each quarter's tint
+SOLID_MATERIAL = 7  # plus the index of a solid
+
+# Rows of the table of media.
+AIR = 0
+LIQUID = 1
+FIRST_SOLID = 2  # plus the index of a solid
 
 
 @struct
@@ -12,22 +31,62 @@ class Ray:
 
     origin: Vec
     direction: Vec  # unit
-    medium: int  # a row of `Materials.media`
+    medium: int
 
 
 @struct
 class Hit:
-    """Where a ray first meets a surface: all that a tracer needs in order to go on."""
+    """Where a ray first meets a surface, with all that an integrator needs in order to go on.
 
-    distance: float  # FAR on a miss
-    normal: Vec  # unit and outward
-    primitive: int  # for looking up its texture and its irradiance map
-    material: int  # a row of `Materials.surfaces`
+    The texture coordinates `uv` are in tiles from the centre on the floor, equirectangular on a
+    sphere, from 0 to 1 over each face of a box, and barycentric on a triangle. The liquid has none.
+    """
+
+    distance: float  # along the ray; FAR on a miss
+    normal: Vec  # for shading: unit, outward, and interpolated over a mesh
+    primitive: int
+    material: int
     outside: int  # the medium that the normal points into
     inside: int  # the medium behind the surface
-    gap: float  # of air that is bridged, from wet glass to the liquid in front of it
+    gap: float  # the width of the air between wet glass and the liquid, which a ray jumps
+    point: Vec
+    geometric_normal: Vec  # of a solid's or a cube's flat triangle; elsewhere it is `normal`
+    uv: Vec2
+
+
+@func
+def hit_at(point: Vec, normal: Vec, primitive: int, material: int) -> Hit:
+    """Return a hit at a distance of 0, with air on both sides and no texture coordinates."""
+    return Hit(0.0, normal, primitive, material, AIR, AIR, 0.0, point, normal, vec2(0.0))
+
+
+@func
+def missed(medium: int) -> Hit:
+    """Return the hit of a ray in a `medium` that meets nothing."""
+    hit = hit_at(vec(0.0), vec(0.0, 1.0, 0.0), MISS, NO_MATERIAL)
+    hit.distance = FAR
+    hit.outside = medium
+    hit.inside = medium
+    return hit
 
 
 @func
 def hit_point(ray: Ray, hit: Hit) -> Vec:
-    return ray.origin + hit.distance * ray.direction
+    return ray.origin + hit.distance * ray.direction  # TEMPORARY
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.renderers.shapes.hit
+
+    DEBRIS = volfluid.renderers.shapes.hit.CUBES
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {"DEBRIS": ("volfluid.renderers.shapes.hit", "CUBES")}
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -1,6 +1,5 @@
-"""The liquid's surface as rays meet it: a volume to march through, or triangles."""
+"""The liquid's surface as rays meet it: a level set to march through, or triangles."""
 
-import functools
 from dataclasses import dataclass, replace
 
 import torch
@@ -10,46 +9,60 @@ from volfluid.core.maths.inline import FAR, largest, smallest
 from volfluid.core.mesh import Mesh, per_corner, ray_triangle, smooth_normal, triangle_tree
 from volfluid.core.runtime import Floats, Static, Vec, floats, func, qd, vec
 from volfluid.core.transfer import blank, upload
-from volfluid.renderers.features import MARCHED, NO_SURFACE
-from volfluid.renderers.shapes.marching import leaf_normal, leaves_of, march_leaf
+from volfluid.renderers.shapes.leaves import build_level_set
+from volfluid.renderers.shapes.marching import leaf_normal, march_leaf
 from volfluid.solids.shapes import Array
-from volfluid.volume.volume import Volume
+from volfluid.volume.sparse_grid import SparseGrid
+from volfluid.volume.volume import grid_of
 
 # The side of the surface that a ray comes from. It passes through crossings from the other side.
-OUTSIDE, INSIDE, EITHER_SIDE = 1, -1, 0
-_ROUNDED_VOXELS, _UNBENT = 2.2, 0.99999
+OUTSIDE = 1
+INSIDE = -1
+EITHER_SIDE = 0
+
+# For sharpening the edges at a tank's walls. The shares are of the rounded width.
+_ROUNDED_VOXELS = 2.2  # how far from a wall the grid bends the normals
+_WALL_SHARE = 0.6  # within this, a normal's component is wholly that wall's
+_FLUSH_SHARE = 0.2  # within this, a point may count as lying on the wall
+_ALONG_AN_AXIS = 0.99999  # a normal with such a component is not bent
+_LEAST_FREE_PART = 0.05  # a shorter part of a normal has no reliable direction
 
 
 @dataclass
 class LiquidSurface:
-    """A BVH over the cells of a volume that the surface crosses, or over a mesh's triangles."""
+    """A BVH over the cells of a grid that the surface crosses, or over a mesh's triangles."""
 
     nodes: Floats
-    items: Floats  # a volume's leaves, or the triangles' corners
-    values: Floats  # its bricks, or their normals
-    low: Vec = (-FAR, -FAR, -FAR)  # the corners of a tank at which it was cut off
+    items: Floats  # a grid's leaves, or the triangles' corners
+    values: Floats  # its padded bricks, or the normals at those corners
+    low: Vec = (-FAR, -FAR, -FAR)  # the corners of a tank at which the liquid was cut off
     high: Vec = (FAR, FAR, FAR)
     rounding: float = 0.0  # how far from a wall that cut has bent the normals
 
 
-@functools.cache
 def no_surface(device: torch.device) -> LiquidSurface:
-    nothing = blank((0, 3), device)
-    return LiquidSurface(build_bvh(nothing, nothing), blank((1,), device), blank((1,), device))
+    """Return a surface that no ray hits."""
+    no_boxes = blank((0, 3), device)
+    return LiquidSurface(build_bvh(no_boxes, no_boxes), blank((1,), device), blank((1,), device))
 
 
-def marched_surface(volume: Volume, spacing: float, origin: Array, step: float) -> LiquidSurface:
-    found = leaves_of(volume, spacing, origin, step)
-    return LiquidSurface(*found) if found else no_surface(volume.origin.device)
+def marched_surface(grid: SparseGrid, spacing: float, origin: Array, step: float) -> LiquidSurface:
+    """Return a grid's level set, in spacings about `origin`. Rays take a `step` in voxels."""
+    grid = grid_of(grid)  # TEMPORARY
+    if len(grid.narrow_band.bricks) == 0:
+        return no_surface(grid.device)
+    return LiquidSurface(*build_level_set(grid, spacing, origin, step))
 
 
 def triangle_surface(mesh: Mesh, spacing: float, origin: Array) -> LiquidSurface:
+    """Return the surface of a mesh, in spacings about `origin`."""
+    device = mesh.faces.device
     if len(mesh.faces) == 0:
-        return no_surface(mesh.faces.device)
-    vertices = floats(
-        (mesh.vertices - upload(origin, mesh.faces.device, mesh.vertices.dtype)) / spacing
-    )
-    corners, normals = per_corner(vertices, mesh.faces), per_corner(mesh.normals, mesh.faces)
+        return no_surface(device)
+
+    vertices = floats((mesh.vertices - upload(origin, device, mesh.vertices.dtype)) / spacing)
+    corners = per_corner(vertices, mesh.faces)
+    normals = per_corner(mesh.normals, mesh.faces)
     return LiquidSurface(triangle_tree(corners), corners.view(-1), normals.view(-1))
 
 
@@ -60,39 +73,46 @@ def within_walls(surface: LiquidSurface, tank: Array, voxel: float) -> LiquidSur
 
 
 @func
-def _sharpened(liquid: LiquidSurface, point: Vec, normal: Vec, back: Vec) -> Vec:
+def _sharpened(liquid: LiquidSurface, point: Vec, normal: Vec, direction: Vec) -> Vec:
     """Undo the grid's rounding of an edge at a wall, which would act as a thin lens.
 
-    The normal is a blend of the walls' and the free surface's. Of those that the ray crosses, which
-    point along `back`, the one with the greatest part is taken.
+    There the normal is a blend of the walls' normals and the free surface's. Of those that the ray
+    crosses in the same sense as the blend, the one with the greatest part in it is returned.
     """
-    gaps, found = qd.select(normal > 0.0, liquid.high - point, point - liquid.low), normal
-    if largest(qd.abs(normal)) < _UNBENT and smallest(gaps) < liquid.rounding:
-        walls = normal * (1.0 - qd.math.smoothstep(0.6 * liquid.rounding, liquid.rounding, gaps))
-        free = normal - walls
-        best = free.norm() * float(free.dot(back) > 0.0)
-        found = qd.select(best > 0.05, free / qd.max(best, 0.05), normal)
+    outward = qd.select(normal.dot(direction) > 0.0, direction, -direction)
+    to_walls = qd.select(normal > 0.0, liquid.high - point, point - liquid.low)
+
+    sharp = normal
+    if largest(qd.abs(normal)) < _ALONG_AN_AXIS and smallest(to_walls) < liquid.rounding:
+        away = qd.math.smoothstep(_WALL_SHARE * liquid.rounding, liquid.rounding, to_walls)
+        wall_parts = normal * (1.0 - away)
+        free_part = normal - wall_parts
+
+        greatest = qd.select(free_part.dot(outward) > 0.0, free_part.norm(), 0.0)
+        if greatest > _LEAST_FREE_PART:
+            sharp = free_part / greatest
         for axis in qd.static(range(3)):
-            is_flush = gaps[axis] < 0.2 * liquid.rounding and walls[axis] * back[axis] > 0.0
-            if is_flush and qd.abs(walls[axis]) > best:
-                best = qd.abs(walls[axis])
-                found = qd.Vector.unit(3, axis) * qd.select(walls[axis] > 0.0, 1.0, -1.0)
-    return found
+            part = wall_parts[axis]
+            is_flush = to_walls[axis] < _FLUSH_SHARE * liquid.rounding
+            if is_flush and part * outward[axis] > 0.0 and qd.abs(part) > greatest:
+                greatest = qd.abs(part)
+                sharp = qd.Vector.unit(3, axis) * qd.select(part > 0.0, 1.0, -1.0)
+    return sharp
 
 
 @func
 def search_surface(
-    liquid: LiquidSurface, kind: Static, o: Vec, d: Vec, limit: float, side: int
+    liquid: LiquidSurface, features: Static, origin: Vec, direction: Vec, limit: float, side: int
 ) -> tuple[float, int, int]:
-    """Return what `traverse` finds along a ray from `side`."""
-    test = qd.static(march_leaf if kind == MARCHED else ray_triangle)
+    """Return what `traverse` finds of the surface, along a ray from one `side` of it."""
+    test = qd.static(march_leaf if features.is_marched else ray_triangle)
     return traverse(
         liquid.nodes,
         liquid.nodes.shape[0],
         liquid.items,
         liquid.values,
-        o,
-        d,
+        origin,
+        direction,
         limit,
         float(side),
         test,
@@ -102,18 +122,19 @@ def search_surface(
 
 @func
 def intersect_surface(
-    liquid: LiquidSurface, kind: Static, origin: Vec, direction: Vec, limit: float, side: int
+    liquid: LiquidSurface, features: Static, origin: Vec, direction: Vec, limit: float, side: int
 ) -> tuple[float, Vec]:
-    """Return the distance to the surface from `side`, or FAR, and the outward normal there."""
-    t, normal = FAR, vec(0.0)
-    if qd.static(kind != NO_SURFACE):
-        found, item, _ = search_surface(liquid, kind, origin, direction, limit, side)
+    """Return the distance to the surface from one `side`, or FAR, and the outward normal there."""
+    distance = FAR
+    normal = vec(0.0)
+    if qd.static(features.has_liquid):
+        nearest, item, _steps = search_surface(liquid, features, origin, direction, limit, side)
         if item >= 0:
-            t, point = found, origin + found * direction
-            if qd.static(kind == MARCHED):
+            distance = nearest
+            point = origin + distance * direction
+            if qd.static(features.is_marched):
                 normal = leaf_normal(liquid.items, liquid.values, item, point)
             else:
                 normal = smooth_normal(liquid.items, liquid.values, item, point)
-            back = qd.select(normal.dot(direction) > 0.0, direction, -direction)
-            normal = _sharpened(liquid, point, normal, back)
-    return t, normal
+            normal = _sharpened(liquid, point, normal, direction)
+    return distance, normal

@@ -1,0 +1,253 @@
+"""Density estimation: turn point samples of light into irradiance maps.
+
+A sample is spread as wide as the gap to its neighbours. It is added to the two levels of an image
+pyramid whose texels are nearest that width, and the levels are then summed. So sparse light is
+smooth, dense light stays sharp, and the total is kept. The sums are fixed-point integers, which do
+not depend on the order of threads.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from volfluid.core.runtime import (
+    LOW_BITS,
+    Cost,
+    Floats,
+    Ints,
+    Vec,
+    Vectors,
+    func,
+    kernel,
+    qd,
+    schedule,
+    span,
+    tasks,
+    vec,
+    vec2,
+)
+from volfluid.renderers.irradiance.maps import FloorMap, is_within, map_index, place_in_bounds
+from volfluid.renderers.prepared import PreparedFrame
+from volfluid.renderers.shapes.geometry import SceneGeometry
+from volfluid.renderers.shapes.hit import CUBES, FLOOR
+from volfluid.renderers.shapes.instances import Instance, Instances, load_instance, to_object
+from volfluid.renderers.textures.images import soften
+
+_MOST_LEVELS = 5
+COARSEST = 1 << (_MOST_LEVELS - 1)  # texels in one of the top level's, along each side
+_FIXED_ONE = float(1 << 16)
+_LEAST_COSINE = 0.01  # between a sample's normal and a map's, below which that map gets none of it
+
+
+@dataclass
+class IrradianceSamples:
+    """Light that arrives at N points on the floor and the solids."""
+
+    position: Vectors
+    normal: Vectors
+    power: Vectors  # irradiance times area, of the order of 1 per texel
+    primitive: Floats  # as `Hit.primitive`
+    spread: Floats  # the distance to its neighbours
+    tint: Vec = (1.0, 1.0, 1.0)  # multiplies every `power`. It is negative for a shadow
+
+
+@dataclass
+class _Pyramid:
+    """Fixed-point RGB sums. Each level holds `count` maps, half as wide as those before."""
+
+    sums: Ints
+    levels: int
+    count: int
+    width: int  # of a map on the first level
+    height: int
+
+
+def _empty_pyramid(count: int, width: int, height: int, device: torch.device) -> _Pyramid:
+    """Return a pyramid with as many levels as its sides can be halved."""
+    levels = 1
+    while levels < _MOST_LEVELS and (width | height) % (1 << levels) == 0:
+        levels += 1
+    size = 3 * count * width * height * 4 // 3 + 1
+    sums = torch.zeros(size, dtype=torch.int32, device=device)
+    return _Pyramid(sums, levels, count, width, height)
+
+
+@func
+def _first_texel(pyramid: _Pyramid, level: int) -> int:
+    """Return where a level starts, as the sum of a geometric series."""
+    texels = pyramid.width * pyramid.height
+    return pyramid.count * (texels - (texels >> 2 * level)) // 3 * 4
+
+
+@func
+def _splat(
+    pyramid: _Pyramid, index: int, column: float, row: float, width: float, power: Vec
+) -> None:
+    """Add `power` to map `index` around texel coordinates, spread over `width` texels."""
+    between = qd.math.clamp(qd.math.log2(qd.max(width, 1.0)), 0.0, pyramid.levels - 1.001)
+    for level in range(int(between), int(qd.ceil(between)) + 1):
+        share = power * (_FIXED_ONE * (1.0 - qd.abs(between - level)))
+        columns = pyramid.width >> level
+        rows = pyramid.height >> level
+        level_start = _first_texel(pyramid, level)
+
+        # The weights of a quadratic B-spline over 3 x 3 texels, along x and along y.
+        at = vec2(column, row) / float(1 << level)
+        first = qd.floor(at, qd.i32) - 1
+        t = at - qd.floor(at)
+        weights = qd.Matrix.cols([0.5 * (1.0 - t) ** 2, 0.5 + t * (1.0 - t), 0.5 * t**2])
+
+        for j in range(3):
+            y = qd.math.clamp(first.y + j, 0, rows - 1)
+            row_start = level_start + (index * rows + y) * columns
+            for i in qd.static(range(3)):
+                x = qd.math.clamp(first.x + i, 0, columns - 1)
+                texel = (3 * (row_start + x)) & LOW_BITS
+                for channel in qd.static(range(3)):
+                    part = share[channel] * weights[0, i] * weights[1, j]
+                    pyramid.sums[texel + channel] += qd.floor(part + 0.5, qd.i32)
+
+
+@func
+def _splat_on_solid(
+    maps: _Pyramid, solid: Instance, point: Vec, normal: Vec, spread: float, power: Vec
+) -> None:
+    """Add a sample to those maps of a solid that face as its normal does."""
+    place = place_in_bounds(solid, point)
+    own_normal = to_object(solid, normal)
+    texel = 2.0 * solid.half / maps.width
+    for axis in range(3):
+        u = (axis + 1) % 3
+        v = (axis + 2) % 3
+        cosine = qd.abs(own_normal[axis])
+        # Two layers get it, so that either side of the border between them sees it whole.
+        lower = int(qd.floor(place[axis] * solid.map_layers - 0.5))
+        for layer in range(qd.max(lower, 0), qd.min(lower + 2, solid.map_layers)):
+            if cosine > _LEAST_COSINE:
+                _splat(
+                    maps,
+                    map_index(solid, axis, own_normal[axis], layer),
+                    place[u] * maps.width,
+                    place[v] * maps.width,
+                    spread / qd.min(texel[u], texel[v]),
+                    power * cosine,
+                )
+
+
+@kernel
+def _splat_samples(
+    geometry: SceneGeometry,
+    samples: IrradianceSamples,
+    area: FloorMap,
+    floor: _Pyramid,
+    solids: _Pyramid,
+) -> None:
+    """Add each sample to the floor's map over `area`, or to the maps of its solid."""
+    schedule(Cost.MEDIUM, loops_atomics=True)
+    for i in range(samples.primitive.shape[0]):
+        primitive = int(samples.primitive[i])
+        position = samples.position[i]
+        power = samples.power[i] * samples.tint
+        if primitive == FLOOR:
+            at = (position - area.corner) / area.texel
+            if is_within(at.x, at.z, area.width, area.height):
+                _splat(floor, 0, at.x, at.z, samples.spread[i] / area.texel, power)
+        elif primitive >= 0 and primitive < CUBES:
+            solid = load_instance(geometry.instances, primitive)
+            _splat_on_solid(solids, solid, position, samples.normal[i], samples.spread[i], power)
+
+
+@func
+def _upsampling_weights(at: int) -> Any:
+    """Return the weights of four coarser texels, from (at - 3) // 2 on, for the texel `at`.
+
+    They equal `soften` followed by bilinear doubling.
+    """
+    if_odd = qd.Vector([3.0, 7.0, 5.0, 1.0])
+    if_even = qd.Vector([1.0, 5.0, 7.0, 3.0])
+    return qd.select(at & 1, if_odd, if_even) / 16.0
+
+
+@func
+def _reflected(at: Any, count: int) -> Any:
+    """Reflect indices at the ends of a row of `count` texels."""
+    return qd.math.clamp(qd.max(qd.min(at, 2 * count - 1 - at), -1 - at), 0, count - 1)
+
+
+@kernel
+def _add_level(pyramid: _Pyramid, level: int, rows: int, coarser: Vectors, out: Vectors) -> None:
+    """Add the upsampled sum of the `coarser` levels to this one, whose maps have `rows` in all."""
+    schedule(Cost.ROW)
+    for task in range(tasks(rows, pyramid.width >> level)):
+        width = pyramid.width >> level
+        height = pyramid.height >> level
+        row, begin, end = span(task, width)
+        y = row % height
+        row_start = _first_texel(pyramid, level) + row * width
+        scale = 1.0 / (_FIXED_ONE * float(1 << 2 * level))
+
+        coarser_rows = _reflected(((y - 3) >> 1) + qd.Vector([0, 1, 2, 3]), height >> 1)
+        coarser_starts = (coarser_rows + (row - y) // 2) * (width // 2)
+        row_weights = _upsampling_weights(y)
+
+        # A sliding window of four coarser columns, each blended along y. It fills before `begin`.
+        window = qd.Matrix.zero(qd.f32, 4, 3)
+        for x in range(begin - 7, end):
+            if x & 1 and level < pyramid.levels - 1:
+                column = _reflected((x + 3) >> 1, width >> 1)
+                for k in qd.static(range(3)):
+                    window[k, :] = window[k + 1, :]
+                window[3, :] = vec(0.0)
+                for k in qd.static(range(4)):
+                    window[3, :] += row_weights[k] * coarser[coarser_starts[k] + column]
+            if x >= begin:
+                at = 3 * (row_start + x)
+                own = vec(pyramid.sums[at], pyramid.sums[at + 1], pyramid.sums[at + 2])
+                out[row * width + x] = scale * own + window.transpose() @ _upsampling_weights(x)
+
+
+def _collapse(pyramid: _Pyramid) -> Tensor:
+    """Return the (count, height, width, 3) sum of all levels, as power per texel."""
+    texels = pyramid.count * pyramid.height * pyramid.width
+    total = pyramid.sums.new_empty((texels, 3), dtype=torch.float32)
+    if texels:
+        buffers = total, total.new_empty((texels // 4, 3))  # for the even and the odd levels
+        for level in reversed(range(pyramid.levels)):
+            rows = pyramid.count * (pyramid.height >> level)
+            _add_level(pyramid, level, rows, buffers[1 - level % 2], buffers[level % 2])
+    return soften(total.view(pyramid.count, pyramid.height, pyramid.width, 3))
+
+
+def _texel_areas(solids: Instances, map_size: int) -> Any:
+    """Return the area of a texel in each of the solids' maps."""
+    side_areas = 4 * solids.half.prod(1, keepdims=True) / solids.half  # (S, 3), across each axis
+    maps_per_axis = np.repeat(2 * solids.map_layers, 3)
+    return np.repeat(side_areas.ravel(), maps_per_axis) / map_size**2
+
+
+def estimate_irradiance(
+    prepared: PreparedFrame,
+    batches: Iterable[IrradianceSamples],
+    area: FloorMap,
+    map_size: int,
+    gain: float = 1.0,
+) -> tuple[Tensor, Tensor]:
+    """Return `gain` times the irradiance over an `area` of the floor, and on the solids.
+
+    They are (1, height, width, 3) and (maps, map_size, map_size, 3).
+    """
+    solids = prepared.geometry.solids
+    floor_pyramid = _empty_pyramid(1, area.width, area.height, prepared.device)
+    solid_pyramid = _empty_pyramid(solids.map_count, map_size, map_size, prepared.device)
+    for samples in batches:
+        _splat_samples(prepared.geometry, samples, area, floor_pyramid, solid_pyramid)
+
+    on_floor = _collapse(floor_pyramid).mul_(gain / area.texel**2)
+    on_solids = _collapse(solid_pyramid)
+    if solids.map_count:
+        on_solids *= prepared.tensor(gain / _texel_areas(solids, map_size)).view(-1, 1, 1, 1)
+    return on_floor, on_solids
