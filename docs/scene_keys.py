@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 import volfluid as vf
-from volfluid.scene.problems import tables_in
+from volfluid.scene.loading.problems import tables_in
 
 PAGE = Path(__file__).with_name("keys.md")
 _OPENING = """# Scene keys

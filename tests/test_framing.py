@@ -8,7 +8,7 @@ import torch
 import volfluid as vf
 from tests.shapes import block
 from volfluid.frame import resolved_scene
-from volfluid.renderers.camera import camera_matrices
+from volfluid.renderers.cameras.placement import camera_matrices
 
 
 def on_film(scene, points):

@@ -8,7 +8,6 @@ if MYPY:
     Extent = volfluid.resolving.framing.Extent
     WIDE = volfluid.resolving.framing.WIDE
     extent_of = volfluid.resolving.framing.extent_of
-    resolve_lone_frame = volfluid.resolving.framing.resolve_lone_frame
     scene_extent = volfluid.resolving.framing.scene_extent
     surveyed_extent = volfluid.resolving.framing.surveyed_extent
 else:
@@ -20,7 +19,6 @@ else:
             "Extent": ("volfluid.resolving.framing", "Extent"),
             "WIDE": ("volfluid.resolving.framing", "WIDE"),
             "extent_of": ("volfluid.resolving.framing", "extent_of"),
-            "resolve_lone_frame": ("volfluid.resolving.framing", "resolve_lone_frame"),
             "scene_extent": ("volfluid.resolving.framing", "scene_extent"),
             "surveyed_extent": ("volfluid.resolving.framing", "surveyed_extent"),
         }

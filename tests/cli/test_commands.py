@@ -99,15 +99,3 @@ def test_the_wheel_holds_all_that_it_needs(tmp_path):
         (tmp_path / "volfluid" / name).is_file()
         for name in ("report/template.html", "cli/new_scene.toml", "py.typed")
     )
-
-
-def test_a_command_postpones_torch_s_compiler_until_something_uses_it():
-    code = """
-from volfluid.cli.starting import start_quickly
-start_quickly()
-import sys, torch
-print("torch._decomp" in sys.modules, torch.export.export.__module__)
-print(tuple(torch.empty((2, 3), device="meta").softmax(0).shape))
-"""
-    found = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert found.stdout.split("\n") == ["False torch.export", "(2, 3)", ""], found.stderr

@@ -6,7 +6,7 @@ import volfluid as vf
 from tests.shapes import block
 from volfluid.scene.axes import world_scene
 from volfluid.scene.loader import bundled_scenes, scene_data
-from volfluid.scene.overrides import parse_settings
+from volfluid.scene.loading.overrides import parse_settings
 from volfluid.solids.motion import scripted_pose
 from volfluid.solids.shapes import geometry_of
 

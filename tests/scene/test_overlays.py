@@ -4,7 +4,7 @@ import pytest
 import trimesh
 
 import volfluid as vf
-from volfluid.renderers.camera import camera_at
+from volfluid.renderers.cameras.placement import camera_at
 
 SOURCE = """
 fluid.spacing = 0.1

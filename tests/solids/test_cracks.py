@@ -8,7 +8,7 @@ import trimesh
 
 from tests.solids.meshes import box, count_in, pool, saved, seeded, without_top
 from volfluid.formats.meshes import read_mesh
-from volfluid.solids.parts import parts_of
+from volfluid.solids.meshes.parts import parts_of
 
 CUBE = box([1, 1, 1], [3, 3, 3])
 

@@ -11,7 +11,8 @@ import volfluid as vf
 from tests.shapes import block, contents, studio
 from tests.solids.meshes import box, count_in, pool, saved, seeded
 from volfluid.core.mesh import Mesh
-from volfluid.formats.meshes import read_mesh, write_mesh
+from volfluid.formats.meshes import read_mesh
+from volfluid.formats.writers.meshes import write_mesh
 
 MAP = np.array([512_345.678, 301.234, -5_012_345.678])
 HOUSE = np.array([[0.33, -0.1, 0.12], [0.51, 0.37, 0.29]])

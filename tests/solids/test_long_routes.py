@@ -5,7 +5,7 @@ import pytest
 
 import volfluid as vf
 from volfluid.scene.keyframes import Track
-from volfluid.scene.movement import SolidKeyframe
+from volfluid.scene.tables.movement import KeyframeTable
 from volfluid.solvers.extent import swept_bounds
 
 POOL = {
@@ -47,8 +47,8 @@ def test_the_work_of_a_simulation_does_not_grow_with_the_route(kind, tmp_path, m
 
         monkeypatch.setattr(owner, name, counted)
 
-    count_calls(SolidKeyframe, "__hash__")
-    count_calls(SolidKeyframe, "__eq__")
+    count_calls(KeyframeTable, "__hash__")
+    count_calls(KeyframeTable, "__eq__")
     count_calls(Track, "__call__")
 
     def work(count):

@@ -13,8 +13,8 @@ from pxr import Gf, Usd, UsdGeom, UsdUtils
 import volfluid as vf
 from tests.solids.meshes import box
 from volfluid.formats.meshes import companion_files, read_mesh
-from volfluid.scene.physics import MeshFile
-from volfluid.solids.morphing import Morph
+from volfluid.scene.tables.shapes import MeshFileTable
+from volfluid.solids.meshes.morphing import Morph
 from volfluid.solids.shapes import geometry_of
 
 BRICK = box([0, 0, 0], [1, 2, 3])
@@ -246,7 +246,7 @@ def test_a_quad_that_bends_inward_is_still_followed(tmp_path):
         quad = [[x, y, 2] for x, y in (DART[0], corner, *DART[2:])]
         vertices = np.vstack([square.vertices, quad])
         _obj(tmp_path / f"a_{number}.obj", vertices, [*square.faces, range(8, 12)])
-    morph = Morph(MeshFile(path=str(tmp_path / "a_*.obj")), 0.5, 10, False)
+    morph = Morph(MeshFileTable(path=str(tmp_path / "a_*.obj")), 0.5, 10, False)
     assert morph.top_speed() == pytest.approx(2 / 0.5 * 10)
 
 

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Table
 
 from volfluid.core.errors import log
-from volfluid.core.options import Message, Option
+from volfluid.core.options import Message, with_flags
 
 if TYPE_CHECKING:
     from volfluid.pipeline.request import Progress
@@ -22,22 +22,9 @@ _COMPILING = 8.0  # seconds: more than loading cached kernels takes
 _FIRST_LINE, _LINE_EVERY = 4.0, 10.0  # seconds to a line of progress, where stderr is no terminal
 
 
-def _as_flag(option: Option) -> str:
-    """Spell an option as it is typed on the command line."""
-    if option.is_scene_key:
-        return f"--set {option.name}={option.value}"
-
-    flag = "--" + option.name.replace("_", "-")
-    if option.value is None:
-        return flag
-    if isinstance(option.value, tuple):  # a size
-        return f"{flag} {'x'.join(map(str, option.value))}"
-    return f"{flag} {option.value}"
-
-
 def say(text: str) -> None:
     """Print a message as plain text, with its options as flags."""
-    print(Message(text).worded(_as_flag), file=sys.stderr, flush=True)
+    print(with_flags(text), file=sys.stderr, flush=True)
 
 
 def _compile_seconds() -> float:

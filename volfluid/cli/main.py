@@ -259,9 +259,9 @@ def figure(
 ) -> None:
     """One frame across the methods or sources, with insets, error maps and scores."""
     from volfluid.pipeline import comparing
-    from volfluid.report.figure import Layout
+    from volfluid.report.figure import FigureLayout
 
-    layout = Layout(file, zoom or [])
+    layout = FigureLayout(file, zoom or [])
     _carry_out(
         context, lambda asked: comparing.figure(asked, frame, file, layout.check, layout.write)
     )

@@ -146,7 +146,7 @@ def request_from(given: dict[str, Any], progress: "Progress") -> "Request":
     """Turn a command's parameters into a request."""
     from volfluid.pipeline.panels import split_methods
     from volfluid.pipeline.request import Request
-    from volfluid.scene.overrides import parse_settings
+    from volfluid.scene.loading.overrides import parse_settings
 
     overrides: dict[str, Any] = {}
     if quality := given.get("quality"):

@@ -9,6 +9,8 @@ through `+`, `join`, logging and pickling. An f-string makes it plain text, as P
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, Self
 
+_OWN_FLAGS = {"output": "-o", "input.up": "--up"}  # any other follows from its name
+
 
 class Option(NamedTuple):
     """An argument of a function or a key of the scene, as a message names it."""
@@ -24,6 +26,18 @@ def _as_python(option: Option) -> str:
     if option.is_scene_key:
         return f"{option.name}={option.value}"
     return f"{option.name}={option.value!r}"
+
+
+def _as_flag(option: Option) -> str:
+    if option.is_scene_key and option.name not in _OWN_FLAGS:
+        return f"--set {option.name}={option.value}"
+
+    flag = _OWN_FLAGS.get(option.name, "--" + option.name.replace("_", "-"))
+    if option.value is None:
+        return flag
+    if isinstance(option.value, tuple):  # a size
+        return f"{flag} {'x'.join(map(str, option.value))}"
+    return f"{flag} {option.value}"
 
 
 def _worded(parts: Iterable[str | Option], spell: Callable[[Option], str]) -> str:
@@ -44,10 +58,6 @@ class Message(str):
         message = super().__new__(cls, _worded(parts, _as_python))
         message.parts = tuple(parts)
         return message
-
-    def worded(self, spell: Callable[[Option], str]) -> str:
-        """Return the text, with each option as `spell` writes it."""
-        return _worded(self.parts, spell)
 
     def join(self, texts: Iterable[str], /) -> "Message":  # type: ignore[override]
         pieces = [piece for text in texts for piece in (self, text)]
@@ -71,3 +81,8 @@ def option(name: str, value: object = None) -> Message:
 def setting(key: str, value: object) -> Message:
     """Name a scene key with a value for it. The command writes `--set key=value`."""
     return Message(Option(key, value, is_scene_key=True))
+
+
+def with_flags(text: str) -> str:
+    """Return a message as the command and the viewer show it, with its options as flags."""
+    return _worded(Message(text).parts, _as_flag)

@@ -4,8 +4,6 @@ from pathlib import Path
 
 from volfluid.scene.axes import world_scene
 from volfluid.scene.memo import memoized_on_argument
-from volfluid.scene.movement import Moving
-from volfluid.scene.physics import Box, MeshFile, Shape, Solid, Sphere, Tank, solid_color
 from volfluid.scene.schema import Scene
 from volfluid.scene.settings import (
     AnyShape,
@@ -20,23 +18,26 @@ from volfluid.scene.settings import (
     TableScript,
     TankSettings,
 )
+from volfluid.scene.tables.movement import MovableTable
+from volfluid.scene.tables.physics import SolidTable, TankTable, solid_color
+from volfluid.scene.tables.shapes import BoxTable, MeshFileTable, ShapeTable, SphereTable
 
 
 @memoized_on_argument
-def shape_of(table: Shape) -> AnyShape:
+def shape_of(table: ShapeTable) -> AnyShape:
     """Return the box, the sphere or the mesh of a table."""
     match table.box or table.sphere or table.mesh:
-        case Box() as box:
+        case BoxTable() as box:
             return BoxShape(box.min, box.max, table.rotation)
-        case Sphere() as sphere:
+        case SphereTable() as sphere:
             return SphereShape(sphere.center, sphere.radius, table.rotation)
-        case MeshFile() as mesh:
+        case MeshFileTable() as mesh:
             return MeshShape(mesh.path, mesh.scale, mesh.position, mesh.frames, table.rotation)
     raise ValueError("expected exactly one of box, sphere and mesh")
 
 
 @memoized_on_argument
-def script_of(table: Moving) -> Script | None:
+def script_of(table: MovableTable) -> Script | None:
     """Return the keyframes or the motion of a table, if it has either."""
     if table.keyframes:
         times = tuple(key.time for key in table.keyframes)
@@ -52,7 +53,7 @@ def script_of(table: Moving) -> Script | None:
 
 
 @memoized_on_argument
-def tank_settings(tank: Tank) -> TankSettings:
+def tank_settings(tank: TankTable) -> TankSettings:
     return TankSettings(
         min=tank.min,
         max=tank.max,
@@ -64,7 +65,7 @@ def tank_settings(tank: Tank) -> TankSettings:
 
 
 @memoized_on_argument
-def solid_settings(solid: Solid) -> SolidSettings:
+def solid_settings(solid: SolidTable) -> SolidSettings:
     return SolidSettings(
         shape=shape_of(solid),
         script=script_of(solid),

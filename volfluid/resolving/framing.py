@@ -1,7 +1,7 @@
-"""How far a run reaches, from which its camera, floor and tint follow."""
+"""How far a run's liquid reaches, from which its camera, its floor and its tint follow."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,172 +9,122 @@ from torch import Tensor
 
 from volfluid.core.maths.bounds import bulk_bounds, enclosing
 from volfluid.core.maths.bulk import Bulk
-from volfluid.resolving.boundaries import resolve_boundaries
+from volfluid.resolving.boundaries import resolve_boundaries, shape_of
 from volfluid.resolving.sources import emitter_settings, liquid_settings, scene_spacing
 from volfluid.scene.axes import with_look_of, world_scene
-from volfluid.scene.defaults import is_resolved, resolve_look, round_length
-from volfluid.scene.environments import PRESETS
-from volfluid.scene.look import Camera, Floor
-from volfluid.scene.movement import is_scripted
+from volfluid.scene.defaults.look import with_defaults
 from volfluid.scene.schema import Scene
+from volfluid.scene.settings import BoundarySettings, BoxShape, SolidSettings, TankSettings
 from volfluid.solids.glass import glass_thickness
 from volfluid.solids.motion import tank_lifts
-from volfluid.solids.shapes import Array, geometry_of
+from volfluid.solids.shapes import geometry_of
+from volfluid.solids.transforms import Array
 from volfluid.solvers.extent import jet_bounds, source_bounds, swept_bounds
 
 WIDE = 16 / 9  # the shape of picture that a camera is framed for, until one is asked for
 _CLEARANCE = 2  # of a tank that tips or rises, above the floor, in thicknesses of its glass
-_USUAL_SIZE = 48  # spacings: the size of a run of some 100,000 particles
+_EMPTY_SIZE = 50  # spacings along each side of a run that has no particle
+# Guesses at how the low and the high corner of the bounds move out: for liquid that falls onto a
+# solid, in heights of its fall; and for what a dissolving shape sheds, in sizes of that shape.
+_SPLASH = np.array([[-0.5, -1, -0.5], [0.5, 0, 0.5]])
+_SHEDDING = np.array([[-0.3, 0, -0.3], [0.3, 0, 0.3]])
 
 
 class Extent(NamedTuple):
-    """The liquid over a whole run, in the world."""
+    """The liquid over a whole run, in the world. A run folder stores the fields in this order."""
 
     spacing: float
     bounds: list[list[float]]  # its low and its high corner
-    underside: float  # through the centres of the lowest particles, so that a floor there is wet
+    underside: float  # the height of the lowest particles' centres, so that a floor there is wet
     bulk: list[list[float]] | None = None  # of particle files: the corners of what the camera shows
 
     def joined(self, other: "Extent") -> "Extent":
+        """Return the extent of two runs together, with the spacing of this one."""
         bounds = enclosing([np.array(self.bounds), np.array(other.bounds)]).tolist()
-        bulk = self.bulk and other.bulk and np.unique(self.bulk + other.bulk, axis=0).tolist()
+        bulk = None
+        if self.bulk and other.bulk:
+            bulk = np.unique(self.bulk + other.bulk, axis=0).tolist()
         return Extent(self.spacing, bounds, min(self.underside, other.underside), bulk)
 
     def down_to_solids(self, scene: Scene) -> "Extent":
-        """Lower a simulation's foreseen underside to the invisible solids that will catch it.
-
-        The liquid comes to rest on top of an upright box, and may reach the bottom of any other.
-        """
-        levels = [
-            swept_bounds(solid)[int(solid.box is not None and not any(solid.rotation)), 1]
-            for solid in scene.solid
-            if not solid.visible
-        ]
-        if (drop := self.underside - min(levels, default=math.inf)) <= 0:
+        """Lower a simulation's foreseen underside to the invisible solids that will catch it."""
+        solids = resolve_boundaries(scene).solids
+        levels = (_resting_level(solid) for solid in solids if not solid.visible)
+        lowest = min(levels, default=math.inf)
+        fall = self.underside - lowest
+        if fall <= 0:
             return self
-        splash = np.array(self.bounds) + drop * np.array([[-0.5, -1, -0.5], [0.5, 0, 0.5]])
-        return Extent(self.spacing, splash.tolist(), float(min(levels)))
+        bounds = np.array(self.bounds) + fall * _SPLASH
+        return Extent(self.spacing, bounds.tolist(), lowest)
 
     def resolve(self, scene: Scene, aspect: float) -> Scene:
-        """Fill in what `scene` leaves open, for this liquid and the scene's solids or tank."""
-        world, underside = world_scene(scene), self.underside
-        if world.tank is not None:
-            bounds, underside = np.array([world.tank.min, world.tank.max]), world.tank.min[1]
-            bounds = swept_bounds(world.tank) if is_scripted(world.tank) else bounds
-            if tank_lifts(world.tank):
-                underside = float(bounds[0, 1]) - _CLEARANCE * glass_thickness(world.tank)
+        """Fill in what `scene` leaves open, for this liquid and the scene's solids or tank.
+
+        The result is still in the files' axes, as a run folder stores it.
+        """
+        world = world_scene(scene)
+        boundaries = resolve_boundaries(world)
+        if boundaries.tank is not None:
+            bounds, underside = _tank_span(boundaries.tank)
         else:
-            solids = [swept_bounds(solid) for solid in world.solid if solid.visible]
+            solids = [swept_bounds(solid) for solid in boundaries.solids if solid.visible]
             bounds = enclosing([np.array(self.bounds), *solids])
-            underside = min([underside, *(box[0, 1] for box in solids)])
-        shows_tank = world.tank is not None and world.tank.material == "glass"
-        shows_tank |= any(solid.container and solid.visible for solid in world.solid)
-        framed = (
-            np.array(self.bulk) if self.bulk and not (shows_tank or world.camera.orbit) else None
-        )
-        look = resolve_look(world, self.spacing, bounds, underside, aspect, framed)
-        return with_look_of(scene, look)
+            underside = min([self.underside, *(box[0, 1] for box in solids)])
+
+        framed = None
+        if self.bulk and not _shows_a_vessel(boundaries) and not world.camera.orbit:
+            framed = np.array(self.bulk)
+        filled = with_defaults(world, self.spacing, bounds, underside, aspect, framed)
+        return with_look_of(scene, filled)
 
 
-def with_frame_defaults(scene: Scene, find_extent: Callable[[], Extent], aspect: float) -> Scene:
-    """Return a world `scene` with all defaults filled in. The extent is found only if needed."""
-    return scene if is_resolved(scene) else resolve_lone_frame(scene, find_extent(), aspect)
+def _resting_level(solid: SolidSettings) -> float:
+    """Return how low liquid may get on a solid: the top of an upright box, or else its bottom."""
+    low, high = swept_bounds(solid)
+    is_upright_box = isinstance(solid.shape, BoxShape) and not any(solid.shape.rotation)
+    return float(high[1] if is_upright_box else low[1])
 
 
-def resolve_lone_frame(scene: Scene, extent: Extent, aspect: float) -> Scene:
-    """Fill in what a world `scene` leaves open, for a frame that belongs to no run.
-
-    Frames under a camera that the user has placed may be the frames of one video. So their floor
-    and their tint must not follow the liquid. A tank already sees to that. Otherwise they suit the
-    scene's own spacing, which other views share too, or else the view.
-    """
-    framed = extent.resolve(scene, aspect)
-    first_view = next(iter(scene.camera.keyframes), scene.camera)
-    if scene.tank is not None or (first_view.position or scene.camera.position) is None:
-        return framed
-    position = np.array(first_view.position or framed.camera.position)
-    target = np.array(first_view.look_at or framed.camera.look_at)
-    distance = math.dist(position, target)
-    radius = _view_radius(distance, first_view.fov or framed.camera.fov)
-    if scene.fluid.spacing:
-        size = _USUAL_SIZE * scene.fluid.spacing
-    else:
-        size = _view_radius(distance, Camera().fov)  # zooming in must not darken the liquid
-
-    environment = scene.environment
-    if isinstance(floor := environment.floor, Floor):
-        defaults = _fixed_floor(scene, extent, target, radius, round_length(size / 6))
-        unset = {key: value for key, value in defaults.items() if getattr(floor, key) is None}
-        environment = environment.model_copy(update={"floor": floor.model_copy(update=unset)})
-    placed = scene.model_copy(update={"camera": framed.camera, "environment": environment})
-    cube = np.array([[0.0, 0.0, 0.0], [size, size, size]])  # from which only the tint still follows
-    return resolve_look(placed, extent.spacing, cube, extent.underside, aspect)
+def _tank_span(tank: TankSettings) -> tuple[Array, float]:
+    """Return the (2, 3) bounds of a tank over a run, and the height of a floor under it."""
+    if tank.script is None:
+        return np.array([tank.min, tank.max]), tank.min[1]
+    bounds = swept_bounds(tank)
+    if tank_lifts(tank):
+        return bounds, float(bounds[0, 1]) - _CLEARANCE * glass_thickness(tank)
+    return bounds, tank.min[1]
 
 
-def _view_radius(distance: float, fov: float) -> float:
-    """Return half the height of the view at a distance, rounded up so that like views share it.
-
-    The result is 1, 2 or 5 times a power of ten, so a scene looks the same in any metric unit.
-    """
-    half_height = distance * math.tan(math.radians(fov) / 2)
-    power = math.floor(math.log10(half_height))
-    choices = (float(f"{lead}e{power}") for lead in (1, 2, 5, 10))
-    return next(choice for choice in choices if choice >= half_height)
+def _shows_a_vessel(boundaries: BoundarySettings) -> bool:
+    """Tell whether a tank or a container is drawn, which the camera must then show whole."""
+    if boundaries.tank is not None and boundaries.tank.material == "glass":
+        return True
+    return any(solid.container and solid.visible for solid in boundaries.solids)
 
 
-def _floor_height(scene: Scene, extent: Extent, aim: float, radius: float, tile: float) -> float:
-    """Return the ground, at y = 0 or under the solids, if the camera's `aim` is a little above it.
-
-    Otherwise, or if that would bury the liquid, return a height below all that the camera frames.
-    """
-    solid_bottoms = [float(swept_bounds(one)[0, 1]) for one in scene.solid if one.visible]
-    grounds = [0.0, min(solid_bottoms)] if solid_bottoms else [0.0]
-    lowest = min([extent.underside, *solid_bottoms])
-    for ground in grounds:
-        is_in_view = 0 < aim - ground <= 2 * radius
-        if is_in_view and lowest >= ground - extent.spacing:
-            # About half a spacing up, or liquid that rests there would have air under it.
-            return ground + 3 * tile / _USUAL_SIZE
-    step = radius / 2
-    below_view = step * math.floor(aim / step) - radius
-    return min([below_view, *solid_bottoms])
-
-
-def _fixed_floor(
-    scene: Scene, extent: Extent, target: Array, radius: float, tile: float
-) -> dict[str, object]:
-    """Return the keys of a floor that is fixed in the world, for a view of this `target`."""
-    # The pattern is centred on the origin, or on a far corner of itself in a scene that lies there.
-    far = 1000 * tile
-    center = far * np.round(target / far)
-    keys: dict[str, object] = {
-        "height": _floor_height(scene, extent, float(target[1]), radius, tile),
-        "tile": tile,
-        "center": tuple(center.tolist()),
-    }
-    if fade := PRESETS[scene.environment.preset].fade:
-        keys["fade"] = fade * 2 * radius + tile * math.ceil(math.dist(center, target) / tile)
-    return keys
+def _lowest_layer(heights: Tensor, bottom: float, spacing: float) -> float:
+    """Return the median of the `heights` within half a spacing above `bottom`."""
+    is_lowest = (heights >= bottom) & (heights <= bottom + spacing / 2)
+    return float(heights[is_lowest].median())
 
 
 def extent_of(frames: Iterable[Tensor], spacing: float, bulk: Bulk | None = None) -> Extent:
     """Survey the (N, 3) positions of each frame, with strays left out."""
-    boxes, lows = [], []
+    boxes = []
+    lows = []
     for points in filter(len, frames):
-        boxes.append(bulk_bounds(points))
+        box = bulk_bounds(points)
+        boxes.append(box)
+        lows.append(_lowest_layer(points[:, 1], box[0, 1], spacing))
         if bulk:
-            bulk.add(points, boxes[-1])
-        heights, bottom = points[:, 1], boxes[-1][0, 1]
-        lows.append(
-            float(heights[(heights >= bottom) & (heights <= bottom + spacing / 2)].median())
-        )
+            bulk.add(points, box)
     if not boxes:
-        return Extent(spacing, [[0.0] * 3, [50 * spacing] * 3], 0.0)
-    underside = np.median([low for low in lows if low <= min(lows) + spacing / 2])
+        return Extent(spacing, [[0.0] * 3, [_EMPTY_SIZE * spacing] * 3], 0.0)
+
+    highest_underside = min(lows) + spacing / 2
+    underside = float(np.median([low for low in lows if low <= highest_underside]))
     bounds = enclosing(boxes) + np.array([[-0.5], [0.5]]) * spacing
-    return Extent(
-        spacing, bounds.tolist(), float(underside), bulk.corners().tolist() if bulk else None
-    )
+    return Extent(spacing, bounds.tolist(), underside, bulk.corners().tolist() if bulk else None)
 
 
 def surveyed_extent(frames: Iterable[Tensor], spacing: float) -> Extent:
@@ -183,13 +133,31 @@ def surveyed_extent(frames: Iterable[Tensor], spacing: float) -> Extent:
 
 
 def scene_extent(scene: Scene) -> Extent:
-    """Foresee a simulation's reach from its shapes."""
+    """Foresee a simulation's extent from its shapes and its jets."""
     spacing = scene_spacing(scene)
     emitters = emitter_settings(scene)
     boxes = source_bounds([*liquid_settings(scene), *emitters], resolve_boundaries(scene).tank)
     boxes += [jet_bounds(one, scene.fluid.gravity, scene.time.duration) for one in emitters]
-    if scene.dissolve:  # what it sheds spreads around it
-        own = geometry_of(scene.dissolve).bounds()
-        boxes.append(own + 0.3 * np.ptp(own, axis=0).max() * np.array([[-1, 0, -1], [1, 0, 1]]))
+    if scene.dissolve:
+        whole = geometry_of(shape_of(scene.dissolve)).bounds()
+        boxes.append(whole + np.ptp(whole, axis=0).max() * _SHEDDING)
+
     bounds = enclosing(boxes or [np.zeros((2, 3))])
     return Extent(spacing, bounds.tolist(), float(bounds[0, 1])).down_to_solids(scene)
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.resolving.lone_frame
+
+    resolve_lone_frame = volfluid.resolving.lone_frame.resolve_lone_frame
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {"resolve_lone_frame": ("volfluid.resolving.lone_frame", "resolve_lone_frame")}
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -1,13 +1,9 @@
 """The settings of the surface, the camera, the materials, the environment and the methods.
 
-But for the surface's, they are read from tables whose defaults have been filled in.
+All but the surface's are read from tables whose automatic defaults have been filled in.
 """
 
-from typing import TypeVar
-
-from volfluid.scene.defaults import mixed_materials
-from volfluid.scene.look import Camera, Environment, Floor, Render
-from volfluid.scene.materials import Material
+from volfluid.scene.defaults.materials import mixed_materials
 from volfluid.scene.memo import memoized_on_argument
 from volfluid.scene.mixing import share_names
 from volfluid.scene.schema import Scene
@@ -22,17 +18,13 @@ from volfluid.scene.settings import (
     SunSettings,
     SurfaceSettings,
 )
-
-Value = TypeVar("Value")
+from volfluid.scene.tables.camera import CameraTable
+from volfluid.scene.tables.environment import EnvironmentTable, FloorTable
+from volfluid.scene.tables.fields import known
+from volfluid.scene.tables.materials import OpticsTable
+from volfluid.scene.tables.render import RenderTable
 
 _FILTER_RADIUS = 2.0  # spacings, by default
-
-
-def _known(value: Value | None) -> Value:
-    """Return the value of a key whose default has been filled in."""
-    if value is None:
-        raise ValueError("the scene's defaults have not been filled in")
-    return value
 
 
 def resolve_surface(scene: Scene) -> SurfaceSettings:
@@ -41,9 +33,10 @@ def resolve_surface(scene: Scene) -> SurfaceSettings:
 
 
 @memoized_on_argument
-def camera_settings(camera: Camera) -> CameraSettings:
-    position = _known(camera.position)
-    look_at = _known(camera.look_at)
+def camera_settings(camera: CameraTable) -> CameraSettings:
+    """Return the camera. What a keyframe leaves out is the camera's own."""
+    position = known(camera.position)
+    look_at = known(camera.look_at)
     keyframes = tuple(
         CameraKeyframeSettings(
             key.time, key.position or position, key.look_at or look_at, key.fov or camera.fov
@@ -53,11 +46,11 @@ def camera_settings(camera: Camera) -> CameraSettings:
     return CameraSettings(**(dict(camera) | {"keyframes": keyframes}))
 
 
-def material_settings(material: Material) -> MaterialSettings:
+def material_settings(material: OpticsTable) -> MaterialSettings:
     return MaterialSettings(
-        ior=_known(material.ior),
-        absorption=_known(material.absorption),
-        scattering=_known(material.scattering),
+        ior=known(material.ior),
+        absorption=known(material.absorption),
+        scattering=known(material.scattering),
         anisotropy=material.anisotropy,
         has_surface=material.has_surface,
     )
@@ -68,31 +61,31 @@ def mixture_settings(scene: Scene) -> MixtureSettings:
     return MixtureSettings(tuple(share_names(scene)), materials)
 
 
-def floor_settings(floor: Floor) -> FloorSettings:
+def floor_settings(floor: FloorTable) -> FloorSettings:
     return FloorSettings(
-        height=_known(floor.height),
+        height=known(floor.height),
         colors=floor.colors,
         contrast=floor.contrast,
-        tile=_known(floor.tile),
-        center=_known(floor.center),
+        tile=known(floor.tile),
+        center=known(floor.center),
         fade=floor.fade,
     )
 
 
 @memoized_on_argument
-def environment_settings(environment: Environment) -> EnvironmentSettings:
+def environment_settings(environment: EnvironmentTable) -> EnvironmentSettings:
     floor = environment.floor
     sun = environment.sun
     return EnvironmentSettings(
         sky=environment.sky,
         sky_file=environment.sky_file,
         sky_rotation=environment.sky_rotation,
-        floor=floor_settings(floor) if isinstance(floor, Floor) else None,
-        sun=SunSettings(_known(sun.direction), _known(sun.intensity)),
+        floor=floor_settings(floor) if isinstance(floor, FloorTable) else None,
+        sun=SunSettings(known(sun.direction), known(sun.intensity)),
         picture=environment.picture,
     )
 
 
-def render_settings(render: Render, spacing: float) -> RenderSettings:
+def render_settings(render: RenderTable, spacing: float) -> RenderSettings:
     filter_radius = render.filter_radius or _FILTER_RADIUS * spacing
     return RenderSettings(**(dict(render) | {"filter_radius": filter_radius}), plate=render.plate)

@@ -16,7 +16,7 @@ from volfluid.resolving.simulations import (
     resolve_whitewater,
 )
 from volfluid.scene.axes import world_scene
-from volfluid.scene.defaults import is_resolved
+from volfluid.scene.defaults.look import is_complete
 from volfluid.scene.layers import layer_of
 from volfluid.scene.schema import Scene, frame_time
 from volfluid.scene.settings import Settings
@@ -29,8 +29,9 @@ def resolve(scene: Scene, extent: Extent | None = None, aspect: float = WIDE) ->
     `aspect`, their width over their height. Without an extent, it is foreseen from the scene's
     sources. A run's scene leaves nothing open.
     """
-    if not is_resolved(scene):
-        scene = (extent or scene_extent(scene)).resolve(scene, aspect)
+    if not is_complete(scene):
+        extent = extent or scene_extent(scene)
+        scene = extent.resolve(scene, aspect)
     world = world_scene(scene)
 
     simulation = resolve_simulation(world)

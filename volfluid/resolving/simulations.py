@@ -4,12 +4,10 @@ import math
 
 import numpy as np
 
-from volfluid.resolving.boundaries import resolve_boundaries, shape_of
+from volfluid.resolving.boundaries import resolve_boundaries, shape_of, tank_settings
 from volfluid.resolving.sources import emitter_settings, liquid_settings, scene_spacing
 from volfluid.scene.axes import world_scene
-from volfluid.scene.effects import Dissolve, SmokeSource
-from volfluid.scene.layers import smoke_grid
-from volfluid.scene.look import Floor
+from volfluid.scene.layers import smoke_cells
 from volfluid.scene.schema import Scene
 from volfluid.scene.settings import (
     CubeSettings,
@@ -24,7 +22,10 @@ from volfluid.scene.settings import (
     Triple,
     WhitewaterSettings,
 )
-from volfluid.solids.shapes import Array, geometry_of
+from volfluid.scene.tables.effects import DissolveTable, SmokeSourceTable
+from volfluid.scene.tables.environment import FloorTable
+from volfluid.solids.shapes import geometry_of
+from volfluid.solids.transforms import Array
 
 # Where cubes are spawned from by default: from the shape's middle, in its sizes. Chosen by eye.
 _SPAWN_OFFSET = np.array([0.85, 0.95, 1.9])
@@ -39,7 +40,8 @@ def _time_settings(scene: Scene) -> TimeSettings:
     return TimeSettings(scene.time.duration, scene.time.fps, scene.time.frames)
 
 
-def dissolve_settings(table: Dissolve) -> DissolveSettings:
+def dissolve_settings(table: DissolveTable) -> DissolveSettings:
+    """Return a dissolving shape. Its front starts at its top left by default."""
     shape = shape_of(table)
     low, high = geometry_of(shape).bounds()
     top_left = np.array([low[0], high[1], (low[2] + high[2]) / 2])
@@ -76,22 +78,21 @@ def resolve_simulation(scene: Scene, spacing: float | None = None) -> Simulation
     )
 
 
-def _smoke_source(source: SmokeSource) -> SmokeSourceSettings:
+def _smoke_source(source: SmokeSourceTable) -> SmokeSourceSettings:
     return SmokeSourceSettings(**(dict(source) | {"stop": source.stop or math.inf}))
 
 
 def resolve_smoke(scene: Scene) -> SmokeSettings | None:
     """Return what a simulation of the scene's smoke reads, if it has smoke."""
     smoke = scene.smoke
-    boundaries = resolve_boundaries(scene)
-    if smoke is None or boundaries.tank is None:
+    if smoke is None or scene.tank is None:
         return None
 
-    shape, cell = smoke_grid(scene)
+    shape, cell = smoke_cells(smoke, scene.tank)
     return SmokeSettings(
         time=_time_settings(scene),
-        tank=boundaries.tank,
-        solids=boundaries.solids,
+        tank=tank_settings(scene.tank),
+        solids=resolve_boundaries(scene).solids,
         shape=shape,
         cell=cell,
         advection=smoke.advection,
@@ -127,7 +128,7 @@ def resolve_cubes(scene: Scene) -> CubeSettings | None:
     )
 
     floor = scene.environment.floor
-    height = floor.height if isinstance(floor, Floor) else None
+    height = floor.height if isinstance(floor, FloorTable) else None
     simulation = resolve_simulation(scene)
     return CubeSettings(
         time=simulation.time,

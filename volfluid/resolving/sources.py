@@ -9,9 +9,9 @@ from volfluid.core.options import option
 from volfluid.resolving.boundaries import script_of, shape_of, tank_settings
 from volfluid.scene.layers import layer_of
 from volfluid.scene.mixing import source_shares
-from volfluid.scene.physics import Emitter, jet_speed, nozzle_area, nozzle_half
 from volfluid.scene.schema import Scene
 from volfluid.scene.settings import EmitterSettings, LiquidSettings
+from volfluid.scene.tables.physics import EmitterTable, jet_speed, nozzle_area, nozzle_half
 from volfluid.solids.shapes import geometry_of
 from volfluid.solvers.extent import source_bounds
 
@@ -29,7 +29,8 @@ def liquid_settings(scene: Scene) -> tuple[LiquidSettings, ...]:
     )
 
 
-def nozzle_settings(emitter: Emitter, share: str | None = None) -> EmitterSettings:
+def nozzle_settings(emitter: EmitterTable, share: str | None = None) -> EmitterSettings:
+    """Return an emitter. `share` is the particle attribute of its own material."""
     return EmitterSettings(
         position=emitter.position,
         direction=emitter.direction,
@@ -37,7 +38,7 @@ def nozzle_settings(emitter: Emitter, share: str | None = None) -> EmitterSettin
         is_round=emitter.size is None,
         area=nozzle_area(emitter),
         speed=jet_speed(emitter),
-        speed_key="speed" if emitter.rate is None else "rate",
+        rate=emitter.rate,
         start=emitter.start,
         stop=emitter.stop or math.inf,
         lifetime=emitter.lifetime or math.inf,

@@ -1,158 +1,23 @@
-"""The building blocks of the schema: a strict table, and the kinds of value that keys take."""
+"""Moved."""
 
-import enum
-import math
-import re
-import unicodedata
-from collections.abc import Callable
-from pathlib import Path
-from typing import Annotated, Any
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.scene.tables.fields
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    Strict,
-    ValidationInfo,
-)
+    Stage = volfluid.scene.tables.fields.Stage
+    Table = volfluid.scene.tables.fields.SceneTable
+    files_of = volfluid.scene.tables.fields.files_of
+else:
 
-from volfluid.core.units import LENGTHS, length_name, metres
+    def __getattr__(name):
+        import importlib
 
-
-class Stage(enum.Flag):
-    """The stages that read a scene key, whose files are made again when the key changes.
-
-    A key declares them as in `Annotated[Positive, Stage.RENDER]`, or else has those of its table.
-    """
-
-    NONE = 0  # it only chooses which files are made, or enters a cache key where it is used
-    SIMULATION = enum.auto()
-    CUBES = enum.auto()  # the simulation, where that is of cubes
-    IMPORT = enum.auto()
-    WHITEWATER = enum.auto()
-    SURFACE = enum.auto()  # the splat, and so meshes and pictures
-    MESH = enum.auto()  # the export of meshes
-    RENDER = enum.auto()
-    SCORES = enum.auto()
-    BOUNDARY = SIMULATION | WHITEWATER | SURFACE
-
-
-class Table(BaseModel):
-    """A TOML table that refuses unknown keys and cannot be changed."""
-
-    __slots__ = ("_memo",)  # for `memoized_on_argument`
-
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
-    )
-
-
-def _three(value: Any) -> Any:
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if not isinstance(value, list | tuple) or len(value) != 3:
-        raise ValueError("expected three numbers, as in [0.5, 1, 0]")
-    return value
-
-
-def _linear(value: Any) -> Any:
-    """Refuse a colour picker's sRGB, and say what it is as linear RGB."""
-    if isinstance(value, str) and re.fullmatch(r"#?[0-9a-fA-F]{6}", value):
-        levels = list(bytes.fromhex(value[-6:]))
-    else:
-        levels = value = _three(value)
-        if not all(type(level) is int and 0 <= level < 256 for level in levels) or max(levels) < 2:
-            return value
-    shares = (level / 255 for level in levels)
-    linear = [round(c / 12.92 if c < 0.04045 else ((c + 0.055) / 1.055) ** 2.4, 3) for c in shares]
-    raise ValueError(f"expected linear RGB from 0 to 1 (that sRGB colour is {linear})")
-
-
-def _share_of_frame(value: Any) -> Any:
-    if type(value) in (int, float) and 2 < value <= 720:
-        raise ValueError(f"expected a share of the frame's time ({value:g}° is {value / 360:.3g})")
-    return value
-
-
-def _not_zero(value: tuple[float, float, float]) -> tuple[float, float, float]:
-    if not any(value):
-        raise ValueError("expected a direction, which cannot be all zeros")
-    return value
-
-
-def files_of(name: str | Path) -> list[Path]:
-    """Return the file of this name, or else those in one folder that it matches as a glob."""
-    if (path := Path(name)).is_file():
-        return [path]
-    return sorted(one for one in path.parent.glob(path.name or "*") if one.is_file())
-
-
-def existing_file(
-    value: Any, info: ValidationInfo, *, exists: Callable[[Path], object] = Path.is_file
-) -> str:
-    """Return the absolute path of a file that is named relative to the scene file."""
-    if not isinstance(value, str | Path):
-        raise ValueError("expected a path in quotes")
-    folder = (info.context or {}).get("folder", Path())
-    for written in (str(value), str(value).replace("\\", "/")):
-        if exists(path := folder / Path(written).expanduser()):
-            return str(path.resolve())
-    raise ValueError(f"expected a file that exists (paths start from {folder.resolve()})")
-
-
-def _existing_files(value: Any, info: ValidationInfo) -> str:
-    return existing_file(value, info, exists=files_of)
-
-
-def _folder(value: Any, info: ValidationInfo) -> str:
-    """It need not exist, so that a run folder opens on another machine."""
-    return existing_file(value, info, exists=lambda _: True)
-
-
-def _names(value: Any) -> Any:
-    values = value if isinstance(value, list | tuple) else [value]
-    return [str(one) if type(one) is int else one for one in values]
-
-
-def _column_name(value: str) -> str:
-    """Take a name in any script. One that starts as a spreadsheet's formula does is refused."""
-    has_controls = any(unicodedata.category(one) in ("Cc", "Cs", "Zl", "Zp") for one in value)
-    if not re.match(r"\w", value) or has_controls:
-        raise ValueError("expected one line of text that starts with a letter or a digit")
-    return value
-
-
-def _length_unit(value: Any) -> str | float:
-    """Return a unit under its usual name, or as its length in metres if it has none."""
-    length = metres(value) if isinstance(value, str) else value
-    if isinstance(length, bool) or not isinstance(length, int | float) or not 0 < length < math.inf:
-        raise ValueError(f"expected one of {', '.join(LENGTHS)}, or the unit's length in metres")
-    return length_name(float(length))
-
-
-def increasing_times(keyframes: Any) -> Any:
-    """Check that keyframes come in order."""
-    times = [keyframe.time for keyframe in keyframes]
-    if times != sorted(set(times)):
-        raise ValueError("expected each keyframe's time to be later than the one before")
-    return keyframes
-
-
-Number = Annotated[float, Strict()]
-Positive = Annotated[Number, Field(gt=0)]
-NotNegative = Annotated[Number, Field(ge=0)]
-Fraction = Annotated[Number, Field(ge=0, le=1)]
-Whole = Annotated[int, Strict()]
-Flag = Annotated[bool, Strict()]
-Vector = Annotated[tuple[Number, Number, Number], BeforeValidator(_three)]
-Direction = Annotated[Vector, AfterValidator(_not_zero)]
-Rgb = Annotated[tuple[NotNegative, NotNegative, NotNegative], BeforeValidator(_three)]
-Colour = Annotated[tuple[Fraction, Fraction, Fraction], BeforeValidator(_linear)]
-Shutter = Annotated[Number, Field(ge=0, le=2), BeforeValidator(_share_of_frame)]
-File = Annotated[str, BeforeValidator(existing_file)]
-Files = Annotated[str, BeforeValidator(_existing_files)]
-Folder = Annotated[str, BeforeValidator(_folder)]
-LengthUnit = Annotated[str | float, BeforeValidator(_length_unit)]
-Name = Annotated[str, Strict(), AfterValidator(_column_name)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
+        moved = {
+            "Stage": ("volfluid.scene.tables.fields", "Stage"),
+            "Table": ("volfluid.scene.tables.fields", "SceneTable"),
+            "files_of": ("volfluid.scene.tables.fields", "files_of"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

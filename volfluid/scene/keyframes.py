@@ -20,6 +20,7 @@ class _Identity:
     value: Any = field(compare=False)
 
 
+# TEMPORARY
 def cached_by_identity(function: Callable[[Argument], Result]) -> Callable[[Argument], Result]:
     """Keep a function's results for the very objects that it was last called with.
 
@@ -46,11 +47,13 @@ class Track:
 
         knots = np.asarray(times, dtype=np.float64)
         rows = np.asarray(values, dtype=np.float64)
-        if len(knots) == 1:
+        if len(knots) == 1:  # SciPy needs two
             knots = np.append(knots, knots[0] + 1)
             rows = np.repeat(rows, 2, axis=0)
-        self._span = float(knots[0]), float(knots[-1])
+        self._start = float(knots[0])
+        self._end = float(knots[-1])
         self._curve = PchipInterpolator(knots, rows)
 
     def __call__(self, time: float) -> NDArray[np.float64]:
-        return np.asarray(self._curve(min(max(time, self._span[0]), self._span[1])))
+        """Return the row of values at a time."""
+        return np.asarray(self._curve(min(max(time, self._start), self._end)))

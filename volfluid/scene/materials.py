@@ -1,79 +1,21 @@
-"""The liquid's optics: `[material]`, and the material of a source that has one of its own."""
+"""Moved."""
 
-from typing import Annotated, Any, Literal, Self
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.scene.tables.materials
 
-from pydantic import BeforeValidator, Field, model_validator
+    Material = volfluid.scene.tables.materials.OpticsTable
+    OwnMaterial = volfluid.scene.tables.materials.SourceOpticsTable
+else:
 
-from volfluid.scene.fields import Colour, Number, Positive, Rgb, Stage, Table
+    def __getattr__(name):
+        import importlib
 
-_Liquids = Literal[
-    "water", "pure-water", "sea", "murky", "honey", "oil", "wine", "milk", "coffee", "juice",
-    "chocolate", "clear",
-]  # fmt: skip
-
-
-class Material(Table):
-    """`[material]`: the liquid's optics."""
-
-    preset: Literal[_Liquids, "smoke"] = "water"
-    """Supplies `ior`, `absorption` and `scattering`. `water`, `murky` and `smoke` suit the
-    scene's size. `smoke` has no surface, and is the default where there is `[smoke]`."""
-    ior: Annotated[Number, Field(ge=1, le=3)] | None = None
-    """The index of refraction."""
-    absorption: Rgb | None = None
-    """Per metre, linear RGB."""
-    color: Colour | None = None
-    """What absorption leaves of white light after `depth`, in place of `absorption`."""
-    depth: Positive | None = None
-    """In metres, for `color`. By default it is a third of the scene's size."""
-    scattering: Rgb | None = None
-    """Per metre, linear RGB. `particles` leaves it out."""
-    anisotropy: Annotated[Number, Field(ge=-0.95, le=0.95)] = 0.5
-    """The mean cosine of the Henyey-Greenstein phase function: above 0, light scatters forward."""
-
-    @model_validator(mode="after")
-    def _absorbs_one_way(self) -> Self:
-        if self.color is not None and self.absorption is not None:
-            raise ValueError("expected color or absorption, not both; remove one")
-        if self.depth is not None and self.color is None:
-            raise ValueError("depth needs the color that is left there; add it")
-        return self
-
-    @property
-    def has_surface(self) -> bool:
-        """Whether the volume is a liquid with a surface, and not a density that fades out."""
-        return self.preset != "smoke"
-
-    @property
-    def scatters(self) -> bool:
-        return any(self.scattering or ())
-
-
-class OwnMaterial(Table):
-    """The material of one source or phase. Its index and its anisotropy are `[material]`'s."""
-
-    preset: Annotated[_Liquids, Stage.RENDER] = "water"
-    """As `material.preset`."""
-    absorption: Annotated[Rgb | None, Stage.RENDER] = None
-    """As `material.absorption`."""
-    color: Annotated[Colour | None, Stage.RENDER] = None
-    """As `material.color`."""
-    depth: Annotated[Positive | None, Stage.RENDER] = None
-    """In metres, for `color` and presets that suit the scene. By default a third of its size."""
-    scattering: Annotated[Rgb | None, Stage.RENDER] = None
-    """As `material.scattering`."""
-
-    @model_validator(mode="after")
-    def _absorbs_one_way(self) -> Self:
-        if self.color is not None and self.absorption is not None:
-            raise ValueError("expected color or absorption, not both; remove one")
-        return self
-
-
-def _preset_or_table(value: Any) -> Any:
-    if isinstance(value, dict) and (shared := {"ior", "anisotropy"} & value.keys()):
-        raise ValueError(f"all liquids share one {min(shared)}; set it in [material]")
-    return {"preset": value} if isinstance(value, str) else value
-
-
-SourceMaterial = Annotated[OwnMaterial | None, BeforeValidator(_preset_or_table)]
+        moved = {
+            "Material": ("volfluid.scene.tables.materials", "OpticsTable"),
+            "OwnMaterial": ("volfluid.scene.tables.materials", "SourceOpticsTable"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -1,28 +1,35 @@
-"""Keep what is derived from a frozen table or record on that object, for as long as it lives."""
+"""Keep what is derived from an object that never changes on that object, as long as it lives."""
 
 import functools
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
-Argument = TypeVar("Argument")
-Result = TypeVar("Result")
+F = TypeVar("F", bound=Callable[..., Any])
+
+_MOST_RESULTS = 4  # of one function on one object; the oldest makes room
 
 
-def memoized_on_argument(function: Callable[[Argument], Result]) -> Callable[[Argument], Result]:
-    """Compute a function once for each table of a scene, or each record of settings.
+def memoized_on_argument(function: F) -> F:
+    """Keep a function's results on its first argument, by the values of its other arguments.
 
-    The result is kept in the argument's `_memo` slot, which is neither copied, compared nor
-    pickled. Finding it there takes no hash, which would visit each of thousands of keyframes.
+    The first argument is never hashed, which would visit each of thousands of keyframes. The
+    results are in its `_memo`, which tables and settings do not copy, compare or pickle.
     """
+    name = f"{function.__module__}.{function.__qualname__}"
 
     @functools.wraps(function)
-    def call(argument: Argument) -> Result:
-        memo: dict[object, Result] | None = getattr(argument, "_memo", None)
+    def call(owner: object, *arguments: object) -> Any:
+        memo = getattr(owner, "_memo", None)
         if memo is None:
             memo = {}
-            object.__setattr__(argument, "_memo", memo)
-        if function not in memo:
-            memo[function] = function(argument)
-        return memo[function]
+            object.__setattr__(owner, "_memo", memo)  # the owner may be frozen
 
-    return call
+        results = memo.get(name, {})
+        if arguments not in results:
+            # A new dict, so that a thread which is reading the old one is not disturbed.
+            newest = list(results.items())[1 - _MOST_RESULTS :]
+            results = dict([*newest, (arguments, function(owner, *arguments))])
+            memo[name] = results
+        return results[arguments]
+
+    return cast(F, call)

@@ -1,52 +1,21 @@
-"""An overlay: a scene file whose keys are laid over another scene, or over a run's.
+"""Moved."""
 
-It need not be a whole scene. `[[solid]]` replaces all solids, while `[solid.0]` changes the first.
-"""
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.scene.loading.overlays
 
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+    overlaid = volfluid.scene.loading.overlays.overlaid
+    overlay_tables = volfluid.scene.loading.overlays.overlay_tables
+else:
 
-from volfluid.scene.loader import Changes, SceneLike, changed_scene, find_scene, read_tables
-from volfluid.scene.overrides import WHOLE_TABLE, flattened
-from volfluid.scene.schema import Scene
+    def __getattr__(name):
+        import importlib
 
-_PATHS = "path", "root", "table", "truth"
-_PATHS_OR_WORDS = "background", "sky"  # a word, such as "studio", has no suffix
-
-
-def _with_absolute_paths(value: Any, folder: Path, key: str = "") -> Any:
-    """Return a file's data with its paths, which start from its `folder`, made absolute."""
-    if isinstance(value, dict):
-        return {name: _with_absolute_paths(inner, folder, name) for name, inner in value.items()}
-    if isinstance(value, list):
-        return [_with_absolute_paths(inner, folder) for inner in value]
-    if isinstance(value, str) and (
-        key in _PATHS or (key in _PATHS_OR_WORDS and Path(value).suffix)
-    ):
-        return str(folder / Path(value).expanduser())
-    return value
-
-
-def overlay_tables(overlay: SceneLike | None) -> dict[str, Any]:
-    """Return the keys that an overlay sets, as plain data with absolute paths."""
-    if overlay is None:
-        return {}
-    if isinstance(overlay, Scene):
-        return overlay.model_dump(exclude_unset=True, exclude_none=True)
-    if isinstance(overlay, Mapping):
-        return dict(overlay)
-    path = find_scene(overlay)
-    tables: dict[str, Any] = _with_absolute_paths(read_tables(path), path.parent.resolve())
-    return tables
-
-
-def overlaid(
-    source: str | Path | Scene, overlay: SceneLike | None, overrides: Mapping[str, object]
-) -> Scene:
-    """Return a scene with the keys of an `overlay` laid over it, and then the `overrides`."""
-    keys = flattened(overlay_tables(overlay))
-    # A table's heading with no key under it changes nothing.
-    keys = {key: value for key, value in keys.items() if value != {} or key == WHOLE_TABLE}
-    name = "scene" if isinstance(overlay, Scene | Mapping) else str(overlay)
-    return changed_scene(source, [Changes(keys, name), Changes(flattened(overrides))])
+        moved = {
+            "overlaid": ("volfluid.scene.loading.overlays", "overlaid"),
+            "overlay_tables": ("volfluid.scene.loading.overlays", "overlay_tables"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

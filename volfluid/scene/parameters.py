@@ -1,44 +1,23 @@
-"""Scene keys that are given as tensors, so that they get gradients."""
+"""Moved."""
 
-from collections.abc import Collection, Mapping
-from typing import Any
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.scene.loading.parameters
 
-from torch import Tensor
+    Parameters = volfluid.scene.loading.parameters.Parameters
+    checked_parameters = volfluid.scene.loading.parameters.checked_parameters
+    with_values_of = volfluid.scene.loading.parameters.with_values_of
+else:
 
-from volfluid.core.errors import InputError, OverrideError
-from volfluid.scene.loader import varied
-from volfluid.scene.schema import Scene
+    def __getattr__(name):
+        import importlib
 
-Parameters = Mapping[str, Any]
-
-
-def checked_parameters(
-    parameters: Parameters | None, known: Collection[str], user: str
-) -> dict[str, Tensor]:
-    """Return the `parameters` as tensors, if the `user` can differentiate by all their keys."""
-    if not isinstance(parameters, Mapping | None):
-        raise InputError(f'parameters: expected a dict, as in {{"{next(iter(known))}": tensor}}')
-    for key, value in (parameters or {}).items():
-        if key not in known:
-            raise InputError(
-                f"parameters: {user} has no gradient for '{key}'; choose from {', '.join(known)}, "
-                "or set it with load_scene"
-            )
-        if not (isinstance(value, Tensor) and value.is_floating_point()):
-            raise InputError(
-                f"parameters: expected a tensor of floats for {key}, as in "
-                "torch.tensor(1.0, requires_grad=True)"
-            )
-    return {
-        key: one.squeeze() if one.numel() == 1 else one for key, one in (parameters or {}).items()
-    }
-
-
-def with_values_of(scene: Scene, parameters: Mapping[str, Tensor]) -> Scene:
-    """Return a scene whose keys have the values that the `parameters` have now."""
-    if not parameters:
-        return scene
-    try:
-        return varied(scene, {key: tensor.detach() for key, tensor in parameters.items()})
-    except OverrideError as error:
-        raise InputError(f"parameters: {error.problem}") from None
+        moved = {
+            "Parameters": ("volfluid.scene.loading.parameters", "Parameters"),
+            "checked_parameters": ("volfluid.scene.loading.parameters", "checked_parameters"),
+            "with_values_of": ("volfluid.scene.loading.parameters", "with_values_of"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

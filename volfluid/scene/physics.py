@@ -1,295 +1,52 @@
-"""The tables that say what is simulated. Metres, seconds and kilograms; y is up."""
+"""Moved."""
 
-import math
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.scene.tables.physics
+    import volfluid.scene.tables.shapes
 
-from pydantic import Field, model_validator
-
-from volfluid.scene.fields import (
-    Colour,
-    Direction,
-    Files,
-    Flag,
-    Fraction,
-    Name,
-    NotNegative,
-    Number,
-    Positive,
-    Stage,
-    Table,
-    Vector,
-    Whole,
-)
-from volfluid.scene.materials import SourceMaterial
-from volfluid.scene.movement import Moving, is_scripted
-from volfluid.scene.solvers import LIQUID_SOLVERS
-
-if TYPE_CHECKING:
-    SolverName = str
+    Box = volfluid.scene.tables.shapes.BoxTable
+    Emitter = volfluid.scene.tables.physics.EmitterTable
+    Fluid = volfluid.scene.tables.physics.FluidTable
+    Liquid = volfluid.scene.tables.physics.LiquidTable
+    MeshFile = volfluid.scene.tables.shapes.MeshFileTable
+    Probe = volfluid.scene.tables.physics.ProbeTable
+    Shape = volfluid.scene.tables.shapes.ShapeTable
+    Solid = volfluid.scene.tables.physics.SolidTable
+    Sphere = volfluid.scene.tables.shapes.SphereTable
+    Tank = volfluid.scene.tables.physics.TankTable
+    Time = volfluid.scene.tables.physics.TimeTable
+    gravity_scale = volfluid.scene.tables.physics.gravity_scale
+    is_shiny = volfluid.scene.tables.physics.is_shiny
+    jet_speed = volfluid.scene.tables.physics.jet_speed
+    nozzle_area = volfluid.scene.tables.physics.nozzle_area
+    nozzle_half = volfluid.scene.tables.physics.nozzle_half
+    solid_color = volfluid.scene.tables.physics.solid_color
 else:
-    SolverName = Literal[*LIQUID_SOLVERS]
 
+    def __getattr__(name):
+        import importlib
 
-class Time(Table):
-    """`[time]`: the run's length and frame rate."""
-
-    duration: NotNegative = 2.0
-    """Simulated seconds. A run has round(duration x fps) + 1 frames."""
-    fps: Annotated[Positive, Stage.SIMULATION] = 30.0
-    """Frames per simulated second."""
-
-    @property
-    def frames(self) -> int:
-        return round(self.duration * self.fps) + 1
-
-
-class Box(Table):
-    """An axis-aligned box."""
-
-    min: Vector = (0.0, 0.0, 0.0)
-    """The lowest corner."""
-    max: Vector = (1.0, 1.0, 1.0)
-    """The highest corner."""
-
-    @model_validator(mode="after")
-    def _has_volume(self) -> Self:
-        if any(low >= high for low, high in zip(self.min, self.max, strict=True)):
-            raise ValueError("expected max above min on every axis")
-        return self
-
-
-class Tank(Moving, Box):
-    """`[tank]`: a closed box that holds the liquid."""
-
-    slip: Flag = True
-    """Whether the liquid slides freely along the walls. If false, viscosity holds it there."""
-    restitution: Fraction = 0.0
-    """`wcsph` only: the share of its speed that a particle keeps when it bounces off a wall."""
-    material: Annotated[Literal["none", "glass"], Stage.RENDER] = "none"
-    """With `"glass"` the tank is drawn, open at the top."""
-
-    @model_validator(mode="after")
-    def _is_placed(self) -> Self:
-        if self.model_fields_set & {"material", "min", "max"} == {"material"}:
-            raise ValueError("material needs a tank to draw; give the tank's min and max too")
-        return self
-
-
-_GRAVITY = 0.0, -9.81, 0.0
-
-
-class Fluid(Table):
-    """`[fluid]`: the liquid's physics, and the solver."""
-
-    spacing: Annotated[Positive | None, Stage.BOUNDARY] = None
-    """The cube root of the volume per particle. Estimated for particle files; for a scene the
-    default gives about 20,000 particles."""
-    solver: SolverName = "dfsph"
-    """The incompressible solver, or the weakly compressible one."""
-    gravity: Annotated[Vector, Stage.SIMULATION | Stage.WHITEWATER | Stage.RENDER] = _GRAVITY
-    """In m/s²."""
-    density: Annotated[Positive, Stage.SIMULATION | Stage.RENDER] = 1000.0
-    """In kg/m³."""
-    viscosity: NotNegative = 1e-6
-    """Kinematic, in m²/s: water has 1e-6 and honey about 5e-3."""
-    surface_tension: NotNegative = 0.0
-    """In N/m: water has 0.072."""
-    diffusivity: NotNegative = 0.0
-    """In m²/s: how fast the materials of different sources spread into each other."""
-    tolerance: Annotated[Number, Field(ge=1e-5, le=0.05)] = 0.001
-    """`dfsph` only: the mean density error at which the pressure solve stops. Calm liquid may
-    keep twice that."""
-    max_speed: Positive | None = None
-    """`wcsph` only: a limit on each particle's speed, in m/s."""
-    max_acceleration: Positive | None = None
-    """`wcsph` only: a limit on each particle's acceleration, in m/s²."""
-
-
-def gravity_scale(fluid: Fluid) -> float:
-    """Return the gravity that times and speeds are scaled by: the Earth's, where there is none."""
-    return math.hypot(*fluid.gravity) or math.hypot(*Fluid().gravity)
-
-
-class Sphere(Table):
-    """A sphere."""
-
-    center: Vector = (0.0, 0.0, 0.0)
-    """The centre."""
-    radius: Positive = 0.1
-    """The radius."""
-
-
-class MeshFile(Table):
-    """A mesh from a file, scaled and placed."""
-
-    path: Files
-    """An OBJ, STL, PLY, OFF, glTF, VTK, 3MF, DAE or USD file. For a solid, a glob gives a mesh for
-    each frame."""
-    scale: Positive = 1.0
-    """Multiplies the file's coordinates, after any unit that a 3MF, DAE or USD file states."""
-    position: Vector = (0.0, 0.0, 0.0)
-    """Where the file's origin goes."""
-    frames: tuple[Whole, ...] = ()
-    """For a glob, the frame from which each file is shown. By default it is the number in its name,
-    or else the files are taken in turn, if there are as many as frames."""
-    in_metres: Flag | None = None
-    """Whether it is in metres with y up, whatever `[input]` says. By default glTF is, unless you
-    set `input.unit` or `input.up` yourself. 3MF, DAE and USD always state their own."""
-
-    @property
-    def is_gltf(self) -> bool:
-        return self.path.lower().endswith((".glb", ".gltf"))
-
-    @property
-    def states_axes(self) -> bool:
-        """Whether it has its own unit and upward axis, so that `[input]` does not give them."""
-        suffixes = ".3mf", ".dae", ".usd", ".usda", ".usdc", ".usdz"
-        return bool(self.in_metres) or self.path.lower().endswith(suffixes)
-
-
-class Shape(Table):
-    """A box, a sphere or a mesh, with a rotation."""
-
-    box: Box | None = None
-    """A box. Give one of `box`, `sphere` and `mesh`."""
-    sphere: Sphere | None = None
-    """A sphere."""
-    mesh: MeshFile | None = None
-    """A mesh."""
-    rotation: Vector = (0.0, 0.0, 0.0)
-    """Degrees about the world's x, then y, then z; around the centre, or a mesh's `position`."""
-
-    @model_validator(mode="after")
-    def _is_one_shape(self) -> Self:
-        if sum(shape is not None for shape in (self.box, self.sphere, self.mesh)) != 1:
-            raise ValueError("expected exactly one of box, sphere and mesh")
-        return self
-
-
-class Liquid(Shape):
-    """`[[liquid]]`: a shape that starts full of liquid."""
-
-    velocity: Vector = (0.0, 0.0, 0.0)
-    """At the start, in m/s."""
-    material: SourceMaterial = None
-    """A preset's name or a table, in place of `[material]`. Liquids mix."""
-
-
-class Solid(Moving, Shape):
-    """`[[solid]]`: an obstacle, which is fixed, moved by the scene or free."""
-
-    name: Annotated[Name | None, Stage.SIMULATION] = None
-    """With a name, the liquid's force and torque on it go to `probes.csv`."""
-    color: Annotated[Colour, Stage.RENDER] = (0.75, 0.3, 0.14)
-    """Linear RGB: the reflectance, or what a pane of glass lets through. At this default, glass is
-    clear and metal is steel."""
-    material: Annotated[
-        Literal["diffuse", "plastic", "metal", "glass", "holdout"], Stage.RENDER
-    ] = "diffuse"
-    """`plastic` is diffuse under a clear coat. A mesh of `glass` must be closed. A `holdout` hides
-    what is behind it, and shows the plate or is transparent."""
-    ior: Annotated[Number, Field(ge=1, le=3), Stage.RENDER] = 1.5
-    """The index of refraction of glass, or of plastic's coat."""
-    roughness: Annotated[Fraction, Stage.RENDER] = 0.0
-    """Of plastic, metal and glass. As in Blender, its square is the α of a GGX distribution."""
-    visible: Annotated[Flag, Stage.RENDER | Stage.CUBES] = True
-    """An invisible solid holds the liquid back, but is not drawn and casts no shadow."""
-    slip: Flag = True
-    """As `tank.slip`, for this solid."""
-    density: Positive | None = None
-    """In kg/m³. With one it is free to float, sink and drift. A free mesh must be closed."""
-    container: Flag = False
-    """Whether the liquid is inside it. Its walls are glass by default, and thin unless the mesh has
-    a cavity. For particle files, the default follows from where the particles are."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _container_shows_its_liquid(cls, given: Any) -> Any:
-        is_container = isinstance(given, dict) and given.get("container") is True
-        return {"material": "glass"} | given if is_container else given
-
-    @model_validator(mode="after")
-    def _moves_one_way(self) -> Self:
-        if self.density is not None and is_scripted(self):
-            script = "keyframes" if self.keyframes else "motion"
-            raise ValueError(f"a solid is free or keyframed, not both; remove density or {script}")
-        return self
-
-
-def is_shiny(solid: Solid) -> bool:
-    return solid.material in ("plastic", "metal", "glass")
-
-
-def solid_color(solid: Solid) -> tuple[float, float, float]:
-    """Return the colour that a solid is drawn with."""
-    if solid.material == "holdout":
-        return 0.0, 0.0, 0.0
-    usual = {"glass": (1.0, 1.0, 1.0), "metal": (0.62, 0.62, 0.6)}.get(solid.material, solid.color)
-    return usual if solid.color == Solid.model_fields["color"].default else solid.color
-
-
-class Emitter(Moving):
-    """`[[emitter]]`: a round or a rectangular nozzle."""
-
-    position: Vector = (0.0, 0.0, 0.0)
-    """The centre of the nozzle."""
-    direction: Direction = (0.0, -1.0, 0.0)
-    """The way that the jet leaves."""
-    radius: Positive = 0.05
-    """Of a round nozzle."""
-    size: tuple[Positive, Positive] | None = None
-    """The level width and the height of a rectangular one. Pointing up or down, x and z."""
-    speed: Positive | None = None
-    """In m/s. It is 1 if neither this nor `rate` is given."""
-    rate: Positive | None = None
-    """In m³/s, in place of `speed`."""
-    start: NotNegative = 0.0
-    """When the jet starts, in seconds."""
-    stop: Positive | None = None
-    """When it stops. It runs to the end by default."""
-    lifetime: Positive | None = None
-    """Seconds after which each of its particles is removed."""
-    material: SourceMaterial = None
-    """A preset's name or a table, in place of `[material]`. Liquids mix."""
-
-    @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
-        if self.speed is not None and self.rate is not None:
-            raise ValueError("expected speed or rate, not both")
-        if self.size and self.radius != Emitter.model_fields["radius"].default:
-            raise ValueError("expected radius or size, not both")
-        if self.stop is not None and self.stop <= self.start:
-            raise ValueError("expected stop to be later than start")
-        return self
-
-
-def nozzle_half(emitter: Emitter) -> tuple[float, float]:
-    """Return half the nozzle's width and height."""
-    wide, high = emitter.size or (2 * emitter.radius, 2 * emitter.radius)
-    return wide / 2, high / 2
-
-
-def nozzle_area(emitter: Emitter) -> float:
-    return math.prod(nozzle_half(emitter)) * (4 if emitter.size else math.pi)
-
-
-def jet_speed(emitter: Emitter) -> float:
-    """Return the speed in m/s that `speed` or `rate` asks for."""
-    if emitter.rate is not None:
-        return emitter.rate / nozzle_area(emitter)
-    return emitter.speed or 1.0
-
-
-class Drain(Shape):
-    """`[[drain]]`: a shape that removes the particles in it."""
-
-
-class Probe(Table):
-    """`[[probe]]`: a gauge, whose readings go to `probes.csv`."""
-
-    name: Name
-    """Its column's."""
-    kind: Literal["pressure", "height", "velocity"] = "pressure"
-    """`pressure` in Pa, `height` as the y of the surface on this vertical, or `velocity` in m/s."""
-    position: Vector
-    """Where it is. It may lie on a wall or on a solid."""
+        moved = {
+            "Box": ("volfluid.scene.tables.shapes", "BoxTable"),
+            "Emitter": ("volfluid.scene.tables.physics", "EmitterTable"),
+            "Fluid": ("volfluid.scene.tables.physics", "FluidTable"),
+            "Liquid": ("volfluid.scene.tables.physics", "LiquidTable"),
+            "MeshFile": ("volfluid.scene.tables.shapes", "MeshFileTable"),
+            "Probe": ("volfluid.scene.tables.physics", "ProbeTable"),
+            "Shape": ("volfluid.scene.tables.shapes", "ShapeTable"),
+            "Solid": ("volfluid.scene.tables.physics", "SolidTable"),
+            "Sphere": ("volfluid.scene.tables.shapes", "SphereTable"),
+            "Tank": ("volfluid.scene.tables.physics", "TankTable"),
+            "Time": ("volfluid.scene.tables.physics", "TimeTable"),
+            "gravity_scale": ("volfluid.scene.tables.physics", "gravity_scale"),
+            "is_shiny": ("volfluid.scene.tables.physics", "is_shiny"),
+            "jet_speed": ("volfluid.scene.tables.physics", "jet_speed"),
+            "nozzle_area": ("volfluid.scene.tables.physics", "nozzle_area"),
+            "nozzle_half": ("volfluid.scene.tables.physics", "nozzle_half"),
+            "solid_color": ("volfluid.scene.tables.physics", "solid_color"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

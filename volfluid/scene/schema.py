@@ -1,99 +1,114 @@
 """A scene: every setting of a run."""
 
+import collections
 from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
 
-from volfluid.scene.effects import Dissolve, Smoke, Whitewater
-from volfluid.scene.fields import Stage, Table
-from volfluid.scene.look import Camera, Environment, Render, Surface
-from volfluid.scene.materials import Material
-from volfluid.scene.movement import is_scripted
-from volfluid.scene.physics import Drain, Emitter, Fluid, Liquid, Probe, Solid, Tank, Time
-from volfluid.scene.transfer import Input, MeshExport, Metrics, Video
+from volfluid.scene.settings import load_column_names, probe_column_names
+from volfluid.scene.tables.camera import CameraTable
+from volfluid.scene.tables.effects import DissolveTable, SmokeTable, WhitewaterTable
+from volfluid.scene.tables.environment import EnvironmentTable
+from volfluid.scene.tables.fields import SceneTable, Stage
+from volfluid.scene.tables.files import InputTable, MeshExportTable, MetricsTable, VideoTable
+from volfluid.scene.tables.materials import OpticsTable
+from volfluid.scene.tables.movement import is_scripted
+from volfluid.scene.tables.physics import (
+    DrainTable,
+    EmitterTable,
+    FluidTable,
+    LiquidTable,
+    ProbeTable,
+    SolidTable,
+    TankTable,
+    TimeTable,
+)
+from volfluid.scene.tables.render import RenderTable, SurfaceTable
 
-FORMAT_VERSION = 1
 
-
-class Scene(Table):
+class Scene(SceneTable):
     """Every setting of a run. Make one with `load_scene`."""
 
     format_version: Annotated[Literal[1], Stage.NONE] = 1
-    """The version of the scene format."""
-    time: Annotated[Time, Stage.NONE] = Time()
+    """The version of the scene format. It may be left out."""
+    time: Annotated[TimeTable, Stage.NONE] = TimeTable()
     """How long to simulate."""
-    tank: Annotated[Tank | None, Stage.BOUNDARY] = None
+    tank: Annotated[TankTable | None, Stage.BOUNDARY] = None
     """A closed box, by default invisible. Leave it out for no walls."""
-    fluid: Annotated[Fluid, Stage.SIMULATION] = Fluid()
+    fluid: Annotated[FluidTable, Stage.SIMULATION] = FluidTable()
     """The liquid's physics."""
-    liquid: Annotated[tuple[Liquid, ...], Stage.SIMULATION] = ()
+    liquid: Annotated[tuple[LiquidTable, ...], Stage.SIMULATION] = ()
     """Shapes that start full of liquid."""
-    solid: Annotated[tuple[Solid, ...], Stage.BOUNDARY] = ()
+    solid: Annotated[tuple[SolidTable, ...], Stage.BOUNDARY] = ()
     """Shapes that hold the liquid back."""
-    emitter: Annotated[tuple[Emitter, ...], Stage.SIMULATION] = ()
+    emitter: Annotated[tuple[EmitterTable, ...], Stage.SIMULATION] = ()
     """Nozzles that add liquid."""
-    drain: Annotated[tuple[Drain, ...], Stage.SIMULATION] = ()
+    drain: Annotated[tuple[DrainTable, ...], Stage.SIMULATION] = ()
     """Shapes that remove the liquid in them."""
-    probe: Annotated[tuple[Probe, ...], Stage.SIMULATION] = ()
+    probe: Annotated[tuple[ProbeTable, ...], Stage.SIMULATION] = ()
     """Gauges of height, pressure and velocity."""
-    whitewater: Annotated[Whitewater, Stage.WHITEWATER | Stage.RENDER] = Whitewater()
+    whitewater: Annotated[WhitewaterTable, Stage.WHITEWATER | Stage.RENDER] = WhitewaterTable()
     """Spray, foam and bubbles."""
-    smoke: Annotated[Smoke | None, Stage.SIMULATION] = None
+    smoke: Annotated[SmokeTable | None, Stage.SIMULATION] = None
     """Smoke that fills the tank, in place of liquid."""
-    dissolve: Annotated[Dissolve | None, Stage.SIMULATION | Stage.RENDER] = None
+    dissolve: Annotated[DissolveTable | None, Stage.SIMULATION | Stage.RENDER] = None
     """A shape that dissolves into cubes, or melts."""
-    input: Annotated[Input, Stage.IMPORT] = Input()
+    input: Annotated[InputTable, Stage.IMPORT] = InputTable()
     """How to take particle files."""
-    surface: Annotated[Surface, Stage.SURFACE] = Surface()
+    surface: Annotated[SurfaceTable, Stage.SURFACE] = SurfaceTable()
     """How particles become a volume."""
-    camera: Annotated[Camera, Stage.RENDER] = Camera()
+    camera: Annotated[CameraTable, Stage.RENDER] = CameraTable()
     """Leave it out to frame the whole run."""
-    material: Annotated[Material, Stage.RENDER] = Material()
+    material: Annotated[OpticsTable, Stage.RENDER] = OpticsTable()
     """The liquid's optics."""
-    environment: Annotated[Environment, Stage.RENDER] = Environment()
+    environment: Annotated[EnvironmentTable, Stage.RENDER] = EnvironmentTable()
     """Sky, sun and floor."""
-    render: Annotated[Render, Stage.RENDER] = Render()
+    render: Annotated[RenderTable, Stage.RENDER] = RenderTable()
     """The quality of the pictures."""
-    mesh: Annotated[MeshExport, Stage.MESH] = MeshExport()
+    mesh: Annotated[MeshExportTable, Stage.MESH] = MeshExportTable()
     """What is done to a mesh before it is written. Pictures never show it."""
-    metrics: Annotated[Metrics, Stage.NONE] = Metrics()
+    metrics: Annotated[MetricsTable, Stage.NONE] = MetricsTable()
     """How methods are scored."""
-    video: Annotated[Video, Stage.NONE] = Video()
+    video: Annotated[VideoTable, Stage.NONE] = VideoTable()
     """The videos."""
 
     @property
-    def movable(self) -> tuple[Solid | Emitter | Tank, ...]:
+    def movable(self) -> tuple[SolidTable | EmitterTable | TankTable, ...]:
         """All that may have keyframes or a motion."""
-        return *self.solid, *self.emitter, *([self.tank] if self.tank else [])
+        tanks = [self.tank] if self.tank else []
+        return *self.solid, *self.emitter, *tanks
 
     @property
     def files(self) -> list[str]:
         """The paths of the pictures, meshes and tables that the scene names. One may be a glob."""
-        shapes = *self.liquid, *self.solid, *self.drain, *filter(None, [self.dissolve])
-        tables = (one.motion.table for one in self.movable if one.motion)
-        pictures = self.environment.sky_file, self.render.plate
-        others = filter(None, [*pictures, self.metrics.truth, *tables])
-        return [*map(str, others), *(shape.mesh.path for shape in shapes if shape.mesh)]
+        paths = [self.environment.sky_file, self.render.plate, self.metrics.truth]
+        paths += [thing.motion.table for thing in self.movable if thing.motion]
+        shapes = *self.liquid, *self.solid, *self.drain, self.dissolve
+        paths += [shape.mesh.path for shape in shapes if shape and shape.mesh]
+        return [str(path) for path in paths if path]
 
     @model_validator(mode="after")
     def _is_one_simulation(self) -> Self:
-        cubes = self.dissolve is not None and self.dissolve.into == "cubes"
+        """Refuse tables that belong to different kinds of simulation, or to particle files."""
         if self.smoke and self.tank is None:
             raise ValueError("[smoke] needs a [tank] to fill; add one")
         if self.smoke and self.dissolve:
             raise ValueError("a scene has [smoke] or [dissolve], not both; remove one")
-        wet = self.liquid or self.emitter or self.whitewater.enabled
-        if (self.smoke or cubes) and (wet or any(solid.density for solid in self.solid)):
+
+        is_dry = self.smoke or (self.dissolve and self.dissolve.into == "cubes")
+        has_sources = self.liquid or self.emitter
+        has_free_solids = any(solid.density for solid in self.solid)
+        if is_dry and (has_sources or self.whitewater.enabled or has_free_solids):
             raise ValueError(
                 "smoke and cubes do not mix with liquid; remove [[liquid]], [[emitter]], "
                 "[whitewater] and each solid's density"
             )
-        if self.input.phase and (self.liquid or self.emitter):
+        if self.input.phase and has_sources:
             raise ValueError(
                 "[[input.phase]] is for particle files; give each [[liquid]] and [[emitter]] a "
                 "material instead"
             )
-        if (self.smoke or cubes) and (self.drain or self.probe or is_scripted(self.tank)):
+        if is_dry and (self.drain or self.probe or is_scripted(self.tank)):
             raise ValueError(
                 "drains, probes and a moving tank need liquid; remove them, or the smoke or cubes"
             )
@@ -101,21 +116,25 @@ class Scene(Table):
 
     @model_validator(mode="after")
     def _names_each_column_once(self) -> Self:
-        names = ["time", *(name for group in probe_columns(self).values() for name in group)]
-        own = [probe.name for probe in self.probe] + [one.name for one in self.solid if one.name]
-        if twice := next((n for n in own + names if own.count(n) > 1 or names.count(n) > 1), None):
-            raise ValueError(f"probes.csv would have '{twice}' twice; rename a probe or a solid")
+        """Refuse probes and solids that share a name, or a column of `probes.csv`."""
+        names = [probe.name for probe in self.probe]
+        names += [solid.name for solid in self.solid if solid.name]
+        columns = ["time"]
+        for group in probe_columns(self).values():
+            columns += group
+
+        counts = collections.Counter(names) | collections.Counter(columns)  # the larger of the two
+        for name, count in counts.items():
+            if count > 1:
+                raise ValueError(f"probes.csv would have '{name}' twice; rename a probe or a solid")
         return self
 
 
 def probe_columns(scene: Scene) -> dict[str, list[str]]:
     """Return the columns of `probes.csv` for each probe, and then for each named solid."""
-    columns = {
-        one.name: [f"{one.name}.{axis}" for axis in "xyz"] if one.kind == "velocity" else [one.name]
-        for one in scene.probe
-    }
-    parts = [kind + axis for kind in "ft" for axis in "xyz"]
-    return columns | {s.name: [f"{s.name}.{part}" for part in parts] for s in scene.solid if s.name}
+    of_probes = {probe.name: probe_column_names(probe.name, probe.kind) for probe in scene.probe}
+    of_solids = {solid.name: load_column_names(solid.name) for solid in scene.solid if solid.name}
+    return of_probes | of_solids
 
 
 def frame_time(scene: Scene) -> float:

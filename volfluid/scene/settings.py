@@ -199,12 +199,17 @@ class EmitterSettings(FrozenSettings):
     is_round: bool
     area: float  # m²
     speed: float  # m/s
-    speed_key: Literal["speed", "rate"]  # the key that gave the speed, for messages
+    rate: float | None  # m³/s, if the speed follows from that
     start: float
     stop: float  # may be infinite
     lifetime: float  # may be infinite
     script: Script | None = None
     share: str | None = None  # the particle attribute of its own material, if it has one
+
+    @property
+    def speed_key(self) -> str:
+        """The key that gave the speed, for messages."""
+        return "speed" if self.rate is None else "rate"
 
 
 @dataclass(frozen=True)

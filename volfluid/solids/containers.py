@@ -4,7 +4,7 @@ An obstacle has hardly any of the particles inside it, and a closed container ha
 the line is drawn at half, which is as far from both as can be.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,97 +12,123 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from volfluid.scene.axes import world_scene
-from volfluid.scene.physics import Solid
-from volfluid.scene.schema import Scene
-from volfluid.solids.mesh_distance import encloses
-from volfluid.solids.mesh_sequences import scene_at
+from volfluid.scene.settings import BoundarySettings
+from volfluid.solids.meshes.distance import encloses
+from volfluid.solids.meshes.parts import parts_of
+from volfluid.solids.meshes.sequences import boundaries_at
 from volfluid.solids.motion import scripted_poses
-from volfluid.solids.parts import parts_of
-from volfluid.solids.shapes import Array, geometry_of, triangles_of
+from volfluid.solids.shapes import Geometry, geometry_of, triangles_of
+from volfluid.solids.transforms import Array
 
-_POINTS = 400  # that are tested in each frame
+Mask = NDArray[np.bool_]
+
+_POINTS = 400  # particles that are tested in each frame
 _LEAST_SHARE = 0.1  # of the liquid, for one of several containers
 
 
-class Sample(NamedTuple):
+class LiquidSample(NamedTuple):
     """Where the liquid is in one frame."""
 
     positions: Tensor  # (N, 3) in the world
     number: int
     time: float
-    poses: Array | None = None  # of the solids, if not as the scene moves them
+    poses: Array | None = None  # (S, 4, 4) of the solids, if not as their scripts move them
 
 
-def _inside(solid: Solid, placed: Array, points: Array) -> NDArray[np.bool_]:
-    """Tell which (N, 3) world points lie in a solid or its cavities, in the pose `placed`."""
-    shape = geometry_of(solid)
-    placed = shape.anchor_pose(placed)
-    own = (points - placed[:3, 3]) @ placed[:3, :3]
-    inside = np.asarray((np.abs(own - shape.middle) < shape.half).all(1))
-    if not inside.any():
-        return inside
-    outline = parts_of(triangles_of(shape), False).outline
-    if outline is None:
-        return np.zeros_like(inside)
-    size = float(shape.half.max())
-    inside[inside] = encloses(outline, size, torch.from_numpy(own[inside] / size)).numpy()
-    return inside
+class _Trial(NamedTuple):
+    """Some particles of one frame, and a solid that may hold them."""
+
+    geometry: Geometry
+    points: Array  # (K, 3) those within the solid's bounds, about its anchor
+    is_in_bounds: Mask  # (P,) which of the particles those are
 
 
-def _held(world: Scene, indices: list[int], sample: Sample) -> NDArray[np.bool_]:
-    """Return a row for each of these solids, which tells which of some particles it holds."""
+def _trials(
+    boundaries: BoundarySettings, indices: list[int], sample: LiquidSample
+) -> Iterator[_Trial]:
+    """Yield a trial for each of these solids, with the same random particles of one frame."""
     count = len(sample.positions)
     chosen = np.random.default_rng(0).choice(count, min(count, _POINTS), replace=False)
     points = sample.positions.detach()[torch.from_numpy(chosen)].cpu().double().numpy()
-    scene = scene_at(world, sample.number)
-    poses = scripted_poses(scene, sample.time) if sample.poses is None else sample.poses
-    return np.stack([_inside(scene.solid[index], poses[index], points) for index in indices])
+
+    boundaries = boundaries_at(boundaries, sample.number)
+    poses = scripted_poses(boundaries, sample.time) if sample.poses is None else sample.poses
+    for index in indices:
+        geometry = geometry_of(boundaries.solids[index])
+        placed = geometry.anchor_pose(poses[index])
+        own = (points - placed[:3, 3]) @ placed[:3, :3]
+        is_in_bounds = (np.abs(own - geometry.middle) < geometry.half).all(1)
+        yield _Trial(geometry, own[is_in_bounds], is_in_bounds)
 
 
-def _containers(held: NDArray[np.bool_]) -> list[int]:
-    """Return the rows of the solids that hold most of the liquid between them, or else none.
+def _is_held(trial: _Trial) -> Mask:
+    """Tell which of a trial's particles lie in its solid, or in a cavity of it."""
+    is_held = np.zeros_like(trial.is_in_bounds)
+    if len(trial.points) == 0:
+        return is_held
+    outline = parts_of(triangles_of(trial.geometry), False).outline
+    if outline is not None:
+        size = float(trial.geometry.half.max())
+        points = torch.from_numpy(trial.points / size)
+        is_held[trial.is_in_bounds] = encloses(outline, size, points).numpy()
+    return is_held
+
+
+def _holding_most(held: dict[int, Mask], count: int) -> set[int]:
+    """Return the solids that hold most of `count` particles between them, or else none.
 
     A particle counts only once, so an obstacle in a container is not taken for another one.
     """
-    rows = []
-    is_loose = np.ones(held.shape[1], bool)
-    for row in np.argsort(-held.sum(1), kind="stable").tolist():
-        if (held[row] & is_loose).sum() > _LEAST_SHARE * len(is_loose):
-            rows.append(row)
-            is_loose &= ~held[row]
-    return rows if 2 * is_loose.sum() < len(is_loose) else []
+    containers = set()
+    is_loose = np.ones(count, bool)
+    for index in sorted(held, key=lambda index: -held[index].sum()):
+        if (held[index] & is_loose).sum() > _LEAST_SHARE * count:
+            containers.add(index)
+            is_loose &= ~held[index]
+    return containers if 2 * is_loose.sum() < count else set()
 
 
-def _decided(solid: Solid, is_container: bool) -> Solid:
-    changes: dict[str, object] = {"container": is_container}
-    if is_container and solid.material == "diffuse":  # which would hide the liquid
-        changes["material"] = "glass"
-    return solid.model_copy(update=changes)
+def find_containers(
+    boundaries: BoundarySettings, indices: list[int], samples: Iterable[LiquidSample]
+) -> set[int] | None:
+    """Return which of the solids at these `indices` are containers, by some frames of a run.
 
-
-def with_containers(scene: Scene, samples: Iterable[Sample]) -> Scene:
-    """Set `container` on each solid that leaves it open, by some frames of a run.
-
-    The `samples` are read only if there is such a solid. With no particle, nothing is decided.
+    With no particle in any of the frames, nothing can be told, and the result is None.
     """
-    indices = [
-        i for i, solid in enumerate(scene.solid) if "container" not in solid.model_fields_set
+    frames = [
+        list(_trials(boundaries, indices, sample)) for sample in samples if len(sample.positions)
     ]
-    if not indices:
-        return scene
-    world = world_scene(scene)
-    held = [_held(world, indices, sample) for sample in samples if len(sample.positions)]
-    if not held:
-        return scene
-    containers = _containers(np.hstack(held))
-    solids = list(scene.solid)
-    for row, index in enumerate(indices):
-        solids[index] = _decided(solids[index], row in containers)
-    return scene.model_copy(update={"solid": tuple(solids)})
+    if not frames:
+        return None
+    count = sum(len(trials[0].is_in_bounds) for trials in frames)
+
+    held = {}
+    for index, trials in zip(indices, zip(*frames, strict=True), strict=True):
+        in_bounds = sum(len(trial.points) for trial in trials)
+        if in_bounds > _LEAST_SHARE * count:  # most solids are spared the exact test
+            held[index] = np.concatenate([_is_held(trial) for trial in trials])
+    return _holding_most(held, count)
 
 
-def with_own_containers(scene: Scene, sample: Sample) -> Scene:
-    """As `with_containers`, for a frame by itself. A scene's own liquid is never in its solids."""
-    is_simulated = scene.liquid or scene.emitter or scene.dissolve
-    return scene if is_simulated else with_containers(scene, [sample])
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.resolving.solids
+    import volfluid.solids.containers
+
+    Sample = volfluid.solids.containers.LiquidSample
+    with_containers = volfluid.resolving.solids.with_containers
+    with_own_containers = volfluid.resolving.solids.with_own_containers
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {
+            "Sample": ("volfluid.solids.containers", "LiquidSample"),
+            "with_containers": ("volfluid.resolving.solids", "with_containers"),
+            "with_own_containers": ("volfluid.resolving.solids", "with_own_containers"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -1,6 +1,8 @@
-"""The solids' signed distances inside kernels: the compiled side of `Obstacle`."""
+"""The solids' signed distances inside kernels: the compiled twin of `obstacles`.
 
-import functools
+Lengths are in particle spacings. Each solid is a row of floats in one flat array.
+"""
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,55 +11,95 @@ from torch import Tensor
 
 from volfluid.core.maths.inline import load_vec
 from volfluid.core.runtime import Floats, Static, Vec, func, qd, vec
-from volfluid.core.transfer import to_device, upload
-from volfluid.solids.mesh_distance import BAND
-from volfluid.solids.obstacles import Obstacles
-from volfluid.solids.shapes import Kind
+from volfluid.core.transfer import constant, to_device, upload
+from volfluid.scene.memo import memoized_on_argument
+from volfluid.solids.meshes.distance import BAND, FLAT_GRADIENT, DistanceGrid
+from volfluid.solids.obstacles import Obstacle, Obstacles
+from volfluid.solids.shapes import ShapeKind
 
-# Where each value stands in a solid's row. A pose is a position, then a rotation by rows.
-KIND, STICKS, MOVES, MIDDLE, HALF, POSE, NEXT_POSE, CORNER, COUNTS, CELL, FIRST, ROW = (
-    0, 1, 2, 3, 6, 9, 21, 33, 36, 39, 40, 42,
-)  # fmt: skip
-POSE_SIZE = NEXT_POSE - POSE
-_BOX, _SPHERE, MESH = int(Kind.BOX), int(Kind.SPHERE), int(Kind.MESH)
+POSE_SIZE = 12  # a position, and then a rotation by rows
+
+# Where each value starts in a solid's row.
+KIND = 0  # its `ShapeKind`
+STICKS = 1  # 1 if liquid does not slip on it
+MOVES = 2  # 1 if it moves relative to the tank
+MIDDLE = 3  # the centre of its bounds, in its own frame
+HALF = 6  # half the sides of its bounds
+POSE = 9
+NEXT_POSE = POSE + POSE_SIZE  # at the end of the step
+CORNER = NEXT_POSE + POSE_SIZE  # of a mesh's distance grid
+COUNTS = CORNER + 3  # that grid's nodes along each axis
+CELL = COUNTS + 3  # the distance between them
+FIRST = CELL + 1  # the index of its first node in `grids`, as two digits
+ROW = FIRST + 2  # the length of a row
+
+_FIRST_BASE = 1 << 16  # of those digits; one float32 cannot hold every index
+_BOX = int(ShapeKind.BOX)
+_SPHERE = int(ShapeKind.SPHERE)
+MESH = int(ShapeKind.MESH)
+_TINY_LENGTH = 1e-15  # keeps a division by a length finite
 
 
 @dataclass
 class Boundaries:
     """`Obstacles` as kernels read them."""
 
-    rows: Floats
-    grids: Floats
+    rows: Floats  # a row for each solid, and then the tank's pose
+    grids: Floats  # the meshes' distance grids, end to end
     low: Vec  # the tank's corners
     high: Vec
-    tank_sticks: float
-    tank_turns: float  # 1 if those are in a frame of its own, whose pose ends `rows`
+    tank_sticks: float  # 1 if liquid does not slip on its walls
+    tank_turns: float  # 1 if the corners are in the tank's own frame
+
+
+def _flat_poses(solids: tuple[Obstacle, ...]) -> np.ndarray:
+    """Return the (S, POSE_SIZE) positions and rotations of some solids."""
+    positions = np.array([solid.position for solid in solids]).reshape(-1, 3)
+    rotations = np.array([solid.rotation for solid in solids]).reshape(-1, 9)
+    return np.concatenate([positions, rotations], axis=1)
 
 
 def _solid_rows(now: Obstacles, later: Obstacles, device: torch.device) -> Tensor:
     """Return a row for each solid, with its pose `now` and `later`. The tank's pose follows."""
-    rows, first = np.zeros(len(now.solids) * ROW + POSE_SIZE, np.float32), 0
-    tank, own = np.eye(4) if now.tank_pose is None else now.tank_pose, rows[:-POSE_SIZE]
-    rows[-POSE_SIZE:] = [*tank[:3, 3], *tank[:3, :3].flat]
-    for row, solid, moved in zip(own.reshape(-1, ROW), now.solids, later.solids, strict=True):
-        row[:MIDDLE] = solid.geometry.kind, not solid.solid.slip, solid.moves
-        row[MIDDLE:POSE] = [*solid.geometry.middle / now.spacing, *solid.half]
-        row[POSE:NEXT_POSE] = [*solid.position, *solid.rotation.flat]
-        row[NEXT_POSE:CORNER] = [*moved.position, *moved.rotation.flat]
-        if (grid := solid.grid) is not None:
-            row[CORNER:] = [*grid.corner, *grid.values.shape, grid.cell, *divmod(first, 65536)]
+    solids = now.solids
+    values = np.zeros(len(solids) * ROW + POSE_SIZE, np.float32)
+    tank = np.eye(4) if now.tank_pose is None else now.tank_pose
+    values[-POSE_SIZE:] = [*tank[:3, 3], *tank[:3, :3].flat]
+    if not solids:
+        return upload(values, device)
+
+    rows = values[:-POSE_SIZE].reshape(-1, ROW)
+    rows[:, KIND] = [solid.geometry.kind for solid in solids]
+    rows[:, STICKS] = [not solid.solid.slip for solid in solids]
+    rows[:, MOVES] = [solid.moves for solid in solids]
+    rows[:, MIDDLE:HALF] = np.array([solid.geometry.middle for solid in solids]) / now.spacing
+    rows[:, HALF:POSE] = [solid.half for solid in solids]
+    rows[:, POSE:NEXT_POSE] = _flat_poses(solids)
+    rows[:, NEXT_POSE:CORNER] = _flat_poses(later.solids)
+
+    first = 0
+    for index, solid in enumerate(solids):
+        grid = solid.grid
+        if grid is not None:
+            digits = divmod(first, _FIRST_BASE)
+            rows[index, CORNER:] = [*grid.corner, *grid.values.shape, grid.cell, *digits]
             first += grid.values.numel()
-    return upload(rows, device)
+    return upload(values, device)
 
 
-@functools.lru_cache(maxsize=4)
-def _joined(grids: tuple[Tensor, ...], device: torch.device) -> Tensor:
-    return to_device(torch.cat([*(grid.view(-1) for grid in grids), torch.zeros(1)]), device)
+@memoized_on_argument
+def _joined(first: DistanceGrid, others: tuple[Tensor, ...], device: torch.device) -> Tensor:
+    """Upload some grids' values. They stay on the device for as long as the `first` grid lives."""
+    parts = [values.view(-1) for values in (first.values, *others)]
+    return to_device(torch.cat([*parts, torch.zeros(1)]), device)
 
 
 def _solid_grids(obstacles: Obstacles, device: torch.device) -> Tensor:
-    """Return all meshes' distance grids end to end. One spare float follows."""
-    return _joined(tuple(s.grid.values for s in obstacles.solids if s.grid is not None), device)
+    """Return all meshes' distance grids end to end. A spare float follows, so it is never empty."""
+    grids = [solid.grid for solid in obstacles.solids if solid.grid is not None]
+    if not grids:
+        return constant((0.0,), device)
+    return _joined(grids[0], tuple(grid.values for grid in grids[1:]), device)
 
 
 def boundaries_of(
@@ -65,60 +107,74 @@ def boundaries_of(
 ) -> Boundaries:
     """Upload the obstacles, whose solids are on their way to their poses `later`."""
     low, high = now.tank.tolist()
-    rows = _solid_rows(now, later or now, device)
-    sticks, turns = float(not now.tank_slips), float(now.tank_pose is not None)
-    return Boundaries(rows, _solid_grids(now, device), low, high, sticks, turns)
+    return Boundaries(
+        rows=_solid_rows(now, later or now, device),
+        grids=_solid_grids(now, device),
+        low=low,
+        high=high,
+        tank_sticks=float(not now.tank_slips),
+        tank_turns=float(now.tank_pose is not None),
+    )
 
 
 @func
 def turn_to_own(rows: Floats, pose: int, v: Vec) -> Vec:
-    x, y, z = load_vec(rows, pose + 3), load_vec(rows, pose + 6), load_vec(rows, pose + 9)
-    return v.x * x + v.y * y + v.z * z
+    """Turn a vector into the frame of the pose that starts at the index `pose`."""
+    row_x = load_vec(rows, pose + 3)
+    row_y = load_vec(rows, pose + 6)
+    row_z = load_vec(rows, pose + 9)
+    return v.x * row_x + v.y * row_y + v.z * row_z
 
 
 @func
 def turn_from_own(rows: Floats, pose: int, v: Vec) -> Vec:
-    x, y, z = load_vec(rows, pose + 3), load_vec(rows, pose + 6), load_vec(rows, pose + 9)
-    return vec(x.dot(v), y.dot(v), z.dot(v))
+    """Turn a vector out of the frame of the pose that starts at the index `pose`."""
+    row_x = load_vec(rows, pose + 3)
+    row_y = load_vec(rows, pose + 6)
+    row_z = load_vec(rows, pose + 9)
+    return vec(row_x.dot(v), row_y.dot(v), row_z.dot(v))
 
 
 @func
 def to_own(rows: Floats, pose: int, x: Vec) -> Vec:
+    """Return a point in the frame of the pose that starts at the index `pose`."""
     return turn_to_own(rows, pose, x - load_vec(rows, pose))
 
 
 @func
-def _sample(rows: Floats, grids: Floats, row: int, p: Vec) -> tuple[float, Vec]:
+def _grid_distance(rows: Floats, grids: Floats, row: int, p: Vec) -> tuple[float, Vec]:
+    """Interpolate a mesh's distance grid trilinearly, and return its unit gradient too."""
     counts = qd.cast(load_vec(rows, row + COUNTS), qd.i32)
-    at = (p - load_vec(rows, row + CORNER)) / rows[row + CELL]
-    distance, normal = BAND, vec(0.0)
-    if at.min() >= 0.0 and (at - (counts - 1)).max() < 0.0:
-        base = qd.cast(at, qd.i32)
-        t = at - base
-        first = int(rows[row + FIRST]) * 65536 + int(rows[row + FIRST + 1])
+    in_cells = (p - load_vec(rows, row + CORNER)) / rows[row + CELL]
+    distance = BAND
+    normal = vec(0.0)
+    if in_cells.min() >= 0.0 and (in_cells - (counts - 1)).max() < 0.0:
+        base = qd.cast(in_cells, qd.i32)
+        t = in_cells - base
+        first = int(rows[row + FIRST]) * _FIRST_BASE + int(rows[row + FIRST + 1])
         distance = 0.0
         for i, j, k in qd.static(qd.ndrange(2, 2, 2)):
             value = grids[first + ((base.x + i) * counts.y + base.y + j) * counts.z + base.z + k]
-            sign = vec(2 * i - 1, 2 * j - 1, 2 * k - 1)
-            w = 1 - vec(i, j, k) + sign * t
+            slope = vec(2 * i - 1, 2 * j - 1, 2 * k - 1)  # of this corner's weights
+            w = 1 - vec(i, j, k) + slope * t
             distance += value * w.x * w.y * w.z
-            normal += value * sign * vec(w.y * w.z, w.x * w.z, w.x * w.y)
-        normal /= normal.norm() + 1e-6
+            normal += value * slope * vec(w.y * w.z, w.x * w.z, w.x * w.y)
+        normal /= normal.norm() + FLAT_GRADIENT
     return distance, normal
 
 
 @func
 def box_distance(half: Vec, p: Vec) -> tuple[float, Vec]:
     """Return the signed distance to a box about the origin, and the outward normal."""
-    beyond = qd.abs(p) - half
-    distance = beyond.max()
+    beyond_faces = qd.abs(p) - half
+    distance = beyond_faces.max()
     normal = vec(0.0, 0.0, 1.0)
     if distance > 0.0:
-        distance = qd.max(beyond, 0.0).norm()
-        normal = qd.max(beyond, 0.0) / qd.max(distance, 1e-15)
-    elif beyond.x >= distance:
+        distance = qd.max(beyond_faces, 0.0).norm()
+        normal = qd.max(beyond_faces, 0.0) / qd.max(distance, _TINY_LENGTH)
+    elif beyond_faces.x >= distance:
         normal = vec(1.0, 0.0, 0.0)
-    elif beyond.y >= distance:
+    elif beyond_faces.y >= distance:
         normal = vec(0.0, 1.0, 0.0)
     return distance, qd.select(p < 0.0, -normal, normal)
 
@@ -127,12 +183,17 @@ def box_distance(half: Vec, p: Vec) -> tuple[float, Vec]:
 def own_distance(
     rows: Floats, grids: Floats, row: int, p: Vec, meshes: Static
 ) -> tuple[float, Vec]:
-    """`Obstacle.own_distance` for the solid whose row starts at `row`."""
-    distance, normal = 0.0, vec(0.0)
+    """Return the signed distance to the solid whose row starts at `row`, and the outward normal.
+
+    `p` and the normal are in the solid's own frame. Without `meshes`, their code is left out.
+    """
+    distance = 0.0
+    normal = vec(0.0)
     if rows[row + KIND] == _SPHERE:
-        distance, normal = p.norm() - rows[row + HALF], p / qd.max(p.norm(), 1e-15)
+        distance = p.norm() - rows[row + HALF]
+        normal = p / qd.max(p.norm(), _TINY_LENGTH)
     elif rows[row + KIND] == _BOX:
         distance, normal = box_distance(load_vec(rows, row + HALF), p)
     elif qd.static(meshes):
-        distance, normal = _sample(rows, grids, row, p)
+        distance, normal = _grid_distance(rows, grids, row, p)
     return distance, normal

@@ -23,8 +23,9 @@ from volfluid.scene.settings import (
     TableScript,
     TankSettings,
 )
-from volfluid.solids.shapes import Array, euler, geometry_of, pose, turn
+from volfluid.solids.shapes import geometry_of
 from volfluid.solids.temporary import takes_tables
+from volfluid.solids.transforms import Array, euler_matrix, pose, rotation_matrix
 
 _SINE_SAMPLES = 33  # over one period, from which a sine's bounds and top speed are found
 _TRANSLATION = slice(0, 3)  # the columns of a route's values
@@ -94,7 +95,7 @@ def pivot_of(thing: Movable, centre: Array) -> Array:
 
 def _displacement_matrix(values: Array, pivot: Array) -> Array:
     """Return the (..., 4, 4) matrices for (..., 6) values of a route."""
-    rotation = euler(values[..., _ANGLES])
+    rotation = euler_matrix(values[..., _ANGLES])
     return pose(values[..., _TRANSLATION] + (pivot - rotation @ pivot), rotation)
 
 
@@ -132,6 +133,11 @@ def _starting_pose(solid: SolidSettings) -> Array:
     return geometry_of(solid).pose
 
 
+@memoized_on_argument
+def _starting_poses(boundaries: BoundarySettings) -> Array:
+    return np.array([_starting_pose(solid) for solid in boundaries.solids]).reshape(-1, 4, 4)
+
+
 @takes_tables
 def scripted_pose(solid: SolidSettings, time: float) -> Array:
     """Return the (4, 4) pose that a solid's own script gives, or its starting pose."""
@@ -144,12 +150,11 @@ def scripted_pose(solid: SolidSettings, time: float) -> Array:
 @takes_tables
 def scripted_poses(boundaries: BoundarySettings, time: float) -> Array:
     """Return the (S, 4, 4) poses of all solids in the world."""
-    with_tank = tank_displacement(boundaries.tank, time)
-    poses = [
-        scripted_pose(solid, time) if solid.script else with_tank @ _starting_pose(solid)
-        for solid in boundaries.solids
-    ]
-    return np.array(poses).reshape(-1, 4, 4)
+    poses = tank_displacement(boundaries.tank, time) @ _starting_poses(boundaries)
+    for index, solid in enumerate(boundaries.solids):
+        if solid.script:
+            poses[index] = scripted_pose(solid, time)
+    return poses
 
 
 @takes_tables
@@ -168,7 +173,7 @@ def poses_after(
         now = poses[index]
         if solid.is_free and twists is not None:
             shift, spin = seconds * twists[index].reshape(2, 3)
-            later[index] = pose(now[:3, 3] + shift, turn(spin) @ now[:3, :3])
+            later[index] = pose(now[:3, 3] + shift, rotation_matrix(spin) @ now[:3, :3])
         elif solid.script or boundaries.tank_moves:
             later[index] = after[index] @ np.linalg.inv(before[index]) @ now
     return later

@@ -16,8 +16,9 @@ from volfluid.scene.settings import (
     Triple,
 )
 from volfluid.solids.motion import extreme_displacements, pivot_of, route_of
-from volfluid.solids.shapes import Array, Geometry, Kind, basis, geometry_of, pose
+from volfluid.solids.shapes import Geometry, ShapeKind, geometry_of
 from volfluid.solids.temporary import takes_tables
+from volfluid.solids.transforms import Array, pose, view_basis
 
 _JET_FALL = 10  # radii below its nozzle, down to which a jet's arc is followed
 _ARC_SAMPLES = 200
@@ -34,14 +35,16 @@ def _geometry(thing: Movable) -> Geometry:
     if thing.is_round:
         return geometry_of(SphereShape(thing.position, thing.half_size[0]))
     half = np.array([*thing.half_size, min(thing.half_size)])
-    placed = pose(thing.position, basis(np.array(thing.direction)).T)
-    return Geometry(Kind.BOX, np.zeros(3), half, placed)
+    placed = pose(thing.position, view_basis(np.array(thing.direction)).T)
+    return Geometry(ShapeKind.BOX, np.zeros(3), half, placed)
 
 
 @takes_tables
 def swept_bounds(thing: Movable) -> Array:
     """Return the (2, 3) bounds of a thing over all of its script."""
     geometry = _geometry(thing)
+    if thing.script is None:
+        return geometry.bounds()
     displacements = extreme_displacements(thing, geometry.pose[:3, 3])
     return geometry.bounds(displacements @ geometry.pose)
 

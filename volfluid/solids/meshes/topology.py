@@ -14,7 +14,10 @@ _FLAT = 1e-9
 
 
 def components(count: int, first: Indices, second: Indices) -> Indices:
-    """Label `count` nodes by the links from `first` to `second`. Labels rise with the nodes."""
+    """Label the connected components of `count` nodes, which are linked from `first` to `second`.
+
+    The components are numbered in the order of their lowest nodes.
+    """
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
@@ -39,16 +42,18 @@ def free_sides(faces: Indices) -> Indices:
 
 def _patches(edges: Indices, sharing: Indices) -> Indices:
     """Label the faces by patch: those that are joined across edges with exactly two faces."""
-    plain = np.flatnonzero(sharing == 2)
-    pairs = plain[np.argsort(edges[plain])].reshape(-1, 2) // 3
+    paired = np.flatnonzero(sharing == 2)
+    pairs = paired[np.argsort(edges[paired])].reshape(-1, 2) // 3
     return components(len(edges) // 3, pairs[:, 0], pairs[:, 1])
 
 
 def _one_sided(faces: Indices) -> Indices:
     """Drop faces that are only a line, and the backs of pieces that have every face twice."""
-    faces = np.compress((faces != np.roll(faces, 1, axis=1)).all(1), faces, axis=0)
+    is_triangle = (faces != np.roll(faces, 1, axis=1)).all(1)
+    faces = np.compress(is_triangle, faces, axis=0)
     if len(faces) == 0:
         return faces
+
     corners = np.sort(faces, axis=1)
     order = np.lexsort(corners.T)
     is_same = (corners[order[1:]] == corners[order[:-1]]).all(1)
@@ -56,9 +61,11 @@ def _one_sided(faces: Indices) -> Indices:
     is_single = np.ones(len(faces), bool)
     is_single[repeats] = False
     is_single[order[:-1][is_same]] = False
+
     pieces = components(int(faces.max()) + 1, faces[:, :2].ravel(), faces[:, 1:].ravel())
     piece = pieces[faces[:, 0]]
-    backs: Indices = repeats[~np.isin(piece[repeats], piece[is_single])]
+    is_in_doubled_piece = ~np.isin(piece[repeats], piece[is_single])
+    backs: Indices = repeats[is_in_doubled_piece]
     return np.delete(faces, backs, axis=0)
 
 
@@ -73,6 +80,7 @@ def _closing(faces: Indices, areas: NDArray[np.float64]) -> Mask:
         unpaired = np.flatnonzero(sharing % 2)
         if len(unpaired) == 0:
             break
+
         patches = _patches(edges, sharing)
         open_patches = patches[np.flatnonzero(sharing == 1) // 3]
         if len(open_patches) == 0:
@@ -91,10 +99,14 @@ def _pairs(faces: Indices) -> Indices:
     with those that run back, in the file's order, since a file lists one part after another.
     """
     edges, sharing = _edges(faces)
-    ways = 2 * edges + (faces < np.roll(faces, -1, axis=1)).ravel()
-    order = np.lexsort((_patches(edges, sharing).repeat(3), ways))
-    turns = np.arange(len(order)) - np.searchsorted(ways[order], ways[order])
-    return order[np.lexsort((turns, edges[order]))].reshape(-1, 2)
+    runs_upward = (faces < np.roll(faces, -1, axis=1)).ravel()
+    directed_edges = 2 * edges + runs_upward
+    order = np.lexsort((_patches(edges, sharing).repeat(3), directed_edges))
+
+    # The k-th half-edge that runs one way is paired with the k-th that runs back.
+    in_order = directed_edges[order]
+    ranks = np.arange(len(order)) - np.searchsorted(in_order, in_order)
+    return order[np.lexsort((ranks, edges[order]))].reshape(-1, 2)
 
 
 def _surfaces(faces: Indices) -> tuple[Indices, Mask, Mask]:
@@ -111,7 +123,11 @@ def _surfaces(faces: Indices) -> tuple[Indices, Mask, Mask]:
     first = np.concatenate([one // 3, one // 3 + count])
     second = np.concatenate([other // 3 + turn, other // 3 + count - turn])
     fronts, backs = components(2 * count, first, second).reshape(2, count)
-    return np.minimum(fronts, backs), fronts > backs, fronts != backs
+
+    labels = np.minimum(fronts, backs)
+    is_turned = fronts > backs
+    is_two_sided = fronts != backs
+    return labels, is_turned, is_two_sided
 
 
 def _face_areas(vertices: NDArray[np.float64], faces: Indices) -> NDArray[np.float64]:
@@ -135,17 +151,22 @@ def split_faces(vertices: NDArray[np.float64], faces: Indices) -> tuple[list[Ind
     is_closing = _closing(faces, areas)
     if not is_closing.any():
         return [], faces
-    closed, rest = [], [faces[~is_closing]]
-    faces, areas = faces[is_closing], areas[is_closing]
+
+    closed = []
+    rest = [faces[~is_closing]]
+    faces = faces[is_closing]
+    areas = areas[is_closing]
     labels, is_turned, is_two_sided = _surfaces(faces)
     order = np.argsort(labels, kind="stable")
-    for members in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
+    starts = np.flatnonzero(np.diff(labels[order])) + 1
+    for members in np.split(order, starts):
         area = areas[members].sum()
         turned = is_turned[members]
         if areas[members[turned]].sum() > area / 2:
             turned = ~turned
         wound = np.where(turned[:, None], faces[members, ::-1], faces[members])
-        if is_two_sided[members[0]] and abs(signed_volume(vertices, wound)) > _FLAT * area**1.5:
+        has_volume = abs(signed_volume(vertices, wound)) > _FLAT * area**1.5
+        if is_two_sided[members[0]] and has_volume:
             closed.append(wound)
         else:
             rest.append(faces[members])

@@ -8,6 +8,8 @@ from pydantic import BaseModel, ValidationError
 from volfluid.core.errors import suggest
 from volfluid.scene.schema import Scene
 
+_LONGEST_VALUE = 80  # characters of a wrong value that a message shows
+# What each of pydantic's types of error expects.
 _EXPECTED = {
     "float_type": "a number",
     "int_type": "a whole number",
@@ -35,52 +37,66 @@ def tables_in(annotation: Any) -> Iterator[type[BaseModel]]:
         yield from tables_in(inner)
 
 
-def _walk(location: tuple[int | str, ...], unknown: bool) -> tuple[str, type[BaseModel] | None]:
-    """Return the dotted key, without pydantic's labels for union members, and its last table."""
-    key, table = "", next(tables_in(Scene), None)
+def _locate(
+    location: tuple[int | str, ...], is_unknown: bool
+) -> tuple[str, type[BaseModel] | None]:
+    """Return the dotted key of pydantic's `location`, and the last kind of table on its way.
+
+    The location also has labels for the members of unions, which are left out. Its last part is
+    kept if it `is_unknown` to the schema.
+    """
+    key = ""
+    table: type[BaseModel] | None = Scene
     for depth, part in enumerate(location):
         if isinstance(part, int):
             key += f"[{part}]"
         elif table is not None and part in table.model_fields:
             key += f".{part}"
             table = next(tables_in(table.model_fields[part].annotation), None)
-        elif unknown and depth == len(location) - 1:
+        elif is_unknown and depth == len(location) - 1:
             key += f".{part}"
     return key.lstrip("."), table
 
 
-def _homes(name: str, table: type[BaseModel] = Scene, prefix: str = "") -> Iterator[str]:
+def _keys_named(name: str, table: type[BaseModel] = Scene, prefix: str = "") -> Iterator[str]:
+    """Yield each dotted key of the schema that ends in `name`."""
     for key, field in table.model_fields.items():
         if key == name:
             yield prefix + key
         for inner in tables_in(field.annotation):
-            yield from _homes(name, inner, f"{prefix}{key}.")
+            yield from _keys_named(name, inner, f"{prefix}{key}.")
 
 
-def _shown(value: Any) -> str:
+def _cure_for_unknown(name: str, table: type[BaseModel]) -> str:
+    """Suggest the one table that has a key of this name, or else a similar key of this `table`."""
+    elsewhere = list(_keys_named(name))
+    if len(elsewhere) == 1:
+        return f"did you mean '{elsewhere[0]}'?"
+    return suggest(name, table.model_fields)
+
+
+def _shown(value: object) -> str:
     text = str(value).lower() if isinstance(value, bool) else repr(value)
-    return text if len(text) <= 80 else text[:77] + "..."
+    if len(text) <= _LONGEST_VALUE:
+        return text
+    return text[: _LONGEST_VALUE - 3] + "..."
 
 
 def describe(error: ValidationError) -> tuple[str, str]:
     """Return the dotted key of the first problem, and what is wrong with it."""
     problem = error.errors()[0]
-    kind, value = problem["type"], problem["input"]
-    key, table = _walk(problem["loc"], kind == "extra_forbidden")
+    kind = problem["type"]
+    value = problem["input"]
+    key, table = _locate(problem["loc"], is_unknown=kind == "extra_forbidden")
+
     if kind == "extra_forbidden" and table is not None:
-        name = str(problem["loc"][-1])
-        homes = list(_homes(name))
-        cure = (
-            f"did you mean '{homes[0]}'?" if len(homes) == 1 else suggest(name, table.model_fields)
-        )
-        return key, f"unknown key; {cure}"
+        return key, f"unknown key; {_cure_for_unknown(str(problem['loc'][-1]), table)}"
     if kind == "missing":
         return key, "this key is needed; add it"
-    if kind == "value_error":
-        complaint = str(problem["ctx"]["error"])
-    else:
-        complaint = "expected " + _EXPECTED.get(kind, "another value").format(
-            **problem.get("ctx", {})
-        )
-    whole_table = kind == "value_error" and table is not None and isinstance(value, dict | list)
-    return key, complaint if whole_table else f"{complaint}, got {_shown(value)}"
+    if kind != "value_error":
+        expected = _EXPECTED.get(kind, "another value").format(**problem.get("ctx", {}))
+        return key, f"expected {expected}, got {_shown(value)}"
+
+    complaint = str(problem["ctx"]["error"])  # of one of the schema's own validators
+    is_about_a_table = table is not None and isinstance(value, dict | list)
+    return key, complaint if is_about_a_table else f"{complaint}, got {_shown(value)}"

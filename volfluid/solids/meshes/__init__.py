@@ -1,0 +1,1 @@
+"""Solids from mesh files: their closed parts, their distance grids and their sequences."""
