@@ -48,7 +48,7 @@ def test_bundled_scenes_survive_being_written(name, tmp_path):
             for color in ("'#ff8000'", "[255, 128, 0]")
         ),
         ("[smoke]", "[smoke] needs a [tank] to fill; add one"),
-        ("format_version = 2", "format_version 2 needs a newer volfluid; upgrade it"),
+        ("format_version = 3", "format_version 3 needs a newer volfluid; upgrade it"),
     ],
 )
 def test_errors_name_the_file_the_key_and_the_cure(tmp_path, text, message):

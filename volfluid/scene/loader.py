@@ -14,12 +14,12 @@ from volfluid.scene.defaults.look import is_complete
 from volfluid.scene.loading.overrides import assign, flattened, key_parts
 from volfluid.scene.loading.problems import describe
 from volfluid.scene.loading.replacing import remove_replaced
+from volfluid.scene.loading.versions import FORMAT_VERSION, in_oldest_version, upgraded
 from volfluid.scene.schema import Scene
 from volfluid.scene.tables.fields import files_of
 
 SceneLike: TypeAlias = str | Path | Scene | Mapping[str, object]
 
-FORMAT_VERSION = 1
 _FILE_KEYS = "sky", "path", "truth", "table", "background"
 _FOLDER_KEY = "root"
 
@@ -85,7 +85,7 @@ def read_tables(path: Path) -> dict[str, Any]:
     version = data.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(f"{path}: format_version {version} needs a newer volfluid; upgrade it")
-    return data
+    return upgraded(data)
 
 
 def apply_changes(
@@ -145,7 +145,7 @@ def _build(source: SceneLike | None, layers: Sequence[KeyChanges]) -> Scene:
     if isinstance(source, Scene):
         data = source.model_dump(exclude_unset=True, exclude_none=True)
     elif isinstance(source, Mapping):
-        layers = [KeyChanges(flattened(source), name), *layers]
+        layers = [KeyChanges(flattened(upgraded(dict(source))), name), *layers]
     elif isinstance(source, str | os.PathLike):
         path = find_scene(source)
         data = read_tables(path)
@@ -213,7 +213,7 @@ def scene_data(scene: Scene, rename: Callable[[Path], str] = str) -> dict[str, A
             return [plain(inner) for inner in value]
         return rename(Path(value)) if value in files else value
 
-    data: dict[str, Any] = plain(scene.model_dump())
+    data: dict[str, Any] = plain(in_oldest_version(scene.model_dump()))
     return data
 
 

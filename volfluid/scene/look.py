@@ -1,6 +1,9 @@
 """TEMPORARY."""
 
-from volfluid.scene.tables.camera import CameraTable as Camera  # noqa: F401
+from volfluid.scene.tables.camera import CameraTable as Camera
+
+_KEPT = Camera
+
 
 # FORWARDS: names that have moved, until their last caller has.
 MYPY = False

@@ -1,10 +1,11 @@
 """A scene: every setting of a run."""
 
 import collections
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import model_validator
 
+from volfluid.scene.loading.versions import upgraded
 from volfluid.scene.settings import load_column_names, probe_column_names
 from volfluid.scene.tables.camera import CameraTable
 from volfluid.scene.tables.effects import DissolveTable, SmokeTable, WhitewaterTable
@@ -29,7 +30,7 @@ from volfluid.scene.tables.render import RenderTable, SurfaceTable
 class Scene(SceneTable):
     """Every setting of a run. Make one with `load_scene`."""
 
-    format_version: Annotated[Literal[1], Stage.NONE] = 1
+    format_version: Annotated[Literal[1, 2], Stage.NONE] = 2
     """The version of the scene format. It may be left out."""
     time: Annotated[TimeTable, Stage.NONE] = TimeTable()
     """How long to simulate."""
@@ -86,6 +87,11 @@ class Scene(SceneTable):
         shapes = *self.liquid, *self.solid, *self.drain, self.dissolve
         paths += [shape.mesh.path for shape in shapes if shape and shape.mesh]
         return [str(path) for path in paths if path]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_the_current_format(cls, data: Any) -> Any:
+        return upgraded(data) if isinstance(data, dict) else data
 
     @model_validator(mode="after")
     def _is_one_simulation(self) -> Self:

@@ -9,6 +9,7 @@ from typing import Any
 
 from volfluid.scene.loader import KeyChanges, SceneLike, changed_scene, find_scene, read_tables
 from volfluid.scene.loading.overrides import WHOLE_TABLE, flattened
+from volfluid.scene.loading.versions import upgraded
 from volfluid.scene.schema import Scene
 
 _PATH_KEYS = "path", "root", "table", "truth"
@@ -34,7 +35,7 @@ def overlay_tables(overlay: SceneLike | None) -> dict[str, Any]:
     if isinstance(overlay, Scene):
         return overlay.model_dump(exclude_unset=True, exclude_none=True)
     if isinstance(overlay, Mapping):
-        return dict(overlay)
+        return upgraded(dict(overlay))
     path = find_scene(overlay)
     tables: dict[str, Any] = _with_absolute_paths(read_tables(path), path.parent.resolve())
     return tables

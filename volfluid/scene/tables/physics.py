@@ -115,7 +115,7 @@ class SolidTable(MovableTable, ShapeTable):
 
     name: Annotated[Name | None, Stage.SIMULATION] = None
     """With a name, the liquid's force and torque on it go to `probes.csv`."""
-    color: Annotated[Colour, Stage.RENDER] = (0.75, 0.3, 0.14)
+    color: Annotated[Colour | None, Stage.RENDER] = None
     """Linear RGB: the reflectance, or what a pane of glass lets through. By default glass is clear,
     metal is steel, and any other solid is orange."""
     material: Annotated[
@@ -160,8 +160,7 @@ def solid_color(solid: SolidTable) -> tuple[float, float, float]:
     """Return the colour that a solid is drawn with."""
     if solid.material == "holdout":
         return 0.0, 0.0, 0.0
-    is_default = solid.color == _SOLID_COLORS["diffuse"]
-    return _SOLID_COLORS[solid.material] if is_default else solid.color
+    return solid.color or _SOLID_COLORS[solid.material]
 
 
 class EmitterTable(MovableTable):
@@ -193,7 +192,7 @@ class EmitterTable(MovableTable):
     def _is_consistent(self) -> Self:
         if self.speed is not None and self.rate is not None:
             raise ValueError("expected speed or rate, not both")
-        if self.size and self.radius != EmitterTable.model_fields["radius"].default:
+        if self.size and "radius" in self.model_fields_set:
             raise ValueError("expected radius or size, not both")
         if self.stop is not None and self.stop <= self.start:
             raise ValueError("expected stop to be later than start")
