@@ -18,28 +18,42 @@ def scenes() -> None:
     from volfluid.scene.loader import bundled_scenes
 
     for name, path in bundled_scenes().items():
-        print(f"{name:<18}{path.read_text(encoding='utf-8').splitlines()[0].lstrip('# ')}")
+        first_line = path.read_text(encoding="utf-8").splitlines()[0]
+        print(f"{name:<18}{first_line.lstrip('# ')}")
+
+
+def _new_files(path: Path) -> dict[Path, bytes]:
+    """Return the content of a new scene at `path`, and of the files that it needs beside it."""
+    from volfluid.scene.loader import bundled_scenes, load_scene
+
+    bundled = bundled_scenes().get(path.stem)
+    if bundled is None:
+        return {path: files("volfluid.cli").joinpath("new_scene.toml").read_bytes()}
+
+    contents = {path: bundled.read_bytes()}
+    for needed in map(Path, load_scene(bundled).files):
+        content = needed.read_bytes()
+        copy = path.with_name(needed.name)
+        is_there = copy.is_file() and copy.read_bytes() == content
+        if not is_there:
+            contents[copy] = content
+    return contents
 
 
 def new(
     name: Annotated[str, Argument(metavar="NAME", help="The file to write; .toml is added.")],
 ) -> None:
     """Write a commented scene to edit. The name of a bundled scene gives a copy of that one."""
-    from volfluid.scene.loader import bundled_scenes, load_scene
-
     path = Path(name if name.lower().endswith(".toml") else f"{name}.toml")
-    bundled = bundled_scenes().get(path.stem)
-    contents = {path: (bundled or files("volfluid.cli").joinpath("new_scene.toml")).read_bytes()}
-    for needed in map(Path, load_scene(bundled).files if bundled else ()):
-        copy = path.with_name(needed.name)
-        if not (copy.is_file() and copy.read_bytes() == needed.read_bytes()):
-            contents[copy] = needed.read_bytes()
-    if taken := next((one for one in contents if one.exists()), None):
-        raise InputError(f"{taken}: exists already; move it, or choose another name or folder")
+    contents = _new_files(path)
+    for target in contents:
+        if target.exists():
+            raise InputError(f"{target}: exists already; move it, or choose another name or folder")
+
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        for one, content in contents.items():
-            with one.open("xb") as file:
+        for target, content in contents.items():
+            with target.open("xb") as file:
                 file.write(content)
     except OSError as error:
         raise InputError(
