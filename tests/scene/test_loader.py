@@ -4,7 +4,7 @@ import tomli_w
 
 import volfluid as vf
 from tests.shapes import block
-from volfluid.scene.axes import world_scene
+from volfluid.resolving.boundaries import resolve_boundaries, solid_settings
 from volfluid.scene.loader import bundled_scenes, scene_data
 from volfluid.scene.loading.overrides import parse_settings
 from volfluid.solids.motion import scripted_pose
@@ -86,7 +86,7 @@ def test_solids_follow_the_files_axes():
     scene = vf.load_scene(None, {"solid": [solid], "input": {"up": "z", "unit": "mm"}})
     own, world = (
         geometry_of(s).bounds(scripted_pose(s, 1.0))
-        for s in (scene.solid[0], world_scene(scene).solid[0])
+        for s in (solid_settings(scene.solid[0]), resolve_boundaries(scene).solids[0])
     )
     assert np.sort(own[:, [0, 2, 1]] * [1e-3, 1e-3, -1e-3], 0) == pytest.approx(world)
 

@@ -4,6 +4,13 @@ import numpy as np
 import trimesh
 
 import volfluid as vf
+from volfluid.resolving.boundaries import solid_settings
+from volfluid.solids.shapes import geometry_of
+
+
+def geometry(solid):
+    """Return the geometry of a world scene's `[[solid]]`."""
+    return geometry_of(solid_settings(solid))
 
 
 def box(low, high, inward=False):

@@ -8,9 +8,8 @@ import trimesh
 
 import volfluid as vf
 from tests.shapes import block
-from tests.solids.meshes import box, count_in, saved, seeded, sheet
+from tests.solids.meshes import box, count_in, geometry, saved, seeded, sheet
 from volfluid.formats.meshes import read_mesh
-from volfluid.solids.shapes import geometry_of
 
 SPACING = 0.1
 LIQUID = block(12, 6, 8, spacing=SPACING)
@@ -89,7 +88,7 @@ def test_a_wall_with_a_thickness_is_kept_and_its_cavity_holds_the_liquid(kind, t
     frame = vf.Frame(vf.Particles(LIQUID), _scene(tank))
     found = frame.scene.solid[0]
     assert (found.container, found.material) == (True, "glass")
-    assert geometry_of(found).volume == pytest.approx(1.4 * 1.2 * 1.0 - 1.2 * 1.0 * 0.8)
+    assert geometry(found).volume == pytest.approx(1.4 * 1.2 * 1.0 - 1.2 * 1.0 * 0.8)
     assert frame.mesh.volume == pytest.approx(VOLUME, rel=0.02)
     scene = _scene(tank | {"container": True}, liquid=[{"box": {"max": [1.2, 0.6, 0.8]}}])
     assert len(seeded(scene)) == pytest.approx(len(LIQUID), rel=0.01)  # as for any shape
@@ -99,7 +98,7 @@ def test_a_small_cavity_is_a_room_and_a_body_in_an_inward_tank_is_not(tmp_path):
     def room(name, is_inward):
         parts = box([0, 0, 0], [4, 4, 4], is_inward), box([1, 1, 1], [2, 2, 2], not is_inward)
         solid = _scene(_mesh(tmp_path / name, *parts) | {"container": True}).solid[0]
-        return geometry_of(solid).parts.vessels.volume
+        return geometry(solid).parts.vessels.volume
 
     assert (room("block.obj", False), room("tank.obj", True)) == pytest.approx((1, 64))
 

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import volfluid as vf
+from volfluid.resolving import resolve_boundaries
 from volfluid.scene.keyframes import Track
+from volfluid.scene.settings import KeyframeScript
 from volfluid.scene.tables.movement import KeyframeTable
 from volfluid.solvers.extent import swept_bounds
 
@@ -49,6 +51,7 @@ def test_the_work_of_a_simulation_does_not_grow_with_the_route(kind, tmp_path, m
 
     count_calls(KeyframeTable, "__hash__")
     count_calls(KeyframeTable, "__eq__")
+    count_calls(KeyframeScript, "__hash__")
     count_calls(Track, "__call__")
 
     def work(count):
@@ -67,4 +70,5 @@ def test_a_turning_paddle_sweeps_the_circle_of_its_corners(kind, tmp_path):
     scene = vf.load_scene(None, {"solid": [PADDLE | _script(kind, 2001, tmp_path)]})
     radius = np.hypot(0.05, 0.02)
     expected = [[0.45 - radius, 0, 0.1 - radius], [0.45 + radius, 0.2, 0.1 + radius]]
-    assert swept_bounds(scene.solid[0]) == pytest.approx(np.array(expected), abs=1e-6)
+    (paddle,) = resolve_boundaries(scene).solids
+    assert swept_bounds(paddle) == pytest.approx(np.array(expected), abs=1e-6)

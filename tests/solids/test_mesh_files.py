@@ -11,11 +11,10 @@ import trimesh
 from pxr import Gf, Usd, UsdGeom, UsdUtils
 
 import volfluid as vf
-from tests.solids.meshes import box
+from tests.solids.meshes import box, geometry
 from volfluid.formats.meshes import companion_files, read_mesh
-from volfluid.scene.tables.shapes import MeshFileTable
+from volfluid.scene.settings import MeshShape
 from volfluid.solids.meshes.morphing import Morph
-from volfluid.solids.shapes import geometry_of
 
 BRICK = box([0, 0, 0], [1, 2, 3])
 MAP = np.array([512_345.678, 301.234, 5_012_345.678])
@@ -128,7 +127,7 @@ def _text_vtp(path, vertices, faces):
 
 
 def _shape(path, **keys):
-    return geometry_of(vf.load_scene(None, {"solid[0].mesh.path": str(path)} | keys).solid[0])
+    return geometry(vf.load_scene(None, {"solid[0].mesh.path": str(path)} | keys).solid[0])
 
 
 FAR = BRICK.vertices + MAP, BRICK.faces
@@ -177,7 +176,7 @@ def test_the_particles_axes_do_not_convert_it_again(tmp_path):
     turned = solid | {"rotation": [0, 0, 90]}
     scene = vf.load_scene(None, {"input": {"unit": "mm", "up": "z"}, "solid": [solid, turned]})
     solids = vf.Frame(vf.Particles(np.zeros((0, 3))), scene).scene.solid
-    bounds = np.array([1000 * geometry_of(one).bounds() for one in solids])
+    bounds = np.array([1000 * geometry(one).bounds() for one in solids])
     assert bounds == pytest.approx(np.array([[[10, 0, -2], [11, 3, 0]], [[8, 0, -1], [10, 3, 0]]]))
 
 
@@ -246,7 +245,7 @@ def test_a_quad_that_bends_inward_is_still_followed(tmp_path):
         quad = [[x, y, 2] for x, y in (DART[0], corner, *DART[2:])]
         vertices = np.vstack([square.vertices, quad])
         _obj(tmp_path / f"a_{number}.obj", vertices, [*square.faces, range(8, 12)])
-    morph = Morph(MeshFileTable(path=str(tmp_path / "a_*.obj")), 0.5, 10, False)
+    morph = Morph(MeshShape(str(tmp_path / "a_*.obj")), 0.5, 10, False)
     assert morph.top_speed() == pytest.approx(2 / 0.5 * 10)
 
 
@@ -256,7 +255,7 @@ def test_gltf_is_in_metres_with_y_up_beside_any_particles(files, tmp_path):
     mesh = {"path": str(tmp_path / "a.glb"), "in_metres": True}
     scene = vf.load_scene(None, {"input": files, "solid[0].mesh": mesh})
     solid = vf.Frame(vf.Particles(np.zeros((0, 3))), scene).scene.solid[0]
-    assert geometry_of(solid).bounds() == pytest.approx(BRICK.bounds)
+    assert geometry(solid).bounds() == pytest.approx(BRICK.bounds)
 
 
 def test_gltf_keeps_its_metres_beside_a_stated_unit_and_follows_one_that_is_set(command, tmp_path):
@@ -266,7 +265,7 @@ def test_gltf_keeps_its_metres_beside_a_stated_unit_and_follows_one_that_is_set(
         words = "simulate", "a.csv", "--set", "solid[0].mesh.path=a.glb", *own, "-o", scale
         assert command(*words)[0] == 0
         (solid,) = vf.Sequence(str(scale)).scene.solid
-        assert geometry_of(solid).bounds() == pytest.approx(scale * BRICK.bounds)
+        assert geometry(solid).bounds() == pytest.approx(scale * BRICK.bounds)
 
 
 def test_usd_gives_what_is_rendered(tmp_path):

@@ -9,8 +9,7 @@ import trimesh
 
 import volfluid as vf
 from tests.shapes import block, studio
-from tests.solids.meshes import box, count_in, pool, saved, seeded, sheet, without_top
-from volfluid.solids.shapes import geometry_of
+from tests.solids.meshes import box, count_in, geometry, pool, saved, seeded, sheet, without_top
 
 LEFT, RIGHT = ([2, 2, 2], [8, 8, 8]), ([6, 3, 3], [12, 7, 7])
 UNION = 6**3 + 4**3
@@ -78,7 +77,7 @@ CASES = {
 def test_the_solid_is_the_union_of_the_closed_parts(case, tmp_path):
     meshes, volume, shell_area = CASES[case]
     scene = vf.load_scene(None, {"solid[0].mesh.path": saved(tmp_path / "a.stl", *meshes)})
-    parts = geometry_of(scene.solid[0]).parts
+    parts = geometry(scene.solid[0]).parts
     assert parts.closed.volume == pytest.approx(volume)
     assert (0 if parts.shells is None else parts.shells.area) == pytest.approx(shell_area)
 
@@ -115,7 +114,7 @@ def test_a_drain_empties_the_union(mirrored):
 
 def test_a_free_solid_has_the_mass_of_the_union(mirrored):
     scene = vf.load_scene(None, {"solid": [{"mesh": {"path": mirrored}, "density": 500}]})
-    shape = geometry_of(scene.solid[0])
+    shape = geometry(scene.solid[0])
     assert shape.volume == pytest.approx(UNION)
     assert shape.pose[:3, 3] == pytest.approx([(216 * 5 + 64 * 10) / UNION, 5, 5])
 
