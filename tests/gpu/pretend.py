@@ -21,7 +21,7 @@ from torch.utils._pytree import tree_leaves
 
 import volfluid
 from volfluid.core import runtime
-from volfluid.core.maths.autograd import _Attached
+from volfluid.core.pytorch.autograd import _WithPullback
 from volfluid.core.runtime import devices, program, qd
 
 _NEED_THE_HOST = {"numpy", "__array__"}
@@ -217,7 +217,7 @@ class Pretend(TorchFunctionMode):
 def pretend_gpus(on_cpu=True):
     """Make torch find two GPUs. Their kernels run `on_cpu`, or else go to the CUDA driver."""
     pretend, call, start_for = Pretend(), Kernel.__call__, program.start_for
-    pull = _Attached.backward
+    pull = _WithPullback.backward
 
     def started(device):
         pretend.starts.append(device.index)
@@ -257,7 +257,7 @@ def pretend_gpus(on_cpu=True):
             patch.setattr(program, "start_on_gpu", lambda _: program.start(qd.cpu))
         patch.setattr(program, "start_for", started)
         patch.setattr(Kernel, "__call__", launched)
-        patch.setattr(_Attached, "backward", staticmethod(backward))
+        patch.setattr(_WithPullback, "backward", staticmethod(backward))
         try:
             with pretend:
                 yield pretend

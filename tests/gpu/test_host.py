@@ -13,9 +13,10 @@ import volfluid as vf
 from tests.gpu.pretend import pretend_gpus
 from tests.shapes import SMALL, ball, contents, varied
 from volfluid.cli import doctor
-from volfluid.core import runtime, transfer
+from volfluid.core import runtime
+from volfluid.core.pytorch import transfer
 from volfluid.core.runtime import devices
-from volfluid.formats.vtk import write_points
+from volfluid.formats.writers.vtk import write_points
 from volfluid.pipeline import agreement
 from volfluid.pipeline.request import Request
 from volfluid.renderers.api import registry as methods

@@ -12,24 +12,28 @@ import pytest
 pytestmark = pytest.mark.slow  # it compiles the solver for CUDA
 
 # The quads that a kernel gathers for each pair, and the single numbers: the neighbour's index, and
-# a slope that is stored. `sum_terms` stores the slope itself, and reads the index again after that.
+# a slope that is stored. `sum_dfsph_terms` stores the slope, and then reads the index again.
 _GATHERS = {
     "pressure:sum_density": (1, 1),
-    "pressure:sum_terms": (2, 2),
-    "pressure:sum_divergence": (2, 2),
+    "pressure:sum_dfsph_terms": (2, 2),
+    "pressure:sum_density_rate": (2, 2),
     "pressure:apply_pressure": (1, 2),
     "viscous:laplacian": (1, 2),
     "viscous:fit_spin": (2, 2),
     "viscous:viscous_force": (3, 2),
 }
-_WITH_TOTALS = "neighbours.pressure:relax", "maths.conjugate_gradients:_stride"
+_OPERATORS = "volfluid.solvers.sph.operators"
+_WITH_TOTALS = (
+    f"{_OPERATORS}.pressure:jacobi_iteration",
+    "volfluid.core.maths.conjugate_gradients:_update_solution",
+)
 
 
 @pytest.fixture(scope="module")
 def launches(tmp_path_factory):
-    names = [f"neighbours.{name}" for name in _GATHERS] + list(_WITH_TOTALS)
+    names = [f"{_OPERATORS}.{name}" for name in _GATHERS] + list(_WITH_TOTALS)
     done = subprocess.run(
-        [sys.executable, "-m", "tests.gpu.ptx", *(f"volfluid.core.{name}" for name in names)],
+        [sys.executable, "-m", "tests.gpu.ptx", *names],
         cwd=Path(__file__).parents[2],
         env=os.environ | {"XDG_CACHE_HOME": str(tmp_path_factory.mktemp("cache"))},
         capture_output=True,

@@ -7,11 +7,17 @@ import volfluid as vf
 from tests.shapes import block
 from volfluid.core.maths.iteration import Lookahead
 from volfluid.core.neighbours.smoothing import Smoothing
+from volfluid.resolving import resolve_boundaries
 from volfluid.solids.obstacles import Obstacles
-from volfluid.solvers.sph.operators.differentiable import DifferentiableNeighbours
-from volfluid.solvers.sph.operators.reference import Friction, Neighbours, Projection, Relaxation
-from volfluid.solvers.sph.operators.wall_kernels import DifferentiableWalls
-from volfluid.solvers.sph.operators.walls import Walls, wall_profile
+from volfluid.solvers.sph.operators.differentiable import DifferentiableOperators
+from volfluid.solvers.sph.operators.reference import (
+    JacobiSettings,
+    PairViscosity,
+    PressureProblem,
+    SphOperators,
+)
+from volfluid.solvers.walls.differentiable import DifferentiableWalls
+from volfluid.solvers.walls.reference import Walls, wall_profile
 
 pytestmark = pytest.mark.kernels
 CUBIC, MULLER, NEAR, VISCOUS = Smoothing
@@ -39,12 +45,12 @@ def assert_same_gradients(ours, twin, inputs, tolerance):
 
 def solved(pulls, *, from_zero):
     def solve(ops, v, wall, k, _tensor, _least):
-        terms = ops.dfsph_terms(v, wall, v.new_zeros((len(v), 6)), Friction())
-        how = Relaxation(
-            0.6 / terms.stiffness.clamp_min(0.1), 0.6, pulls, 0.02 if pulls else 0.002, Lookahead(2)
+        terms = ops.dfsph_terms(v, wall, v.new_zeros((len(v), 6)), PairViscosity())
+        how = JacobiSettings(
+            0.6 / terms.diagonal.clamp_min(0.1), 0.6, pulls, 0.02 if pulls else 0.002, Lookahead(2)
         )
-        start = (0 * k.detach(), k + terms.divergence) if from_zero else (0.2 * (k + 0.5),)
-        found = ops.project(Projection(v, wall, k, *start), how)
+        start = (0 * k.detach(), k + terms.density_rate) if from_zero else (0.2 * (k + 0.5),)
+        found = ops.solve_pressure(PressureProblem(v, wall, k, *start), how)
         assert 2 < found.iterations < 40
         return found
 
@@ -61,7 +67,7 @@ OPERATORS = {
     "spin": lambda ops, v, *_: ops.spin(CUBIC, v),
     "stress": lambda ops, v, wall, _k, tensor, _: [ops.apply_stress(v, tensor, wall)],
     "terms": lambda ops, v, wall, _k, tensor, least: ops.dfsph_terms(
-        v, wall, 0.1 * tensor, Friction(least, 0.8, 0.3)
+        v, wall, 0.1 * tensor, PairViscosity(least, 0.8, 0.3)
     ),
     "solve": solved(False, from_zero=False),
     "solve from zero": solved(False, from_zero=True),
@@ -71,7 +77,7 @@ OPERATORS = {
 
 @pytest.mark.parametrize("name", OPERATORS)
 def test_a_neighbour_operator_has_the_gradients_of_its_twin(name):
-    _, x = DifferentiableNeighbours().find(torch.tensor(block(6, 5, 7, jitter=0.25)).float())
+    _, x = DifferentiableOperators().find(torch.tensor(block(6, 5, 7, jitter=0.25)).float())
     count = len(x)
     inputs = x, random(1, count, 3), 0.3 * random(2, count, 3), random(3, count)
     inputs += random(4, count, 6), torch.tensor(0.1)
@@ -86,7 +92,7 @@ def test_a_neighbour_operator_has_the_gradients_of_its_twin(name):
         return function
 
     # Single precision leaves about 1e-6 in each of some thirty terms, and a solve repeats that.
-    assert_same_gradients(through(DifferentiableNeighbours()), through(Neighbours()), inputs, 1e-4)
+    assert_same_gradients(through(DifferentiableOperators()), through(SphOperators()), inputs, 1e-4)
 
 
 def test_walls_have_the_gradients_of_their_twin():
@@ -95,7 +101,7 @@ def test_walls_have_the_gradients_of_their_twin():
         {"box": {"min": [6, 0, 1], "max": [8, 3, 5]}, "rotation": [10, 20, 0], "slip": False},
     ]
     scene = vf.load_scene(None, {"tank": {"min": [0, 0, 0], "max": [10, 6, 6]}, "solid": solids})
-    obstacles = Obstacles.of(scene, 1.0, torch.zeros(3).double().numpy())
+    obstacles = Obstacles.of(resolve_boundaries(scene), 1.0, torch.zeros(3).double().numpy())
     x = (random(0, 3000, 3) + 0.5) * torch.tensor([10, 6, 6])
     x, walls = x[obstacles.clearance(x) > 0.3], DifferentiableWalls(obstacles, x.device)
 

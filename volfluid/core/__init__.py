@@ -1,1 +1,1 @@
-"""Particles, meshes, the cell grid, SPH operators, the kernel runtime and errors."""
+"""What every stage builds on: particles, meshes, errors, maths, and the kernel runtime."""

@@ -1,35 +1,23 @@
-"""Keep the settings of a program that uses volfluid from changing volfluid's results."""
+"""Moved."""
 
-import contextlib
-from collections.abc import Iterator
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.core.pytorch.modes
 
-import torch
-from torch import Tensor
+    notice_detached = volfluid.core.pytorch.modes.notice_detached
+    own_torch_modes = volfluid.core.pytorch.modes.own_torch_modes
+    wants_gradient = volfluid.core.pytorch.modes.wants_gradient
+else:
 
-from volfluid.core.errors import log
+    def __getattr__(name):
+        import importlib
 
-
-@contextlib.contextmanager
-def own_torch_modes() -> Iterator[None]:
-    """Make new tensors float32 and on the CPU, with no autocast. Each public function uses this."""
-    with contextlib.ExitStack() as stack:
-        if (dtype := torch.get_default_dtype()) != torch.float32:
-            torch.set_default_dtype(torch.float32)
-            stack.callback(torch.set_default_dtype, dtype)
-        if torch.get_default_device().type != "cpu":
-            stack.enter_context(torch.device("cpu"))
-        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
-            stack.enter_context(torch.autocast(kind, enabled=False))
-        yield
-
-
-def wants_gradient(*values: object) -> bool:
-    return torch.is_grad_enabled() and any(
-        isinstance(value, Tensor) and value.requires_grad for value in values
-    )
-
-
-def notice_detached(what: str, cure: str, *tensors: Tensor | None) -> None:
-    """Say so if a gradient is wanted for one of the `tensors`, and will not pass through `what`."""
-    if wants_gradient(*tensors):
-        log.warning(f"gradients do not pass through {what}, so its input is detached; {cure}")
+        moved = {
+            "notice_detached": ("volfluid.core.pytorch.modes", "notice_detached"),
+            "own_torch_modes": ("volfluid.core.pytorch.modes", "own_torch_modes"),
+            "wants_gradient": ("volfluid.core.pytorch.modes", "wants_gradient"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

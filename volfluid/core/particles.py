@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from volfluid.core.errors import InputError, suggest
-from volfluid.core.host import wants_gradient
 from volfluid.core.maths.tensors import fixed_sum
-from volfluid.core.spacing import estimate_spacing
+from volfluid.core.options import setting
+from volfluid.core.pytorch.modes import wants_gradient
+from volfluid.core.statistics.spacing import estimate_spacing
 
 Values: TypeAlias = Tensor | ArrayLike
 RELATIVE_SIZE = "relative_size"
@@ -27,8 +28,9 @@ def as_tensor(values: Values) -> Tensor:
     array = np.asarray(values)
     if array.dtype.kind not in "biuf":
         raise InputError(f"expected an array of numbers, got one of {array.dtype}")
-    wide = array.dtype.kind == "u" and array.dtype.itemsize > 1  # torch barely supports these
-    return torch.from_numpy(array.astype(np.int64 if wide else array.dtype.newbyteorder("="), "C"))
+    is_wide_unsigned = array.dtype.kind == "u" and array.dtype.itemsize > 1  # torch barely has them
+    dtype = np.dtype(np.int64) if is_wide_unsigned else array.dtype.newbyteorder("=")
+    return torch.from_numpy(array.astype(dtype, "C"))
 
 
 def is_number(value: object) -> bool:
@@ -45,7 +47,8 @@ def plain_number(name: str, number: float | Tensor) -> float:
     return float(number)
 
 
-def _vectors(name: str, values: Values) -> Tensor:
+def _checked_vectors(name: str, values: Values) -> Tensor:
+    """Return an argument as (N, 3) finite floats, or refuse it by its `name`."""
     tensor = as_tensor(values)
     if tensor.numel() == 0:
         tensor = tensor.reshape(0, 3)
@@ -61,6 +64,17 @@ def _vectors(name: str, values: Values) -> Tensor:
             "whether the simulation blew up"
         )
     return tensor
+
+
+def _check_sizes(sizes: Tensor) -> None:
+    if sizes.ndim != 1 or not (sizes.isfinite() & (sizes >= 0)).all():
+        raise InputError(f"{RELATIVE_SIZE} must be one number of 0 or more for each particle")
+
+
+def _checked_spacing(spacing: float) -> float:
+    if not (is_number(spacing) and 0 < spacing < math.inf):
+        raise InputError(f"spacing must be one length above 0, got {spacing!r}")
+    return plain_number("spacing", spacing)
 
 
 class Particles:
@@ -83,24 +97,27 @@ class Particles:
         ids: Values | None = None,
         attributes: Mapping[str, Values] | None = None,
     ) -> None:
-        self.positions = _vectors("positions", positions)
+        self.positions = _checked_vectors("positions", positions)
         self.velocities = None
         if velocities is not None:
-            self.velocities = self._rows("velocities", _vectors("velocities", velocities))
-        ids = torch.arange(len(self), device=self.positions.device) if ids is None else ids
-        self.ids = self._rows("ids", ids).long()
+            self.velocities = self._checked_rows(
+                "velocities", _checked_vectors("velocities", velocities)
+            )
+        if ids is None:
+            ids = torch.arange(len(self), device=self.positions.device)
+        self.ids = self._checked_rows("ids", ids).long()
+
         if not isinstance(attributes, Mapping | None):
             raise InputError('attributes must be a dict by name, as in {"pressure": values}')
-        self.attributes = {key: self._rows(key, rows) for key, rows in (attributes or {}).items()}
-        if (sizes := sizes_of(self)) is not None and not (
-            sizes.ndim == 1 and bool((sizes.isfinite() & (sizes >= 0)).all())
-        ):
-            raise InputError(f"{RELATIVE_SIZE} must be one number of 0 or more for each particle")
-        if spacing is not None and not (is_number(spacing) and 0 < spacing < math.inf):
-            raise InputError(f"spacing must be one length above 0, got {spacing!r}")
-        self._spacing = None if spacing is None else plain_number("spacing", spacing)
+        self.attributes = {
+            key: self._checked_rows(key, rows) for key, rows in (attributes or {}).items()
+        }
+        if RELATIVE_SIZE in self.attributes:
+            _check_sizes(self.attributes[RELATIVE_SIZE])
 
-    def _rows(self, name: str, values: Values) -> Tensor:
+        self._spacing = None if spacing is None else _checked_spacing(spacing)
+
+    def _checked_rows(self, name: str, values: Values) -> Tensor:
         tensor = as_tensor(values)
         if tensor.ndim == 0 or len(tensor) != len(self):
             raise InputError(
@@ -118,7 +135,7 @@ class Particles:
 
     def to(self, device: str | torch.device) -> "Particles":
         """Return these particles on `device`."""
-        return mapped(self, lambda rows: rows.to(device))
+        return map_tensors(self, lambda rows: rows.to(device))
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -138,7 +155,7 @@ def require_particles(name: str, value: object) -> None:
 
 def require_finite(particles: Particles) -> None:
     """Check again the positions of particles that have been changed in place."""
-    _vectors("positions", particles.positions)
+    _checked_vectors("positions", particles.positions)
 
 
 def tensors_of(particles: Particles) -> list[Tensor | None]:
@@ -151,16 +168,29 @@ def sizes_of(particles: Particles) -> Tensor | None:
     return particles.attributes.get(RELATIVE_SIZE)
 
 
+def known_spacing(particles: Particles) -> float | None:
+    """Return the spacing that was given or has been estimated already. Estimate none."""
+    return particles._spacing
+
+
+def with_spacing(particles: Particles, spacing: float | None) -> Particles:
+    """Return particles that share these ones' tensors, and have another spacing."""
+    other = copy.copy(particles)
+    other._spacing = spacing
+    return other
+
+
 def liquid_volume(particles: Particles) -> float:
+    """Return the volume that the particles stand for, in m³."""
     sizes = sizes_of(particles)
     count = len(particles) if sizes is None else float(fixed_sum(sizes.detach().double() ** 3))
     return count * require_spacing(particles) ** 3
 
 
-def mapped(particles: Particles, change: Callable[[Tensor], Tensor]) -> Particles:
-    """Return the particles with each tensor changed in a way that needs no new check."""
+def map_tensors(particles: Particles, change: Callable[[Tensor], Tensor]) -> Particles:
+    """Apply `change` to each of the particles' tensors. The result is not checked again."""
     velocities = particles.velocities
-    return trusted_particles(
+    return unchecked_particles(
         change(particles.positions),
         None if velocities is None else change(velocities),
         particles._spacing,
@@ -169,7 +199,7 @@ def mapped(particles: Particles, change: Callable[[Tensor], Tensor]) -> Particle
     )
 
 
-def trusted_particles(
+def unchecked_particles(
     positions: Tensor,
     velocities: Tensor | None,
     spacing: float | None,
@@ -177,10 +207,13 @@ def trusted_particles(
     attributes: dict[str, Tensor],
 ) -> Particles:
     """Make particles that are known to be sound, without the checks, which wait for the device."""
-    made = Particles.__new__(Particles)
-    made.positions, made.velocities, made._spacing = positions, velocities, spacing
-    made.ids, made.attributes = ids, attributes
-    return made
+    particles = Particles.__new__(Particles)
+    particles.positions = positions
+    particles.velocities = velocities
+    particles.ids = ids
+    particles.attributes = attributes
+    particles._spacing = spacing
+    return particles
 
 
 def require_spacing(particles: Particles) -> float:
@@ -188,7 +221,8 @@ def require_spacing(particles: Particles) -> float:
     if particles.spacing is None:
         raise InputError(
             f"the spacing cannot be estimated from {len(particles)} particle(s); give it with "
-            "--set fluid.spacing=METRES or Particles(..., spacing=METRES)"
+            + setting("fluid.spacing", "METRES")
+            + " or Particles(..., spacing=METRES)"
         )
     return particles.spacing
 
@@ -204,9 +238,15 @@ def drifted(particles: Particles, seconds: float) -> Particles:
 def require_attributes(
     particles: Particles | None, names: Iterable[str], key: str, others: Iterable[str] = ()
 ) -> None:
-    """Refuse the `names` that the scene `key` gives, unless the particles have them or are none."""
-    known = [*others, "id", *particles.attributes] if particles else list(names)
-    if missing := [name for name in names if name not in known]:
+    """Refuse any of the `names`, which the scene's `key` gives, that the particles do not have.
+
+    The `others` are allowed too. If there are no particles, any name is.
+    """
+    if not particles:
+        return
+    known = [*others, "id", *particles.attributes]
+    missing = [name for name in names if name not in known]
+    if missing:
         cure = suggest(missing[0], known)
         raise InputError(f"{key}: the particles have no '{missing[0]}'; {cure}")
 
@@ -219,5 +259,28 @@ def local_origin(positions: Tensor, step: float) -> Tensor:
     """
     if len(positions) == 0:
         return positions.new_zeros(3, dtype=torch.float64)
-    sample = positions.detach()[:: 1 + len(positions) // 1024].double()
-    return (sample.sort(0).values[(len(sample) - 1) // 2] / step).round() * step
+    stride = 1 + len(positions) // 1024
+    sample = positions.detach()[::stride].double()
+    median = sample.sort(0).values[(len(sample) - 1) // 2]
+    return (median / step).round() * step
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.core.particles
+
+    mapped = volfluid.core.particles.map_tensors
+    trusted_particles = volfluid.core.particles.unchecked_particles
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {
+            "mapped": ("volfluid.core.particles", "map_tensors"),
+            "trusted_particles": ("volfluid.core.particles", "unchecked_particles"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -1,23 +1,17 @@
-"""A colour ramp for scalar values."""
+"""Moved."""
 
-import torch
-from torch import Tensor
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.core.color.ramp
 
-from volfluid.core.transfer import constant
+    ramp = volfluid.core.color.ramp.ramp
+else:
 
-# sRGB stops whose lightness rises evenly, so that the ramp also reads in grey.
-_STOPS = (
-    (0.04, 0.05, 0.22),
-    (0.13, 0.32, 0.72),
-    (0.15, 0.68, 0.75),
-    (0.96, 0.8, 0.3),
-    (1.0, 1.0, 0.95),
-)
+    def __getattr__(name):
+        import importlib
 
-
-def ramp(values: Tensor) -> Tensor:
-    """Return the (..., 3) sRGB colours of values from 0 to 1."""
-    stops = constant(_STOPS, values.device)
-    at = values.float().clamp(0, 1) * (len(stops) - 1)
-    below = at.long().clamp_max(len(stops) - 2)
-    return torch.lerp(stops[below], stops[below + 1], (at - below)[..., None])
+        moved = {"ramp": ("volfluid.core.color.ramp", "ramp")}
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

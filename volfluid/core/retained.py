@@ -1,60 +1,17 @@
-"""A part of torch's graph that survives `backward`, for results that are kept and used again."""
+"""Moved."""
 
-from collections.abc import Callable
-from typing import Any
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.core.pytorch.retained_graph
 
-import torch
-from torch import Tensor
+    RetainedGraph = volfluid.core.pytorch.retained_graph.RetainedGraph
+else:
 
-from volfluid.core.host import wants_gradient
+    def __getattr__(name):
+        import importlib
 
-
-class RetainedGraph:
-    """Cuts the graph at a computation's inputs and its output, and keeps the part in between.
-
-    torch frees a graph's buffers in `backward`, so a cached result would fail in a second one.
-
-        graph = RetainedGraph()
-        y = graph.leave(f(graph.enter(x)))
-    """
-
-    def __init__(self) -> None:
-        self._outer: list[Tensor] = []
-        self._inner: list[Tensor] = []
-
-    def enter(self, tensor: Tensor) -> Tensor:
-        """Return what the computation is to use in place of an input."""
-        if not wants_gradient(tensor):
-            return tensor
-        self._outer.append(tensor)
-        self._inner.append(tensor.clone())
-        return self._inner[-1]
-
-    def leave(self, result: Tensor) -> Tensor:
-        """Return the computation's `result` as a function of the inputs that entered."""
-        if not wants_gradient(result):
-            return result
-        apply: Callable[..., Tensor] = _Retained.apply
-        return apply([result], self._inner, *self._outer)
-
-
-class _Retained(torch.autograd.Function):
-    """Goes back through an inner graph without freeing it."""
-
-    @staticmethod
-    def forward(ctx: Any, results: list[Tensor], inner: list[Tensor], *_outer: Tensor) -> Tensor:
-        ctx.results = results
-        ctx.inner = inner
-        return results[0].detach()
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Any:
-        gradients = torch.autograd.grad(
-            ctx.results,
-            ctx.inner,
-            [gradient],
-            retain_graph=True,
-            create_graph=torch.is_grad_enabled(),  # as it is for a second derivative
-            allow_unused=True,
-        )
-        return None, None, *gradients
+        moved = {"RetainedGraph": ("volfluid.core.pytorch.retained_graph", "RetainedGraph")}
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

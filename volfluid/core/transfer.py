@@ -1,82 +1,31 @@
-"""Move data between the host and the device without stalling a GPU more often than needed.
+"""Moved."""
 
-A read-back waits until the GPU has done all its work so far. So does an upload by `new_tensor`,
-`torch.tensor(..., device=)` or a plain `.to`, and so does indexing with a list. Code that runs in
-every step or frame uses the functions here instead.
-"""
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.core.pytorch.transfer
 
-import functools
-from collections.abc import Callable
-from typing import Any
+    ReadBack = volfluid.core.pytorch.transfer.ReadBackBatch
+    blank = volfluid.core.pytorch.transfer.placeholder_tensor
+    constant = volfluid.core.pytorch.transfer.constant
+    to_device = volfluid.core.pytorch.transfer.to_device
+    to_host = volfluid.core.pytorch.transfer.to_host
+    upload = volfluid.core.pytorch.transfer.upload
+    upload_like = volfluid.core.pytorch.transfer.upload_like
+else:
 
-import torch
-from numpy.typing import NDArray
-from torch import Tensor
+    def __getattr__(name):
+        import importlib
 
-
-def _flat(tensor: Tensor) -> Tensor:
-    flat = (tensor.detach() if tensor.requires_grad else tensor).reshape(-1)
-    return flat if flat.stride(0) == 1 else flat.clone(memory_format=torch.contiguous_format)
-
-
-def to_host(*tensors: Tensor) -> list[NDArray[Any]]:
-    """Return copies of tensors of one device as arrays, in one read-back."""
-    order = sorted(range(len(tensors)), key=lambda i: -tensors[i].element_size())  # to stay aligned
-    parts = [_flat(tensors[i]) for i in order]
-    if len({part.dtype for part in parts}) > 1:
-        parts = [part.view(torch.uint8) for part in parts]
-    pieces = torch.cat(parts).cpu().split([len(part) for part in parts])
-    found = dict(zip(order, pieces, strict=True))
-    return [found[i].view(t.dtype).view(t.shape).numpy() for i, t in enumerate(tensors)]
-
-
-class ReadBack:
-    """Tensors that the host will need. They all come over when the first of them is asked for."""
-
-    def __init__(self) -> None:
-        self._tensors: list[Tensor] = []
-        self._arrays: list[NDArray[Any]] = []
-
-    def add(self, tensor: Tensor) -> Callable[[], NDArray[Any]]:
-        """Return a function that gives the values of `tensor`."""
-        self._tensors.append(tensor)
-        return functools.partial(self._get, len(self._tensors) - 1)
-
-    def _get(self, index: int) -> NDArray[Any]:
-        if index >= len(self._arrays):
-            self._arrays += to_host(*self._tensors[len(self._arrays) :])
-        return self._arrays[index]
-
-
-def to_device(tensor: Tensor, device: torch.device) -> Tensor:
-    """Return `tensor.to(device)`. A tensor of the host's is uploaded without waiting.
-
-    It must not be in pinned memory, which the GPU would read only later.
-    """
-    return tensor.to(device, non_blocking=tensor.is_cpu)
-
-
-def upload(values: Any, device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
-    """Return a copy of the host's `values` on `device`, without waiting for its work so far."""
-    return to_device(torch.tensor(values, dtype=dtype), device)
-
-
-def upload_like(values: Any, like: Tensor) -> Tensor:
-    """Return `like.new_tensor(values)`, without waiting for the device."""
-    return upload(values, like.device, like.dtype)
-
-
-@functools.lru_cache(maxsize=64)
-def blank(shape: tuple[int, ...], device: torch.device) -> Tensor:
-    """Return a few float32 zeros, for a kernel's argument that has no use. They must stay zero."""
-    with torch.inference_mode(False):
-        return torch.zeros(shape, dtype=torch.float32, device=device)
-
-
-@functools.lru_cache(maxsize=256)
-def constant(
-    values: tuple[Any, ...], device: torch.device, dtype: torch.dtype = torch.float32
-) -> Tensor:
-    """Return `values` on `device`, uploaded only once. The tensor must not be changed."""
-    with torch.inference_mode(False):  # or it could take no part in a later call's gradients
-        return upload(values, device, dtype)
+        moved = {
+            "ReadBack": ("volfluid.core.pytorch.transfer", "ReadBackBatch"),
+            "blank": ("volfluid.core.pytorch.transfer", "placeholder_tensor"),
+            "constant": ("volfluid.core.pytorch.transfer", "constant"),
+            "to_device": ("volfluid.core.pytorch.transfer", "to_device"),
+            "to_host": ("volfluid.core.pytorch.transfer", "to_host"),
+            "upload": ("volfluid.core.pytorch.transfer", "upload"),
+            "upload_like": ("volfluid.core.pytorch.transfer", "upload_like"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

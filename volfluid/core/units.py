@@ -84,6 +84,7 @@ class Speed(NamedTuple):
 
 
 def _symbols(unit: str) -> str:
+    """Rewrite a unit in symbols, such as "Metres per second" as "m per s"."""
     text = unicodedata.normalize("NFKC", unit).casefold().strip(" .")
     for spelling, symbol in _SPELLINGS.items():
         text = re.sub(spelling, symbol, text)
@@ -91,27 +92,35 @@ def _symbols(unit: str) -> str:
 
 
 def metres(unit: str) -> float | None:
+    """Return how many metres a unit of length is."""
     return LENGTHS.get(_symbols(unit))
 
 
 def seconds(unit: str) -> float | None:
+    """Return how many seconds a unit of time is."""
     return _TIMES.get(_symbols(unit))
 
 
 def degrees(unit: str) -> float | None:
+    """Return how many degrees a unit of angle is."""
     return _ANGLES.get(_symbols(unit))
 
 
 def speed(unit: str) -> Speed | None:
+    """Return a unit of speed as its length and its time."""
     text = _symbols(unit)
-    found = _QUOTIENT.fullmatch(text) or _PRODUCT.fullmatch(text)
-    return Speed(LENGTHS[found[1]], _TIMES[found[2]]) if found else None
+    match = _QUOTIENT.fullmatch(text) or _PRODUCT.fullmatch(text)
+    if match is None:
+        return None
+    length, time = match.groups()
+    return Speed(LENGTHS[length], _TIMES[time])
 
 
 def measure(unit: str) -> float | None:
     """Return a unit of any kind in metres, seconds, degrees or metres per second."""
-    if found := speed(unit):
-        return found.metres / found.seconds
+    as_speed = speed(unit)
+    if as_speed is not None:
+        return as_speed.metres / as_speed.seconds
     return metres(unit) or seconds(unit) or degrees(unit)
 
 

@@ -3,14 +3,14 @@
 import pytest
 import torch
 
-from volfluid.core.maths.iteration import fixed_total, partial_sums
+from volfluid.core.maths.iteration import fixed_dot, fixed_total, partial_sums
 from volfluid.core.runtime import Floats, kernel
 
 
 @kernel
 def _totals(a: Floats, b: Floats, count: int, partial: Floats, out: Floats) -> None:
-    out[0] = fixed_total(a, a, count, partial, False)
-    out[1] = fixed_total(a, b, count, partial, True)
+    out[0] = fixed_total(a, count, partial)
+    out[1] = fixed_dot(a, b, count, partial)
 
 
 @pytest.mark.kernels

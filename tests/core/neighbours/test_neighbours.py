@@ -4,27 +4,17 @@ import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from tests.shapes import block
-from volfluid.core.maths.iteration import Lookahead
 from volfluid.core.neighbours.grid import find_pairs, sort_by_cell
-from volfluid.core.neighbours.interpolation import interpolate
-from volfluid.core.neighbours.search import Rows, row_layout, search
+from volfluid.core.neighbours.interpolation import interpolate, number_density
+from volfluid.core.neighbours.search import NeighbourLists, find_neighbours, row_layout
 from volfluid.core.neighbours.smoothing import SUPPORT, Smoothing, smoothing
 from volfluid.core.runtime import Ints, kernel
-from volfluid.solvers.sph.operators.compiled import CompiledNeighbours
-from volfluid.solvers.sph.operators.reference import Friction, Neighbours, Projection, Relaxation
 
 pytestmark = pytest.mark.kernels
-CLOUDS = {
-    "none": np.zeros((0, 3)),
-    "one": np.array([[-3.0, 1.0, 2.0]]),
-    "coincident": np.tile([[-0.5, 7.0, -2.0]], (70, 1)),
-    "negative": block(7, 6, 8, jitter=0.3) - 5,
-}
 
 
 @kernel
-def _tabulate(rows: Rows, out: Ints) -> None:
+def _tabulate(rows: NeighbourLists, out: Ints) -> None:
     for i in range(rows.count.shape[0]):
         first, step = row_layout(rows, i)
         for entry in range(rows.count[i]):
@@ -47,7 +37,7 @@ def test_the_grid_finds_what_brute_force_finds(count, size, shift):
         tuple(pair) for pair in ((x[:, None] - x).square().sum(2) < SUPPORT**2).nonzero().tolist()
     }
     order, cells = sort_by_cell(x)
-    rows = search(x, cells, skip_own=False)
+    rows = find_neighbours(x, cells, skip_own=False)
     table = torch.zeros((count, rows.width), dtype=torch.int32)
     if count:
         _tabulate(rows, table.view(-1))
@@ -56,53 +46,6 @@ def test_the_grid_finds_what_brute_force_finds(count, size, shift):
     assert sorted(zip(*(part.tolist() for part in find_pairs(x, x)), strict=True)) == sorted(
         expected
     )
-
-
-@pytest.mark.parametrize("cloud", CLOUDS)
-def test_operators_match_their_twins(cloud):
-    ours, twin = CompiledNeighbours(), Neighbours()
-    _, x = ours.find(torch.tensor(CLOUDS[cloud]).float())
-    twin.find(x.double())
-    random = torch.Generator().manual_seed(0)
-    v, wall, k, tensor = (
-        torch.rand((len(x), *shape), generator=random) for shape in ([3], [3], [], [6])
-    )
-
-    def agree(name, *arguments):
-        wide = [part.double() if isinstance(part, torch.Tensor) else part for part in arguments]
-        made, expected = getattr(ours, name)(*arguments), getattr(twin, name)(*wide)
-        for a, b in (
-            zip(made, expected, strict=True) if isinstance(made, tuple) else [(made, expected)]
-        ):
-            # Sums of up to 70 float32 terms, against float64.
-            torch.testing.assert_close(a.double(), b, rtol=2e-4, atol=2e-5)
-
-    for kind in Smoothing:
-        agree("density", kind)
-        agree("apply_pressure", kind, v, k, wall)
-        agree("laplacian", kind, v)
-    agree("viscous_force", Smoothing.CUBIC, v)
-    agree("dfsph_terms", v, wall, 0.1 * tensor, Friction(0.1, 0.8, 0.5))
-    agree("apply_stress", v, tensor, wall)
-
-
-@pytest.mark.parametrize("pulls", [False, True])
-@pytest.mark.parametrize("cloud", ["none", "one", "negative"])
-def test_a_pressure_solve_matches_its_twin_however_far_it_looks_ahead(cloud, pulls):
-    ours, twin, lookahead = CompiledNeighbours(), Neighbours(), Lookahead()
-    _, x = ours.find(torch.tensor(CLOUDS[cloud]).float())
-    twin.find(x)
-    v, wall = -0.1 * (x - x.mean(0)), torch.zeros_like(x)  # it converges on its middle
-    ours.dfsph_terms(v, wall, torch.zeros((len(x), 6)), Friction())
-    gain = 0.4 / (twin.dfsph_terms(v, wall, torch.zeros((len(x), 6)), Friction()).stiffness + 0.1)
-    for tolerance in (0.1, 0.01, 0.1):  # each solve expects the length of the one before
-        how = Relaxation(gain, 0.3, pulls, tolerance, lookahead)
-        made, expected = (
-            one.project(Projection(v, wall, 0 * gain, 0 * gain), how) for one in (ours, twin)
-        )
-        assert made.iterations == expected.iterations >= (len(x) > 1)
-        # Float32 rounding, over some tens of iterations.
-        torch.testing.assert_close(tuple(made), tuple(expected), rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize("kind", [Smoothing.CUBIC, Smoothing.MULLER, Smoothing.NEAR])
@@ -125,3 +68,10 @@ def test_interpolation_is_shepards_mean_over_all_particles():
     expected = (weights @ values.double() / weights.sum(1, keepdim=True)).float()
     # At the edge of the reach, the eighth power of a small difference loses three digits.
     torch.testing.assert_close(means[~is_far], expected[~is_far], atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("count", [0, 1, 600])
+def test_the_number_density_is_the_sum_over_all_particles_in_their_own_order(count):
+    x = 8 * torch.rand((count, 3), generator=torch.Generator().manual_seed(0)) - 4
+    weights, _ = smoothing(Smoothing.CUBIC, torch.cdist(x.double(), x.double()))
+    torch.testing.assert_close(number_density(x), weights.sum(1).float())

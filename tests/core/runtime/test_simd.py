@@ -14,11 +14,11 @@ def _mixed(values: Floats, shift: int, out: Octets, sums: Floats) -> None:
     for task in range(tasks(out.shape[0], lanes.LANES)):
         at = task * qd.static(per_task(lanes.LANES))
         own = lanes.load_lanes(values, at + shift)
-        found = qd.sqrt(lanes.magnitude(own)) + lanes.smoothstep(own, -0.5, 0.5) * lanes.counting(
-            at
-        )
+        found = qd.sqrt(lanes.abs_lanes(own)) + lanes.smoothstep(
+            own, -0.5, 0.5
+        ) * lanes.lane_indices(at)
         lanes.write_lanes(out, at, found)
-        sums[task] = lanes.total(lanes.read_lanes(out, at))
+        sums[task] = lanes.sum_lanes(lanes.read_lanes(out, at))
 
 
 @pytest.mark.kernels

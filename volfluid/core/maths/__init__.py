@@ -1,1 +1,1 @@
-"""Small numerical tools, for tensors and for kernels."""
+"""Small numerical tools: for torch (`tensors`), for kernels (`inline`, `lanes`), and solvers."""

@@ -1,4 +1,4 @@
-"""The small pieces that kernels everywhere are made of.
+"""Small functions that kernels inline: comparisons, bit tricks, hashing, and rays against boxes.
 
 On x86 `qd.min` and `qd.max` of two variables take three instructions, since they look out for NaN.
 `lesser` and `greater` take one, which halves the time of a ray's test against a box.
@@ -8,7 +8,7 @@ from typing import Any
 
 from volfluid.core.runtime import LOW_BITS, Bits, Floats, Vec, func, qd, vec
 
-FAR = 1e30
+FAR = 1e30  # stands for an infinite distance, which fast math does not allow
 
 
 @func
@@ -22,12 +22,12 @@ def greater(a: Any, b: Any) -> Any:
 
 
 @func
-def smallest(v: Vec) -> float:
+def min_component(v: Vec) -> float:
     return float(lesser(lesser(v.x, v.y), v.z))
 
 
 @func
-def largest(v: Vec) -> float:
+def max_component(v: Vec) -> float:
     return float(greater(greater(v.x, v.y), v.z))
 
 
@@ -37,35 +37,38 @@ def clamped(x: Any, low: Any, high: Any) -> Any:
 
 
 @func
-def bit(value: int, place: int) -> int:
-    """Return `value` << `place`, of which the sign bit too is just a bit."""
-    return int(qd.u32(value) << qd.u32(place))
+def shift_left(value: int, places: int) -> int:
+    """Return `value` << `places` as unsigned, so that reaching the sign bit is no overflow."""
+    return int(qd.u32(value) << qd.u32(places))
 
 
 @func
-def without_lowest(bits: int) -> int:
-    return int(qd.u32(bits) & qd.u32(bits) - qd.u32(1))
+def clear_lowest_bit(bits: int) -> int:
+    return int(qd.u32(bits) & (qd.u32(bits) - qd.u32(1)))
 
 
 @func
 def lowest_bit(bits: int) -> int:
-    return int(qd.math.popcnt(qd.u32(bits) - qd.u32(1) & ~qd.u32(bits)))
+    """Return the index of the lowest bit that is set, or 32 if none is."""
+    below_lowest = (qd.u32(bits) - qd.u32(1)) & ~qd.u32(bits)
+    return int(qd.math.popcnt(below_lowest))
 
 
 @func
-def wrapped(bits: Bits, factor: Bits, addend: Bits) -> Bits:
+def wrapping_multiply_add(bits: Bits, factor: Bits, addend: Bits) -> Bits:
     """Return bits x factor + addend, modulo 2³².
 
-    It compiles to 32-bit arithmetic, but is no overflow that the debug mode would print.
+    It compiles to 32-bit arithmetic, but the debug mode does not report it as an overflow.
     """
     return qd.u32(qd.u64(bits) * qd.u64(factor) + qd.u64(addend))
 
 
 @func
-def scramble(counter: Bits) -> Bits:
-    """Hash 32 bits, by the output function of the PCG generator (O'Neill, 2014)."""
-    state = wrapped(counter, qd.u32(747796405), qd.u32(2891336453))
-    word = wrapped((state >> ((state >> 28) + qd.u32(4))) ^ state, qd.u32(277803737), qd.u32(0))
+def pcg_hash(counter: Bits) -> Bits:
+    """Hash 32 bits, by a step and the output function of the PCG generator (O'Neill, 2014)."""
+    state = wrapping_multiply_add(counter, qd.u32(747796405), qd.u32(2891336453))
+    shifted = (state >> ((state >> 28) + qd.u32(4))) ^ state
+    word = wrapping_multiply_add(shifted, qd.u32(277803737), qd.u32(0))
     return (word >> 22) ^ word
 
 
@@ -83,8 +86,44 @@ def reciprocal(direction: Any) -> Any:
 
 
 @func
-def box_span(low: Vec, high: Vec, origin: Vec, inverse: Vec) -> tuple[float, float]:
-    """Return where a ray enters and leaves a box. It misses if the first is the greater."""
-    a, b = (low - origin) * inverse, (high - origin) * inverse
-    near, far = lesser(a, b), greater(a, b)
-    return largest(near), smallest(far)
+def ray_box_interval(low: Vec, high: Vec, origin: Vec, inverse: Vec) -> tuple[float, float]:
+    """Return the distances at which a ray enters and leaves a box, by the slab test.
+
+    `inverse` is the `reciprocal` of its direction. It misses if the first distance is the greater.
+    """
+    to_low = (low - origin) * inverse
+    to_high = (high - origin) * inverse
+    near = lesser(to_low, to_high)
+    far = greater(to_low, to_high)
+    return max_component(near), min_component(far)
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.core.maths.inline
+
+    bit = volfluid.core.maths.inline.shift_left
+    box_span = volfluid.core.maths.inline.ray_box_interval
+    largest = volfluid.core.maths.inline.max_component
+    scramble = volfluid.core.maths.inline.pcg_hash
+    smallest = volfluid.core.maths.inline.min_component
+    without_lowest = volfluid.core.maths.inline.clear_lowest_bit
+    wrapped = volfluid.core.maths.inline.wrapping_multiply_add
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {
+            "bit": ("volfluid.core.maths.inline", "shift_left"),
+            "box_span": ("volfluid.core.maths.inline", "ray_box_interval"),
+            "largest": ("volfluid.core.maths.inline", "max_component"),
+            "scramble": ("volfluid.core.maths.inline", "pcg_hash"),
+            "smallest": ("volfluid.core.maths.inline", "min_component"),
+            "without_lowest": ("volfluid.core.maths.inline", "clear_lowest_bit"),
+            "wrapped": ("volfluid.core.maths.inline", "wrapping_multiply_add"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -1,7 +1,7 @@
 """Iterative solves that decide on the device when to stop.
 
-The solve keeps a status there, and an iteration does nothing once that says it is done. So the host
-can queue several without looking, and the result does not depend on how many it queued.
+A solve keeps its status on the device, and an iteration does nothing once that says it is done. So
+the host can queue several iterations without waiting, and the result does not depend on how many.
 """
 
 from collections.abc import Callable
@@ -13,40 +13,49 @@ from torch import Tensor
 
 from volfluid.core.runtime import LOW_BITS, Cost, Floats, Static, func, on_gpu, qd, schedule
 
-# A status is a float32 tensor that starts as zeros. A solve's own values follow these.
-DONE, ITERATIONS, OWN = range(3)
+# A status is a float32 tensor that starts as zeros. Each kind of solve adds slots after these.
+DONE = 0
+ITERATIONS = 1
+SHARED_SLOTS = 2
+
 _BLOCK = Cost.MEDIUM.value.gpu  # the threads of a block on a GPU, and the blocks of a sum
 _THREADS = _BLOCK**2
-_RUN = 1024
+_CHUNK = 1024  # values that the CPU sums before it adds them to the total, which limits rounding
 
 
 class Lookahead:
     """Queues as many iterations as the last such solve took, and `spare` more, before it looks."""
 
     def __init__(self, spare: int = 0) -> None:
-        self._spare, self._expected = spare, 0
+        self._spare = spare
+        self._expected = 0
 
-    def run(self, iterate: Callable[[], None], status: Callable[[], NDArray[Any]]) -> NDArray[Any]:
-        """Call `iterate` until the `status` that is read back says it is done, and return that."""
-        queued, batch = 0, max(self._expected + self._spare, 1)
+    def run(
+        self, iterate: Callable[[], None], read_status: Callable[[], NDArray[Any]]
+    ) -> NDArray[Any]:
+        """Call `iterate` until the status that is read back says it is done, and return that."""
+        queued = 0
+        batch = max(self._expected + self._spare, 1)
         while True:
             for _ in range(batch):
                 iterate()
             queued += batch
-            if (found := status())[DONE]:
-                self._expected = int(found[ITERATIONS])
-                return found
-            batch = 1 + self._spare + queued // 4
+
+            status = read_status()
+            if status[DONE]:
+                self._expected = int(status[ITERATIONS])
+                return status
+            batch = 1 + self._spare + queued // 4  # so that a long solve needs few read-backs
 
 
 def partial_sums(device: torch.device) -> Tensor:
-    """Return the room that `fixed_total` works in."""
+    """Return the scratch space of `fixed_total` and `fixed_dot`."""
     return torch.empty(_BLOCK + 1, dtype=torch.float32, device=device)
 
 
 @func
-def _term(a: Floats, b: Floats, at: int, product: Static) -> float:
-    return float(a[at] * b[at] if qd.static(product) else a[at])
+def _term(a: Floats, b: Floats, at: int, is_dot: Static) -> float:
+    return float(a[at] * b[at] if qd.static(is_dot) else a[at])
 
 
 @func
@@ -59,14 +68,14 @@ def _store_block_total(own: float, partial: Floats, at: int) -> None:
 
 
 @func
-def _total_by_blocks(a: Floats, b: Floats, count: int, partial: Floats, product: Static) -> float:
+def _sum_on_gpu(a: Floats, b: Floats, count: int, partial: Floats, is_dot: Static) -> float:
     """Each thread sums its share, each block its threads, and one last block the blocks."""
     schedule(Cost.MEDIUM)
     for thread in range(_THREADS):
         own = 0.0
         item = thread
         while item < count:
-            own += _term(a, b, item, product)
+            own += _term(a, b, item, is_dot)
             item += _THREADS
         _store_block_total(own, partial, thread // _BLOCK)
     schedule(Cost.MEDIUM)
@@ -76,27 +85,38 @@ def _total_by_blocks(a: Floats, b: Floats, count: int, partial: Floats, product:
 
 
 @func
-def _total_by_runs(a: Floats, b: Floats, count: int, product: Static) -> float:
+def _sum_on_cpu(a: Floats, b: Floats, count: int, is_dot: Static) -> float:
     """Sum with SIMD on one core, which is quicker than waking the others."""
     total = 0.0
-    at = 0
-    while at < count:
-        own = 0.0
-        first = at & LOW_BITS
-        for k in range(qd.min(count - at, _RUN)):
-            own += _term(a, b, first + k, product)
-        total = total + own
-        at = at + _RUN
+    start = 0
+    while start < count:
+        chunk_total = 0.0
+        first = start & LOW_BITS
+        for k in range(qd.min(count - start, _CHUNK)):
+            chunk_total += _term(a, b, first + k, is_dot)
+        total = total + chunk_total
+        start = start + _CHUNK
     return total
 
 
 @func
-def fixed_total(a: Floats, b: Floats, count: int, partial: Floats, product: Static) -> float:
-    """Sum the first `count` of `a`, or of `a` times `b`, in an order that no thread can change.
+def _sum(a: Floats, b: Floats, count: int, partial: Floats, is_dot: Static) -> float:
+    if qd.static(on_gpu()):
+        return _sum_on_gpu(a, b, count, partial, is_dot)
+    else:  # noqa: RET505 - Quadrants would compile what follows too
+        return _sum_on_cpu(a, b, count, is_dot)
+
+
+@func
+def fixed_total(values: Floats, count: int, partial: Floats) -> float:
+    """Sum the first `count` values, in an order that does not depend on the threads.
 
     Call it at the top level of a kernel, where its loops are parallel.
     """
-    if qd.static(on_gpu()):
-        return _total_by_blocks(a, b, count, partial, product)
-    else:  # noqa: RET505 - Quadrants would compile what follows too
-        return _total_by_runs(a, b, count, product)
+    return _sum(values, values, count, partial, False)
+
+
+@func
+def fixed_dot(a: Floats, b: Floats, count: int, partial: Floats) -> float:
+    """As `fixed_total`, for the products of `a` and `b`."""
+    return _sum(a, b, count, partial, True)

@@ -1,4 +1,7 @@
-"""Pieces for `@simd` kernels. A vector of lanes holds eight items on the CPU, and one on a GPU."""
+"""Functions for `@simd` kernels, whose vectors lack some of the usual operations.
+
+A vector of *lanes* holds one value of each of eight items on the CPU, and of one item on a GPU.
+"""
 
 from typing import Any
 
@@ -18,26 +21,27 @@ LANES = 8
 
 
 @func
-def spread(value: float) -> Any:
+def broadcast(value: float) -> Any:
     """Return `value` in every lane."""
     return qd.Vector([value] * qd.static(per_task(LANES)))
 
 
 @func
-def counting(first: int) -> Any:
-    """Return `first` and the numbers after it."""
+def lane_indices(first: int) -> Any:
+    """Return `first`, `first` + 1 and so on in the lanes, as floats."""
     return float(first) + qd.Vector([float(k) for k in qd.static(range(per_task(LANES)))])
 
 
 @func
 def load_lanes(values: Floats, at: int) -> Any:
+    """Read consecutive floats of a flat tensor, from any index."""
     first = at & LOW_BITS
     return qd.Vector([values[first + k] for k in qd.static(range(per_task(LANES)))])
 
 
 @func
 def read_lanes(values: Static, at: int) -> Any:
-    """As `load_lanes`, from `Octets`. `at` counts numbers, and on the CPU must start a row."""
+    """As `load_lanes`, from `Octets`. `at` counts floats, and on the CPU must start a row."""
     if qd.static(on_gpu()):
         return qd.Vector([values[at >> 3][at & 7]])
     else:  # noqa: RET505 - Quadrants would compile what follows too
@@ -46,6 +50,7 @@ def read_lanes(values: Static, at: int) -> Any:
 
 @func
 def write_lanes(values: Static, at: int, lanes: Any) -> None:
+    """Write what `read_lanes` would read."""
     if qd.static(on_gpu()):
         values[at >> 3][at & 7] = lanes[0]
     else:
@@ -53,23 +58,24 @@ def write_lanes(values: Static, at: int, lanes: Any) -> None:
 
 
 @func
-def total(lanes: Any) -> float:
+def sum_lanes(lanes: Any) -> float:
     """Sum the lanes, by halves."""
-    found = lanes[0]
+    total = lanes[0]
     if qd.static(lanes.n > 1):
         half = lanes[:4] + lanes[4:]
         quarter = half + half.zwxy
-        found = quarter.x + quarter.y
-    return float(found)
+        total = quarter.x + quarter.y
+    return float(total)
 
 
 @func
-def totals(x: Any, y: Any, z: Any) -> Vec:
-    return vec(total(x), total(y), total(z))
+def sum_lanes_by_axis(axes: list[Any]) -> Vec:
+    """Sum vectors that are given as lanes of x, lanes of y and lanes of z."""
+    return vec(sum_lanes(axes[0]), sum_lanes(axes[1]), sum_lanes(axes[2]))
 
 
 @func
-def magnitude(lanes: Any) -> Any:
+def abs_lanes(lanes: Any) -> Any:
     return qd.select(lanes > 0.0, lanes, 0.0 - lanes)
 
 
@@ -84,6 +90,7 @@ def square_root(lanes: Any) -> Any:
 
 @func
 def saturated(lanes: Any) -> Any:
+    """Clamp each lane to between 0 and 1."""
     return qd.min(qd.max(lanes, 0.0), 1.0)
 
 
@@ -94,12 +101,40 @@ def smoothstep(lanes: Any, low: float, high: float) -> Any:
 
 
 @func
-def part_of(rows: Static, i: int, first: Static = 0) -> Vec:
-    """Read three components of a row of `Vectors` or `Symmetrics`."""
+def read_vec(rows: Static, i: int, first: Static = 0) -> Vec:
+    """Read three components of a row of `Vectors` or `Symmetrics`, which is not aligned."""
     return vec(rows[i][first], rows[i][first + 1], rows[i][first + 2])
 
 
 @func
-def set_part(rows: Static, i: int, value: Vec, first: Static = 0) -> None:
+def write_vec(rows: Static, i: int, value: Vec, first: Static = 0) -> None:
+    """Write what `read_vec` would read."""
     for k in qd.static(range(3)):
         rows[i][first + k] = value[k]
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.core.maths.lanes
+
+    counting = volfluid.core.maths.lanes.lane_indices
+    magnitude = volfluid.core.maths.lanes.abs_lanes
+    part_of = volfluid.core.maths.lanes.read_vec
+    set_part = volfluid.core.maths.lanes.write_vec
+    spread = volfluid.core.maths.lanes.broadcast
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {
+            "counting": ("volfluid.core.maths.lanes", "lane_indices"),
+            "magnitude": ("volfluid.core.maths.lanes", "abs_lanes"),
+            "part_of": ("volfluid.core.maths.lanes", "read_vec"),
+            "set_part": ("volfluid.core.maths.lanes", "write_vec"),
+            "spread": ("volfluid.core.maths.lanes", "broadcast"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -3,19 +3,28 @@
 import torch
 from torch import Tensor
 
-# Multiples of these, modulo 1, spread evenly over a line, and over a square (Roberts, 2018).
-GOLDEN_STEP, R2_STEPS = 0.6180339887498949, (0.7548776662466927, 0.5698402909980532)
-IDENTITY = 1, 1, 1, 0, 0, 0  # as a symmetric tensor; see `outer`
+# Multiples of these, modulo 1, spread evenly over a line, a square and a cube (Roberts, 2018).
+GOLDEN_STEP = 0.6180339887498949
+R2_STEPS = 0.7548776662466927, 0.5698402909980532
+R3_STEPS = 0.8191725133961645, 0.6710436067037893, 0.5497004779019703
+
+SYMMETRIC_IDENTITY = 1, 1, 1, 0, 0, 0  # xx, yy, zz, yz, zx, xy
+
 _BLOCK = 512
-_UNSPLIT = 63 * _BLOCK  # torch splits no sum of fewer than 32,768 elements
+_UNSPLIT = 63 * _BLOCK  # torch splits no sum of fewer than 32,768 elements among threads
+
+# The shift and the odd factor of each round of `hash_uniform`, which mixes as SplitMix64 does.
+_HASH_ROUNDS = (30, 0x3F58476D1CE4E5B9), (27, 0x14D049BB133111EB), (31, 0x2545F4914F6CDD1D)
+_STREAM_STRIDE = 0x1E3779B97F4A7C1
 
 
 def fixed_sum(values: Tensor) -> Tensor:
-    """Sum all elements in fixed blocks. `torch.sum` splits its work by the thread count."""
+    """Sum all elements in a fixed order. That of `torch.sum` depends on the thread count."""
     flat = values if values.ndim == 1 else values.reshape(-1)
     while len(flat) > _UNSPLIT:
-        whole = len(flat) // _BLOCK * _BLOCK
-        flat = torch.cat([flat[:whole].view(-1, _BLOCK).sum(1), flat[whole:]])
+        in_blocks = len(flat) // _BLOCK * _BLOCK
+        block_sums = flat[:in_blocks].view(-1, _BLOCK).sum(1)
+        flat = torch.cat([block_sums, flat[in_blocks:]])
     return flat.sum()
 
 
@@ -39,14 +48,15 @@ def unit(a: Tensor) -> Tensor:
     return a / length(a)[..., None]
 
 
-def outer(a: Tensor) -> Tensor:
+def symmetric_outer(a: Tensor) -> Tensor:
     """Return a ⊗ a for (N, 3) vectors, as a symmetric tensor: xx, yy, zz, yz, zx, xy."""
     return torch.cat([a * a, a.roll(-1, 1) * a.roll(-2, 1)], 1)
 
 
-def times(symmetric: Tensor, a: Tensor) -> Tensor:
+def symmetric_times(symmetric: Tensor, a: Tensor) -> Tensor:
     """Apply (N, 6) symmetric tensors to (N, 3) vectors."""
-    diagonal, mixed = symmetric[:, :3], symmetric[:, 3:]
+    diagonal = symmetric[:, :3]
+    mixed = symmetric[:, 3:]
     return diagonal * a + mixed.roll(-2, 1) * a.roll(-1, 1) + mixed.roll(-1, 1) * a.roll(-2, 1)
 
 
@@ -56,10 +66,10 @@ def smoothstep(x: Tensor, low: float, high: float) -> Tensor:
     return t * t * (3.0 - 2.0 * t)
 
 
-def starts(counts: Tensor) -> Tensor:
-    """Return the running total of `counts` from 0, one longer than it, in its dtype.
+def exclusive_cumsum(counts: Tensor) -> Tensor:
+    """Return the total before each of `counts`, and then the whole total, in their dtype.
 
-    On a GPU only a total of integers repeats.
+    On a GPU this is repeatable only for integers.
     """
     total = counts.new_zeros(len(counts) + 1)
     torch.cumsum(counts, 0, dtype=counts.dtype, out=total[1:])
@@ -67,7 +77,7 @@ def starts(counts: Tensor) -> Tensor:
 
 
 def add_rows(total: Tensor, index: Tensor, values: Tensor) -> Tensor:
-    """Return `total` with each row of `values` added at its `index`, in an order that repeats.
+    """Return `total` with each row of `values` added at its `index`, in a repeatable order.
 
     `index_add` uses float atomics on a GPU, and `index_put` does on the CPU.
     """
@@ -88,13 +98,37 @@ def lattice(counts: list[int] | tuple[int, ...], device: torch.device | None = N
     return torch.stack(torch.meshgrid(*axes, indexing="ij"), -1).reshape(-1, 3)
 
 
-def uniform(counters: Tensor, stream: int) -> Tensor:
+def hash_uniform(counters: Tensor, stream: int) -> Tensor:
     """Hash int64 `counters` to float32 from 0 up to 1. Each `stream` gives other numbers."""
-    bits = counters + (stream + 1) * 0x1E3779B97F4A7C1
-    for shift, factor in (
-        (30, 0x3F58476D1CE4E5B9),
-        (27, 0x14D049BB133111EB),
-        (31, 0x2545F4914F6CDD1D),
-    ):
+    bits = counters + (stream + 1) * _STREAM_STRIDE
+    for shift, factor in _HASH_ROUNDS:
         bits = (bits ^ (bits >> shift)) * factor
-    return (bits >> 39 & 0xFFFFFF) * 2.0**-24
+    top_24_bits = (bits >> 39) & 0xFFFFFF
+    return top_24_bits * 2.0**-24
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.core.maths.tensors
+
+    IDENTITY = volfluid.core.maths.tensors.SYMMETRIC_IDENTITY
+    outer = volfluid.core.maths.tensors.symmetric_outer
+    starts = volfluid.core.maths.tensors.exclusive_cumsum
+    times = volfluid.core.maths.tensors.symmetric_times
+    uniform = volfluid.core.maths.tensors.hash_uniform
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {
+            "IDENTITY": ("volfluid.core.maths.tensors", "SYMMETRIC_IDENTITY"),
+            "outer": ("volfluid.core.maths.tensors", "symmetric_outer"),
+            "starts": ("volfluid.core.maths.tensors", "exclusive_cumsum"),
+            "times": ("volfluid.core.maths.tensors", "symmetric_times"),
+            "uniform": ("volfluid.core.maths.tensors", "hash_uniform"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -1,1 +1,1 @@
-"""Neighbour search, and the SPH operators that sum over neighbours."""
+"""Neighbour search on a hashed grid, and the smoothing kernels that weigh neighbours."""

@@ -1,10 +1,10 @@
 """The hashed cell grid: particles sorted by cell, with no bound on the domain.
 
-Cells are `SUPPORT` wide. A cell's slot is linear in its coordinates, with a step of 1 along x, so
-the 27 cells around a particle are nine contiguous runs of the sorted particles, and no two of them
-share a slot. The steps along y and z are the table's size times 1/g and 1/g², with g the plastic
-number, which spreads rows of cells evenly over the table. Far cells that share a slot cost only a
-distance test.
+Cells are `SUPPORT` wide. A cell's slot in the hash table is linear in its coordinates, with a step
+of 1 along x. So the 27 cells around a particle are nine *runs*: three adjacent slots each, whose
+particles are contiguous. No two of those cells share a slot. The steps along y and z are the
+table's size times 1/g and 1/g², with g the plastic number, which spreads rows of cells evenly over
+the table. Far cells that share a slot cost only a distance test.
 """
 
 from dataclasses import dataclass
@@ -12,9 +12,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.inline import bit
-from volfluid.core.maths.tensors import R2_STEPS, lattice, starts
+from volfluid.core.maths.inline import shift_left
+from volfluid.core.maths.tensors import R2_STEPS, exclusive_cumsum, lattice
 from volfluid.core.neighbours.smoothing import SUPPORT
+from volfluid.core.pytorch.transfer import upload
 from volfluid.core.runtime import (
     LOW_BITS,
     Cost,
@@ -27,20 +28,21 @@ from volfluid.core.runtime import (
     qd,
     schedule,
 )
-from volfluid.core.transfer import upload
 
-RUN_PADDING = 32  # the search reads this many coordinates at once, past the last particle too
-_FARTHEST_CELL = 2.0**30
+RUNS = 9  # around a cell
+RUN_PADDING = 32  # `in_reach` reads this many coordinates at once, past the last particle too
+_SMALLEST_TABLE = 4096  # large enough that the runs around a cell do not overlap
+_FARTHEST_CELL = 2.0**30  # keeps a cell's coordinates within an int32
 
 
 def table_shape(count: int) -> tuple[int, int, int]:
     """Return the table's size, a power of two, and the slot steps along y and z."""
-    size = max(4096, 1 << max(count - 1, 1).bit_length())
+    size = max(_SMALLEST_TABLE, 1 << max(count - 1, 1).bit_length())
     return size, int(size * R2_STEPS[0]), int(size * R2_STEPS[1])
 
 
 @dataclass
-class Cells:
+class CellGrid:
     """Particles in cell order, as kernels read them."""
 
     start: Ints  # (size + 1,) each slot's first particle
@@ -57,44 +59,59 @@ def _slot_of(position: Vec, size: int, step_y: int, step_z: int) -> int:
 
 
 @func
-def slot_of(cells: Cells, position: Vec) -> int:
+def slot_of(cells: CellGrid, position: Vec) -> int:
     return _slot_of(position, cells.start.shape[0] - 1, cells.step_y, cells.step_z)
 
 
 @func
-def run_around(cells: Cells, slot: int, run: int) -> tuple[int, int, int]:
-    """Return the first particle and the end of a run around `slot`, and the least count of runs.
+def run_around(cells: CellGrid, slot: int, run: int) -> tuple[int, int, int]:
+    """Return the range of the particles in a run around `slot`, and how many runs it calls for.
 
-    There are nine. If one passes the end of the table, nine more hold what lies at its start.
+    There are nine runs. If one passes the end of the table it calls for 18: the run n + 9 is the
+    part of the run n that wraps round to the table's start, and is mostly empty.
     """
-    size, row = cells.start.shape[0] - 1, run - 9 * int(run >= 9)
-    along_z = row * 11 >> 5  # row // 3
-    aside = (row - 3 * along_z - 1) * cells.step_y + (along_z - 1) * cells.step_z
-    low = (slot + aside - 1) & (size - 1)
-    first = cells.start[qd.select(run < 9, low, 0)]
-    end = cells.start[qd.select(run < 9, qd.min(low + 3, size), qd.max(low + 3 - size, 0))]
-    return first, end, qd.select(low + 3 > size, 18, 9)
+    size = cells.start.shape[0] - 1
+    is_wrapped_part = run >= RUNS
+    row = qd.select(is_wrapped_part, run - RUNS, run)
+    z = (row * 11) >> 5  # row // 3
+    y = row - 3 * z
+    row_offset = (y - 1) * cells.step_y + (z - 1) * cells.step_z
+    first_slot = (slot + row_offset - 1) & (size - 1)
+    end_slot = first_slot + 3
+
+    first = cells.start[qd.select(is_wrapped_part, 0, first_slot)]
+    wrapped_end = qd.max(end_slot - size, 0)
+    end = cells.start[qd.select(is_wrapped_part, wrapped_end, qd.min(end_slot, size))]
+    return first, end, qd.select(end_slot > size, 2 * RUNS, RUNS)
 
 
 @func
-def in_reach(cells: Cells, p: Vec, first: int, end: int, lanes: int) -> int:
-    """Return a bit for each particle in reach of `p`, of the `RUN_PADDING` `lanes` from `first`."""
-    at_x = first & LOW_BITS
-    at_y = (first + cells.stride) & LOW_BITS
-    at_z = (first + 2 * cells.stride) & LOW_BITS
-    mask = 0
-    for lane in range(lanes & 48):  # runs as SIMD, but only while its length is not a constant
-        dx = cells.columns[at_x + lane] - p.x
-        dy = cells.columns[at_y + lane] - p.y
-        dz = cells.columns[at_z + lane] - p.z
-        mask |= bit(dx * dx + dy * dy + dz * dz < SUPPORT**2, lane)
-    wanted = int(qd.u32(bit(1, end - first & 31)) - qd.u32(1))
-    return int(mask & qd.select(end - first < 32, wanted, -1))
+def in_reach(cells: CellGrid, point: Vec, first: int, end: int, lanes: int) -> int:
+    """Return a bit for each of the 32 particles from `first` on: before `end`, and near `point`?
+
+    `lanes` must be `RUN_PADDING`, as an argument of the kernel. LLVM turns the loop into SIMD only
+    if its length is not a constant, and the mask tells it that this is a multiple of 16.
+    """
+    first_x = first & LOW_BITS
+    first_y = (first + cells.stride) & LOW_BITS
+    first_z = (first + 2 * cells.stride) & LOW_BITS
+    near_bits = 0
+    for lane in range(lanes & 0b110000):
+        dx = cells.columns[first_x + lane] - point.x
+        dy = cells.columns[first_y + lane] - point.y
+        dz = cells.columns[first_z + lane] - point.z
+        near_bits |= shift_left(dx * dx + dy * dy + dz * dz < SUPPORT**2, lane)
+
+    count = end - first
+    bits_before_end = int(qd.u32(shift_left(1, count & 31)) - qd.u32(1))
+    return int(near_bits & qd.select(count < RUN_PADDING, bits_before_end, -1))
 
 
 @kernel
-def _count(x: Vectors, step_y: int, step_z: int, counts: Ints, slot: Ints, rank: Ints) -> None:
-    """Count the (N, 3) points in each cell's slot, and give each its `rank` there, in any order."""
+def _count_slots(
+    x: Vectors, step_y: int, step_z: int, counts: Ints, slot: Ints, rank: Ints
+) -> None:
+    """Count the points in each slot, and give each its `rank` there, in the threads' order."""
     schedule(Cost.TINY)
     for i in range(x.shape[0]):
         slot[i] = _slot_of(x[i], counts.shape[0], step_y, step_z)
@@ -102,54 +119,84 @@ def _count(x: Vectors, step_y: int, step_z: int, counts: Ints, slot: Ints, rank:
 
 
 @kernel
-def _place(x: Vectors, slot: Ints, rank: Ints, cells: Cells, racy: Ints, order: Ints) -> None:
-    """Finish the counting sort. Points in one cell go by index, so the `order` is repeatable."""
+def _place_in_slots(
+    x: Vectors, slot: Ints, rank: Ints, cells: CellGrid, unstable_order: Ints, order: Ints
+) -> None:
+    """Finish the counting sort. Points in one slot go by index, so the `order` is repeatable."""
     schedule(Cost.TINY)
     for i in range(x.shape[0]):
-        racy[cells.start[slot[i]] + rank[i]] = i
+        unstable_order[cells.start[slot[i]] + rank[i]] = i
+
+    # A point's place in its slot is the number of points there that have a lower index.
     schedule(Cost.LIGHT)
-    for i in range(x.shape[0]):  # the ranks came in the threads' order: sort each cell by index
+    for i in range(x.shape[0]):
         place = cells.start[slot[i]]
         for other in range(cells.start[slot[i]], cells.start[slot[i] + 1]):
-            place += int(racy[other] < i)
+            place += qd.select(unstable_order[other] < i, 1, 0)
         order[place] = i
         for axis in qd.static(range(3)):
             cells.columns[axis * cells.stride + place] = x[i][axis]
 
 
-def sort_by_cell(x: Tensor) -> tuple[Tensor, Cells]:
-    """Return the order that sorts finite float32 positions by cell, and the sorted cells."""
+def sort_by_cell(x: Tensor) -> tuple[Tensor, CellGrid]:
+    """Return the order that sorts finite (N, 3) float32 positions by cell, and their grid."""
     size, step_y, step_z = table_shape(len(x))
     counts = x.new_zeros(size, dtype=torch.int32)
-    slot, rank, racy, order = x.new_empty((4, len(x)), dtype=torch.int32)
+    slot, rank, unstable_order, order = x.new_empty((4, len(x)), dtype=torch.int32)
+    if len(x):
+        _count_slots(x, step_y, step_z, counts, slot, rank)
+
     stride = len(x) + RUN_PADDING
+    cells = CellGrid(exclusive_cumsum(counts), x.new_zeros(3 * stride), stride, step_y, step_z)
     if len(x):
-        _count(x, step_y, step_z, counts, slot, rank)
-    cells = Cells(starts(counts), x.new_zeros(3 * stride), stride, step_y, step_z)
-    if len(x):
-        _place(x, slot, rank, cells, racy, order)
+        _place_in_slots(x, slot, rank, cells, unstable_order, order)
     return order, cells
 
 
 def find_pairs(x: Tensor, queries: Tensor) -> tuple[Tensor, Tensor]:
-    """The grid's plain-torch twin: return all (i, j) with `queries[i]` in reach of `x[j]`."""
-    x, queries = x.detach(), queries.detach()
+    """The grid in plain torch: return all (i, j) with `queries[i]` within `SUPPORT` of `x[j]`."""
+    x = x.detach()
+    queries = queries.detach()
     size, step_y, step_z = table_shape(len(x))
     steps = upload([1, step_y, step_z], x.device, torch.int64)
 
-    def slots(points: Tensor) -> Tensor:
+    def slots_of(points: Tensor) -> Tensor:
         cell = (points / SUPPORT).floor().clamp(-_FARTHEST_CELL, _FARTHEST_CELL).long()
         return (cell * steps).sum(1) % size
 
-    order = slots(x).argsort(stable=True)
-    start = starts(torch.bincount(slots(x), minlength=size))
-    own, pairs = slots(queries), []
-    for shift in ((lattice((3, 3, 3), x.device) - 1) * steps).sum(1):
-        slot = (own + shift) % size
+    particle_slots = slots_of(x)
+    order = particle_slots.argsort(stable=True)
+    start = exclusive_cumsum(torch.bincount(particle_slots, minlength=size))
+
+    query_slots = slots_of(queries)
+    cell_offsets = lattice((3, 3, 3), x.device) - 1
+    pairs = []
+    for slot_offset in (cell_offsets * steps).sum(1):
+        # Pair each query with every particle in this one of its 27 cells.
+        slot = (query_slots + slot_offset) % size
         counts = start[slot + 1] - start[slot]
         i = torch.repeat_interleave(counts)
-        j = order[torch.arange(len(i), device=x.device) + (start[slot] - starts(counts)[:-1])[i]]
-        near = (queries[i] - x[j]).square().sum(1) < SUPPORT**2
-        pairs.append(torch.stack([i[near], j[near]]))
+        pair_to_place = start[slot] - exclusive_cumsum(counts)[:-1]
+        j = order[torch.arange(len(i), device=x.device) + pair_to_place[i]]
+
+        is_near = (queries[i] - x[j]).square().sum(1) < SUPPORT**2
+        pairs.append(torch.stack([i[is_near], j[is_near]]))
     i, j = torch.cat(pairs, 1)
     return i, j
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.core.neighbours.grid
+
+    Cells = volfluid.core.neighbours.grid.CellGrid
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {"Cells": ("volfluid.core.neighbours.grid", "CellGrid")}
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

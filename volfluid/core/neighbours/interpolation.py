@@ -1,28 +1,33 @@
-"""Values that particles carry, at points near them. Lengths are in particle spacings."""
+"""Smooth fields of particles: their density, and their values at points near them.
+
+Lengths are in particle spacings, and tensors are contiguous float32.
+"""
 
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.inline import lowest_bit, without_lowest
+from volfluid.core.maths.inline import clear_lowest_bit, lowest_bit
 from volfluid.core.neighbours.grid import (
     RUN_PADDING,
-    Cells,
+    RUNS,
+    CellGrid,
     in_reach,
     run_around,
     slot_of,
     sort_by_cell,
 )
-from volfluid.core.neighbours.smoothing import SUPPORT
-from volfluid.core.runtime import Cost, Floats, Vectors, kernel, qd, schedule, vec
+from volfluid.core.neighbours.search import NeighbourLists, find_neighbours, row_entries
+from volfluid.core.neighbours.smoothing import SUPPORT, Smoothing, compiled_smoothing
+from volfluid.core.runtime import LOW_BITS, Cost, Floats, Vectors, kernel, qd, schedule, vec
 
-_SHARPNESS = 8
+_SHARPNESS = 8  # the weight's exponent: it halves in 0.6 spacings, so the nearest particles decide
 _LEAST_WEIGHT = 1e-12  # under it the particles are too near the edge of the reach to count
 
 
 @kernel
 def _shepard(
     points: Vectors,
-    cells: Cells,
+    cells: CellGrid,
     lanes: int,
     x: Vectors,
     values: Vectors,
@@ -32,29 +37,67 @@ def _shepard(
     """Write the weighted mean of the sorted particles' `values` at each point, and the weight."""
     schedule(Cost.MEDIUM)
     for i in range(points.shape[0]):
-        p, total, weight = points[i], vec(0.0), 0.0
-        slot, run, runs = slot_of(cells, p), 0, 9
+        point = points[i]
+        total = vec(0.0)
+        total_weight = 0.0
+
+        slot = slot_of(cells, point)
+        run = 0
+        runs = RUNS
         while run < runs:
-            first, end, least = run_around(cells, slot, run)
-            run, runs = run + 1, qd.max(runs, least)
+            first, end, runs_needed = run_around(cells, slot, run)
+            runs = qd.max(runs, runs_needed)
+            run += 1
             while first < end:
-                mask = in_reach(cells, p, first, end, lanes)
-                while mask != 0:
-                    j, mask = first + lowest_bit(mask), without_lowest(mask)
-                    own = (1.0 - (x[j] - p).norm_sqr() / SUPPORT**2) ** _SHARPNESS
-                    total, weight = total + own * values[j], weight + own
+                near_bits = in_reach(cells, point, first, end, lanes)
+                while near_bits != 0:
+                    j = first + lowest_bit(near_bits)
+                    near_bits = clear_lowest_bit(near_bits)
+                    weight = (1.0 - (x[j] - point).norm_sqr() / SUPPORT**2) ** _SHARPNESS
+                    total = total + weight * values[j]
+                    total_weight = total_weight + weight
                 first += RUN_PADDING
-        means[i], weights[i] = total / qd.max(weight, _LEAST_WEIGHT), weight
+
+        means[i] = total / qd.max(total_weight, _LEAST_WEIGHT)
+        weights[i] = total_weight
 
 
 def interpolate(x: Tensor, values: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
     """Return the (N, 3) `values` of particles at (M, 3) points, and which points none reaches.
 
-    It is Shepard's mean, with a weight of (1 - d² / SUPPORT²)⁸. All are contiguous float32.
+    It is Shepard's mean, with a weight of (1 - d² / SUPPORT²)⁸.
     """
-    means, weights = torch.zeros_like(points), points.new_zeros(len(points))
+    means = torch.zeros_like(points)
+    weights = points.new_zeros(len(points))
     if len(x) and len(points):
         order, cells = sort_by_cell(x)
-        rows = x.index_select(0, order), values.index_select(0, order)
-        _shepard(points, cells, RUN_PADDING, *rows, means, weights)
+        sorted_x = x.index_select(0, order)
+        sorted_values = values.index_select(0, order)
+        _shepard(points, cells, RUN_PADDING, sorted_x, sorted_values, means, weights)
     return means, weights < _LEAST_WEIGHT
+
+
+@kernel
+def _sum_weights(x: Vectors, lists: NeighbourLists, density: Floats) -> None:
+    """Sum the cubic spline over each sorted particle's list, which has the particle itself too."""
+    schedule(Cost.MEDIUM)
+    for i in range(x.shape[0]):
+        total = 0.0
+        entry, end, step = row_entries(lists, i)
+        while entry < end:
+            distance = (x[i] - x[lists.neighbour[entry]]).norm()
+            weight, _ = compiled_smoothing(Smoothing.CUBIC, distance)
+            total += weight
+            entry = (entry + step) & LOW_BITS
+        density[i] = total
+
+
+def number_density(x: Tensor) -> Tensor:
+    """Return the (N,) SPH density of (N, 3) particles by the cubic spline. It is 1 at rest."""
+    density = x.new_empty(len(x))
+    if len(x) == 0:
+        return density
+    order, cells = sort_by_cell(x)
+    sorted_x = x.index_select(0, order)
+    _sum_weights(sorted_x, find_neighbours(sorted_x, cells, skip_own=False), density)
+    return torch.empty_like(density).index_copy_(0, order.long(), density)

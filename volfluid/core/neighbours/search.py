@@ -6,113 +6,161 @@ import torch
 from torch import Tensor
 
 from volfluid.core.errors import VolfluidError
-from volfluid.core.maths.inline import bit, lowest_bit, without_lowest
+from volfluid.core.maths.inline import clear_lowest_bit, lowest_bit, shift_left
 from volfluid.core.maths.lanes import LANES
-from volfluid.core.neighbours.grid import RUN_PADDING, Cells, in_reach, run_around, slot_of
+from volfluid.core.neighbours.grid import RUN_PADDING, RUNS, CellGrid, in_reach, run_around, slot_of
+from volfluid.core.pytorch.transfer import ReadBackBatch
 from volfluid.core.runtime import LOW_BITS, Cost, Ints, Vectors, func, kernel, on_gpu, qd, schedule
-from volfluid.core.transfer import ReadBack
 
-_UNROLL = 4
+_UNROLL = 4  # entries that are written without a branch between them
+_FIRST_WIDTH = 6 * LANES  # a liquid at rest has about 33 neighbours, and the padding takes 8
 
 
 @dataclass
-class Rows:
+class NeighbourLists:
     """Row i lists the particles in reach of query i. See `row_layout` for where it lies."""
 
     neighbour: Ints  # (queries * width,)
-    count: Ints  # (queries,) entries of each row, without the filling
+    count: Ints  # (queries,) entries of each row, without the padding
     width: int
 
 
 @func
-def row_layout(rows: Rows, i: int) -> tuple[int, int]:
+def row_layout(lists: NeighbourLists, i: int) -> tuple[int, int]:
     """Return where row i starts, and the step from one of its entries to the next.
 
     On a GPU the rows are interleaved, so that the threads of a warp read adjacent entries.
     """
-    first, step = i * rows.width, 1
+    first = i * lists.width
+    step = 1
     if qd.static(on_gpu()):
-        first, step = i, rows.count.shape[0]
+        first = i
+        step = lists.count.shape[0]
     return first & LOW_BITS, step
 
 
 @func
-def row_entries(rows: Rows, i: int) -> tuple[int, int, int]:
+def row_entries(lists: NeighbourLists, i: int) -> tuple[int, int, int]:
     """Return the start and the end of row i, and the step between its entries.
 
-    Go through it with `at = (at + count * step) & LOW_BITS`. LLVM cannot count the turns of such a
+    Go through it with `entry = (entry + step) & LOW_BITS`. LLVM cannot count the turns of such a
     loop, and so does not turn it into SIMD gathers, which take twice as long.
     """
-    first, step = row_layout(rows, i)
-    return first, first + rows.count[i] * step, step
+    first, step = row_layout(lists, i)
+    return first, first + lists.count[i] * step, step
+
+
+@func
+def _write_entries(lists: NeighbourLists, entry: int, step: int, first: int, bits: int) -> None:
+    """List the particle `first` + n for each bit n. Up to three spare entries are written too."""
+    while bits != 0:
+        for k in qd.static(range(_UNROLL)):
+            lists.neighbour[(entry & LOW_BITS) + k * step] = first + lowest_bit(bits)
+            bits = clear_lowest_bit(bits)
+        entry += _UNROLL * step
 
 
 @kernel
-def _search(queries: Vectors, cells: Cells, skip_own: int, lanes: int, rows: Rows) -> None:
-    """List the points within the support of each of (N, 3) `queries`, in its row.
+def _list_neighbours(
+    queries: Vectors, cells: CellGrid, skip_own: int, lanes: int, lists: NeighbourLists
+) -> None:
+    """List the particles within `SUPPORT` of each query in its row.
 
-    A row that is too narrow gets only its count. A row is filled up to whole `LANES` with the
-    query's own index.
+    A row that is too narrow gets only its count. Any other is padded to whole `LANES` with the
+    query's own index, which adds nothing to a sum of differences.
     """
     schedule(Cost.MEDIUM)
     for i in range(queries.shape[0]):
-        p, found = queries[i], 0
-        row, step = row_layout(rows, i)
-        slot, own, run, runs = slot_of(cells, p), qd.select(skip_own, i, -1), 0, 9
+        query = queries[i]
+        own_index = qd.select(skip_own, i, -1)
+        row, step = row_layout(lists, i)
+        count = 0
+
+        slot = slot_of(cells, query)
+        run = 0
+        runs = RUNS
         while run < runs:
-            first, end, least = run_around(cells, slot, run)
-            run, runs = run + 1, qd.max(runs, least)
-            while True:
-                mask = in_reach(cells, p, first, end, lanes)
-                mask &= ~qd.select(qd.u32(own - first) < 32, bit(1, own - first & 31), 0)
-                at = row + found * step
-                found += int(qd.math.popcnt(mask))
-                if found + _UNROLL <= rows.width:
-                    while mask != 0:  # four at a time saves branches; extras are overwritten
-                        for lane in qd.static(range(_UNROLL)):
-                            rows.neighbour[(at & LOW_BITS) + lane * step] = first + lowest_bit(mask)
-                            mask = without_lowest(mask)
-                        at += _UNROLL * step
+            first, end, runs_needed = run_around(cells, slot, run)
+            runs = qd.max(runs, runs_needed)
+            run += 1
+            while True:  # nearly always once, so the test comes last
+                near_bits = in_reach(cells, query, first, end, lanes)
+                own_lane = own_index - first
+                is_among_them = qd.u32(own_lane) < RUN_PADDING
+                near_bits &= ~qd.select(is_among_them, shift_left(1, own_lane & 31), 0)
+
+                entry = row + count * step
+                count += int(qd.math.popcnt(near_bits))
+                if count + _UNROLL <= lists.width:
+                    _write_entries(lists, entry, step, first, near_bits)
                 first += RUN_PADDING
                 if first >= end:
                     break
-        rows.count[i] = found
-        if found + LANES <= rows.width:
-            for lane in qd.static(range(LANES)):
-                rows.neighbour[row + (found + lane) * step] = qd.max(own, 0)
+
+        lists.count[i] = count
+        if count + LANES <= lists.width:
+            for k in qd.static(range(LANES)):
+                lists.neighbour[row + (count + k) * step] = qd.max(own_index, 0)
 
 
-def search(
+def _empty_lists(queries: Tensor, width: int, reuse: NeighbourLists | None) -> NeighbourLists:
+    entries = len(queries) * width
+    if entries > LOW_BITS:
+        raise VolfluidError(
+            f"{len(queries):,} particles with up to {width} neighbours each do not fit the "
+            "neighbour lists; use a larger fluid.spacing, and check that it matches the data"
+        )
+    if reuse is not None and len(reuse.neighbour) >= entries:
+        neighbour = reuse.neighbour
+    else:
+        neighbour = queries.new_empty(entries, dtype=torch.int32)
+    return NeighbourLists(neighbour, queries.new_empty(len(queries), dtype=torch.int32), width)
+
+
+def find_neighbours(
     queries: Tensor,
-    cells: Cells,
+    cells: CellGrid,
     *,
     skip_own: bool,
-    reuse: Rows | None = None,
-    trip: ReadBack | None = None,
-) -> Rows:
-    """List the sorted particles within `SUPPORT` of each query.
+    reuse: NeighbourLists | None = None,
+    batch: ReadBackBatch | None = None,
+) -> NeighbourLists:
+    """List the grid's particles within `SUPPORT` of each query, by their sorted indices.
 
     With `skip_own` the queries are the sorted particles themselves, and none lists itself. The
-    longest row is read back, on the caller's `trip` if there is one.
+    lists to `reuse` are overwritten. The longest row is read back, in the caller's `batch` if there
+    is one, and the search is repeated with wider rows if it did not fit.
     """
-    width = reuse.width if reuse else 6 * LANES
+    batch = batch or ReadBackBatch()
+    width = reuse.width if reuse else _FIRST_WIDTH
     while True:
-        entries = len(queries) * width
-        if entries > LOW_BITS:
-            raise VolfluidError(
-                f"{len(queries):,} particles with up to {width} neighbours each do not fit the "
-                "neighbour lists; use a larger fluid.spacing, and check that it matches the data"
-            )
-        fits = reuse is not None and len(reuse.neighbour) >= entries
-        rows = Rows(
-            reuse.neighbour if reuse and fits else queries.new_empty(entries, dtype=torch.int32),
-            queries.new_empty(len(queries), dtype=torch.int32),
-            width,
-        )
+        lists = _empty_lists(queries, width, reuse)
         if len(queries) == 0:
-            return rows
-        _search(queries, cells, int(skip_own), RUN_PADDING, rows)
-        most = int((trip or ReadBack()).add(rows.count.max())())
-        if most + LANES <= width:
-            return rows
-        width = (most // LANES + 2) * LANES
+            return lists
+        _list_neighbours(queries, cells, int(skip_own), RUN_PADDING, lists)
+        read_longest = batch.add(lists.count.max())
+        longest = int(read_longest())
+        if longest + LANES <= width:
+            return lists
+        width = (longest // LANES + 2) * LANES
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.core.neighbours.search
+
+    Rows = volfluid.core.neighbours.search.NeighbourLists
+    search = volfluid.core.neighbours.search.find_neighbours
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {
+            "Rows": ("volfluid.core.neighbours.search", "NeighbourLists"),
+            "search": ("volfluid.core.neighbours.search", "find_neighbours"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -15,6 +15,12 @@ from volfluid.core.runtime import Static, func, qd
 SUPPORT = 2.0
 NEAREST = 1e-3  # closer pairs count as this far apart, which keeps their slopes finite
 
+# The factors that normalise the kernels, for a support of 2.
+_POLY6 = 315 / (64 * math.pi * 2**9)
+_SPIKY = 45 / (math.pi * 2**6)  # of its derivative
+_NEAR = 105 / (4 * math.pi * 2**7)
+_VISCOUS = 45 / (2 * math.pi * 2**6)  # of half its Laplacian
+
 
 class Smoothing(enum.IntEnum):
     """The smoothing kernels."""
@@ -28,16 +34,21 @@ class Smoothing(enum.IntEnum):
 def smoothing(kind: Smoothing, r: Tensor) -> tuple[Tensor, Tensor]:
     """Return the weight and the slope at the distances `r`."""
     r = r.clamp_min(NEAREST)
-    outer, inner = (2 - r).clamp_min(0), (1 - r).clamp_min(0)
+    outer = (2 - r).clamp_min(0)
     if kind == Smoothing.CUBIC:
-        return (outer**3 / 4 - inner**3) / math.pi, (3 * inner**2 - 0.75 * outer**2) / (math.pi * r)
-    if kind == Smoothing.MULLER:
-        poly6 = 315 / (64 * math.pi * 2**9) * (outer * (2 + r)) ** 3
-        return poly6, -45 / (math.pi * 2**6) * outer**2 / r
-    if kind == Smoothing.NEAR:
-        scale = 105 / (4 * math.pi * 2**7)
-        return scale * outer**4, -4 * scale * outer**3 / r
-    return r * 0, -45 / (2 * math.pi * 2**6) * outer
+        inner = (1 - r).clamp_min(0)
+        weight = (outer**3 / 4 - inner**3) / math.pi
+        slope = (3 * inner**2 - 0.75 * outer**2) / (math.pi * r)
+    elif kind == Smoothing.MULLER:
+        weight = _POLY6 * (outer * (2 + r)) ** 3
+        slope = -_SPIKY * outer**2 / r
+    elif kind == Smoothing.NEAR:
+        weight = _NEAR * outer**4
+        slope = -4 * _NEAR * outer**3 / r
+    else:
+        weight = r * 0
+        slope = -_VISCOUS * outer
+    return weight, slope
 
 
 @func
@@ -45,33 +56,43 @@ def compiled_smoothing(kind: Static, distance: Any) -> tuple[Any, Any]:
     """`smoothing` inside a kernel, for one distance or for lanes of them."""
     r = qd.max(distance, NEAREST)
     outer = qd.max(2.0 - r, 0.0)
-    square, weight, slope = outer * outer, 0.0 * r, -45 / (2 * math.pi * 2**6) * outer
+    square = outer * outer
+    weight = 0.0 * r
+    slope = -_VISCOUS * outer
     if qd.static(kind == Smoothing.CUBIC):
         inner = qd.max(1.0 - r, 0.0)
         weight = (0.25 * square * outer - inner * inner * inner) * (1 / math.pi)
         slope = (3.0 * inner * inner - 0.75 * square) * (1 / math.pi) / r
     elif qd.static(kind == Smoothing.MULLER):
-        root = outer * (2.0 + r)
-        weight = 315 / (64 * math.pi * 2**9) * root * root * root
-        slope = -45 / (math.pi * 2**6) * square / r
+        base = outer * (2.0 + r)
+        weight = _POLY6 * base * base * base
+        slope = -_SPIKY * square / r
     elif qd.static(kind == Smoothing.NEAR):
-        weight = 105 / (4 * math.pi * 2**7) * square * square
-        slope = -105 / (math.pi * 2**7) * square * outer / r
+        weight = _NEAR * square * square
+        slope = -4 * _NEAR * square * outer / r
     return weight, slope
 
 
 @func
 def compiled_derivatives(kind: Static, distance: float) -> tuple[float, float, float]:
-    """Return the weight's derivative over r, the slope, and the slope's derivative over r."""
-    r, slope = qd.max(distance, NEAREST), compiled_smoothing(kind, distance)[1]
-    outer, rise = qd.max(2.0 - r, 0.0), slope
-    steepening = slope + 45 / (2 * math.pi * 2**6) * r * float(outer > 0.0)  # of r times the slope
+    """Return W'(r) / r, the slope s, and s'(r) / r, for the backward passes."""
+    r = qd.max(distance, NEAREST)
+    outer = qd.max(2.0 - r, 0.0)
+    _, slope = compiled_smoothing(kind, distance)
+
+    weight_slope = slope
+    second_derivative = 0.0  # (r s)', which is W'' where the slope is the weight's own
     if qd.static(kind == Smoothing.CUBIC):
-        steepening = (1.5 * outer - 6.0 * qd.max(1.0 - r, 0.0)) * (1 / math.pi)
+        second_derivative = (1.5 * outer - 6.0 * qd.max(1.0 - r, 0.0)) * (1 / math.pi)
     elif qd.static(kind == Smoothing.MULLER):
-        rise = -6 * 315 / (64 * math.pi * 2**9) * (outer * (2.0 + r)) ** 2
-        steepening = 90 / (math.pi * 2**6) * outer
+        weight_slope = -6 * _POLY6 * (outer * (2.0 + r)) ** 2
+        second_derivative = 2 * _SPIKY * outer
     elif qd.static(kind == Smoothing.NEAR):
-        steepening = 315 / (math.pi * 2**7) * outer * outer
-    moves = float(distance > NEAREST)
-    return moves * rise, slope, moves * (steepening - slope) / (r * r)
+        second_derivative = 12 * _NEAR * outer * outer
+    else:
+        second_derivative = slope + qd.select(outer > 0.0, _VISCOUS * r, 0.0)
+    curvature = (second_derivative - slope) / (r * r)
+
+    # Below `NEAREST` the distance is clamped, so nothing changes with it.
+    is_clamped = distance <= NEAREST
+    return qd.select(is_clamped, 0.0, weight_slope), slope, qd.select(is_clamped, 0.0, curvature)

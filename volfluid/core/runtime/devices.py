@@ -7,12 +7,13 @@ import re
 import tempfile
 import warnings
 from pathlib import Path
-from typing import Literal, cast, get_args
+from typing import Literal, NamedTuple, cast, get_args
 
 import filelock
 import torch
 
 from volfluid.core.errors import GpuError, InputError, log, suggest
+from volfluid.core.options import option
 from volfluid.core.runtime.driver import cause, require_nvidia
 from volfluid.core.runtime.internals import qd
 from volfluid.core.runtime.language import Floats, Longs
@@ -23,7 +24,15 @@ from volfluid.core.runtime.scheduling import Cost, schedule
 Backend = Literal["compiled", "torch"]
 CPU = torch.device("cpu")
 
-_claim: tuple[int, filelock.BaseFileLock] | None = None
+
+class _Claim(NamedTuple):
+    """A GPU that this process has taken. Its lock ends with the process, however that ends."""
+
+    gpu: int
+    lock: filelock.BaseFileLock
+
+
+_claim: _Claim | None = None
 
 
 @kernel
@@ -37,12 +46,14 @@ def _exercise(values: Floats, roots: Floats, sums: Longs) -> None:
 
 def _answers_rightly(device: torch.device) -> bool:
     """Pass data from torch through a kernel and back, and compare with the host's arithmetic."""
-    values, whole = torch.arange(4096.0, device=device), torch.arange(4096)
-    roots, sums = torch.zeros_like(values), values.new_zeros(4, dtype=torch.int64)
+    values = torch.arange(4096.0, device=device)
+    roots = torch.zeros_like(values)
+    sums = values.new_zeros(4, dtype=torch.int64)
     _exercise(values, roots, sums)
-    return torch.equal(sums.cpu(), whole.square().view(-1, 4).sum(0)) and torch.allclose(
-        roots.cpu(), whole.sqrt(), rtol=1e-4
-    )
+
+    on_host = torch.arange(4096)
+    sums_agree = torch.equal(sums.cpu(), on_host.square().view(-1, 4).sum(0))
+    return sums_agree and torch.allclose(roots.cpu(), on_host.sqrt(), rtol=1e-4)
 
 
 @functools.cache
@@ -60,12 +71,13 @@ def gpu_fault(index: int) -> str | None:
             f"a test kernel fails on cuda:{index} ({cause(error)}); check that the GPU is free, "
             "and that NVIDIA's driver and the build of torch are recent enough for it"
         )
-    save_kernels()
+    save_kernels()  # which stops the GPU's program, so that the next launch starts afresh
     return fault
 
 
 @functools.cache
-def _say_once(fault: str) -> None:
+def _warn_of_fallback(fault: str) -> None:
+    """The cache makes this once for each fault."""
     log.warning(f"using the CPU, since {fault}")
 
 
@@ -75,30 +87,36 @@ def count_gpus() -> tuple[int, str | None]:
         warnings.simplefilter("always")
         if torch.cuda.is_available():
             return max(torch.cuda.device_count(), 1), None
-    return 0, " ".join(str(caught[0].message).split()) if caught else None
+    if not caught:
+        return 0, None
+    return 0, " ".join(str(caught[0].message).split())
 
 
 def claim_gpu() -> None:
     """Make this process's default GPU one that the fewest others on this machine have claimed."""
     global _claim
-    if _claim is not None or (count := count_gpus()[0]) < 2:
+    count, _ = count_gpus()
+    if _claim is not None or count < 2:
         return
+
+    # Each GPU has a series of locks. Try every GPU's first one, then every GPU's second, and so on.
     folder = Path(tempfile.gettempdir()) / f"volfluid-gpus-{getpass.getuser()}"
     for turn in itertools.count():
-        index = turn % count  # processes may number the GPUs differently, but their UUIDs hold
-        name = f"{torch.cuda.get_device_properties(index).uuid}-{turn // count}.lock"
+        rank, index = divmod(turn, count)
+        uuid = torch.cuda.get_device_properties(index).uuid  # processes may number GPUs differently
+        lock = filelock.FileLock(folder / f"{uuid}-{rank}.lock", timeout=0, thread_local=False)
         try:
-            (lock := filelock.FileLock(folder / name, timeout=0, thread_local=False)).acquire()
+            lock.acquire()
         except filelock.Timeout:
             continue
-        _claim = index, lock  # which ends with the process, however that ends
+        _claim = _Claim(index, lock)
         return
 
 
 def default_gpu() -> int:
     """Return the GPU that "cuda" stands for: the claimed one, or else torch's current one."""
     if _claim is not None:
-        return _claim[0]
+        return _claim.gpu
     return torch.cuda.current_device() if torch.cuda.is_initialized() else 0
 
 
@@ -107,26 +125,44 @@ def select_device(name: str | torch.device) -> torch.device:
 
     Only "auto" falls back to the CPU. It says why, if there is a GPU.
     """
-    if not (parts := re.fullmatch(r"(auto|cpu|cuda)(?:(?<!auto):(\d+))?", str(name))):
+    name = str(name)
+    if not re.fullmatch(r"auto|(cpu|cuda)(:\d+)?", name):
         choices = ["auto", "cpu", "cuda", "cuda:0"]
-        raise InputError(f"unknown device '{name}'; {suggest(str(name), choices)}")
-    if parts[1] == "cpu":
+        raise InputError(f"unknown device '{name}'; {suggest(name, choices)}")
+
+    kind, _, number = name.partition(":")
+    if kind == "cpu":
         return CPU
+    if kind == "auto":
+        return _gpu_or_cpu()
+    return _required_gpu(name, int(number) if number else default_gpu())
+
+
+def _gpu_or_cpu() -> torch.device:
     count, fault = count_gpus()
-    index = int(parts[2] or default_gpu())
-    if parts[1] == "cuda" and index >= count:
-        found = f"only {count} GPU(s), counted from 0" if count else "no GPU"
-        raise InputError(
-            f"device '{name}' was asked for, but PyTorch finds {found}"
-            f"{f' ({fault})' if fault else ''}; use --device {'cuda' if count else 'cpu'}"
-        )
-    if count and (fault := gpu_fault(index)) is None:
-        return torch.device("cuda", index)
-    if parts[1] == "cuda":
-        raise GpuError(f"{fault}, or use --device cpu")
+    if count:
+        index = default_gpu()
+        fault = gpu_fault(index)
+        if fault is None:
+            return torch.device("cuda", index)
     if fault:
-        _say_once(fault)
+        _warn_of_fallback(fault)
     return CPU
+
+
+def _required_gpu(name: str, index: int) -> torch.device:
+    count, complaint = count_gpus()
+    if index >= count:
+        found = f"only {count} GPU(s), counted from 0" if count else "no GPU"
+        if complaint:
+            found += f" ({complaint})"
+        cure = option("device", "cuda" if count else "cpu")
+        raise InputError(f"device '{name}' was asked for, but PyTorch finds {found}; use " + cure)
+
+    fault = gpu_fault(index)
+    if fault is not None:
+        raise GpuError(f"{fault}, or use " + option("device", "cpu"))
+    return torch.device("cuda", index)
 
 
 def check_backend(name: str) -> Backend:

@@ -1,184 +1,278 @@
-"""The derivatives of neighbour sums with respect to the positions. Each is another neighbour sum.
+"""The backward passes of the compiled SPH operators, for one step's neighbours.
 
-An operator's result times a gradient is a sum over pairs, which each kernel names. In it r is
-x_i - x_j, u_ij is u_i - u_j, and s is the slope, whose gradient is `bend` times r.
+`grad_y` is the gradient of the loss with respect to y. Each `*_backward` takes an operator's inputs
+and the gradients of its results, and returns the gradients of the positions and of those inputs.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from volfluid.core.maths.inline import clamped
-from volfluid.core.maths.lanes import part_of, set_part
-from volfluid.core.neighbours.search import Rows, row_entries
-from volfluid.core.neighbours.smoothing import Smoothing, compiled_derivatives
-from volfluid.core.runtime import (
-    LOW_BITS,
-    Cost,
-    Floats,
-    Octets,
-    Static,
-    Symmetrics,
-    Vec,
-    Vectors,
-    func,
-    kernel,
-    qd,
-    schedule,
-    simd,
-    struct,
-    vec,
+import torch
+from torch import Tensor
+
+from volfluid.core.maths.tensors import fixed_sum, symmetric_times
+from volfluid.core.neighbours.smoothing import Smoothing
+from volfluid.core.pytorch.autograd import vector_jacobian_product
+from volfluid.core.pytorch.transfer import constant
+from volfluid.core.runtime import floats
+from volfluid.solvers.sph.operators import adjoint_kernels
+from volfluid.solvers.sph.operators.compiled import CompiledOperators, JacobiIterate
+from volfluid.solvers.sph.operators.reference import (
+    INERTIA_REGULARISER,
+    DfsphTerms,
+    JacobiSettings,
+    PairViscosity,
+    PressureProblem,
+    Spin,
+    deviatoric_part,
 )
 
-_PRESSING = Smoothing.CUBIC, Smoothing.MULLER, Smoothing.NEAR
-_VISCOUS = Smoothing.CUBIC, Smoothing.VISCOUS
+_CUBIC = Smoothing.CUBIC
+_TERMS_PER_LAUNCH = 32  # bounds the table that `pressure_adjoint` gathers from, to 512 B a particle
+_VOIGT_INDEX = (0, 5, 4), (5, 1, 3), (4, 3, 2)  # where a symmetric tensor keeps each matrix entry
+_HALVE_MIXED = 1, 1, 1, 0.5, 0.5, 0.5  # a symmetric tensor's mixed values each stand for two
 
 
-@dataclass
-class Cloud:
-    """Sorted particles and their neighbours."""
+class _PressureTerm(NamedTuple):
+    """The sum Σ_i k_i (Dρ/Dt)_i for the velocities u. It is also Σ_i u_i·(∇k)_i."""
 
-    rows: Rows
-    x: Vectors
-
-
-@struct
-class _Pair:
-    """A particle's neighbour j, and the smoothing kernel between the two."""
-
-    j: int
-    r: Vec
-    rise: float  # the weight's gradient over r
-    slope: float
-    bend: float
+    u: Tensor  # (N, 3)
+    k: Tensor  # (N,)
 
 
-@func
-def _pair(kind: Static, cloud: Cloud, i: int, at: int) -> _Pair:
-    j = cloud.rows.neighbour[at] & LOW_BITS >> 3
-    r = part_of(cloud.x, i) - part_of(cloud.x, j)
-    rise, slope, bend = compiled_derivatives(kind, qd.sqrt(r.dot(r)))
-    return _Pair(j, r, rise, slope, bend)
+class _Motion(NamedTuple):
+    """Velocities, and the rigid rotation that is taken out of them around each particle."""
+
+    v: Tensor  # (N, 3)
+    spin: Tensor  # (N, 3)
 
 
-@kernel(kind=_PRESSING)
-def of_density(kind: Static, cloud: Cloud, a: Floats, b: Floats, out: Vectors) -> None:
-    """Differentiate Σ (a_i + a_j) W + (b_i + b_j) |s r|²."""
-    schedule(Cost.MEDIUM)
-    for i in range(out.shape[0]):
-        at, end, step = row_entries(cloud.rows, i)
-        total = vec(0.0)
-        while at < end:
-            p, at = _pair(kind, cloud, i, at), (at + step) & LOW_BITS
-            squares = 2.0 * p.slope * (p.bend * p.r.norm_sqr() + p.slope)
-            total += ((a[i] + a[p.j]) * p.rise + (b[i] + b[p.j]) * squares) * p.r
-        out[i] = total
+class Adjoints:
+    """Backward passes over the neighbours and slopes that some `operators` hold, and must keep."""
+
+    def __init__(self, operators: CompiledOperators) -> None:
+        self._operators = operators
+        self._x = operators.x
+        self._particles = adjoint_kernels.SortedParticles(operators.lists, operators.x)
+        self._zeros = torch.zeros_like(operators.x)
+
+    def density_backward(self, kind: Smoothing, grad_density: Tensor) -> tuple[Tensor]:
+        return (self._density_adjoint(kind, grad_density, torch.zeros_like(grad_density)),)
+
+    def pressure_backward(
+        self, kind: Smoothing, impulse: Tensor, wall_gradient: Tensor, grad_v: Tensor
+    ) -> tuple[Tensor, ...]:
+        """Return the gradients of x, v, the impulse and the wall gradient."""
+        grad_x, grad_wall = self._pressure_adjoint(kind, [_PressureTerm(grad_v, -impulse)])
+        grad_impulse = -self._operators.density_rate(kind, grad_v, wall_gradient)
+        return grad_x, grad_v, grad_impulse, grad_wall
+
+    def stress_backward(
+        self, impulse: Tensor, wall_gradient: Tensor, grad_v: Tensor
+    ) -> tuple[Tensor, ...]:
+        """Return the gradients of x, v, the impulse and the wall gradient."""
+        grad_impulse_at_wall, grad_wall = vector_jacobian_product(
+            lambda tensor, vector: [symmetric_times(tensor, vector)],
+            (impulse, wall_gradient),
+            [-grad_v],
+        )
+        negated_grad_x, _ = self._stress_adjoint(impulse, grad_v)
+        grad_impulse = grad_impulse_at_wall - self._stress_tensor_adjoint(grad_v)
+        return -negated_grad_x, grad_v, grad_impulse, grad_wall
+
+    def solve_backward(
+        self,
+        problem: PressureProblem,
+        settings: JacobiSettings,
+        history: list[JacobiIterate],
+        grad_v: Tensor,
+        grad_impulse: Tensor,
+    ) -> tuple[Tensor, ...]:
+        """Go back through a pressure solve's iterations, from the last to the first.
+
+        Return the gradients of x, the gain, and the first five fields of the `problem`.
+        """
+        density_rate = self._operators.density_rate
+        wall = problem.wall_gradient
+        momentum = settings.momentum
+        zeros = torch.zeros_like(grad_impulse)
+        grad_log_gain = grad_source = grad_first_residual = later_grad_update = zeros
+
+        # The result is the last guess, applied to the velocities.
+        terms = [_PressureTerm(grad_v, -history[-1].impulse)]
+        grad_impulse = grad_impulse - density_rate(_CUBIC, grad_v, wall)
+
+        # Update n made the next guess from this one and the previous one.
+        for n in reversed(range(len(history) - 1)):
+            corrected_v, impulse = history[n]
+            next_impulse = history[n + 1].impulse
+            previous_impulse = history[max(n - 1, 0)].impulse
+
+            grad_update = grad_impulse
+            if not settings.allows_tension:
+                grad_update = grad_update * (next_impulse > 0)  # none passes through the clamp
+            gain_times_residual = next_impulse - impulse
+            gain_times_residual.sub_(impulse - previous_impulse, alpha=momentum)
+            grad_log_gain = grad_log_gain.addcmul(grad_update, gain_times_residual)
+
+            own_weight = 1 + momentum if n > 0 else 1.0
+            grad_impulse = (grad_update * own_weight).sub_(later_grad_update, alpha=momentum)
+            later_grad_update = grad_update
+
+            grad_residual = settings.gain * grad_update
+            if n == 0 and problem.residual is not None:
+                grad_first_residual = grad_residual
+            else:
+                grad_corrected_v = self._pressure_gradient(grad_residual, wall)
+                terms.append(_PressureTerm(corrected_v, grad_residual))
+                terms.append(_PressureTerm(grad_corrected_v, -impulse))
+                grad_v = grad_v + grad_corrected_v
+                grad_source = grad_source + grad_residual
+                grad_impulse -= density_rate(_CUBIC, grad_corrected_v, wall)
+
+        grad_x, grad_wall = self._pressure_adjoint(_CUBIC, terms)
+        grad_gain = grad_log_gain / settings.gain
+        return grad_x, grad_gain, grad_v, grad_wall, grad_source, grad_impulse, grad_first_residual
+
+    def laplacian_backward(
+        self, kind: Smoothing, v: Tensor, grad_laplacian: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Return the gradients of x and v."""
+        unit_viscosity = PairViscosity(minimum=1.0, eddy=0.0, maximum=1.0)
+        grad_x, grad_v, _ = self._viscosity_adjoint(kind, unit_viscosity, grad_laplacian, v)
+        return grad_x, grad_v
+
+    def spin_backward(
+        self, v: Tensor, spin: Spin, grad_rate: Tensor, grad_strain: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Return the gradients of x and v, for a fit with the cubic spline."""
+        motion = _Motion(v, spin.rate)
+
+        # The strain is least at the fitted spin, so the spin's own change drops out of it.
+        weight = grad_strain * (spin.strain > 1e-9) / (-2 * spin.strain)
+        strain_grad_x, half_strain_grad_v = self._strain_adjoint(_CUBIC, weight, motion, motion)
+
+        # The rate solves a linear system, whose adjoint has the same matrix.
+        moments = self._second_moments()
+        trace = INERTIA_REGULARISER - moments[:, :3].sum(1, keepdim=True)
+        as_matrices = moments[:, constant(_VOIGT_INDEX, moments.device, torch.int64)]
+        inertia = as_matrices + torch.diag_embed(trace.expand(-1, 3))
+        adjoint = _Motion(self._zeros, floats(torch.linalg.solve(inertia, grad_rate)))
+        ones = torch.ones_like(spin.strain)
+        rate_grad_x, rate_grad_v = self._strain_adjoint(_CUBIC, ones, adjoint, motion)
+
+        return strain_grad_x + rate_grad_x, 2 * half_strain_grad_v + rate_grad_v
+
+    def viscous_force_backward(
+        self, kind: Smoothing, v: Tensor, grad_force: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Return the gradients of x and v. The force is symmetric in `v` and `grad_force`."""
+        adjoint = _Motion(grad_force, self._operators.spin(kind, grad_force).rate)
+        motion = _Motion(v, self._operators.spin(kind, v).rate)
+        return self._strain_adjoint(kind, v.new_full((len(v),), 2.0), adjoint, motion)
+
+    def dfsph_terms_backward(
+        self,
+        v: Tensor,
+        wall_gradient: Tensor,
+        wall_virial: Tensor,
+        viscosity: PairViscosity,
+        *gradients: Tensor,
+    ) -> tuple[Tensor, ...]:
+        """Return the gradients of x, v, the walls' gradient and virial, and the least viscosity."""
+        grad = DfsphTerms(*gradients)
+
+        # The diagonal has |Σ ∇W_ij + w_i|², and that sum is the pressure gradient of k = 1/2.
+        half = torch.full_like(grad.density, 0.5)
+        gradient_sum = self._pressure_gradient(half, 2 * wall_gradient)
+        grad_gradient_sum = gradient_sum * (2 * grad.diagonal[:, None])
+        terms = [_PressureTerm(v, grad.density_rate), _PressureTerm(grad_gradient_sum, half)]
+        grad_x, grad_wall = self._pressure_adjoint(_CUBIC, terms)
+        grad_wall = grad_wall + 0.5 * grad_gradient_sum
+        grad_x += self._density_adjoint(_CUBIC, grad.density, grad.diagonal)
+
+        viscous_grad_x, grad_v, grad_minimum = self._viscosity_adjoint(
+            _CUBIC, viscosity, grad.viscous_acceleration, v
+        )
+        grad_v += self._pressure_gradient(grad.density_rate, wall_gradient)
+
+        # The virial is a stress sum in which the positions are also the velocities.
+        virial = wall_virial - self._second_moments()
+        (grad_virial,) = vector_jacobian_product(
+            lambda tensor: [deviatoric_part(tensor)], [virial], [grad.deviatoric_virial]
+        )
+        stress = grad_virial * constant(_HALVE_MIXED, v.device)
+        as_positions, as_velocities = self._stress_adjoint(stress, self._x)
+        grad_x += viscous_grad_x - as_positions - as_velocities
+
+        return grad_x, grad_v, grad_wall, grad_virial, fixed_sum(grad_minimum).cpu()
+
+    def _pressure_gradient(self, k: Tensor, wall_gradient: Tensor) -> Tensor:
+        """Return Σ (k_i + k_j) ∇W_ij + k_i w_i, which is the transpose of the density's rate."""
+        return self._operators.apply_pressure(_CUBIC, self._zeros, -k, wall_gradient)
+
+    def _second_moments(self) -> Tensor:
+        """Return Σ s_ij x_ij ⊗ x_ij as (N, 6), with the cubic spline."""
+        return self._stress_tensor_adjoint(self._x) * constant(_HALVE_MIXED, self._x.device)
+
+    # The rest launch the kernels of the same names, which say what each one differentiates.
+
+    def _density_adjoint(self, kind: Smoothing, a: Tensor, b: Tensor) -> Tensor:
+        grad_x = torch.empty_like(self._x)
+        adjoint_kernels.density_adjoint(int(kind), self._particles, a, b, grad_x)
+        return grad_x
+
+    def _pressure_adjoint(
+        self, kind: Smoothing, terms: list[_PressureTerm]
+    ) -> tuple[Tensor, Tensor]:
+        """Return the derivatives of the terms' sum with respect to x and the wall gradient."""
+        grad_x = self._zeros
+        part = torch.empty_like(self._x)
+        for first in range(0, len(terms), _TERMS_PER_LAUNCH):
+            chunk = terms[first : first + _TERMS_PER_LAUNCH]
+            if len(chunk) % 2:  # a row of the table holds two terms
+                chunk.append(_PressureTerm(self._zeros, self._zeros[:, 0]))
+            columns = [column for u, k in chunk for column in (u, k[:, None])]
+            table = torch.cat(columns, 1).view(-1, 8)
+            rows = len(chunk) // 2
+            adjoint_kernels.pressure_adjoint(int(kind), self._particles, table, rows, part)
+            grad_x = grad_x + part
+
+        grad_wall = self._zeros
+        for u, k in terms:
+            grad_wall = grad_wall.addcmul(u, k[:, None])
+        return grad_x, grad_wall
+
+    def _stress_adjoint(self, k: Tensor, u: Tensor) -> tuple[Tensor, Tensor]:
+        grad_x = torch.empty_like(u)
+        grad_u = torch.empty_like(u)
+        adjoint_kernels.stress_adjoint(self._particles, k, u, grad_x, grad_u)
+        return grad_x, grad_u
+
+    def _stress_tensor_adjoint(self, u: Tensor) -> Tensor:
+        grad_k = u.new_empty((len(u), 6))
+        adjoint_kernels.stress_tensor_adjoint(self._particles, u, grad_k)
+        return grad_k
+
+    def _viscosity_adjoint(
+        self, kind: Smoothing, viscosity: PairViscosity, u: Tensor, v: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        product = _velocity_product(u, v)
+        grad_minimum = u.new_empty(len(u))
+        adjoint_kernels.viscosity_adjoint(
+            int(kind), self._particles, tuple(viscosity), product, grad_minimum
+        )
+        return product.grad_x, product.grad_v, grad_minimum
+
+    def _strain_adjoint(
+        self, kind: Smoothing, a: Tensor, first: _Motion, second: _Motion
+    ) -> tuple[Tensor, Tensor]:
+        product = _velocity_product(first.v, second.v)
+        adjoint_kernels.strain_adjoint(
+            int(kind), self._particles, a, first.spin, second.spin, product
+        )
+        return product.grad_x, product.grad_v
 
 
-@kernel(kind=_PRESSING)
-@simd
-def of_pressure(kind: Static, cloud: Cloud, terms: Octets, count: int, out: Vectors) -> None:
-    """Differentiate a sum of terms Σ (k_i + k_j) s u_ij·r.
-
-    `terms` has `count` rows for each particle, each with the (u, k) of two terms.
-    """
-    schedule(Cost.MEDIUM)
-    for i in range(out.shape[0]):
-        at, end, step = row_entries(cloud.rows, i)
-        total, signs = vec(0.0), qd.Vector([-1.0, -1.0, -1.0, 1.0] * 2)
-        while at < end:
-            p, at = _pair(kind, cloud, i, at), (at + step) & LOW_BITS
-            flows, row = 0.0 * signs, 0
-            while row < count:
-                both = terms[i * count + row] + signs * terms[p.j * count + row]
-                flows += both * qd.Vector([both[k | 3] for k in qd.static(range(8))])
-                row = (row + 1) & LOW_BITS
-            flow = (flows[:4] + flows[4:]).xyz
-            total += p.slope * flow + p.bend * flow.dot(p.r) * p.r
-        set_part(out, i, total)
-
-
-@func
-def _times(k: Static, i: int, j: int, a: Vec) -> Vec:
-    both = k[i] + k[j]
-    return both[:3] * a + both[3:].zxy * a.yzx + both[3:].yzx * a.zxy
-
-
-@kernel
-def of_stress(cloud: Cloud, k: Symmetrics, u: Vectors, by_x: Vectors, by_u: Vectors) -> None:
-    """Differentiate Σ s u_ij·(k_i + k_j) r."""
-    schedule(Cost.MEDIUM)
-    for i in range(u.shape[0]):
-        at, end, step = row_entries(cloud.rows, i)
-        total, push = vec(0.0), vec(0.0)
-        while at < end:
-            p, at = _pair(Smoothing.CUBIC, cloud, i, at), (at + step) & LOW_BITS
-            flow, along = u[i] - u[p.j], _times(k, i, p.j, p.r)
-            total += p.slope * _times(k, i, p.j, flow) + p.bend * flow.dot(along) * p.r
-            push += p.slope * along
-        by_x[i], by_u[i] = total, push
-
-
-@kernel
-def moments(cloud: Cloud, u: Vectors, out: Symmetrics) -> None:
-    """Differentiate the sum of `of_stress` with respect to k."""
-    schedule(Cost.MEDIUM)
-    for i in range(u.shape[0]):
-        at, end, step = row_entries(cloud.rows, i)
-        diagonal, mixed = vec(0.0), vec(0.0)
-        while at < end:
-            p, at = _pair(Smoothing.CUBIC, cloud, i, at), (at + step) & LOW_BITS
-            flow = p.slope * (u[i] - u[p.j])
-            diagonal += flow * p.r
-            mixed += flow.yzx * p.r.zxy + flow.zxy * p.r.yzx
-        out[i][:3], out[i][3:] = diagonal, mixed
-
-
-@dataclass
-class Slips:
-    """Two velocities of each particle, and the derivatives of a sum over their differences."""
-
-    u: Vectors
-    v: Vectors
-    by_x: Vectors
-    by_v: Vectors
-
-
-@kernel(kind=_VISCOUS)
-def of_friction(kind: Static, cloud: Cloud, friction: Vec, slips: Slips, by_least: Floats) -> None:
-    """Differentiate 2 Σ s μ u_ij·v_ij, where μ is a pair's viscosity under a `Friction`."""
-    schedule(Cost.MEDIUM)
-    for i in range(by_least.shape[0]):
-        at, end, step = row_entries(cloud.rows, i)
-        by_x, by_v, least = vec(0.0), vec(0.0), 0.0
-        while at < end:
-            p, at = _pair(kind, cloud, i, at), (at + step) & LOW_BITS
-            u, v = slips.u[i] - slips.u[p.j], slips.v[i] - slips.v[p.j]
-            eddy, work = friction[1] * v.dot(p.r), u.dot(v)
-            viscosity = clamped(qd.abs(eddy), friction[0], friction[2])
-            is_free = float(qd.abs(eddy) > friction[0]) * float(qd.abs(eddy) < friction[2])
-            change = p.slope * work * is_free * qd.select(eddy < 0.0, -friction[1], friction[1])
-            by_x += p.bend * viscosity * work * p.r + change * v
-            by_v += p.slope * viscosity * u + change * p.r
-            least += p.slope * work * float(qd.abs(eddy) <= friction[0])
-        slips.by_x[i], slips.by_v[i] = 2.0 * by_x, 2.0 * by_v
-        by_least[i] = least * float(friction[0] <= friction[2])
-
-
-@kernel(kind=_VISCOUS)
-def of_strain(
-    kind: Static, cloud: Cloud, a: Floats, u_spin: Vectors, v_spin: Vectors, slips: Slips
-) -> None:
-    """Differentiate Σ_i a_i Σ_j s (u_ij - u_spin_i × r)·(v_ij - v_spin_i × r)."""
-    schedule(Cost.MEDIUM)
-    for i in range(a.shape[0]):
-        at, end, step = row_entries(cloud.rows, i)
-        by_x, by_v = vec(0.0), vec(0.0)
-        while at < end:
-            p, at = _pair(kind, cloud, i, at), (at + step) & LOW_BITS
-            for is_other in qd.static((False, True)):  # the pair counts in both particles' sums
-                own = p.j if qd.static(is_other) else i
-                u = slips.u[i] - slips.u[p.j] - u_spin[own].cross(p.r)
-                v = slips.v[i] - slips.v[p.j] - v_spin[own].cross(p.r)
-                turned = u_spin[own].cross(v) + v_spin[own].cross(u)
-                by_x += a[own] * (p.bend * u.dot(v) * p.r + p.slope * turned)
-                by_v += a[own] * p.slope * u
-        slips.by_x[i], slips.by_v[i] = by_x, by_v
+def _velocity_product(u: Tensor, v: Tensor) -> adjoint_kernels.VelocityProduct:
+    grad_x, grad_v = u.new_empty((2, *u.shape))
+    return adjoint_kernels.VelocityProduct(u, v, grad_x, grad_v)

@@ -1,81 +1,91 @@
-"""The neighbour operators as compiled kernels. `Neighbours` says what each one computes."""
+"""The SPH operators as compiled kernels. `SphOperators` says what each one computes."""
 
-from dataclasses import replace
-from typing import Any
+import dataclasses
+from typing import Any, NamedTuple
 
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from volfluid.core.maths.iteration import DONE, ITERATIONS, OWN, partial_sums
+from volfluid.core.maths.iteration import DONE, ITERATIONS, partial_sums
 from volfluid.core.maths.lanes import LANES
 from volfluid.core.neighbours.grid import sort_by_cell
-from volfluid.core.neighbours.search import Rows, search
+from volfluid.core.neighbours.search import NeighbourLists, find_neighbours
 from volfluid.core.neighbours.smoothing import Smoothing
-from volfluid.core.runtime import (
-    Backend,
-    Cost,
-    Ints,
-    Quads,
-    Vectors,
-    kernel,
-    schedule,
-)
-from volfluid.core.transfer import ReadBack
+from volfluid.core.pytorch.transfer import ReadBackBatch
+from volfluid.core.runtime import Cost, Ints, Quads, Vectors, kernel, schedule
 from volfluid.solvers.sph.operators import pressure, viscous
-from volfluid.solvers.sph.operators.pairs import Pairs, quad_of
+from volfluid.solvers.sph.operators.pairs import Pairs, to_quad
 from volfluid.solvers.sph.operators.reference import (
     DfsphTerms,
-    Friction,
-    Neighbours,
-    Projected,
-    Projection,
-    Relaxation,
+    JacobiSettings,
+    PairViscosity,
+    PressureProblem,
+    PressureSolution,
+    SphOperators,
     Spin,
+    total_source,
 )
+
+
+class JacobiIterate(NamedTuple):
+    """One guess that a pressure solve has tried."""
+
+    v: Tensor  # (N, 3) after the impulses
+    impulse: Tensor  # (N,)
 
 
 @kernel
-def _take(x: Vectors, order: Ints, out: Vectors, points: Quads) -> None:
-    """Write the rows of `x` in an `order`, as they are and as quads."""
+def _reorder(x: Vectors, order: Ints, sorted_x: Vectors, points: Quads) -> None:
+    """Write the rows of `x` in an `order`, both as they are and as quads."""
     schedule(Cost.TINY)
     for i in range(order.shape[0]):
-        p = x[order[i]]
-        out[i], points[i] = p, quad_of(p)
+        position = x[order[i]]
+        sorted_x[i] = position
+        points[i] = to_quad(position)
 
 
-class CompiledNeighbours(Neighbours):
-    """`Neighbours` on contiguous float32 tensors, sorted by cell, with buffers that are reused."""
+class CompiledOperators(SphOperators):
+    """`SphOperators` on contiguous float32 tensors, sorted by cell, with reused buffers."""
+
+    x: Tensor  # (N, 3) the sorted positions
+    lists: NeighbourLists
 
     def __init__(self) -> None:
         self._slopes = {}
-        self._points = self._more = torch.empty((0, 4))
-        self.rows: Rows | None = None
+        self._points = torch.empty((0, 4))
+        self._scratch = torch.empty((0, 4))
+        self._reusable_lists: NeighbourLists | None = None
 
-    def with_own_buffers(self) -> "CompiledNeighbours":
-        """Return another, which leaves this one's lists alone, and starts with their width."""
-        other = CompiledNeighbours()
-        other.rows = self.rows and replace(self.rows, neighbour=self.rows.neighbour[:0])
+    def with_own_buffers(self) -> "CompiledOperators":
+        """Return new operators, which leave these ones' lists alone and start with their width."""
+        other = CompiledOperators()
+        lists = self._reusable_lists
+        if lists is not None:
+            other._reusable_lists = dataclasses.replace(lists, neighbour=lists.neighbour[:0])
         return other
 
     def sort(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        order, self._cells = sort_by_cell(x)
+        count = len(x)
+        order, self._grid = sort_by_cell(x)
         self.x = torch.empty_like(x)
-        if len(self._points) != len(x):
-            self._points, self._more = x.new_empty((3 * len(x), 4)).split([len(x), 2 * len(x)])
-        if len(x):
-            _take(x, order, self.x, self._points)
+        if len(self._points) != count:
+            self._points, self._scratch = x.new_empty((3 * count, 4)).split([count, 2 * count])
+        if count:
+            _reorder(x, order, self.x, self._points)
         return order, self.x
 
-    def connect(self, trip: ReadBack) -> None:
-        self.rows = search(self.x, self._cells, skip_own=True, reuse=self.rows, trip=trip)
+    def connect(self, batch: ReadBackBatch) -> None:
+        self.lists = find_neighbours(
+            self.x, self._grid, skip_own=True, reuse=self._reusable_lists, batch=batch
+        )
+        self._reusable_lists = self.lists
 
     def _pairs(self, kind: Smoothing) -> Pairs:
-        assert self.rows is not None
-        rows = len(self.rows.neighbour) // LANES
+        rows = len(self.lists.neighbour) // LANES
         if kind not in self._slopes or len(self._slopes[kind]) != rows:
             self._slopes[kind] = self.x.new_empty((rows, LANES))
-        return Pairs(self.rows, self._slopes[kind], self._points, self._more)
+        return Pairs(self.lists, self._slopes[kind], self._points, self._scratch)
 
     def density(self, kind: Smoothing) -> Tensor:
         out = self.x.new_empty(len(self.x))
@@ -83,53 +93,64 @@ class CompiledNeighbours(Neighbours):
             pressure.sum_density(int(kind), self._pairs(kind), out)
         return out
 
-    def divergence(self, kind: Smoothing, v: Tensor, wall: Tensor) -> Tensor:
+    def density_rate(self, kind: Smoothing, v: Tensor, wall_gradient: Tensor) -> Tensor:
         out = v.new_empty(len(v))
         if len(out):
-            pressure.sum_divergence(self._pairs(kind), v, wall, out)
+            pressure.sum_density_rate(self._pairs(kind), v, wall_gradient, out)
         return out
 
-    def project(
-        self, problem: Projection, how: Relaxation, tried: list[tuple[Tensor, Tensor]] | None = None
-    ) -> Projected:
-        """`tried` gets the velocities and the impulses after each iteration that is queued."""
-        v, wall, excess, ahead, known, movers = problem
-        if len(v) == 0:
-            return Projected(v, ahead, 0, 0.0)
-        k, status = torch.empty_like(ahead), v.new_zeros(OWN + 1)
-        pairs = self._pairs(Smoothing.CUBIC)
-        solve = pressure.Solve(
-            v, wall, how.gain, how.momentum, int(how.pulls), how.tolerance, int(known is not None),
-            ahead, k, torch.empty_like(v), torch.empty_like(k), partial_sums(v.device), status,
-        )  # fmt: skip
-
-        def iterate() -> None:
-            nonlocal known
-            if known is None:
-                rest = excess - movers.flux(ahead) if movers else excess
-            else:
-                rest, known = known, None
-            pressure.relax(pairs, rest, solve)
-            if tried is not None:
-                tried.append((solve.pushed.clone(), k.clone()))
-
-        def read() -> NDArray[Any]:
-            if movers is None:
-                return status.cpu().numpy()
-            trip = ReadBack()
-            apply, found = movers.answer(k, trip), trip.add(status)()
-            if found[DONE]:
-                apply()
-            return found
-
-        found = how.lookahead.run(iterate, read)
-        return Projected(solve.pushed, k, int(found[ITERATIONS]) - 1, float(found[OWN]))
-
-    def apply_pressure(self, kind: Smoothing, v: Tensor, k: Tensor, wall: Tensor) -> Tensor:
+    def apply_pressure(
+        self, kind: Smoothing, v: Tensor, impulse: Tensor, wall_gradient: Tensor
+    ) -> Tensor:
         out = torch.empty_like(v)
         if len(out):
-            pressure.apply_pressure(self._pairs(kind), v, k, wall, out)
+            pressure.apply_pressure(self._pairs(kind), v, impulse, wall_gradient, out)
         return out
+
+    def apply_stress(self, v: Tensor, impulse: Tensor, wall_gradient: Tensor) -> Tensor:
+        out = torch.empty_like(v)
+        if len(out):
+            pressure.apply_stress(self._pairs(Smoothing.CUBIC), v, impulse, wall_gradient, out)
+        return out
+
+    def solve_pressure(
+        self,
+        problem: PressureProblem,
+        settings: JacobiSettings,
+        history: list[JacobiIterate] | None = None,
+    ) -> PressureSolution:
+        """Queue the iterations in batches. The `history` gets a copy of each one's result."""
+        if len(problem.v) == 0:
+            return PressureSolution(problem.v, problem.guess, 0, 0.0)
+        pairs = self._pairs(Smoothing.CUBIC)
+        solve = _start_solve(problem, settings)
+        first_residual = problem.residual
+
+        def iterate() -> None:
+            nonlocal first_residual
+            if first_residual is None:
+                pressure.jacobi_iteration(pairs, total_source(problem, solve.next_impulse), solve)
+            else:
+                pressure.jacobi_iteration(pairs, first_residual, solve)
+                first_residual = None
+            if history is not None:
+                history.append(JacobiIterate(solve.corrected_v.clone(), solve.impulse.clone()))
+
+        def read_status() -> NDArray[Any]:
+            if problem.solids is None:
+                return solve.status.cpu().numpy()  # type: ignore[no-any-return]
+            # The reaction comes in the same read-back, in case this was the last iteration.
+            batch = ReadBackBatch()
+            apply_reaction = problem.solids.queue_reaction(solve.impulse, batch)
+            status = batch.add(solve.status)()
+            if status[DONE]:
+                apply_reaction()
+            return status
+
+        status = settings.lookahead.run(iterate, read_status)
+        corrections = int(status[ITERATIONS]) - 1  # the first guess that was tried is none
+        error = float(status[pressure.MEAN_ERROR])
+        return PressureSolution(solve.corrected_v, solve.impulse, corrections, error)
 
     def laplacian(self, kind: Smoothing, v: Tensor) -> Tensor:
         out = torch.empty_like(v)
@@ -138,9 +159,9 @@ class CompiledNeighbours(Neighbours):
         return out
 
     def spin(self, kind: Smoothing, v: Tensor) -> Spin:
-        out = Spin(torch.empty_like(v), v.new_empty(len(v)))
+        out = Spin(rate=torch.empty_like(v), strain=v.new_empty(len(v)))
         if len(v):
-            viscous.fit_spin(self._pairs(kind), v, *out)
+            viscous.fit_spin(self._pairs(kind), v, out.rate, out.strain)
         return out
 
     def viscous_force(self, kind: Smoothing, v: Tensor) -> Tensor:
@@ -149,23 +170,58 @@ class CompiledNeighbours(Neighbours):
             viscous.viscous_force(self._pairs(kind), v, self.spin(kind, v).rate, out)
         return out
 
-    def apply_stress(self, v: Tensor, k: Tensor, wall: Tensor) -> Tensor:
-        out = torch.empty_like(v)
-        if len(out):
-            pressure.apply_stress(self._pairs(Smoothing.CUBIC), v, k, wall, out)
-        return out
-
     def dfsph_terms(
-        self, v: Tensor, wall: Tensor, wall_virial: Tensor, friction: Friction
+        self, v: Tensor, wall_gradient: Tensor, wall_virial: Tensor, viscosity: PairViscosity
     ) -> DfsphTerms:
-        sums, laplacian = v.new_empty((3, len(v))), torch.empty_like(v)
-        skew = torch.empty_like(wall_virial)
+        out = pressure.DfsphOutputs(
+            scalars=v.new_empty((3, len(v))),
+            viscous_acceleration=torch.empty_like(v),
+            deviatoric_virial=torch.empty_like(wall_virial),
+        )
         if len(v):
-            given = self._pairs(Smoothing.CUBIC), v, wall, wall_virial
-            pressure.sum_terms(*given, tuple(friction), pressure.Terms(sums, laplacian, skew))
-        density, stiffness, divergence = sums.unbind()
-        return DfsphTerms(density, stiffness, divergence, laplacian, skew)
+            pairs = self._pairs(Smoothing.CUBIC)
+            pressure.sum_dfsph_terms(pairs, v, wall_gradient, wall_virial, tuple(viscosity), out)
+        density, diagonal, density_rate = out.scalars.unbind()
+        return DfsphTerms(
+            density, diagonal, density_rate, out.viscous_acceleration, out.deviatoric_virial
+        )
 
 
-def make_neighbours(backend: Backend) -> Neighbours:
-    return CompiledNeighbours() if backend == "compiled" else Neighbours()
+def _start_solve(problem: PressureProblem, settings: JacobiSettings) -> pressure.JacobiState:
+    return pressure.JacobiState(
+        v=problem.v,
+        wall_gradient=problem.wall_gradient,
+        gain=settings.gain,
+        momentum=settings.momentum,
+        allows_tension=int(settings.allows_tension),
+        tolerance=settings.tolerance,
+        knows_first_residual=int(problem.residual is not None),
+        next_impulse=problem.guess,
+        impulse=torch.empty_like(problem.guess),
+        corrected_v=torch.empty_like(problem.v),
+        errors=torch.empty_like(problem.guess),
+        partial_sums=partial_sums(problem.v.device),
+        status=problem.v.new_zeros(pressure.STATUS_SIZE),
+    )
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.solvers.sph.operators.backends
+    import volfluid.solvers.sph.operators.compiled
+
+    CompiledNeighbours = volfluid.solvers.sph.operators.compiled.CompiledOperators
+    make_neighbours = volfluid.solvers.sph.operators.backends.make_operators
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {
+            "CompiledNeighbours": ("volfluid.solvers.sph.operators.compiled", "CompiledOperators"),
+            "make_neighbours": ("volfluid.solvers.sph.operators.backends", "make_operators"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -1,14 +1,22 @@
 """How `@simd` kernels go through a particle's pairs: eight at a time on the CPU, one on a GPU.
 
-A pair stores only its index and its slope. The offset is gathered again from the positions, which
-stay in the cache. The eight lanes are four groups, each of which is two quads in one register.
+A pair stores only the neighbour's index and the kernel's slope. Its offset is gathered again from
+the positions, which stay in the cache. What is gathered is padded to a *quad* of four floats, since
+that is one load. Kernels hold the gathered values in one of two layouts:
+
+- **By groups.** A group is one register with the quads of two pairs, those of the lanes g and
+  g + 4. Four groups cover the eight lanes. This needs no shuffle, and suits sums of vectors.
+- **By axes.** `lane_differences` transposes the groups into an x, a y and a z register with a lane
+  for each pair. This suits arithmetic on each pair's distance.
+
+On a GPU there is one group, of one pair.
 """
 
 from dataclasses import dataclass
 from typing import Any
 
-from volfluid.core.maths.lanes import LANES, part_of
-from volfluid.core.neighbours.search import Rows
+from volfluid.core.maths.lanes import LANES, broadcast, read_vec
+from volfluid.core.neighbours.search import NeighbourLists
 from volfluid.core.runtime import (
     LOW_BITS,
     Cost,
@@ -23,73 +31,105 @@ from volfluid.core.runtime import (
     schedule,
 )
 
+GROUPS = 4
+_PAIRS_IN_GROUP = LANES // GROUPS
+
 
 @dataclass
 class Pairs:
-    """The neighbours, and room for what is gathered from them: four floats are one load."""
+    """The neighbour lists, and the padded copies of what kernels gather through them."""
 
-    rows: Rows
-    slope: Octets  # a float for each entry of the rows
-    points: Quads  # (N, 4) the position, and a value that goes with it
-    more: Quads  # (2 N, 4)
-
-
-@func
-def following(at: int, step: int) -> int:
-    return int(at + qd.static(per_task(LANES)) * step) & LOW_BITS
+    lists: NeighbourLists
+    slope: Octets  # a float for each entry of the lists
+    points: Quads  # (N, 4) the position, and the pressure impulse
+    scratch: Quads  # (2 N, 4) room for two more vectors of each particle, such as its velocity
 
 
 @func
-def twice(quad: Any) -> Any:
-    """Return a quad for each pair of a group. A group has two on the CPU, and one on a GPU."""
-    return qd.Vector([quad[k & 3] for k in qd.static(range(4 * per_task(2)))])
+def next_entry(entry: int, step: int) -> int:
+    """Return the entry of a neighbour list that follows the lanes which start at `entry`."""
+    return int(entry + qd.static(per_task(LANES)) * step) & LOW_BITS
 
 
 @func
-def gathered(pairs: Pairs, values: Quads, at: int, first: Static = 0) -> Any:
-    """Return the rows of `values` of a group's neighbours. Its second pair is four lanes on."""
-    halves = qd.static(range(per_task(2)))
-    rows = [values[(first + pairs.rows.neighbour[at + 4 * k]) & LOW_BITS >> 2] for k in halves]
-    return qd.Vector([rows[k >> 2][k & 3] for k in qd.static(range(4 * per_task(2)))])
-
-
-@func
-def spread_part(quads: Any, part: Static) -> Any:
-    """Return one component of each quad, four times over. Of lanes, that gives a group's own."""
-    return qd.Vector([quads[k & 4 | part] for k in qd.static(range(4 * per_task(2)))])
-
-
-@func
-def folded(quads: Any) -> Vec:
-    """Sum a group's quads, and leave out the last component."""
-    found = quads[:4]
-    if qd.static(quads.n > 4):
-        found = found + quads[4:]
-    return found.xyz
-
-
-@func
-def differences(pairs: Pairs, values: Quads, own: Any, at: int) -> list[Any]:
-    """Return `own` less the `values` of each lane's neighbour, by components."""
-    groups = [own - gathered(pairs, values, at + k) for k in qd.static(range(per_task(4)))]
-    lanes = qd.static(range(per_task(LANES)))
-    return [qd.Vector([groups[k & 3][k & 4 | c] for k in lanes]) for c in qd.static(range(3))]
-
-
-@func
-def quad_of(a: Vec) -> Any:
+def to_quad(a: Vec) -> Any:
     return qd.Vector([a.x, a.y, a.z, 0.0])
 
 
 @func
-def as_quads(pairs: Pairs, values: Vectors, first: int) -> None:
-    """Copy (N, 3) `values` to `pairs.more`, from its row `first` on, in a parallel loop."""
+def copy_to_scratch(pairs: Pairs, values: Vectors, first_row: int) -> None:
+    """Copy (N, 3) `values` to `pairs.scratch` as quads, in a parallel loop."""
     schedule(Cost.TINY)
     for i in range(values.shape[0]):
-        pairs.more[first + i] = quad_of(part_of(values, i))
+        pairs.scratch[first_row + i] = to_quad(read_vec(values, i))
 
 
 @func
-def turned(quads: Any, turns: Static) -> Any:
-    """Return yzx of each quad after one turn, and zxy after two."""
-    return qd.Vector([quads[k & 4 | (k % 4 + turns) % 3] for k in qd.static(range(quads.n))])
+def repeat_quad(quad: Any) -> Any:
+    """Return a group that has the same quad for each of its pairs."""
+    return qd.Vector([quad[k & 3] for k in qd.static(range(4 * per_task(_PAIRS_IN_GROUP)))])
+
+
+@func
+def zero_group() -> Any:
+    return qd.Vector.zero(qd.f32, qd.static(4 * per_task(_PAIRS_IN_GROUP)))
+
+
+@func
+def gather_group(pairs: Pairs, values: Quads, entry: int, first_row: Static = 0) -> Any:
+    """Return the quads in `values` of the neighbours at a list's `entry` and `GROUPS` further."""
+    quads = [
+        values[(first_row + pairs.lists.neighbour[entry + GROUPS * k]) & (LOW_BITS >> 2)]
+        for k in qd.static(range(per_task(_PAIRS_IN_GROUP)))
+    ]
+    return qd.Vector([quads[k >> 2][k & 3] for k in qd.static(range(4 * len(quads)))])
+
+
+@func
+def broadcast_component(group: Any, component: Static) -> Any:
+    """Fill each quad of a group with one of its components.
+
+    Given eight lanes in place of a group, this picks the values of the group number `component`.
+    """
+    size = qd.static(4 * per_task(_PAIRS_IN_GROUP))
+    return qd.Vector([group[(k & 4) | component] for k in qd.static(range(size))])
+
+
+@func
+def rotate_components(group: Any, turns: Static) -> Any:
+    """Return yzx of each quad for one turn, and zxy for two, as a cross product needs them."""
+    return qd.Vector([group[(k & 4) | (k % 4 + turns) % 3] for k in qd.static(range(group.n))])
+
+
+@func
+def sum_group(group: Any) -> Vec:
+    """Add up a group's quads, and leave out the fourth component."""
+    quad = group[:4]
+    if qd.static(group.n > 4):
+        quad = quad + group[4:]
+    return quad.xyz
+
+
+@func
+def lane_differences(pairs: Pairs, values: Quads, own: Any, entry: int) -> list[Any]:
+    """Return the group `own` minus each lane's neighbour's `values`, as lanes of x, y and z."""
+    groups = [
+        own - gather_group(pairs, values, entry + group)
+        for group in qd.static(range(per_task(GROUPS)))
+    ]
+    lanes = qd.static(range(per_task(LANES)))
+    return [
+        qd.Vector([groups[lane & 3][(lane & 4) | axis] for lane in lanes])
+        for axis in qd.static(range(3))
+    ]
+
+
+@func
+def zeros_by_axis() -> list[Any]:
+    return [broadcast(0.0) for _ in qd.static(range(3))]
+
+
+@func
+def dot_by_axis(a: list[Any], b: list[Any]) -> Any:
+    """Return the dot product in each lane of two vectors that are given as x, y and z lanes."""
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]

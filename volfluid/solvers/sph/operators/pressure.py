@@ -1,26 +1,26 @@
-"""The kernels of the density and the pressure.
+"""The kernels of the density and the pressure. `reference` has the formulas and the notation.
 
-`v` is (N, 3), in spacings per second, and `wall` is the (N, 3) gradient of the walls' density.
+Velocities are (N, 3), in spacings per second. `pairs` describes the layouts of the registers.
 """
 
 from dataclasses import dataclass
 from typing import Any
 
 from volfluid.core.maths.inline import clamped
-from volfluid.core.maths.iteration import DONE, ITERATIONS, OWN, fixed_total
+from volfluid.core.maths.iteration import DONE, ITERATIONS, SHARED_SLOTS, fixed_total
 from volfluid.core.maths.lanes import (
     LANES,
-    magnitude,
-    part_of,
+    abs_lanes,
+    broadcast,
     read_lanes,
-    set_part,
-    spread,
+    read_vec,
     square_root,
-    total,
-    totals,
+    sum_lanes,
+    sum_lanes_by_axis,
     write_lanes,
+    write_vec,
 )
-from volfluid.core.neighbours.search import Rows, row_entries
+from volfluid.core.neighbours.search import NeighbourLists, row_entries
 from volfluid.core.neighbours.smoothing import Smoothing, compiled_smoothing
 from volfluid.core.runtime import (
     Cost,
@@ -38,228 +38,295 @@ from volfluid.core.runtime import (
     simd,
 )
 from volfluid.solvers.sph.operators.pairs import (
+    GROUPS,
     Pairs,
-    as_quads,
-    differences,
-    folded,
-    following,
-    gathered,
-    quad_of,
-    spread_part,
-    turned,
-    twice,
+    broadcast_component,
+    copy_to_scratch,
+    dot_by_axis,
+    gather_group,
+    lane_differences,
+    next_entry,
+    repeat_quad,
+    rotate_components,
+    sum_group,
+    to_quad,
+    zero_group,
+    zeros_by_axis,
 )
-from volfluid.solvers.sph.operators.reference import MOST_ITERATIONS, SURROUNDED
+from volfluid.solvers.sph.operators.reference import MAX_ITERATIONS, SURROUNDED
+
+MEAN_ERROR = SHARED_SLOTS  # a pressure solve's own slot of its status
+STATUS_SIZE = MEAN_ERROR + 1
+_IMPULSE = 3  # its component of `Pairs.points`
 
 
 @func
-def _own_weight(kind: Static, rows: Rows, i: int) -> float:
-    """Return the particle's own weight, less that of the copies that fill up its lanes."""
+def _own_weight(kind: Static, lists: NeighbourLists, i: int) -> float:
+    """Return a particle's own weight, less that of the copies of it that pad its list to lanes."""
     weight, _ = compiled_smoothing(kind, 0.0)
-    return float(weight * (1 - (-rows.count[i] & qd.static(per_task(LANES) - 1))))
+    copies = -lists.count[i] & qd.static(per_task(LANES) - 1)
+    return float(weight * (1 - copies))
 
 
 @kernel(kind=range(len(Smoothing)))
 @simd
 def sum_density(kind: Static, pairs: Pairs, out: Floats) -> None:
-    """Sum the density ρ_i = Σ_j W_ij, and store each pair's slope."""
+    """Sum the density ρ_i = Σ W_ij, and store each pair's slope."""
     schedule(Cost.MEDIUM)
     for i in range(out.shape[0]):
-        here, density = twice(pairs.points[i]), spread(0.0)
-        at, end, step = row_entries(pairs.rows, i)
-        while at < end:
-            x, y, z = differences(pairs, pairs.points, here, at)
-            weight, slope = compiled_smoothing(kind, square_root(x * x + y * y + z * z))
-            write_lanes(pairs.slope, at, slope)
-            density, at = density + weight, following(at, step)
-        out[i] = total(density) + _own_weight(kind, pairs.rows, i)
+        own_x = repeat_quad(pairs.points[i])
+        density = broadcast(0.0)
+        entry, end, step = row_entries(pairs.lists, i)
+        while entry < end:
+            offset = lane_differences(pairs, pairs.points, own_x, entry)
+            weight, slope = compiled_smoothing(kind, square_root(dot_by_axis(offset, offset)))
+            write_lanes(pairs.slope, entry, slope)
+            density += weight
+            entry = next_entry(entry, step)
+        out[i] = sum_lanes(density) + _own_weight(kind, pairs.lists, i)
 
 
 @dataclass
-class Terms:
+class DfsphOutputs:
     """`DfsphTerms`, as the kernel writes them."""
 
-    sums: Table  # (3, N) the density, the stiffness and the divergence
-    friction: Vectors
-    skew: Symmetrics
+    scalars: Table  # (3, N) the density, the diagonal and the density's rate
+    viscous_acceleration: Vectors
+    deviatoric_virial: Symmetrics
 
 
 @kernel
 @simd
-def sum_terms(
-    pairs: Pairs, v: Vectors, wall: Vectors, wall_virial: Symmetrics, friction: Vec, out: Terms
+def sum_dfsph_terms(
+    pairs: Pairs,
+    v: Vectors,
+    wall_gradient: Vectors,
+    wall_virial: Symmetrics,
+    viscosity: Vec,
+    out: DfsphOutputs,
 ) -> None:
-    """Sum all of `DfsphTerms` in one pass (Bender and Koschier, 2015), and store the slopes."""
-    as_quads(pairs, v, 0)
+    """Sum all of `DfsphTerms` in one pass, and store the slopes.
+
+    `viscosity` has the three fields of a `PairViscosity`.
+    """
+    copy_to_scratch(pairs, v, 0)
     schedule(Cost.MEDIUM)
     for i in range(v.shape[0]):
-        here, speed, none = twice(pairs.points[i]), twice(pairs.more[i]), spread(0.0)
-        density, squares, divergence = none, none, none
-        gx, gy, gz, fx, fy, fz = none, none, none, none, none, none
-        xx, yy, zz, yz, zx, xy = none, none, none, none, none, none
-        at, end, step = row_entries(pairs.rows, i)
-        while at < end:
-            x, y, z = differences(pairs, pairs.points, here, at)
-            square = x * x + y * y + z * z
-            weight, slope = compiled_smoothing(Smoothing.CUBIC, square_root(square))
-            write_lanes(pairs.slope, at, slope)
-            sx, sy, sz = slope * x, slope * y, slope * z
-            density, squares = density + weight, squares + slope * slope * square
-            gx, gy, gz = gx + sx, gy + sy, gz + sz
-            xx, yy, zz = xx + sx * x, yy + sy * y, zz + sz * z
-            yz, zx, xy = yz + sy * z, zx + sz * x, xy + sx * y
-            vx, vy, vz = differences(pairs, pairs.more, speed, at)
-            approach = x * vx + y * vy + z * vz
-            drag = slope * clamped(friction[1] * magnitude(approach), friction[0], friction[2])
-            fx, fy, fz = fx + drag * vx, fy + drag * vy, fz + drag * vz
-            divergence, at = divergence + slope * approach, following(at, step)
-        own = part_of(wall, i)
-        gradient = own + totals(gx, gy, gz)
-        out.sums[0, i] = total(density) + _own_weight(Smoothing.CUBIC, pairs.rows, i)
-        out.sums[1, i] = gradient.dot(gradient) + total(squares)
-        out.sums[2, i] = speed[:3].dot(own) + total(divergence)
-        set_part(out.friction, i, 2.0 * totals(fx, fy, fz))
-        diagonal = part_of(wall_virial, i) - totals(xx, yy, zz)
-        scale = qd.math.smoothstep(SURROUNDED[0], SURROUNDED[1], diagonal.sum() / 3.0)
-        set_part(out.skew, i, scale * (1.0 - diagonal))
-        set_part(out.skew, i, scale * (totals(yz, zx, xy) - part_of(wall_virial, i, 3)), 3)
+        own_x = repeat_quad(pairs.points[i])
+        own_v = repeat_quad(pairs.scratch[i])
+        min_viscosity, eddy_viscosity, max_viscosity = viscosity
+
+        density = broadcast(0.0)
+        squared_gradients = broadcast(0.0)
+        density_rate = broadcast(0.0)
+        gradient_sum = zeros_by_axis()
+        viscous_sum = zeros_by_axis()
+        moment_diagonal = zeros_by_axis()  # of Σ x_ij ⊗ ∇W_ij: xx, yy, zz
+        moment_mixed = zeros_by_axis()  # yz, zx, xy
+
+        entry, end, step = row_entries(pairs.lists, i)
+        while entry < end:
+            offset = lane_differences(pairs, pairs.points, own_x, entry)
+            squared_distance = dot_by_axis(offset, offset)
+            weight, slope = compiled_smoothing(Smoothing.CUBIC, square_root(squared_distance))
+            write_lanes(pairs.slope, entry, slope)
+
+            gradient = [slope * offset[axis] for axis in qd.static(range(3))]
+            density += weight
+            squared_gradients += slope * slope * squared_distance
+            for axis in qd.static(range(3)):
+                gradient_sum[axis] += gradient[axis]
+                moment_diagonal[axis] += gradient[axis] * offset[axis]
+                moment_mixed[axis] += gradient[(axis + 1) % 3] * offset[(axis + 2) % 3]
+
+            relative_v = lane_differences(pairs, pairs.scratch, own_v, entry)
+            separation = dot_by_axis(offset, relative_v)
+            unclamped = eddy_viscosity * abs_lanes(separation)
+            drag = slope * clamped(unclamped, min_viscosity, max_viscosity)
+            for axis in qd.static(range(3)):
+                viscous_sum[axis] += drag * relative_v[axis]
+            density_rate += slope * separation
+            entry = next_entry(entry, step)
+
+        wall = read_vec(wall_gradient, i)
+        total_gradient = wall + sum_lanes_by_axis(gradient_sum)
+        out.scalars[0, i] = sum_lanes(density) + _own_weight(Smoothing.CUBIC, pairs.lists, i)
+        out.scalars[1, i] = total_gradient.dot(total_gradient) + sum_lanes(squared_gradients)
+        out.scalars[2, i] = own_v[:3].dot(wall) + sum_lanes(density_rate)
+        write_vec(out.viscous_acceleration, i, 2.0 * sum_lanes_by_axis(viscous_sum))
+
+        # As `deviatoric_part`.
+        virial_diagonal = read_vec(wall_virial, i) - sum_lanes_by_axis(moment_diagonal)
+        fade = qd.math.smoothstep(SURROUNDED[0], SURROUNDED[1], virial_diagonal.sum() / 3.0)
+        write_vec(out.deviatoric_virial, i, fade * (1.0 - virial_diagonal))
+        deviation_mixed = sum_lanes_by_axis(moment_mixed) - read_vec(wall_virial, i, 3)
+        write_vec(out.deviatoric_virial, i, fade * deviation_mixed, 3)
 
 
 @func
-def _closing(pairs: Pairs, wall: Vectors, i: int) -> float:
-    """Return the rate at which the density rises, for the velocities in `pairs.more`."""
-    here, speed = twice(pairs.points[i]), twice(pairs.more[i])
-    rate = qd.Vector.zero(qd.f32, here.n)
-    at, end, step = row_entries(pairs.rows, i)
-    while at < end:
-        slope = read_lanes(pairs.slope, at)
-        for group in qd.static(range(per_task(4))):
-            offset = here - gathered(pairs, pairs.points, at + group)
-            closing = speed - gathered(pairs, pairs.more, at + group)
-            rate += spread_part(slope, group) * offset * closing
-        at = following(at, step)
-    return float((folded(rate) + speed[:3] * part_of(wall, i)).sum())
+def _density_rate(pairs: Pairs, wall_gradient: Vectors, i: int) -> float:
+    """Return Σ v_ij·∇W_ij + v_i·w_i, for the velocities in `pairs.scratch`."""
+    own_x = repeat_quad(pairs.points[i])
+    own_v = repeat_quad(pairs.scratch[i])
+    rate = zero_group()
+    entry, end, step = row_entries(pairs.lists, i)
+    while entry < end:
+        slope = read_lanes(pairs.slope, entry)
+        for group in qd.static(range(per_task(GROUPS))):
+            offset = own_x - gather_group(pairs, pairs.points, entry + group)
+            relative_v = own_v - gather_group(pairs, pairs.scratch, entry + group)
+            rate += broadcast_component(slope, group) * offset * relative_v
+        entry = next_entry(entry, step)
+    return float((sum_group(rate) + own_v[:3] * read_vec(wall_gradient, i)).sum())
 
 
 @kernel
 @simd
-def sum_divergence(pairs: Pairs, v: Vectors, wall: Vectors, out: Floats) -> None:
+def sum_density_rate(pairs: Pairs, v: Vectors, wall_gradient: Vectors, out: Floats) -> None:
     """Write the rate at which each particle's density rises."""
-    as_quads(pairs, v, 0)
+    copy_to_scratch(pairs, v, 0)
     schedule(Cost.MEDIUM)
     for i in range(out.shape[0]):
-        out[i] = _closing(pairs, wall, i)
+        out[i] = _density_rate(pairs, wall_gradient, i)
 
 
 @func
-def _pressure(pairs: Pairs, wall: Vectors, i: int) -> Vec:
-    """Return Σ_j (k_i + k_j) ∇W_ij + k_i wall_i, for the impulses k in `pairs.points`."""
-    here = twice(pairs.points[i] * qd.Vector([1.0, 1.0, 1.0, -1.0]))
-    pull = qd.Vector.zero(qd.f32, here.n)
-    at, end, step = row_entries(pairs.rows, i)
-    while at < end:
-        slope = read_lanes(pairs.slope, at)
-        for group in qd.static(range(per_task(4))):
-            offset = here - gathered(pairs, pairs.points, at + group)  # and then -(k_i + k_j)
-            pull += spread_part(slope, group) * spread_part(offset, 3) * offset
-        at = following(at, step)
-    return -here[3] * part_of(wall, i) - folded(pull)
+def _pressure_gradient(pairs: Pairs, wall_gradient: Vectors, i: int) -> Vec:
+    """Return Σ (k_i + k_j) ∇W_ij + k_i w_i, for the impulses k in `pairs.points`."""
+    # With its own impulse negated, one subtraction gives both x_ij and -(k_i + k_j).
+    own = repeat_quad(pairs.points[i] * qd.Vector([1.0, 1.0, 1.0, -1.0]))
+    negated_sum = zero_group()
+    entry, end, step = row_entries(pairs.lists, i)
+    while entry < end:
+        slope = read_lanes(pairs.slope, entry)
+        for group in qd.static(range(per_task(GROUPS))):
+            offset = own - gather_group(pairs, pairs.points, entry + group)
+            strength = broadcast_component(slope, group) * broadcast_component(offset, _IMPULSE)
+            negated_sum += strength * offset
+        entry = next_entry(entry, step)
+    return -own[_IMPULSE] * read_vec(wall_gradient, i) - sum_group(negated_sum)
 
 
 @kernel
 @simd
-def apply_pressure(pairs: Pairs, v: Vectors, k: Floats, wall: Vectors, out: Vectors) -> None:
-    """Write the velocities after (N,) pressure impulses `k`."""
+def apply_pressure(
+    pairs: Pairs, v: Vectors, impulse: Floats, wall_gradient: Vectors, out: Vectors
+) -> None:
+    """Write the velocities after the (N,) pressure impulses."""
     schedule(Cost.TINY)
     for i in range(out.shape[0]):
-        pairs.points[i][3] = k[i]
+        pairs.points[i][_IMPULSE] = impulse[i]
     schedule(Cost.MEDIUM)
     for i in range(out.shape[0]):
-        set_part(out, i, part_of(v, i) - _pressure(pairs, wall, i))
+        write_vec(out, i, read_vec(v, i) - _pressure_gradient(pairs, wall_gradient, i))
 
 
 @dataclass
-class Solve:
+class JacobiState:
     """A pressure solve under way. Each tensor but the last two has a row for each particle."""
 
-    v: Vectors
-    wall: Vectors
+    v: Vectors  # before any impulse
+    wall_gradient: Vectors
     gain: Floats
     momentum: float
-    pulls: int
+    allows_tension: int
     tolerance: float
-    skips: int  # 1 if the first guess is zero, and its residual comes in place of the excess
-    ahead: Floats  # the impulses to try next
-    k: Floats  # those last tried
-    pushed: Vectors  # the velocities after them
+    knows_first_residual: int  # if so, the first guess is zero, and its residual is the `source`
+    next_impulse: Floats  # the guess to try next
+    impulse: Floats  # the guess last tried
+    corrected_v: Vectors  # the velocities after that one
     errors: Floats
-    partial: Floats
-    status: Floats  # counts the guesses tried, and ends with the mean error
+    partial_sums: Floats
+    status: Floats  # its ITERATIONS count the guesses tried
 
 
 @kernel
 @simd
-def relax(pairs: Pairs, excess: Floats, solve: Solve) -> None:
-    """Try the next guess of a pressure solve and make another, unless the solve is done."""
-    count = excess.shape[0] * int(solve.status[DONE] == 0.0)
+def jacobi_iteration(pairs: Pairs, source: Floats, solve: JacobiState) -> None:
+    """Try the next guess of a pressure solve and make another. Do nothing if the solve is done."""
+    count = qd.select(solve.status[DONE] == 0.0, source.shape[0], 0)
     is_first = int(solve.status[ITERATIONS] == 0.0)
+    knows_residual = is_first & solve.knows_first_residual
+
+    # Each later guess is put among the points by the iteration that makes it.
     schedule(Cost.TINY)
-    for i in range(count * (is_first & ~solve.skips)):
-        pairs.points[i][3] = solve.ahead[i]
+    for i in range(qd.select(is_first and not knows_residual, count, 0)):
+        pairs.points[i][_IMPULSE] = solve.next_impulse[i]
+
+    # Apply the guess to the velocities.
     schedule(Cost.MEDIUM)
     for i in range(count):
-        speed = part_of(solve.v, i)
-        if not (is_first & solve.skips):
-            speed = speed - _pressure(pairs, solve.wall, i)
-        set_part(solve.pushed, i, speed)
-        pairs.more[i] = quad_of(speed)
+        v = read_vec(solve.v, i)
+        if not knows_residual:
+            v = v - _pressure_gradient(pairs, solve.wall_gradient, i)
+        write_vec(solve.corrected_v, i, v)
+        pairs.scratch[i] = to_quad(v)
+
+    # Find the residual that it leaves, and from that the next guess.
     schedule(Cost.MEDIUM)
     for i in range(count):
-        residual, k = excess[i], solve.ahead[i]
-        if not (is_first & solve.skips):
-            residual += _closing(pairs, solve.wall, i)
-        impulse = k + solve.gain[i] * residual
-        impulse += qd.select(is_first, 0.0, solve.momentum * (k - solve.k[i]))
-        impulse = qd.select(solve.pulls, impulse, qd.max(impulse, 0.0))
-        solve.k[i], solve.ahead[i], pairs.points[i][3] = k, impulse, impulse
-        solve.errors[i] = qd.select(solve.pulls, qd.abs(residual), qd.max(residual, 0.0))
-    error = fixed_total(solve.errors, solve.errors, count, solve.partial, False) / excess.shape[0]
+        residual = source[i]
+        tried = solve.next_impulse[i]
+        if not knows_residual:
+            residual += _density_rate(pairs, solve.wall_gradient, i)
+        guess = tried + solve.gain[i] * residual
+        guess += qd.select(is_first, 0.0, solve.momentum * (tried - solve.impulse[i]))
+        guess = qd.select(solve.allows_tension, guess, qd.max(guess, 0.0))
+        solve.impulse[i] = tried
+        solve.next_impulse[i] = guess
+        pairs.points[i][_IMPULSE] = guess
+        solve.errors[i] = qd.select(solve.allows_tension, qd.abs(residual), qd.max(residual, 0.0))
+
+    mean_error = fixed_total(solve.errors, count, solve.partial_sums) / source.shape[0]
     if count > 0:
-        is_last = solve.status[ITERATIONS] >= MOST_ITERATIONS
-        solve.status[DONE], solve.status[OWN] = float(error <= solve.tolerance or is_last), error
+        is_last = solve.status[ITERATIONS] >= MAX_ITERATIONS
+        solve.status[DONE] = float(mean_error <= solve.tolerance or is_last)
+        solve.status[MEAN_ERROR] = mean_error
         solve.status[ITERATIONS] = solve.status[ITERATIONS] + 1.0
 
 
 @func
-def _times(diagonal: Any, mixed: Any, a: Any) -> Any:
-    return diagonal * a + turned(mixed, 2) * turned(a, 1) + turned(mixed, 1) * turned(a, 2)
+def _symmetric_times(diagonal: Any, mixed: Any, a: Any) -> Any:
+    """Multiply each quad of `a` by a symmetric tensor, given as xx, yy, zz and yz, zx, xy."""
+    return (
+        diagonal * a
+        + rotate_components(mixed, 2) * rotate_components(a, 1)
+        + rotate_components(mixed, 1) * rotate_components(a, 2)
+    )
 
 
 @kernel
 @simd
-def apply_stress(pairs: Pairs, v: Vectors, k: Symmetrics, wall: Vectors, out: Vectors) -> None:
-    """As `apply_pressure`, for impulses `k` that are (N, 6) symmetric tensors."""
+def apply_stress(
+    pairs: Pairs, v: Vectors, impulse: Symmetrics, wall_gradient: Vectors, out: Vectors
+) -> None:
+    """As `apply_pressure`, for impulses K that are (N, 6) symmetric tensors.
+
+    The sum is taken as Σ K_j ∇W_ij + K_i (Σ ∇W_ij + w_i).
+    """
+    # The scratch gets all the diagonals, and then all the mixed components.
     schedule(Cost.TINY)
     for i in range(out.shape[0]):
-        pairs.more[i] = quad_of(part_of(k, i))
-        pairs.more[out.shape[0] + i] = quad_of(part_of(k, i, 3))
+        pairs.scratch[i] = to_quad(read_vec(impulse, i))
+        pairs.scratch[out.shape[0] + i] = to_quad(read_vec(impulse, i, 3))
+
     schedule(Cost.MEDIUM)
     for i in range(out.shape[0]):
-        here = twice(pairs.points[i])
-        gradients, push = qd.Vector.zero(qd.f32, here.n), qd.Vector.zero(qd.f32, here.n)
-        at, end, step = row_entries(pairs.rows, i)
-        while at < end:
-            slope = read_lanes(pairs.slope, at)
-            for group in qd.static(range(per_task(4))):
-                gradient = spread_part(slope, group) * (
-                    here - gathered(pairs, pairs.points, at + group)
-                )
-                diagonal = gathered(pairs, pairs.more, at + group)
-                push += _times(
-                    diagonal, gathered(pairs, pairs.more, at + group, out.shape[0]), gradient
-                )
-                gradients += gradient
-            at = following(at, step)
-        own = quad_of(part_of(wall, i) + folded(gradients))
-        own = _times(pairs.more[i], pairs.more[out.shape[0] + i], own)
-        set_part(out, i, part_of(v, i) - folded(push) - own.xyz)
+        own_x = repeat_quad(pairs.points[i])
+        gradient_sum = zero_group()
+        from_neighbours = zero_group()
+        entry, end, step = row_entries(pairs.lists, i)
+        while entry < end:
+            slope = read_lanes(pairs.slope, entry)
+            for group in qd.static(range(per_task(GROUPS))):
+                offset = own_x - gather_group(pairs, pairs.points, entry + group)
+                gradient = broadcast_component(slope, group) * offset
+                diagonal = gather_group(pairs, pairs.scratch, entry + group)
+                mixed = gather_group(pairs, pairs.scratch, entry + group, out.shape[0])
+                from_neighbours += _symmetric_times(diagonal, mixed, gradient)
+                gradient_sum += gradient
+            entry = next_entry(entry, step)
+
+        total_gradient = to_quad(read_vec(wall_gradient, i) + sum_group(gradient_sum))
+        own = _symmetric_times(pairs.scratch[i], pairs.scratch[out.shape[0] + i], total_gradient)
+        write_vec(out, i, read_vec(v, i) - sum_group(from_neighbours) - own.xyz)

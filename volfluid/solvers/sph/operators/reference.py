@@ -1,9 +1,12 @@
-"""The neighbour operators that the solvers are written over, in plain torch.
+"""The SPH operators in plain torch, which is their definition.
 
-This class defines them. It runs on any device, keeps its input's dtype and is differentiable;
-`CompiledNeighbours` computes the same with kernels. Lengths are in particle spacings, so a
-particle's volume is 1 and the rest density is 1. With s_ij the smoothing kernel's slope,
-∇W_ij = s_ij (x_i - x_j).
+They run on any device, keep their input's dtype and are differentiable. Lengths are in particle
+spacings, so a particle's volume and mass are 1, and so is the rest density.
+
+Notation: x_ij = x_i - x_j and v_ij = v_i - v_j, and sums are over the neighbours j of particle i.
+W_ij is the smoothing kernel, and s_ij its slope, so that ∇W_ij = s_ij x_ij. w_i is the
+`wall_gradient`: the gradient of the density that walls add. A pressure impulse k_i is p_i dt / ρ²,
+which is κ_i dt / ρ_i in Bender and Koschier's DFSPH (2015).
 """
 
 from collections.abc import Callable
@@ -12,172 +15,241 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.autograd import Number
 from volfluid.core.maths.iteration import Lookahead
 from volfluid.core.maths.tensors import (
-    IDENTITY,
+    SYMMETRIC_IDENTITY,
     add_rows,
     dot,
     fixed_mean,
     length,
-    outer,
     smoothstep,
-    times,
+    symmetric_outer,
+    symmetric_times,
 )
 from volfluid.core.neighbours.grid import find_pairs
 from volfluid.core.neighbours.smoothing import Smoothing, smoothing
-from volfluid.core.transfer import ReadBack, constant
+from volfluid.core.pytorch.autograd import Scalar
+from volfluid.core.pytorch.transfer import ReadBackBatch, constant
 
-MOST_ITERATIONS = 200  # of a pressure solve
-LEAST_MOMENT = 1e-3  # added to the neighbours' moment of inertia, which is 2 inside the liquid
-SURROUNDED = 0.7, 0.9  # the mean of B's diagonal, from which on the skew counts, and counts fully
+MAX_ITERATIONS = 200  # of a pressure solve; one that has not converged by then is used as it is
+# Added to the neighbours' moment of inertia, which is 2 inside the liquid. It keeps the fit of a
+# spin solvable for a particle whose neighbours are few or in a line.
+INERTIA_REGULARISER = 1e-3
+# The mean of the virial's diagonal is 1 inside the liquid, and less at a free surface. Between
+# these two values the virial's deviation goes from not counting to counting fully.
+SURROUNDED = 0.7, 0.9
 
 
-class Friction(NamedTuple):
-    """A pair's viscosity: `eddy` |v_ij·x_ij|, kept between `least` and `most`."""
+class PairViscosity(NamedTuple):
+    """A pair's kinematic viscosity: `eddy` |v_ij·x_ij|, kept between `minimum` and `maximum`."""
 
-    least: Number = 0.0
+    minimum: Scalar = 0.0
     eddy: float = 0.0
-    most: float = 0.0
+    maximum: float = 0.0
 
 
 class DfsphTerms(NamedTuple):
     """Everything that a DFSPH step needs from one pass over fresh neighbours."""
 
-    density: Tensor  # (N,) Σ W_ij, the particle's own weight included
-    stiffness: Tensor  # (N,) |Σ ∇W_ij + wall_i|² + Σ |∇W_ij|²
-    divergence: Tensor  # (N,) Σ (v_i - v_j)·∇W_ij + v_i·wall_i
-    friction: Tensor  # (N, 3) as `Neighbours.laplacian`, with each pair weighed by a `Friction`
-    skew: Tensor  # (N, 6) I - B, for the virial B = wall_virial_i - Σ x_ij ⊗ ∇W_ij
+    density: Tensor  # (N,) Σ W_ij, with the particle's own weight and without the walls
+    diagonal: Tensor  # (N,) of the pressure matrix: |Σ ∇W_ij + w_i|² + Σ |∇W_ij|², or ρ_i / α_i
+    density_rate: Tensor  # (N,) Dρ/Dt = Σ v_ij·∇W_ij + v_i·w_i
+    viscous_acceleration: Tensor  # (N, 3) 2 Σ ν_ij s_ij v_ij, with ν_ij by a `PairViscosity`
+    deviatoric_virial: Tensor  # (N, 6) `deviatoric_part` of the walls' virial - Σ x_ij ⊗ ∇W_ij
+
+    # TEMPORARY
+    stiffness = property(lambda self: self.diagonal)
+    divergence = property(lambda self: self.density_rate)
+    friction = property(lambda self: self.viscous_acceleration)
+    skew = property(lambda self: self.deviatoric_virial)
 
 
 class Spin(NamedTuple):
-    """The rigid rotation that fits each particle's neighbours best, and what it leaves of `v`."""
+    """The rigid rotation that fits the velocities of each particle's neighbours best."""
 
-    rate: Tensor  # (N, 3) ω_i, which minimises -Σ s_ij |v_ij - ω_i × x_ij|² + LEAST_MOMENT |ω_i|²
+    # (N, 3) the ω_i that minimises -Σ s_ij |v_ij - ω_i × x_ij|² + INERTIA_REGULARISER |ω_i|²
+    rate: Tensor
     strain: Tensor  # (N,) the root of that minimum: inside the liquid, the strain rate's norm
 
 
-class Movers(Protocol):
+class MovingSolids(Protocol):
     """Solids that move, as a pressure solve sees them."""
 
-    def flux(self, k: Tensor | None = None) -> Tensor:
-        """Return the density that they take away per second, after the impulses `k`."""
+    def flux(self, impulse: Tensor | None = None, /) -> Tensor:
+        """Return the (N,) density that their motion takes away per second, after an `impulse`."""
 
-    def answer(self, k: Tensor, trip: ReadBack) -> Callable[[], None]:
-        """Return a function that lets the impulses `k` act on them, with what `trip` brings."""
+    def queue_reaction(self, impulse: Tensor, batch: ReadBackBatch, /) -> Callable[[], None]:
+        """Add the reaction to an `impulse` to the `batch`. Return a function that applies it."""
 
 
-class Relaxation(NamedTuple):
+class PressureProblem(NamedTuple):
+    """Asks for the impulses after which `source` + Dρ/Dt is nowhere above 0."""
+
+    v: Tensor  # (N, 3) before the impulses
+    wall_gradient: Tensor  # (N, 3)
+    source: Tensor  # (N,) the excess of density that is to be removed, per second
+    guess: Tensor  # (N,) the first impulses to try. The solve may overwrite this tensor.
+    residual: Tensor | None = None  # (N,) of the guess, if that is zero and this is known already
+    solids: MovingSolids | None = None
+
+
+class JacobiSettings(NamedTuple):
     """How a pressure solve goes from one guess of the impulses to the next, and when it ends."""
 
-    gain: Tensor  # (N,) on the residual
-    momentum: float
-    pulls: bool  # whether impulses may be negative, and a residual below 0 is an error too
+    gain: Tensor  # (N,) impulse per residual: the relaxation factor over the matrix's diagonal
+    momentum: float  # the share of the last change that is added again (the heavy-ball method)
+    allows_tension: bool  # whether impulses may be negative, and a residual below 0 is an error
     tolerance: float  # of the mean error
-    lookahead: Lookahead  # which remembers how long this solve took in the last step
+    lookahead: Lookahead  # which remembers how many iterations this solve took in the last step
 
 
-class Projection(NamedTuple):
-    """Asks for the impulses k after which `excess` + the divergence of `v` is nowhere above 0."""
-
-    v: Tensor  # (N, 3)
-    wall: Tensor  # (N, 3)
-    excess: Tensor  # (N,)
-    start: Tensor  # (N,) the first guess of k. The solve may use it up.
-    residual: Tensor | None = None  # (N,) of that guess, if it is zero and this is known
-    movers: Movers | None = None
-
-
-class Projected(NamedTuple):
+class PressureSolution(NamedTuple):
     """The result of a pressure solve."""
 
-    v: Tensor  # after the impulses
-    k: Tensor
+    v: Tensor  # (N, 3) after the impulses
+    impulse: Tensor  # (N,)
     iterations: int
     error: float  # the mean that is left
 
 
-def skew_of(virial: Tensor) -> Tensor:
-    """Return I - B for (N, 6) virials B. It fades out where a particle is not surrounded."""
-    mean = virial[:, :3].mean(1, keepdim=True)
-    return (constant(IDENTITY, virial.device, virial.dtype) - virial) * smoothstep(
-        mean, *SURROUNDED
-    )
+def deviatoric_part(virial: Tensor) -> Tensor:
+    """Return I - B for (N, 6) virials B, faded out where a particle is not surrounded.
+
+    B is the identity among evenly placed particles. Among others a uniform pressure p acts as the
+    stress p B, so p (I - B) is the stress that takes the false part away.
+    """
+    mean_diagonal = virial[:, :3].mean(1, keepdim=True)
+    identity = constant(SYMMETRIC_IDENTITY, virial.device, virial.dtype)
+    return (identity - virial) * smoothstep(mean_diagonal, *SURROUNDED)
 
 
-class Neighbours:
-    """Sums over each particle's neighbours, for the positions last given to `find`."""
+def total_source(problem: PressureProblem, impulse: Tensor | None) -> Tensor:
+    """Return a problem's source, less what its solids take away when they yield to `impulse`."""
+    if problem.solids is None:
+        return problem.source
+    return problem.source - problem.solids.flux(impulse)
+
+
+class SphOperators:
+    """Sums over each particle's neighbours, for the positions last given to `find`.
+
+    Call `density` or `dfsph_terms` first: they keep the slopes that the other operators use.
+    """
 
     def find(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Find the neighbours. Return the order that the operators expect, and `x` in it."""
-        found = self.sort(x)
-        self.connect(ReadBack())
-        return found
+        order, sorted_x = self.sort(x)
+        self.connect(ReadBackBatch())
+        return order, sorted_x
 
     def sort(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Do the first half of `find`, and return what that does."""
+        """Do the first half of `find`: choose the particles' order, and return what `find` does."""
         self._x = x
         return torch.arange(len(x), device=x.device), x
 
-    def connect(self, trip: ReadBack) -> None:
-        """Do the second half. What must be read back for it comes with the caller's `trip`."""
-        x = self._x
-        i, j = find_pairs(x, x)
-        self._i, self._j = i[i != j], j[i != j]
-        self._offset = x[self._i] - x[self._j]
-        self._count = len(x)
+    def connect(self, batch: ReadBackBatch) -> None:
+        """Do the second half: list the pairs. Any read-back for that joins the caller's `batch`."""
+        i, j = find_pairs(self._x, self._x)
+        is_pair = i != j
+        self._i = i[is_pair]
+        self._j = j[is_pair]
+        self._offset = self._pair_difference(self._x)
         self._slopes: dict[Smoothing, Tensor] = {}
 
-    def _sum(self, per_pair: Tensor) -> Tensor:
-        total = per_pair.new_zeros((self._count, *per_pair.shape[1:]))
-        return add_rows(total, self._i, per_pair)
+    def _pair_difference(self, values: Tensor) -> Tensor:
+        return values[self._i] - values[self._j]
+
+    def _pair_sum(self, values: Tensor) -> Tensor:
+        return values[self._i] + values[self._j]
+
+    def _over_neighbours(self, per_pair: Tensor) -> Tensor:
+        """Sum the pairs' values for each particle i."""
+        zeros = per_pair.new_zeros((len(self._x), *per_pair.shape[1:]))
+        return add_rows(zeros, self._i, per_pair)
 
     def density(self, kind: Smoothing) -> Tensor:
         """Return Σ W_ij with the particle's own weight, and keep the slopes of this `kind`."""
         weight, self._slopes[kind] = smoothing(kind, length(self._offset))
-        return self._sum(weight) + smoothing(kind, weight.new_zeros(1))[0]
+        own_weight, _ = smoothing(kind, weight.new_zeros(1))
+        return self._over_neighbours(weight) + own_weight
 
-    def divergence(self, kind: Smoothing, v: Tensor, wall: Tensor) -> Tensor:
-        """Return the density's rate of change, Σ (v_i - v_j)·∇W_ij + v_i·wall_i."""
-        closing = dot(v[self._i] - v[self._j], self._offset)
-        return self._sum(self._slopes[kind] * closing) + dot(v, wall)
+    def density_rate(self, kind: Smoothing, v: Tensor, wall_gradient: Tensor) -> Tensor:
+        """Return Dρ/Dt = Σ v_ij·∇W_ij + v_i·w_i, which is minus the divergence of `v`."""
+        separation = dot(self._pair_difference(v), self._offset)
+        return self._over_neighbours(self._slopes[kind] * separation) + dot(v, wall_gradient)
 
-    def project(self, problem: Projection, how: Relaxation) -> Projected:
-        """Solve for pressure by Jacobi iterations with momentum, and let it act on the movers."""
-        v, wall, excess, k, residual, movers = problem
-        pushed, previous = v, k
-        for iterations in range(MOST_ITERATIONS + 1):
-            if iterations or residual is None:
-                pushed = self.apply_pressure(Smoothing.CUBIC, v, k, wall)
-                rest = excess - movers.flux(k) if movers else excess
-                residual = rest + self.divergence(Smoothing.CUBIC, pushed, wall)
-            error = fixed_mean(residual.abs() if how.pulls else residual.clamp_min(0))
-            if not error > how.tolerance or iterations == MOST_ITERATIONS:
+    def apply_pressure(
+        self, kind: Smoothing, v: Tensor, impulse: Tensor, wall_gradient: Tensor
+    ) -> Tensor:
+        """Return `v` after the (N,) pressure impulses k: v_i - Σ (k_i + k_j) ∇W_ij - k_i w_i."""
+        strength = self._pair_sum(impulse) * self._slopes[kind]
+        from_neighbours = self._over_neighbours(strength[:, None] * self._offset)
+        return v - from_neighbours - impulse[:, None] * wall_gradient
+
+    def apply_stress(self, v: Tensor, impulse: Tensor, wall_gradient: Tensor) -> Tensor:
+        """As `apply_pressure` with the cubic spline, for impulses that are (N, 6) tensors."""
+        traction = symmetric_times(self._pair_sum(impulse), self._offset)
+        from_neighbours = self._over_neighbours(self._slopes[Smoothing.CUBIC][:, None] * traction)
+        return v - from_neighbours - symmetric_times(impulse, wall_gradient)
+
+    def solve_pressure(
+        self, problem: PressureProblem, settings: JacobiSettings
+    ) -> PressureSolution:
+        """Find the pressure impulses by relaxed Jacobi iterations, and apply them to the solids.
+
+        This is the loop of both of DFSPH's solves. Each turn applies the impulses, predicts how
+        fast the density would still be in error, and corrects each impulse by its own residual.
+        """
+        wall_gradient = problem.wall_gradient
+        v = problem.v
+        impulse = previous_impulse = problem.guess
+        residual = problem.residual
+
+        for iteration in range(MAX_ITERATIONS + 1):
+            if iteration > 0 or residual is None:
+                v = self.apply_pressure(Smoothing.CUBIC, problem.v, impulse, wall_gradient)
+                source = total_source(problem, impulse)
+                residual = source + self.density_rate(Smoothing.CUBIC, v, wall_gradient)
+
+            error = fixed_mean(residual.abs() if settings.allows_tension else residual.clamp_min(0))
+            goes_on = error > settings.tolerance and iteration < MAX_ITERATIONS
+            if not goes_on:
                 break
-            ahead = k + how.gain * residual + how.momentum * (k - previous)
-            k, previous = ahead if how.pulls else ahead.clamp_min(0), k
-        if movers:
-            movers.answer(k, ReadBack())()
-        return Projected(pushed, k, iterations, error)
 
-    def apply_pressure(self, kind: Smoothing, v: Tensor, k: Tensor, wall: Tensor) -> Tensor:
-        """Return `v` after the pressure impulses `k`: v_i - Σ (k_i + k_j) ∇W_ij - k_i wall_i."""
-        strength = (k[self._i] + k[self._j]) * self._slopes[kind]
-        return v - self._sum(strength[:, None] * self._offset) - k[:, None] * wall
+            inertia = settings.momentum * (impulse - previous_impulse)
+            previous_impulse = impulse
+            impulse = impulse + settings.gain * residual + inertia
+            if not settings.allows_tension:
+                impulse = impulse.clamp_min(0)
+
+        if problem.solids is not None:
+            apply_reaction = problem.solids.queue_reaction(impulse, ReadBackBatch())
+            apply_reaction()
+        return PressureSolution(v, impulse, iteration, error)
+
+    def project(self, problem: PressureProblem, how: JacobiSettings) -> PressureSolution:
+        return self.solve_pressure(problem, how)  # TEMPORARY
 
     def laplacian(self, kind: Smoothing, v: Tensor) -> Tensor:
-        """Return ∇²v as 2 Σ s_ij (v_i - v_j) (Morris and others, 1997)."""
-        return self._sum(2 * self._slopes[kind][:, None] * (v[self._i] - v[self._j]))
+        """Return ∇²v as 2 Σ s_ij v_ij (Morris and others, 1997)."""
+        return self._over_neighbours(2 * self._slopes[kind][:, None] * self._pair_difference(v))
 
     def spin(self, kind: Smoothing, v: Tensor) -> Spin:
-        weight, offset, closing = -self._slopes[kind], self._offset, v[self._i] - v[self._j]
-        curl = self._sum(weight[:, None] * torch.linalg.cross(offset, closing))
-        second = self._sum(weight[:, None, None] * offset[:, None] * offset[:, :, None])
-        trace = second.diagonal(dim1=1, dim2=2).sum(1) + LEAST_MOMENT
-        rate = torch.linalg.solve(torch.diag_embed(trace[:, None].expand(-1, 3)) - second, curl)
-        left = self._sum(weight * dot(closing, closing)) - dot(rate, curl)
-        return Spin(rate, left.clamp_min(1e-20).sqrt())
+        """Fit a rigid rotation to each particle's neighbours, by weighted least squares."""
+        weight = -self._slopes[kind]
+        offset = self._offset
+        relative_v = self._pair_difference(v)
+
+        turning = torch.linalg.cross(offset, relative_v)
+        angular_momentum = self._over_neighbours(weight[:, None] * turning)
+        moments = self._over_neighbours(weight[:, None, None] * offset[:, None] * offset[..., None])
+        trace = moments.diagonal(dim1=1, dim2=2).sum(1) + INERTIA_REGULARISER
+        inertia = torch.diag_embed(trace[:, None].expand(-1, 3)) - moments
+        rate = torch.linalg.solve(inertia, angular_momentum)
+
+        squared_speeds = self._over_neighbours(weight * dot(relative_v, relative_v))
+        misfit = squared_speeds - dot(rate, angular_momentum)
+        return Spin(rate, misfit.clamp_min(1e-20).sqrt())
 
     def viscous_force(self, kind: Smoothing, v: Tensor) -> Tensor:
         """Return ∇·(∇v + ∇vᵀ) as 2 Σ s_ij (2 v_ij - (ω_i + ω_j) × x_ij), with ω from `spin`.
@@ -186,29 +258,60 @@ class Neighbours:
         free surface too, so a thread can bend and coil. It is symmetric, and never adds energy.
         """
         rate = self.spin(kind, v).rate
-        rigid = torch.linalg.cross(rate[self._i] + rate[self._j], self._offset)
-        return self._sum(2 * self._slopes[kind][:, None] * (2 * (v[self._i] - v[self._j]) - rigid))
-
-    def apply_stress(self, v: Tensor, k: Tensor, wall: Tensor) -> Tensor:
-        """As `apply_pressure` with the cubic spline, for (N, 6) symmetric tensors `k`."""
-        pairs = times(k[self._i] + k[self._j], self._offset)
-        return v - self._sum(self._slopes[Smoothing.CUBIC][:, None] * pairs) - times(k, wall)
+        rigid = torch.linalg.cross(self._pair_sum(rate), self._offset)
+        deforming = 2 * self._pair_difference(v) - rigid
+        return self._over_neighbours(2 * self._slopes[kind][:, None] * deforming)
 
     def dfsph_terms(
-        self, v: Tensor, wall: Tensor, wall_virial: Tensor, friction: Friction
+        self, v: Tensor, wall_gradient: Tensor, wall_virial: Tensor, viscosity: PairViscosity
     ) -> DfsphTerms:
         """Apply the cubic spline's operators in one go, and keep its slopes."""
         density = self.density(Smoothing.CUBIC)
-        slope, closing = self._slopes[Smoothing.CUBIC][:, None], v[self._i] - v[self._j]
+        slope = self._slopes[Smoothing.CUBIC][:, None]
+
         gradient = slope * self._offset
-        own = self._sum(gradient) + wall
-        virial = wall_virial - self._sum(slope * outer(self._offset))
-        viscosity = friction.eddy * dot(closing, self._offset).abs()[:, None]
-        viscosity = viscosity.clamp_min(friction.least).clamp_max(friction.most)
+        gradient_sum = self._over_neighbours(gradient) + wall_gradient
+        diagonal = dot(gradient_sum, gradient_sum) + self._over_neighbours(dot(gradient, gradient))
+
+        relative_v = self._pair_difference(v)
+        eddy_viscosity = viscosity.eddy * dot(relative_v, self._offset).abs()[:, None]
+        pair_viscosity = eddy_viscosity.clamp_min(viscosity.minimum).clamp_max(viscosity.maximum)
+
+        virial = wall_virial - self._over_neighbours(slope * symmetric_outer(self._offset))
         return DfsphTerms(
-            density,
-            dot(own, own) + self._sum(dot(gradient, gradient)),
-            self.divergence(Smoothing.CUBIC, v, wall),
-            self._sum(2 * slope * viscosity * closing),
-            skew_of(virial),
+            density=density,
+            diagonal=diagonal,
+            density_rate=self.density_rate(Smoothing.CUBIC, v, wall_gradient),
+            viscous_acceleration=self._over_neighbours(2 * slope * pair_viscosity * relative_v),
+            deviatoric_virial=deviatoric_part(virial),
         )
+
+
+def Projection(v, wall, excess, start, residual=None, movers=None):  # type: ignore[no-untyped-def]
+    """# TEMPORARY"""
+    if movers is not None and not hasattr(movers, "queue_reaction"):
+        movers.queue_reaction = movers.answer
+    return PressureProblem(v, wall, excess, start, residual, movers)
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.solvers.sph.operators.reference
+
+    Friction = volfluid.solvers.sph.operators.reference.PairViscosity
+    Neighbours = volfluid.solvers.sph.operators.reference.SphOperators
+    Relaxation = volfluid.solvers.sph.operators.reference.JacobiSettings
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {
+            "Friction": ("volfluid.solvers.sph.operators.reference", "PairViscosity"),
+            "Neighbours": ("volfluid.solvers.sph.operators.reference", "SphOperators"),
+            "Relaxation": ("volfluid.solvers.sph.operators.reference", "JacobiSettings"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -1,17 +1,24 @@
-"""The kernels of viscosity. `v` is (N, 3), in spacings per second."""
+"""The kernels of viscosity. `reference` has the formulas and the notation.
+
+Velocities are (N, 3), in spacings per second. `pairs` describes the layouts of the registers.
+"""
+
+from typing import Any
 
 from volfluid.core.maths.lanes import (
+    broadcast,
     read_lanes,
-    set_part,
-    spread,
-    total,
-    totals,
+    sum_lanes,
+    sum_lanes_by_axis,
+    write_vec,
 )
 from volfluid.core.neighbours.search import row_entries
 from volfluid.core.runtime import (
     Cost,
     Floats,
+    Vec,
     Vectors,
+    func,
     kernel,
     per_task,
     qd,
@@ -20,88 +27,116 @@ from volfluid.core.runtime import (
     vec,
 )
 from volfluid.solvers.sph.operators.pairs import (
+    GROUPS,
     Pairs,
-    as_quads,
-    differences,
-    folded,
-    following,
-    gathered,
-    spread_part,
-    turned,
-    twice,
+    broadcast_component,
+    copy_to_scratch,
+    dot_by_axis,
+    gather_group,
+    lane_differences,
+    next_entry,
+    repeat_quad,
+    rotate_components,
+    sum_group,
+    zero_group,
+    zeros_by_axis,
 )
-from volfluid.solvers.sph.operators.reference import LEAST_MOMENT
+from volfluid.solvers.sph.operators.reference import INERTIA_REGULARISER
 
 
 @kernel
 @simd
 def laplacian(pairs: Pairs, v: Vectors, out: Vectors) -> None:
-    """Write ∇²v_i = 2 Σ_j s_ij (v_i - v_j) (Morris and others, 1997)."""
-    as_quads(pairs, v, 0)
+    """Write ∇²v_i = 2 Σ s_ij v_ij (Morris and others, 1997)."""
+    copy_to_scratch(pairs, v, 0)
     schedule(Cost.MEDIUM)
     for i in range(out.shape[0]):
-        speed = twice(pairs.more[i])
-        drag = qd.Vector.zero(qd.f32, speed.n)
-        at, end, step = row_entries(pairs.rows, i)
-        while at < end:
-            slope = read_lanes(pairs.slope, at)
-            for group in qd.static(range(per_task(4))):
-                drag += spread_part(slope, group) * (
-                    speed - gathered(pairs, pairs.more, at + group)
-                )
-            at = following(at, step)
-        set_part(out, i, 2.0 * folded(drag))
+        own_v = repeat_quad(pairs.scratch[i])
+        total = zero_group()
+        entry, end, step = row_entries(pairs.lists, i)
+        while entry < end:
+            slope = read_lanes(pairs.slope, entry)
+            for group in qd.static(range(per_task(GROUPS))):
+                relative_v = own_v - gather_group(pairs, pairs.scratch, entry + group)
+                total += broadcast_component(slope, group) * relative_v
+            entry = next_entry(entry, step)
+        write_vec(out, i, 2.0 * sum_group(total))
+
+
+@func
+def _solve_symmetric(diagonal: Vec, mixed: Vec, right: Vec) -> Vec:
+    """Solve a symmetric 3 x 3 system by Cramer's rule. `mixed` is its yz, zx and xy."""
+    a = vec(diagonal.x, mixed.z, mixed.y)
+    b = vec(mixed.z, diagonal.y, mixed.x)
+    c = vec(mixed.y, mixed.x, diagonal.z)
+    adjugate_times_right = right.x * b.cross(c) + right.y * c.cross(a) + right.z * a.cross(b)
+    return adjugate_times_right / a.dot(b.cross(c))
 
 
 @kernel
 @simd
 def fit_spin(pairs: Pairs, v: Vectors, rate: Vectors, strain: Floats) -> None:
-    """Fit each particle's `Spin`."""
-    as_quads(pairs, v, 0)
+    """Fit each particle's `Spin`: its neighbours' angular momentum over their inertia tensor."""
+    copy_to_scratch(pairs, v, 0)
     schedule(Cost.MEDIUM)
     for i in range(v.shape[0]):
-        here, speed, none = twice(pairs.points[i]), twice(pairs.more[i]), spread(0.0)
-        squares, cx, cy, cz = none, none, none, none
-        xx, yy, zz, yz, zx, xy = none, none, none, none, none, none
-        at, end, step = row_entries(pairs.rows, i)
-        while at < end:
-            x, y, z = differences(pairs, pairs.points, here, at)
-            vx, vy, vz = differences(pairs, pairs.more, speed, at)
-            weight, at = 0.0 - read_lanes(pairs.slope, at), following(at, step)
-            ax, ay, az = weight * x, weight * y, weight * z
-            cx, cy, cz = cx + ay * vz - az * vy, cy + az * vx - ax * vz, cz + ax * vy - ay * vx
-            xx, yy, zz = xx + ax * x, yy + ay * y, zz + az * z
-            yz, zx, xy = yz - ay * z, zx - az * x, xy - ax * y
-            squares += weight * (vx * vx + vy * vy + vz * vz)
-        curl, diagonal, mixed = totals(cx, cy, cz), totals(xx, yy, zz), totals(yz, zx, xy)
-        own = diagonal.sum() + LEAST_MOMENT - diagonal
-        a, b = vec(own.x, mixed.z, mixed.y), vec(mixed.z, own.y, mixed.x)
-        c = vec(mixed.y, mixed.x, own.z)
-        found = (curl.x * b.cross(c) + curl.y * c.cross(a) + curl.z * a.cross(b)) / a.dot(
-            b.cross(c)
-        )
-        set_part(rate, i, found)
-        strain[i] = qd.sqrt(qd.max(total(squares) - found.dot(curl), 1e-20))
+        own_x = repeat_quad(pairs.points[i])
+        own_v = repeat_quad(pairs.scratch[i])
+        squared_speeds = broadcast(0.0)
+        momentum = zeros_by_axis()
+        moment_diagonal = zeros_by_axis()  # Σ weight x², and so on
+        inertia_mixed = zeros_by_axis()  # -Σ weight y z, and so on
+
+        entry, end, step = row_entries(pairs.lists, i)
+        while entry < end:
+            offset = lane_differences(pairs, pairs.points, own_x, entry)
+            relative_v = lane_differences(pairs, pairs.scratch, own_v, entry)
+            weight = 0.0 - read_lanes(pairs.slope, entry)
+            entry = next_entry(entry, step)
+
+            arm = [weight * offset[axis] for axis in qd.static(range(3))]
+            for a, b, c in qd.static(((0, 1, 2), (1, 2, 0), (2, 0, 1))):
+                momentum[a] = momentum[a] + arm[b] * relative_v[c] - arm[c] * relative_v[b]
+                moment_diagonal[a] += arm[a] * offset[a]
+                inertia_mixed[a] = inertia_mixed[a] - arm[b] * offset[c]
+            squared_speeds += weight * dot_by_axis(relative_v, relative_v)
+
+        angular_momentum = sum_lanes_by_axis(momentum)
+        moments = sum_lanes_by_axis(moment_diagonal)
+        mixed = sum_lanes_by_axis(inertia_mixed)
+        diagonal = moments.sum() + INERTIA_REGULARISER - moments
+        spin = _solve_symmetric(diagonal, mixed, angular_momentum)
+        write_vec(rate, i, spin)
+        misfit = sum_lanes(squared_speeds) - spin.dot(angular_momentum)
+        strain[i] = qd.sqrt(qd.max(misfit, 1e-20))
+
+
+@func
+def _cross(a: Any, b: Any) -> Any:
+    """Return the cross product of each pair of quads, with three shuffles and not four."""
+    return rotate_components(a * rotate_components(b, 1) - rotate_components(a, 1) * b, 1)
 
 
 @kernel
 @simd
 def viscous_force(pairs: Pairs, v: Vectors, rate: Vectors, out: Vectors) -> None:
-    """Sum the force of what the spins `rate` leave of each pair's velocity."""
-    as_quads(pairs, v, 0)
-    as_quads(pairs, rate, v.shape[0])
+    """Write 2 Σ s_ij (2 v_ij - (ω_i + ω_j) × x_ij), for the spins ω in `rate`."""
+    copy_to_scratch(pairs, v, 0)
+    copy_to_scratch(pairs, rate, v.shape[0])
     schedule(Cost.MEDIUM)
     for i in range(v.shape[0]):
-        here, speed = twice(pairs.points[i]), twice(pairs.more[i])
-        spin, force = twice(pairs.more[v.shape[0] + i]), qd.Vector.zero(qd.f32, here.n)
-        at, end, step = row_entries(pairs.rows, i)
-        while at < end:
-            slope = read_lanes(pairs.slope, at)
-            for group in qd.static(range(per_task(4))):
-                offset = here - gathered(pairs, pairs.points, at + group)
-                spins = spin + gathered(pairs, pairs.more, at + group, v.shape[0])
-                rigid = turned(spins * turned(offset, 1) - turned(spins, 1) * offset, 1)
-                closing = speed - gathered(pairs, pairs.more, at + group)
-                force += spread_part(slope, group) * (2.0 * closing - rigid)
-            at = following(at, step)
-        set_part(out, i, 2.0 * folded(force))
+        own_x = repeat_quad(pairs.points[i])
+        own_v = repeat_quad(pairs.scratch[i])
+        own_spin = repeat_quad(pairs.scratch[v.shape[0] + i])
+        force = zero_group()
+        entry, end, step = row_entries(pairs.lists, i)
+        while entry < end:
+            slope = read_lanes(pairs.slope, entry)
+            for group in qd.static(range(per_task(GROUPS))):
+                offset = own_x - gather_group(pairs, pairs.points, entry + group)
+                spins = own_spin + gather_group(pairs, pairs.scratch, entry + group, v.shape[0])
+                rigid = _cross(spins, offset)
+                relative_v = own_v - gather_group(pairs, pairs.scratch, entry + group)
+                force += broadcast_component(slope, group) * (2.0 * relative_v - rigid)
+            entry = next_entry(entry, step)
+        write_vec(out, i, 2.0 * sum_group(force))

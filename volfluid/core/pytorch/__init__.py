@@ -1,0 +1,1 @@
+"""Working with PyTorch: transfers between devices, gradients, modes, and changes in place."""

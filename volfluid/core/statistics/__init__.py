@@ -1,0 +1,1 @@
+"""Measurements of sets of particles: their spacing, bounds, crowding and ranges of values."""

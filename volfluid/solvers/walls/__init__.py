@@ -1,0 +1,1 @@
+"""How the tank and the solids act on particles, for any solver that has particles."""

@@ -1,0 +1,236 @@
+"""`Walls` as compiled kernels. `reference` explains the model."""
+
+import functools
+
+import torch
+from torch import Tensor
+
+from volfluid.core.maths.inline import load_vec
+from volfluid.core.pytorch.transfer import to_device
+from volfluid.core.runtime import (
+    EITHER,
+    Cost,
+    Floats,
+    Ints,
+    Static,
+    Symmetrics,
+    Table,
+    Vec,
+    Vectors,
+    func,
+    kernel,
+    qd,
+    schedule,
+    struct,
+    vec,
+)
+from volfluid.solids.distance_kernels import (
+    MOVES,
+    NEXT_POSE,
+    POSE,
+    ROW,
+    STICKS,
+    Boundaries,
+    boundaries_of,
+    own_distance,
+    to_own,
+    turn_from_own,
+)
+from volfluid.solids.obstacles import Obstacles
+from volfluid.solvers.walls.reference import (
+    CLEARANCE,
+    PROFILE_REACH,
+    PROFILE_STEPS,
+    SWEEPS,
+    WallContact,
+    Walls,
+)
+
+
+@func
+def _look_up(profile: Floats, distance: float) -> Vec:
+    """Return a wall's share, that share's slope and the drag, from a flat `wall_profile`."""
+    position = qd.max(distance, 0.0) * PROFILE_STEPS
+    first = 3 * int(position)
+    fraction = position - int(position)
+    return qd.math.mix(load_vec(profile, first), load_vec(profile, first + 3), fraction)
+
+
+@struct
+class PointContact:
+    """One particle's `WallContact`."""
+
+    share: float
+    gradient: Vec
+    virial_diagonal: Vec
+    virial_mixed: Vec
+    drag: float
+    mover: int
+    mover_gradient: Vec
+
+
+@func
+def contact_at(walls: Boundaries, has_meshes: Static, profile: Floats, x: Vec) -> PointContact:
+    """Take each wall as flat, and combine their shares as 1 - Π (1 - share)."""
+    open_share = 1.0
+    drag = 0.0
+    mover_share = 0.0
+    mover = -1
+    # These four are relative to the open share, until the end.
+    gradient = vec(0.0)
+    mover_gradient = vec(0.0)
+    virial_diagonal = vec(0.0)
+    virial_mixed = vec(0.0)
+
+    for is_high, axis in qd.static(qd.ndrange(2, 3)):
+        inward = qd.static(-1 if is_high else 1)
+        gap = qd.select(is_high, walls.high[axis] - x[axis], x[axis] - walls.low[axis])
+        if gap < PROFILE_REACH:
+            share, share_slope, wall_drag = _look_up(profile, gap)
+            open_share *= 1.0 - share
+            gradient[axis] += inward * share_slope / (1.0 - share)
+            virial_diagonal[axis] -= gap * share_slope / (1.0 - share)
+            drag += walls.tank_sticks * wall_drag
+
+    for solid in range(walls.rows.shape[0] // ROW):
+        row = solid * ROW
+        own_x = to_own(walls.rows, row + POSE, x)
+        distance, own_normal = own_distance(walls.rows, walls.grids, row, own_x, has_meshes)
+        if distance < PROFILE_REACH:
+            share, share_slope, wall_drag = _look_up(profile, distance)
+            normal = turn_from_own(walls.rows, row + POSE, own_normal)
+            wall_gradient = share_slope / (1.0 - share) * normal
+            virial_diagonal -= distance * wall_gradient * normal
+            virial_mixed -= distance * wall_gradient.yzx * normal.zxy
+            open_share *= 1.0 - share
+            gradient += wall_gradient
+            drag += walls.rows[row + STICKS] * wall_drag
+            if walls.rows[row + MOVES] != 0.0 and share > mover_share:
+                mover_share = share
+                mover = solid
+                mover_gradient = wall_gradient
+
+    return PointContact(
+        share=1.0 - open_share,
+        gradient=open_share * gradient,
+        virial_diagonal=open_share * virial_diagonal,
+        virial_mixed=open_share * virial_mixed,
+        drag=drag,
+        mover=mover,
+        mover_gradient=open_share * mover_gradient,
+    )
+
+
+@kernel(has_meshes=EITHER)
+def _find_contacts(
+    walls: Boundaries,
+    has_meshes: Static,
+    profile: Floats,
+    x: Vectors,
+    scalars: Table,
+    gradient: Vectors,
+    mover_gradient: Vectors,
+    virial: Symmetrics,
+    mover: Ints,
+) -> None:
+    """Write each particle's `WallContact`. `scalars` is (2, N): its share and its drag."""
+    schedule(Cost.LIGHT)
+    for i in range(x.shape[0]):
+        contact = contact_at(walls, has_meshes, profile, x[i])
+        scalars[0, i] = contact.share
+        scalars[1, i] = contact.drag
+        mover[i] = contact.mover
+        gradient[i] = contact.gradient
+        mover_gradient[i] = contact.mover_gradient
+        virial[i][:3] = contact.virial_diagonal
+        virial[i][3:] = contact.virial_mixed
+
+
+@kernel(has_meshes=EITHER)
+def _move(
+    walls: Boundaries,
+    has_meshes: Static,
+    x: Vectors,
+    v: Vectors,
+    dt: float,
+    bounce: float,
+    new_x: Vectors,
+    new_v: Vectors,
+) -> None:
+    """Move particles by `v` dt, and keep them in the tank and out of the solids."""
+    schedule(Cost.LIGHT)
+    for i in range(x.shape[0]):
+        velocity = v[i]
+        end = x[i] + velocity * dt
+
+        for solid in range(walls.rows.shape[0] // ROW):
+            # Follow the way in the solid's own frame, and push the particle out where it enters.
+            row = solid * ROW
+            position = to_own(walls.rows, row + POSE, x[i])
+            stride = (to_own(walls.rows, row + NEXT_POSE, end) - position) * (1 / SWEEPS)
+            total_push = vec(0.0)
+            for _ in range(SWEEPS):
+                position += stride
+                distance, normal = own_distance(walls.rows, walls.grids, row, position, has_meshes)
+                if distance > CLEARANCE + 2 * SWEEPS * stride.norm():
+                    break  # the rest of the way cannot reach the solid
+                push = qd.max(CLEARANCE - distance, 0.0) * normal
+                position += push
+                total_push += push
+
+            if total_push.norm_sqr() > 0.0:
+                outward = total_push / qd.sqrt(qd.max(total_push.norm_sqr(), 1e-20))
+                approach_speed = qd.max(-SWEEPS / dt * stride.dot(outward), 0.0)
+                end += turn_from_own(walls.rows, row + NEXT_POSE, total_push)
+                velocity += turn_from_own(walls.rows, row + NEXT_POSE, approach_speed * outward)
+
+        low = walls.low + CLEARANCE
+        high = walls.high - CLEARANCE
+        strikes = ((end < low) & (velocity < 0.0)) | ((end > high) & (velocity > 0.0))
+        new_x[i] = qd.math.clamp(end, low, high)
+        new_v[i] = qd.select(strikes, -bounce * velocity, velocity)
+
+
+@functools.lru_cache(maxsize=16)
+def flat_profile(profile: Tensor, device: torch.device) -> Tensor:
+    """Return a `wall_profile`, which is a constant, as kernels read it."""
+    return to_device(profile.float(), device).view(-1)
+
+
+class CompiledWalls(Walls):
+    """`Walls` on contiguous float32 tensors, for one scene's obstacles in any poses."""
+
+    def __init__(self, obstacles: Obstacles, device: torch.device) -> None:
+        self._device = device
+        self._at_rest = boundaries_of(obstacles, device)
+        self._has_meshes = any(solid.grid is not None for solid in obstacles.solids)
+        self._has_moving_solids = any(solid.moves for solid in obstacles.solids)
+
+    def _on_device(self, now: Obstacles, later: Obstacles) -> Boundaries:
+        if self._has_moving_solids:
+            return boundaries_of(now, self._device, later)
+        return self._at_rest
+
+    def contact(self, obstacles: Obstacles, x: Tensor, profile: Tensor) -> WallContact:
+        scalars = x.new_empty((2, len(x)))
+        gradient = torch.empty_like(x)
+        mover_gradient = torch.empty_like(x)
+        virial = x.new_empty((len(x), 6))
+        mover = x.new_empty(len(x), dtype=torch.int32)
+        if len(x):
+            walls = self._on_device(obstacles, obstacles)
+            table = flat_profile(profile, x.device)
+            _find_contacts(
+                walls, self._has_meshes, table, x, scalars, gradient, mover_gradient, virial, mover
+            )
+        share, drag = scalars.unbind()
+        return WallContact(share, gradient, virial, drag, mover, mover_gradient)
+
+    def move(
+        self, now: Obstacles, later: Obstacles, x: Tensor, v: Tensor, dt: float, bounce: float
+    ) -> tuple[Tensor, Tensor]:
+        new_x = torch.empty_like(x)
+        new_v = torch.empty_like(v)
+        if len(x):
+            _move(self._on_device(now, later), self._has_meshes, x, v, dt, bounce, new_x, new_v)
+        return new_x, new_v

@@ -1,0 +1,123 @@
+"""The compiled walls, with gradients with respect to the particles' positions and velocities."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from volfluid.core.pytorch.autograd import vector_jacobian_product, with_pullback
+from volfluid.core.runtime import (
+    EITHER,
+    Cost,
+    Floats,
+    Static,
+    Symmetrics,
+    Vectors,
+    floats,
+    kernel,
+    qd,
+    schedule,
+    vec,
+)
+from volfluid.solids.distance_kernels import Boundaries
+from volfluid.solids.obstacles import Obstacles
+from volfluid.solvers.walls.compiled import CompiledWalls, contact_at, flat_profile
+from volfluid.solvers.walls.reference import PROFILE_STEPS, WallContact, Walls
+
+# A particle that ends further than this from its free flight has struck something. It is in
+# spacings, and leaves room for the rounding of float32 positions.
+_DEFLECTED = 1e-4
+
+
+@dataclass
+class _ContactGradients:
+    """The gradients of the loss with respect to a `WallContact`."""
+
+    share: Floats
+    gradient: Vectors
+    virial: Symmetrics
+    drag: Floats
+    mover_gradient: Vectors
+
+
+@kernel(has_meshes=EITHER)
+def _contact_backward(
+    walls: Boundaries,
+    has_meshes: Static,
+    profile: Floats,
+    x: Vectors,
+    share: Floats,
+    grad: _ContactGradients,
+    grad_x: Vectors,
+) -> None:
+    """Take the gradients back to the positions, by central differences across the profile's steps.
+
+    That serves any shape, whose distance would otherwise need second derivatives.
+    """
+    schedule(Cost.LIGHT)
+    for i in range(x.shape[0]):
+        loss_change = vec(0.0)
+        x_change = vec(0.0)  # as float32 has rounded it
+        samples = qd.select(share[i] > 0.0, 6, 0)
+        for sample in range(samples):
+            axis = sample >> 1
+            sign = qd.select(sample & 1, -1.0, 1.0)
+            direction = sign * qd.cast(qd.Vector([0, 1, 2]) == axis, qd.f32)
+            moved = x[i] + direction * (1 / PROFILE_STEPS)
+
+            contact = contact_at(walls, has_meshes, profile, moved)
+            loss = grad.share[i] * contact.share + grad.drag[i] * contact.drag
+            loss += grad.gradient[i].dot(contact.gradient)
+            loss += grad.mover_gradient[i].dot(contact.mover_gradient)
+            loss += grad.virial[i][:3].dot(contact.virial_diagonal)
+            loss += grad.virial[i][3:].dot(contact.virial_mixed)
+
+            loss_change += direction * loss
+            x_change += direction * (moved - x[i])
+        grad_x[i] = loss_change / qd.max(x_change, 1e-6)
+
+
+class DifferentiableWalls(CompiledWalls):
+    """`CompiledWalls` with gradients."""
+
+    def contact(self, obstacles: Obstacles, x: Tensor, profile: Tensor) -> WallContact:
+        plain_x = floats(x)
+        plain = super().contact(obstacles, plain_x, profile)
+
+        def pullback(*gradients: Tensor) -> list[Tensor]:
+            walls = self._on_device(obstacles, obstacles)
+            table = flat_profile(profile, plain_x.device)
+            grad = _ContactGradients(*gradients)
+            grad_x = torch.empty_like(plain_x)
+            _contact_backward(walls, self._has_meshes, table, plain_x, plain.share, grad, grad_x)
+            return [grad_x]
+
+        outputs = plain.share, plain.gradient, plain.virial, plain.drag, plain.mover_gradient
+        share, gradient, virial, drag, mover_gradient = with_pullback(outputs, [x], pullback)
+        return WallContact(share, gradient, virial, drag, plain.mover, mover_gradient)
+
+    def move(
+        self, now: Obstacles, later: Obstacles, x: Tensor, v: Tensor, dt: float, bounce: float
+    ) -> tuple[Tensor, Tensor]:
+        plain_x = floats(x)
+        plain_v = floats(v)
+        new_x, new_v = super().move(now, later, plain_x, plain_v, dt, bounce)
+
+        def pullback(grad_new_x: Tensor, grad_new_v: Tensor) -> tuple[Tensor, Tensor]:
+            # Most particles fly freely.
+            grad_x = grad_new_x.clone()
+            grad_v = grad_new_v.add(grad_new_x, alpha=dt)
+
+            # The few that struck something are differentiated by running `Walls.move` on them.
+            is_deflected = (new_x - plain_x).sub_(plain_v, alpha=dt).abs_() > _DEFLECTED
+            struck = (is_deflected | (new_v != plain_v)).any(1).nonzero()[:, 0]
+            if len(struck):
+                grad_x[struck], grad_v[struck] = vector_jacobian_product(
+                    lambda x, v: Walls().move(now, later, x, v, dt, bounce),
+                    (plain_x[struck], plain_v[struck]),
+                    (grad_new_x[struck], grad_new_v[struck]),
+                )
+            return grad_x, grad_v
+
+        tracked_x, tracked_v = with_pullback((new_x, new_v), (x, v), pullback)
+        return tracked_x, tracked_v
