@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from volfluid.pipeline.request import Progress, Request
 
 # The value that each preset of --quality gives to a scene key. `normal` has the keys' defaults.
-_QUALITY_KEYS = {
+_QUALITY_KEYS: dict[str, dict[str, float]] = {
     "surface.cells_per_spacing": {"draft": 1.5, "normal": 2.0, "final": 3.0},
     "render.antialias": {"draft": 1, "normal": 4, "final": 16},
     "render.bounces": {"draft": 4, "normal": 10, "final": 24},
