@@ -15,8 +15,9 @@ class VolfluidError(Exception):
     @property
     def message(self) -> Message:
         """The text, with the options that it names. Add to this where an error is raised anew."""
-        is_plain = len(self.args) != 1 or not isinstance(self.args[0], str)
-        return Message(super().__str__() if is_plain else self.args[0])
+        if len(self.args) == 1 and isinstance(self.args[0], str):
+            return Message(self.args[0])
+        return Message(super().__str__())
 
 
 class InputError(VolfluidError, ValueError):
@@ -46,7 +47,8 @@ class GpuError(VolfluidError):
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Return the cure for a mistyped `word`: the nearest choice, or else all of them."""
     known = {choice.lower(): choice for choice in choices}
-    if nearest := difflib.get_close_matches(word.lower(), known, n=1):
+    nearest = difflib.get_close_matches(word.lower(), known, n=1)
+    if nearest:
         return f"did you mean '{known[nearest[0]]}'?"
     return f"choose from {', '.join(known.values())}"
 

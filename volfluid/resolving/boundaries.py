@@ -54,6 +54,7 @@ def script_of(table: MovableTable) -> Script | None:
 
 @memoized_on_argument
 def tank_settings(tank: TankTable) -> TankSettings:
+    """Return the tank, in the axes that its table has."""
     return TankSettings(
         min=tank.min,
         max=tank.max,
@@ -66,6 +67,7 @@ def tank_settings(tank: TankTable) -> TankSettings:
 
 @memoized_on_argument
 def solid_settings(solid: SolidTable) -> SolidSettings:
+    """Return a solid, in the axes that its table has."""
     return SolidSettings(
         shape=shape_of(solid),
         script=script_of(solid),

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from volfluid.core.maths.bounds import bulk_bounds, enclosing
-from volfluid.core.maths.bulk import Bulk
+from volfluid.core.statistics.bounds import bulk_bounds, enclosing
+from volfluid.core.statistics.bulk import BulkHull
 from volfluid.resolving.boundaries import resolve_boundaries, shape_of
 from volfluid.resolving.sources import emitter_settings, liquid_settings, scene_spacing
 from volfluid.scene.axes import with_look_of, world_scene
@@ -108,7 +108,7 @@ def _lowest_layer(heights: Tensor, bottom: float, spacing: float) -> float:
     return float(heights[is_lowest].median())
 
 
-def extent_of(frames: Iterable[Tensor], spacing: float, bulk: Bulk | None = None) -> Extent:
+def extent_of(frames: Iterable[Tensor], spacing: float, bulk: BulkHull | None = None) -> Extent:
     """Survey the (N, 3) positions of each frame, with strays left out."""
     boxes = []
     lows = []
@@ -129,7 +129,7 @@ def extent_of(frames: Iterable[Tensor], spacing: float, bulk: Bulk | None = None
 
 def surveyed_extent(frames: Iterable[Tensor], spacing: float) -> Extent:
     """As `extent_of`, for a whole run, whose camera can then close in on the bulk."""
-    return extent_of(frames, spacing, Bulk(spacing))
+    return extent_of(frames, spacing, BulkHull(spacing))
 
 
 def scene_extent(scene: Scene) -> Extent:

@@ -74,6 +74,7 @@ def floor_settings(floor: FloorTable) -> FloorSettings:
 
 @memoized_on_argument
 def environment_settings(environment: EnvironmentTable) -> EnvironmentSettings:
+    """Return the sky, the sun and the floor, once the preset has been applied."""
     floor = environment.floor
     sun = environment.sun
     return EnvironmentSettings(

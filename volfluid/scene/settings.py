@@ -439,8 +439,13 @@ class FloorSettings(FrozenSettings):
     @property
     def mean_reflectance(self) -> list[float]:
         """Linear RGB, averaged over the tints and over light and dark tiles."""
-        weight = (1 - self.contrast / 2) / len(self.colors)
-        return [weight * sum(channel) for channel in zip(*self.colors, strict=True)]
+        return checker_reflectance(self.colors, self.contrast)
+
+
+def checker_reflectance(colors: tuple[Triple, ...], contrast: float) -> list[float]:
+    """Return the mean linear RGB of a floor, on which every other tile is darker by `contrast`."""
+    weight = (1 - contrast / 2) / len(colors)
+    return [weight * sum(channel) for channel in zip(*colors, strict=True)]
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from volfluid.core.maths.inline import load_vec
+from volfluid.core.pytorch.transfer import constant, to_device, upload
 from volfluid.core.runtime import Floats, Static, Vec, func, qd, vec
-from volfluid.core.transfer import constant, to_device, upload
 from volfluid.scene.memo import memoized_on_argument
 from volfluid.solids.meshes.distance import BAND, FLAT_GRADIENT, DistanceGrid
 from volfluid.solids.obstacles import Obstacle, Obstacles

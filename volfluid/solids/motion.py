@@ -52,6 +52,7 @@ def _table_route(path: Path) -> Route:
 
 @memoized_on_argument
 def _sine_route(sine: SineScript) -> Route:
+    """Return a sine that is shifted to start at zero, whatever its phase."""
     angular_frequency = 2 * math.pi / sine.period
     phase = math.radians(sine.phase)
     amplitude = np.array([*sine.shake, *sine.rock])

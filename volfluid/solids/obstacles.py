@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.maths.tensors import lattice, length
-from volfluid.core.transfer import to_device, upload_like
+from volfluid.core.pytorch.transfer import to_device, upload_like
 from volfluid.scene.settings import BoundarySettings, SolidSettings, TankSettings
 from volfluid.solids.meshes.distance import (
     BACKING,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from volfluid.core.errors import InputError
-from volfluid.core.maths.bounds import enclosing
+from volfluid.core.statistics.bounds import enclosing
 from volfluid.formats.files import cached_by_file, file_identity
 from volfluid.formats.meshes import read_mesh
 from volfluid.scene.memo import memoized_on_argument

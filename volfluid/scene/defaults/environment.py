@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from volfluid.scene.settings import checker_reflectance
 from volfluid.scene.tables.environment import EnvironmentTable, FloorTable, SunTable
 
 _SUN_DIRECTION = -0.55, 0.8, -0.35  # high, behind the scene and to the left
@@ -14,6 +15,11 @@ class EnvironmentPreset(NamedTuple):
     sky: str
     floor: FloorTable  # the preset supplies the keys that are set in it
     fade: float | None  # the floor's, in diagonals of the run's bounds
+
+    @property
+    def floor_reflectance(self) -> list[float]:
+        """The mean linear RGB of its floor."""
+        return checker_reflectance(self.floor.colors, self.floor.contrast)
 
 
 PRESETS = {

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from volfluid.core.maths.bounds import corners
+from volfluid.core.statistics.bounds import corners
 from volfluid.scene.defaults.camera import framing_camera
 from volfluid.scene.defaults.environment import PRESETS, has_preset, with_preset
 from volfluid.scene.defaults.materials import with_coefficients, with_mixing_defaults

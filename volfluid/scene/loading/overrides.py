@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from volfluid.core.errors import OverrideError
-from volfluid.core.host import wants_gradient
+from volfluid.core.pytorch.modes import wants_gradient
 
 # Keys of which a table has only one, so that setting one removes the others.
 _ALTERNATIVES = {"box", "sphere", "mesh"}, {"speed", "rate"}, {"density", "keyframes"}

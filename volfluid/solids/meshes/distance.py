@@ -10,7 +10,6 @@ from torch import Tensor
 
 from volfluid.core.bvh import traverse
 from volfluid.core.errors import log
-from volfluid.core.maths.bounds import enclosing
 from volfluid.core.maths.tensors import lattice
 from volfluid.core.mesh import TRIANGLE, load_triangle, triangle_tree
 from volfluid.core.runtime import (
@@ -26,6 +25,7 @@ from volfluid.core.runtime import (
     schedule,
     vec,
 )
+from volfluid.core.statistics.bounds import enclosing
 from volfluid.scene.memo import memoized_on_argument
 from volfluid.solids.meshes.parts import Parts
 from volfluid.solids.transforms import Array

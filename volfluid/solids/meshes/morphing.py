@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from volfluid.core.errors import InputError
-from volfluid.core.maths.bounds import enclosing
+from volfluid.core.statistics.bounds import enclosing
 from volfluid.scene.settings import MeshShape
 from volfluid.solids.meshes.distance import BAND, DistanceGrid, sample_distances
 from volfluid.solids.meshes.parts import parts_of
