@@ -85,20 +85,3 @@ def finish_mesh(mesh: Mesh, settings: MeshExport, spacing: float) -> Mesh:
     if (settings.crop or settings.decimate) and len(mesh.faces):
         mesh = _cropped_and_decimated(mesh.to(_CPU), settings, spacing)
     return mesh
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.meshing.finishing
-
-    pieces_of = volfluid.meshing.finishing.connected_pieces
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"pieces_of": ("volfluid.meshing.finishing", "connected_pieces")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -1,19 +1,19 @@
-"""Carry a field along the flow: semi-Lagrangian, with or without MacCormack's correction.
+"""Semi-Lagrangian advection (Stam, 1999), with or without MacCormack's correction.
 
-A field lies at the cells' centres, or with `axis` on their faces across that axis.
+A field's values lie at its *nodes*. Those are the faces across its `axis`, or the cells' centres if
+that is CENTRES. Points are in cells, from the grid's low corner.
 """
-
-from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from volfluid.core.runtime import (
+    EITHER,
     LOW_BITS,
     Backend,
     Cost,
     Floats,
+    IntVec,
     Static,
     Vec,
     func,
@@ -26,157 +26,178 @@ from volfluid.core.runtime import (
     vec,
 )
 from volfluid.core.transfer import upload_like
+from volfluid.solvers.grid.staggered import FaceVelocity, FlatVelocity, flatten_velocity
 
 CENTRES = -1
 
 
-@dataclass
-class Faces:
-    """The velocity on a staggered (MAC) grid of nx by ny by nz cells, flat, in cells per second."""
-
-    u: Floats
-    v: Floats
-    w: Floats  # unused in 2D
-    nx: int
-    ny: int
-    nz: int  # 1 in 2D
+@func
+def _unit(axis: Static) -> IntVec:
+    """Return the unit vector along an axis, or 0 for CENTRES."""
+    return ivec(axis == 0, axis == 1, axis == 2)
 
 
 @func
-def _counts(flow: Faces, deep: Static) -> Any:
+def _node_counts(velocity: FlatVelocity, axis: Static, is_3d: Static) -> IntVec:
     """In 2D the last count is a constant, which lets the compiler drop all work along z."""
-    return ivec(flow.nx, flow.ny, flow.nz if deep else 1)
+    return ivec(velocity.nx, velocity.ny, velocity.nz if qd.static(is_3d) else 1) + _unit(axis)
 
 
 @func
-def _slab(flow: Faces, axis: Static, deep: Static) -> int:
+def _plane_size(velocity: FlatVelocity, axis: Static, is_3d: Static) -> int:
     """Return the number of a field's nodes that share their x."""
-    return int((flow.ny + (axis == 1)) * (_counts(flow, deep).z + (axis == 2)))
+    counts = _node_counts(velocity, axis, is_3d)
+    return int(counts.y * counts.z)
 
 
 @func
-def _sample(flow: Faces, values: Floats, axis: Static, deep: Static, point: Vec) -> Vec:
-    """Interpolate a field at a `point`. Return that, and the least and the most of its corners."""
-    own = ivec(axis == 0, axis == 1, axis == 2)
-    counts = _counts(flow, deep) + own
-    at = qd.math.clamp(point - 0.5 + 0.5 * own, 0.0, float(counts - 1))
-    cell = qd.max(qd.min(int(at), counts - 2), 0)
-    t, total, least, most = at - cell, 0.0, 1e30, -1e30
+def _interpolate(
+    velocity: FlatVelocity, field: Floats, axis: Static, is_3d: Static, point: Vec
+) -> tuple[float, float, float]:
+    """Interpolate a field linearly. Return that, and the lowest and highest of the nodes used."""
+    counts = _node_counts(velocity, axis, is_3d)
+    in_nodes = qd.math.clamp(point - 0.5 + 0.5 * _unit(axis), 0.0, float(counts - 1))
+    node = qd.max(qd.min(int(in_nodes), counts - 2), 0)
+    t = in_nodes - node
+    z_stride = qd.static(1 if is_3d else 0)
+
+    value = 0.0
+    lowest = 1e30
+    highest = -1e30
     for i, j in qd.static(qd.ndrange(2, 2)):
-        first = (((cell.x + i) * counts.y + cell.y + j) * counts.z + cell.z) & LOW_BITS
-        near, far = values[first], values[first + deep]
-        total += (t.x if i else 1.0 - t.x) * (t.y if j else 1.0 - t.y) * (near + t.z * (far - near))
-        least, most = qd.min(least, near, far), qd.max(most, near, far)
-    return vec(total, least, most)
+        at = (((node.x + i) * counts.y + node.y + j) * counts.z + node.z) & LOW_BITS
+        near = field[at]
+        far = field[at + z_stride]
+        weight = (t.x if i else 1.0 - t.x) * (t.y if j else 1.0 - t.y)
+        value += weight * (near + t.z * (far - near))
+        lowest = qd.min(lowest, near, far)
+        highest = qd.max(highest, near, far)
+    return value, lowest, highest
 
 
 @func
-def _component(
-    flow: Faces, values: Floats, across: Static, axis: Static, deep: Static, node: Vec
-) -> float:
-    """Return the flow `across` one axis at a node of a field, as the mean of the nearest faces."""
-    own = ivec(across == 0, across == 1, across == 2)
-    counts, index = _counts(flow, deep) + own, qd.cast(node, qd.i32)
-    strides = ivec(counts.y * counts.z, counts.z, 1)
-    total = 0.0
-    if qd.static(across == axis):
-        total = values[index.dot(strides)]
-    else:
-        for back in qd.static(range(1 if axis == CENTRES else 2)):
-            cell = qd.math.clamp(
-                index - back * ivec(axis == 0, axis == 1, axis == 2), 0, counts - 1
-            )
-            first = cell.dot(strides) & LOW_BITS
-            total += (values[first] + values[first + strides[across]]) * (
-                0.5 if axis == CENTRES else 0.25
-            )
-    return total
-
-
-@kernel(axis=(CENTRES, 0, 1, 2), deep=(0, 1), corrects=(0, 1))
-def _advect(
-    flow: Faces,
+def _component_at(
+    velocity: FlatVelocity,
+    component: Floats,
+    component_axis: Static,
     axis: Static,
-    deep: Static,
+    is_3d: Static,
+    node: IntVec,
+) -> float:
+    """Return a component of the velocity at a node of a field: the mean of the nearest faces."""
+    counts = _node_counts(velocity, component_axis, is_3d)
+    strides = ivec(counts.y * counts.z, counts.z, 1)
+    mean = 0.0
+    if qd.static(component_axis == axis):
+        mean = component[node.dot(strides)]
+    else:
+        cells = qd.static(1 if axis == CENTRES else 2)  # that the node touches
+        for back in qd.static(range(cells)):
+            cell = qd.math.clamp(node - back * _unit(axis), 0, counts - 1)
+            at = cell.dot(strides) & LOW_BITS
+            mean += (component[at] + component[at + strides[component_axis]]) * (0.5 / cells)
+    return mean
+
+
+@kernel(axis=(CENTRES, 0, 1, 2), is_3d=EITHER, corrects=EITHER)
+def _advect(
+    velocity: FlatVelocity,
+    axis: Static,
+    is_3d: Static,
     corrects: Static,
     dt: float,
     field: Floats,
-    first: Floats,
+    predicted: Floats,
     out: Floats,
 ) -> None:
-    """Write the `field` at x - dt u(x), for each of its nodes x (Stam, 1999).
+    """Write the `field` at x - dt u(x), for each of its nodes x.
 
-    `deep` is 1 in 3D. With `corrects`, `first` is that result, and half of its error when traced
-    back is taken off, within the range of the values that it came from (MacCormack's scheme).
+    With `corrects`, `predicted` is that result. Advected backward it should give the field again,
+    so half of the difference is its error. That is taken off, but only within the range of the
+    values that were interpolated, which keeps MacCormack's scheme stable.
     """
     schedule(Cost.ROW)
-    for task in range(tasks(flow.nx + (axis == 0), _slab(flow, axis, deep))):
-        own = ivec(axis == 0, axis == 1, axis == 2)
-        counts = _counts(flow, deep) + own
-        i, start, end = span(task, _slab(flow, axis, deep))
-        for j in range(start // counts.z, (end - 1) // counts.z + 1):
-            for k in range(start % counts.z, (end - 1) % counts.z + 1):
-                node, at = vec(i, j, k), (i * counts.y + j) * counts.z + k
-                way = vec(
-                    _component(flow, flow.u, 0, axis, deep, node),
-                    _component(flow, flow.v, 1, axis, deep, node),
-                    0.0,
-                )
-                if qd.static(deep):
-                    way.z = _component(flow, flow.w, 2, axis, deep, node)
-                point = node + 0.5 - 0.5 * own
-                found = _sample(flow, field, axis, deep, point - dt * way)
+    for task in range(tasks(velocity.nx + _unit(axis).x, _plane_size(velocity, axis, is_3d))):
+        counts = _node_counts(velocity, axis, is_3d)
+        i, first, end = span(task, counts.y * counts.z)
+        for j in range(first // counts.z, (end - 1) // counts.z + 1):
+            for k in range(first % counts.z, (end - 1) % counts.z + 1):
+                at = (i * counts.y + j) * counts.z + k
+                node = ivec(i, j, k)
+                u = vec(0.0)
+                u.x = _component_at(velocity, velocity.u, 0, axis, is_3d, node)
+                u.y = _component_at(velocity, velocity.v, 1, axis, is_3d, node)
+                if qd.static(is_3d):
+                    u.z = _component_at(velocity, velocity.w, 2, axis, is_3d, node)
+
+                point = vec(i, j, k) + 0.5 - 0.5 * _unit(axis)
+                value, lowest, highest = _interpolate(velocity, field, axis, is_3d, point - dt * u)
                 if qd.static(corrects):
-                    back = _sample(flow, first, axis, deep, point + dt * way).x
-                    found.x = qd.math.clamp(found.x + 0.5 * (field[at] - back), found.y, found.z)
-                out[at] = found.x
+                    returned, _, _ = _interpolate(velocity, predicted, axis, is_3d, point + dt * u)
+                    value = qd.math.clamp(value + 0.5 * (field[at] - returned), lowest, highest)
+                out[at] = value
 
 
-def _offsets(axis: int, like: Tensor) -> Tensor:
-    return upload_like([0.0 if k == axis else 0.5 for k in range(like.ndim)], like)
+def _first_node(field: Tensor, axis: int) -> Tensor:
+    """Return the point at which a field's first value lies."""
+    return upload_like([0.0 if other == axis else 0.5 for other in range(field.ndim)], field)
 
 
-def _interpolated(field: Tensor, axis: int, points: Tensor) -> tuple[Tensor, Tensor]:
-    """The twin of `_sample`: return the value at each point, and its corners' values."""
+def _interpolate_in_torch(field: Tensor, axis: int, points: Tensor) -> tuple[Tensor, Tensor]:
+    """The twin of `_interpolate`: return the value at each point, and those of the nodes used."""
     last = upload_like(field.shape, field) - 1
-    at = (points - _offsets(axis, field)).clamp_min(0).minimum(last)
-    cell = at.floor().minimum(last - 1)
+    in_nodes = (points - _first_node(field, axis)).clamp_min(0).minimum(last)
+    node = in_nodes.floor().minimum(last - 1)
+    t = (in_nodes - node)[:, None]
     steps = torch.cartesian_prod(*[torch.arange(2, device=field.device)] * field.ndim)
-    corners = field[(cell.long()[:, None] + steps).unbind(2)]
-    weights = torch.where(steps > 0, (at - cell)[:, None], 1 - (at - cell)[:, None]).prod(2)
+    corners = field[(node.long()[:, None] + steps).unbind(2)]
+    weights = torch.where(steps > 0, t, 1 - t).prod(2)
     return (weights * corners).sum(1), corners
 
 
 def _advect_in_torch(
-    flow: list[Tensor], field: Tensor, axis: int, dt: float, maccormack: bool
+    velocity: FaceVelocity, field: Tensor, axis: int, dt: float, maccormack: bool
 ) -> Tensor:
-    points = torch.cartesian_prod(
-        *(torch.arange(n, device=field.device) for n in field.shape)
-    ) + _offsets(axis, field)
-    way = dt * torch.stack([_interpolated(part, k, points)[0] for k, part in enumerate(flow)], 1)
-    first, corners = _interpolated(field, axis, points - way)
+    """The twin of `_advect`, with both of its passes."""
+    indices = [torch.arange(count, device=field.device) for count in field.shape]
+    points = torch.cartesian_prod(*indices) + _first_node(field, axis)
+    components = [_interpolate_in_torch(faces, k, points)[0] for k, faces in enumerate(velocity)]
+    displacement = dt * torch.stack(components, 1)
+
+    values, corners = _interpolate_in_torch(field, axis, points - displacement)
     if maccormack:
-        back = _interpolated(first.view_as(field), axis, points + way)[0]
-        first = (first + 0.5 * (field.view(-1) - back)).clamp(*corners.aminmax(dim=1))
-    return first.view_as(field)
-
-
-def faces_of(flow: list[Tensor]) -> Faces:
-    nx, ny, nz = (flow[0].shape[0] - 1, *flow[0].shape[1:], 1)[:3]
-    return Faces(flow[0].view(-1), flow[1].view(-1), flow[-1].view(-1), nx, ny, nz)
+        returned, _ = _interpolate_in_torch(values.view_as(field), axis, points + displacement)
+        values = (values + 0.5 * (field.view(-1) - returned)).clamp(*corners.aminmax(dim=1))
+    return values.view_as(field)
 
 
 def advect(
-    flow: list[Tensor], field: Tensor, axis: int, dt: float, maccormack: bool, backend: Backend
+    velocity: FaceVelocity, field: Tensor, axis: int, dt: float, maccormack: bool, backend: Backend
 ) -> Tensor:
-    """Return `field` after `dt` in the `flow`, which is in cells a second."""
+    """Return a `field` after the velocity has carried it for `dt` seconds."""
     if backend == "torch":
-        return _advect_in_torch(flow, field, axis, dt, maccormack)
-    grid = faces_of(flow)
-    result = field
-    for corrects in range(1 + maccormack):
-        first, result = result, torch.empty_like(field)
-        _advect(
-            grid, axis, len(flow) - 2, corrects, dt, field.view(-1), first.view(-1), result.view(-1)
-        )
-    return result
+        return _advect_in_torch(velocity, field, axis, dt, maccormack)
+    flat = flatten_velocity(velocity)
+    is_3d = len(velocity) == 3
+    values = field.view(-1)
+
+    predicted = torch.empty_like(values)
+    _advect(flat, axis, is_3d, False, dt, values, values, predicted)
+    if not maccormack:
+        return predicted.view_as(field)
+    corrected = torch.empty_like(values)
+    _advect(flat, axis, is_3d, True, dt, values, predicted, corrected)
+    return corrected.view_as(field)
+
+
+def advect_velocity(
+    velocity: FaceVelocity, dt: float, maccormack: bool, backend: Backend
+) -> FaceVelocity:
+    """Return the velocity after it has carried itself for `dt` seconds. None passes the walls."""
+    advected = []
+    for axis, component in enumerate(velocity):
+        faces = advect(velocity, component, axis, dt, maccormack, backend)
+        faces.select(axis, 0).zero_()
+        faces.select(axis, -1).zero_()
+        advected.append(faces)
+    return advected
