@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from volfluid.core.maths.inline import lowest_bit, without_lowest
+from volfluid.core.maths.inline import clear_lowest_bit, lowest_bit
 from volfluid.core.runtime import LOW_BITS, Cost, Ints, func, kernel, qd, schedule, span, tasks
 from volfluid.meshing.cases import CASE_SIZE, case_table
 from volfluid.volume.bricks import BRICK, BRICK_ROWS
@@ -75,7 +75,7 @@ def count_triangles(cases: Ints, low_corners: int, high_corners: int, cells: int
     remaining = cells
     while remaining != 0:
         triangles += cases[case_start(low_corners, high_corners, lowest_bit(remaining))]
-        remaining = without_lowest(remaining)
+        remaining = clear_lowest_bit(remaining)
     return triangles
 
 

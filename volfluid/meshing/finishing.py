@@ -10,7 +10,7 @@ from torch import Tensor
 
 from volfluid.core.maths.tensors import dot, unit
 from volfluid.core.mesh import Mesh, face_areas, per_corner
-from volfluid.scene.transfer import MeshExport
+from volfluid.scene.tables.files import MeshExportTable
 
 _FACES_AT_ONCE = 1 << 20  # bounds the memory for their corners
 _CPU = torch.device("cpu")
@@ -55,7 +55,7 @@ def _without_droplets(mesh: Mesh, diameter: float) -> Mesh:
     return Mesh(mesh.vertices[is_kept], new_index[faces], mesh.normals[is_kept])
 
 
-def _cropped_and_decimated(mesh: Mesh, settings: MeshExport, spacing: float) -> Mesh:
+def _cropped_and_decimated(mesh: Mesh, settings: MeshExportTable, spacing: float) -> Mesh:
     """Crop and decimate with Manifold, which keeps the mesh closed. The normals are made anew."""
     import manifold3d
 
@@ -78,7 +78,7 @@ def _cropped_and_decimated(mesh: Mesh, settings: MeshExport, spacing: float) -> 
     return Mesh(vertices, faces, unit(normals).float())
 
 
-def finish_mesh(mesh: Mesh, settings: MeshExport, spacing: float) -> Mesh:
+def finish_mesh(mesh: Mesh, settings: MeshExportTable, spacing: float) -> Mesh:
     """Apply `[mesh]`'s `min_droplet`, `crop` and `decimate`. All lengths are in the files' unit."""
     if settings.min_droplet and len(mesh.faces):
         mesh = _without_droplets(mesh.to(_CPU), settings.min_droplet)

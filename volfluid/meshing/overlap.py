@@ -13,9 +13,9 @@ from torch import Tensor
 from volfluid.core.maths.tensors import dot, smoothstep
 from volfluid.core.mesh import Mesh, face_normals
 from volfluid.core.runtime import floats
-from volfluid.solids.mesh_distance import surface_distances
+from volfluid.solids.meshes.distance import surface_distances
+from volfluid.solids.meshes.parts import Parts
 from volfluid.solids.obstacles import Obstacle, Obstacles
-from volfluid.solids.parts import Parts
 
 # A vertex moves fully up to the first gap, which is above the splat's own error, and not at all
 # from the second.

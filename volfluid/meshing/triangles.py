@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
-from volfluid.core.maths.inline import lowest_bit, without_lowest
+from volfluid.core.maths.inline import clear_lowest_bit, lowest_bit
 from volfluid.core.runtime import (
     LOW_BITS,
     Cost,
@@ -98,7 +98,7 @@ def _connect(
 
             while cells != 0:
                 k = lowest_bit(cells)
-                cells = without_lowest(cells)
+                cells = clear_lowest_bit(cells)
                 if k == BRICK - 1:
                     masks, firsts = _look_up_owners(
                         rows, around, first_vertex, brick, row, 1, masks, firsts

@@ -13,8 +13,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.inline import load_vec, lowest_bit, without_lowest
-from volfluid.core.maths.lanes import part_of, set_part
+from volfluid.core.maths.inline import clear_lowest_bit, load_vec, lowest_bit
+from volfluid.core.maths.lanes import read_vec, write_vec
+from volfluid.core.pytorch.transfer import constant
 from volfluid.core.runtime import (
     LOW_BITS,
     Cost,
@@ -34,7 +35,6 @@ from volfluid.core.runtime import (
     schedule,
     simd,
 )
-from volfluid.core.transfer import constant
 from volfluid.meshing.crossings import EDGE_MASK, FIRST_VERTEX, RECORD_SIZE, Crossings, record_of
 from volfluid.volume.brick_keys import coordinate
 from volfluid.volume.bricks import BRICK, BRICK_ROWS, BRICK_VOXELS
@@ -84,7 +84,7 @@ def _find_edge(rows: Ints, brick: int, vertex: int) -> int:
     record = record_of(brick, row)
     edges = rows[record + EDGE_MASK]
     for _ in range(vertex - rows[record + FIRST_VERTEX]):
-        edges = without_lowest(edges)
+        edges = clear_lowest_bit(edges)
     return 32 * row + lowest_bit(edges)
 
 
@@ -99,7 +99,7 @@ def _list_edges(rows: Ints, brick: int, out: Ints, start: int) -> None:
         while True:
             for n in qd.static(range(4)):
                 out[(at & LOW_BITS) + n] = 32 * row + lowest_bit(edges)
-                edges = without_lowest(edges)
+                edges = clear_lowest_bit(edges)
             at += 4
             if edges == 0:
                 break
@@ -242,19 +242,19 @@ def _place_vertices(
                     edge = scratch.edges[task * _LIST_SIZE + vertex - first]
                 voxel = _edge_start(edge)
                 offset = _crossing(band, scratch, start, brick, edge)
-                set_part(normals, vertex, offset)
+                write_vec(normals, vertex, offset)
                 for axis in qd.static(range(3)):
                     position = first_centre[axis] + cell_size * qd.f64(voxel[axis] + offset[axis])
                     positions[((3 * vertex) & LOW_BITS) + axis] = position
             for vertex in range(first, end):
                 if qd.static(not on_gpu()):
                     edge = scratch.edges[task * _LIST_SIZE + vertex - first]
-                offset = part_of(normals, vertex)
+                offset = read_vec(normals, vertex)
                 gradient = _gradient(band, scratch, start, brick, _edge_start(edge), offset)
-                set_part(normals, vertex, gradient)
+                write_vec(normals, vertex, gradient)
             vertex = first
             while vertex < end:  # LLVM would turn a counted loop into slow gathers
-                set_part(normals, vertex, normal_from_gradient(part_of(normals, vertex)))
+                write_vec(normals, vertex, normal_from_gradient(read_vec(normals, vertex)))
                 vertex = (vertex + 1) & LOW_BITS
 
 

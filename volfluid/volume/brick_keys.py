@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.inline import scramble
+from volfluid.core.maths.inline import pcg_hash
 from volfluid.core.runtime import (
     Cost,
     Ints,
@@ -135,7 +135,7 @@ class KeySet:
 def _add_key(keys: KeySet, key: Long) -> None:
     """Add a key unless it is there already, by quadratic probing."""
     mask = keys.table.shape[0] - 1
-    slot = int(scramble(scramble(qd.u32(key >> 32)) + qd.u32(key))) & mask
+    slot = int(pcg_hash(pcg_hash(qd.u32(key >> 32)) + qd.u32(key))) & mask
     probes = 0
     while probes < _MAX_PROBES:
         occupant = keys.table[slot]

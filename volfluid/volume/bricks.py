@@ -13,8 +13,8 @@ import functools
 import torch
 from torch import Tensor
 
+from volfluid.core.pytorch.transfer import constant
 from volfluid.core.runtime import IntVec, func, ivec
-from volfluid.core.transfer import constant
 from volfluid.volume.brick_keys import (
     COORDINATE_MASK,
     KEY_BITS,

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from volfluid.core.errors import InputError
 from volfluid.core.particles import Particles
-from volfluid.core.transfer import upload
+from volfluid.core.pytorch.transfer import upload
 from volfluid.scene.settings import MixtureSettings
-from volfluid.solids.shapes import Array
+from volfluid.solids.transforms import Array
 from volfluid.volume.channels import Channels
 
 # A clear liquid has no colour but for a depth. It is given that of this many spacings, by choice.
@@ -23,7 +23,7 @@ _ArrayT = TypeVar("_ArrayT", Tensor, Array)
 def _record(mixture: Any, spacing: Any) -> tuple[MixtureSettings, float]:  # TEMPORARY
     if isinstance(mixture, MixtureSettings):
         return mixture, spacing
-    from volfluid.scene.defaults import mixed_materials
+    from volfluid.scene.defaults.materials import mixed_materials
     from volfluid.scene.mixing import share_names
 
     names = tuple(share_names(mixture))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.inline import bit
+from volfluid.core.maths.inline import shift_left
 from volfluid.core.runtime import (
     LOW_BITS,
     Cost,
@@ -91,7 +91,7 @@ def _classify_voxels(
             bits = 0
             first_voxel = (_WORD_BITS * word) & LOW_BITS
             for lane in range(word_bits & 48):
-                bits |= bit(values[first_voxel + lane] > level, lane)
+                bits |= shift_left(values[first_voxel + lane] > level, lane)
             inside[word] = bits
 
     schedule(Cost.LIGHT)

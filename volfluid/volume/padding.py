@@ -8,9 +8,9 @@ import itertools
 
 from torch import Tensor
 
-from volfluid.core.maths.autograd import attached
 from volfluid.core.maths.lanes import load_lanes
 from volfluid.core.maths.tensors import add_rows, lattice
+from volfluid.core.pytorch.autograd import with_pullback
 from volfluid.core.runtime import (
     LOW_BITS,
     Backend,
@@ -141,7 +141,7 @@ def pad_bricks(values: Tensor, around: Tensor, backend: Backend, level: float = 
         def pullback(gradient: Tensor) -> list[Tensor]:
             return [_pad_adjoint(gradient, around, stored)]
 
-        return attached([padded], [values], pullback)[0]
+        return with_pullback([padded], [values], pullback)[0]
 
     values = with_constants(values, 0.0, 1.0) - level
     sources = slice(BRICK - APRON, BRICK), slice(0, BRICK), slice(0, APRON)

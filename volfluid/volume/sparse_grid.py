@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from volfluid.core.errors import InputError
-from volfluid.core.host import wants_gradient
 from volfluid.core.maths.tensors import lattice
-from volfluid.core.transfer import constant, to_host, upload, upload_like
+from volfluid.core.pytorch.modes import wants_gradient
+from volfluid.core.pytorch.transfer import constant, to_host, upload, upload_like
 from volfluid.volume.bricks import BRICK, BRICK_SHAPE, BRICK_VOXELS, Bricks, keys_of
 from volfluid.volume.channels import Channels
 from volfluid.volume.narrow_band import NarrowBand, find_narrow_band

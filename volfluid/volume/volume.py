@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from volfluid.core.errors import InputError
-from volfluid.core.host import own_torch_modes, wants_gradient
 from volfluid.core.particles import Values, as_tensor, is_number, plain_number
-from volfluid.core.retained import RetainedGraph
-from volfluid.core.snapshots import Derived
-from volfluid.core.transfer import to_device
+from volfluid.core.pytorch.modes import own_torch_modes, wants_gradient
+from volfluid.core.pytorch.retained_graph import RetainedGraph
+from volfluid.core.pytorch.snapshots import Derived
+from volfluid.core.pytorch.transfer import to_device
 from volfluid.volume.channels import Channels
 from volfluid.volume.sparse_grid import SparseGrid
 
@@ -160,20 +160,3 @@ def brick_corners(volume: Volume) -> Tensor:  # TEMPORARY
 def narrow_band_of(volume: Volume) -> tuple[Any, Any, Tensor]:  # TEMPORARY
     grid = grid_of(volume)
     return grid.narrow_band.bricks, grid.narrow_band.voxels, grid.placement
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.volume.sampling
-
-    voxel_in_world = volfluid.volume.sampling.voxel_in_world
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"voxel_in_world": ("volfluid.volume.sampling", "voxel_in_world")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

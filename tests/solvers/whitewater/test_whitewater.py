@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import volfluid as vf
-from volfluid.solvers.whitewater.model import BUBBLE, FOAM, SPRAY
+from volfluid.solvers.whitewater.state import BUBBLE, FOAM, SPRAY
 
 
 def broken(scale=1.0, fps=30, **keys):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from volfluid.core.maths.inline import scramble
+from volfluid.core.maths.inline import pcg_hash
 from volfluid.core.runtime import Bits, Ints, Vec, func, ivec, qd, vec
 from volfluid.renderers.media.dense_grid import DenseGrid, grid_over, no_grid
 from volfluid.renderers.media.medium import transmittance
@@ -53,7 +53,7 @@ def deposit_beam(
     along, counter = (to_unit(key) - _OVERHANG) / beams.grid.scale, key
     nx, ny, nz = beams.grid.nx, beams.grid.ny, beams.grid.nz
     while along < distance + _OVERHANG / beams.grid.scale:
-        counter = scramble(counter)
+        counter = pcg_hash(counter)
         jitter = vec(int(counter & 255), int(counter >> 8 & 255), int(counter >> 16 & 255)) / 256.0
         point = ray.origin + along * ray.direction
         node = qd.floor((point - beams.grid.corner) * beams.grid.scale + jitter, qd.i32)
@@ -74,24 +74,3 @@ def beam_grid(beams: BeamSums) -> DenseGrid:
     grid = beams.grid
     fluence = beams.sums.view(2, grid.nx, grid.ny, grid.nz, 3) * beams.unit
     return replace(grid, values=soften(soften(fluence).view(2, grid.nx, 1, -1)).view(-1))
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.renderers.subsurface.beams
-
-    empty_beams = volfluid.renderers.subsurface.beams.empty_beam_sums
-    leave_beam = volfluid.renderers.subsurface.beams.deposit_beam
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {
-            "empty_beams": ("volfluid.renderers.subsurface.beams", "empty_beam_sums"),
-            "leave_beam": ("volfluid.renderers.subsurface.beams", "deposit_beam"),
-        }
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.maths.inline import FAR
+from volfluid.core.pytorch.transfer import constant
 from volfluid.core.runtime import (
     Cost,
     Floats,
@@ -24,7 +25,6 @@ from volfluid.core.runtime import (
     schedule,
     vec,
 )
-from volfluid.core.transfer import constant
 from volfluid.renderers.features import MARCHED, SURFACE, TRIANGLES
 from volfluid.renderers.media.dense_grid import DenseGrid, node_position
 from volfluid.renderers.shapes.intersect import Traceable

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.inline import FAR, scramble, wrapped
+from volfluid.core.maths.inline import FAR, pcg_hash, wrapping_multiply_add
 from volfluid.core.maths.tensors import GOLDEN_STEP
 from volfluid.core.runtime import (
     Cost,
@@ -22,20 +22,15 @@ from volfluid.core.runtime import (
 )
 from volfluid.renderers.bsdfs.materials import color_of, ior_of
 from volfluid.renderers.features import MARCHED, MESHES, SURFACE, TRIANGLES
+from volfluid.renderers.intersect import intersect_solids, is_unblocked, liquid_hit
 from volfluid.renderers.irradiance.ambient import Gatherer
 from volfluid.renderers.irradiance.maps import Lighting, floor_radiance
-from volfluid.renderers.lights.lights import light_at, sun_or_light
+from volfluid.renderers.lights.directional import light_at, sun_or_light
 from volfluid.renderers.lights.sky import DIRECT, Sky, load_sky, sky_radiance
 from volfluid.renderers.media.medium import AIR, LIQUID
 from volfluid.renderers.samplers.sampling import about, cosine_direction, to_unit
 from volfluid.renderers.shapes.hit import MISS, Ray
-from volfluid.renderers.shapes.intersect import (
-    Traceable,
-    World,
-    intersect_solids,
-    is_unblocked,
-    liquid_hit,
-)
+from volfluid.renderers.shapes.intersect import Traceable, World
 from volfluid.renderers.subsurface.body import Links
 from volfluid.renderers.subsurface.glow import entering
 
@@ -127,9 +122,9 @@ def _direct(world: World, shapes: Static, light: Lighting, links: Links, out: Di
                         share *= entering(light.glow, way, normal, ior)
                         passed, index = passed + share.sum(), index + 1
                     share *= step / (share.sum() + 1e-20)
-                key = scramble(qd.u32(link * _SHADOW_RAYS + ray))
+                key = pcg_hash(qd.u32(link * _SHADOW_RAYS + ray))
                 sine = radius * qd.sqrt(2.0 * to_unit(key))
-                toward = about(way, qd.sqrt(qd.max(1.0 - sine**2, 0.0)), to_unit(scramble(key)))
+                toward = about(way, qd.sqrt(qd.max(1.0 - sine**2, 0.0)), to_unit(pcg_hash(key)))
                 if share.sum() > 0.0 and is_unblocked(
                     world, shapes, point + _LIFT * normal, toward
                 ):
@@ -168,8 +163,8 @@ def _fan(sky: Sky, ground: Vec, normals: Vectors, directions: Vectors, seen: Vec
     for ray in range(directions.shape[0]):
         count = directions.shape[0] // normals.shape[0]
         point, turn = ray // count, ray % count
-        phase = to_unit(wrapped(qd.u32(point), qd.u32(3242174889), qd.u32(0)))
-        twist = to_unit(wrapped(qd.u32(point), qd.u32(2447445414), qd.u32(0)))
+        phase = to_unit(wrapping_multiply_add(qd.u32(point), qd.u32(3242174889), qd.u32(0)))
+        twist = to_unit(wrapping_multiply_add(qd.u32(point), qd.u32(2447445414), qd.u32(0)))
         way = cosine_direction(normals[point], (turn + phase) / count, GOLDEN_STEP * turn + twist)
         directions[ray], seen[ray] = way, _open(sky, ground, way)
 

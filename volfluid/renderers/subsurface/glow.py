@@ -27,8 +27,7 @@ from volfluid.core.runtime import (
     vec,
 )
 from volfluid.renderers.bsdfs.materials import fresnel_dielectric
-from volfluid.renderers.lights.lights import LightTable, sun_or_light
-from volfluid.renderers.lights.sun import DirectionalLight
+from volfluid.renderers.lights.directional import DirectionalLight, LightTable, sun_or_light
 from volfluid.renderers.media.dense_grid import DenseGrid, no_grid
 from volfluid.renderers.media.turbidity import Turbidity
 from volfluid.renderers.subsurface.body import SIDES, Links
@@ -170,28 +169,3 @@ def dense_radiance(
     trust = qd.max(_TRUST - direct.z, 0.0)
     guess = trust * glow.whole * (unshadowed + ambient)
     return qd.max(known + guess, 0.0) / (math.pi * (direct.z + trust))
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.renderers.subsurface.glow
-
-    Glow = volfluid.renderers.subsurface.glow.SubsurfaceLight
-    by_angle = volfluid.renderers.subsurface.glow.angular_factor
-    deep_glow = volfluid.renderers.subsurface.glow.deep_subsurface_light
-    open_entering = volfluid.renderers.subsurface.glow.unshadowed_entering
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {
-            "Glow": ("volfluid.renderers.subsurface.glow", "SubsurfaceLight"),
-            "by_angle": ("volfluid.renderers.subsurface.glow", "angular_factor"),
-            "deep_glow": ("volfluid.renderers.subsurface.glow", "deep_subsurface_light"),
-            "open_entering": ("volfluid.renderers.subsurface.glow", "unshadowed_entering"),
-        }
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.maths.tensors import fixed_sum
-from volfluid.core.transfer import constant
+from volfluid.core.pytorch.transfer import constant
 from volfluid.renderers.irradiance.ambient import Gatherer, gather_ambient, with_ambient
 from volfluid.renderers.irradiance.maps import Lighting
 from volfluid.renderers.lights.sky import load_sky

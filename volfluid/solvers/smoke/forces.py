@@ -12,8 +12,8 @@ from volfluid.solvers.smoke.model import SmokeModel, SmokeState
 
 _UP = 1  # the axis
 _SAMPLES_PER_WAVE = 4  # of the noise, which is interpolated between them
-# The noise drifts this way through its lattice, in 2D and in 3D. The numbers are arbitrary, and only
-# keep it off the lattice's lines, as the offset keeps it off the nodes, where Perlin's noise is 0.
+# The noise drifts this way through its lattice, in 2D and in 3D. The arbitrary numbers keep
+# it off the lattice's lines, as the offset keeps it off the nodes, where Perlin's noise is 0.
 _DRIFT_DIRECTIONS = {2: (0.1, 0.0, 1.0), 3: (0.1, -0.3, 1.0)}
 _NOISE_OFFSET = 0.37
 

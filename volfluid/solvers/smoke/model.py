@@ -12,7 +12,7 @@ from volfluid.core.runtime import Backend
 from volfluid.scene.settings import SmokeSettings
 from volfluid.solids.motion import scripted_poses
 from volfluid.solids.obstacles import Obstacles
-from volfluid.solids.shapes import Array
+from volfluid.solids.transforms import Array
 from volfluid.solvers.grid.solid_cells import SolidCells, voxelise_solids
 from volfluid.solvers.grid.staggered import FaceVelocity, StaggeredGrid
 from volfluid.solvers.smoke.sources import PlacedSource, place_source

@@ -10,7 +10,7 @@ from torch import Tensor
 from volfluid.core.errors import InputError
 from volfluid.core.maths.tensors import smoothstep
 from volfluid.scene.settings import SmokeSourceSettings
-from volfluid.solids.shapes import Array
+from volfluid.solids.transforms import Array
 from volfluid.solvers.grid.staggered import FaceVelocity, StaggeredGrid, average_along
 
 _CORE = 0.7  # the share of its radius within which a source is at full strength

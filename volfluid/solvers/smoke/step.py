@@ -2,6 +2,8 @@
 
 import math
 
+from torch import Tensor
+
 from volfluid.core.runtime import Backend
 from volfluid.solvers.grid.advection import CENTRES, advect, advect_velocity
 from volfluid.solvers.grid.diffusion import diffuse_concentration, diffuse_velocity
@@ -10,7 +12,6 @@ from volfluid.solvers.grid.solid_cells import SolidCells
 from volfluid.solvers.grid.staggered import FaceVelocity, StaggeredGrid
 from volfluid.solvers.smoke.forces import add_buoyancy, add_confinement, add_turbulence
 from volfluid.solvers.smoke.model import SmokeModel, SmokeState
-from torch import Tensor
 
 
 def step(model: SmokeModel, state: SmokeState, air: "AirSolver", time: float, dt: float) -> int:

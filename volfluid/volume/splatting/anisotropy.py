@@ -14,18 +14,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.autograd import attached, pulled_back
 from volfluid.core.maths.inline import greater
 from volfluid.core.maths.lanes import LANES
 from volfluid.core.maths.tensors import add_rows, dot, smoothstep
-from volfluid.core.neighbours.grid import (
-    Cells,
-    find_pairs,
-    run_around,
-    slot_of,
-    sort_by_cell,
-)
+from volfluid.core.neighbours.grid import CellGrid, find_pairs, run_around, slot_of, sort_by_cell
 from volfluid.core.neighbours.smoothing import SUPPORT
+from volfluid.core.pytorch.autograd import vector_jacobian_product, with_pullback
 from volfluid.core.runtime import (
     LOW_BITS,
     Backend,
@@ -98,7 +92,7 @@ def _shape_from_moments(
 
 @kernel
 def _fit(
-    cells: Cells,
+    cells: CellGrid,
     queries: Vectors,
     volumes: Floats,
     scale: float,
@@ -220,9 +214,9 @@ def fit_ellipsoids(
 
     def pullback(*by_fields: Tensor) -> tuple[Tensor, ...]:
         twin = functools.partial(_fit_in_torch, scale=scale)
-        return pulled_back(twin, (positions, queries, volumes), by_fields)
+        return vector_jacobian_product(twin, (positions, queries, volumes), by_fields)
 
-    return Ellipsoids._make(attached([*out, amplitudes], inputs, pullback))
+    return Ellipsoids._make(with_pullback([*out, amplitudes], inputs, pullback))
 
 
 def fit_sized_ellipsoids(

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.transfer import upload_like
+from volfluid.core.pytorch.transfer import upload_like
 from volfluid.solids.obstacles import OPEN, Obstacle, Obstacles
 from volfluid.volume.bricks import BRICK, BRICK_SHAPE, Bricks
 

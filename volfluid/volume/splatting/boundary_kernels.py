@@ -1,6 +1,6 @@
 """The tank and the solids inside the splat's kernels: the compiled side of `boundaries`."""
 
-from volfluid.core.maths.inline import bit, lesser, load_vec, smallest
+from volfluid.core.maths.inline import lesser, load_vec, min_component, shift_left
 from volfluid.core.runtime import IntVec, Vec, func, qd
 from volfluid.solids.distance_kernels import (
     HALF,
@@ -37,7 +37,7 @@ def in_tank(walls: Boundaries, point: Vec) -> Vec:
 def tank_distance(walls: Boundaries, point: Vec) -> float:
     """Return the signed distance from the tank's walls, positive inside."""
     local = in_tank(walls, point)
-    return smallest(lesser(local - walls.low, walls.high - local))
+    return min_component(lesser(local - walls.low, walls.high - local))
 
 
 @func
@@ -54,7 +54,7 @@ def near_solids(walls: Boundaries, brick: IntVec, voxel_size: float) -> int:
         distance = (from_middle - load_vec(walls.rows, row + HALF)).max()
         if walls.rows[row + KIND] != MESH:
             distance, _ = own_distance(walls.rows, walls.grids, row, local, False)
-        mask |= bit(distance < reach, solid & 31)
+        mask |= shift_left(distance < reach, solid & 31)
     return mask
 
 
@@ -64,7 +64,7 @@ def solid_distance(walls: Boundaries, near: int, point: Vec) -> float:
     nearest = NOTHING_NEAR
     if near != 0:
         for solid in range(walls.rows.shape[0] // ROW):
-            if near & bit(1, solid & 31):
+            if near & shift_left(1, solid & 31):
                 local = to_own(walls.rows, solid * ROW + POSE, point)
                 distance, _ = own_distance(walls.rows, walls.grids, solid * ROW, local, True)
                 nearest = lesser(nearest, distance)

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from volfluid.core.maths.tensors import lattice, smoothstep
+from volfluid.core.pytorch.transfer import constant
 from volfluid.core.runtime import Backend
-from volfluid.core.transfer import constant
 from volfluid.solids.obstacles import Obstacles
 from volfluid.volume.bricks import (
     BRICK,

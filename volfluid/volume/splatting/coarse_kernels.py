@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.maths.inline import greater, lesser
-from volfluid.core.maths.lanes import load_lanes, smoothstep, spread, square_root, write_lanes
+from volfluid.core.maths.lanes import broadcast, load_lanes, smoothstep, square_root, write_lanes
 from volfluid.core.runtime import (
     LOW_BITS,
     Backend,
@@ -87,7 +87,7 @@ def _convolve_first_axis(
         first_z = (first >> 3) & 7
         for y in range(first >> 6, (end + 63) >> 6):
             # A sum for each x of the result, with lanes along z.
-            sums = [spread(0.0) for _ in qd.static(range(per_task(BRICK)))]
+            sums = [broadcast(0.0) for _ in qd.static(range(per_task(BRICK)))]
             for side in range(3):  # the brick before, this one, and the one after
                 slot = around[NEIGHBOURHOOD * brick + OWN_PLACE + stride * (side - 1)]
                 planes = qd.select(slot < count, BRICK, 0)  # an absent brick has none
@@ -181,7 +181,7 @@ def _thickness(padded_fill: Floats, count: int, reach: float, out: Octets, weigh
     for task in range(tasks(count * BRICK_ROWS, BRICK)):
         row, k, _ = span(task, BRICK)
         at = padded_index(row >> 6, ((row >> 3) & 7) + APRON, (row & 7) + APRON, k + APRON)
-        squared_rise = spread(1e-12)  # over two voxels
+        squared_rise = broadcast(1e-12)  # over two voxels
         for power in qd.static(range(3)):
             after = load_lanes(padded_fill, at + PADDED**power)
             before = load_lanes(padded_fill, at - PADDED**power)

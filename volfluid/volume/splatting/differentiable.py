@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.autograd import attached, pulled_back
+from volfluid.core.pytorch.autograd import vector_jacobian_product, with_pullback
 from volfluid.core.runtime import floats
 from volfluid.volume.bricks import NEIGHBOUR_STRIDES, Bricks
 from volfluid.volume.splatting.coarse import CoarseGrid
@@ -27,9 +27,9 @@ def _with_twin(compiled: _Step, twin: _Step, *inputs: Tensor) -> Tensor:
     detached = [floats(tensor) for tensor in inputs]
 
     def pullback(by_result: Tensor) -> Sequence[Tensor]:
-        return pulled_back(lambda *leaves: [twin(*leaves)], detached, [by_result])
+        return vector_jacobian_product(lambda *leaves: [twin(*leaves)], detached, [by_result])
 
-    return attached([compiled(*detached)], inputs, pullback)[0]
+    return with_pullback([compiled(*detached)], inputs, pullback)[0]
 
 
 class DifferentiableCoarseGrid(CompiledCoarseGrid):
@@ -45,7 +45,7 @@ class DifferentiableCoarseGrid(CompiledCoarseGrid):
             z_first = by_result.transpose(1, 3).contiguous()
             return [self._convolve_axes(z_first, taps, NEIGHBOUR_STRIDES[::-1]).transpose(1, 3)]
 
-        return attached([super()._convolve(floats(values), taps)], [values], pullback)[0]
+        return with_pullback([super()._convolve(floats(values), taps)], [values], pullback)[0]
 
     def thickness(self, padded_fill: Tensor, reach: float) -> tuple[Tensor, Tensor]:
         """As `CoarseGrid.thickness`."""
@@ -53,9 +53,11 @@ class DifferentiableCoarseGrid(CompiledCoarseGrid):
         twin = functools.partial(CoarseGrid.thickness, self, reach=reach)
 
         def pullback(*by_results: Tensor) -> Sequence[Tensor]:
-            return pulled_back(twin, [detached], by_results)
+            return vector_jacobian_product(twin, [detached], by_results)
 
-        thickness, weight = attached(super().thickness(detached, reach), [padded_fill], pullback)
+        thickness, weight = with_pullback(
+            super().thickness(detached, reach), [padded_fill], pullback
+        )
         return thickness, weight
 
     def children(self, padded_fill: Tensor, level: float, thin: Bricks) -> tuple[Bricks, Bricks]:
@@ -104,7 +106,7 @@ class DifferentiableFineGrid(CompiledFineGrid):
             by_blurred = (by_meshed * (tessellation_loss / DROPLET_FILL)).where(is_unclamped, 0.0)
             return by_fill, by_deficit, by_blurred
 
-        return attached([balance], inputs, pullback)[0]
+        return with_pullback([balance], inputs, pullback)[0]
 
     def shift_and_clip(
         self, fill: Tensor, padded_shift: Tensor, level: float, slope: float

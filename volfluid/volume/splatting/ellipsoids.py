@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.autograd import attached
-from volfluid.core.maths.lanes import counting, part_of, read_lanes, write_lanes
+from volfluid.core.maths.lanes import lane_indices, read_lanes, read_vec, write_lanes
 from volfluid.core.maths.tensors import dot
+from volfluid.core.pytorch.autograd import with_pullback
 from volfluid.core.runtime import (
     LOW_BITS,
     Backend,
@@ -131,12 +131,12 @@ def _stamp(bins: _Bins, shapes: _FlatEllipsoids, total: IntOctets) -> None:
         origin = vec([float(coordinate(key, axis) * BRICK) + 0.5 for axis in qd.static(range(3))])
         for entry in range(bins.offsets[brick], bins.offsets[brick + 1]):
             p = bins.members[entry]
-            centre = part_of(shapes.centre, p) - origin
-            extent = part_of(shapes.extent, p)
+            centre = read_vec(shapes.centre, p) - origin
+            extent = read_vec(shapes.extent, p)
             amplitude = shapes.amplitude[p]
-            diagonal = part_of(shapes.diagonal, p)
-            cross = 2.0 * part_of(shapes.mixed, p)  # the factors of yz, zx and xy
-            dz = counting(k) - centre.z
+            diagonal = read_vec(shapes.diagonal, p)
+            cross = 2.0 * read_vec(shapes.mixed, p)  # the factors of yz, zx and xy
+            dz = lane_indices(k) - centre.z
 
             # The task's rows that lie within the ellipsoid's box.
             low = centre - extent
@@ -241,4 +241,4 @@ def stamp_ellipsoids(bricks: Bricks, shapes: Ellipsoids, backend: Backend) -> Te
         _stamp_adjoint(bricks.keys, flat, by_voxels.view(-1), out)
         return [out.centre, None, out.diagonal, out.mixed, out.amplitude]
 
-    return attached([from_fixed_point(total)], shapes, pullback)[0]
+    return with_pullback([from_fixed_point(total)], shapes, pullback)[0]

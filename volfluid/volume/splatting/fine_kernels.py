@@ -14,11 +14,11 @@ from torch import Tensor
 
 from volfluid.core.maths.inline import greater, lesser
 from volfluid.core.maths.lanes import (
+    abs_lanes,
+    broadcast,
     load_lanes,
-    magnitude,
     read_lanes,
     saturated,
-    spread,
     square_root,
     write_lanes,
 )
@@ -185,7 +185,7 @@ def _refined(layout: _Layout, ratio: Static, padded: Floats, brick: int, voxel: 
     line_length = qd.static(_first_tap(per_task(BRICK) - 1, ratio) - first_tap + 4)
 
     window = _entry(layout, brick, _WINDOW)
-    result = spread(0.0)
+    result = broadcast(0.0)
     if window >= 0:
         i = (voxel >> 6) & 7
         j = (voxel >> 3) & 7
@@ -228,7 +228,7 @@ def _blend(
             if thin_slot >= 0:
                 thin_fill = load_lanes(thin.fill, thin_slot * BRICK_VOXELS + voxel)
                 difference = thin_fill - fill
-                squared = difference * difference + FILLET * thin_fill * magnitude(fill) + 1e-12
+                squared = difference * difference + FILLET * thin_fill * abs_lanes(fill) + 1e-12
                 twice_excess = difference + square_root(squared)
                 weight = _refined(layout, ratio, thin.padded_weight, brick, voxel)
                 fill += weight * 0.5 * twice_excess
@@ -256,7 +256,7 @@ def _fractions_above(layout: _Layout, around: Ints, fill: Floats, at: int) -> li
     value = load_lanes(fill, at)
     toward_surface = qd.select(value < 0.5, 1.0, -1.0)
 
-    squared_slope = spread(MIN_SQUARED_SLOPE)
+    squared_slope = broadcast(MIN_SQUARED_SLOPE)
     for axis in qd.static(range(3)):
         before = value
         after = value
@@ -327,7 +327,7 @@ def _volume_balance(
             i = row >> (3 - ratio_bits)
             j = row & (width - 1)
             k = first & (width - 1)
-            sums = [spread(0.0) for _ in qd.static(SHIFTED_LEVELS)]
+            sums = [broadcast(0.0) for _ in qd.static(SHIFTED_LEVELS)]
             for load in range(loads):
                 x = i * ratio + (load & (ratio - 1))
                 y = j * ratio + ((load >> ratio_bits) & (ratio - 1))

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.autograd import attached
+from volfluid.core.pytorch.autograd import with_pullback
 from volfluid.core.runtime import (
     EITHER,
     Backend,
@@ -156,7 +156,7 @@ def deposit(
             return by_points, None
         return by_points, scale * sample(bricks, by_total, points, backend)
 
-    return attached([from_fixed_point(total, scale)], inputs, pullback)[0]
+    return with_pullback([from_fixed_point(total, scale)], inputs, pullback)[0]
 
 
 def sample(bricks: Bricks, values: Tensor, points: Tensor, backend: Backend) -> Tensor:
@@ -177,4 +177,4 @@ def sample(bricks: Bricks, values: Tensor, points: Tensor, backend: Backend) -> 
         by_values = deposit(bricks, points, 1.0, backend, by_out / largest) * largest
         return by_values, _sample_gradients(bricks, flat, points) * by_out[:, None]
 
-    return attached([out], inputs, pullback)[0]
+    return with_pullback([out], inputs, pullback)[0]

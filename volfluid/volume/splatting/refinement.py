@@ -5,7 +5,7 @@ import functools
 import torch
 from torch import Tensor
 
-from volfluid.core.transfer import to_device
+from volfluid.core.pytorch.transfer import to_device
 from volfluid.volume.bricks import BRICK, BRICK_SHAPE, Bricks, with_constants
 from volfluid.volume.padding import APRON
 

@@ -4,14 +4,14 @@ from typing import Any
 
 from torch import Tensor
 
-from volfluid.core.crowding import describe_parked, parked_places, require_uncrowded
 from volfluid.core.errors import InputError
 from volfluid.core.particles import Particles, local_origin, require_spacing, sizes_of
+from volfluid.core.pytorch.transfer import to_host
 from volfluid.core.runtime import Backend
-from volfluid.core.transfer import to_host
+from volfluid.core.statistics.crowding import describe_parked, parked_places, require_uncrowded
 from volfluid.scene.settings import BoundarySettings, SurfaceSettings
 from volfluid.solids.obstacles import Obstacles
-from volfluid.solids.shapes import Array
+from volfluid.solids.transforms import Array
 from volfluid.volume.brick_keys import MAX_COORDINATE
 from volfluid.volume.bricks import BRICK, BRICK_SHAPE, Bricks
 from volfluid.volume.channels import Channels

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from torch import Tensor
 
 from volfluid.core.errors import InputError
-from volfluid.core.host import wants_gradient
 from volfluid.core.limits import MOST_BRICKS, require_memory
 from volfluid.core.maths.tensors import smoothstep
+from volfluid.core.pytorch.modes import wants_gradient
 from volfluid.core.runtime import Backend
 from volfluid.scene.settings import SurfaceSettings
 from volfluid.solids.obstacles import Obstacles
