@@ -12,18 +12,18 @@ from tests.gradients.differences import assert_matches_differences, waves
 from tests.shapes import ball, block
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.gradients import attaching
-from volfluid.renderers.gradients.field import field_at
-from volfluid.renderers.gradients.recording import Legs, Scenery
-from volfluid.renderers.gradients.replay import sky_in
-from volfluid.renderers.gradients.surfaces import bounces_of, dot
-from volfluid.renderers.integrators.adaptive import Detail, pixel_rays, trace_settings
-from volfluid.renderers.integrators.whitted import Rays
+from volfluid.renderers.gradients.field import sample_level_set
+from volfluid.renderers.gradients.path_segments import LitWorld, trace_segments
+from volfluid.renderers.gradients.replay import sky_lookup
+from volfluid.renderers.gradients.surfaces import bounces_of
+from volfluid.renderers.gradients.vectors import dot
+from volfluid.renderers.integrators.whitted.adaptive import Detail, pixel_rays, whitted_settings
+from volfluid.renderers.integrators.whitted.rays import RayBatch
 from volfluid.renderers.irradiance.illumination import traced_lighting
-from volfluid.renderers.media.medium import LIQUID
 from volfluid.renderers.methods import raymarch
 from volfluid.renderers.renderer import prepare
-from volfluid.renderers.shapes.hit import LIQUID_SURFACE
-from volfluid.scene.look import SkyPicture
+from volfluid.renderers.shapes.hit import LIQUID, LIQUID_SURFACE
+from volfluid.scene.settings import SkyPicture
 
 CELL, SIZE = 0.01, (160, 160)
 POINTS = torch.cartesian_prod(*[torch.arange(-0.2, 0.2, CELL)] * 3).view(40, 40, 40, 3)
@@ -256,36 +256,37 @@ def test_the_replay_is_the_marcher_s_twin():
     under = {"environment": prepared.scene.environment.under(SkyPicture(sky.numpy()))}
     context = RenderContext(prepared, (32, 32), prepared.scene.model_copy(update=under))
     world = prepared.with_liquid(prepared.surface_kind)
-    rays = Rays(context.eye, torch.zeros(1).int(), pixel_rays(context.view, torch.arange(1024), 1))
-    scenery = Scenery(world, traced_lighting(prepared, world), context.sky.sharp)
-    legs = Legs(scenery, trace_settings(context, 1, Detail.FULL), rays)
-
-    hits, later = legs.primitive == LIQUID_SURFACE, slice(legs.depths[1].start, None)
-    field, bounces = (
-        field_at(prepared, world.world.liquid.values, legs.point[:, hits]),
-        bounces_of(legs),
+    rays = RayBatch(
+        context.eye, torch.zeros(1).int(), pixel_rays(context.view, torch.arange(1024), 1)
     )
-    assert len(legs.depths) > 6
-    assert field.height.abs().max() < 1e-3  # which is 1/100 of a voxel
-    assert dot(field.smooth / field.smooth.norm(dim=0), legs.normal[:, hits]).max() < -0.99999
-    turned = bounces.scale * bounces.arriving + bounces.along * bounces.facing
-    is_true = (dot(bounces.arriving, legs.normal[:, legs.parent]) < 0) == (
-        legs.medium[legs.parent] != LIQUID
-    )
-    assert (turned - legs.direction)[:, later][:, is_true[later]].abs().max() < 3e-3
+    lit_world = LitWorld(world, traced_lighting(prepared, world), context.sky.sharp)
+    segments = trace_segments(lit_world, whitted_settings(context, 1, Detail.FULL), rays)
 
-    is_wet, absorption = legs.medium == LIQUID, 0.02 * torch.tensor([[6], [2], [1]])
-    weight = (-absorption * legs.length * is_wet).exp()
-    for rows in legs.depths[1:]:
-        weight[:, rows] *= weight[:, legs.parent[rows]] * bounces.share[rows]
+    hits, later = segments.primitive == LIQUID_SURFACE, slice(segments.depths[1].start, None)
+    field = sample_level_set(prepared, world.world.liquid.values, segments.end_point[:, hits])
+    bounces = bounces_of(segments)
+    inward = field.spline_gradient / field.spline_gradient.norm(dim=0)
+    assert len(segments.depths) > 6
+    assert field.value.abs().max() < 1e-3  # which is 1/100 of a voxel
+    assert dot(inward, segments.normal[:, hits]).max() < -0.99999
+    turned = bounces.incident_part * bounces.incident + bounces.normal_part * bounces.facing_normal
+    is_true = (dot(bounces.incident, segments.normal[:, segments.parent]) < 0) == (
+        segments.medium[segments.parent] != LIQUID
+    )
+    assert (turned - segments.direction)[:, later][:, is_true[later]].abs().max() < 3e-3
+
+    is_wet, absorption = segments.medium == LIQUID, 0.02 * torch.tensor([[6], [2], [1]])
+    weight = (-absorption * segments.medium_length * is_wet).exp()
+    for rows in segments.depths[1:]:
+        weight[:, rows] *= weight[:, segments.parent[rows]] * bounces.share[rows]
     seen = (
         weight
-        * sky_in(sky, context.sky.sharp, legs.direction)
+        * sky_lookup(sky, context.sky.sharp, segments.direction)
         * ~hits
         * (1 + is_wet * (1.333**2 - 1))
     )
-    colors = torch.zeros(1024, 3).index_add(0, legs.ray, seen.T)
-    assert (colors - legs.colors).abs().mean() < 1e-3  # a few rays graze the surface
+    colors = torch.zeros(1024, 3).index_add(0, segments.ray, seen.T)
+    assert (colors - segments.colors).abs().mean() < 1e-3  # a few rays graze the surface
 
 
 def test_a_gradient_changes_no_picture_and_repeats(tmp_path):

@@ -6,7 +6,7 @@ import torch
 
 import volfluid as vf
 from tests.shapes import block, studio, volume_of
-from volfluid.renderers.camera import camera_matrices
+from volfluid.renderers.cameras.placement import camera_matrices
 
 TILES = {"height": 0.0, "colors": [[1, 1, 1]], "contrast": 1, "tile": 0.1, "center": [0, 0, 0]}
 

@@ -4,39 +4,75 @@ A ray that a facet would send to the wrong side of the surface is mirrored back.
 its further bounces between facets, so a rough surface loses no light.
 """
 
+# ruff: noqa: SIM102 - an `if qd.static(...)` must stand alone, or its body is always compiled
+
 import math
 
-from volfluid.core.runtime import Vec, func, qd
-from volfluid.renderers.samplers.sampling import about
+from volfluid.core.runtime import Static, Vec, func, qd
+from volfluid.renderers.bsdfs.bsdf import BSDF
+from volfluid.renderers.samplers.directions import direction_about
 
 
 @func
-def _stretched(direction: Vec, normal: Vec, alpha: float) -> Vec:
+def _stretch(direction: Vec, normal: Vec, alpha: float) -> Vec:
+    """Scale the part of `direction` that lies in the surface by α, and normalise it."""
     return (alpha * direction + (1.0 - alpha) * direction.dot(normal) * normal).normalized(1e-20)
 
 
 @func
-def visible_normal(normal: Vec, back: Vec, alpha: float, u: float, v: float) -> Vec:
-    """Map two uniform numbers to a facet's normal, as it is seen from the direction `back`.
+def sample_facet(features: Static, bsdf: BSDF, direction: Vec, u: float, v: float) -> Vec:
+    """Map two uniform numbers to the normal of a facet that a ray along `direction` can see.
 
-    It samples a spherical cap, as Dupuy and Benyoub (2023) do.
+    It samples a spherical cap, as Dupuy and Benyoub (2023) do. A smooth surface has one facet.
     """
-    seen = _stretched(back, normal, alpha)
-    rise = qd.max(seen.dot(normal), 0.0)
-    return _stretched(about(normal, (1.0 - u) * (1.0 + rise) - rise, v) + seen, normal, alpha)
+    facet = bsdf.normal
+    if qd.static(features.has_roughness):
+        if bsdf.roughness > 0.0:
+            viewer = _stretch(-direction, bsdf.normal, bsdf.roughness)
+            cos_viewer = qd.max(viewer.dot(bsdf.normal), 0.0)
+            on_cap = direction_about(bsdf.normal, (1.0 - u) * (1.0 + cos_viewer) - cos_viewer, v)
+            facet = _stretch(on_cap + viewer, bsdf.normal, bsdf.roughness)
+    return facet
 
 
 @func
-def to_side(direction: Vec, normal: Vec) -> Vec:
-    """Return `direction`, or its mirror image if that is on the side of `normal`."""
-    return direction - 2.0 * qd.min(direction.dot(normal), 0.0) * normal
+def fold_to_side(features: Static, direction: Vec, normal: Vec) -> Vec:
+    """Return `direction`, mirrored in the surface if it is not on the side of `normal`."""
+    folded = direction
+    if qd.static(features.has_roughness):
+        folded -= 2.0 * qd.min(direction.dot(normal), 0.0) * normal
+    return folded
 
 
 @func
-def reflection_density(normal: Vec, back: Vec, way: Vec, alpha: float) -> float:
-    """Return the density per steradian with which a `visible_normal` reflects into `way`."""
-    cosine, total = qd.max(back.dot(normal), 0.0), 0.0
-    for sign in qd.static((0.0, 2.0)):
-        rise = (back + way - sign * way.dot(normal) * normal).normalized(1e-20).dot(normal)
-        total += qd.select(rise > 0.0, alpha**2 / (1.0 + (alpha**2 - 1.0) * rise**2) ** 2, 0.0)
-    return float(total / (2 * math.pi * (cosine + qd.sqrt(alpha**2 + (1 - alpha**2) * cosine**2))))
+def half_vector(direction: Vec, toward_light: Vec) -> Vec:
+    """Return the normal of the facet that mirrors a ray along `direction` toward the light."""
+    return (toward_light - direction).normalized(1e-20)
+
+
+@func
+def _scaled_ggx(cos_facet: float, alpha: float) -> float:
+    """Return π times GGX's density of facets, at the cosine between a facet and the surface."""
+    density = alpha**2 / (1.0 + (alpha**2 - 1.0) * cos_facet**2) ** 2
+    return float(qd.select(cos_facet > 0.0, density, 0.0))
+
+
+@func
+def reflection_pdf(bsdf: BSDF, direction: Vec, toward_light: Vec, angular_radius: float) -> float:
+    """Return the density per steradian with which a sampled facet reflects toward a light.
+
+    As no light is lost, that is also the BSDF times the cosine, apart from Fresnel's factor. The
+    light's `angular_radius` widens the lobe, which stands for an integral over the light.
+    """
+    alpha = qd.min(qd.sqrt(bsdf.roughness**2 + 0.25 * angular_radius**2), 1.0)
+    cos_light = toward_light.dot(bsdf.normal)
+    cos_viewer = qd.max(-direction.dot(bsdf.normal), 0.0)
+
+    # A ray gets there directly, or by `fold_to_side` from below the surface.
+    below = toward_light - 2.0 * cos_light * bsdf.normal
+    direct = _scaled_ggx(half_vector(direction, toward_light).dot(bsdf.normal), alpha)
+    folded = _scaled_ggx(half_vector(direction, below).dot(bsdf.normal), alpha)
+
+    # 4π cos θ / G₁, with Smith's masking function G₁.
+    masking = 2 * math.pi * (cos_viewer + qd.sqrt(alpha**2 + (1 - alpha**2) * cos_viewer**2))
+    return float(qd.select(cos_light > 0.0, (direct + folded) / masking, 0.0))

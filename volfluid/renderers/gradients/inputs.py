@@ -1,4 +1,4 @@
-"""The tensors that a picture can have gradients for, and the scene that they add up to."""
+"""The tensors that a picture can have gradients for, and their changes as the replay takes them."""
 
 import math
 from collections.abc import Mapping
@@ -7,96 +7,116 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from volfluid.core.errors import InputError
-from volfluid.core.maths.autograd import nudge
-from volfluid.core.transfer import to_device
-from volfluid.renderers.camera import to_world
+from volfluid.core.pytorch.autograd import zero_with_gradient
+from volfluid.core.pytorch.transfer import to_device
+from volfluid.renderers.cameras.view import to_world
 from volfluid.renderers.context import RenderContext
-from volfluid.renderers.gradients.replay import Changes
-from volfluid.scene.look import SkyPicture
-from volfluid.scene.parameters import with_values_of
-from volfluid.scene.schema import Scene
-from volfluid.volume.padding import pad
-from volfluid.volume.volume import narrow_band_of
 
-IOR, ABSORPTION, SKY = "material.ior", "material.absorption", "environment.sky"
-POSITION, LOOK_AT, FOV = "camera.position", "camera.look_at", "camera.fov"
+# The keys of `parameters`.
+IOR = "material.ior"
+ABSORPTION = "material.absorption"
+SKY = "environment.sky"
+POSITION = "camera.position"
+LOOK_AT = "camera.look_at"
+FOV = "camera.fov"
 PARAMETERS = IOR, ABSORPTION, SKY, POSITION, LOOK_AT, FOV
-POSE, VALUES = "camera_to_world", "values"  # which come with a `Camera`, and with a `Volume`
+
+# The keys of the tensors that come with a `vf.Camera`, and with the frame's volume.
+POSE = "camera_to_world"
+VALUES = "values"
 
 
-def sky_picture(parameters: Mapping[str, Tensor]) -> SkyPicture | None:
-    if (sky := parameters.get(SKY)) is None or sky.ndim < 2:
-        return None
-    if sky.ndim != 3 or sky.shape[2] != 3 or min(sky.shape) < 2:
-        raise InputError(
-            f"parameters: expected {SKY} as (3,), or as (H, W, 3) from 2 by 2 on, got "
-            f"{tuple(sky.shape)}"
-        )
-    if not bool((sky.isfinite() & (sky >= 0)).all()):
-        raise InputError(f"parameters: {SKY} has values below 0 or not finite; clamp them")
-    return SkyPicture(sky.detach().to("cpu", torch.float32, copy=True).numpy())
+class InputChanges(NamedTuple):
+    """What a picture depends on. All but `padded` are zeros, which may have a graph."""
+
+    padded: Tensor  # the narrow band's padded bricks themselves, flat
+    log_ior: Tensor
+    extinction: Tensor  # (3,) per spacing
+    sky: Tensor  # (3,), or (H, W, 3)
+    eye: Tensor  # (3,) in spacings
+    camera_frame: Tensor  # (3, 3) the matrix from a camera ray's direction to its change
 
 
-def scene_with(scene: Scene, parameters: Mapping[str, Tensor], *, has_camera: bool) -> Scene:
-    """Return `scene` with the `parameters`' values. A sky's picture is left to the caller."""
-    is_moving = scene.camera.keyframes or scene.camera.orbit
-    if (has_camera or is_moving) and (keys := sorted({POSITION, LOOK_AT, FOV} & set(parameters))):
-        cause = "the camera that is given" if has_camera else "the scene's moving camera"
-        raise InputError(
-            f"parameters: {keys[0]} would be overruled by {cause}; give its tensor to vf.Camera"
-        )
-    plain = {SKY: torch.ones(3)} if SKY in parameters and parameters[SKY].ndim > 1 else {}
-    return with_values_of(scene, {**parameters, **plain})
+def _camera_pose(context: RenderContext, tensors: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+    """Return the camera's position and its (3, 3) frame, as functions of the `tensors`.
 
+    A ray's direction is a fixed sum of the frame's columns. Both are float64 on the CPU.
+    """
 
-class _Pose(NamedTuple):
-    """A camera in the world."""
-
-    position: Tensor
-    frame: Tensor  # (3, 3) whose columns a ray's direction is a fixed sum of
-
-
-def _pose(context: RenderContext, tensors: Mapping[str, Tensor]) -> _Pose:
-    """Return the camera's pose as float64 on the CPU, as a function of the `tensors`."""
-    camera, known = context.scene.camera, torch.from_numpy(to_world(context.view))
-
-    def live(key: str, value: object) -> Tensor:
-        own = torch.as_tensor(value, dtype=torch.float64)
-        return own + nudge(tensors[key]).to(own).view_as(own) if key in tensors else own
+    def with_graph(key: str, value: object) -> Tensor:
+        plain = torch.as_tensor(value, dtype=torch.float64)
+        if key not in tensors:
+            return plain
+        return plain + zero_with_gradient(tensors[key]).to(plain).view_as(plain)
 
     if POSE in tensors:
-        pose = live(POSE, known[: len(tensors[POSE])])
-        return _Pose(pose[:3, 3], pose[:3, :3])
-    position, fov = live(POSITION, camera.position), live(FOV, camera.fov)
-    back = torch.nn.functional.normalize(position - live(LOOK_AT, camera.look_at), dim=0)
+        rows = len(tensors[POSE])  # three or four
+        pose = with_graph(POSE, to_world(context.view)[:rows])
+        return pose[:3, 3], pose[:3, :3]
+
+    camera = context.settings.camera
+    position = with_graph(POSITION, camera.position)
+    back = torch.nn.functional.normalize(position - with_graph(LOOK_AT, camera.look_at), dim=0)
     level = torch.stack([back[2], 0 * back[1], -back[0]])
-    if level.norm() <= 1e-6:  # straight up or down, as in `basis`
+    if level.norm() <= 1e-6:  # the camera looks straight up or down, as in `basis`
         level = back.new_tensor([1, 0, 0]) - back[0] * back
-    right, wide = level / level.norm(), (fov * (math.pi / 360)).tan()
-    return _Pose(
-        position, torch.stack([wide * right, wide * torch.linalg.cross(back, right), back], 1)
-    )
+    right = level / level.norm()
+    up = torch.linalg.cross(back, right)
+
+    half_height = (with_graph(FOV, camera.fov) * (math.pi / 360)).tan()
+    return position, torch.stack([half_height * right, half_height * up, back], 1)
 
 
-def changes_of(context: RenderContext, tensors: Mapping[str, Tensor]) -> Changes:
+def _padded_bricks(context: RenderContext, values: Tensor | None) -> Tensor:
+    """Return the bricks that rays march through, as a function of the volume's `values`."""
+    prepared = context.prepared
+    band = prepared.frame.volume.narrow_band
+    if values is not None and len(values) and len(band.bricks):
+        return band.padded(values.to(context.eye)).view(-1)
+    padded: Tensor = prepared.with_liquid(prepared.surface_kind).world.liquid.values
+    return padded
+
+
+def input_changes(context: RenderContext, tensors: Mapping[str, Tensor]) -> InputChanges:
     """Return what the replay needs, as functions of the `tensors`."""
-    prepared, like = context.prepared, context.eye
-    padded = prepared.with_liquid(prepared.surface_kind).world.liquid.values
-    bricks, band, _ = narrow_band_of(prepared.frame.volume)
-    if VALUES in tensors and len(bricks) and len(tensors[VALUES]):
-        around = band.around.view(-1, 3, 3, 3)
-        padded = pad(tensors[VALUES].to(like), around, "compiled", band.level).view(-1)
+    prepared = context.prepared
+    like = context.eye
 
     def change(key: str, *shape: int) -> Tensor:
-        return nudge(tensors[key]).to(like) if key in tensors else like.new_zeros(shape)
+        return (
+            zero_with_gradient(tensors[key]).to(like) if key in tensors else like.new_zeros(shape)
+        )
 
-    position, frame = _pose(context, tensors)
-    return Changes(
-        padded,
-        change(IOR) / (prepared.material.ior or 1.0),
-        change(ABSORPTION, 3) * prepared.spacing,
-        change(SKY, 3),
-        to_device(nudge(position) / prepared.spacing, like.device).to(like.dtype),
-        to_device(nudge(frame) @ frame.detach().inverse(), like.device).to(like.dtype),
+    def uploaded(tensor: Tensor) -> Tensor:
+        return to_device(tensor, like.device).to(like.dtype)
+
+    position, frame = _camera_pose(context, tensors)
+    return InputChanges(
+        padded=_padded_bricks(context, tensors.get(VALUES)),
+        log_ior=change(IOR) / prepared.material.ior,
+        extinction=change(ABSORPTION, 3) * prepared.spacing,
+        sky=change(SKY, 3),
+        eye=uploaded(zero_with_gradient(position) / prepared.spacing),
+        camera_frame=uploaded(zero_with_gradient(frame) @ frame.detach().inverse()),
     )
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.renderers.api.parameters
+
+    scene_with = volfluid.renderers.api.parameters.scene_with
+    sky_picture = volfluid.renderers.api.parameters.sky_picture
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {
+            "scene_with": ("volfluid.renderers.api.parameters", "scene_with"),
+            "sky_picture": ("volfluid.renderers.api.parameters", "sky_picture"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

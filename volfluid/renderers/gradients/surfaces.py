@@ -1,105 +1,142 @@
-"""What happens at the ends of recorded legs, to the first order. Vectors are (3, N)."""
+"""The surfaces at the ends of path segments, and the bounces off them, to the first order."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.autograd import nudge
-from volfluid.renderers.gradients.field import field_at
-from volfluid.renderers.gradients.recording import Legs
+from volfluid.core.pytorch.autograd import zero_with_gradient
+from volfluid.renderers.gradients.field import sample_level_set
+from volfluid.renderers.gradients.finite_differences import solid_normal_jacobians
+from volfluid.renderers.gradients.path_segments import PathSegments
+from volfluid.renderers.gradients.vectors import dot, perpendicular_part
+from volfluid.renderers.integrators.whitted.segments import METAL_ETA
 from volfluid.renderers.prepared import PreparedFrame
 from volfluid.renderers.shapes.hit import LIQUID_SURFACE, MISS
 
-
-def dot(a: Tensor, b: Tensor) -> Tensor:
-    (ax, ay, az), (bx, by, bz) = a.unbind(0), b.unbind(0)
-    return (ax * bx).addcmul(ay, by).addcmul(az, bz)
+_FLAT = 1e-6  # a gradient of the fill, per spacing, below which the surface has no place
 
 
-def across(change: Tensor, direction: Tensor) -> Tensor:
-    """Return the part of a `change` that is at right angles to a unit `direction`."""
-    return change - direction * dot(change, direction)
+class EndSurfaces(NamedTuple):
+    """The surface at each segment's end. The two changes are zeros with the volume's graph."""
+
+    geometric_normal: Tensor  # unit, or zero in the sky
+    displacement: Tensor  # (N,) how far the surface moves along that
+    normal_change: Tensor  # of the shading normal, if the hit stays in place
+    normal_jacobian: Tensor  # (3, 3, N) and its change as the hit moves along each axis
 
 
-class Surfaces(NamedTuple):
-    """The surface at each leg's end. `rise` and `tilt` are zeros with the volume's graph."""
+def end_surfaces(prepared: PreparedFrame, padded: Tensor, segments: PathSegments) -> EndSurfaces:
+    """Return how the surfaces depend on the `padded` bricks of the frame's narrow band."""
+    solids = EndSurfaces(
+        geometric_normal=torch.where(segments.primitive == MISS, 0.0, segments.normal),
+        displacement=torch.zeros_like(segments.distance),
+        normal_change=torch.zeros_like(segments.normal),
+        normal_jacobian=solid_normal_jacobians(segments.lit_world.traceable, segments.log),
+    )
+    on_liquid = (segments.primitive == LIQUID_SURFACE).nonzero()[:, 0]
+    if not len(on_liquid):
+        return solids
 
-    plane: Tensor  # its true unit normal, or zero in the sky
-    rise: Tensor  # (N,) how far it moves along that
-    tilt: Tensor  # the change of its shading normal, where the hit stays in place
-    turning: Tensor  # (3, 3, N) and where that moves along each axis
+    fill = sample_level_set(prepared, padded, segments.end_point.index_select(1, on_liquid))
+    steepness = dot(fill.gradient, fill.gradient).sqrt()
+    length_per_fill = (steepness > _FLAT) / steepness.clamp_min(_FLAT)
 
+    # The shading normal is the spline's gradient times `to_normal`. Where the liquid lies flush
+    # against a tank's wall it is the wall's instead, and does not change.
+    normal = segments.normal.index_select(1, on_liquid)
+    spline_gradient = fill.spline_gradient.detach()
+    to_normal = -dot(spline_gradient, spline_gradient).clamp_min(1e-12).rsqrt()
+    is_along_axis = normal.abs().amax(0) >= 1
+    is_the_splines = to_normal * dot(spline_gradient, normal) > 1 - 1e-5
+    to_normal = torch.where(is_along_axis & ~is_the_splines, 0.0, to_normal)
 
-def surfaces_of(prepared: PreparedFrame, padded: Tensor, legs: Legs) -> Surfaces:
-    plane = legs.normal * (legs.primitive != MISS)
-    rise, tilt = torch.zeros_like(legs.distance), torch.zeros_like(plane)
-    if not len(rows := (legs.primitive == LIQUID_SURFACE).nonzero()[:, 0]):
-        return Surfaces(plane, rise, tilt, legs.turning())
-    field = field_at(prepared, padded, legs.point.index_select(1, rows))
-    normal, smooth = legs.normal.index_select(1, rows), field.smooth.detach()
-    scale = -dot(smooth, smooth).clamp_min(1e-12).rsqrt()
-    # Where the liquid lies flush against a tank's wall, its normal is that of the wall.
-    scale = scale * ((normal.abs().amax(0) < 1) | (scale * dot(smooth, normal) > 1 - 1e-5))
-    turning = torch.stack([across(row * scale, normal) for row in field.bend])
-    steepness = dot(field.slope, field.slope).sqrt()
-    inverse = (steepness > 1e-6) / steepness.clamp_min(1e-6)
-    return Surfaces(
-        plane.index_copy(1, rows, field.slope * -inverse),
-        rise.index_copy(0, rows, nudge(field.height) * inverse),
-        tilt.index_copy(1, rows, across(nudge(field.smooth) * scale, normal)),
-        legs.turning().contiguous().index_copy_(2, rows, turning),
+    normal_change = perpendicular_part(zero_with_gradient(fill.spline_gradient) * to_normal, normal)
+    jacobian = [perpendicular_part(row * to_normal, normal) for row in fill.spline_hessian]
+    return EndSurfaces(
+        solids.geometric_normal.index_copy(1, on_liquid, fill.gradient * -length_per_fill),
+        solids.displacement.index_copy(
+            0, on_liquid, zero_with_gradient(fill.value) * length_per_fill
+        ),
+        solids.normal_change.index_copy(1, on_liquid, normal_change),
+        solids.normal_jacobian.contiguous().index_copy_(2, on_liquid, torch.stack(jacobian)),
     )
 
 
-def fresnel(
-    cos_in: Tensor, eta: Tensor, is_refracted: Tensor, is_whole: Tensor
+def _fresnel(
+    cos_in: Tensor, eta: Tensor, is_transmitted: Tensor, has_all_light: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Return how much of the facing normal a new direction has, and its share of the radiance.
-
-    It is the twin of `fresnel_dielectric`. The rest of that direction is the old one, times `eta`
-    if it is refracted. A branch that `is_whole` has the light of both.
-    """
+    """Return `Bounces.normal_part` and `Bounces.share`. It is the twin of `fresnel_dielectric`."""
     cos_out = (1 - eta * eta * (1 - cos_in * cos_in)).clamp_min(1e-8).sqrt()
-    s = (eta * cos_in - cos_out) / (eta * cos_in + cos_out)
-    p = (cos_in - eta * cos_out) / (cos_in + eta * cos_out)
-    reflectance = 0.5 * (s * s + p * p)
-    share = torch.where(is_refracted, 1 - reflectance, reflectance).masked_fill(is_whole, 1.0)
-    along = torch.where(is_refracted, eta * cos_in - cos_out, 2 * cos_in)
-    return along, torch.where(is_refracted, share * eta * eta, share)
+    r_s = (eta * cos_in - cos_out) / (eta * cos_in + cos_out)
+    r_p = (cos_in - eta * cos_out) / (cos_in + eta * cos_out)
+    reflectance = 0.5 * (r_s * r_s + r_p * r_p)
+
+    share = torch.where(is_transmitted, 1 - reflectance, reflectance)
+    share = share.masked_fill(has_all_light, 1.0)
+    normal_part = torch.where(is_transmitted, eta * cos_in - cos_out, 2 * cos_in)
+    return normal_part, torch.where(is_transmitted, share * eta * eta, share)
 
 
 class Bounces(NamedTuple):
-    """How each leg starts from the one before. With c the cosine at which that one arrives,
+    """How each segment starts from its parent, and the derivatives of that.
 
-    its direction is `scale` x that one's + `along` x `facing`, and it has a `share` of the light.
+    Its direction is `incident_part` x `incident` + `normal_part` x `facing_normal`, and it gets a
+    `share` of its parent's weight. `x_by_cos` is the derivative of x by the cosine of incidence,
+    and `x_by_ior` that by the logarithm of the liquid's index.
     """
 
-    arriving: Tensor
-    facing: Tensor
+    incident: Tensor  # the parent's direction
+    facing_normal: Tensor  # on the parent's side
     side: Tensor  # (N,) 1 where that is the outward normal, and else -1
-    scale: Tensor
-    along: Tensor
+    incident_part: Tensor
+    normal_part: Tensor
     share: Tensor
-    along_by_c: Tensor
-    growth_by_c: Tensor  # of the share's logarithm
-    turn_by_ior: Tensor  # by the logarithm of the liquid's index
-    growth_by_ior: Tensor
+    normal_part_by_cos: Tensor
+    log_share_by_cos: Tensor
+    direction_by_ior: Tensor
+    log_share_by_ior: Tensor
+
+    def rows(self, rows: slice) -> "Bounces":
+        return Bounces._make(values[..., rows] for values in self)
 
 
-def bounces_of(legs: Legs) -> Bounces:
-    arriving, normal = (one.index_select(1, legs.parent) for one in (legs.direction, legs.normal))
-    cosine, eta, sense = dot(arriving, normal), legs.eta[legs.parent], legs.sense[legs.parent]
-    side, ratio = -cosine.sign(), eta.abs().clamp_min(1e-3)
+def bounces_of(segments: PathSegments) -> Bounces:
+    incident = segments.direction.index_select(1, segments.parent)
+    normal = segments.normal.index_select(1, segments.parent)
+    cosine = dot(incident, normal)
+    side = -cosine.sign()
+    logged_eta = segments.eta[segments.parent]
+    eta = logged_eta.abs().clamp_min(1e-3)
+    has_all_light = segments.is_merged | (logged_eta == METAL_ETA)
+
     with torch.enable_grad():
-        given = cosine.abs().requires_grad_(), torch.zeros_like(eta).requires_grad_()
-        is_whole = legs.is_merged | (eta < 0)
-        along, share = fresnel(given[0], ratio * (1 + given[1]), legs.is_refracted, is_whole)
-        by_along, by_growth = (
-            torch.autograd.grad(one.sum(), given, retain_graph=True)
-            for one in (along, share.clamp_min(1e-6).log())
+        cos_in = cosine.abs().requires_grad_()
+        log_eta_change = torch.zeros_like(eta).requires_grad_()
+        variables = cos_in, log_eta_change
+        normal_part, share = _fresnel(
+            cos_in, eta * (1 + log_eta_change), segments.is_transmitted, has_all_light
         )
-    facing, scale = normal * side, ratio.where(legs.is_refracted, 1.0)
-    turn = (facing * by_along[1] + arriving * (ratio * legs.is_refracted)) * sense
-    known = arriving, facing, side, scale, along.detach(), share.detach()
-    return Bounces(*known, by_along[0], by_growth[0], turn, by_growth[1] * sense)
+        normal_part_by_cos, normal_part_by_eta = torch.autograd.grad(
+            normal_part.sum(), variables, retain_graph=True
+        )
+        log_share_by_cos, log_share_by_eta = torch.autograd.grad(
+            share.clamp_min(1e-6).log().sum(), variables
+        )
+
+    facing_normal = normal * side
+    incident_part_by_eta = eta.where(segments.is_transmitted, 0.0)
+    direction_by_eta = facing_normal * normal_part_by_eta + incident * incident_part_by_eta
+    eta_by_ior = segments.eta_exponent[segments.parent]
+    return Bounces(
+        incident=incident,
+        facing_normal=facing_normal,
+        side=side,
+        incident_part=eta.where(segments.is_transmitted, 1.0),
+        normal_part=normal_part.detach(),
+        share=share.detach(),
+        normal_part_by_cos=normal_part_by_cos,
+        log_share_by_cos=log_share_by_cos,
+        direction_by_ior=direction_by_eta * eta_by_ior,
+        log_share_by_ior=log_share_by_eta * eta_by_ior,
+    )

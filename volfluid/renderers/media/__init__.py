@@ -1,1 +1,4 @@
-"""How the inside of a liquid, of foam or of smoke absorbs and scatters light."""
+"""Participating media: how liquid, smoke and whitewater absorb and scatter light.
+
+Lengths are in particle spacings, and coefficients are linear RGB per spacing.
+"""

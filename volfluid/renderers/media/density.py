@@ -1,13 +1,15 @@
-"""The volume as a medium with no surface: a density from 0 to 1 that absorbs and scatters."""
+"""A medium with no surface, such as smoke, scaled by a grid of densities from 0 to 1."""
 
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
+from volfluid.core.maths.inline import FAR
 from volfluid.core.runtime import (
     Cost,
     Floats,
+    InOut,
     Ints,
     Vec,
     floats,
@@ -20,53 +22,51 @@ from volfluid.core.runtime import (
     tasks,
     vec,
 )
-from volfluid.renderers.bsdfs.materials import Materials, medium_of
-from volfluid.renderers.media.dense_grid import (
-    DenseGrid,
-    grid_span,
-    grid_value,
-    no_grid,
-    node_position,
-)
-from volfluid.renderers.media.medium import LIQUID
-from volfluid.renderers.media.mixture import local_medium
-from volfluid.renderers.prepared import PreparedFrame
-from volfluid.volume.volume import within
+from volfluid.renderers.media.dense_grid import DenseGrid, grid_span, grid_value, node_position
+from volfluid.renderers.media.medium import Medium, load_medium, transmittance
+from volfluid.renderers.media.mixture import Mixture, local_medium
+from volfluid.renderers.samplers.independent import RandomStream
+from volfluid.renderers.shapes.hit import LIQUID, Ray
+from volfluid.solids.transforms import Array
+from volfluid.volume.sparse_grid import SparseGrid
 
 _SHARPNESS = 4.0  # a liquid's fill falls off over several spacings, and its density must not
+_MAJORANT_MARGIN = 1.1  # so that the weight of a null collision never divides by 0
 
 
-def density_grid(prepared: PreparedFrame) -> DenseGrid:
-    """Return the density over the bounds of the liquid or the smoke."""
-    if prepared.liquid_bounds is None:
-        return no_grid(prepared.device)
-    bounds = prepared.liquid_bounds * prepared.spacing + prepared.origin
-    volume = within(prepared.frame.volume, bounds)
-    fill = floats(volume.dense())
-    has_surface = prepared.scene.material.has_surface
-    density = (fill - volume.level) * _SHARPNESS + 0.5 if has_surface else fill
-    density = torch.nn.functional.pad(density.clamp(0, 1) * (fill > 0), [1] * 6)
-    corner = prepared.local(volume.origin.cpu().numpy() - volume.cell_size)
-    scale = prepared.spacing / volume.cell_size
-    return DenseGrid(density.view(-1), tuple(corner), scale, *density.shape)
+def make_density(
+    volume: SparseGrid, bounds: Array, spacing: float, origin: Array, *, has_surface: bool
+) -> DenseGrid:
+    """Return the density of the liquid or the smoke within (2, 3) `bounds`.
+
+    The bounds and the result are in spacings about `origin`.
+    """
+    cropped = volume.cropped(bounds * spacing + origin)
+    fill = floats(cropped.dense())
+    density = (fill - cropped.level) * _SHARPNESS + 0.5 if has_surface else fill
+    density = torch.where(fill > 0, density.clamp(0, 1), 0.0)
+
+    padded = torch.nn.functional.pad(density, [1] * 6)  # with zeros, which then hold outside
+    corner = (cropped.origin.cpu().numpy() - cropped.cell_size - origin) / spacing
+    return DenseGrid(padded.view(-1), tuple(corner), spacing / cropped.cell_size, *padded.shape)
 
 
 @kernel
-def _weigh(materials: Materials, density: DenseGrid, out: Floats) -> None:
-    """Scale each node's density by how opaque the mixture is there, against its mean."""
+def _scale_by_mixture(mixture: Mixture, media: Floats, density: DenseGrid, out: Floats) -> None:
+    """Scale each node's density by the mixture's extinction there, over its mean."""
     schedule(Cost.LIGHT)
     for node in range(out.shape[0]):
-        mean = medium_of(materials, LIQUID)
-        here = local_medium(materials.mixture, mean, node_position(density, node))
+        mean = load_medium(media, LIQUID)
+        here = local_medium(mixture, mean, node_position(density, node))
         out[node] = density.values[node] * here.extinction.sum() / (mean.extinction.sum() + 1e-12)
 
 
-def shading_density(prepared: PreparedFrame, density: DenseGrid) -> DenseGrid:
-    """Return the density that casts the shadows. A mixture's all have its mean's hue."""
-    if prepared.shares is None:
+def shadow_density(density: DenseGrid, mixture: Mixture, media: Tensor) -> DenseGrid:
+    """Return the density that casts the shadows. A mixture's shadows all have its mean's hue."""
+    if not mixture.varies:
         return density
     out = torch.empty_like(density.values)
-    _weigh(prepared.without_liquid.world.materials, density, out)
+    _scale_by_mixture(mixture, media, density, out)
     return replace(density, values=out)
 
 
@@ -76,19 +76,22 @@ def _mark_nodes(density: DenseGrid, grid: DenseGrid, marks: Ints) -> None:
     schedule(Cost.ROW)
     for task in range(tasks(density.nx * density.ny, density.nz)):
         row, first, end = span(task, density.nz)
-        ratio, last = grid.scale / density.scale, ivec(grid.nx, grid.ny, grid.nz) - 1
-        start = (density.corner - grid.corner) * grid.scale
-        start += vec(row // density.ny, row % density.ny, 0) * ratio
-        marked = 0
+        voxel = grid.scale / density.scale  # this and the places below are in cells of `grid`
+        last_node = ivec(grid.nx, grid.ny, grid.nz) - 1
+        row_start = (density.corner - grid.corner) * grid.scale
+        row_start += vec(row // density.ny, row % density.ny, 0) * voxel
+
+        first_unmarked = 0  # along the row
         for z in range(first, end):
             if density.values[row * density.nz + z] > 0.0:
-                at = start + vec(0, 0, z * ratio)
-                low, high = qd.max(int(at - ratio), 0), qd.min(int(at + ratio) + 1, last)
-                for k in range(qd.max(low.z, marked), high.z + 1):
+                place = row_start + vec(0, 0, z * voxel)
+                low = qd.max(int(place - voxel), 0)
+                high = qd.min(int(place + voxel) + 1, last_node)
+                for k in range(qd.max(low.z, first_unmarked), high.z + 1):
                     for i in range(low.x, high.x + 1):
                         for j in range(low.y, high.y + 1):
                             marks[(i * grid.ny + j) * grid.nz + k] = 1
-                marked = high.z + 1
+                first_unmarked = high.z + 1
 
 
 def nodes_in_use(density: DenseGrid, grid: DenseGrid) -> Tensor:
@@ -104,10 +107,71 @@ def column_density(
 ) -> float:
     """Integrate the density along a ray, up to `limit`, by the midpoint rule."""
     enter, leave = grid_span(grid, origin, direction)
-    length, total = qd.min(leave, limit) - enter, 0.0
+    length = qd.min(leave, limit) - enter
+    total = 0.0
     if length > 0.0:
         steps = int(length / step) + 1
         for index in range(steps):
-            total += grid_value(grid, origin + (enter + (index + 0.5) * length / steps) * direction)
+            t = enter + (index + 0.5) * length / steps
+            total += grid_value(grid, origin + t * direction)
         total *= length / steps
     return total
+
+
+@func
+def density_transmittance(
+    grid: DenseGrid, medium: Medium, origin: Vec, direction: Vec, limit: float, step: float
+) -> Vec:
+    """Return the share of light that passes along a ray, up to `limit`."""
+    return transmittance(medium.extinction, column_density(grid, origin, direction, limit, step))
+
+
+@func
+def density_flight(
+    grid: DenseGrid, medium: Medium, ray: Ray, limit: float, random: InOut[RandomStream]
+) -> tuple[float, Vec]:
+    """Sample where a ray scatters by delta tracking. Return that distance or FAR, and its weight.
+
+    Collisions are proposed at a constant rate, the majorant, and accepted in proportion to the
+    mean scattering there. The weight accounts for absorption and for the colour channels.
+    """
+    mean_scattering = medium.scattering.sum() / 3.0
+    majorant = _MAJORANT_MARGIN * medium.extinction.max() + 1e-6
+    t, leave = grid_span(grid, ray.origin, ray.direction)
+    end = qd.min(leave, limit)
+
+    distance = FAR
+    weight = vec(1.0)
+    while distance == FAR:
+        t -= qd.log(1.0 - random.next_1d()) / majorant
+        if t >= end:
+            break
+        density = grid_value(grid, ray.origin + t * ray.direction)
+        if random.next_1d() * majorant < density * mean_scattering:
+            weight *= medium.scattering / mean_scattering
+            distance = t
+        else:  # a null collision
+            null_rate = majorant - density * medium.extinction
+            weight *= null_rate / (majorant - density * mean_scattering)
+    return distance, weight
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.renderers.prepared_media
+
+    density_grid = volfluid.renderers.prepared_media.density_grid
+    shading_density = volfluid.renderers.prepared_media.shading_density
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {
+            "density_grid": ("volfluid.renderers.prepared_media", "density_grid"),
+            "shading_density": ("volfluid.renderers.prepared_media", "shading_density"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -1,21 +1,59 @@
-"""Participating media: how the inside of a liquid absorbs and scatters light."""
+"""The coefficients of a medium, and the table that holds them."""
 
-import math
+from collections.abc import Sequence
 
-from volfluid.core.runtime import Vec, func, qd, struct
-from volfluid.renderers.samplers.sampling import about
+import torch
+from torch import Tensor
 
-AIR, LIQUID, FIRST_SOLID = range(3)  # rows of `Materials.media`. Each visible solid has one
+from volfluid.core.maths.inline import load_vec
+from volfluid.core.pytorch.transfer import upload
+from volfluid.core.runtime import Floats, Vec, func, qd, struct
+
+# The columns of the table.
+_IOR = 0
+_EXTINCTION = 1
+_SCATTERING = 4
+_ANISOTROPY = 7
+_ROW = 8
+
+_NOTHING = 0.0, 0.0, 0.0
 
 
 @struct
 class Medium:
-    """A homogeneous medium. Its coefficients are linear RGB, per particle spacing."""
+    """A homogeneous medium, or a varying one at a point or averaged along a ray."""
 
     ior: float
     extinction: Vec  # absorption plus scattering
     scattering: Vec
     anisotropy: float  # the g of `henyey_greenstein`
+
+
+def medium_row(
+    ior: float, extinction: Vec = _NOTHING, scattering: Vec = _NOTHING, anisotropy: float = 0.0
+) -> list[float]:
+    """Return a row for `media_table`. With only an index of refraction, the medium is clear."""
+    return [ior, *extinction, *scattering, anisotropy]
+
+
+def media_table(rows: Sequence[list[float]], device: torch.device) -> Tensor:
+    return upload([value for row in rows for value in row], device)
+
+
+@func
+def load_medium(table: Floats, index: int) -> Medium:
+    row = index * _ROW
+    return Medium(
+        ior=table[row + _IOR],
+        extinction=load_vec(table, row + _EXTINCTION),
+        scattering=load_vec(table, row + _SCATTERING),
+        anisotropy=table[row + _ANISOTROPY],
+    )
+
+
+@func
+def load_ior(table: Floats, index: int) -> float:
+    return float(table[index * _ROW + _IOR])
 
 
 @func
@@ -24,16 +62,25 @@ def transmittance(extinction: Vec, distance: float) -> Vec:
     return qd.exp(-extinction * distance)
 
 
-@func
-def henyey_greenstein(g: float, cosine: float) -> float:
-    """Return the phase function (1 - g²) / (4π (1 + g² - 2g cos θ)^1.5), per steradian."""
-    spread = 1.0 + g * g - 2.0 * g * cosine
-    return float((1.0 - g * g) / (4 * math.pi * spread * qd.sqrt(spread)))
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.renderers.media.phase
+    import volfluid.renderers.shapes.hit
 
+    AIR = volfluid.renderers.shapes.hit.AIR
+    LIQUID = volfluid.renderers.shapes.hit.LIQUID
+    henyey_greenstein = volfluid.renderers.media.phase.henyey_greenstein
+else:
 
-@func
-def sample_henyey_greenstein(anisotropy: float, direction: Vec, u: float, v: float) -> Vec:
-    """Map two uniform numbers to a scattered direction, with that density."""
-    g = qd.select(qd.abs(anisotropy) < 0.01, 0.01, anisotropy)
-    cosine = (1.0 + g * g - ((1.0 - g * g) / (1.0 - g + 2.0 * g * u)) ** 2) / (2.0 * g)
-    return about(direction, qd.math.clamp(cosine, -1.0, 1.0), v)
+    def __getattr__(name):
+        import importlib
+
+        moved = {
+            "AIR": ("volfluid.renderers.shapes.hit", "AIR"),
+            "LIQUID": ("volfluid.renderers.shapes.hit", "LIQUID"),
+            "henyey_greenstein": ("volfluid.renderers.media.phase", "henyey_greenstein"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -1,6 +1,6 @@
 """A scattering liquid's bulk optics: how much light it sends back, and how far light spreads in it.
 
-All values are per colour channel, and lengths are in particle spacings.
+The arrays have a value for each colour channel.
 """
 
 import functools
@@ -10,33 +10,57 @@ from typing import NamedTuple
 
 import numpy as np
 
-from volfluid.scene.materials import Material
-from volfluid.solids.shapes import Array
+from volfluid.scene.settings import MaterialSettings
+from volfluid.solids.transforms import Array
 
 # A liquid is dense if its light forgets its direction within about a spacing, or scatters twice
 # within one. A grid can then not resolve where the light first scatters, and need not.
-_DENSE_TRANSPORT, _DENSE_SCATTERING = 0.75, 2.0
+_DENSE_TRANSPORT = 0.75
+_DENSE_SCATTERING = 2.0
 # A liquid in which light goes less far is thinned until it does. It looks the same, and its flights
 # stay longer than the error of a hit.
-LEAST_REACH = 0.08
-_STREAMS, _THINNEST, _DOUBLINGS = 10, 2.0**-16, 36
+SHORTEST_DECAY_LENGTH = 0.08
+
+# The doubling method. Its last layer has an optical depth of 2^20, which is as good as endless.
+_STREAMS = 10  # directions on each side of the critical angle
+_AZIMUTHS = 64
+_FIRST_DEPTH = 2.0**-16
+_DOUBLINGS = 36
+
+
+class HalfSpaceOptics(NamedTuple):
+    """How an endlessly deep liquid returns diffuse light. `Turbidity` explains the fields."""
+
+    trapped: float
+    albedo: Array
+    slope: Array
+    cosine: float
 
 
 class Turbidity(NamedTuple):
-    """The constants of the diffusion equation, ∇²φ = κ²φ, and of its boundary."""
+    """The constants of the diffusion equation, ∇²φ = κ²φ, and of its boundary.
+
+    Attributes:
+        is_dense: whether light diffuses within about a spacing. If not, the liquid is a haze.
+        absorption: σa.
+        transport: σtr, the absorption plus the scattering times (1 - anisotropy).
+        trapped: the share of diffuse light from within that the surface reflects back.
+        albedo: the share of the entering light that a half space sends out again.
+        slope, cosine: along a ray that runs at a cosine μ to the normal within the liquid, the
+            radiance is the mean times 1 + slope x (cosine - μ).
+    """
 
     is_dense: bool
     absorption: Array
-    transport: Array  # absorption, plus scattering times 1 - anisotropy
-    trapped: float  # the share of diffuse light from within that the surface reflects
-    albedo: Array  # the share of the entering light that a deep body sends out again
-    # For a ray that runs at a cosine μ to the normal within, that is times 1 + slope (cosine - μ).
+    transport: Array
+    trapped: float
+    albedo: Array
     slope: Array
     cosine: float
 
     @property
     def leak(self) -> float:
-        """The flux out through a surface in the dark, over the fluence there (Marshak)."""
+        """The flux out through an unlit surface, over the fluence there (Marshak's condition)."""
         return (1 - self.trapped) / (2 * (1 + self.trapped))
 
     @property
@@ -47,7 +71,7 @@ class Turbidity(NamedTuple):
 
     @property
     def conductance(self) -> Array:
-        """The flux into a deep body over the fluence at its surface, which gives its `albedo`."""
+        """The flux into a half space over the fluence at its surface, which gives its `albedo`."""
         share = (1 - self.albedo) * (1 + self.trapped) / 2
         return np.asarray(self.leak * share / (1 - share))
 
@@ -57,66 +81,88 @@ class Turbidity(NamedTuple):
         return np.asarray(1 - 2 * inward / ((1 + self.trapped) * (self.leak + inward))).clip(0)
 
 
-def _reflectances(inner: Array, ior: float) -> Array:
-    """Return Fresnel's reflectance for rays from within, at these cosines."""
-    outer = np.sqrt((1 - ior**2 * (1 - inner**2)).clip(0))
-    s, p = (
-        (outer - ior * inner) / (outer + ior * inner),
-        (ior * outer - inner) / (ior * outer + inner),
-    )
-    return np.asarray((s * s + p * p) / 2)
+def _internal_reflectances(cos_inside: Array, ior: float) -> Array:
+    """Return Fresnel's reflectance for rays that meet the surface from within."""
+    cos_outside = np.sqrt((1 - ior**2 * (1 - cos_inside**2)).clip(0))
+    r_s = (cos_outside - ior * cos_inside) / (cos_outside + ior * cos_inside)
+    r_p = (ior * cos_outside - cos_inside) / (ior * cos_outside + cos_inside)
+    return np.asarray((r_s * r_s + r_p * r_p) / 2)
 
 
-def _half_space(albedo: Array, g: float, mu: Array, weights: Array) -> Array:
-    """Return the (channels, n, n) matrices from the radiance into a deep body to that out of it.
+def _streams(ior: float) -> tuple[Array, Array]:
+    """Return the cosines and the weights of two Gauss rules that meet at the critical angle."""
+    nodes, weights = np.polynomial.legendre.leggauss(_STREAMS)
+    critical_cosine = max(math.sqrt(1 - ior**-2), 0.3)  # an index near 1 would leave no interval
+    edges = 0.0, critical_cosine, 1.0
+    cosines = [low + (high - low) * (nodes + 1) / 2 for low, high in itertools.pairwise(edges)]
+    return np.concatenate(cosines), np.outer(np.diff(edges), weights / 2).ravel()
 
-    They come from doubling a thin layer (van de Hulst, 1963), averaged over the azimuth.
+
+def _phase_matrices(g: float, cosines: Array, weights: Array) -> tuple[Array, Array]:
+    """Return the shares that scatter from stream to stream, forward and backward.
+
+    They are the Henyey-Greenstein function, averaged over the azimuth.
     """
-    sines = np.outer(*[np.sqrt(1 - mu**2)] * 2)[..., None] * np.cos(
-        (np.arange(64) + 0.5) * math.pi / 64
-    )
-    forward, backward = (
-        (
-            (1 - g * g) / (1 + g * g - 2 * g * (sign * np.outer(mu, mu)[..., None] + sines)) ** 1.5
-        ).mean(2)
-        * (weights / 2)
-        for sign in (1, -1)
-    )
+    sines = np.sqrt(1 - cosines**2)
+    azimuths = (np.arange(_AZIMUTHS) + 0.5) * math.pi / _AZIMUTHS
+    sideways = np.outer(sines, sines)[..., None] * np.cos(azimuths)
+    vertical = np.outer(cosines, cosines)[..., None]
+
+    def shares(cos_theta: Array) -> Array:
+        phase = (1 - g * g) / (1 + g * g - 2 * g * cos_theta) ** 1.5
+        return np.asarray(phase.mean(2) * (weights / 2))
+
+    forward = shares(vertical + sideways)
+    backward = shares(-vertical + sideways)
     forward += np.diag(1 - (forward + backward).sum(1))  # what the few streams miss of its peak
-    one, step = np.eye(len(mu)), _THINNEST / mu[:, None]
-    reflected = step * albedo[:, None, None] * backward
-    passed = one + step * (albedo[:, None, None] * forward - one)
+    return forward, backward
+
+
+def _half_space_reflection(albedos: Array, g: float, cosines: Array, weights: Array) -> Array:
+    """Return the (channels, n, n) matrices from the radiance into a half space to that out of it.
+
+    They come from doubling a thin layer again and again (van de Hulst, 1963).
+    """
+    forward, backward = _phase_matrices(g, cosines, weights)
+    identity = np.eye(len(cosines))
+    slant_depth = _FIRST_DEPTH / cosines[:, None]
+    reflection = slant_depth * albedos[:, None, None] * backward
+    transmission = identity + slant_depth * (albedos[:, None, None] * forward - identity)
+
     for _ in range(_DOUBLINGS):
-        echoes = passed @ np.linalg.inv(one - reflected @ reflected)
-        reflected, passed = reflected + echoes @ reflected @ passed, echoes @ passed
-    return np.asarray(reflected)
-
-
-def deep_body(single: Array, g: float, ior: float) -> tuple[float, Array, Array, float]:
-    """Return the last four fields of a `Turbidity`, for any number of single-scattering albedos."""
-    nodes, parts = np.polynomial.legendre.leggauss(_STREAMS)
-    edges = 0.0, max(math.sqrt(1 - ior**-2), 0.3), 1.0  # apart at the critical angle
-    mu = np.concatenate([a + (b - a) * (nodes + 1) / 2 for a, b in itertools.pairwise(edges)])
-    weights = np.outer(np.diff(edges), parts / 2).ravel()
-    mirrored = _reflectances(mu, ior)
-    deep = _half_space(single, g, mu, weights)
-    radiance = np.linalg.solve(np.eye(len(mu)) - deep * mirrored, deep) @ (1 - mirrored)
-    leaving = 2 * weights * mu * (1 - mirrored)  # each stream's share of diffuse light from within
-    albedo, cosine = np.average(radiance, 1, leaving), float(np.average(mu, 0, leaving))
-    slope = radiance @ (leaving * (cosine - mu)) / (leaving @ (cosine - mu) ** 2) / (albedo + 1e-12)
-    trapped = 1 - float(leaving.sum())
-    return trapped, albedo, slope, cosine
+        with_interreflection = transmission @ np.linalg.inv(identity - reflection @ reflection)
+        reflection = reflection + with_interreflection @ reflection @ transmission
+        transmission = with_interreflection @ transmission
+    return np.asarray(reflection)
 
 
 @functools.lru_cache(maxsize=8)
-def turbidity_of(material: Material, spacing: float) -> Turbidity:
-    """Return the bulk optics of a resolved `material`."""
-    scattering, ior = np.array(material.scattering) * spacing, material.ior or 1.0
+def half_space_optics(albedos: tuple[float, ...], g: float, ior: float) -> HalfSpaceOptics:
+    """Solve for a half space under a flat surface, for any number of single-scattering albedos."""
+    cosines, weights = _streams(ior)
+    reflected_back = _internal_reflectances(cosines, ior)
+    passed = 1 - reflected_back
+    reflection = _half_space_reflection(np.array(albedos), g, cosines, weights)
+    identity = np.eye(len(cosines))
+    radiance = np.linalg.solve(identity - reflection * reflected_back, reflection) @ passed
+
+    # Fit a line to the radiance against the cosine, weighted by what each stream lets out.
+    leaving = 2 * weights * cosines * passed
+    albedo = np.average(radiance, 1, leaving)
+    mean_cosine = float(np.average(cosines, 0, leaving))
+    offsets = mean_cosine - cosines
+    slope = radiance @ (leaving * offsets) / (leaving @ offsets**2) / (albedo + 1e-12)
+    return HalfSpaceOptics(1 - float(leaving.sum()), albedo, slope, mean_cosine)
+
+
+def turbidity_of(material: MaterialSettings, spacing: float) -> Turbidity:
+    """Return the bulk optics of a `material`."""
+    scattering = np.array(material.scattering) * spacing
     absorption = np.array(material.absorption) * spacing
     transport = np.maximum(absorption + scattering * (1 - material.anisotropy), 1e-6)
     absorption = np.maximum(absorption, 1e-6 * transport)
-    is_dense = transport.min() > _DENSE_TRANSPORT
-    is_dense |= scattering.min() > _DENSE_SCATTERING
+    is_dense = transport.min() > _DENSE_TRANSPORT or scattering.min() > _DENSE_SCATTERING
 
-    bulk = deep_body(scattering / (scattering + absorption), material.anisotropy, ior)
-    return Turbidity(bool(is_dense), absorption, transport, *bulk)
+    albedos = tuple(scattering / (scattering + absorption))
+    half_space = half_space_optics(albedos, material.anisotropy, material.ior)
+    return Turbidity(bool(is_dense), absorption, transport, *half_space)

@@ -1,0 +1,201 @@
+"""How a path goes on from a surface: by which lobe of the BSDF, and when it splits."""
+
+# ruff: noqa: SIM102 - an `if qd.static(...)` must stand alone, or its body is always compiled
+
+from volfluid.core.runtime import InOut, Static, Vec, func, qd, struct, vec
+from volfluid.renderers.bsdfs.bsdf import (
+    BSDF,
+    Lobes,
+    reflected_ray,
+    reflected_weight,
+    transmitted_ray,
+    transmitted_weight,
+)
+from volfluid.renderers.bsdfs.diffuse import sample_diffuse
+from volfluid.renderers.bsdfs.dispatch import sample_bsdf
+from volfluid.renderers.integrators.branch_stack import BranchStack
+from volfluid.renderers.integrators.path.lighting import glint_along, has_highlights
+from volfluid.renderers.integrators.path.state import (
+    PathState,
+    play_roulette,
+    push_split,
+    throughput_in_air,
+)
+from volfluid.renderers.irradiance.maps import Lighting
+from volfluid.renderers.lights.sky import AMBIENT, BLURRED, MIRRORED
+from volfluid.renderers.shapes.hit import AIR, FLOOR, LIQUID, LIQUID_SURFACE, Hit
+from volfluid.renderers.world.materials import Materials, bsdf_at, ior_of, is_holdout
+
+# The sampler's dimensions at a surface.
+_DIRECTION_DIMENSION = 0
+_FACET_DIMENSION = 1
+_LOBE_DIMENSION = 2
+_ROULETTE_DIMENSION = 4
+
+# These four trade noise for time, and do not change the expected value.
+_FIRST_REFLECTIONS = 0.2  # the least share of paths that reflect at their first hit
+_SUN_REFLECTIONS = 0.8  # and the most, of those that a reflection would send toward the sun
+_SPLITTING_THROUGHPUT = 0.2  # a path with more takes both ways at a clear surface
+_SURE_SPLIT_THROUGHPUT = 0.05  # the weaker way goes on only by chance if it has less
+_MOST_PENDING_SPLITS = 4
+
+
+@struct
+class SurfaceSample:
+    """A path's random choices at one surface."""
+
+    lobes: Lobes
+    u: float  # with `v`, it gives a diffuse direction, and samples the lights
+    v: float
+    lobe_choice: float  # uniform too
+
+
+@func
+def count_coverage(
+    materials: Materials, features: Static, path: InOut[PathState], hit: Hit, is_cut_out: int
+) -> None:
+    """Count a hit of a path that `seeks_liquid`. In a cut-out, the background ends the path."""
+    is_on_wet_glass = hit.outside == LIQUID and hit.inside > LIQUID
+    is_on_liquid = hit.primitive == LIQUID_SURFACE or is_on_wet_glass
+    is_on_solid = hit.primitive > FLOOR and not is_holdout(materials, hit)
+    is_first = path.surface_hits == 0
+    is_foreground = is_first and (is_on_liquid or is_on_solid)
+
+    bsdf = bsdf_at(materials, features, path.ray, hit)
+    path.seeks_liquid = int(bsdf.has_transmission and not is_on_liquid)
+    path.coverage += vec(is_on_liquid, is_foreground, not path.seeks_liquid)
+    if is_cut_out and is_first and not is_foreground and path.ray.medium == AIR:
+        path.is_alive = 0
+
+
+@func
+def sample_surface(features: Static, path: InOut[PathState], hit: Hit, bsdf: BSDF) -> SurfaceSample:
+    """Move a path on to a hit, and draw its numbers there."""
+    path.surface_hits += 1
+    path.travelled += hit.distance
+    path.sampler.start_vertex(int(not bsdf.has_diffuse))
+    u, v = path.sampler.stratified_2d(_DIRECTION_DIMENSION)
+
+    # The liquid's surface needs no direction, so there `u` can choose the lobe. A coat needs both.
+    lobe_choice = u
+    if qd.static(features.has_specular_solids):
+        lobe_choice, _spare = path.sampler.stratified_2d(_LOBE_DIMENSION)
+
+    facet_u = 0.0
+    facet_v = 0.0
+    if qd.static(features.has_roughness):
+        if bsdf.roughness > 0.0:
+            facet_u, facet_v = path.sampler.stratified_2d(_FACET_DIMENSION)
+            path.blur = qd.sqrt(path.blur**2 + bsdf.roughness**2)
+
+    lobes = sample_bsdf(features, bsdf, path.ray.direction, facet_u, facet_v)
+    return SurfaceSample(lobes, u, v, lobe_choice)
+
+
+@func
+def _least_reflection_probability(
+    light: Lighting, path: PathState, bsdf: BSDF, lobes: Lobes
+) -> float:
+    """Return how often to reflect at least. Highlights are bright, though their share is small."""
+    least = 0.0
+    if path.surface_hits == 1 and bsdf.eta != 1.0:
+        least = _FIRST_REFLECTIONS
+    if not path.is_diffuse and path.ray.medium == AIR:
+        sun_image = glint_along(light, path, lobes.reflected, lobes.reflectance)
+        least = qd.max(least, qd.min(sun_image.max(), _SUN_REFLECTIONS))
+    return least
+
+
+@func
+def _push_weaker_lobe(
+    stack: InOut[BranchStack],
+    path: PathState,
+    hit: Hit,
+    bsdf: BSDF,
+    sample: SurfaceSample,
+    strength: float,
+    least_probability: float,
+) -> None:
+    """Split off a path along the weaker lobe: surely if it is strong enough, and else by chance."""
+    lobes = sample.lobes
+    is_reflection_stronger = lobes.reflectance > 0.5
+    share = qd.select(is_reflection_stronger, 1.0 - lobes.reflectance, lobes.reflectance)
+    probability = qd.min(qd.max(strength * share / _SURE_SPLIT_THROUGHPUT, least_probability), 1.0)
+    if sample.lobe_choice < probability:
+        ray = reflected_ray(path.ray, hit, bsdf, lobes)
+        factor = reflected_weight(lobes)
+        if is_reflection_stronger:
+            ray = transmitted_ray(hit, bsdf, lobes)
+            factor = transmitted_weight(bsdf, lobes)
+        push_split(stack, path, ray, factor / probability, probability)
+
+
+@func
+def choose_reflection_probability(
+    materials: Materials,
+    features: Static,
+    light: Lighting,
+    stack: InOut[BranchStack],
+    path: PathState,
+    hit: Hit,
+    bsdf: BSDF,
+    sample: SurfaceSample,
+) -> float:
+    """Return the probability with which a path takes the reflection lobe.
+
+    In a clear liquid a strong path splits, which is much less noisy than choosing. The weaker way
+    is then pushed, and the probability is 0 or 1.
+    """
+    probability = 0.0
+    if bsdf.has_reflection:
+        reflectance = sample.lobes.reflectance
+        least = _least_reflection_probability(light, path, bsdf, sample.lobes)
+        probability = qd.max(reflectance, least)
+
+        if qd.static(not (features.has_scattering or features.has_mixture)):
+            strength = throughput_in_air(path, ior_of(materials, path.ray.medium))
+            is_sharp = not path.is_diffuse and path.blur == 0.0
+            is_worth_it = strength > _SPLITTING_THROUGHPUT and stack.size < _MOST_PENDING_SPLITS
+            if bsdf.has_transmission and is_sharp and is_worth_it:
+                _push_weaker_lobe(stack, path, hit, bsdf, sample, strength, least)
+                probability = float(reflectance > 0.5)
+    return probability
+
+
+@func
+def _count_choice(path: InOut[PathState], factor: Vec, probability: float) -> None:
+    """Weight a path for a specular lobe that it has taken with a `probability`."""
+    path.throughput *= factor / probability
+    path.probability = qd.max(path.probability * probability, 1e-12)
+
+
+@func
+def leave_surface(
+    materials: Materials,
+    path: InOut[PathState],
+    hit: Hit,
+    bsdf: BSDF,
+    sample: SurfaceSample,
+    albedo: Vec,
+    reflection_probability: float,
+) -> None:
+    """Send a path on by one lobe of the BSDF. `albedo` is what its diffuse base reflects."""
+    path.sky_part = qd.select(path.blur > 0.0, BLURRED, MIRRORED)
+    if sample.lobe_choice < reflection_probability:
+        if has_highlights(path, bsdf):
+            path.sky_part = AMBIENT
+        path.ray = reflected_ray(path.ray, hit, bsdf, sample.lobes)
+        path.seeks_liquid = 0
+        _count_choice(path, reflected_weight(sample.lobes), reflection_probability)
+    elif bsdf.has_diffuse:
+        path.ray = sample_diffuse(path.ray, hit, sample.u, sample.v)
+        path.is_diffuse = 1
+        path.throughput *= albedo / (1.0 - reflection_probability)
+        u, _spare = path.sampler.stratified_2d(_ROULETTE_DIMENSION)
+        play_roulette(path, ior_of(materials, path.ray.medium), u)
+    else:
+        path.ray = transmitted_ray(hit, bsdf, sample.lobes)
+        _count_choice(path, transmitted_weight(bsdf, sample.lobes), 1.0 - reflection_probability)
+
+    if path.is_diffuse:
+        path.sky_part = AMBIENT

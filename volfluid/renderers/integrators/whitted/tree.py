@@ -1,0 +1,246 @@
+"""A ray's tree of branches: its state, and how a branch splits at a specular surface.
+
+The tree is cut down in three ways. A branch has a budget of bounces, after which it passes through
+liquid and glass unbent. A weak branch loses that budget at once. A negligible branch is not traced
+at all, and its sibling takes over its weight, so no light is lost.
+"""
+
+# ruff: noqa: SIM102 - an `if qd.static(...)` must stand alone, or its body is always compiled
+
+from volfluid.core.maths.inline import FAR, max_component
+from volfluid.core.runtime import InOut, Static, Vec, Vec2, func, qd, struct, vec, vec2
+from volfluid.renderers.bsdfs.bsdf import (
+    BSDF,
+    Lobes,
+    reflected_ray,
+    reflected_weight,
+    transmitted_ray,
+    transmitted_weight,
+)
+from volfluid.renderers.integrators.branch_stack import STACK_DEPTH, BranchStack
+from volfluid.renderers.integrators.whitted.rays import (
+    NEGLIGIBLE_WEIGHT,
+    ON_LIQUID,
+    ON_ROUGH,
+    ON_SPECULAR_SOLID,
+    WhittedSettings,
+)
+from volfluid.renderers.lights.sky import AMBIENT, BLURRED, DIRECT, MIRRORED
+from volfluid.renderers.shapes.hit import AIR, FIRST_SOLID, LIQUID, LIQUID_SURFACE, Hit, Ray
+from volfluid.renderers.world.materials import Materials, ior_of
+
+# A branch's link is LINK_STEP times the number of its parent's segment, plus these flags.
+TRANSMITTED = 1
+MERGED = 2  # it has taken over its sibling's weight
+LINK_STEP = 4
+FROM_CAMERA = -1
+
+# Total reflections that do not count as bounces, since trapped light would else leak out unbent.
+_FREE_IN_GLASS = 48  # the wall of a glass pipes light a long way
+_FREE_IN_LIQUID = 3  # for each bounce in the budget beyond _FEW_BOUNCES
+_FEW_BOUNCES = 5
+
+
+@struct
+class Branch:
+    """A ray of the tree, with what it has gone through since the camera."""
+
+    ray: Ray
+    weight: Vec  # the product of its Fresnel factors and its transmittances
+    travelled: float  # up to the ray's origin, which gives its footprint
+    bounces_left: int
+    blur: float  # the root of the sum of α² over the rough surfaces that it has met
+    sky_part: int  # the version of the sky that it sees; see `lights.sky`
+    link: int  # to its parent, for `segments`
+    entry_normal: Vec  # of the surface that it starts from, pointing away from the ray's side
+
+
+@struct
+class RayTree:
+    """What the branches of one ray share. The first six fields become its `TracedRays`."""
+
+    radiance: Vec
+    liquid_normal: Vec
+    liquid_distance: float
+    label: int
+    checker_gain: Vec
+    checker_place: Vec2
+
+    segments: int  # that have been traced
+    is_on_strongest: int  # whether the branch in hand has taken the stronger way at every split
+    seeks_liquid: int  # whether it has met nothing but glass
+    last_liquid_length: float  # of a segment in the liquid
+    free_in_glass: int  # total reflections that are left
+    free_in_liquid: int
+
+
+@func
+def new_tree(settings: WhittedSettings) -> RayTree:
+    return RayTree(
+        radiance=vec(0.0),
+        liquid_normal=vec(0.0),
+        liquid_distance=0.0,
+        label=0,
+        checker_gain=vec(0.0),
+        checker_place=vec2(FAR),
+        segments=0,
+        is_on_strongest=1,
+        seeks_liquid=1,
+        last_liquid_length=0.0,
+        free_in_glass=_FREE_IN_GLASS,
+        free_in_liquid=_FREE_IN_LIQUID * (settings.bounces - _FEW_BOUNCES),
+    )
+
+
+@func
+def root_branch(settings: WhittedSettings, ray: Ray) -> Branch:
+    return Branch(ray, vec(1.0), 0.0, settings.bounces, 0.0, DIRECT, FROM_CAMERA, -ray.direction)
+
+
+@func
+def is_first_segment(settings: WhittedSettings, branch: Branch) -> int:
+    return int(branch.bounces_left == settings.bounces)
+
+
+@func
+def _push_branch(stack: InOut[BranchStack], branch: Branch) -> None:
+    extras = branch.travelled, branch.bounces_left, branch.blur, branch.sky_part, branch.link
+    stack.push(branch.ray, branch.weight, extras)
+
+
+@func
+def pop_branch(tree: InOut[RayTree], stack: InOut[BranchStack]) -> Branch:
+    """Return the branch that was pushed last."""
+    tree.is_on_strongest = 0
+    tree.seeks_liquid = 0
+    ray, weight, extras = stack.pop()
+    travelled, bounces_left, blur, sky_part, link = extras
+    return Branch(
+        ray, weight, travelled, int(bounces_left), blur, int(sky_part), int(link), -ray.direction
+    )
+
+
+@func
+def look_for_liquid(
+    settings: WhittedSettings, tree: InOut[RayTree], branch: Branch, hit: Hit, bsdf: BSDF
+) -> None:
+    """Note a specular hit in the ray's label, and its depth and normal if it is on the liquid."""
+    is_on_liquid = hit.primitive == LIQUID_SURFACE
+    is_on_wet_glass = hit.outside == LIQUID and hit.inside != LIQUID
+    if is_first_segment(settings, branch) and not is_on_liquid:
+        tree.label = qd.min(tree.label, ON_SPECULAR_SOLID)
+
+    if is_on_liquid or is_on_wet_glass:
+        tree.liquid_normal = qd.select(is_on_liquid, hit.normal, -hit.normal)
+        tree.liquid_distance = qd.max(branch.travelled + hit.distance, 1e-6)
+        if tree.label != ON_ROUGH:
+            tree.label = ON_LIQUID
+    tree.seeks_liquid = int(bsdf.has_transmission and tree.liquid_distance == 0.0)
+
+
+@func
+def _child(parent: Branch, hit: Hit, ray: Ray, factor: Vec, link: int) -> Branch:
+    """Return a branch that starts where its `parent` has hit a surface."""
+    return Branch(
+        ray=ray,
+        weight=parent.weight * factor,
+        travelled=parent.travelled + hit.distance,
+        bounces_left=parent.bounces_left - 1,
+        blur=parent.blur,
+        sky_part=qd.select(parent.blur > 0.0, BLURRED, MIRRORED),
+        link=link,
+        entry_normal=qd.select(hit.normal.dot(ray.direction) < 0.0, hit.normal, -hit.normal),
+    )
+
+
+@func
+def has_highlights(ray: Ray, bsdf: BSDF) -> int:
+    """Tell whether the lights' reflections are evaluated at a hit, and not found by a ray."""
+    return int(bsdf.roughness > 0.0 and ray.medium == AIR)
+
+
+@func
+def _refund_total_reflection(features: Static, tree: InOut[RayTree], branch: InOut[Branch]) -> None:
+    """Give a totally reflected branch its bounce back, while the tree has free ones left."""
+    if branch.ray.medium == LIQUID and branch.bounces_left == 0 and tree.free_in_liquid > 0:
+        tree.free_in_liquid -= 1
+        branch.bounces_left += 1
+    if qd.static(features.has_glass):
+        if branch.ray.medium >= FIRST_SOLID and tree.free_in_glass > 0:
+            tree.free_in_glass -= 1
+            branch.bounces_left += 1
+
+
+@func
+def _weaken(
+    settings: WhittedSettings,
+    branch: InOut[Branch],
+    strength: float,
+    is_first: int,
+    is_liquid_dense: int,
+) -> None:
+    """Make a weak branch cheap: it passes through the liquid unbent, and sees no lamps.
+
+    The first reflection is spared. So is any in a dense liquid, whose inside would show.
+    """
+    is_spared = (is_first or is_liquid_dense) and settings.shows_lights
+    is_weak = strength <= settings.min_weight and not is_spared
+    if is_weak:
+        branch.sky_part = AMBIENT
+    if is_weak or (settings.is_draft and not is_liquid_dense):
+        branch.bounces_left = 0
+
+
+@func
+def split_branch(
+    materials: Materials,
+    features: Static,
+    settings: WhittedSettings,
+    is_liquid_dense: int,
+    tree: InOut[RayTree],
+    stack: InOut[BranchStack],
+    branch: InOut[Branch],
+    hit: Hit,
+    bsdf: BSDF,
+    lobes: Lobes,
+) -> None:
+    """Turn `branch` into the stronger way on from a hit, and push the weaker one.
+
+    Under a coat, `branch` stays as it is to be shaded there, less what the coat reflects.
+    """
+    is_first = is_first_segment(settings, branch)
+    link = LINK_STEP * tree.segments
+    reflection = _child(
+        branch, hit, reflected_ray(branch.ray, hit, bsdf, lobes), reflected_weight(lobes), link
+    )
+    transmission = _child(
+        branch,
+        hit,
+        transmitted_ray(hit, bsdf, lobes),
+        transmitted_weight(bsdf, lobes),
+        link + TRANSMITTED,
+    )
+    if has_highlights(branch.ray, bsdf):
+        reflection.sky_part = AMBIENT
+
+    weaker = reflection
+    if bsdf.has_diffuse:
+        branch.weight *= 1.0 - lobes.reflectance
+    elif lobes.reflectance < 0.5:
+        branch = transmission
+    else:
+        branch = reflection
+        weaker = transmission
+        if lobes.reflectance == 1.0 and branch.blur == 0.0:
+            _refund_total_reflection(features, tree, branch)
+
+    # Radiance in a medium is ior² times that in air, so weights are compared as they are in air.
+    weaker_in_air = weaker.weight * ior_of(materials, weaker.ray.medium) ** 2
+    strength = max_component(weaker_in_air)
+    negligible = qd.select(is_first, NEGLIGIBLE_WEIGHT, settings.negligible)
+    if strength > negligible and stack.size < STACK_DEPTH:
+        _weaken(settings, weaker, strength, is_first, is_liquid_dense)
+        _push_branch(stack, weaker)
+    else:
+        branch.weight += weaker_in_air / ior_of(materials, branch.ray.medium) ** 2
+        branch.link |= MERGED
