@@ -111,30 +111,3 @@ def write_vec(rows: Static, i: int, value: Vec, first: Static = 0) -> None:
     """Write what `read_vec` would read."""
     for k in qd.static(range(3)):
         rows[i][first + k] = value[k]
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.core.maths.lanes
-
-    counting = volfluid.core.maths.lanes.lane_indices
-    magnitude = volfluid.core.maths.lanes.abs_lanes
-    part_of = volfluid.core.maths.lanes.read_vec
-    set_part = volfluid.core.maths.lanes.write_vec
-    spread = volfluid.core.maths.lanes.broadcast
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {
-            "counting": ("volfluid.core.maths.lanes", "lane_indices"),
-            "magnitude": ("volfluid.core.maths.lanes", "abs_lanes"),
-            "part_of": ("volfluid.core.maths.lanes", "read_vec"),
-            "set_part": ("volfluid.core.maths.lanes", "write_vec"),
-            "spread": ("volfluid.core.maths.lanes", "broadcast"),
-        }
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

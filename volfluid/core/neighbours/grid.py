@@ -183,20 +183,3 @@ def find_pairs(x: Tensor, queries: Tensor) -> tuple[Tensor, Tensor]:
         pairs.append(torch.stack([i[is_near], j[is_near]]))
     i, j = torch.cat(pairs, 1)
     return i, j
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.core.neighbours.grid
-
-    Cells = volfluid.core.neighbours.grid.CellGrid
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"Cells": ("volfluid.core.neighbours.grid", "CellGrid")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

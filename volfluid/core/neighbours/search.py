@@ -143,24 +143,3 @@ def find_neighbours(
         if longest + LANES <= width:
             return lists
         width = (longest // LANES + 2) * LANES
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.core.neighbours.search
-
-    Rows = volfluid.core.neighbours.search.NeighbourLists
-    search = volfluid.core.neighbours.search.find_neighbours
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {
-            "Rows": ("volfluid.core.neighbours.search", "NeighbourLists"),
-            "search": ("volfluid.core.neighbours.search", "find_neighbours"),
-        }
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])
