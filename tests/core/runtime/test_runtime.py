@@ -1,5 +1,6 @@
 """Launching kernels, and keeping them from one process to the next."""
 
+import enum
 import json
 import os
 import shutil
@@ -12,7 +13,7 @@ import pytest
 import torch
 
 import volfluid
-from volfluid.core.runtime import Floats, Static, Vec, kernel
+from volfluid.core.runtime import Floats, InOut, Static, Vec, func, kernel, qd, struct
 
 _PROBE = """
 import torch
@@ -102,3 +103,57 @@ def test_later_launches_get_their_own_arguments():
         _combine(outer, 1, 0.0, torch.zeros(18)[::2])
     with pytest.raises(Exception, match="f64"):
         _combine(outer, 1, 0.0, out.double())
+
+
+class _Features(enum.Flag):
+    GLASS = enum.auto()
+    FOAM = enum.auto()
+
+    @property
+    def has_foam(self):
+        return _Features.FOAM in self
+
+
+@struct
+class _Counter:
+    count: float
+
+    @func
+    def add(self, amount: float) -> None:
+        self.count += amount
+
+
+@func
+def _add_inner_count(counter: InOut[_Counter], inner: _Inner) -> None:
+    counter.add(inner.count)
+
+
+@func
+def _add_to_a_copy(counter: _Counter, inner: _Inner) -> None:
+    counter.add(inner.way.x)
+
+
+_STEPS = _add_inner_count, _add_to_a_copy
+
+
+@kernel(features=[_Features(0)])
+def _count(outer: _Outer, features: Static, out: Floats) -> None:
+    for i in range(out.shape[0]):
+        counter = _Counter(1.0)
+        counter.add(10.0)
+        for step in qd.static(_STEPS):
+            step(counter, outer.inner)
+        if qd.static(features.has_foam):
+            counter.add(1000.0)
+        out[i] = counter.count
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize(
+    ("features", "expected"),
+    [(_Features(0), 111), (_Features.GLASS, 111), (_Features.GLASS | _Features.FOAM, 1111)],
+)
+def test_methods_references_tables_of_functions_and_unlisted_flags(features, expected):
+    out = torch.zeros(1)
+    _count(_Outer(_Inner(out, (0.5, 0, 0), 100), out, 1.0), features, out)
+    assert out.item() == expected

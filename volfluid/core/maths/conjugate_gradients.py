@@ -47,7 +47,8 @@ class ConjugateGradients:
         self, matrix: Operator, source: Tensor, precondition: Operator | None = None
     ) -> tuple[Tensor, int]:
         """Return the x for which `matrix(x)` is `source`, and the iterations that it took."""
-        x = direction = torch.zeros_like(source)
+        x = torch.zeros_like(source)
+        direction = torch.zeros_like(source)
         residual = source
         previous_sigma = source.new_ones(())
         target = self._tolerance**2 * _squared_norm(source)

@@ -109,7 +109,6 @@ if MYPY:
     scramble = volfluid.core.maths.inline.pcg_hash
     smallest = volfluid.core.maths.inline.min_component
     without_lowest = volfluid.core.maths.inline.clear_lowest_bit
-    wrapped = volfluid.core.maths.inline.wrapping_multiply_add
 else:
 
     def __getattr__(name):
@@ -122,7 +121,6 @@ else:
             "scramble": ("volfluid.core.maths.inline", "pcg_hash"),
             "smallest": ("volfluid.core.maths.inline", "min_component"),
             "without_lowest": ("volfluid.core.maths.inline", "clear_lowest_bit"),
-            "wrapped": ("volfluid.core.maths.inline", "wrapping_multiply_add"),
         }
         if name not in moved:
             raise AttributeError(name)

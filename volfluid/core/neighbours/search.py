@@ -104,6 +104,7 @@ def _list_neighbours(
 
 
 def _empty_lists(queries: Tensor, width: int, reuse: NeighbourLists | None) -> NeighbourLists:
+    """Allocate a row of `width` entries for each query, in the memory of `reuse` if they fit."""
     entries = len(queries) * width
     if entries > LOW_BITS:
         raise VolfluidError(

@@ -139,6 +139,7 @@ def select_device(name: str | torch.device) -> torch.device:
 
 
 def _gpu_or_cpu() -> torch.device:
+    """Return the default GPU if it works. Otherwise return the CPU, and warn of a GPU's fault."""
     count, fault = count_gpus()
     if count:
         index = default_gpu()
@@ -151,6 +152,7 @@ def _gpu_or_cpu() -> torch.device:
 
 
 def _required_gpu(name: str, index: int) -> torch.device:
+    """Return the GPU that was asked for by `name`, or raise with what keeps it from working."""
     count, complaint = count_gpus()
     if index >= count:
         found = f"only {count} GPU(s), counted from 0" if count else "no GPU"

@@ -47,6 +47,7 @@ def _redirected(driver_function: Any) -> Any:
 
 
 def _load_alias(index: int) -> None:
+    """Load the alias library, and check that it is the one that Quadrants will open."""
     installed = _try_to_open(_INSTALLED)
     if installed is None:
         raise GpuError(

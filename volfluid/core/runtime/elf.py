@@ -78,6 +78,7 @@ def _hash_table(symbols: int) -> bytes:
 
 
 def _library_bytes(name: str, needed: str, addresses: Mapping[str, int]) -> bytes:
+    """Return the file of a library that defines symbols at `addresses`, and loads `needed`."""
     strings = "\0".join(["", name, needed, *addresses, ""]).encode()
 
     def string_offset(word: str) -> int:

@@ -98,6 +98,7 @@ class _Launcher:
     def _compile_and_launch(
         self, variant: program.Variant, args: tuple[Any, ...], device: torch.device
     ) -> None:
+        """Launch a variant for the first time in this program, and note it for later launches."""
         self._check_listed(args)
         with _timed_as_compiling(), _garbage_collector_paused(), vector_mode_of(self._function):
             if USES_PATCHES:

@@ -77,6 +77,7 @@ def is_on_cuda() -> bool:
 
 
 def start_on_gpu(index: int) -> None:
+    """Start a CUDA program on the GPU that torch calls cuda:`index`."""
     try:
         with driver.opened(index), torch.cuda.device(index):
             start(qd.cuda, log_level="critical")  # its errors are raised, and need no printing

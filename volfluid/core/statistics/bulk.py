@@ -24,6 +24,7 @@ _FRAME_SHARE = 0.8  # of the frames have nothing but spray beyond each plane
 
 
 def _sample_without_spray(points: Tensor, spacing: float) -> Array:
+    """Return a random sample of (N, 3) points, less those in cells that are nearly empty."""
     count = min(len(points), _SAMPLE_SIZE)
     chosen = np.random.default_rng(0).choice(len(points), count, replace=False)
     sample = points.detach()[chosen].cpu().numpy().astype(np.float64)

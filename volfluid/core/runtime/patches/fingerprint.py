@@ -67,6 +67,7 @@ def _globals_loaded(code: CodeType) -> Iterator[str]:
 
 @functools.cache
 def _bytecode_of(function: FunctionType) -> _Bytecode:
+    """Digest a function's own code. Its line numbers and comments do not count."""
     digest = hashlib.sha256()
     names: set[str] = set()
     global_names: set[str] = set()
@@ -87,6 +88,7 @@ class _Describer:
         self._visited: dict[int, int] = {}  # definitions by id, numbered in the order of the visits
 
     def describe(self, value: Any) -> Any:
+        """Describe a value and all that it refers to. One of an unknown kind stands for itself."""
         if value is None or type(value) in (bool, int, float, str):
             return value
         if isinstance(value, dict):

@@ -95,7 +95,10 @@ class Adjoints:
         wall = problem.wall_gradient
         momentum = settings.momentum
         zeros = torch.zeros_like(grad_impulse)
-        grad_log_gain = grad_source = grad_first_residual = later_grad_update = zeros
+        grad_log_gain = zeros
+        grad_source = zeros
+        grad_first_residual = zeros
+        later_grad_update = zeros  # of the update n + 1, which has the guess n in its momentum
 
         # The result is the last guess, applied to the velocities.
         terms = [_PressureTerm(grad_v, -history[-1].impulse)]
@@ -109,7 +112,7 @@ class Adjoints:
 
             grad_update = grad_impulse
             if not settings.allows_tension:
-                grad_update = grad_update * (next_impulse > 0)  # none passes through the clamp
+                grad_update = torch.where(next_impulse > 0, grad_update, 0.0)  # the clamp
             gain_times_residual = next_impulse - impulse
             gain_times_residual.sub_(impulse - previous_impulse, alpha=momentum)
             grad_log_gain = grad_log_gain.addcmul(grad_update, gain_times_residual)
@@ -148,7 +151,8 @@ class Adjoints:
         motion = _Motion(v, spin.rate)
 
         # The strain is least at the fitted spin, so the spin's own change drops out of it.
-        weight = grad_strain * (spin.strain > 1e-9) / (-2 * spin.strain)
+        is_strained = spin.strain > 1e-9  # else it is at the floor that the fit gives it
+        weight = torch.where(is_strained, grad_strain / (-2 * spin.strain), 0.0)
         strain_grad_x, half_strain_grad_v = self._strain_adjoint(_CUBIC, weight, motion, motion)
 
         # The rate solves a linear system, whose adjoint has the same matrix.

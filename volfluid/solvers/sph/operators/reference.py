@@ -202,7 +202,8 @@ class SphOperators:
         """
         wall_gradient = problem.wall_gradient
         v = problem.v
-        impulse = previous_impulse = problem.guess
+        impulse = problem.guess
+        previous_impulse = problem.guess
         residual = problem.residual
 
         for iteration in range(MAX_ITERATIONS + 1):
