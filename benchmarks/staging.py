@@ -12,7 +12,8 @@ from torch import Tensor
 import volfluid as vf
 from benchmarks.inputs import GLASS_SCALE
 from benchmarks.timing import peer_result
-from volfluid.core.display import flip_map, tone_map
+from volfluid.core.color.flip_error import flip_map
+from volfluid.core.color.tone_mapping import tone_map
 from volfluid.formats.images import read_linear, write_exr
 from volfluid.volume.volume import grid_of
 

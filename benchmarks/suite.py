@@ -19,7 +19,7 @@ from benchmarks.inputs import SPACING, WINE_SPACING, splash, waves, wine_in_glas
 from benchmarks.staging import Look, Staging, flip, write_noon
 from benchmarks.timing import ROOT, Row, best, seconds, spread
 from volfluid.pipeline.cache.keys import VERSIONS, digest
-from volfluid.scene.fields import Stage
+from volfluid.scene.tables.fields import Stage
 
 FOLDER = ROOT / "build/suite"
 _LADDER, _TIMED, _ROUNDS, _PATHS = (1, 4, 16, 64), 16, 3, 32

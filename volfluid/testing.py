@@ -5,7 +5,7 @@ from typing import Literal
 
 import PIL.Image
 
-from volfluid.core.host import own_torch_modes
+from volfluid.core.pytorch.modes import own_torch_modes
 from volfluid.formats.files import atomic_write
 from volfluid.formats.images import to_bytes
 from volfluid.metrics.assertions import UPDATE_VARIABLE, assert_finite, assert_within, is_updating

@@ -7,11 +7,11 @@ import torch
 
 from benchmarks.validation.result import Result, table
 from volfluid.core.maths.tensors import fixed_sum
-from volfluid.scene.effects import Smoke
+from volfluid.scene.tables.effects import SmokeTable
 from volfluid.solvers.grid.flow import Flow
 
 _CPU = torch.device("cpu")
-_DEFAULT = Smoke().advection
+_DEFAULT = SmokeTable().advection
 
 
 def cavity(reynolds: int, cells: int = 128, advection: str = _DEFAULT) -> Result:

@@ -5,8 +5,8 @@ import re
 import tempfile
 from pathlib import Path
 
-from volfluid.core.host import own_torch_modes
-from volfluid.core.ramp import ramp
+from volfluid.core.color.ramp import ramp
+from volfluid.core.pytorch.modes import own_torch_modes
 from volfluid.formats.images import to_bytes, write_picture
 from volfluid.metrics.images import (
     ImageLike,

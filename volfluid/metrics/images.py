@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.display import flip_map, tone_map
+from volfluid.core.color.flip_error import flip_map
+from volfluid.core.color.tone_mapping import tone_map
 from volfluid.core.errors import InputError
-from volfluid.core.host import own_torch_modes
 from volfluid.core.maths.tensors import dot, fixed_sum
 from volfluid.core.particles import Values, as_tensor
+from volfluid.core.pytorch.modes import own_torch_modes
 from volfluid.formats.images import LINEAR_SUFFIXES, read_linear, read_picture
 from volfluid.renderers.image import Image, load_image
 

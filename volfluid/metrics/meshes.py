@@ -10,15 +10,15 @@ import torch
 from torch import Tensor
 
 from volfluid.core.errors import InputError
-from volfluid.core.host import own_torch_modes
 from volfluid.core.maths.inline import FAR
 from volfluid.core.maths.tensors import dot, fixed_mean, fixed_sum, unit
 from volfluid.core.mesh import Mesh, face_normals, per_corner, points_on
 from volfluid.core.particles import Particles, liquid_volume, require_particles
+from volfluid.core.pytorch.modes import own_torch_modes
 from volfluid.core.runtime import floats
 from volfluid.formats.meshes import read_mesh
 from volfluid.meshing.finishing import cone_volumes, connected_pieces
-from volfluid.solids.mesh_distance import surface_distances
+from volfluid.solids.meshes.distance import surface_distances
 
 if TYPE_CHECKING:
     import trimesh

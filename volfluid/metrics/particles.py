@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from volfluid.core.errors import InputError
-from volfluid.core.host import own_torch_modes
 from volfluid.core.maths.tensors import fixed_mean
 from volfluid.core.particles import Particles, Values
+from volfluid.core.pytorch.modes import own_torch_modes
 from volfluid.metrics.sinkhorn import sinkhorn_divergence
 
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from volfluid.core.color.ramp import ramp
 from volfluid.core.errors import InputError
-from volfluid.core.ramp import ramp
 from volfluid.formats.files import atomic_write
 from volfluid.metrics.ranking import SCORES, best_rows, number_text
 from volfluid.pipeline.results import FigureColumn
@@ -185,20 +185,3 @@ class FigureLayout:
             stable = {"CreationDate": None} if kind == "pdf" else None
             dots = max(self._size[0] / _COLUMN, 300)  # so that no pixel is lost
             self._sheet(columns).figure.savefig(partial, format=kind, dpi=dots, metadata=stable)
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.report.figure
-
-    Layout = volfluid.report.figure.FigureLayout
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"Layout": ("volfluid.report.figure", "FigureLayout")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -7,7 +7,7 @@ from typing import Any
 import tomli_w
 import torch
 
-from volfluid.core.ramp import ramp
+from volfluid.core.color.ramp import ramp
 from volfluid.formats.files import write_text
 from volfluid.formats.images import to_bytes
 from volfluid.metrics.ranking import (

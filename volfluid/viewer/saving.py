@@ -15,9 +15,9 @@ from volfluid.formats.files import name_within
 from volfluid.pipeline.inputs.sources import Source, names_scene
 from volfluid.pipeline.request import Request
 from volfluid.renderers.cameras.view import Size
-from volfluid.scene.loader import Changes, apply_changes, load_scene, scene_data
-from volfluid.scene.overlays import overlay_tables
-from volfluid.scene.overrides import flattened, key_parts
+from volfluid.scene.loader import KeyChanges, apply_changes, load_scene, scene_data
+from volfluid.scene.loading.overlays import overlay_tables
+from volfluid.scene.loading.overrides import flattened, key_parts
 from volfluid.scene.schema import Scene
 
 
@@ -66,12 +66,12 @@ def _look_tables(source: Source, request: Request, shot: Shot) -> tuple[dict[str
     whole = scene_data(shot.scene)
     tables = overlay_tables(request.scene)
     given = flattened(request.overrides)
-    apply_changes(tables, Changes(given), is_partial=is_overlay)
+    apply_changes(tables, KeyChanges(given), is_partial=is_overlay)
     panel = _panel_keys(source, shot)
     for name in tables.keys() & {"material", "environment"}:
         if f"{name}.preset" in panel:  # which replaces the keys that stood beside the former one
             tables[name]["preset"] = getattr(source.scene, name).preset
-    apply_changes(tables, Changes(panel), is_partial=is_overlay)
+    apply_changes(tables, KeyChanges(panel), is_partial=is_overlay)
     removed = [key for key, value in (given | panel).items() if value is None]
 
     # Removing a list's entry renumbers the others, so such a table is written whole.

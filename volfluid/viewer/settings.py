@@ -11,15 +11,16 @@ import numpy as np
 import torch
 from pydantic import BaseModel
 
-from volfluid.core.display import radiance_shown_as, srgb_bytes
+from volfluid.core.color.tone_mapping import radiance_shown_as, srgb_bytes
 from volfluid.renderers.lights.lights import exposure_of
 from volfluid.resolving import resolve, resolve_boundaries
 from volfluid.scene.axes import Axes, world_scene
-from volfluid.scene.look import Environment, Floor, Render
-from volfluid.scene.materials import OwnMaterial
-from volfluid.scene.overrides import key_parts
-from volfluid.scene.physics import Solid, Tank
+from volfluid.scene.loading.overrides import key_parts
 from volfluid.scene.schema import Scene
+from volfluid.scene.tables.environment import EnvironmentTable, FloorTable
+from volfluid.scene.tables.materials import SourceOpticsTable
+from volfluid.scene.tables.physics import SolidTable, TankTable
+from volfluid.scene.tables.render import RenderTable
 
 _MOST_SOLIDS = 8
 
@@ -106,11 +107,13 @@ def _sun_angle(label: str, index: int, most: float) -> Setting:
 def _liquid(scene: Scene) -> Iterator[Setting]:
     """Yield the settings of the liquid's materials and surface."""
     if scene.material.has_surface:
-        yield _list("Liquid", "material.preset", OwnMaterial)
+        yield _list("Liquid", "material.preset", SourceOpticsTable)
     for name in ("liquid", "emitter", "input.phase"):
         for index, source in enumerate(_value_of(scene, name)):
             if source.material:
-                yield _list(f"{name}[{index}]", f"{name}[{index}].material", OwnMaterial, "preset")
+                yield _list(
+                    f"{name}[{index}]", f"{name}[{index}].material", SourceOpticsTable, "preset"
+                )
     yield _slider("Refraction", "material.ior", 1.0, 3.0, 0.001)
     yield _factor("Absorption ×", "material.absorption")
     yield _factor("Scattering ×", "material.scattering")
@@ -120,12 +123,12 @@ def _liquid(scene: Scene) -> Iterator[Setting]:
 
 def _surroundings(scene: Scene) -> Iterator[Setting]:
     """Yield the settings of the sky, the sun, the floor and the exposure."""
-    yield _list("Setting", "environment.preset", Environment)
+    yield _list("Setting", "environment.preset", EnvironmentTable)
     yield _slider("Sun", "environment.sun.intensity", 0.0, 10.0, 0.1)
     yield _sun_angle("Sun azimuth", 0, 180.0)
     yield _sun_angle("Sun elevation", 1, 90.0)
     yield _slider("Sky rotation", "environment.sky_rotation", -180.0, 180.0, 1.0)
-    if isinstance(scene.environment.floor, Floor):
+    if isinstance(scene.environment.floor, FloorTable):
         tint = _color(
             "Floor",
             "environment.floor.colors",
@@ -142,14 +145,14 @@ def _drawn_color(scene: Scene, index: int) -> tuple[float, float, float]:
 
 
 def _solid(index: int, name: str) -> Iterator[Setting]:
-    yield _list(name, f"solid[{index}].material", Solid)
+    yield _list(name, f"solid[{index}].material", SolidTable)
     yield _color("Colour", f"solid[{index}].color", lambda s: _drawn_color(s, index))
     yield _slider("Roughness", f"solid[{index}].roughness", 0.0, 1.0, 0.01)
 
 
 def _solids(scene: Scene) -> Iterator[Setting]:
     if scene.tank:
-        yield _list("Tank", "tank.material", Tank)
+        yield _list("Tank", "tank.material", TankTable)
     for index in [i for i, solid in enumerate(scene.solid) if solid.visible][:_MOST_SOLIDS]:
         yield from _solid(index, scene.solid[index].name or f"solid[{index}]")
 
@@ -171,8 +174,8 @@ def _camera(scene: Scene) -> Iterator[Setting]:
 def settings_of(scene: Scene) -> dict[str, list[Setting]]:
     """Return the settings that suit a scene, by the title of their folder."""
     views = [
-        _list("View", "render.view", Render),
-        _list("Slice axis", "render.slice_axis", Render),
+        _list("View", "render.view", RenderTable),
+        _list("Slice axis", "render.slice_axis", RenderTable),
         _slider("Slice at", "render.slice_at", 0.0, 1.0, 0.005),
     ]
     parts = {"Look": _liquid, "Surroundings": _surroundings, "Solids": _solids, "Camera": _camera}

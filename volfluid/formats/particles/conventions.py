@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import torch
 
-from volfluid.core.crowding import Place, describe_parked, is_at, parked_places
-from volfluid.core.particles import RELATIVE_SIZE, Particles, mapped, sizes_of
-from volfluid.core.spacing import estimate_spacing
+from volfluid.core.particles import RELATIVE_SIZE, Particles, map_tensors, sizes_of
+from volfluid.core.statistics.crowding import Place, describe_parked, is_at, parked_places
+from volfluid.core.statistics.spacing import estimate_spacing
 from volfluid.formats.particles.sizes import follow_the_spacing, stated_sizes
 
 _COARSEST = 2.0  # spacings: the splat's blur reaches no farther than such a particle needs
@@ -39,7 +39,7 @@ def _without_parked(particles: Particles, parked: Sequence[Place]) -> Particles:
     if not is_parked.any():
         return particles
     kept = torch.from_numpy(~is_parked).to(particles.positions.device)
-    return mapped(particles, lambda rows: rows[kept])
+    return map_tensors(particles, lambda rows: rows[kept])
 
 
 def apply_conventions(
@@ -53,7 +53,7 @@ def apply_conventions(
     if sizes is None:
         return particles
     relative = torch.from_numpy(sizes.lengths / (conventions.size_scale * spacing)).float()
-    sized = mapped(particles, lambda rows: rows)  # a copy that shares the tensors
+    sized = map_tensors(particles, lambda rows: rows)  # a copy that shares the tensors
     sized.attributes[RELATIVE_SIZE] = relative.to(sized.positions.device)
     return sized
 

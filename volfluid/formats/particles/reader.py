@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from volfluid.core.errors import InputError, log
-from volfluid.core.host import own_torch_modes
 from volfluid.core.particles import Particles
+from volfluid.core.pytorch.modes import own_torch_modes
 from volfluid.formats.checks import MalformedFile, errors_naming
 from volfluid.formats.files import cached_by_file
 from volfluid.formats.input_file import DEFAULT_OPTIONS, InputFile, ReadOptions, open_file

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from volfluid.core.particles import RELATIVE_SIZE, Particles
-from volfluid.core.spacing import neighbourhoods, plane_of
+from volfluid.core.statistics.spacing import neighbourhoods, plane_of
 from volfluid.formats.labels import first_named, plain_name
 
 _LENGTHS = (

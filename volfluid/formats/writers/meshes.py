@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from volfluid.core.display import srgb_bytes
+from volfluid.core.color.tone_mapping import srgb_bytes
 from volfluid.core.mesh import Mesh, face_normals, per_corner
 from volfluid.formats.files import write_bytes
 from volfluid.formats.particles.point_cloud import Arrays

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.display import srgb_bytes
-from volfluid.core.maths.tensors import starts
+from volfluid.core.color.tone_mapping import srgb_bytes
+from volfluid.core.maths.tensors import exclusive_cumsum
 from volfluid.core.mesh import Mesh
 from volfluid.core.runtime import Bytes, Cost, Ints, IntVectors, func, kernel, qd, schedule
 from volfluid.formats.files import write_bytes
@@ -122,7 +122,7 @@ def _lines(tag: bytes, values: Tensor, decimals: int) -> Iterator[memoryview]:
         lengths = whole.new_empty(len(whole))
         _line_lengths(whole, fraction, decimals, letters, lengths)
 
-        first = starts(lengths)
+        first = exclusive_cumsum(lengths)
         text = whole.new_empty(int(first[-1]), dtype=torch.uint8)
         _print_lines(whole, fraction, decimals, letters, first, text)
         yield text.cpu().numpy().data
