@@ -20,7 +20,9 @@ from benchmarks.workloads import SMOKE_2D, SMOKE_3D
 from volfluid.pipeline.commands import exporting, rendering
 from volfluid.pipeline.request import Request
 from volfluid.renderers.methods import BUILT_IN
-from volfluid.solvers.smoke.simulation import SmokeSimulation
+from volfluid.resolving import resolve_smoke
+from volfluid.solvers.smoke.simulator import SmokeSimulator
+from volfluid.solvers.smoke.step import step as smoke_step
 
 _LIBRARIES = (
     "import torch, scipy.spatial, pydantic, typer, rich.progress, vtkmodules.vtkIOLegacy, "
@@ -215,8 +217,11 @@ def whitewater() -> Iterator[Row]:
 
 
 def _smoke_rate(scene: vf.Scene, steps: int) -> float:
-    simulation = SmokeSimulation(scene, torch.device("cpu"), "compiled")
-    step = functools.partial(simulation.step, 0.0, 1 / 30)
+    settings = resolve_smoke(scene)
+    assert settings is not None
+    simulator = SmokeSimulator(settings, torch.device("cpu"), "compiled")
+    state, _ = simulator.start()
+    step = functools.partial(smoke_step, simulator.model, state, simulator.air, 0.0, 1 / 30)
     return 1 / float(np.median([seconds(step) for _ in range(3 * steps)][steps:]))
 
 

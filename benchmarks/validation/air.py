@@ -8,7 +8,8 @@ import torch
 from benchmarks.validation.result import Result, table
 from volfluid.core.maths.tensors import fixed_sum
 from volfluid.scene.tables.effects import SmokeTable
-from volfluid.solvers.grid.flow import Flow
+from volfluid.solvers.grid.staggered import StaggeredGrid
+from volfluid.solvers.smoke.step import AirSolver
 
 _CPU = torch.device("cpu")
 _DEFAULT = SmokeTable().advection
@@ -16,14 +17,14 @@ _DEFAULT = SmokeTable().advection
 
 def cavity(reynolds: int, cells: int = 128, advection: str = _DEFAULT) -> Result:
     """Ghia, Ghia and Shin (1982): the steady flow in a square under a sliding lid."""
-    flow = Flow((cells, cells), _CPU, slip=False, lid=cells, maccormack=advection == "maccormack")
+    grid = StaggeredGrid((cells, cells), _CPU, slip=False, lid_speed=cells)
+    air = AirSolver(grid, maccormack=advection == "maccormack")
+    velocity = grid.zero_velocity()
     for _ in range(cells * (12 + reynolds // 20)):  # the lid moves a cell in a step
-        flow.step(1 / cells, cells**2 / reynolds)
+        velocity, _ = air.step(velocity, 1 / cells, cells**2 / reynolds)
     at = np.r_[0, (np.arange(cells) + 0.5) / cells, 1]
-    u, v = (
-        flow.velocity[0][cells // 2].numpy() / cells,
-        flow.velocity[1][:, cells // 2].numpy() / cells,
-    )
+    u = velocity[0][cells // 2].numpy() / cells
+    v = velocity[1][:, cells // 2].numpy() / cells
     ours = {"u": (at, np.r_[0, u, 1]), "v": (at, np.r_[0, v, 0])}
     data, truth, errors = table("ghia_1982"), {}, []
     for name, line in ours.items():
@@ -46,19 +47,19 @@ def taylor_green(
 
     At first the flow moves by `cfl` cells in a step.
     """
-    flow = Flow((cells, cells), _CPU, maccormack=advection == "maccormack")
+    air = AirSolver(StaggeredGrid((cells, cells), _CPU), maccormack=advection == "maccormack")
     faces, centres = (
         torch.arange(cells + 1) * math.pi / cells,
         (torch.arange(cells) + 0.5) * math.pi / cells,
     )
-    flow.velocity = [
+    velocity = [
         cells * torch.outer(faces.sin(), centres.cos()),
         -cells * torch.outer(centres.cos(), faces.sin()),
     ]
     dt, sizes = cfl / cells, []
     for _ in range(round(2 / dt)):
-        sizes.append(math.sqrt(float(fixed_sum(flow.velocity[0] ** 2))))
-        flow.step(dt, viscosity * cells**2)
+        sizes.append(math.sqrt(float(fixed_sum(velocity[0] ** 2))))
+        velocity, _ = air.step(velocity, dt, viscosity * cells**2)
     time, left, rate = (
         dt * np.arange(len(sizes)),
         np.array(sizes) / sizes[0],

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from volfluid.core.errors import InputError, VolfluidError, log
+from volfluid.core.options import with_flags
 from volfluid.core.runtime import select_device
 from volfluid.core.runtime.watching import watched_by
 from volfluid.pipeline.request import Request
@@ -31,7 +32,6 @@ _USUAL_SIDE = 1280  # pixels along the longer side of the output, by default
 _DARK_GROUND = 26
 _LIGHT_GROUND = 235
 _LONGEST_FRAME = 0.5  # seconds for which playing shows one frame
-with_flags = str  # TEMPORARY
 _UNMOVED = 1e-4  # of the camera's distance, since the browser has its pose as float32
 
 

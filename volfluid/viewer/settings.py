@@ -12,9 +12,9 @@ import torch
 from pydantic import BaseModel
 
 from volfluid.core.color.tone_mapping import radiance_shown_as, srgb_bytes
-from volfluid.renderers.lights.lights import exposure_of
+from volfluid.renderers.lights.metering import exposure_stops
 from volfluid.resolving import resolve, resolve_boundaries
-from volfluid.scene.axes import Axes, world_scene
+from volfluid.scene.axes import Axes
 from volfluid.scene.loading.overrides import key_parts
 from volfluid.scene.schema import Scene
 from volfluid.scene.tables.environment import EnvironmentTable, FloorTable
@@ -121,6 +121,11 @@ def _liquid(scene: Scene) -> Iterator[Setting]:
     yield _slider("Bounces", "render.bounces", 1, 24, 1)
 
 
+def _exposure(scene: Scene) -> float:
+    settings = resolve(scene)
+    return exposure_stops(settings.render.exposure, settings.environment)
+
+
 def _surroundings(scene: Scene) -> Iterator[Setting]:
     """Yield the settings of the sky, the sun, the floor and the exposure."""
     yield _list("Setting", "environment.preset", EnvironmentTable)
@@ -137,7 +142,7 @@ def _surroundings(scene: Scene) -> Iterator[Setting]:
         yield tint._replace(write=lambda srgb, s: [tint.write(srgb, s)])
         yield _slider("Tiles", "environment.floor.contrast", 0.0, 1.0, 0.01)
     exposure = _slider("Exposure", "render.exposure", -6.0, 6.0, 0.01)
-    yield exposure._replace(read=lambda s: exposure_of(world_scene(s), torch.device("cpu")))
+    yield exposure._replace(read=_exposure)
 
 
 def _drawn_color(scene: Scene, index: int) -> tuple[float, float, float]:

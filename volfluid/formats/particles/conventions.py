@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import torch
 
-from volfluid.core.particles import RELATIVE_SIZE, Particles, map_tensors, sizes_of
+from volfluid.core.particles import RELATIVE_SIZE, Particles, known_spacing, map_tensors, sizes_of
 from volfluid.core.statistics.crowding import Place, describe_parked, is_at, parked_places
 from volfluid.core.statistics.spacing import estimate_spacing
 from volfluid.formats.particles.sizes import follow_the_spacing, stated_sizes
@@ -87,7 +87,7 @@ class _Surveyor:
 
     def _add_sizes(self, particles: Particles) -> bool:
         """Measure the sizes that the particles state. Tell whether they differ, and can be used."""
-        if particles._spacing is not None and sizes_of(particles) is not None:
+        if known_spacing(particles) is not None and sizes_of(particles) is not None:
             return False  # they are relative to a known spacing already
         sizes = stated_sizes(particles)
         if sizes is None or not sizes.differ:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from volfluid.core.errors import InputError, log
-from volfluid.core.particles import Particles
+from volfluid.core.particles import Particles, with_spacing
 from volfluid.core.pytorch.modes import own_torch_modes
 from volfluid.formats.checks import MalformedFile, errors_naming
 from volfluid.formats.files import cached_by_file
@@ -132,8 +132,7 @@ def read_particles(path: str | Path) -> Particles:
         particles = apply_conventions(as_stored, survey.conventions, survey.spacing)
     for notice in filter(None, [cloud.notice, *survey.notices]):
         log.warning(f"{path}: " + notice)
-    particles._spacing = survey.spacing or particles._spacing
-    return particles
+    return with_spacing(particles, survey.spacing) if survey.spacing else particles
 
 
 # FORWARDS: names that have moved, until their last caller has.
