@@ -8,15 +8,15 @@ from typing import Self
 import torch
 
 from volfluid.core.errors import InputError
-from volfluid.core.host import own_torch_modes, wants_gradient
 from volfluid.core.limits import MOST_SPEED, explaining_gpu_memory
 from volfluid.core.maths.tensors import top_speed
 from volfluid.core.particles import Particles, Values, as_tensor, tensors_of
-from volfluid.core.snapshots import snapshot
+from volfluid.core.pytorch.modes import own_torch_modes, wants_gradient
+from volfluid.core.pytorch.snapshots import snapshot
 from volfluid.frame import Frame
 from volfluid.pipeline.inputs.simulating import COARSER, Framer, started
 from volfluid.scene.loader import SceneLike
-from volfluid.scene.parameters import Parameters
+from volfluid.scene.loading.parameters import Parameters
 from volfluid.solvers.liquid.forcing import Push
 from volfluid.solvers.sph import simulation as sph
 

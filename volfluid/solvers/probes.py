@@ -8,11 +8,11 @@ from torch import Tensor
 
 from volfluid.core.neighbours.smoothing import SUPPORT, Smoothing, smoothing
 from volfluid.core.particles import Particles
-from volfluid.core.transfer import to_host, upload, upload_like
-from volfluid.scene.physics import Probe
+from volfluid.core.pytorch.transfer import to_host, upload, upload_like
 from volfluid.scene.schema import Scene
+from volfluid.scene.tables.physics import ProbeTable
 from volfluid.solids.motion import tank_displacement
-from volfluid.solids.shapes import Array
+from volfluid.solids.transforms import Array
 
 WIDENING = 1.5  # of the kernel, which then holds about 30 particles at a wall
 _REACH = SUPPORT * WIDENING
@@ -21,7 +21,9 @@ _SAMPLES = 8  # of a column, per spacing
 _AT_WALL = 0.5  # the room that is assumed among imported particles, whose walls may be unknown
 
 
-def nearby(x: Tensor, points: Array, probes: tuple[Probe, ...], *values: Tensor) -> list[Array]:
+def nearby(
+    x: Tensor, points: Array, probes: tuple[ProbeTable, ...], *values: Tensor
+) -> list[Array]:
     """Return the positions and the `values` of the particles that any probe reaches."""
     near = torch.zeros_like(x[:, 0], dtype=torch.bool)
     reach = [[_REACH, math.inf if one.kind == "height" else _REACH, _REACH] for one in probes]
@@ -65,7 +67,7 @@ def mean_at(
 
 
 def height_of(
-    scene: Scene, probe: Probe, found: float | None, spacing: float, base: float
+    scene: Scene, probe: ProbeTable, found: float | None, spacing: float, base: float
 ) -> float:
     """Return a `surface_height` in metres. A dry probe reads the tank's floor, or its own y."""
     if found is not None:

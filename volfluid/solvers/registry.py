@@ -9,8 +9,8 @@ from volfluid.core.errors import InputError
 from volfluid.core.particles import Particles
 from volfluid.core.runtime import Backend
 from volfluid.scene.layers import layer_of
-from volfluid.scene.physics import Fluid
 from volfluid.scene.schema import Scene
+from volfluid.scene.tables.physics import FluidTable
 from volfluid.solvers.dissolve.cubes import Cubes
 from volfluid.solvers.dissolve.melting import Melting
 from volfluid.solvers.smoke.simulation import SmokeSimulation
@@ -28,7 +28,7 @@ _SIMULATORS: dict[str, Callable[[Scene, torch.device, Backend], Any]] = {
 
 def ignored_settings(scene: Scene, keys: Iterable[str]) -> tuple[list[str], str]:
     """Return those of the scene `keys` that its simulator does not read, and its name."""
-    names, layer = get_args(Fluid.model_fields["solver"].annotation), layer_of(scene)
+    names, layer = get_args(FluidTable.model_fields["solver"].annotation), layer_of(scene)
     optional = {key for name in names for key in solver_class(name).reads}
     if layer.name == "liquid":
         optional -= set(solver_class(scene.fluid.solver).reads)

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from volfluid.core.layers import FrameLayers, SmokeLayer, SolidsLayer
-from volfluid.core.particles import Particles, mapped
-from volfluid.solids.shapes import Array
+from volfluid.core.particles import Particles, map_tensors
+from volfluid.solids.transforms import Array
 
 _Saved = dict[str, NDArray[Any]]
 _Savable = dict[str, Any]
@@ -77,7 +77,7 @@ class Legacy:
         if isinstance(now.fluid, Plume):
             return FrameLayers(smoke=SmokeLayer(*now.fluid), **rest)
         cubes = now.points.get("cubes")
-        cubes = None if cubes is None else mapped(cubes, torch.clone)
+        cubes = None if cubes is None else map_tensors(cubes, torch.clone)
         return FrameLayers(liquid=now.fluid, cubes=cubes, **rest)
 
     def save(self, state: None) -> Any:
@@ -94,10 +94,7 @@ if MYPY:
     import volfluid.solvers.simulator
 
     FrameStats = volfluid.solvers.simulator.FrameStats
-    OnStep = volfluid.solvers.simulator.OnStep
-    Savable = volfluid.solvers.simulator.Savable
     Saved = volfluid.solvers.simulator.Saved
-    unwatched = volfluid.solvers.simulator.unwatched
 else:
 
     def __getattr__(name):
@@ -105,10 +102,7 @@ else:
 
         moved = {
             "FrameStats": ("volfluid.solvers.simulator", "FrameStats"),
-            "OnStep": ("volfluid.solvers.simulator", "OnStep"),
-            "Savable": ("volfluid.solvers.simulator", "Savable"),
             "Saved": ("volfluid.solvers.simulator", "Saved"),
-            "unwatched": ("volfluid.solvers.simulator", "unwatched"),
         }
         if name not in moved:
             raise AttributeError(name)

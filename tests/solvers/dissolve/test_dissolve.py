@@ -4,7 +4,7 @@ import trimesh
 
 import volfluid as vf
 from tests.shapes import block
-from volfluid.solids.debris import front_of, rotated
+from volfluid.solids.dissolving import front_of, rotate_by_quaternions
 
 BALL = {"sphere": {"center": [0, 0.3, 0], "radius": 0.2}}
 
@@ -74,7 +74,7 @@ def test_cubes_come_to_rest_above_the_floor(data, name):
     mesh = {"path": str(data / "meshes" / name), "scale": 0.2, "position": [0, 0.2, 0]}
     cubes = dissolved(2.0, mesh=mesh, grid=24)[-1].cubes
     arms = (
-        rotated(cubes.attributes["rotation"], torch.tensor(block(2, 2, 2) - 1)[None])
+        rotate_by_quaternions(cubes.attributes["rotation"], torch.tensor(block(2, 2, 2) - 1)[None])
         * cubes.attributes["size"][0]
     )
     assert -1e-9 <= (cubes.positions[:, None] + arms)[..., 1].min() < 1e-4

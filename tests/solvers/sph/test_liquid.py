@@ -9,8 +9,8 @@ import volfluid as vf
 from tests.shapes import block
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.solids.obstacles import Obstacles
-from volfluid.solvers.sph.operators.wall_kernels import CompiledWalls
-from volfluid.solvers.sph.operators.walls import Walls, wall_profile
+from volfluid.solvers.walls.compiled import CompiledWalls
+from volfluid.solvers.walls.reference import Walls, wall_profile
 
 CPU = torch.device("cpu")
 TANK = {"min": [0, 0, 0], "max": [0.4, 0.6, 0.2]}

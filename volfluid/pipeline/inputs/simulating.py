@@ -8,9 +8,9 @@ from typing import Any
 import torch
 
 from volfluid.core.errors import InputError, notice_no_effect
-from volfluid.core.host import own_torch_modes
 from volfluid.core.limits import explaining_gpu_memory
-from volfluid.core.particles import Particles, mapped, require_particles, require_spacing
+from volfluid.core.particles import Particles, map_tensors, require_particles, require_spacing
+from volfluid.core.pytorch.modes import own_torch_modes
 from volfluid.core.runtime import check_backend, select_device
 from volfluid.frame import Frame
 from volfluid.pipeline.cache.keys import settings
@@ -18,15 +18,15 @@ from volfluid.pipeline.cache.store import frame_of
 from volfluid.resolving.framing import WIDE, extent_of, scene_extent
 from volfluid.scene.axes import Axes
 from volfluid.scene.loader import SceneLike, as_scene
-from volfluid.scene.parameters import Parameters, checked_parameters, with_values_of
+from volfluid.scene.loading.parameters import Parameters, checked_parameters, with_values_of
 from volfluid.scene.schema import Scene
-from volfluid.solids.mesh_sequences import mesh_files
+from volfluid.solids.meshes.sequences import mesh_files
 from volfluid.solvers.registry import ignored_settings, make_simulator
 from volfluid.solvers.simulator import RunningSimulation
 from volfluid.solvers.sph.simulation import Simulation
 from volfluid.solvers.sph.solver import PARAMETERS
 from volfluid.solvers.stepper import Instant, Legacy
-from volfluid.solvers.whitewater.model import next_whitewater
+from volfluid.solvers.whitewater.step import next_whitewater
 
 COARSER = "raise fluid.spacing or lower smoke.cells"
 
@@ -105,7 +105,7 @@ def simulate(
 
 def _copied(instant: Instant) -> Instant:
     """Return an instant that shares no memory with its simulator. Its fluid never does."""
-    points = {name: mapped(one, torch.clone) for name, one in instant.points.items()}
+    points = {name: map_tensors(one, torch.clone) for name, one in instant.points.items()}
     return replace(instant, poses=instant.poses.copy(), points=points)
 
 
@@ -123,7 +123,7 @@ class Framer:
             own = copy.copy(frame)  # the caller may change the one that it gets
             own.number = stepper.frame  # which seeds it
             own.whitewater, self._before = whitewater_after(self._before, own), own
-            frame.whitewater = mapped(own.whitewater, torch.clone)
+            frame.whitewater = map_tensors(own.whitewater, torch.clone)
         return frame
 
 

@@ -9,11 +9,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.tensors import dot, fixed_sum, lattice, length, uniform, unit
+from volfluid.core.maths.tensors import dot, fixed_sum, hash_uniform, lattice, length, unit
 from volfluid.core.particles import Particles
-from volfluid.scene.look import Floor
 from volfluid.scene.schema import Scene
-from volfluid.solids.debris import COLOR, NORMAL, POSITION, front_of, placed, rotated
+from volfluid.scene.tables.environment import FloorTable
+from volfluid.solids.dissolving import (
+    COLOR,
+    NORMAL,
+    POSITION,
+    front_of,
+    posed_triangles,
+    rotate_by_quaternions,
+)
 from volfluid.solids.motion import scripted_poses
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.shapes import triangles_of
@@ -30,7 +37,7 @@ _CORNERS = lattice((2, 2, 2)).double() - 0.5
 
 def _floor_height(scene: Scene) -> float:
     floor = scene.environment.floor
-    return floor.height if isinstance(floor, Floor) and floor.height is not None else -math.inf
+    return floor.height if isinstance(floor, FloorTable) and floor.height is not None else -math.inf
 
 
 class Cubes:
@@ -79,7 +86,7 @@ class Cubes:
     def _near(self, distance: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return the cubes within reach of something, their corners, and the arms to those."""
         rows = (distance < self._size).nonzero()[:, 0]
-        arms = rotated(self._state["rotation"][rows], self._size * _CORNERS[None])
+        arms = rotate_by_quaternions(self._state["rotation"][rows], self._size * _CORNERS[None])
         return rows, self._state["x"][rows, None] + arms, arms
 
     def _step(self, time: float, dt: float) -> None:
@@ -119,12 +126,14 @@ class Cubes:
         poses = scripted_poses(self.scene, until)
         solids = zip(self._obstacles.solids, poses, strict=True)
         shown = [(one.geometry, pose) for one, pose in solids if one.solid.visible]
-        blockers = [placed(triangles_of(shape), shape.anchor_pose(pose)) for shape, pose in shown]
+        blockers = [
+            posed_triangles(triangles_of(shape), shape.anchor_pose(pose)) for shape, pose in shown
+        ]
         found = self._grid.spawn(
             since, until, torch.cat([torch.zeros((0, 3, 3)), *blockers]), _floor_height(self.scene)
         )
         ids = torch.arange(len(found)) + len(self._state["x"])
-        dice = torch.stack([2 * uniform(ids, k) - 1 for k in range(10)], 1).double()
+        dice = torch.stack([2 * hash_uniform(ids, k) - 1 for k in range(10)], 1).double()
         speed = _BURST * math.sqrt((float(length(self._gravity)) or 1.0) * self._front.size)
         new = {
             "x": found[:, POSITION],

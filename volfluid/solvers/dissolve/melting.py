@@ -3,9 +3,10 @@
 import torch
 
 from volfluid.core.runtime import Backend
-from volfluid.scene.physics import Liquid, Shape
 from volfluid.scene.schema import Scene
-from volfluid.solids.debris import front_of
+from volfluid.scene.tables.physics import LiquidTable
+from volfluid.scene.tables.shapes import ShapeTable
+from volfluid.solids.dissolving import front_of
 from volfluid.solvers.sph.simulation import Simulation
 from volfluid.solvers.sph.state import State
 
@@ -17,8 +18,8 @@ class Melting(Simulation):
 
     def __init__(self, scene: Scene, device: torch.device, backend: Backend) -> None:
         assert scene.dissolve is not None
-        shape = Liquid.model_construct(
-            **{key: getattr(scene.dissolve, key) for key in Shape.model_fields}
+        shape = LiquidTable.model_construct(
+            **{key: getattr(scene.dissolve, key) for key in ShapeTable.model_fields}
         )
         super().__init__(
             scene.model_copy(update={"liquid": (shape, *scene.liquid)}), device, backend

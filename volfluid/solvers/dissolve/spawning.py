@@ -15,11 +15,11 @@ from volfluid.core.errors import InputError
 from volfluid.core.maths.inline import FAR
 from volfluid.core.maths.tensors import length, unit
 from volfluid.core.mesh import ray_triangle, triangle_tree
+from volfluid.core.pytorch.transfer import to_device, to_host
 from volfluid.core.runtime import Cost, Floats, Ints, Vectors, floats, kernel, schedule, vec
-from volfluid.core.transfer import to_device, to_host
-from volfluid.scene.effects import Dissolve
-from volfluid.solids.debris import ARRIVAL, POSITION, Front
-from volfluid.solids.shapes import basis
+from volfluid.scene.tables.effects import DissolveTable
+from volfluid.solids.dissolving import ARRIVAL, POSITION, DissolveFront
+from volfluid.solids.transforms import view_basis
 
 _DEFAULT_PLACE = np.array([0.85, 0.95, 1.9])  # from the shape's middle, in its sizes
 
@@ -39,13 +39,16 @@ def _depth_buffer(
 class SpawnGrid:
     """The points of a shape that the spawn camera sees, on a grid over its screen."""
 
-    def __init__(self, settings: Dissolve, front: Front, device: torch.device) -> None:
+    def __init__(self, settings: DissolveTable, front: DissolveFront, device: torch.device) -> None:
         camera, self._front, self._device = settings.camera, front, device
         look_at = np.array(camera.look_at or front.bounds.mean(0))
         position = np.array(camera.position or front.bounds.mean(0) + front.size * _DEFAULT_PLACE)
         if (position == look_at).all():
             raise InputError("dissolve.camera is at its look_at; move one of the two")
-        self._eye, axes = torch.from_numpy(position), torch.from_numpy(basis(look_at - position))
+        self._eye, axes = (
+            torch.from_numpy(position),
+            torch.from_numpy(view_basis(look_at - position)),
+        )
         seen = (front.remains(-math.inf)[..., POSITION].reshape(-1, 3) - self._eye) @ axes.T
         edge = math.tan(math.radians(camera.fov) / 2)
         # A point behind the camera counts as beyond the screen's edge on its own side.

@@ -6,9 +6,9 @@ from torch import Tensor
 
 from volfluid.core.errors import InputError
 from volfluid.core.maths.tensors import dot
-from volfluid.core.transfer import constant
-from volfluid.scene.physics import Solid
+from volfluid.core.pytorch.transfer import constant
 from volfluid.scene.schema import Scene
+from volfluid.scene.tables.physics import SolidTable
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solvers.sph.scales import Heights
 from volfluid.solvers.sph.state import State
@@ -18,7 +18,7 @@ class Sinks:
     """Drains, the emitters' lifetimes, and the depth at which liquid has fallen away for good."""
 
     def __init__(self, scene: Scene, obstacles: Obstacles, heights: Heights) -> None:
-        shapes = tuple(Solid.model_construct(**dict(drain)) for drain in scene.drain)
+        shapes = tuple(SolidTable.model_construct(**dict(drain)) for drain in scene.drain)
         spacing, origin = obstacles.spacing, obstacles.origin
         self._drains = Obstacles.of(Scene.model_construct(solid=shapes), spacing, origin).solids
         for index, drain in enumerate(self._drains):

@@ -9,14 +9,14 @@ from torch import Tensor
 
 from volfluid.core.maths.affine import affine
 from volfluid.core.maths.tensors import GOLDEN_STEP, lattice
-from volfluid.scene.movement import is_scripted
-from volfluid.scene.physics import Emitter, jet_speed, nozzle_half
+from volfluid.scene.tables.movement import is_scripted
+from volfluid.scene.tables.physics import EmitterTable, jet_speed, nozzle_half
 from volfluid.solids.motion import displacement
 from volfluid.solids.obstacles import Obstacles
-from volfluid.solids.shapes import Array, across, basis, inverse, pose
+from volfluid.solids.transforms import Array, inverse_pose, perpendicular_axes, pose, view_basis
 from volfluid.solvers.liquid.moving_frame import Carrier
-from volfluid.solvers.sph.operators.walls import CLEARANCE
 from volfluid.solvers.sph.state import State
+from volfluid.solvers.walls.reference import CLEARANCE
 
 _BARREL = 2.0  # this far in front of the nozzle the liquid keeps the jet's velocity
 _MOST_PAIRS = 1 << 26  # whose distances are held at once
@@ -53,15 +53,17 @@ def _rectangle(sides: Array) -> tuple[Array, float]:
 class Nozzle:
     """One emitter: streamlines along its own z, which each release a particle at even intervals."""
 
-    def __init__(self, emitter: Emitter, spacing: float, origin: Array, carrier: Carrier) -> None:
+    def __init__(
+        self, emitter: EmitterTable, spacing: float, origin: Array, carrier: Carrier
+    ) -> None:
         self._emitter, self._carrier = emitter, carrier
         axis = np.array(emitter.direction) / np.linalg.norm(emitter.direction)
         self._half = np.array(nozzle_half(emitter)) / spacing
         if emitter.size:
-            (self._lines, self._area), axes = _rectangle(2 * self._half), basis(axis)
+            (self._lines, self._area), axes = _rectangle(2 * self._half), view_basis(axis)
         else:
             self._lines, self._area = _disc(self._half[0]), 1.0
-            axes = np.vstack([across(axis), axis])
+            axes = np.vstack([perpendicular_axes(axis), axis])
         self._given = pose((np.array(emitter.position) - origin) / spacing, axes.T)
         # A layer holds a whole number of particles, so a given rate is met through the speed.
         self.speed = (
@@ -78,7 +80,7 @@ class Nozzle:
             return self._given
         moved = displacement(self._emitter, np.array(self._emitter.position), time)
         world = self._carrier.local(moved) @ self._given
-        return inverse(self._carrier.placement(time)) @ world
+        return inverse_pose(self._carrier.placement(time)) @ world
 
     def _within(self, own: Tensor, behind: float, ahead: float, margin: float) -> Tensor:
         x, y, along = own.unbind(1)
@@ -105,7 +107,7 @@ class Nozzle:
     def drive(self, state: State, since: float, until: float) -> None:
         """Give the liquid in the barrel the jet's velocity, so that it makes room for more."""
         if self._emitter.start <= since < (self._emitter.stop or math.inf):
-            own = affine(inverse(self._pose(since)), state.x.detach())
+            own = affine(inverse_pose(self._pose(since)), state.x.detach())
             barrel = self._within(own, 0.5, _BARREL, 0.5)
             state.v = torch.where(barrel[:, None], affine(self._jet(since, until), own), state.v)
 
@@ -126,7 +128,7 @@ class Nozzle:
         places = affine(placed, (own[:, None] + _ONWARD[:, None] * torch.eye(3)[2]).view(-1, 3))
         room = (_ROOM * (obstacles.clearance(places) >= CLEARANCE)).to(state.x, non_blocking=True)
         x = places.to(state.x, non_blocking=True)
-        around = affine(inverse(placed), state.x.detach())
+        around = affine(inverse_pose(placed), state.x.detach())
         others = state.x.detach()[self._within(around, 1.0, float(own[:, 2].max()) + 2.0, 2.0)]
         if len(others):
             nearest = [

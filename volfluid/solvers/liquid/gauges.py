@@ -7,18 +7,18 @@ import torch
 from torch import Tensor
 
 from volfluid.core.errors import InputError
-from volfluid.core.maths.tensors import times
+from volfluid.core.maths.tensors import symmetric_times
 from volfluid.core.neighbours.smoothing import Smoothing
-from volfluid.core.transfer import to_host, upload
+from volfluid.core.pytorch.transfer import to_host, upload
 from volfluid.scene.schema import probe_columns
 from volfluid.solids.obstacles import Obstacles
-from volfluid.solids.shapes import Array
+from volfluid.solids.transforms import Array
 from volfluid.solvers.probes import WIDENING, height_of, mean_at, nearby, surface_height
 from volfluid.solvers.sph.moments import Moment
-from volfluid.solvers.sph.operators.wall_kernels import make_walls
-from volfluid.solvers.sph.operators.walls import Contact, wall_profile
 from volfluid.solvers.sph.solver import Solver, SolveStats
 from volfluid.solvers.sph.state import State
+from volfluid.solvers.walls.backends import make_walls
+from volfluid.solvers.walls.reference import WallContact, wall_profile
 
 # Spacings that the scene's top speed covers in the time over which loads are smoothed. The solver
 # stops each particle at a wall within one step, so anything shorter would only resolve those blows.
@@ -92,7 +92,7 @@ class Gauges:
         contact = self._walls[index].contact(alone, x, profile)
         rows = (contact.mover >= 0).nonzero()[:, 0]
         gradient = contact.mover_gradient[rows]
-        push = k[rows, None] * gradient + times(stress[rows], gradient)
+        push = k[rows, None] * gradient + symmetric_times(stress[rows], gradient)
         at, speed, pushed, drag = to_host(x[rows], v[rows], push, contact.drag[rows])
         arm, (linear, spin) = at - bodies.centres[index], bodies.velocity[index].reshape(2, 3)
         slip = speed - linear - np.cross(spin, arm)
@@ -102,7 +102,7 @@ class Gauges:
 
     @torch.no_grad()
     def read(
-        self, now: Moment, after: State, contact: Contact, stats: SolveStats, dt: float
+        self, now: Moment, after: State, contact: WallContact, stats: SolveStats, dt: float
     ) -> Array:
         """Take the moment at which a step began, and the pressures and velocities `after` it."""
         solver, x = self._solver, now.state.x

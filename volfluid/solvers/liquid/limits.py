@@ -6,8 +6,8 @@ import numpy as np
 
 from volfluid.core.errors import InputError, log
 from volfluid.core.limits import MOST_SPEED, MOST_STEPS, MOST_STREAMLINES
-from volfluid.scene.physics import jet_speed, nozzle_area, nozzle_half
 from volfluid.scene.schema import Scene
+from volfluid.scene.tables.physics import jet_speed, nozzle_area, nozzle_half
 from volfluid.solids.shapes import geometry_of
 
 _SINKS_FREELY = 3.0  # spacings of thickness

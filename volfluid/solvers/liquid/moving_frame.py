@@ -9,15 +9,15 @@ import torch
 from torch import Tensor
 
 from volfluid.core.maths.affine import affine
-from volfluid.scene.physics import Tank
+from volfluid.scene.tables.physics import TankTable
 from volfluid.solids.motion import tank_displacement
-from volfluid.solids.shapes import Array, inverse
+from volfluid.solids.transforms import Array, inverse_pose
 
 
 class Carrier:
     """A moving tank during one step. Before the first step it is at rest."""
 
-    def __init__(self, tank: Tank | None, spacing: float, origin: Array) -> None:
+    def __init__(self, tank: TankTable | None, spacing: float, origin: Array) -> None:
         self._tank = tank
         self._to_metres = np.block([[spacing * np.eye(3), origin[:, None]], [np.eye(4)[3:]]])
         # For the last step and for this one: how its frame turns, and the velocity field that a
@@ -35,7 +35,7 @@ class Carrier:
 
     def begin(self, time: float, dt: float) -> None:
         """Start the next step."""
-        step = inverse(self.placement(time + dt)) @ self.placement(time)
+        step = inverse_pose(self.placement(time + dt)) @ self.placement(time)
         self._last, self._this = self._this, (step[:3, :3], (step - np.eye(4))[:3] / dt)
 
     def gravity(self, world: Array, time: float) -> Array:

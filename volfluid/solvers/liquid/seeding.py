@@ -6,20 +6,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.crowding import require_uncrowded
 from volfluid.core.errors import InputError, log
 from volfluid.core.limits import MOST_SIMULATED, require_memory
-from volfluid.core.maths.tensors import R2_STEPS, lattice, uniform
+from volfluid.core.maths.tensors import R2_STEPS, hash_uniform, lattice
 from volfluid.core.particles import Particles
 from volfluid.core.runtime import Backend
+from volfluid.core.statistics.crowding import require_uncrowded
 from volfluid.scene.mixing import share_names, source_shares
-from volfluid.scene.physics import Liquid
 from volfluid.scene.schema import Scene
-from volfluid.solids.mesh_distance import filled, mesh_distances
+from volfluid.scene.tables.physics import LiquidTable
+from volfluid.solids.meshes.distance import filled, mesh_distances
 from volfluid.solids.obstacles import Obstacle, Obstacles
-from volfluid.solids.shapes import Array, Geometry, Kind, geometry_of
-from volfluid.solvers.sph.operators.walls import CLEARANCE
+from volfluid.solids.shapes import Geometry, ShapeKind, geometry_of
+from volfluid.solids.transforms import Array
 from volfluid.solvers.sph.state import State
+from volfluid.solvers.walls.reference import CLEARANCE
 
 _BYTES_TO_SEED = 250  # on the host, for each point of a shape's lattice
 _STRETCH = 0.1  # a lattice may be stretched by this share to fit a box exactly
@@ -84,7 +85,9 @@ def _fill_box(name: str, low: Array, high: Array, ceiling: float) -> Tensor:
 
 def _fullest(x: Tensor, shares: Tensor) -> Tensor:
     """Return as many of the points as their `shares` add up to: those with the greatest."""
-    order = (shares + 1e-3 * uniform(torch.arange(len(x)), 0)).argsort(descending=True, stable=True)
+    order = (shares + 1e-3 * hash_uniform(torch.arange(len(x)), 0)).argsort(
+        descending=True, stable=True
+    )
     return x[order[: round(float(shares.sum()))].sort().values]
 
 
@@ -97,14 +100,16 @@ def _holds(shape: Geometry, obstacles: Obstacles, x: Tensor, counts: list[int] |
         own = own + 1e-3  # off faces on the lattice's planes, where the answer is a tie
         return filled(shape.parts, spacing, own, counts)
     half = torch.from_numpy(shape.half / spacing)
-    return own.norm(dim=1) < half[0] if shape.kind == Kind.SPHERE else (own.abs() < half).all(1)
+    return (
+        own.norm(dim=1) < half[0] if shape.kind == ShapeKind.SPHERE else (own.abs() < half).all(1)
+    )
 
 
-def _fill(name: str, liquid: Liquid, obstacles: Obstacles) -> Tensor:
+def _fill(name: str, liquid: LiquidTable, obstacles: Obstacles) -> Tensor:
     shape = geometry_of(liquid)
     bounds = (shape.bounds() - obstacles.origin) / obstacles.spacing
     low, high = clipped = bounds.clip(*obstacles.tank)
-    if shape.kind == Kind.BOX and not any(liquid.rotation):
+    if shape.kind == ShapeKind.BOX and not any(liquid.rotation):
         return _fill_box(name, low, high, obstacles.tank[1, 1])
     centre = (shape.pose[:3, 3] - obstacles.origin) / obstacles.spacing
     first = np.floor(low - centre) + centre + 0.5
@@ -167,7 +172,9 @@ def gaps_from(points: Tensor, x: Tensor, limit: float) -> Tensor:
     return torch.from_numpy(KDTree(points.numpy()).query(x.numpy(), distance_upper_bound=limit)[0])
 
 
-def _notice_volume(name: str, liquid: Liquid, count: int, is_cut: bool, spacing: float) -> None:
+def _notice_volume(
+    name: str, liquid: LiquidTable, count: int, is_cut: bool, spacing: float
+) -> None:
     asked, held = geometry_of(liquid).volume, count * spacing**3
     if abs(held - asked) > 0.01 * asked:
         cause = (

@@ -11,16 +11,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.tensors import dot, length, top_speed, uniform
+from volfluid.core.maths.tensors import dot, hash_uniform, length, top_speed
 from volfluid.core.neighbours.smoothing import Smoothing
-from volfluid.core.transfer import ReadBack
+from volfluid.core.pytorch.transfer import ReadBackBatch
 from volfluid.solids.obstacles import OPEN, Obstacles
 from volfluid.solvers.liquid.moving_frame import Carrier
 from volfluid.solvers.liquid.seeding import gaps_from
 from volfluid.solvers.rigid.bodies import Bodies
-from volfluid.solvers.sph.operators.walls import wall_profile
 from volfluid.solvers.sph.solver import Solver
 from volfluid.solvers.sph.state import State
+from volfluid.solvers.walls.reference import wall_profile
 
 STEPS = 160  # at any size, since both the packing's pace and the step's follow √(p / ρ)
 _SHAKE = 0.3  # the range of the offsets that get it going
@@ -56,7 +56,7 @@ def _near_solids(obstacles: Obstacles, x: Tensor) -> Tensor:
 
 def _unsupported(solver: Solver, state: State, shapes: list[range]) -> list[range]:
     """Return the shapes that meet the air anywhere but at a level top."""
-    state, _ = solver.prepare(state, ReadBack())
+    state, _ = solver.prepare(state, ReadBackBatch())
     x, obstacles = state.x, solver.bodies.obstacles
     wall = solver.walls.contact(obstacles, x, wall_profile(Smoothing.CUBIC)).gradient
     half = torch.full_like(solver.neighbours.density(Smoothing.CUBIC), 0.5)
@@ -94,12 +94,12 @@ def settled(
         if not (shapes := [one for one in shapes if one not in loose]):
             return state
     pool, rest = state.where(inside := _among(state.ids, shapes)), state.where(~inside)
-    shake = _SHAKE * (torch.stack([uniform(pool.ids, axis) for axis in range(3)], 1) - 0.5)
+    shake = _SHAKE * (torch.stack([hash_uniform(pool.ids, axis) for axis in range(3)], 1) - 0.5)
     obstacles = solver.bodies.obstacles
     x, _ = solver.walls.move(obstacles, obstacles, pool.x, shake.to(pool.x), 1.0, 0.0)
     pool = solver.relax(replace(pool, x=x))
     for step in range(STEPS):
-        fastest = (trip := ReadBack()).add(top_speed(pool.v))
+        fastest = (trip := ReadBackBatch()).add(top_speed(pool.v))
         pool, contact = solver.prepare(pool, trip)
         dt = solver.longest_step(float(fastest()))
         solver.step(pool, contact, 0.0, dt)

@@ -12,17 +12,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.tensors import add_rows, dot, times, unit
-from volfluid.core.transfer import ReadBack, upload
-from volfluid.scene.movement import is_scripted
+from volfluid.core.maths.tensors import add_rows, dot, symmetric_times, unit
+from volfluid.core.pytorch.transfer import ReadBackBatch, upload
 from volfluid.scene.schema import Scene
-from volfluid.solids.mesh_sequences import is_sequence
-from volfluid.solids.morphing import Morph
+from volfluid.scene.tables.movement import is_scripted
+from volfluid.solids.meshes.morphing import Morph
+from volfluid.solids.meshes.sequences import is_sequence
 from volfluid.solids.motion import scripted_pose, tank_displacement
 from volfluid.solids.obstacles import Obstacle, Obstacles
-from volfluid.solids.shapes import Array, inverse, spin_between, turn
+from volfluid.solids.transforms import Array, inverse_pose, rotation_matrix, spin_between
 from volfluid.solvers.rigid.collisions import collide
-from volfluid.solvers.sph.operators.walls import Contact
+from volfluid.solvers.walls.reference import WallContact
 
 
 class Bodies:
@@ -111,7 +111,7 @@ class Bodies:
         solid = self.obstacles.solids[index]
         at = scripted_pose(solid.solid, time)
         if is_scripted(solid.solid):
-            at = inverse(tank_displacement(self._tank, time)) @ at
+            at = inverse_pose(tank_displacement(self._tank, time)) @ at
         if morph := self.morphs.get(index):
             return self.obstacles.moved(solid, at @ morph.pose(time))
         return self.obstacles.moved(solid, solid.geometry.anchor_pose(at))
@@ -152,7 +152,7 @@ class Bodies:
         for solid, velocity in zip(self.obstacles.solids, self.velocity, strict=True):
             if solid.solid.density is not None:
                 momentum = self._inertia(solid)[1] @ velocity[3:]
-                rotation = turn(dt * velocity[3:]) @ solid.rotation
+                rotation = rotation_matrix(dt * velocity[3:]) @ solid.rotation
                 solid = replace(
                     solid, position=solid.position + dt * velocity[:3], rotation=rotation
                 )
@@ -170,7 +170,7 @@ class Coupling:
     read-back that the solver makes anyway.
     """
 
-    def __init__(self, bodies: Bodies, contact: Contact, x: Tensor, touching: int) -> None:
+    def __init__(self, bodies: Bodies, contact: WallContact, x: Tensor, touching: int) -> None:
         self._bodies, self._count = bodies, len(x)
         self._rows = (contact.mover >= 0).nonzero_static(size=touching).flatten()
         self._which = contact.mover[self._rows].long()
@@ -223,7 +223,7 @@ class Coupling:
         reach = (self._mobility.abs() * self._per_solid(self._lever.abs())[:, None]).sum(2)
         return self._per_particle((self._lever.abs() * reach[self._which]).sum(1))
 
-    def answer(self, k: Tensor | None, trip: ReadBack) -> Callable[[], None]:
+    def answer(self, k: Tensor | None, trip: ReadBackBatch) -> Callable[[], None]:
         """Return a function that hands the solids what they have gained, and the impulses `k`."""
         change = trip.add(self._gain(k))
 
@@ -239,7 +239,7 @@ class Coupling:
 
     def apply_skewed(self, k: Tensor) -> None:
         """As `apply`, for impulses that are (N, 6) symmetric tensors."""
-        change = self._response(self._wrench(times(k[self._rows], self._gradient)))
+        change = self._response(self._wrench(symmetric_times(k[self._rows], self._gradient)))
         self._gained = self._gained + change.detach()
 
     def wall_velocity(self) -> Tensor:

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from volfluid.core.maths.bounds import corners
 from volfluid.core.maths.tensors import R2_STEPS, lattice
+from volfluid.core.statistics.bounds import corners
 from volfluid.solids.obstacles import Obstacle, Obstacles
-from volfluid.solids.shapes import Array, Kind
+from volfluid.solids.shapes import ShapeKind
+from volfluid.solids.transforms import Array
 
 if TYPE_CHECKING:
     import trimesh
@@ -24,17 +25,19 @@ _SAMPLES = 200  # of a free mesh's surface
 
 
 @functools.cache
-def _unit_surface(kind: Kind) -> Array:
+def _unit_surface(kind: ShapeKind) -> Array:
     cube = lattice((7, 7, 7)).numpy() / 3.0 - 1.0
     shell = cube[np.abs(cube).max(1) == 1]
-    return np.asarray(shell if kind == Kind.BOX else shell / np.linalg.norm(shell, axis=1)[:, None])
+    return np.asarray(
+        shell if kind == ShapeKind.BOX else shell / np.linalg.norm(shell, axis=1)[:, None]
+    )
 
 
 @functools.lru_cache(maxsize=32)
 def _outline(mesh: "trimesh.Trimesh", in_tank: bool) -> Array:
     """Return a mesh's farthest vertices in many directions, and for solids more all over it."""
     vertices = np.asarray(mesh.vertices)
-    points = vertices[np.unique((vertices @ _unit_surface(Kind.SPHERE).T).argmax(0))]
+    points = vertices[np.unique((vertices @ _unit_surface(ShapeKind.SPHERE).T).argmax(0))]
     if in_tank:
         return np.asarray(points)
     among = np.linspace(0, mesh.area, _SAMPLES, endpoint=False) + mesh.area / (2 * _SAMPLES)
@@ -44,10 +47,10 @@ def _outline(mesh: "trimesh.Trimesh", in_tank: bool) -> Array:
     return np.vstack([points, np.einsum("pc,pcx->px", weights, faces)])
 
 
-def _probes(solid: Obstacle, against: Kind | None) -> tuple[Array, float]:
+def _probes(solid: Obstacle, against: ShapeKind | None) -> tuple[Array, float]:
     """Return points and a radius that stand for a solid; `against` None is the tank."""
     kind = solid.geometry.kind
-    if kind == Kind.SPHERE and against != Kind.MESH:
+    if kind == ShapeKind.SPHERE and against != ShapeKind.MESH:
         return solid.position[None], float(solid.half[0])
     in_tank = against is None
     if (mesh := solid.geometry.mesh) is not None:

@@ -12,7 +12,7 @@ from typing import Protocol, Self
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.autograd import attached, pulled_back
+from volfluid.core.pytorch.autograd import vector_jacobian_product, with_pullback
 from volfluid.solvers.sph.state import State
 
 _GRAPHED = 400_000  # particles times steps in one graph, at about 1 kB each
@@ -64,8 +64,10 @@ def _stretch(simulation: Replayable, end: float, most: int) -> None:
     with torch.no_grad():
         steps = simulation.take_steps(end, most)
     replay: Callable[..., list[Tensor]] = functools.partial(_replayed, start, end, steps)
-    outputs = attached(
-        _outputs(simulation), inputs, lambda *given: pulled_back(replay, start.inputs(), given)
+    outputs = with_pullback(
+        _outputs(simulation),
+        inputs,
+        lambda *given: vector_jacobian_product(replay, start.inputs(), given),
     )
     for index, state in enumerate(simulation.states()):
         state.motion = outputs[3 * index : 3 * index + 3]

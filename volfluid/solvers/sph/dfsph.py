@@ -19,12 +19,12 @@ from volfluid.core.maths.iteration import Lookahead
 from volfluid.core.maths.tensors import top_speed
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.solvers.rigid.bodies import Coupling
-from volfluid.solvers.sph.operators.reference import Friction, Projection, Relaxation
-from volfluid.solvers.sph.operators.walls import Contact
+from volfluid.solvers.sph.operators.reference import JacobiSettings, PairViscosity, Projection
 from volfluid.solvers.sph.shifting import even_shift
 from volfluid.solvers.sph.solver import Solver, SolveStats
 from volfluid.solvers.sph.state import State
 from volfluid.solvers.sph.viscosity import EXPLICIT_LIMIT
+from volfluid.solvers.walls.reference import WallContact
 
 _CFL = 0.75  # spacings that the fastest particle moves in a step
 _PRESSED = 0.6  # the same for the speed √(p / ρ). From about 0.7 on, a pool stirs itself up
@@ -59,10 +59,10 @@ class Dfsph(Solver):
         return min(_CFL / max(speed, 1e-9), _PRESSED / math.sqrt(deepest))
 
     def accelerate(
-        self, state: State, contact: Contact, coupling: Coupling | None, dt: float
+        self, state: State, contact: WallContact, coupling: Coupling | None, dt: float
     ) -> SolveStats:
         wall = contact.gradient
-        friction = Friction(self.live_viscosity, _EDDY, EXPLICIT_LIMIT / dt)
+        friction = PairViscosity(self.live_viscosity, _EDDY, EXPLICIT_LIMIT / dt)
         terms = self.neighbours.dfsph_terms(state.v, wall, contact.virial, friction)
         density = terms.density + contact.share
         stiffness = terms.stiffness + coupling.stiffness() if coupling else terms.stiffness
@@ -76,7 +76,7 @@ class Dfsph(Solver):
             Projection(
                 state.v, wall, room, none, rate - coupling.flux() if coupling else rate, coupling
             ),
-            Relaxation(gain, _MOMENTUM, thick, tolerance, self._lookaheads[0]),
+            JacobiSettings(gain, _MOMENTUM, thick, tolerance, self._lookaheads[0]),
         )
 
         v, guess = self.external_forces(state, dt), dt * state.pressure
@@ -91,7 +91,7 @@ class Dfsph(Solver):
             # A shift may fill hollows but must compress nothing: pressure would turn that to speed.
             wanted = even_shift(self.neighbours, v, density > _SUBMERGED, dt)
             shift = Projection(wanted, wall, (density - 1).clamp_max(0), room)
-            how = Relaxation(gain, _MOMENTUM, False, _SHIFTED, self._lookaheads[2])
+            how = JacobiSettings(gain, _MOMENTUM, False, _SHIFTED, self._lookaheads[2])
             v, state.x = v - lift, state.x + self.neighbours.project(shift, how).v
         else:
             v = self.diffuse(v, terms.friction, contact, coupling, dt)
@@ -101,7 +101,7 @@ class Dfsph(Solver):
         excess = excess.minimum(haste * excess)
         state.v, k, iterations, error = self.neighbours.project(
             Projection(v, wall, excess, _WARM_START * guess, movers=coupling),
-            Relaxation(gain, _MOMENTUM, False, tolerance, self._lookaheads[1]),
+            JacobiSettings(gain, _MOMENTUM, False, tolerance, self._lookaheads[1]),
         )
         state.pressure = k / dt
         return SolveStats(iterations, error * dt / undone, jolt, skewed)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from volfluid.solids.shapes import Array, pose, spin_between, turn
+from volfluid.solids.transforms import Array, pose, rotation_matrix, spin_between
 from volfluid.solvers.sph.state import State
 
 
@@ -57,7 +57,7 @@ class Stride(NamedTuple):
         poses = end.poses.copy()
         for index, (a, b) in enumerate(zip(start.poses, end.poses, strict=True)):
             if (a != b).any():
-                rotation = turn(share * spin_between(a[:3, :3], b[:3, :3])) @ a[:3, :3]
+                rotation = rotation_matrix(share * spin_between(a[:3, :3], b[:3, :3])) @ a[:3, :3]
                 anchor = self.anchors[index]
                 position = (a + share * (b - a))[:3] @ [*anchor, 1]
                 poses[index] = pose(position - rotation @ anchor, rotation)

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.bounds import corners, enclosing
+from volfluid.core.statistics.bounds import corners, enclosing
 from volfluid.scene.schema import Scene
 from volfluid.solids.obstacles import Obstacles
-from volfluid.solids.shapes import Array
+from volfluid.solids.transforms import Array
 from volfluid.solvers.extent import scripted_speed, source_bounds, swept_bounds
 from volfluid.solvers.liquid.limits import check_speeds
 from volfluid.solvers.sph.state import Constants

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from volfluid.core.maths.tensors import dot
 from volfluid.core.neighbours.smoothing import Smoothing
-from volfluid.solvers.sph.operators.reference import Neighbours
+from volfluid.solvers.sph.operators.reference import SphOperators
 
 _PER_STRAIN = 40.0  # so that particles have found new places long before a gap can open
 _MOST_GAIN = 1.0  # of one step, so that it does not overshoot
@@ -19,7 +19,7 @@ _MOST_SHIFT = 0.2
 _SHEAR = 3.0  # simple shear has a strain² of twice its spin²; the rest allows for their errors
 
 
-def even_shift(neighbours: Neighbours, v: Tensor, is_inside: Tensor, dt: float) -> Tensor:
+def even_shift(neighbours: SphOperators, v: Tensor, is_inside: Tensor, dt: float) -> Tensor:
     """Return each particle's shift for a step. The cubic spline's slopes must be known.
 
     Inside the liquid, simple shear does not count: rows slide past each other, and no gap opens.

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.host import wants_gradient
 from volfluid.core.maths.affine import affine
 from volfluid.core.maths.tensors import fixed_sum, top_speed
-from volfluid.core.particles import Particles, trusted_particles
+from volfluid.core.particles import Particles, unchecked_particles
+from volfluid.core.pytorch.modes import wants_gradient
+from volfluid.core.pytorch.transfer import constant, to_host
 from volfluid.core.runtime import Backend
-from volfluid.core.transfer import constant, to_host
-from volfluid.scene.movement import is_scripted
 from volfluid.scene.schema import Scene
+from volfluid.scene.tables.movement import is_scripted
 from volfluid.solids.motion import scripted_poses, tank_displacement
 from volfluid.solvers.liquid.forcing import Push
 from volfluid.solvers.simulator import FrameStats, OnStep, Savable, Saved, unwatched
@@ -76,7 +76,7 @@ class Simulation(Stepping):
         pascals = state.pressure * (self.scene.fluid.density * self.spacing**2)
         positions, velocities = state.x.double() * self.spacing + origin, state.v * self.spacing
         # `advance` has checked the speeds, so all is finite.
-        particles = trusted_particles(
+        particles = unchecked_particles(
             positions, velocities, self.spacing, state.ids, state.attributes | {"pressure": pascals}
         )
         if shaped := list(self.bodies.morphs):  # each frame's own mesh has its motion

@@ -12,28 +12,29 @@ import torch
 from torch import Tensor
 
 from volfluid.core.maths.affine import affine
-from volfluid.core.maths.autograd import Number, nudge, plus, value_of
 from volfluid.core.maths.conjugate_gradients import (
     DifferentiableConjugateGradients,
     make_conjugate_gradients,
 )
 from volfluid.core.neighbours.smoothing import Smoothing
+from volfluid.core.pytorch.autograd import Scalar, add_scaled, value_of, zero_with_gradient
+from volfluid.core.pytorch.transfer import ReadBackBatch, upload
 from volfluid.core.runtime import Backend
-from volfluid.core.transfer import ReadBack, upload
 from volfluid.scene.mixing import share_names
-from volfluid.scene.movement import is_scripted
 from volfluid.scene.schema import Scene
+from volfluid.scene.tables.movement import is_scripted
 from volfluid.solvers.liquid.mixing import diffuse_shares
 from volfluid.solvers.liquid.moving_frame import Carrier
 from volfluid.solvers.rigid.bodies import Bodies, Coupling
-from volfluid.solvers.sph.operators.compiled import make_neighbours
-from volfluid.solvers.sph.operators.differentiable import DifferentiableNeighbours
-from volfluid.solvers.sph.operators.reference import Friction
-from volfluid.solvers.sph.operators.wall_kernels import DifferentiableWalls, make_walls
-from volfluid.solvers.sph.operators.walls import Contact, wall_profile
+from volfluid.solvers.sph.operators.backends import make_operators
+from volfluid.solvers.sph.operators.differentiable import DifferentiableOperators
+from volfluid.solvers.sph.operators.reference import PairViscosity
 from volfluid.solvers.sph.state import Constants, State
 from volfluid.solvers.sph.tension import tension_acceleration
 from volfluid.solvers.sph.viscosity import EXPLICIT_LIMIT, MOST_TURNS, TOLERANCE, diffuse_implicitly
+from volfluid.solvers.walls.backends import make_walls
+from volfluid.solvers.walls.differentiable import DifferentiableWalls
+from volfluid.solvers.walls.reference import WallContact, wall_profile
 
 PARAMETERS = "fluid.gravity", "fluid.viscosity", "fluid.surface_tension"  # that have gradients
 _CROWDED = 0.01  # a start with any particle this far above the rest density is relaxed first
@@ -65,27 +66,27 @@ class Solver(abc.ABC):
         self.gravity = constants.host_gravity  # in the tank's axes
         self._to_tank = np.eye(3)
         self.is_calm = False
-        self.neighbours = make_neighbours(backend)
+        self.neighbours = make_operators(backend)
         self.walls = make_walls(backend, bodies.obstacles, constants.gravity.device)
-        self._wide_neighbours = make_neighbours(backend)
+        self._wide_neighbours = make_operators(backend)
         self._diffusion = make_conjugate_gradients(backend, TOLERANCE)
         self.viscosity = max(constants.viscosity, self.least_viscosity())
         self.push: Tensor | None = None  # the caller's acceleration in this step, in the world
         # These are the constants' values, and have the gradients of any parameters.
-        self.live_viscosity: Number = self.viscosity
-        self._grip: Number = constants.viscosity
-        self._tension: Number = constants.tension
+        self.live_viscosity: Scalar = self.viscosity
+        self._grip: Scalar = constants.viscosity
+        self._tension: Scalar = constants.tension
         self._gravity_nudge: Tensor | None = None
 
     def differentiate(self, parameters: Mapping[str, Tensor]) -> None:
         """Let the steps from now on make a graph, which reaches these tensors of scene keys too."""
         obstacles, like = self.bodies.obstacles, self.constants.gravity
         if self.backend == "compiled":
-            self.neighbours = DifferentiableNeighbours()
-            self._wide_neighbours = DifferentiableNeighbours()
+            self.neighbours = DifferentiableOperators()
+            self._wide_neighbours = DifferentiableOperators()
             self.walls = DifferentiableWalls(obstacles, like.device)
             self._diffusion = DifferentiableConjugateGradients(TOLERANCE)
-        zeros = {key: nudge(one).double().cpu() for key, one in parameters.items()}
+        zeros = {key: zero_with_gradient(one).double().cpu() for key, one in parameters.items()}
         if (zero := zeros.get("fluid.gravity")) is not None:
             self._gravity_nudge = (zero / obstacles.spacing).to(like)
         if (zero := zeros.get("fluid.viscosity")) is not None:
@@ -106,7 +107,7 @@ class Solver(abc.ABC):
 
     @abc.abstractmethod
     def accelerate(
-        self, state: State, contact: Contact, coupling: Coupling | None, dt: float
+        self, state: State, contact: WallContact, coupling: Coupling | None, dt: float
     ) -> SolveStats:
         """Update the velocities and the pressures for one step."""
 
@@ -121,7 +122,7 @@ class Solver(abc.ABC):
             self.flow_step(speed, pressure), 0.5 / math.sqrt(tension) if tension else math.inf
         )
 
-    def prepare(self, state: State, trip: ReadBack) -> tuple[State, Contact]:
+    def prepare(self, state: State, trip: ReadBackBatch) -> tuple[State, WallContact]:
         """Sort the particles into their cells, and find their neighbours and the walls."""
         order, x = self.neighbours.sort(state.x)
         state = state.take(order, x=x)
@@ -135,10 +136,12 @@ class Solver(abc.ABC):
         """Move crowded particles apart, with no gain of speed, so that the start is calm."""
         obstacles, profile = self.bodies.obstacles, wall_profile(Smoothing.CUBIC)
         for turn in range(_MOST_RELAXATIONS if len(state.x) else 0):
-            state, _ = self.prepare(state, ReadBack())
+            state, _ = self.prepare(state, ReadBackBatch())
             contact = self.walls.contact(obstacles, state.x, profile)
             still = torch.zeros_like(state.x)
-            terms = self.neighbours.dfsph_terms(still, contact.gradient, contact.virial, Friction())
+            terms = self.neighbours.dfsph_terms(
+                still, contact.gradient, contact.virial, PairViscosity()
+            )
             excess = (terms.density + contact.share - 1).clamp_min(0)
             if float(excess.detach().max()) < _CROWDED:
                 break
@@ -173,7 +176,12 @@ class Solver(abc.ABC):
         return self.viscosity * dt > MOST_TURNS * EXPLICIT_LIMIT
 
     def diffuse(
-        self, v: Tensor, friction: Tensor, contact: Contact, coupling: Coupling | None, dt: float
+        self,
+        v: Tensor,
+        friction: Tensor,
+        contact: WallContact,
+        coupling: Coupling | None,
+        dt: float,
     ) -> Tensor:
         """Return `v` after viscosity. `friction` is its acceleration in the first turn."""
         obstacles, amount = self.bodies.obstacles, self.live_viscosity * dt
@@ -182,7 +190,7 @@ class Solver(abc.ABC):
             v, turns = v.add(friction, alpha=dt), math.ceil(value_of(amount) / EXPLICIT_LIMIT) - 1
             for _ in range(turns):
                 change = self.neighbours.laplacian(self.viscous_kernel, v)
-                v = plus(v, (amount - EXPLICIT_LIMIT) / turns, change)
+                v = add_scaled(v, (amount - EXPLICIT_LIMIT) / turns, change)
             if not sticks:
                 return v
         grip = self._grip * dt * contact.drag
@@ -198,7 +206,7 @@ class Solver(abc.ABC):
         return v
 
     def step(
-        self, state: State, contact: Contact, time: float, dt: float, speed: float = math.inf
+        self, state: State, contact: WallContact, time: float, dt: float, speed: float = math.inf
     ) -> SolveStats:
         """Take prepared velocities, whose top is `speed`, on by `dt`. `move` follows."""
         top = self.constants.top_speed

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from volfluid.solids.shapes import Array
+from volfluid.solids.transforms import Array
 
 _ATTRIBUTE = "attribute:"
 

@@ -12,19 +12,19 @@ import torch
 from torch import Tensor
 
 from volfluid.core.errors import VolfluidError, log
-from volfluid.core.host import wants_gradient
 from volfluid.core.limits import MOST_SIMULATED, require_memory
-from volfluid.core.maths.bounds import enclosing
 from volfluid.core.maths.tensors import fixed_sum, top_speed
 from volfluid.core.particles import Particles, local_origin, require_spacing
+from volfluid.core.pytorch.modes import wants_gradient
+from volfluid.core.pytorch.transfer import ReadBackBatch
 from volfluid.core.runtime import Backend
-from volfluid.core.transfer import ReadBack
+from volfluid.core.statistics.bounds import enclosing
 from volfluid.resolving.sources import scene_spacing
 from volfluid.scene.mixing import source_shares
-from volfluid.scene.movement import is_scripted
 from volfluid.scene.schema import Scene, probe_columns
+from volfluid.scene.tables.movement import is_scripted
 from volfluid.solids.obstacles import Obstacles
-from volfluid.solids.shapes import Array
+from volfluid.solids.transforms import Array
 from volfluid.solvers.extent import source_bounds
 from volfluid.solvers.liquid import limits
 from volfluid.solvers.liquid.drains import Sinks
@@ -249,7 +249,7 @@ class Stepping:
         elif (spared := self._sinks.spared(self.state, time)) is not None:
             count, self.state = len(self.state.x), self.state.where(spared)
             self.retired += count - len(self.state.x)
-        trip = ReadBack()
+        trip = ReadBackBatch()
         fastest = trip.add(top_speed(self.state.v))
         load = trip.add(fixed_sum(self.state.pressure))
         self.state, contact = self.solver.prepare(self.state, trip)

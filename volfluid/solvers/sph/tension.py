@@ -8,20 +8,26 @@ not depend on how the surface is packed. Walls count as liquid, which gives a co
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.autograd import Number
-from volfluid.core.maths.tensors import IDENTITY, length, outer, smoothstep, unit
+from volfluid.core.maths.tensors import (
+    SYMMETRIC_IDENTITY,
+    length,
+    smoothstep,
+    symmetric_outer,
+    unit,
+)
 from volfluid.core.neighbours.smoothing import Smoothing
-from volfluid.core.transfer import constant
+from volfluid.core.pytorch.autograd import Scalar
+from volfluid.core.pytorch.transfer import constant
 from volfluid.solids.obstacles import Obstacles
-from volfluid.solvers.sph.operators.reference import Neighbours
-from volfluid.solvers.sph.operators.walls import Walls, wall_profile
+from volfluid.solvers.sph.operators.reference import SphOperators
+from volfluid.solvers.walls.reference import Walls, wall_profile
 
 _WIDENING = 1.5  # enough that the density no longer depends on how the particles are packed
 _NOISE = 0.01, 0.04  # of |∇c| inside the liquid, and from where on it is the surface's
 
 
 def tension_acceleration(
-    tension: Number, x: Tensor, neighbours: Neighbours, walls: Walls, obstacles: Obstacles
+    tension: Scalar, x: Tensor, neighbours: SphOperators, walls: Walls, obstacles: Obstacles
 ) -> Tensor:
     """Return each particle's acceleration. `neighbours` is set up anew for the wider kernel."""
     order, shrunk = neighbours.find(x / _WIDENING)
@@ -40,6 +46,6 @@ def tension_acceleration(
         * smoothstep(length(outward), *_NOISE)
         / density.clamp_min(0.5)
     )
-    along = constant(IDENTITY, x.device, x.dtype) - outer(unit(outward))
+    along = constant(SYMMETRIC_IDENTITY, x.device, x.dtype) - symmetric_outer(unit(outward))
     acceleration = neighbours.apply_stress(still, along * (size / -(_WIDENING**4))[:, None], wall)
     return still.index_copy(0, order.long(), acceleration)

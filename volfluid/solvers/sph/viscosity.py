@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from volfluid.core.maths.autograd import Number, plus
 from volfluid.core.maths.conjugate_gradients import ConjugateGradients
+from volfluid.core.pytorch.autograd import Scalar, add_scaled
 
 # The discrete Laplacian's eigenvalues are below about 8 per spacing², so an explicit step with
 # viscosity x dt under this bound is stable.
@@ -18,11 +18,11 @@ def diffuse_implicitly(
     solver: ConjugateGradients,
     force: Callable[[Tensor], Tensor],
     v: Tensor,
-    amount: Number,
+    amount: Scalar,
     grip: Tensor,
     wall: Tensor | float,
 ) -> Tensor:
     """Solve u - amount force(u) + grip (u - wall) = v for u."""
     own = 1 + grip[:, None]
     source = amount * force(v) - grip[:, None] * (v - wall)
-    return v + solver.solve(lambda u: plus(own * u, -amount, force(u)), source)[0]
+    return v + solver.solve(lambda u: add_scaled(own * u, -amount, force(u)), source)[0]

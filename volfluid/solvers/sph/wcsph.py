@@ -12,12 +12,12 @@ from torch import Tensor
 
 from volfluid.core.maths.tensors import fixed_sum, lattice, length
 from volfluid.core.neighbours.smoothing import Smoothing, smoothing
-from volfluid.core.transfer import ReadBack
+from volfluid.core.pytorch.transfer import ReadBackBatch
 from volfluid.solvers.rigid.bodies import Coupling
-from volfluid.solvers.sph.operators.walls import Contact
 from volfluid.solvers.sph.solver import Solver, SolveStats
 from volfluid.solvers.sph.state import State
 from volfluid.solvers.sph.viscosity import EXPLICIT_LIMIT
+from volfluid.solvers.walls.reference import WallContact
 
 _MACH = 0.125  # the scene's top speed over the speed of sound; density varies as its square
 _CFL = 0.7  # spacings that sound travels in a step
@@ -62,7 +62,7 @@ class Wcsph(Solver):
         return max(math.sqrt(_LIGHT / self.bodies.lightest()), 1.0)
 
     def accelerate(
-        self, state: State, contact: Contact, coupling: Coupling | None, dt: float
+        self, state: State, contact: WallContact, coupling: Coupling | None, dt: float
     ) -> SolveStats:
         neighbours, stiffness = self.neighbours, self._sound_speed**2
         density = neighbours.density(Smoothing.MULLER) / _rest_density(Smoothing.MULLER)
@@ -87,7 +87,7 @@ class Wcsph(Solver):
         if fluid.max_acceleration is not None:
             v = state.v + _limited(v - state.v, dt * fluid.max_acceleration / spacing)
         state.v = v if fluid.max_speed is None else _limited(v, fluid.max_speed / spacing)
-        trip = ReadBack()
+        trip = ReadBackBatch()
         error = trip.add(fixed_sum(excess.clamp_min(0)))
         if coupling:
             coupling.answer(None, trip)()
