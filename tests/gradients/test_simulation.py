@@ -10,8 +10,7 @@ import torch
 import volfluid as vf
 from tests.gradients.differences import assert_matches_differences, waves
 from tests.shapes import block
-from volfluid.solvers.sph import checkpoints
-from volfluid.solvers.sph.pace import Pace
+from volfluid.solvers import gradients, stepping
 
 SPACING = 0.02
 TANK = {"min": [0, 0, 0], "max": [0.4, 0.4, 0.2]}
@@ -110,16 +109,17 @@ CASES = {
 def assert_exact(monkeypatch):
     """Both sides take the same steps. A result still jumps where a solve takes one more iteration
     or a particle strikes a wall, so the differences are tiny ones of the float64 twin."""
-    steps, choose = {}, Pace.step
+    steps = {}
+    choose = stepping.choose_time_step
 
-    def held(pace, time, *rest):
-        return steps.setdefault(time, choose(pace, time, *rest))
+    def held(model, solver, nozzles, state, *rest):
+        return steps.setdefault(state.time, choose(model, solver, nozzles, state, *rest))
 
     def check(loss, value, directions=None):
         twin = functools.partial(loss, backend="torch")
         assert_matches_differences(loss, value.double(), 1e-9, directions, twin)
 
-    monkeypatch.setattr(Pace, "step", held)
+    monkeypatch.setattr(stepping, "choose_time_step", held)
     return check
 
 
@@ -195,8 +195,8 @@ def test_checkpoints_change_neither_the_frames_nor_the_gradient(case, monkeypatc
     with torch.no_grad():
         given = {"fluid.viscosity": torch.tensor(0.02)}
         plain = after(scene_with(**CASES[case]), thrown(), given)
-    monkeypatch.setattr(checkpoints, "_GRAPHED", 2 * len(START))
-    monkeypatch.setattr(checkpoints, "_STRETCH", (5, 64))
+    monkeypatch.setattr(gradients, "_GRAPH_CAPACITY", 2 * len(START))
+    monkeypatch.setattr(gradients, "_MIN_SEGMENT", 5)
     assert torch.equal(whole[0], plain.particles.positions)
     for ours, cut, expected in zip(whole, run(), twin, strict=True):
         assert (ours - cut).norm() <= 1e-5 * ours.norm()

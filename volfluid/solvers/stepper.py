@@ -7,8 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from volfluid.core.layers import FrameLayers, SmokeLayer, SolidsLayer
-from volfluid.core.particles import Particles, map_tensors
+from volfluid.core.layers import FrameLayers
+from volfluid.core.particles import Particles
 from volfluid.solids.transforms import Array
 
 _Saved = dict[str, NDArray[Any]]
@@ -56,36 +56,6 @@ def as_instant(layers: FrameLayers) -> Instant:
     assert fluid is not None
     points = {} if layers.cubes is None else {"cubes": layers.cubes}
     return Instant(fluid, layers.solids.poses, points, layers.solids.twists, layers.probes)
-
-
-class Legacy:
-    """A `Simulator` for an object that holds its own state."""
-
-    def __init__(self, old: Any) -> None:
-        self.old = old
-
-    def start(self) -> Any:
-        return None, self.old.health
-
-    def advance(self, state: None, frame: int, on_step: Any) -> Any:
-        self.old.advance(on_step)
-        return None, self.old.health
-
-    def layers(self, state: None, frame: int) -> FrameLayers:
-        now = self.old.instant()
-        rest = {"solids": SolidsLayer(now.poses.copy(), now.twists), "probes": now.probes}
-        if isinstance(now.fluid, Plume):
-            return FrameLayers(smoke=SmokeLayer(*now.fluid), **rest)
-        cubes = now.points.get("cubes")
-        cubes = None if cubes is None else map_tensors(cubes, torch.clone)
-        return FrameLayers(liquid=now.fluid, cubes=cubes, **rest)
-
-    def save(self, state: None) -> Any:
-        return self.old.save()
-
-    def restore(self, saved: _Saved) -> None:
-        self.old.restore(saved)
-        self.old.frame = int(saved["frame"])
 
 
 # FORWARDS: names that have moved, until their last caller has.

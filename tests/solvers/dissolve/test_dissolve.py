@@ -4,6 +4,7 @@ import trimesh
 
 import volfluid as vf
 from tests.shapes import block
+from volfluid.resolving import resolve_cubes
 from volfluid.solids.dissolving import front_of, rotate_by_quaternions
 
 BALL = {"sphere": {"center": [0, 0.3, 0], "radius": 0.2}}
@@ -25,7 +26,7 @@ def births(frames):
 
 def test_cubes_spawn_on_the_surface_and_in_the_band():
     frames = dissolved(**BALL, color=[0.1, 0.2, 0.3])
-    front, born = front_of(frames[0].scene.dissolve), births(frames)
+    front, born = front_of(resolve_cubes(frames[0].scene).dissolve), births(frames)
     assert len(frames[-1].cubes) > 1000
     assert (
         (torch.cat(born) - torch.tensor([0, 0.3, 0])).norm(dim=1) - 0.2

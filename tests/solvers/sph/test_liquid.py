@@ -8,6 +8,7 @@ import trimesh
 import volfluid as vf
 from tests.shapes import block
 from volfluid.core.neighbours.smoothing import Smoothing
+from volfluid.resolving import resolve_boundaries
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solvers.walls.compiled import CompiledWalls
 from volfluid.solvers.walls.reference import Walls, wall_profile
@@ -61,9 +62,8 @@ def test_walls_match_their_twin(tmp_path):
         },
         {"mesh": {"path": str(tmp_path / "ball.ply"), "position": [0.3, 0.1, 0.1]}, "slip": False},
     ]
-    obstacles = Obstacles.of(
-        vf.load_scene(None, {"tank": TANK, "solid": solids}), 0.02, np.zeros(3)
-    )
+    boundaries = resolve_boundaries(vf.load_scene(None, {"tank": TANK, "solid": solids}))
+    obstacles = Obstacles.of(boundaries, 0.02, np.zeros(3))
     x = torch.tensor(block(20, 10, 10, jitter=0.2)).float()
     x = x[obstacles.clearance(x) > 0.3]
     v, profile = 2 * (x * 7).sin(), wall_profile(Smoothing.CUBIC)

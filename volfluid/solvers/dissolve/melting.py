@@ -1,44 +1,54 @@
-"""A shape that melts. It is liquid from the start, held still until the front has passed."""
+"""A shape that melts. It is liquid from the start, held still and hidden until the front passes."""
+
+from dataclasses import replace
 
 import torch
+from torch import Tensor
 
-from volfluid.core.runtime import Backend
-from volfluid.scene.schema import Scene
-from volfluid.scene.tables.physics import LiquidTable
-from volfluid.scene.tables.shapes import ShapeTable
+from volfluid.scene.settings import DissolveSettings, LiquidSettings, SimulationSettings
 from volfluid.solids.dissolving import front_of
-from volfluid.solvers.sph.simulation import Simulation
-from volfluid.solvers.sph.state import State
+from volfluid.solvers.model import Model
+from volfluid.solvers.state import ParticleState, State
 
-_SOFTENING = 0.12  # the share of the front's way over which liquid gets free, or it would spurt
+# The share of the front's way over which liquid gets free. If it did so at once, it would spurt.
+_SOFTENING = 0.12
 
 
-class Melting(Simulation):
-    """A liquid simulation that frees a shape's particles as the front passes them."""
+def with_melting_shape(settings: SimulationSettings) -> SimulationSettings:
+    """Return the settings with the shape that melts, if any, as the first of their liquids."""
+    if settings.dissolve is None:
+        return settings
+    return replace(settings, liquids=(LiquidSettings(settings.dissolve.shape), *settings.liquids))
 
-    def __init__(self, scene: Scene, device: torch.device, backend: Backend) -> None:
-        assert scene.dissolve is not None
-        shape = LiquidTable.model_construct(
-            **{key: getattr(scene.dissolve, key) for key in ShapeTable.model_fields}
-        )
-        super().__init__(
-            scene.model_copy(update={"liquid": (shape, *scene.liquid)}), device, backend
-        )
-        self._front = front_of(scene.dissolve)
-        own = self.state.x[: len(self._seeded[0])].double().cpu()
-        arrival = self._front.arrival(own * self.spacing + torch.from_numpy(self._origin))
-        self._arrival = torch.cat([arrival, arrival.new_tensor([-torch.inf])]).to(device)  # by id
 
-    def _behind_front(self, state: State, time: float) -> torch.Tensor:
-        return self._front.gone(time) - self._arrival[state.ids.clamp_max(len(self._arrival) - 1)]
+class Melting:
+    """Frees the particles of a model's first liquid shape as a front passes them.
 
-    def _drive(self, time: float, later: float) -> None:
-        super()._drive(time, later)
-        freedom = (self._behind_front(self.state, time) / _SOFTENING).clamp(0, 1) ** 0.25
-        self.state.v = self.state.v * freedom[:, None].to(self.state.v)
+    Attributes:
+        ids: of those particles.
+    """
 
-    def _still_shapes(self) -> list[range]:
-        return [ids for ids in super()._still_shapes() if ids != self._seeded[0]]
+    def __init__(self, settings: DissolveSettings, model: Model, first_state: State) -> None:
+        self.ids = model.seeded_ids[0]
+        self._front = front_of(settings)
 
-    def _visible(self, state: State) -> State:
-        return state.where(self._behind_front(state, self.time) > 0)
+        positions = first_state.particles.positions[: len(self.ids)].double().cpu()
+        arrival = self._front.arrival(positions * model.spacing + torch.from_numpy(model.origin))
+        # By id. The last entry serves all other particles, which the front has always passed.
+        self._arrival = torch.cat([arrival, arrival.new_tensor([-torch.inf])]).to(model.device)
+
+    def hold(self, state: State) -> State:
+        """Stop the particles that are still solid, and slow those that have just melted."""
+        particles = state.particles
+        softness = (self._front_lead(particles, state.time) / _SOFTENING).clamp(0, 1)
+        kept_share = (softness**0.25)[:, None].to(particles.velocities)
+        return state.with_particles(velocities=particles.velocities * kept_share)
+
+    def molten(self, particles: ParticleState, time: float) -> ParticleState:
+        """Return the particles that are liquid at a `time`."""
+        return particles.where(self._front_lead(particles, time) > 0)
+
+    def _front_lead(self, particles: ParticleState, time: float) -> Tensor:
+        """Return how far the front is past each particle, as a share of its whole way."""
+        rows = particles.ids.clamp_max(len(self._arrival) - 1)
+        return self._front.gone(time) - self._arrival[rows]

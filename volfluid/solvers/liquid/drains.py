@@ -1,5 +1,8 @@
 """What takes particles out of a simulation. Lengths are in particle spacings."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,41 +10,64 @@ from torch import Tensor
 from volfluid.core.errors import InputError
 from volfluid.core.maths.tensors import dot
 from volfluid.core.pytorch.transfer import constant
-from volfluid.scene.schema import Scene
-from volfluid.scene.tables.physics import SolidTable
-from volfluid.solids.obstacles import Obstacles
-from volfluid.solvers.sph.scales import Heights
-from volfluid.solvers.sph.state import State
+from volfluid.scene.settings import BoundarySettings, SolidSettings
+from volfluid.solids.obstacles import Obstacle, Obstacles
+from volfluid.solvers.model import Model
+from volfluid.solvers.state import ParticleState, State
+
+_LEAST_THICKNESS = 0.999  # of a drain: one spacing, less rounding
+
+
+def _check_drain(model: Model, index: int, drain: Obstacle) -> None:
+    parts = drain.geometry.parts
+    if parts and parts.body is None:
+        raise InputError(f"drain[{index}]: its mesh has no inside; fill its holes")
+
+    bounds = (drain.geometry.bounds() - model.origin) / model.spacing
+    low, high = bounds.clip(*model.obstacles.tank)
+    thickness = min(np.min(high - low), 2 * drain.half.min())
+    if thickness < _LEAST_THICKNESS:
+        raise InputError(
+            f"drain[{index}] would miss particles, since less than fluid.spacing "
+            f"({model.spacing:g} m) of its thickness lies in the tank; enlarge or move it"
+        )
 
 
 class Sinks:
     """Drains, the emitters' lifetimes, and the depth at which liquid has fallen away for good."""
 
-    def __init__(self, scene: Scene, obstacles: Obstacles, heights: Heights) -> None:
-        shapes = tuple(SolidTable.model_construct(**dict(drain)) for drain in scene.drain)
-        spacing, origin = obstacles.spacing, obstacles.origin
-        self._drains = Obstacles.of(Scene.model_construct(solid=shapes), spacing, origin).solids
+    def __init__(self, model: Model) -> None:
+        settings = model.settings
+        shapes = BoundarySettings(solids=tuple(SolidSettings(shape) for shape in settings.drains))
+        self._drains = Obstacles.of(shapes, model.spacing, model.origin).solids
         for index, drain in enumerate(self._drains):
-            if (parts := drain.geometry.parts) and parts.body is None:
-                raise InputError(f"drain[{index}]: its mesh has no inside; fill its holes")
-            low, high = ((drain.geometry.bounds() - origin) / spacing).clip(*obstacles.tank)
-            if min(np.min(high - low), 2 * drain.half.min()) < 0.999:
-                raise InputError(
-                    f"drain[{index}] would miss particles, since less than fluid.spacing "
-                    f"({spacing:g} m) of its thickness lies in the tank; enlarge or move it"
-                )
-        falls = scene.tank is None and any(scene.fluid.gravity)
-        self._heights = heights if falls else None
-        self._any = bool(falls or shapes or any(one.lifetime for one in scene.emitter))
+            _check_drain(model, index, drain)
 
-    def spared(self, state: State, time: float) -> Tensor | None:
-        """Tell which particles stay. Return None for a scene that never removes any."""
-        if not self._any:
-            return None
-        x, stays = state.x.detach(), state.expiry > time
-        if self._heights:
-            up = constant(tuple(self._heights.up), x.device, x.dtype)
-            stays &= ~(dot(x, up) < self._heights.abyss)
+        self._scales = model.scales
+        self._can_fall_away = settings.boundaries.tank is None and any(settings.fluid.gravity)
+        can_expire = any(emitter.lifetime < math.inf for emitter in settings.emitters)
+        self._removes_any = self._can_fall_away or can_expire or bool(self._drains)
+
+    def remaining(self, particles: ParticleState, time: float) -> ParticleState:
+        """Return the particles that stay at a `time`."""
+        if not self._removes_any:
+            return particles
+        return particles.where(self._stays(particles, time))
+
+    def retire(self, state: State) -> State:
+        """Remove the particles that do not stay, and count them."""
+        remaining = self.remaining(state.particles, state.time)
+        removed = len(state.particles) - len(remaining)
+        return replace(state, particles=remaining, retired=state.retired + removed)
+
+    def _stays(self, particles: ParticleState, time: float) -> Tensor:
+        positions = particles.positions.detach()
+        stays = particles.expiry > time
+        if self._can_fall_away:
+            up = constant(tuple(self._scales.up), positions.device, positions.dtype)
+            # A position that is not a number stays, for the test of divergence to find.
+            stays &= ~(dot(positions, up) < self._scales.lowest_height)
         for drain in self._drains:
-            stays &= torch.ge(drain.own_distance(drain.to_own(x))[0], 0)
+            distance, _ = drain.own_distance(drain.to_own(positions))
+            stays &= torch.ge(distance, 0)
         return stays

@@ -1,6 +1,10 @@
-"""Nozzles that add liquid along parallel streamlines. Lengths are in particle spacings."""
+"""Nozzles that add liquid along parallel streamlines. Lengths are in particle spacings.
+
+In a nozzle's own frame, its opening lies in the x-y plane and the jet leaves along z.
+"""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,139 +13,200 @@ from torch import Tensor
 
 from volfluid.core.maths.affine import affine
 from volfluid.core.maths.tensors import GOLDEN_STEP, lattice
-from volfluid.scene.tables.movement import is_scripted
-from volfluid.scene.tables.physics import EmitterTable, jet_speed, nozzle_half
+from volfluid.scene.settings import EmitterSettings
 from volfluid.solids.motion import displacement
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.transforms import Array, inverse_pose, perpendicular_axes, pose, view_basis
-from volfluid.solvers.liquid.moving_frame import Carrier
-from volfluid.solvers.sph.state import State
+from volfluid.solvers.moving_frame import MovingFrame
+from volfluid.solvers.state import ParticleState, State
 from volfluid.solvers.walls.reference import CLEARANCE
 
-_BARREL = 2.0  # this far in front of the nozzle the liquid keeps the jet's velocity
-_MOST_PAIRS = 1 << 26  # whose distances are held at once
-# A particle that would be born this near to another, or in a wall, tries places further on. So a
-# nozzle keeps its rate under water. It is left out only if none of them has the least room.
-_ROOM, _LEAST_ROOM = 0.6, 0.25
-_ONWARD = torch.tensor([0.0, 0.3, 0.6], dtype=torch.float64, device="cpu")
-_PITCH = 0.8, 1.25  # how near and how far apart a rectangle's streamlines may be
+_BARREL_LENGTH = 2.0  # this far in front of the nozzle, the liquid keeps the jet's velocity
+_MIN_PITCH = 0.8  # the least distance between a rectangle's streamlines
+_MAX_PITCH = 1.25
+_MAX_PAIRS = 1 << 26  # of particles whose distances are held in memory at once
+
+# A particle that would be born in a wall, or nearer to another than `_ENOUGH_ROOM`, tries places
+# further along its streamline. So a nozzle keeps its rate under water. The particle is left out
+# only if none of those places has `_LEAST_ROOM`.
+_ENOUGH_ROOM = 0.6
+_LEAST_ROOM = 0.25
+_TRIED_OFFSETS = torch.tensor([0.0, 0.3, 0.6], dtype=torch.float64, device="cpu")
 
 
-class Born(NamedTuple):
-    """New particles, as they are at the end of a step."""
+class Emission(NamedTuple):
+    """The particles that left a nozzle during a step."""
 
-    state: State
-    times: Tensor  # (N,) at which they left the nozzle
+    particles: ParticleState  # as they are at the end of the step
+    birth_times: Tensor  # (N,)
 
 
-def _disc(radius: float) -> Array:
+def _disc_streamlines(radius: float) -> Array:
+    """Return (L, 2) points of a unit lattice, as many as a disc's area."""
     reach = math.ceil(radius) + 1
     plane = lattice((2 * reach + 1, 2 * reach + 1, 1))[:, :2].numpy() - reach
-    nearest = np.argsort((plane**2).sum(1), kind="stable")
-    disc = plane[nearest[: max(1, round(math.pi * radius**2))]]
+    by_distance = np.argsort((plane**2).sum(1), kind="stable")
+    count = max(1, round(math.pi * radius**2))
+    disc = plane[by_distance[:count]]
     return np.asarray(disc - disc.mean(0))
 
 
-def _rectangle(sides: Array) -> tuple[Array, float]:
-    """Return streamlines from side to side, and the area that each one has."""
+def _rectangle_streamlines(sides: Array) -> tuple[Array, float]:
+    """Return (L, 2) points that fill a rectangle from side to side, and the area that each has."""
     counts = sides.round().clip(min=1)
-    pitch = (sides / counts).clip(*_PITCH)
+    pitch = (sides / counts).clip(_MIN_PITCH, _MAX_PITCH)
     plane = lattice((*counts.astype(int), 1))[:, :2].numpy()
     return (plane - plane.mean(0)) * pitch, float(pitch.prod())
 
 
+def _distance_to_nearest(points: Tensor, others: Tensor) -> Tensor:
+    """Return the distance from each of (N, 3) `points` to the nearest of (M, 3) `others`."""
+    distances = []
+    for chunk in points.split(1 + _MAX_PAIRS // len(others)):
+        pairs = torch.cdist(chunk, others, compute_mode="donot_use_mm_for_euclid_dist")
+        distances.append(pairs.amin(1))
+    return torch.cat(distances)
+
+
 class Nozzle:
-    """One emitter: streamlines along its own z, which each release a particle at even intervals."""
+    """One emitter. Each of its streamlines releases particles at even intervals.
+
+    Attributes:
+        speed: of the jet, against the nozzle.
+    """
 
     def __init__(
-        self, emitter: EmitterTable, spacing: float, origin: Array, carrier: Carrier
+        self, emitter: EmitterSettings, tank_frame: MovingFrame, spacing: float, origin: Array
     ) -> None:
-        self._emitter, self._carrier = emitter, carrier
-        axis = np.array(emitter.direction) / np.linalg.norm(emitter.direction)
-        self._half = np.array(nozzle_half(emitter)) / spacing
-        if emitter.size:
-            (self._lines, self._area), axes = _rectangle(2 * self._half), view_basis(axis)
+        self._emitter = emitter
+        self._tank_frame = tank_frame
+        self._half_size = np.array(emitter.half_size) / spacing
+
+        direction = np.array(emitter.direction) / np.linalg.norm(emitter.direction)
+        if emitter.is_round:
+            self._streamlines = _disc_streamlines(self._half_size[0])
+            self._streamline_area = 1.0
+            axes = np.vstack([perpendicular_axes(direction), direction])
         else:
-            self._lines, self._area = _disc(self._half[0]), 1.0
-            axes = np.vstack([perpendicular_axes(axis), axis])
-        self._given = pose((np.array(emitter.position) - origin) / spacing, axes.T)
-        # A layer holds a whole number of particles, so a given rate is met through the speed.
-        self.speed = (
-            jet_speed(emitter) / spacing
-            if emitter.rate is None
-            else emitter.rate / spacing**3 / (len(self._lines) * self._area)
-        )
+            self._streamlines, self._streamline_area = _rectangle_streamlines(2 * self._half_size)
+            axes = view_basis(direction)
+        self._rest_pose = pose((np.array(emitter.position) - origin) / spacing, axes.T)
+
+        if emitter.rate is None:
+            self.speed = emitter.speed / spacing
+        else:  # the streamlines' area is not quite the nozzle's, so the speed makes up for it
+            area = len(self._streamlines) * self._streamline_area
+            self.speed = emitter.rate / spacing**3 / area
+
         # Each streamline runs out of step with the others. Flat layers would part when stretched.
-        self._phase = np.arange(len(self._lines)) * GOLDEN_STEP % 1
-
-    def _pose(self, time: float) -> Array:
-        """Return the (4, 4) matrix from its own frame to the tank's."""
-        if not is_scripted(self._emitter):
-            return self._given
-        moved = displacement(self._emitter, np.array(self._emitter.position), time)
-        world = self._carrier.local(moved) @ self._given
-        return inverse_pose(self._carrier.placement(time)) @ world
-
-    def _within(self, own: Tensor, behind: float, ahead: float, margin: float) -> Tensor:
-        x, y, along = own.unbind(1)
-        wide, high = (self._half + margin).tolist()
-        aside: Tensor = (
-            (x.abs() < wide) & (y.abs() < high) if self._emitter.size else x.hypot(y) < wide
-        )
-        return aside & (along > -behind) & (along < ahead)
-
-    def _jet(self, since: float, until: float) -> Array:
-        """Return the (3, 4) matrix from a point of its own frame to the jet's velocity there."""
-        now = self._pose(since)
-        field = (self._pose(until) - now)[:3] / (until - since)
-        field[:, 3] += self.speed * now[:3, 2]
-        return field
+        self._phases = np.arange(len(self._streamlines)) * GOLDEN_STEP % 1
 
     def top_speed(self, since: float, until: float) -> float:
-        """Return a bound on the jet's speed, the nozzle's own included."""
-        field = self._jet(since, until)
-        return float(
-            np.linalg.norm(field[:, 3]) + np.linalg.norm(field[:, :2], axis=0) @ self._half
-        )
+        """Return a bound on the jet's speed between two times, the nozzle's own included."""
+        field = self._velocity_field(since, until)
+        at_centre = np.linalg.norm(field[:, 3])
+        by_turning = np.linalg.norm(field[:, :2], axis=0) @ self._half_size
+        return float(at_centre + by_turning)
 
-    def drive(self, state: State, since: float, until: float) -> None:
-        """Give the liquid in the barrel the jet's velocity, so that it makes room for more."""
-        if self._emitter.start <= since < (self._emitter.stop or math.inf):
-            own = affine(inverse_pose(self._pose(since)), state.x.detach())
-            barrel = self._within(own, 0.5, _BARREL, 0.5)
-            state.v = torch.where(barrel[:, None], affine(self._jet(since, until), own), state.v)
+    def drive(self, state: State, until: float) -> State:
+        """Give the liquid just in front of the nozzle the jet's velocity, to make room for more."""
+        if not self._emitter.start <= state.time < self._emitter.stop:
+            return state
+        particles = state.particles
+        local = affine(inverse_pose(self._pose(state.time)), particles.positions.detach())
+        in_barrel = self._is_in_jet(local, behind=0.5, ahead=_BARREL_LENGTH, margin=0.5)
+        jet = affine(self._velocity_field(state.time, until), local)
+        velocities = torch.where(in_barrel[:, None], jet, particles.velocities)
+        return state.with_particles(velocities=velocities)
 
-    def emit(
-        self, state: State, obstacles: Obstacles, since: float, until: float, first_id: int
-    ) -> Born | None:
-        """Return the particles born between two times, where there is room for them."""
-        emitter, rate = self._emitter, self.speed * self._area  # of each streamline's particles
-        before, after = (
-            (min(time, emitter.stop or math.inf) - emitter.start) * rate for time in (since, until)
-        )
-        due = np.arange(max(math.floor(before), 0), math.ceil(after))[:, None] + self._phase
-        layer, line = np.nonzero((before <= due) & (due < after))
-        if len(line) == 0:
+    def emit(self, state: State, since: float) -> Emission | None:
+        """Return the particles that were born between `since` and the `state`'s time, if any."""
+        until = state.time
+        streamlines, birth_times = self._births(since, until)
+        if len(birth_times) == 0:
             return None
-        times, placed = emitter.start + due[layer, line] / rate, self._pose(until)
-        own = torch.from_numpy(np.column_stack([self._lines[line], (until - times) * self.speed]))
-        places = affine(placed, (own[:, None] + _ONWARD[:, None] * torch.eye(3)[2]).view(-1, 3))
-        room = (_ROOM * (obstacles.clearance(places) >= CLEARANCE)).to(state.x, non_blocking=True)
-        x = places.to(state.x, non_blocking=True)
-        around = affine(inverse_pose(placed), state.x.detach())
-        others = state.x.detach()[self._within(around, 1.0, float(own[:, 2].max()) + 2.0, 2.0)]
-        if len(others):
-            nearest = [
-                torch.cdist(part, others, compute_mode="donot_use_mm_for_euclid_dist").amin(1)
-                for part in x.split(1 + _MOST_PAIRS // len(others))
-            ]
-            room = room.minimum(torch.cat(nearest))
-        room, best = room.view(len(own), -1).max(1)  # the first of those that have enough
-        x = x.view(len(own), -1, 3).take_along_dim(best[:, None, None], 1)[:, 0]
-        rest = torch.cat(
-            [affine(self._jet(since, until), own), torch.from_numpy(times)[:, None]], 1
-        )
-        rows = torch.cat([x, rest.to(x, non_blocking=True)], 1)[room > _LEAST_ROOM]
-        fresh = State.fresh(rows[:, :3], rows[:, 3:6], torch.arange(len(rows), device=rows.device))
-        fresh.ids, fresh.expiry = fresh.ids + first_id, rows[:, 6] + (emitter.lifetime or math.inf)
-        return Born(fresh, rows[:, 6])
+
+        travelled = (until - birth_times) * self.speed
+        local = torch.from_numpy(np.column_stack([streamlines, travelled]))
+        positions, room = self._find_room(state, local)
+        velocities = affine(self._velocity_field(since, until), local)
+
+        # As one table, the new values take one upload, and the selection one read-back.
+        from_host = torch.cat([velocities, torch.from_numpy(birth_times)[:, None]], 1)
+        table = torch.cat([positions, from_host.to(positions, non_blocking=True)], 1)
+        table = table[room > _LEAST_ROOM]
+        born_at = table[:, 6]
+
+        ids = torch.arange(state.next_id, state.next_id + len(table), device=table.device)
+        particles = ParticleState.new(table[:, :3], table[:, 3:6], ids)
+        share = self._emitter.share
+        attributes = {share: torch.ones_like(born_at)} if share else {}
+        expiry = born_at + self._emitter.lifetime
+        return Emission(replace(particles, expiry=expiry, attributes=attributes), born_at)
+
+    def _pose(self, time: float) -> Array:
+        """Return the (4, 4) matrix from the nozzle's frame to the tank's."""
+        if self._emitter.script is None:
+            return self._rest_pose
+        moved = displacement(self._emitter, np.array(self._emitter.position), time)
+        in_world = self._tank_frame.in_spacings(moved) @ self._rest_pose
+        return inverse_pose(self._tank_frame.to_world(time)) @ in_world
+
+    def _velocity_field(self, since: float, until: float) -> Array:
+        """Return the (3, 4) matrix from a point of the nozzle's frame to the jet's velocity."""
+        start = self._pose(since)
+        field = (self._pose(until) - start)[:3] / (until - since)
+        field[:, 3] += self.speed * start[:3, 2]
+        return field
+
+    def _is_in_jet(self, local: Tensor, *, behind: float, ahead: float, margin: float) -> Tensor:
+        """Tell which (N, 3) points of the nozzle's frame lie in a stretch of its widened jet."""
+        x, y, along = local.unbind(1)
+        half_width, half_height = (self._half_size + margin).tolist()
+        in_section: Tensor
+        if self._emitter.is_round:
+            in_section = x.hypot(y) < half_width
+        else:
+            in_section = (x.abs() < half_width) & (y.abs() < half_height)
+        return in_section & (along > -behind) & (along < ahead)
+
+    def _births(self, since: float, until: float) -> tuple[Array, Array]:
+        """Return the (N, 2) streamline and the (N,) time of each birth between two times."""
+        emitter = self._emitter
+        layer_rate = self.speed * self._streamline_area  # births per second, on each streamline
+        layers_before = (min(since, emitter.stop) - emitter.start) * layer_rate
+        layers_after = (min(until, emitter.stop) - emitter.start) * layer_rate
+
+        layers = np.arange(max(math.floor(layers_before), 0), math.ceil(layers_after))
+        due = layers[:, None] + self._phases
+        layer, streamline = np.nonzero((layers_before <= due) & (due < layers_after))
+        return self._streamlines[streamline], emitter.start + due[layer, streamline] / layer_rate
+
+    def _find_room(self, state: State, local: Tensor) -> tuple[Tensor, Tensor]:
+        """Find a place for each new particle, at or beyond its (N, 3) point in the nozzle's frame.
+
+        Return the (N, 3) places in the tank's frame, and how much room each has.
+        """
+        to_tank = self._pose(state.time)
+        existing = state.particles.positions.detach()
+        tried = local[:, None] + _TRIED_OFFSETS[:, None] * torch.eye(3)[2]
+        tried = affine(to_tank, tried.view(-1, 3))
+        room = _room_among_walls(state.bodies.obstacles, tried).to(existing, non_blocking=True)
+        tried = tried.to(existing, non_blocking=True)
+
+        farthest = float(local[:, 2].max())
+        existing_local = affine(inverse_pose(to_tank), existing)
+        is_near = self._is_in_jet(existing_local, behind=1.0, ahead=farthest + 2.0, margin=2.0)
+        near = existing[is_near]
+        if len(near):
+            room = room.minimum(_distance_to_nearest(tried, near))
+
+        # The room is capped at what is enough, so the first place that has enough is taken.
+        room, best = room.view(len(local), -1).max(1)
+        places = tried.view(len(local), -1, 3).take_along_dim(best[:, None, None], 1)[:, 0]
+        return places, room
+
+
+def _room_among_walls(obstacles: Obstacles, points: Tensor) -> Tensor:
+    """Return `_ENOUGH_ROOM` for each point that is clear of all walls, and 0 for the others."""
+    return torch.where(obstacles.clearance(points) >= CLEARANCE, _ENOUGH_ROOM, 0.0)

@@ -6,58 +6,74 @@ import numpy as np
 
 from volfluid.core.errors import InputError, log
 from volfluid.core.limits import MOST_SPEED, MOST_STEPS, MOST_STREAMLINES
-from volfluid.scene.schema import Scene
-from volfluid.scene.tables.physics import jet_speed, nozzle_area, nozzle_half
+from volfluid.scene.settings import EmitterSettings, SimulationSettings
 from volfluid.solids.shapes import geometry_of
+from volfluid.solids.transforms import Array
 
-_SINKS_FREELY = 3.0  # spacings of thickness
-_SOON = 1.0, 5  # seconds and frames: a tank that overflows within either is a mistake
+_SINKS_FREELY = 3.0  # the thickness, in spacings, from which on a solid parts the particles
+# Emitters are taken for a mistake if they fill the tank within so many seconds or frames, and go
+# on to put so many times its volume into it.
+_TOO_SOON_SECONDS = 1.0
+_TOO_SOON_FRAMES = 5
+_TOO_FULL = 1.5
 
 
-def _jet_key(scene: Scene, index: int) -> str:
-    return f"emitter[{index}].{'speed' if scene.emitter[index].rate is None else 'rate'}"
+def _speed_key(settings: SimulationSettings, index: int) -> str:
+    return f"emitter[{index}].{settings.emitters[index].speed_key}"
 
 
-def check_nozzles(scene: Scene, spacing: float) -> None:
-    diagonal = math.dist(scene.tank.min, scene.tank.max) if scene.tank else math.inf
-    for index, emitter in enumerate(scene.emitter):
-        key = f"emitter[{index}].{'size' if emitter.size else 'radius'}"
-        if (length := max(emitter.size or [emitter.radius])) > 2 * diagonal:
+def check_nozzles(settings: SimulationSettings) -> None:
+    """Refuse a nozzle that is far larger than the tank, or has too many streamlines."""
+    tank = settings.boundaries.tank
+    diagonal = math.dist(tank.min, tank.max) if tank else math.inf
+    for index, emitter in enumerate(settings.emitters):
+        if emitter.is_round:
+            key = f"emitter[{index}].radius"
+            length = emitter.half_size[0]
+        else:
+            key = f"emitter[{index}].size"
+            length = 2 * max(emitter.half_size)
+        if length > 2 * diagonal:
             raise InputError(
                 f"{key} is {length:g} m, and the tank is only {diagonal:.3g} m across; lower it"
             )
-        if (
-            math.prod(max(half / spacing, 0.5) for half in nozzle_half(emitter))
-            > MOST_STREAMLINES / math.pi
-        ):
+
+        half_axes = [max(half / settings.fluid.spacing, 0.5) for half in emitter.half_size]
+        if math.prod(half_axes) > MOST_STREAMLINES / math.pi:
             raise InputError(
                 f"{key} spans over {MOST_STREAMLINES:,} particles, which is the limit; lower it, "
                 "or raise fluid.spacing"
             )
 
 
-def check_sinkers(scene: Scene, spacing: float) -> None:
-    """A solid that is small against the particles cannot part them, and rests on them."""
-    for index, solid in enumerate(scene.solid):
-        if (solid.density or 0.0) <= scene.fluid.density or not (scene.liquid or scene.emitter):
+def check_sinkers(settings: SimulationSettings) -> None:
+    """Refuse a heavy free solid that is too thin to part the particles, and would lie on them."""
+    if not settings.sources:
+        return
+    spacing = settings.fluid.spacing
+    for index, solid in enumerate(settings.boundaries.solids):
+        if solid.density is None or solid.density <= settings.fluid.density:
             continue
         width = geometry_of(solid).width
-        text = f"solid[{index}] is {width:.3g} m thick, and at a spacing of {spacing:g} m"
+        fact = f"solid[{index}] is {width:.3g} m thick, and at a spacing of {spacing:g} m"
         cure = f"set fluid.spacing to {width / _SINKS_FREELY:.2g} or less"
         if width < 0.999 * spacing:
-            raise InputError(f"{text} it would lie on the particles; {cure}, or remove its density")
-        if width < 0.95 * _SINKS_FREELY * spacing:
-            log.warning(f"{text} it sinks too slowly; {cure}")
+            raise InputError(f"{fact} it would lie on the particles; {cure}, or remove its density")
+        if width < 0.95 * _SINKS_FREELY * spacing:  # the cure is rounded, and must end the warning
+            log.warning(f"{fact} it sinks too slowly; {cure}")
 
 
-def check_speeds(scene: Scene, spacing: float, fall: float, start: float) -> None:
-    """Take the height that liquid can `fall`, and the top speed at the `start`."""
-    fluid = scene.fluid
+def check_speeds(settings: SimulationSettings, fall_height: float, start_speed: float) -> None:
+    """Refuse a setting that gives absurd speeds, as a wrong unit does."""
+    fluid = settings.fluid
     speeds = {
-        "fluid.gravity": math.sqrt(2 * math.hypot(*fluid.gravity) * fall),
-        "fluid.surface_tension": math.sqrt(fluid.surface_tension / fluid.density / spacing),
-        "liquid.velocity": start,
-    } | {_jet_key(scene, index): jet_speed(one) for index, one in enumerate(scene.emitter)}
+        "fluid.gravity": math.sqrt(2 * math.hypot(*fluid.gravity) * fall_height),
+        "fluid.surface_tension": math.sqrt(fluid.surface_tension / fluid.density / fluid.spacing),
+        "liquid.velocity": start_speed,
+    }
+    for index, emitter in enumerate(settings.emitters):
+        speeds[_speed_key(settings, index)] = emitter.speed
+
     key = max(speeds, key=speeds.__getitem__)
     if not speeds[key] <= MOST_SPEED:
         raise InputError(
@@ -66,35 +82,41 @@ def check_speeds(scene: Scene, spacing: float, fall: float, start: float) -> Non
         )
 
 
-def check_steps(steps: float, cause: str) -> None:
-    if not steps <= MOST_STEPS:
+def check_steps(steps_per_frame: float, cause: str) -> None:
+    """Refuse a frame that would take endless steps, and name their `cause`."""
+    if not steps_per_frame <= MOST_STEPS:
         raise InputError(
-            f"{cause} would need {steps:.3g} steps for one frame, and the limit is {MOST_STEPS:,}; "
-            "raise time.fps or fluid.spacing"
+            f"{cause} would need {steps_per_frame:.3g} steps for one frame, and the limit is "
+            f"{MOST_STEPS:,}; raise time.fps or fluid.spacing"
         )
 
 
-def check_filling(scene: Scene, liquid: float) -> None:
-    """Refuse emitters that overfill the tank at once, and warn of later. It holds `liquid` m³."""
-    if scene.tank is None or not scene.emitter or scene.drain:
+def _emitted_volume(emitter: EmitterSettings, times: Array) -> Array:
+    """Return the volume of an emitter's liquid that exists at each of the `times`."""
+    newest = np.minimum(times, emitter.stop)
+    oldest = np.maximum(times - emitter.lifetime, emitter.start)
+    return np.asarray(emitter.area * emitter.speed * np.clip(newest - oldest, 0, None))
+
+
+def check_filling(settings: SimulationSettings, start_volume: float) -> None:
+    """Refuse emitters that overfill the tank at once, and warn of those that do so later."""
+    tank = settings.boundaries.tank
+    if tank is None or not settings.emitters or settings.drains:
         return
-    room = float(np.prod(np.subtract(scene.tank.max, scene.tank.min)))
-    times = scene.time.duration * np.geomspace(1e-12, 1, 2000)
-    volumes = np.array([
-        nozzle_area(one) * jet_speed(one)
-        * np.clip(
-            np.minimum(times, one.stop or math.inf)
-            - np.maximum(times - (one.lifetime or math.inf), one.start), 0, None
-        )
-        for one in scene.emitter
-    ])  # fmt: skip
-    total = liquid + volumes.sum(0)
-    if total.max() > room:
-        at = int((total > room).argmax())
-        text = (
-            f"{_jet_key(scene, int(volumes[:, at].argmax()))} fills the tank after {times[at]:.2g} "
-            "s; lower it, give the emitter a stop or a lifetime, or enlarge the tank"
-        )
-        if times[at] < max(_SOON[0], _SOON[1] / scene.time.fps) and total.max() > 1.5 * room:
-            raise InputError(text)
-        log.warning(text)
+    capacity = float(np.prod(np.subtract(tank.max, tank.min)))
+    times = settings.time.duration * np.geomspace(1e-12, 1, 2000)
+    emitted = np.array([_emitted_volume(emitter, times) for emitter in settings.emitters])
+    volumes = start_volume + emitted.sum(0)
+    if not volumes.max() > capacity:
+        return
+
+    first_full = int((volumes > capacity).argmax())
+    key = _speed_key(settings, int(emitted[:, first_full].argmax()))
+    text = (
+        f"{key} fills the tank after {times[first_full]:.2g} s; lower it, give the emitter a stop "
+        "or a lifetime, or enlarge the tank"
+    )
+    too_soon = max(_TOO_SOON_SECONDS, _TOO_SOON_FRAMES / settings.time.fps)
+    if times[first_full] < too_soon and volumes.max() > _TOO_FULL * capacity:
+        raise InputError(text)
+    log.warning(text)

@@ -1,10 +1,11 @@
 """Let a pool that is seeded at rest find its own packing first. Lengths are in particle spacings.
 
 Under its weight a lattice gives way to a packing that is about 0.7 % denser. Left to the
-simulation, that fall would stir the pool at up to 7 % of √(gH).
+simulation, that fall would stir the pool at up to 7 % of √(gH). So the pool is shaken, and
+simulated with damping for a while, before the clock starts.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,98 +13,155 @@ import torch
 from torch import Tensor
 
 from volfluid.core.maths.tensors import dot, hash_uniform, length, top_speed
-from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.pytorch.transfer import ReadBackBatch
 from volfluid.solids.obstacles import OPEN, Obstacles
-from volfluid.solvers.liquid.moving_frame import Carrier
-from volfluid.solvers.liquid.seeding import gaps_from
-from volfluid.solvers.rigid.bodies import Bodies
-from volfluid.solvers.sph.solver import Solver
-from volfluid.solvers.sph.state import State
-from volfluid.solvers.walls.reference import wall_profile
+from volfluid.solvers.control import Control
+from volfluid.solvers.liquid.seeding import distance_to_nearest
+from volfluid.solvers.liquid.solver import PackingSolver
+from volfluid.solvers.model import BodyModel, Model
+from volfluid.solvers.moving_frame import MovingFrame
+from volfluid.solvers.state import ParticleState, State
 
-STEPS = 160  # at any size, since both the packing's pace and the step's follow √(p / ρ)
-_SHAKE = 0.3  # the range of the offsets that get it going
-_KEPT = 0.99  # of the velocities in each step
-_EXPOSED = 0.25  # the slope of the density at a free surface is over twice this
-_GAP = 1.5  # liquid this near to a wall lies against it, and this near to its top is level
-_MOST_LOOSE = 0.01  # the share of a resting surface that may seem not to rest
+SETTLING_STEPS = 160  # at any size, since both the packing's pace and the step's follow √(p / ρ)
+_SHAKE = 0.3  # the range of the random offsets that get the lattice going
+_DAMPING = 0.99  # the share of the velocities that each step keeps
+
+# What tells a pool from a shape that is about to fall or to spread.
+_SURFACE_GRADIENT = 0.25  # the density's gradient at a free surface is over twice this
+_NEAR = 1.5  # liquid this near to a wall lies against it, and this near to its top is level
+_TOUCHING = 0.2  # a point this near to a wall has met it
+_LEVEL_COSINE = 0.5  # a level surface's normal is within 60° of straight up
+_MAX_LOOSE_SHARE = 0.01  # of a resting surface's particles, that may seem not to rest
+_SOLID_REACH = 2.5  # liquid this near to a solid is searched for what lies beyond a hollow
 
 
-def _held_still(solver: Solver) -> Solver:
-    """Return a solver for a thin liquid among the same obstacles, none of which moves."""
-    scene, obstacles = solver.scene, solver.bodies.obstacles
-    fixed = {"density": None, "keyframes": (), "motion": None}
-    solids = tuple(
-        replace(one, moves=False, solid=one.solid.model_copy(update=fixed))
-        for one in obstacles.solids
+def _settling_model(model: Model) -> Model:
+    """Return the model of a thin liquid among the same obstacles, none of which moves."""
+    solids = tuple(replace(solid, moves=False) for solid in model.obstacles.solids)
+    gravity = model.gravity @ model.tank_frame.axes(0.0)
+    return replace(
+        model,
+        obstacles=replace(model.obstacles, solids=solids),
+        bodies=BodyModel(np.zeros_like(model.bodies.is_free), model.bodies.fluid_density),
+        tank_frame=MovingFrame(None, model.spacing, model.origin),
+        gravity=gravity,
+        device_gravity=model.device_gravity.new_tensor(gravity),
+        viscosity=0.0,
+        surface_tension=0.0,
+        diffusivity=0.0,
+        restitution=0.0,
     )
-    plain = {"tank": None, "fluid": scene.fluid.model_copy(update={"diffusivity": 0.0})}
-    scene = scene.model_copy(update=plain | {"solid": tuple(one.solid for one in solids)})
-    gravity = solver.carrier.gravity(solver.constants.host_gravity, 0.0)
-    on_device = solver.constants.gravity.new_tensor(gravity)
-    constants = replace(
-        solver.constants, viscosity=0.0, tension=0.0, gravity=on_device, host_gravity=gravity
-    )
-    bodies = Bodies(scene, replace(obstacles, solids=solids))
-    carrier = Carrier(None, obstacles.spacing, obstacles.origin)
-    return type(solver)(scene, constants, bodies, carrier, solver.backend)
 
 
-def _near_solids(obstacles: Obstacles, x: Tensor) -> Tensor:
-    return replace(obstacles, tank=obstacles.tank + np.array([[-OPEN], [OPEN]])).clearance(x) < 2.5
+def _is_in(ids: Tensor, shape: range) -> Tensor:
+    return (ids >= shape.start) & (ids < shape.stop)
 
 
-def _unsupported(solver: Solver, state: State, shapes: list[range]) -> list[range]:
-    """Return the shapes that meet the air anywhere but at a level top."""
-    state, _ = solver.prepare(state, ReadBackBatch())
-    x, obstacles = state.x, solver.bodies.obstacles
-    wall = solver.walls.contact(obstacles, x, wall_profile(Smoothing.CUBIC)).gradient
-    half = torch.full_like(solver.neighbours.density(Smoothing.CUBIC), 0.5)
-    outward = solver.neighbours.apply_pressure(Smoothing.CUBIC, torch.zeros_like(x), half, wall)
-    rows = (length(outward) > _EXPOSED).nonzero()[:, 0]
-    x, ids, outward = x[rows], state.ids[rows], outward[rows] / length(outward[rows])[:, None]
-    gaps = [obstacles.clearance(x + share * _GAP * outward) for share in (1 / 3, 2 / 3, 1)]
-    in_air, up = torch.stack(gaps).amin(0) > 0.2, -solver.constants.gravity / solver.constants.g
-    if obstacles.solids:  # the lattice leaves small hollows along them
-        beyond = (x + _GAP * outward).cpu()
-        near = state.x[_near_solids(obstacles, state.x)].cpu()
-        in_air &= (gaps_from(near, beyond, 1.0) > 1.0).to(x.device)
-    found = []
+def _is_in_any(ids: Tensor, shapes: Sequence[range]) -> Tensor:
+    return torch.stack([_is_in(ids, shape) for shape in shapes]).any(0)
+
+
+def _faces_air(obstacles: Obstacles, liquid: Tensor, surface: Tensor, normals: Tensor) -> Tensor:
+    """Tell which `surface` points of the `liquid` have air along their normals, and not a wall."""
+    gaps = [obstacles.clearance(surface + share * _NEAR * normals) for share in (1 / 3, 2 / 3, 1)]
+    faces_air = torch.stack(gaps).amin(0) > _TOUCHING
+    if not obstacles.solids:
+        return faces_air
+
+    # The lattice leaves small hollows along solids. Those have liquid on their far side.
+    only_solids = replace(obstacles, tank=obstacles.tank + np.array([[-OPEN], [OPEN]]))
+    near_solids = liquid[only_solids.clearance(liquid) < _SOLID_REACH].cpu()
+    beyond = (surface + _NEAR * normals).cpu()
+    is_empty_beyond = distance_to_nearest(beyond, near_solids, limit=1.0) > 1.0
+    return faces_air & is_empty_beyond.to(surface.device)
+
+
+def _unsupported(
+    model: Model, solver: PackingSolver, state: State, shapes: Sequence[range]
+) -> list[range]:
+    """Return the shapes that, with no other liquid, meet the air anywhere but at a level top."""
+    particles = state.particles.where(_is_in_any(state.particles.ids, shapes))
+    state = solver.prepare(model, replace(state, particles=particles), ReadBackBatch())
+    particles = state.particles
+
+    gradient = solver.outward_gradient(model, state)
+    rows = (length(gradient) > _SURFACE_GRADIENT).nonzero()[:, 0]
+    surface = particles.positions[rows]
+    surface_ids = particles.ids[rows]
+    normals = gradient[rows] / length(gradient[rows])[:, None]
+    faces_air = _faces_air(model.obstacles, particles.positions, surface, normals)
+
+    up = -model.device_gravity / model.g
+    unsupported = []
     for shape in shapes:
-        if (own := in_air & (ids >= shape.start) & (ids < shape.stop)).any():
-            heights = dot(x[own], up)
-            loose = (dot(outward[own], up) < 0.5) | (heights < heights.max() - _GAP)
-            found += [shape] * bool(loose.sum() > _MOST_LOOSE * len(loose))
-    return found
+        is_exposed = faces_air & _is_in(surface_ids, shape)
+        if not is_exposed.any():
+            continue
+        heights = dot(surface[is_exposed], up)
+        is_steep = dot(normals[is_exposed], up) < _LEVEL_COSINE
+        is_loose = is_steep | (heights < heights.max() - _NEAR)
+        if is_loose.sum() > _MAX_LOOSE_SHARE * len(is_loose):
+            unsupported.append(shape)
+    return unsupported
 
 
-def _among(ids: Tensor, shapes: list[range]) -> Tensor:
-    return torch.stack([(ids >= one.start) & (ids < one.stop) for one in shapes]).any(0)
+def _pools(
+    model: Model, solver: PackingSolver, state: State, shapes: Sequence[range]
+) -> Sequence[range]:
+    """Return the shapes that rest. It takes rounds, since one may lean on another that falls."""
+    while shapes:
+        unsupported = _unsupported(model, solver, state, shapes)
+        if not unsupported:
+            break
+        shapes = [shape for shape in shapes if shape not in unsupported]
+    return shapes
 
 
-def settled(
-    solver: Solver, state: State, shapes: list[range], tick: Callable[[int], None]
-) -> State:
-    """Settle those of the `shapes` that are pools. Each is a range of ids, and has no velocity."""
-    if not (shapes and solver.constants.g):
-        return state
-    solver = _held_still(solver)
-    # A shape may lean on another one that is about to fall.
-    while loose := _unsupported(solver, state.where(_among(state.ids, shapes)), shapes):
-        if not (shapes := [one for one in shapes if one not in loose]):
-            return state
-    pool, rest = state.where(inside := _among(state.ids, shapes)), state.where(~inside)
-    shake = _SHAKE * (torch.stack([hash_uniform(pool.ids, axis) for axis in range(3)], 1) - 0.5)
-    obstacles = solver.bodies.obstacles
-    x, _ = solver.walls.move(obstacles, obstacles, pool.x, shake.to(pool.x), 1.0, 0.0)
-    pool = solver.relax(replace(pool, x=x))
-    for step in range(STEPS):
-        fastest = (trip := ReadBackBatch()).add(top_speed(pool.v))
-        pool, contact = solver.prepare(pool, trip)
-        dt = solver.longest_step(float(fastest()))
-        solver.step(pool, contact, 0.0, dt)
-        solver.move(pool, 0.0, dt)
-        pool.v = pool.v * _KEPT
-        tick(step + 1)
-    return replace(pool, v=torch.zeros_like(pool.v)).join(rest)
+def _shaken(model: Model, solver: PackingSolver, particles: ParticleState) -> ParticleState:
+    random = torch.stack([hash_uniform(particles.ids, axis) for axis in range(3)], 1)
+    offsets = (_SHAKE * (random - 0.5)).to(particles.positions)
+    return replace(particles, positions=solver.displace(model.obstacles, particles, offsets))
+
+
+def _damped_step(model: Model, solver: PackingSolver, state: State) -> State:
+    batch = ReadBackBatch()
+    fastest = batch.add(top_speed(state.particles.velocities))
+    state = solver.prepare(model, state, batch)
+
+    dt = solver.max_time_step(model, state, float(fastest()))
+    state = solver.step(model, state, Control(dt)).state
+    state = solver.advect(model, state, model.obstacles, dt)
+    return state.with_particles(velocities=state.particles.velocities * _DAMPING)
+
+
+def settle_pools(
+    model: Model,
+    solver_class: type[PackingSolver],
+    state: State,
+    shapes: Sequence[range],
+    on_step: Callable[[int], None],
+) -> ParticleState:
+    """Return the particles of a first `state`, with those of the `shapes` that are pools settled.
+
+    Each shape is a range of ids, and has no velocity. `on_step` is told the steps so far.
+    """
+    particles = state.particles
+    if not (shapes and model.g):
+        return particles
+    model = _settling_model(model)
+    solver = solver_class(model)
+    state = replace(state, bodies=replace(state.bodies, obstacles=model.obstacles))
+
+    pools = _pools(model, solver, state, shapes)
+    if not pools:
+        return particles
+    in_pool = _is_in_any(particles.ids, pools)
+
+    state = replace(state, particles=_shaken(model, solver, particles.where(in_pool)))
+    state = solver.relax(model, state)
+    for step in range(SETTLING_STEPS):
+        state = _damped_step(model, solver, state)
+        on_step(step + 1)
+
+    at_rest = state.with_particles(velocities=torch.zeros_like(state.particles.velocities))
+    return at_rest.particles.join(particles.where(~in_pool))

@@ -1,1 +1,1 @@
-"""Rigid bodies, and their coupling with the liquid."""
+"""Rigid bodies: their motion, and their contacts with each other and with the tank."""

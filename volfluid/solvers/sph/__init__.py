@@ -1,1 +1,1 @@
-"""Smoothed-particle hydrodynamics: the liquid solvers and what feeds them."""
+"""Smoothed particle hydrodynamics: the DFSPH and WCSPH steps, and the terms that they share."""

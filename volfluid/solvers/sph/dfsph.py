@@ -1,110 +1,136 @@
 """Divergence-free SPH (Bender and Koschier, 2015). Lengths are in particle spacings.
 
 A step makes two pressure solves with the same matrix. The first stops the liquid from being
-compressed by the velocities that it has; the second, after the other forces, finds the pressure
-under which no particle ends the step above the rest density. Only in thick liquid can the
-first one pull as well as push, so that a falling thread narrows and does not tear.
-
-Among unevenly placed particles a pressure also acts as a shear stress. The liquid then behaves
-like sand with a friction of 0.2 %, which is enough to stop a wave in five periods. So each step
-takes that stress, known from the last step's pressure, away again.
+compressed by the velocities that it has. The second, after the other forces, finds the pressure
+under which no particle ends the step above the rest density. The paper runs the first at the end of
+the step before, which is the same sequence.
 """
 
-import functools
 import math
 
 import torch
+from torch import Tensor
 
-from volfluid.core.maths.iteration import Lookahead
-from volfluid.core.maths.tensors import top_speed
 from volfluid.core.neighbours.smoothing import Smoothing
-from volfluid.solvers.rigid.bodies import Coupling
-from volfluid.solvers.sph.operators.reference import JacobiSettings, PairViscosity, Projection
-from volfluid.solvers.sph.shifting import even_shift
-from volfluid.solvers.sph.solver import Solver, SolveStats
-from volfluid.solvers.sph.state import State
-from volfluid.solvers.sph.viscosity import EXPLICIT_LIMIT
-from volfluid.solvers.walls.reference import WallContact
+from volfluid.core.pytorch.autograd import value_of
+from volfluid.solvers.control import Control
+from volfluid.solvers.liquid.solver import SolveStats, StepResult
+from volfluid.solvers.model import Model
+from volfluid.solvers.sph.operators.reference import DfsphTerms, PairViscosity
+from volfluid.solvers.sph.pressure import Lookaheads, PressureSystem
+from volfluid.solvers.sph.shifting import particle_shift
+from volfluid.solvers.sph.solver import SphSolver, apply_external_forces
+from volfluid.solvers.sph.viscosity import (
+    EXPLICIT_LIMIT,
+    apply_explicit_viscosity,
+    apply_implicit_viscosity,
+    is_thick,
+)
+from volfluid.solvers.sph.workspace import SphContext
+from volfluid.solvers.state import State
 
 _CFL = 0.75  # spacings that the fastest particle moves in a step
-_PRESSED = 0.6  # the same for the speed √(p / ρ). From about 0.7 on, a pool stirs itself up
-# Jacobi iterations with heavy-ball momentum, from a share of the last step's pressure.
-_RELAXATION, _MOMENTUM, _WARM_START = 0.6, 0.6, 0.8
-_SPARE = 2  # iterations that are queued beyond the last step's. One that is not needed is empty.
-_UNSKEWED = 0.97  # of the false shear stress; the rest lets the particles come to rest
-_SUDDEN = 2.0  # times the scene's top speed: beyond it a step undoes only part of a compression
-_GENTLE = 0.5  # the part that it undoes in calm liquid, which the solve's errors would else stir
-_EDDY = 0.8  # viscosity over the speed between neighbours, as in Smagorinsky's model
-_DAMPING = 0.03  # the least viscosity, over the speed of a wave one spacing long
-_SHIFTED = 3e-4  # the mean change of density that shifting the particles may leave
-_SUBMERGED = 0.97  # a particle below this density has room to be compressed into
+_PRESSURE_CFL = 0.6  # the same for the speed √(p / ρ). From about 0.7 on, a pool stirs itself up
+# A pair's eddy viscosity over the speed between them, as in Smagorinsky's model. It keeps sheets
+# from bursting into spray, and more of it would damp the flow.
+_EDDY_VISCOSITY = 0.8
+_LEAST_VISCOSITY = 0.03  # over the speed of a wave that is one spacing long
+# The share of the spurious shear stress that is cancelled. The rest lets particles come to rest.
+_CANCELLED_STRESS = 0.97
 
 
-class Dfsph(Solver):
+class Dfsph(SphSolver):
     """The incompressible solver."""
 
-    pressure_kernel = viscous_kernel = Smoothing.CUBIC
-    reads = ("fluid.tolerance",)
+    pressure_kernel = Smoothing.CUBIC
+    viscous_kernel = Smoothing.CUBIC
+    optional_keys = ("fluid.tolerance",)
 
-    @functools.cached_property
-    def _lookaheads(self) -> list[Lookahead]:
-        return [Lookahead(_SPARE) for _ in range(3)]
+    def __init__(self, model: Model, *, differentiable: bool = False) -> None:
+        super().__init__(model, differentiable=differentiable)
+        self._lookaheads = Lookaheads()
 
-    def least_viscosity(self) -> float:
-        return _DAMPING * math.sqrt(self.constants.g + self.constants.tension)
+    def step(self, model: Model, state: State, control: Control) -> StepResult:
+        sph = self.begin_step(model, state, control)
+        thick = is_thick(sph)
+        positions = state.particles.positions
+        last_impulse = control.dt * state.particles.pressure
 
-    def flow_step(self, speed: float, pressure: float) -> float:
-        # Still water needs short steps too: under pressure, particles vibrate about their places.
-        deepest = max(2 * pressure, self.constants.g * self.constants.depth, 1e-18)
-        return min(_CFL / max(speed, 1e-9), _PRESSED / math.sqrt(deepest))
+        # One pass over the neighbours gives the densities, the factors α and the viscous forces.
+        terms = _sum_over_neighbours(sph)
+        system = PressureSystem(sph, terms, self._lookaheads, is_thick=thick)
 
-    def accelerate(
-        self, state: State, contact: WallContact, coupling: Coupling | None, dt: float
-    ) -> SolveStats:
-        wall = contact.gradient
-        friction = PairViscosity(self.live_viscosity, _EDDY, EXPLICIT_LIMIT / dt)
-        terms = self.neighbours.dfsph_terms(state.v, wall, contact.virial, friction)
-        density = terms.density + contact.share
-        stiffness = terms.stiffness + coupling.stiffness() if coupling else terms.stiffness
-        gain, tolerance = _RELAXATION / stiffness.clamp_min(0.02), self.scene.fluid.tolerance / dt
-        excess, thick = (density - 1) / dt, self.is_implicit(dt)
+        # Make the velocities free of divergence.
+        divergence_free = system.correct_divergence_error()
 
-        none = torch.zeros_like(density)
-        room = torch.zeros_like(none) if thick else torch.where(density < _SUBMERGED, excess, 0.0)
-        rate = room + terms.divergence
-        state.v, jolt, *_ = self.neighbours.project(
-            Projection(
-                state.v, wall, room, none, rate - coupling.flux() if coupling else rate, coupling
-            ),
-            JacobiSettings(gain, _MOMENTUM, thick, tolerance, self._lookaheads[0]),
-        )
-
-        v, guess = self.external_forces(state, dt), dt * state.pressure
-        skewed = terms.skew * (_UNSKEWED * guess)[:, None]
-        v = self.neighbours.apply_stress(v, skewed, wall)
-        if coupling:
-            coupling.apply_skewed(skewed)
+        # Predict the velocities from all forces but pressure.
+        velocities = apply_external_forces(sph, divergence_free.v)
+        velocities, stress_impulse = _cancel_spurious_shear(sph, terms, velocities, last_impulse)
         if thick:
-            # Viscosity must act on what pressure leaves of the forces, or thick liquid would creep.
-            lift = self.neighbours.apply_pressure(Smoothing.CUBIC, torch.zeros_like(v), guess, wall)
-            v = self.diffuse(v + lift, terms.friction, contact, coupling, dt)
-            # A shift may fill hollows but must compress nothing: pressure would turn that to speed.
-            wanted = even_shift(self.neighbours, v, density > _SUBMERGED, dt)
-            shift = Projection(wanted, wall, (density - 1).clamp_max(0), room)
-            how = JacobiSettings(gain, _MOMENTUM, False, _SHIFTED, self._lookaheads[2])
-            v, state.x = v - lift, state.x + self.neighbours.project(shift, how).v
+            velocities, shift = _flow_thickly(sph, system, velocities, last_impulse)
+            positions = positions + shift
         else:
-            v = self.diffuse(v, terms.friction, contact, coupling, dt)
-        # One fast particle shortens the step, and must not make all the rest expand that fast.
-        undone = _GENTLE if self.is_calm else 1.0
-        haste = (_SUDDEN * self.constants.top_speed / top_speed(state.v)).clamp_max(undone)
-        excess = excess.minimum(haste * excess)
-        state.v, k, iterations, error = self.neighbours.project(
-            Projection(v, wall, excess, _WARM_START * guess, movers=coupling),
-            JacobiSettings(gain, _MOMENTUM, False, tolerance, self._lookaheads[1]),
+            viscous = terms.viscous_acceleration
+            velocities = apply_explicit_viscosity(sph, self.viscous_kernel, velocities, viscous)
+
+        # Correct them, so that the density is constant once the particles have moved.
+        solved = system.correct_density_error(velocities, last_impulse, divergence_free.v)
+        pressure = solved.impulse / control.dt
+
+        return StepResult(
+            self.end_step(sph, positions=positions, velocities=solved.v, pressure=pressure),
+            SolveStats(solved.iterations, solved.error),
+            extra_impulse=divergence_free.impulse,
+            stress_impulse=stress_impulse,
+            wall_share=sph.contact.share,
         )
-        state.pressure = k / dt
-        return SolveStats(iterations, error * dt / undone, jolt, skewed)
+
+    def max_flow_step(self, model: Model, state: State, speed: float, pressure: float) -> float:
+        # Still water needs short steps too: under pressure, particles vibrate about their places.
+        hydrostatic = model.g * model.scales.depth
+        highest_pressure = max(2 * pressure, hydrostatic, 1e-18)
+        return min(_CFL / max(speed, 1e-9), _PRESSURE_CFL / math.sqrt(highest_pressure))
+
+    def least_viscosity(self, model: Model, state: State) -> float:
+        return _LEAST_VISCOSITY * math.sqrt(model.g + value_of(model.surface_tension))
 
 
-SOLVER = Dfsph
+def _sum_over_neighbours(sph: SphContext) -> DfsphTerms:
+    """Return the sums for the step's start. A pair's viscosity is kept within what is stable."""
+    viscosity = PairViscosity(sph.viscosity, _EDDY_VISCOSITY, maximum=EXPLICIT_LIMIT / sph.dt)
+    velocities = sph.state.particles.velocities
+    return sph.operators.dfsph_terms(
+        velocities, sph.contact.gradient, sph.contact.virial, viscosity
+    )
+
+
+def _cancel_spurious_shear(
+    sph: SphContext, terms: DfsphTerms, velocities: Tensor, last_impulse: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Take away the shear stress that pressure causes among unevenly placed particles.
+
+    With it the liquid behaves like sand with a friction of 0.2 %, which is enough to stop a wave in
+    five periods. It is the deviatoric part of each particle's virial times its pressure, for which
+    the last step's stands in. Return the new velocities, and the (N, 6) impulse that has acted.
+    """
+    impulse = terms.deviatoric_virial * (_CANCELLED_STRESS * last_impulse)[:, None]
+    velocities = sph.operators.apply_stress(velocities, impulse, sph.contact.gradient)
+    if sph.coupling:
+        sph.coupling.apply_stress(impulse)
+    return velocities, impulse
+
+
+def _flow_thickly(
+    sph: SphContext, system: PressureSystem, velocities: Tensor, last_impulse: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Return a thick liquid's velocities after viscosity, and the shift that keeps it even."""
+    # Viscosity must act on what pressure leaves of the forces, or the liquid would creep. So the
+    # last step's pressure is added for the solve, and taken away again.
+    at_rest = torch.zeros_like(velocities)
+    by_pressure = sph.operators.apply_pressure(
+        Smoothing.CUBIC, at_rest, last_impulse, sph.contact.gradient
+    )
+    velocities = apply_implicit_viscosity(sph, Smoothing.CUBIC, velocities + by_pressure)
+
+    shift = particle_shift(sph.operators, velocities, system.is_submerged, sph.dt)
+    return velocities - by_pressure, system.without_compression(shift)

@@ -1,4 +1,4 @@
-"""Keep the particles of a thick liquid evenly spread. Lengths are in particle spacings.
+"""Particle shifting, which keeps a thick liquid evenly spread. Lengths are in particle spacings.
 
 Viscosity makes particles follow the flow so closely that a stretched thread's rows never trade
 places. They crowd into discs with gaps between them. So each particle is shifted, by as much as the
@@ -13,22 +13,27 @@ from volfluid.core.maths.tensors import dot
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.solvers.sph.operators.reference import SphOperators
 
-_PER_STRAIN = 40.0  # so that particles have found new places long before a gap can open
-_MOST_GAIN = 1.0  # of one step, so that it does not overshoot
-_MOST_SHIFT = 0.2
-_SHEAR = 3.0  # simple shear has a strain² of twice its spin²; the rest allows for their errors
+_GAIN_PER_STRAIN = 40.0  # so that particles have found new places long before a gap can open
+_MAX_GAIN = 1.0  # of one step, so that it does not overshoot
+_MAX_SHIFT = 0.2  # along each axis
+_SHEAR_FACTOR = 3.0  # simple shear has a strain² of twice its spin²; the rest allows for errors
 
 
-def even_shift(neighbours: SphOperators, v: Tensor, is_inside: Tensor, dt: float) -> Tensor:
-    """Return each particle's shift for a step. The cubic spline's slopes must be known.
+def particle_shift(
+    operators: SphOperators, velocities: Tensor, is_submerged: Tensor, dt: float
+) -> Tensor:
+    """Return each particle's (N, 3) shift for a step. The cubic spline's slopes must be known.
 
     Inside the liquid, simple shear does not count: rows slide past each other, and no gap opens.
     """
-    rate, strain = neighbours.spin(Smoothing.CUBIC, v)
-    strain = dt * (strain**2 - _SHEAR * dot(rate, rate) * is_inside).clamp_min(1e-20).sqrt()
-    none, half = torch.zeros_like(v), torch.full_like(strain, 0.5)
-    neighbours.density(Smoothing.NEAR)
-    pushed = neighbours.apply_pressure(Smoothing.NEAR, none, half, none)
-    shift = neighbours.apply_pressure(Smoothing.CUBIC, pushed, -half, none)
-    gain = (_PER_STRAIN * strain).clamp_max(_MOST_GAIN)
-    return (gain[:, None] * shift).clamp(-_MOST_SHIFT, _MOST_SHIFT)
+    spin, strain_rate = operators.spin(Smoothing.CUBIC, velocities)
+    by_shear = _SHEAR_FACTOR * dot(spin, spin) * is_submerged
+    strain = dt * (strain_rate**2 - by_shear).clamp_min(1e-20).sqrt()
+    gain = (_GAIN_PER_STRAIN * strain).clamp_max(_MAX_GAIN)
+
+    zeros = torch.zeros_like(velocities)  # no shift to begin with, and no part of the walls
+    even_pressure = torch.full_like(strain, 0.5)
+    operators.density(Smoothing.NEAR)  # for the kernel's slopes, which the operators keep
+    pushed = operators.apply_pressure(Smoothing.NEAR, zeros, even_pressure, zeros)
+    pulled = operators.apply_pressure(Smoothing.CUBIC, pushed, -even_pressure, zeros)
+    return (gain[:, None] * pulled).clamp(-_MAX_SHIFT, _MAX_SHIFT)

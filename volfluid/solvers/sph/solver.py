@@ -1,232 +1,122 @@
-"""What the SPH solvers share: a step's outline, and the forces other than pressure."""
+"""What the SPH solvers share. Lengths are in particle spacings."""
 
 import abc
-import copy
-import math
-from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.affine import affine
-from volfluid.core.maths.conjugate_gradients import (
-    DifferentiableConjugateGradients,
-    make_conjugate_gradients,
-)
 from volfluid.core.neighbours.smoothing import Smoothing
-from volfluid.core.pytorch.autograd import Scalar, add_scaled, value_of, zero_with_gradient
-from volfluid.core.pytorch.transfer import ReadBackBatch, upload
-from volfluid.core.runtime import Backend
-from volfluid.scene.mixing import share_names
-from volfluid.scene.schema import Scene
-from volfluid.scene.tables.movement import is_scripted
+from volfluid.core.pytorch.transfer import ReadBackBatch
+from volfluid.solvers.control import Control
+from volfluid.solvers.liquid.forces import accelerate_bodies, accelerate_particles
 from volfluid.solvers.liquid.mixing import diffuse_shares
-from volfluid.solvers.liquid.moving_frame import Carrier
-from volfluid.solvers.rigid.bodies import Bodies, Coupling
-from volfluid.solvers.sph.operators.backends import make_operators
-from volfluid.solvers.sph.operators.differentiable import DifferentiableOperators
+from volfluid.solvers.liquid.solver import PackingSolver
+from volfluid.solvers.model import Model
 from volfluid.solvers.sph.operators.reference import PairViscosity
-from volfluid.solvers.sph.state import Constants, State
 from volfluid.solvers.sph.tension import tension_acceleration
-from volfluid.solvers.sph.viscosity import EXPLICIT_LIMIT, MOST_TURNS, TOLERANCE, diffuse_implicitly
-from volfluid.solvers.walls.backends import make_walls
-from volfluid.solvers.walls.differentiable import DifferentiableWalls
-from volfluid.solvers.walls.reference import WallContact, wall_profile
+from volfluid.solvers.sph.viscosity import EXPLICIT_LIMIT
+from volfluid.solvers.sph.workspace import SphContext, SphWorkspace
+from volfluid.solvers.state import ParticleState, State
+from volfluid.solvers.walls.reference import wall_profile
 
-PARAMETERS = "fluid.gravity", "fluid.viscosity", "fluid.surface_tension"  # that have gradients
-_CROWDED = 0.01  # a start with any particle this far above the rest density is relaxed first
-_MOST_RELAXATIONS = 100
-_CALM = 0.25  # of the scene's top speed
-
-
-class SolveStats(NamedTuple):
-    """How one step's pressure solve went."""
-
-    iterations: int  # of the density solve
-    density_error: float  # the mean excess density that the step leaves
-    jolt: Tensor | float = 0.0  # the pressure impulses that acted besides the state's pressure
-    shear: Tensor | None = None  # (N, 6) impulses that acted as symmetric tensors
+# The relaxation of a crowded start: Jacobi iterations on the positions.
+_CROWDED = 0.01  # it goes on while any particle is this far above the rest density
+_MAX_RELAXATIONS = 100
+_RELAXATION_GAIN = 0.5  # each particle of a pair undoes half of their excess
+_LEAST_DIAGONAL = 0.1  # bounds the shift of a particle with few neighbours
+_MAX_SHIFT = 0.2  # along each axis, in one iteration
+_JITTER = 0.01  # parts particles that share a position, which pressure cannot
 
 
-class Solver(abc.ABC):
-    """An SPH time step. A subclass supplies the pressure, and the longest stable step."""
+class SphSolver(PackingSolver):
+    """The neighbour search, and the stages before and after a subclass's pressure."""
 
-    pressure_kernel: ClassVar[Smoothing]
     viscous_kernel: ClassVar[Smoothing]
-    reads: ClassVar[tuple[str, ...]] = ()  # the scene keys that other solvers may ignore
 
-    def __init__(
-        self, scene: Scene, constants: Constants, bodies: Bodies, carrier: Carrier, backend: Backend
-    ) -> None:
-        self.scene, self.constants, self.bodies = scene, constants, bodies
-        self.carrier, self.backend = carrier, backend
-        self.gravity = constants.host_gravity  # in the tank's axes
-        self._to_tank = np.eye(3)
-        self.is_calm = False
-        self.neighbours = make_operators(backend)
-        self.walls = make_walls(backend, bodies.obstacles, constants.gravity.device)
-        self._wide_neighbours = make_operators(backend)
-        self._diffusion = make_conjugate_gradients(backend, TOLERANCE)
-        self.viscosity = max(constants.viscosity, self.least_viscosity())
-        self.push: Tensor | None = None  # the caller's acceleration in this step, in the world
-        # These are the constants' values, and have the gradients of any parameters.
-        self.live_viscosity: Scalar = self.viscosity
-        self._grip: Scalar = constants.viscosity
-        self._tension: Scalar = constants.tension
-        self._gravity_nudge: Tensor | None = None
-
-    def differentiate(self, parameters: Mapping[str, Tensor]) -> None:
-        """Let the steps from now on make a graph, which reaches these tensors of scene keys too."""
-        obstacles, like = self.bodies.obstacles, self.constants.gravity
-        if self.backend == "compiled":
-            self.neighbours = DifferentiableOperators()
-            self._wide_neighbours = DifferentiableOperators()
-            self.walls = DifferentiableWalls(obstacles, like.device)
-            self._diffusion = DifferentiableConjugateGradients(TOLERANCE)
-        zeros = {key: zero_with_gradient(one).double().cpu() for key, one in parameters.items()}
-        if (zero := zeros.get("fluid.gravity")) is not None:
-            self._gravity_nudge = (zero / obstacles.spacing).to(like)
-        if (zero := zeros.get("fluid.viscosity")) is not None:
-            self._grip = self.constants.viscosity + zero / obstacles.spacing**2
-            if self.viscosity == self.constants.viscosity:
-                self.live_viscosity = self._grip
-        if (zero := zeros.get("fluid.surface_tension")) is not None:
-            scale = self.scene.fluid.density * obstacles.spacing**3
-            self._tension = self.constants.tension + zero / scale
+    def __init__(self, model: Model, *, differentiable: bool = False) -> None:
+        super().__init__(model, differentiable=differentiable)
+        self._workspace = SphWorkspace(model, self.walls, differentiable=differentiable)
 
     @abc.abstractmethod
-    def least_viscosity(self) -> float:
+    def least_viscosity(self, model: Model, state: State) -> float:
         """Return the viscosity that damps the particles' own jostling and little else."""
 
-    @abc.abstractmethod
-    def flow_step(self, speed: float, pressure: float) -> float:
-        """Return the longest stable step at this top speed and this mean pressure."""
+    def prepare(self, model: Model, state: State, batch: ReadBackBatch) -> State:
+        return self._workspace.find_neighbours(model, state, self.pressure_kernel, batch)
 
-    @abc.abstractmethod
-    def accelerate(
-        self, state: State, contact: WallContact, coupling: Coupling | None, dt: float
-    ) -> SolveStats:
-        """Update the velocities and the pressures for one step."""
+    def begin_step(self, model: Model, state: State, control: Control) -> SphContext:
+        """Return what the stages of a step from a prepared `state` work with."""
+        return self._workspace.begin_step(model, state, control, self.least_viscosity(model, state))
 
-    @property
-    def bounce(self) -> float:
-        """The share of its speed that a particle keeps when it strikes the tank."""
-        return 0.0
+    def end_step(self, sph: SphContext, **columns: Tensor) -> State:
+        """Return the state with new `columns` of the particles, once their materials have mixed."""
+        state = sph.state.with_particles(**columns)
+        laplacian = partial(sph.operators.laplacian, self.viscous_kernel)
+        particles = diffuse_shares(sph.model, state.particles, laplacian, EXPLICIT_LIMIT, sph.dt)
+        bodies = sph.coupling.bodies if sph.coupling else state.bodies
+        return replace(state, particles=particles, bodies=bodies)
 
-    def longest_step(self, speed: float, pressure: float = 0.0) -> float:
-        tension = self.constants.tension
-        return min(
-            self.flow_step(speed, pressure), 0.5 / math.sqrt(tension) if tension else math.inf
-        )
+    def outward_gradient(self, model: Model, state: State) -> Tensor:
+        operators = self._workspace.operators
+        positions = state.particles.positions
+        profile = wall_profile(Smoothing.CUBIC)
+        contact = self.walls.contact(state.bodies.obstacles, positions, profile)
 
-    def prepare(self, state: State, trip: ReadBackBatch) -> tuple[State, WallContact]:
-        """Sort the particles into their cells, and find their neighbours and the walls."""
-        order, x = self.neighbours.sort(state.x)
-        state = state.take(order, x=x)
-        contact = self.walls.contact(self.bodies.obstacles, x, wall_profile(self.pressure_kernel))
-        if self.bodies.any_move:
-            self._touching = trip.add((contact.mover >= 0).sum())
-        self.neighbours.connect(trip)
-        return state, contact
+        # An even pressure pushes each particle down the density's gradient.
+        even_pressure = torch.full_like(operators.density(Smoothing.CUBIC), 0.5)
+        at_rest = torch.zeros_like(positions)
+        return operators.apply_pressure(Smoothing.CUBIC, at_rest, even_pressure, contact.gradient)
 
-    def relax(self, state: State) -> State:
-        """Move crowded particles apart, with no gain of speed, so that the start is calm."""
-        obstacles, profile = self.bodies.obstacles, wall_profile(Smoothing.CUBIC)
-        for turn in range(_MOST_RELAXATIONS if len(state.x) else 0):
-            state, _ = self.prepare(state, ReadBackBatch())
-            contact = self.walls.contact(obstacles, state.x, profile)
-            still = torch.zeros_like(state.x)
-            terms = self.neighbours.dfsph_terms(
-                still, contact.gradient, contact.virial, PairViscosity()
+    def relax(self, model: Model, state: State) -> State:
+        if len(state.particles) == 0:
+            return state
+        operators = self._workspace.operators
+        obstacles = state.bodies.obstacles
+        profile = wall_profile(Smoothing.CUBIC)
+
+        for iteration in range(_MAX_RELAXATIONS):
+            state = self.prepare(model, state, ReadBackBatch())
+            particles = state.particles
+            contact = self.walls.contact(obstacles, particles.positions, profile)
+            at_rest = torch.zeros_like(particles.positions)
+            terms = operators.dfsph_terms(
+                at_rest, contact.gradient, contact.virial, PairViscosity()
             )
             excess = (terms.density + contact.share - 1).clamp_min(0)
             if float(excess.detach().max()) < _CROWDED:
                 break
-            k = 0.5 * excess / terms.stiffness.clamp_min(0.1)
-            shift = self.neighbours.apply_pressure(Smoothing.CUBIC, still, k, contact.gradient)
-            if turn == 0:  # pressure cannot part particles that share a position
-                phase = state.ids[:, None] * state.x.new_tensor([2.4, 5.1, 3.7]).double()
-                shift = shift + 0.01 * excess.clamp_max(1)[:, None] * phase.sin().to(shift)
-            state.x, _ = self.walls.move(
-                obstacles, obstacles, state.x, shift.clamp(-0.2, 0.2), 1.0, 0.0
-            )
+
+            pressure = _RELAXATION_GAIN * excess / terms.diagonal.clamp_min(_LEAST_DIAGONAL)
+            shift = operators.apply_pressure(Smoothing.CUBIC, at_rest, pressure, contact.gradient)
+            if iteration == 0:
+                shift = shift + _JITTER * excess.clamp_max(1)[:, None] * _directions(particles)
+            shift = shift.clamp(-_MAX_SHIFT, _MAX_SHIFT)
+            state = state.with_particles(positions=self.displace(obstacles, particles, shift))
         return state
 
-    def external_forces(self, state: State, dt: float) -> Tensor:
-        """Return the velocities after gravity and surface tension; let the solids fall too."""
-        v, gravity, bodies = state.v, self.constants.gravity, self.bodies
-        if is_scripted(self.scene.tank):
-            v, gravity = self.carrier.kicked(state.x, v), upload(self.gravity, v.device, v.dtype)
-            kicked = self.carrier.kicked_twists(bodies.centres, bodies.velocity)
-            bodies.velocity[bodies.free] = kicked[bodies.free]
-        bodies.fall(self.gravity, dt)
-        v = v.add(gravity, alpha=dt)
-        for more in (self.push, self._gravity_nudge):
-            if more is not None:
-                v = v.add(affine(self._to_tank, more.view(-1, 3)), alpha=dt)
-        if isinstance(tension := self._tension, Tensor) or tension:
-            around = self._wide_neighbours, self.walls, self.bodies.obstacles
-            v = v + dt * tension_acceleration(tension, state.x, *around)
-        return v
 
-    def is_implicit(self, dt: float) -> bool:
-        return self.viscosity * dt > MOST_TURNS * EXPLICIT_LIMIT
+def _directions(particles: ParticleState) -> Tensor:
+    """Return (N, 3) values from -1 to 1 that differ from each id to the next."""
+    frequencies = particles.positions.new_tensor([2.4, 5.1, 3.7]).double()
+    return (particles.ids[:, None] * frequencies).sin().to(particles.positions)
 
-    def diffuse(
-        self,
-        v: Tensor,
-        friction: Tensor,
-        contact: WallContact,
-        coupling: Coupling | None,
-        dt: float,
-    ) -> Tensor:
-        """Return `v` after viscosity. `friction` is its acceleration in the first turn."""
-        obstacles, amount = self.bodies.obstacles, self.live_viscosity * dt
-        sticks = not (obstacles.tank_slips and all(s.solid.slip for s in obstacles.solids))
-        if not self.is_implicit(dt):
-            v, turns = v.add(friction, alpha=dt), math.ceil(value_of(amount) / EXPLICIT_LIMIT) - 1
-            for _ in range(turns):
-                change = self.neighbours.laplacian(self.viscous_kernel, v)
-                v = add_scaled(v, (amount - EXPLICIT_LIMIT) / turns, change)
-            if not sticks:
-                return v
-        grip = self._grip * dt * contact.drag
-        wall = coupling.wall_velocity() if coupling else 0.0
-        if self.is_implicit(dt):
-            # A copy, since a gradient calls it again when later steps have other neighbours.
-            force = partial(copy.copy(self.neighbours).viscous_force, self.viscous_kernel)
-            v = diffuse_implicitly(self._diffusion, force, v, amount, grip, wall)
-        else:
-            v = (v + grip[:, None] * wall) / (1 + grip[:, None])
-        if coupling and sticks:
-            coupling.apply_drag(grip, v)
-        return v
 
-    def step(
-        self, state: State, contact: WallContact, time: float, dt: float, speed: float = math.inf
-    ) -> SolveStats:
-        """Take prepared velocities, whose top is `speed`, on by `dt`. `move` follows."""
-        top = self.constants.top_speed
-        self.is_calm = speed < _CALM * top and self.constants.g * time > top  # it had time to fall
-        self.bodies.follow_keyframes(time, dt)
-        if is_scripted(self.scene.tank):
-            self.carrier.begin(time, dt)
-            self.gravity = self.carrier.gravity(self.constants.host_gravity, time + dt)
-            self._to_tank = self.carrier.placement(time + dt)[:3, :3].T
-        coupling = None
-        if self.bodies.any_move:
-            coupling = Coupling(self.bodies, contact, state.x, int(self._touching()))
-        stats = self.accelerate(state, contact, coupling, dt)
-        if diffusivity := self.scene.fluid.diffusivity / self.bodies.obstacles.spacing**2:
-            laplacian = partial(self.neighbours.laplacian, self.viscous_kernel)
-            diffuse_shares(state, share_names(self.scene), laplacian, diffusivity * dt)
-        return stats
+def apply_external_forces(sph: SphContext, velocities: Tensor) -> Tensor:
+    """Return the (N, 3) `velocities` after gravity, pushes and surface tension.
 
-    def move(self, state: State, time: float, dt: float) -> None:
-        before = self.bodies.obstacles
-        self.bodies.move(time, dt)
-        after = self.bodies.obstacles
-        state.x, state.v = self.walls.move(before, after, state.x, state.v, dt, self.bounce)
+    The free solids of the coupling fall too.
+    """
+    model = sph.model
+    if sph.coupling:
+        with_reactions = replace(sph.state, bodies=sph.coupling.bodies)
+        sph.coupling.bodies = accelerate_bodies(model, with_reactions, sph.control)
+
+    state = sph.state.with_particles(velocities=velocities)
+    velocities = accelerate_particles(model, state, sph.control)
+    # A tension of 0 may still want its gradient.
+    if isinstance(model.surface_tension, Tensor) or model.surface_tension:
+        velocities = velocities + sph.dt * tension_acceleration(sph)
+    return velocities

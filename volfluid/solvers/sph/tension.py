@@ -16,36 +16,45 @@ from volfluid.core.maths.tensors import (
     unit,
 )
 from volfluid.core.neighbours.smoothing import Smoothing
-from volfluid.core.pytorch.autograd import Scalar
 from volfluid.core.pytorch.transfer import constant
-from volfluid.solids.obstacles import Obstacles
-from volfluid.solvers.sph.operators.reference import SphOperators
-from volfluid.solvers.walls.reference import Walls, wall_profile
+from volfluid.solvers.sph.workspace import SphContext
+from volfluid.solvers.walls.reference import wall_profile
 
 _WIDENING = 1.5  # enough that the density no longer depends on how the particles are packed
-_NOISE = 0.01, 0.04  # of |∇c| inside the liquid, and from where on it is the surface's
+_NOISE_GRADIENT = 0.01  # |∇c| inside the liquid, which must cause no stress
+_SURFACE_GRADIENT = 0.04  # from which on it counts in full
+_LEAST_DENSITY = 0.5  # bounds the stress of a lone particle
 
 
-def tension_acceleration(
-    tension: Scalar, x: Tensor, neighbours: SphOperators, walls: Walls, obstacles: Obstacles
-) -> Tensor:
-    """Return each particle's acceleration. `neighbours` is set up anew for the wider kernel."""
-    order, shrunk = neighbours.find(x / _WIDENING)
-    contact = walls.contact(obstacles, shrunk * _WIDENING, wall_profile(Smoothing.CUBIC, _WIDENING))
-    density = neighbours.density(Smoothing.CUBIC) / _WIDENING**3 + contact.share
-    still, wall = torch.zeros_like(x), contact.gradient * _WIDENING**4
-    outward = (
-        neighbours.apply_pressure(Smoothing.CUBIC, still, torch.full_like(density, 0.5), 2 * wall)
-        / _WIDENING**4
-    )
+def tension_acceleration(sph: SphContext) -> Tensor:
+    """Return each particle's (N, 3) acceleration by surface tension."""
+    operators = sph.workspace.wide_operators
+    positions = sph.state.particles.positions
+
+    # The usual kernel on shrunken positions is a wider one on the true ones. Its sums are then too
+    # great by the widening to the third power, and its gradients to the fourth.
+    order, shrunken = operators.find(positions / _WIDENING)
+    profile = wall_profile(Smoothing.CUBIC, _WIDENING)
+    contact = sph.workspace.walls.contact(sph.state.bodies.obstacles, shrunken * _WIDENING, profile)
+    wall_gradient = contact.gradient * _WIDENING**4
+    density = operators.density(Smoothing.CUBIC) / _WIDENING**3 + contact.share
+
+    # An even pressure pushes each particle along -∇c.
+    at_rest = torch.zeros_like(positions)
+    even_pressure = torch.full_like(density, 0.5)
+    outward = operators.apply_pressure(Smoothing.CUBIC, at_rest, even_pressure, 2 * wall_gradient)
+    outward = outward / _WIDENING**4
+
     # Particles cover only the half of the slope that is inside, and a sum over them is short by c.
-    size = (
-        2
-        * tension
-        * length(outward)
-        * smoothstep(length(outward), *_NOISE)
-        / density.clamp_min(0.5)
+    slope = length(outward)
+    is_surface = smoothstep(slope, _NOISE_GRADIENT, _SURFACE_GRADIENT)
+    strength = (
+        2 * sph.model.surface_tension * slope * is_surface / density.clamp_min(_LEAST_DENSITY)
     )
-    along = constant(SYMMETRIC_IDENTITY, x.device, x.dtype) - symmetric_outer(unit(outward))
-    acceleration = neighbours.apply_stress(still, along * (size / -(_WIDENING**4))[:, None], wall)
-    return still.index_copy(0, order.long(), acceleration)
+
+    tangential = constant(SYMMETRIC_IDENTITY, positions.device, positions.dtype) - symmetric_outer(
+        unit(outward)
+    )
+    stress = tangential * (strength / -(_WIDENING**4))[:, None]
+    acceleration = operators.apply_stress(at_rest, stress, wall_gradient)
+    return at_rest.index_copy(0, order.long(), acceleration)

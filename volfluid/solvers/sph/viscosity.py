@@ -1,28 +1,90 @@
-"""Viscosity: explicit while that is stable, and implicit beyond."""
+"""Viscosity: explicit while that is stable, and implicit beyond. Lengths are in spacings.
 
-from collections.abc import Callable
+The drag of walls with no slip is always implicit.
+"""
+
+import copy
+import math
 
 from torch import Tensor
 
-from volfluid.core.maths.conjugate_gradients import ConjugateGradients
-from volfluid.core.pytorch.autograd import Scalar, add_scaled
+from volfluid.core.neighbours.smoothing import Smoothing
+from volfluid.core.pytorch.autograd import add_scaled, value_of
+from volfluid.solvers.sph.workspace import SphContext
 
 # The discrete Laplacian's eigenvalues are below about 8 per spacing², so an explicit step with
 # viscosity x dt under this bound is stable.
 EXPLICIT_LIMIT = 0.15
-MOST_TURNS = 3  # explicit ones in a step. Beyond them the liquid counts as thick
-TOLERANCE = 1e-2  # of the first residual
+# Explicit substeps in one step. Liquid that needs more counts as thick, which costs about three
+# times as much.
+_MAX_SUBSTEPS = 3
 
 
-def diffuse_implicitly(
-    solver: ConjugateGradients,
-    force: Callable[[Tensor], Tensor],
-    v: Tensor,
-    amount: Scalar,
-    grip: Tensor,
-    wall: Tensor | float,
+def is_thick(sph: SphContext) -> bool:
+    """Tell whether this step's viscosity must be implicit."""
+    return value_of(sph.viscosity) * sph.dt > _MAX_SUBSTEPS * EXPLICIT_LIMIT
+
+
+def _any_wall_sticks(sph: SphContext) -> bool:
+    obstacles = sph.state.bodies.obstacles
+    all_slip = obstacles.tank_slips and all(obstacle.solid.slip for obstacle in obstacles.solids)
+    return not all_slip
+
+
+def _wall_drag(sph: SphContext) -> tuple[Tensor, Tensor | float]:
+    """Return the (N,) drag of the walls over this step, and their velocity at each particle.
+
+    The drag goes by the liquid's true viscosity, and not by the solver's least.
+    """
+    drag = sph.model.viscosity * sph.dt * sph.contact.drag
+    wall_velocity = sph.coupling.wall_velocity() if sph.coupling else 0.0
+    return drag, wall_velocity
+
+
+def apply_explicit_viscosity(
+    sph: SphContext, kernel: Smoothing, velocities: Tensor, acceleration: Tensor
 ) -> Tensor:
-    """Solve u - amount force(u) + grip (u - wall) = v for u."""
-    own = 1 + grip[:, None]
-    source = amount * force(v) - grip[:, None] * (v - wall)
-    return v + solver.solve(lambda u: add_scaled(own * u, -amount, force(u)), source)[0]
+    """Return the (N, 3) `velocities` after viscosity, in up to three substeps.
+
+    The caller gives the `acceleration` of the first, for a viscosity within `EXPLICIT_LIMIT`.
+    """
+    velocities = velocities.add(acceleration, alpha=sph.dt)
+
+    diffusion = sph.viscosity * sph.dt
+    further_substeps = math.ceil(value_of(diffusion) / EXPLICIT_LIMIT) - 1
+    for _ in range(further_substeps):
+        laplacian = sph.operators.laplacian(kernel, velocities)
+        velocities = add_scaled(
+            velocities, (diffusion - EXPLICIT_LIMIT) / further_substeps, laplacian
+        )
+
+    if _any_wall_sticks(sph):
+        drag, wall_velocity = _wall_drag(sph)
+        velocities = (velocities + drag[:, None] * wall_velocity) / (1 + drag[:, None])
+        if sph.coupling:
+            sph.coupling.apply_drag(drag, velocities)
+    return velocities
+
+
+def apply_implicit_viscosity(sph: SphContext, kernel: Smoothing, velocities: Tensor) -> Tensor:
+    """Return the u that solves u - ν dt ∇·(∇u + ∇uᵀ) + drag (u - u_wall) = `velocities`.
+
+    Conjugate gradients find the change from the `velocities` to u.
+    """
+    # A copy, since a gradient calls `matrix` again when later steps have other neighbours.
+    operators = copy.copy(sph.operators)
+    diffusion = sph.viscosity * sph.dt
+    drag, wall_velocity = _wall_drag(sph)
+    diagonal = 1 + drag[:, None]
+
+    def matrix(change: Tensor) -> Tensor:
+        return add_scaled(diagonal * change, -diffusion, operators.viscous_force(kernel, change))
+
+    by_liquid = diffusion * operators.viscous_force(kernel, velocities)
+    by_walls = drag[:, None] * (velocities - wall_velocity)
+    change, _ = sph.workspace.viscous_solver.solve(matrix, by_liquid - by_walls)
+    velocities = velocities + change
+
+    if sph.coupling and _any_wall_sticks(sph):
+        sph.coupling.apply_drag(drag, velocities)
+    return velocities

@@ -12,86 +12,123 @@ from torch import Tensor
 
 from volfluid.core.maths.tensors import fixed_sum, lattice, length
 from volfluid.core.neighbours.smoothing import Smoothing, smoothing
+from volfluid.core.pytorch.autograd import value_of
 from volfluid.core.pytorch.transfer import ReadBackBatch
-from volfluid.solvers.rigid.bodies import Coupling
-from volfluid.solvers.sph.solver import Solver, SolveStats
-from volfluid.solvers.sph.state import State
-from volfluid.solvers.sph.viscosity import EXPLICIT_LIMIT
-from volfluid.solvers.walls.reference import WallContact
+from volfluid.solvers.control import Control
+from volfluid.solvers.liquid.solver import SolveStats, StepResult
+from volfluid.solvers.model import Model
+from volfluid.solvers.rigid.bodies import least_mass_per_area
+from volfluid.solvers.sph.solver import SphSolver, apply_external_forces
+from volfluid.solvers.sph.viscosity import (
+    EXPLICIT_LIMIT,
+    apply_explicit_viscosity,
+    apply_implicit_viscosity,
+    is_thick,
+)
+from volfluid.solvers.sph.workspace import SphContext
+from volfluid.solvers.state import State
 
-_MACH = 0.125  # the scene's top speed over the speed of sound; density varies as its square
+_MACH = 0.125  # the reference speed over the speed of sound; density varies as its square, 1.6 %
 _CFL = 0.7  # spacings that sound travels in a step
 _NEAR_STIFFNESS = 0.25  # relative to the pressure's
-_LIGHT = 0.1  # particles of mass for a unit of surface, below which a solid needs shorter steps
-_DAMPING = 0.005  # the least viscosity, over the speed of sound
+_LEAST_VISCOSITY = 0.005  # over the speed of sound
+# A free solid with less mass than this for a unit of its surface vibrates on the liquid faster than
+# a particle does, and needs shorter steps.
+_LIGHT_SOLID = 0.1
+
+
+class Wcsph(SphSolver):
+    """The weakly compressible solver, whose pressure is c² (ρ - ρ₀) for a speed of sound c."""
+
+    pressure_kernel = Smoothing.MULLER
+    viscous_kernel = Smoothing.VISCOUS
+    optional_keys = ("fluid.max_speed", "fluid.max_acceleration", "tank.restitution")
+    divergence_advice = 'the flow is probably too violent for wcsph; set fluid.solver = "dfsph"'
+
+    def step(self, model: Model, state: State, control: Control) -> StepResult:
+        sph = self.begin_step(model, state, control)
+        operators = sph.operators
+        dt = control.dt
+
+        # The densities give the pressures, by the equation of state.
+        stiffness = _sound_speed(state) ** 2
+        excess = (_density(sph, Smoothing.MULLER) + sph.contact.share - 1).clamp_min(0)
+        near_excess = (_density(sph, Smoothing.NEAR) - 1).clamp_min(0)
+        pressure = stiffness * excess
+        impulse = dt * pressure
+        near_impulse = dt * _NEAR_STIFFNESS * stiffness * near_excess
+
+        # Each force acts in turn. Walls exert no near pressure.
+        v = apply_external_forces(sph, state.particles.velocities)
+        v = operators.apply_pressure(Smoothing.MULLER, v, impulse, sph.contact.gradient)
+        v = operators.apply_pressure(Smoothing.NEAR, v, near_impulse, torch.zeros_like(v))
+        if sph.coupling:
+            sph.coupling.apply_pressure(impulse)
+        v = _apply_viscosity(sph, v)
+        v = _apply_limits(sph, v)
+
+        # One read-back brings the error, and what the solids have gained.
+        batch = ReadBackBatch()
+        total_excess = batch.add(fixed_sum(excess))
+        if sph.coupling:
+            hand_over = sph.coupling.queue_reaction(None, batch)
+            hand_over()
+        stats = SolveStats(density_error=float(total_excess()) / max(len(excess), 1))
+
+        state = self.end_step(sph, velocities=v, pressure=pressure)
+        return StepResult(state, stats, wall_share=sph.contact.share)
+
+    def max_flow_step(self, model: Model, state: State, speed: float, pressure: float) -> float:
+        mass_per_area = least_mass_per_area(model.bodies, model.obstacles)
+        frequency_ratio = max(math.sqrt(_LIGHT_SOLID / mass_per_area), 1.0)
+        return _CFL / max(_sound_speed(state) * frequency_ratio, 2 * speed)
+
+    def least_viscosity(self, model: Model, state: State) -> float:
+        return _LEAST_VISCOSITY * _sound_speed(state)
+
+    def restitution(self, model: Model) -> float:
+        return model.restitution
+
+
+def _sound_speed(state: State) -> float:
+    return state.speeds.reference / _MACH
 
 
 @functools.cache
-def _rest_density(kind: Smoothing) -> float:
-    """Return a kernel's sum over a lattice, which is not quite 1."""
-    return float(smoothing(kind, length(lattice((5, 5, 5)).double() - 2))[0].sum())
+def _lattice_density(kernel: Smoothing) -> float:
+    """Return a kernel's sum over a unit lattice, which is not quite 1."""
+    weights, _ = smoothing(kernel, length(lattice((5, 5, 5)).double() - 2))
+    return float(weights.sum())
 
 
-def _limited(vectors: Tensor, limit: float) -> Tensor:
+def _density(sph: SphContext, kernel: Smoothing) -> Tensor:
+    """Return the (N,) density under a kernel, scaled so that a lattice has exactly 1."""
+    return sph.operators.density(kernel) / _lattice_density(kernel)
+
+
+def _apply_viscosity(sph: SphContext, velocities: Tensor) -> Tensor:
+    kernel = Smoothing.VISCOUS
+    sph.operators.density(kernel)  # for the kernel's slopes, which the operators keep
+    if is_thick(sph):
+        return apply_implicit_viscosity(sph, kernel, velocities)
+
+    stable_viscosity = EXPLICIT_LIMIT / sph.dt
+    viscosity = sph.viscosity if value_of(sph.viscosity) < stable_viscosity else stable_viscosity
+    acceleration = viscosity * sph.operators.laplacian(kernel, velocities)
+    return apply_explicit_viscosity(sph, kernel, velocities, acceleration)
+
+
+def _apply_limits(sph: SphContext, velocities: Tensor) -> Tensor:
+    """Hold the step's new `velocities` to `fluid.max_acceleration` and `fluid.max_speed`."""
+    fluid = sph.model.settings.fluid
+    if fluid.max_acceleration is not None:
+        before = sph.state.particles.velocities
+        most_change = sph.dt * fluid.max_acceleration / fluid.spacing
+        velocities = before + _clamp_length(velocities - before, most_change)
+    if fluid.max_speed is not None:
+        velocities = _clamp_length(velocities, fluid.max_speed / fluid.spacing)
+    return velocities
+
+
+def _clamp_length(vectors: Tensor, limit: float) -> Tensor:
     return vectors * (limit / length(vectors)).clamp_max(1)[:, None]
-
-
-class Wcsph(Solver):
-    """The weakly compressible solver, whose pressure is c² (ρ - ρ₀) for a speed of sound c."""
-
-    pressure_kernel, viscous_kernel = Smoothing.MULLER, Smoothing.VISCOUS
-    reads = "fluid.max_speed", "fluid.max_acceleration", "tank.restitution"
-
-    @property
-    def bounce(self) -> float:
-        return self.scene.tank.restitution if self.scene.tank else 0.0
-
-    @property
-    def _sound_speed(self) -> float:
-        return self.constants.top_speed / _MACH
-
-    def least_viscosity(self) -> float:
-        return _DAMPING * self._sound_speed
-
-    def flow_step(self, speed: float, pressure: float) -> float:
-        return _CFL / max(self._sound_speed * self._ringing, 2 * speed)
-
-    @functools.cached_property
-    def _ringing(self) -> float:
-        """How much faster than a particle the lightest free solid vibrates on the liquid."""
-        return max(math.sqrt(_LIGHT / self.bodies.lightest()), 1.0)
-
-    def accelerate(
-        self, state: State, contact: WallContact, coupling: Coupling | None, dt: float
-    ) -> SolveStats:
-        neighbours, stiffness = self.neighbours, self._sound_speed**2
-        density = neighbours.density(Smoothing.MULLER) / _rest_density(Smoothing.MULLER)
-        excess = density + contact.share - 1
-        near = neighbours.density(Smoothing.NEAR) / _rest_density(Smoothing.NEAR) - 1
-        neighbours.density(Smoothing.VISCOUS)
-        state.pressure = stiffness * excess.clamp_min(0)
-
-        v = self.external_forces(state, dt)
-        v = neighbours.apply_pressure(Smoothing.MULLER, v, dt * state.pressure, contact.gradient)
-        near_impulse = dt * _NEAR_STIFFNESS * stiffness * near.clamp_min(0)
-        v = neighbours.apply_pressure(Smoothing.NEAR, v, near_impulse, torch.zeros_like(v))
-        if coupling:
-            coupling.apply(dt * state.pressure)
-        viscosity = (
-            self.live_viscosity if self.viscosity < EXPLICIT_LIMIT / dt else EXPLICIT_LIMIT / dt
-        )
-        friction = viscosity * neighbours.laplacian(Smoothing.VISCOUS, v)
-        v = self.diffuse(v, friction, contact, coupling, dt)
-
-        fluid, spacing = self.scene.fluid, self.bodies.obstacles.spacing
-        if fluid.max_acceleration is not None:
-            v = state.v + _limited(v - state.v, dt * fluid.max_acceleration / spacing)
-        state.v = v if fluid.max_speed is None else _limited(v, fluid.max_speed / spacing)
-        trip = ReadBackBatch()
-        error = trip.add(fixed_sum(excess.clamp_min(0)))
-        if coupling:
-            coupling.answer(None, trip)()
-        return SolveStats(0, float(error()) / max(len(excess), 1))
-
-
-SOLVER = Wcsph

@@ -1,0 +1,90 @@
+"""A liquid's `State` as named arrays, and back. The names are those of stored run folders."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from volfluid.solvers.model import Model
+from volfluid.solvers.moving_frame import FrameMotion
+from volfluid.solvers.rigid.bodies import scripted_at
+from volfluid.solvers.simulator import Savable, Saved
+from volfluid.solvers.state import BodyState, ParticleState, Speeds, State
+
+_ATTRIBUTE = "attribute:"  # begins the name of each
+
+
+def save_state(state: State) -> Savable:
+    """Return all that `load_state` needs, besides the model."""
+    particles = state.particles
+    attributes = {_ATTRIBUTE + name: values for name, values in particles.attributes.items()}
+    return {
+        "x": particles.positions,
+        "v": particles.velocities,
+        "pressure": particles.pressure,
+        "ids": particles.ids,
+        "expiry": particles.expiry,
+        **attributes,
+        "counts": np.array([state.retired, state.next_id]),
+        "centres": state.bodies.centres,
+        "rotations": np.array([solid.rotation for solid in state.bodies.obstacles.solids]),
+        "velocity": state.bodies.twists,
+        "clock": state.time,
+        "carrier": np.hstack([state.tank_motion.rotation, state.tank_motion.drift]),
+        "gauges": state.smoothed_readings,
+        "speeds": np.array([state.speeds.reference, state.speeds.pushed]),
+        "settled": state.is_settled,
+    }
+
+
+def load_state(model: Model, first: State, saved: Saved) -> State:
+    """Return a saved state. What an earlier release did not save is as in the `first` state."""
+    if "clock" in saved:
+        time = float(saved["clock"])
+    else:  # version 1 ended a step on each frame
+        time = int(saved["frame"]) / model.settings.time.fps
+
+    retired, next_id = saved["counts"].tolist()
+    state = replace(
+        first,
+        time=time,
+        particles=_load_particles(model, first.particles, saved),
+        bodies=_load_bodies(model, saved, time),
+        retired=retired,
+        next_id=next_id,
+        is_settled=bool(saved.get("settled", time > 0)),
+    )
+
+    if "carrier" in saved:
+        motion = FrameMotion(rotation=saved["carrier"][:, :3], drift=saved["carrier"][:, 3:])
+        state = replace(state, tank_motion=motion)
+    if "gauges" in saved and model.settings.probe_columns:
+        state = replace(state, smoothed_readings=saved["gauges"])
+    if "speeds" in saved:
+        reference, pushed = saved["speeds"].tolist()
+        state = replace(state, speeds=Speeds(reference, pushed))
+    return state
+
+
+def _load_particles(model: Model, first: ParticleState, saved: Saved) -> ParticleState:
+    def load(name: str) -> Tensor:
+        return torch.tensor(saved[name], device=model.device)
+
+    attributes = {name: load(_ATTRIBUTE + name) for name in first.attributes}
+    return ParticleState(
+        load("x"), load("v"), load("pressure"), load("ids"), load("expiry"), attributes
+    )
+
+
+def _load_bodies(model: Model, saved: Saved, time: float) -> BodyState:
+    solids = list(model.obstacles.solids)
+    for index, solid in enumerate(solids):
+        # A stored run may hold the pivot of a solid that has an anchor. Such a solid is never
+        # free, so its place follows from the model alone.
+        if not solid.geometry.anchor.any():
+            position = saved["centres"][index]
+            solids[index] = replace(solid, position=position, rotation=saved["rotations"][index])
+
+    obstacles = replace(model.obstacles, solids=tuple(solids))
+    return BodyState(scripted_at(model.bodies, obstacles, time), saved["velocity"].copy())

@@ -1,0 +1,80 @@
+"""What a caller or the scene's scripts dictate to a liquid, in the `Model`'s units.
+
+A `Schedule` covers the time up to the next frame, and a `Control` covers one step. Steps take no
+notice of when a caller changes an acceleration: each gets the mean over its own length.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from volfluid.solids.transforms import Array
+from volfluid.solvers.moving_frame import AT_REST, FrameMotion
+
+_WORLD_AXES = np.eye(3)
+
+
+@dataclass(frozen=True, eq=False)
+class Control:
+    """What is dictated for one step.
+
+    Attributes:
+        dt: the step's length.
+        poses: for each scripted solid, by its index, the (4, 4) pose that its anchor reaches at
+            the end of the step. It is in metres, in the tank's frame.
+        acceleration: besides gravity, in the world's axes; (3,), or (N, 3) for the particles.
+        tank_motion: how the tank's frame moves during the step.
+        tank_axes: the (3, 3) rotation from the tank's axes to the world's, at the end of the step.
+    """
+
+    dt: float
+    poses: Mapping[int, Array] = field(default_factory=dict)
+    acceleration: Tensor | None = None
+    tank_motion: FrameMotion = AT_REST
+    tank_axes: Array = field(default_factory=lambda: _WORLD_AXES)
+
+
+@dataclass(frozen=True, eq=False)
+class Push:
+    """An acceleration that a caller gives the particles between two times."""
+
+    start: float
+    end: float
+    acceleration: Tensor  # (3,) for all particles, or (M, 3) for those with the `ids`
+    ids: Tensor | None  # (M,) in rising order
+    peak: float  # the greatest magnitude of the acceleration
+
+    def acceleration_of(self, ids: Tensor) -> Tensor:
+        """Return the acceleration of some particles. It is zero for one that was born since."""
+        if self.ids is None:
+            return self.acceleration
+        rows = torch.searchsorted(self.ids, ids).clamp_max(len(self.ids) - 1)
+        is_listed = self.ids[rows] == ids
+        return self.acceleration.index_select(0, rows) * is_listed[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    """The way to one frame."""
+
+    end: float  # the frame's time, beyond which the pushes are not known yet
+    frame: int  # its number, for messages
+    pushes: tuple[Push, ...] = ()
+
+    def peak_acceleration(self, time: float) -> float:
+        """Return the greatest acceleration of any push that lasts beyond a `time`."""
+        return max((push.peak for push in self.pushes if push.end > time), default=0.0)
+
+    def mean_acceleration(self, ids: Tensor, time: float, dt: float) -> Tensor | None:
+        """Return the particles' mean acceleration over the known part of a step, if any."""
+        until = min(time + dt, self.end)
+        total = None
+        for push in self.pushes:
+            overlap = min(push.end, until) - max(push.start, time)
+            if overlap > 0:
+                part = overlap / (until - time) * push.acceleration_of(ids)
+                total = part if total is None else total + part
+        return total

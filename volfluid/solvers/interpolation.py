@@ -1,0 +1,118 @@
+"""The liquid at a frame's time, which falls within a step. Lengths are in particle spacings.
+
+Steps take no notice of frames, so the flow is the same at any frame rate. A particle moves in a
+straight line within a step, which makes the positions in between exact.
+"""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from volfluid.core.maths.affine import affine
+from volfluid.solids.motion import tank_displacement
+from volfluid.solids.transforms import Array, pose, rotation_matrix, spin_between
+from volfluid.solvers.model import Model
+from volfluid.solvers.state import ParticleState, State
+from volfluid.solvers.stepping import Step
+
+
+@dataclass(frozen=True, eq=False)
+class FrameSample:
+    """All that moves, at one time, in the tank's frame or in the world's.
+
+    Unlike a state's, its velocities are always against the world, so that they can be blended.
+    """
+
+    time: float
+    particles: ParticleState
+    poses: Array  # (S, 4, 4) of the solids, in metres
+    twists: Array  # (S, 6)
+
+
+def sample_state(model: Model, state: State) -> FrameSample:
+    """Return what a state shows, in the tank's frame."""
+    particles = state.particles
+    twists = state.bodies.twists
+    if model.tank_frame.moves:
+        motion = state.tank_motion
+        velocities = motion.absolute_velocities(particles.positions, particles.velocities)
+        particles = replace(particles, velocities=velocities)
+        twists = motion.absolute_twists(state.bodies.centres, twists)
+    return FrameSample(state.time, particles, state.bodies.obstacles.poses, twists)
+
+
+def sample_step(model: Model, step: Step, time: float) -> FrameSample:
+    """Return what there is at a `time` within a step, in the tank's frame."""
+    end = sample_state(model, step.end)
+    if time >= end.time:
+        return end
+    start = sample_state(model, step.start)
+    share = (time - start.time) / (end.time - start.time)
+
+    particles = _blend_particles(start.particles, end.particles, share, end.time - time)
+    if step.birth_times:
+        always = particles.positions.new_zeros(len(start.particles))
+        particles = particles.where(torch.cat([always, *step.birth_times]) <= time)
+
+    poses = end.poses.copy()
+    for index, solid in enumerate(step.end.bodies.obstacles.solids):
+        if (start.poses[index] != end.poses[index]).any():
+            anchor = solid.geometry.anchor
+            poses[index] = _blend_poses(start.poses[index], end.poses[index], anchor, share)
+    twists = start.twists + share * (end.twists - start.twists)
+    return FrameSample(time, particles, poses, twists)
+
+
+def in_world(model: Model, sample: FrameSample) -> FrameSample:
+    """Take a sample from the tank's frame to the world's."""
+    if not model.tank_frame.moves:
+        return sample
+    to_world = model.tank_frame.to_world(sample.time)
+    rotation = to_world[:3, :3]
+
+    particles = replace(
+        sample.particles,
+        positions=affine(to_world, sample.particles.positions.double()),
+        velocities=affine(rotation, sample.particles.velocities),
+    )
+    poses = tank_displacement(model.settings.boundaries.tank, sample.time) @ sample.poses
+    twists = (sample.twists.reshape(-1, 3) @ rotation.T).reshape(-1, 6)
+    return FrameSample(sample.time, particles, poses, twists)
+
+
+def _blend_particles(
+    start: ParticleState, end: ParticleState, share: float, time_left: float
+) -> ParticleState:
+    """Return the particles after a `share` of a step, which has `time_left` to go.
+
+    One that was born in the step has no start, and is taken back along its velocity.
+    """
+    old_count = len(start)
+
+    def blend(before: Tensor, after: Tensor, if_newborn: Tensor) -> Tensor:
+        if len(after) == old_count:
+            return before.lerp(after, share)
+        return torch.cat([before.lerp(after[:old_count], share), if_newborn[old_count:]])
+
+    attributes = dict(end.attributes)
+    for name, values in end.attributes.items():
+        if values.is_floating_point():
+            attributes[name] = blend(start.attributes[name], values, values)
+
+    taken_back = end.positions - time_left * end.velocities
+    return replace(
+        end,
+        positions=blend(start.positions, end.positions, taken_back),
+        velocities=blend(start.velocities, end.velocities, end.velocities),
+        pressure=blend(start.pressure, end.pressure, end.pressure),
+        attributes=attributes,
+    )
+
+
+def _blend_poses(start: Array, end: Array, anchor: Array, share: float) -> Array:
+    """Return a (4, 4) pose in between, as the solid turns evenly and its anchor goes straight."""
+    rotation_vector = spin_between(start[:3, :3], end[:3, :3])
+    rotation = rotation_matrix(share * rotation_vector) @ start[:3, :3]
+    anchor_position = (start + share * (end - start))[:3] @ [*anchor, 1]
+    return pose(anchor_position - rotation @ anchor, rotation)

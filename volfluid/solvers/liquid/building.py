@@ -1,0 +1,106 @@
+"""From a simulation's settings to its `Model` and its first `State`."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from volfluid.core.limits import require_memory
+from volfluid.core.particles import Particles, local_origin
+from volfluid.core.runtime import Backend
+from volfluid.core.statistics.bounds import enclosing
+from volfluid.scene.settings import SimulationSettings
+from volfluid.solids.obstacles import Obstacles
+from volfluid.solids.transforms import Array
+from volfluid.solvers.extent import source_bounds
+from volfluid.solvers.liquid import limits
+from volfluid.solvers.liquid.emitters import Nozzle
+from volfluid.solvers.liquid.scales import measure_scales
+from volfluid.solvers.liquid.seeding import adopt_particles, seed_particles
+from volfluid.solvers.model import Model
+from volfluid.solvers.moving_frame import MovingFrame
+from volfluid.solvers.rigid.bodies import make_body_model, scripted_at
+from volfluid.solvers.state import BodyState, ParticleState, Speeds, State
+
+_BYTES_PER_PARTICLE = 900  # that a step needs
+
+
+class BuiltLiquid(NamedTuple):
+    """A liquid before its first step."""
+
+    model: Model
+    state: State
+    nozzles: tuple[Nozzle, ...]
+
+
+def _origin(settings: SimulationSettings, initial: Particles | None) -> Array:
+    """Return a point near the liquid, in metres, about which float32 resolves it."""
+    if initial is None:
+        bounds = source_bounds(settings.sources, settings.boundaries.tank)
+        points = torch.from_numpy(enclosing(bounds))
+    else:
+        points = initial.positions
+    return local_origin(points, settings.fluid.spacing).cpu().numpy()
+
+
+def _first_state(model: Model, particles: ParticleState) -> State:
+    solid_count = len(model.obstacles.solids)
+    column_count = sum(len(columns) for columns in model.settings.probe_columns.values())
+    return State(
+        time=0.0,
+        particles=particles,
+        bodies=BodyState(model.obstacles, twists=np.zeros((solid_count, 6))),
+        speeds=Speeds(reference=model.scales.speed),
+        next_id=int(particles.ids.max()) + 1 if len(particles) else 0,
+        smoothed_readings=np.zeros((2, column_count)),
+    )
+
+
+def build_liquid(
+    settings: SimulationSettings,
+    device: torch.device,
+    backend: Backend,
+    initial: Particles | None = None,
+) -> BuiltLiquid:
+    """Place the solids and the liquid. `initial` particles take the place of the liquid shapes."""
+    fluid = settings.fluid
+    tank = settings.boundaries.tank
+    spacing = fluid.spacing
+    origin = _origin(settings, initial)
+
+    obstacles = Obstacles.of(settings.boundaries, spacing, origin)
+    bodies = make_body_model(settings, obstacles)
+    obstacles = scripted_at(bodies, obstacles, time=0.0)
+    tank_frame = MovingFrame(tank, spacing, origin)
+
+    seeded_ids: tuple[range, ...] = ()
+    if initial is None:
+        particles, seeded_ids = seed_particles(settings, obstacles, device)
+    else:
+        particles = adopt_particles(settings, initial, obstacles, device, backend)
+    count = len(particles)
+    work = f"simulating {count:,} particles"
+    require_memory(_BYTES_PER_PARTICLE * count, work, "raise fluid.spacing", device)
+
+    limits.check_nozzles(settings)
+    nozzles = tuple(Nozzle(emitter, tank_frame, spacing, origin) for emitter in settings.emitters)
+    scales = measure_scales(settings, obstacles, bodies, particles, nozzles)
+    limits.check_filling(settings, start_volume=count * spacing**3)
+
+    gravity = np.array(fluid.gravity) / spacing
+    model = Model(
+        settings=settings,
+        backend=backend,
+        obstacles=obstacles,
+        bodies=bodies,
+        tank_frame=tank_frame,
+        scales=scales,
+        seeded_ids=seeded_ids,
+        gravity=gravity,
+        device_gravity=particles.positions.new_tensor(gravity),
+        viscosity=fluid.viscosity / spacing**2,
+        surface_tension=fluid.surface_tension / fluid.density / spacing**3,
+        diffusivity=fluid.diffusivity / spacing**2,
+        restitution=tank.restitution if tank else 0.0,
+    )
+    return BuiltLiquid(model, _first_state(model, particles), nozzles)

@@ -1,0 +1,54 @@
+"""The forces that act on each particle and solid by itself. Lengths are in particle spacings.
+
+They are gravity, a caller's acceleration, and the inertial forces of a moving tank.
+"""
+
+from dataclasses import replace
+
+from torch import Tensor
+
+from volfluid.core.maths.affine import affine
+from volfluid.core.pytorch.transfer import upload_like
+from volfluid.solids.transforms import Array
+from volfluid.solvers.control import Control
+from volfluid.solvers.model import Model
+from volfluid.solvers.rigid.bodies import collide
+from volfluid.solvers.state import BodyState, State
+
+
+def gravity_in_tank(model: Model, control: Control) -> Array:
+    """Return the (3,) gravity of a step, in the tank's axes."""
+    return model.gravity @ control.tank_axes
+
+
+def accelerate_particles(model: Model, state: State, control: Control) -> Tensor:
+    """Return the particles' (N, 3) velocities after the external forces of one step."""
+    velocities = state.particles.velocities
+    gravity = model.device_gravity
+    if model.tank_frame.moves:
+        velocities = control.tank_motion.inertial_velocities(
+            state.tank_motion, state.particles.positions, velocities
+        )
+        gravity = upload_like(gravity_in_tank(model, control), velocities)
+    velocities = velocities.add(gravity, alpha=control.dt)
+
+    for in_world in (control.acceleration, model.gravity_nudge):
+        if in_world is not None:
+            in_tank = affine(control.tank_axes.T, in_world.view(-1, 3))
+            velocities = velocities.add(in_tank, alpha=control.dt)
+    return velocities
+
+
+def accelerate_bodies(model: Model, state: State, control: Control) -> BodyState:
+    """Let gravity and inertia act on the free solids, as far as what they rest on allows."""
+    bodies = state.bodies
+    if not model.bodies.any_free:
+        return bodies
+
+    is_free = model.bodies.is_free
+    twists = bodies.twists.copy()
+    if model.tank_frame.moves:
+        inertial = control.tank_motion.inertial_twists(state.tank_motion, bodies.centres, twists)
+        twists[is_free] = inertial[is_free]
+    twists[is_free, :3] += control.dt * gravity_in_tank(model, control)
+    return collide(model.bodies, replace(bodies, twists=twists), control.dt)

@@ -1,0 +1,142 @@
+"""What a liquid solver must do. Lengths are in particle spacings.
+
+A solver is a subclass of `LiquidSolver`, and a line in `volfluid/scene/solvers.py`. It holds
+scratch buffers, such as neighbour lists or a grid, and nothing that a result depends on from one
+step to the next: that belongs in the `State`.
+
+In each step, `volfluid.solvers.stepping` calls `prepare`, `max_time_step`, `step` and `advect`.
+Emitters, drains, probes, melting, moving the solids and saving all happen around those calls.
+"""
+
+import abc
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch import Tensor
+
+from volfluid.core.neighbours.smoothing import Smoothing
+from volfluid.core.pytorch.autograd import value_of
+from volfluid.core.pytorch.transfer import ReadBackBatch
+from volfluid.solids.obstacles import Obstacles
+from volfluid.solvers.control import Control
+from volfluid.solvers.model import Model
+from volfluid.solvers.state import ParticleState, State
+from volfluid.solvers.walls.backends import make_walls
+
+# A step is this share of √(ρ h³ / σ), the time scale of the shortest capillary wave.
+_CAPILLARY_CFL = 0.5
+
+
+@dataclass(frozen=True)
+class SolveStats:
+    """How one step's pressure solve went."""
+
+    iterations: int = 0
+    density_error: float = 0.0  # the mean excess density that the step leaves
+
+
+@dataclass(frozen=True, eq=False)
+class StepResult:
+    """What a solver's step gives. Each tensor has the rows of the state's particles.
+
+    Attributes:
+        state: with the new velocities and pressures, and the free solids' new twists.
+        stats: of the pressure solve.
+        extra_impulse: (N,) pressure times dt that acted besides the state's pressure, if any did.
+        stress_impulse: (N, 6) likewise, as symmetric tensors. Probes add both to what they read.
+        wall_share: (N,) the share of each particle's pressure kernel that walls fill. Probes
+            compute it themselves if the solver has not.
+    """
+
+    state: State
+    stats: SolveStats = SolveStats()
+    extra_impulse: Tensor | None = None
+    stress_impulse: Tensor | None = None
+    wall_share: Tensor | None = None
+
+
+class LiquidSolver(abc.ABC):
+    """A way to take a liquid through one time step.
+
+    A `differentiable` solver records a graph of its steps for torch's autograd.
+    """
+
+    # The scene keys that this solver reads and others may ignore.
+    optional_keys: ClassVar[tuple[str, ...]] = ()
+    # The kernel by which a particle's pressure acts on a wall, for the probes.
+    pressure_kernel: ClassVar[Smoothing] = Smoothing.CUBIC
+    # What to tell a user whose simulation has diverged, when nothing in the scene explains it.
+    divergence_advice: ClassVar[str] = (
+        "the particles are probably overcrowded; check that fluid.spacing matches them"
+    )
+
+    def __init__(self, model: Model, *, differentiable: bool = False) -> None:
+        self.walls = make_walls(
+            model.backend, model.obstacles, model.device, differentiable=differentiable
+        )
+
+    def prepare(self, model: Model, state: State, batch: ReadBackBatch) -> State:
+        """Fill the buffers that `step` needs, before the step's length is known.
+
+        The particles may be put in another order. Whatever must be read back from the device
+        should join the caller's `batch`, which then costs no further wait.
+        """
+        return state
+
+    @abc.abstractmethod
+    def max_flow_step(self, model: Model, state: State, speed: float, pressure: float) -> float:
+        """Return the longest stable step at a top `speed` and a mean `pressure`."""
+
+    def max_time_step(
+        self, model: Model, state: State, speed: float, pressure: float = 0.0
+    ) -> float:
+        """Return `max_flow_step`, or less where explicit surface tension asks for it."""
+        dt = self.max_flow_step(model, state, speed, pressure)
+        tension = value_of(model.surface_tension)
+        if tension:
+            dt = min(dt, _CAPILLARY_CFL / math.sqrt(tension))
+        return dt
+
+    @abc.abstractmethod
+    def step(self, model: Model, state: State, control: Control) -> StepResult:
+        """Let all forces act on a prepared `state` for `control.dt`. The rows keep their order."""
+
+    def restitution(self, model: Model) -> float:
+        """Return the share of its speed that a particle keeps when it strikes the tank."""
+        return 0.0
+
+    def advect(self, model: Model, state: State, later: Obstacles, dt: float) -> State:
+        """Move the particles by their velocities, while the solids move to where they are `later`.
+
+        The particles stay in the tank and out of the solids.
+        """
+        positions, velocities = self.walls.move(
+            state.bodies.obstacles,
+            later,
+            state.particles.positions,
+            state.particles.velocities,
+            dt,
+            self.restitution(model),
+        )
+        return state.with_particles(positions=positions, velocities=velocities)
+
+
+class PackingSolver(LiquidSolver):
+    """A solver whose pressure follows from how its particles are packed, as in SPH.
+
+    It needs its first particles relaxed, and its pools settled, for a calm start.
+    """
+
+    def displace(self, obstacles: Obstacles, particles: ParticleState, offsets: Tensor) -> Tensor:
+        """Return the particles' positions after (N, 3) `offsets`, as far as the walls allow."""
+        positions, _ = self.walls.move(obstacles, obstacles, particles.positions, offsets, 1.0, 0.0)
+        return positions
+
+    @abc.abstractmethod
+    def relax(self, model: Model, state: State) -> State:
+        """Move crowded particles apart, with no gain of speed."""
+
+    @abc.abstractmethod
+    def outward_gradient(self, model: Model, state: State) -> Tensor:
+        """Return the (N, 3) negative gradient of a prepared state's density, walls included."""

@@ -1,0 +1,75 @@
+"""The time-step controller. Lengths are in particle spacings.
+
+A step's length follows from the state and the scripts alone. The frame rate has no say in it, so
+the flow is the same at any.
+"""
+
+import math
+from collections.abc import Sequence
+
+from volfluid.core.pytorch.autograd import value_of
+from volfluid.solvers.control import Schedule
+from volfluid.solvers.liquid.emitters import Nozzle
+from volfluid.solvers.liquid.limits import check_steps
+from volfluid.solvers.liquid.scales import rounded_up
+from volfluid.solvers.liquid.solver import LiquidSolver
+from volfluid.solvers.model import Model
+from volfluid.solvers.rigid.bodies import aim_at_poses, anchor_poses, top_surface_speed
+from volfluid.solvers.state import State
+
+_LEAST_SPEED = 1.0  # so that a scene in which nothing moves still takes steps
+# A step is at most so many times as long as the scripts' highest speed allows. So it cannot leap
+# over a sudden move of a solid that is at rest for now.
+_SCRIPT_FORESIGHT = 8
+_STEPS_PER_PERIOD = 16  # of a sine script
+_STEPS_PER_DECAY = 80  # in the time that viscosity takes to stop the first velocities
+
+
+def _decay_time(model: Model) -> float:
+    """Return the time in which viscosity damps a flow that the liquid starts with."""
+    decay_rate = value_of(model.viscosity) * (math.pi / model.scales.depth) ** 2
+    if model.scales.start_speed > 0 and decay_rate:
+        return 1 / decay_rate
+    return math.inf
+
+
+def _boundary_speed(model: Model, nozzles: Sequence[Nozzle], state: State, dt: float) -> float:
+    """Return the top speed of any solid or jet, over a step of `dt`."""
+    speeds = [nozzle.top_speed(state.time, state.time + dt) for nozzle in nozzles]
+    if model.bodies.any_moves:
+        poses = anchor_poses(model.bodies, state.bodies.obstacles, state.time + dt)
+        speeds.append(top_surface_speed(aim_at_poses(state.bodies, poses, dt)))
+    return max(speeds, default=0.0)
+
+
+def choose_time_step(
+    model: Model,
+    solver: LiquidSolver,
+    nozzles: Sequence[Nozzle],
+    state: State,
+    schedule: Schedule,
+    mean_pressure: float,
+) -> float:
+    """Return the length of the step from a `state`, whose `speeds.fastest` is up to date."""
+
+    def stable_step(speed: float, pressure: float = 0.0) -> float:
+        speed = rounded_up(max(speed, _LEAST_SPEED), steps_per_octave=32)
+        pressure = rounded_up(max(pressure, 1e-9), steps_per_octave=16)
+        return solver.max_time_step(model, state, speed, pressure)
+
+    # The liquid's own limits. A push counts by about the speed that it gives over one spacing.
+    push_speed = math.sqrt(schedule.peak_acceleration(state.time))
+    liquid_speed = max(state.speeds.fastest, push_speed)
+    viscous_dt = (_decay_time(model) + state.time) / _STEPS_PER_DECAY
+    liquid_dt = min(stable_step(liquid_speed, mean_pressure), viscous_dt)
+
+    # The scripts' limits, over the whole run and then over this step.
+    scales = model.scales
+    foresight_dt = _SCRIPT_FORESIGHT * stable_step(scales.scripted_speed)
+    dt = min(liquid_dt, foresight_dt, scales.shortest_period / _STEPS_PER_PERIOD)
+    dt = min(dt, stable_step(_boundary_speed(model, nozzles, state, dt)))
+
+    is_held_by_scripts = dt < liquid_dt and scales.scripted_speed > liquid_speed
+    cause = "a solid's keyframes" if is_held_by_scripts else "the liquid"
+    check_steps(1 / model.settings.time.fps / dt, cause)
+    return dt

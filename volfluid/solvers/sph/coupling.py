@@ -1,0 +1,147 @@
+"""The exchange of momentum between SPH particles and moving solids, during one step.
+
+Lengths are in particle spacings, and a particle's mass is 1. An impulse is a pressure times the
+step's length. A wrench is a force and a torque, as six numbers.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from volfluid.core.maths.tensors import add_rows, dot, symmetric_times, unit
+from volfluid.core.pytorch.transfer import ReadBackBatch, upload_like
+from volfluid.solvers.model import BodyModel
+from volfluid.solvers.rigid.bodies import inverse_masses
+from volfluid.solvers.state import State
+from volfluid.solvers.walls.reference import WallContact
+
+
+class SolidCoupling:
+    """The moving solids as the particles that touch them see them.
+
+    A free solid answers to the pressure inside the solve, and not after it, so even a very light
+    one is stable. The twists that the solids gain stay on the device until `queue_reaction` hands
+    them over, with a read-back that the solver makes anyway.
+
+    Attributes:
+        bodies: the solids, with all that has been handed over so far.
+    """
+
+    def __init__(
+        self, model: BodyModel, state: State, contact: WallContact, touching_count: int
+    ) -> None:
+        positions = state.particles.positions
+        self.bodies = state.bodies
+        self._particle_count = len(positions)
+
+        # For each of the T particles that touch a moving solid.
+        self._rows = (contact.mover >= 0).nonzero_static(size=touching_count).flatten()
+        self._solid = contact.mover[self._rows].long()
+        touching = positions[self._rows]
+        self._arm = touching - upload_like(self.bodies.centres, positions)[self._solid]
+        self._gradient = contact.mover_gradient[self._rows]
+        self._unit_wrench = self._wrench(self._gradient)  # that an impulse of 1 exerts
+        self._deformation = self._deformation_velocity(model, touching)
+
+        # For each solid.
+        self._inverse_mass = upload_like(inverse_masses(model, self.bodies.obstacles), positions)
+        self._gained = positions.new_zeros(self.bodies.twists.shape)
+        self._uploaded_twists = np.zeros_like(self.bodies.twists)
+        self._device_twists = self._gained
+
+    # What the liquid feels
+
+    def flux(self, impulse: Tensor | None = None) -> Tensor:
+        """Return the (N,) density that the solids take away per second, after an `impulse`."""
+        flux = (self._unit_wrench * self._twists_after(impulse)[self._solid]).sum(1)
+        if self._deformation is not None:
+            flux = flux + dot(self._gradient, self._deformation)
+        return self._to_particles(flux)
+
+    def diagonal(self) -> Tensor:
+        """Return the solids' (N,) part of the pressure matrix's diagonal.
+
+        It is a bound on how much the flux at a particle answers to all the impulses.
+        """
+        total_wrench = self._sum_per_solid(self._unit_wrench.abs())
+        response = (self._inverse_mass.abs() * total_wrench[:, None]).sum(2)
+        return self._to_particles((self._unit_wrench.abs() * response[self._solid]).sum(1))
+
+    def wall_velocity(self) -> Tensor:
+        """Return the (N, 3) velocity of the solid at each particle that touches one, or zero."""
+        linear, angular = self._twists_after(None)[self._solid].split(3, 1)
+        if self._deformation is not None:
+            linear = linear + self._deformation
+        return self._to_particles(linear + torch.linalg.cross(angular, self._arm))
+
+    # What the solids feel
+
+    def apply_pressure(self, impulse: Tensor) -> None:
+        """Let an (N,) pressure `impulse` act on the free solids."""
+        self._gained = self._gained_after(impulse).detach()
+
+    def apply_stress(self, impulse: Tensor) -> None:
+        """As `apply_pressure`, for an impulse of (N, 6) symmetric tensors."""
+        forces = symmetric_times(impulse[self._rows], self._gradient)
+        self._gained = self._gained + self._twist_change(self._wrench(forces)).detach()
+
+    def apply_drag(self, drag: Tensor, velocities: Tensor) -> None:
+        """Give the free solids the momentum that the particles lost: `drag` x (v - v_wall)."""
+        lost = (drag[:, None] * (velocities - self.wall_velocity()))[self._rows]
+        # As in an implicit step, the liquid that sticks to a solid adds to its mass.
+        added_mass_share = self._sum_per_solid(drag[self._rows]) * self._inverse_mass[:, 0, 0]
+        change = self._twist_change(self._wrench(lost)) / (1 + 3 * added_mass_share[:, None])
+        self._gained = self._gained + change.detach()
+
+    def queue_reaction(self, impulse: Tensor | None, batch: ReadBackBatch) -> Callable[[], None]:
+        """Return a function that adds to `bodies` what they have gained, and a last `impulse`."""
+        read_change = batch.add(self._gained_after(impulse))
+
+        def hand_over() -> None:
+            self.bodies = replace(self.bodies, twists=self.bodies.twists + read_change())
+            self._gained = torch.zeros_like(self._gained)
+
+        return hand_over
+
+    # Between particles and solids
+
+    def _deformation_velocity(self, model: BodyModel, touching: Tensor) -> Tensor | None:
+        """Return the (T, 3) velocity that the solids' change of shape adds, if any changes."""
+        total = None
+        for index in model.morphs:
+            outward_speed = self.bodies.obstacles.solids[index].growth(touching)
+            if outward_speed is not None:
+                own_speed = outward_speed * (self._solid == index)
+                velocity = -unit(self._gradient) * own_speed[:, None]
+                total = velocity if total is None else total + velocity
+        return total
+
+    def _wrench(self, forces: Tensor) -> Tensor:
+        return torch.cat([forces, torch.linalg.cross(self._arm, forces)], 1)
+
+    def _sum_per_solid(self, values: Tensor) -> Tensor:
+        zeros = values.new_zeros((len(self._inverse_mass), *values.shape[1:]))
+        return add_rows(zeros, self._solid, values)
+
+    def _to_particles(self, values: Tensor) -> Tensor:
+        zeros = values.new_zeros((self._particle_count, *values.shape[1:]))
+        return zeros.index_copy(0, self._rows, values)
+
+    def _twist_change(self, wrenches: Tensor) -> Tensor:
+        """Return the (S, 6) change of the twists, for the particles' (T, 6) `wrenches`."""
+        return (self._inverse_mass * self._sum_per_solid(wrenches)[:, None]).sum(2)
+
+    def _gained_after(self, impulse: Tensor | None) -> Tensor:
+        if impulse is None:
+            return self._gained
+        return self._gained + self._twist_change(impulse[self._rows, None] * self._unit_wrench)
+
+    def _twists_after(self, impulse: Tensor | None) -> Tensor:
+        """Return the solids' (S, 6) twists on the device, with what they have gained."""
+        if not np.array_equal(self.bodies.twists, self._uploaded_twists):
+            self._uploaded_twists = self.bodies.twists
+            self._device_twists = upload_like(self.bodies.twists, self._unit_wrench)
+        return self._device_twists + self._gained_after(impulse)

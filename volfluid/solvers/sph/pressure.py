@@ -1,0 +1,170 @@
+"""DFSPH's two pressure solves (Bender and Koschier, 2015). Lengths are in particle spacings.
+
+Both seek an impulse k = p dt / ρ₀ for each particle. It changes the velocities by
+
+    Δv_i = -Σ_j (k_i + k_j) ∇W_ij,
+
+and must leave no particle compressed: source_i + Dρ_i/Dt ≤ 0. The paper's stiffness κ_i is
+k_i / dt, and its factor α_i is one over the diagonal of that system. The Jacobi iteration itself is
+`SphOperators.solve_pressure`, since each backend fuses it in its own way.
+"""
+
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from volfluid.core.maths.iteration import Lookahead
+from volfluid.core.maths.tensors import top_speed
+from volfluid.solvers.sph.operators.reference import (
+    DfsphTerms,
+    JacobiSettings,
+    PressureProblem,
+    PressureSolution,
+)
+from volfluid.solvers.sph.workspace import SphContext
+
+# The iteration is damped Jacobi with heavy-ball momentum. These three were tuned together. Greater
+# values converge in fewer iterations, until they overshoot.
+_JACOBI_DAMPING = 0.6
+_JACOBI_MOMENTUM = 0.6
+_WARM_START = 0.8  # the share of the last step's pressure that the density solve starts from
+
+_LEAST_DIAGONAL = 0.02  # bounds the impulse of a particle that has hardly any neighbours
+_SUBMERGED_DENSITY = 0.97  # a particle below this density has room to be compressed into
+_SHIFT_TOLERANCE = 3e-4  # the mean change of density that shifting the particles may leave
+
+# A step undoes a compression at the speed excess / dt, which two cases must hold back.
+# One fast particle shortens the step, and all the rest would expand that much faster. So the share
+# that is undone falls once any particle is over this many times the reference speed.
+_RUNAWAY_SPEED = 2.0
+# In calm liquid the solve's own errors would keep it stirred, so only this share is undone.
+_CALM_CORRECTION = 0.5
+_CALM_SPEED = 0.25  # of the reference speed; liquid is calm if no particle is faster
+
+# Iterations that are queued on the device beyond the last step's count. A needless one is empty.
+_SPARE_ITERATIONS = 2
+
+
+@dataclass(frozen=True)
+class Lookaheads:
+    """How many iterations each solve took in the last step. No result depends on them."""
+
+    divergence: Lookahead = field(default_factory=lambda: Lookahead(_SPARE_ITERATIONS))
+    density: Lookahead = field(default_factory=lambda: Lookahead(_SPARE_ITERATIONS))
+    shift: Lookahead = field(default_factory=lambda: Lookahead(_SPARE_ITERATIONS))
+
+
+def _is_calm(sph: SphContext) -> bool:
+    """Tell whether the liquid is slow although it has had the time to fall."""
+    speeds = sph.state.speeds
+    has_had_time = sph.model.g * sph.state.time > speeds.reference
+    return has_had_time and speeds.fastest < _CALM_SPEED * speeds.reference
+
+
+class PressureSystem:
+    """The matrix that the solves of one step share, and their source terms.
+
+    A thick liquid's divergence solve may pull as well as push, so that a falling thread narrows
+    and does not tear.
+
+    Attributes:
+        is_submerged: (N,) which particles have their full density, or nearly.
+    """
+
+    def __init__(
+        self, sph: SphContext, terms: DfsphTerms, lookaheads: Lookaheads, *, is_thick: bool
+    ) -> None:
+        self._sph = sph
+        self._lookaheads = lookaheads
+        self._is_thick = is_thick
+        self._tolerance = sph.model.settings.fluid.tolerance / sph.dt
+
+        diagonal = terms.diagonal
+        if sph.coupling:
+            diagonal = diagonal + sph.coupling.diagonal()
+        self._gain = _JACOBI_DAMPING / diagonal.clamp_min(_LEAST_DIAGONAL)
+
+        self._density = terms.density + sph.contact.share
+        self._density_rate = terms.density_rate
+        self._excess_rate = (self._density - 1) / sph.dt  # that would restore the rest density
+
+        # A particle at the surface may be compressed, as far as the rest density.
+        if is_thick:
+            self._divergence_source = torch.zeros_like(self._density)
+        else:
+            has_room = self._density < _SUBMERGED_DENSITY
+            self._divergence_source = torch.where(has_room, self._excess_rate, 0.0)
+
+    @property
+    def is_submerged(self) -> Tensor:
+        return self._density > _SUBMERGED_DENSITY
+
+    def correct_divergence_error(self) -> PressureSolution:
+        """Stop the velocities at the start of the step from compressing the liquid."""
+        sph = self._sph
+        residual = self._divergence_source + self._density_rate
+        if sph.coupling:
+            residual = residual - sph.coupling.flux()
+
+        problem = PressureProblem(
+            sph.state.particles.velocities,
+            sph.contact.gradient,
+            source=self._divergence_source,
+            guess=torch.zeros_like(residual),
+            residual=residual,
+            solids=sph.coupling,
+        )
+        lookahead = self._lookaheads.divergence
+        return self._solve(problem, self._tolerance, lookahead, allows_tension=self._is_thick)
+
+    def correct_density_error(
+        self, predicted: Tensor, last_impulse: Tensor, divergence_free: Tensor
+    ) -> PressureSolution:
+        """Find the pressure under which no particle ends the step above the rest density.
+
+        Args:
+            predicted: the (N, 3) velocities after all other forces.
+            last_impulse: the last step's (N,) pressure, times this step's length.
+            divergence_free: the velocities before those forces, whose top speed may hold the
+                correction back.
+
+        Returns:
+            The solution, whose error is the mean excess density that is left.
+        """
+        sph = self._sph
+        most_undone = _CALM_CORRECTION if _is_calm(sph) else 1.0
+        speed_limit = _RUNAWAY_SPEED * sph.state.speeds.reference
+        undone = (speed_limit / top_speed(divergence_free)).clamp_max(most_undone)
+        source = self._excess_rate.minimum(undone * self._excess_rate)  # a deficit stays whole
+
+        guess = _WARM_START * last_impulse
+        problem = PressureProblem(
+            predicted, sph.contact.gradient, source, guess, solids=sph.coupling
+        )
+        solution = self._solve(problem, self._tolerance, self._lookaheads.density)
+        return solution._replace(error=solution.error * sph.dt / most_undone)
+
+    def without_compression(self, shift: Tensor) -> Tensor:
+        """Return a thick liquid's (N, 3) `shift` of positions, changed to compress nothing.
+
+        It may fill hollows. Pressure would turn any compression into speed.
+        """
+        deficit = (self._density - 1).clamp_max(0)
+        problem = PressureProblem(
+            shift, self._sph.contact.gradient, source=deficit, guess=torch.zeros_like(deficit)
+        )
+        return self._solve(problem, _SHIFT_TOLERANCE, self._lookaheads.shift).v
+
+    def _solve(
+        self,
+        problem: PressureProblem,
+        tolerance: float,
+        lookahead: Lookahead,
+        *,
+        allows_tension: bool = False,
+    ) -> PressureSolution:
+        settings = JacobiSettings(
+            self._gain, _JACOBI_MOMENTUM, allows_tension, tolerance, lookahead
+        )
+        return self._sph.operators.solve_pressure(problem, settings)

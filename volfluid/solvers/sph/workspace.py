@@ -1,0 +1,107 @@
+"""The buffers of an SPH solver, and the context that the stages of one step share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from volfluid.core.maths.conjugate_gradients import make_conjugate_gradients
+from volfluid.core.neighbours.smoothing import Smoothing
+from volfluid.core.pytorch.autograd import Scalar, value_of
+from volfluid.core.pytorch.transfer import ReadBackBatch
+from volfluid.solvers.control import Control
+from volfluid.solvers.model import Model
+from volfluid.solvers.sph.coupling import SolidCoupling
+from volfluid.solvers.sph.operators.backends import make_operators
+from volfluid.solvers.sph.operators.reference import SphOperators
+from volfluid.solvers.state import State
+from volfluid.solvers.walls.reference import WallContact, Walls, wall_profile
+
+_VISCOUS_TOLERANCE = 1e-2  # of the first residual, in the implicit solve for viscosity
+
+
+class _Boundary(NamedTuple):
+    """What the prepared particles feel of the walls and the solids."""
+
+    contact: WallContact
+    # Reads back how many of them touch a moving solid. It is None if no solid moves.
+    touching_count: Callable[[], NDArray[Any]] | None
+
+
+@dataclass(frozen=True, eq=False)
+class SphContext:
+    """What the stages of one SPH step work with.
+
+    Attributes:
+        state: at the start of the step, with the particles in the order of the `operators`.
+        contact: what each particle feels of the walls and the solids.
+        coupling: the exchange of momentum with the solids, or None if none of them moves.
+        viscosity: the model's, or the solver's least if that is greater.
+    """
+
+    model: Model
+    state: State
+    control: Control
+    workspace: "SphWorkspace"
+    contact: WallContact
+    coupling: SolidCoupling | None
+    viscosity: Scalar
+
+    @property
+    def dt(self) -> float:
+        return self.control.dt
+
+    @property
+    def operators(self) -> SphOperators:
+        return self.workspace.operators
+
+
+class SphWorkspace:
+    """Neighbour lists and linear solvers, whose buffers are reused from step to step.
+
+    Attributes:
+        operators: sums over the neighbours of the particles last given to `find_neighbours`.
+        wide_operators: the same for the wider kernel of surface tension.
+        viscous_solver: for implicit viscosity.
+    """
+
+    _boundary: _Boundary
+
+    def __init__(self, model: Model, walls: Walls, *, differentiable: bool) -> None:
+        self.walls = walls
+        self.operators = make_operators(model.backend, differentiable=differentiable)
+        self.wide_operators = make_operators(model.backend, differentiable=differentiable)
+        self.viscous_solver = make_conjugate_gradients(
+            model.backend, _VISCOUS_TOLERANCE, differentiable=differentiable
+        )
+
+    def find_neighbours(
+        self, model: Model, state: State, kernel: Smoothing, batch: ReadBackBatch
+    ) -> State:
+        """Sort the particles into their cells, and find their neighbours and the walls."""
+        order, positions = self.operators.sort(state.particles.positions)
+        particles = state.particles.take(order, positions)
+
+        contact = self.walls.contact(state.bodies.obstacles, positions, wall_profile(kernel))
+        touching_count = None
+        if model.bodies.any_moves:
+            touching_count = batch.add((contact.mover >= 0).sum())
+        self._boundary = _Boundary(contact, touching_count)
+
+        self.operators.connect(batch)
+        return replace(state, particles=particles)
+
+    def begin_step(
+        self, model: Model, state: State, control: Control, least_viscosity: float
+    ) -> SphContext:
+        """Return the context of a step, for the particles that `find_neighbours` last returned."""
+        contact, touching_count = self._boundary
+        coupling = None
+        if touching_count is not None:
+            coupling = SolidCoupling(model.bodies, state, contact, int(touching_count()))
+
+        viscosity = model.viscosity
+        if value_of(viscosity) < least_viscosity:
+            viscosity = least_viscosity
+        return SphContext(model, state, control, self, contact, coupling, viscosity)

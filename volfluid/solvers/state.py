@@ -1,0 +1,135 @@
+"""The `State`: all that changes while a liquid is simulated, in the `Model`'s units.
+
+A state is never changed in place, and neither are its tensors and arrays. A step returns a new one
+that shares whatever has stayed the same. So keeping a state is all it takes to copy a simulation,
+to go back a step, or to make a checkpoint for a gradient.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from volfluid.solids.obstacles import Obstacles
+from volfluid.solids.transforms import Array
+from volfluid.solvers.moving_frame import AT_REST, FrameMotion
+
+
+@dataclass(frozen=True, eq=False)
+class ParticleState:
+    """The particles, a row for each, in the tank's frame and in no particular order."""
+
+    positions: Tensor  # (N, 3)
+    velocities: Tensor  # (N, 3)
+    pressure: Tensor  # (N,) divided by the rest density
+    ids: Tensor  # (N,) int64
+    expiry: Tensor  # (N,) the time at which the particle is removed
+    attributes: Mapping[str, Tensor] = field(default_factory=dict)  # carried along unchanged
+
+    @classmethod
+    def new(cls, positions: Tensor, velocities: Tensor, ids: Tensor) -> "ParticleState":
+        """Return particles with no pressure, which never expire."""
+        pressure = positions.new_zeros(len(positions))
+        expiry = positions.new_full((len(positions),), math.inf)
+        return cls(positions, velocities, pressure, ids, expiry)
+
+    def __len__(self) -> int:
+        return self.positions.shape[0]
+
+    def take(self, rows: Tensor, positions: Tensor | None = None) -> "ParticleState":
+        """Return the particles in some `rows`. A caller who has their `positions` may give them."""
+        if positions is None:
+            positions = self.positions.index_select(0, rows)
+        return ParticleState(
+            positions,
+            self.velocities.index_select(0, rows),
+            self.pressure.index_select(0, rows),
+            self.ids.index_select(0, rows),
+            self.expiry.index_select(0, rows),
+            {name: values.index_select(0, rows) for name, values in self.attributes.items()},
+        )
+
+    def where(self, is_kept: Tensor) -> "ParticleState":
+        """Return the particles that an (N,) mask keeps."""
+        rows = is_kept.nonzero().flatten()
+        if len(rows) == len(self):
+            return self
+        return self.take(rows)
+
+    def join(self, other: "ParticleState") -> "ParticleState":
+        """Append `other`. An attribute that it lacks is zero for its particles."""
+        attributes = {}
+        for name, values in self.attributes.items():
+            added = other.attributes.get(name)
+            if added is None:
+                added = values.new_zeros((len(other), *values.shape[1:]))
+            attributes[name] = torch.cat([values, added])
+
+        return ParticleState(
+            torch.cat([self.positions, other.positions]),
+            torch.cat([self.velocities, other.velocities]),
+            torch.cat([self.pressure, other.pressure]),
+            torch.cat([self.ids, other.ids]),
+            torch.cat([self.expiry, other.expiry]),
+            attributes,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class BodyState:
+    """The solids, in the tank's frame."""
+
+    obstacles: Obstacles  # their poses and shapes
+    twists: Array  # (S, 6) each one's linear velocity, and then its angular velocity
+
+    @property
+    def centres(self) -> Array:
+        """The (S, 3) positions of the solids' anchors, about which their twists are given."""
+        return np.array([solid.position for solid in self.obstacles.solids]).reshape(-1, 3)
+
+
+@dataclass(frozen=True)
+class Speeds:
+    """The speeds that time steps, stiffness and the test for divergence go by."""
+
+    reference: float  # the model's scale of speed, or what the strongest push so far asks for
+    pushed: float = 0.0  # the most that all pushes so far can have given a particle
+    fastest: float = 0.0  # of any particle, at the start of the latest step
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """A liquid and its solids at one time."""
+
+    time: float
+    particles: ParticleState
+    bodies: BodyState
+    speeds: Speeds
+    next_id: int  # of the next particle to be emitted
+    smoothed_readings: Array  # (2, C) the memory of the probes' low-pass filter
+    retired: int = 0  # how many particles have been removed so far
+    tank_motion: FrameMotion = AT_REST  # during the step that led here
+    is_settled: bool = False  # whether pools have found their packing, as they must before a step
+
+    def with_particles(self, **columns: Tensor) -> "State":
+        """Return this state with other values for some of the particles' tensors."""
+        return replace(self, particles=replace(self.particles, **columns))  # type: ignore[arg-type]
+
+    def differentiable_tensors(self) -> list[Tensor]:
+        """Return the tensors through which a compiled step passes gradients."""
+        return [self.particles.positions, self.particles.velocities, self.particles.pressure]
+
+    def with_differentiable_tensors(self, tensors: Sequence[Tensor]) -> "State":
+        """Return this state with others in place of its `differentiable_tensors`."""
+        positions, velocities, pressure = tensors
+        return self.with_particles(positions=positions, velocities=velocities, pressure=pressure)
+
+    def detached(self) -> "State":
+        """Return this state with its `differentiable_tensors` cut off from their graph."""
+        tensors = self.differentiable_tensors()
+        if not any(tensor.requires_grad for tensor in tensors):
+            return self
+        return self.with_differentiable_tensors([tensor.detach() for tensor in tensors])

@@ -1,0 +1,231 @@
+"""One step of a liquid with any solver, from a `State` to the next. Lengths are in spacings."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from torch import Tensor
+
+from volfluid.core.errors import VolfluidError
+from volfluid.core.limits import MOST_SIMULATED
+from volfluid.core.maths.tensors import fixed_sum, top_speed
+from volfluid.core.pytorch.transfer import ReadBackBatch
+from volfluid.solids.transforms import Array
+from volfluid.solvers.control import Control, Schedule
+from volfluid.solvers.dissolve.melting import Melting
+from volfluid.solvers.liquid.drains import Sinks
+from volfluid.solvers.liquid.emitters import Nozzle
+from volfluid.solvers.liquid.limits import check_sinkers
+from volfluid.solvers.liquid.probes import Probes
+from volfluid.solvers.liquid.settling import settle_pools
+from volfluid.solvers.liquid.solver import LiquidSolver, PackingSolver, SolveStats
+from volfluid.solvers.liquid.time_step import choose_time_step
+from volfluid.solvers.model import Model
+from volfluid.solvers.rigid.bodies import aim_at_poses, anchor_poses, move_bodies
+from volfluid.solvers.state import State
+
+# A simulation has diverged if a particle is this many times as fast as the scene's energy explains,
+# or if the mean density error is this great. No working solve comes near either.
+_DIVERGED_SPEED = 50.0
+_DIVERGED_DENSITY_ERROR = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A step that has been taken.
+
+    Attributes:
+        before: the state from which it can be taken again.
+        start: the same time, with the particles that took part, in the order that `end` has them.
+        end: the next state. The particles that were born in the step are its last ones.
+        birth_times: of those particles, as a tensor for each nozzle that emitted any.
+        stats: of the pressure solve.
+        readings: the probes' row, if the scene has any.
+    """
+
+    before: State
+    start: State
+    end: State
+    birth_times: tuple[Tensor, ...]
+    stats: SolveStats
+    readings: Array | None
+
+    @classmethod
+    def none_yet(cls, state: State) -> "Step":
+        """Return a step of no length, for a state that no known step has led to."""
+        return cls(state, state, state, birth_times=(), stats=SolveStats(), readings=None)
+
+
+@dataclass(frozen=True, eq=False)
+class Stepper:
+    """A model, its solver, and all that acts on the liquid around the solver's step."""
+
+    model: Model
+    solver: LiquidSolver
+    nozzles: tuple[Nozzle, ...]
+    sinks: Sinks
+    probes: Probes | None
+    melting: Melting | None
+
+    def step(self, before: State, schedule: Schedule) -> Step:
+        """Take one step from a settled state. Its length takes no notice of the schedule's end."""
+        model = self.model
+        solver = self.solver
+
+        # Which particles take part, and for how long.
+        state = self._relax(before) if before.time == 0 else self.sinks.retire(before)
+        state, mean_pressure = self._prepare(state)
+        self.check_speed(state, state.speeds.fastest, state.time, schedule.frame)
+        dt = choose_time_step(model, solver, self.nozzles, state, schedule, mean_pressure)
+        control = self._control(state, schedule, dt)
+        start = replace(state, bodies=aim_at_poses(state.bodies, control.poses, dt))
+
+        # The forces.
+        result = solver.step(model, start, control)
+        self._check_density(result.stats, schedule.frame)
+        state = result.state
+
+        readings = None
+        if self.probes:
+            readings, smoothed = self.probes.read(start, control, result)
+            state = replace(state, smoothed_readings=smoothed)
+
+        # The velocities that the scene dictates.
+        for nozzle in self.nozzles:
+            state = nozzle.drive(state, until=start.time + dt)
+        if self.melting:
+            state = self.melting.hold(state)
+
+        # The motion.
+        bodies = move_bodies(model.bodies, state.bodies, control, start.time)
+        state = solver.advect(model, state, bodies.obstacles, dt)
+        state = replace(state, time=start.time + dt, bodies=bodies, tank_motion=control.tank_motion)
+
+        end, birth_times = self._emit(state, start.time, schedule.frame)
+        return Step(before, start, end, birth_times, result.stats, readings)
+
+    def run(
+        self,
+        state: State,
+        schedule: Schedule,
+        on_step: Callable[[Step], None],
+        max_steps: float = math.inf,
+    ) -> tuple[Step, int]:
+        """Step until the schedule's end is reached or passed, but at most `max_steps` times.
+
+        Return the last step, and how many there were. There is at least one.
+        """
+        count = 0
+        while True:
+            step = self.step(state, schedule)
+            on_step(step)
+            count += 1
+            if step.end.time >= schedule.end or count >= max_steps:
+                return step, count
+            state = step.end
+            del step  # so that its other particles are freed during the next one
+
+    def settle(self, state: State, on_step: Callable[[int], None]) -> State:
+        """Make a state ready for its first step. `on_step` is told the settling's steps so far."""
+        if state.is_settled:
+            return state
+        model = self.model
+        check_sinkers(model.settings)  # not sooner, so that stored runs open
+
+        solver_class = type(self.solver)
+        if issubclass(solver_class, PackingSolver):
+            particles = settle_pools(model, solver_class, state, self._still_shapes(), on_step)
+            state = replace(state, particles=particles)
+        return replace(state, is_settled=True)
+
+    def with_own_buffers(self) -> "Stepper":
+        """Return an equal stepper that shares none of this one's scratch buffers."""
+        return replace(self, solver=type(self.solver)(self.model))
+
+    def with_gradients(self, parameters: Mapping[str, Tensor]) -> "Stepper":
+        """Return a stepper whose steps make a graph, which reaches the `parameters` too."""
+        model = self.model.with_gradients(parameters)
+        return replace(self, model=model, solver=type(self.solver)(model, differentiable=True))
+
+    def check_speed(self, state: State, speed: float, time: float, frame: int) -> None:
+        """Raise an error if a particle's `speed` at a `time` shows that the run has diverged."""
+        model = self.model
+        free_fall = 0.0 if model.settings.boundaries.tank else model.g * time
+        if not speed < _DIVERGED_SPEED * state.speeds.reference + free_fall + state.speeds.pushed:
+            symptom = f"a particle reached {speed * model.spacing:.3g} m/s"
+            raise self._divergence(frame, symptom, is_compressed=False)
+
+    # The stages of a step
+
+    def _relax(self, state: State) -> State:
+        if isinstance(self.solver, PackingSolver):
+            return self.solver.relax(self.model, state)
+        return state
+
+    def _prepare(self, state: State) -> tuple[State, float]:
+        """Let the solver prepare, and measure the top speed. Return the mean pressure too."""
+        particles = state.particles
+        batch = ReadBackBatch()
+        fastest = batch.add(top_speed(particles.velocities))
+        total_pressure = batch.add(fixed_sum(particles.pressure))
+        state = self.solver.prepare(self.model, state, batch)
+
+        speeds = replace(state.speeds, fastest=float(fastest()))
+        return replace(state, speeds=speeds), float(total_pressure()) / max(len(particles), 1)
+
+    def _control(self, state: State, schedule: Schedule, dt: float) -> Control:
+        """Return what the scripts and the caller dictate for a step of `dt`."""
+        tank_frame = self.model.tank_frame
+        later = state.time + dt
+        poses = anchor_poses(self.model.bodies, state.bodies.obstacles, later)
+        acceleration = schedule.mean_acceleration(state.particles.ids, state.time, dt)
+        if not tank_frame.moves:
+            return Control(dt, poses, acceleration)
+        tank_motion = tank_frame.motion(state.time, dt)
+        return Control(dt, poses, acceleration, tank_motion, tank_frame.axes(later))
+
+    def _emit(self, state: State, since: float, frame: int) -> tuple[State, tuple[Tensor, ...]]:
+        """Append the particles that the nozzles have released. Return their birth times too."""
+        birth_times = []
+        for nozzle in self.nozzles:
+            emission = nozzle.emit(state, since)
+            if emission is not None:
+                particles = state.particles.join(emission.particles)
+                next_id = state.next_id + len(emission.particles)
+                state = replace(state, particles=particles, next_id=next_id)
+                birth_times.append(emission.birth_times)
+
+        if len(state.particles) > MOST_SIMULATED:
+            raise VolfluidError(
+                f"frame {frame}: the emitters passed the limit of {MOST_SIMULATED:,} "
+                "particles; give them a lifetime or a stop, or raise fluid.spacing"
+            )
+        return state, tuple(birth_times)
+
+    def _still_shapes(self) -> list[range]:
+        """Return the ids of each liquid shape that starts at rest and is free to move."""
+        shapes = zip(self.model.settings.liquids, self.model.seeded_ids, strict=False)
+        still = [ids for liquid, ids in shapes if ids and not any(liquid.velocity)]
+        if self.melting:
+            return [ids for ids in still if ids != self.melting.ids]
+        return still
+
+    # Divergence
+
+    def _check_density(self, stats: SolveStats, frame: int) -> None:
+        if not stats.density_error < _DIVERGED_DENSITY_ERROR:
+            symptom = f"the liquid was compressed by {stats.density_error:.0%}"
+            raise self._divergence(frame, symptom, is_compressed=True)
+
+    def _divergence(self, frame: int, symptom: str, *, is_compressed: bool) -> VolfluidError:
+        settings = self.model.settings
+        if is_compressed and settings.emitters and settings.boundaries.tank:
+            cause = "the emitters have probably filled the tank; stop them sooner or enlarge it"
+        elif self.model.bodies.any_moves:
+            cause = (
+                "a moving solid probably traps liquid; slow it down, or leave the liquid a way out "
+                "two spacings wide"
+            )
+        else:
+            cause = self.solver.divergence_advice
+        return VolfluidError(f"the simulation diverged at frame {frame}: {symptom}: {cause}")
