@@ -11,7 +11,15 @@ import torch
 from torch import Tensor
 
 from volfluid.core.errors import VolfluidError
-from volfluid.core.maths.inline import FAR, bit, greater, lesser, load_vec, lowest_bit, reciprocal
+from volfluid.core.maths.inline import (
+    FAR,
+    greater,
+    lesser,
+    load_vec,
+    lowest_bit,
+    reciprocal,
+    shift_left,
+)
 from volfluid.core.runtime import (
     LOW_BITS,
     Cost,
@@ -300,7 +308,7 @@ def _test_children(
             enter = lesser(outside, 1e18).norm()  # whose square must not overflow
 
         is_hit = enter <= leave
-        hits |= bit(is_hit, lane)
+        hits |= shift_left(is_hit, lane)
         # The bits of positive floats sort as the floats do. The lowest ones make room for the lane.
         key = qd.bit_cast(enter, qd.i32) & -WIDTH | lane
         nearest_key = qd.min(nearest_key, qd.select(is_hit, key, _NO_HIT_KEY))
@@ -363,7 +371,7 @@ def next_item(
                 traversal.pending = stack[traversal.depth + 1]
             lane = lowest_bit(traversal.pending)
 
-        traversal.pending ^= bit(1, lane)
+        traversal.pending ^= shift_left(1, lane)
         traversal.link = int(nodes[traversal.node * NODE + _LINK_ROW + lane])
         traversal.steps += 1
         if traversal.link < 0:

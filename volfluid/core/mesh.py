@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from volfluid.core.bvh import build_bvh
-from volfluid.core.display import srgb_bytes
+from volfluid.core.color.tone_mapping import srgb_bytes
 from volfluid.core.maths.inline import FAR, lesser, load_vec
 from volfluid.core.maths.tensors import R2_STEPS, length, unit
+from volfluid.core.pytorch.transfer import to_host
 from volfluid.core.runtime import Floats, Vec, Vec2, func, qd, vec2
-from volfluid.core.transfer import to_host
 
 if TYPE_CHECKING:
     import trimesh

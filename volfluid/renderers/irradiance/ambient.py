@@ -14,11 +14,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from volfluid.core.maths.bounds import enclosing
 from volfluid.core.maths.tensors import GOLDEN_STEP, lattice
 from volfluid.core.mesh import face_normals, points_on
+from volfluid.core.pytorch.transfer import constant
 from volfluid.core.runtime import Cost, Floats, Vectors, floats, kernel, schedule
-from volfluid.core.transfer import constant
+from volfluid.core.statistics.bounds import enclosing
 from volfluid.renderers.intersect import media_at
 from volfluid.renderers.irradiance.density_estimation import (
     COARSEST,
@@ -28,15 +28,16 @@ from volfluid.renderers.irradiance.density_estimation import (
 from volfluid.renderers.irradiance.layout import fading, floor_area
 from volfluid.renderers.irradiance.maps import FloorMap, Lighting, blank_map
 from volfluid.renderers.lights.sky import DIRECT, Sky, load_sky, sky_radiance
-from volfluid.renderers.media.medium import AIR, LIQUID
 from volfluid.renderers.prepared import PreparedFrame
-from volfluid.renderers.samplers.sampling import cosine_direction
+from volfluid.renderers.samplers.directions import sample_cosine_hemisphere
+from volfluid.renderers.shapes.hit import AIR, LIQUID
 from volfluid.renderers.shapes.instances import is_glass
 from volfluid.renderers.shapes.intersect import Traceable
 from volfluid.renderers.textures.images import resized, soften
+from volfluid.solids.meshes.parts import Parts
 from volfluid.solids.obstacles import Obstacle
-from volfluid.solids.parts import Parts
-from volfluid.solids.shapes import Array, Kind
+from volfluid.solids.shapes import ShapeKind
+from volfluid.solids.transforms import Array
 
 _RAYS = 24
 _PIXELS_PER_POINT = 12.0
@@ -70,7 +71,7 @@ def _fan(
     schedule(Cost.LIGHT)
     for ray in range(directions.shape[0]):
         turn, phase = ray % _RAYS, phases[ray // _RAYS]
-        way = cosine_direction(
+        way = sample_cosine_hemisphere(
             normals[ray // _RAYS], (turn + phase) / _RAYS, GOLDEN_STEP * turn + 4.0 * phase
         )
         directions[ray], open_sky[ray] = way, sky_radiance(sky, way, DIRECT)
@@ -151,11 +152,11 @@ def _spiral(count: int) -> tuple[Tensor, Tensor]:
 
 @functools.lru_cache(maxsize=64)
 def _own_points(
-    kind: Kind, half: tuple[float, ...], parts: Parts | None
+    kind: ShapeKind, half: tuple[float, ...], parts: Parts | None
 ) -> tuple[Tensor, Tensor, float]:
     """Return points over a shape in its own frame and in metres, their normals and their gap."""
     u, v = _spiral(_SOLID_POINTS)
-    if kind == Kind.SPHERE:
+    if kind == ShapeKind.SPHERE:
         ring = 2 * (u * (1 - u)).sqrt()
         normals = torch.stack(
             [ring * (2 * math.pi * v).cos(), 1 - 2 * u, ring * (2 * math.pi * v).sin()], 1

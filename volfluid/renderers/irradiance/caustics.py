@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from volfluid.core.maths.bounds import enclosing
 from volfluid.core.maths.inline import FAR, lesser
 from volfluid.core.runtime import Cost, Floats, kernel, qd, schedule, span, tasks
+from volfluid.core.statistics.bounds import enclosing
 from volfluid.renderers.cameras.view import View
 from volfluid.renderers.irradiance.density_estimation import (
     COARSEST,
@@ -38,7 +38,7 @@ from volfluid.renderers.irradiance.shadows import (
 )
 from volfluid.renderers.lights.directional import DirectionalLight
 from volfluid.renderers.lights.key_and_fill import FEW_LAMPS, KeyAndFill
-from volfluid.renderers.media.streaks import foam_shadow
+from volfluid.renderers.media.old import foam_shadow
 from volfluid.renderers.prepared import PreparedFrame
 from volfluid.renderers.shapes.hit import MISS
 from volfluid.renderers.textures.images import beside

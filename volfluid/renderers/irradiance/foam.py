@@ -11,6 +11,7 @@ from torch import Tensor
 
 from volfluid.core.bvh import NODE, build_bvh, renumbered, traverse
 from volfluid.core.maths.inline import FAR, load_vec
+from volfluid.core.pytorch.transfer import placeholder_tensor
 from volfluid.core.runtime import (
     Cost,
     Floats,
@@ -23,15 +24,15 @@ from volfluid.core.runtime import (
     schedule,
     vec,
 )
-from volfluid.core.transfer import blank
 from volfluid.renderers.cameras.view import View, project
 from volfluid.renderers.features import WITHOUT_LIQUID
 from volfluid.renderers.intersect import is_unblocked
 from volfluid.renderers.lights.directional import DirectionalLight
-from volfluid.renderers.media.medium import LIQUID, Medium, transmittance
-from volfluid.renderers.media.streaks import BLOB_REACH, BUBBLE, Streaks, deep_shadow
+from volfluid.renderers.media.medium import Medium, transmittance
+from volfluid.renderers.media.old import deep_shadow
+from volfluid.renderers.media.streaks import BLOB_REACH, BUBBLE, Streaks
 from volfluid.renderers.prepared import PreparedFrame
-from volfluid.renderers.shapes.hit import Ray
+from volfluid.renderers.shapes.hit import LIQUID, Ray
 from volfluid.renderers.shapes.intersect import World
 from volfluid.renderers.textures.images import bilinear
 
@@ -61,7 +62,7 @@ class FoamLight:
 
 
 def no_foam(device: torch.device) -> Foam:
-    return Foam(blank((1,), device), blank((1,), device))
+    return Foam(placeholder_tensor((1,), device), placeholder_tensor((1,), device))
 
 
 @kernel(shapes=WITHOUT_LIQUID)

@@ -5,10 +5,9 @@ from dataclasses import replace
 
 from volfluid.core.maths.inline import FAR
 from volfluid.core.runtime import Cost, Static, kernel, qd, schedule
-from volfluid.renderers.bsdfs.materials import medium_of
 from volfluid.renderers.cameras.view import View, pixel_ray
 from volfluid.renderers.features import WITHOUT_LIQUID
-from volfluid.renderers.integrators.whitted import gatherer
+from volfluid.renderers.integrators.whitted.integrator import gatherer
 from volfluid.renderers.intersect import intersect_solids
 from volfluid.renderers.irradiance.ambient import gather_ambient, with_ambient
 from volfluid.renderers.irradiance.caustics import Source, direct_lighting, few_lights, sources_of
@@ -25,13 +24,15 @@ from volfluid.renderers.irradiance.whitewater import with_foam
 from volfluid.renderers.lights.directional import DirectionalLight
 from volfluid.renderers.lights.key_and_fill import MOST_LAMPS, KeyAndFill
 from volfluid.renderers.media.dense_grid import DenseGrid, grid_span
-from volfluid.renderers.media.density import column_density, shading_density
-from volfluid.renderers.media.medium import LIQUID, transmittance
+from volfluid.renderers.media.density import column_density
+from volfluid.renderers.media.medium import transmittance
 from volfluid.renderers.prepared import PreparedFrame
-from volfluid.renderers.shapes.hit import MISS
+from volfluid.renderers.prepared_media import shading_density
+from volfluid.renderers.shapes.hit import LIQUID, MISS
 from volfluid.renderers.shapes.intersect import Traceable, World
 from volfluid.renderers.subsurface.beams import beam_grid, empty_beam_sums
 from volfluid.renderers.subsurface.scattering import with_scattering
+from volfluid.renderers.world.materials import medium_of
 
 
 def photon_lighting(

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.bounds import corners, enclosing
 from volfluid.core.maths.inline import FAR
 from volfluid.core.maths.tensors import smoothstep
-from volfluid.core.transfer import to_device
+from volfluid.core.pytorch.transfer import to_device
+from volfluid.core.statistics.bounds import corners, enclosing
 from volfluid.renderers.cameras.view import View, make_view
 from volfluid.renderers.irradiance.density_estimation import COARSEST
 from volfluid.renderers.irradiance.foam import no_foam
@@ -25,7 +25,7 @@ from volfluid.renderers.media.dense_grid import no_grid
 from volfluid.renderers.prepared import PreparedFrame
 from volfluid.renderers.subsurface.glow import deep_subsurface_light
 from volfluid.renderers.textures.images import least_nearby, soften
-from volfluid.solids.shapes import Array, basis
+from volfluid.solids.transforms import Array, view_basis
 
 _FINEST_PITCH = 0.2  # spacings; the surface has no detail that finer photons would show
 _PIXELS_PER_PHOTON = 1.7
@@ -49,7 +49,7 @@ def light_view(
     receivers = prepared.has_floor or prepared.solids or prepared.material.scatters
     if bounds is None or not any(light.irradiance) or not receivers:
         return None
-    axes = basis(-np.array(light.direction))
+    axes = view_basis(-np.array(light.direction))
     seen = corners(bounds) @ axes.T
     pitch = coarseness * photon_pitch(prepared)
     while (

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 
 from volfluid.core.maths.inline import lesser
+from volfluid.core.pytorch.transfer import placeholder_tensor
 from volfluid.core.runtime import Floats, Vec, func, qd, vec
-from volfluid.core.transfer import blank
 from volfluid.renderers.cameras.view import View, project
 from volfluid.renderers.irradiance.foam import Foam
 from volfluid.renderers.lights.directional import (
@@ -28,9 +28,9 @@ from volfluid.renderers.shapes.hit import CUBES, FLOOR, Hit
 from volfluid.renderers.shapes.instances import Instance, load_instance, to_object
 from volfluid.renderers.subsurface.glow import SubsurfaceLight
 from volfluid.renderers.textures.images import bilinear
-from volfluid.scene.environments import mean_reflectance
+from volfluid.scene.defaults.environment import mean_reflectance
 from volfluid.scene.settings import FloorSettings
-from volfluid.solids.shapes import Array
+from volfluid.solids.transforms import Array
 
 
 @dataclass
@@ -70,7 +70,7 @@ class Lighting:
 
 def blank_map(device: torch.device) -> FloorMap:
     """Return a map of two layers that is zero everywhere."""
-    return FloorMap(blank((2 * 2 * 2 * 3,), device), (0.0, 0.0, 0.0), 1.0, 2, 2)
+    return FloorMap(placeholder_tensor((2 * 2 * 2 * 3,), device), (0.0, 0.0, 0.0), 1.0, 2, 2)
 
 
 def floor_radiance(floor: FloorSettings | None, light: Lighting) -> Array | None:

@@ -5,19 +5,20 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.inline import scramble
+from volfluid.core.maths.inline import pcg_hash
 from volfluid.core.runtime import Cost, Floats, Static, Vec, Vectors, kernel, qd, schedule, vec
-from volfluid.renderers.bsdfs.materials import branches, is_dielectric, is_specular, medium_of
+from volfluid.renderers.bsdfs.materials import branches, is_dielectric, is_specular
 from volfluid.renderers.cameras.view import View, pixel_ray
 from volfluid.renderers.features import EXTRAS, WITH_LIQUID
 from volfluid.renderers.intersect import intersect
 from volfluid.renderers.lights.directional import DirectionalLight
-from volfluid.renderers.media.medium import AIR, LIQUID, transmittance
+from volfluid.renderers.media.medium import transmittance
 from volfluid.renderers.media.mixture import is_mixed, mean_medium
-from volfluid.renderers.samplers.sampling import to_unit
-from volfluid.renderers.shapes.hit import MISS, Ray, hit_point
+from volfluid.renderers.samplers.independent import to_unit
+from volfluid.renderers.shapes.hit import AIR, LIQUID, MISS, Ray, hit_point
 from volfluid.renderers.shapes.intersect import Traceable, World
 from volfluid.renderers.subsurface.beams import BeamSums, deposit_beam
+from volfluid.renderers.world.materials import medium_of
 
 _MOST_BOUNCES = 32
 # Seeds that choose no branch at random.
@@ -63,7 +64,7 @@ def _trace_photons(
         end, direction = pixel_ray(view, photon % view.width + 0.5, photon // view.width + 0.5)
         ray, power, depth, coverage = Ray(end, direction, AIR), vec(1.0), 0.0, 0
         normal, primitive = vec(0.0), MISS
-        key = scramble(scramble(qd.u32(seed)) + qd.u32(photon))
+        key = pcg_hash(pcg_hash(qd.u32(seed)) + qd.u32(photon))
         for bounce in range(_MOST_BOUNCES):
             hit = intersect(world, shapes, ray, True)
             normal, primitive = hit.normal, hit.primitive
@@ -75,15 +76,15 @@ def _trace_photons(
                     medium = mean_medium(world.materials.mixture, medium, ray, hit.distance)
                 extinction = medium.extinction
                 if beams.sums.shape[0] > 1:
-                    deposit_beam(beams, extinction, ray, hit.distance, each * power, scramble(~key))
+                    deposit_beam(beams, extinction, ray, hit.distance, each * power, pcg_hash(~key))
                 power *= transmittance(extinction, hit.distance)
             end = hit_point(ray, hit)
             if not is_specular(world.materials, shapes, hit):
                 break
             if bounce == 0:
                 depth, coverage = hit.distance, is_dielectric(world.materials, hit)
-            key = scramble(key)
-            u, v = to_unit(scramble(key + 1)), to_unit(scramble(key + 2))
+            key = pcg_hash(key)
+            u, v = to_unit(pcg_hash(key + 1)), to_unit(pcg_hash(key + 2))
             ways, primitive = branches(world.materials, shapes, ray, hit, u, v), MISS
             refracts = ways.reflectance < qd.select(seed > 0, to_unit(key), 0.9)
             if seed == FIRST_MIRRORED and bounce == 0:  # both faces of a pane reflect

@@ -3,19 +3,31 @@
 import math
 
 from volfluid.core.runtime import Static, Vec, func, qd, vec
-from volfluid.renderers.bsdfs.materials import RAY_OFFSET, gloss, is_holdout
+from volfluid.renderers.bsdfs.materials import gloss
 from volfluid.renderers.features import MESHES
 from volfluid.renderers.intersect import is_unblocked
 from volfluid.renderers.irradiance.maps import Lighting, liquid_shadow, mapped_irradiance
 from volfluid.renderers.lights.directional import GLINT_WIDTH, sun_or_light
 from volfluid.renderers.lights.sky import Sky, sky_radiance
 from volfluid.renderers.media.dense_grid import grid_vec
-from volfluid.renderers.media.medium import LIQUID, Medium, henyey_greenstein, transmittance
+from volfluid.renderers.media.medium import Medium, transmittance
+from volfluid.renderers.media.phase import henyey_greenstein
 from volfluid.renderers.plates.projection import plate_at
-from volfluid.renderers.shapes.hit import CUBES, FLOOR, MISS, Hit, Ray, hit_point
+from volfluid.renderers.shapes.hit import (
+    CUBES,
+    FLOOR,
+    LIQUID,
+    MISS,
+    RAY_OFFSET,
+    Hit,
+    Ray,
+    hit_point,
+)
 from volfluid.renderers.shapes.intersect import World
 from volfluid.renderers.subsurface.glow import angular_factor, dense_radiance, unshadowed_entering
-from volfluid.renderers.textures.albedo import emission, haze, mean_albedo
+from volfluid.renderers.textures.floor import floor_fading
+from volfluid.renderers.world.albedo import emission, mean_albedo
+from volfluid.renderers.world.materials import is_holdout
 
 # For a ray that has been mirrored or bent; and for one that is diffuse, and so only carries light.
 ANY_PIXEL, NO_PLATE = -1, -2
@@ -36,7 +48,7 @@ def background(
     """
     point, veil = hit_point(ray, hit), float(hit.primitive == MISS)
     if hit.primitive == FLOOR:
-        veil = haze(world.geometry, point)
+        veil = floor_fading(world.geometry, point)
     seen, kept = vec(0.0), vec(1.0 - veil)
     if veil > 0.0:
         seen = veil * sky_radiance(sky, ray.direction, part)

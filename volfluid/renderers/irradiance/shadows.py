@@ -22,7 +22,6 @@ from volfluid.core.runtime import (
     schedule,
     vec,
 )
-from volfluid.renderers.bsdfs.materials import RAY_OFFSET
 from volfluid.renderers.cameras.view import View, make_view, pixel_ray
 from volfluid.renderers.features import WITHOUT_LIQUID
 from volfluid.renderers.intersect import intersect_fronts, intersect_solids
@@ -30,9 +29,9 @@ from volfluid.renderers.irradiance.density_estimation import IrradianceSamples
 from volfluid.renderers.irradiance.photons import Photons
 from volfluid.renderers.lights.directional import DirectionalLight
 from volfluid.renderers.prepared import PreparedFrame
-from volfluid.renderers.shapes.hit import CUBES, FLOOR, MISS, Hit
+from volfluid.renderers.shapes.hit import CUBES, FLOOR, MISS, RAY_OFFSET, Hit
 from volfluid.renderers.shapes.intersect import World
-from volfluid.solids.shapes import basis
+from volfluid.solids.transforms import view_basis
 
 OVERLAP = 0.6  # how far a photon spreads, over the gap to the next. An even grid ripples by 0.1 %
 _LANDINGS = 4  # of one ray, behind its blocker
@@ -143,7 +142,7 @@ def solid_shadow_photons(
     bounds = np.array(prepared.solid_bounds)
     centres, radii = bounds.mean(1), np.linalg.norm(bounds[:, 1] - bounds[:, 0], axis=1) / 2
     side = max(round(min(2 * radii.max() / pitch, math.sqrt(_MOST * share / len(radii)))), _FEWEST)
-    axes = basis(-np.array(light.direction))
+    axes = view_basis(-np.array(light.direction))
     view = make_view(
         ((centres @ axes[2] - radii).min() - 1) * axes[2], axes, 1 / pitch, (1, 1), True
     )

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
-from volfluid.core.transfer import constant
+from volfluid.core.pytorch.transfer import constant
 from volfluid.renderers.irradiance.foam import make_foam, radiances
 from volfluid.renderers.irradiance.layout import light_view, unshadowed
 from volfluid.renderers.irradiance.maps import Lighting
 from volfluid.renderers.lights.sky import load_sky
-from volfluid.renderers.media.streaks import streaks_of
 from volfluid.renderers.prepared import PreparedFrame
+from volfluid.renderers.prepared_media import streaks_of
 
 # Metres of liquid that light crosses in foam, as the mean of an exponential distribution. It is
 # chosen by eye, and makes coffee's foam tan and wine's pink.

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from volfluid.core.runtime import Vec
-from volfluid.scene.environments import SUNSHINE
-from volfluid.solids.shapes import Array
+from volfluid.scene.defaults.environment import SUNSHINE
+from volfluid.solids.transforms import Array
 
 USUAL_LIGHT = 3.45  # the irradiance on the floor under the gradient sky and its sun
 

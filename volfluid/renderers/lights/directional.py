@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import torch
 
 from volfluid.core.maths.inline import load_vec
+from volfluid.core.pytorch.transfer import upload
 from volfluid.core.runtime import Floats, Vec, func, qd, vec
-from volfluid.core.transfer import upload
 
 # In a mirror the sun is a spot this wide, in radians. Its true size would give sparkles far smaller
 # than a pixel, which no number of rays here could settle.

@@ -6,7 +6,7 @@ from volfluid.core.maths.inline import FAR, load_vec
 from volfluid.core.runtime import Floats, Vec, func, qd
 from volfluid.renderers.lights.directional import HIGHLIGHT_RADIUS
 from volfluid.renderers.lights.sample import LightKind, LightSample, LightSources
-from volfluid.solids.shapes import Array
+from volfluid.solids.transforms import Array
 
 _POINT = 6  # floats: a direction and an irradiance
 

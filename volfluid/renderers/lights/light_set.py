@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from volfluid.core.maths.inline import FAR
+from volfluid.core.pytorch.transfer import upload
 from volfluid.core.runtime import Floats, Vec, func, qd, vec
-from volfluid.core.transfer import upload
 from volfluid.renderers.lights import lamps, sun
 from volfluid.renderers.lights.sample import LightSample, LightSources
 

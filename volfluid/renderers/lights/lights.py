@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from volfluid.core.pytorch.transfer import upload
 from volfluid.core.runtime import Vec, func, qd
-from volfluid.core.transfer import upload
 from volfluid.renderers.lights import directional
 from volfluid.renderers.lights.metering import exposure_stops, floor_irradiance
 from volfluid.renderers.lights.sky import load_sky
@@ -33,40 +33,3 @@ def sample_light(sun: _Sun, lamps: _Table, source: int, u: float) -> tuple[Vec, 
         way, irradiance, _radius = _at(lamps, qd.min(int(u * lamps.count), lamps.count - 1))
         irradiance *= lamps.count
     return way, irradiance
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.renderers.irradiance.frame_lights
-    import volfluid.renderers.lights.directional
-    import volfluid.renderers.lights.key_and_fill
-
-    FEW_LAMPS = volfluid.renderers.lights.key_and_fill.FEW_LAMPS
-    LightTable = volfluid.renderers.lights.directional.LightTable
-    Lights = volfluid.renderers.lights.key_and_fill.KeyAndFill
-    MOST_LAMPS = volfluid.renderers.lights.key_and_fill.MOST_LAMPS
-    blurred_lights = volfluid.renderers.lights.directional.blurred_lights
-    light_at = volfluid.renderers.lights.directional.light_at
-    light_table = volfluid.renderers.lights.directional.light_table
-    lights_of = volfluid.renderers.irradiance.frame_lights.lights_of
-    sun_or_light = volfluid.renderers.lights.directional.sun_or_light
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {
-            "FEW_LAMPS": ("volfluid.renderers.lights.key_and_fill", "FEW_LAMPS"),
-            "LightTable": ("volfluid.renderers.lights.directional", "LightTable"),
-            "Lights": ("volfluid.renderers.lights.key_and_fill", "KeyAndFill"),
-            "MOST_LAMPS": ("volfluid.renderers.lights.key_and_fill", "MOST_LAMPS"),
-            "blurred_lights": ("volfluid.renderers.lights.directional", "blurred_lights"),
-            "light_at": ("volfluid.renderers.lights.directional", "light_at"),
-            "light_table": ("volfluid.renderers.lights.directional", "light_table"),
-            "lights_of": ("volfluid.renderers.irradiance.frame_lights", "lights_of"),
-            "sun_or_light": ("volfluid.renderers.lights.directional", "sun_or_light"),
-        }
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -11,7 +11,7 @@ from volfluid.renderers.lights.directional import DirectionalLight, on_open_floo
 from volfluid.renderers.lights.sky import SkyLight, make_sky
 from volfluid.renderers.lights.sun import make_sun
 from volfluid.scene.settings import EnvironmentSettings
-from volfluid.solids.shapes import Array
+from volfluid.solids.transforms import Array
 
 
 def floor_irradiance(sun: DirectionalLight, sky: SkyLight) -> Array:

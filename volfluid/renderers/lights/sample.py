@@ -6,7 +6,7 @@ from typing import NamedTuple
 from volfluid.core.runtime import Floats, Vec, struct
 from volfluid.renderers.lights.sky_maps import LampPoints
 from volfluid.scene.settings import EnvironmentSettings
-from volfluid.solids.shapes import Array
+from volfluid.solids.transforms import Array
 
 
 @struct

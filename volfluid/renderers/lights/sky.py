@@ -34,7 +34,7 @@ from volfluid.renderers.lights.sun import sun_direction
 from volfluid.renderers.plates.projection import Plate, no_plate
 from volfluid.renderers.shapes.sphere import equirectangular
 from volfluid.renderers.textures.images import bilinear
-from volfluid.scene.environments import PRESETS, mean_reflectance
+from volfluid.scene.defaults.environment import PRESETS, mean_reflectance
 from volfluid.scene.settings import EnvironmentSettings
 
 # The `part` of the sky that a ray sees.

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from volfluid.core.maths.tensors import R2_STEPS
 from volfluid.renderers.lights.directional import GLINT_WIDTH, DirectionalLight
-from volfluid.solids.shapes import Array
+from volfluid.solids.transforms import Array
 
 Texels = NDArray[np.float32]
 Cluster = NDArray[np.int64]  # the indices of some lamp points

@@ -10,7 +10,7 @@ from volfluid.renderers.lights.computed_skies import sunlight
 from volfluid.renderers.lights.directional import GLINT_WIDTH, HIGHLIGHT_RADIUS, DirectionalLight
 from volfluid.renderers.lights.sample import LightKind, LightSample, LightSources
 from volfluid.scene.settings import EnvironmentSettings
-from volfluid.solids.shapes import Array
+from volfluid.solids.transforms import Array
 
 _GLINT_CAP = 1.5  # the most radiance of its image in a mirror, over its irradiance
 _GLINT_CUTOFF = 12.0  # the exponent of that spot's falloff, beyond which it is left out
@@ -71,16 +71,12 @@ if MYPY:
     import volfluid.renderers.lights.directional
 
     DirectionalLight = volfluid.renderers.lights.directional.DirectionalLight
-    GLINT_WIDTH = volfluid.renderers.lights.directional.GLINT_WIDTH
 else:
 
     def __getattr__(name):
         import importlib
 
-        moved = {
-            "DirectionalLight": ("volfluid.renderers.lights.directional", "DirectionalLight"),
-            "GLINT_WIDTH": ("volfluid.renderers.lights.directional", "GLINT_WIDTH"),
-        }
+        moved = {"DirectionalLight": ("volfluid.renderers.lights.directional", "DirectionalLight")}
         if name not in moved:
             raise AttributeError(name)
         return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -1,6 +1,6 @@
 """A box about the origin, whose corners are at ± `half`."""
 
-from volfluid.core.maths.inline import FAR, box_span, reciprocal
+from volfluid.core.maths.inline import FAR, ray_box_interval, reciprocal
 from volfluid.core.runtime import Vec, Vec2, func, qd
 from volfluid.solids.distance_kernels import box_distance
 
@@ -11,7 +11,7 @@ _ROUNDING_MARGIN = 0.01
 @func
 def ray_box(half: Vec, origin: Vec, direction: Vec, side: float) -> float:
     """Return where a ray enters the box, or leaves it if `side` is negative. A miss is FAR."""
-    enter, leave = box_span(-half, half, origin, reciprocal(direction))
+    enter, leave = ray_box_interval(-half, half, origin, reciprocal(direction))
     distance = FAR
     if enter < leave:
         distance = qd.select(side < 0.0, leave, enter)

@@ -18,8 +18,8 @@ from volfluid.core.mesh import (
     triangle_normal,
     triangle_tree,
 )
+from volfluid.core.pytorch.transfer import placeholder_tensor, upload
 from volfluid.core.runtime import Floats, InOut, Static, Vec, func, qd, struct, vec
-from volfluid.core.transfer import blank, upload
 from volfluid.renderers.shapes.box import box_normal, box_uv, ray_box
 from volfluid.renderers.shapes.hit import (
     CUBE_MATERIAL,
@@ -48,8 +48,8 @@ from volfluid.renderers.shapes.instances import (
 from volfluid.renderers.shapes.meshes import ShapeBuffers
 from volfluid.renderers.shapes.sphere import equirectangular, ray_sphere
 from volfluid.scene.settings import FloorSettings
-from volfluid.solids.debris import Debris
-from volfluid.solids.shapes import Array
+from volfluid.solids.dissolving import PaintedTriangles
+from volfluid.solids.transforms import Array
 
 # What a ray `sees`.
 OPAQUE = 0  # all but glass
@@ -91,7 +91,7 @@ class SceneGeometry:
 
 def build_geometry(
     solids: Instances,
-    cubes: Debris | None,
+    cubes: PaintedTriangles | None,
     floor: FloorSettings | None,
     spacing: float,
     origin: Array,
@@ -109,7 +109,7 @@ def build_geometry(
         low, high = upload(solids.bounds(), device).unbind(1)
         solid_tree = buffers.add_tree(build_bvh(low, high))
 
-    unused = blank((1,), device)
+    unused = placeholder_tensor((1,), device)
     first_cube_triangle = buffers.triangle_count
     cube_tree = 0
     cube_colors = unused

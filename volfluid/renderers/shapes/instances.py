@@ -13,12 +13,13 @@ from volfluid.core.runtime import Floats, Vec, func, struct, vec
 from volfluid.renderers.shapes.meshes import MeshCache, MeshShape
 from volfluid.renderers.shapes.records import field_offsets, pack_records, record_size
 from volfluid.solids.obstacles import Obstacle
-from volfluid.solids.shapes import Array, Kind
+from volfluid.solids.shapes import ShapeKind
+from volfluid.solids.transforms import Array
 
 # The values of `Instance.kind`, as plain integers for kernels.
-BOX = int(Kind.BOX)
-SPHERE = int(Kind.SPHERE)
-MESH = int(Kind.MESH)
+BOX = int(ShapeKind.BOX)
+SPHERE = int(ShapeKind.SPHERE)
+MESH = int(ShapeKind.MESH)
 
 # The values of `Instance.glass`.
 NOT_GLASS = 0

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from volfluid.renderers.bsdfs.materials import Materials
 from volfluid.renderers.features import Features
 from volfluid.renderers.shapes.geometry import SceneGeometry
 from volfluid.renderers.shapes.surface import LiquidSurface
+from volfluid.renderers.world.materials import Materials
 
 
 @dataclass
@@ -39,14 +39,10 @@ if MYPY:
     import volfluid.renderers.intersect
 
     hiding_distance = volfluid.renderers.intersect.hiding_distance
-    intersect = volfluid.renderers.intersect.intersect
     intersect_solids = volfluid.renderers.intersect.intersect_solids
-    intersect_within = volfluid.renderers.intersect.intersect_within
     is_unblocked = volfluid.renderers.intersect.is_unblocked
     is_wet = volfluid.renderers.intersect.is_wet
     liquid_hit = volfluid.renderers.intersect.liquid_hit
-    media_at = volfluid.renderers.intersect.media_at
-    traversal_steps = volfluid.renderers.intersect.traversal_steps
 else:
 
     def __getattr__(name):
@@ -54,14 +50,10 @@ else:
 
         moved = {
             "hiding_distance": ("volfluid.renderers.intersect", "hiding_distance"),
-            "intersect": ("volfluid.renderers.intersect", "intersect"),
             "intersect_solids": ("volfluid.renderers.intersect", "intersect_solids"),
-            "intersect_within": ("volfluid.renderers.intersect", "intersect_within"),
             "is_unblocked": ("volfluid.renderers.intersect", "is_unblocked"),
             "is_wet": ("volfluid.renderers.intersect", "is_wet"),
             "liquid_hit": ("volfluid.renderers.intersect", "liquid_hit"),
-            "media_at": ("volfluid.renderers.intersect", "media_at"),
-            "traversal_steps": ("volfluid.renderers.intersect", "traversal_steps"),
         }
         if name not in moved:
             raise AttributeError(name)

@@ -7,7 +7,8 @@ smooth, the slab is a small part of a voxel thick. Lengths within a leaf are in 
 from torch import Tensor
 
 from volfluid.core.bvh import build_bvh
-from volfluid.core.maths.inline import FAR, greater, lesser, load_vec, lowest_bit, without_lowest
+from volfluid.core.maths.inline import FAR, clear_lowest_bit, greater, lesser, load_vec, lowest_bit
+from volfluid.core.pytorch.transfer import upload
 from volfluid.core.runtime import (
     LOW_BITS,
     Cost,
@@ -27,9 +28,8 @@ from volfluid.core.runtime import (
     struct,
     vec,
 )
-from volfluid.core.transfer import upload
 from volfluid.renderers.shapes.records import field_offsets, record_size, store_vec
-from volfluid.solids.shapes import Array
+from volfluid.solids.transforms import Array
 from volfluid.volume.bricks import BRICK
 from volfluid.volume.padding import FIRST_VOXEL, PADDED_VOXELS, X_STRIDE, Y_STRIDE
 from volfluid.volume.sampling import voxel_in_world
@@ -147,7 +147,7 @@ def _mean_gradient(values: Floats, start: int, corners: Static) -> Vec:
         remaining = corners[i * _VOXELS + j]
         while remaining != 0:
             at = (start + i * X_STRIDE + j * Y_STRIDE + lowest_bit(remaining)) & LOW_BITS
-            remaining = without_lowest(remaining)
+            remaining = clear_lowest_bit(remaining)
             after = vec(values[at + X_STRIDE], values[at + Y_STRIDE], values[at + 1])
             before = vec(values[at - X_STRIDE], values[at - Y_STRIDE], values[at - 1])
             total += after - before
@@ -171,7 +171,7 @@ def _fit_slab(values: Floats, start: int, corners: Static) -> tuple[Vec, float, 
         remaining = corners[line]
         while remaining != 0:
             k = lowest_bit(remaining)
-            remaining = without_lowest(remaining)
+            remaining = clear_lowest_bit(remaining)
             at = (start + i * X_STRIDE + j * Y_STRIDE + k) & LOW_BITS
 
             height = gradient.dot(vec(i, j, k)) - values[at]

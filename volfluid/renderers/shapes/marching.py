@@ -4,7 +4,15 @@ The leaves bound the surface tightly, so a ray skips all that is empty or full, 
 the pieces of liquid lie. Within a leaf it marches only through the slab around the surface.
 """
 
-from volfluid.core.maths.inline import FAR, clamped, greater, largest, lesser, reciprocal, smallest
+from volfluid.core.maths.inline import (
+    FAR,
+    clamped,
+    greater,
+    lesser,
+    max_component,
+    min_component,
+    reciprocal,
+)
 from volfluid.core.runtime import Floats, Vec, func, qd, struct
 from volfluid.renderers.shapes.leaves import leaf_bounds, leaf_placement
 from volfluid.volume.padding import PADDED_VOXELS
@@ -72,10 +80,10 @@ def _march(
     # point out of the brick, or to the other side of the slab.
     own = (origin - placement.corner) * placement.scale
     inverse = reciprocal(direction)
-    to_box = largest(lesser((bounds.low - own) * inverse, (bounds.high - own) * inverse))
+    to_box = max_component(lesser((bounds.low - own) * inverse, (bounds.high - own) * inverse))
     to_box = greater(to_box, 0.0)
     entry = clamped(own + to_box * direction, bounds.low, bounds.high)
-    in_box = smallest(greater((bounds.low - entry) * inverse, (bounds.high - entry) * inverse))
+    in_box = min_component(greater((bounds.low - entry) * inverse, (bounds.high - entry) * inverse))
 
     height = bounds.normal.dot(entry)
     distance_per_height = reciprocal(bounds.normal.dot(direction))

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from volfluid.core.bvh import NODE, renumbered
 from volfluid.core.mesh import corner_normals, face_normals, points_on, triangle_tree
-from volfluid.core.transfer import blank, to_device, upload
-from volfluid.solids.parts import Parts
-from volfluid.solids.shapes import Array
+from volfluid.core.pytorch.transfer import placeholder_tensor, to_device, upload
+from volfluid.solids.meshes.parts import Parts
+from volfluid.solids.transforms import Array
 
 _SPARE_MESHES = 16  # that a cache keeps beside those of the last frame, as for an open shutter
 
@@ -114,5 +114,5 @@ class ShapeBuffers:
         return self._join(self._nodes), self._join(self._corners), self._join(self._normals)
 
     def _join(self, pieces: list[Tensor]) -> Tensor:
-        padding = blank((1,), self._device)  # a kernel cannot take an empty tensor
+        padding = placeholder_tensor((1,), self._device)  # a kernel cannot take an empty tensor
         return torch.cat([*pieces, padding]) if pieces else padding

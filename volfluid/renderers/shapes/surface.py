@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import torch
 
 from volfluid.core.bvh import build_bvh, traverse
-from volfluid.core.maths.inline import FAR, largest, smallest
+from volfluid.core.maths.inline import FAR, max_component, min_component
 from volfluid.core.mesh import Mesh, per_corner, ray_triangle, smooth_normal, triangle_tree
+from volfluid.core.pytorch.transfer import placeholder_tensor, upload
 from volfluid.core.runtime import Floats, Static, Vec, floats, func, qd, vec
-from volfluid.core.transfer import blank, upload
 from volfluid.renderers.shapes.leaves import build_level_set
 from volfluid.renderers.shapes.marching import leaf_normal, march_leaf
-from volfluid.solids.shapes import Array
+from volfluid.solids.transforms import Array
 from volfluid.volume.sparse_grid import SparseGrid
 from volfluid.volume.volume import grid_of
 
@@ -42,8 +42,12 @@ class LiquidSurface:
 
 def no_surface(device: torch.device) -> LiquidSurface:
     """Return a surface that no ray hits."""
-    no_boxes = blank((0, 3), device)
-    return LiquidSurface(build_bvh(no_boxes, no_boxes), blank((1,), device), blank((1,), device))
+    no_boxes = placeholder_tensor((0, 3), device)
+    return LiquidSurface(
+        build_bvh(no_boxes, no_boxes),
+        placeholder_tensor((1,), device),
+        placeholder_tensor((1,), device),
+    )
 
 
 def marched_surface(grid: SparseGrid, spacing: float, origin: Array, step: float) -> LiquidSurface:
@@ -83,7 +87,7 @@ def _sharpened(liquid: LiquidSurface, point: Vec, normal: Vec, direction: Vec) -
     to_walls = qd.select(normal > 0.0, liquid.high - point, point - liquid.low)
 
     sharp = normal
-    if largest(qd.abs(normal)) < _ALONG_AN_AXIS and smallest(to_walls) < liquid.rounding:
+    if max_component(qd.abs(normal)) < _ALONG_AN_AXIS and min_component(to_walls) < liquid.rounding:
         away = qd.math.smoothstep(_WALL_SHARE * liquid.rounding, liquid.rounding, to_walls)
         wall_parts = normal * (1.0 - away)
         free_part = normal - wall_parts
