@@ -183,11 +183,6 @@ def blend_corners(values: Floats, triangle: int, weights: Vec2) -> Vec:
 
 
 @func
-def interpolate(corners: Floats, item: int, values: Floats, entry: int, point: Vec) -> Vec:
-    return blend_corners(values, entry, barycentric(corners, item, point))  # TEMPORARY
-
-
-@func
 def smooth_normal(corners: Floats, normals: Floats, triangle: int, point: Vec) -> Vec:
     """Return the unit shading normal at a `point` on a triangle."""
     weights = barycentric(corners, triangle, point)

@@ -37,7 +37,6 @@ from volfluid.renderers.shapes.hit import (
     Ray,
     hit_at,
 )
-from volfluid.renderers.shapes.intersect import Traceable, World
 from volfluid.renderers.shapes.surface import (
     EITHER_SIDE,
     INSIDE,
@@ -46,6 +45,7 @@ from volfluid.renderers.shapes.surface import (
     intersect_surface,
     search_surface,
 )
+from volfluid.renderers.world.traceable import Traceable, World
 
 # The liquid wets a solid if less air than this lies between them, in spacings, and if the cosine
 # between their normals is below these.

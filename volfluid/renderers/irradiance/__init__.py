@@ -1,1 +1,1 @@
-"""Light that is computed before rays are traced: caustics, shadows and ambient light."""
+"""Irradiance maps: caustics, soft shadows and ambient light, computed before rays are traced."""

@@ -1,4 +1,4 @@
-"""Caustics and shadows: irradiance maps made from where each light's photons land."""
+"""Caustics and soft shadows: the irradiance maps that each light's photons give."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from volfluid.core.maths.inline import FAR, lesser
-from volfluid.core.runtime import Cost, Floats, kernel, qd, schedule, span, tasks
+from volfluid.core.runtime import Cost, Floats, func, kernel, qd, schedule, span, tasks
 from volfluid.core.statistics.bounds import enclosing
 from volfluid.renderers.cameras.view import View
 from volfluid.renderers.irradiance.density_estimation import (
@@ -20,17 +20,19 @@ from volfluid.renderers.irradiance.density_estimation import (
 )
 from volfluid.renderers.irradiance.frame_lights import lights_of
 from volfluid.renderers.irradiance.layout import (
-    fading,
+    border_fade,
     floor_area,
     light_view,
     map_size,
     photon_pitch,
+    solids_extent,
     unshadowed,
-    with_shadow,
+    widened,
+    with_shadow_map,
 )
 from volfluid.renderers.irradiance.maps import FloorMap, Lighting
 from volfluid.renderers.irradiance.photons import Photons
-from volfluid.renderers.irradiance.shadows import (
+from volfluid.renderers.irradiance.shadow_photons import (
     OVERLAP,
     liquid_shadow_photons,
     penumbra,
@@ -38,159 +40,271 @@ from volfluid.renderers.irradiance.shadows import (
 )
 from volfluid.renderers.lights.directional import DirectionalLight
 from volfluid.renderers.lights.key_and_fill import FEW_LAMPS, KeyAndFill
-from volfluid.renderers.media.old import foam_shadow
+from volfluid.renderers.media.streaks import streak_shadow
 from volfluid.renderers.prepared import PreparedFrame
+from volfluid.renderers.prepared_media import streaks_of
 from volfluid.renderers.shapes.hit import MISS
 from volfluid.renderers.textures.images import beside
+from volfluid.solids.transforms import Array
 
-_FILL_PHOTONS = 14.0  # for all light, over the key light's number
+# These trade the time against the sharpness of the maps.
+_FILL_PHOTONS = 14.0  # that fill lights with all the light would get, over the key light's number
 _COARSEST_FILL = 6.0  # times the key light's pitch
-_FADE = 0.12  # of the floor map
+_REFLECTION_COARSENESS = 2.0  # the pitch of reflected photons, over their light's
+_SOLID_TEXEL = 1.25  # times the finest pitch
 _MOST_FLOOR_TEXELS = 1_500_000
 
+# The floor's map.
+_LOWEST_LIGHT = 0.2  # the sine of the elevation below which shadows are not followed any farther
+_CAUSTIC_REACH = 0.6  # beyond the shadows, over the height of what casts them
+_FADING_SHARE = 0.12  # of its shorter side, over which it fades out
+
+# Returns a light's photons, one for each pixel of the light's view.
 Shoot = Callable[[DirectionalLight, View], Photons]
 
 
-class Source(NamedTuple):
-    """A light, and its photons' layout."""
+class PhotonSource(NamedTuple):
+    """A light, and the layout of its photons."""
 
     light: DirectionalLight
-    pitch: float
-    wanted: float  # it is finer where the photons would not fit in one view
+    pitch: float  # between its photons
+    wanted: float  # the pitch that was asked for. It is finer if so many would not fit in one view
     view: View | None  # None if they would meet nothing that bends them
+
+
+def photon_sources(
+    prepared: PreparedFrame,
+    lights: KeyAndFill,
+    coarseness: float = 1.0,
+    shift: tuple[float, float] = (0, 0),
+    fill_photons: float = _FILL_PHOTONS,
+) -> list[PhotonSource]:
+    """Lay out the photons of each light that shines. A fill light gets as many as it is bright."""
+    sources = []
+    for light in (lights.key, *lights.fill):
+        if not any(light.irradiance):
+            continue
+        own_coarseness = coarseness
+        if light is not lights.key:
+            own_coarseness *= min((fill_photons * lights.share(light)) ** -0.5, _COARSEST_FILL)
+
+        view = light_view(prepared, light, own_coarseness, shift)
+        wanted = own_coarseness * photon_pitch(prepared)
+        sources.append(PhotonSource(light, 1 / view.focal if view else wanted, wanted, view))
+    return sources
+
+
+@func
+def _gap_squared(photons: Photons, view: View, x: int, y: int, axis: int) -> float:
+    """Return how far from photon (x, y) its nearer neighbour along an `axis` lands, squared."""
+    photon = y * view.width + x
+    neighbours = qd.Vector(beside(photon, x, y, view.width, view.height, axis))
+    nearest = FAR
+    for k in qd.static(range(2)):
+        other = neighbours[k]
+        if other != photon and photons.primitive[other] > MISS:
+            gap = photons.position[other] - photons.position[photon]
+            nearest = lesser(nearest, gap.norm_sqr())
+    return nearest
 
 
 @kernel
 def _footprints(light: DirectionalLight, view: View, photons: Photons, out: Floats) -> None:
     """Estimate each photon's footprint, from where its neighbours in the light's view land.
 
-    It is the distance to the nearer neighbour along x or along y, whichever is larger, widened by
-    the light's own size.
+    It is the gap along x or along y, whichever is larger, widened by the light's own size.
     """
     schedule(Cost.ROW)
     for task in range(tasks(view.height, view.width)):
         y, first, end = span(task, view.width)
         for x in range(first, end):
-            photon, widest = y * view.width + x, 0.0
+            photon = y * view.width + x
+            variance = 0.0
             if photons.primitive[photon] > MISS:
-                position = photons.position[photon]
                 for axis in qd.static(range(2)):
-                    nearest = FAR
-                    others = qd.Vector(beside(photon, x, y, view.width, view.height, axis))
-                    for k in qd.static(range(2)):
-                        if others[k] != photon and photons.primitive[others[k]] > MISS:
-                            gap = photons.position[others[k]] - position
-                            nearest = lesser(nearest, gap.norm_sqr())
-                    widest = qd.max(widest, OVERLAP**2 * nearest)
-                way = (position - view.position).dot(view.forward) - photons.depth[photon]
-                widest += (
-                    penumbra(light.radius, way, photons.normal[photon].dot(light.direction)) ** 2
-                )
-            out[photon] = qd.sqrt(widest)
+                    variance = qd.max(
+                        variance, OVERLAP**2 * _gap_squared(photons, view, x, y, axis)
+                    )
+
+                depth = (photons.position[photon] - view.position).dot(view.forward)
+                cosine = photons.normal[photon].dot(light.direction)
+                variance += penumbra(light.radius, depth - photons.depth[photon], cosine) ** 2
+            out[photon] = qd.sqrt(variance)
 
 
-def sources_of(
-    prepared: PreparedFrame,
-    lights: KeyAndFill,
-    coarseness: float = 1.0,
-    shift: tuple[float, float] = (0, 0),
-    fill_photons: float = _FILL_PHOTONS,
-) -> list[Source]:
-    """Lay out the photons of each light that shines. A dim light gets fewer."""
-    sources = []
-    for light in (light for light in (lights.key, *lights.fill) if any(light.irradiance)):
-        own = (fill_photons * lights.share(light)) ** -0.5 if light is not lights.key else 1.0
-        own = coarseness * min(own, _COARSEST_FILL)
-        view, wanted = light_view(prepared, light, own, shift), own * photon_pitch(prepared)
-        sources.append(Source(light, 1 / view.focal if view else wanted, wanted, view))
-    return sources
-
-
-def _area(prepared: PreparedFrame, sources: list[Source], with_solids: bool) -> FloorMap:
-    """Return the part of the floor that the shadows and most of the caustics fall on."""
-    specular = [] if prepared.specular_bounds is None else [prepared.specular_bounds]
-    bounds = enclosing(specular + prepared.solid_bounds * with_solids)
-    height = max(bounds[1, 1] - prepared.geometry.floor_height, 0) * prepared.has_floor
-    ways = np.array([source.light.direction for source in sources])
+def _lit_area(prepared: PreparedFrame, sources: list[PhotonSource], casters: Array) -> FloorMap:
+    """Return the part of the floor that the shadows and most caustics of (2, 3) `casters` cover."""
+    height = 0.0
+    if prepared.has_floor:
+        height = max(casters[1, 1] - prepared.geometry.floor_height, 0)
+    directions = np.array([source.light.direction for source in sources])
     pitches = np.array([source.pitch for source in sources])
-    cast = enclosing([bounds, *(bounds - way * height / max(way[1], 0.2) for way in ways)])
-    cast += np.array([[-1], [1]]) * (0.6 * height + 4 * pitches.max())
+
+    shadows = [casters - toward * height / max(toward[1], _LOWEST_LIGHT) for toward in directions]
+    bounds = widened(enclosing([casters, *shadows]), _CAUSTIC_REACH * height + 4 * pitches.max())
+
     # A low light's photons land farther apart, and would leave stripes on finer texels.
-    texel = float((pitches / ways[:, 1].clip(0.5)).min())
-    return floor_area(prepared, cast, texel, _MOST_FLOOR_TEXELS, COARSEST)
+    texel = float((pitches / directions[:, 1].clip(0.5)).min())
+    return floor_area(prepared, bounds, texel, _MOST_FLOOR_TEXELS, COARSEST)
+
+
+class _PhotonPass:
+    """Shoots the photons of one light at a time, so that only those are in memory.
+
+    Attributes:
+        unit: the power that a sample of 1 stands for, which keeps the fixed-point sums in range.
+        key_shadow: the key light's view, and the liquid's coverage and depth in it, once shot.
+    """
+
+    def __init__(
+        self, prepared: PreparedFrame, lights: KeyAndFill, sources: list[PhotonSource], shoot: Shoot
+    ) -> None:
+        self.unit = max(max(source.light.irradiance) * source.pitch**2 for source in sources)
+        self.key_shadow: tuple[View, Tensor, Tensor] | None = None
+        self._prepared = prepared
+        self._lights = lights
+        self._sources = sources
+        self._shoot = shoot
+
+    def sharp_caustics(self) -> Iterator[IrradianceSamples]:
+        """Yield each light's photons, not spread out."""
+        for light, _pitch, _wanted, view in self._sources:
+            if view is not None:
+                yield self._samples(light, view, self._shoot(light, view), is_spread=False)
+
+    def caustics_and_shadows(self, reflect: Shoot | None) -> Iterator[IrradianceSamples]:
+        """Yield each light's photons, the fill lights' shadow photons, and any reflected ones."""
+        prepared = self._prepared
+        for light, pitch, _wanted, view in self._sources:
+            is_key = light is self._lights.key
+            shadow_tint = tuple(-channel * pitch**2 / self.unit for channel in light.irradiance)
+            if not is_key and solids_extent(prepared) is not None:
+                share = self._lights.share(light)
+                for shadow in solid_shadow_photons(prepared, light, pitch, share):
+                    yield replace(shadow, tint=shadow_tint)
+            if view is None:
+                continue
+
+            photons = self._shoot(light, view)
+            yield self._samples(light, view, photons)
+            if is_key:
+                self.key_shadow = view, photons.coverage, photons.depth
+            else:
+                shadow = liquid_shadow_photons(prepared, light, view, photons)
+                yield replace(shadow, tint=shadow_tint)
+
+            if reflect is not None:
+                coarseness = _REFLECTION_COARSENESS * pitch / photon_pitch(prepared)
+                sparse_view = light_view(prepared, light, coarseness) or view
+                yield self._samples(light, sparse_view, reflect(light, sparse_view))
+
+    def _samples(
+        self, light: DirectionalLight, view: View, photons: Photons, *, is_spread: bool = True
+    ) -> IrradianceSamples:
+        """Return the photons as light. Any whitewater dims them, and adds to their `coverage`."""
+        spread = torch.zeros_like(photons.primitive)
+        if is_spread:
+            _footprints(light, view, photons, spread)
+
+        power = photons.power
+        if self._prepared.frame.whitewater:
+            passing, foam_depth = streak_shadow(view, streaks_of(self._prepared))
+            power = power * passing[:, None]
+            photons.depth = torch.where(photons.coverage > 0, photons.depth, foam_depth)
+            photons.coverage = 1 - (1 - photons.coverage) * passing
+
+        tint = tuple(channel / view.focal**2 / self.unit for channel in light.irradiance)
+        return IrradianceSamples(
+            photons.position, photons.normal, power, photons.primitive, spread, tint
+        )
+
+
+def _with_maps(
+    prepared: PreparedFrame,
+    light: Lighting,
+    sources: list[PhotonSource],
+    casters: Array,
+    batches: Iterator[IrradianceSamples],
+    unit: float,
+) -> Lighting:
+    """Return `light` with the irradiance maps that the `batches` of photons give."""
+    area = _lit_area(prepared, sources, casters)
+    size = map_size(prepared, _SOLID_TEXEL * min(source.pitch for source in sources))
+    on_floor, on_solids = estimate_irradiance(prepared, batches, area, size, unit)
+
+    caustics = replace(area, texels=on_floor.view(-1))
+    solid_maps = pad(on_solids.view(-1), (0, 3))  # by a texel, as in `unshadowed`
+    return replace(light, caustics=caustics, solid_maps=solid_maps, map_size=size)
 
 
 def direct_lighting(
     prepared: PreparedFrame,
     lights: KeyAndFill,
-    sources: list[Source],
+    sources: list[PhotonSource],
     shoot: Shoot,
-    *,
-    mirror: Shoot | None = None,
-    caustics_only: bool = False,
+    reflect: Shoot | None = None,
 ) -> Lighting:
-    """Return the lighting that the `sources` of some `lights` give. It has no ambient light yet.
+    """Return the light of the `sources`, with caustics and shadows but no ambient light yet.
 
-    Sparse photons are spread out, to smooth the maps. A path tracer takes `caustics_only`: sharp
-    and noisy, with no direct light and no shadows. A `mirror` shoots further, sparser photons.
+    Sparse photons are spread out, to smooth the maps. `reflect` shoots further, sparser photons,
+    for the light that the first surface reflects.
     """
-    result = unshadowed(prepared, lights._replace(fill=[]) if caustics_only else lights)
-    solids_cast = bool(lights.fill and prepared.solid_bounds and not caustics_only)
-    if not solids_cast and not any(source.view for source in sources):
-        return result
-    gain = max(max(light.irradiance) * pitch**2 for light, pitch, *_ in sources)
+    light = unshadowed(prepared, lights)
+    solids = solids_extent(prepared) if lights.fill else None  # the key light has shadow rays
+    casters = [box for box in (prepared.specular_bounds, solids) if box is not None]
+    if solids is None and not any(source.view for source in sources):
+        return light
 
-    def landed(light: DirectionalLight, view: View, photons: Photons) -> IrradianceSamples:
-        """Return the photons as light. Any whitewater dims them, and adds to their shadow."""
-        power, spread = photons.power, torch.zeros_like(photons.primitive)
-        if not caustics_only:
-            _footprints(light, view, photons, spread)
-        if prepared.frame.whitewater:
-            passing, depth = foam_shadow(prepared, view)
-            power = power * passing[:, None]
-            photons.depth = torch.where(photons.coverage > 0, photons.depth, depth)
-            photons.coverage = 1 - (1 - photons.coverage) * passing
-        tint = tuple(part / view.focal**2 / gain for part in light.irradiance)
-        return IrradianceSamples(
-            photons.position, photons.normal, power, photons.primitive, spread, tint
+    photons = _PhotonPass(prepared, lights, sources, shoot)
+    batches = photons.caustics_and_shadows(reflect)
+    light = _with_maps(prepared, light, sources, enclosing(casters), batches, photons.unit)
+    if photons.key_shadow is not None:
+        light = with_shadow_map(light, *photons.key_shadow)
+
+    if reflect is not None:  # reflections reach beyond the map, and its edge must not show
+        area = light.caustics
+        border = _FADING_SHARE * min(area.width, area.height)
+        area.texels.view(area.height, area.width, 3).mul_(
+            border_fade(area, border, prepared.device)
         )
+    return light
 
-    key_shadows: list[tuple[View, Tensor, Tensor]] = []
 
-    def batches() -> Iterator[IrradianceSamples]:
-        """Shoot one light at a time, so that only its photons are in memory."""
-        for light, pitch, _, view in sources:
-            dark = tuple(-part * pitch**2 / gain for part in light.irradiance)
-            if solids_cast and light is not lights.key:
-                cast = solid_shadow_photons(prepared, light, pitch, lights.share(light))
-                yield replace(cast, tint=dark)
-            if view is None:
-                continue
-            photons = shoot(light, view)
-            yield landed(light, view, photons)
-            if light is not lights.key and not caustics_only:
-                yield replace(liquid_shadow_photons(prepared, light, view, photons), tint=dark)
-            elif not caustics_only:
-                key_shadows.append((view, photons.coverage, photons.depth))
-            if mirror and (
-                sparse := light_view(prepared, light, 2 * pitch / photon_pitch(prepared))
-            ):
-                yield landed(light, sparse, mirror(light, sparse))
+def caustics_alone(
+    prepared: PreparedFrame, lights: KeyAndFill, sources: list[PhotonSource], shoot: Shoot
+) -> Lighting:
+    """Return sharp and noisy caustics for a path tracer, which finds direct light by itself."""
+    light = unshadowed(prepared, lights._replace(fill=[]))
+    casters = prepared.specular_bounds
+    if casters is None or not any(source.view for source in sources):
+        return light
 
-    area = _area(prepared, sources, solids_cast)
-    size = map_size(prepared, 1.25 * min(source.pitch for source in sources))
-    floor, solids = estimate_irradiance(prepared, batches(), area, size, gain)
-    if key_shadows:
-        result = with_shadow(result, *key_shadows[0])
-    if mirror:  # reflections reach beyond the map, and its edge must not show
-        floor *= fading(area, _FADE * min(area.width, area.height), prepared.device)
-    caustics = replace(area, texels=floor.view(-1))
-    return replace(
-        result, caustics=caustics, solid_maps=pad(solids.view(-1), (0, 3)), map_size=size
-    )
+    photons = _PhotonPass(prepared, lights, sources, shoot)
+    return _with_maps(prepared, light, sources, casters, photons.sharp_caustics(), photons.unit)
 
 
 def few_lights(prepared: PreparedFrame, shoot: Shoot, coarseness: float = 1.0) -> Lighting:
     """Return `direct_lighting` for a method that must draw the liquid from each light."""
     lights = lights_of(prepared, FEW_LAMPS)
-    return direct_lighting(prepared, lights, sources_of(prepared, lights, coarseness), shoot)
+    return direct_lighting(prepared, lights, photon_sources(prepared, lights, coarseness), shoot)
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.renderers.irradiance.caustics
+
+    Source = volfluid.renderers.irradiance.caustics.PhotonSource
+    sources_of = volfluid.renderers.irradiance.caustics.photon_sources
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {
+            "Source": ("volfluid.renderers.irradiance.caustics", "PhotonSource"),
+            "sources_of": ("volfluid.renderers.irradiance.caustics", "photon_sources"),
+        }
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -36,6 +36,7 @@ from volfluid.renderers.shapes.geometry import SceneGeometry
 from volfluid.renderers.shapes.hit import CUBES, FLOOR
 from volfluid.renderers.shapes.instances import Instance, Instances, load_instance, to_object
 from volfluid.renderers.textures.images import soften
+from volfluid.solids.transforms import Array
 
 _MOST_LEVELS = 5
 COARSEST = 1 << (_MOST_LEVELS - 1)  # texels in one of the top level's, along each side
@@ -222,9 +223,9 @@ def _collapse(pyramid: _Pyramid) -> Tensor:
     return soften(total.view(pyramid.count, pyramid.height, pyramid.width, 3))
 
 
-def _texel_areas(solids: Instances, map_size: int) -> Any:
+def _texel_areas(solids: Instances, map_size: int) -> Array:
     """Return the area of a texel in each of the solids' maps."""
-    side_areas = 4 * solids.half.prod(1, keepdims=True) / solids.half  # (S, 3), across each axis
+    side_areas = 4 * solids.map_half.prod(1, keepdims=True) / solids.map_half  # (S, 3), by axis
     maps_per_axis = np.repeat(2 * solids.map_layers, 3)
     return np.repeat(side_areas.ravel(), maps_per_axis) / map_size**2
 
@@ -240,7 +241,7 @@ def estimate_irradiance(
 
     They are (1, height, width, 3) and (maps, map_size, map_size, 3).
     """
-    solids = prepared.geometry.solids
+    solids = prepared.instances
     floor_pyramid = _empty_pyramid(1, area.width, area.height, prepared.device)
     solid_pyramid = _empty_pyramid(solids.map_count, map_size, map_size, prepared.device)
     for samples in batches:

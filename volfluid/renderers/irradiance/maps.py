@@ -15,7 +15,6 @@ from volfluid.core.maths.inline import lesser
 from volfluid.core.pytorch.transfer import placeholder_tensor
 from volfluid.core.runtime import Floats, Vec, func, qd, vec
 from volfluid.renderers.cameras.view import View, project
-from volfluid.renderers.irradiance.foam import Foam
 from volfluid.renderers.lights.directional import (
     DirectionalLight,
     LightTable,
@@ -23,6 +22,7 @@ from volfluid.renderers.lights.directional import (
     open_irradiance,
 )
 from volfluid.renderers.media.dense_grid import DenseGrid
+from volfluid.renderers.media.foam import Foam
 from volfluid.renderers.shapes.geometry import SceneGeometry
 from volfluid.renderers.shapes.hit import CUBES, FLOOR, Hit
 from volfluid.renderers.shapes.instances import Instance, load_instance, to_object

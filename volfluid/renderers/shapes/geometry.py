@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from volfluid.core.bvh import NODE, Traversal, build_bvh, next_item, start_traversal, traverse
+from volfluid.core.bvh import NODE, Traversal, next_item, start_traversal, traverse
 from volfluid.core.maths.inline import FAR, lesser, reciprocal
 from volfluid.core.mesh import (
     barycentric,
@@ -85,8 +85,6 @@ class SceneGeometry:
     tile: float  # the width of one
     checker_amplitude: float  # a dark tile's reflectance over the mean, less 1
     fade: float  # the distance from the floor's centre at which it starts to fade; FAR for never
-    first_debris: int  # TEMPORARY
-    paints: Floats  # TEMPORARY
 
 
 def build_geometry(
@@ -106,8 +104,7 @@ def build_geometry(
 
     solid_tree = 0
     if len(solids) > _MOST_SCANNED:
-        low, high = upload(solids.bounds(), device).unbind(1)
-        solid_tree = buffers.add_tree(build_bvh(low, high))
+        solid_tree = buffers.add_tree(solids.build_tree(device))
 
     unused = placeholder_tensor((1,), device)
     first_cube_triangle = buffers.triangle_count
@@ -133,8 +130,6 @@ def build_geometry(
         tile=1.0,
         checker_amplitude=0.0,
         fade=FAR,
-        first_debris=first_cube_triangle,  # TEMPORARY
-        paints=cube_colors,  # TEMPORARY
     )
 
     if floor is not None:

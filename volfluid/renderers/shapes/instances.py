@@ -7,10 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
+from volfluid.core.bvh import build_bvh
 from volfluid.core.maths.inline import load_vec
+from volfluid.core.pytorch.transfer import upload
 from volfluid.core.runtime import Floats, Vec, func, struct, vec
-from volfluid.renderers.shapes.meshes import MeshCache, MeshShape
+from volfluid.renderers.shapes.meshes import MeshCache, TriangleMesh
 from volfluid.renderers.shapes.records import field_offsets, pack_records, record_size
 from volfluid.solids.obstacles import Obstacle
 from volfluid.solids.shapes import ShapeKind
@@ -29,7 +32,8 @@ BULK_GLASS = 2
 _THIN_GLASS_RATIO = 0.1  # of its thickness to its width, at most
 _MESH_MAP_LAYERS = 4
 _LEAST_MESH_HALF = 0.5  # spacings, so that a flat mesh's irradiance maps have some depth
-_BOUNDS_MARGIN = 1.001  # against rounding
+_REACH_MARGIN = 1.001  # against rounding
+_BOX_MARGIN = 1e-4  # of a box's greatest coordinate
 
 
 @struct
@@ -44,7 +48,7 @@ class Instance:
     y_axis: Vec
     z_axis: Vec
     middle: Vec  # of its bounds, in its own frame
-    half: Vec  # half the extent of those
+    half: Vec  # half the extent of those, which for a flat mesh is `Instances.map_half`
     mesh_tree: int  # of a mesh: the number of nodes up to the root of its BVH
     first_map: int  # among the irradiance maps
     map_layers: int  # on each of its six sides
@@ -64,7 +68,7 @@ class Instances:
     rotation: Array  # (S, 3, 3), whose columns are the axes
     middle: Array  # (S, 3)
     half: Array  # (S, 3)
-    meshes: dict[int, MeshShape]  # by the index of the solid
+    meshes: dict[int, TriangleMesh]  # by the index of the solid
 
     def __len__(self) -> int:
         return len(self.kind)
@@ -81,19 +85,31 @@ class Instances:
         return np.where(self.glass == NOT_GLASS, layers, 0)
 
     @property
+    def map_half(self) -> Array:
+        """(S, 3) half the extent of each solid's irradiance maps."""
+        return np.where(self.kind[:, None] == MESH, self.half.clip(_LEAST_MESH_HALF), self.half)
+
+    @property
     def map_count(self) -> int:
         """The number of irradiance maps of all solids."""
         return 6 * int(self.map_layers.sum())
 
     def bounds(self) -> Array:
-        """Return the (S, 2, 3) corners of a box around each solid, with a margin."""
+        """Return the (S, 2, 3) corners of a box around each solid."""
         centre = self.position + np.einsum("sij,sj->si", self.rotation, self.middle)
         turned_half = np.einsum("sij,sj->si", np.abs(self.rotation), self.half)
         half = np.where(self.kind[:, None] == SPHERE, self.half, turned_half)
-        half = _BOUNDS_MARGIN * half + np.abs(centre) * (4 * np.finfo(np.float32).eps)
         return np.stack([centre - half, centre + half], 1)
 
-    def packed(self, mesh_trees: dict[MeshShape, int]) -> NDArray[np.float32]:
+    def build_tree(self, device: torch.device) -> Tensor:
+        """Return the top-level BVH, whose boxes have a margin for float32's rounding."""
+        bounds = self.bounds()
+        margin = _BOX_MARGIN * np.abs(bounds).max((1, 2))[:, None]
+        return build_bvh(
+            upload(bounds[:, 0] - margin, device), upload(bounds[:, 1] + margin, device)
+        )
+
+    def packed(self, mesh_trees: dict[TriangleMesh, int]) -> NDArray[np.float32]:
         """Return the table that `load_instance` reads, given each mesh's `Instance.mesh_tree`."""
         mesh_tree = np.zeros(len(self))
         for index, mesh in self.meshes.items():
@@ -105,14 +121,14 @@ class Instances:
             Instance,
             len(self),
             position=self.position,
-            reach=_BOUNDS_MARGIN * reach,
+            reach=_REACH_MARGIN * reach,
             glass=self.glass,
             kind=self.kind,
             x_axis=self.rotation[:, :, 0],
             y_axis=self.rotation[:, :, 1],
             z_axis=self.rotation[:, :, 2],
             middle=self.middle,
-            half=self.half,
+            half=self.map_half,
             mesh_tree=mesh_tree,
             first_map=maps.cumsum() - maps,
             map_layers=self.map_layers,
@@ -142,16 +158,13 @@ def make_instances(
     parts_by_solid = {index: parts for index, parts in enumerate(all_parts) if parts is not None}
     meshes = cache.shapes_of(list(parts_by_solid.values()), spacing, device)
 
-    kind = np.array([solid.geometry.kind for solid in solids], np.int64)
-    half = np.reshape([solid.half for solid in solids], (-1, 3))
-    half[kind == MESH] = half[kind == MESH].clip(_LEAST_MESH_HALF)
     return Instances(
-        kind=kind,
+        kind=np.array([solid.geometry.kind for solid in solids], np.int64),
         glass=np.array([_glass_of(solid) for solid in solids], np.int64),
         position=np.reshape([solid.position for solid in solids], (-1, 3)),
         rotation=np.reshape([solid.rotation for solid in solids], (-1, 3, 3)),
         middle=np.reshape([solid.geometry.middle for solid in solids], (-1, 3)) / spacing,
-        half=half,
+        half=np.reshape([solid.half for solid in solids], (-1, 3)),
         meshes=dict(zip(parts_by_solid, meshes, strict=True)),
     )
 

@@ -1,43 +1,13 @@
-"""TEMPORARY: until the world has its own module."""
-
-from dataclasses import dataclass
-from typing import NamedTuple
-
-from volfluid.renderers.features import Features
-from volfluid.renderers.shapes.geometry import SceneGeometry
-from volfluid.renderers.shapes.surface import LiquidSurface
-from volfluid.renderers.world.materials import Materials
-
-
-@dataclass
-class World:
-    """What rays meet."""
-
-    geometry: SceneGeometry
-    liquid: LiquidSurface
-    materials: Materials
-
-
-class Traceable(NamedTuple):
-    """The first two arguments of every kernel that casts rays."""
-
-    world: World
-    features: Features
-
-    @property
-    def shapes(self) -> Features:
-        return self.features
-
-    @property
-    def has_liquid(self) -> bool:
-        return self.features.has_liquid
-
+"""Moved."""
 
 # FORWARDS: names that have moved, until their last caller has.
 MYPY = False
 if MYPY:
     import volfluid.renderers.intersect
+    import volfluid.renderers.world.traceable
 
+    Traceable = volfluid.renderers.world.traceable.Traceable
+    World = volfluid.renderers.world.traceable.World
     hiding_distance = volfluid.renderers.intersect.hiding_distance
     intersect_solids = volfluid.renderers.intersect.intersect_solids
     is_unblocked = volfluid.renderers.intersect.is_unblocked
@@ -49,6 +19,8 @@ else:
         import importlib
 
         moved = {
+            "Traceable": ("volfluid.renderers.world.traceable", "Traceable"),
+            "World": ("volfluid.renderers.world.traceable", "World"),
             "hiding_distance": ("volfluid.renderers.intersect", "hiding_distance"),
             "intersect_solids": ("volfluid.renderers.intersect", "intersect_solids"),
             "is_unblocked": ("volfluid.renderers.intersect", "is_unblocked"),

@@ -24,7 +24,7 @@ class SurfacePoints(NamedTuple):
     gap: float  # between neighbours
 
 
-class MeshShape:
+class TriangleMesh:
     """A solid's mesh in its own frame, in spacings.
 
     Attributes:
@@ -65,16 +65,16 @@ class MeshCache:
     """Keeps the meshes of the frames that were drawn last, so that each BVH is built once."""
 
     def __init__(self) -> None:
-        self._shapes: dict[tuple[Parts, float, torch.device], MeshShape] = {}  # the oldest first
+        self._shapes: dict[tuple[Parts, float, torch.device], TriangleMesh] = {}  # the oldest first
 
     def shapes_of(
         self, meshes: Sequence[Parts], spacing: float, device: torch.device
-    ) -> list[MeshShape]:
+    ) -> list[TriangleMesh]:
         """Return the shape of each of one frame's `meshes`. Equal meshes share theirs."""
         shapes = []
         for parts in meshes:
             key = parts, spacing, device
-            shape = self._shapes.pop(key, None) or MeshShape(parts, spacing, device)
+            shape = self._shapes.pop(key, None) or TriangleMesh(parts, spacing, device)
             self._shapes[key] = shape
             shapes.append(shape)
 

@@ -1,0 +1,204 @@
+"""Final gathering: the sky's light and one diffuse bounce, found at sparse points and interpolated.
+
+Every point keeps its rays from frame to frame, so the error is steady and does not flicker.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from volfluid.core.maths.tensors import GOLDEN_STEP
+from volfluid.core.pytorch.transfer import constant
+from volfluid.core.runtime import Cost, Floats, Vectors, floats, kernel, schedule
+from volfluid.core.statistics.bounds import enclosing
+from volfluid.renderers.intersect import media_at
+from volfluid.renderers.irradiance.density_estimation import (
+    COARSEST,
+    IrradianceSamples,
+    estimate_irradiance,
+)
+from volfluid.renderers.irradiance.gather_points import gather_points, golden_turns
+from volfluid.renderers.irradiance.layout import border_fade, floor_area, solids_extent, widened
+from volfluid.renderers.irradiance.maps import FloorMap, Lighting, blank_map
+from volfluid.renderers.lights.sky import DIRECT, Sky, sky_radiance
+from volfluid.renderers.prepared import PreparedFrame
+from volfluid.renderers.samplers.directions import sample_cosine_hemisphere
+from volfluid.renderers.shapes.hit import AIR, LIQUID
+from volfluid.renderers.textures.images import resized, soften
+from volfluid.renderers.world.traceable import Traceable
+
+# These trade the time against the noise and the sharpness of the ambient light.
+_RAYS = 24  # from each point
+_PIXELS_PER_POINT = 12.0  # across the floor
+_LEAST_FLOOR_GAP = 1.5  # spacings between its points
+_MOST_FLOOR_POINTS = 4000
+
+_PATTERN = 3  # sets of rays alternate along each side of the floor, and the blur averages them
+_LIFT = 0.3  # spacings off the surface: clear of the liquid that reaches into a solid
+_FALLBACK_WEIGHT = 0.01  # of the values that fill in where a map has no points of its own
+_FADING_SHARE = 0.7  # of the margin around the floor's map, over which that fades out
+
+
+class Ambient(NamedTuple):
+    """The gathered irradiance, for dry points and then for wet ones."""
+
+    floor: FloorMap  # its change from that under an open sky
+    solid_maps: Tensor | None  # (2, maps, COARSEST, COARSEST, 3)
+
+
+class Gatherer(NamedTuple):
+    """A world, and an integrator that returns the (N, 3) radiance along rays in it."""
+
+    prepared: PreparedFrame
+    traceable: Traceable
+    # It takes the light so far, the sky, M origins, their media and a multiple of M directions.
+    radiance: Callable[[Traceable, Lighting, Sky, Tensor, Tensor, Tensor], Tensor]
+
+
+class _Gathered(NamedTuple):
+    """What the rays of N points found."""
+
+    radiance: Tensor  # (N x _RAYS, 3) along each ray
+    open_sky: Tensor  # (N x _RAYS, 3) what each would have seen with nothing in the way
+    layer_weights: Tensor  # (2, N, 1): 1 for each dry point, and then 1 for each wet one
+
+
+@kernel
+def _cosine_rays(
+    sky: Sky, normals: Vectors, phases: Floats, directions: Vectors, open_sky: Vectors
+) -> None:
+    """Make a spiral of rays about each normal, shifted by its phase, and look up the open sky."""
+    schedule(Cost.LIGHT)
+    for ray in range(directions.shape[0]):
+        point = ray // _RAYS
+        index = ray % _RAYS
+        u = (index + phases[point]) / _RAYS
+        v = GOLDEN_STEP * index + 4.0 * phases[point]
+        direction = sample_cosine_hemisphere(normals[point], u, v)
+        directions[ray] = direction
+        open_sky[ray] = sky_radiance(sky, direction, DIRECT)
+
+
+def _gather(
+    gatherer: Gatherer, light: Lighting, points: Tensor, normals: Tensor, phases: Tensor
+) -> _Gathered:
+    """Trace the rays of (N, 3) `points`."""
+    sky = gatherer.prepared.sky.blurred
+    directions, open_sky = points.new_empty((2, len(points) * _RAYS, 3))
+    _cosine_rays(sky, normals, phases, directions, open_sky)
+
+    origins = points.add(normals, alpha=_LIFT)
+    media = media_at(gatherer.traceable, origins)
+    radiance = gatherer.radiance(gatherer.traceable, light, sky, origins, media, directions)
+
+    layer_media = constant((AIR, LIQUID), points.device, torch.int32).view(2, 1, 1)
+    return _Gathered(radiance, open_sky, (media[:, None] == layer_media).float())
+
+
+def _irradiance(radiance: Tensor) -> Tensor:
+    """Return each point's (N, 3) irradiance, from the radiance along its cosine-weighted rays."""
+    return math.pi * radiance.view(-1, _RAYS, 3).mean(1)
+
+
+def _mean_of_each_layer(sums: Tensor, weights: Tensor) -> Tensor:
+    """Divide the dry and the wet sums by their weights. A layer with no points takes the other."""
+    total_weight = weights.sum(0)
+    mean_of_both = sums.sum(0) / (total_weight + 1e-20)
+    fallback = _FALLBACK_WEIGHT * total_weight + 1e-20
+    return sums.addcmul(fallback, mean_of_both) / (weights + fallback)
+
+
+def _floor_points(prepared: PreparedFrame, area: FloorMap) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the middle of each texel, its normal, and the phase of its rays."""
+    z, x = np.indices((area.height, area.width)).reshape(2, -1)
+    points = area.corner + (np.stack([x, x, z], 1) + 0.5) * area.texel
+    points[:, 1] = prepared.geometry.floor_height
+    normals = np.tile([0, 1, 0], (len(points), 1))
+    phases = (x % _PATTERN * _PATTERN + z % _PATTERN + 0.5) / _PATTERN**2
+    return prepared.tensor(points), prepared.tensor(normals), prepared.tensor(phases)
+
+
+def _gather_on_floor(gatherer: Gatherer, light: Lighting) -> FloorMap:
+    """Return what the liquid and the solids change about the sky's light on the floor."""
+    prepared = gatherer.prepared
+    liquid = prepared.liquid_bounds if gatherer.traceable.has_liquid else None
+    occluders = [box for box in (liquid, solids_extent(prepared)) if box is not None]
+    if not prepared.has_floor or not occluders:
+        return blank_map(prepared.device)
+
+    bounds = enclosing(occluders)
+    gap = max(_LEAST_FLOOR_GAP, _PIXELS_PER_POINT * prepared.pixel)
+    tallness = max(bounds[1, 1] - prepared.geometry.floor_height, 0)
+    margin = 0.5 * tallness + 3 * gap
+    area = floor_area(prepared, widened(bounds, margin), gap, _MOST_FLOOR_POINTS, _PATTERN)
+
+    gathered = _gather(gatherer, light, *_floor_points(prepared, area))
+    change = _irradiance(gathered.radiance - gathered.open_sky)
+
+    # The weights are blurred along as a fourth channel. A wider, weaker blur reaches the texels
+    # across the waterline.
+    weighted = gathered.layer_weights * pad(change, (0, 1), value=1.0)
+    sums = soften(weighted.view(2, area.height, area.width, 4))
+    sums.add_(soften(sums), alpha=_FALLBACK_WEIGHT**0.5)
+    change = _mean_of_each_layer(*sums.split([3, 1], 3))
+    change *= border_fade(area, _FADING_SHARE * margin / area.texel, prepared.device)
+
+    texels = resized(change, (2 * area.height, 2 * area.width)).reshape(-1)
+    return FloorMap(texels, area.corner, area.texel / 2, 2 * area.width, 2 * area.height)
+
+
+def _gather_on_solids(gatherer: Gatherer, light: Lighting) -> Tensor:
+    """Return `Ambient.solid_maps`."""
+    prepared = gatherer.prepared
+    points, normals, solids, gaps = map(prepared.tensor, gather_points(prepared.instances))
+    phases = prepared.tensor(golden_turns(len(points)).numpy())
+    gathered = _gather(gatherer, light, points, normals, phases)
+    irradiance = _irradiance(gathered.radiance)
+
+    def splatted(values: Tensor) -> Tensor:
+        samples = IrradianceSamples(points, normals, floats(values), solids, gaps)
+        _floor, maps = estimate_irradiance(
+            prepared, [samples], blank_map(prepared.device), COARSEST
+        )
+        return maps.add_(maps.mean((1, 2), keepdim=True), alpha=_FALLBACK_WEIGHT)
+
+    scale = irradiance.max() + 1e-20  # into the range of the fixed-point sums
+    sums = torch.stack([splatted(layer) for layer in gathered.layer_weights * (irradiance / scale)])
+
+    # The two layers' weights are splatted at once, as red and green.
+    weights = splatted(pad(gathered.layer_weights[..., 0].T, (0, 1)))
+    return scale * _mean_of_each_layer(sums, weights[..., :2, None].movedim(3, 0))
+
+
+def gather_ambient(gatherer: Gatherer, direct: Lighting) -> Ambient:
+    """Return the sky's light and one bounce of the `direct` light, past the solids and any liquid.
+
+    The floor's rays see solids that an open sky lights. The solids' rays then see that floor.
+    """
+    prepared = gatherer.prepared
+    skylight = prepared.sky.irradiance
+    open_maps = direct.solid_maps.view(-1, 3) + constant(skylight, prepared.device)
+    guess = replace(direct, skylight=skylight, solid_maps=open_maps.view(-1))
+
+    floor = _gather_on_floor(gatherer, guess)
+    if prepared.instances.map_count == 0:
+        return Ambient(floor, None)
+    return Ambient(floor, _gather_on_solids(gatherer, replace(guess, ambient=floor)))
+
+
+def with_ambient(prepared: PreparedFrame, direct: Lighting, ambient: Ambient) -> Lighting:
+    """Return the `direct` lighting with the sky's light and the gathered `ambient` added."""
+    light = replace(direct, skylight=prepared.sky.irradiance, ambient=ambient.floor)
+    if ambient.solid_maps is None:
+        return light
+
+    enlarged = resized(ambient.solid_maps.flatten(0, 1), (light.map_size, light.map_size))
+    without_padding = direct.solid_maps[:-3]
+    layers = without_padding + enlarged.reshape(2, -1)
+    return replace(light, solid_maps=layers.view(-1), wet_offset=layers.shape[1] // 3)
