@@ -20,7 +20,7 @@ from volfluid.formats.writers.vtk import write_points
 from volfluid.pipeline import agreement
 from volfluid.pipeline.request import Request
 from volfluid.renderers.api import registry as methods
-from volfluid.solvers.sph.simulation import Simulation
+from volfluid.solvers.simulator import RunningSimulation
 from volfluid.viewer.loader import FrameLoader
 
 pytestmark = pytest.mark.slow  # each start of the pretend GPU loads the kernels again
@@ -299,7 +299,7 @@ def test_the_limits_look_at_the_gpus_memory(pretend):
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_a_run_that_is_out_of_memory_goes_on(device, command, tmp_path, monkeypatch, pretend):
-    run, advance = ("mesh", "dam_break", *SMALL, "--device"), Simulation.advance
+    run, advance = ("mesh", "dam_break", *SMALL, "--device"), RunningSimulation.advance
 
     def crowded(simulation, on_step):
         pretend.free = 100 if simulation.frame == 3 else pretend.free
@@ -307,7 +307,7 @@ def test_a_run_that_is_out_of_memory_goes_on(device, command, tmp_path, monkeypa
 
     assert command(*run, "cuda", "-o", "whole")[0] == 0
     with monkeypatch.context() as patch:
-        patch.setattr(Simulation, "advance", crowded)
+        patch.setattr(RunningSimulation, "advance", crowded)
         status, _, err = command(*run, "cuda", "-o", "cut")
     assert (status, "ran out of memory" in err, "raise fluid.spacing" in err) == (1, True, True)
     kept = {path: path.stat().st_mtime_ns for path in tmp_path.glob("cut/particles/*")}

@@ -5,23 +5,13 @@ MYPY = False
 if MYPY:
     import volfluid.core.statistics.crowding
 
-    Place = volfluid.core.statistics.crowding.Place
-    describe_parked = volfluid.core.statistics.crowding.describe_parked
-    is_at = volfluid.core.statistics.crowding.is_at
-    parked_places = volfluid.core.statistics.crowding.parked_places
     require_uncrowded = volfluid.core.statistics.crowding.require_uncrowded
 else:
 
     def __getattr__(name):
         import importlib
 
-        moved = {
-            "Place": ("volfluid.core.statistics.crowding", "Place"),
-            "describe_parked": ("volfluid.core.statistics.crowding", "describe_parked"),
-            "is_at": ("volfluid.core.statistics.crowding", "is_at"),
-            "parked_places": ("volfluid.core.statistics.crowding", "parked_places"),
-            "require_uncrowded": ("volfluid.core.statistics.crowding", "require_uncrowded"),
-        }
+        moved = {"require_uncrowded": ("volfluid.core.statistics.crowding", "require_uncrowded")}
         if name not in moved:
             raise AttributeError(name)
         return getattr(importlib.import_module(moved[name][0]), moved[name][1])

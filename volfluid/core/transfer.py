@@ -5,7 +5,6 @@ MYPY = False
 if MYPY:
     import volfluid.core.pytorch.transfer
 
-    ReadBack = volfluid.core.pytorch.transfer.ReadBackBatch
     blank = volfluid.core.pytorch.transfer.placeholder_tensor
     constant = volfluid.core.pytorch.transfer.constant
     to_device = volfluid.core.pytorch.transfer.to_device
@@ -18,7 +17,6 @@ else:
         import importlib
 
         moved = {
-            "ReadBack": ("volfluid.core.pytorch.transfer", "ReadBackBatch"),
             "blank": ("volfluid.core.pytorch.transfer", "placeholder_tensor"),
             "constant": ("volfluid.core.pytorch.transfer", "constant"),
             "to_device": ("volfluid.core.pytorch.transfer", "to_device"),

@@ -6,7 +6,6 @@ if MYPY:
     import volfluid.core.statistics.bounds
 
     bulk_bounds = volfluid.core.statistics.bounds.bulk_bounds
-    corners = volfluid.core.statistics.bounds.corners
     enclosing = volfluid.core.statistics.bounds.enclosing
 else:
 
@@ -15,7 +14,6 @@ else:
 
         moved = {
             "bulk_bounds": ("volfluid.core.statistics.bounds", "bulk_bounds"),
-            "corners": ("volfluid.core.statistics.bounds", "corners"),
             "enclosing": ("volfluid.core.statistics.bounds", "enclosing"),
         }
         if name not in moved:

@@ -103,25 +103,13 @@ MYPY = False
 if MYPY:
     import volfluid.core.maths.inline
 
-    bit = volfluid.core.maths.inline.shift_left
     box_span = volfluid.core.maths.inline.ray_box_interval
-    largest = volfluid.core.maths.inline.max_component
-    scramble = volfluid.core.maths.inline.pcg_hash
-    smallest = volfluid.core.maths.inline.min_component
-    without_lowest = volfluid.core.maths.inline.clear_lowest_bit
 else:
 
     def __getattr__(name):
         import importlib
 
-        moved = {
-            "bit": ("volfluid.core.maths.inline", "shift_left"),
-            "box_span": ("volfluid.core.maths.inline", "ray_box_interval"),
-            "largest": ("volfluid.core.maths.inline", "max_component"),
-            "scramble": ("volfluid.core.maths.inline", "pcg_hash"),
-            "smallest": ("volfluid.core.maths.inline", "min_component"),
-            "without_lowest": ("volfluid.core.maths.inline", "clear_lowest_bit"),
-        }
+        moved = {"box_span": ("volfluid.core.maths.inline", "ray_box_interval")}
         if name not in moved:
             raise AttributeError(name)
         return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -112,23 +112,13 @@ MYPY = False
 if MYPY:
     import volfluid.core.maths.tensors
 
-    IDENTITY = volfluid.core.maths.tensors.SYMMETRIC_IDENTITY
     outer = volfluid.core.maths.tensors.symmetric_outer
-    starts = volfluid.core.maths.tensors.exclusive_cumsum
-    times = volfluid.core.maths.tensors.symmetric_times
-    uniform = volfluid.core.maths.tensors.hash_uniform
 else:
 
     def __getattr__(name):
         import importlib
 
-        moved = {
-            "IDENTITY": ("volfluid.core.maths.tensors", "SYMMETRIC_IDENTITY"),
-            "outer": ("volfluid.core.maths.tensors", "symmetric_outer"),
-            "starts": ("volfluid.core.maths.tensors", "exclusive_cumsum"),
-            "times": ("volfluid.core.maths.tensors", "symmetric_times"),
-            "uniform": ("volfluid.core.maths.tensors", "hash_uniform"),
-        }
+        moved = {"outer": ("volfluid.core.maths.tensors", "symmetric_outer")}
         if name not in moved:
             raise AttributeError(name)
         return getattr(importlib.import_module(moved[name][0]), moved[name][1])

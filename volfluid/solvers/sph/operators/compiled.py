@@ -208,19 +208,16 @@ def _start_solve(problem: PressureProblem, settings: JacobiSettings) -> pressure
 # FORWARDS: names that have moved, until their last caller has.
 MYPY = False
 if MYPY:
-    import volfluid.solvers.sph.operators.backends
     import volfluid.solvers.sph.operators.compiled
 
     CompiledNeighbours = volfluid.solvers.sph.operators.compiled.CompiledOperators
-    make_neighbours = volfluid.solvers.sph.operators.backends.make_operators
 else:
 
     def __getattr__(name):
         import importlib
 
         moved = {
-            "CompiledNeighbours": ("volfluid.solvers.sph.operators.compiled", "CompiledOperators"),
-            "make_neighbours": ("volfluid.solvers.sph.operators.backends", "make_operators"),
+            "CompiledNeighbours": ("volfluid.solvers.sph.operators.compiled", "CompiledOperators")
         }
         if name not in moved:
             raise AttributeError(name)

@@ -126,25 +126,3 @@ class DifferentiableOperators(SphOperators):
         inputs = self._x, v, wall_gradient, wall_virial, viscosity.minimum
         pullback = partial(self._adjoints.dfsph_terms_backward, *plain)
         return DfsphTerms(*with_pullback(terms, inputs, pullback))
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.solvers.sph.operators.differentiable
-
-    DifferentiableNeighbours = volfluid.solvers.sph.operators.differentiable.DifferentiableOperators
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {
-            "DifferentiableNeighbours": (
-                "volfluid.solvers.sph.operators.differentiable",
-                "DifferentiableOperators",
-            )
-        }
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -293,26 +293,3 @@ def Projection(v, wall, excess, start, residual=None, movers=None):  # type: ign
     if movers is not None and not hasattr(movers, "queue_reaction"):
         movers.queue_reaction = movers.answer
     return PressureProblem(v, wall, excess, start, residual, movers)
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.solvers.sph.operators.reference
-
-    Friction = volfluid.solvers.sph.operators.reference.PairViscosity
-    Neighbours = volfluid.solvers.sph.operators.reference.SphOperators
-    Relaxation = volfluid.solvers.sph.operators.reference.JacobiSettings
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {
-            "Friction": ("volfluid.solvers.sph.operators.reference", "PairViscosity"),
-            "Neighbours": ("volfluid.solvers.sph.operators.reference", "SphOperators"),
-            "Relaxation": ("volfluid.solvers.sph.operators.reference", "JacobiSettings"),
-        }
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])
