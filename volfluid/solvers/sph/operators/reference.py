@@ -57,12 +57,6 @@ class DfsphTerms(NamedTuple):
     viscous_acceleration: Tensor  # (N, 3) 2 Σ ν_ij s_ij v_ij, with ν_ij by a `PairViscosity`
     deviatoric_virial: Tensor  # (N, 6) `deviatoric_part` of the walls' virial - Σ x_ij ⊗ ∇W_ij
 
-    # TEMPORARY
-    stiffness = property(lambda self: self.diagonal)
-    divergence = property(lambda self: self.density_rate)
-    friction = property(lambda self: self.viscous_acceleration)
-    skew = property(lambda self: self.deviatoric_virial)
-
 
 class Spin(NamedTuple):
     """The rigid rotation that fits the velocities of each particle's neighbours best."""
@@ -228,9 +222,6 @@ class SphOperators:
             apply_reaction()
         return PressureSolution(v, impulse, iteration, error)
 
-    def project(self, problem: PressureProblem, how: JacobiSettings) -> PressureSolution:
-        return self.solve_pressure(problem, how)  # TEMPORARY
-
     def laplacian(self, kind: Smoothing, v: Tensor) -> Tensor:
         """Return ∇²v as 2 Σ s_ij v_ij (Morris and others, 1997)."""
         return self._over_neighbours(2 * self._slopes[kind][:, None] * self._pair_difference(v))
@@ -286,10 +277,3 @@ class SphOperators:
             viscous_acceleration=self._over_neighbours(2 * slope * pair_viscosity * relative_v),
             deviatoric_virial=deviatoric_part(virial),
         )
-
-
-def Projection(v, wall, excess, start, residual=None, movers=None):  # type: ignore[no-untyped-def]
-    """# TEMPORARY"""
-    if movers is not None and not hasattr(movers, "queue_reaction"):
-        movers.queue_reaction = movers.answer
-    return PressureProblem(v, wall, excess, start, residual, movers)
