@@ -83,8 +83,8 @@ def test_a_mesh_follows_the_poses_and_the_scene():
 
 def test_an_unchanged_frame_is_splatted_once(monkeypatch):
     calls = []
-    splat = frame_module.splat_particles
-    monkeypatch.setattr(frame_module, "splat_particles", lambda *a: calls.append(1) or splat(*a))
+    splat = frame_module.splat_grid
+    monkeypatch.setattr(frame_module, "splat_grid", lambda *a: calls.append(1) or splat(*a))
     frame = frame_of(drop(), solid=[{"sphere": {"center": [1, 0, 0], "radius": 0.1}}])
     vf.render(frame, size=SIZE)
     vf.render(frame, "raymarch:bounces=2", size=SIZE, camera=vf.Camera([0, 0, 1], [0, 0, 0]))

@@ -8,7 +8,7 @@ import torch
 import trimesh
 
 import volfluid as vf
-from tests.shapes import ball, varied
+from tests.shapes import ball, studio, varied
 from volfluid.renderers.api import registry
 
 SIZE = 64, 36
@@ -61,13 +61,13 @@ def test_a_method_is_told_where_the_camera_is_and_survives_transparency(foamy):
 
 def test_a_method_is_charged_for_the_splat_only_if_it_uses_it(tmp_path, monkeypatch):
     """The clock advances only in the splat, by a second."""
-    now, splat = [0.0], vf.frame.frame.splat_particles
+    now, splat = [0.0], vf.frame.frame.splat_grid
 
     def slow(*arguments):
         now[0] += 1
         return splat(*arguments)
 
-    monkeypatch.setattr("volfluid.frame.frame.splat_particles", slow)
+    monkeypatch.setattr("volfluid.frame.frame.splat_grid", slow)
     monkeypatch.setattr(
         "volfluid.pipeline.clock.time", SimpleNamespace(perf_counter=lambda: now[0])
     )
@@ -128,3 +128,10 @@ def test_a_programs_own_method_keeps_the_name_surface():
     vf.register_method("surface", lambda frame, size: np.full((*size[::-1], 3), 0.25))
     frame = vf.Frame(vf.Particles([], spacing=0.1))
     assert (vf.render(frame, "surface", size=(4, 4)).color == 0.25).all()
+
+
+def test_a_method_that_wraps_raymarch_draws_under_a_sky_that_is_given_as_a_picture():
+    vf.register_method("mine", lambda frame, size: vf.render(frame, size=size))
+    frame = vf.Frame(vf.Particles([], spacing=0.02), studio([0, 0, 1]))
+    sky = {"environment.sky": torch.full((4, 8, 3), 0.25)}
+    assert vf.render(frame, "mine", size=SIZE, parameters=sky).color == pytest.approx(0.25)

@@ -10,7 +10,7 @@ import torch
 import volfluid as vf
 from tests.shapes import block, varied
 from volfluid.core.runtime.watching import watched_by
-from volfluid.renderers.irradiance import illumination
+from volfluid.renderers.integrators import photon_mapping
 from volfluid.renderers.methods import BUILT_IN
 from volfluid.renderers.renderer import Renderer
 
@@ -20,8 +20,8 @@ SIZE = 64, 36
 @pytest.fixture
 def passes(monkeypatch):
     """A list that grows with each pass of photons."""
-    calls, plain = [], illumination.trace_photons
-    monkeypatch.setattr(illumination, "trace_photons", lambda *a: calls.append(1) or plain(*a))
+    calls, plain = [], photon_mapping.trace_photons
+    monkeypatch.setattr(photon_mapping, "trace_photons", lambda *a: calls.append(1) or plain(*a))
     return calls
 
 
@@ -84,7 +84,7 @@ def test_only_the_last_of_many_frames_is_kept(dam):
 
 
 def test_a_watched_picture_is_the_same_and_can_be_given_up(dam, monkeypatch):
-    monkeypatch.setattr("volfluid.renderers.integrators.whitted._WATCHED_RAYS", 1001)
+    monkeypatch.setattr("volfluid.renderers.integrators.whitted.integrator._WATCHED_RAYS", 1001)
     watcher = mock.Mock(side_effect=[None] * 5 + [TimeoutError])
     with pytest.raises(TimeoutError), watched_by(watcher):
         vf.render(dam[20], size=(96, 54))

@@ -10,9 +10,9 @@ from volfluid.core.errors import InputError
 from volfluid.core.layers import FrameLayers
 from volfluid.core.mesh import Mesh
 from volfluid.core.particles import Particles, drifted, tensors_of
-from volfluid.core.snapshots import snapshot
-from volfluid.frame.surface import LiquidSurface
-from volfluid.solids.shapes import Array
+from volfluid.core.pytorch.snapshots import snapshot
+from volfluid.frame.surface import FrameSurface
+from volfluid.solids.transforms import Array
 from volfluid.volume.sparse_grid import SparseGrid
 
 NO_PARTICLES = "this frame holds a volume and no particles; use raymarch or scatter"
@@ -38,7 +38,7 @@ class FrameData(FrameLayers):
     number: int
     time: float
     device: torch.device
-    surface: LiquidSurface
+    surface: FrameSurface
     has_surface: bool
     ranges: dict[str, list[float]]
 
@@ -90,7 +90,7 @@ class FrameData(FrameLayers):
         surface = self.surface
         if liquid is not None and liquid.velocities is not None and surface.given is None:
             liquid = drifted(liquid, seconds)
-            surface = LiquidSurface(liquid, poses, time, surface.splatter)
+            surface = FrameSurface(liquid, poses, time, surface.splatter)
 
         return replace(
             self,

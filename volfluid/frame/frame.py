@@ -10,29 +10,30 @@ import torch
 from torch import Tensor
 
 from volfluid.core.errors import InputError
-from volfluid.core.host import own_torch_modes, wants_gradient
 from volfluid.core.layers import FrameLayers, SmokeLayer, SolidsLayer
 from volfluid.core.mesh import Mesh
 from volfluid.core.particles import Particles, Values, require_finite, require_spacing
-from volfluid.core.retained import RetainedGraph
-from volfluid.core.runtime import check_backend
-from volfluid.core.snapshots import Derived, snapshot
+from volfluid.core.pytorch.modes import own_torch_modes, wants_gradient
+from volfluid.core.pytorch.retained_graph import RetainedGraph
+from volfluid.core.pytorch.snapshots import Derived, snapshot
+from volfluid.core.runtime import Backend, check_backend
 from volfluid.frame.data import NO_PARTICLES, FrameData
-from volfluid.frame.surface import LiquidSurface, notice_mesh_has_no_gradient
-from volfluid.resolving.framing import Extent, extent_of, resolve_lone_frame
+from volfluid.frame.surface import FrameSurface, notice_mesh_has_no_gradient
+from volfluid.resolving import resolve, resolve_boundaries, resolve_surface
+from volfluid.resolving.framing import Extent, extent_of
+from volfluid.resolving.lone_frame import with_frame_defaults
+from volfluid.resolving.solids import scene_at, with_own_containers
 from volfluid.scene.axes import Axes, world_scene
-from volfluid.scene.defaults import is_resolved
 from volfluid.scene.loader import SceneLike, as_scene
 from volfluid.scene.mixing import own_materials
 from volfluid.scene.schema import Scene
-from volfluid.solids.containers import Sample, with_own_containers
-from volfluid.solids.mesh_sequences import scene_at
+from volfluid.solids.containers import LiquidSample
 from volfluid.solids.motion import scripted_poses
-from volfluid.solids.shapes import Array
-from volfluid.solvers.stepper import FrameStats
+from volfluid.solids.transforms import Array
+from volfluid.solvers.simulator import FrameStats
 from volfluid.volume.mixture import colors_at
 from volfluid.volume.sparse_grid import SparseGrid
-from volfluid.volume.splatting.splat import splat_particles
+from volfluid.volume.splatting.splat import splat_grid
 from volfluid.volume.volume import Volume, grid_of
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ class _Computed:
 
     liquid_state: object  # a snapshot of the particles or the volume
     splat_inputs: object  # and of all else that the surface depends on
-    surface: LiquidSurface
+    surface: FrameSurface
     volume: Volume | None = None
     mesh: "trimesh.Trimesh | None" = None
     mesh_scene: Scene | None = None  # whose materials colour the `mesh`
@@ -109,7 +110,7 @@ class Frame:
         self._scene = scene_at(world_scene(scene), number)
         self.poses = _checked_poses(poses, self._scene, time)
         if self._scene.solid and isinstance(liquid, Particles):
-            sample = Sample(self.particles.positions, number, time, self.poses)
+            sample = LiquidSample(self.particles.positions, number, time, self.poses)
             self._scene = with_own_containers(self._scene, sample)
 
         self.twists: Array | None = None
@@ -171,7 +172,7 @@ class Frame:
             )
         self._scene = scene_at(scene, self.number)
         if len(scene.solid) != len(self.poses):
-            self.poses = scripted_poses(self._scene, self.time)
+            self.poses = scripted_poses(resolve_boundaries(self._scene), self.time)
             self.twists = None
 
     @property
@@ -229,12 +230,12 @@ class Frame:
         )
 
     def with_scene(self, scene: Scene, *, afresh: bool = False) -> Self:
-        """Return this frame under another `scene`, which is in the world and has the same solids.
+        """Return this frame under another `scene`, which has the same solids and any axes.
 
         It shares what has been computed so far, as far as that still holds and unless `afresh`.
         """
         other = copy.copy(self)
-        other._scene = scene_at(scene, self.number)
+        other._scene = scene_at(world_scene(scene), self.number)
         other._computed = None if afresh else self._current()
         return other
 
@@ -256,9 +257,7 @@ class Frame:
 
         A scene that a run has resolved stays as it is. Otherwise they follow this frame alone.
         """
-        if is_resolved(self.scene):
-            return self.scene
-        return resolve_lone_frame(self.scene, self.extent(), aspect)
+        return with_frame_defaults(self.scene, self.extent, aspect)
 
     def _current_liquid(self) -> Particles | SparseGrid:
         """Return the liquid in the world, as the caller's tensors have it now."""
@@ -289,7 +288,7 @@ class Frame:
 
         splatter = functools.partial(_splat_in_scene, scene, self._backend)
         poses = np.array(self.poses)
-        surface = LiquidSurface(liquid, poses, self.time, splatter, self._given_surface)
+        surface = FrameSurface(liquid, poses, self.time, splatter, self._given_surface)
         self._computed = _Computed(liquid_state, splat_inputs, surface)
         return self._computed
 
@@ -299,8 +298,10 @@ class Frame:
         notice_mesh_has_no_gradient(data.volume)
         colors = None
         if own_materials(self.scene) and data.liquid:
-            scene = self.resolved_scene(aspect=1)
-            colors = colors_at(data.mesh.vertices, data.liquid, data.volume.channels, scene)
+            settings = resolve(self.resolved_scene(aspect=1))
+            channels = data.volume.channels
+            vertices = data.mesh.vertices
+            colors = colors_at(vertices, data.liquid, channels, settings.mixture, settings.spacing)
         return replace(data.mesh, colors=colors)
 
     def __copy__(self) -> Self:
@@ -320,9 +321,15 @@ class Frame:
 
 
 def _splat_in_scene(
-    scene: Scene, backend: Any, particles: Particles, poses: Array, time: float
+    scene: Scene, backend: Backend, particles: Particles, poses: Array, time: float
 ) -> SparseGrid:
-    return grid_of(splat_particles(particles, scene, poses, time, backend))
+    """Splat `particles` with the settings of a `scene`, whose look need not be known yet."""
+    spacing = scene.fluid.spacing
+    if spacing is None:
+        spacing = require_spacing(particles) if len(particles) else 1.0
+    surface = resolve_surface(scene)
+    boundaries = resolve_boundaries(scene)
+    return splat_grid(particles, spacing, surface, boundaries, poses, time, backend)
 
 
 def _in_the_world(particles: Particles, axes: Axes, spacing: float | None) -> Particles:
@@ -338,7 +345,7 @@ def _in_the_world(particles: Particles, axes: Axes, spacing: float | None) -> Pa
 def _checked_poses(given: Values | None, scene: Scene, time: float) -> Array:
     """Return the (S, 4, 4) poses that were given, or else those of the solids' keyframes."""
     if given is None:
-        return scripted_poses(scene, time)
+        return scripted_poses(resolve_boundaries(scene), time)
     if wants_gradient(given):
         raise InputError("poses: have no gradient; detach them")
     poses = np.asarray(given)

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 import torch
 
 from volfluid.core.errors import InputError
-from volfluid.core.host import own_torch_modes, wants_gradient
-from volfluid.core.particles import Particles, mapped, require_particles, tensors_of
-from volfluid.core.snapshots import Derived
+from volfluid.core.particles import Particles, map_tensors, require_particles, tensors_of
+from volfluid.core.pytorch.modes import own_torch_modes, wants_gradient
+from volfluid.core.pytorch.snapshots import Derived
 from volfluid.frame.frame import Frame
 from volfluid.frame.surface import mesh_or_notice, notice_mesh_has_no_gradient
 from volfluid.scene.loader import SceneLike, as_scene
@@ -27,7 +27,7 @@ def splat(
     loaded = as_scene(scene)
     if wants_gradient(*tensors_of(particles)):
         return Volume(Derived(_splat_alone, particles, loaded, backend))
-    return Volume(_splat_alone(mapped(particles, torch.Tensor.detach), loaded, backend))
+    return Volume(_splat_alone(map_tensors(particles, torch.Tensor.detach), loaded, backend))
 
 
 def _splat_alone(particles: Particles, scene: Scene, backend: str) -> SparseGrid:

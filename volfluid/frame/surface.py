@@ -8,12 +8,12 @@ from typing import Literal
 import torch
 
 from volfluid.core.errors import log
-from volfluid.core.host import notice_detached, own_torch_modes
 from volfluid.core.mesh import Mesh
 from volfluid.core.particles import RELATIVE_SIZE, Particles, sizes_of
-from volfluid.core.retained import RetainedGraph
+from volfluid.core.pytorch.modes import notice_detached, own_torch_modes
+from volfluid.core.pytorch.retained_graph import RetainedGraph
 from volfluid.meshing.marching_cubes import marching_cubes
-from volfluid.solids.shapes import Array
+from volfluid.solids.transforms import Array
 from volfluid.volume.sparse_grid import SparseGrid
 
 # Splats particles among the solids in their (S, 4, 4) poses, at a time in seconds.
@@ -21,7 +21,7 @@ Splatter = Callable[[Particles, Array, float], SparseGrid]
 
 
 @dataclass(eq=False)
-class LiquidSurface:
+class FrameSurface:
     """The surface of the liquid, or of the smoke, in one state of a frame.
 
     A `Frame` replaces it when one of these attributes would change, so what it holds is never

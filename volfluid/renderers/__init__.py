@@ -10,7 +10,7 @@ for _old, _new in {"registry": "api.registry", "pinhole": "api.camera"}.items():
     def _find(name: str, new: str = _new) -> object:
         if name.startswith("__"):
             raise AttributeError(name)
-        home = "cameras.view" if name == "Size" else new
+        home = {"Size": "cameras.view", "check_drawable": "api.checks"}.get(name, new)
         return getattr(importlib.import_module(f"{__name__}.{home}"), name)
 
     _module = types.ModuleType(f"{__name__}.{_old}")

@@ -1,12 +1,24 @@
-"""What a renderer keeps from frame to frame."""
+"""What a renderer keeps from frame to frame, and a frame prepared with its help."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
+import torch
 from torch import Tensor
 
+from volfluid.frame.data import FrameData
 from volfluid.renderers.caches import Memo
-from volfluid.renderers.irradiance.ambient import Ambient
+from volfluid.renderers.irradiance.final_gathering import Ambient
+from volfluid.renderers.lights.sky import SkyLight, make_sky, sky_key
+from volfluid.renderers.lights.sun import make_sun
 from volfluid.renderers.plates.loading import PlateCache
+from volfluid.renderers.prepared import PreparedFrame
+from volfluid.renderers.shapes.meshes import MeshCache
+from volfluid.scene.settings import EnvironmentSettings, Settings
+from volfluid.solids.glass import require_closed_glass
+
+_KEPT_SKIES = 4  # a comparison's variants may each have one
+_KEPT_VIEWS = 2  # the viewer goes back and forth between a coarse picture and a full one
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,11 +26,37 @@ class Assets:
     """The caches that serve a whole run. Each is bounded, and keyed by all that it depends on.
 
     Attributes:
+        skies: read or computed, and split into lamps and ambient light.
+        meshes: the BVHs of mesh solids.
         plates: the footage behind the liquid.
         dry_ambient: the ambient light with no liquid, which holds while no solid moves.
         centre_rays: the directions through the centres of a view's pixels.
     """
 
+    skies: Memo[SkyLight] = field(default_factory=lambda: Memo(_KEPT_SKIES))
+    meshes: MeshCache = field(default_factory=MeshCache)
     plates: PlateCache = field(default_factory=PlateCache)
     dry_ambient: Memo[Ambient] = field(default_factory=lambda: Memo(1))
-    centre_rays: Memo[Tensor] = field(default_factory=lambda: Memo(2))
+    centre_rays: Memo[Tensor] = field(default_factory=lambda: Memo(_KEPT_VIEWS))
+
+    def sky(self, environment: EnvironmentSettings, device: torch.device) -> SkyLight:
+        """Return the sky. It is made once, and again only if its file changes."""
+        key = sky_key(environment), device
+        return self.skies.get(key, lambda: make_sky(environment, device))
+
+
+def prepare_frame(
+    frame: FrameData, settings: Settings, picture_height: int, plate: Path | None, assets: Assets
+) -> PreparedFrame:
+    """Join a frame with its environment. Its geometry and its lighting follow on first use."""
+    require_closed_glass(settings.boundaries)
+    environment = settings.environment
+
+    floor = environment.floor
+    if plate is not None and floor is not None:  # it sheds the plate's colour on other things
+        reflectance = assets.plates.mean_reflectance(plate)
+        floor = replace(floor, colors=(reflectance,), contrast=0.0, fade=None)
+
+    sky = assets.sky(environment, frame.device)
+    sun = make_sun(environment)
+    return PreparedFrame(frame, settings, picture_height, sky, sun, floor, plate, assets.meshes)

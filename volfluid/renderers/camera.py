@@ -7,16 +7,11 @@ if MYPY:
     import volfluid.renderers.cameras.view
 
     View = volfluid.renderers.cameras.view.View
-    blur_radius = volfluid.renderers.cameras.view.blur_radius
     camera_at = volfluid.renderers.cameras.placement.camera_at
     camera_matrices = volfluid.renderers.cameras.placement.camera_matrices
     camera_view = volfluid.renderers.cameras.placement.camera_view
     held_still = volfluid.renderers.cameras.placement.held_still
     intrinsics = volfluid.renderers.cameras.view.intrinsics
-    lens_ray = volfluid.renderers.cameras.view.lens_ray
-    make_view = volfluid.renderers.cameras.view.make_view
-    pixel_ray = volfluid.renderers.cameras.view.pixel_ray
-    project = volfluid.renderers.cameras.view.project
     to_world = volfluid.renderers.cameras.view.to_world
 else:
 
@@ -25,16 +20,11 @@ else:
 
         moved = {
             "View": ("volfluid.renderers.cameras.view", "View"),
-            "blur_radius": ("volfluid.renderers.cameras.view", "blur_radius"),
             "camera_at": ("volfluid.renderers.cameras.placement", "camera_at"),
             "camera_matrices": ("volfluid.renderers.cameras.placement", "camera_matrices"),
             "camera_view": ("volfluid.renderers.cameras.placement", "camera_view"),
             "held_still": ("volfluid.renderers.cameras.placement", "held_still"),
             "intrinsics": ("volfluid.renderers.cameras.view", "intrinsics"),
-            "lens_ray": ("volfluid.renderers.cameras.view", "lens_ray"),
-            "make_view": ("volfluid.renderers.cameras.view", "make_view"),
-            "pixel_ray": ("volfluid.renderers.cameras.view", "pixel_ray"),
-            "project": ("volfluid.renderers.cameras.view", "project"),
             "to_world": ("volfluid.renderers.cameras.view", "to_world"),
         }
         if name not in moved:

@@ -3,27 +3,24 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.transfer import to_device
+from volfluid.core.pytorch.transfer import to_device
 from volfluid.frame import Frame
-from volfluid.renderers.assets import Assets
+from volfluid.renderers.assets import Assets, prepare_frame
 from volfluid.renderers.cameras.placement import camera_view
 from volfluid.renderers.cameras.shutter import ShutterInterval
 from volfluid.renderers.cameras.view import Size, View
 from volfluid.renderers.image import ColorBar, Image
 from volfluid.renderers.irradiance.maps import Lighting
-from volfluid.renderers.lights.lights import exposure_of, light_on_floor
+from volfluid.renderers.lights.metering import exposure_stops
 from volfluid.renderers.plates.projection import Plate
 from volfluid.renderers.prepared import PreparedFrame
-from volfluid.resolving import resolve
-from volfluid.scene.environments import mean_reflectance
-from volfluid.scene.look import Floor
-from volfluid.scene.schema import Scene, shutter_time
-from volfluid.solids.motion import poses_after
+from volfluid.scene.settings import Settings
 
 COUNTS = "thickness", "bounces", "steps"  # the debug views that need a method's own counts
 _DARKEST_PLATE = 1e-4  # a plate is traced with at least this, so that a shadow on black can be told
@@ -36,7 +33,7 @@ class RawImage(Image):
     Attributes:
         counts: each of the `COUNTS` that the method has, per pixel.
         color_bar: the scale to show, if its colours stand for values.
-        is_exposed: whether it has its motion blur and its depth of field already.
+        is_blurred: whether it has its motion blur and its depth of field already.
         supersampled: each set of pixels that got further rays, and how many.
         light: the lighting that its floor was drawn with.
         coverage: (H, W), the share of its samples on the liquid or a solid.
@@ -44,7 +41,7 @@ class RawImage(Image):
 
     counts: dict[str, Tensor] = field(default_factory=dict)
     color_bar: ColorBar | None = None
-    is_exposed: bool = False
+    is_blurred: bool = False
     supersampled: list[tuple[Tensor, int]] = field(default_factory=list)
     light: Lighting | None = None
     coverage: Tensor | None = None
@@ -59,7 +56,7 @@ class RenderContext:
 
     Attributes:
         prepared: the frame, with what all its views share.
-        scene: its scene, or one that differs from that in `[camera]` and `[render]` alone.
+        settings: the frame's, or ones that differ from those in `camera` and `render` alone.
         size: the picture's width and height.
         assets: the renderer's caches for the whole run.
         public_frame: returns the `vf.Frame` that a user's own method is to draw.
@@ -68,50 +65,62 @@ class RenderContext:
         eye: its position, as a (1, 3) tensor.
         exposure: in stops.
         plate: its (H, W, 3) radiance before the exposure, or None.
-        traced_plate: the plate as rays see it, which is never quite black; or None.
         sky: the frame's, with any plate projected in front of it.
     """
 
     def __init__(
         self,
         prepared: PreparedFrame,
+        settings: Settings,
         size: Size,
-        scene: Scene,
-        assets: Assets = Assets(),  # noqa: B008 TEMPORARY
-        public_frame: Callable[[], Frame] = Frame,  # type: ignore[assignment]  # TEMPORARY
+        assets: Assets,
+        public_frame: Callable[[], Frame],
         *,
         has_layers: bool = False,
     ) -> None:
         self.prepared = prepared
-        self.scene = scene  # TEMPORARY
-        self.settings = prepared.settings if scene is prepared.scene else resolve(scene)
+        self.settings = settings
         self.size = size
         self.assets = assets
         self.public_frame = public_frame
         self.has_layers = has_layers
+        self.scene: Any = None  # TEMPORARY
 
         self.view = self.view_after(0.0)
         self.eye = prepared.tensor([self.view.position])
-        self.exposure = exposure_of(scene, prepared.device)
+        self.exposure = exposure_stops(settings.render.exposure, settings.environment, prepared.sky)
 
         self.sky = prepared.sky
         self.plate: Tensor | None = None
-        self.traced_plate: Tensor | None = None
-        if prepared.plate and scene.render.view == "color":
+        if prepared.plate is not None and settings.render.view == "color":
             fitted = to_device(assets.plates.fitted(prepared.plate, size), prepared.device)
             self.plate = fitted / 2**self.exposure
-            self.traced_plate = self.plate.clamp_min(_DARKEST_PLATE / 2**self.exposure)
-            sharp = replace(self.sky.sharp, plate=self._projected(self.traced_plate))
+            sharp = replace(self.sky.sharp, plate=self._projected(self.as_traced(self.plate)))
             self.sky = self.sky._replace(sharp=sharp)
+
+    def as_traced(self, plate: Tensor) -> Tensor:
+        """Return a plate as rays see it, which is never quite black."""
+        return plate.clamp_min(_DARKEST_PLATE / 2**self.exposure)
 
     def _projected(self, texels: Tensor) -> Plate:
         """Return a plate as kernels read it."""
         floor = self.prepared.floor
-        floor_radiance = light_on_floor(self.scene, self.prepared.device)
-        if isinstance(floor, Floor):
-            floor_radiance = floor_radiance * mean_reflectance(floor) / np.pi
+        floor_radiance = self.prepared.floor_irradiance
+        if floor is not None:
+            floor_radiance = floor_radiance * floor.mean_reflectance / np.pi
         gain = 1 / floor_radiance.clip(1e-12)
         return Plate(texels.view(-1), self.view, tuple(gain))
+
+    @property
+    def has_blur(self) -> bool:
+        """Whether the camera has motion blur or depth of field."""
+        camera = self.settings.camera
+        return bool(camera.shutter or camera.aperture)
+
+    @property
+    def height_in_view(self) -> float:
+        """The metres that the picture's height spans, at the point that is looked at."""
+        return self.prepared.pixel * self.view.height * self.prepared.spacing
 
     def view_after(self, seconds: float) -> View:
         """Return the camera's view some `seconds` after the frame's own time."""
@@ -121,7 +130,7 @@ class RenderContext:
     @functools.cached_property
     def shutter(self) -> ShutterInterval | None:
         """How the camera moves while the shutter is open, or None if that takes no time."""
-        seconds = shutter_time(self.scene)
+        seconds = self.settings.shutter_time
         if not seconds:
             return None
         opening = self.view_after(-0.5 * seconds)
@@ -133,12 +142,13 @@ class RenderContext:
         if self.shutter is None:
             return self
         seconds = (share - 0.5) * self.shutter.seconds
-        frame = self.prepared.frame
-        scene = self.prepared.scene
-        poses = poses_after(scene, frame.solids.poses, frame.solids.twists, frame.time, seconds)
-        later = frame.extrapolated(seconds, poses)
-        prepared = PreparedFrame(later, scene, self.size, self.prepared.plate, self.assets.plates)
-        return RenderContext(prepared, self.size, self.scene, self.assets, self.public_frame)
+        now = self.prepared
+        frame = now.frame.extrapolated(seconds, now.poses_after(seconds))
+        then = prepare_frame(frame, now.settings, self.view.height, now.plate, self.assets)
+        context = RenderContext(then, self.settings, self.size, self.assets, self.public_frame)
+        then.scene = now.scene  # TEMPORARY
+        context.scene = self.scene  # TEMPORARY
+        return context
 
     @functools.cached_property
     def submerged(self) -> bool:

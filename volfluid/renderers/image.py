@@ -2,7 +2,7 @@
 
 import functools
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,9 +13,9 @@ import torch
 from numpy.typing import DTypeLike, NDArray
 from torch import Tensor
 
-from volfluid.core.display import radiance_shown_as, tone_map
+from volfluid.core.color.tone_mapping import radiance_shown_as, tone_map
 from volfluid.core.errors import InputError
-from volfluid.core.host import own_torch_modes
+from volfluid.core.pytorch.modes import own_torch_modes
 from volfluid.formats.images import (
     LINEAR_SUFFIXES,
     read_exr,
@@ -26,12 +26,17 @@ from volfluid.formats.images import (
     write_picture,
 )
 
-_COLOR, _NORMAL = ("R", "G", "B"), ("normal.X", "normal.Y", "normal.Z")
+DISPLAY_GAMMA = 2.2  # the power law that stands in for sRGB's curve, where colours are made up
+_LEAST_ALPHA = 1e-4  # that a premultiplied colour is divided by
+
+# The channels of an EXR file.
+_COLOR = "R", "G", "B"
+_NORMAL = "normal.X", "normal.Y", "normal.Z"
 # Compositors take a bare Z for the scene's depth along the camera's axis, so `Image.depth` has a
 # channel of its own. Files that lack that channel are from releases that stored it as Z.
 _SCENE_DEPTH = "Z"
 _LIQUID_DISTANCE = "distance"
-# Each of `Image.layers` as the channels of an EXR file.
+# Those of each of `Image.layers`.
 _LAYERS = {
     "foreground": tuple(f"foreground.{part}" for part in "RGBA"),
     "whitewater": tuple(f"whitewater.{part}" for part in "RGBA"),
@@ -41,6 +46,10 @@ _LAYERS = {
     "backward": ("backward.u", "backward.v"),
     "id": ("IndexOB.X",),
 }
+_BLENDER_VECTOR = "Vector.X", "Vector.Y", "Vector.Z", "Vector.W"
+_RADIANCES = {*_COLOR, *_LAYERS["foreground"][:3], *_LAYERS["whitewater"][:3]}
+
+_Planes = dict[str, Tensor]  # each (H, W), by the name of its channel
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,13 +77,15 @@ class Image:
         if self.alpha is None:
             return tone_map(self.color, self.exposure, is_filmic=self.is_filmic)
         alpha = self.alpha[..., None]
-        straight = self.color / alpha.clamp_min(1e-4)
+        straight = self.color / alpha.clamp_min(_LEAST_ALPHA)
         return torch.cat([tone_map(straight, self.exposure, is_filmic=self.is_filmic), alpha], 2)
 
     def srgb(self) -> NDArray[np.uint8]:
         """Return the picture as it is shown: (H, W, 3) uint8, tone-mapped and laid over black."""
         shown = self._shown()
-        return to_bytes(shown if self.alpha is None else shown[..., :3] * shown[..., 3:])
+        if self.alpha is not None:
+            shown = shown[..., :3] * shown[..., 3:]
+        return to_bytes(shown)
 
     def __array__(
         self, dtype: DTypeLike | None = None, copy: bool | None = None
@@ -94,7 +105,7 @@ class Image:
         if path.suffix.lower() == ".png":
             write_picture(path, to_bytes(self._shown()))
         elif path.suffix.lower() == ".exr":
-            _write_linear(self, path)
+            _save_exr(self, path)
         else:
             raise InputError(f"{path}: an image is saved as .png or .exr; change the suffix")
 
@@ -102,17 +113,14 @@ class Image:
     @own_torch_modes()
     def load(cls, path: str | Path) -> "Image":
         """Read what `save` wrote. An 8-bit picture gives the colours that are shown as it is."""
-        if not (path := Path(path)).is_file():
+        path = Path(path)
+        if not path.is_file():
             raise InputError(f"{path}: no such image file; check the path")
-        if path.suffix.lower() == ".exr" and (image := load_image(path)):
-            return image
-        if path.suffix.lower() in LINEAR_SUFFIXES:
-            return plain_image(torch.from_numpy(read_linear(path)))
-        shown = torch.from_numpy(read_picture(path, alpha=True)) / 255
-        color, alpha = radiance_shown_as(shown[..., :3], 0.0), shown[..., 3]
-        if alpha.min() == 1:
-            return plain_image(color)
-        return replace(plain_image(color * alpha[..., None]), alpha=alpha)
+        suffix = path.suffix.lower()
+        if suffix not in LINEAR_SUFFIXES:
+            return _load_srgb(path)
+        own = load_image(path) if suffix == ".exr" else None
+        return own or plain_image(torch.from_numpy(read_linear(path)))
 
     def __repr__(self) -> str:
         return f"Image({self.color.shape[1]}x{self.color.shape[0]}, device={self.color.device})"
@@ -127,6 +135,76 @@ class ColorBar(NamedTuple):
     start: float = 0.0  # where on the ramp `low` lies
 
 
+def rounded_end(value: float) -> float:
+    """Round an end of a colour bar to two digits."""
+    return float(f"{value:.2g}")
+
+
+def plain_image(color: Tensor) -> Image:
+    """Return an image of linear `color` alone."""
+    mask = color.new_zeros(color.shape[:2])
+    depth = torch.full_like(mask, torch.inf)
+    return Image(color, mask, torch.zeros_like(color), depth, has_geometry=False)
+
+
+def opacity_of(image: Image) -> Tensor:
+    """Return the (H, W) alpha, which is 1 throughout for an image that has none."""
+    return torch.ones_like(image.mask) if image.alpha is None else image.alpha
+
+
+def _load_srgb(path: Path) -> Image:
+    """Read an 8-bit picture, as the radiance that the tone map shows as that picture."""
+    shown = torch.from_numpy(read_picture(path, alpha=True)) / 255
+    color = radiance_shown_as(shown[..., :3], 0.0)
+    alpha = shown[..., 3]
+    if alpha.min() == 1:
+        return plain_image(color)
+    return replace(plain_image(color * alpha[..., None]), alpha=alpha)
+
+
+@own_torch_modes()
+@torch.no_grad()
+def _save_exr(image: Image, path: Path) -> None:
+    """Write an EXR file. Over a plate the exposure is applied, to match the plate's own file."""
+    applied_stops = 0.0 if image.is_filmic else image.exposure
+    planes = _planes_of(image)
+    for name in _RADIANCES & planes.keys():
+        planes[name] = planes[name] * 2**applied_stops
+
+    header = {"exposure": image.exposure - applied_stops, "pixelAspectRatio": image.pixel_aspect}
+    if image.noise is not None:
+        header["noise"] = image.noise
+    if not image.is_filmic:
+        header["filmic"] = 0
+    write_exr(path, {name: plane.detach().cpu().numpy() for name, plane in planes.items()}, header)
+
+
+def _planes_of(image: Image) -> _Planes:
+    """Return all the channels of an image's EXR file."""
+
+    def split(channels: Sequence[str], values: Tensor) -> _Planes:
+        parts = values.view(*image.mask.shape, len(channels)).unbind(2)
+        return dict(zip(channels, parts, strict=True))
+
+    planes = dict(zip(_COLOR, image.color.unbind(2), strict=True))
+    planes["A"] = opacity_of(image)
+    if image.has_geometry:
+        planes |= zip(_NORMAL, image.normal.unbind(2), strict=True)
+        planes[_LIQUID_DISTANCE] = image.depth
+        planes["mask"] = image.mask
+
+    scene_depth = _scene_depth(image)
+    if scene_depth is not None:
+        planes[_SCENE_DEPTH] = scene_depth
+
+    for name, layer in image.layers.items():
+        planes |= split(_LAYERS[name], layer)
+    if "forward" in image.layers:  # once more, as Blender's Vector Blur takes them
+        vectors = torch.cat([image.layers["backward"], -image.layers["forward"]], 2)
+        planes |= split(_BLENDER_VECTOR, vectors)
+    return planes
+
+
 def _scene_depth(image: Image) -> Tensor | None:
     """Return the whole scene's depth along the camera's axis, if it is known."""
     if "depth" in image.layers:
@@ -137,62 +215,38 @@ def _scene_depth(image: Image) -> Tensor | None:
     return depth if depth.shape == image.mask.shape else None  # a program may have cropped it
 
 
-@own_torch_modes()
-@torch.no_grad()
-def _write_linear(image: Image, path: Path) -> None:
-    """Over a plate the exposure is applied, so that the layers match the plate's own file."""
-    stops = 0.0 if image.is_filmic else image.exposure
-    alpha = torch.ones_like(image.mask) if image.alpha is None else image.alpha
-    planes = dict(zip(_COLOR, image.color.unbind(2), strict=True), A=alpha)
-    if image.has_geometry:
-        planes |= zip(_NORMAL, image.normal.unbind(2), strict=True)
-        planes |= {_LIQUID_DISTANCE: image.depth, "mask": image.mask}
-    if (depth := _scene_depth(image)) is not None:
-        planes[_SCENE_DEPTH] = depth
-    for name, layer in image.layers.items():
-        planes |= zip(_LAYERS[name], layer.view(*alpha.shape, -1).unbind(2), strict=True)
-    if "forward" in image.layers:  # as Blender's Vector Blur takes them
-        speed = torch.cat([image.layers["backward"], -image.layers["forward"]], 2)
-        planes |= zip((f"Vector.{part}" for part in "XYZW"), speed.unbind(2), strict=True)
-    for name in {*_COLOR, *_LAYERS["foreground"][:3], *_LAYERS["whitewater"][:3]} & planes.keys():
-        planes[name] = planes[name] * 2**stops
-    header: dict[str, float] = {"exposure": image.exposure - stops}
-    header["pixelAspectRatio"] = image.pixel_aspect
-    header |= {} if image.noise is None else {"noise": image.noise}
-    header |= {} if image.is_filmic else {"filmic": 0}
-    write_exr(path, {name: plane.detach().cpu().numpy() for name, plane in planes.items()}, header)
-
-
-def plain_image(color: Tensor) -> Image:
-    """Return an image of linear `color` alone."""
-    zero = torch.zeros_like(color)
-    return Image(color, zero[..., 0].clone(), zero, zero[..., 0] + torch.inf, has_geometry=False)
-
-
 def load_image(path: Path) -> Image | None:
     """Return the image that `Image.save` wrote as EXR, or None if another program wrote it."""
     arrays, header = read_exr(path)
     planes = {name: torch.from_numpy(plane) for name, plane in arrays.items()}
-    if _LIQUID_DISTANCE not in planes and {*_NORMAL, _SCENE_DEPTH, "mask"} <= planes.keys():
+
+    def has(*channels: str) -> bool:
+        return all(channel in planes for channel in channels)
+
+    def stacked(channels: Sequence[str]) -> Tensor:
+        return torch.stack([planes[channel] for channel in channels], 2).squeeze(2)
+
+    if not has(_LIQUID_DISTANCE) and has(*_NORMAL, "mask", _SCENE_DEPTH):  # an earlier release's
         planes[_LIQUID_DISTANCE] = planes.pop(_SCENE_DEPTH)
-    has_geometry = {*_NORMAL, _LIQUID_DISTANCE, "mask"} <= planes.keys()
-    if not (set(_COLOR) <= planes.keys() and (has_geometry or "exposure" in header)):
+    has_geometry = has(*_NORMAL, "mask", _LIQUID_DISTANCE)
+    if not (has(*_COLOR) and (has_geometry or "exposure" in header)):
         return None
-    image = plain_image(torch.stack([planes[name] for name in _COLOR], 2))
+
     if has_geometry:
-        normal = torch.stack([planes[name] for name in _NORMAL], 2)
-        image = Image(image.color, planes["mask"], normal, planes[_LIQUID_DISTANCE])
-    if _SCENE_DEPTH in planes:
-        image = replace(
-            image, find_scene_depth=functools.partial(torch.clone, planes[_SCENE_DEPTH])
-        )
-    image = replace(image, pixel_aspect=header["pixelAspectRatio"])
-    alpha = planes["A"] if "A" in planes and planes["A"].min() < 1 else None
-    exposure, noise = header.get("exposure", 0.0), header.get("noise")
-    layers = {
-        name: torch.stack([planes[one] for one in channels], 2).squeeze(2)
-        for name, channels in _LAYERS.items()
-        if set(channels) <= planes.keys()
-    }
-    image = replace(image, is_filmic=bool(header.get("filmic", 1)), layers=layers)
-    return replace(image, exposure=exposure, noise=noise, alpha=alpha)
+        image = Image(stacked(_COLOR), planes["mask"], stacked(_NORMAL), planes[_LIQUID_DISTANCE])
+    else:
+        image = plain_image(stacked(_COLOR))
+    if has(_SCENE_DEPTH):
+        find_depth = functools.partial(torch.clone, planes[_SCENE_DEPTH])
+        image = replace(image, find_scene_depth=find_depth)
+
+    is_transparent = has("A") and planes["A"].min() < 1
+    return replace(
+        image,
+        exposure=header.get("exposure", 0.0),
+        noise=header.get("noise"),
+        alpha=planes["A"] if is_transparent else None,
+        is_filmic=bool(header.get("filmic", 1)),
+        layers={name: stacked(channels) for name, channels in _LAYERS.items() if has(*channels)},
+        pixel_aspect=header["pixelAspectRatio"],
+    )

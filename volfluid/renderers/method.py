@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from volfluid.core.particles import Particles
 from volfluid.renderers.context import RawImage, RenderContext
-from volfluid.scene.schema import Scene
+from volfluid.scene.settings import Settings
 
 # For `Method.reads`: the keys of a method that traces rays through the liquid's surface.
 TRACED_LIQUID = "surface", "material", "render.bounces"
@@ -28,8 +28,8 @@ class Method(NamedTuple):
         refracts: whether it shows the liquid by refraction alone, and so cannot draw smoke.
         traces_whitewater: whether it draws whitewater where that is reflected and refracted.
         has_gradients: whether `gradients` can replay its picture of a volume.
-        check: raises if this machine cannot run the method.
-        check_scene: raises if it cannot draw this run, before anything is simulated.
+        check_machine: raises if this machine cannot run the method.
+        check_run: raises if it cannot draw this run, before anything is simulated.
         version: raise it when the method's pictures change, and stored ones are drawn again.
     """
 
@@ -39,6 +39,6 @@ class Method(NamedTuple):
     refracts: bool = False
     traces_whitewater: bool = False
     has_gradients: bool = False
-    check: Callable[[], object] = _accept
-    check_scene: Callable[[Scene, ParticleSample], object] = _accept
+    check_machine: Callable[[], object] = _accept
+    check_run: Callable[[Settings, ParticleSample], object] = _accept
     version: int = 1

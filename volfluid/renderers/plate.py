@@ -5,12 +5,8 @@ MYPY = False
 if MYPY:
     import volfluid.renderers.api.plates
     import volfluid.renderers.plates.loading
-    import volfluid.renderers.plates.projection
 
-    Plate = volfluid.renderers.plates.projection.Plate
     default_size = volfluid.renderers.api.plates.default_size
-    no_plate = volfluid.renderers.plates.projection.no_plate
-    plate_at = volfluid.renderers.plates.projection.plate_at
     plates_of = volfluid.renderers.api.plates.plates_of
     read_plate = volfluid.renderers.plates.loading.read_plate
     with_numbered_plates = volfluid.renderers.api.plates.with_numbered_plates
@@ -20,10 +16,7 @@ else:
         import importlib
 
         moved = {
-            "Plate": ("volfluid.renderers.plates.projection", "Plate"),
             "default_size": ("volfluid.renderers.api.plates", "default_size"),
-            "no_plate": ("volfluid.renderers.plates.projection", "no_plate"),
-            "plate_at": ("volfluid.renderers.plates.projection", "plate_at"),
             "plates_of": ("volfluid.renderers.api.plates", "plates_of"),
             "read_plate": ("volfluid.renderers.plates.loading", "read_plate"),
             "with_numbered_plates": ("volfluid.renderers.api.plates", "with_numbered_plates"),

@@ -2,250 +2,364 @@
 
 import functools
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from volfluid.core.maths.bounds import bulk_bounds, enclosing
 from volfluid.core.mesh import Mesh
 from volfluid.core.neighbours.interpolation import interpolate
 from volfluid.core.particles import Particles, sizes_of
+from volfluid.core.pytorch.transfer import constant, to_device, upload
 from volfluid.core.runtime import floats
-from volfluid.core.transfer import constant, to_device, to_host, upload
+from volfluid.core.statistics.bounds import bulk_bounds, enclosing
 from volfluid.frame.data import FrameData
-from volfluid.renderers.bsdfs.materials import make_materials
 from volfluid.renderers.cameras.view import focal_length
-from volfluid.renderers.features import EXTRAS, MARCHED, MESHES, TRIANGLES
-from volfluid.renderers.lights.sky import load_sky
-from volfluid.renderers.lights.sun import sun_of
-from volfluid.renderers.media.dense_grid import grid_over
-from volfluid.renderers.media.mixture import Mixture, albedo_table, mixture_grid, stand_in
-from volfluid.renderers.media.turbidity import Turbidity, turbidity_of
-from volfluid.renderers.plates.loading import PlateCache
-from volfluid.renderers.shapes.geometry import is_glass, make_geometry
-from volfluid.renderers.shapes.intersect import Traceable, World
+from volfluid.renderers.features import Features
+from volfluid.renderers.lights.directional import DirectionalLight
+from volfluid.renderers.lights.metering import floor_irradiance
+from volfluid.renderers.lights.sky import SkyLight
+from volfluid.renderers.media.turbidity import Turbidity
+from volfluid.renderers.shapes.geometry import SceneGeometry, build_geometry
+from volfluid.renderers.shapes.instances import Instances, is_glass, make_instances
+from volfluid.renderers.shapes.meshes import MeshCache
 from volfluid.renderers.shapes.surface import (
+    LiquidSurface,
     marched_surface,
     no_surface,
     triangle_surface,
     within_walls,
 )
-from volfluid.resolving import resolve
-from volfluid.scene.look import Floor
-from volfluid.scene.materials import Material
-from volfluid.scene.physics import is_shiny
-from volfluid.scene.schema import Scene
-from volfluid.solids.debris import Debris, debris_of
-from volfluid.solids.glass import as_glass, glass_tank, require_closed_glass
-from volfluid.solids.obstacles import Obstacles
-from volfluid.solids.shapes import Array
+from volfluid.renderers.world.assembly import (
+    LiquidOptics,
+    mixed_optics,
+    specular_features,
+    traced_features,
+    uniform_optics,
+)
+from volfluid.renderers.world.materials import material_tables
+from volfluid.renderers.world.traceable import Traceable, World
+from volfluid.scene.settings import FloorSettings, MaterialSettings, Settings, SolidSettings
+from volfluid.solids.dissolving import PaintedTriangles, dissolve_triangles
+from volfluid.solids.glass import as_glass, glass_tank
+from volfluid.solids.motion import poses_after
+from volfluid.solids.obstacles import Obstacle, Obstacles
+from volfluid.solids.transforms import Array
 from volfluid.volume.channels import Channels
-from volfluid.volume.mixture import mixed_coefficients, shares_of
+from volfluid.volume.mixture import shares_of
 
-T = TypeVar("T")
+Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
-_MIXTURE_CELL, _MIXTURE_NODES = 0.75, 4_000_000
+
+_LIQUID_MARGIN = 1.5  # spacings: how far the surface may lie beyond the particles' centres
 
 
+@dataclass(eq=False)
 class PreparedFrame:
-    """A frame's geometry and materials, in particle spacings about the point that is looked at.
+    """A frame in rendering space: in particle spacings, about the point that is looked at.
 
-    Its BVHs and its lighting are computed on first use, and then serve every view. Their detail
-    suits a picture of `size` from the scene's own camera.
+    Each part of its world, and its lighting, is built on first use and then serves every view.
+    `prepare_frame` makes one.
 
     Attributes:
-        scene: the frame's scene, with nothing left open.
-        pixel: the width of a pixel at the point that is looked at.
+        frame: what is drawn, in metres in the world.
+        settings: how it is drawn.
+        picture_height: in pixels. The lighting's detail suits such a picture by `settings.camera`.
+        sky: the environment's sky.
+        sun: its sun, which may be dark.
+        floor: its floor, which under a plate has that one's colour; or None.
         plate: the frame's file, if the background is a plate.
-        floor: the scene's, which under a plate has that one's colour.
-        solids: the visible ones, and then a glass tank.
-        solid_bounds: (2, 3) around each of them, and around any debris.
-        without_liquid: the world with the floor, the solids and the debris alone. All are
-            diffuse there, and glass is left out.
-        shares: (N, K) of the materials, if the liquid is a mixture.
-        material: the liquid's, which for a mixture is the mean.
-        has_finishes: whether any solid is of glass, metal or plastic.
-        surface_kind: MARCHED, or TRIANGLES if the frame was given a mesh as its surface.
-        cache: the results of `cached`.
+        meshes: the renderer's cache of the solids' BVHs.
+        derived: the results of the functions that are marked `per_frame`.
     """
 
-    def __init__(
-        self,
-        frame: FrameData,
-        scene: Scene,
-        size: tuple[int, int],
-        plate: Path | None,
-        plates: PlateCache,
-    ) -> None:
-        self.frame = frame
-        self.device = frame.device
-        self.scene = scene  # TEMPORARY
-        self.settings = resolve(scene)
-        self.sky = load_sky(scene.environment, self.device)
-        self.sun = sun_of(scene)
-        assert scene.fluid.spacing is not None
-        self.spacing = scene.fluid.spacing
-        self.origin: Array = np.array(scene.camera.look_at)
-        # From the camera's own pose and not its keyframes, so that it is the same in every frame.
-        distance = float(np.linalg.norm(self.local(np.array(scene.camera.position))))
-        self.pixel = distance / focal_length(scene.camera.fov, size[1])
-        self.plate = plate
-        self.floor = scene.environment.floor
-        if self.plate and isinstance(self.floor, Floor):
-            plain = {
-                "colors": (plates.mean_reflectance(self.plate),),
-                "contrast": 0.0,
-                "fade": None,
-            }
-            self.floor = self.floor.model_copy(update=plain)
-        self.has_floor = self.floor != "none"
-        self.surface_kind = TRIANGLES if isinstance(frame.surface.given, Mesh) else MARCHED
-        self.cache: dict[Hashable, Any] = {}
+    frame: FrameData
+    settings: Settings
+    picture_height: int
+    sky: SkyLight
+    sun: DirectionalLight
+    floor: FloorSettings | None
+    plate: Path | None
+    meshes: MeshCache
+    scene: Any = None  # TEMPORARY
+    derived: dict[Hashable, object] = field(default_factory=dict, init=False)
+    _worlds: dict[Features, Traceable] = field(default_factory=dict, init=False)
 
-        obstacles = Obstacles.of(scene, self.spacing, self.origin).posed(frame.solids.poses)
-        placed = obstacles.with_tank_at(scene.tank, frame.time)
-        self._upright_tank = placed.tank if scene.tank and placed.tank_pose is None else None
-        self.solids = [solid for solid in obstacles.solids if solid.solid.visible]
-        self.solid_bounds = [
-            self.local(solid.geometry.bounds(pose))
-            for solid, pose in zip(obstacles.solids, frame.solids.poses, strict=True)
-            if solid.solid.visible
-        ]
-        require_closed_glass(scene)
-        if tank := glass_tank(scene, frame.time):
-            self.solids.append(as_glass(tank, self.spacing, self.origin))
-            self.solid_bounds.append(self.local(tank.bounds()))
-        self.has_finishes = any(is_shiny(solid.solid) for solid in self.solids)
-        self.opaque_solids = [solid for solid in self.solids if not is_glass(solid)]
-        debris = debris_of(scene, frame.time, frame.cubes)
-        if debris is not None:
-            debris = debris._replace(corners=self.local_points(debris.corners))
-            self.solid_bounds.append(bulk_bounds(debris.corners.view(-1, 3)))
-            debris = Debris(*(to_device(part, self.device) for part in debris))
-        self.geometry = make_geometry(
-            self.solids, debris, self.floor, self.spacing, self.origin, self.device
-        )
-        self.shares = shares_of(frame.liquid, scene) if scene.material.has_surface else None
-        self.material = scene.material if self.shares is None else self._mean_material(self.shares)
-        materials = make_materials(
-            self.floor, self.material, [one.solid for one in self.solids], self.spacing, self.device
-        )
-        if self.shares is not None:
-            materials.mixture = self._mixture(self.shares)
-        meshes = debris is not None or any(solid.grid is not None for solid in self.solids)
-        world = World(self.geometry, no_surface(self.device), materials)
-        self.without_liquid = Traceable(
-            world, MESHES * bool(meshes or self.has_finishes or self.plate)
-        )
-
-    def _mean_material(self, shares: Tensor) -> Material:
-        means = to_host(*mixed_coefficients(shares.mean(0, keepdim=True), self.scene))
-        absorption, scattering = (tuple((one[0] / self.spacing).tolist()) for one in means)
-        update = {"absorption": absorption, "scattering": scattering}
-        return self.scene.material.model_copy(update=update)
-
-    def _mixture(self, shares: Tensor) -> Mixture:
-        assert self.liquid_bounds is not None
-        cell, x = max(_MIXTURE_CELL, self.pixel), self.local_points(self.frame.particles.positions)
-        grid = grid_over(self.liquid_bounds, cell, _MIXTURE_NODES, self.device)
-        albedos = albedo_table(self.material.anisotropy, self.material.ior or 1.0)
-        albedos = albedos / (self.turbidity.albedo[0] if self.turbidity else 1.0)
-        return Mixture(mixture_grid(grid, x, shares, self.scene), self.tensor(albedos))
-
-    def cached(self, key: Hashable, make: Callable[[], T]) -> T:
-        """Return what `make` returns. It is called only once for each `key`."""
-        if key not in self.cache:
-            self.cache[key] = make()
-        return cast(T, self.cache[key])
-
-    def with_liquid(self, kind: int) -> Traceable:
-        """Return the world with the liquid's surface in it, which is MARCHED or TRIANGLES."""
-
-        def build() -> Traceable:
-            place, (world, shapes) = (self.spacing, self.origin), self.without_liquid
-            if kind == MARCHED:
-                surface = marched_surface(self.frame.volume, *place, self.scene.render.step)
-            else:
-                surface = triangle_surface(self.frame.mesh, *place)
-            tank = self._upright_tank
-            if tank is not None and self.frame.liquid and not self.frame.surface.given:
-                voxel = 1 / self.scene.surface.cells_per_spacing
-                surface = within_walls(surface, tank, voxel)
-            is_rich = self.has_finishes or self.turbidity or self.frame.whitewater
-            shapes |= EXTRAS * bool(is_rich or self.shares is not None)
-            return Traceable(World(world.geometry, surface, world.materials), shapes | kind)
-
-        return self.cached(("world", kind), build)
+    # Rendering space
 
     @property
-    def with_finishes(self) -> Traceable:
-        """`without_liquid` with its true materials. It shares the kernels that march a volume."""
-        world, shapes = self.without_liquid
-        return Traceable(world, MARCHED | EXTRAS if self.has_finishes else shapes)
+    def device(self) -> torch.device:
+        return self.frame.device
 
-    @functools.cached_property
-    def turbidity(self) -> Turbidity | None:
-        """How the liquid spreads light, or None if it is clear or has no surface."""
-        material = self.material if self.shares is None else stand_in(self.scene, self.spacing)
-        if material and material.scatters and material.has_surface:
-            return turbidity_of(material, self.spacing)
-        return None
+    @property
+    def spacing(self) -> float:
+        """The unit of length, in metres."""
+        return self.settings.spacing
 
-    @functools.cached_property
-    def specular_bounds(self) -> Array | None:
-        """(2, 3) around all that bends light: liquid, glass, metal and whitewater."""
-        pairs = zip(self.solids, self.solid_bounds, strict=False)
-        boxes = [box for one, box in pairs if one.solid.material in ("glass", "metal")]
-        boxes += [] if self.liquid_bounds is None else [self.liquid_bounds]
-        if white := self.frame.whitewater:
-            boxes.append(self.local(bulk_bounds(white.positions)))
-        if not boxes:
-            return None
-        bounds = enclosing(boxes)
-        bounds[:, 1] = bounds[:, 1].clip(self.geometry.floor_height - 1)  # a spill may fall through
-        return bounds
+    @cached_property
+    def origin(self) -> Array:
+        """(3,) in metres in the world."""
+        return np.array(self.settings.camera.look_at)
 
-    @functools.cached_property
-    def liquid_bounds(self) -> Array | None:
-        """(2, 3) around the liquid's bulk, or None if there is no liquid."""
-        points = self.frame.spanning_points()
-        return self.local(bulk_bounds(points)) + np.array([[-1.5], [1.5]]) if len(points) else None
+    @cached_property
+    def pixel(self) -> float:
+        """The width of a pixel at the origin."""
+        # From the camera's own pose and not its keyframes, so that it is the same in every frame.
+        camera = self.settings.camera
+        distance = float(np.linalg.norm(self.local(np.array(camera.position))))
+        return distance / focal_length(camera.fov, self.picture_height)
 
     def local(self, world: Array) -> Array:
         """Convert (..., 3) points from metres in the world."""
         return (world - self.origin) / self.spacing
-
-    @property
-    def particle_sizes(self) -> Tensor | None:
-        sizes = sizes_of(self.frame.particles)
-        return None if sizes is None else floats(sizes)
 
     def local_points(self, world: Tensor) -> Tensor:
         """As `local`, to float32 for kernels."""
         origin = constant(tuple(self.origin), world.device, torch.float64)
         return floats((world.detach() - origin) / self.spacing)
 
-    def values_at(self, points: Tensor, particles: Particles, values: Tensor) -> Tensor:
-        """Return the (N, 3) `values` of some `particles` at (M, 3) local points on them."""
-        x = self.local_points(particles.positions)
-        found, far = interpolate(x, floats(values), floats(points))
-        if len(missed := far.nonzero()[:, 0]):  # as on particles that are wider than the spacing
-            nearest = Channels(Particles(x, values), 1.0).at(points[missed], (), "").velocity
-            assert nearest is not None
-            found[missed] = nearest.to(found.device)
-        return found
-
-    def tensor(self, values: object) -> Tensor:
+    def tensor(self, values: ArrayLike) -> Tensor:
         """Return the host's `values` as float32 on the frame's device."""
         return upload(values, self.device)
 
+    # The floor and the solids
+
+    @property
+    def has_floor(self) -> bool:
+        return self.floor is not None
+
+    @property
+    def floor_irradiance(self) -> Array:
+        """The RGB light on a floor that nothing shadows."""
+        return floor_irradiance(self.sun, self.sky)
+
+    @cached_property
+    def _obstacles(self) -> Obstacles:
+        """The tank and all the solids, visible or not, where they are in this frame."""
+        boundaries = self.settings.boundaries
+        obstacles = Obstacles.of(boundaries, self.spacing, self.origin)
+        posed = obstacles.posed(self.frame.solids.poses)
+        return posed.with_tank_at(boundaries.tank, self.frame.time)
+
+    @cached_property
+    def solids(self) -> list[Obstacle]:
+        """The visible solids, and then a glass tank."""
+        solids = [solid for solid in self._obstacles.solids if solid.solid.visible]
+        tank = glass_tank(self.settings.boundaries.tank, self.frame.time, self.floor)
+        if tank is not None:
+            solids.append(as_glass(tank, self.spacing, self.origin))
+        return solids
+
+    @property
+    def _solid_settings(self) -> list[SolidSettings]:
+        return [solid.solid for solid in self.solids]
+
+    @cached_property
+    def opaque_solids(self) -> list[Obstacle]:
+        return [solid for solid in self.solids if not is_glass(solid)]
+
+    @cached_property
+    def has_specular_solids(self) -> bool:
+        """Whether any solid is of glass, metal or plastic."""
+        return bool(specular_features(self._solid_settings))
+
+    @cached_property
+    def instances(self) -> Instances:
+        """The `solids` as arrays."""
+        return make_instances(self.solids, self.spacing, self.meshes, self.device)
+
+    @cached_property
+    def _cube_triangles(self) -> PaintedTriangles | None:
+        """What is left of a dissolving shape, and its cubes; or None."""
+        triangles = dissolve_triangles(self.settings.dissolve, self.frame.time, self.frame.cubes)
+        if triangles is None:
+            return None
+        return triangles._replace(corners=self.local_points(triangles.corners))
+
+    @cached_property
+    def solid_bounds(self) -> Array:
+        """(N, 2, 3) boxes around each of the `solids`, and then one around any cubes."""
+        boxes = self.instances.bounds()
+        if self._cube_triangles is None:
+            return boxes
+        cubes = bulk_bounds(self._cube_triangles.corners.view(-1, 3))
+        return np.concatenate([boxes, [cubes]])
+
+    @cached_property
+    def geometry(self) -> SceneGeometry:
+        """The floor, the solids and the cubes, as kernels read them."""
+        cubes = self._cube_triangles
+        if cubes is not None:
+            cubes = PaintedTriangles(*(to_device(part, self.device) for part in cubes))
+        return build_geometry(
+            self.instances, cubes, self.floor, self.spacing, self.origin, self.device
+        )
+
+    def poses_after(self, seconds: float) -> Array:
+        """Return the (S, 4, 4) poses in the world of all solids, some `seconds` after the frame."""
+        solids = self.frame.solids
+        boundaries = self.settings.boundaries
+        return poses_after(boundaries, solids.poses, solids.twists, self.frame.time, seconds)
+
+    # The liquid
+
+    @property
+    def surface_kind(self) -> Features:
+        """MARCHED, or TRIANGLES if the frame was given a mesh as its surface."""
+        is_mesh = isinstance(self.frame.surface.given, Mesh)
+        return Features.TRIANGLES if is_mesh else Features.MARCHED
+
+    @cached_property
+    def liquid_bounds(self) -> Array | None:
+        """(2, 3) around the liquid's bulk, or None if there is no liquid."""
+        points = self.frame.spanning_points()
+        if len(points) == 0:
+            return None
+        margins = np.array([[-_LIQUID_MARGIN], [_LIQUID_MARGIN]])
+        return self.local(bulk_bounds(points)) + margins
+
+    @cached_property
+    def specular_bounds(self) -> Array | None:
+        """(2, 3) around all that bends light: liquid, glass, metal and whitewater."""
+        boxes = [
+            self.solid_bounds[index]
+            for index, solid in enumerate(self._solid_settings)
+            if solid.material in ("glass", "metal")
+        ]
+        if self.liquid_bounds is not None:
+            boxes.append(self.liquid_bounds)
+        if self.frame.whitewater:
+            boxes.append(self.local(bulk_bounds(self.frame.whitewater.positions)))
+        if not boxes:
+            return None
+
+        bounds = enclosing(boxes)
+        bounds[:, 1] = bounds[:, 1].clip(self.geometry.floor_height - 1)  # a spill may fall through
+        return bounds
+
+    @cached_property
+    def shares(self) -> Tensor | None:
+        """The particles' (N, K) shares of the materials, if the liquid is a mixture."""
+        if not self.settings.material.has_surface:
+            return None
+        return shares_of(self.frame.liquid, self.settings.mixture)
+
+    @cached_property
+    def optics(self) -> LiquidOptics:
+        """What the inside of the liquid, or the smoke, does to light."""
+        if self.shares is None or self.liquid_bounds is None:
+            return uniform_optics(self.settings.material, self.spacing, self.device)
+        positions = self.local_points(self.frame.particles.positions)
+        mixture = self.settings.mixture
+        return mixed_optics(
+            mixture, self.shares, positions, self.liquid_bounds, self.pixel, self.spacing
+        )
+
+    @property
+    def material(self) -> MaterialSettings:
+        """The liquid's, which for a mixture is the mean."""
+        return self.optics.material
+
+    @property
+    def turbidity(self) -> Turbidity | None:
+        """How the liquid spreads light, or None if it is clear or has no surface."""
+        return self.optics.turbidity
+
+    @property
+    def particle_sizes(self) -> Tensor | None:
+        """(N,) in spacings, or None if they are all 1."""
+        sizes = sizes_of(self.frame.particles)
+        return None if sizes is None else floats(sizes)
+
+    def values_at(self, points: Tensor, particles: Particles, values: Tensor) -> Tensor:
+        """Interpolate the (N, 3) `values` of some `particles` at (M, 3) local points on them."""
+        positions = self.local_points(particles.positions)
+        found, is_out_of_reach = interpolate(positions, floats(values), floats(points))
+
+        missed = is_out_of_reach.nonzero()[:, 0]
+        if len(missed):  # as on particles that are wider than the spacing
+            carriers = Particles(positions, attributes={"values": values})
+            nearest = Channels(carriers, 1.0).at(points[missed], ["values"], "values")
+            found[missed] = nearest.named["values"].to(found.device)
+        return found
+
+    # The worlds that rays are traced in
+
+    @cached_property
+    def without_liquid(self) -> Traceable:
+        """The floor, the solids and the cubes alone. All are diffuse, and glass is left out."""
+        materials = material_tables(
+            self.floor,
+            self.material,
+            self.optics.mixture,
+            self._solid_settings,
+            self.spacing,
+            self.device,
+        )
+        world = World(self.geometry, no_surface(self.device), materials)
+
+        features = Features.NONE
+        if self.instances.meshes or self.geometry.cube_tree:
+            features |= Features.MESHES
+        if self.geometry.solid_tree:
+            features |= Features.SOLID_TREE
+        if self.plate:
+            features |= Features.PLATE
+        return Traceable(world, features)
+
+    @property
+    def with_specular_solids(self) -> Traceable:
+        """`without_liquid`, with the solids' true materials."""
+        world, features = self.without_liquid
+        return Traceable(world, features | specular_features(self._solid_settings))
+
+    def with_liquid(self, kind: Features) -> Traceable:
+        """Return the whole world, with a liquid's surface that is MARCHED or TRIANGLES."""
+        if kind not in self._worlds:
+            world, features = self.without_liquid
+            has_whitewater = bool(self.frame.whitewater)
+            features |= kind
+            features |= traced_features(
+                self._solid_settings, self.optics, has_whitewater=has_whitewater
+            )
+            self._worlds[kind] = Traceable(replace(world, liquid=self._surface(kind)), features)
+        return self._worlds[kind]
+
+    def _surface(self, kind: Features) -> LiquidSurface:
+        """Build the BVH over the liquid's surface."""
+        frame = self.frame
+        if kind == Features.MARCHED:
+            step = self.settings.render.step
+            surface = marched_surface(frame.volume, self.spacing, self.origin, step)
+        else:
+            surface = triangle_surface(frame.mesh, self.spacing, self.origin)
+
+        # The splat cuts the liquid off at a tank's walls, and the grid rounds those edges.
+        is_splatted = bool(frame.liquid) and frame.surface.given is None
+        has_tank = self.settings.boundaries.tank is not None
+        if is_splatted and has_tank and self._obstacles.tank_pose is None:
+            voxel = 1 / self.settings.surface.cells_per_spacing
+            surface = within_walls(surface, self._obstacles.tank, voxel)
+        return surface
+
+    def cached(self, key: Hashable, make: Callable[[], Result]) -> Result:  # TEMPORARY
+        if key not in self.derived:
+            self.derived[key] = make()
+        return cast(Result, self.derived[key])
+
+    @property
+    def has_finishes(self) -> bool:  # TEMPORARY
+        return self.has_specular_solids
+
 
 def per_frame(
-    function: Callable[Concatenate[PreparedFrame, Arguments], T],
-) -> Callable[Concatenate[PreparedFrame, Arguments], T]:
+    function: Callable[Concatenate[PreparedFrame, Arguments], Result],
+) -> Callable[Concatenate[PreparedFrame, Arguments], Result]:
     """Compute `function(prepared, ...)` once for each prepared frame and each set of arguments.
 
     The result is kept by that frame and dropped with it. The further arguments must be hashable.
@@ -254,8 +368,10 @@ def per_frame(
     @functools.wraps(function)
     def once(
         prepared: PreparedFrame, /, *arguments: Arguments.args, **named: Arguments.kwargs
-    ) -> T:
+    ) -> Result:
         key = function, arguments, tuple(named.items())
-        return prepared.cached(key, lambda: function(prepared, *arguments, **named))
+        if key not in prepared.derived:
+            prepared.derived[key] = function(prepared, *arguments, **named)
+        return cast(Result, prepared.derived[key])
 
     return once

@@ -3,17 +3,15 @@
 # FORWARDS: names that have moved, until their last caller has.
 MYPY = False
 if MYPY:
+    import volfluid.renderers.api.checks
     import volfluid.renderers.api.registry
     import volfluid.renderers.cameras.view
 
     Size = volfluid.renderers.cameras.view.Size
-    check_drawable = volfluid.renderers.api.registry.check_drawable
+    check_drawable = volfluid.renderers.api.checks.check_drawable
     check_name = volfluid.renderers.api.registry.check_name
     default_methods = volfluid.renderers.api.registry.default_methods
     own_methods = volfluid.renderers.api.registry.own_methods
-    register_filter = volfluid.renderers.api.registry.register_filter
-    register_method = volfluid.renderers.api.registry.register_method
-    register_surface = volfluid.renderers.api.registry.register_surface
 else:
 
     def __getattr__(name):
@@ -21,13 +19,10 @@ else:
 
         moved = {
             "Size": ("volfluid.renderers.cameras.view", "Size"),
-            "check_drawable": ("volfluid.renderers.api.registry", "check_drawable"),
+            "check_drawable": ("volfluid.renderers.api.checks", "check_drawable"),
             "check_name": ("volfluid.renderers.api.registry", "check_name"),
             "default_methods": ("volfluid.renderers.api.registry", "default_methods"),
             "own_methods": ("volfluid.renderers.api.registry", "own_methods"),
-            "register_filter": ("volfluid.renderers.api.registry", "register_filter"),
-            "register_method": ("volfluid.renderers.api.registry", "register_method"),
-            "register_surface": ("volfluid.renderers.api.registry", "register_surface"),
         }
         if name not in moved:
             raise AttributeError(name)

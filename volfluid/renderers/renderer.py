@@ -2,6 +2,7 @@
 
 import functools
 import weakref
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,18 +10,18 @@ import torch
 from torch import Tensor
 
 from volfluid.core.errors import InputError
-from volfluid.core.host import notice_detached, own_torch_modes, wants_gradient
 from volfluid.core.limits import explaining_gpu_memory
+from volfluid.core.pytorch.modes import notice_detached, own_torch_modes, wants_gradient
 from volfluid.formats.files import file_identity
 from volfluid.frame import Frame
+from volfluid.frame.data import FrameData
 from volfluid.renderers.api.camera import Camera, camera_tensors
 from volfluid.renderers.api.extensions import running_method
 from volfluid.renderers.api.plates import default_size, plates_of
 from volfluid.renderers.api.sizes import SMALLER_PICTURE, check_size, checked_size
-from volfluid.renderers.api.staging import staged_frame
+from volfluid.renderers.api.staging import sky_picture, staged_frame, with_still_camera
 from volfluid.renderers.api.variants import parse_variant
-from volfluid.renderers.assets import Assets
-from volfluid.renderers.cameras.placement import held_still
+from volfluid.renderers.assets import Assets, prepare_frame
 from volfluid.renderers.cameras.view import Size
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.features import Features
@@ -32,14 +33,15 @@ from volfluid.renderers.method import Method
 from volfluid.renderers.prepared import PreparedFrame
 from volfluid.resolving import resolve
 from volfluid.scene.layers import best_method
-from volfluid.scene.parameters import Parameters, checked_parameters
+from volfluid.scene.loading.parameters import Parameters, checked_parameters
 from volfluid.scene.schema import Scene
+from volfluid.scene.settings import Settings, SkyPicture
 
 
 class _FrameInputs(NamedTuple):
     """All that a prepared frame depends on. It can be used again while these stay equal."""
 
-    scene: Scene
+    settings: Settings
     files: list[tuple[str, int, int]]  # the `file_identity` of the sky, the meshes and the plate
     content: object  # a snapshot of the frame's tensors
     picture_height: int  # in pixels, which sets the detail of the lighting
@@ -87,12 +89,16 @@ class Renderer:
         variant = parse_variant(best_method(frame.scene) if method is None else method)
         tensors = checked_parameters(parameters, PARAMETERS, "render")
 
-        staged = staged_frame(frame, variant, camera, tensors, aspect=size[0] / size[1])
-        prepared = self._prepare(staged, size, kept_with=frame)
-        context = self._view_of(staged, prepared, size, None, layers=layers)
-
+        staged = staged_frame(frame, variant, camera, tensors)
+        sky = sky_picture(tensors)
+        has_whitewater = True
         outer = running_method.get()
-        has_whitewater = outer is None or frame.whitewater is not outer.whitewater
+        if outer is not None:  # a user's method draws a part of its own picture
+            has_whitewater = frame.whitewater is not outer.frame.whitewater
+            if staged.scene.environment is outer.frame.scene.environment:
+                sky = sky or outer.sky
+        context = self._context(staged, size, kept_with=frame, sky=sky, layers=layers)
+
         if camera is not None:
             tensors |= camera_tensors(camera)
         image = _draw_with_gradients(context, variant.method, tensors, whitewater=has_whitewater)
@@ -131,13 +137,14 @@ class Renderer:
         Args:
             frame: what to draw.
             size: the picture's width and height.
-            view: a resolved scene that differs from the frame's in `[camera]`, and in `[render]`
+            view: a complete scene that differs from the frame's in `[camera]`, and in `[render]`
                 except for its `step`. All such views share the frame's BVH and lighting.
             lit_for: the size of picture that the lighting is fine enough for; by default `size`.
             layers: whether to add the layers for compositing.
         """
-        prepared = self._prepare(frame, lit_for or size, kept_with=frame)
-        return self._view_of(frame, prepared, size, view, layers=layers)
+        return self._context(
+            frame, size, kept_with=frame, view=view, lit_for=lit_for, layers=layers
+        )
 
     def forget_frame(self) -> None:
         """Drop the last frame's BVH and lighting, so that the next picture pays for its own."""
@@ -153,46 +160,73 @@ class Renderer:
         check_size(size, frame.device)
         return size
 
-    def _prepare(self, frame: Frame, size: Size, *, kept_with: Frame) -> PreparedFrame:
+    def _context(
+        self,
+        frame: Frame,
+        size: Size,
+        *,
+        kept_with: Frame,
+        view: Scene | None = None,
+        lit_for: Size | None = None,
+        sky: SkyPicture | None = None,
+        layers: bool,
+    ) -> RenderContext:
+        """As `context`, under any `sky`. Here the scene is resolved; nothing below sees it."""
+        width, height = lit_for or size
+        scene = frame.resolved_scene(width / height)
+        settings = resolve(scene)
+        if sky is not None:
+            settings = replace(settings, environment=replace(settings.environment, picture=sky))
+
+        plates = plates_of(scene, [frame.number])
+        plate = plates[0] if plates else None
+        prepared = self._prepare(frame.data, settings, height, plate, kept_with)
+
+        if view is not None:
+            scene = view
+            seen = resolve(view)
+            settings = replace(settings, camera=seen.camera, render=seen.render)
+        public_frame = functools.partial(with_still_camera, frame, scene)
+        context = RenderContext(
+            prepared, settings, size, self.assets, public_frame, has_layers=layers
+        )
+        if sky is not None and hasattr(scene.environment, "under"):  # TEMPORARY
+            scene = scene.model_copy(update={"environment": scene.environment.under(sky)})
+        prepared.scene = prepared.scene or scene  # TEMPORARY
+        context.scene = scene  # TEMPORARY
+        return context
+
+    def _prepare(
+        self,
+        frame: FrameData,
+        settings: Settings,
+        picture_height: int,
+        plate: Path | None,
+        kept_with: Frame,
+    ) -> PreparedFrame:
         """Return the last prepared frame if it still holds, or else a new one.
 
         It is kept for as long as the caller holds the frame `kept_with`.
         """
-        data = frame.data
-        width, height = size
-        scene = frame.resolved_scene(width / height)
-        plates = plates_of(scene, [frame.number])
-        files = [file_identity(Path(name)) for name in (*scene.files, *plates)]
-        inputs = _FrameInputs(scene, files, data.snapshot(), height)
+        paths = [Path(name) for name in settings.files]
+        if plate is not None:
+            paths.append(plate)
+        files = [file_identity(path) for path in paths]
+        inputs = _FrameInputs(settings, files, frame.snapshot(), picture_height)
 
-        prepared = next(
-            (last.prepared for last in self._last.values() if last.inputs == inputs), None
-        )
-        self.forget_frame()  # first, so that two frames' lighting is never held at once
-        if prepared is None:
-            plate = plates[0] if plates else None
-            with torch.no_grad():
-                prepared = PreparedFrame(data, scene, size, plate, self.assets.plates)
+        last = next(iter(self._last.values()), None)
+        if last is not None and last.inputs == inputs:
+            prepared = last.prepared
+        else:
+            prepared = prepare_frame(frame, settings, picture_height, plate, self.assets)
+
+        self.forget_frame()
         self._last[kept_with] = _LastFrame(inputs, prepared)
         return prepared
-
-    def _view_of(
-        self, frame: Frame, prepared: PreparedFrame, size: Size, view: Scene | None, *, layers: bool
-    ) -> RenderContext:
-        scene = view or prepared.scene
-        public_frame = functools.partial(_with_still_camera, frame, scene)
-        return RenderContext(prepared, size, scene, self.assets, public_frame, has_layers=layers)
 
     def __reduce__(self) -> tuple[object, ...]:
         """Pickle a renderer as an empty one, since its caches can be filled again."""
         return type(self), ()
-
-
-def _with_still_camera(frame: Frame, scene: Scene) -> Frame:
-    """Return `frame` under `scene`, with a camera that stands where it is at the frame's time."""
-    still = held_still(resolve(scene).camera, frame.time)
-    camera = scene.camera.model_copy(update=vars(still))
-    return frame.with_scene(scene.model_copy(update={"camera": camera}))
 
 
 def _draw_with_gradients(
@@ -205,7 +239,7 @@ def _draw_with_gradients(
 
     prepared = context.prepared
     is_marched = prepared.surface_kind == Features.MARCHED
-    if method.has_gradients and is_marched and context.scene.render.view == "color":
+    if method.has_gradients and is_marched and context.settings.render.view == "color":
         candidates = tensors | {VALUES: prepared.frame.volume.values}
         wanted = {key: tensor for key, tensor in candidates.items() if wants_gradient(tensor)}
         if wanted:
@@ -247,8 +281,9 @@ def render(
 
 
 def prepare(frame: Frame, size: Size) -> PreparedFrame:  # TEMPORARY
-    prepared = Renderer(_RENDERER.assets).context(frame, size).prepared
-    vars(prepared)["source"] = frame
+    renderer = Renderer(_RENDERER.assets)
+    prepared = renderer.context(frame, size).prepared
+    vars(prepared)["source"] = renderer, frame, size
     return prepared
 
 
@@ -262,8 +297,8 @@ def draw(  # TEMPORARY
     *,
     layers: bool = False,
 ) -> Image:
-    context = _RENDERER._view_of(vars(prepared)["source"], prepared, size, scene, layers=layers)
-    return finish(context, method, method.draw(context))
+    renderer, frame, lit_for = vars(prepared)["source"]
+    return renderer.draw(frame, method, size, view=scene, lit_for=lit_for, layers=layers)
 
 
 # FORWARDS: names that have moved, until their last caller has.

@@ -10,7 +10,7 @@ import volfluid as vf
 from tests.shapes import SMALL, ball, block
 from volfluid.core.runtime import Cost, Vectors, kernel, schedule
 from volfluid.formats.images import write_exr
-from volfluid.formats.vtk import write_points
+from volfluid.formats.writers.vtk import write_points
 from volfluid.renderers.cameras.view import View
 from volfluid.renderers.plates.projection import Plate, plate_at
 
@@ -206,4 +206,4 @@ def test_plates_as_people_bring_them(command, tmp_path, plate, caplog):
     for name in ("turned.png", "a.exr", "wide.png"):
         image = vf.render(drop({"render.background": tmp_path / name}), size=SIZE)
         assert np.abs(image.srgb() - clean.astype(int)).mean() < 0.2
-    assert "--size 82x48" in caplog.text
+    assert "size=(82, 48)" in caplog.text

@@ -14,6 +14,7 @@ from volfluid.renderers.api import registry as methods
 from volfluid.renderers.cameras.placement import camera_matrices
 from volfluid.renderers.image import load_image
 from volfluid.renderers.methods.mesh_raster import opengl
+from volfluid.resolving import resolve
 
 SIZE = 192, 108
 ALL = ["mesh-raster", "mesh-trace", "raymarch", "screen", "particles", "scatter", "pathtrace"]
@@ -228,7 +229,7 @@ def test_camera_matrices_project_as_the_picture_does():
     mask = vf.render(
         vf.Frame(vf.Particles(ball(2, 0.04) + point, spacing=0.04), scene, time=1.0), size=SIZE
     ).mask
-    camera = camera_matrices(scene.camera, 1.0, SIZE)
+    camera = camera_matrices(resolve(scene).camera, 1.0, SIZE)
     seen = np.array(camera["intrinsics"]) @ (
         (np.linalg.inv(camera["camera_to_world"]) @ [*point, 1])[:3] * [1, -1, -1]
     )

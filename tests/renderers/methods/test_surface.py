@@ -6,7 +6,7 @@ import torch
 
 import volfluid as vf
 from tests.shapes import block, studio
-from volfluid.core.ramp import ramp
+from volfluid.core.color.ramp import ramp
 from volfluid.renderers.film.color_bar import ticks_of
 
 POINTS = block(20, 6, 20, spacing=0.02) - [0.2, 0.12, 0.2]

@@ -10,13 +10,14 @@ from torch import Tensor
 
 from volfluid.core.errors import InputError
 from volfluid.core.mesh import Mesh
-from volfluid.core.particles import Particles, Values, as_tensor, trusted_particles
+from volfluid.core.particles import Values, as_tensor, unchecked_particles
 from volfluid.core.runtime import floats
 from volfluid.frame import Frame
 from volfluid.renderers.context import RawImage, RenderContext
 from volfluid.renderers.image import Image, plain_image
-from volfluid.renderers.integrators.adaptive import render_adaptive
+from volfluid.renderers.integrators.whitted.adaptive import render_adaptive
 from volfluid.renderers.irradiance.layout import unshadowed
+from volfluid.scene.settings import SkyPicture
 from volfluid.volume.volume import Volume
 
 
@@ -44,12 +45,14 @@ class MethodCall:
     """A user's method while it runs. It may call `vf.render` for a part of its work.
 
     Attributes:
-        whitewater: of the frame that it was given. The film adds that to the method's result, so
-            a `render` within the method leaves it out.
+        frame: the one that it was given. The film adds that frame's whitewater to the method's
+            result, so a `render` within the method leaves it out.
+        sky: the picture of the sky from `parameters`, which the frame's scene cannot hold.
         drawn: what `render` has returned to the method so far.
     """
 
-    whitewater: Particles | None
+    frame: Frame
+    sky: SkyPicture | None
     drawn: list[Image] = field(default_factory=list)
 
 
@@ -59,7 +62,7 @@ running_method: ContextVar[MethodCall | None] = ContextVar("running_method", def
 def draw_with(method: Extension, context: RenderContext) -> RawImage:
     """Draw a view by a user's method."""
     frame = context.public_frame()
-    call = MethodCall(frame.whitewater)
+    call = MethodCall(frame, context.settings.environment.picture)
     token = running_method.set(call)
     try:
         result = method(frame, context.size)
@@ -89,7 +92,7 @@ def _stand_in_geometry(context: RenderContext, drawn: list[Image], color: Tensor
         return same_size[-1]
 
     prepared = context.prepared
-    is_cut_out = context.has_layers or context.scene.render.background != "environment"
+    is_cut_out = context.has_layers or context.settings.render.background != "environment"
     if prepared.frame.whitewater is None and not is_cut_out:
         return plain_image(color)
     traceable = prepared.with_liquid(prepared.surface_kind)
@@ -102,7 +105,9 @@ def with_users_surface(frame: Frame, surface: Extension) -> Frame:
     own = frame.particles
     spacing = frame.scene.fluid.spacing or own.spacing
     attributes = dict(own.attributes)
-    result = surface(trusted_particles(own.positions, own.velocities, spacing, own.ids, attributes))
+    result = surface(
+        unchecked_particles(own.positions, own.velocities, spacing, own.ids, attributes)
+    )
     if isinstance(result, Volume):
         return frame.with_surface(result)
     if not hasattr(result, "vertex_normals"):  # which saves importing trimesh

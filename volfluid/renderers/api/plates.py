@@ -9,10 +9,10 @@ from volfluid.core.errors import InputError
 from volfluid.core.options import option
 from volfluid.renderers.cameras.view import Size
 from volfluid.renderers.plates.loading import read_plate
-from volfluid.scene.fields import files_of
 from volfluid.scene.layers import layer_of
 from volfluid.scene.schema import Scene
-from volfluid.solids.mesh_sequences import numbered_files
+from volfluid.scene.tables.fields import files_of
+from volfluid.solids.meshes.sequences import numbered_files
 
 
 def _files_by_frame(

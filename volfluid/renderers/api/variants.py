@@ -9,8 +9,8 @@ from volfluid.renderers.api import registry
 from volfluid.renderers.api.extensions import Extension, filter_with
 from volfluid.renderers.method import Method
 from volfluid.renderers.methods.screen.screen import with_filter
-from volfluid.scene.look import Render
-from volfluid.scene.overrides import parse_settings
+from volfluid.scene.loading.overrides import parse_settings
+from volfluid.scene.tables.render import RenderTable
 
 _VARIABLE_TABLES = "render", "surface", "material", "environment", "camera"
 _BEFORE_A_KEY = re.compile(r":(?=\s*[\w.\[\]]+\s*=)")  # other colons may be part of a value
@@ -103,8 +103,8 @@ def _refuse_mistyped_parameters(functions: _ByRole, values: _Values) -> None:
     if not names:
         return  # the scene's own check has the better message
     for key in values:
-        if "." not in key and key not in Render.model_fields:
-            cure = suggest(key, [*names, *Render.model_fields])
+        if "." not in key and key not in RenderTable.model_fields:
+            cure = suggest(key, [*names, *RenderTable.model_fields])
             raise InputError(f"unknown setting '{key}'; {cure}")
 
 

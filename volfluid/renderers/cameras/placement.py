@@ -19,7 +19,7 @@ from volfluid.resolving.look import camera_settings
 from volfluid.scene.keyframes import Track
 from volfluid.scene.memo import memoized_on_argument
 from volfluid.scene.settings import CameraSettings
-from volfluid.solids.shapes import Array, basis, euler
+from volfluid.solids.transforms import Array, euler_matrix, view_basis
 
 
 class Aim(NamedTuple):
@@ -51,7 +51,7 @@ def camera_at(camera: CameraSettings, time: float) -> Aim:
     offset = aim.position - aim.look_at
     if not np.linalg.norm(offset) > 0:
         raise InputError(f"at {time:g} s the camera is at its look_at; move one of the two")
-    orbit = euler([0, camera.orbit * time, 0])
+    orbit = euler_matrix([0, camera.orbit * time, 0])
     return aim._replace(position=aim.look_at + orbit @ offset)
 
 
@@ -60,7 +60,7 @@ def camera_view(
 ) -> View:
     """Return the camera's view at a time. `to_local` converts points from the world."""
     position, look_at, fov = camera_at(camera, time)
-    axes = euler([0, 0, -camera.roll]) @ basis(look_at - position)
+    axes = euler_matrix([0, 0, -camera.roll]) @ view_basis(look_at - position)
     view = make_view(to_local(position), axes, focal_length(fov, size[1]), size, parallel=False)
     view.shift_x, view.shift_y = camera.shift
     view.pixel_aspect = camera.pixel_aspect

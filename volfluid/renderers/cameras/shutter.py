@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from volfluid.core.transfer import upload_like
+from volfluid.core.pytorch.transfer import upload_like
 from volfluid.renderers.cameras.view import View
-from volfluid.solids.shapes import Array
+from volfluid.solids.transforms import Array
 
 
 def _projection(view: View) -> Array:

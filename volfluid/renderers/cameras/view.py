@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from volfluid.core.runtime import Vec, func, qd, vec
-from volfluid.solids.shapes import Array, pose
+from volfluid.core.runtime import Vec, Vec2, func, qd, vec, vec2
+from volfluid.solids.transforms import Array, pose
 
 Size = tuple[int, int]  # of a picture: its width and its height in pixels
 
@@ -106,3 +106,13 @@ def project(view: View, point: Vec) -> Vec:
     column = offset.dot(view.right) * scale / view.pixel_aspect + principal_column
     row = -offset.dot(view.up) * scale + principal_row
     return vec(column, row, depth)
+
+
+@func
+def rook_offset(index: int, count: int) -> Vec2:
+    """Return one of `count` places in a pixel, from 0 to 1. No two share a row or a column.
+
+    It is an n-rooks pattern for any count that 3 does not divide.
+    """
+    row = (3 * index + 1) % count
+    return vec2((index + 0.5) / count, (row + 0.5) / count)

@@ -1,6 +1,6 @@
 """The picture of all but the liquid, for the methods that lay the liquid over it."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import torch
 from torch import Tensor
@@ -10,6 +10,7 @@ from volfluid.core.runtime import (
     Floats,
     Static,
     Vec,
+    Vec2,
     Vectors,
     func,
     kernel,
@@ -21,108 +22,127 @@ from volfluid.core.runtime import (
 )
 from volfluid.renderers.cameras.view import View, pixel_ray
 from volfluid.renderers.context import RenderContext
-from volfluid.renderers.features import WITHOUT_LIQUID
-from volfluid.renderers.integrators.adaptive import render_adaptive, supersample
-from volfluid.renderers.integrators.whitted import gatherer, hit_label
-from volfluid.renderers.irradiance.ambient import Ambient, gather_ambient, with_ambient
+from volfluid.renderers.features import Features, variants
+from volfluid.renderers.integrators.whitted.adaptive import render_adaptive, supersample
+from volfluid.renderers.integrators.whitted.integrator import gatherer
+from volfluid.renderers.integrators.whitted.rays import hit_label
+from volfluid.renderers.intersect import intersect_solids
+from volfluid.renderers.irradiance.final_gathering import Ambient, gather_ambient, with_ambient
 from volfluid.renderers.irradiance.layout import unshadowed
 from volfluid.renderers.irradiance.maps import Lighting
 from volfluid.renderers.irradiance.shading import ANY_PIXEL, background, shade_diffuse
 from volfluid.renderers.lights.sky import DIRECT, Sky
 from volfluid.renderers.lights.sun import glint
-from volfluid.renderers.media.medium import AIR
-from volfluid.renderers.shapes.hit import FLOOR, MISS, Ray, hit_point
-from volfluid.renderers.shapes.intersect import World, intersect_solids
-from volfluid.renderers.textures.albedo import in_tiles
+from volfluid.renderers.prepared import PreparedFrame
+from volfluid.renderers.shapes.hit import AIR, FLOOR, MISS, Ray
 from volfluid.renderers.textures.checker import pixel_pattern
+from volfluid.renderers.textures.floor import in_tiles
+from volfluid.renderers.world.traceable import World
 
-_last: tuple[object, Ambient] | None = None
+_FEATURES = Features.SOLIDS | Features.PLATE
 
 
-def _dry_ambient(context: RenderContext) -> Ambient:
-    """Gather the ambient light with no liquid. It serves a whole run in which no solid moves."""
-    global _last
+def backdrop(context: RenderContext, sunlit: Lighting) -> tuple[Tensor, Lighting]:
+    """Return the (H, W, 3) picture, and `sunlit` with the ambient light added."""
     prepared = context.prepared
-    inputs = (
-        (prepared.scene.environment, prepared.floor),
-        (context.sky.irradiance, context.sky.lamps),  # which changes with the sky's file
-        [(solid.solid, solid.geometry.mesh) for solid in prepared.solids],
-        [(solid.position.tolist(), solid.rotation.tolist()) for solid in prepared.solids],
-        (*prepared.origin, prepared.spacing, prepared.pixel, prepared.device),
-        object() if prepared.geometry.debris_tree else None,  # debris always moves
+    light = with_dry_ambient(context, sunlit)
+    if prepared.has_specular_solids:
+        return render_adaptive(context, prepared.with_specular_solids, light).color, light
+
+    # All is diffuse, so one ray and one shadow ray do for most pixels.
+    view = context.view
+    color = torch.empty((view.height * view.width, 3), device=prepared.device)
+    label = color.new_empty(len(color))
+    world, features = prepared.without_liquid.masked(_FEATURES)
+    _shade_first_hits(world, features, light, context.sky.sharp, view, color, label)
+
+    edges = _edge_pixels(label.view(view.height, view.width))
+    rays = context.settings.render.antialias
+    supersample(context, prepared.without_liquid, light, color, edges, rays)
+    return color.view(view.height, view.width, 3), light
+
+
+def with_dry_ambient(context: RenderContext, sunlit: Lighting) -> Lighting:
+    """Add the ambient light that there would be with no liquid."""
+    prepared = context.prepared
+
+    def gather() -> Ambient:
+        return gather_ambient(gatherer(prepared, prepared.without_liquid), unshadowed(prepared))
+
+    ambient = context.assets.dry_ambient.get(_dry_world_key(prepared), gather)
+    return with_ambient(prepared, sunlit, ambient)
+
+
+def _dry_world_key(prepared: PreparedFrame) -> Hashable:
+    """Return all that the dry ambient light depends on. It holds for a run if no solid moves."""
+    if prepared.geometry.cube_tree:
+        return object()  # which equals no other key, since cubes always move
+    lights = prepared.settings.environment, prepared.sky.irradiance, prepared.sky.lamps
+    solids = tuple(
+        (solid.solid, solid.geometry.mesh, solid.position.tobytes(), solid.rotation.tobytes())
+        for solid in prepared.solids
     )
-    if _last is None or _last[0] != inputs:
-        tracer = gatherer(prepared, prepared.without_liquid)
-        _last = inputs, gather_ambient(tracer, unshadowed(prepared))
-    return _last[1]
+    scale = tuple(prepared.origin), prepared.spacing, prepared.pixel
+    return lights, prepared.floor, solids, scale, prepared.device
+
+
+def _edge_pixels(label: Tensor) -> Tensor:
+    """Return the flat indices of the pixels whose (H, W) `label` differs from a neighbour's."""
+    is_edge = torch.zeros_like(label, dtype=torch.bool)
+    differs_down = label[:-1] != label[1:]
+    is_edge[:-1] |= differs_down
+    is_edge[1:] |= differs_down
+    differs_across = label[:, :-1] != label[:, 1:]
+    is_edge[:, :-1] |= differs_across
+    is_edge[:, 1:] |= differs_across
+    return is_edge.view(-1).nonzero()[:, 0]
 
 
 @func
-def _on_floor(tile: float, step: Vec, aside: Vec, length: float) -> Any:
-    """Return how far a ray's hit moves in tiles, as its `step` moves `aside` by `length`."""
-    return (aside - step * (aside.y / step.y)).xz * (length / tile)
+def _floor_differential(step: Vec, aside: Vec, tiles: float) -> Vec2:
+    """Return how far a ray's hit moves over the floor, as its `step` turns `aside` by a pixel.
+
+    `tiles` is the pixel's width at the depth of the hit.
+    """
+    return (aside - step * (aside.y / step.y)).xz * tiles
 
 
-@kernel(shapes=WITHOUT_LIQUID)
-def _draw(
+@kernel(features=variants(_FEATURES))
+def _shade_first_hits(
     world: World,
-    shapes: Static,
+    features: Static,
     light: Lighting,
     sky: Sky,
     view: View,
     color: Vectors,
     label: Floats,
 ) -> None:
-    """Shade the first hit through each pixel's centre. The outputs are as those of `Samples`."""
+    """Shade the first hit through each pixel's centre, and write its `hit_label`."""
     schedule(Cost.ROW)
     for task in range(tasks(view.height, view.width)):
         y, first, end = span(task, view.width)
         for x in range(first, end):
             origin, step = pixel_ray(view, x + 0.5, y + 0.5)
-            shrink = qd.rsqrt(step.norm_sqr())
-            ray, shadowed = Ray(origin, step * shrink, AIR), 0
-            hit = intersect_solids(world, shapes, origin, ray.direction)
-            seen, kept = background(world, shapes, sky, ray, hit, DIRECT, ANY_PIXEL)
+            cos_to_axis = qd.rsqrt(step.norm_sqr())
+            ray = Ray(origin, step * cos_to_axis, AIR)
+            hit = intersect_solids(world, features, origin, ray.direction)
+            radiance, opacity = background(world, features, sky, ray, hit, DIRECT, ANY_PIXEL)
+
+            is_shadowed = 0
             if hit.primitive == MISS:
-                seen += glint(light.sun, ray.direction, vec(1.0))
+                radiance += glint(light.sun, ray.direction, vec(1.0))
             else:
                 footprint = hit.distance / view.focal
-                lit, shadowed = shade_diffuse(world, shapes, light, ray, hit, footprint)
+                reflected, is_shadowed = shade_diffuse(world, features, light, ray, hit, footprint)
                 if hit.primitive == FLOOR:
-                    at = in_tiles(world.geometry, hit_point(ray, hit))
-                    across = _on_floor(world.geometry.tile, step, view.right, footprint * shrink)
-                    down = _on_floor(world.geometry.tile, step, view.up, footprint * shrink)
-                    lit *= 1.0 + world.geometry.checker_amplitude * pixel_pattern(at, across, down)
-                seen += kept * lit
+                    tiles = footprint * cos_to_axis / world.geometry.tile
+                    across = _floor_differential(step, view.right, tiles)
+                    down = _floor_differential(step, view.up, tiles)
+                    centre = in_tiles(world.geometry, hit.point)
+                    pattern = pixel_pattern(centre, across, down)
+                    reflected *= 1.0 + world.geometry.checker_amplitude * pattern
+                radiance += opacity * reflected
+
             pixel = y * view.width + x
-            color[pixel], label[pixel] = seen, float(hit_label(hit, shadowed))
-
-
-def _edges(label: Tensor) -> Tensor:
-    """Return the pixels whose label differs from a neighbour's."""
-    edge = torch.zeros_like(label, dtype=torch.bool)
-    for axis, count in enumerate(label.shape):
-        differs = label.narrow(axis, 0, count - 1) != label.narrow(axis, 1, count - 1)
-        edge.narrow(axis, 0, count - 1).logical_or_(differs)
-        edge.narrow(axis, 1, count - 1).logical_or_(differs)
-    return edge.view(-1).nonzero()[:, 0]
-
-
-def with_dry_ambient(context: RenderContext, sunlit: Lighting) -> Lighting:
-    return with_ambient(context.prepared, sunlit, _dry_ambient(context))
-
-
-def backdrop(context: RenderContext, sunlit: Lighting) -> tuple[Tensor, Lighting]:
-    """Return the (H, W, 3) picture, and `sunlit` with the ambient light added."""
-    prepared, view = context.prepared, context.view
-    light = with_dry_ambient(context, sunlit)
-    if prepared.has_finishes:
-        return render_adaptive(context, prepared.with_finishes, light).color, light
-    color = torch.empty((view.height * view.width, 3), device=prepared.device)
-    label = color.new_empty(len(color))
-    _draw(*prepared.without_liquid, light, context.sky.sharp, view, color, label)
-    edges = _edges(label.view(view.height, view.width))
-    supersample(
-        context, prepared.without_liquid, light, color, edges, context.scene.render.antialias
-    )
-    return color.view(view.height, view.width, 3), light
+            color[pixel] = radiance
+            label[pixel] = float(hit_label(hit, is_shadowed))

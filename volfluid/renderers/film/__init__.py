@@ -1,1 +1,1 @@
-"""What is done to a picture after any method: alpha, overlays and debug views."""
+"""What is done to any method's picture: alpha or a plate, blur, whitewater and debug views."""

@@ -7,54 +7,60 @@ from torch import Tensor
 
 from volfluid.core.maths.inline import FAR
 from volfluid.core.runtime import Cost, Floats, Static, func, kernel, schedule
-from volfluid.renderers.bsdfs.materials import is_holdout
-from volfluid.renderers.cameras.view import View, pixel_ray
+from volfluid.renderers.cameras.view import View, pixel_ray, rook_offset
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.deferred.backdrop import backdrop
-from volfluid.renderers.features import EXTRAS, NO_SURFACE
+from volfluid.renderers.features import Features, variants
 from volfluid.renderers.image import Image
 from volfluid.renderers.irradiance.layout import unshadowed
-from volfluid.renderers.media.medium import AIR
 from volfluid.renderers.shapes.geometry import EVERYTHING, intersect_geometry
-from volfluid.renderers.shapes.hit import FLOOR, Ray
-from volfluid.renderers.shapes.intersect import World
+from volfluid.renderers.shapes.hit import AIR, FLOOR, Ray
+from volfluid.renderers.world.materials import is_holdout
+from volfluid.renderers.world.traceable import World
+
+COVERAGE_RAYS = 4  # for each pixel, as the default of `render.antialias`
+LEAST_ALPHA = 1e-3  # a coverage up to this counts as none; it is a quarter of an 8-bit step
+_FEATURES = Features.SOLIDS | Features.GLASS
 
 
-@func
-def quarter_ray(view: View, pixel: int, index: int) -> Ray:
-    """Return one of four rays through a pixel."""
-    x, y = (index + 0.5) / 4, ((3 * index + 1) % 4 + 0.5) / 4
-    origin, step = pixel_ray(view, pixel % view.width + x, pixel // view.width + y)
-    return Ray(origin, step.normalized(), AIR)
+def cut_out(context: RenderContext, image: Image) -> Image:
+    """Take the sky and the floor away, except as liquid and solids refract and reflect them."""
+    alpha = foreground_coverage(context, image)
+    opacity = alpha[..., None]
+    if context.settings.material.has_surface:
+        return replace(image, color=image.color * opacity, alpha=alpha)
+
+    # Smoke lets the background through, which must be subtracted.
+    background, _light = backdrop(context, unshadowed(context.prepared))
+    own_light = (image.color - background * (1 - opacity)).clamp_min(0)
+    return replace(image, color=torch.where(opacity > LEAST_ALPHA, own_light, 0.0), alpha=alpha)
 
 
-@kernel(shapes=(NO_SURFACE, EXTRAS))
-def _solid_coverage(world: World, shapes: Static, view: View, out: Floats) -> None:
-    """Find the share of each pixel that solids and debris cover, but for holdouts."""
-    schedule(Cost.MEDIUM)
-    for pixel in range(out.shape[0]):
-        hits = 0
-        for ray in range(4):
-            hit = intersect_geometry(
-                world.geometry, shapes, quarter_ray(view, pixel, ray), EVERYTHING, FAR
-            )
-            hits += int(hit.primitive > FLOOR and not is_holdout(world.materials, hit))
-        out[pixel] = hits / 4
-
-
-def coverage(context: RenderContext, image: Image) -> Tensor:
+def foreground_coverage(context: RenderContext, image: Image) -> Tensor:
     """Return the (H, W) share of each pixel that the liquid and the solids take."""
+    world, features = context.prepared.with_specular_solids.masked(_FEATURES)
     solids = torch.empty_like(image.mask)
-    world, shapes = context.prepared.without_liquid
-    _solid_coverage(world, EXTRAS if shapes else shapes, context.view, solids.view(-1))
+    _solid_coverage(world, features, context.view, solids.view(-1))
     return 1 - (1 - image.mask) * (1 - solids)
 
 
-def with_alpha(context: RenderContext, image: Image) -> Image:
-    """Take the sky and the floor away, except as liquid and solids refract and reflect them."""
-    alpha = coverage(context, image)
-    color = image.color * alpha[..., None]
-    if not context.scene.material.has_surface:  # what shows through must be taken out
-        behind = backdrop(context, unshadowed(context.prepared))[0] * (1 - alpha[..., None])
-        color = (image.color - behind).clamp_min(0) * (alpha[..., None] > 1e-3)
-    return replace(image, color=color, alpha=alpha)
+@func
+def coverage_ray(view: View, pixel: int, index: int) -> Ray:
+    """Return one of the COVERAGE_RAYS through a pixel."""
+    offset = rook_offset(index, COVERAGE_RAYS)
+    origin, step = pixel_ray(view, pixel % view.width + offset.x, pixel // view.width + offset.y)
+    return Ray(origin, step.normalized(), AIR)
+
+
+@kernel(features=variants(_FEATURES))
+def _solid_coverage(world: World, features: Static, view: View, out: Floats) -> None:
+    """Find the share of each pixel that solids and cubes cover, but for holdouts."""
+    schedule(Cost.MEDIUM)
+    for pixel in range(out.shape[0]):
+        hits = 0
+        for index in range(COVERAGE_RAYS):
+            ray = coverage_ray(view, pixel, index)
+            hit = intersect_geometry(world.geometry, features, ray, EVERYTHING, FAR)
+            if hit.primitive > FLOOR and not is_holdout(world.materials, hit):
+                hits += 1
+        out[pixel] = hits / COVERAGE_RAYS

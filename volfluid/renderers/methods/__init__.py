@@ -4,6 +4,7 @@ import importlib
 
 from volfluid.renderers.method import Method
 
+# As on the command line. A module's name has "_" for "-".
 _NAMES = (
     "mesh-raster",
     "mesh-trace",
@@ -16,6 +17,11 @@ _NAMES = (
     "texture",
 )
 
-BUILT_IN: dict[str, Method] = {
-    name: importlib.import_module(f"{__name__}.{name.replace('-', '_')}").METHOD for name in _NAMES
-}
+
+def _load(name: str) -> Method:
+    module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
+    method: Method = module.METHOD
+    return method
+
+
+BUILT_IN = {name: _load(name) for name in _NAMES}

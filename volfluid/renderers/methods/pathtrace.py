@@ -3,29 +3,56 @@
 from dataclasses import replace
 
 from volfluid.renderers.context import RawImage, RenderContext
-from volfluid.renderers.film.exposure import exposure_for
-from volfluid.renderers.integrators.passes import surface_sampler, volume_sampler
-from volfluid.renderers.integrators.progressive import converged
+from volfluid.renderers.film.blur import blur_for
+from volfluid.renderers.integrators.path.passes import liquid_passes, smoke_passes
+from volfluid.renderers.integrators.path.progressive import sample_until_converged
 from volfluid.renderers.method import Method
 
 
 def _draw(context: RenderContext) -> RawImage:
-    sampler = surface_sampler if context.scene.material.has_surface else volume_sampler
-    geometry, sample = sampler(context)
-    if context.scene.render.view != "color":
+    if context.settings.material.has_surface:
+        return _draw_liquid(context)
+    return _draw_smoke(context)
+
+
+def _draw_liquid(context: RenderContext) -> RawImage:
+    """Trace paths through a surface. With blur, their first hits give the mask and the alpha."""
+    render = context.settings.render
+    geometry, sample = liquid_passes(context)
+    if render.view != "color":
         return geometry
-    camera, settings = context.scene.camera, context.scene.render
-    is_blurred, has_surface = bool(camera.shutter or camera.aperture), sampler is surface_sampler
-    is_cut_out = is_blurred and has_surface and settings.background == "transparent"
-    color, noise, (mask, alpha) = converged(sample, geometry, settings, is_cut_out=is_cut_out)
-    if not (is_blurred and has_surface):  # smoke has no first hit to count
-        mask = exposure_for(context, geometry)(geometry).mask if is_blurred else geometry.mask
-    covered = alpha if has_surface else None
+
+    is_cut_out = context.has_blur and render.background == "transparent"
+    picture = sample_until_converged(sample, geometry, render, is_cut_out=is_cut_out)
+    mask, alpha = picture.coverage
     image = replace(
-        geometry, color=color, noise=noise, mask=mask, coverage=covered, is_exposed=True
+        geometry, color=picture.color, noise=picture.noise, coverage=alpha, is_blurred=True
     )
-    return replace(image, alpha=alpha) if is_cut_out else image
+    if context.has_blur:
+        image = replace(image, mask=mask)
+    if is_cut_out:
+        image = replace(image, alpha=alpha)
+    return image
 
 
-_READS = "surface", "material", "render.step", "render.samples", "render.noise", "render.seed"
-METHOD = Method(_draw, "volume", reads=_READS, traces_whitewater=True)
+def _draw_smoke(context: RenderContext) -> RawImage:
+    """Trace paths through a medium. It has no first hit to count, so the film blurs its mask."""
+    render = context.settings.render
+    geometry, sample = smoke_passes(context)
+    if render.view != "color":
+        return geometry
+
+    picture = sample_until_converged(sample, geometry, render, is_cut_out=False)
+    image = replace(geometry, color=picture.color, noise=picture.noise, is_blurred=True)
+    if context.has_blur:
+        blur = blur_for(context, geometry)
+        image = replace(image, mask=blur(geometry).mask)
+    return image
+
+
+METHOD = Method(
+    _draw,
+    needs="volume",
+    reads=("surface", "material", "render.step", "render.samples", "render.noise", "render.seed"),
+    traces_whitewater=True,
+)

@@ -8,18 +8,29 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from volfluid.core.display import radiance_shown_as
-from volfluid.core.runtime import Cost, Floats, Static, Vectors, kernel, qd, schedule, vec
-from volfluid.renderers.cameras.view import View, pixel_ray
+from volfluid.core.color.tone_mapping import radiance_shown_as
+from volfluid.core.runtime import (
+    Cost,
+    Floats,
+    Static,
+    Vec,
+    Vectors,
+    func,
+    kernel,
+    qd,
+    schedule,
+    vec,
+)
+from volfluid.renderers.cameras.view import View, pixel_ray, rook_offset
 from volfluid.renderers.context import RawImage, RenderContext
 from volfluid.renderers.deferred.backdrop import backdrop
 from volfluid.renderers.deferred.gbuffer import surface_counts
-from volfluid.renderers.features import MARCHED, MESHES, SURFACE, TRIANGLES
-from volfluid.renderers.image import ColorBar
+from volfluid.renderers.features import Features, variants
+from volfluid.renderers.image import DISPLAY_GAMMA, ColorBar
+from volfluid.renderers.intersect import hiding_distance, liquid_hit
 from volfluid.renderers.irradiance.caustics import few_lights
 from volfluid.renderers.irradiance.photons import Photons, opaque_photons
-from volfluid.renderers.lights.sun import DirectionalLight
-from volfluid.renderers.media.medium import AIR
+from volfluid.renderers.lights.directional import DirectionalLight
 from volfluid.renderers.method import Method
 from volfluid.renderers.methods.coloring import (
     check_color_by,
@@ -27,93 +38,138 @@ from volfluid.renderers.methods.coloring import (
     colors_of,
     material_colors,
 )
-from volfluid.renderers.shapes.hit import Ray
-from volfluid.renderers.shapes.intersect import World, hiding_distance, liquid_hit
+from volfluid.renderers.prepared import PreparedFrame
+from volfluid.renderers.shapes.hit import AIR, Ray
+from volfluid.renderers.world.traceable import World
 
-_PLAIN = 0.45, 0.62, 0.8  # sRGB, for a liquid that has no particles to take values from
-_AROUND, _AHEAD, _SHEEN = 0.3, 0.7, 0.1  # the shares of the light
+_FEATURES = Features.SURFACE | Features.SOLIDS
+_PLAIN_COLOR = 0.45, 0.62, 0.8  # sRGB, for a liquid that has no particles to take values from
+_BRIGHTEST = 0.98  # the tone curve's inverse grows steeply toward white
+
+# Blinn and Phong's shading, with values that are chosen by eye.
+_AMBIENT = 0.3
+_DIFFUSE = 0.7
+_SPECULAR = 0.1
+_SHININESS = 60
+_WRAP = 0.15  # how far the diffuse light reaches around the side that faces away
 
 
 @dataclass
-class _Front:
+class _OpaqueFront:
     """The liquid's front in each pixel."""
 
     point: Vectors  # of the ray nearest the pixel's middle that hit
-    normal: Vectors
-    distance: Floats  # 0 where none did
+    normal: Vectors  # likewise
+    distance: Floats  # likewise; 0 where none did
     coverage: Floats
-    shade: Floats  # the mean over those that did
-    sheen: Floats
-
-
-@kernel(shapes=(MARCHED | MESHES, TRIANGLES | MESHES))
-def _find_front(world: World, shapes: Static, view: View, rays: int, out: _Front) -> None:
-    """Cast some `rays` through each pixel, and light the liquid from above and left of the eye."""
-    schedule(Cost.HEAVY)
-    for pixel in range(view.width * view.height):
-        hits, shade, sheen, nearest = 0, 0.0, 0.0, 1.0
-        point, normal, distance = vec(0.0), vec(0.0), 0.0
-        lamp = (0.7 * view.up - 0.45 * view.right - view.forward).normalized()
-        for ray in range(rays):
-            x, y = (ray + 0.5) / rays, ((3 * ray + 1) % rays + 0.5) / rays
-            origin, step = pixel_ray(view, pixel % view.width + x, pixel // view.width + y)
-            way = step.normalized()
-            opaque = hiding_distance(world, shapes, origin, way)
-            t, found = liquid_hit(world, shapes, Ray(origin, way, AIR), opaque)
-            if t < opaque:
-                lit = qd.max(0.15 + 0.85 * found.dot(lamp), 0.0)
-                hits, shade = hits + 1, shade + _AROUND * (0.8 + 0.2 * found.y) + _AHEAD * lit
-                sheen += _SHEEN * qd.max(found.dot((lamp - way).normalized()), 0.0) ** 60
-                if (x - 0.5) ** 2 + (y - 0.5) ** 2 < nearest:
-                    nearest = (x - 0.5) ** 2 + (y - 0.5) ** 2
-                    point, normal, distance = origin + t * way, found, t
-        out.point[pixel], out.normal[pixel], out.distance[pixel] = point, normal, distance
-        out.coverage[pixel], out.shade[pixel] = hits / rays, shade / qd.max(hits, 1)
-        out.sheen[pixel] = sheen / qd.max(hits, 1)
-
-
-def _front(context: RenderContext, view: View, rays: int) -> _Front:
-    world, shapes = context.prepared.with_liquid(context.prepared.surface_kind)
-    count, empty = view.width * view.height, context.eye.new_empty
-    front = _Front(*empty((2, count, 3)), *empty((4, count)))
-    _find_front(world, shapes & SURFACE | MESHES, view, rays, front)
-    return front
-
-
-def _colors(context: RenderContext, points: Tensor) -> tuple[Tensor, ColorBar | None]:
-    """Return the sRGB colours at points of the surface, and their scale."""
-    prepared = context.prepared
-    if not (liquid := prepared.frame.liquid):
-        return prepared.tensor(_PLAIN), None
-    if (own := material_colors(context)) is not None:
-        return prepared.values_at(points, liquid, own), None
-    values, scale = colored_values(context)
-    found = prepared.values_at(points, liquid, values[:, None].expand(-1, 3))
-    return colors_of(found[:, 0], scale), scale
+    diffuse: Floats  # the factor on the liquid's colour, as a mean over the rays that hit
+    specular: Floats  # the white highlight, likewise
 
 
 def _draw(context: RenderContext) -> RawImage:
+    """Find the front, colour it by the particles there, and lay it over the backdrop."""
     prepared = context.prepared
 
-    def shoot(_: DirectionalLight, view: View) -> Photons:
-        front = _front(context, view, 1)
-        return opaque_photons(front.coverage, front.distance)
+    def shoot(_light: DirectionalLight, light_view: View) -> Photons:
+        shadow = _front(prepared, light_view, rays=1)
+        return opaque_photons(shadow.coverage, shadow.distance)
 
     behind, light = backdrop(context, few_lights(prepared, shoot))
-    front, color = _front(context, context.view, context.scene.render.antialias), behind.view(-1, 3)
+    front = _front(prepared, context.view, context.settings.render.antialias)
     pixels = front.coverage.nonzero()[:, 0]
-    colors, scale = _colors(context, front.point[pixels])
-    shade, sheen, coverage = (
-        one[pixels, None] for one in (front.shade, front.sheen, front.coverage)
-    )
-    shown = (colors**2.2 * shade + sheen).clamp(0, 0.98) ** (1 / 2.2)
-    radiance = radiance_shown_as(shown, context.exposure, is_filmic=context.plate is None)
-    color[pixels] = color[pixels].lerp(radiance, coverage)
+    colors, scale = _surface_colors(context, front.point[pixels])
+
+    shaded = colors**DISPLAY_GAMMA * front.diffuse[pixels, None] + front.specular[pixels, None]
+    srgb = shaded.clamp(0, _BRIGHTEST) ** (1 / DISPLAY_GAMMA)
+    radiance = radiance_shown_as(srgb, context.exposure, is_filmic=context.plate is None)
+    color = behind.view(-1, 3)
+    color[pixels] = color[pixels].lerp(radiance, front.coverage[pixels, None])
+
     counts = surface_counts(torch.zeros_like(front.distance), front.distance)
     image = context.image(color, front.coverage, front.normal, front.distance, *counts, light=light)
     return replace(image, color_bar=scale)
 
 
+def _surface_colors(context: RenderContext, points: Tensor) -> tuple[Tensor, ColorBar | None]:
+    """Return the sRGB colours at points of the surface, and their scale."""
+    prepared = context.prepared
+    liquid = prepared.frame.liquid
+    if not liquid:
+        return prepared.tensor(_PLAIN_COLOR), None
+
+    own = material_colors(context)
+    if own is not None:
+        return prepared.values_at(points, liquid, own), None
+
+    values, scale = colored_values(context)
+    as_vectors = values[:, None].expand(-1, 3)
+    return colors_of(prepared.values_at(points, liquid, as_vectors)[:, 0], scale), scale
+
+
+def _front(prepared: PreparedFrame, view: View, rays: int) -> _OpaqueFront:
+    """Return the liquid's front in a view, from some `rays` for each pixel."""
+    count = view.width * view.height
+    vectors = torch.empty((2, count, 3), device=prepared.device)
+    scalars = torch.empty((4, count), device=prepared.device)
+    front = _OpaqueFront(*vectors, *scalars)
+    world, features = prepared.with_liquid(prepared.surface_kind).masked(_FEATURES)
+    _find_front(world, features, view, rays, front)
+    return front
+
+
+@func
+def _headlight(view: View, direction: Vec, normal: Vec) -> tuple[float, float]:
+    """Return the diffuse and the specular light from a lamp above and left of the eye."""
+    to_lamp = (0.7 * view.up - 0.45 * view.right - view.forward).normalized()
+    ambient = _AMBIENT * (0.8 + 0.2 * normal.y)  # a little more from above
+    direct = _DIFFUSE * qd.max(_WRAP + (1.0 - _WRAP) * normal.dot(to_lamp), 0.0)
+    halfway = (to_lamp - direction).normalized()
+    specular = _SPECULAR * qd.max(normal.dot(halfway), 0.0) ** _SHININESS
+    return ambient + direct, specular
+
+
+@kernel(features=variants(_FEATURES))
+def _find_front(world: World, features: Static, view: View, rays: int, out: _OpaqueFront) -> None:
+    """Cast some `rays` through each pixel, and shade the liquid where no solid hides it."""
+    schedule(Cost.HEAVY)
+    for pixel in range(view.width * view.height):
+        hits = 0
+        total_diffuse = 0.0
+        total_specular = 0.0
+        least_off_centre = 1.0
+        out.point[pixel] = vec(0.0)
+        out.normal[pixel] = vec(0.0)
+        out.distance[pixel] = 0.0
+
+        for index in range(rays):
+            offset = rook_offset(index, rays)
+            column = pixel % view.width + offset.x
+            row = pixel // view.width + offset.y
+            origin, step = pixel_ray(view, column, row)
+            direction = step.normalized()
+            hidden_from = hiding_distance(world, features, origin, direction)
+            distance, normal = liquid_hit(world, features, Ray(origin, direction, AIR), hidden_from)
+            if distance < hidden_from:
+                diffuse, specular = _headlight(view, direction, normal)
+                hits += 1
+                total_diffuse += diffuse
+                total_specular += specular
+
+                off_centre = (offset - 0.5).norm_sqr()
+                if off_centre < least_off_centre:
+                    least_off_centre = off_centre
+                    out.point[pixel] = origin + distance * direction
+                    out.normal[pixel] = normal
+                    out.distance[pixel] = distance
+
+        out.coverage[pixel] = hits / rays
+        out.diffuse[pixel] = total_diffuse / qd.max(hits, 1)
+        out.specular[pixel] = total_specular / qd.max(hits, 1)
+
+
 METHOD = Method(
-    _draw, "volume", reads=("surface", "render.step", "render.color_"), check_scene=check_color_by
+    _draw,
+    needs="volume",
+    reads=("surface", "render.step", "render.color_"),
+    check_run=check_color_by,
 )

@@ -6,13 +6,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from volfluid.core.display import radiance_shown_as
+from volfluid.core.color.tone_mapping import radiance_shown_as
 from volfluid.core.errors import InputError, log
 from volfluid.core.options import option
 from volfluid.formats.files import file_identity
 from volfluid.formats.images import LINEAR_SUFFIXES, read_linear, read_picture
 from volfluid.renderers.caches import Memo
 from volfluid.renderers.cameras.view import Size
+from volfluid.scene.settings import Triple
 
 # The floor takes the plate's mean colour within this range, about that from coal to snow.
 _LEAST_REFLECTANCE = 0.02
@@ -34,7 +35,7 @@ class PlateCache:
     def __init__(self) -> None:
         self._pictures: Memo[Tensor] = Memo(_KEPT_PLATES)
         self._fitted: Memo[Tensor] = Memo(_KEPT_PLATES)
-        self._means: Memo[tuple[float, ...]] = Memo(_KEPT_PLATES)
+        self._means: Memo[Triple] = Memo(_KEPT_PLATES)
         self._notices: set[str] = set()
 
     def picture(self, path: Path) -> Tensor:
@@ -48,12 +49,13 @@ class PlateCache:
             raise InputError(problem + "; raise " + option("size"))
         return self._fitted.get((path, file_identity(path), size), lambda: self._fit(path, size))
 
-    def mean_reflectance(self, path: Path) -> tuple[float, ...]:
+    def mean_reflectance(self, path: Path) -> Triple:
         """Return the RGB reflectance of the floor under a plate, as it lights other things."""
 
-        def measure() -> tuple[float, ...]:
+        def measure() -> Triple:
             mean = self.picture(path).numpy().mean((0, 1), dtype=float)
-            return tuple(mean.clip(_LEAST_REFLECTANCE, _MOST_REFLECTANCE))
+            red, green, blue = mean.clip(_LEAST_REFLECTANCE, _MOST_REFLECTANCE).tolist()
+            return red, green, blue
 
         return self._means.get((path, file_identity(path)), measure)
 

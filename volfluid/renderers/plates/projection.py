@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import torch
 
+from volfluid.core.pytorch.transfer import placeholder_tensor
 from volfluid.core.runtime import Floats, Vec, func, qd
-from volfluid.core.transfer import blank
 from volfluid.renderers.cameras.view import View, project
 from volfluid.renderers.textures.images import bilinear
 
@@ -25,7 +25,7 @@ def no_plate(device: torch.device) -> Plate:
     """Return the placeholder that kernels are given in a scene with no plate."""
     zero = 0.0, 0.0, 0.0
     view = View(zero, zero, zero, zero, focal=1.0, width=0, height=0)
-    return Plate(blank((_PLACEHOLDER_VALUES,), device), view, zero)
+    return Plate(placeholder_tensor((_PLACEHOLDER_VALUES,), device), view, zero)
 
 
 @func
