@@ -124,10 +124,10 @@ def test_a_depth_filter_works_in_metres(dam):
         vf.render(dam[9], "screen:filter=broken", size=SIZE)
 
 
-def test_a_programs_own_method_keeps_the_name_surface():
-    vf.register_method("surface", lambda frame, size: np.full((*size[::-1], 3), 0.25))
-    frame = vf.Frame(vf.Particles([], spacing=0.1))
-    assert (vf.render(frame, "surface", size=(4, 4)).color == 0.25).all()
+@pytest.mark.parametrize("name", ["surface", "raymarch", "Screen", "compare"])
+def test_a_programs_own_method_cannot_take_a_built_in_name(name):
+    with pytest.raises(vf.InputError, match=f"the name '{name}' is taken"):
+        vf.register_method(name, lambda frame, size: np.full((*size[::-1], 3), 0.25))
 
 
 def test_a_method_that_wraps_raymarch_draws_under_a_sky_that_is_given_as_a_picture():

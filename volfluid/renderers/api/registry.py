@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import trimesh
 
 _VALID_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
-_TAKEN_NAMES = *(name for name in BUILT_IN if name != "surface"), "compare"
+_TAKEN_NAMES = *BUILT_IN, "compare"  # the last is that of a comparison's video
 
 # What a program has registered, by name.
 own_methods: dict[str, Extension] = {}
@@ -75,7 +75,7 @@ def own_method(extension: Extension) -> Method:
 
 
 def find_method(name: str) -> Method:
-    if name in BUILT_IN and name not in own_methods:
+    if name in BUILT_IN:
         return BUILT_IN[name]
     if name in own_methods:
         return own_method(own_methods[name])
