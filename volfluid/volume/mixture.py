@@ -93,20 +93,3 @@ def colors_at(
     mixture, spacing = _record(mixture, spacing)  # TEMPORARY
     named = channels.at(points, mixture.share_names, "material").named
     return mixed_colors(torch.stack(list(named.values()), 1).float(), mixture, spacing)
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.volume.mixture
-
-    coefficients = volfluid.volume.mixture.mixed_coefficients
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"coefficients": ("volfluid.volume.mixture", "mixed_coefficients")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -150,20 +150,3 @@ def pad_bricks(values: Tensor, around: Tensor, backend: Backend, level: float = 
         part = values[:, sources[x], sources[y], sources[z]]
         padded[:, targets[x], targets[y], targets[z]] = part[around[:, x, y, z]]
     return padded
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.volume.padding
-
-    pad = volfluid.volume.padding.pad_bricks
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"pad": ("volfluid.volume.padding", "pad_bricks")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -86,28 +86,3 @@ def outward_normal(values: Floats, start: int, point: Vec) -> Vec:
             plane += vec(weight_y[j] * value, slope_y[j] * value, weight_y[j] * line.dot(slope_z))
         gradient += vec(slope_x[i] * plane.x, weight_x[i] * plane.y, weight_x[i] * plane.z)
     return normal_from_gradient(gradient)
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.volume.padding
-
-    BRICK_FLOATS = volfluid.volume.padding.PADDED_VOXELS
-    FIRST_VOXEL = volfluid.volume.padding.FIRST_VOXEL
-    X_STEP = volfluid.volume.padding.X_STRIDE
-    Y_STEP = volfluid.volume.padding.Y_STRIDE
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {
-            "BRICK_FLOATS": ("volfluid.volume.padding", "PADDED_VOXELS"),
-            "FIRST_VOXEL": ("volfluid.volume.padding", "FIRST_VOXEL"),
-            "X_STEP": ("volfluid.volume.padding", "X_STRIDE"),
-            "Y_STEP": ("volfluid.volume.padding", "Y_STRIDE"),
-        }
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

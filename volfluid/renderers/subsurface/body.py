@@ -1,4 +1,4 @@
-"""The liquid's body as nodes of a grid, and the links from them that cross its surface.
+"""The liquid's body as the nodes of a grid, and the links from them that cross its surface.
 
 It is found by rays alone, so it serves a volume and a mesh alike.
 """
@@ -25,24 +25,27 @@ from volfluid.core.runtime import (
     schedule,
     vec,
 )
-from volfluid.renderers.features import MARCHED, SURFACE, TRIANGLES
+from volfluid.renderers.features import Features, variants
+from volfluid.renderers.irradiance.subsurface_light import SIDES
 from volfluid.renderers.media.dense_grid import DenseGrid, node_position
 from volfluid.renderers.shapes.intersect import Traceable
 from volfluid.renderers.shapes.surface import EITHER_SIDE, INSIDE, LiquidSurface, intersect_surface
 
-SIDES = 6  # of a node: down and up along x, then y, then z
-_ASIDE = 0.013  # of a cell, so that no line of nodes lies in a flat face of the liquid
+# Rays start this share of a cell off the nodes, so that none lies in a flat face of the liquid. It
+# is arbitrary, and also serves as the step past a hit.
+_RAY_OFFSET = 0.013
 _RUN_UP = 0.1  # of a cell, so that a link still crosses a surface on which its node lies
+_LINK_REACH = 1.5  # cells, within which a link looks for the surface
 
 
 @dataclass
 class Links:
     """L links, each from a node in the liquid to a neighbour outside it, in the nodes' order."""
 
-    slots: Longs  # the node's index times SIDES, plus the side
+    slots: Longs  # the node's index in the body times SIDES, plus the side
     points: Vectors  # where it crosses the surface
     normals: Vectors  # outward
-    areas: Floats  # of the surface that it stands for, in cells. It is the normal along the link
+    areas: Floats  # of the surface that it stands for, in cells²: the normal's part along the link
     depths: Floats  # of its node below the surface
 
 
@@ -51,71 +54,98 @@ class Body(NamedTuple):
 
     grid: DenseGrid
     nodes: Tensor  # (N,) their indices in the grid
-    neighbours: Tensor  # (N x SIDES,) int32 among these, or N for one outside
-    first_links: Tensor  # (N + 1,) int32
+    neighbours: Tensor  # (N x SIDES,) int32 indices among these, or N for one outside
+    first_links: Tensor  # (N + 1,) int32: where each node's links start
     links: Links
 
+    @property
+    def cell_size(self) -> float:
+        return 1 / self.grid.scale
 
-@kernel(kind=(MARCHED, TRIANGLES))
-def _find_inside(liquid: LiquidSurface, kind: Static, grid: DenseGrid, inside: Ints) -> None:
+
+@kernel(features=variants(Features.SURFACE))
+def _mark_inside(liquid: LiquidSurface, features: Static, grid: DenseGrid, inside: Ints) -> None:
     """Follow each line of nodes along z, and mark those before a crossing that leads out."""
     schedule(Cost.HEAVY)
     for line in range(grid.nx * grid.ny):
-        start, along, node = node_position(grid, line * grid.nz) + _ASIDE / grid.scale, 0.0, 0
-        while node < grid.nz:
-            ahead = vec(0.0, 0.0, 1.0)
-            t, normal = intersect_surface(
-                liquid, kind, start + along * ahead, ahead, FAR, EITHER_SIDE
+        x = line // grid.ny
+        y = line % grid.ny
+        is_interior = 0 < x < grid.nx - 1 and 0 < y < grid.ny - 1
+        start = node_position(grid, line * grid.nz) + _RAY_OFFSET / grid.scale
+        direction = vec(0.0, 0.0, 1.0)
+        travelled = 0.0
+        z = 0
+        while z < grid.nz:
+            origin = start + travelled * direction
+            distance, normal = intersect_surface(
+                liquid, features, origin, direction, FAR, EITHER_SIDE
             )
-            along += t + _ASIDE
-            is_within = t < FAR and normal.z > 0.0 and line > grid.ny and line % grid.ny > 0
-            is_within &= line // grid.ny < grid.nx - 1 and line % grid.ny < grid.ny - 1
-            while node < grid.nz and node < along * grid.scale:
-                inside[line * grid.nz + node] = int(is_within and 0 < node < grid.nz - 1)
-                node += 1
+            travelled += distance + _RAY_OFFSET
+            leaves_liquid = distance < FAR and normal.z > 0.0
+            while z < grid.nz and z < travelled * grid.scale:
+                inside[line * grid.nz + z] = int(
+                    leaves_liquid and is_interior and 0 < z < grid.nz - 1
+                )
+                z += 1
 
 
 @func
-def side_direction(side: int) -> Vec:
+def _side_direction(side: int) -> Vec:
     axis = side >> 1
-    return vec(axis == 0, axis == 1, axis == 2) * float(2 * (side & 1) - 1)
+    sign = qd.select(side & 1, 1.0, -1.0)
+    return vec(axis == 0, axis == 1, axis == 2) * sign
 
 
-@kernel(kind=(MARCHED, TRIANGLES))
-def _cross(
-    liquid: LiquidSurface, kind: Static, grid: DenseGrid, nodes: Longs, links: Links
+@kernel(features=variants(Features.SURFACE))
+def _trace_links(
+    liquid: LiquidSurface, features: Static, grid: DenseGrid, nodes: Longs, links: Links
 ) -> None:
-    """Find where each of the `links`, of which the slots are given, leaves the liquid."""
+    """Find where each of the `links`, of which only the slots are given, leaves the liquid."""
     schedule(Cost.HEAVY)
     for link in range(links.slots.shape[0]):
-        slot, cell = int(links.slots[link]), 1.0 / grid.scale
-        start = node_position(grid, int(nodes[slot // SIDES])) + _ASIDE * cell
-        way = side_direction(slot % SIDES)
-        start -= _RUN_UP * cell * way
-        t, normal = intersect_surface(liquid, kind, start, way, 1.5 * cell, INSIDE)
-        area = qd.math.clamp(normal.dot(way), 0.0, 1.0)
-        if t == FAR:  # the link only grazes the surface
-            t, normal, area = 0.0, way, 0.0
-        links.points[link], links.normals[link] = start + t * way, normal
-        links.areas[link], links.depths[link] = area, qd.max(t - _RUN_UP * cell, 0.0) * area
+        slot = int(links.slots[link])
+        cell = 1.0 / grid.scale
+        start = node_position(grid, int(nodes[slot // SIDES])) + _RAY_OFFSET * cell
+        direction = _side_direction(slot % SIDES)
+        start -= _RUN_UP * cell * direction
+        distance, normal = intersect_surface(
+            liquid, features, start, direction, _LINK_REACH * cell, INSIDE
+        )
+        area = qd.math.clamp(normal.dot(direction), 0.0, 1.0)
+        if distance == FAR:  # the link only grazes the surface
+            distance = 0.0
+            normal = direction
+            area = 0.0
+
+        links.points[link] = start + distance * direction
+        links.normals[link] = normal
+        links.areas[link] = area
+        links.depths[link] = qd.max(distance - _RUN_UP * cell, 0.0) * area
 
 
-def body_of(traceable: Traceable, grid: DenseGrid, device: torch.device) -> Body | None:
+def find_body(traceable: Traceable, grid: DenseGrid, device: torch.device) -> Body | None:
     """Return the liquid's body on `grid`, or None if it holds no node."""
-    liquid = traceable.world.liquid, traceable.shapes & SURFACE
+    liquid = traceable.world.liquid
+    features = traceable.features.surface
     inside = torch.empty(grid.nx * grid.ny * grid.nz, dtype=torch.int32, device=device)
-    _find_inside(*liquid, grid, inside)
+    _mark_inside(liquid, features, grid, inside)
     nodes = inside.nonzero()[:, 0]
-    if len(nodes) == 0:
+    count = len(nodes)
+    if count == 0:
         return None
-    index = inside.fill_(len(nodes))
-    index[nodes] = torch.arange(len(nodes), dtype=torch.int32, device=device)
-    strides = (sign * step for step in (grid.ny * grid.nz, grid.nz, 1) for sign in (-1, 1))
-    around = nodes[:, None] + constant(tuple(strides), device, torch.int64)
-    neighbours = index.index_select(0, around.view(-1))
-    slots = (neighbours == len(nodes)).nonzero()[:, 0]
-    firsts = torch.arange(len(nodes) + 1, device=device) * SIDES
+
+    index_in_body = inside.fill_(count)
+    index_in_body[nodes] = torch.arange(count, dtype=torch.int32, device=device)
+    steps = tuple(sign * stride for stride in (grid.ny * grid.nz, grid.nz, 1) for sign in (-1, 1))
+    around = nodes[:, None] + constant(steps, device, torch.int64)
+    neighbours = index_in_body.index_select(0, around.view(-1))
+
+    slots = (neighbours == count).nonzero()[:, 0]
     points, normals = torch.empty((2, len(slots), 3), device=device)
-    links = Links(slots, points, normals, *torch.empty((2, len(slots)), device=device))
-    _cross(*liquid, grid, nodes, links)
-    return Body(grid, nodes, neighbours, torch.searchsorted(slots, firsts, out_int32=True), links)
+    areas, depths = torch.empty((2, len(slots)), device=device)
+    links = Links(slots, points, normals, areas, depths)
+    _trace_links(liquid, features, grid, nodes, links)
+
+    first_slots = torch.arange(count + 1, device=device) * SIDES
+    first_links = torch.searchsorted(slots, first_slots, out_int32=True)
+    return Body(grid, nodes, neighbours, first_links, links)

@@ -7,161 +7,213 @@ At the surface, what flows in is what enters less what leaks out (Marshak's cond
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.runtime import (
-    Cost,
-    Ints,
-    Longs,
-    Vec,
-    Vectors,
-    func,
-    kernel,
-    qd,
-    schedule,
-    vec,
-)
+from volfluid.core.runtime import Cost, Ints, Longs, Vec, Vectors, func, kernel, qd, schedule, vec
+from volfluid.renderers.irradiance.subsurface_light import SIDES
 from volfluid.renderers.media.turbidity import Turbidity
-from volfluid.renderers.subsurface.body import SIDES, Body, Links
+from volfluid.renderers.subsurface.body import Body, Links
+from volfluid.solids.transforms import Array
 
-_LEAST_DEPTH = 0.15  # of a cell
-_SETTLED, _MOST_SWEEPS = 5.5, 400  # e-foldings of the error
+_MIN_DEPTH = 0.15  # of a cell, for a node below the surface. At 0 its link would be infinite
+_MAX_OPTICAL_DEPTH = 30.0  # κ times a length: as good as infinite, and its exponential fits a float
+_ERROR_E_FOLDINGS = 5.5  # the sweeps aim to leave 0.4 % of the first error
+_MAX_SWEEPS = 400
+_LINKS_PER_AREA = 1.5  # on average over all normals, in cells: the mean of |x| + |y| + |z|
+
+
+class DiffusionSolution(NamedTuple):
+    """The light in the body."""
+
+    fluence: Tensor  # (N, 3) at the nodes
+    arriving: Tensor  # (L, 3) the irradiance on the surface from within, at the links
 
 
 @dataclass
-class _Constants:
-    """Of the equation on one grid."""
-
-    cell: float
-    decay: Vec  # κ
-    conductance: Vec  # Dκ
-    coupling: Vec  # between two nodes
-    half_cell: Vec  # what half a cell absorbs
-
-
-@dataclass
-class Boundary:
-    """The light at each link."""
+class SurfaceCondition:
+    """The boundary condition at each link."""
 
     entering: Vectors  # the irradiance that passes the surface inward
     trapped: Vectors  # the share of the light from within that is sent back
 
 
 @dataclass
-class _System:
-    """Each node's equation: diagonal x φ - coupling x Σ neighbours' φ = known."""
+class _Coefficients:
+    """Of the equation on one grid."""
+
+    cell_size: float
+    decay: Vec  # κ
+    conductance: Vec  # Dκ
+    coupling: Vec  # between two nodes
+    half_cell_absorption: Vec
+
+
+@dataclass
+class _Equations:
+    """For each node: diagonal x φ - coupling x Σ neighbours' φ = right."""
 
     neighbours: Ints
     diagonal: Vectors
-    known: Vectors
+    right: Vectors
     fluence: Vectors  # (N + 1, 3), of which the last stays 0
 
 
 @func
-def _link(
-    constants: _Constants, links: Links, boundary: Boundary, link: int
+def _link_terms(
+    coefficients: _Coefficients, links: Links, surface: SurfaceCondition, link: int
 ) -> tuple[Vec, Vec, Vec, Vec]:
-    """Return a link's p and q, and its surface's leak and drive.
+    """Return a link's `near` and `far` conductances, and its surface's `leak` and `drive`.
 
-    With φs at the surface and φ at the node, the inward flux is q φs - p φ at the node. At the
-    surface it is p φs - q φ, and also drive - leak x φs.
+    With φs at the surface and φ at the node, the inward flux is far x φs - near x φ at the node. At
+    the surface it is near x φs - far x φ, and also drive - leak x φs.
     """
-    x = qd.min(constants.decay * qd.max(links.depths[link], _LEAST_DEPTH * constants.cell), 30.0)
-    p, trapped = constants.conductance / qd.tanh(x), boundary.trapped[link]
-    leak, drive = 0.5 * (1.0 - trapped) / (1.0 + trapped), boundary.entering[link] / (1.0 + trapped)
-    return p, p * 2.0 / (qd.exp(x) + qd.exp(-x)), leak, 2.0 * drive
+    depth = qd.max(links.depths[link], _MIN_DEPTH * coefficients.cell_size)
+    optical_depth = qd.min(coefficients.decay * depth, _MAX_OPTICAL_DEPTH)
+    near = coefficients.conductance / qd.tanh(optical_depth)
+    trapped = surface.trapped[link]
+    leak = 0.5 * (1.0 - trapped) / (1.0 + trapped)
+    drive = 2.0 * (surface.entering[link] / (1.0 + trapped))
+    far = near * 2.0 / (qd.exp(optical_depth) + qd.exp(-optical_depth))
+    return near, far, leak, drive
 
 
 @kernel
 def _assemble(
-    constants: _Constants, first_links: Ints, links: Links, boundary: Boundary, system: _System
+    coefficients: _Coefficients,
+    first_links: Ints,
+    links: Links,
+    surface: SurfaceCondition,
+    equations: _Equations,
 ) -> None:
-    """Write each node's equation. `system.known` comes in as the source within its cell."""
+    """Write each node's equation, with φs eliminated. `right` comes in as its cell's source."""
     schedule(Cost.LIGHT)
-    for node in range(system.diagonal.shape[0]):
-        first, end = first_links[node], first_links[node + 1]
-        diagonal = constants.coupling * (SIDES - end + first) + 2.0 * constants.half_cell
-        known, cut, link = system.known[node], 0.0, first
-        while link < end:
-            p, q, leak, drive = _link(constants, links, boundary, link)
+    for node in range(equations.diagonal.shape[0]):
+        first = first_links[node]
+        end = first_links[node + 1]
+        inner_sides = SIDES - end + first
+        diagonal = coefficients.coupling * inner_sides + 2.0 * coefficients.half_cell_absorption
+        right = equations.right[node]
+        halves_at_surface = 0.0
+        link = first
+        while link < end:  # LLVM would turn a counted loop into slow gathers
+            near, far, leak, drive = _link_terms(coefficients, links, surface, link)
             area = links.areas[link]
-            diagonal += area * (p - q * q / (leak + p))
-            known += area * q * drive / (leak + p)
-            cut, link = cut + area * area, link + 1
+            diagonal += area * (near - far * far / (leak + near))
+            right += area * far * drive / (leak + near)
+            halves_at_surface += area * area
+            link += 1
+
         # The links have counted what is absorbed between the node and the surface.
-        system.diagonal[node] = diagonal - qd.min(cut, 2.0) * constants.half_cell + 1e-12
-        system.known[node] = known
+        counted_twice = qd.min(halves_at_surface, 2.0) * coefficients.half_cell_absorption
+        equations.diagonal[node] = diagonal - counted_twice + 1e-12
+        equations.right[node] = right
 
 
 @func
-def _update(coupling: Vec, over: Vec, node: int, system: _System) -> None:
+def _relax_node(coupling: Vec, relaxation: Vec, node: int, equations: _Equations) -> None:
     around = vec(0.0)
     for side in qd.static(range(SIDES)):
-        around += system.fluence[system.neighbours[SIDES * node + side]]
-    balanced = (system.known[node] + coupling * around) / system.diagonal[node]
-    system.fluence[node] = qd.math.mix(system.fluence[node], balanced, over)
+        around += equations.fluence[equations.neighbours[SIDES * node + side]]
+    balanced = (equations.right[node] + coupling * around) / equations.diagonal[node]
+    equations.fluence[node] = qd.math.mix(equations.fluence[node], balanced, relaxation)
 
 
 @kernel
-def _relax(coupling: Vec, over: Vec, red: Longs, black: Longs, system: _System) -> None:
+def _sweep(coupling: Vec, relaxation: Vec, red: Longs, black: Longs, equations: _Equations) -> None:
     """Make one sweep of successive over-relaxation, over nodes of one colour and then the other."""
     schedule(Cost.LIGHT)
     for i in range(red.shape[0]):
-        _update(coupling, over, int(red[i]), system)
+        _relax_node(coupling, relaxation, int(red[i]), equations)
     schedule(Cost.LIGHT)
     for i in range(black.shape[0]):
-        _update(coupling, over, int(black[i]), system)
+        _relax_node(coupling, relaxation, int(black[i]), equations)
 
 
 @kernel
-def _arriving(
-    constants: _Constants, links: Links, boundary: Boundary, fluence: Vectors, out: Vectors
+def _find_arriving(
+    coefficients: _Coefficients,
+    links: Links,
+    surface: SurfaceCondition,
+    fluence: Vectors,
+    out: Vectors,
 ) -> None:
-    """Find the irradiance on the surface from within, at each link."""
+    """Find the irradiance on the surface from within, φs / 4 less half the inward flux."""
     schedule(Cost.LIGHT)
     for link in range(out.shape[0]):
-        p, q, leak, drive = _link(constants, links, boundary, link)
-        within = fluence[int(links.slots[link]) // SIDES]
-        at_surface = (drive + q * within) / (leak + p)
+        near, far, leak, drive = _link_terms(coefficients, links, surface, link)
+        at_node = fluence[int(links.slots[link]) // SIDES]
+        at_surface = (drive + far * at_node) / (leak + near)
         out[link] = 0.25 * at_surface - 0.5 * (drive - leak * at_surface)
 
 
-def solve(
-    body: Body, turbidity: Turbidity, boundary: Boundary, source: Tensor | None = None
-) -> tuple[Tensor, Tensor]:
-    """Return the (N, 3) fluence, and the (L, 3) irradiance on the surface from within.
+def _decay_and_conductance(turbidity: Turbidity, thickness: float) -> tuple[Array, Array]:
+    """Return κ and Dκ for a body of this `thickness`."""
+    if turbidity.is_dense:
+        return turbidity.decay, turbidity.conductance
+    # Light crosses a haze in one flight however thin that is, so the body's size bounds D.
+    diffusivity = 1 / (3 * turbidity.transport + 2 / thickness)
+    decay = np.maximum(np.sqrt(turbidity.absorption / diffusivity), 1e-3 / thickness)
+    return decay, diffusivity * decay
 
-    `source` is the (N, 3) power that is scattered out of the lights' beams, per volume.
+
+def _plan_sweeps(optical_cell: Array, slowest_mode: Array) -> tuple[Array, int]:
+    """Return the best over-relaxation for each channel, and the number of sweeps.
+
+    They follow from the rate at which Jacobi's iteration damps its slowest error. `slowest_mode` is
+    that error's squared wavenumber per cell, and `optical_cell` is κ times a cell.
     """
-    grid, count, cell = body.grid, len(body.nodes), 1 / body.grid.scale
-    thickness = 3 * cell * count / max(len(body.links.slots) / 1.5, 1)
-    decay, conductance = turbidity.decay, turbidity.conductance
-    if not turbidity.is_dense:  # light crosses a haze in one flight, however thin that is
-        diffusivity = 1 / (3 * turbidity.transport + 2 / thickness)
-        decay = np.maximum(np.sqrt(turbidity.absorption / diffusivity), 1e-3 / thickness)
-        conductance = diffusivity * decay
-    x = np.minimum(decay * cell, 30.0)
-    parts = decay, conductance, conductance / np.sinh(x), conductance * np.tanh(x / 2)
-    constants = _Constants(cell, *(tuple(part.tolist()) for part in parts))
+    jacobi_rate = 1 / (1 + (2 * (np.cosh(optical_cell) - 1) + slowest_mode) / SIDES)
+    relaxation = 2 / (1 + np.sqrt(1 - jacobi_rate**2))
+    rate = max(relaxation.max() - 1, 0.05)
+    sweeps = math.ceil(_ERROR_E_FOLDINGS / -math.log(rate)) + 2
+    return relaxation, min(sweeps, _MAX_SWEEPS)
 
-    fluence = boundary.entering.new_zeros((count + 1, 3))
-    known = torch.zeros_like(fluence[1:]) if source is None else source * cell
-    system = _System(body.neighbours, torch.empty_like(known), known, fluence)
-    _assemble(constants, body.first_links, body.links, boundary, system)
+
+def _red_and_black(body: Body) -> tuple[Tensor, Tensor]:
+    """Return the nodes of each colour of a chequerboard, so that no neighbours share one."""
+    line = body.nodes // body.grid.nz
+    x = line // body.grid.ny
+    y = line % body.grid.ny
+    z = body.nodes % body.grid.nz
+    is_red = (x + y + z) % 2 == 0
+    return is_red.nonzero()[:, 0], (~is_red).nonzero()[:, 0]
+
+
+def solve_diffusion(
+    body: Body, turbidity: Turbidity, surface: SurfaceCondition, source: Tensor | None = None
+) -> DiffusionSolution:
+    """Solve the equation. `source` is the (N, 3) power per volume that beams scatter into it."""
+    count = len(body.nodes)
+    cell = body.cell_size
+    area = max(len(body.links.slots) / _LINKS_PER_AREA, 1)
+    thickness = 3 * cell * count / area  # three volumes over the area, which is a ball's radius
+    decay, conductance = _decay_and_conductance(turbidity, thickness)
+    optical_cell = np.minimum(decay * cell, _MAX_OPTICAL_DEPTH)
+    coefficients = _Coefficients(
+        cell,
+        decay=tuple(decay.tolist()),
+        conductance=tuple(conductance.tolist()),
+        coupling=tuple((conductance / np.sinh(optical_cell)).tolist()),
+        half_cell_absorption=tuple((conductance * np.tanh(optical_cell / 2)).tolist()),
+    )
+
+    fluence = surface.entering.new_zeros((count + 1, 3))
+    right = torch.zeros_like(fluence[1:]) if source is None else source * cell
+    equations = _Equations(body.neighbours, torch.empty_like(right), right, fluence)
+    _assemble(coefficients, body.first_links, body.links, surface, equations)
 
     # The slowest error is a half wave across the body, or even light that only leaks out.
-    wave = 1 / (thickness**2 / math.pi**2 + conductance / decay * thickness / (2 * turbidity.leak))
-    jacobi = 1 / (1 + (2 * (np.cosh(x) - 1) + wave * cell**2) / SIDES)
-    over = 2 / (1 + np.sqrt(1 - jacobi**2))
-    sweeps = math.ceil(_SETTLED / -math.log(max(over.max() - 1, 0.05))) + 2
-    place = body.nodes // grid.nz
-    is_red = (body.nodes % grid.nz + place % grid.ny + place // grid.ny) % 2 == 0
-    red, black = is_red.nonzero()[:, 0], (~is_red).nonzero()[:, 0]
-    for _ in range(min(sweeps, _MOST_SWEEPS)):
-        _relax(constants.coupling, tuple(over.tolist()), red, black, system)
-    arriving = torch.empty_like(boundary.entering)
-    _arriving(constants, body.links, boundary, fluence, arriving)
-    return fluence[:-1], arriving
+    half_wave = thickness**2 / math.pi**2
+    leaking = conductance / decay * thickness / (2 * turbidity.leak)
+    relaxation, sweeps = _plan_sweeps(optical_cell, 1 / (half_wave + leaking) * cell**2)
+    red, black = _red_and_black(body)
+    for _ in range(sweeps):
+        _sweep(coefficients.coupling, tuple(relaxation.tolist()), red, black, equations)
+
+    arriving = torch.empty_like(surface.entering)
+    _find_arriving(coefficients, body.links, surface, fluence, arriving)
+    return DiffusionSolution(fluence[:-1], arriving)
