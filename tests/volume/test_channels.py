@@ -4,7 +4,7 @@ import torch
 
 import volfluid as vf
 from tests.shapes import block
-from volfluid.volume.volume import channels_of
+from volfluid.volume.volume import grid_of
 
 
 def test_channels_follow_a_linear_field_and_keep_labels_whole():
@@ -12,13 +12,13 @@ def test_channels_follow_a_linear_field_and_keep_labels_whole():
     attributes = {"heat": 3 * x[:, 0], "phase": (x[:, 1] > 0.5).astype(int)}
     volume = vf.splat(vf.Particles(x, x[:, ::-1].copy(), spacing=0.1, attributes=attributes))
     points = torch.tensor(np.random.default_rng(0).uniform(0.1, 0.9, (200, 3)))
-    velocity, named = channels_of(volume).at(points, attributes, "here")
+    velocity, named = grid_of(volume).channels.at(points, attributes, "here")
     # A mean of the eight nearest lies within half a spacing of the point.
     assert (velocity - points.flip(1)).abs().max() < 0.05
     assert (named["heat"] - 3 * points[:, 0]).abs().max() < 0.15
     assert named["phase"].tolist() == (points[:, 1] > 0.5).int().tolist()
     with pytest.raises(vf.InputError, match=r"here: .*did you mean 'heat'"):
-        channels_of(volume).at(points, ["hat"], "here")
+        grid_of(volume).channels.at(points, ["hat"], "here")
 
 
 @pytest.mark.parametrize("solver", ["dfsph", "wcsph"])

@@ -3,8 +3,10 @@ import torch
 
 import volfluid as vf
 from tests.solvers.grid.stirring import SHAPES, stirred
+from volfluid.resolving import resolve_smoke
 from volfluid.solvers.grid.staggered import StaggeredGrid
 from volfluid.solvers.smoke.confinement import confinement_force
+from volfluid.solvers.smoke.simulator import SmokeSimulator
 from volfluid.solvers.smoke.step import AirSolver
 
 
@@ -54,3 +56,21 @@ def test_smoke_rises_and_none_enters_a_solid():
     assert points[:, 1].max() > 0.5
     assert (points - torch.tensor([0.02, 0.45, 0])).norm(dim=1).min() >= 0.09 - 1e-6
     assert last.mesh.is_watertight
+
+
+def test_a_saved_state_goes_on_to_the_same_bytes_in_a_new_simulator():
+    keyframes = [{"time": 0}, {"time": 1, "translation": [0.2, 0, 0]}]
+    solid = {"sphere": {"center": [0, 0.3, 0], "radius": 0.09}, "keyframes": keyframes}
+    keys = {"smoke.cells": 16, "smoke.buoyancy": 20, "time.fps": 5, "solid": [solid]}
+    settings = resolve_smoke(vf.load_scene("smoke_plume", keys))
+    first, second = (SmokeSimulator(settings, torch.device("cpu"), "compiled") for _ in range(2))
+    state, _ = first.start()
+    for frame in range(3):
+        state, _ = first.advance(state, frame)
+    restored = second.restore({key: field.numpy() for key, field in first.save(state).items()})
+
+    state, stats = first.advance(state, 3)
+    restored, restored_stats = second.advance(restored, 3)
+    assert stats.steps > 1  # so their number depends on the state too
+    assert restored_stats == stats
+    torch.testing.assert_close(second.save(restored), first.save(state), atol=0, rtol=0)

@@ -13,7 +13,7 @@ from torch import Tensor
 from volfluid.core.maths.inline import wrapping_multiply_add
 from volfluid.core.maths.tensors import GOLDEN_STEP
 from volfluid.core.runtime import Cost, Vec, Vectors, func, kernel, qd, schedule, vec
-from volfluid.renderers.irradiance.ambient import Gatherer
+from volfluid.renderers.irradiance.final_gathering import Gatherer
 from volfluid.renderers.irradiance.maps import Lighting, floor_radiance
 from volfluid.renderers.lights.sky import DIRECT, Sky, sky_radiance
 from volfluid.renderers.prepared import PreparedFrame
@@ -24,7 +24,7 @@ from volfluid.renderers.subsurface.direct import RAY_LIFT
 
 _OPEN_DIRECTIONS = 128  # over the sphere. The sky that they read is blurred already
 _NO_FLOOR = (-1.0, -1.0, -1.0)
-# 2³² / ρ and 2³² / ρ², for the plastic number ρ. Their multiples spread evenly over the unit square.
+# 2³² / ρ and 2³² / ρ², for the plastic number ρ. Their multiples cover a square evenly.
 _R2_STEPS = 3242174889, 2447445414
 
 
@@ -104,7 +104,7 @@ def open_ambient(prepared: PreparedFrame, light: Lighting, normals: Tensor) -> T
 def ambient_change(
     gatherer: Gatherer, light: Lighting, points: Tensor, normals: Tensor, rays: int
 ) -> Tensor:
-    """Return what the liquid, the solids and their shadows add to the `open_ambient` at N points."""
+    """Return what the liquid, the solids and their shadows add to `open_ambient` at N points."""
     prepared = gatherer.prepared
     sky = prepared.sky.blurred
     directions, in_the_open = points.new_empty((2, len(points) * rays, 3))

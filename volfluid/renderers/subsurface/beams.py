@@ -8,10 +8,10 @@ from volfluid.core.maths.inline import pcg_hash
 from volfluid.core.runtime import Bits, Ints, Vec, func, ivec, qd, vec
 from volfluid.renderers.media.dense_grid import DenseGrid, grid_over, no_grid
 from volfluid.renderers.media.medium import transmittance
+from volfluid.renderers.media.mixture import soften_grid
 from volfluid.renderers.prepared import PreparedFrame
 from volfluid.renderers.samplers.independent import to_unit
 from volfluid.renderers.shapes.hit import Ray
-from volfluid.renderers.textures.images import soften
 
 _MAX_NODES = 1_500_000  # 36 MB of sums
 _FIXED_POINT_ONE = 4096.0  # about what one photon of all the lights' power adds to a sum
@@ -77,6 +77,5 @@ def beam_grid(beams: BeamSums) -> DenseGrid:
     if len(beams.sums) == 1:
         return grid
     values = beams.sums.view(2, grid.nx, grid.ny, grid.nz, 3) * beams.unit
-    blurred_yz = soften(values)
-    blurred = soften(blurred_yz.view(2, grid.nx, 1, -1))
+    blurred = torch.stack([soften_grid(layer) for layer in values])
     return replace(grid, values=blurred.view(-1))

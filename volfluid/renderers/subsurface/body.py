@@ -28,8 +28,8 @@ from volfluid.core.runtime import (
 from volfluid.renderers.features import Features, variants
 from volfluid.renderers.irradiance.subsurface_light import SIDES
 from volfluid.renderers.media.dense_grid import DenseGrid, node_position
-from volfluid.renderers.shapes.intersect import Traceable
 from volfluid.renderers.shapes.surface import EITHER_SIDE, INSIDE, LiquidSurface, intersect_surface
+from volfluid.renderers.world.traceable import Traceable
 
 # Rays start this share of a cell off the nodes, so that none lies in a flat face of the liquid. It
 # is arbitrary, and also serves as the step past a hit.

@@ -13,9 +13,9 @@ from volfluid.renderers.lights.directional import light_at, sun_or_light
 from volfluid.renderers.samplers.directions import direction_about
 from volfluid.renderers.samplers.independent import to_unit
 from volfluid.renderers.shapes.hit import AIR, LIQUID, MISS, Ray
-from volfluid.renderers.shapes.intersect import Traceable, World
 from volfluid.renderers.subsurface.body import Links
 from volfluid.renderers.world.materials import color_of, ior_of
+from volfluid.renderers.world.traceable import Traceable, World
 
 RAY_LIFT = 0.1  # how far off the surface a ray starts, so that it does not hit that again
 _FEATURES = Features.SURFACE | Features.SOLIDS

@@ -8,17 +8,17 @@ from torch import Tensor
 
 from volfluid.core.maths.tensors import fixed_sum
 from volfluid.core.pytorch.transfer import constant
-from volfluid.renderers.irradiance.ambient import Gatherer, gather_ambient, with_ambient
+from volfluid.renderers.irradiance.final_gathering import Gatherer, gather_ambient, with_ambient
 from volfluid.renderers.irradiance.maps import Lighting
 from volfluid.renderers.irradiance.subsurface_light import SubsurfaceLight
 from volfluid.renderers.media.dense_grid import DenseGrid, grid_over, sample_nodes
+from volfluid.renderers.media.mixture import soften_grid
 from volfluid.renderers.media.turbidity import Turbidity
 from volfluid.renderers.subsurface.ambient import ambient_change, open_ambient
 from volfluid.renderers.subsurface.body import Body, find_body
 from volfluid.renderers.subsurface.diffusion import SurfaceCondition, solve_diffusion
 from volfluid.renderers.subsurface.direct import direct_light_at
 from volfluid.renderers.subsurface.surface_grid import surface_grid
-from volfluid.renderers.textures.images import soften
 from volfluid.solids.transforms import Array
 
 # These trade time against the error from the path tracer, which tests/renderers/subsurface bounds.
@@ -166,8 +166,7 @@ def _extrapolated(body: Body, fluence: Tensor, far_away: Tensor) -> DenseGrid:
     grid = body.grid
     weighted = fluence.new_zeros((grid.nx * grid.ny * grid.nz, 4))  # RGB, and the weight
     weighted[body.nodes] = torch.nn.functional.pad(fluence, (0, 1), value=1.0)
-    blurred_yz = soften(weighted.view(grid.nx, grid.ny, grid.nz, 4))
-    blurred = soften(blurred_yz.view(grid.nx, 1, -1))
+    blurred = soften_grid(weighted.view(grid.nx, grid.ny, grid.nz, 4))
     weighted.add_(blurred.view(-1, 4), alpha=0.05)
     values = (weighted[:, :3] + 1e-5 * far_away) / (weighted[:, 3:] + 1e-5)
     return replace(grid, values=values.view(-1))

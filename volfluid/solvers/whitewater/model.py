@@ -5,17 +5,13 @@ MYPY = False
 if MYPY:
     import volfluid.solvers.whitewater.step
 
-    next_whitewater = volfluid.solvers.whitewater.step.next_whitewater
     require_velocities = volfluid.solvers.whitewater.step.require_velocities
 else:
 
     def __getattr__(name):
         import importlib
 
-        moved = {
-            "next_whitewater": ("volfluid.solvers.whitewater.step", "next_whitewater"),
-            "require_velocities": ("volfluid.solvers.whitewater.step", "require_velocities"),
-        }
+        moved = {"require_velocities": ("volfluid.solvers.whitewater.step", "require_velocities")}
         if name not in moved:
             raise AttributeError(name)
         return getattr(importlib.import_module(moved[name][0]), moved[name][1])

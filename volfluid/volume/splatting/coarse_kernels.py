@@ -300,6 +300,7 @@ class CompiledCoarseGrid(CoarseGrid):
         return out.view_as(values)
 
     def _boundary_fractions(self, sigma: float) -> tuple[Tensor, Tensor]:
+        """As `boundary_fractions`."""
         keys = self.bricks.keys
         factors = keys.new_empty(3 * BRICK * len(keys), dtype=torch.float32)
         near = torch.empty_like(keys, dtype=torch.int32)

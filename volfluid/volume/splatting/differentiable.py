@@ -95,6 +95,7 @@ class DifferentiableFineGrid(CompiledFineGrid):
         balance = super().volume_balance(fill, mass, blurred, tessellation_loss)
 
         def pullback(by_balance: Tensor) -> tuple[Tensor, ...]:
+            """Return the gradients of the fill, the mass and the blurred fill."""
             by_deficit, by_loss, by_gain = by_balance
             meshed = meshed_fraction(blurred, tessellation_loss)
             by_enclosed = by_loss - by_gain - meshed * by_deficit
