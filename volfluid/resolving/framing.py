@@ -144,20 +144,3 @@ def scene_extent(scene: Scene) -> Extent:
 
     bounds = enclosing(boxes or [np.zeros((2, 3))])
     return Extent(spacing, bounds.tolist(), float(bounds[0, 1])).down_to_solids(scene)
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.resolving.lone_frame
-
-    resolve_lone_frame = volfluid.resolving.lone_frame.resolve_lone_frame
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"resolve_lone_frame": ("volfluid.resolving.lone_frame", "resolve_lone_frame")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

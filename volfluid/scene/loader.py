@@ -215,20 +215,3 @@ def scene_data(scene: Scene, rename: Callable[[Path], str] = str) -> dict[str, A
 
     data: dict[str, Any] = plain(in_oldest_version(scene.model_dump()))
     return data
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.scene.loader
-
-    Changes = volfluid.scene.loader.KeyChanges
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"Changes": ("volfluid.scene.loader", "KeyChanges")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -8,16 +8,11 @@ _KEPT = Camera
 # FORWARDS: names that have moved, until their last caller has.
 MYPY = False
 if MYPY:
-    import volfluid.scene.settings
     import volfluid.scene.tables.camera
     import volfluid.scene.tables.environment
-    import volfluid.scene.tables.render
 
     Camera = volfluid.scene.tables.camera.CameraTable
-    Environment = volfluid.scene.tables.environment.EnvironmentTable
     Floor = volfluid.scene.tables.environment.FloorTable
-    Render = volfluid.scene.tables.render.RenderTable
-    SkyPicture = volfluid.scene.settings.SkyPicture
 else:
 
     def __getattr__(name):
@@ -25,10 +20,7 @@ else:
 
         moved = {
             "Camera": ("volfluid.scene.tables.camera", "CameraTable"),
-            "Environment": ("volfluid.scene.tables.environment", "EnvironmentTable"),
             "Floor": ("volfluid.scene.tables.environment", "FloorTable"),
-            "Render": ("volfluid.scene.tables.render", "RenderTable"),
-            "SkyPicture": ("volfluid.scene.settings", "SkyPicture"),
         }
         if name not in moved:
             raise AttributeError(name)

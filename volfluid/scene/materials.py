@@ -5,17 +5,13 @@ MYPY = False
 if MYPY:
     import volfluid.scene.tables.materials
 
-    Material = volfluid.scene.tables.materials.OpticsTable
     OwnMaterial = volfluid.scene.tables.materials.SourceOpticsTable
 else:
 
     def __getattr__(name):
         import importlib
 
-        moved = {
-            "Material": ("volfluid.scene.tables.materials", "OpticsTable"),
-            "OwnMaterial": ("volfluid.scene.tables.materials", "SourceOpticsTable"),
-        }
+        moved = {"OwnMaterial": ("volfluid.scene.tables.materials", "SourceOpticsTable")}
         if name not in moved:
             raise AttributeError(name)
         return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -7,7 +7,6 @@ if MYPY:
 
     Motion = volfluid.scene.tables.movement.MotionTable
     SolidKeyframe = volfluid.scene.tables.movement.KeyframeTable
-    is_scripted = volfluid.scene.tables.movement.is_scripted
 else:
 
     def __getattr__(name):
@@ -16,7 +15,6 @@ else:
         moved = {
             "Motion": ("volfluid.scene.tables.movement", "MotionTable"),
             "SolidKeyframe": ("volfluid.scene.tables.movement", "KeyframeTable"),
-            "is_scripted": ("volfluid.scene.tables.movement", "is_scripted"),
         }
         if name not in moved:
             raise AttributeError(name)

@@ -6,16 +6,12 @@ if MYPY:
     import volfluid.scene.loading.overlays
 
     overlaid = volfluid.scene.loading.overlays.overlaid
-    overlay_tables = volfluid.scene.loading.overlays.overlay_tables
 else:
 
     def __getattr__(name):
         import importlib
 
-        moved = {
-            "overlaid": ("volfluid.scene.loading.overlays", "overlaid"),
-            "overlay_tables": ("volfluid.scene.loading.overlays", "overlay_tables"),
-        }
+        moved = {"overlaid": ("volfluid.scene.loading.overlays", "overlaid")}
         if name not in moved:
             raise AttributeError(name)
         return getattr(importlib.import_module(moved[name][0]), moved[name][1])

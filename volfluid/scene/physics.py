@@ -17,11 +17,7 @@ if MYPY:
     Sphere = volfluid.scene.tables.shapes.SphereTable
     Tank = volfluid.scene.tables.physics.TankTable
     Time = volfluid.scene.tables.physics.TimeTable
-    gravity_scale = volfluid.scene.tables.physics.gravity_scale
     is_shiny = volfluid.scene.tables.physics.is_shiny
-    jet_speed = volfluid.scene.tables.physics.jet_speed
-    nozzle_area = volfluid.scene.tables.physics.nozzle_area
-    nozzle_half = volfluid.scene.tables.physics.nozzle_half
     solid_color = volfluid.scene.tables.physics.solid_color
 else:
 
@@ -40,11 +36,7 @@ else:
             "Sphere": ("volfluid.scene.tables.shapes", "SphereTable"),
             "Tank": ("volfluid.scene.tables.physics", "TankTable"),
             "Time": ("volfluid.scene.tables.physics", "TimeTable"),
-            "gravity_scale": ("volfluid.scene.tables.physics", "gravity_scale"),
             "is_shiny": ("volfluid.scene.tables.physics", "is_shiny"),
-            "jet_speed": ("volfluid.scene.tables.physics", "jet_speed"),
-            "nozzle_area": ("volfluid.scene.tables.physics", "nozzle_area"),
-            "nozzle_half": ("volfluid.scene.tables.physics", "nozzle_half"),
             "solid_color": ("volfluid.scene.tables.physics", "solid_color"),
         }
         if name not in moved:

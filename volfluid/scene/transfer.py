@@ -6,16 +6,12 @@ if MYPY:
     import volfluid.scene.tables.files
 
     Input = volfluid.scene.tables.files.InputTable
-    MeshExport = volfluid.scene.tables.files.MeshExportTable
 else:
 
     def __getattr__(name):
         import importlib
 
-        moved = {
-            "Input": ("volfluid.scene.tables.files", "InputTable"),
-            "MeshExport": ("volfluid.scene.tables.files", "MeshExportTable"),
-        }
+        moved = {"Input": ("volfluid.scene.tables.files", "InputTable")}
         if name not in moved:
             raise AttributeError(name)
         return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -118,7 +118,6 @@ if MYPY:
 
     Sample = volfluid.solids.containers.LiquidSample
     with_containers = volfluid.resolving.solids.with_containers
-    with_own_containers = volfluid.resolving.solids.with_own_containers
 else:
 
     def __getattr__(name):
@@ -127,7 +126,6 @@ else:
         moved = {
             "Sample": ("volfluid.solids.containers", "LiquidSample"),
             "with_containers": ("volfluid.resolving.solids", "with_containers"),
-            "with_own_containers": ("volfluid.resolving.solids", "with_own_containers"),
         }
         if name not in moved:
             raise AttributeError(name)

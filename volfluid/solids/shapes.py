@@ -257,13 +257,9 @@ if MYPY:
 
     Array = volfluid.solids.transforms.Array
     Kind = volfluid.solids.shapes.ShapeKind
-    across = volfluid.solids.transforms.perpendicular_axes
     basis = volfluid.solids.transforms.view_basis
     euler = volfluid.solids.transforms.euler_matrix
-    inverse = volfluid.solids.transforms.inverse_pose
     pose = volfluid.solids.transforms.pose
-    spin_between = volfluid.solids.transforms.spin_between
-    turn = volfluid.solids.transforms.rotation_matrix
 else:
 
     def __getattr__(name):
@@ -272,13 +268,9 @@ else:
         moved = {
             "Array": ("volfluid.solids.transforms", "Array"),
             "Kind": ("volfluid.solids.shapes", "ShapeKind"),
-            "across": ("volfluid.solids.transforms", "perpendicular_axes"),
             "basis": ("volfluid.solids.transforms", "view_basis"),
             "euler": ("volfluid.solids.transforms", "euler_matrix"),
-            "inverse": ("volfluid.solids.transforms", "inverse_pose"),
             "pose": ("volfluid.solids.transforms", "pose"),
-            "spin_between": ("volfluid.solids.transforms", "spin_between"),
-            "turn": ("volfluid.solids.transforms", "rotation_matrix"),
         }
         if name not in moved:
             raise AttributeError(name)
