@@ -12,12 +12,13 @@ log = logging.getLogger("volfluid")
 class VolfluidError(Exception):
     """A failure whose message names the cause and the cure. The command exits with 1."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(message)  # torch's DataLoader passes it by this name, for a worker's error
+
     @property
     def message(self) -> Message:
         """The text, with the options that it names. Add to this where an error is raised anew."""
-        if len(self.args) == 1 and isinstance(self.args[0], str):
-            return Message(self.args[0])
-        return Message(super().__str__())
+        return Message(self.args[0])
 
 
 class InputError(VolfluidError, ValueError):

@@ -59,11 +59,11 @@ class Message(str):
         message.parts = tuple(parts)
         return message
 
-    def join(self, texts: Iterable[str], /) -> "Message":  # type: ignore[override]
+    def join(self, texts: Iterable[str], /) -> "Message":
         pieces = [piece for text in texts for piece in (self, text)]
         return Message(*pieces[1:])
 
-    def __add__(self, text: str, /) -> "Message":  # type: ignore[override]
+    def __add__(self, text: str, /) -> "Message":
         return Message(self, text)
 
     def __radd__(self, text: str, /) -> "Message":
