@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-import torch
 
 import volfluid as vf
 from tests.shapes import SMALL, ball
 from volfluid.renderers.lights import computed_skies as skies
-from volfluid.renderers.lights.lights import exposure_of
+from volfluid.renderers.lights.metering import exposure_stops
+from volfluid.resolving import resolve
 
 
 def picture(keys, method="raymarch", scale=1.0):
@@ -59,10 +59,7 @@ def test_a_preset_has_no_horizon_at_any_scale_and_in_any_method(preset):
         beside = picture(keys, method).color[:, :4].mean(1)
         assert beside == pytest.approx(image.color[:, :4].mean(1), rel=0.2)  # 128 samples a row
     resolved = vf.Sequence("drop", overrides={"environment.preset": preset}).scene
-    assert (
-        abs(exposure_of(vf.load_scene(resolved, {"render.exposure": "auto"}), torch.device("cpu")))
-        < 0.3
-    )
+    assert abs(exposure_stops("auto", resolve(resolved).environment)) < 0.3
 
 
 def test_keys_win_over_their_preset_and_a_later_preset_wins_over_them(command, tmp_path):

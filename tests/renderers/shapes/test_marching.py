@@ -7,8 +7,9 @@ from torch.nn.functional import grid_sample, interpolate, normalize, pad
 
 import volfluid as vf
 from volfluid.core.runtime import Floats, Vectors, kernel
-from volfluid.renderers.features import MARCHED
+from volfluid.renderers.features import Features
 from volfluid.renderers.shapes.surface import LiquidSurface, intersect_surface, marched_surface
+from volfluid.volume.volume import grid_of
 
 _SIZE, _FINE = 24, 0.01
 
@@ -16,7 +17,9 @@ _SIZE, _FINE = 24, 0.01
 @kernel
 def _cast(liquid: LiquidSurface, side: int, starts: Vectors, ways: Vectors, out: Floats) -> None:
     for i in range(out.shape[0]):
-        out[i], _normal = intersect_surface(liquid, MARCHED, starts[i], ways[i], 1e30, side)
+        out[i], _normal = intersect_surface(
+            liquid, Features.MARCHED, starts[i], ways[i], 1e30, side
+        )
 
 
 @pytest.mark.kernels
@@ -26,7 +29,9 @@ def test_a_ray_finds_the_first_crossing_from_its_side(bumps, side):
     random = torch.Generator().manual_seed(bumps)
     coarse = torch.rand((1, 1, bumps, bumps, bumps), generator=random)
     field = pad(interpolate(coarse, (_SIZE - 2,) * 3, mode="trilinear"), (1,) * 6)
-    liquid = marched_surface(vf.Volume.from_dense(field[0, 0], 1.0), 1.0, np.zeros(3), 0.05)
+    liquid = marched_surface(
+        grid_of(vf.Volume.from_dense(field[0, 0], 1.0)), 1.0, np.zeros(3), 0.05
+    )
     starts = _SIZE * torch.rand((400, 3), generator=random)
     ways = normalize(torch.randn((400, 3), generator=random))
     _cast(liquid, side, starts, ways, found := torch.empty(400))

@@ -56,7 +56,7 @@ def _photon_lighting(prepared: PreparedFrame, traceable: Traceable) -> Lighting:
     shoot = functools.partial(trace_photons, traceable, beams, STRONGEST)
     reflect = None
     # Reflections matter where little else lights a shadow.
-    if prepared.has_finishes or lights.fill:
+    if prepared.has_specular_solids or lights.fill:
         reflect = functools.partial(trace_photons, traceable, beams, FIRST_REFLECTED)
     light = direct_lighting(prepared, lights, sources, shoot, reflect)
     return replace(light, beams=beam_grid(beams))

@@ -17,7 +17,3 @@ def light_set_of(prepared: PreparedFrame) -> LightSet:
     environment = prepared.settings.environment
     sources = LightSources(environment, prepared.sky.lamps, prepared.spacing, prepared.origin)
     return make_light_set(sources, prepared.device)
-
-
-if not hasattr(PreparedFrame, "instances"):  # TEMPORARY
-    PreparedFrame.instances = property(lambda self: self.geometry.solids)  # type: ignore

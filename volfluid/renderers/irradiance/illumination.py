@@ -5,7 +5,6 @@ MYPY = False
 if MYPY:
     import volfluid.renderers.integrators.photon_mapping
 
-    light_through_medium = volfluid.renderers.integrators.photon_mapping.light_through_medium
     photon_lighting = volfluid.renderers.integrators.photon_mapping.random_caustics
     traced_lighting = volfluid.renderers.integrators.photon_mapping.traced_lighting
 else:
@@ -14,10 +13,6 @@ else:
         import importlib
 
         moved = {
-            "light_through_medium": (
-                "volfluid.renderers.integrators.photon_mapping",
-                "light_through_medium",
-            ),
             "photon_lighting": ("volfluid.renderers.integrators.photon_mapping", "random_caustics"),
             "traced_lighting": ("volfluid.renderers.integrators.photon_mapping", "traced_lighting"),
         }

@@ -4,11 +4,15 @@ import math
 
 from volfluid.core.runtime import Vec, func, qd, vec
 from volfluid.renderers.irradiance.maps import Lighting, unmapped_skylight
+from volfluid.renderers.irradiance.subsurface_light import (
+    angular_factor,
+    dense_radiance,
+    unshadowed_entering,
+)
 from volfluid.renderers.media.dense_grid import grid_vec
 from volfluid.renderers.media.medium import Medium, transmittance
 from volfluid.renderers.media.phase import henyey_greenstein
 from volfluid.renderers.shapes.hit import Ray
-from volfluid.renderers.subsurface.glow import angular_factor, dense_radiance, unshadowed_entering
 
 _OPAQUE_DEPTH = 6.0  # an optical depth past which nothing shows
 _LONGEST_MARCH = 1e3  # spacings

@@ -18,12 +18,12 @@ from volfluid.renderers.cameras.view import View, make_view
 from volfluid.renderers.irradiance.density_estimation import COARSEST
 from volfluid.renderers.irradiance.frame_lights import lights_of
 from volfluid.renderers.irradiance.maps import FloorMap, Lighting, blank_map
+from volfluid.renderers.irradiance.subsurface_light import deep_subsurface_light
 from volfluid.renderers.lights.directional import DirectionalLight, light_table, on_open_floor
 from volfluid.renderers.lights.key_and_fill import FEW_LAMPS, KeyAndFill
 from volfluid.renderers.media.dense_grid import no_grid
 from volfluid.renderers.media.foam import no_foam
 from volfluid.renderers.prepared import PreparedFrame, per_frame
-from volfluid.renderers.subsurface.glow import deep_subsurface_light
 from volfluid.renderers.textures.images import least_nearby, soften
 from volfluid.solids.transforms import Array, view_basis
 
@@ -49,7 +49,8 @@ def widened(bounds: Array, margin: float) -> Array:
 @per_frame
 def solids_extent(prepared: PreparedFrame) -> Array | None:
     """Return the (2, 3) bounds of all solids and cubes, if there are any."""
-    return enclosing(list(prepared.solid_bounds)) if len(prepared.solid_bounds) else None
+    boxes = prepared.solid_bounds
+    return enclosing(list(boxes)) if len(boxes) else None
 
 
 def photon_pitch(prepared: PreparedFrame) -> float:

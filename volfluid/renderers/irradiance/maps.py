@@ -15,6 +15,7 @@ from volfluid.core.maths.inline import lesser
 from volfluid.core.pytorch.transfer import placeholder_tensor
 from volfluid.core.runtime import Floats, Vec, func, qd, vec
 from volfluid.renderers.cameras.view import View, project
+from volfluid.renderers.irradiance.subsurface_light import SubsurfaceLight
 from volfluid.renderers.lights.directional import (
     DirectionalLight,
     LightTable,
@@ -26,9 +27,7 @@ from volfluid.renderers.media.foam import Foam
 from volfluid.renderers.shapes.geometry import SceneGeometry
 from volfluid.renderers.shapes.hit import CUBES, FLOOR, Hit
 from volfluid.renderers.shapes.instances import Instance, load_instance, to_object
-from volfluid.renderers.subsurface.glow import SubsurfaceLight
 from volfluid.renderers.textures.images import bilinear
-from volfluid.scene.defaults.environment import mean_reflectance
 from volfluid.scene.settings import FloorSettings
 from volfluid.solids.transforms import Array
 
@@ -75,10 +74,10 @@ def blank_map(device: torch.device) -> FloorMap:
 
 def floor_radiance(floor: FloorSettings | None, light: Lighting) -> Array | None:
     """Return the mean radiance of the open floor, if there is one."""
-    if floor is None or floor == "none":  # TEMPORARY: the second test
+    if floor is None:
         return None
     irradiance = np.add(on_open_floor(light.sun), light.skylight) + light.open_fill
-    return np.asarray(mean_reflectance(floor) * irradiance / math.pi)  # TEMPORARY: its property
+    return np.asarray(floor.mean_reflectance * irradiance / math.pi)
 
 
 @func

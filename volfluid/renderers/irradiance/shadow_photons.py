@@ -168,7 +168,7 @@ def _behind_solids(
 @per_frame
 def _blocker_layout(prepared: PreparedFrame) -> _BlockerLayout:
     """Return a sphere around each of the `solid_bounds`, and group them by their detail."""
-    bounds = np.asarray(prepared.solid_bounds)
+    bounds = prepared.solid_bounds
     centres = bounds.mean(1)
     radii = np.linalg.norm(bounds[:, 1] - bounds[:, 0], axis=1) / 2
 

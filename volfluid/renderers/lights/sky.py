@@ -34,7 +34,7 @@ from volfluid.renderers.lights.sun import sun_direction
 from volfluid.renderers.plates.projection import Plate, no_plate
 from volfluid.renderers.shapes.sphere import equirectangular
 from volfluid.renderers.textures.images import bilinear
-from volfluid.scene.defaults.environment import PRESETS, mean_reflectance
+from volfluid.scene.defaults.environment import PRESETS
 from volfluid.scene.settings import EnvironmentSettings
 
 # The `part` of the sky that a ray sees.
@@ -140,10 +140,10 @@ def _sky_model(environment: EnvironmentSettings) -> Studio | Daylight | None:
         return None
 
     is_studio = environment.sky == "studio"
-    if environment.floor is None or environment.floor == "none":  # TEMPORARY: the second test
-        floor = tuple(mean_reflectance(PRESETS["studio" if is_studio else "outdoor"].floor))
+    if environment.floor is None:
+        floor = tuple(PRESETS["studio" if is_studio else "outdoor"].floor_reflectance)
     else:
-        floor = tuple(mean_reflectance(environment.floor))  # TEMPORARY: its property
+        floor = tuple(environment.floor.mean_reflectance)
     return Studio(floor) if is_studio else Daylight(sun_direction(environment), floor)
 
 
@@ -154,6 +154,10 @@ def _computed_map(model: Studio | Daylight) -> Texels:
 
 def sky_map(environment: EnvironmentSettings) -> Texels | None:
     """Return a named sky as an equirectangular map, or None for a file or a single colour."""
+    if not isinstance(environment, EnvironmentSettings):  # TEMPORARY
+        from volfluid.resolving.look import environment_settings  # TEMPORARY
+
+        environment = environment_settings(environment)  # TEMPORARY
     model = _sky_model(environment)
     if model is not None:
         return _computed_map(model)
@@ -212,12 +216,3 @@ def sky_radiance(sky: Sky, direction: Vec, part: int) -> Vec:
     if part >= AMBIENT and radiance.sum() > 3.0 * sky.ceiling:
         radiance *= 3.0 * sky.ceiling / radiance.sum()
     return radiance
-
-
-_SKIES: dict[Hashable, SkyLight] = {}  # TEMPORARY
-
-
-def load_sky(environment, device) -> SkyLight:  # type: ignore  # TEMPORARY
-    if (key := (sky_key(environment), device)) not in _SKIES:
-        _SKIES[key] = make_sky(environment, device)
-    return _SKIES[key]

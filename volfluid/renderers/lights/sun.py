@@ -63,20 +63,3 @@ KIND = LightKind(_parameters, _sample)
 
 def sun_of(scene):  # type: ignore  # TEMPORARY
     return make_sun(scene.environment)
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.renderers.lights.directional
-
-    DirectionalLight = volfluid.renderers.lights.directional.DirectionalLight
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"DirectionalLight": ("volfluid.renderers.lights.directional", "DirectionalLight")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

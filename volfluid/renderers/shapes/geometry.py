@@ -329,35 +329,3 @@ def intersect_geometry(
             hit.normal = -hit.normal
             hit.geometric_normal = -hit.geometric_normal
     return hit
-
-
-def make_geometry(solids, debris, floor, spacing, origin, device):  # type: ignore  # TEMPORARY
-    from volfluid.renderers.shapes.instances import make_instances
-    from volfluid.renderers.shapes.meshes import MeshCache
-
-    instances = make_instances(solids, spacing, MeshCache(), device)
-    floor = None if floor == "none" else floor
-    geometry = build_geometry(instances, debris, floor, spacing, origin, device)
-    geometry.instances.solids = instances
-    return geometry
-
-
-SceneGeometry.debris_tree = property(lambda self: self.cube_tree)  # type: ignore  # TEMPORARY
-SceneGeometry.solids = property(lambda self: self.instances.solids)  # type: ignore  # TEMPORARY
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.renderers.shapes.instances
-
-    is_glass = volfluid.renderers.shapes.instances.is_glass
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"is_glass": ("volfluid.renderers.shapes.instances", "is_glass")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

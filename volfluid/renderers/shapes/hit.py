@@ -68,25 +68,3 @@ def missed(medium: int) -> Hit:
     hit.outside = medium
     hit.inside = medium
     return hit
-
-
-@func
-def hit_point(ray: Ray, hit: Hit) -> Vec:
-    return ray.origin + hit.distance * ray.direction  # TEMPORARY
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.renderers.shapes.hit
-
-    DEBRIS = volfluid.renderers.shapes.hit.CUBES
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"DEBRIS": ("volfluid.renderers.shapes.hit", "CUBES")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

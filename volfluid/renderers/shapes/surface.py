@@ -13,7 +13,6 @@ from volfluid.renderers.shapes.leaves import build_level_set
 from volfluid.renderers.shapes.marching import leaf_normal, march_leaf
 from volfluid.solids.transforms import Array
 from volfluid.volume.sparse_grid import SparseGrid
-from volfluid.volume.volume import grid_of
 
 # The side of the surface that a ray comes from. It passes through crossings from the other side.
 OUTSIDE = 1
@@ -52,7 +51,6 @@ def no_surface(device: torch.device) -> LiquidSurface:
 
 def marched_surface(grid: SparseGrid, spacing: float, origin: Array, step: float) -> LiquidSurface:
     """Return a grid's level set, in spacings about `origin`. Rays take a `step` in voxels."""
-    grid = grid_of(grid)  # TEMPORARY
     if len(grid.narrow_band.bricks) == 0:
         return no_surface(grid.device)
     return LiquidSurface(*build_level_set(grid, spacing, origin, step))
