@@ -17,9 +17,9 @@ from volfluid.renderers.gradients.path_segments import LitWorld, trace_segments
 from volfluid.renderers.gradients.replay import sky_lookup
 from volfluid.renderers.gradients.surfaces import bounces_of
 from volfluid.renderers.gradients.vectors import dot
+from volfluid.renderers.integrators.photon_mapping import traced_lighting
 from volfluid.renderers.integrators.whitted.adaptive import Detail, pixel_rays, whitted_settings
 from volfluid.renderers.integrators.whitted.rays import RayBatch
-from volfluid.renderers.irradiance.illumination import traced_lighting
 from volfluid.renderers.methods import raymarch
 from volfluid.renderers.renderer import prepare
 from volfluid.renderers.shapes.hit import LIQUID, LIQUID_SURFACE

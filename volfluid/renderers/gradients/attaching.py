@@ -23,10 +23,10 @@ from volfluid.renderers.gradients.path_segments import LitWorld, trace_segments
 from volfluid.renderers.gradients.replay import interior_change
 from volfluid.renderers.gradients.silhouettes import outline_change
 from volfluid.renderers.image import Image
+from volfluid.renderers.integrators.photon_mapping import traced_lighting
 from volfluid.renderers.integrators.whitted.adaptive import Detail, pixel_rays, whitted_settings
 from volfluid.renderers.integrators.whitted.rays import RayBatch
 from volfluid.renderers.intersect import media_at
-from volfluid.renderers.irradiance.illumination import traced_lighting
 
 _BATCH = 32_000  # rays in one replay, at up to 10 kB each
 _LIQUID_KEYS = {VALUES, IOR, ABSORPTION}  # which change only the rays that meet the liquid

@@ -162,16 +162,12 @@ if MYPY:
     import volfluid.renderers.prepared_media
 
     density_grid = volfluid.renderers.prepared_media.density_grid
-    shading_density = volfluid.renderers.prepared_media.shading_density
 else:
 
     def __getattr__(name):
         import importlib
 
-        moved = {
-            "density_grid": ("volfluid.renderers.prepared_media", "density_grid"),
-            "shading_density": ("volfluid.renderers.prepared_media", "shading_density"),
-        }
+        moved = {"density_grid": ("volfluid.renderers.prepared_media", "density_grid")}
         if name not in moved:
             raise AttributeError(name)
         return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -65,12 +65,10 @@ def transmittance(extinction: Vec, distance: float) -> Vec:
 # FORWARDS: names that have moved, until their last caller has.
 MYPY = False
 if MYPY:
-    import volfluid.renderers.media.phase
     import volfluid.renderers.shapes.hit
 
     AIR = volfluid.renderers.shapes.hit.AIR
     LIQUID = volfluid.renderers.shapes.hit.LIQUID
-    henyey_greenstein = volfluid.renderers.media.phase.henyey_greenstein
 else:
 
     def __getattr__(name):
@@ -79,7 +77,6 @@ else:
         moved = {
             "AIR": ("volfluid.renderers.shapes.hit", "AIR"),
             "LIQUID": ("volfluid.renderers.shapes.hit", "LIQUID"),
-            "henyey_greenstein": ("volfluid.renderers.media.phase", "henyey_greenstein"),
         }
         if name not in moved:
             raise AttributeError(name)

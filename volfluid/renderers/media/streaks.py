@@ -156,22 +156,15 @@ def streak_shadow(view: View, streaks: Streaks) -> tuple[Tensor, Tensor]:
 # FORWARDS: names that have moved, until their last caller has.
 MYPY = False
 if MYPY:
-    import volfluid.renderers.media.old
     import volfluid.renderers.prepared_media
 
-    deep_shadow = volfluid.renderers.media.old.deep_shadow
-    foam_shadow = volfluid.renderers.media.old.foam_shadow
     streaks_of = volfluid.renderers.prepared_media.streaks_of
 else:
 
     def __getattr__(name):
         import importlib
 
-        moved = {
-            "deep_shadow": ("volfluid.renderers.media.old", "deep_shadow"),
-            "foam_shadow": ("volfluid.renderers.media.old", "foam_shadow"),
-            "streaks_of": ("volfluid.renderers.prepared_media", "streaks_of"),
-        }
+        moved = {"streaks_of": ("volfluid.renderers.prepared_media", "streaks_of")}
         if name not in moved:
             raise AttributeError(name)
         return getattr(importlib.import_module(moved[name][0]), moved[name][1])

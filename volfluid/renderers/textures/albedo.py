@@ -4,12 +4,8 @@
 MYPY = False
 if MYPY:
     import volfluid.renderers.textures.floor
-    import volfluid.renderers.world.albedo
 
-    emission = volfluid.renderers.world.albedo.emission
-    haze = volfluid.renderers.textures.floor.floor_fading
     in_tiles = volfluid.renderers.textures.floor.in_tiles
-    mean_albedo = volfluid.renderers.world.albedo.mean_albedo
     tiling = volfluid.renderers.textures.floor.checker_factor
 else:
 
@@ -17,10 +13,7 @@ else:
         import importlib
 
         moved = {
-            "emission": ("volfluid.renderers.world.albedo", "emission"),
-            "haze": ("volfluid.renderers.textures.floor", "floor_fading"),
             "in_tiles": ("volfluid.renderers.textures.floor", "in_tiles"),
-            "mean_albedo": ("volfluid.renderers.world.albedo", "mean_albedo"),
             "tiling": ("volfluid.renderers.textures.floor", "checker_factor"),
         }
         if name not in moved:

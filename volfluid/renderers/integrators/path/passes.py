@@ -10,12 +10,12 @@ from volfluid.renderers.integrators.path.delta_tracking import trace_smoke_paths
 from volfluid.renderers.integrators.path.integrator import trace_paths
 from volfluid.renderers.integrators.path.lighting import PathLights
 from volfluid.renderers.integrators.path.state import SamplePass
+from volfluid.renderers.integrators.photon_mapping import random_caustics
 from volfluid.renderers.integrators.single_scattering import march_volume
 from volfluid.renderers.integrators.whitted.adaptive import Detail, render_adaptive
 from volfluid.renderers.intersect import media_at
-from volfluid.renderers.irradiance.caustics import Source, sources_of
+from volfluid.renderers.irradiance.caustics import PhotonSource, photon_sources
 from volfluid.renderers.irradiance.frame_lights import light_set_of, lights_of
-from volfluid.renderers.irradiance.illumination import photon_lighting
 from volfluid.renderers.irradiance.layout import unshadowed
 from volfluid.renderers.irradiance.maps import Lighting
 from volfluid.renderers.irradiance.whitewater import with_foam
@@ -33,18 +33,20 @@ _MOVING_PHOTON_DENSITY = 4  # for one sample at one instant
 PassRunner = Callable[[SamplePass], None]
 
 
-def _photon_sources(prepared: PreparedFrame, lights: KeyAndFill, work: SamplePass) -> list[Source]:
+def _photon_sources(
+    prepared: PreparedFrame, lights: KeyAndFill, work: SamplePass
+) -> list[PhotonSource]:
     """Return the lights' grids of photons, shifted anew for each pass."""
     pitch = _PHOTON_PITCH / math.sqrt(work.photon_density)
     shift = work.number * R2_STEPS[0] % 1, work.number * R2_STEPS[1] % 1
-    return sources_of(prepared, lights, pitch, shift, 1.0)
+    return photon_sources(prepared, lights, pitch, shift, 1.0)
 
 
 def _caustics(prepared: PreparedFrame, traceable: Traceable, work: SamplePass) -> Lighting:
     """Shoot the photons of one pass, and return their light."""
     lights = lights_of(prepared, MOST_LAMPS, work.number)
     sources = _photon_sources(prepared, lights, work)
-    return with_foam(prepared, photon_lighting(prepared, traceable, lights, sources, work.number))
+    return with_foam(prepared, random_caustics(prepared, traceable, lights, sources, work.number))
 
 
 def _parts_for_photons(prepared: PreparedFrame, work: SamplePass) -> int:

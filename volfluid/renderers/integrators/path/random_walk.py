@@ -7,8 +7,8 @@ from volfluid.core.runtime import InOut, Static, Vec, func, qd, vec
 from volfluid.renderers.bsdfs.bsdf import BSDF
 from volfluid.renderers.integrators.path.refracted_light import refracted_light
 from volfluid.renderers.integrators.path.state import PathState, is_isotropic, play_roulette
+from volfluid.renderers.irradiance.in_scattering import scattered_sun
 from volfluid.renderers.irradiance.maps import Lighting
-from volfluid.renderers.irradiance.shading import scattered_sun
 from volfluid.renderers.lights.light_set import LightSet, sample_light
 from volfluid.renderers.lights.sky import AMBIENT
 from volfluid.renderers.media.foam import cross_foam

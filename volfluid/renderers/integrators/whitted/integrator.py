@@ -47,7 +47,7 @@ from volfluid.renderers.integrators.whitted.tree import (
     split_branch,
 )
 from volfluid.renderers.intersect import intersect
-from volfluid.renderers.irradiance.ambient import Gatherer
+from volfluid.renderers.irradiance.final_gathering import Gatherer
 from volfluid.renderers.irradiance.maps import Lighting
 from volfluid.renderers.lights.sky import Sky
 from volfluid.renderers.prepared import PreparedFrame

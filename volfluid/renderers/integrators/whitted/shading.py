@@ -15,16 +15,9 @@ from volfluid.renderers.integrators.whitted.tree import (
     has_highlights,
     is_first_segment,
 )
+from volfluid.renderers.irradiance.in_scattering import deep_light, dense_light, haze_light
 from volfluid.renderers.irradiance.maps import Lighting
-from volfluid.renderers.irradiance.shading import (
-    ANY_PIXEL,
-    background,
-    deep_light,
-    dense_light,
-    haze_light,
-    highlights,
-    shade_diffuse,
-)
+from volfluid.renderers.irradiance.shading import ANY_PIXEL, background, highlights, shade_diffuse
 from volfluid.renderers.lights.directional import blurred_lights
 from volfluid.renderers.lights.sky import AMBIENT, BLURRED, Sky
 from volfluid.renderers.lights.sun import glint
