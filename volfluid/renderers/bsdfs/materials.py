@@ -65,36 +65,3 @@ def branches(
 @func
 def gloss(materials: Materials, ray: Ray, hit: Hit, way: Vec, radius: float) -> Vec:
     return evaluate_bsdf(ALL, bsdf_at(materials, ALL, ray, hit), ray.direction, way, radius)
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.renderers.bsdfs.fresnel
-    import volfluid.renderers.shapes.hit
-    import volfluid.renderers.world.materials
-
-    Materials = volfluid.renderers.world.materials.Materials
-    RAY_OFFSET = volfluid.renderers.shapes.hit.RAY_OFFSET
-    color_of = volfluid.renderers.world.materials.color_of
-    fresnel_dielectric = volfluid.renderers.bsdfs.fresnel.fresnel_dielectric
-    ior_of = volfluid.renderers.world.materials.ior_of
-    is_holdout = volfluid.renderers.world.materials.is_holdout
-    medium_of = volfluid.renderers.world.materials.medium_of
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {
-            "Materials": ("volfluid.renderers.world.materials", "Materials"),
-            "RAY_OFFSET": ("volfluid.renderers.shapes.hit", "RAY_OFFSET"),
-            "color_of": ("volfluid.renderers.world.materials", "color_of"),
-            "fresnel_dielectric": ("volfluid.renderers.bsdfs.fresnel", "fresnel_dielectric"),
-            "ior_of": ("volfluid.renderers.world.materials", "ior_of"),
-            "is_holdout": ("volfluid.renderers.world.materials", "is_holdout"),
-            "medium_of": ("volfluid.renderers.world.materials", "medium_of"),
-        }
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -61,8 +61,9 @@ def _scaled_ggx(cos_facet: float, alpha: float) -> float:
 def reflection_pdf(bsdf: BSDF, direction: Vec, toward_light: Vec, angular_radius: float) -> float:
     """Return the density per steradian with which a sampled facet reflects toward a light.
 
-    As no light is lost, that is also the BSDF times the cosine, apart from Fresnel's factor. The
-    light's `angular_radius` widens the lobe, which stands for an integral over the light.
+    As no light is lost, that is also the BSDF times the cosine, apart from Fresnel's factor.
+    Callers take that at the half vector, which is only approximate for the folded rays. The light's
+    `angular_radius` widens the lobe, which stands for an integral over the light.
     """
     alpha = qd.min(qd.sqrt(bsdf.roughness**2 + 0.25 * angular_radius**2), 1.0)
     cos_light = toward_light.dot(bsdf.normal)

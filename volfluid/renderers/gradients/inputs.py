@@ -99,24 +99,3 @@ def input_changes(context: RenderContext, tensors: Mapping[str, Tensor]) -> Inpu
         eye=uploaded(zero_with_gradient(position) / prepared.spacing),
         camera_frame=uploaded(zero_with_gradient(frame) @ frame.detach().inverse()),
     )
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.renderers.api.parameters
-
-    scene_with = volfluid.renderers.api.parameters.scene_with
-    sky_picture = volfluid.renderers.api.parameters.sky_picture
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {
-            "scene_with": ("volfluid.renderers.api.parameters", "scene_with"),
-            "sky_picture": ("volfluid.renderers.api.parameters", "sky_picture"),
-        }
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -154,20 +154,3 @@ def density_flight(
             null_rate = majorant - density * medium.extinction
             weight *= null_rate / (majorant - density * mean_scattering)
     return distance, weight
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.renderers.prepared_media
-
-    density_grid = volfluid.renderers.prepared_media.density_grid
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"density_grid": ("volfluid.renderers.prepared_media", "density_grid")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -60,24 +60,3 @@ def load_ior(table: Floats, index: int) -> float:
 def transmittance(extinction: Vec, distance: float) -> Vec:
     """Return the share of light that is left after `distance`, by the Beer-Lambert law."""
     return qd.exp(-extinction * distance)
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.renderers.shapes.hit
-
-    AIR = volfluid.renderers.shapes.hit.AIR
-    LIQUID = volfluid.renderers.shapes.hit.LIQUID
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {
-            "AIR": ("volfluid.renderers.shapes.hit", "AIR"),
-            "LIQUID": ("volfluid.renderers.shapes.hit", "LIQUID"),
-        }
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

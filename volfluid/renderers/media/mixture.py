@@ -164,29 +164,3 @@ def mean_medium(mixture: Mixture, medium: Medium, ray: Ray, distance: float) -> 
     """Return the homogeneous medium that has the mixture's transmittance over a `distance`."""
     flight = mixture_flight(mixture, medium, ray, distance, vec(0.0), FAR)
     return flight.medium
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.renderers.media.kubelka_munk
-    import volfluid.renderers.media.old
-
-    albedo_table = volfluid.renderers.media.kubelka_munk.albedo_table
-    look_into = volfluid.renderers.media.old.look_into
-    mixture_grid = volfluid.renderers.media.old.mixture_grid
-    stand_in = volfluid.renderers.media.old.stand_in
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {
-            "albedo_table": ("volfluid.renderers.media.kubelka_munk", "albedo_table"),
-            "look_into": ("volfluid.renderers.media.old", "look_into"),
-            "mixture_grid": ("volfluid.renderers.media.old", "mixture_grid"),
-            "stand_in": ("volfluid.renderers.media.old", "stand_in"),
-        }
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -151,20 +151,3 @@ def streak_shadow(view: View, streaks: Streaks) -> tuple[Tensor, Tensor]:
     """Return the share of a light that passes at each pixel of its view, and the foam's depth."""
     depth, distance, _spare = deep_shadow_map(view, streaks).view(-1, 3).unbind(1)
     return 1 / (1 + FOAM_DIMMING * depth), distance
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.renderers.prepared_media
-
-    streaks_of = volfluid.renderers.prepared_media.streaks_of
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"streaks_of": ("volfluid.renderers.prepared_media", "streaks_of")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])
