@@ -10,6 +10,7 @@ import torch
 import volfluid as vf
 from tests.gradients.differences import assert_matches_differences, waves
 from tests.shapes import ball, block
+from volfluid.renderers.assets import prepare_frame
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.gradients import attaching
 from volfluid.renderers.gradients.field import sample_level_set
@@ -21,7 +22,7 @@ from volfluid.renderers.integrators.photon_mapping import traced_lighting
 from volfluid.renderers.integrators.whitted.adaptive import Detail, pixel_rays, whitted_settings
 from volfluid.renderers.integrators.whitted.rays import RayBatch
 from volfluid.renderers.methods import raymarch
-from volfluid.renderers.renderer import prepare
+from volfluid.renderers.renderer import Renderer
 from volfluid.renderers.shapes.hit import LIQUID, LIQUID_SURFACE
 from volfluid.scene.settings import SkyPicture
 
@@ -252,9 +253,11 @@ def test_the_replay_is_the_marcher_s_twin():
     """Each step of each ray, and then the colours, from torch alone."""
     scene, sky = scene_with(BESIDE, environment={"floor": "none", "sky": [1] * 3}), painted_sky()
     frame = frame_of(BLOB + 0.07 * RIPPLES, scene)
-    prepared = prepare(frame, (32, 32))
-    under = {"environment": prepared.scene.environment.under(SkyPicture(sky.numpy()))}
-    context = RenderContext(prepared, (32, 32), prepared.scene.model_copy(update=under))
+    plain = Renderer().context(frame, (32, 32))
+    environment = replace(plain.settings.environment, picture=SkyPicture(sky.numpy()))
+    settings = replace(plain.settings, environment=environment)
+    prepared = prepare_frame(frame.data, settings, 32, None, plain.assets)
+    context = RenderContext(prepared, settings, (32, 32), plain.assets, lambda: frame)
     world = prepared.with_liquid(prepared.surface_kind)
     rays = RayBatch(
         context.eye, torch.zeros(1).int(), pixel_rays(context.view, torch.arange(1024), 1)

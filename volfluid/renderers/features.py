@@ -8,7 +8,7 @@ compiled anew, so the caller masks out the flags that a kernel does not depend o
 import enum
 
 
-class Features(enum.IntFlag):  # TEMPORARY: a plain Flag, once no kernel does arithmetic on it
+class Features(enum.Flag):
     """The compile-time flags of a world."""
 
     NONE = 0
@@ -94,13 +94,6 @@ class Features(enum.IntFlag):  # TEMPORARY: a plain Flag, once no kernel does ar
     def has_mixture(self) -> bool:
         return Features.MIXTURE in self
 
-    def __ge__(self, other: int) -> bool:  # TEMPORARY
-        wanted = EXTRAS if other == MESHES else Features.SPECULAR_SOLIDS | Features.MEDIA
-        return bool(self & wanted)
-
-    def __mul__(self, is_set: int) -> "Features":  # TEMPORARY
-        return self if is_set else Features.NONE
-
 
 def variants(mask: Features) -> tuple[Features, ...]:
     """Return a few combinations of the flags in `mask`, for `@kernel(features=...)`.
@@ -114,13 +107,4 @@ def variants(mask: Features) -> tuple[Features, ...]:
     return tuple(dict.fromkeys(combinations))
 
 
-# TEMPORARY: all below.
-NO_SURFACE = Features.NONE
-MARCHED = Features.MARCHED
-TRIANGLES = Features.TRIANGLES
-SURFACE = Features.SURFACE
-MESHES = Features.SOLIDS | Features.PLATE
-EXTRAS = ~Features.SURFACE
-WITHOUT_LIQUID = NO_SURFACE, MESHES
-WITH_VOLUME = MARCHED, MARCHED | MESHES, MARCHED | EXTRAS
-WITH_LIQUID = *WITH_VOLUME, TRIANGLES, TRIANGLES | MESHES, TRIANGLES | EXTRAS
+MARCHED = Features.MARCHED  # TEMPORARY

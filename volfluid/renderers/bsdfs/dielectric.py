@@ -16,6 +16,7 @@ from volfluid.renderers.bsdfs.microfacet import (
 
 @func
 def _sample(features: Static, bsdf: BSDF, direction: Vec, u: float, v: float) -> Lobes:
+    """Reflect and refract a ray at one facet."""
     facet = sample_facet(features, bsdf, direction, u, v)
     reflectance, reflected, refracted = fresnel_dielectric(direction, facet, bsdf.eta)
 

@@ -196,7 +196,7 @@ def _attenuation_change(
     d_optical_depth = inputs.extinction[:, None] * segments.medium_length
     d_optical_depth = d_optical_depth.addcmul(absorption, d_length)
     d_crowding = torch.where(segments.primitive == MISS, 2 * inputs.log_ior, 0.0)
-    return (d_optical_depth - d_crowding) * (segments.medium == LIQUID)
+    return torch.where(segments.medium == LIQUID, d_optical_depth - d_crowding, 0.0)
 
 
 def interior_change(

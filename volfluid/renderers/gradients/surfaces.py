@@ -102,6 +102,7 @@ class Bounces(NamedTuple):
 
 
 def bounces_of(segments: PathSegments) -> Bounces:
+    """Return the bounce at each segment's start. Those from the camera get meaningless values."""
     incident = segments.direction.index_select(1, segments.parent)
     normal = segments.normal.index_select(1, segments.parent)
     cosine = dot(incident, normal)

@@ -29,6 +29,7 @@ class BranchStack:
 
     @func
     def push(self, ray: Ray, weight: Vec, extras: Static) -> None:
+        """Store a branch. The caller checks that `size` is below STACK_DEPTH."""
         first = self.size * _ENTRY
         for k in qd.static(range(3)):
             self.entries[first + _ORIGIN + k] = ray.origin[k]

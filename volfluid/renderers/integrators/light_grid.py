@@ -132,6 +132,7 @@ def _light_nodes(
 
 
 def _smoke_optics(context: RenderContext) -> SmokeOptics:
+    """Return the smoke's coefficients, with the mean radiance of the open sky and floor."""
     prepared = context.prepared
     material = context.settings.material
     scattering = np.array(material.scattering) * (1 - material.anisotropy)  # as if isotropic

@@ -1,7 +1,5 @@
 """All that a ray can meet, as the first two arguments of every kernel that casts rays."""
 
-import contextlib
-import importlib
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -33,13 +31,3 @@ class Traceable(NamedTuple):
     @property
     def has_liquid(self) -> bool:
         return self.features.has_liquid
-
-    @property
-    def shapes(self) -> Features:  # TEMPORARY
-        return self.features
-
-
-with contextlib.suppress(ImportError, KeyError):  # TEMPORARY
-    _old = vars(importlib.import_module("volfluid.renderers.shapes.intersect"))
-    _old["Traceable"].masked = Traceable.masked
-    globals().update(World=_old["World"], Traceable=_old["Traceable"])

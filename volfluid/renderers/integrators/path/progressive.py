@@ -75,7 +75,7 @@ def _sample_shares(
 
 def _samples_still_needed(taken: int, noise: float, target: float) -> int:
     """Estimate how many more samples bring the `noise` down to its `target`, or else halve it."""
-    growth = min(noise / target, 2) ** (1 / _NOISE_EXPONENT) - 1
+    growth: float = min(noise / target, 2) ** (1 / _NOISE_EXPONENT) - 1
     return _FIRST_PASS * math.ceil(taken * growth / _FIRST_PASS)
 
 

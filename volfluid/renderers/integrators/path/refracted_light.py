@@ -50,7 +50,7 @@ def _lit_distance(materials: Materials, features: Static, medium: Medium, probe:
             channels = vec(reduction / 3)
             flight = mixture_flight(materials.mixture, medium, probe, FAR, channels, _UNLIT_DEPTH)
             distance = flight.distance
-    return distance
+    return float(distance)
 
 
 @func

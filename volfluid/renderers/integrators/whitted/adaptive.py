@@ -96,7 +96,7 @@ def whitted_settings(
     context: RenderContext, rays_per_pixel: int, detail: Detail
 ) -> WhittedSettings:
     """Return the settings for a batch with so many rays through each pixel."""
-    has_specular_solids = context.prepared.has_finishes
+    has_specular_solids = context.prepared.has_specular_solids
     has_lamps = len(context.sky.lamps.directions) > 0
     is_draft = detail is Detail.DRAFT and not has_specular_solids
 

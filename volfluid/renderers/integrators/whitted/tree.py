@@ -76,6 +76,7 @@ class RayTree:
 
 @func
 def new_tree(settings: WhittedSettings) -> RayTree:
+    """Return the state of a ray that has not met anything yet."""
     return RayTree(
         radiance=vec(0.0),
         liquid_normal=vec(0.0),
