@@ -78,6 +78,7 @@ def _load_particles(model: Model, first: ParticleState, saved: Saved) -> Particl
 
 
 def _load_bodies(model: Model, saved: Saved, time: float) -> BodyState:
+    """Return the solids at a `time`: the free ones as saved, the others by their scripts."""
     solids = list(model.obstacles.solids)
     for index, solid in enumerate(solids):
         # A stored run may hold the pivot of a solid that has an anchor. Such a solid is never

@@ -186,6 +186,7 @@ class LiquidSimulator:
         return LiquidFrameState(last_step, shown, pushes, readings), stats
 
     def layers(self, state: LiquidFrameState, frame: int) -> FrameLayers:
+        """Return the liquid, the solids and the probes' readings, in SI units."""
         sample = in_world(self.model, state.shown)
         probes = self._stepper.probes
         columns = probes.columns if probes else []
@@ -202,6 +203,7 @@ class LiquidSimulator:
         return save_state(state.last_step.before) | of_frame
 
     def restore(self, saved: Saved) -> LiquidFrameState:
+        """Load the state before a frame's last step, and take that step again."""
         before = load_state(self.model, self._first_state, saved)
         time = float(saved.get("shown", before.time))  # version 1 ended a step on each frame
         readings = tuple(saved.get("readings", ()))
@@ -276,6 +278,7 @@ class LiquidSimulator:
         return unchecked_particles(positions, velocities, model.spacing, particles.ids, attributes)
 
     def _solids_layer(self, sample: FrameSample) -> SolidsLayer:
+        """Return the solids' poses, and their twists in SI units if any of them is free."""
         model = self.model
         poses = sample.poses.copy()
         morphing = list(model.bodies.morphs)

@@ -78,6 +78,7 @@ def _rigid_shapes(settings: SimulatorSettings) -> list[AnyShape]:
 
 
 def _check_mesh_sequences(settings: SimulatorSettings) -> None:
+    """Refuse a mesh for each frame where the simulator cannot follow one."""
     for shape in _rigid_shapes(settings):
         if not isinstance(shape, MeshShape):
             continue

@@ -25,7 +25,7 @@ from volfluid.solvers.rigid.bodies import aim_at_poses, anchor_poses, move_bodie
 from volfluid.solvers.state import State
 
 # A simulation has diverged if a particle is this many times as fast as the scene's energy explains,
-# or if the mean density error is this great. No working solve comes near either.
+# or if the mean density error is greater than any that a working solve leaves.
 _DIVERGED_SPEED = 50.0
 _DIVERGED_DENSITY_ERROR = 0.2
 
@@ -218,6 +218,7 @@ class Stepper:
             raise self._divergence(frame, symptom, is_compressed=True)
 
     def _divergence(self, frame: int, symptom: str, *, is_compressed: bool) -> VolfluidError:
+        """Return the error for a `symptom`, with the likeliest cause that the scene suggests."""
         settings = self.model.settings
         if is_compressed and settings.emitters and settings.boundaries.tank:
             cause = "the emitters have probably filled the tank; stop them sooner or enlarge it"

@@ -64,6 +64,7 @@ class CubeSimulator:
     def advance(
         self, state: CubeState, frame: int, on_step: OnStep
     ) -> tuple[CubeState, FrameStats]:
+        """Move the cubes that there are, and then add those that the front has freed."""
         interval = 1 / self._settings.time.fps
         steps = self._step_count(state, interval)
         for step in range(steps):
@@ -74,6 +75,7 @@ class CubeSimulator:
         return state, replace(NO_WORK, steps=steps, energy=self._energy(state))
 
     def layers(self, state: CubeState, frame: int) -> FrameLayers:
+        """Return the cubes, each with the glow that is left of its birth."""
         settings = self._settings
         spacing = settings.fluid.spacing
         time = frame / settings.time.fps

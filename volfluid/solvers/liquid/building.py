@@ -44,6 +44,7 @@ def _origin(settings: SimulationSettings, initial: Particles | None) -> Array:
 
 
 def _first_state(model: Model, particles: ParticleState) -> State:
+    """Return the state at time 0, with the solids at rest."""
     solid_count = len(model.obstacles.solids)
     column_count = sum(len(columns) for columns in model.settings.probe_columns.values())
     return State(

@@ -19,6 +19,7 @@ _LEAST_THICKNESS = 0.999  # of a drain: one spacing, less rounding
 
 
 def _check_drain(model: Model, index: int, drain: Obstacle) -> None:
+    """Refuse a drain that has no inside, or that particles could leap over."""
     parts = drain.geometry.parts
     if parts and parts.body is None:
         raise InputError(f"drain[{index}]: its mesh has no inside; fill its holes")
@@ -61,6 +62,7 @@ class Sinks:
         return replace(state, particles=remaining, retired=state.retired + removed)
 
     def _stays(self, particles: ParticleState, time: float) -> Tensor:
+        """Tell which particles have neither expired, nor fallen away, nor entered a drain."""
         positions = particles.positions.detach()
         stays = particles.expiry > time
         if self._can_fall_away:

@@ -101,6 +101,7 @@ def _sample_points(
 def _tank_contacts(
     obstacles: Obstacles, meshes: Mapping[int, MeshSamples]
 ) -> Iterator[_BodyContact]:
+    """Yield the contacts of the free solids with the tank's six walls."""
     for index, solid in enumerate(obstacles.solids):
         if not solid.solid.is_free:
             continue
@@ -127,6 +128,7 @@ def _is_tested(solid: Obstacle, other: Obstacle) -> bool:
 def _solid_contacts(
     obstacles: Obstacles, meshes: Mapping[int, MeshSamples]
 ) -> Iterator[_BodyContact]:
+    """Yield the contacts between any two solids of which at least one is free."""
     pairs = itertools.permutations(enumerate(obstacles.solids), 2)
     for (index, solid), (other_index, other) in pairs:
         if not _is_tested(solid, other):

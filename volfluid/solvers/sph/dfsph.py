@@ -51,6 +51,7 @@ class Dfsph(SphSolver):
         self._lookaheads = Lookaheads()
 
     def step(self, model: Model, state: State, control: Control) -> StepResult:
+        """Find the velocities after one step, under which the density stays constant."""
         sph = self.begin_step(model, state, control)
         thick = is_thick(sph)
         positions = state.particles.positions

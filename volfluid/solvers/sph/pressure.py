@@ -5,7 +5,11 @@ Both seek an impulse k = p dt / ρ₀ for each particle. It changes the velociti
     Δv_i = -Σ_j (k_i + k_j) ∇W_ij,
 
 and must leave no particle compressed: source_i + Dρ_i/Dt ≤ 0. The paper's stiffness κ_i is
-k_i / dt, and its factor α_i is one over the diagonal of that system. The Jacobi iteration itself is
+k_i / dt, and its factor α_i is one over the diagonal of that system. An iteration is
+
+    k_i ← max(0, k_i + ω α_i (source_i + Dρ_i/Dt) + β (k_i - the k_i before)),
+
+with Dρ_i/Dt taken after the impulses so far, a damping ω and a momentum β. That loop is
 `SphOperators.solve_pressure`, since each backend fuses it in its own way.
 """
 
@@ -24,8 +28,8 @@ from volfluid.solvers.sph.operators.reference import (
 )
 from volfluid.solvers.sph.workspace import SphContext
 
-# The iteration is damped Jacobi with heavy-ball momentum. These three were tuned together. Greater
-# values converge in fewer iterations, until they overshoot.
+# The iteration is damped Jacobi with heavy-ball momentum, from a warm start. These three values are
+# empirical. Each trades fewer iterations against the risk of overshooting.
 _JACOBI_DAMPING = 0.6
 _JACOBI_MOMENTUM = 0.6
 _WARM_START = 0.8  # the share of the last step's pressure that the density solve starts from
@@ -34,11 +38,11 @@ _LEAST_DIAGONAL = 0.02  # bounds the impulse of a particle that has hardly any n
 _SUBMERGED_DENSITY = 0.97  # a particle below this density has room to be compressed into
 _SHIFT_TOLERANCE = 3e-4  # the mean change of density that shifting the particles may leave
 
-# A step undoes a compression at the speed excess / dt, which two cases must hold back.
-# One fast particle shortens the step, and all the rest would expand that much faster. So the share
-# that is undone falls once any particle is over this many times the reference speed.
+# A step undoes a compression at the rate excess / dt. One fast particle shortens the step, and all
+# the rest would then expand that much faster. So a step undoes only a part of it, once any particle
+# has over this many times the reference speed.
 _RUNAWAY_SPEED = 2.0
-# In calm liquid the solve's own errors would keep it stirred, so only this share is undone.
+# In calm liquid a step undoes only this share, or the solve's own errors would keep it stirred.
 _CALM_CORRECTION = 0.5
 _CALM_SPEED = 0.25  # of the reference speed; liquid is calm if no particle is faster
 
@@ -164,6 +168,7 @@ class PressureSystem:
         *,
         allows_tension: bool = False,
     ) -> PressureSolution:
+        """Iterate until the mean error is within the `tolerance`."""
         settings = JacobiSettings(
             self._gain, _JACOBI_MOMENTUM, allows_tension, tolerance, lookahead
         )

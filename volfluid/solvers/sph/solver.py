@@ -25,7 +25,7 @@ from volfluid.solvers.walls.reference import wall_profile
 # The relaxation of a crowded start: Jacobi iterations on the positions.
 _CROWDED = 0.01  # it goes on while any particle is this far above the rest density
 _MAX_RELAXATIONS = 100
-_RELAXATION_GAIN = 0.5  # each particle of a pair undoes half of their excess
+_RELAXATION_GAIN = 0.5  # the damping of each iteration
 _LEAST_DIAGONAL = 0.1  # bounds the shift of a particle with few neighbours
 _MAX_SHIFT = 0.2  # along each axis, in one iteration
 _JITTER = 0.01  # parts particles that share a position, which pressure cannot
@@ -60,6 +60,7 @@ class SphSolver(PackingSolver):
         return replace(state, particles=particles, bodies=bodies)
 
     def outward_gradient(self, model: Model, state: State) -> Tensor:
+        """Return -∇ρ under the cubic spline."""
         operators = self._workspace.operators
         positions = state.particles.positions
         profile = wall_profile(Smoothing.CUBIC)
@@ -71,6 +72,7 @@ class SphSolver(PackingSolver):
         return operators.apply_pressure(Smoothing.CUBIC, at_rest, even_pressure, contact.gradient)
 
     def relax(self, model: Model, state: State) -> State:
+        """Shift particles down their excess density, until none is crowded."""
         if len(state.particles) == 0:
             return state
         operators = self._workspace.operators

@@ -15,8 +15,8 @@ from volfluid.solvers.sph.workspace import SphContext
 # The discrete Laplacian's eigenvalues are below about 8 per spacing², so an explicit step with
 # viscosity x dt under this bound is stable.
 EXPLICIT_LIMIT = 0.15
-# Explicit substeps in one step. Liquid that needs more counts as thick, which costs about three
-# times as much.
+# Explicit substeps in one step. Liquid that needs more counts as thick, and takes the implicit
+# solve, which costs about three times as much as a thin liquid's step.
 _MAX_SUBSTEPS = 3
 
 

@@ -46,6 +46,7 @@ class Wcsph(SphSolver):
     divergence_advice = 'the flow is probably too violent for wcsph; set fluid.solver = "dfsph"'
 
     def step(self, model: Model, state: State, control: Control) -> StepResult:
+        """Find the velocities after one step, under the pressure of the present density."""
         sph = self.begin_step(model, state, control)
         operators = sph.operators
         dt = control.dt
@@ -107,6 +108,7 @@ def _density(sph: SphContext, kernel: Smoothing) -> Tensor:
 
 
 def _apply_viscosity(sph: SphContext, velocities: Tensor) -> Tensor:
+    """Return the (N, 3) `velocities` after viscosity, with Müller's viscous kernel."""
     kernel = Smoothing.VISCOUS
     sph.operators.density(kernel)  # for the kernel's slopes, which the operators keep
     if is_thick(sph):
