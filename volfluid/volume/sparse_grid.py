@@ -112,7 +112,7 @@ class SparseGrid:
         low, high = (from_anchor / (BRICK * self.cell_size)).floor()
 
         def is_within(bricks: Bricks) -> Tensor:
-            return ((bricks.coords >= low) & (bricks.coords <= high)).all(1)
+            return (bricks.coords.ge(low) & bricks.coords.le(high)).all(1)
 
         kept = is_within(self.bricks)
         return SparseGrid(

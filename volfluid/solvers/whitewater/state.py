@@ -40,7 +40,7 @@ class WhitewaterState(NamedTuple):
 
     def selected(self, mask: Tensor) -> "WhitewaterState":
         rows = mask.nonzero()[:, 0]
-        return self._make(column.index_select(0, rows) for column in self)
+        return WhitewaterState._make(column.index_select(0, rows) for column in self)
 
     def joined(self, other: "WhitewaterState") -> "WhitewaterState":
-        return self._make(torch.cat(pair) for pair in zip(self, other, strict=True))
+        return WhitewaterState._make(torch.cat(pair) for pair in zip(self, other, strict=True))

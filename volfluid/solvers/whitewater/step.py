@@ -7,7 +7,6 @@ particles are its whole state.
 import copy
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from torch import Tensor
 
@@ -68,11 +67,6 @@ def next_whitewater(
 
     The particles and the solids' (S, 4, 4) `poses` are in the world, in metres and seconds.
     """
-    if not isinstance(settings, WhitewaterSettings):  # TEMPORARY
-        import importlib
-
-        resolving: Any = importlib.import_module("volfluid.resolving")
-        settings = resolving.resolve_whitewater(settings)
     fluid = settings.fluid
     boundaries = settings.boundaries
     require_velocities(liquid, f"frame {number}")

@@ -291,7 +291,7 @@ def _first_coarse_voxel(child: int, ratio: Static) -> int:
     for power in qd.static(range(3)):  # z, y and x
         place = (child >> (power * ratio_bits)) & (ratio - 1)
         index += place * (BRICK // ratio) * BRICK**power
-    return index
+    return int(index)
 
 
 @kernel(ratio=RATIOS)
