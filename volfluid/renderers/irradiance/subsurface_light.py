@@ -32,9 +32,9 @@ class SubsurfaceLight:
     grid: DenseGrid  # a haze's (nx, ny, nz, 3) fluence, or (nx, ny, nz, SIDES, SUMS_PER_SIDE) sums
     is_dense: int = 0
     transport: Vec = (0.0, 0.0, 0.0)  # the extinction that hides what is behind the liquid
-    # The irradiance on the surface from within, for a unit that enters at that very point,
-    local_return: Vec = (0.0, 0.0, 0.0)
-    total_return: Vec = (0.0, 0.0, 0.0)  # and for a unit that enters all around it
+    # The irradiance that comes back to a point from within, for each unit that enters:
+    local_return: Vec = (0.0, 0.0, 0.0)  # at that very point
+    total_return: Vec = (0.0, 0.0, 0.0)  # everywhere around it
     slope: Vec = (0.0, 0.0, 0.0)  # these two as in `Turbidity`
     cosine: float = 0.0
 

@@ -124,8 +124,8 @@ class _LitLiquid:
         entering = self._direct.entering + self._direct.drift + self._transmittance * ambient
         arriving = entering * constant(self._light.glow.total_return, prepared.device)
 
-        brightness = (turbidity.albedo / _DARK_ALBEDO).clip(0, 1) ** 2
-        solved_weight = brightness / (1 + (turbidity.decay * cell / _UNRESOLVED_DECAY) ** 4)
+        albedo_weight = (turbidity.albedo / _DARK_ALBEDO).clip(0, 1) ** 2
+        solved_weight = albedo_weight / (1 + (turbidity.decay * cell / _UNRESOLVED_DECAY) ** 4)
         if not is_guess and solved_weight.max() > _MIN_SOLVED_WEIGHT:
             surface = SurfaceCondition(entering, self._trapped)
             solution = solve_diffusion(self._body, turbidity, surface)

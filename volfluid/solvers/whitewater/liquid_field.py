@@ -13,14 +13,13 @@ from volfluid.core.runtime import LOW_BITS, Cost, Floats, Vectors, kernel, qd, s
 
 _FULL_WEIGHT = 32 * math.pi / 105 * SUPPORT**3  # ∫ (1 - r² / SUPPORT²)² over the support
 _QUERIES_AT_ONCE = 1 << 17  # which bounds the neighbour lists
-# The fill's slope tells how near the surface a particle is. It counts as exposed to the air as the
-# slope rises through the range, and has a normal to be trusted above the squared slope.
-_EXPOSED_SLOPES = 0.03, 0.25
-_SURFACE_SQUARED_SLOPE = 0.04
+# The fill's slope tells how near the surface a particle is.
+_EXPOSED_SLOPES = 0.03, 0.25  # the range over which it comes to count as exposed to the air
+_SURFACE_SQUARED_SLOPE = 0.04  # above which its normal can be trusted
 _MIN_OUTWARD_COSINE = 0.6  # between its velocity and its normal, for a particle to be on a crest
 
 
-class LiquidSample(NamedTuple):
+class FieldSample(NamedTuple):
     """The liquid at Q points."""
 
     fill: Tensor  # (Q,) the share of a full count of neighbours: 0 in air, and 1 deep inside
@@ -37,7 +36,7 @@ def _sample(
     fill: Floats,
     vectors: Vectors,
 ) -> None:
-    """Write a `LiquidSample` at (Q, 3) `queries`. `vectors` is (2, Q, 3): slope and velocity."""
+    """Write a `FieldSample` at (Q, 3) `queries`. `vectors` is (2, Q, 3): slope and velocity."""
     schedule(Cost.MEDIUM)
     for i in range(queries.shape[0]):
         total = 0.0
@@ -84,8 +83,8 @@ def _potentials(
             distance = qd.max(offset.norm(), 1e-3)
             weight = 1.0 - distance / SUPPORT
             impact += weight * (relative.norm() - relative.dot(offset) / distance)
-            is_behind = offset.dot(normal) > 0.0  # the neighbour is, so the surface is convex
-            if is_behind and slopes[j].norm_sqr() > _SURFACE_SQUARED_SLOPE:
+            is_convex = offset.dot(normal) > 0.0  # the neighbour lies below the tangent plane
+            if is_convex and slopes[j].norm_sqr() > _SURFACE_SQUARED_SLOPE:
                 curvature += weight * (1.0 + normal.dot(slopes[j].normalized()))
             at = (at + step) & LOW_BITS
 
@@ -103,20 +102,20 @@ class LiquidField:
         self.positions = positions.index_select(0, order)
         self.velocities = velocities.index_select(0, order)
 
-    def _sample_neighbours(self, rows: NeighbourLists, points: Tensor) -> LiquidSample:
+    def _sample_neighbours(self, rows: NeighbourLists, points: Tensor) -> FieldSample:
         fill = points.new_empty(len(points))
         vectors = points.new_empty((2, len(points), 3))
         if len(points):
             _sample(rows, self.positions, self.velocities, points, fill, vectors.view(-1, 3))
-        return LiquidSample(fill, *vectors)
+        return FieldSample(fill, *vectors)
 
-    def sample(self, points: Tensor) -> LiquidSample:
+    def sample(self, points: Tensor) -> FieldSample:
         """Return the liquid at (Q, 3) points."""
         parts = []
         for batch in points.split(_QUERIES_AT_ONCE):
             rows = find_neighbours(batch, self._cells, skip_own=False)
             parts.append(self._sample_neighbours(rows, batch))
-        return LiquidSample._make(torch.cat(column) for column in zip(*parts, strict=True))
+        return FieldSample._make(torch.cat(column) for column in zip(*parts, strict=True))
 
     def potentials(self) -> tuple[Tensor, Tensor]:
         """Return how much air each particle traps, and how sharp a crest it rides on."""

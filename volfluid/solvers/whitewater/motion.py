@@ -7,19 +7,22 @@ from torch import Tensor
 
 from volfluid.core.maths.tensors import hash_uniform, length, unit
 from volfluid.core.pytorch.transfer import constant
-from volfluid.solvers.whitewater.liquid_field import LiquidField, LiquidSample
-from volfluid.solvers.whitewater.state import BUBBLE, FOAM, SPRAY, RandomStream, WhitewaterState
+from volfluid.solvers.whitewater.liquid_field import FieldSample, LiquidField
+from volfluid.solvers.whitewater.state import BUBBLE, FOAM, SPRAY, RandomDraw, WhitewaterState
 from volfluid.solvers.whitewater.surroundings import Surroundings
 
-_SPRAY_FILL = 0.15  # a particle is spray up to this fill,
-_BUBBLE_FILL = 0.8  # a bubble above this one, and foam in between
+# A particle is spray up to the first fill, a bubble above the second, and foam in between.
+_SPRAY_FILL = 0.15
+_BUBBLE_FILL = 0.8
 _MIN_OPEN_SHARE = 0.2  # of a neighbourhood beside walls, which the fill is divided by
 
 _AIR_DRAG = 0.02  # on spray, which it slows by this times the squared speed
 _RISE_SPEED = 0.9  # of the mean bubble, through the liquid
 _BUBBLE_DRAG = 1.5  # the rate at which a bubble takes on that velocity
-_MIN_SLOPE = 0.2  # of the fill, and
-_MAX_SURFACE_STEP = 0.7  # the longest way: they bound foam's Newton step toward the surface
+# Foam takes one Newton step toward the surface. These bound the slope that it divides by, and its
+# length.
+_MIN_SLOPE = 0.2
+_MAX_SURFACE_STEP = 0.7
 
 _MIN_LIFETIME = 6.0  # of foam on its own
 _MAX_LIFETIME = 22.0
@@ -53,7 +56,7 @@ def advect_whitewater(
     positions, _ = surroundings.move(positions, correction, 1.0)
 
     # Each ages by a lifetime of its own.
-    longevity = hash_uniform(state.ids, RandomStream.LIFETIME)
+    longevity = hash_uniform(state.ids, RandomDraw.LIFETIME)
     lifetimes = _MIN_LIFETIME + (_MAX_LIFETIME - _MIN_LIFETIME) * longevity
     life = state.life - dt * _decay_rates(positions, kinds, contact.share) / lifetimes
     return WhitewaterState(positions, velocities, life, state.ids, kinds).selected(life > 0)
@@ -69,26 +72,26 @@ def _coast(state: WhitewaterState, surroundings: Surroundings, dt: float) -> tup
     return positions, after + mean_after_walls - mean
 
 
-def _without_walls(sample: LiquidSample, wall_share: Tensor, wall_gradient: Tensor) -> LiquidSample:
+def _without_walls(sample: FieldSample, wall_share: Tensor, wall_gradient: Tensor) -> FieldSample:
     """Take the fill as a share of only the open space, so that a wall is no free surface."""
     open_share = (1 - wall_share).clamp_min(_MIN_OPEN_SHARE)
     fill = sample.fill / open_share
     slope = (sample.slope + fill[:, None] * wall_gradient) / open_share[:, None]
-    return LiquidSample(fill, slope, sample.velocity)
+    return FieldSample(fill, slope, sample.velocity)
 
 
 def _dragged(
-    velocities: Tensor, ids: Tensor, kinds: Tensor, sample: LiquidSample, gravity: Tensor, dt: float
+    velocities: Tensor, ids: Tensor, kinds: Tensor, sample: FieldSample, gravity: Tensor, dt: float
 ) -> Tensor:
     """Return spray's own velocities, the liquid's for foam, and a rising one for bubbles."""
-    rise_speeds = _RISE_SPEED * (0.5 + hash_uniform(ids, RandomStream.RISE_SPEED))
+    rise_speeds = _RISE_SPEED * (0.5 + hash_uniform(ids, RandomDraw.RISE_SPEED))
     terminal = sample.velocity - rise_speeds[:, None] * gravity
     of_bubbles = terminal.lerp(velocities, math.exp(-_BUBBLE_DRAG * dt))
     in_liquid = torch.where((kinds == BUBBLE)[:, None], of_bubbles, sample.velocity)
     return torch.where((kinds == SPRAY)[:, None], velocities, in_liquid)
 
 
-def _way_to_surface(kinds: Tensor, sample: LiquidSample) -> Tensor:
+def _way_to_surface(kinds: Tensor, sample: FieldSample) -> Tensor:
     """Return the (N, 3) step that takes foam toward a fill of ½, and 0 for the other kinds."""
     distance = (0.5 - sample.fill) / length(sample.slope).clamp_min(_MIN_SLOPE)
     distance = distance.clamp(-_MAX_SURFACE_STEP, _MAX_SURFACE_STEP).where(kinds == FOAM, 0.0)

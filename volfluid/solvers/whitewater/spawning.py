@@ -5,7 +5,7 @@ from torch import Tensor
 
 from volfluid.core.maths.tensors import dot, fixed_sum, hash_uniform, length
 from volfluid.solvers.whitewater.liquid_field import LiquidField
-from volfluid.solvers.whitewater.state import FOAM, RandomStream, WhitewaterState
+from volfluid.solvers.whitewater.state import FOAM, RandomDraw, WhitewaterState
 from volfluid.solvers.whitewater.surroundings import Surroundings
 
 # The ranges over which each potential's part in the rate rises from 0 to 1.
@@ -28,13 +28,11 @@ def _choose_parents(liquid: LiquidField, duration: float, room: int, first_id: i
     energy = _ramp(dot(liquid.velocities, liquid.velocities), _SQUARED_SPEED_RANGE)
     rates = energy * (_ramp(trapped_air, _TRAPPED_AIR_RANGE) + _ramp(wave_crest, _WAVE_CREST_RANGE))
     expected = rates.double() * (duration * _SPAWN_RATE)
-    # Near the limit all spawn less alike, and not just the first ones in full.
+    # Near the limit every rate is scaled down, so that the first particles do not take all room.
     expected *= (room / fixed_sum(expected).clamp_min(1e-9)).clamp_max(1)
 
     counters = torch.arange(len(rates), device=rates.device) + first_id
-    counts = (
-        expected + hash_uniform(counters, RandomStream.SPAWN_COUNT)
-    ).long()  # rounded at random
+    counts = (expected + hash_uniform(counters, RandomDraw.SPAWN_COUNT)).long()  # rounded at random
     return torch.repeat_interleave(counts)[:room]
 
 
@@ -48,8 +46,8 @@ def spawn_whitewater(
 
     # The sum of two uniform numbers, less 1, lies from -1 to 1 and is most often near 0.
     along_axes = [
-        hash_uniform(ids, RandomStream.FIRST_OFFSET + axis)
-        + hash_uniform(ids, RandomStream.SECOND_OFFSET + axis)
+        hash_uniform(ids, RandomDraw.FIRST_OFFSET + axis)
+        + hash_uniform(ids, RandomDraw.SECOND_OFFSET + axis)
         - 1
         for axis in range(3)
     ]

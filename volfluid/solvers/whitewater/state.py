@@ -12,8 +12,8 @@ FOAM = 1
 BUBBLE = 2
 
 
-class RandomStream(enum.IntEnum):
-    """The streams of `uniform`. It hashes a particle's id, so no generator's state is saved."""
+class RandomDraw(enum.IntEnum):
+    """What a random number is for. It is a hash of this and an id, so no generator is saved."""
 
     RISE_SPEED = 0
     LIFETIME = 1

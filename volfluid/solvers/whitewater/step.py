@@ -24,7 +24,7 @@ from volfluid.solids.transforms import Array, inverse_pose
 from volfluid.solvers.whitewater.liquid_field import LiquidField
 from volfluid.solvers.whitewater.motion import advect_whitewater
 from volfluid.solvers.whitewater.spawning import spawn_whitewater
-from volfluid.solvers.whitewater.state import RandomStream, WhitewaterState
+from volfluid.solvers.whitewater.state import RandomDraw, WhitewaterState
 from volfluid.solvers.whitewater.surroundings import Surroundings
 
 _MAX_SUBSTEPS = 8  # in a frame. Up to that, each is at most one unit of time
@@ -139,7 +139,7 @@ class _Units:
     def particles_of(self, state: WhitewaterState) -> Particles:
         """Return a state as a frame holds it. Radii vary by ±40 %, and shrink as life runs out."""
         mean_radii = constant(_MEAN_RADII, state.ids.device)[state.kinds.long()]
-        radii = mean_radii * (0.6 + 0.8 * hash_uniform(state.ids, RandomStream.RADIUS))
+        radii = mean_radii * (0.6 + 0.8 * hash_uniform(state.ids, RandomDraw.RADIUS))
         return Particles(
             state.positions.double() * self.length + self.origin,
             state.velocities * self.speed,

@@ -17,7 +17,14 @@ from torch import Tensor
 from volfluid.core.maths.inline import greater
 from volfluid.core.maths.lanes import LANES
 from volfluid.core.maths.tensors import add_rows, dot, smoothstep
-from volfluid.core.neighbours.grid import CellGrid, find_pairs, run_around, slot_of, sort_by_cell
+from volfluid.core.neighbours.grid import (
+    RUNS,
+    CellGrid,
+    find_pairs,
+    run_around,
+    slot_of,
+    sort_by_cell,
+)
 from volfluid.core.neighbours.smoothing import SUPPORT
 from volfluid.core.pytorch.autograd import vector_jacobian_product, with_pullback
 from volfluid.core.runtime import (
@@ -115,7 +122,7 @@ def _fit(
 
         # The cells around a point hold nine runs of consecutive particles, or more where one wraps.
         run = 0
-        runs = 9
+        runs = RUNS
         while run < runs:
             start, end, min_runs = run_around(cells, slot, run)
             run += 1

@@ -13,7 +13,7 @@ from volfluid.volume.bricks import BRICK, Bricks
 from volfluid.volume.padding import APRON, pad_bricks
 from volfluid.volume.splatting.boundaries import solid_distance, tank_distance
 from volfluid.volume.splatting.coarse import CoarseGrid
-from volfluid.volume.splatting.refinement import Refinement
+from volfluid.volume.splatting.refinement import GridTransfer
 
 # A shift s takes a fill f to f + 4 s f (1 - f), so that 0 and 1 stay. Below ¼ it keeps their order.
 MAX_SHIFT = 0.18
@@ -57,8 +57,8 @@ class FineGrid:
         self.voxel_size = voxel_size
 
     @functools.cached_property
-    def _refinement(self) -> Refinement:
-        return Refinement(self.coarse_bricks, self.bricks, self.ratio)
+    def _transfer(self) -> GridTransfer:
+        return GridTransfer(self.coarse_bricks, self.bricks, self.ratio)
 
     @functools.cached_property
     def _clearance(self) -> Tensor:
@@ -70,11 +70,13 @@ class FineGrid:
 
     def blend(self, padded_blurred: Tensor, thin: ThinLiquid | None) -> Tensor:
         """Return the coarse blurred fill at the fine voxels, raised to that of the thin liquid."""
-        fill = self._refinement.refine(padded_blurred)
+        fill = self._transfer.refine(padded_blurred)
         if thin is None:
             return fill
         slots = self.bricks.slots(thin.bricks.keys)
-        weight = Refinement(self.coarse_bricks, thin.bricks, self.ratio).refine(thin.padded_weight)
+        weight = GridTransfer(self.coarse_bricks, thin.bricks, self.ratio).refine(
+            thin.padded_weight
+        )
 
         # A smooth max(thin - thick, 0), which is exact where either is 0.
         difference = thin.fill - fill[slots]
@@ -117,8 +119,8 @@ class FineGrid:
 
         def enclosed_above(level: float) -> Tensor:
             above = (0.5 + (fill - level) * squared_slope.rsqrt()).clamp(0, 1)
-            means = self._refinement.means(open_fraction * above)
-            return self._refinement.coarsen(means, without_children)
+            means = self._transfer.means(open_fraction * above)
+            return self._transfer.coarsen(means, without_children)
 
         shrunk, enclosed, grown = (enclosed_above(level) for level in SHIFTED_LEVELS)
         deficit = mass - meshed_fraction(blurred, tessellation_loss) * enclosed
@@ -132,6 +134,6 @@ class FineGrid:
         There it falls through `level` with this `slope` per spacing. `fill` may be overwritten.
         """
         bounded = fill.clamp(0, 1)
-        shift = self._refinement.refine(padded_shift)
+        shift = self._transfer.refine(padded_shift)
         fill = torch.addcmul(fill, shift, 4 * bounded * (1 - bounded))
         return fill.minimum(level + slope * self._clearance).clamp(0, 1)

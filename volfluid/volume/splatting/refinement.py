@@ -29,7 +29,7 @@ def _filter_axes(values: Tensor, matrix: Tensor) -> Tensor:
     return torch.einsum("nijk,ai,bj,ck->nabc", values, matrix, matrix, matrix).contiguous()
 
 
-class Refinement:
+class GridTransfer:
     """Carries values between the coarse bricks and some of their children."""
 
     def __init__(self, coarse: Bricks, fine: Bricks, ratio: int) -> None:
