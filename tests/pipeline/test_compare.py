@@ -8,7 +8,7 @@ import trimesh
 
 import volfluid as vf
 from tests.shapes import SMALL, assert_closed, video
-from volfluid.renderers import registry as methods
+from volfluid.renderers.api import registry as methods
 
 
 @pytest.mark.usefixtures("egl", "plots")

@@ -7,28 +7,37 @@ import functools
 import itertools
 import math
 import time
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from volfluid.core.display import tone_map
+from volfluid.core.color.tone_mapping import tone_map
 from volfluid.core.runtime import wait_for_gpu
 from volfluid.core.runtime.devices import CPU
 from volfluid.core.runtime.driver import cause
-from volfluid.frame import Frame, particles_of, surface_of
+from volfluid.frame import Frame
 from volfluid.meshing.marching_cubes import marching_cubes
 from volfluid.pipeline.inputs.simulating import simulate, whitewater_after
 from volfluid.renderers.methods import BUILT_IN
 from volfluid.renderers.methods.mesh_raster.opengl import has_opengl
 from volfluid.renderers.renderer import render
 from volfluid.scene.loader import load_scene
-from volfluid.volume.volume import Volume, fill_at
+from volfluid.volume.volume import Volume, grid_of
 
 Work = Callable[[], Tensor]
-_SPLASH = 0.5  # seconds into the dam break, when it has spray and meets the solid
-_SAMPLES = 8
+
+_SPLASH_TIME = 0.5  # seconds into the dam break, when it has spray and meets the solid
+_PATH_SAMPLES = 8  # few, since both devices draw the same random numbers
+
+# The most that two devices' results may differ by: their mean difference over their mean size.
+# Rounding alone stays ten times under each.
+_SOLVER_TOLERANCE = 0.02
+_WHITEWATER_TOLERANCE = 0.05
+_SPLAT_TOLERANCE = 1e-3
+_MESH_TOLERANCE = 1e-5
+_PICTURE_TOLERANCE = 0.01
 
 
 class DeviceCheck(NamedTuple):
@@ -36,7 +45,6 @@ class DeviceCheck(NamedTuple):
 
     name: str
     prepare: Callable[[torch.device], Work]  # which is not timed
-    # Of the mean difference, relative to the mean size. Rounding alone stays ten times under it.
     tolerance: float
 
 
@@ -50,118 +58,138 @@ class Agreement(NamedTuple):
     fault: str | None = None
 
 
-def _simulating(name: str, overrides: dict[str, Any], device: torch.device) -> Work:
+class _TimedResult(NamedTuple):
+    """What came of doing a piece of work twice."""
+
+    values: Tensor  # of the first time, on the CPU
+    seconds: float  # of the second time, when the kernels are compiled
+    repeats: bool  # both gave the same bytes
+
+
+def _simulating(name: str, overrides: Mapping[str, object], device: torch.device) -> Work:
     """Advance a scene by two frames, which is too short for rounding to grow."""
     frames = simulate(load_scene(name, overrides), device=device)
     next(frames)
 
     def work() -> Tensor:
         *_, last = itertools.islice(frames, 2)
-        if particles_of(last) is None:
+        liquid = last.data.liquid
+        if liquid is None or liquid.velocities is None:  # smoke
             return last.volume.dense()
-        assert last.particles.velocities is not None
-        assert last.particles.ids is not None
-        return last.particles.velocities[last.particles.ids.argsort()]
+        return liquid.velocities[liquid.ids.argsort()]
 
     return work
 
 
-def _moved(frame: Frame, device: torch.device) -> Frame:
+def _on_device(frame: Frame, device: torch.device) -> Frame:
     return Frame(frame.particles.to(device), frame.scene, time=frame.time, poses=frame.poses)
 
 
 def _spraying(frame: Frame, device: torch.device) -> Work:
-    """Which particles are born is a matter of chance, so only their mean place is compared."""
-    frames = [_moved(frame, device) for _ in range(3)]  # none, then some born, then those carried
-    for number, later in enumerate(frames):
-        later.number, later.time = number, number / frame.scene.time.fps
+    """Make whitewater over three frames: there is none, then some is born, then that is carried.
+
+    Which particles are born is a matter of chance, so only their mean place is compared.
+    """
+    frames = [_on_device(frame, device) for _ in range(3)]
+    for number, copy in enumerate(frames):
+        copy.number = number
+        copy.time = number / frame.scene.time.fps
 
     def work() -> Tensor:
-        for before, later in zip([None, *frames], frames, strict=False):
-            later.whitewater = white = whitewater_after(before, later)
-        return white.positions.mean(0)  # which is NaN, and so a fault, if none was born
+        for before, current in zip([None, *frames], frames, strict=False):
+            whitewater = whitewater_after(before, current)
+            current.whitewater = whitewater
+        return whitewater.positions.mean(0)  # which is NaN, and so a fault, if none was born
 
     return work
 
 
 def _splatting(frame: Frame, device: torch.device) -> Work:
-    moved = _moved(frame, device)
-    # Bricks with next to nothing in them may differ, so the fill is compared at fixed points.
-    return lambda: fill_at(moved.volume, moved.particles.positions)
+    """Splat. Bricks with next to nothing in them may differ, so fixed points are compared."""
+    moved = _on_device(frame, device)
+    return lambda: moved.data.volume.fill_at(moved.particles.positions)
 
 
 def _meshing(volume: Volume, device: torch.device) -> Work:
-    origin = volume.origin.tolist()
-    moved = Volume.from_dense(volume.dense().to(device), volume.cell_size, origin, volume.level)
-    return lambda: marching_cubes(moved).vertices
+    values = volume.dense().to(device)
+    moved = Volume.from_dense(values, volume.cell_size, volume.origin.tolist(), volume.level)
+    return lambda: marching_cubes(grid_of(moved)).vertices
 
 
 def _drawing(frame: Frame, method: str, size: tuple[int, int], device: torch.device) -> Work:
-    surface_of(moved := _moved(frame, device))
+    moved = _on_device(frame, device)
+    _ = moved.data.mesh  # so that the surface is not timed
     return lambda: tone_map(render(moved, method, size=size).color)
 
 
 def stages(spacing: float, size: tuple[int, int]) -> list[DeviceCheck]:
-    """Return the stages, for a dam break with this `spacing` in metres."""
-    liquid = {"fluid.spacing": spacing, "render.samples": _SAMPLES, "time.duration": _SPLASH}
-    *_, frame = simulate(load_scene("dam_break", liquid), device=CPU)
-    solvers: dict[str, tuple[str, dict[str, Any]]] = {
-        "dfsph": ("dam_break", liquid),
-        "wcsph": ("dam_break", liquid | {"fluid.solver": "wcsph"}),
-        "viscosity": ("dam_break", liquid | {"fluid.viscosity": 0.05}),
-        "tension": ("dam_break", liquid | {"fluid.surface_tension": 0.5}),
+    """Return a check for each stage, on a dam break with this `spacing` in metres."""
+    dam = {"fluid.spacing": spacing, "render.samples": _PATH_SAMPLES, "time.duration": _SPLASH_TIME}
+    *_, frame = simulate(load_scene("dam_break", dam), device=CPU)
+
+    simulations: dict[str, tuple[str, Mapping[str, object]]] = {
+        "dfsph": ("dam_break", dam),
+        "wcsph": ("dam_break", dam | {"fluid.solver": "wcsph"}),
+        "viscosity": ("dam_break", dam | {"fluid.viscosity": 0.05}),
+        "tension": ("dam_break", dam | {"fluid.surface_tension": 0.5}),
         "smoke": ("smoke_plume", {"smoke.cells": round(1 / spacing)}),
     }
-    methods = [
-        name for name in BUILT_IN if name != "texture" and (has_opengl() or name != "mesh-raster")
+    checks = [
+        DeviceCheck(name, functools.partial(_simulating, scene, overrides), _SOLVER_TOLERANCE)
+        for name, (scene, overrides) in simulations.items()
     ]
-    return [
-        *(
-            DeviceCheck(name, functools.partial(_simulating, *how), 0.02)
-            for name, how in solvers.items()
-        ),
-        DeviceCheck("whitewater", functools.partial(_spraying, frame), 0.05),
-        DeviceCheck("splat", functools.partial(_splatting, frame), 1e-3),
-        DeviceCheck("marching cubes", functools.partial(_meshing, frame.volume), 1e-5),
-        *(
-            DeviceCheck(name, functools.partial(_drawing, frame, name, size), 0.01)
-            for name in methods
-        ),
+    checks += [
+        DeviceCheck("whitewater", functools.partial(_spraying, frame), _WHITEWATER_TOLERANCE),
+        DeviceCheck("splat", functools.partial(_splatting, frame), _SPLAT_TOLERANCE),
+        DeviceCheck("marching cubes", functools.partial(_meshing, frame.volume), _MESH_TOLERANCE),
     ]
+    for method in BUILT_IN:
+        if method == "texture" or (method == "mesh-raster" and not has_opengl()):
+            continue
+        prepare = functools.partial(_drawing, frame, method, size)
+        checks.append(DeviceCheck(method, prepare, _PICTURE_TOLERANCE))
+    return checks
 
 
-def _timed(stage: DeviceCheck, device: torch.device) -> tuple[Tensor, float, bool]:
-    """Return the result, the seconds of a second run, and whether that gave the same bytes."""
-    first, work = stage.prepare(device)().cpu(), stage.prepare(device)
+def _timed(check: DeviceCheck, device: torch.device) -> _TimedResult:
+    """Do a check's work twice, and time the second."""
+    first = check.prepare(device)().cpu()
+    work = check.prepare(device)
+
     wait_for_gpu()
     began = time.perf_counter()
-    result = work()
+    second = work()
     wait_for_gpu()
-    return first, time.perf_counter() - began, torch.equal(first, result.cpu())
+    seconds = time.perf_counter() - began
+    return _TimedResult(first, seconds, torch.equal(first, second.cpu()))
 
 
-def _compared(
-    stage: DeviceCheck, expected: Tensor, cpu_seconds: float, gpu: torch.device
-) -> Agreement:
+def _compared(check: DeviceCheck, on_cpu: _TimedResult, gpu: torch.device) -> Agreement:
+    """Do a check's work on the GPU, and judge it by the CPU's."""
     try:
-        result, seconds, repeats = _timed(stage, gpu)
+        on_gpu = _timed(check, gpu)
     except Exception as error:  # noqa: BLE001 - the report is for just such faults
-        return Agreement(stage.name, cpu_seconds, fault=f"{type(error).__name__}: {cause(error)}")
-    if result.shape != expected.shape:
-        fault = f"the shape is {tuple(result.shape)}, and {tuple(expected.shape)} on the CPU"
-        return Agreement(stage.name, cpu_seconds, seconds, fault=fault)
-    difference = float((result - expected).abs().sum() / expected.abs().sum().clamp_min(1e-30))
-    found = Agreement(stage.name, cpu_seconds, seconds, difference)
-    if not difference <= stage.tolerance:
-        return found._replace(fault=f"differs by more than {stage.tolerance:g}")
-    return found if repeats else found._replace(fault="two runs give different bytes")
+        fault = f"{type(error).__name__}: {cause(error)}"
+        return Agreement(check.name, on_cpu.seconds, fault=fault)
+
+    agreement = Agreement(check.name, on_cpu.seconds, on_gpu.seconds)
+    expected = on_cpu.values
+    if on_gpu.values.shape != expected.shape:
+        fault = f"the shape is {tuple(on_gpu.values.shape)}, and {tuple(expected.shape)} on the CPU"
+        return agreement._replace(fault=fault)
+
+    size = expected.abs().sum().clamp_min(1e-30)
+    difference = float((on_gpu.values - expected).abs().sum() / size)
+    agreement = agreement._replace(difference=difference)
+    if not difference <= check.tolerance:  # which a NaN is not, either
+        return agreement._replace(fault=f"differs by more than {check.tolerance:g}")
+    if not on_gpu.repeats:
+        return agreement._replace(fault="two runs give different bytes")
+    return agreement
 
 
-def agreements(chosen: list[DeviceCheck], gpu: torch.device) -> Iterator[Agreement]:
+def agreements(checks: list[DeviceCheck], gpu: torch.device) -> Iterator[Agreement]:
     """Yield each stage's outcome. The CPU runs them all first, since a change of device is slow."""
-    on_cpu = [_timed(stage, CPU)[:2] for stage in chosen]
-    for stage, (expected, seconds) in zip(chosen, on_cpu, strict=True):
-        yield _compared(stage, expected, seconds, gpu)
-
-
-Stage = DeviceCheck  # TEMPORARY
+    on_cpu = [_timed(check, CPU) for check in checks]
+    for check, expected in zip(checks, on_cpu, strict=True):
+        yield _compared(check, expected, gpu)

@@ -32,10 +32,6 @@ class ReportContent:
     has_video: bool  # compare.mp4 is there, and has the report's settings
     has_probes: bool
     command: str  # makes the comparison again, from within the run folder
-    run: Any = None  # TEMPORARY
-
-    def __getattr__(self, name: str) -> Any:  # TEMPORARY
-        return getattr(self.run, name)
 
 
 # Writes a report to a path, from its content and that of metrics.json.

@@ -14,8 +14,8 @@ import volfluid as vf
 from tests.pipeline.cache.folders import COMPARED, DRAWN, WINE, report_command
 from tests.shapes import SMALL, block, contents, hoard, redone, times, video
 from volfluid.formats.images import write_exr
-from volfluid.pipeline.cache import keys
-from volfluid.scene.fields import Stage
+from volfluid.pipeline.keys import stages
+from volfluid.scene.tables.fields import Stage
 
 
 def sequence(folder, count=3, side=5):
@@ -154,7 +154,7 @@ def test_another_reference_keeps_a_report(ok, run):
 
 
 def test_scores_are_made_again_when_their_version_rises(ok, run, monkeypatch):
-    monkeypatch.setitem(keys.VERSIONS, Stage.SCORES, 99)
+    monkeypatch.setitem(stages.VERSIONS, Stage.SCORES, 99)
     before = times(run)
     ok("metrics", "run")
     assert redone(run, before) == {"reference", "errors"}

@@ -22,11 +22,12 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 
 import volfluid as vf
 from tests.shapes import block, hoard
-from volfluid.pipeline.cache import manifest, records
+from volfluid.pipeline.cache import manifest
 from volfluid.pipeline.cache.cleaning import clean
 from volfluid.pipeline.cache.restoring import restore
 from volfluid.pipeline.commands import comparing, exporting, rendering, simulating
-from volfluid.pipeline.inputs.inventory import inventory
+from volfluid.pipeline.commands.info import inventory
+from volfluid.pipeline.layout import manifest_file
 from volfluid.pipeline.request import Request
 from volfluid.scene.loader import scene_data
 
@@ -99,7 +100,7 @@ class RunFolder(RuleBasedStateMachine):
         assert before <= hoard(self.folder)
         if self.is_settled:
             scene = tomli_w.dumps(scene_data(vf.load_scene(self.folder / "scene.toml")))
-            size = tuple(manifest.Manifest(self.folder).facts["size"])
+            size = tuple(manifest.Manifest(self.folder).run.size)
             listed = inventory(Request(self.folder))["other_settings"]
             expected = fresh(scene, size, bool(self.files))
             for path, content in current(self.folder).items():
@@ -130,7 +131,9 @@ class RunFolder(RuleBasedStateMachine):
         with (
             mock.patch.object(Path, "replace", mortal(Path.replace)),
             mock.patch.object(Path, "rename", mortal(Path.rename)),
-            mock.patch.object(records, "append_to_journal", mortal(records.append_to_journal)),
+            mock.patch.object(
+                manifest_file, "append_to_journal", mortal(manifest_file.append_to_journal)
+            ),
         ):
             try:
                 COMMANDS[name](

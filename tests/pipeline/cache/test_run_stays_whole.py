@@ -18,7 +18,7 @@ from tests.pipeline.cache.folders import (
     restoring_commands,
 )
 from tests.shapes import SMALL, block, contents, hoard, video
-from volfluid.renderers.registry import own_methods
+from volfluid.renderers.api.registry import own_methods
 
 ROUGH = "--set", "surface.level=0.4"
 SHOWING = {"raymarch.mp4", "compare.mp4", "errors", "metrics.json", "report.html", "report.toml"}

@@ -17,6 +17,7 @@ import volfluid as vf
 from tests.shapes import SMALL, contents
 from volfluid.core.runtime import save_kernels
 from volfluid.pipeline.execution import cluster
+from volfluid.pipeline.execution.worker import kernel_thread
 
 pytestmark = pytest.mark.slow  # each test starts workers
 
@@ -85,7 +86,7 @@ def test_a_worker_uses_its_cores_and_one_of_another_release_is_refused(command, 
     def threads():
         import torch
 
-        return cluster._thread().submit(torch.get_num_threads).result()
+        return kernel_thread().submit(torch.get_num_threads).result()
 
     with dask("scheduler", "--port", "0", "--scheduler-file", str(file)):
         appears(lambda: file.is_file() and file.read_text().rstrip().endswith("}"))
@@ -102,7 +103,7 @@ def test_a_worker_uses_its_cores_and_one_of_another_release_is_refused(command, 
 
 
 def test_local_workers_have_no_memory_limit():
-    with cluster._client(distributed, 1, None) as client:
+    with cluster.connected_client(1, None) as client:
         (worker,) = client.scheduler_info()["workers"].values()
     assert not worker["memory_limit"]
 
@@ -110,13 +111,13 @@ def test_local_workers_have_no_memory_limit():
 def test_the_advised_worker_has_the_whole_memory_and_a_starved_one_is_named(
     tmp_path, caplog, monkeypatch
 ):
-    monkeypatch.setattr(cluster, "_PATIENCE", 0.1)
+    monkeypatch.setattr(cluster, "_SECONDS_BETWEEN_CHECKS", 0.1)
     file = tmp_path / "scheduler.json"
     with contextlib.ExitStack() as stack:
         stack.enter_context(dask("scheduler", "--port", "0", "--scheduler-file", str(file)))
         appears(lambda: file.is_file() and file.read_text().rstrip().endswith("}"))
         address = json.loads(file.read_text())["address"]
-        client = stack.enter_context(cluster._client(distributed, None, address))
+        client = stack.enter_context(cluster.connected_client(None, address))
         advice = re.search("'dask (worker .*)'", caplog.text)[1]
         manual = (Path(__file__).parents[3] / "docs/clusters.md").read_text()
         assert advice.replace(address, "tcp://head:8786") in manual
@@ -128,7 +129,7 @@ def test_the_advised_worker_has_the_whole_memory_and_a_starved_one_is_named(
         appears(lambda: [worker["status"] for worker in workers()] == ["paused"])
         future = client.submit(abs, -1)
         with ThreadPoolExecutor(1) as thread:
-            waiting = thread.submit(cluster._next_finished, distributed, client, [future], set())
+            waiting = thread.submit(cluster.wait_for_any, client, [future], set())
             try:
                 appears(lambda: "has paused near its memory limit" in caplog.text)
             finally:

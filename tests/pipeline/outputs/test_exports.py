@@ -11,7 +11,7 @@ from pxr import Gf, Usd, UsdGeom, UsdShade
 import volfluid as vf
 from tests.shapes import SMALL, assert_closed, ball, block
 from volfluid.formats.meshes import read_mesh
-from volfluid.pipeline.outputs.pictures import file_mesh
+from volfluid.pipeline.outputs.meshes import file_mesh
 
 READ_VDB = """
 import json, sys, pyopenvdb

@@ -13,7 +13,7 @@ from pxr import Gf, Usd, UsdGeom, UsdLux, UsdShade
 import volfluid as vf
 from tests.shapes import ball
 from volfluid.formats.images import read_linear
-from volfluid.renderers.camera import camera_matrices
+from volfluid.renderers.cameras.placement import camera_matrices
 
 SIZE = 64, 36
 MILLIMETRES = {"up": "z", "unit": "mm"}

@@ -1,1 +1,1 @@
-"""The run folder as a cache: its manifest, cache keys and stored frames."""
+"""The run folder as a cache: which files are current, which move aside, and which come back."""

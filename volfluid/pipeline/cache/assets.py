@@ -9,15 +9,15 @@ from pathlib import Path
 
 from volfluid.formats.files import copy_file, file_digest, name_within
 from volfluid.formats.meshes import companion_files
-from volfluid.pipeline.cache.keys import digest
-from volfluid.pipeline.cache.kinds import REPORT_SCENE
 from volfluid.pipeline.cache.manifest import Manifest
-from volfluid.pipeline.cache.records import ASSETS, SCENE_FILE
-from volfluid.scene.fields import files_of
+from volfluid.pipeline.keys.digests import digest
+from volfluid.pipeline.layout.paths import ASSETS, REPORT_SCENE, SCENE_FILE
+from volfluid.scene.tables.fields import files_of
 
 
 def is_asset(manifest: Manifest, path: Path) -> bool:
-    return (manifest.name_of(path) or "").startswith(ASSETS)
+    name = manifest.name_of(path)
+    return name is not None and name.startswith(ASSETS)
 
 
 def is_output(manifest: Manifest, path: Path) -> bool:
@@ -30,27 +30,41 @@ def store_files(manifest: Manifest, files: Mapping[str, Path]) -> str:
     hashes = {name: file_digest(path) for name, path in files.items()}
     folder = f"{ASSETS}{digest(hashes)}"
     for name, path in files.items():
-        copy = manifest.folder / (stored := f"{folder}/{name}")
-        if not (manifest.has(stored, {}) and file_digest(copy) == hashes[name]):
-            manifest.write(stored, {}, functools.partial(copy_file, path))
+        copy = f"{folder}/{name}"
+        is_there = manifest.has(copy, {}) and file_digest(manifest.folder / copy) == hashes[name]
+        if not is_there:
+            manifest.write(copy, {}, functools.partial(copy_file, path))
     return folder
+
+
+def _utf8_name(path: Path) -> str:
+    """Return a file's name in a form that scene.toml can hold."""
+    return path.name.encode(errors="replace").decode()
 
 
 def store_asset(manifest: Manifest, path: Path) -> str:
     """Return the name in the run folder of a sky, a mesh or a glob. It is copied if need be."""
+    matched = files_of(path)
+    if all(is_asset(manifest, file) for file in matched):
+        return name_within(path, manifest.folder) or str(path)
 
-    def own(one: Path) -> str:
-        return one.name.encode(errors="replace").decode()  # scene.toml must be able to name it
-
-    if not (found := files_of(path)) or all(is_asset(manifest, one) for one in found):
-        return str(name_within(path, manifest.folder) or path)
-    files = {own(one): one for one in found}
-    files |= {name: path.parent / name for one in found for name in companion_files(one)}
-    return f"{store_files(manifest, files)}/{own(path)}"
+    files = {_utf8_name(file): file for file in matched}
+    for file in matched:
+        for companion in companion_files(file):
+            files[companion] = path.parent / companion
+    return f"{store_files(manifest, files)}/{_utf8_name(path)}"
 
 
 def unused_assets(manifest: Manifest) -> list[str]:
-    """Return the assets that the settings of no file in the folder refer to."""
-    scenes = (manifest.folder / name for name in (SCENE_FILE, REPORT_SCENE))
-    text = manifest.text().encode() + b"".join(one.read_bytes() for one in scenes if one.is_file())
-    return [name for name in manifest.names(ASSETS) if name.split("/")[1].encode() not in text]
+    """Return the assets whose folder's hash occurs in no settings that the run has stored."""
+    settings = manifest.header_text().encode()
+    for name in (SCENE_FILE, REPORT_SCENE):
+        path = manifest.folder / name
+        if path.is_file():
+            settings += path.read_bytes()
+
+    def is_used(asset: str) -> bool:
+        folder_hash = Path(asset).parts[1]
+        return folder_hash.encode() in settings
+
+    return [asset for asset in manifest.names(ASSETS) if not is_used(asset)]

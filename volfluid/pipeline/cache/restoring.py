@@ -1,93 +1,136 @@
 """`volfluid restore`: undo the moves of one command. Nothing is computed, and nothing deleted."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from volfluid.core.errors import InputError
-from volfluid.pipeline.cache.changes import amount, notice_moves
-from volfluid.pipeline.cache.keys import merged
-from volfluid.pipeline.cache.kinds import PARTICLES, kind_of
-from volfluid.pipeline.cache.manifest import SCENE_FILE, Manifest, manifest_of, split_kept
-from volfluid.pipeline.cache.records import MANIFEST_FILE, PREVIOUS, Facts
+from volfluid.pipeline.cache.manifest import Manifest, manifest_of
+from volfluid.pipeline.cache.notices import amount_text, notice_moves
 from volfluid.pipeline.cache.scene_file import store_scene
 from volfluid.pipeline.cache.updating import move_outdated, take_back_fitting
-from volfluid.scene.physics import Time
+from volfluid.pipeline.keys.names import (
+    PHYSICS_KEY,
+    CacheKeys,
+    KeyName,
+    frame_key_name,
+    merged,
+    whitewater_key_name,
+)
+from volfluid.pipeline.layout.kinds import kind_of
+from volfluid.pipeline.layout.paths import (
+    MANIFEST_FILE,
+    PARTICLES,
+    PREVIOUS,
+    SCENE_FILE,
+    split_kept,
+)
+from volfluid.pipeline.layout.records import RunRecord
+from volfluid.pipeline.migrations.version_1 import simulated_frame_numbers
+from volfluid.scene.tables.physics import TimeTable
 
 
-def _chosen(manifest: Manifest, number: int | None) -> tuple[dict[str, str], Facts]:
-    """Return a generation's files by the names that they will have, and the facts before it."""
-    present = [kept for kept in manifest.kept_names() if (manifest.folder / kept).is_file()]
-    generations = {int(name): name for name, _ in map(split_kept, present)}
-    if not generations:
-        raise InputError(f"{manifest.folder}: has nothing in {PREVIOUS} to bring back")
-    number = max(generations) if number is None else number
-    if number not in generations:
-        raise InputError(
-            f"{manifest.folder}: has no {PREVIOUS}{number:03d}; choose one of "
-            + ", ".join(map(str, generations))
-        )
-    place = f"{PREVIOUS}{generations[number]}/"
-    facts = manifest.facts_before(generations[number])
-    if not facts:
-        raise InputError(
-            f"{manifest.folder / place}: {MANIFEST_FILE} does not say how the run was before; "
-            "repeat the command that made these files, with its settings"
-        )
-    files = {kept.removeprefix(place): kept for kept in present if kept.startswith(place)}
-    files.pop(MANIFEST_FILE, None)  # a damaged one
-    for name in files:
-        manifest.require_free(name)
-    return files, facts
+class _Generation(NamedTuple):
+    """One folder in previous/."""
 
-
-def _frame_numbers(facts: Facts, key_names: Iterable[str]) -> Sequence[int]:
-    if facts["files"]:
-        return [number for number, *_ in facts["files"]]
-    if "settings" in facts:
-        return range(Time(**facts["settings"]["time"]).frames)
-    # Version 1 did not note a simulation's length.
-    return [int(name.removeprefix("frame ")) for name in key_names if name.startswith("frame ")]
-
-
-def _frame_keys(manifest: Manifest, returning: list[str], facts: Facts) -> dict[str, str]:
-    """Return the cache keys of the frames that the run had, when it had these `facts`."""
-    current = merged(*map(manifest.cache_keys, manifest.output_names()))
-    earlier = merged(*map(manifest.cache_keys, returning))
-    keys = current | earlier
-    numbers = _frame_numbers(facts, keys)
-    of_particles = ["physics", *(f"frame {number}" for number in numbers)]
-    if any(current.get(name) not in (None, keys.get(name)) for name in of_particles):
-        # The particles have changed since, also in the frames that no returning file tells of.
-        if facts["files"]:
-            keys |= {f"frame {number}": key for number, _, key, *_ in facts["files"]} | earlier
-        else:  # all frames of a simulation have one key
-            simulation = next(earlier[name] for name in of_particles if name in earlier)
-            keys |= dict.fromkeys(of_particles, simulation)
-    names = [*of_particles, *(f"whitewater {number}" for number in numbers)]
-    return {name: keys[name] for name in names if name in keys}
+    files: dict[str, str]  # their paths there, by the names that they will have again
+    run: RunRecord  # as it was before they were moved
 
 
 def restore(folder: Path, number: int | None) -> str:
     """Bring back previous/`number`, or the latest, and the settings from then. Return how much."""
     manifest = manifest_of(folder)
-    _chosen(manifest, number)  # so that a refusal changes nothing
+    _checked_generation(manifest, number)  # before the lock, so that a refusal changes nothing
+
     with manifest.writing():
         manifest.forget_missing()
-        files, facts = _chosen(manifest, number)
+        files, run = _checked_generation(manifest, number)
         size = sum((folder / kept).stat().st_size for kept in files.values())
-        frame_keys = _frame_keys(manifest, list(files.values()), facts)
-        move_outdated(manifest, frame_keys, {PARTICLES: ()})
-        kinds: dict[str, dict[str, str]] = {}
-        for name, kept in files.items():
-            kinds.setdefault(kind_of(name), {}).update(manifest.cache_keys(kept))
-        for kind, cache_keys in kinds.items():
-            move_outdated(manifest, frame_keys | cache_keys, {kind: cache_keys})
+        frame_keys = _frame_keys(manifest, files.values(), run)
+
+        _make_way(manifest, files, frame_keys)
         for name, kept in files.items():
             manifest.claim(name, copy=name == SCENE_FILE)
             manifest.take_back(kept)
-        take_back_fitting(manifest, frame_keys, only=PARTICLES)
-        manifest.facts = dict(facts)
-        if "settings" in facts:
-            store_scene(manifest, facts["settings"])
-        notice_moves(manifest, facts)
-    return amount(len(files), size)
+        take_back_fitting(manifest, frame_keys, only_kind=PARTICLES)
+
+        manifest.set_run(run)
+        if run.settings is not None:
+            store_scene(manifest, run.settings)
+        notice_moves(manifest, run.setup)
+    return amount_text(len(files), size)
+
+
+def _checked_generation(manifest: Manifest, number: int | None) -> _Generation:
+    """Return the generation of this number, or the latest. Refuse one that cannot come back."""
+    present = [
+        split_kept(kept) for kept in manifest.kept_names() if (manifest.folder / kept).is_file()
+    ]
+    generations = {int(kept.generation): kept.generation for kept in present}
+    if not generations:
+        raise InputError(f"{manifest.folder}: has nothing in {PREVIOUS} to bring back")
+    if number is None:
+        number = max(generations)
+    if number not in generations:
+        choices = ", ".join(map(str, generations))
+        raise InputError(
+            f"{manifest.folder}: has no {PREVIOUS}{number:03d}; choose one of {choices}"
+        )
+
+    generation = generations[number]
+    run = manifest.run_before(generation)
+    if run is None:
+        raise InputError(
+            f"{manifest.folder / PREVIOUS / generation}: {MANIFEST_FILE} does not say how the run "
+            "was before; repeat the command that made these files, with its settings"
+        )
+
+    files = {kept.name: str(kept) for kept in present if kept.generation == generation}
+    files.pop(MANIFEST_FILE, None)  # a damaged one
+    for name in files:
+        manifest.require_free(name)
+    return _Generation(files, run)
+
+
+def _frame_numbers(run: RunRecord, key_names: Iterable[KeyName]) -> Sequence[int]:
+    if run.files:
+        return [ref.number for ref in run.files]
+    if run.settings is None:
+        return simulated_frame_numbers(key_names)
+    return range(TimeTable(**run.settings["time"]).frames)
+
+
+def _frame_keys(manifest: Manifest, returning: Iterable[str], run: RunRecord) -> CacheKeys:
+    """Return the cache keys that the frames of an earlier `run` had.
+
+    The `returning` files tell of some frames. The others have the keys of the files in place,
+    unless the particles have changed since.
+    """
+    current = merged(*map(manifest.cache_keys, manifest.output_names()))
+    earlier = merged(*map(manifest.cache_keys, returning))
+    keys = current | earlier
+    numbers = _frame_numbers(run, keys)
+    particle_names = [PHYSICS_KEY, *map(frame_key_name, numbers)]
+
+    have_changed = any(name in current and current[name] != keys[name] for name in particle_names)
+    if have_changed and run.files:
+        keys |= {frame_key_name(ref.number): ref.cache_key for ref in run.files}
+        keys |= earlier
+    elif have_changed:  # all frames of a simulation have one key
+        physics_key = next(earlier[name] for name in particle_names if name in earlier)
+        keys |= dict.fromkeys(particle_names, physics_key)
+
+    names = [*particle_names, *map(whitewater_key_name, numbers)]
+    return {name: keys[name] for name in names if name in keys}
+
+
+def _make_way(manifest: Manifest, files: dict[str, str], frame_keys: CacheKeys) -> None:
+    """Set aside what contradicts the frames' keys, or returning `files` of its own kind."""
+    move_outdated(manifest, frame_keys, {PARTICLES: ()})
+
+    keys_by_kind: dict[str, dict[KeyName, str]] = defaultdict(dict)
+    for name, kept in files.items():
+        keys_by_kind[kind_of(name)].update(manifest.cache_keys(kept))
+    for kind, cache_keys in keys_by_kind.items():
+        move_outdated(manifest, merged(frame_keys, cache_keys), {kind: cache_keys})

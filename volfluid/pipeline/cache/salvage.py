@@ -5,74 +5,146 @@ count as unfinished: the next command moves them to previous/, and makes them ag
 previous/ already may have been edited, so `clean` leaves it.
 """
 
-import contextlib
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import torch
+from torch import Tensor
 
 from volfluid.core.errors import InputError
 from volfluid.formats.files import file_digest
-from volfluid.framing import extent_of
-from volfluid.pipeline.cache.keys import digest, stage_key
-from volfluid.pipeline.cache.records import Record, Records
-from volfluid.pipeline.cache.store import CHECKPOINT, read_arrays
-from volfluid.scene.axes import world_scene
-from volfluid.scene.fields import Stage
+from volfluid.pipeline.keys.digests import digest
+from volfluid.pipeline.keys.names import PHYSICS_KEY, frame_key_name
+from volfluid.pipeline.keys.stages import stage_key
+from volfluid.pipeline.layout import paths
+from volfluid.pipeline.layout.frames import read_arrays
+from volfluid.pipeline.layout.records import (
+    FileRecord,
+    FileRecords,
+    FrameRef,
+    ManifestContent,
+    RunRecord,
+    Survey,
+)
+from volfluid.resolving.framing import extent_of
+from volfluid.scene.axes import Axes
 from volfluid.scene.layers import layer_of
 from volfluid.scene.loader import load_scene
+from volfluid.scene.schema import Scene
+from volfluid.scene.tables.fields import Stage
 
-_MADE = re.compile(
-    r"(particles|whitewater|meshes|volumes|reference|(points|frames|errors|views|masks|depths)/[^/]+)/frame_-?\d{3,}"
-    rf"\.\w+|(cameras|transforms\w*)\.json|metrics\.json|report\.(html|toml)|compare\.(mp4|gif)|{CHECKPOINT}"
-    r"|meshes\.pvd|scene\.usdc|sky\.exr|open_in_blender\.py|probes\.csv"
+_BACKEND = "compiled"  # the default. Nothing else in the folder says which one was used
+_FALLBACK_SPACING = 0.02  # metres, if scene.toml has lost its own
+_STORED_FRAMES = f"{paths.PARTICLES}frame_*.npz"
+
+_FRAME_FOLDERS = paths.PARTICLES, paths.WHITEWATER, paths.MESHES, paths.VOLUMES, paths.REFERENCE
+# These have a subfolder for each layer, variant or view.
+_NESTED_FOLDERS = (
+    paths.POINTS,
+    paths.PICTURES,
+    paths.ERROR_MAPS,
+    paths.VIEWS,
+    paths.MASKS,
+    paths.DEPTHS,
 )
-_INPUT = re.compile(r"scene\.toml|assets/[0-9a-f]{16}/.+")
-_KEPT = re.compile(r"previous/\d{3,}/.+")
+_ANY_FRAME_FOLDER = "|".join([*_FRAME_FOLDERS, *(f"{name}[^/]+/" for name in _NESTED_FOLDERS)])
+_NUMBERED_OUTPUT = re.compile(rf"({_ANY_FRAME_FOLDER})frame_-?\d{{3,}}\.\w+|transforms\w*\.json")
+_NAMED_OUTPUTS = {
+    paths.CHECKPOINT,
+    paths.CAMERAS,
+    paths.PROBES,
+    paths.SCORES,
+    paths.REPORT,
+    paths.REPORT_SCENE,
+    paths.MESH_COLLECTION,
+    paths.USD_STAGE,
+    paths.USD_SKY,
+    paths.BLENDER_SCRIPT,
+}
+_ASSET = re.compile(rf"{paths.ASSETS}[0-9a-f]{{16}}/.+")
+_KEPT = re.compile(rf"{paths.PREVIOUS}\d{{3,}}/.+")
 
 
 def has_frames(folder: Path) -> bool:
     """Tell whether a folder holds what a manifest can be rebuilt from."""
-    return (folder / "scene.toml").is_file() and any(folder.glob("particles/frame_*.npz"))
+    return (folder / paths.SCENE_FILE).is_file() and any(folder.glob(_STORED_FRAMES))
 
 
-def records_by_name(folder: Path) -> Records:
+def records_by_name(folder: Path) -> FileRecords:
     """Return a record for each file that is named as volfluid names its own."""
     # `rglob` alone would not enter a folder such as frames/ that is a link to another disk.
-    paths = {*folder.rglob("*"), *folder.glob("*/*"), *folder.glob("*/*/*")}
-    names = sorted(path.relative_to(folder).as_posix() for path in paths if path.is_file())
-    videos = {f"{p.name}.{suffix}" for p in folder.glob("frames/*") for suffix in ("mp4", "gif")}
-    made: Records = {name: None for name in names if _MADE.fullmatch(name) or name in videos}
-    inputs: Records = {name: Record({}) for name in names if _INPUT.fullmatch(name)}
-    kept: Records = {name: Record({}, is_edited=True) for name in names if _KEPT.fullmatch(name)}
-    return made | inputs | kept
+    found = {*folder.rglob("*"), *folder.glob("*/*"), *folder.glob("*/*/*")}
+    names = sorted(path.relative_to(folder).as_posix() for path in found if path.is_file())
+    stems = [paths.COMPARISON, *(path.name for path in folder.glob(f"{paths.PICTURES}*"))]
+    videos = {f"{stem}.{suffix}" for stem in stems for suffix in ("mp4", "gif")}
+
+    records: FileRecords = {}
+    for name in names:
+        if name in _NAMED_OUTPUTS or name in videos or _NUMBERED_OUTPUT.fullmatch(name):
+            records[name] = None
+        elif name == paths.SCENE_FILE or _ASSET.fullmatch(name):
+            records[name] = FileRecord({})
+        elif _KEPT.fullmatch(name):
+            records[name] = FileRecord({}, is_edited=True)
+    return records
 
 
-def salvaged(folder: Path) -> tuple[dict[str, Any], Records]:
-    """Return the facts and the records of a folder that `has_frames`."""
-    scene, records = load_scene(folder / "scene.toml"), records_by_name(folder)
-    physics = stage_key(scene, Stage.SIMULATION, "compiled") if CHECKPOINT in records else None
-    rows = []
+def _readable_frames(folder: Path) -> Iterator[tuple[FrameRef, Tensor]]:
+    """Yield each stored frame that can be read, as if imported from there, and its positions."""
+    for path in folder.glob(_STORED_FRAMES):
+        try:
+            number = int(path.stem.removeprefix("frame_"))
+            arrays = read_arrays(path)
+            time = float(arrays["time"])
+            positions = torch.from_numpy(arrays["positions"])
+        except (InputError, LookupError, ValueError):
+            continue
+        name = paths.PARTICLES + path.name
+        yield FrameRef(number, time, digest(file_digest(path)), name), positions
 
-    def positions(path: Path) -> torch.Tensor:
-        with contextlib.suppress(InputError, LookupError, ValueError):
-            number, arrays = int(path.stem.removeprefix("frame_")), read_arrays(path)
-            name, key = f"particles/{path.name}", physics or digest(file_digest(path))
-            rows.append([number, float(arrays["time"]), key, name])
-            records[name] = Record({f"frame {number}": key}, sha256=file_digest(path))
-            return torch.from_numpy(arrays["positions"])
-        return torch.zeros((0, 3))
 
-    spacing = world_scene(scene).fluid.spacing or 0.02
-    extent = extent_of(map(positions, folder.glob("particles/frame_*.npz")), spacing)
-    if physics:
-        records[CHECKPOINT] = Record({"physics": physics})
-    size = list(layer_of(scene).size)
-    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-        width, height = map(int, json.loads((folder / "cameras.json").read_bytes())["size"])
-        size = [width, height]
-    facts: dict[str, Any] = {"name": folder.resolve().name, "extent": list(extent), "size": size}
-    facts |= {"backend": "compiled", "files": None if physics else sorted(rows), "pattern": None}
-    return facts | {"survey": {}} if physics or rows else {}, records
+def _picture_size(folder: Path, scene: Scene) -> tuple[int, int]:
+    try:
+        width, height = json.loads((folder / paths.CAMERAS).read_bytes())["size"]
+        return int(width), int(height)
+    except (OSError, ValueError, LookupError, TypeError):
+        return layer_of(scene).size
+
+
+def rebuilt_manifest(folder: Path) -> ManifestContent:
+    """Return the manifest of a folder that `has_frames`. One with a checkpoint was simulated."""
+    scene = load_scene(folder / paths.SCENE_FILE)
+    records = records_by_name(folder)
+    physics_key = None
+    if paths.CHECKPOINT in records:
+        physics_key = stage_key(scene, Stage.SIMULATION, _BACKEND)
+        records[paths.CHECKPOINT] = FileRecord({PHYSICS_KEY: physics_key})
+
+    refs = []
+
+    def recorded_positions() -> Iterator[Tensor]:
+        for ref, positions in _readable_frames(folder):
+            refs.append(ref)
+            stamps = {frame_key_name(ref.number): physics_key or ref.cache_key}
+            records[ref.path.as_posix()] = FileRecord(stamps, sha256=file_digest(folder / ref.path))
+            yield positions
+
+    spacing = _FALLBACK_SPACING
+    if scene.fluid.spacing:
+        spacing = Axes.of(scene.input).length(scene.fluid.spacing)
+    extent = extent_of(recorded_positions(), spacing)
+    if physics_key is None and not refs:
+        return ManifestContent(files=records)
+
+    run = RunRecord(
+        name=folder.resolve().name,
+        extent=extent,
+        size=_picture_size(folder, scene),
+        backend=_BACKEND,
+        files=None if physics_key else sorted(refs),
+        survey=Survey(),
+        pattern=None,
+    )
+    return ManifestContent(run=run, files=records)

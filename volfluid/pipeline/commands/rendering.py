@@ -1,37 +1,53 @@
-"""The commands that store particles and pictures, and `clean`."""
+"""The `render` command: pictures and videos, or a dataset of views."""
 
-from volfluid.pipeline.cache.kinds import CAMERAS
-from volfluid.pipeline.dataset import Dataset
-from volfluid.pipeline.drawing import chosen_panels, remember
-from volfluid.pipeline.gallery import Gallery
-from volfluid.pipeline.inputs.sources import open_source
+from volfluid.pipeline.layout.paths import CAMERAS
+from volfluid.pipeline.plans.dataset import DatasetOutputs
+from volfluid.pipeline.plans.external import external_variants
+from volfluid.pipeline.plans.pictures import PictureOutputs
+from volfluid.pipeline.plans.unused import notice_unused_look
+from volfluid.pipeline.plans.variants import method_variant, requested_specs
+from volfluid.pipeline.plans.videos import check_video_size, video_files, write_variant_videos
 from volfluid.pipeline.request import Request
 from volfluid.pipeline.results import Outcome
-from volfluid.pipeline.run import Run
-from volfluid.pipeline.unused import notice_unused
-
-
-def _run(request: Request, *, draws: bool = False) -> Run:
-    return Run(request, open_source(request, draws=draws))
+from volfluid.pipeline.runs.opening import open_job
+from volfluid.pipeline.runs.plan import Plan
+from volfluid.pipeline.runs.run import Run
 
 
 def render(request: Request, suffix: str) -> Outcome:
-    run = _run(request, draws=True)
-    gallery = Gallery(run, chosen_panels(run), suffix)
-    notice_unused(run.source, gallery.panels)
-    remember(gallery)
-    videos = gallery.video_names(*(panel.name for panel in gallery.panels))
-    with run.making(gallery.outputs, gallery.cache_keys, [CAMERAS, *videos]):
-        run.write_cameras()
-        gallery.write_videos()
+    """Draw each frame by each method, as "png" or "exr", and make a video for each method."""
+    run = Run(open_job(request, draws=True))
+    job = run.job
+    refs = job.requested_refs
+
+    variants = [method_variant(spec, job) for spec in requested_specs(job)]
+    external = external_variants(run, refs)
+    pictures = PictureOutputs(run, variants + external.variants, refs, suffix)
+    check_video_size(*job.size)
+    job.notice_ignored_keys()
+    notice_unused_look(job, pictures.variants)
+
+    videos = video_files(job, [variant.name for variant in pictures.variants])
+    plan = Plan(
+        refs,
+        pictures.outputs,
+        summaries=[CAMERAS, *videos],
+        cache_keys=pictures.cache_keys,
+        drawing=pictures.drawing(external.copies),
+    )
+    with run.making(plan) as summaries:
+        write_variant_videos(summaries, pictures.variants)
     return run.outcome()
 
 
 def render_views(request: Request, count: int, suffix: str) -> Outcome:
     """Write a dataset of `count` views around each frame."""
-    run = Run(request, open_source(request, draws=True, all_around=True))
-    dataset = Dataset(run, count, suffix)
-    notice_unused(run.source, [dataset.panel])
-    with run.making(dataset.outputs, dataset.cache_keys, dataset.summaries):
-        dataset.write_transforms()
+    run = Run(open_job(request, draws=True, all_around=True))
+    dataset = DatasetOutputs(run, count, suffix)
+    run.job.notice_ignored_keys()
+    notice_unused_look(run.job, [dataset.ring.variant])
+
+    plan = Plan(run.job.requested_refs, dataset.outputs, dataset.summaries, dataset.cache_keys)
+    with run.making(plan) as summaries:
+        dataset.write_transforms(summaries)
     return run.outcome()

@@ -1,18 +1,16 @@
 """The `simulate` command."""
 
-from volfluid.pipeline.cache.kinds import CAMERAS
-from volfluid.pipeline.inputs.sources import open_source
+from volfluid.pipeline.layout.paths import CAMERAS
 from volfluid.pipeline.request import Request
 from volfluid.pipeline.results import Outcome
-from volfluid.pipeline.run import Run
-from volfluid.pipeline.unused import notice_unused
+from volfluid.pipeline.runs.opening import open_job
+from volfluid.pipeline.runs.plan import Plan
+from volfluid.pipeline.runs.run import Run
 
 
 def simulate(request: Request) -> Outcome:
-    run = Run(request, open_source(request))
-    notice_unused(run.source, None)
-    summaries = run.manifest.names(CAMERAS)  # it is kept up to date, if it is there
-    with run.making(lambda ref: [], {}, summaries):
-        if summaries:
-            run.write_cameras()
+    """Store the source's frames, and nothing else. A cameras.json that is there is kept current."""
+    run = Run(open_job(request))
+    run.job.notice_ignored_keys()
+    run.make(Plan(run.job.requested_refs, summaries=run.manifest.names(CAMERAS)))
     return run.outcome()

@@ -1,38 +1,38 @@
-"""A panel's picture of one frame: drawn, stored, and scored against the reference."""
+"""A variant's picture of one frame: drawn or read, and stored."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import PIL.Image
-import torch
 from numpy.typing import NDArray
 
 from volfluid.core.errors import InputError
-from volfluid.core.mesh import Mesh, corner_normals, per_corner
+from volfluid.core.options import option
 from volfluid.formats.images import to_bytes, write_picture
-from volfluid.formats.meshes import read_mesh
-from volfluid.frame import Frame, computed_stage, device_of, given_surface, with_surface
-from volfluid.metrics.images import opened, shown
-from volfluid.pipeline.outputs.exports import converted, is_in_world_axes
-from volfluid.pipeline.outputs.panel import Panel
-from volfluid.pipeline.outputs.work import FrameWork, Notes
+from volfluid.metrics.images import display_values, open_picture
+from volfluid.pipeline.layout.records import Notes
+from volfluid.pipeline.outputs.meshes import file_mesh
+from volfluid.pipeline.outputs.variant import MethodVariant
+from volfluid.pipeline.outputs.work import DrawnPicture, FrameWork, Needs, SurfacedFrame
+from volfluid.renderers.cameras.view import Size
 from volfluid.renderers.image import Image
-from volfluid.renderers.registry import Size
-from volfluid.renderers.renderer import draw, prepare
-from volfluid.scene.axes import Axes
-from volfluid.scene.schema import Scene
+from volfluid.renderers.method import Method
 
 
 def _external_picture(path: Path, size: Size) -> Image | NDArray[np.uint8]:
-    picture = opened(path)
-    if isinstance(picture, Image) and picture.mask.shape == size[::-1]:
+    """Read a user's picture. An EXR of this `size` stays linear, and any other becomes sRGB."""
+    width, height = size
+    picture = open_picture(path)
+    if isinstance(picture, Image) and picture.mask.shape == (height, width):
         return picture
-    pixels = PIL.Image.fromarray(to_bytes(shown(picture)))
-    if abs(pixels.width * size[1] - pixels.height * size[0]) > max(pixels.size) + max(size):
+
+    pixels = PIL.Image.fromarray(to_bytes(display_values(picture)))
+    # The shapes may differ by as much as rounding each to whole pixels explains.
+    mismatch = abs(pixels.width * height - pixels.height * width)
+    if mismatch > max(pixels.size) + max(size):
         raise InputError(
-            f"{path}: is {pixels.width}x{pixels.height}, another shape than {size[0]}x{size[1]}; "
-            f"add --size {pixels.width}x{pixels.height}"
+            f"{path}: is {pixels.width}x{pixels.height}, another shape than {width}x{height}; add "
+            + option("size", pixels.size)
         )
     return np.array(pixels.resize(size, PIL.Image.Resampling.BOX))
 
@@ -40,64 +40,72 @@ def _external_picture(path: Path, size: Size) -> Image | NDArray[np.uint8]:
 def check_external_pictures(spec: str, paths: list[Path], size: Size, suffix: str) -> None:
     """Refuse a user's pictures if one cannot be read, or cannot be stored under this `suffix`."""
     for path in paths:
-        if not isinstance(_external_picture(path, size), Image) and suffix != "png":
+        is_linear = isinstance(_external_picture(path, size), Image)
+        if not is_linear and suffix != "png":
             raise InputError(f"{spec}: 8-bit pictures cannot be stored as linear EXR; use PNG")
 
 
-def file_mesh(path: Path, scene: Scene, *, sharp: bool) -> Mesh:
-    """Read a mesh into the world. It is shaded smoothly, except at creases that stay `sharp`."""
-    read = read_mesh(path, allow_empty=True)
-    mesh = Mesh.from_trimesh(read)
-    if sharp and len(mesh.faces):
-        corners = per_corner(mesh.vertices, mesh.faces).view(-1, 3)
-        faces = torch.arange(len(corners), dtype=torch.int32).view(-1, 3)
-        mesh = Mesh(corners, faces, corner_normals(read).view(-1, 3))
-    return mesh if is_in_world_axes(path) else converted(mesh, Axes.of(scene.input))
+def variant_frame(variant: MethodVariant, work: FrameWork, needs: Needs) -> SurfacedFrame:
+    """Return the frame that a variant draws: with a mesh from its file, or what one `needs`."""
+    file = variant.files.get(work.number)
+    if file is not None:
+        mesh = file_mesh(file, work.inputs.scene, sharp=variant.has_exact_meshes)
+        return SurfacedFrame(work.with_mesh(mesh, variant), seconds=0.0)
+    try:
+        return work.surfaced(needs, variant)
+    except InputError as error:
+        raise InputError(f"{variant.label}, frame {work.number}: " + error.message) from None
 
 
-def panel_frame(panel: Panel, work: FrameWork, needs: str) -> tuple[Frame, float]:
-    """Return the frame that a panel draws, and the seconds that its surface took."""
-    if (file := panel.files.get(work.number)) is None:
-        try:
-            return work.frame_for(panel.scene, needs, panel)
-        except InputError as error:
-            raise InputError(f"{panel.label}, frame {work.number}: {error}") from None
-    frame, _ = work.frame_for(panel.scene, "particles")
-    mesh = file_mesh(file, work.scene, sharp=panel.is_truth).to(device_of(frame))
-    return with_surface(frame, mesh), 0.0
-
-
-def _drawn(panel: Panel, size: Size, work: FrameWork, stage: str) -> tuple[Any, Notes]:
-    if panel.method is None:
-        return _external_picture(panel.files[work.number], size), {}
-    frame, shared = panel_frame(panel, work, panel.method.needs)
-    frame.ranges = panel.ranges
+def _draw(
+    variant: MethodVariant, method: Method, size: Size, work: FrameWork, stage: str
+) -> DrawnPicture:
+    """Draw and time a picture. It pays for its own BVH and lighting, and for the shared surface."""
+    frame, surface_seconds = variant_frame(variant, work, method.needs)
+    frame.ranges = variant.ranges
+    work.renderer.forget_frame()
     with work.clock.stage(stage):
-        image = draw(prepare(frame, size), panel.method, size, layers=panel.has_layers)
-    drawing, total = work.clock.last, work.clock.last + shared
-    if panel.method.needs == "frame" and given_surface(frame) is None:
-        drawing = max(drawing - panel_frame(panel, work, computed_stage(frame))[1], 0.0)
-    return image, {"ms": 1000 * total, "ms_drawing": 1000 * drawing}
+        image = work.renderer.draw(frame, method, size, layers=variant.has_layers)
+    drawing_seconds = work.clock.last
+    total_seconds = drawing_seconds + surface_seconds
+
+    if method.needs == "frame":  # a user's method has made its own surface within that time
+        surface = frame.data.surface
+        if surface.given is None:
+            own_surface_seconds = variant_frame(variant, work, surface.stage).seconds
+            drawing_seconds = max(drawing_seconds - own_surface_seconds, 0.0)
+    return DrawnPicture(image, {"ms": 1000 * total_seconds, "ms_drawing": 1000 * drawing_seconds})
 
 
-def picture_of(panel: Panel, size: Size, work: FrameWork, stage: str) -> tuple[Any, Notes]:
-    """Return an `Image` or sRGB pixels, and their milliseconds with and without the surface."""
-    if (key := (panel.name, panel.cache_key, size)) not in work.pictures:
-        work.pictures[key] = _drawn(panel, size, work, stage)
-    picture, notes = work.pictures[key]
-    return picture, notes
+def picture_of(variant: MethodVariant, size: Size, work: FrameWork, stage: str) -> DrawnPicture:
+    """Return a variant's picture. If it must be drawn, that counts under the clock's `stage`."""
+    key = variant.name, variant.cache_key, size
+    if key in work.pictures:
+        return work.pictures[key]
+
+    if variant.method is None:
+        drawn = DrawnPicture(_external_picture(variant.files[work.number], size), {})
+    else:
+        drawn = _draw(variant, variant.method, size, work, stage)
+    work.pictures[key] = drawn
+    return drawn
 
 
-def store_picture(panel: Panel, size: Size, stage: str, work: FrameWork, path: Path) -> Notes:
-    picture, notes = picture_of(panel, size, work, stage)
+def store_picture(
+    variant: MethodVariant, size: Size, stage: str, work: FrameWork, path: Path
+) -> Notes:
+    """Store a variant's picture. The notes are its timings, and its noise if it has any."""
+    picture, notes = picture_of(variant, size, work, stage)
     with work.clock.stage("writing pictures"):
-        if isinstance(picture, Image):
-            picture.save(path)
-            return notes | ({} if picture.noise is None else {"noise": picture.noise})
-        write_picture(path, picture)
-    return notes
+        if not isinstance(picture, Image):
+            write_picture(path, picture)
+            return notes
+        picture.save(path)
+    if picture.noise is None:
+        return notes
+    return notes | {"noise": picture.noise}
 
 
-def store_shown(source: str, work: FrameWork, path: Path) -> None:
-    """Store a picture of the run folder as PNG."""
-    write_picture(path, to_bytes(shown(work.folder / source)))
+def store_preview(name: str, work: FrameWork, path: Path) -> None:
+    """Store the linear picture of this `name` in the run folder as a PNG."""
+    write_picture(path, to_bytes(display_values(work.inputs.folder / name)))

@@ -9,31 +9,52 @@ import numpy as np
 
 from volfluid.formats.files import write_text
 from volfluid.frame import Frame
-from volfluid.scene.schema import probe_columns
-from volfluid.solids.shapes import Array
-from volfluid.solvers.probes import read_imported
+from volfluid.scene.settings import SimulationSettings
+from volfluid.solids.transforms import Array
+from volfluid.solvers.liquid.sampling import read_imported
 
-PROBES = "probes.csv"
-Columns = dict[str, Array]
+ProbeColumns = dict[str, Array]  # some rows of the table, by the columns' names
 
 
-def imported_row(frame: Frame) -> Columns:
+def measured_row(frame: Frame, settings: SimulationSettings) -> ProbeColumns:
     """Return what can be read from the particles alone, which is no pressure and no force."""
-    row, names = {"time": np.array([frame.time])}, probe_columns(frame.scene)
-    for probe, values in read_imported(frame.scene, frame.particles, frame.time).items():
-        row |= zip(names[probe], np.array(values)[:, None], strict=True)
+    row = {"time": np.array([frame.time])}
+    for probe, values in read_imported(settings, frame.particles, frame.time).items():
+        for column, value in zip(settings.probe_columns[probe], values, strict=True):
+            row[column] = np.array([value])
     return row
 
 
-def write_probes(path: Path, parts: Iterable[Columns]) -> None:
+def write_probes(path: Path, frames: Iterable[ProbeColumns]) -> None:
     """Write the rows of each frame in turn. No name can start a spreadsheet's formula."""
-    writer = csv.writer(file := io.StringIO(), lineterminator="\n")
-    for index, columns in enumerate(parts):
-        writer.writerows([list(columns)] if index == 0 else [])
-        writer.writerows([f"{v:.9g}" for v in row] for row in zip(*columns.values(), strict=True))
-    write_text(path, file.getvalue())
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    for index, columns in enumerate(frames):
+        if index == 0:
+            writer.writerow(columns.keys())
+        for row in zip(*columns.values(), strict=True):
+            writer.writerow(f"{value:.9g}" for value in row)  # which keeps all of a float32
+    write_text(path, text.getvalue())
 
 
-def read_probes(path: Path) -> Columns:
+def read_probes(path: Path) -> ProbeColumns:
     names, *rows = csv.reader(io.StringIO(path.read_text(encoding="utf-8")))
-    return dict(zip(names, np.array(rows, float).reshape(-1, len(names)).T, strict=True))
+    table = np.array(rows, float).reshape(-1, len(names))
+    return dict(zip(names, table.T, strict=True))
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.pipeline.layout.paths
+
+    PROBES = volfluid.pipeline.layout.paths.PROBES
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {"PROBES": ("volfluid.pipeline.layout.paths", "PROBES")}
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

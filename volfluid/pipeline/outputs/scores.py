@@ -1,17 +1,14 @@
-"""A panel's scores on one frame: in the picture, in the surface and in the particles."""
+"""A variant's scores on one frame: in the picture, in the surface and in the particles."""
 
-from collections.abc import Callable
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
-
+from volfluid.core.color.ramp import ramp
 from volfluid.core.mesh import Mesh
-from volfluid.core.ramp import ramp
 from volfluid.core.runtime.devices import CPU
 from volfluid.formats.images import to_bytes, write_picture
-from volfluid.frame import Frame, surface_of
+from volfluid.frame import Frame
 from volfluid.metrics.images import image_metrics
 from volfluid.metrics.meshes import surface_errors
 from volfluid.metrics.particles import (
@@ -20,70 +17,104 @@ from volfluid.metrics.particles import (
     particle_metrics,
     velocities_between,
 )
-from volfluid.pipeline.outputs.panel import Panel
-from volfluid.pipeline.outputs.pictures import file_mesh, panel_frame, picture_of
-from volfluid.pipeline.outputs.work import FrameWork, Notes
-from volfluid.renderers.registry import Size
+from volfluid.pipeline.layout.records import Notes
+from volfluid.pipeline.outputs.meshes import file_mesh
+from volfluid.pipeline.outputs.pictures import picture_of, variant_frame
+from volfluid.pipeline.outputs.variant import FrameLoad, MethodVariant
+from volfluid.pipeline.outputs.work import FrameWork
+from volfluid.renderers.cameras.view import Size
 
-Loader = Callable[[torch.device], Frame]
-
-
-class Against(NamedTuple):
-    """What a panel is scored against."""
-
-    picture: str  # the reference, within the run folder
-    size: Size
-    truth: Path | None  # the true surface
-    first: Panel | None  # the first of several sources
-    before: tuple[Loader, Loader] | None  # the frame before, of the panel's source and the first
+_SURFACE_SCORES = "surface_distance", "surface_normal_error"
 
 
-def _surface_scores(panel: Panel, against: Against, work: FrameWork) -> Notes:
-    def mesh_of(one: Panel) -> Mesh:
-        return surface_of(panel_frame(one, work, "mesh")[0])
+class PreviousFrames(NamedTuple):
+    """The frames before the scored ones, which give velocities to a source that has none."""
 
-    scores = dict.fromkeys(["surface_distance", "surface_normal_error"])
-    draws_surface = panel.method and (panel.method.needs in ("volume", "mesh") or panel.surface)
-    if not (draws_surface or (against.first and panel.method)):
-        return scores
-    if panel == against.first and not against.truth:
-        return dict.fromkeys(scores, 0.0)
-    ours = mesh_of(panel)
-    if against.truth:
-        theirs = file_mesh(against.truth, work.scene, sharp=True)
-    else:
-        theirs = mesh_of(against.first or panel)
-    if len(ours.faces) and len(theirs.faces):
-        with work.clock.stage("scoring"):
-            return dict(zip(scores, surface_errors(ours, theirs), strict=True))
-    return scores
+    scored: FrameLoad  # of the source that is scored
+    first: FrameLoad  # of the first source
 
 
-def _particle_scores(panel: Panel, against: Against, work: FrameWork) -> Notes:
-    """Where a source has no velocities, both get them from their steps since the frame before."""
-    frames = panel_frame(panel, work, "particles")[0], work.frame
-    ours, theirs = (frame.particles for frame in frames)
-    if panel.method is None or panel.files or not (len(ours) and len(theirs)):
-        return dict.fromkeys(one.name for one in fields(ParticleMetrics))
+class ScoreReference(NamedTuple):
+    """What a variant is scored against."""
+
+    picture: str  # the reference picture's name in the run folder
+    size: Size  # of that picture
+    true_surface: Path | None  # a mesh file
+    first_source: MethodVariant | None  # in a comparison of several sources
+    previous: PreviousFrames | None
+
+
+def store_error_map(
+    variant: MethodVariant, reference: ScoreReference, work: FrameWork, path: Path
+) -> Notes:
+    """Store the FLIP error of each pixel. The notes are all the scores."""
+    picture = picture_of(variant, reference.size, work, "scoring").picture
+    with work.clock.stage("scoring"):
+        scores = image_metrics(picture, work.inputs.folder / reference.picture)
+        write_picture(path, to_bytes(ramp(scores.error_map)))
+
+    # The fields that are left out of the `repr` are maps, and not numbers.
+    notes = {one.name: getattr(scores, one.name) for one in fields(scores) if one.repr}
+    if reference.true_surface or reference.first_source:
+        notes |= _surface_scores(variant, reference, work)
+    if reference.first_source:
+        notes |= _particle_scores(variant, reference.previous, work)
+    return notes
+
+
+def _mesh_of(variant: MethodVariant, work: FrameWork) -> Mesh:
+    return variant_frame(variant, work, "mesh").frame.data.mesh
+
+
+def _surface_scores(variant: MethodVariant, reference: ScoreReference, work: FrameWork) -> Notes:
+    """Score a variant's surface against the true one, or else against the first source's."""
+    unknown: Notes = dict.fromkeys(_SURFACE_SCORES)
+    first = reference.first_source
+    has_surface = variant.draws_surface or variant.surface is not None or first is not None
+    if variant.method is None or not has_surface:
+        return unknown
+
+    if reference.true_surface is not None:
+        ours = _mesh_of(variant, work)
+        theirs = file_mesh(reference.true_surface, work.inputs.scene, sharp=True)
+    elif first is not None and variant.name != first.name:
+        ours = _mesh_of(variant, work)
+        theirs = _mesh_of(first, work)
+    else:  # it is the reference itself
+        return dict.fromkeys(_SURFACE_SCORES, 0.0)
+
+    if len(ours.faces) == 0 or len(theirs.faces) == 0:
+        return unknown
+    with work.clock.stage("scoring"):
+        return dict(zip(_SURFACE_SCORES, surface_errors(ours, theirs), strict=True))
+
+
+def _particle_scores(
+    variant: MethodVariant, previous: PreviousFrames | None, work: FrameWork
+) -> Notes:
+    """Score a further source's particles against the first source's."""
+    unknown: Notes = dict.fromkeys(one.name for one in fields(ParticleMetrics))
+    if variant.method is None or variant.files:
+        return unknown
+    frame = variant_frame(variant, work, "particles").frame
+    ours = frame.particles
+    theirs = work.frame.particles
+    if len(ours) == 0 or len(theirs) == 0:
+        return unknown
+
     with work.clock.stage("scoring"):
         scores = asdict(particle_metrics(ours, theirs))
-        if against.before and (ours.velocities is None or theirs.velocities is None):
-            earlier = [load(CPU) for load in against.before]
-            steps = (
-                velocities_between(old.particles, new.particles, new.time - earlier[1].time)
-                for old, new in zip(earlier, frames, strict=True)
-            )
-            scores["kinetic_energy_error"] = energy_error(*steps)
+        if previous and (ours.velocities is None or theirs.velocities is None):
+            scores["kinetic_energy_error"] = _energy_error_by_steps(frame, work.frame, previous)
     return scores
 
 
-def store_error_map(panel: Panel, against: Against, work: FrameWork, path: Path) -> Notes:
-    """Store the FLIP of each pixel. The notes are the scores."""
-    picture, _ = picture_of(panel, against.size, work, "scoring")
-    with work.clock.stage("scoring"):
-        scores = image_metrics(picture, work.folder / against.picture)
-        write_picture(path, to_bytes(ramp(scores.error_map)))
-    notes = {one.name: getattr(scores, one.name) for one in fields(scores) if one.repr}
-    if against.truth or against.first:
-        notes |= _surface_scores(panel, against, work)
-    return notes | (_particle_scores(panel, against, work) if against.first else {})
+def _energy_error_by_steps(scored: Frame, first: Frame, previous: PreviousFrames) -> float | None:
+    """Return the error in kinetic energy, with velocities from both sources' last steps."""
+    scored_before = previous.scored(CPU)
+    first_before = previous.first(CPU)
+    elapsed = first.time - first_before.time
+    return energy_error(
+        velocities_between(scored_before.particles, scored.particles, elapsed),
+        velocities_between(first_before.particles, first.particles, elapsed),
+    )

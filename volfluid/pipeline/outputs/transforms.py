@@ -12,17 +12,18 @@ from typing import Any
 import numpy as np
 
 from volfluid.pipeline.outputs.views import DEPTH_UNIT
-from volfluid.renderers.camera import View, intrinsics, to_world
-from volfluid.solids.shapes import Array
+from volfluid.renderers.cameras.view import View, intrinsics, to_world
+from volfluid.solids.transforms import Array
 
 SPLITS = "train", "val", "test"
-_PERIOD = 8  # one view in so many is for testing, as in the NeRF papers, and one for validation
+# One view in so many is for testing, as in the NeRF papers, and one for validation.
+_HOLD_OUT_PERIOD = 8
 _FAR = 1000  # camera distances from the origin, where float32 moves a pose by a tenth of a pixel
-_SURROUNDINGS = 16  # the side of the cube that instant-ngp trains, over that of the subject's
+_AABB_SCALE = 16  # the side of the cube that instant-ngp trains, over that of the subject's
 
 
 @dataclass(frozen=True)
-class Shot:
+class DatasetShot:
     """One picture of the dataset. Its files are named from the run folder."""
 
     picture: str
@@ -37,7 +38,7 @@ class Shot:
 
 def _split_in_turn(index: int, count: int) -> str:
     """Hold out the last and the middle one of every eight, or of all if there are fewer."""
-    period = min(count, _PERIOD)
+    period = min(count, _HOLD_OUT_PERIOD)
     place = index % period
     if place == 0:
         return "train"
@@ -59,6 +60,7 @@ def split_of(view: int, views: int, frame: int, frames: int) -> str:
 
 
 def _lens(camera: View) -> dict[str, float]:
+    """Return a camera's size, focal lengths and principal point, in pixels."""
     fx, fy, cx, cy = intrinsics(camera)
     return {"w": camera.width, "h": camera.height, "fl_x": fx, "fl_y": fy, "cx": cx, "cy": cy}
 
@@ -71,12 +73,13 @@ class Transforms:
             every picture's lens. The Blender loaders read nothing else.
     """
 
-    def __init__(self, shots: Sequence[Shot], middle: Array, distance: float) -> None:
+    def __init__(self, shots: Sequence[DatasetShot], middle: Array, distance: float) -> None:
         self._shots = shots
         self._middle = middle
         self._distance = distance
         self._is_far = bool(np.linalg.norm(middle) > _FAR * distance)  # readers use float32
         self._origin = middle if self._is_far else np.zeros(3)
+
         # Nerfstudio prefers a value at the top to each frame's own, so one that varies is left out.
         lenses = [_lens(shot.camera) for shot in shots]
         self._shared_lens = {
@@ -84,6 +87,7 @@ class Transforms:
             for key, value in lenses[0].items()
             if all(math.isclose(lens[key], value) for lens in lenses)
         }
+
         first = shots[0].camera
         is_plain = first.shift_x == first.shift_y == 0 and first.pixel_aspect == 1
         self.angle: float | None = None
@@ -91,25 +95,29 @@ class Transforms:
             self.angle = 2 * math.atan(first.width / 2 / first.focal)
 
     def _header(self) -> dict[str, Any]:
+        """Return the keys at the top of each file: the lens, and where the subject lies."""
         header: dict[str, Any] = {"camera_model": "OPENCV", **self._shared_lens}
         if self.angle is not None:
             header["camera_angle_x"] = self.angle
         if self._is_far:
             header["applied_transform"] = np.column_stack([np.eye(3), -self._origin]).tolist()
+
         # Without these, instant-ngp expects a subject of some 3 m around the origin, with z up.
         middle = self._middle - self._origin
         half = self._distance / 2
         header["aabb"] = [(middle - half).tolist(), (middle + half).tolist()]
-        header["aabb_scale"] = _SURROUNDINGS
+        header["aabb_scale"] = _AABB_SCALE
         header["up"] = [0, 1, 0]
         header["integer_depth_scale"] = DEPTH_UNIT
         return header
 
-    def _entry(self, shot: Shot) -> dict[str, Any]:
+    def _entry(self, shot: DatasetShot) -> dict[str, Any]:
+        """Return a picture's entry in "frames". Its "time" runs from 0 to 1, as D-NeRF expects."""
         pose = to_world(shot.camera)
         pose[:3, 3] -= self._origin
         start = self._shots[0].seconds
         duration = self._shots[-1].seconds - start
+
         entry = {
             "file_path": shot.picture,
             # Not "mask_path", which tells Nerfstudio to ignore all other pixels.
@@ -126,7 +134,7 @@ class Transforms:
             entry["depth_path"] = shot.depth
         return entry
 
-    def shots_of(self, split: str) -> list[Shot]:
+    def shots_of(self, split: str) -> list[DatasetShot]:
         return [shot for shot in self._shots if shot.split == split]
 
     def whole(self) -> dict[str, Any]:

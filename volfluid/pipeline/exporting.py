@@ -1,3 +1,0 @@
-"""TEMPORARY: this has moved to commands/."""
-
-from volfluid.pipeline.commands.exporting import *  # noqa: F403

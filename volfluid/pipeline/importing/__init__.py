@@ -1,0 +1,1 @@
+"""From particle files to frames: finding, reading, surveying and hashing them."""

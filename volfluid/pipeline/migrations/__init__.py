@@ -1,0 +1,1 @@
+"""All that reads the run folders of earlier releases."""

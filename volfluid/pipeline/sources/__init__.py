@@ -1,0 +1,1 @@
+"""Where frames come from: `FrameSource`, and its four kinds."""

@@ -1,0 +1,226 @@
+"""The frames of a scene, each simulated from the one before or from a checkpoint."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from volfluid.core.errors import InputError
+from volfluid.core.limits import MOST_FRAMES, explaining_gpu_memory
+from volfluid.core.particles import Particles
+from volfluid.core.runtime.devices import CPU
+from volfluid.core.statistics.ranges import Ranges
+from volfluid.pipeline.cache.manifest import Manifest
+from volfluid.pipeline.inputs.simulating import COARSER, start
+from volfluid.pipeline.keys.digests import matches
+from volfluid.pipeline.keys.names import PHYSICS_KEY, PROBES_KEY, CacheKeys
+from volfluid.pipeline.keys.stages import StageKeys, solver_version
+from volfluid.pipeline.layout.frames import (
+    read_arrays,
+    read_probe_columns,
+    write_arrays,
+    write_layers,
+)
+from volfluid.pipeline.layout.paths import CHECKPOINT, PARTICLES, particles_file
+from volfluid.pipeline.layout.records import SOLVER_VERSION_NOTE, FrameRef, Notes
+from volfluid.pipeline.migrations.physics import (
+    StoredSimulation,
+    defaults_to_store,
+    with_stored_physics,
+)
+from volfluid.pipeline.migrations.version_1 import frames_key
+from volfluid.pipeline.sources.source import (
+    FrameSource,
+    InspectedFrame,
+    Inspection,
+    ProbeReader,
+    SourceOptions,
+    SourceProvenance,
+    SourceTraits,
+    StoreTarget,
+)
+from volfluid.resolving.framing import scene_extent
+from volfluid.scene.schema import Scene
+from volfluid.scene.tables.fields import Stage
+from volfluid.solvers.simulator import RunningSimulation, Saved
+
+_VIDEO_RATES = 0.01, 1000  # all that a video can have: the scene's own rate is the user's choice
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SimulationSource(FrameSource):
+    """Simulates a scene. All its frames have one cache key, that of the physics."""
+
+    @functools.cached_property
+    def _simulation(self) -> RunningSimulation[object]:
+        return start(self.scene, self.device, self.backend)
+
+    @property
+    def _physics_key(self) -> str:
+        return self.refs[0].cache_key
+
+    @property
+    def _solver(self) -> str:
+        """The name under which the version of what simulates the scene is listed."""
+        settings = self.settings
+        if settings.smoke:
+            return "smoke"
+        if settings.cubes:
+            return "cubes"
+        return "melting" if settings.dissolve else settings.fluid.solver
+
+    @property
+    def traits(self) -> SourceTraits:
+        return SourceTraits(
+            solver=self._solver,
+            is_sequential=True,
+            reads_directly=False,
+            has_times=True,
+            has_own_solids=True,
+            has_exact_spacing=True,
+            video_rates=_VIDEO_RATES,
+        )
+
+    @property
+    def state_files(self) -> dict[str, CacheKeys]:
+        return {CHECKPOINT: {PHYSICS_KEY: self._physics_key}}
+
+    def start(self) -> None:
+        _ = self._simulation
+
+    def store(self, ref: FrameRef, target: StoreTarget) -> None:
+        write = functools.partial(self._simulate_and_write, ref, target)
+        target.manifest.write(particles_file(ref.number), ref.cache_keys, write)
+
+    @explaining_gpu_memory(COARSER)
+    def _simulate_and_write(self, ref: FrameRef, target: StoreTarget, path: Path) -> Notes:
+        """Simulate up to a frame, from the checkpoint if that is on the way, and write both."""
+        simulation = self._simulation
+        checkpoint = self._read_checkpoint(target.manifest)
+        checkpoint_frame = int(checkpoint["frame"]) if checkpoint else -1
+        if checkpoint and simulation.frame < checkpoint_frame <= ref.number:
+            simulation.resume(checkpoint)
+
+        with target.clock.stage("simulating"):
+            while simulation.frame < ref.number:
+                simulation.advance(functools.partial(target.on_step, simulation.frame + 1))
+
+        with target.clock.stage("storing"):
+            # The checkpoint comes first, so that no kill leaves it behind the frames for good.
+            if simulation.frame > checkpoint_frame:
+                self._write_checkpoint(target.manifest, is_recorded=bool(checkpoint))
+            write_layers(path, simulation.layers(), ref.time, self.extent.spacing)
+        return asdict(simulation.health) | {SOLVER_VERSION_NOTE: solver_version(self._solver)}
+
+    def _read_checkpoint(self, manifest: Manifest) -> Saved | None:
+        if not manifest.has(CHECKPOINT, self.state_files[CHECKPOINT]):
+            return None
+        try:
+            return read_arrays(manifest.folder / CHECKPOINT)
+        except InputError:  # a damaged one only costs time
+            return None
+
+    def _write_checkpoint(self, manifest: Manifest, *, is_recorded: bool) -> None:
+        """Write the state. An earlier state of this simulation is overwritten, and not kept."""
+        write = functools.partial(write_arrays, arrays=self._simulation.checkpoint())
+        if is_recorded:
+            write(manifest.folder / CHECKPOINT)
+        else:
+            manifest.write(CHECKPOINT, self.state_files[CHECKPOINT], write)
+
+    def sample(self, manifests: Sequence[Manifest]) -> Particles | None:
+        """Return one made-up particle, since a scene with an emitter starts with none."""
+        layers = self._simulation.layers()
+        if layers.smoke is not None:
+            return None
+        names = () if layers.liquid is None else layers.liquid.attributes
+        zero = np.zeros((1, 3))
+        return Particles(zero, zero, attributes=dict.fromkeys(names, zero))
+
+    def particle_count(self, manifests: Sequence[Manifest]) -> int:
+        liquid = self._simulation.layers().liquid
+        return 0 if liquid is None else len(liquid)
+
+    def ranges(self) -> Ranges:
+        return {}
+
+    def probe_reader(self, name: str, sample: Callable[[], Particles | None]) -> ProbeReader | None:
+        """Each stored frame holds the readings of the steps that led to it."""
+        if not self.settings.simulation.probe_columns:
+            return None
+        return ProbeReader(
+            (PROBES_KEY,), lambda folder, ref: read_probe_columns(folder, ref.number)
+        )
+
+    def notice_ignored(self, keys: Sequence[str]) -> None:
+        """Add nothing. The simulation names what it ignores when it starts."""
+
+    def provenance(self, folder: Path, manifests: Sequence[Manifest]) -> SourceProvenance:
+        """Return the defaults under which this simulation was begun, earlier or now."""
+        for stored in filter(None, map(_stored_simulation, manifests)):
+            if matches(stored.cache_key, self._physics_key):
+                return SourceProvenance(files=None, pattern=None, defaults=stored.defaults)
+        return SourceProvenance(files=None, pattern=None, defaults=defaults_to_store(self.scene))
+
+    def inspect(self) -> Inspection:
+        def first_frame() -> InspectedFrame:
+            liquid = start(self.scene, CPU, self.backend).layers().liquid
+            return InspectedFrame(0, Particles([]) if liquid is None else liquid)
+
+        frames = (first_frame() for _ in self.refs[:1])  # so that it starts only if it is asked for
+        return Inspection(self.refs, frames, self._why_empty())
+
+    def _why_empty(self) -> str:
+        """Say where the content of a scene that has no particles at first comes from."""
+        settings = self.settings
+        if settings.simulation.emitters:
+            first_start = min(emitter.start for emitter in settings.simulation.emitters)
+            return f"it starts empty, and its emitters add liquid from {first_start:g} s on"
+        if settings.smoke:
+            cells = " x ".join(map(str, settings.smoke.shape))
+            return f"{settings.layer.name} lies on a grid of {cells} cells"
+        return f"it starts empty, and the shape dissolves into {settings.layer.name}"
+
+
+def open_simulation(scene: Scene, options: SourceOptions, manifest: Manifest) -> SimulationSource:
+    """Return the source for a scene. If the `manifest` has begun it, it keeps that physics."""
+    stored = _stored_simulation(manifest)
+    if stored is not None:
+        scene = with_stored_physics(scene, stored, options.backend)
+
+    extent = scene_extent(scene)
+    size = options.size_for(scene)
+    resolved = options.resolved(scene, extent, size)
+    return SimulationSource(
+        given_scene=scene,
+        scene=resolved,
+        extent=extent,
+        size=size,
+        refs=_frames_of(resolved, options.backend),
+        backend=options.backend,
+        device_name=options.device,
+    )
+
+
+def _frames_of(scene: Scene, backend: str) -> list[FrameRef]:
+    time = scene.time
+    if time.duration * time.fps >= MOST_FRAMES:
+        raise InputError(
+            f"time.duration x time.fps gives {time.duration * time.fps:.3g} frames, and the limit "
+            f"is {MOST_FRAMES:,}; lower one of them. A run can be lengthened later"
+        )
+    physics_key = frames_key(StageKeys(scene), Stage.SIMULATION, backend)
+    return [FrameRef(number, number / time.fps, physics_key) for number in range(time.frames)]
+
+
+def _stored_simulation(manifest: Manifest) -> StoredSimulation | None:
+    """Return the simulation that a run folder holds frames of, if it holds any."""
+    run = manifest.run
+    if run is None or run.files:
+        return None
+    for name in manifest.names(PARTICLES):
+        for key in manifest.cache_keys(name).values():
+            return StoredSimulation(manifest.folder, key, run.defaults)
+    return None
