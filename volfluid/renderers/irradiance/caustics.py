@@ -287,24 +287,3 @@ def few_lights(prepared: PreparedFrame, shoot: Shoot, coarseness: float = 1.0) -
     """Return `direct_lighting` for a method that must draw the liquid from each light."""
     lights = lights_of(prepared, FEW_LAMPS)
     return direct_lighting(prepared, lights, photon_sources(prepared, lights, coarseness), shoot)
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.renderers.irradiance.caustics
-
-    Source = volfluid.renderers.irradiance.caustics.PhotonSource
-    sources_of = volfluid.renderers.irradiance.caustics.photon_sources
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {
-            "Source": ("volfluid.renderers.irradiance.caustics", "PhotonSource"),
-            "sources_of": ("volfluid.renderers.irradiance.caustics", "photon_sources"),
-        }
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

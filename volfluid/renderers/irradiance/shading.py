@@ -108,28 +108,3 @@ def highlights(world: World, features: Static, light: Lighting, ray: Ray, hit: H
         reflected = evaluate_bsdf(features, bsdf, ray.direction, toward, radius + HIGHLIGHT_RADIUS)
         radiance += irradiance * reflected
     return radiance
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.renderers.irradiance.in_scattering
-
-    deep_light = volfluid.renderers.irradiance.in_scattering.deep_light
-    dense_light = volfluid.renderers.irradiance.in_scattering.dense_light
-    haze_light = volfluid.renderers.irradiance.in_scattering.haze_light
-    scattered_sun = volfluid.renderers.irradiance.in_scattering.scattered_sun
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {
-            "deep_light": ("volfluid.renderers.irradiance.in_scattering", "deep_light"),
-            "dense_light": ("volfluid.renderers.irradiance.in_scattering", "dense_light"),
-            "haze_light": ("volfluid.renderers.irradiance.in_scattering", "haze_light"),
-            "scattered_sun": ("volfluid.renderers.irradiance.in_scattering", "scattered_sun"),
-        }
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])
