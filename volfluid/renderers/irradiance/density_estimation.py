@@ -30,16 +30,21 @@ from volfluid.core.runtime import (
     vec,
     vec2,
 )
-from volfluid.renderers.irradiance.maps import FloorMap, is_within, map_index, place_in_bounds
+from volfluid.renderers.irradiance.maps import (
+    FloorMap,
+    blank_map,
+    is_within,
+    map_index,
+    place_in_bounds,
+)
 from volfluid.renderers.prepared import PreparedFrame
 from volfluid.renderers.shapes.geometry import SceneGeometry
 from volfluid.renderers.shapes.hit import CUBES, FLOOR
-from volfluid.renderers.shapes.instances import Instance, Instances, load_instance, to_object
+from volfluid.renderers.shapes.instances import Instance, load_instance, to_object
 from volfluid.renderers.textures.images import soften
-from volfluid.solids.transforms import Array
 
-_MOST_LEVELS = 5
-COARSEST = 1 << (_MOST_LEVELS - 1)  # texels in one of the top level's, along each side
+_LEVELS = 5
+COARSEST = 1 << (_LEVELS - 1)  # the sides of every map are multiples of this
 _FIXED_ONE = float(1 << 16)
 _LEAST_COSINE = 0.01  # between a sample's normal and a map's, below which that map gets none of it
 
@@ -61,20 +66,15 @@ class _Pyramid:
     """Fixed-point RGB sums. Each level holds `count` maps, half as wide as those before."""
 
     sums: Ints
-    levels: int
     count: int
     width: int  # of a map on the first level
     height: int
 
 
 def _empty_pyramid(count: int, width: int, height: int, device: torch.device) -> _Pyramid:
-    """Return a pyramid with as many levels as its sides can be halved."""
-    levels = 1
-    while levels < _MOST_LEVELS and (width | height) % (1 << levels) == 0:
-        levels += 1
     size = 3 * count * width * height * 4 // 3 + 1
     sums = torch.zeros(size, dtype=torch.int32, device=device)
-    return _Pyramid(sums, levels, count, width, height)
+    return _Pyramid(sums, count, width, height)
 
 
 @func
@@ -89,7 +89,7 @@ def _splat(
     pyramid: _Pyramid, index: int, column: float, row: float, width: float, power: Vec
 ) -> None:
     """Add `power` to map `index` around texel coordinates, spread over `width` texels."""
-    between = qd.math.clamp(qd.math.log2(qd.max(width, 1.0)), 0.0, pyramid.levels - 1.001)
+    between = qd.math.clamp(qd.math.log2(qd.max(width, 1.0)), 0.0, _LEVELS - 1.001)
     for level in range(int(between), int(qd.ceil(between)) + 1):
         share = power * (_FIXED_ONE * (1.0 - qd.abs(between - level)))
         columns = pyramid.width >> level
@@ -198,7 +198,7 @@ def _add_level(pyramid: _Pyramid, level: int, rows: int, coarser: Vectors, out: 
         # A sliding window of four coarser columns, each blended along y. It fills before `begin`.
         window = qd.Matrix.zero(qd.f32, 4, 3)
         for x in range(begin - 7, end):
-            if x & 1 and level < pyramid.levels - 1:
+            if x & 1 and level < _LEVELS - 1:
                 column = _reflected((x + 3) >> 1, width >> 1)
                 for k in qd.static(range(3)):
                     window[k, :] = window[k + 1, :]
@@ -217,17 +217,23 @@ def _collapse(pyramid: _Pyramid) -> Tensor:
     total = pyramid.sums.new_empty((texels, 3), dtype=torch.float32)
     if texels:
         buffers = total, total.new_empty((texels // 4, 3))  # for the even and the odd levels
-        for level in reversed(range(pyramid.levels)):
+        for level in reversed(range(_LEVELS)):
             rows = pyramid.count * (pyramid.height >> level)
             _add_level(pyramid, level, rows, buffers[1 - level % 2], buffers[level % 2])
     return soften(total.view(pyramid.count, pyramid.height, pyramid.width, 3))
 
 
-def _texel_areas(solids: Instances, map_size: int) -> Array:
-    """Return the area of a texel in each of the solids' maps."""
-    side_areas = 4 * solids.map_half.prod(1, keepdims=True) / solids.map_half  # (S, 3), by axis
-    maps_per_axis = np.repeat(2 * solids.map_layers, 3)
-    return np.repeat(side_areas.ravel(), maps_per_axis) / map_size**2
+def _solid_irradiance(prepared: PreparedFrame, pyramid: _Pyramid, unit: float) -> Tensor:
+    """Return the sum of the solids' `pyramid` in this `unit` of power, over each texel's area."""
+    maps = _collapse(pyramid)
+    if pyramid.count == 0:
+        return maps
+
+    half = prepared.instances.map_half
+    side_areas = 4 * half.prod(1, keepdims=True) / half  # (S, 3): of the side across each axis
+    maps_per_axis = np.repeat(2 * prepared.instances.map_layers, 3)
+    texel_areas = np.repeat(side_areas.ravel(), maps_per_axis) / pyramid.width**2
+    return maps.mul_(prepared.tensor(unit / texel_areas.reshape(-1, 1, 1, 1)))
 
 
 def estimate_irradiance(
@@ -235,20 +241,25 @@ def estimate_irradiance(
     batches: Iterable[IrradianceSamples],
     area: FloorMap,
     map_size: int,
-    gain: float = 1.0,
+    unit: float,
 ) -> tuple[Tensor, Tensor]:
-    """Return `gain` times the irradiance over an `area` of the floor, and on the solids.
+    """Return the irradiance over an `area` of the floor, and on the solids.
 
-    They are (1, height, width, 3) and (maps, map_size, map_size, 3).
+    They are (1, height, width, 3) and (maps, map_size, map_size, 3). A sample's power of 1 stands
+    for `unit`.
     """
-    solids = prepared.instances
-    floor_pyramid = _empty_pyramid(1, area.width, area.height, prepared.device)
-    solid_pyramid = _empty_pyramid(solids.map_count, map_size, map_size, prepared.device)
+    floor = _empty_pyramid(1, area.width, area.height, prepared.device)
+    solids = _empty_pyramid(prepared.instances.map_count, map_size, map_size, prepared.device)
     for samples in batches:
-        _splat_samples(prepared.geometry, samples, area, floor_pyramid, solid_pyramid)
+        _splat_samples(prepared.geometry, samples, area, floor, solids)
 
-    on_floor = _collapse(floor_pyramid).mul_(gain / area.texel**2)
-    on_solids = _collapse(solid_pyramid)
-    if solids.map_count:
-        on_solids *= prepared.tensor(gain / _texel_areas(solids, map_size)).view(-1, 1, 1, 1)
-    return on_floor, on_solids
+    on_floor = _collapse(floor).mul_(unit / area.texel**2)
+    return on_floor, _solid_irradiance(prepared, solids, unit)
+
+
+def estimate_on_solids(prepared: PreparedFrame, samples: IrradianceSamples) -> Tensor:
+    """Return the (maps, COARSEST, COARSEST, 3) irradiance of `samples` that all lie on solids."""
+    solids = _empty_pyramid(prepared.instances.map_count, COARSEST, COARSEST, prepared.device)
+    no_floor = _empty_pyramid(0, COARSEST, COARSEST, prepared.device)
+    _splat_samples(prepared.geometry, samples, blank_map(prepared.device), no_floor, solids)
+    return _solid_irradiance(prepared, solids, 1.0)

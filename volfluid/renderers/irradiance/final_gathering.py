@@ -19,9 +19,8 @@ from volfluid.core.runtime import Cost, Floats, Vectors, floats, kernel, schedul
 from volfluid.core.statistics.bounds import enclosing
 from volfluid.renderers.intersect import media_at
 from volfluid.renderers.irradiance.density_estimation import (
-    COARSEST,
     IrradianceSamples,
-    estimate_irradiance,
+    estimate_on_solids,
 )
 from volfluid.renderers.irradiance.gather_points import gather_points, golden_turns
 from volfluid.renderers.irradiance.layout import border_fade, floor_area, solids_extent, widened
@@ -97,7 +96,7 @@ def _gather(
     media = media_at(gatherer.traceable, origins)
     radiance = gatherer.radiance(gatherer.traceable, light, sky, origins, media, directions)
 
-    layer_media = constant((AIR, LIQUID), points.device, torch.int32).view(2, 1, 1)
+    layer_media = constant((((AIR,),), ((LIQUID,),)), points.device, torch.int32)  # (2, 1, 1)
     return _Gathered(radiance, open_sky, (media[:, None] == layer_media).float())
 
 
@@ -161,19 +160,20 @@ def _gather_on_solids(gatherer: Gatherer, light: Lighting) -> Tensor:
     gathered = _gather(gatherer, light, points, normals, phases)
     irradiance = _irradiance(gathered.radiance)
 
-    def splatted(values: Tensor) -> Tensor:
-        samples = IrradianceSamples(points, normals, floats(values), solids, gaps)
-        _floor, maps = estimate_irradiance(
-            prepared, [samples], blank_map(prepared.device), COARSEST
-        )
-        return maps.add_(maps.mean((1, 2), keepdim=True), alpha=_FALLBACK_WEIGHT)
-
+    # Three sets of maps: the dry light, the wet light, and their weights as red and green.
     scale = irradiance.max() + 1e-20  # into the range of the fixed-point sums
-    sums = torch.stack([splatted(layer) for layer in gathered.layer_weights * (irradiance / scale)])
+    dry, wet = gathered.layer_weights * (irradiance / scale)
+    both_weights = pad(gathered.layer_weights[..., 0].T, (0, 1))
+    maps = torch.stack(
+        [
+            estimate_on_solids(prepared, IrradianceSamples(points, normals, power, solids, gaps))
+            for power in map(floats, (dry, wet, both_weights))
+        ]
+    )
+    maps.add_(maps.mean((2, 3), keepdim=True), alpha=_FALLBACK_WEIGHT)
 
-    # The two layers' weights are splatted at once, as red and green.
-    weights = splatted(pad(gathered.layer_weights[..., 0].T, (0, 1)))
-    return scale * _mean_of_each_layer(sums, weights[..., :2, None].movedim(3, 0))
+    weights = maps[2, ..., :2, None].movedim(3, 0)
+    return scale * _mean_of_each_layer(maps[:2], weights)
 
 
 def gather_ambient(gatherer: Gatherer, direct: Lighting) -> Ambient:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from volfluid.core.maths.inline import FAR
 from volfluid.core.maths.tensors import fixed_sum
+from volfluid.core.pytorch.transfer import to_device
 from volfluid.core.runtime import Floats, Vec, func, qd
 from volfluid.formats.files import file_identity
 from volfluid.formats.images import read_linear
@@ -75,7 +76,7 @@ def _upload(maps: list[Tensor], turn: float, device: torch.device, ceiling: floa
     """Return the sky of one (H, W, 3) map, or of that and its MIRRORED version."""
     height, width = maps[0].shape[:2]
     texels = torch.stack(maps).float()
-    wrapped = torch.cat([texels, texels[:, :, :1]], 2).view(-1).to(device)
+    wrapped = to_device(torch.cat([texels, texels[:, :, :1]], 2).view(-1), device)
     mirrored = (len(maps) - 1) * height * (width + 1)
     return Sky(wrapped, width, height, turn, no_plate(device), mirrored, ceiling)
 
