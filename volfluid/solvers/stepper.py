@@ -56,24 +56,3 @@ def as_instant(layers: FrameLayers) -> Instant:
     assert fluid is not None
     points = {} if layers.cubes is None else {"cubes": layers.cubes}
     return Instant(fluid, layers.solids.poses, points, layers.solids.twists, layers.probes)
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.solvers.simulator
-
-    FrameStats = volfluid.solvers.simulator.FrameStats
-    Saved = volfluid.solvers.simulator.Saved
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {
-            "FrameStats": ("volfluid.solvers.simulator", "FrameStats"),
-            "Saved": ("volfluid.solvers.simulator", "Saved"),
-        }
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

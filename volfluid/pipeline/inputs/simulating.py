@@ -14,7 +14,7 @@ from volfluid.core.particles import Particles, map_tensors, require_particles, r
 from volfluid.core.pytorch.modes import own_torch_modes
 from volfluid.core.runtime import check_backend, select_device
 from volfluid.frame import Frame
-from volfluid.pipeline.cache.keys import settings
+from volfluid.pipeline.keys.settings import non_default_settings
 from volfluid.resolving import resolve_cubes, resolve_simulation, resolve_smoke, resolve_whitewater
 from volfluid.resolving.framing import WIDE, extent_of, scene_extent
 from volfluid.scene.axes import Axes
@@ -45,7 +45,7 @@ def start(
         )
     simulated = resolve_smoke(scene) or resolve_cubes(scene) or resolve_simulation(scene)
 
-    changed_keys = [key for key, _, _ in settings(scene)]
+    changed_keys = [key for key, _, _ in non_default_settings(scene)]
     unused_keys = ignored_keys(simulated, changed_keys)
     notice_no_effect(unused_keys, f"not used by {simulator_name(simulated)}")
 
