@@ -22,7 +22,7 @@ from volfluid.solvers.moving_frame import MovingFrame
 from volfluid.solvers.rigid.bodies import make_body_model, scripted_at
 from volfluid.solvers.state import BodyState, ParticleState, Speeds, State
 
-_BYTES_PER_PARTICLE = 900  # that a step needs
+_BYTES_PER_PARTICLE = 1000  # that a step needs; a dam break of 350,000 particles peaks at 920
 
 
 class BuiltLiquid(NamedTuple):
