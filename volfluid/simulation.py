@@ -15,7 +15,7 @@ from volfluid.core.particles import Particles, Values, as_tensor, tensors_of
 from volfluid.core.pytorch.modes import own_torch_modes, wants_gradient
 from volfluid.core.pytorch.snapshots import snapshot
 from volfluid.frame import Frame
-from volfluid.pipeline.inputs.simulating import COARSER, FrameMaker, start_from_arguments
+from volfluid.pipeline.simulating import COARSER, FrameMaker, start_from_arguments
 from volfluid.scene.loader import SceneLike
 from volfluid.scene.loading.parameters import Parameters
 from volfluid.solvers.control import Push

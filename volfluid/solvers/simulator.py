@@ -12,7 +12,6 @@ from typing import Any, Generic, Protocol, TypeVar
 from numpy.typing import NDArray
 
 from volfluid.core.layers import FrameLayers
-from volfluid.solvers.stepper import Instant, as_instant  # TEMPORARY
 
 StateT = TypeVar("StateT")
 
@@ -95,9 +94,3 @@ class RunningSimulation(Generic[StateT]):
         self.state = self.simulator.restore(saved)
         self.health = FrameStats(int(steps), iterations, density_error, energy, int(retired))
         self.frame = int(saved["frame"])
-
-    def instant(self) -> Instant:  # TEMPORARY
-        return as_instant(self.layers())
-
-    save = checkpoint  # TEMPORARY
-    restore = resume  # TEMPORARY

@@ -103,10 +103,6 @@ def read_imported(
     settings: SimulationSettings, particles: Particles, time: float
 ) -> dict[str, list[float]]:
     """Return what each height and velocity probe reads in one imported frame, in SI units."""
-    if hasattr(settings, "format_version"):  # TEMPORARY
-        from volfluid.resolving import resolve_simulation
-
-        settings = resolve_simulation(settings)
     spacing = settings.fluid.spacing
     probes = [probe for probe in settings.probes if probe.kind != "pressure"]
     points = np.array([probe.position for probe in probes]) / spacing

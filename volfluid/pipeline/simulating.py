@@ -1,0 +1,150 @@
+"""Run a scene in memory, a frame at a time."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from volfluid.core.errors import InputError, notice_no_effect
+from volfluid.core.layers import FrameLayers
+from volfluid.core.limits import explaining_gpu_memory
+from volfluid.core.particles import Particles, map_tensors, require_particles, require_spacing
+from volfluid.core.pytorch.modes import own_torch_modes
+from volfluid.core.runtime import check_backend, select_device
+from volfluid.frame import Frame
+from volfluid.pipeline.keys.settings import non_default_settings
+from volfluid.resolving import resolve_cubes, resolve_simulation, resolve_smoke, resolve_whitewater
+from volfluid.resolving.framing import WIDE, extent_of, scene_extent
+from volfluid.scene.axes import Axes
+from volfluid.scene.loader import SceneLike, as_scene
+from volfluid.scene.loading.parameters import Parameters, checked_parameters, with_values_of
+from volfluid.scene.schema import Scene
+from volfluid.solvers.model import PARAMETERS
+from volfluid.solvers.registry import ignored_keys, make_simulator, simulator_name
+from volfluid.solvers.simulator import FrameStats, RunningSimulation
+from volfluid.solvers.whitewater.step import next_whitewater
+
+COARSER = "raise fluid.spacing or lower smoke.cells"  # the cure for a lack of memory
+
+
+@explaining_gpu_memory(COARSER)
+def start(
+    scene: Scene,
+    device: torch.device,
+    backend: str,
+    initial: Particles | None = None,
+    parameters: Mapping[str, Tensor] | None = None,
+) -> RunningSimulation[Any]:
+    """Return the simulation of a `scene` with all its defaults filled in, at its first frame."""
+    if Axes.of(scene.input).changes:
+        raise InputError(
+            "input.up and input.unit are for particle files; a scene is simulated in metres with "
+            "y up, so remove them"
+        )
+    simulated = resolve_smoke(scene) or resolve_cubes(scene) or resolve_simulation(scene)
+
+    changed_keys = [key for key, _, _ in non_default_settings(scene)]
+    unused_keys = ignored_keys(simulated, changed_keys)
+    notice_no_effect(unused_keys, f"not used by {simulator_name(simulated)}")
+
+    simulator = make_simulator(simulated, device, check_backend(backend), initial, parameters)
+    return RunningSimulation(simulator)
+
+
+def start_from_arguments(
+    scene: SceneLike,
+    initial: Particles | None,
+    parameters: Parameters | None,
+    device: str | torch.device,
+    backend: str,
+) -> tuple[RunningSimulation[Any], Scene]:
+    """Return the simulation for the arguments of `simulate`, and its scene with all defaults."""
+    tensors = checked_parameters(parameters, PARAMETERS, "a simulation")
+    scene = with_values_of(as_scene(scene), tensors)
+
+    if initial is None:
+        extent = scene_extent(scene)
+    else:
+        require_particles("initial", initial)
+        spacing = scene.fluid.spacing or require_spacing(initial)
+        extent = extent_of([initial.positions.detach()], spacing).down_to_solids(scene)
+        if device == "auto":
+            device = initial.positions.device
+
+    scene = extent.resolve(scene, WIDE)
+    return start(scene, select_device(device), backend, initial, tensors), scene
+
+
+@own_torch_modes()
+def simulate(
+    scene: SceneLike,
+    initial: Particles | None = None,
+    *,
+    parameters: Parameters | None = None,
+    device: str | torch.device = "auto",
+    backend: str = "compiled",
+) -> Iterator[Frame]:
+    """Yield a scene's frames from time 0 on, each simulated when it is asked for.
+
+    `initial` takes the place of the scene's `[[liquid]]`, and with `device="auto"` the simulation
+    runs where its tensors are. `parameters` gives tensors for "fluid.gravity", "fluid.viscosity"
+    and "fluid.surface_tension". Gradients flow back to both.
+    """
+    # This is no generator itself, so that a faulty scene is refused at the call.
+    simulation, scene = start_from_arguments(scene, initial, parameters, device, backend)
+    return _frames(simulation, scene, backend)
+
+
+def _frames(simulation: RunningSimulation[Any], scene: Scene, backend: str) -> Iterator[Frame]:
+    frames = FrameMaker(scene, backend)
+    for number in range(scene.time.frames):
+        with explaining_gpu_memory(COARSER), own_torch_modes():
+            if number > 0:
+                simulation.advance()
+            time = number / scene.time.fps
+            frame = frames.make_next(simulation.layers(), simulation.health, number, time)
+        yield frame
+
+
+class FrameMaker:
+    """Makes a simulation's frames in turn, and carries its whitewater from each to the next.
+
+    A shallow copy goes on by itself.
+    """
+
+    def __init__(self, scene: Scene, backend: str) -> None:
+        self._scene = scene
+        self._backend = backend
+        self._count = 0
+        self._previous: Frame | None = None
+
+    def make_next(self, layers: FrameLayers, health: FrameStats, number: int, time: float) -> Frame:
+        """Return the frame that follows the last one made."""
+        frame = Frame.from_layers(
+            layers, self._scene, number=number, time=time, backend=self._backend
+        )
+        frame.health = health
+
+        if self._scene.whitewater.enabled:
+            kept = copy.copy(frame)  # the caller may change the one that it gets
+            kept.number = self._count  # which seeds the whitewater, and so must never repeat
+            kept.whitewater = whitewater_after(self._previous, kept)
+            frame.whitewater = map_tensors(kept.whitewater, torch.clone)
+            self._previous = kept
+        self._count += 1
+        return frame
+
+
+@torch.no_grad()
+def whitewater_after(before: Frame | None, frame: Frame) -> Particles:
+    """Carry the whitewater of the frame `before` on to a `frame` whose scene has whitewater."""
+    whitewater = resolve_whitewater(frame.scene)
+    if whitewater is None:
+        raise ValueError("the frame's scene has no whitewater")
+    earlier = before.whitewater if before else None
+    elapsed = frame.time - before.time if before else 0.0
+    return next_whitewater(
+        earlier, frame.particles, whitewater, frame.poses, frame.time, elapsed, frame.number
+    )
