@@ -36,8 +36,8 @@ def print_facts(facts: dict[str, Any]) -> None:
 
 def print_inventory(inventory: dict[str, Any]) -> None:
     """Print a run folder's solver, and the files that its settings would not make."""
-    from volfluid.pipeline.cache.changes import listed
-    from volfluid.pipeline.inputs.upgrades import spans_text
+    from volfluid.pipeline.cache.notices import listed
+    from volfluid.pipeline.migrations.solver_versions import spans_text
 
     solver = inventory.get("solver")
     if solver and solver["versions"]:

@@ -54,8 +54,7 @@ def _implied_overrides(quality: str | None, up: str | None) -> dict[str, object]
 
 def request_from(parameters: dict[str, Any], progress: "Progress") -> "Request":
     """Return the request for a command's `parameters`. Each command has only some of them."""
-    from volfluid.pipeline.panels import split_methods
-    from volfluid.pipeline.request import Request
+    from volfluid.pipeline.request import Request, split_methods
     from volfluid.scene.loading.overrides import parse_settings
 
     implied = _implied_overrides(parameters.get("quality"), parameters.get("up"))

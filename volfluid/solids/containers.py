@@ -108,25 +108,3 @@ def find_containers(
         if in_bounds > _LEAST_SHARE * count:  # most solids are spared the exact test
             held[index] = np.concatenate([_is_held(trial) for trial in trials])
     return _holding_most(held, count)
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.resolving.solids
-    import volfluid.solids.containers
-
-    Sample = volfluid.solids.containers.LiquidSample
-    with_containers = volfluid.resolving.solids.with_containers
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {
-            "Sample": ("volfluid.solids.containers", "LiquidSample"),
-            "with_containers": ("volfluid.resolving.solids", "with_containers"),
-        }
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -247,31 +247,3 @@ def _geometry(shape: AnyShape, is_container: bool, is_free: bool) -> Geometry:
         return _primitive_geometry(shape, is_container)
     _, paths = mesh_files(shape)
     return _file_geometry(shape, paths[0], file_identity(paths[0]), is_container, is_free)
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.solids.shapes
-    import volfluid.solids.transforms
-
-    Array = volfluid.solids.transforms.Array
-    Kind = volfluid.solids.shapes.ShapeKind
-    basis = volfluid.solids.transforms.view_basis
-    euler = volfluid.solids.transforms.euler_matrix
-    pose = volfluid.solids.transforms.pose
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {
-            "Array": ("volfluid.solids.transforms", "Array"),
-            "Kind": ("volfluid.solids.shapes", "ShapeKind"),
-            "basis": ("volfluid.solids.transforms", "view_basis"),
-            "euler": ("volfluid.solids.transforms", "euler_matrix"),
-            "pose": ("volfluid.solids.transforms", "pose"),
-        }
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

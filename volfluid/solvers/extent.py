@@ -95,20 +95,3 @@ def scripted_speed(thing: Movable) -> float:
     distances, degrees = np.linalg.norm(changes, axis=2).T
     mean_speeds = (distances + arm * np.radians(degrees)) / np.diff(route.times)
     return _PEAK_OVER_MEAN_SPEED * float(mean_speeds.max())
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.resolving.sources
-
-    scene_spacing = volfluid.resolving.sources.scene_spacing
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"scene_spacing": ("volfluid.resolving.sources", "scene_spacing")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])
