@@ -17,10 +17,16 @@ from volfluid.scene.settings import (
     SphereShape,
     TableScript,
     TankSettings,
+    Triple,
 )
 from volfluid.scene.tables.movement import MovableTable
-from volfluid.scene.tables.physics import SolidTable, TankTable, solid_color
+from volfluid.scene.tables.physics import SolidTable, TankTable
 from volfluid.scene.tables.shapes import BoxTable, MeshFileTable, ShapeTable, SphereTable
+
+_ORANGE = 0.75, 0.3, 0.14
+_STEEL = 0.62, 0.62, 0.6
+_CLEAR = 1.0, 1.0, 1.0
+_DEFAULT_COLORS = {"diffuse": _ORANGE, "plastic": _ORANGE, "metal": _STEEL, "glass": _CLEAR}
 
 
 @memoized_on_argument
@@ -65,6 +71,12 @@ def tank_settings(tank: TankTable) -> TankSettings:
     )
 
 
+def _drawn_color(solid: SolidTable) -> Triple:
+    if solid.material == "holdout":
+        return 0.0, 0.0, 0.0
+    return solid.color or _DEFAULT_COLORS[solid.material]
+
+
 @memoized_on_argument
 def solid_settings(solid: SolidTable) -> SolidSettings:
     """Return a solid, in the axes that its table has."""
@@ -77,7 +89,7 @@ def solid_settings(solid: SolidTable) -> SolidSettings:
         name=solid.name,
         visible=solid.visible,
         material=solid.material,
-        color=solid_color(solid),
+        color=_drawn_color(solid),
         ior=solid.ior,
         roughness=solid.roughness,
     )

@@ -26,12 +26,14 @@ _PATTERN_PERIOD = 1000  # tiles between the places where the floor's pattern may
 
 
 def with_frame_defaults(scene: Scene, find_extent: Callable[[], Extent], aspect: float) -> Scene:
-    """Return a world `scene` with all defaults filled in. The extent is found only if needed."""
-    return scene if is_complete(scene) else resolve_lone_frame(scene, find_extent(), aspect)
+    """Fill in what a world `scene` leaves open, for one frame. `aspect` is width over height.
 
+    The frame's extent is found only if the scene is not complete yet.
+    """
+    if is_complete(scene):
+        return scene
 
-def resolve_lone_frame(scene: Scene, extent: Extent, aspect: float) -> Scene:
-    """Fill in what a world `scene` leaves open, for one frame whose liquid has this `extent`."""
+    extent = find_extent()
     framed = extent.resolve(scene, aspect)
     first_view = next(iter(scene.camera.keyframes), scene.camera)
     position = first_view.position or scene.camera.position

@@ -43,7 +43,7 @@ def camera_settings(camera: CameraTable) -> CameraSettings:
         )
         for key in camera.keyframes
     )
-    return CameraSettings(**(dict(camera) | {"keyframes": keyframes}))
+    return CameraSettings(**camera.values_with(keyframes=keyframes))
 
 
 def material_settings(material: OpticsTable) -> MaterialSettings:
@@ -83,10 +83,9 @@ def environment_settings(environment: EnvironmentTable) -> EnvironmentSettings:
         sky_rotation=environment.sky_rotation,
         floor=floor_settings(floor) if isinstance(floor, FloorTable) else None,
         sun=SunSettings(known(sun.direction), known(sun.intensity)),
-        picture=environment.picture,
     )
 
 
 def render_settings(render: RenderTable, spacing: float) -> RenderSettings:
     filter_radius = render.filter_radius or _FILTER_RADIUS * spacing
-    return RenderSettings(**(dict(render) | {"filter_radius": filter_radius}), plate=render.plate)
+    return RenderSettings(**render.values_with(filter_radius=filter_radius, plate=render.plate))

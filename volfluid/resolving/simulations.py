@@ -68,7 +68,7 @@ def resolve_simulation(scene: Scene, spacing: float | None = None) -> Simulation
     melts = world.dissolve if world.dissolve and world.dissolve.into == "liquid" else None
     return SimulationSettings(
         time=_time_settings(world),
-        fluid=FluidSettings(**(dict(world.fluid) | {"spacing": spacing})),
+        fluid=FluidSettings(**world.fluid.values_with(spacing=spacing)),
         boundaries=resolve_boundaries(world),
         liquids=liquid_settings(world),
         emitters=emitter_settings(world),
@@ -79,7 +79,7 @@ def resolve_simulation(scene: Scene, spacing: float | None = None) -> Simulation
 
 
 def _smoke_source(source: SmokeSourceTable) -> SmokeSourceSettings:
-    return SmokeSourceSettings(**(dict(source) | {"stop": source.stop or math.inf}))
+    return SmokeSourceSettings(**source.values_with(stop=source.stop or math.inf))
 
 
 def resolve_smoke(scene: Scene) -> SmokeSettings | None:

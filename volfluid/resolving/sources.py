@@ -11,10 +11,11 @@ from volfluid.scene.layers import layer_of
 from volfluid.scene.mixing import source_shares
 from volfluid.scene.schema import Scene
 from volfluid.scene.settings import EmitterSettings, LiquidSettings
-from volfluid.scene.tables.physics import EmitterTable, jet_speed, nozzle_area, nozzle_half
+from volfluid.scene.tables.physics import EmitterTable
 from volfluid.solids.shapes import geometry_of
 from volfluid.solvers.extent import source_bounds
 
+_JET_SPEED = 1.0  # m/s, of an emitter that gives neither a speed nor a rate
 _PARTICLES = 20_000  # of a scene that gives no spacing
 _DRAINED = 0.3  # a guess at the share of a tank with a drain that is full
 _ACROSS_NOZZLE = 3  # spacings, at least
@@ -29,15 +30,26 @@ def liquid_settings(scene: Scene) -> tuple[LiquidSettings, ...]:
     )
 
 
-def nozzle_settings(emitter: EmitterTable, share: str | None = None) -> EmitterSettings:
+def _nozzle_settings(emitter: EmitterTable, share: str | None) -> EmitterSettings:
     """Return an emitter. `share` is the particle attribute of its own material."""
+    if emitter.size is None:
+        half_size = emitter.radius, emitter.radius
+        area = emitter.radius * emitter.radius * math.pi
+    else:
+        width, height = emitter.size
+        half_size = width / 2, height / 2
+        area = width * height
+
+    speed = emitter.speed or _JET_SPEED
+    if emitter.rate is not None:
+        speed = emitter.rate / area
     return EmitterSettings(
         position=emitter.position,
         direction=emitter.direction,
-        half_size=nozzle_half(emitter),
+        half_size=half_size,
         is_round=emitter.size is None,
-        area=nozzle_area(emitter),
-        speed=jet_speed(emitter),
+        area=area,
+        speed=speed,
         rate=emitter.rate,
         start=emitter.start,
         stop=emitter.stop or math.inf,
@@ -49,7 +61,7 @@ def nozzle_settings(emitter: EmitterTable, share: str | None = None) -> EmitterS
 
 def emitter_settings(scene: Scene) -> tuple[EmitterSettings, ...]:
     shares = source_shares(scene)[len(scene.liquid) :]
-    return tuple(map(nozzle_settings, scene.emitter, shares))
+    return tuple(map(_nozzle_settings, scene.emitter, shares))
 
 
 def _liquid_volume(scene: Scene) -> float:
@@ -92,6 +104,6 @@ def scene_spacing(scene: Scene) -> float:
     volume = _liquid_volume(scene)
     if not volume > 0:
         raise InputError("the scene has no liquid in its tank; add a [[liquid]] or an [[emitter]]")
-    for_nozzles = [2 * min(nozzle_half(emitter)) / _ACROSS_NOZZLE for emitter in scene.emitter]
+    for_nozzles = [2 * min(one.half_size) / _ACROSS_NOZZLE for one in emitter_settings(scene)]
     spacing = min([np.cbrt(volume / _PARTICLES), *for_nozzles])
     return float(f"{spacing:.2g}")

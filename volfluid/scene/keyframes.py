@@ -1,39 +1,7 @@
 """Interpolation between keyframes, for solids and the camera alike."""
 
-import functools
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-
-Argument = TypeVar("Argument")
-Result = TypeVar("Result")
-
-
-@dataclass(frozen=True)
-class _Identity:
-    """A cache key for an object's identity. Holding the object keeps its address from reuse."""
-
-    address: int
-    value: Any = field(compare=False)
-
-
-# TEMPORARY
-def cached_by_identity(function: Callable[[Argument], Result]) -> Callable[[Argument], Result]:
-    """Keep a function's results for the very objects that it was last called with.
-
-    It is for what holds keyframes. Hashing or comparing those would visit each one on every call.
-    """
-    cached = functools.lru_cache(maxsize=256)(lambda key: function(key.value))
-
-    @functools.wraps(function)
-    def call(argument: Argument) -> Result:
-        result: Result = cached(_Identity(id(argument), argument))
-        return result
-
-    return call
 
 
 class Track:

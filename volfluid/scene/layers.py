@@ -33,10 +33,6 @@ def smoke_cells(smoke: SmokeTable, tank: BoxTable) -> tuple[tuple[int, ...], flo
     return tuple(max(round(side / cell), _FEWEST_CELLS) for side in sides.tolist()), cell
 
 
-def smoke_grid(scene: Scene) -> tuple[tuple[int, ...], float]:  # TEMPORARY
-    return smoke_cells(scene.smoke, scene.tank)  # type: ignore[arg-type]
-
-
 def _smoke_layer(smoke: SmokeTable, tank: BoxTable) -> Layer:
     """Return the layer of smoke. In 2D it is drawn as a texture, with a pixel for each cell."""
     shape, cell = smoke_cells(smoke, tank)

@@ -146,8 +146,3 @@ def probe_columns(scene: Scene) -> dict[str, list[str]]:
 def frame_time(scene: Scene) -> float:
     """Return the seconds from one frame to the next."""
     return scene.input.frame_time or 1 / scene.time.fps
-
-
-def shutter_time(scene: Scene) -> float:
-    """Return how many seconds the camera's shutter is open."""
-    return scene.camera.shutter * frame_time(scene)

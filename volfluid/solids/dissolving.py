@@ -18,7 +18,6 @@ from volfluid.formats.meshes import wound_outward
 from volfluid.scene.memo import memoized_on_argument
 from volfluid.scene.settings import DissolveSettings
 from volfluid.solids.shapes import ShapeKind, geometry_of, primitive_mesh, triangles_of
-from volfluid.solids.temporary import as_record, takes_tables
 from volfluid.solids.transforms import Array
 
 if TYPE_CHECKING:
@@ -162,7 +161,6 @@ def _front_on(_mesh: "trimesh.Trimesh", settings: DissolveSettings) -> DissolveF
     return DissolveFront(settings)
 
 
-@takes_tables
 def front_of(settings: DissolveSettings) -> DissolveFront:
     """Return a shape's front. It is kept on the shape's mesh, so all frames share it."""
     return _front_on(triangles_of(geometry_of(settings.shape)), settings)
@@ -214,7 +212,6 @@ def dissolve_triangles(
 
     The corners are float64, and the rest is float32.
     """
-    settings = as_record(getattr(settings, "dissolve", settings))  # TEMPORARY
     if settings is None:
         return None
     parts = [_remaining_triangles(settings, time)]

@@ -18,7 +18,6 @@ from volfluid.solids.meshes.parts import WALL, parts_of
 from volfluid.solids.motion import tank_displacement, tank_lifts
 from volfluid.solids.obstacles import Obstacle
 from volfluid.solids.shapes import Geometry, ShapeKind, geometry_of, triangles_of
-from volfluid.solids.temporary import as_record, takes_tables
 from volfluid.solids.transforms import Array, pose
 
 if TYPE_CHECKING:
@@ -32,7 +31,6 @@ _SQUARE = np.array([[-1, 0, -1], [-1, 0, 1], [1, 0, 1], [1, 0, -1]])
 _UP = np.array([0, 1, 0])
 
 
-@takes_tables
 def require_closed_glass(boundaries: BoundarySettings) -> None:
     """Refuse a visible mesh of glass that has no inside."""
     for index, solid in enumerate(boundaries.solids):
@@ -94,15 +92,12 @@ def glass_thickness(tank: TankSettings) -> float:
 
 
 def glass_tank(
-    tank: TankSettings | None, time: float, floor: FloorSettings | None = None
+    tank: TankSettings | None, time: float, floor: FloorSettings | None
 ) -> Geometry | None:
     """Return the panes of a tank at a time, if they are drawn.
 
     A tank that stands on the `floor` has that for its bottom.
     """
-    if hasattr(tank, "format_version"):  # TEMPORARY
-        floor = None if tank.environment.floor == "none" else tank.environment.floor
-        tank = as_record(tank.tank)
     if tank is None or tank.material != "glass":
         return None
 

@@ -24,7 +24,6 @@ from volfluid.scene.settings import (
     TankSettings,
 )
 from volfluid.solids.shapes import geometry_of
-from volfluid.solids.temporary import takes_tables
 from volfluid.solids.transforms import Array, euler_matrix, pose, rotation_matrix
 
 _SINE_SAMPLES = 33  # over one period, from which a sine's bounds and top speed are found
@@ -72,7 +71,6 @@ def _keyframe_route(keyframes: KeyframeScript) -> Route:
     return Route(Track(times, rows), times, rows)
 
 
-@takes_tables
 def route_of(thing: Movable) -> Route:
     """Return the route of a thing's script. Without one, it stands still."""
     match thing.script:
@@ -85,7 +83,6 @@ def route_of(thing: Movable) -> Route:
     return _STILL
 
 
-@takes_tables
 def pivot_of(thing: Movable, centre: Array) -> Array:
     """Return the (3,) point that a thing turns about: its script's pivot, or else its `centre`."""
     script = thing.script
@@ -100,7 +97,6 @@ def _displacement_matrix(values: Array, pivot: Array) -> Array:
     return pose(values[..., _TRANSLATION] + (pivot - rotation @ pivot), rotation)
 
 
-@takes_tables
 def displacement(thing: Movable, centre: Array, time: float) -> Array:
     """Return the (4, 4) matrix that takes a thing from where it is given to where it is."""
     return _displacement_matrix(route_of(thing).at(time), pivot_of(thing, centre))
@@ -111,7 +107,6 @@ def extreme_displacements(thing: Movable, centre: Array) -> Array:
     return _displacement_matrix(route_of(thing).extremes, pivot_of(thing, centre))
 
 
-@takes_tables
 def tank_displacement(tank: TankSettings | None, time: float) -> Array:
     """Return the tank's (4, 4) `displacement`, which is the identity where none moves."""
     if tank is None or tank.script is None:
@@ -139,7 +134,6 @@ def _starting_poses(boundaries: BoundarySettings) -> Array:
     return np.array([_starting_pose(solid) for solid in boundaries.solids]).reshape(-1, 4, 4)
 
 
-@takes_tables
 def scripted_pose(solid: SolidSettings, time: float) -> Array:
     """Return the (4, 4) pose that a solid's own script gives, or its starting pose."""
     start = _starting_pose(solid)
@@ -148,7 +142,6 @@ def scripted_pose(solid: SolidSettings, time: float) -> Array:
     return displacement(solid, start[:3, 3], time) @ start
 
 
-@takes_tables
 def scripted_poses(boundaries: BoundarySettings, time: float) -> Array:
     """Return the (S, 4, 4) poses of all solids in the world."""
     poses = tank_displacement(boundaries.tank, time) @ _starting_poses(boundaries)
@@ -158,7 +151,6 @@ def scripted_poses(boundaries: BoundarySettings, time: float) -> Array:
     return poses
 
 
-@takes_tables
 def poses_after(
     boundaries: BoundarySettings, poses: Array, twists: Array | None, time: float, seconds: float
 ) -> Array:

@@ -23,7 +23,6 @@ from volfluid.solids.meshes.distance import (
 from volfluid.solids.meshes.sequences import is_sequence
 from volfluid.solids.motion import tank_displacement, tank_turns
 from volfluid.solids.shapes import Geometry, ShapeKind, geometry_of
-from volfluid.solids.temporary import as_record
 from volfluid.solids.transforms import Array, pose
 
 OPEN = 1e9  # the walls of a scene with no tank stand this far away
@@ -91,12 +90,10 @@ class Obstacle:
     @classmethod
     def of(cls, solid: SolidSettings, spacing: float, origin: Array) -> "Obstacle":
         """Return a solid in the pose that its shape is given in."""
-        given = solid  # TEMPORARY
-        solid = as_record(solid)
         geometry = geometry_of(solid)
         parts = geometry.parts
         return cls(
-            solid=given,
+            solid=solid,
             geometry=geometry,
             half=geometry.half / spacing,
             grid=distance_grid(parts, spacing, solid.is_free) if parts else None,
@@ -154,9 +151,7 @@ class Obstacles:
     @classmethod
     def of(cls, boundaries: BoundarySettings, spacing: float, origin: Array) -> "Obstacles":
         """Return the tank and the solids in the poses that their shapes are given in."""
-        given = getattr(boundaries, "solid", None)  # TEMPORARY
-        boundaries = as_record(boundaries)
-        solids = tuple(Obstacle.of(solid, spacing, origin) for solid in given or boundaries.solids)
+        solids = tuple(Obstacle.of(solid, spacing, origin) for solid in boundaries.solids)
         tank = boundaries.tank
         if tank is None:
             return cls(spacing, origin, np.array([[-OPEN] * 3, [OPEN] * 3]), True, solids)
@@ -199,7 +194,6 @@ class Obstacles:
 
     def with_tank_at(self, tank: TankSettings | None, time: float) -> "Obstacles":
         """Return these obstacles, with their `tank` where it is in the world at a `time`."""
-        tank = as_record(tank)  # TEMPORARY
         displacement = tank_displacement(tank, time)
         rotation = displacement[:3, :3]
         shift = (rotation @ self.origin + displacement[:3, 3] - self.origin) / self.spacing

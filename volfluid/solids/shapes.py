@@ -16,7 +16,6 @@ from volfluid.scene.memo import memoized_on_argument
 from volfluid.scene.settings import AnyShape, BoxShape, MeshShape, SolidSettings, SphereShape
 from volfluid.solids.meshes.parts import Parts, parts_of
 from volfluid.solids.meshes.sequences import mesh_files
-from volfluid.solids.temporary import takes_tables
 from volfluid.solids.transforms import Array, euler_matrix, pose
 
 if TYPE_CHECKING:
@@ -131,7 +130,8 @@ def scaled_mesh(path: Path, scale: float) -> "trimesh.Trimesh":
 
     Its parts and its distance grids are kept on the mesh, and go when it does.
     """
-    mesh = read_mesh(path, rewind=False, in_world=True)  # its winding tells what its parts are
+    # Its winding is kept, since that tells what its parts are.
+    mesh: trimesh.Trimesh = read_mesh(path, rewind=False, in_world=True)
     mesh.vertices = mesh.vertices * scale
     return mesh
 
@@ -230,7 +230,6 @@ def _primitive_geometry(shape: BoxShape | SphereShape, is_container: bool) -> Ge
     return Geometry(kind, np.zeros(3), half, placed)
 
 
-@takes_tables
 def geometry_of(thing: AnyShape | SolidSettings) -> Geometry:
     """Return the geometry of a shape or a solid. For a sequence of meshes, it is the first one's.
 
@@ -238,7 +237,6 @@ def geometry_of(thing: AnyShape | SolidSettings) -> Geometry:
     """
     if isinstance(thing, SolidSettings):
         return _geometry(thing.shape, thing.container, thing.is_free)
-    thing = getattr(thing, "shape", thing)  # TEMPORARY
     return _geometry(thing, is_container=False, is_free=False)
 
 

@@ -17,7 +17,6 @@ from volfluid.scene.settings import (
 )
 from volfluid.solids.motion import extreme_displacements, pivot_of, route_of
 from volfluid.solids.shapes import Geometry, ShapeKind, geometry_of
-from volfluid.solids.temporary import takes_tables
 from volfluid.solids.transforms import Array, pose, view_basis
 
 _JET_FALL = 10  # radii below its nozzle, down to which a jet's arc is followed
@@ -39,7 +38,6 @@ def _geometry(thing: Movable) -> Geometry:
     return Geometry(ShapeKind.BOX, np.zeros(3), half, placed)
 
 
-@takes_tables
 def swept_bounds(thing: Movable) -> Array:
     """Return the (2, 3) bounds of a thing over all of its script."""
     geometry = _geometry(thing)
@@ -50,13 +48,9 @@ def swept_bounds(thing: Movable) -> Array:
 
 
 def source_bounds(
-    sources: Iterable[LiquidSettings | EmitterSettings], tank: TankSettings | None = None
+    sources: Iterable[LiquidSettings | EmitterSettings], tank: TankSettings | None
 ) -> list[Array]:
     """Return the (2, 3) bounds of each liquid shape or nozzle, cut to the tank."""
-    if hasattr(sources, "format_version"):  # TEMPORARY
-        from volfluid.resolving.sources import emitter_settings, liquid_settings
-
-        return source_bounds([*liquid_settings(sources), *emitter_settings(sources)], sources.tank)
     boxes = []
     for source in sources:
         if isinstance(source, LiquidSettings):
@@ -79,7 +73,6 @@ def jet_bounds(emitter: EmitterSettings, gravity: Triple, duration: float) -> Ar
     return np.stack([arc.min(0), arc.max(0)])
 
 
-@takes_tables
 def scripted_speed(thing: Movable) -> float:
     """Return about the highest speed that a thing's script gives any point of it."""
     route = route_of(thing)

@@ -67,8 +67,3 @@ def has_preset(environment: EnvironmentTable) -> bool:
         if not supplied <= floor.model_fields_set:
             return False
     return "sky" in environment.model_fields_set or environment.sky == preset.sky
-
-
-def mean_reflectance(floor: FloorTable) -> list[float]:  # TEMPORARY
-    shade = (1 - floor.contrast / 2) / len(floor.colors)
-    return [shade * sum(parts) for parts in zip(*floor.colors, strict=True)]

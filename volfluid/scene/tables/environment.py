@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo
 
-from volfluid.scene.settings import SkyPicture
 from volfluid.scene.tables.fields import (
     Colour,
     Direction,
@@ -93,16 +92,6 @@ class EnvironmentTable(SceneTable):
     to catch the liquid."""
     sun: SunTable = SunTable()
     """A distant light."""
-    _picture: SkyPicture | None = None  # TEMPORARY
-
-    @property
-    def picture(self) -> SkyPicture | None:
-        return self._picture
-
-    def under(self, picture: SkyPicture) -> "EnvironmentTable":
-        other = self.model_copy()
-        other._picture = picture
-        return other
 
     @property
     def sky_file(self) -> Path | None:

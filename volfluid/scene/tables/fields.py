@@ -53,6 +53,10 @@ class SceneTable(BaseModel):
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
 
+    def values_with(self, **changes: object) -> dict[str, Any]:
+        """Return the value of each key, with some changed or added."""
+        return dict(self) | changes
+
     def filled_in(self, **defaults: object) -> Self:
         """Return a copy with these values for those of their keys that are None."""
         update = {key: value for key, value in defaults.items() if getattr(self, key) is None}

@@ -67,6 +67,5 @@ class MovableTable(SceneTable):
 
 
 def is_scripted(thing: MovableTable | None) -> bool:
-    if hasattr(thing, "script"):  # TEMPORARY
-        return thing.script is not None
+    """Tell whether a table has keyframes or a motion."""
     return thing is not None and bool(thing.keyframes or thing.motion)

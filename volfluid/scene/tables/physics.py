@@ -1,6 +1,5 @@
 """The tables that say what is simulated. Metres, seconds and kilograms; y is up."""
 
-import math
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -29,13 +28,6 @@ else:
     SolverName = Literal[*LIQUID_SOLVERS]
 
 _GRAVITY = 0.0, -9.81, 0.0
-# The colour of a solid that gives none, by its material.
-_SOLID_COLORS = {
-    "diffuse": (0.75, 0.3, 0.14),
-    "plastic": (0.75, 0.3, 0.14),
-    "metal": (0.62, 0.62, 0.6),
-    "glass": (1.0, 1.0, 1.0),
-}
 
 
 class TimeTable(SceneTable):
@@ -96,11 +88,6 @@ class FluidTable(SceneTable):
     """`wcsph` only: a limit on each particle's acceleration, in m/s²."""
 
 
-def gravity_scale(fluid: FluidTable) -> float:
-    """Return the gravity that times and speeds are scaled by: the Earth's, where there is none."""
-    return math.hypot(*fluid.gravity) or math.hypot(*FluidTable().gravity)
-
-
 class LiquidTable(ShapeTable):
     """`[[liquid]]`: a shape that starts full of liquid."""
 
@@ -152,17 +139,6 @@ class SolidTable(MovableTable, ShapeTable):
         return self
 
 
-def is_shiny(solid: SolidTable) -> bool:
-    return solid.material in ("plastic", "metal", "glass")
-
-
-def solid_color(solid: SolidTable) -> tuple[float, float, float]:
-    """Return the colour that a solid is drawn with."""
-    if solid.material == "holdout":
-        return 0.0, 0.0, 0.0
-    return solid.color or _SOLID_COLORS[solid.material]
-
-
 class EmitterTable(MovableTable):
     """`[[emitter]]`: a round or a rectangular nozzle."""
 
@@ -197,28 +173,6 @@ class EmitterTable(MovableTable):
         if self.stop is not None and self.stop <= self.start:
             raise ValueError("expected stop to be later than start")
         return self
-
-
-def nozzle_half(emitter: EmitterTable) -> tuple[float, float]:
-    """Return half the nozzle's width and height."""
-    if emitter.size is None:
-        return emitter.radius, emitter.radius
-    width, height = emitter.size
-    return width / 2, height / 2
-
-
-def nozzle_area(emitter: EmitterTable) -> float:
-    """Return the nozzle's area in m²."""
-    if emitter.size is None:
-        return emitter.radius * emitter.radius * math.pi
-    return math.prod(emitter.size)
-
-
-def jet_speed(emitter: EmitterTable) -> float:
-    """Return the speed in m/s that `speed` or `rate` asks for."""
-    if emitter.rate is not None:
-        return emitter.rate / nozzle_area(emitter)
-    return emitter.speed or 1.0
 
 
 class DrainTable(ShapeTable):

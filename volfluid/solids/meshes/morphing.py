@@ -19,7 +19,6 @@ from volfluid.solids.meshes.distance import BAND, DistanceGrid, sample_distances
 from volfluid.solids.meshes.parts import parts_of
 from volfluid.solids.meshes.sequences import mesh_files
 from volfluid.solids.shapes import scaled_mesh
-from volfluid.solids.temporary import takes_tables
 from volfluid.solids.transforms import Array, inverse_pose, pose, rotation_matrix, spin_between
 
 if TYPE_CHECKING:
@@ -75,7 +74,6 @@ class Morph:
         mesh: the first one, in the own frame.
     """
 
-    @takes_tables
     def __init__(self, shape: MeshShape, spacing: float, fps: float, is_container: bool) -> None:
         numbers, paths = mesh_files(shape)
         if numbers != list(range(numbers[0], numbers[0] + len(numbers))):

@@ -10,7 +10,6 @@ from volfluid.core.errors import InputError
 from volfluid.formats.files import cached_by_file
 from volfluid.formats.particles.sequences import find_sequence
 from volfluid.scene.settings import BoundarySettings, MeshShape, SolidSettings
-from volfluid.solids.temporary import takes_tables
 
 _ANY_SUFFIX = re.compile(r"\.\w+$")
 
@@ -28,7 +27,6 @@ def numbered_files(pattern: Path) -> tuple[list[int], list[Path]]:
     return _matching(pattern.parent, pattern.name)
 
 
-@takes_tables
 def mesh_files(mesh: MeshShape) -> tuple[list[int], list[Path]]:
     """Return the frame from which each of a mesh's files is shown, and those files."""
     path = Path(mesh.path)
@@ -47,7 +45,6 @@ def mesh_files(mesh: MeshShape) -> tuple[list[int], list[Path]]:
     return frames, paths
 
 
-@takes_tables
 def is_sequence(solid: SolidSettings) -> bool:
     """Tell whether a solid has a mesh for each frame."""
     return isinstance(solid.shape, MeshShape) and len(mesh_files(solid.shape)[1]) > 1
