@@ -4,7 +4,7 @@ import enum
 import functools
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -152,12 +152,9 @@ def primitive_mesh(kind: ShapeKind, half: tuple[float, ...]) -> "trimesh.Trimesh
     import trimesh
 
     creation: Any = trimesh.creation
-    mesh: trimesh.Trimesh
     if kind == ShapeKind.BOX:
-        mesh = creation.box(2 * np.array(half))
-    else:
-        mesh = creation.icosphere(_SPHERE_SUBDIVISIONS, half[0])
-    return mesh
+        return cast(trimesh.Trimesh, creation.box(2 * np.array(half)))
+    return cast(trimesh.Trimesh, creation.icosphere(_SPHERE_SUBDIVISIONS, half[0]))
 
 
 def triangles_of(geometry: Geometry) -> "trimesh.Trimesh":
