@@ -186,20 +186,3 @@ class RenderContext:
             counts=dict(zip(COUNTS, counts, strict=False)),
             light=light,
         )
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.renderers.method
-
-    Method = volfluid.renderers.method.Method
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"Method": ("volfluid.renderers.method", "Method")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

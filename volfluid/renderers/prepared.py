@@ -220,8 +220,10 @@ class PreparedFrame:
         points = self.frame.spanning_points()
         if len(points) == 0:
             return None
-        margins = np.array([[-_LIQUID_MARGIN], [_LIQUID_MARGIN]])
-        return self.local(bulk_bounds(points)) + margins
+        bounds = self.local(bulk_bounds(points))
+        bounds[0] -= _LIQUID_MARGIN
+        bounds[1] += _LIQUID_MARGIN
+        return bounds
 
     @cached_property
     def specular_bounds(self) -> Array | None:

@@ -299,24 +299,3 @@ def draw(  # TEMPORARY
 ) -> Image:
     renderer, frame, lit_for = vars(prepared)["source"]
     return renderer.draw(frame, method, size, view=scene, lit_for=lit_for, layers=layers)
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.renderers.api.sizes
-
-    check_size = volfluid.renderers.api.sizes.check_size
-    checked_size = volfluid.renderers.api.sizes.checked_size
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {
-            "check_size": ("volfluid.renderers.api.sizes", "check_size"),
-            "checked_size": ("volfluid.renderers.api.sizes", "checked_size"),
-        }
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

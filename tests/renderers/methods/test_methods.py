@@ -222,20 +222,16 @@ def test_a_transparent_background(frame, tmp_path):
 
 def test_camera_matrices_project_as_the_picture_does():
     keys = [{"time": 0, "position": [0, 1, 4]}, {"time": 2, "position": [3, 2, 3], "fov": 50}]
-    scene, point = (
-        studio([0, 1, 4], camera__keyframes=keys, camera__orbit=20),
-        np.array([0.5, 0.2, -0.3]),
-    )
-    mask = vf.render(
-        vf.Frame(vf.Particles(ball(2, 0.04) + point, spacing=0.04), scene, time=1.0), size=SIZE
-    ).mask
-    camera = camera_matrices(resolve(scene).camera, 1.0, SIZE)
-    seen = np.array(camera["intrinsics"]) @ (
-        (np.linalg.inv(camera["camera_to_world"]) @ [*point, 1])[:3] * [1, -1, -1]
-    )
-    assert (mask > 0.5).nonzero().double().mean(0).flip(0).numpy() + 0.5 == pytest.approx(
-        seen[:2] / seen[2], abs=0.4
-    )
+    scene = studio([0, 1, 4], camera__keyframes=keys, camera__orbit=20)
+    point = np.array([0.5, 0.2, -0.3])
+    frame = vf.Frame(vf.Particles(ball(2, 0.04) + point, spacing=0.04), scene, time=1.0)
+    mask = vf.render(frame, size=SIZE).mask
+    drawn_at = (mask > 0.5).nonzero().double().mean(0).flip(0).numpy() + 0.5
+
+    camera = camera_matrices(resolve(scene, frame.extent()).camera, 1.0, SIZE)
+    in_camera = (np.linalg.inv(camera["camera_to_world"]) @ [*point, 1])[:3]
+    projected = np.array(camera["intrinsics"]) @ (in_camera * [1, -1, -1])
+    assert drawn_at == pytest.approx(projected[:2] / projected[2], abs=0.4)
 
 
 def test_a_dissolving_shape_glows_and_its_cubes_show():
