@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -84,7 +83,6 @@ class RenderContext:
         self.assets = assets
         self.public_frame = public_frame
         self.has_layers = has_layers
-        self.scene: Any = None  # TEMPORARY
 
         self.view = self.view_after(0.0)
         self.eye = prepared.tensor([self.view.position])
@@ -145,10 +143,7 @@ class RenderContext:
         now = self.prepared
         frame = now.frame.extrapolated(seconds, now.poses_after(seconds))
         then = prepare_frame(frame, now.settings, self.view.height, now.plate, self.assets)
-        context = RenderContext(then, self.settings, self.size, self.assets, self.public_frame)
-        then.scene = now.scene  # TEMPORARY
-        context.scene = self.scene  # TEMPORARY
-        return context
+        return RenderContext(then, self.settings, self.size, self.assets, self.public_frame)
 
     @functools.cached_property
     def submerged(self) -> bool:

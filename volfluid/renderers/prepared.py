@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import Concatenate, ParamSpec, TypeVar, cast
 
 import numpy as np
 import torch
@@ -86,7 +86,6 @@ class PreparedFrame:
     floor: FloorSettings | None
     plate: Path | None
     meshes: MeshCache
-    scene: Any = None  # TEMPORARY
     derived: dict[Hashable, object] = field(default_factory=dict, init=False)
     _worlds: dict[Features, Traceable] = field(default_factory=dict, init=False)
 
@@ -348,15 +347,6 @@ class PreparedFrame:
             voxel = 1 / self.settings.surface.cells_per_spacing
             surface = within_walls(surface, self._obstacles.tank, voxel)
         return surface
-
-    def cached(self, key: Hashable, make: Callable[[], Result]) -> Result:  # TEMPORARY
-        if key not in self.derived:
-            self.derived[key] = make()
-        return cast(Result, self.derived[key])
-
-    @property
-    def has_finishes(self) -> bool:  # TEMPORARY
-        return self.has_specular_solids
 
 
 def per_frame(

@@ -187,14 +187,7 @@ class Renderer:
             seen = resolve(view)
             settings = replace(settings, camera=seen.camera, render=seen.render)
         public_frame = functools.partial(with_still_camera, frame, scene)
-        context = RenderContext(
-            prepared, settings, size, self.assets, public_frame, has_layers=layers
-        )
-        if sky is not None and hasattr(scene.environment, "under"):  # TEMPORARY
-            scene = scene.model_copy(update={"environment": scene.environment.under(sky)})
-        prepared.scene = prepared.scene or scene  # TEMPORARY
-        context.scene = scene  # TEMPORARY
-        return context
+        return RenderContext(prepared, settings, size, self.assets, public_frame, has_layers=layers)
 
     def _prepare(
         self,
@@ -278,24 +271,3 @@ def render(
     return _RENDERER.render(
         frame, method, size=size, camera=camera, parameters=parameters, layers=layers
     )
-
-
-def prepare(frame: Frame, size: Size) -> PreparedFrame:  # TEMPORARY
-    renderer = Renderer(_RENDERER.assets)
-    prepared = renderer.context(frame, size).prepared
-    vars(prepared)["source"] = renderer, frame, size
-    return prepared
-
-
-@torch.no_grad()
-@explaining_gpu_memory(SMALLER_PICTURE)
-def draw(  # TEMPORARY
-    prepared: PreparedFrame,
-    method: Method,
-    size: Size,
-    scene: Scene | None = None,
-    *,
-    layers: bool = False,
-) -> Image:
-    renderer, frame, lit_for = vars(prepared)["source"]
-    return renderer.draw(frame, method, size, view=scene, lit_for=lit_for, layers=layers)

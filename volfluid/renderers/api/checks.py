@@ -14,12 +14,12 @@ from volfluid.solids.glass import require_closed_glass
 
 
 def check_drawable(
-    method: Method | None, scene: Scene, sample: ParticleSample, assets: Assets | None = None
+    method: Method | None, scene: Scene, sample: ParticleSample, assets: Assets
 ) -> None:
     """Refuse now what would fail at the first picture of a run's `scene`.
 
-    With no `method`, only the sky and the solids are checked. A renderer's `assets` keep the sky's
-    file from being read again.
+    With no `method`, only the sky and the solids are checked. The sky's file is read once, into
+    the renderer's `assets`.
     """
     settings = resolve(scene)
     if method is not None:
@@ -29,7 +29,7 @@ def check_drawable(
         require_surface(method, scene)
 
     if settings.environment.sky_file is not None:  # which may be damaged
-        (assets or Assets()).sky(settings.environment, torch.device("cpu"))
+        assets.sky(settings.environment, torch.device("cpu"))
     require_closed_glass(settings.boundaries)
 
 

@@ -123,10 +123,6 @@ def with_users_surface(frame: Frame, surface: Extension) -> Frame:
     return frame.with_surface(Mesh.from_trimesh(result).to(frame.device))
 
 
-def surfaced_by(surface: Extension, frame: Frame) -> Frame:  # TEMPORARY
-    return with_users_surface(frame, surface)
-
-
 def filter_with(depth_filter: Extension, depth: Tensor, pixel_width: Tensor) -> Tensor:
     """Smooth an (H, W) `depth` by a user's filter."""
     demand = (

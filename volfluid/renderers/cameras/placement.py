@@ -68,7 +68,8 @@ def camera_view(
     if camera.aperture:
         distance = float(np.linalg.norm(look_at - position))
         units_per_metre = float(np.linalg.norm(to_local(look_at) - to_local(position)) / distance)
-        view.focus = units_per_metre * (camera.focus or distance)
+        focus = camera.focus or distance
+        view.focus = units_per_metre * focus
         view.aperture = units_per_metre * camera.aperture
     return view
 
@@ -80,9 +81,6 @@ def held_still(camera: CameraSettings, time: float) -> CameraSettings:
         return camera
     position = tuple(aim.position.tolist())
     look_at = tuple(aim.look_at.tolist())
-    if not isinstance(camera, CameraSettings):  # TEMPORARY
-        still = {"position": position, "look_at": look_at, "fov": aim.fov}
-        return camera.model_copy(update=still | {"orbit": 0.0, "keyframes": ()})
     return replace(camera, position=position, look_at=look_at, fov=aim.fov, orbit=0.0, keyframes=())
 
 

@@ -83,6 +83,7 @@ def blur_for(context: RenderContext, geometry: Image) -> Callable[[Image], Image
     _find_hidden(warp, hidden)
 
     def blur(image: Image) -> Image:
+        """Return the mean of the image's warps."""
         alpha = image.mask if image.alpha is None else image.alpha
         coverages = torch.stack([image.mask, alpha, alpha], 2)  # so that they blur as a colour does
         planes = _close_gaps(warp, torch.stack([image.color, coverages]), gaps)

@@ -15,7 +15,6 @@ from volfluid.core.statistics.ranges import magnitudes, range_of
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.image import DISPLAY_GAMMA, ColorBar, rounded_end
 from volfluid.renderers.method import ParticleSample
-from volfluid.resolving import resolve
 from volfluid.scene.settings import RenderSettings, Settings, SimulationSettings
 from volfluid.solids.shapes import geometry_of
 from volfluid.solids.transforms import Array
@@ -111,8 +110,6 @@ def _color_bar(render: RenderSettings, usual: Range) -> ColorBar:
 
 def foreseen_range(settings: Settings, name: str) -> Range | None:
     """Return the range of a value in a simulation, which must be known before its frames are."""
-    if not isinstance(settings, Settings):  # TEMPORARY
-        settings = resolve(settings)
     if name in settings.mixture.share_names:
         return [0.0, 1.0]
 

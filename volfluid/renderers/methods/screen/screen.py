@@ -42,6 +42,7 @@ def _draw(context: RenderContext, users_filter: UsersFilter | None = None) -> Ra
     splats, inward = _particle_splats(context)
 
     def gbuffer(view: View, submerged: bool) -> GBuffer:
+        """Return the smoothed surface as the camera or a light sees it."""
         if submerged:
             drawn = draw_splats(view, _surface_discs(context, splats.centre, inward))
         else:
