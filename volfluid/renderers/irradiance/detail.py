@@ -22,4 +22,4 @@ def detail_levels(radii: Array) -> NDArray[np.int64]:
         return np.full(len(radii), FULL_DETAIL)
     shares = FULL_DETAIL_SOLIDS * radii / radii.sum()
     levels = (FULL_DETAIL * np.sqrt(shares)).astype(np.int64)
-    return levels.clip(_LEAST_DETAIL, FULL_DETAIL)
+    return np.asarray(levels.clip(_LEAST_DETAIL, FULL_DETAIL))

@@ -43,7 +43,7 @@ _SHADOW_REACH = 3  # the depth is the least within this, so that it covers the b
 
 def widened(bounds: Array, margin: float) -> Array:
     """Return (2, 3) `bounds` with a `margin` on every side."""
-    return bounds + np.array([[-margin], [margin]])
+    return np.stack([bounds[0] - margin, bounds[1] + margin])
 
 
 @per_frame

@@ -87,7 +87,7 @@ def _edge_heights(rows: Array, height: int) -> Array:
 
 def solid_angles(height: int, width: int) -> Array:
     """Return the solid angle of one texel in each row of a map, as (H, 1)."""
-    edges = _edge_heights(np.arange(height + 1) - 0.5, height)
+    edges = _edge_heights(np.arange(height + 1, dtype=np.float64) - 0.5, height)
     return np.asarray(-np.diff(edges)[:, None] * 2 * math.pi / width)
 
 

@@ -57,7 +57,7 @@ FRONTS = 1  # the same, without the backs of meshes, for a ray that may start wi
 EVERYTHING = 2
 BULKY = 3  # all but thin glass
 
-_MOST_SCANNED = 8  # solids. Testing so few one by one costs about as much as one node of a BVH
+_MOST_SCANNED = 8  # solids that are tested one by one, since a BVH's node always tests 32 boxes
 _AIR_UNDER_GLASS = 0.06  # spacings by which the floor is lowered, so that rays fit between the two
 _FLOOR_THICKNESS = 0.5  # spacings. A ray that starts deeper than this has fallen through
 _HORIZON = 1e7  # spacings. The floor is not hit farther away
