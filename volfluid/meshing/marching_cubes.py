@@ -5,12 +5,10 @@ from volfluid.meshing.crossings import find_crossings
 from volfluid.meshing.triangles import connect_triangles
 from volfluid.meshing.vertices import place_vertices
 from volfluid.volume.sparse_grid import SparseGrid
-from volfluid.volume.volume import Volume, grid_of
 
 
-def marching_cubes(grid: SparseGrid | Volume) -> Mesh:
+def marching_cubes(grid: SparseGrid) -> Mesh:
     """Return the closed surface at the grid's level, wound outward, with smooth normals."""
-    grid = grid_of(grid) if isinstance(grid, Volume) else grid  # TEMPORARY
     band = grid.narrow_band
     if len(band.bricks) == 0:
         nothing = grid.anchor.new_empty((0, 3))

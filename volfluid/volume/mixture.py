@@ -1,6 +1,6 @@
 """The optics of liquids that mix. Absorption and scattering add up by each one's share."""
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -20,23 +20,11 @@ _INTERNAL_REFLECTANCE = 0.47
 _ArrayT = TypeVar("_ArrayT", Tensor, Array)
 
 
-def _record(mixture: Any, spacing: Any) -> tuple[MixtureSettings, float]:  # TEMPORARY
-    if isinstance(mixture, MixtureSettings):
-        return mixture, spacing
-    from volfluid.scene.defaults.materials import mixed_materials
-    from volfluid.scene.mixing import share_names
-
-    names = tuple(share_names(mixture))
-    materials: Any = () if spacing == 0 else tuple(mixed_materials(mixture))
-    return MixtureSettings(names, materials), mixture.fluid.spacing
-
-
 def shares_of(particles: Particles | None, mixture: MixtureSettings) -> Tensor | None:
     """Return the particles' (N, K) shares of the mixture's materials after the first.
 
     Return None if nothing mixes, or if the particles do not carry all the shares.
     """
-    mixture, _ = _record(mixture, 0)  # TEMPORARY
     names = mixture.share_names
     if not (particles and names and particles.attributes.keys() >= set(names)):
         return None
@@ -47,10 +35,9 @@ def shares_of(particles: Particles | None, mixture: MixtureSettings) -> Tensor |
 
 
 def mixed_coefficients(
-    shares: Tensor, mixture: MixtureSettings, spacing: float = -1.0
+    shares: Tensor, mixture: MixtureSettings, spacing: float
 ) -> tuple[Tensor, Tensor]:
     """Return the (N, 3) absorption and scattering for (N, K) `shares`, per `spacing` metres."""
-    mixture, spacing = _record(mixture, spacing)  # TEMPORARY
     per_metre = np.array([[*one.absorption, *one.scattering] for one in mixture.materials])
     first, *others = upload(per_metre * spacing, shares.device)
     first_share = (1 - shares.sum(1, keepdim=True)).clamp_min(0)
@@ -68,9 +55,8 @@ def deep_reflectance(s: _ArrayT) -> _ArrayT:
     return (1 - s) * (1 - 0.139 * s) / (1 + 1.17 * s)
 
 
-def mixed_colors(shares: Tensor, mixture: MixtureSettings, spacing: float = -1.0) -> Tensor:
+def mixed_colors(shares: Tensor, mixture: MixtureSettings, spacing: float) -> Tensor:
     """Return (N, 3) linear RGB: what a deep body sends back, or a clear one lets through."""
-    mixture, spacing = _record(mixture, spacing)  # TEMPORARY
     absorption, scattering = mixed_coefficients(shares, mixture, spacing)
     transport = absorption + scattering * (1 - mixture.materials[0].anisotropy)
     albedo = deep_reflectance(((absorption + 1e-9) / (transport + 1e-9)).sqrt())
@@ -85,11 +71,10 @@ def colors_at(
     particles: Particles | None,
     channels: Channels | None,
     mixture: MixtureSettings,
-    spacing: float = -1.0,
+    spacing: float,
 ) -> Tensor | None:
     """Return `mixed_colors` at (N, 3) points in the world, or None where nothing mixes."""
     if channels is None or shares_of(particles, mixture) is None:
         return None
-    mixture, spacing = _record(mixture, spacing)  # TEMPORARY
     named = channels.at(points, mixture.share_names, "material").named
     return mixed_colors(torch.stack(list(named.values()), 1).float(), mixture, spacing)

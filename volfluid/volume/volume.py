@@ -1,9 +1,8 @@
 """The public `Volume`: a caller's handle on a `SparseGrid`, which the package itself works on."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,7 +13,6 @@ from volfluid.core.pytorch.modes import own_torch_modes, wants_gradient
 from volfluid.core.pytorch.retained_graph import RetainedGraph
 from volfluid.core.pytorch.snapshots import Derived
 from volfluid.core.pytorch.transfer import to_device
-from volfluid.volume.channels import Channels
 from volfluid.volume.sparse_grid import SparseGrid
 
 
@@ -68,14 +66,6 @@ class Volume:
     def __repr__(self) -> str:
         return f"Volume(cell_size={self.cell_size:g}, level={self.level:g})"
 
-    @property
-    def _values(self) -> Tensor:  # TEMPORARY
-        return grid_of(self).values
-
-    @property
-    def _box(self) -> tuple[int, ...] | None:  # TEMPORARY
-        return grid_of(self).dense_shape
-
 
 @own_torch_modes()
 def grid_of(volume: Volume) -> SparseGrid:
@@ -83,11 +73,8 @@ def grid_of(volume: Volume) -> SparseGrid:
 
     It is the very same grid until a tensor that the volume follows is changed in place.
     """
-    if isinstance(volume, SparseGrid):  # TEMPORARY
-        return volume
     if isinstance(volume._grid, Derived):
-        made = volume._grid.current()
-        return grid_of(made) if isinstance(made, Volume) else made  # TEMPORARY
+        return volume._grid.current()
     return volume._grid
 
 
@@ -118,45 +105,3 @@ def _grid_from_dense(
         anchor=first_centre - cell_size / 2,
     )
     return replace(grid, values=graph.leave(grid.values))
-
-
-def following(make: Callable[..., Any], *arguments: object) -> Volume:  # TEMPORARY
-    return Volume(Derived(make, *arguments))
-
-
-def up_to_date(volume: Volume) -> Volume:  # TEMPORARY
-    if isinstance(volume, SparseGrid) or not isinstance(volume._grid, Derived):
-        return volume
-    found: Volume = vars(grid_of(volume)).setdefault("_volume", Volume(grid_of(volume)))
-    return found
-
-
-def with_retained_graph(volume: Volume, graph: RetainedGraph) -> Volume:  # TEMPORARY
-    return Volume(replace(grid_of(volume), values=graph.leave(grid_of(volume).values)))
-
-
-def within(volume: Volume, bounds: Any) -> SparseGrid:  # TEMPORARY
-    return grid_of(volume).cropped(bounds)
-
-
-def channels_of(volume: Volume) -> Channels | None:  # TEMPORARY
-    return grid_of(volume).channels
-
-
-def sparse_parts(volume: Volume) -> list[Any]:  # TEMPORARY
-    grid = grid_of(volume)
-    parts = grid.anchor, grid.bricks.coords, grid.values.detach(), grid.full.coords
-    return [part.cpu().numpy() for part in parts]
-
-
-def fill_at(volume: Volume, points: Tensor) -> Tensor:  # TEMPORARY
-    return grid_of(volume).fill_at(points)
-
-
-def brick_corners(volume: Volume) -> Tensor:  # TEMPORARY
-    return grid_of(volume).brick_corners()
-
-
-def narrow_band_of(volume: Volume) -> tuple[Any, Any, Tensor]:  # TEMPORARY
-    grid = grid_of(volume)
-    return grid.narrow_band.bricks, grid.narrow_band.voxels, grid.placement

@@ -1,11 +1,9 @@
 """The splat: from particles to a sparse grid of fill fractions."""
 
-from typing import Any
-
 from torch import Tensor
 
 from volfluid.core.errors import InputError
-from volfluid.core.particles import Particles, local_origin, require_spacing, sizes_of
+from volfluid.core.particles import Particles, local_origin, sizes_of
 from volfluid.core.pytorch.transfer import to_host
 from volfluid.core.runtime import Backend
 from volfluid.core.statistics.crowding import describe_parked, parked_places, require_uncrowded
@@ -26,7 +24,6 @@ from volfluid.volume.splatting.stages import (
     stamp_thin_liquid,
     volume_conserving_shift,
 )
-from volfluid.volume.volume import Volume
 
 _MARGIN_BRICKS = 16  # of the keys' range, which are left for the blur and the bricks' neighbours
 
@@ -119,10 +116,3 @@ def _out_of_reach(particles: Particles, local_positions: Tensor, reach: float) -
         f"particle {stray} lies over {reach:.3g} m from the others, "
         "farther than a volume reaches at this spacing; remove it"
     )
-
-
-def splat_particles(  # TEMPORARY
-    particles: Particles, scene: Any, poses: Array, time: float, backend: Backend
-) -> Volume:
-    spacing = scene.fluid.spacing or (require_spacing(particles) if len(particles) else 1.0)
-    return Volume(splat_grid(particles, spacing, scene.surface, scene, poses, time, backend))
