@@ -45,7 +45,7 @@ def start(
         )
     simulated = resolve_smoke(scene) or resolve_cubes(scene) or resolve_simulation(scene)
 
-    changed_keys = [key for key, _, _ in non_default_settings(scene)]
+    changed_keys = [setting.key for setting in non_default_settings(scene)]
     unused_keys = ignored_keys(simulated, changed_keys)
     notice_no_effect(unused_keys, f"not used by {simulator_name(simulated)}")
 
