@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from volfluid.metrics.images import ImageMetrics, image_metrics
     from volfluid.metrics.meshes import MeshMetrics, mesh_metrics
     from volfluid.metrics.particles import ParticleMetrics, particle_metrics
-    from volfluid.pipeline.inputs.simulating import simulate
+    from volfluid.pipeline.simulating import simulate
     from volfluid.renderers.api.camera import Camera
     from volfluid.renderers.api.registry import (
         register_filter,

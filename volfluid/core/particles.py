@@ -263,24 +263,3 @@ def local_origin(positions: Tensor, step: float) -> Tensor:
     sample = positions.detach()[::stride].double()
     median = sample.sort(0).values[(len(sample) - 1) // 2]
     return (median / step).round() * step
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.core.particles
-
-    mapped = volfluid.core.particles.map_tensors
-    trusted_particles = volfluid.core.particles.unchecked_particles
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {
-            "mapped": ("volfluid.core.particles", "map_tensors"),
-            "trusted_particles": ("volfluid.core.particles", "unchecked_particles"),
-        }
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -96,20 +96,3 @@ def ray_box_interval(low: Vec, high: Vec, origin: Vec, inverse: Vec) -> tuple[fl
     near = lesser(to_low, to_high)
     far = greater(to_low, to_high)
     return max_component(near), min_component(far)
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.core.maths.inline
-
-    box_span = volfluid.core.maths.inline.ray_box_interval
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"box_span": ("volfluid.core.maths.inline", "ray_box_interval")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

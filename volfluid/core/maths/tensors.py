@@ -105,20 +105,3 @@ def hash_uniform(counters: Tensor, stream: int) -> Tensor:
         bits = (bits ^ (bits >> shift)) * factor
     top_24_bits = (bits >> 39) & 0xFFFFFF
     return top_24_bits * 2.0**-24
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.core.maths.tensors
-
-    outer = volfluid.core.maths.tensors.symmetric_outer
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"outer": ("volfluid.core.maths.tensors", "symmetric_outer")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -203,22 +203,3 @@ def _start_solve(problem: PressureProblem, settings: JacobiSettings) -> pressure
         partial_sums=partial_sums(problem.v.device),
         status=problem.v.new_zeros(pressure.STATUS_SIZE),
     )
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.solvers.sph.operators.compiled
-
-    CompiledNeighbours = volfluid.solvers.sph.operators.compiled.CompiledOperators
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {
-            "CompiledNeighbours": ("volfluid.solvers.sph.operators.compiled", "CompiledOperators")
-        }
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])
