@@ -13,7 +13,7 @@ from .metrics.meshes import MeshMetrics as MeshMetrics
 from .metrics.meshes import mesh_metrics as mesh_metrics
 from .metrics.particles import ParticleMetrics as ParticleMetrics
 from .metrics.particles import particle_metrics as particle_metrics
-from .pipeline.inputs.simulating import simulate as simulate
+from .pipeline.simulating import simulate as simulate
 from .renderers.api.camera import Camera as Camera
 from .renderers.api.registry import register_filter as register_filter
 from .renderers.api.registry import register_method as register_method
