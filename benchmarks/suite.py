@@ -18,7 +18,8 @@ from benchmarks.data import data_file
 from benchmarks.inputs import SPACING, WINE_SPACING, splash, waves, wine_in_glass
 from benchmarks.staging import Look, Staging, flip, write_noon
 from benchmarks.timing import ROOT, Row, best, seconds, spread
-from volfluid.pipeline.cache.keys import VERSIONS, digest
+from volfluid.pipeline.keys.digests import digest
+from volfluid.pipeline.keys.stages import VERSIONS
 from volfluid.scene.tables.fields import Stage
 
 FOLDER = ROOT / "build/suite"

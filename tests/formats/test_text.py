@@ -9,8 +9,8 @@ import pytest
 import volfluid as vf
 from tests.shapes import block
 from volfluid.core.text import decode
-from volfluid.pipeline.inputs.sources import source_name
 from volfluid.pipeline.outputs.probe_table import read_probes
+from volfluid.pipeline.runs.opening import source_name
 
 WORDS = (
     "µm",

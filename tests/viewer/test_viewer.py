@@ -14,8 +14,8 @@ import pytest
 import volfluid as vf
 from tests.shapes import SMALL, block, hoard, start, times
 from volfluid.formats.writers.vtk import write_points
-from volfluid.pipeline.inputs.sources import open_source
 from volfluid.pipeline.request import Request
+from volfluid.pipeline.runs.opening import open_job
 from volfluid.viewer.controls import Controls
 from volfluid.viewer.loader import FrameLoader
 from volfluid.viewer.saving import Shot, save_look
@@ -159,7 +159,7 @@ def test_every_control_is_saved_in_the_files_own_axes(tmp_path, command):
     )
     keys = {"input.up": "z", "input.unit": "mm", "surface.smoothing": 1.0, "metrics.scale": None}
     request = Request("run", scene="walls.toml", overrides=keys)
-    source = open_source(request)
+    source = open_job(request)
     controls = Controls(panel := Panel(), source, (64, 36))
     assert controls.scene() is source.scene
     panel.widgets["Liquid"].value, panel.widgets["Setting"].value = "milk", "studio"
@@ -182,7 +182,7 @@ def test_every_control_is_saved_in_the_files_own_axes(tmp_path, command):
 
 def saved(request, size=(32, 18), **moves):
     """Move some widgets, and save. Return the shown scene, the look and the command."""
-    source = open_source(request)
+    source = open_job(request)
     controls = Controls(panel := Panel(), source, size)
     for label, value in moves.items():
         panel.widgets[label].value = value

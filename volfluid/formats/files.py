@@ -90,20 +90,3 @@ def write_bytes(path: Path, *parts: bytes | memoryview) -> None:
 
 def write_json(path: Path, data: object) -> None:
     write_text(path, json.dumps(data, indent=1, allow_nan=False) + "\n")
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.formats.files
-
-    replacing = volfluid.formats.files.atomic_write
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"replacing": ("volfluid.formats.files", "atomic_write")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

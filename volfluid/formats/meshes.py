@@ -80,24 +80,3 @@ def companion_files(path: Path) -> list[str]:
         buffers = gltf.buffer_files(path)
         return [name for name in buffers if ".." not in name and (path.parent / name).is_file()]
     return []
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.formats.writers.meshes
-
-    CARRY_ATTRIBUTES = volfluid.formats.writers.meshes.CARRY_ATTRIBUTES
-    write_mesh = volfluid.formats.writers.meshes.write_mesh
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {
-            "CARRY_ATTRIBUTES": ("volfluid.formats.writers.meshes", "CARRY_ATTRIBUTES"),
-            "write_mesh": ("volfluid.formats.writers.meshes", "write_mesh"),
-        }
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

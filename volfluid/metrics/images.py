@@ -172,24 +172,3 @@ def worst_region(errors: Tensor) -> tuple[float, tuple[int, int]]:
     means = torch.nn.functional.avg_pool2d(errors[None], side, 1)[0]
     row, column = divmod(int(means.argmax()), means.shape[1])
     return float(means.max()), (column + side // 2, row + side // 2)
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.metrics.images
-
-    opened = volfluid.metrics.images.open_picture
-    shown = volfluid.metrics.images.display_values
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {
-            "opened": ("volfluid.metrics.images", "open_picture"),
-            "shown": ("volfluid.metrics.images", "display_values"),
-        }
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

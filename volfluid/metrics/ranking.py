@@ -109,20 +109,3 @@ def verdict(metrics: Mapping[str, Any]) -> str:
     side = "within" if margin < floor else "beyond"
     noise = f"{side} the reference's noise of {number_text(floor)}"
     return f"{' and '.join(parts)}; the lead of {lead} is {noise}."
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.metrics.ranking
-
-    ties = volfluid.metrics.ranking.tied_rows
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"ties": ("volfluid.metrics.ranking", "tied_rows")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

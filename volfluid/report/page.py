@@ -19,7 +19,8 @@ from volfluid.metrics.ranking import (
     verdict,
 )
 from volfluid.metrics.tables import columns, frames_text, heading, shown_name, tied_labels
-from volfluid.pipeline.outputs.probe_table import PROBES, read_probes
+from volfluid.pipeline.layout.paths import PROBES
+from volfluid.pipeline.outputs.probe_table import read_probes
 from volfluid.pipeline.results import ReportContent
 from volfluid.report.plots import plot
 from volfluid.scene.schema import probe_columns

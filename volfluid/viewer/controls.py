@@ -4,7 +4,7 @@ import html
 import json
 from typing import Any
 
-from volfluid.pipeline.inputs.sources import Source
+from volfluid.pipeline.runs.job import Job
 from volfluid.renderers.cameras.view import Size
 from volfluid.renderers.methods import BUILT_IN
 from volfluid.scene.layers import best_method, layer_of
@@ -27,7 +27,7 @@ def _methods_for(scene: Scene) -> list[str]:
 class Controls:
     """The widgets of the viewer's panel. One that was not moved leaves its key as it is."""
 
-    def __init__(self, gui: Any, source: Source, size: Size) -> None:
+    def __init__(self, gui: Any, source: Job, size: Size) -> None:
         self._gui = gui
         self._source = source
         self._sizes = {f"{width}x{height}": (width, height) for width, height in (size, *_SIZES)}

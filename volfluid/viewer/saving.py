@@ -12,8 +12,9 @@ import tomli_w
 
 from volfluid.core.errors import VolfluidError
 from volfluid.formats.files import name_within
-from volfluid.pipeline.inputs.sources import Source, names_scene
 from volfluid.pipeline.request import Request
+from volfluid.pipeline.runs.job import Job
+from volfluid.pipeline.runs.opening import names_scene
 from volfluid.renderers.cameras.view import Size
 from volfluid.scene.loader import KeyChanges, apply_changes, load_scene, scene_data
 from volfluid.scene.loading.overlays import overlay_tables
@@ -31,14 +32,14 @@ class Shot(NamedTuple):
     position: int  # of the frame
 
 
-def _automatic_view(source: Source, scene: Scene, size: Size) -> list[float]:
+def _automatic_view(source: Job, scene: Scene, size: Size) -> list[float]:
     """Return where the camera would stand and look if `scene` left that open."""
     open_view = load_scene(scene, {"camera.position": None, "camera.look_at": None})
     camera = source.extent.resolve(open_view, round(size[0] / size[1], 2)).camera
     return [*(camera.position or ()), *(camera.look_at or ())]
 
 
-def _panel_keys(source: Source, shot: Shot) -> dict[str, Any]:
+def _panel_keys(source: Job, shot: Shot) -> dict[str, Any]:
     """Return the keys that turn the source's scene into the one that is shown."""
     keys = dict(shot.changes)
     camera = shot.scene.camera
@@ -57,7 +58,7 @@ def _panel_keys(source: Source, shot: Shot) -> dict[str, Any]:
     return keys
 
 
-def _look_tables(source: Source, request: Request, shot: Shot) -> tuple[dict[str, Any], list[str]]:
+def _look_tables(source: Job, request: Request, shot: Shot) -> tuple[dict[str, Any], list[str]]:
     """Return the keys of `--scene`, `--set` and the panel as one file's data.
 
     A file cannot say that a key is removed, so also return the keys that the command must remove.
@@ -111,7 +112,7 @@ def _write(path: Path, tables: dict[str, Any]) -> None:
         ) from None
 
 
-def _command(look: Path, removed: list[str], source: Source, request: Request, shot: Shot) -> str:
+def _command(look: Path, removed: list[str], source: Job, request: Request, shot: Shot) -> str:
     """Return the command line that renders a shot with the look that was saved for it."""
     words = ["volfluid", "render", str(request.source), "--scene", str(look)]
     words += ["--methods", shot.method, "--size", f"{shot.size[0]}x{shot.size[1]}"]
@@ -127,7 +128,7 @@ def _command(look: Path, removed: list[str], source: Source, request: Request, s
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
-def save_look(wanted: Path, source: Source, request: Request, shot: Shot) -> tuple[Path, str]:
+def save_look(wanted: Path, source: Job, request: Request, shot: Shot) -> tuple[Path, str]:
     """Write a look under a name that is free. Return its path, and the command that renders `shot`.
 
     It holds only what was changed, so later edits to the source's other keys still count.

@@ -131,26 +131,3 @@ def survey_frames(frames: Iterable[Particles], *, needs_spacing: bool = True) ->
     for frame in frames:
         surveyor.add(frame, needs_spacing=needs_spacing)
     return surveyor.result()
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.formats.particles.conventions
-
-    FirstLook = volfluid.formats.particles.conventions.FrameSurvey
-    conformed = volfluid.formats.particles.conventions.apply_conventions
-    first_look = volfluid.formats.particles.conventions.survey_frames
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {
-            "FirstLook": ("volfluid.formats.particles.conventions", "FrameSurvey"),
-            "conformed": ("volfluid.formats.particles.conventions", "apply_conventions"),
-            "first_look": ("volfluid.formats.particles.conventions", "survey_frames"),
-        }
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -60,20 +60,3 @@ class Format(NamedTuple):
 def one_frame(parse: Callable[[bytes], PointCloud]) -> Callable[[InputFile], PointCloud]:
     """Make a reader from a function that parses a whole file's bytes, from its magic on."""
     return lambda file: parse(from_first_character(file.data))
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.formats.input_file
-
-    Selection = volfluid.formats.input_file.ReadOptions
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"Selection": ("volfluid.formats.input_file", "ReadOptions")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

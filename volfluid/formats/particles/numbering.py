@@ -139,20 +139,3 @@ def sequences_of(paths: Iterable[Path], suffix: re.Pattern[str]) -> Sequences:
             for part in split:
                 found |= _by_counter(part, _WHOLE)
     return found
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.formats.particles.numbering
-
-    Entry = volfluid.formats.particles.numbering.SequenceEntry
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"Entry": ("volfluid.formats.particles.numbering", "SequenceEntry")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

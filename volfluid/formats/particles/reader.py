@@ -133,20 +133,3 @@ def read_particles(path: str | Path) -> Particles:
     for notice in filter(None, [cloud.notice, *survey.notices]):
         log.warning(f"{path}: " + notice)
     return with_spacing(particles, survey.spacing) if survey.spacing else particles
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.formats.checks
-
-    blaming = volfluid.formats.checks.errors_naming
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"blaming": ("volfluid.formats.checks", "errors_naming")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])
