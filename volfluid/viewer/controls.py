@@ -27,16 +27,16 @@ def _methods_for(scene: Scene) -> list[str]:
 class Controls:
     """The widgets of the viewer's panel. One that was not moved leaves its key as it is."""
 
-    def __init__(self, gui: Any, source: Job, size: Size) -> None:
+    def __init__(self, gui: Any, job: Job, size: Size) -> None:
         self._gui = gui
-        self._source = source
+        self._job = job
         self._sizes = {f"{width}x{height}": (width, height) for width, height in (size, *_SIZES)}
 
         self.status = gui.add_text("Status", "starting", disabled=True, multiline=True)
-        self.frame = gui.add_slider("Frame", 0, max(len(source.refs) - 1, 1), 1, 0)
+        self.frame = gui.add_slider("Frame", 0, max(len(job.refs) - 1, 1), 1, 0)
         self.play = gui.add_checkbox("Play", False)
         self.method = gui.add_dropdown(
-            "Method", _methods_for(source.scene), initial_value=best_method(source.scene)
+            "Method", _methods_for(job.scene), initial_value=best_method(job.scene)
         )
         self._size = gui.add_dropdown("Size", list(self._sizes))
         self._widgets = self._add_settings()
@@ -46,18 +46,18 @@ class Controls:
         self.dark = gui.add_checkbox("Dark theme", True)
         self.dark.on_update(lambda _: self._set_theme())
         self._set_theme()
-        self._set_title(f"{source.name} - volfluid")
+        self._set_title(f"{job.name} - volfluid")
 
         self._unmoved = [widget.value for _, widget in self._widgets]  # where each sets no key
         self._presets: dict[str, Any] = {}  # as the widgets were last moved to follow them
         self._values = self._unmoved.copy()  # that `_scene` was made from
-        self._scene = source.scene
+        self._scene = job.scene
         self.changes: dict[str, Any] = {}  # the keys that the panel sets, in the order of setting
 
     def _add_settings(self) -> list[tuple[Setting, Any]]:
         """Add a widget for each setting that suits the scene, in folders."""
         widgets = []
-        for title, settings in settings_of(self._source.scene).items():
+        for title, settings in settings_of(self._job.scene).items():
             # All start folded, or on a phone the panel would cover the liquid.
             with self._gui.add_folder(title, expand_by_default=False):
                 widgets += [(setting, self._add(setting)) for setting in settings]
@@ -79,7 +79,7 @@ class Controls:
 
     def _add(self, setting: Setting) -> Any:
         """Add a slider, a list or a colour picker, with the source's value."""
-        value = setting.read(self._source.scene)
+        value = setting.read(self._job.scene)
         if setting.span:
             low, high, step = setting.span
             return self._gui.add_slider(
@@ -115,7 +115,7 @@ class Controls:
         """Move the widgets of each table whose preset has changed to that preset's values."""
         lists = [(setting, widget) for setting, widget in self._widgets if setting.is_preset]
         chosen = {setting.key: widget.value for setting, widget in lists}
-        of_source = {setting.key: setting.read(self._source.scene) for setting, _ in lists}
+        of_source = {setting.key: setting.read(self._job.scene) for setting, _ in lists}
         before = self._presets or of_source
         self._presets = chosen
         tables = tuple(key.removesuffix("preset") for key in chosen if chosen[key] != before[key])
@@ -123,7 +123,7 @@ class Controls:
             return
 
         changes = {key: preset for key, preset in chosen.items() if preset != of_source[key]}
-        scene = self._source.varied(changes)
+        scene = self._job.varied(changes)
         for index, (setting, widget) in enumerate(self._widgets):
             if setting.key.startswith(tables) and not setting.is_preset:
                 widget.value = setting.read(scene)
@@ -140,14 +140,14 @@ class Controls:
 
         # The presets come first, since the other widgets change what those give.
         changes = {setting.key: value for setting, value in moved if setting.is_preset}
-        scene = self._source.varied(changes)
+        scene = self._job.varied(changes)
         for setting, value in moved:
             if not setting.is_preset:
                 changes[setting.key] = setting.write(value, scene)
                 scene = load_scene(scene, {setting.key: changes[setting.key]})
 
-        width, height = self._source.size
-        self._scene = self._source.extent.resolve(scene, width / height)
+        width, height = self._job.size
+        self._scene = self._job.extent.resolve(scene, width / height)
         self._values = values
         self.changes = changes
         return self._scene

@@ -12,7 +12,6 @@ from volfluid.renderers.cameras.view import Size
 from volfluid.renderers.image import Image
 from volfluid.renderers.methods.raymarch import DRAFT
 from volfluid.renderers.renderer import Renderer
-from volfluid.scene.axes import world_scene
 from volfluid.scene.layers import layer_of
 from volfluid.scene.loader import load_scene
 from volfluid.scene.schema import Scene
@@ -87,7 +86,7 @@ class Painter:
             frame = shown.frame
         else:
             frame = self._loader.frame(position)
-        frame = frame.with_scene(world_scene(look))
+        frame = frame.with_scene(look)
         _ = frame.volume  # splatted now, so that the copies for each camera share it
         self._shown = _Shown(position, look, frame)
         return frame
@@ -102,7 +101,7 @@ class Painter:
         else:
             effort = {"samples": min(_PATH_SAMPLES, look.render.samples)}
         seen = seen.model_copy(update={"render": seen.render.model_copy(update=effort)})
-        view = frame.with_scene(world_scene(seen))
+        view = frame.with_scene(seen)
 
         if coarse and method not in _DRAWN_AS_THEY_ARE:
             return self._preview_renderer.draw(

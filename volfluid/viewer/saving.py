@@ -32,22 +32,22 @@ class Shot(NamedTuple):
     position: int  # of the frame
 
 
-def _automatic_view(source: Job, scene: Scene, size: Size) -> list[float]:
+def _automatic_view(job: Job, scene: Scene, size: Size) -> list[float]:
     """Return where the camera would stand and look if `scene` left that open."""
     open_view = load_scene(scene, {"camera.position": None, "camera.look_at": None})
-    camera = source.extent.resolve(open_view, round(size[0] / size[1], 2)).camera
+    camera = job.extent.resolve(open_view, round(size[0] / size[1], 2)).camera
     return [*(camera.position or ()), *(camera.look_at or ())]
 
 
-def _panel_keys(source: Job, shot: Shot) -> dict[str, Any]:
+def _panel_keys(job: Job, shot: Shot) -> dict[str, Any]:
     """Return the keys that turn the source's scene into the one that is shown."""
     keys = dict(shot.changes)
     camera = shot.scene.camera
-    home = source.scene.camera
+    home = job.scene.camera
     was_moved = (camera.position, camera.look_at) != (home.position, home.look_at)
     # A command frames the liquid anew for another lens or shape of picture. The viewer does not.
-    usual_view = _automatic_view(source, source.scene, source.size)
-    is_reframed = _automatic_view(source, shot.scene, shot.size) != usual_view
+    usual_view = _automatic_view(job, job.scene, job.size)
+    is_reframed = _automatic_view(job, shot.scene, shot.size) != usual_view
     if was_moved or (is_reframed and not camera.keyframes):
         keys["camera.position"] = camera.position
         keys["camera.look_at"] = camera.look_at
@@ -58,20 +58,20 @@ def _panel_keys(source: Job, shot: Shot) -> dict[str, Any]:
     return keys
 
 
-def _look_tables(source: Job, request: Request, shot: Shot) -> tuple[dict[str, Any], list[str]]:
+def _look_tables(job: Job, request: Request, shot: Shot) -> tuple[dict[str, Any], list[str]]:
     """Return the keys of `--scene`, `--set` and the panel as one file's data.
 
     A file cannot say that a key is removed, so also return the keys that the command must remove.
     """
-    is_overlay = source.home is not None or names_scene(request.source)
+    is_overlay = job.home is not None or names_scene(request.source)
     whole = scene_data(shot.scene)
     tables = overlay_tables(request.scene)
     given = flattened(request.overrides)
     apply_changes(tables, KeyChanges(given), is_partial=is_overlay)
-    panel = _panel_keys(source, shot)
+    panel = _panel_keys(job, shot)
     for name in tables.keys() & {"material", "environment"}:
         if f"{name}.preset" in panel:  # which replaces the keys that stood beside the former one
-            tables[name]["preset"] = getattr(source.scene, name).preset
+            tables[name]["preset"] = getattr(job.scene, name).preset
     apply_changes(tables, KeyChanges(panel), is_partial=is_overlay)
     removed = [key for key, value in (given | panel).items() if value is None]
 
@@ -112,7 +112,7 @@ def _write(path: Path, tables: dict[str, Any]) -> None:
         ) from None
 
 
-def _command(look: Path, removed: list[str], source: Job, request: Request, shot: Shot) -> str:
+def _command(look: Path, removed: list[str], job: Job, request: Request, shot: Shot) -> str:
     """Return the command line that renders a shot with the look that was saved for it."""
     words = ["volfluid", "render", str(request.source), "--scene", str(look)]
     words += ["--methods", shot.method, "--size", f"{shot.size[0]}x{shot.size[1]}"]
@@ -122,18 +122,18 @@ def _command(look: Path, removed: list[str], source: Job, request: Request, shot
     if request.device != "auto":
         words += ["--device", request.device]
     # Pictures of another look or size would displace those of a run, so they go beside it.
-    usual_folder = Path("outputs") / source.name
-    if source.home is not None or usual_folder.exists():
-        words += ["-o", str(_free_path(usual_folder.with_name(f"{source.name}-{look.stem}")))]
+    usual_folder = Path("outputs") / job.name
+    if job.home is not None or usual_folder.exists():
+        words += ["-o", str(_free_path(usual_folder.with_name(f"{job.name}-{look.stem}")))]
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
-def save_look(wanted: Path, source: Job, request: Request, shot: Shot) -> tuple[Path, str]:
+def save_look(wanted: Path, job: Job, request: Request, shot: Shot) -> tuple[Path, str]:
     """Write a look under a name that is free. Return its path, and the command that renders `shot`.
 
     It holds only what was changed, so later edits to the source's other keys still count.
     """
-    tables, removed = _look_tables(source, request, shot)
+    tables, removed = _look_tables(job, request, shot)
     path = _free_path(wanted, wanted.suffix)
     _write(path, _with_relative_paths(tables, shot.scene.files, path.parent))
-    return path, _command(path, removed, source, request, shot)
+    return path, _command(path, removed, job, request, shot)
