@@ -5,7 +5,6 @@ first use, so that `volfluid --help` does not wait for torch.
 """
 
 import os
-from typing import TYPE_CHECKING
 
 import lazy_loader
 
@@ -17,30 +16,3 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-
-# ruff: noqa: F401
-# TEMPORARY: lets the stub's names be followed as they move.
-if TYPE_CHECKING:
-    from volfluid import testing
-    from volfluid.comparison import compare
-    from volfluid.core.errors import InputError, VolfluidError
-    from volfluid.core.particles import Particles
-    from volfluid.formats.particles.reader import read_particles
-    from volfluid.frame import Frame, extract_mesh, splat
-    from volfluid.metrics.images import ImageMetrics, image_metrics
-    from volfluid.metrics.meshes import MeshMetrics, mesh_metrics
-    from volfluid.metrics.particles import ParticleMetrics, particle_metrics
-    from volfluid.pipeline.simulating import simulate
-    from volfluid.renderers.api.camera import Camera
-    from volfluid.renderers.api.registry import (
-        register_filter,
-        register_method,
-        register_surface,
-    )
-    from volfluid.renderers.image import Image
-    from volfluid.renderers.renderer import render
-    from volfluid.scene.loader import load_scene
-    from volfluid.scene.schema import Scene
-    from volfluid.sequence import Sequence, write_video
-    from volfluid.simulation import Simulation
-    from volfluid.volume.volume import Volume
