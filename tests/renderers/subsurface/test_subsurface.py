@@ -8,8 +8,8 @@ import torch
 
 import volfluid as vf
 from tests.shapes import ball, studio, volume_of
-from volfluid.frame import frame_extent
 from volfluid.renderers.media.turbidity import turbidity_of
+from volfluid.scene.settings import MaterialSettings
 
 BALL = volume_of(lambda x, y, z: (x * x + y * y + z * z).sqrt() - 0.2, [0.3] * 3, 0.01)
 
@@ -91,8 +91,10 @@ def test_a_ball_that_only_scatters_sends_out_all_the_sunlight_that_enters_it(met
 def test_the_bulk_albedo_is_van_de_hulsts():
     # The spherical albedo for isotropic scattering is 1 - 2 √(1 - a) ∫ μ H(μ) dμ.
     albedos, mu = np.array([0.99, 0.8, 0.3]), (np.arange(400) + 0.5) / 400
-    keys = {"scattering": albedos, "absorption": 1 - albedos, "anisotropy": 0, "ior": 1}
-    found = turbidity_of(vf.load_scene(None, {"material": keys}).material, 1.0).albedo
+    material = MaterialSettings(
+        ior=1.0, absorption=tuple(1 - albedos), scattering=tuple(albedos), anisotropy=0.0
+    )
+    found = turbidity_of(material, 1.0).albedo
     expected = [1 - 2 * math.sqrt(1 - a) * (mu * h_function(a, mu)).mean() for a in albedos]
     assert found == pytest.approx(expected, rel=0.005)
 
@@ -118,7 +120,7 @@ def test_raymarch_agrees_with_the_path_tracer_from_a_haze_to_an_opaque_liquid(de
     keys = {"camera": {"position": [0.3, 0.5, 1.2], "look_at": [0, 0, 0], "fov": 20}}
     keys |= {"material": material, "render": {"samples": 32, "noise": 0}}
     frame = vf.Frame(BALL, vf.load_scene(None, keys))
-    frame.scene = frame_extent(frame).resolve(frame.scene, 1)  # so that it rests on the floor
+    frame.scene = frame.extent().resolve(frame.scene, 1)  # so that it rests on the floor
     fast, true = (vf.render(frame, name, size=(72, 72)) for name in ("raymarch", "pathtrace"))
     # Over blocks of 12 x 12 pixels, whose noise is 2 %. Diffusion is good to about a tenth.
     a, b = (
