@@ -5,7 +5,18 @@ import itertools
 import sys
 
 import volfluid  # noqa: F401 - it sets torch's thread policy, and so must come first
-from benchmarks import base, budgets, goal, gradients, orbit, reading, release, suite, versus
+from benchmarks import (
+    base,
+    budgets,
+    goal,
+    gradients,
+    many_solids,
+    orbit,
+    reading,
+    release,
+    suite,
+    versus,
+)
 from volfluid.core.runtime import compile_seconds
 
 _PARTS = {
@@ -15,7 +26,7 @@ _PARTS = {
         versus.demo, release.compiling, release.look, orbit.viewer, versus.writing,
         budgets.screen, budgets.startup, budgets.threads, budgets.scaling, budgets.growth,
         budgets.stray, budgets.whitewater, budgets.smoke, reading.frames,
-        gradients.gradients, goal.million,
+        many_solids.spheres, gradients.gradients, goal.million,
     )
 }  # fmt: skip
 

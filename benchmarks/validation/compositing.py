@@ -25,9 +25,9 @@ def _ball(path: Path) -> dict[str, Any]:
     scene = vf.load_scene(None, {"solid": [ball], "camera": camera, "environment.floor": "none"})
     empty = vf.Particles(np.zeros((0, 3)), spacing=0.02)
     vf.render(vf.Frame(empty, scene), size=_SIZE, layers=True).save(path)
-    camera = resolve(vf.Frame(empty, scene).resolved_scene(_SIZE[0] / _SIZE[1])).camera
+    lens = resolve(vf.Frame(empty, scene).resolved_scene(_SIZE[0] / _SIZE[1])).camera
     centres = [(frame * _STEP).tolist() for frame in (-1, 0, 1)]
-    return camera_matrices(camera, 0, _SIZE) | {"radius": _RADIUS, "centres": centres}
+    return camera_matrices(lens, 0, _SIZE) | {"radius": _RADIUS, "centres": centres}
 
 
 def compositing() -> Result:

@@ -52,3 +52,12 @@ def test_a_scene_is_stored_in_the_oldest_version_that_says_it(keys, version, tmp
     stored = scene_data(scene)
     assert stored["format_version"] == version
     assert vf.load_scene(_written(stored, tmp_path)).model_dump() == scene.model_dump()
+
+
+def test_a_file_of_no_version_that_has_the_old_radius_beside_a_size_still_opens(tmp_path):
+    path = tmp_path / "slot.toml"
+    path.write_text(tomli_w.dumps({"emitter": [SLOT | {"radius": 0.05}]}))
+    assert vf.load_scene(path).emitter[0].size == tuple(SLOT["size"])
+    path.write_text(tomli_w.dumps({"emitter": [SLOT | {"radius": 0.06}]}))
+    with pytest.raises(vf.InputError, match="radius"):
+        vf.load_scene(path)

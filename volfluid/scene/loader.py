@@ -14,7 +14,12 @@ from volfluid.scene.defaults.look import is_complete
 from volfluid.scene.loading.overrides import assign, flattened, key_parts
 from volfluid.scene.loading.problems import describe
 from volfluid.scene.loading.replacing import remove_replaced
-from volfluid.scene.loading.versions import FORMAT_VERSION, in_oldest_version, upgraded
+from volfluid.scene.loading.versions import (
+    FORMAT_VERSION,
+    in_oldest_version,
+    upgraded,
+    upgraded_file,
+)
 from volfluid.scene.schema import Scene
 from volfluid.scene.tables.fields import files_of
 
@@ -85,7 +90,7 @@ def read_tables(path: Path) -> dict[str, Any]:
     version = data.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(f"{path}: format_version {version} needs a newer volfluid; upgrade it")
-    return upgraded(data)
+    return upgraded_file(data)
 
 
 def apply_changes(

@@ -31,12 +31,12 @@ def _digit_count(value: int) -> int:
 @func
 def _tag_length(tag: int) -> int:
     """Return the number of letters in a tag, which has one in each of its low bytes."""
-    return qd.select(tag > 255, 2, 1)
+    return 2 if tag > 255 else 1
 
 
 @func
 def _sign_length(whole: int, fraction: int) -> int:
-    return qd.select(qd.min(whole, fraction) < 0, 1, 0)
+    return 1 if qd.min(whole, fraction) < 0 else 0
 
 
 @func

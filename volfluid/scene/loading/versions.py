@@ -2,7 +2,8 @@
 
 In version 1, two values stood for a key that was not given: the orange of a solid, which left
 glass clear and metal steel, and the default radius of a nozzle, which was allowed beside a size.
-In version 2, and in a file that states no version, every value means what it says.
+In version 2 every value means what it says. So it does in a file that states no version, except
+that one which version 1 took is never refused.
 """
 
 from typing import Any
@@ -36,6 +37,19 @@ def upgraded(data: dict[str, Any]) -> dict[str, Any]:
             if isinstance(current.get(name), list | tuple):
                 current[name] = [_without(table, key, unset) for table in current[name]]
     return current
+
+
+def upgraded_file(data: dict[str, Any]) -> dict[str, Any]:
+    """As `upgraded`, for a file. One that states no version may have been written for the first."""
+    emitters = data.get("emitter")
+    if "format_version" in data or not isinstance(emitters, list):
+        return upgraded(data)
+    return data | {"emitter": [_without_idle_radius(emitter) for emitter in emitters]}
+
+
+def _without_idle_radius(emitter: Any) -> Any:
+    has_size = isinstance(emitter, dict) and "size" in emitter
+    return _without(emitter, *_VERSION_1_UNSET["emitter"]) if has_size else emitter
 
 
 def in_oldest_version(data: dict[str, Any]) -> dict[str, Any]:
