@@ -77,7 +77,7 @@ def test_vdb_of_smoke_and_of_nothing(read_vdb, tmp_path, command):
 
 
 def test_usd_holds_the_whole_run(command, tmp_path, monkeypatch):
-    monkeypatch.setattr("volfluid.formats.usd._UNSAVED", 0)  # so that it is saved in parts
+    monkeypatch.setattr("volfluid.formats.writers.usd._UNSAVED", 0)  # so that it is saved in parts
     keys = [
         "whitewater.enabled=true",
         "mesh.attributes=['pressure']",
