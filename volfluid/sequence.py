@@ -122,6 +122,7 @@ def write_video(images: Iterable[ImageLike], path: str | Path, fps: float = 30) 
 def _of_one_size(
     first: video.Picture, rest: Iterator[video.Picture], path: Path
 ) -> Iterator[video.Picture]:
+    """Yield all pictures of the video at `path`, and refuse one whose size is not the first's."""
     yield first
     for number, picture in enumerate(rest, start=1):
         if picture.shape != first.shape:

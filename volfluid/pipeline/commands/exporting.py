@@ -61,6 +61,7 @@ def export(request: Request, suffix: str) -> Outcome:
 
 
 def _export_points(run: Run, suffix: str) -> None:
+    """Write each frame's particles or cubes, and its whitewater."""
     layer = run.job.source.settings.layer
     if layer.points is None:
         raise InputError(

@@ -9,7 +9,7 @@ from volfluid.core.limits import explaining_gpu_memory
 from volfluid.core.options import option
 from volfluid.pipeline.keys.names import CacheKeys
 from volfluid.pipeline.layout.records import Notes
-from volfluid.pipeline.outputs.work import FrameInputs, FrameWork
+from volfluid.pipeline.outputs.work import FrameWork, WorkInputs
 from volfluid.renderers.renderer import Renderer
 
 
@@ -25,7 +25,7 @@ class Output(NamedTuple):
 class Task:
     """The missing files of one frame. It can be pickled."""
 
-    inputs: FrameInputs
+    inputs: WorkInputs
     number: int  # of the frame
     outputs: list[Output]
 

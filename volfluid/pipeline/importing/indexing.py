@@ -68,8 +68,8 @@ def _hashed(entry: SequenceEntry, known: FrameRef | None, phase_files: PhaseFile
     """Return a file's frame, as yet without its time and its cache key."""
     path = entry.path.parent.resolve() / entry.path.name
     ref = FrameRef(entry.number, time=0.0, cache_key="", file=str(path), place=entry.place)
-    is_known = known is not None and known.entry == ref.entry and not phase_files.has_patterns
-    if known is not None and is_known and _is_untouched(known):
+    # With phases, which files belong to a frame may have changed though none of them has.
+    if known and known.entry == ref.entry and not phase_files.has_patterns and _is_untouched(known):
         return ref._replace(sha256=known.sha256, identity=known.identity)
 
     files = [path]

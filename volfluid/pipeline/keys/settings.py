@@ -47,6 +47,7 @@ def non_default_settings(
     found = []
 
     def visit(table: SceneTable, prefix: str, table_stages: Stage | None) -> None:
+        """Add a table's settings to `found`. Those that declare no stages have the table's."""
         for field in fields_of(type(table)):
             stages = table_stages if field.stages is None else field.stages
             if stages is None:

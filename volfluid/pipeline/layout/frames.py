@@ -61,6 +61,7 @@ def _particle_arrays(particles: Particles, group: str = "") -> Savable:
 
 
 def _particles_in(arrays: Saved, device: torch.device, group: str = "") -> Particles:
+    """Return the particles of one `group` of a file's arrays."""
     members = _members(arrays, group)
     particles = Particles(
         torch.from_numpy(members["positions"]),
@@ -106,6 +107,7 @@ def write_whitewater(path: Path, whitewater: Particles, time: float, spacing: fl
 
 
 def _layers_in(arrays: Saved, device: torch.device, whitewater: Particles | None) -> FrameLayers:
+    """Return what `write_layers` has stored, and the `whitewater` from its own file."""
     has_smoke = "smoke" in arrays
     has_cubes = f"{_CUBES}ids" in arrays
     return FrameLayers(

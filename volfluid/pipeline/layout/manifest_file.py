@@ -45,6 +45,7 @@ def _parse_run(data: Any) -> RunRecord | None:
 
 
 def _parse_manifest(data: dict[str, Any]) -> ManifestContent:
+    """Return the records in run.json's data. Raise one of `_DAMAGE` if it has another structure."""
     files = _FILE_RECORDS.validate_python(data["files"])
     for name in files:
         if name.startswith(PREVIOUS) and not _KEPT_PATH.match(name):

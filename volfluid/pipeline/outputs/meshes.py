@@ -15,7 +15,7 @@ from volfluid.meshing.finishing import finish_mesh
 from volfluid.meshing.overlap import extend_into_walls
 from volfluid.metrics.meshes import mesh_metrics
 from volfluid.pipeline.layout.records import Notes
-from volfluid.pipeline.outputs.work import FrameInputs, FrameWork
+from volfluid.pipeline.outputs.work import FrameWork, WorkInputs
 from volfluid.scene.axes import Axes
 from volfluid.scene.schema import Scene
 from volfluid.solids.meshes.sequences import boundaries_at
@@ -55,7 +55,7 @@ def file_mesh(path: Path, scene: Scene, *, sharp: bool) -> Mesh:
     return _converted(mesh, Axes.of(scene.input))
 
 
-def _overlapping_walls(frame: FrameData, inputs: FrameInputs) -> Mesh:
+def _overlapping_walls(frame: FrameData, inputs: WorkInputs) -> Mesh:
     """Return a frame's mesh in the world, pushed into the walls by `mesh.overlap`."""
     mesh = frame.mesh
     overlap = inputs.scene.mesh.overlap
@@ -69,7 +69,7 @@ def _overlapping_walls(frame: FrameData, inputs: FrameInputs) -> Mesh:
     return extend_into_walls(mesh, walls, inputs.to_files.inverse.length(overlap))
 
 
-def _vertex_values(mesh: Mesh, channels: Channels, inputs: FrameInputs) -> Arrays:
+def _vertex_values(mesh: Mesh, channels: Channels, inputs: WorkInputs) -> Arrays:
     """Return the velocity and `mesh.attributes` at the vertices of a mesh in the files' axes."""
     points = inputs.to_files.inverse.points(mesh.vertices)
     velocity, attributes = channels.at(points, inputs.scene.mesh.attributes, "mesh.attributes")

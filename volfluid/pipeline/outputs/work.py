@@ -29,7 +29,7 @@ Needs = Literal["particles", "volume", "mesh", "texture", "frame"]  # as `Method
 
 
 @dataclass(frozen=True)
-class FrameInputs:
+class WorkInputs:
     """What the work on any of a run's stored frames starts from. It can be pickled."""
 
     folder: Path  # the run folder, as an absolute path
@@ -88,7 +88,7 @@ class FrameWork:
         last_view: of a dataset, whose picture, mask and depth are three outputs.
     """
 
-    def __init__(self, inputs: FrameInputs, number: int, renderer: Renderer) -> None:
+    def __init__(self, inputs: WorkInputs, number: int, renderer: Renderer) -> None:
         self.inputs = inputs
         self.number = number
         self.renderer = renderer

@@ -132,7 +132,7 @@ def _write_stage(summaries: SummaryWriter, path: Path) -> None:
     def frames() -> Iterator[FrameWork]:
         for done, ref in enumerate(refs):
             job.request.progress("writing USD", done, len(refs))
-            yield FrameWork(job.frame_inputs, ref.number, Renderer())
+            yield FrameWork(job.work_inputs, ref.number, Renderer())
         job.request.progress("writing USD", len(refs), len(refs))
 
-    write_stage(path, job.frame_inputs, job.size, sky_texture, frames(), codes)
+    write_stage(path, job.work_inputs, job.size, sky_texture, frames(), codes)

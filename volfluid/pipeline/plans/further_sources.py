@@ -195,7 +195,7 @@ def _further_variant(
     scene = _further_scene(shared, first, other)
     check_drawable(shared.method, scene, other.sample, first.renderer.assets)
 
-    stored = other.job.frame_inputs.frames
+    stored = other.job.work_inputs.frames
     has_poses = other.job.source.traits.has_own_solids
     frames = {}
     for number, ref in matches.items():

@@ -145,7 +145,7 @@ class ScoreOutputs:
 
     def _previous_frames(self, variant: MethodVariant, ref: FrameRef) -> tuple[PreviousFrames, str]:
         """Return how to load the first source's frame `ref` and the variant's, and their key."""
-        stored = self._job.frame_inputs.frames
+        stored = self._job.work_inputs.frames
         load_first = functools.partial(stored.read_without_whitewater, ref.number)
         other = variant.other_frames.get(ref.number)
         if other is None:

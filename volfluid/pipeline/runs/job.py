@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from volfluid.pipeline.layout.records import FrameRef
-from volfluid.pipeline.outputs.work import FrameInputs
+from volfluid.pipeline.outputs.work import WorkInputs
 from volfluid.pipeline.request import Request, chosen_positions
 from volfluid.pipeline.runs.keys import RunKeys
 from volfluid.pipeline.sources.source import FrameSource
@@ -57,11 +57,11 @@ class Job:
         return RunKeys(self.source)
 
     @functools.cached_property
-    def frame_inputs(self) -> FrameInputs:
+    def work_inputs(self) -> WorkInputs:
         """What a task needs, on any machine, to work on one of the stored frames."""
         folder = self.folder.resolve()
         frames = self.source.stored_frames(folder)
-        return FrameInputs(folder, frames, self.scene, self.source.settings, self.request.device)
+        return WorkInputs(folder, frames, self.scene, self.source.settings, self.request.device)
 
     def notice_ignored_keys(self) -> None:
         """Say which of the keys that the command sets mean nothing to its source."""

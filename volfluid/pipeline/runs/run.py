@@ -252,7 +252,7 @@ class Run:
         ]
         for output in missing:
             self.manifest.claim(output.name)
-        return Task(self.job.frame_inputs, ref.number, missing)
+        return Task(self.job.work_inputs, ref.number, missing)
 
 
 class _FrameProgress:

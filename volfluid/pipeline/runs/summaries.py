@@ -79,6 +79,7 @@ class SummaryWriter:
 
 
 def _write_cameras(job: Job, refs: list[FrameRef], path: Path) -> None:
+    """Write cameras.json. A camera that stands still is computed only once."""
     camera = job.source.settings.camera
     is_moving = bool(camera.orbit or camera.keyframes)
     matrices_at = functools.cache(lambda time: camera_matrices(camera, time, job.size))

@@ -42,6 +42,7 @@ class ImportedSource(FrameSource):
 
     @property
     def traits(self) -> SourceTraits:
+        """Whitewater is carried from frame to frame, so with it the frames must be stored."""
         return SourceTraits(
             solver=None,
             is_sequential=False,
@@ -57,6 +58,7 @@ class ImportedSource(FrameSource):
         return Frame(spaced, self.scene, number=ref.number, time=ref.time, backend=self.backend)
 
     def store(self, ref: FrameRef, target: StoreTarget) -> None:
+        """Read a frame, take it into the world, and write it."""
         try:
             with target.clock.stage("reading"):
                 particles = self.particles(ref)

@@ -1,7 +1,7 @@
 """The frames of a scene, each simulated from the one before or from a checkpoint."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -73,6 +73,7 @@ class SimulationSource(FrameSource):
 
     @property
     def traits(self) -> SourceTraits:
+        """A simulation knows its times, its solids and its spacing exactly."""
         return SourceTraits(
             solver=self._solver,
             is_sequential=True,
@@ -165,12 +166,12 @@ class SimulationSource(FrameSource):
         return SourceProvenance(files=None, pattern=None, defaults=defaults_to_store(self.scene))
 
     def inspect(self) -> Inspection:
-        def first_frame() -> InspectedFrame:
-            liquid = start(self.scene, CPU, self.backend).layers().liquid
-            return InspectedFrame(0, Particles([]) if liquid is None else liquid)
+        return Inspection(self.refs, self._first_frame(), self._why_empty())
 
-        frames = (first_frame() for _ in self.refs[:1])  # so that it starts only if it is asked for
-        return Inspection(self.refs, frames, self._why_empty())
+    def _first_frame(self) -> Iterator[InspectedFrame]:
+        """Yield frame 0. As a generator, it starts the simulation only if that frame is wanted."""
+        liquid = start(self.scene, CPU, self.backend).layers().liquid
+        yield InspectedFrame(0, Particles([]) if liquid is None else liquid)
 
     def _why_empty(self) -> str:
         """Say where the content of a scene that has no particles at first comes from."""

@@ -16,7 +16,7 @@ from volfluid.pipeline.outputs.meshes import ExportedSurface, export_surface
 from volfluid.pipeline.outputs.usd import surroundings
 from volfluid.pipeline.outputs.usd.materials import Prim, bind_liquid_material, bind_solid_material
 from volfluid.pipeline.outputs.usd.surroundings import on_stage
-from volfluid.pipeline.outputs.work import FrameInputs, FrameWork
+from volfluid.pipeline.outputs.work import FrameWork, WorkInputs
 from volfluid.renderers.cameras.view import Size
 from volfluid.scene.axes import Axes
 from volfluid.scene.settings import SolidSettings
@@ -42,7 +42,7 @@ class TimeCodes(NamedTuple):
 class _StageBuilder:
     """Writes what belongs to the whole run when it is made, and then each frame."""
 
-    def __init__(self, usd: UsdWriter, inputs: FrameInputs, size: Size, sky_texture: str) -> None:
+    def __init__(self, usd: UsdWriter, inputs: WorkInputs, size: Size, sky_texture: str) -> None:
         self._usd = usd
         self._size = size
         self._settings = inputs.settings
@@ -163,7 +163,7 @@ class _StageBuilder:
 
 def write_stage(
     path: Path,
-    inputs: FrameInputs,
+    inputs: WorkInputs,
     size: Size,
     sky_texture: str,
     frames: Iterable[FrameWork],
