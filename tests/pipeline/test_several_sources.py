@@ -13,6 +13,8 @@ import pytest
 
 import volfluid as vf
 from tests.shapes import ball, block, times, video
+from volfluid.pipeline.commands import comparing
+from volfluid.pipeline.request import Request
 from volfluid.renderers.integrators import photon_mapping
 
 X, SIZE = block(5, 5, 5, spacing=0.02), ("--size", "48x28")
@@ -54,6 +56,14 @@ def test_sources_are_matched_by_time_and_the_folder_is_whole(command, tmp_path, 
     assert (b"/FontFile2" in pdf, b"/ToUnicode" in pdf) == (True, True)  # text, and not outlines
     for wrong in (("--frame", 1), ("--zoom", "40,0,16,16"), ("-o", "frames/truth/frame_0000.png")):
         assert command("figure", ".", "-o", "../a.png", *wrong)[0] == 2
+
+
+def test_a_figure_shows_the_reference_once(tmp_path):
+    sources = {"truth": X[None], "guess": X[None] + 0.01}
+    vf.compare(sources, tmp_path / "run", methods="particles", size=(48, 28))
+    columns = []
+    comparing.figure(Request(tmp_path / "run"), None, tmp_path / "a.png", len, columns.extend)
+    assert [column.label for column in columns] == ["truth (reference)", "guess"]
 
 
 def test_sources_share_a_spacing_unless_their_resolution_differs(tmp_path, caplog):

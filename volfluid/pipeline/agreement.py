@@ -19,7 +19,7 @@ from volfluid.core.runtime.devices import CPU
 from volfluid.core.runtime.driver import cause
 from volfluid.frame import Frame
 from volfluid.meshing.marching_cubes import marching_cubes
-from volfluid.pipeline.inputs.simulating import simulate, whitewater_after
+from volfluid.pipeline.simulating import simulate, whitewater_after
 from volfluid.renderers.methods import BUILT_IN
 from volfluid.renderers.methods.mesh_raster.opengl import has_opengl
 from volfluid.renderers.renderer import render

@@ -207,13 +207,15 @@ def _figure_frame(comparison: Comparison, number: int | None) -> FrameRef:
 
 
 def _figure_columns(comparison: Comparison, number: int) -> list[FigureColumn]:
-    """Return the reference's picture of a frame, and then each variant's with its errors."""
+    """Return the reference's picture of a frame, and then each other variant's with its errors."""
     folder = comparison.run.job.folder
     reference = comparison.scoring.reference
     reference_picture = read_picture(folder / paths.frame_file(paths.REFERENCE, number, "png"))
 
     columns = [FigureColumn(f"{reference.label} (reference)", reference_picture)]
     for variant in comparison.pictures.variants:
+        if variant == reference:
+            continue
         error_map = paths.error_map_file(variant.name, number)
         picture = read_picture(folder / paths.picture_file(variant.name, number))
         scores = comparison.run.manifest.notes(error_map)

@@ -41,20 +41,3 @@ def read_probes(path: Path) -> ProbeColumns:
     names, *rows = csv.reader(io.StringIO(path.read_text(encoding="utf-8")))
     table = np.array(rows, float).reshape(-1, len(names))
     return dict(zip(names, table.T, strict=True))
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.pipeline.layout.paths
-
-    PROBES = volfluid.pipeline.layout.paths.PROBES
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"PROBES": ("volfluid.pipeline.layout.paths", "PROBES")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

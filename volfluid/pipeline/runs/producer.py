@@ -6,7 +6,6 @@ from volfluid.core.errors import log
 from volfluid.core.limits import explaining_gpu_memory
 from volfluid.pipeline.cache.manifest import Manifest
 from volfluid.pipeline.clock import Clock
-from volfluid.pipeline.inputs.simulating import whitewater_after
 from volfluid.pipeline.keys.names import CacheKeys
 from volfluid.pipeline.keys.stages import solver_version
 from volfluid.pipeline.layout.frames import write_whitewater
@@ -14,6 +13,7 @@ from volfluid.pipeline.layout.paths import particles_file, whitewater_file
 from volfluid.pipeline.layout.records import SOLVER_VERSION_NOTE, FrameRef
 from volfluid.pipeline.migrations.solver_versions import notice_joined_versions, version_spans
 from volfluid.pipeline.runs.job import Job
+from volfluid.pipeline.simulating import whitewater_after
 from volfluid.pipeline.sources.source import OnFrameStep, StoreTarget, UnreadableFrameError
 
 _WHITEWATER_SOLVER = "whitewater"

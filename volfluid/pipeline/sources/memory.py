@@ -17,11 +17,11 @@ from volfluid.formats.particles.conventions import apply_conventions, survey_fra
 from volfluid.frame import Frame
 from volfluid.pipeline.cache.manifest import Manifest
 from volfluid.pipeline.importing.survey import is_shuffled, sampled_positions, with_equal_droplets
-from volfluid.pipeline.inputs.simulating import whitewater_after
 from volfluid.pipeline.keys.digests import digest
 from volfluid.pipeline.layout.frames import write_arrays
 from volfluid.pipeline.layout.paths import particles_file
 from volfluid.pipeline.layout.records import FrameRef, Survey
+from volfluid.pipeline.simulating import whitewater_after
 from volfluid.pipeline.sources.imported import ImportedSource
 from volfluid.pipeline.sources.source import (
     InspectedFrame,

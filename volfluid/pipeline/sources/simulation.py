@@ -13,7 +13,6 @@ from volfluid.core.particles import Particles
 from volfluid.core.runtime.devices import CPU
 from volfluid.core.statistics.ranges import Ranges
 from volfluid.pipeline.cache.manifest import Manifest
-from volfluid.pipeline.inputs.simulating import COARSER, start
 from volfluid.pipeline.keys.digests import matches
 from volfluid.pipeline.keys.names import PHYSICS_KEY, PROBES_KEY, CacheKeys
 from volfluid.pipeline.keys.stages import StageKeys, solver_version
@@ -31,6 +30,7 @@ from volfluid.pipeline.migrations.physics import (
     with_stored_physics,
 )
 from volfluid.pipeline.migrations.version_1 import frames_key
+from volfluid.pipeline.simulating import COARSER, start
 from volfluid.pipeline.sources.source import (
     FrameSource,
     InspectedFrame,
