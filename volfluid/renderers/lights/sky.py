@@ -155,10 +155,7 @@ def _computed_map(model: Studio | Daylight) -> Texels:
 
 def sky_map(environment: EnvironmentSettings) -> Texels | None:
     """Return a named sky as an equirectangular map, or None for a file or a single colour."""
-    if not isinstance(environment, EnvironmentSettings):  # TEMPORARY
-        from volfluid.resolving.look import environment_settings  # TEMPORARY
 
-        environment = environment_settings(environment)  # TEMPORARY
     model = _sky_model(environment)
     if model is not None:
         return _computed_map(model)

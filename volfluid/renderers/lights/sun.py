@@ -59,7 +59,3 @@ def _sample(table: Floats, first: int, point: Vec, u: float, v: float) -> LightS
 
 
 KIND = LightKind(_parameters, _sample)
-
-
-def sun_of(scene):  # type: ignore  # TEMPORARY
-    return make_sun(scene.environment)
