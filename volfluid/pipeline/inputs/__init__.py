@@ -1,1 +1,0 @@
-"""Where frames come from: scenes, particle files and run folders."""
