@@ -132,7 +132,8 @@ class CubeSimulator:
         ).double()
         scatter, tumble, orientation = random.split([3, 3, 4], 1)
 
-        speed = _BURST_SPEED * math.sqrt((self._flight.g or 1.0) * self._front.size)
+        g = self._flight.g or 1.0  # cubes burst out where there is no gravity too
+        speed = _BURST_SPEED * math.sqrt(g * self._front.size)
         direction = unit(surface[:, NORMAL]) + _SCATTER * scatter + torch.tensor([0, _LIFT, 0])
         return CubeState(
             positions=surface[:, POSITION],

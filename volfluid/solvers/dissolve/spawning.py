@@ -24,12 +24,12 @@ from volfluid.solids.transforms import view_basis
 
 @kernel
 def _depth_buffer(
-    nodes: Floats, corners: Floats, rays: Vectors, depth: Floats, owner: Ints
+    nodes: Floats, corners: Floats, rays: Vectors, depth: Floats, triangle: Ints
 ) -> None:
     """Find the distance and the triangle that each of (N, 3) unit `rays` from the origin hits."""
     schedule(Cost.HEAVY)
     for i in range(rays.shape[0]):
-        depth[i], owner[i], _ = traverse(
+        depth[i], triangle[i], _ = traverse(
             nodes, nodes.shape[0], corners, corners, vec(0.0), rays[i], FAR, 0.0, ray_triangle, True
         )
 
@@ -46,7 +46,7 @@ def _screen_grid(seen: Tensor, settings: SpawnSettings, size: float) -> Tensor:
     for first, last in zip(low, high, strict=True):
         count = math.ceil((last - first) / pitch - 1e-6)
         lines.append(first + (torch.arange(count) + 0.5) * pitch)
-    return torch.cartesian_prod(*lines).view(-1, 2).double()  # type: ignore[no-any-return]
+    return torch.cartesian_prod(*lines).view(-1, 2).double()
 
 
 def _interpolate(triangles: Tensor, points: Tensor, size: float) -> Tensor:

@@ -168,7 +168,8 @@ class Nozzle:
             in_section = x.hypot(y) < half_width
         else:
             in_section = (x.abs() < half_width) & (y.abs() < half_height)
-        return in_section & (along > -behind) & (along < ahead)
+        in_stretch: Tensor = (along > -behind) & (along < ahead)
+        return in_section & in_stretch
 
     def _births(self, since: float, until: float) -> tuple[Array, Array]:
         """Return the (N, 2) streamline and the (N,) time of each birth between two times."""

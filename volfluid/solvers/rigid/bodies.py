@@ -113,7 +113,8 @@ class Inertia(NamedTuple):
 
 def _inertia(model: BodyModel, obstacle: Obstacle, spacing: float) -> Inertia:
     volume = obstacle.geometry.volume / spacing**3
-    mass = volume * (obstacle.solid.density or 0.0) / model.fluid_density
+    density = obstacle.solid.density or 0.0  # only a free solid has one
+    mass = volume * density / model.fluid_density
     own_moment = mass / spacing**2 * obstacle.geometry.gyration
     return Inertia(mass, obstacle.rotation @ own_moment @ obstacle.rotation.T)
 

@@ -114,7 +114,7 @@ class SolidCoupling:
         for index in model.morphs:
             outward_speed = self.bodies.obstacles.solids[index].growth(touching)
             if outward_speed is not None:
-                own_speed = outward_speed * (self._solid == index)
+                own_speed = torch.where(self._solid == index, outward_speed, 0.0)
                 velocity = -unit(self._gradient) * own_speed[:, None]
                 total = velocity if total is None else total + velocity
         return total
