@@ -163,13 +163,12 @@ class Nozzle:
         """Tell which (N, 3) points of the nozzle's frame lie in a stretch of its widened jet."""
         x, y, along = local.unbind(1)
         half_width, half_height = (self._half_size + margin).tolist()
-        in_section: Tensor
         if self._emitter.is_round:
             in_section = x.hypot(y) < half_width
         else:
             in_section = (x.abs() < half_width) & (y.abs() < half_height)
-        in_stretch: Tensor = (along > -behind) & (along < ahead)
-        return in_section & in_stretch
+        in_stretch = (along > -behind) & (along < ahead)
+        return torch.logical_and(in_section, in_stretch)
 
     def _births(self, since: float, until: float) -> tuple[Array, Array]:
         """Return the (N, 2) streamline and the (N,) time of each birth between two times."""
