@@ -8,9 +8,5 @@ from volfluid.frame.stages import extract_mesh, splat
 __all__ = ["Frame", "extract_mesh", "splat"]
 
 
-def frame_extent(frame: Frame) -> Any:  # TEMPORARY
-    return frame.extent()
-
-
 def resolved_scene(frame: Frame, aspect: float) -> Any:  # TEMPORARY
     return frame.resolved_scene(aspect)
