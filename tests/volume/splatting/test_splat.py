@@ -5,6 +5,7 @@ import torch
 import volfluid as vf
 from tests.shapes import assert_closed, ball, block
 from volfluid.core import limits
+from volfluid.volume.volume import grid_of
 
 
 def meshed(points, scene=None):
@@ -57,6 +58,16 @@ def test_the_twins_agree_at_any_resolution_and_among_solids(cells):
         for b in ("compiled", "torch")
     )
     torch.testing.assert_close(ours, twin, atol=2e-3, rtol=0)
+
+
+@pytest.mark.kernels
+def test_every_solid_is_cut_out_where_more_than_32_share_the_bits_of_a_mask():
+    centres = 3 + 5 * np.indices((6, 2, 6)).reshape(3, -1).T
+    solids = [{"sphere": {"center": centre, "radius": 1.5}} for centre in centres.tolist()]
+    particles = vf.Particles(block(31, 11, 31), spacing=1.0)
+    grid = grid_of(vf.splat(particles, vf.load_scene(None, {"solid": solids})))
+    assert grid.fill_at(torch.tensor(centres).double()).max() < 0.5
+    assert grid.fill_at(torch.tensor(centres + 2.5)).min() > 0.5
 
 
 def test_a_jittered_block_is_flat():

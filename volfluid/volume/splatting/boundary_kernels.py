@@ -1,6 +1,13 @@
 """The tank and the solids inside the splat's kernels: the compiled side of `boundaries`."""
 
-from volfluid.core.maths.inline import lesser, load_vec, min_component, shift_left
+from volfluid.core.maths.inline import (
+    clear_lowest_bit,
+    lesser,
+    load_vec,
+    lowest_bit,
+    min_component,
+    shift_left,
+)
 from volfluid.core.runtime import IntVec, Vec, func, qd
 from volfluid.solids.distance_kernels import (
     HALF,
@@ -62,10 +69,13 @@ def near_solids(walls: Boundaries, brick: IntVec, voxel_size: float) -> int:
 def solid_distance(walls: Boundaries, near: int, point: Vec) -> float:
     """Return the signed distance from the nearest of the solids in the mask of `near_solids`."""
     nearest = NOTHING_NEAR
-    if near != 0:
-        for solid in range(walls.rows.shape[0] // ROW):
-            if near & shift_left(1, solid & 31):
-                local = to_own(walls.rows, solid * ROW + POSE, point)
-                distance, _ = own_distance(walls.rows, walls.grids, solid * ROW, local, True)
-                nearest = lesser(nearest, distance)
+    remaining = near
+    while remaining != 0:
+        solid = lowest_bit(remaining)
+        remaining = clear_lowest_bit(remaining)
+        while solid < walls.rows.shape[0] // ROW:  # all that share the bit
+            local = to_own(walls.rows, solid * ROW + POSE, point)
+            distance, _ = own_distance(walls.rows, walls.grids, solid * ROW, local, True)
+            nearest = lesser(nearest, distance)
+            solid += 32
     return nearest
