@@ -12,7 +12,7 @@ POINTS = block(3, 3, 3, spacing=0.02)
 
 
 def ball(**keys):
-    return {"solid": [{"sphere": {"radius": 0.1}, **keys}]}
+    return {"solid": [{"sphere": {"center": [0.3, 0, 0], "radius": 0.1}, **keys}]}
 
 
 def features_of(frame):

@@ -105,6 +105,3 @@ def variants(mask: Features) -> tuple[Features, ...]:
     surfaces = list(mask.surface) or [Features.NONE]
     combinations = [surfaces[0], *(surface | others for surface in reversed(surfaces))]
     return tuple(dict.fromkeys(combinations))
-
-
-MARCHED = Features.MARCHED  # TEMPORARY
