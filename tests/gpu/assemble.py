@@ -2,9 +2,6 @@
 
     python -m tests.gpu.assemble 80,90 [MODULE ...]
 
-The kernels are compiled by Quadrants as it ships, with none of the runtime's patches, so this also
-proves that none of them depends on a patch.
-
 It needs no GPU, and runs no kernel. The arguments are made up from each kernel's annotations. The
 code is compiled for the first capability and assembled for each, since Quadrants' PTX for sm_80 and
 sm_90 differs only in its header.
@@ -24,9 +21,6 @@ import traceback
 from importlib.metadata import distribution
 from pathlib import Path
 
-if __name__ == "__main__":  # the runtime reads this when it is imported
-    os.environ["VOLFLUID_NO_PATCHES"] = "1"
-
 import torch
 
 import volfluid
@@ -39,13 +33,14 @@ _REGISTERS, _SHARED = 65_536, 48 << 10  # that a block can have, on sm_80 and sm
 _DTYPES = {"f32": "float32", "f64": "float64", "i32": "int32", "i64": "int64", "u8": "uint8"}
 
 
-def _package():
+def package_modules():
+    """Yield the name and the path of each of volfluid's modules."""
     root = Path(volfluid.__file__).parent
     for path in sorted(root.rglob("*.py")):
         yield ".".join(path.relative_to(root.parent).with_suffix("").parts), path
 
 
-def _declared(path):
+def declared_kernels(path):
     """Yield the name of each function in a file that is marked as a kernel, however nested."""
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         marks = (ast.unparse(mark) for mark in getattr(node, "decorator_list", ()))
@@ -119,7 +114,7 @@ def check(capabilities, modules):
         print(f"sm_{capability} {label}: {'FAILS: ' + '; '.join(faults) if faults else words}")
 
     for module, path in modules:
-        for name in _declared(path):
+        for name in declared_kernels(path):
             kernel = getattr(importlib.import_module(module), name, None)
             try:
                 calls = list(calls_of(kernel))
@@ -143,7 +138,9 @@ def check(capabilities, modules):
 def main(capabilities, *names):
     named = [(name, Path(importlib.import_module(name).__file__)) for name in names]
     with tempfile.TemporaryDirectory() as os.environ["XDG_CACHE_HOME"]:
-        count, failed = check([int(one) for one in capabilities.split(",")], named or _package())
+        count, failed = check(
+            [int(one) for one in capabilities.split(",")], named or package_modules()
+        )
     print(f"sm_{capabilities}: {count} variants, of which {failed} fail")
     return int(failed > 0 or count == 0)
 

@@ -1,7 +1,4 @@
-"""The patches of Quadrants: they are optional, change no result, and leave nothing behind.
-
-That every kernel compiles without them is proved by the CUDA check, `tests.gpu.assemble`.
-"""
+"""The patches of Quadrants: they are optional, change no result, and leave nothing behind."""
 
 import os
 import runpy
@@ -143,3 +140,16 @@ def test_another_version_of_quadrants_gets_no_patch_and_the_same_results(tmp_pat
     # A number that is passed by value may let LLVM round a product in another order.
     torch.testing.assert_close(other_positions, positions, atol=1e-5, rtol=0)
     assert (other_color - color).abs().mean() < 1e-4
+
+
+@pytest.mark.slow  # it translates every kernel, twice each
+def test_every_kernel_is_valid_for_quadrants_as_it_ships():
+    done = subprocess.run(
+        [sys.executable, "-m", "tests.core.runtime.translate"],
+        cwd=Path(__file__).parents[3],
+        env=os.environ | {"VOLFLUID_NO_PATCHES": "1"},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr

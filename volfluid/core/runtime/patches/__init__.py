@@ -11,6 +11,9 @@ time. These are a whole process's CPU seconds, on two cores:
 | `translation.with_short_locations` | the same | 4.3 | 4.8 |
 | `fingerprint` | that picture again, with its kernels in the cache | 1.6 | 2.5 |
 | `relaunch` | 14 frames of the dam break at a spacing of 3 cm | 1.9 | 2.2 |
+
+`in_one_pass` also saves registers on a GPU: without it, the integrators' variants that have every
+feature spill about 500 bytes each.
 """
 
 from typing import Any
