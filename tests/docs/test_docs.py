@@ -103,21 +103,58 @@ def test_the_reference_of_keys_matches_the_schema():
     assert all(field.description for _, field in scene_keys.keys(vf.Scene))
 
 
+SURFACE = Path(__file__).with_name("surface.txt")
+MANUAL = "\n".join(
+    path.read_text(encoding="utf-8")
+    for name, path in PAGES.items()
+    if name not in ("architecture.md", "CONTRIBUTING.md", "CHANGELOG.md")
+)
+CODE = " ".join(code for _, code in re.findall(r"(`+)(.+?)\1", MANUAL, re.S))
+# The manual shows what these hold, and not how to make one.
+RESULTS = "Image", "ImageMetrics", "MeshMetrics", "ParticleMetrics", "Scene", "Volume"
+
+
+def instances():
+    """Return an object of each public class that has members of its own."""
+    particles = vf.Particles(block(4, 4, 4), spacing=0.02)
+    frame = vf.Frame(particles)
+    image = vf.render(frame, size=(16, 12))
+    scene = vf.load_scene("drop", {"fluid.spacing": 0.05})
+    return [
+        vf.Camera((1, 1, 1), (0, 0, 0)),
+        frame,
+        image,
+        vf.image_metrics(image, image),
+        vf.mesh_metrics(frame.mesh),
+        vf.particle_metrics(particles, particles),
+        particles,
+        vf.Sequence([particles]),
+        vf.Simulation(scene),
+        frame.volume,
+    ]
+
+
 def surface():
     for name in [*vf.__all__, *(f"testing.{name}" for name in vf.testing.__all__)]:
         thing = getattr(vf.testing, name[8:]) if "." in name else getattr(vf, name)
-        is_called = callable(thing) and name not in (
-            "Scene",
-            "Volume",
-            "InputError",
-            "VolfluidError",
-        )
-        yield f"{name}({', '.join(inspect.signature(thing).parameters)})" if is_called else name
+        if callable(thing) and name not in RESULTS and not name.endswith("Error"):
+            yield f"{name}({', '.join(inspect.signature(thing).parameters)})"
+        else:
+            yield name
+    pinned_members = dict(re.findall(r"^(\w+): (.*)", SURFACE.read_text(), re.M))
+    for one in instances():
+        members = [name for name in pinned_members[type(one).__name__].split() if name in dir(one)]
+        yield f"{type(one).__name__}: {' '.join(members)}"
     yield from (" ".join(["volfluid", name, *options(name)]) for name in COMMANDS)
     yield " ".join(["--methods", *methods.BUILT_IN])
     yield from (key for key, _ in scene_keys.keys(vf.Scene))
 
 
 def test_the_public_surface_is_pinned():
-    """Lines may be added to surface.txt, and parameters and options to a line. None may go."""
-    assert list(surface()) == Path(__file__).with_name("surface.txt").read_text().splitlines()
+    """Names may be added to surface.txt. One goes only with an upgrade step in the changelog."""
+    assert list(surface()) == SURFACE.read_text().splitlines()
+
+
+def test_only_what_the_manual_shows_is_pinned():
+    pinned, shown = (set(re.findall(r"[\w-]+", text)) for text in (SURFACE.read_text(), CODE))
+    assert pinned - shown == set()
