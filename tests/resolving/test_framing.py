@@ -7,13 +7,13 @@ import torch
 
 import volfluid as vf
 from tests.shapes import block
-from volfluid.frame import resolved_scene
 from volfluid.renderers.cameras.placement import camera_matrices
+from volfluid.resolving import resolve
 
 
 def on_film(scene, points):
     """Return where points lie in the picture, from -1 to 1 along each side."""
-    camera = camera_matrices(scene.camera, 0, (160, 90))
+    camera = camera_matrices(resolve(scene).camera, 0, (160, 90))
     pose = np.array(camera["camera_to_world"])
     x, y, z = ((points - pose[:3, 3]) @ pose[:3, :3]).T
     return camera["intrinsics"][0][0] * np.stack([x / 80, y / 45], 1) / -z[:, None]
@@ -62,7 +62,7 @@ def test_a_picture_takes_the_shape_of_its_plate(tmp_path):
 def lone_scene(points, look_at, **keys):
     camera = {"position": np.add(look_at, [0.3, 0.5, 1.2]), "look_at": look_at}
     scene = vf.load_scene(None, {"camera": camera, **keys})
-    return resolved_scene(vf.Frame(vf.Particles(points, spacing=0.02), scene), 16 / 9)
+    return vf.Frame(vf.Particles(points, spacing=0.02), scene).resolved_scene(16 / 9)
 
 
 @pytest.mark.parametrize("preset", ["lab", "outdoor"])
@@ -89,7 +89,7 @@ def test_the_frames_of_a_pour_share_their_floor_and_their_tint(camera, is_spacin
     for side, apart, lift in [(0, 0.0395, 0), (3, 0.0394, 0.2), (6, 0.0396, 0.1), (9, 0.04, 0)]:
         points = block(side, side, side, spacing=apart) + np.array([0, lift, 0])
         particles = vf.Particles(points, spacing=0.0395 if is_spacing_given else None)
-        scene = resolved_scene(vf.Frame(particles, {"camera": camera}), 16 / 9)
+        scene = vf.Frame(particles, {"camera": camera}).resolved_scene(16 / 9)
         looks.append((scene.environment, scene.material))
     assert all(look == looks[0] for look in looks)
 
@@ -98,21 +98,21 @@ def test_views_from_near_and_far_share_the_look_that_suits_a_scenes_spacing():
     pool = vf.Particles(block(20, 4, 20, spacing=0.02), spacing=0.02)
     cameras = (FIXED | {"position": [0.3, 0.6, far]} for far in (0.5, 4))
     views = ({"camera": camera, "fluid.spacing": 0.02} for camera in cameras)
-    near, far = (resolved_scene(vf.Frame(pool, view), 1) for view in views)
+    near, far = (vf.Frame(pool, view).resolved_scene(1) for view in views)
     assert (near.environment, near.material) == (far.environment, far.material)
 
 
 def test_zooming_in_leaves_the_tint_and_the_tiles_as_they_are():
     pool = vf.Particles(block(20, 4, 20, spacing=0.02), spacing=0.02)
     views = ({"camera": FIXED | {"fov": fov}} for fov in (60, 5))
-    wide, narrow = (resolved_scene(vf.Frame(pool, view), 1) for view in views)
+    wide, narrow = (vf.Frame(pool, view).resolved_scene(1) for view in views)
     assert wide.material == narrow.material
     assert wide.environment.floor.tile == narrow.environment.floor.tile
 
 
 def test_volumes_of_two_resolutions_share_their_floor_and_their_tint():
     volumes = (vf.Volume.from_dense(np.ones((n, n, n)), 0.2 / n, [0, 0.02, 0]) for n in (10, 40))
-    coarse, fine = (resolved_scene(vf.Frame(one, {"camera": FIXED}), 1) for one in volumes)
+    coarse, fine = (vf.Frame(one, {"camera": FIXED}).resolved_scene(1) for one in volumes)
     assert (coarse.environment, coarse.material) == (fine.environment, fine.material)
 
 

@@ -5,6 +5,7 @@ import trimesh
 
 import volfluid as vf
 from volfluid.renderers.cameras.placement import camera_at
+from volfluid.resolving.look import camera_settings
 
 SOURCE = """
 fluid.spacing = 0.1
@@ -85,5 +86,5 @@ def test_keyframes_underneath_do_not_overrule_a_key():
     route = [{"time": time, "position": [time, 1, 3], "fov": 20 + time} for time in (0, 1)]
     scene = vf.load_scene({"camera": {"look_at": [0, 0, 0], "keyframes": route}})
     camera = vf.load_scene(scene, {"camera.position": [5, 5, 5]}).camera
-    position, _, fov = camera_at(camera, 1.0)
+    position, _, fov = camera_at(camera_settings(camera), 1.0)
     assert (position.tolist(), fov) == ([5, 5, 5], 21)

@@ -48,6 +48,8 @@ class _FrameInputs(NamedTuple):
 
 
 class _LastFrame(NamedTuple):
+    """The frame that was last prepared, and what from."""
+
     inputs: _FrameInputs
     prepared: PreparedFrame
 

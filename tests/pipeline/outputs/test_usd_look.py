@@ -14,6 +14,7 @@ import volfluid as vf
 from tests.shapes import ball
 from volfluid.formats.images import read_linear
 from volfluid.renderers.cameras.placement import camera_matrices
+from volfluid.resolving import resolve
 
 SIZE = 64, 36
 MILLIMETRES = {"up": "z", "unit": "mm"}
@@ -98,7 +99,7 @@ def test_the_camera_has_the_scene_s_lens_and_shutter(export):
     frustum = camera.frustum
     to_film = frustum.ComputeViewMatrix() * frustum.ComputeProjectionMatrix()
     across, up, _ = to_film.Transform(Gf.Vec3d(100, 50, 80))
-    ours = camera_matrices(vf.Sequence("run")[0].scene.camera, 0, SIZE)
+    ours = camera_matrices(resolve(vf.Sequence("run")[0].scene).camera, 0, SIZE)
     seen = (np.linalg.inv(ours["camera_to_world"]) @ [0.1, 0.08, -0.05, 1])[:3] * [1, -1, -1]
     pixel = (ours["intrinsics"] @ seen / seen[2])[:2]
     assert np.multiply([1 + across, 1 - up], SIZE) / 2 == pytest.approx(pixel, abs=1e-3)

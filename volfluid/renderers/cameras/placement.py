@@ -15,7 +15,6 @@ from volfluid.renderers.cameras.view import (
     make_view,
     to_world,
 )
-from volfluid.resolving.look import camera_settings
 from volfluid.scene.keyframes import Track
 from volfluid.scene.memo import memoized_on_argument
 from volfluid.scene.settings import CameraSettings
@@ -40,8 +39,6 @@ def _track(camera: CameraSettings) -> Track:
 
 def camera_at(camera: CameraSettings, time: float) -> Aim:
     """Return where the camera is and what it looks at, at a time in seconds."""
-    if not isinstance(camera, CameraSettings):  # TEMPORARY
-        camera = camera_settings(camera)
     if camera.keyframes:
         row = _track(camera)(time)
         aim = Aim(row[:3], row[3:6], float(row[6]))
