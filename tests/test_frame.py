@@ -56,7 +56,7 @@ def test_a_frame_has_the_layers_that_it_was_made_from():
     layers = FrameLayers(liquid=drop(), whitewater=drop(), solids=solids)
     data = vf.Frame.from_layers(layers, scene, number=3, time=0.1).data
 
-    assert (data.number, data.time, data.smoke, data.cubes) == (3, 0.1, None, None)
+    assert (data.number, data.time, data.texture, data.cubes) == (3, 0.1, None, None)
     assert data.liquid is layers.liquid
     assert data.whitewater is layers.whitewater
     assert np.array_equal(data.solids.poses, solids.poses)
@@ -72,3 +72,12 @@ def test_smoke_is_a_frames_volume_and_solids_without_poses_stand_where_the_scene
     assert torch.equal(frame.volume.dense(), smoke.density)
     assert frame.volume.origin.tolist() == [1, 2, 3]
     assert frame.poses[0, :3, 3].tolist() == [1, 0, 0]
+
+
+def test_a_frame_that_a_program_makes_keeps_its_volume_and_draws_its_texture():
+    volume = vf.Volume.from_dense(torch.ones(4, 4, 4), 0.1)
+    frame = vf.Frame(volume)
+    frame.texture = torch.full((6, 8, 3), 0.5)
+    assert frame.volume is volume
+    darker, frame.texture = vf.render(frame, "texture", size=(8, 6)), torch.zeros(6, 8, 3)
+    assert darker.srgb().max() < vf.render(frame, "texture", size=(8, 6)).srgb().min()

@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 
 import volfluid as vf
-from volfluid.formats.particles.sequences import find_frames, steps_from_first
+from tests.shapes import block
+from volfluid.formats.particles.sequences import find_frames, notice_gaps, steps_from_first
 
 
 def _found(folder, *names, source=""):
@@ -59,7 +61,9 @@ def test_the_particles_are_told_from_what_lies_beside_them(tmp_path, names, mean
 
 
 def test_gaps_are_reported_and_keep_their_time(tmp_path, caplog):
-    assert steps_from_first(_found(tmp_path, "f0.ply", "f10.ply", "f40.ply")) == [0, 1, 4]
+    numbers = [entry.number for entry in _found(tmp_path, "f0.ply", "f10.ply", "f40.ply")]
+    assert steps_from_first(numbers) == [0, 1, 4]
+    notice_gaps(numbers)
     assert "between 10 and 40" in caplog.text
 
 
@@ -87,3 +91,10 @@ def test_a_series_with_a_faulty_time(tmp_path, time, cause):
     (tmp_path / "a.series").write_text(f'{{"files": [{{"name": "a.vtk", "time": {time}}}]}}')
     with pytest.raises(vf.InputError, match=cause):
         _found(tmp_path, "a.vtk")
+
+
+def test_gaps_are_reported_in_files_that_state_their_times(tmp_path, caplog):
+    for number in (0, 1, 4):
+        np.savez(tmp_path / f"f{number}.npz", positions=block(4, 4, 4), time=number / 10)
+    assert [frame.time for frame in vf.Sequence(str(tmp_path))] == [0, 0.1, 0.4]
+    assert "between 1 and 4" in caplog.text

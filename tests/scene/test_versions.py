@@ -6,6 +6,7 @@ import tomli_w
 import volfluid as vf
 from volfluid.resolving import resolve_boundaries
 from volfluid.scene.loader import scene_data
+from volfluid.scene.loading.versions import as_file_data
 
 ORANGE = (0.75, 0.3, 0.14)
 CLEAR = (1.0, 1.0, 1.0)
@@ -54,10 +55,16 @@ def test_a_scene_is_stored_in_the_oldest_version_that_says_it(keys, version, tmp
     assert vf.load_scene(_written(stored, tmp_path)).model_dump() == scene.model_dump()
 
 
-def test_a_file_of_no_version_that_has_the_old_radius_beside_a_size_still_opens(tmp_path):
-    path = tmp_path / "slot.toml"
-    path.write_text(tomli_w.dumps({"emitter": [SLOT | {"radius": 0.05}]}))
-    assert vf.load_scene(path).emitter[0].size == tuple(SLOT["size"])
-    path.write_text(tomli_w.dumps({"emitter": [SLOT | {"radius": 0.06}]}))
-    with pytest.raises(vf.InputError, match="radius"):
-        vf.load_scene(path)
+def test_a_file_that_states_no_version_keeps_its_meaning(tmp_path):
+    tables = {"solid": [GLASS | {"color": list(ORANGE)}], "emitter": [SLOT | {"radius": 0.05}]}
+    scene = vf.load_scene(_written(tables, tmp_path))
+    assert (_color(scene), scene.emitter[0].size) == (CLEAR, (0.2, 0.1))
+
+    current = {"solid": tables["solid"]}
+    assert _color(vf.load_scene(_written(as_file_data(current), tmp_path))) == ORANGE
+    assert as_file_data({"solid": [GLASS]}) == {"solid": [GLASS]}
+
+
+def test_a_scene_with_a_rectangular_nozzle_loads_from_its_own_dump():
+    dump = vf.load_scene({"emitter": [SLOT, {"radius": 0.02}]}).model_dump()
+    assert vf.load_scene(dump).model_dump() == vf.Scene.model_validate(dump).model_dump() == dump

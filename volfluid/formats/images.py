@@ -169,4 +169,4 @@ def read_linear(path: Path) -> NDArray[np.float32]:
     try:
         return in_rec_709(color, chromaticities)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{path}: " + error.message) from None

@@ -109,4 +109,4 @@ def read_motion_table(path: Path) -> tuple[NDArray[np.float64], NDArray[np.float
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{path}: " + error.message) from None

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.errors import InputError
-from volfluid.core.layers import FrameLayers
+from volfluid.core.layers import SolidsLayer
 from volfluid.core.mesh import Mesh
 from volfluid.core.particles import Particles, drifted, tensors_of
 from volfluid.core.pytorch.snapshots import snapshot
@@ -19,14 +19,16 @@ NO_PARTICLES = "this frame holds a volume and no particles; use raymarch or scat
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class FrameData(FrameLayers):
+class FrameData:
     """The layers of a frame, its place in the run, and its surface. It knows no scene.
 
     Once it has a volume it keeps that, whatever happens to the particles later. So the backward
     pass of a picture sees the volume that was drawn. `liquid` is None in a frame that was made
-    from a volume.
+    from a volume, as that of smoke is.
 
     Attributes:
+        liquid, cubes, whitewater, solids: as in `FrameLayers`.
+        texture: of 2D smoke, as in `SmokeLayer`.
         number: the frame's number in its run.
         time: in seconds.
         device: where its tensors are.
@@ -35,6 +37,11 @@ class FrameData(FrameLayers):
         ranges: the low and the high end of each attribute over the whole run, where they are known.
     """
 
+    liquid: Particles | None
+    cubes: Particles | None
+    whitewater: Particles | None
+    solids: SolidsLayer
+    texture: Tensor | None
     number: int
     time: float
     device: torch.device
@@ -76,9 +83,8 @@ class FrameData(FrameLayers):
     def snapshot(self) -> object:
         """Return a record that equals another frame's only if both would give the same picture."""
         # The surface stands for the liquid, the poses and the time, since it changes with them.
-        texture = None if self.smoke is None else self.smoke.texture
-        layers = snapshot([self.whitewater, self.cubes, self.solids.twists, texture, self.ranges])
-        return self.surface, self.number, layers
+        layers = [self.whitewater, self.cubes, self.solids.twists, self.texture, self.ranges]
+        return self.surface, self.number, snapshot(layers)
 
     def extrapolated(self, seconds: float, poses: Array) -> Self:
         """Return the frame a moment later, when the solids have these `poses`.

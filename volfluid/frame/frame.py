@@ -3,14 +3,14 @@
 import copy
 import functools
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from volfluid.core.errors import InputError
-from volfluid.core.layers import FrameLayers, SmokeLayer, SolidsLayer
+from volfluid.core.layers import FrameLayers, SolidsLayer
 from volfluid.core.mesh import Mesh
 from volfluid.core.particles import Particles, Values, require_finite, require_spacing
 from volfluid.core.pytorch.modes import own_torch_modes, wants_gradient
@@ -121,7 +121,6 @@ class Frame:
         self.cubes: Particles | None = None
         self.texture: Tensor | None = None
 
-        self._smoke: SmokeLayer | None = None
         self._backend = check_backend(backend)
         self._given_surface: SparseGrid | Mesh | None = None
         self._computed: _Computed | None = None
@@ -154,7 +153,6 @@ class Frame:
         frame.whitewater = layers.whitewater
         frame.cubes = layers.cubes
         frame.texture = None if smoke is None else smoke.texture
-        frame._smoke = smoke
         return frame
 
     @property
@@ -186,7 +184,10 @@ class Frame:
     def volume(self) -> Volume:
         computed = self._current()
         if computed.volume is None:
-            computed.volume = Volume(computed.surface.volume())
+            grid = computed.surface.volume()
+            given = self._own_liquid
+            is_given = isinstance(given, Volume) and grid_of(given) is grid
+            computed.volume = cast(Volume, given) if is_given else Volume(grid)
         return computed.volume
 
     @volume.setter
@@ -216,11 +217,10 @@ class Frame:
         surface = self._current().surface
         return FrameData(
             liquid=surface.source if isinstance(surface.source, Particles) else None,
-            smoke=self._smoke and replace(self._smoke, texture=self.texture),
             cubes=self.cubes,
             whitewater=self.whitewater,
             solids=SolidsLayer(surface.poses, self.twists),
-            probes=self.probes,
+            texture=self.texture,
             number=self.number,
             time=self.time,
             device=self.device,

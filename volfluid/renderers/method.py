@@ -17,6 +17,9 @@ def _accept(*_arguments: object) -> None:
     """Refuse nothing."""
 
 
+Needs = Literal["particles", "volume", "mesh", "texture", "frame"]
+
+
 class Method(NamedTuple):
     """A way to draw a frame. Each module of `methods` defines one, as `METHOD`.
 
@@ -34,7 +37,7 @@ class Method(NamedTuple):
     """
 
     draw: Callable[[RenderContext], RawImage]
-    needs: Literal["particles", "volume", "mesh", "texture", "frame"]
+    needs: Needs
     reads: tuple[str, ...] = ()
     refracts: bool = False
     traces_whitewater: bool = False

@@ -16,7 +16,6 @@ class Layer(NamedTuple):
     """The main content of a run's frames, and how it is simulated, exported and drawn."""
 
     name: str
-    simulator: str  # the kind of simulation that makes it
     points: str | None  # the attribute of a `Frame` that holds it as points; None for a grid
     methods: tuple[str, ...] = ("mesh-raster", "mesh-trace", "raymarch", "screen")  # by default
     reference: str = "pathtrace"  # the method that the others are scored against
@@ -36,7 +35,7 @@ def smoke_cells(smoke: SmokeTable, tank: BoxTable) -> tuple[tuple[int, ...], flo
 def _smoke_layer(smoke: SmokeTable, tank: BoxTable) -> Layer:
     """Return the layer of smoke. In 2D it is drawn as a texture, with a pixel for each cell."""
     shape, cell = smoke_cells(smoke, tank)
-    layer = Layer("smoke", "smoke", None, ("scatter",), material="smoke", spacing=2 * cell)
+    layer = Layer("smoke", None, ("scatter",), material="smoke", spacing=2 * cell)
     if smoke.dimensions == 3:
         return layer
     width, height = shape
@@ -49,9 +48,9 @@ def layer_of(scene: Scene) -> Layer:
         return _smoke_layer(scene.smoke, scene.tank)
     if scene.dissolve and scene.dissolve.into == "cubes":
         # It has one method, since with no liquid they would all show the same.
-        return Layer("cubes", "cubes", "cubes", ("raymarch",), stage=Stage.CUBES)
+        return Layer("cubes", "cubes", ("raymarch",), stage=Stage.CUBES)
 
-    liquid = Layer("liquid", "melting" if scene.dissolve else "sph", "particles")
+    liquid = Layer("liquid", "particles")
     if not scene.material.has_surface:  # particles or a volume that are to look like smoke
         return liquid._replace(methods=("scatter",))
     return liquid

@@ -31,7 +31,7 @@ class Scene(SceneTable):
     """Every setting of a run. Make one with `load_scene`."""
 
     format_version: Annotated[Literal[1, 2], Stage.NONE] = 2
-    """The version of the scene format. It may be left out."""
+    """The version of the scene format. A file that leaves it out has version 1."""
     time: Annotated[TimeTable, Stage.NONE] = TimeTable()
     """How long to simulate."""
     tank: Annotated[TankTable | None, Stage.BOUNDARY] = None

@@ -19,6 +19,7 @@ from volfluid.renderers.cameras.view import Size
 from volfluid.scene.loader import KeyChanges, apply_changes, load_scene, scene_data
 from volfluid.scene.loading.overlays import overlay_tables
 from volfluid.scene.loading.overrides import flattened, key_parts
+from volfluid.scene.loading.versions import as_file_data, upgraded
 from volfluid.scene.schema import Scene
 
 
@@ -64,7 +65,7 @@ def _look_tables(job: Job, request: Request, shot: Shot) -> tuple[dict[str, Any]
     A file cannot say that a key is removed, so also return the keys that the command must remove.
     """
     is_overlay = job.home is not None or names_scene(request.source)
-    whole = scene_data(shot.scene)
+    whole = upgraded(scene_data(shot.scene))
     tables = overlay_tables(request.scene)
     given = flattened(request.overrides)
     apply_changes(tables, KeyChanges(given), is_partial=is_overlay)
@@ -135,5 +136,5 @@ def save_look(wanted: Path, job: Job, request: Request, shot: Shot) -> tuple[Pat
     """
     tables, removed = _look_tables(job, request, shot)
     path = _free_path(wanted, wanted.suffix)
-    _write(path, _with_relative_paths(tables, shot.scene.files, path.parent))
+    _write(path, as_file_data(_with_relative_paths(tables, shot.scene.files, path.parent)))
     return path, _command(path, removed, job, request, shot)

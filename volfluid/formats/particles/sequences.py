@@ -4,7 +4,7 @@ import contextlib
 import glob
 import itertools
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from volfluid.core.errors import InputError, log
@@ -230,16 +230,31 @@ def _files(
     return _one_sequence(source, paths, suffix, options) if paths else []
 
 
-def steps_from_first(entries: list[SequenceEntry]) -> list[int]:
-    """Return how many intervals each file lies after the first, and report any gaps."""
-    numbers = [entry.number - entries[0].number for entry in entries]
-    step = min((b - a for a, b in itertools.pairwise(numbers)), default=1)
-    if any(number % step for number in numbers):  # step counts or clock ticks, not frame numbers
+def _interval(numbers: Sequence[int]) -> int | None:
+    """Return the step from one frame's number to the next, or None if they count no frames.
+
+    Numbers that are no multiples of their smallest step are a solver's steps or a clock's ticks.
+    """
+    step = min((later - earlier for earlier, later in itertools.pairwise(numbers)), default=1)
+    if any((number - numbers[0]) % step for number in numbers):
+        return None
+    return step
+
+
+def steps_from_first(numbers: Sequence[int]) -> list[int]:
+    """Return how many frame intervals each of a sequence's files lies after the first."""
+    step = _interval(numbers)
+    if step is None:
         return list(range(len(numbers)))
-    gaps = [
-        (a.number, b.number) for a, b in itertools.pairwise(entries) if b.number - a.number > step
-    ]
+    return [(number - numbers[0]) // step for number in numbers]
+
+
+def notice_gaps(numbers: Sequence[int]) -> None:
+    """Say so if the numbers of a sequence's files show that some are missing."""
+    step = _interval(numbers)
+    if step is None:
+        return
+    gaps = [(a, b) for a, b in itertools.pairwise(numbers) if b - a > step]
     if gaps:
         places = ", ".join(f"between {a} and {b}" for a, b in gaps[:5])
         log.warning(f"the sequence has {len(gaps)} gap(s): frames are missing {places}")
-    return [number // step for number in numbers]

@@ -9,7 +9,7 @@ from typing import Any
 
 from volfluid.core.errors import InputError, log
 from volfluid.formats.particles.numbering import SequenceEntry
-from volfluid.formats.particles.sequences import steps_from_first
+from volfluid.formats.particles.sequences import notice_gaps
 from volfluid.pipeline.cache.manifest import Manifest
 from volfluid.pipeline.cache.notices import other_settings
 from volfluid.pipeline.cache.scene_file import stored_settings
@@ -120,7 +120,7 @@ def _describe_files(request: Request) -> JsonObject:
     label = str(request.source)
     scene = load_scene(request.scene, request.overrides)
     entries = particle_files(label, scene.input)
-    steps_from_first(entries)  # which refuses numbers that give no times
+    notice_gaps([entry.number for entry in entries])
     stated = first_statement(entries, PhaseFiles(scene.input))
     reader = SequenceReader(with_stated_axes(scene, stated), stated)
 

@@ -15,7 +15,7 @@ from volfluid.core.options import option
 from volfluid.formats.files import file_digest, file_identity
 from volfluid.formats.particles.numbering import SequenceEntry
 from volfluid.formats.particles.reader import frame_files, reader_version
-from volfluid.formats.particles.sequences import steps_from_first
+from volfluid.formats.particles.sequences import notice_gaps, steps_from_first
 from volfluid.formats.particles.stated_units import StatedUnits
 from volfluid.pipeline.cache.manifest import Manifest
 from volfluid.pipeline.importing.phases import PhaseFiles, import_settings
@@ -107,14 +107,14 @@ def _settings_key(reader: SequenceReader, refs: list[FrameRef]) -> CacheKey:
 
 def _frame_times(numbers: list[int], survey: Survey, scene: Scene) -> list[float]:
     """Return the files' own times if all have one and those increase, or else count the frames."""
+    notice_gaps(numbers)
     stated = [time for time in survey.times.values() if time is not None]
     increase = all(earlier < later for earlier, later in itertools.pairwise(stated))
     if increase and not survey.lacks_times:
         by_number = dict(zip(survey.times, stated, strict=True))
         return [by_number.get(number, 0.0) for number in numbers]
 
-    steps = steps_from_first([SequenceEntry(Path(), number) for number in numbers])
-    return [step * frame_time(scene) for step in steps]
+    return [step * frame_time(scene) for step in steps_from_first(numbers)]
 
 
 def _frame_key(ref: FrameRef, settings_key: CacheKey, survey: Survey, spacing: float) -> CacheKey:

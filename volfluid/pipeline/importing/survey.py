@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.errors import InputError, log
-from volfluid.core.options import setting
+from volfluid.core.options import setting, with_flags
 from volfluid.core.particles import Particles
 from volfluid.core.statistics.ranges import Ranges, widen_ranges
 from volfluid.formats.particles.conventions import FrameSurvey, survey_frames
@@ -118,7 +118,7 @@ class _SurveyPass:
                     entry, self._look.conventions, self._look.spacing
                 )
             except InputError as error:
-                self.faults[entry.number] = error.message
+                self.faults[entry.number] = with_flags(error.message)  # it is stored as plain text
             else:
                 yield self._add(entry, frame.cloud, frame.particles)
             progress("reading", done, len(entries))

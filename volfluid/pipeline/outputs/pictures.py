@@ -13,10 +13,10 @@ from volfluid.metrics.images import display_values, open_picture
 from volfluid.pipeline.layout.records import Notes
 from volfluid.pipeline.outputs.meshes import file_mesh
 from volfluid.pipeline.outputs.variant import MethodVariant
-from volfluid.pipeline.outputs.work import DrawnPicture, FrameWork, Needs, SurfacedFrame
+from volfluid.pipeline.outputs.work import DrawnPicture, FrameWork, SurfacedFrame
 from volfluid.renderers.cameras.view import Size
 from volfluid.renderers.image import Image
-from volfluid.renderers.method import Method
+from volfluid.renderers.method import Method, Needs
 
 
 def _external_picture(path: Path, size: Size) -> Image | NDArray[np.uint8]:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,12 +20,11 @@ from volfluid.pipeline.outputs.variant import MethodVariant
 from volfluid.renderers.api.extensions import with_users_surface
 from volfluid.renderers.cameras.view import Size
 from volfluid.renderers.image import Image
+from volfluid.renderers.method import Needs
 from volfluid.renderers.renderer import Renderer
 from volfluid.scene.axes import Axes
 from volfluid.scene.schema import Scene
 from volfluid.scene.settings import Settings
-
-Needs = Literal["particles", "volume", "mesh", "texture", "frame"]  # as `Method.needs`
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,10 @@ def external_variants(run: Run, refs: Sequence[FrameRef]) -> ExternalVariants:
     """Return the request's external variants, which must have a file for each of `refs`."""
     variants = []
     copies = {}
+    drawn = run.manifest.run.drawn if run.manifest.run else None
     for name, folder in run.job.request.external.items():
+        if not (drawn and name in drawn.external):  # a built-in method may have taken it since
+            check_name(name)
         copy = _safe_copy(run, name, folder, refs)
         if copy is not None:
             copies[name] = copy
@@ -79,7 +82,6 @@ def _as_option(name: str, folder: str | Path) -> str:
 
 
 def _external_files(name: str, folder: str | Path) -> list[SequenceEntry]:
-    check_name(name)
     entries = find_sequence(str(folder), _PICTURE_OR_MESH_FILE)
     if not entries:
         raise InputError(_as_option(name, folder) + ": no such folder; check the path")

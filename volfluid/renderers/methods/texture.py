@@ -15,12 +15,12 @@ _NO_TEXTURE = "texture draws only 2D smoke; choose another method, such as rayma
 
 def _draw(context: RenderContext) -> RawImage:
     """Show the light that the ink lets through, by Beer and Lambert's law, with no tone curve."""
-    smoke = context.prepared.frame.smoke
-    if smoke is None or smoke.texture is None:
+    texture = context.prepared.frame.texture
+    if texture is None:
         raise InputError(_NO_TEXTURE)
     _refuse_plate(context.settings)
 
-    optical_depth = fitted(smoke.texture, context.size, 0.0)
+    optical_depth = fitted(texture, context.size, 0.0)
     transmittance = (-optical_depth).exp()
     color = radiance_shown_as(transmittance ** (1 / DISPLAY_GAMMA), context.exposure)
     mask = 1 - transmittance.amin(2)

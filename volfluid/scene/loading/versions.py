@@ -2,8 +2,8 @@
 
 In version 1, two values stood for a key that was not given: the orange of a solid, which left
 glass clear and metal steel, and the default radius of a nozzle, which was allowed beside a size.
-In version 2 every value means what it says. So it does in a file that states no version, except
-that one which version 1 took is never refused.
+In version 2 every value means what it says. A file that states no version has version 1, since it
+may have been written for that. A program's dict or override that states none has the current one.
 """
 
 from typing import Any
@@ -40,16 +40,15 @@ def upgraded(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def upgraded_file(data: dict[str, Any]) -> dict[str, Any]:
-    """As `upgraded`, for a file. One that states no version may have been written for the first."""
-    emitters = data.get("emitter")
-    if "format_version" in data or not isinstance(emitters, list):
-        return upgraded(data)
-    return data | {"emitter": [_without_idle_radius(emitter) for emitter in emitters]}
+    """As `upgraded`, for the data of a file."""
+    return upgraded({"format_version": 1} | data)
 
 
-def _without_idle_radius(emitter: Any) -> Any:
-    has_size = isinstance(emitter, dict) and "size" in emitter
-    return _without(emitter, *_VERSION_1_UNSET["emitter"]) if has_size else emitter
+def as_file_data(data: dict[str, Any]) -> dict[str, Any]:
+    """Return current data to be written to a file. It states its version only if that matters."""
+    if upgraded_file(data) == data:
+        return data
+    return {"format_version": FORMAT_VERSION} | data
 
 
 def in_oldest_version(data: dict[str, Any]) -> dict[str, Any]:
@@ -58,9 +57,10 @@ def in_oldest_version(data: dict[str, Any]) -> dict[str, Any]:
     A run's stored settings then stay the same from one release to the next.
     """
     _, orange = _VERSION_1_UNSET["solid"]
-    if all(solid["color"] != orange for solid in data["solid"]):
-        solids = [solid | {"color": solid["color"] or orange} for solid in data["solid"]]
-        return data | {"format_version": 1, "solid": solids}
+    if any(solid["color"] == orange for solid in data["solid"]):
+        return data | {"format_version": FORMAT_VERSION}
 
-    emitters = [_without(emitter, *_VERSION_1_UNSET["emitter"]) for emitter in data["emitter"]]
-    return data | {"format_version": FORMAT_VERSION, "emitter": emitters}
+    _, radius = _VERSION_1_UNSET["emitter"]
+    solids = [solid | {"color": solid["color"] or orange} for solid in data["solid"]]
+    emitters = [emitter | {"radius": emitter.get("radius", radius)} for emitter in data["emitter"]]
+    return data | {"format_version": 1, "solid": solids, "emitter": emitters}

@@ -44,10 +44,6 @@ class OpticsTable(SceneTable):
         """Whether the volume is a liquid with a surface, and not a density that fades out."""
         return self.preset != "smoke"
 
-    @property
-    def scatters(self) -> bool:
-        return any(self.scattering or ())
-
 
 class SourceOpticsTable(SceneTable):
     """The material of one source or phase. Its index and its anisotropy are `[material]`'s."""

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from volfluid.scene.solvers import LIQUID_SOLVERS
 from volfluid.scene.tables.fields import (
@@ -173,6 +173,14 @@ class EmitterTable(MovableTable):
         if self.stop is not None and self.stop <= self.start:
             raise ValueError("expected stop to be later than start")
         return self
+
+    @model_serializer(mode="wrap")
+    def _without_unused_radius(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Leave the radius out of a rectangular nozzle's dump, so that it can be loaded again."""
+        data: dict[str, Any] = dump(self)
+        if self.size:
+            data.pop("radius", None)
+        return data
 
 
 class DrainTable(ShapeTable):
