@@ -55,7 +55,7 @@ def test_an_overlay_need_not_be_a_whole_scene(laid_over):
 def test_another_preset_replaces_the_liquid_that_lies_under_it(laid_over, look):
     material = laid_over(look, material={"preset": "juice"}).material
     assert (material.ior, material.absorption) == (1.35, (2, 32, 700))
-    assert material.scatters
+    assert any(material.scattering)
 
 
 def test_keys_beside_a_preset_and_under_the_same_one_stay(laid_over):
