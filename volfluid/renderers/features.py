@@ -83,6 +83,10 @@ class Features(enum.Flag):
         return bool(self & Features.SPECULAR_SOLIDS)
 
     @property
+    def has_media(self) -> bool:
+        return bool(self & Features.MEDIA)
+
+    @property
     def has_whitewater(self) -> bool:
         return Features.WHITEWATER in self
 

@@ -7,6 +7,7 @@ import torch
 import volfluid as vf
 from tests.shapes import block, studio, volume_of
 from volfluid.renderers.cameras.placement import camera_matrices
+from volfluid.resolving import resolve
 
 TILES = {"height": 0.0, "colors": [[1, 1, 1]], "contrast": 1, "tile": 0.1, "center": [0, 0, 0]}
 
@@ -15,8 +16,11 @@ TILES = {"height": 0.0, "colors": [[1, 1, 1]], "contrast": 1, "tile": 0.1, "cent
 def test_a_pixel_shows_the_mean_of_the_tiles_in_it(method):
     # Under a sky of radiance 1 the floor's radiance is its reflectance: 0 or 1.
     scene, (width, height) = studio([0.9, 1, 1.6], environment__floor=TILES), (96, 54)
-    image = vf.render(vf.Frame(vf.Particles([], spacing=0.02), scene), method, size=(width, height))
-    camera = camera_matrices(scene.camera, 0.0, (width, height))
+    frame = vf.Frame(vf.Particles([], spacing=0.02), scene)
+    image = vf.render(frame, method, size=(width, height))
+    camera = camera_matrices(
+        resolve(frame.resolved_scene(width / height)).camera, 0.0, (width, height)
+    )
     rows, columns = (np.indices((16 * height, 16 * width)) + 0.5) / 16
     rays = np.stack([columns, rows, np.ones_like(rows)], 2) @ np.linalg.inv(camera["intrinsics"]).T
     rays = rays * [1, -1, -1] @ np.array(camera["camera_to_world"])[:3, :3].T

@@ -79,7 +79,7 @@ def trace_segments(lit_world: LitWorld, settings: WhittedSettings, rays: RayBatc
     label_rows = label_rows.index_select(0, order)
     value_rows = log.values.index_select(0, order)
     labels = label_rows.T.contiguous()
-    values = value_rows.T.contiguous()
+    values: Tensor = value_rows.T.contiguous()
 
     def vector(column: int) -> Tensor:
         return values[column : column + 3]

@@ -1,5 +1,7 @@
 """The stack of branches that an integrator has yet to follow."""
 
+from typing import TYPE_CHECKING, Any, TypeAlias
+
 from volfluid.core.runtime import Static, Vec, func, qd, struct, vec
 from volfluid.renderers.shapes.hit import Ray
 
@@ -14,7 +16,10 @@ _EXTRAS = 10
 _EXTRA_COUNT = 5
 _ENTRY = _EXTRAS + _EXTRA_COUNT
 
-_Entries = qd.types.vector(STACK_DEPTH * _ENTRY, qd.f32)
+if TYPE_CHECKING:
+    _Entries: TypeAlias = Any
+else:
+    _Entries = qd.types.vector(STACK_DEPTH * _ENTRY, qd.f32)
 
 
 @struct
@@ -24,7 +29,7 @@ class BranchStack:
     They are packed into one vector, since a kernel can index nothing else that is local.
     """
 
-    entries: _Entries  # type: ignore[valid-type]
+    entries: _Entries
     size: int
 
     @func

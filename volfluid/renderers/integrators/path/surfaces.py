@@ -76,9 +76,10 @@ def sample_surface(features: Static, path: InOut[PathState], hit: Hit, bsdf: BSD
     path.sampler.start_vertex(int(not bsdf.has_diffuse))
     u, v = path.sampler.stratified_2d(_DIRECTION_DIMENSION)
 
-    # The liquid's surface needs no direction, so there `u` can choose the lobe. A coat needs both.
+    # A coat needs a number for the lobe besides those for the direction. The plainest scenes, in
+    # which a further Sobol' point would be felt the most, have no coat and do without.
     lobe_choice = u
-    if qd.static(features.has_specular_solids):
+    if qd.static(features.has_specular_solids or features.has_media):
         lobe_choice, _spare = path.sampler.stratified_2d(_LOBE_DIMENSION)
 
     facet_u = 0.0
