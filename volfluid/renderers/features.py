@@ -22,6 +22,7 @@ class Features(enum.Flag):
     PLATE = enum.auto()  # a photograph as the background
 
     # Specular solids. Without its flag, glass is invisible, and the others are drawn as diffuse.
+    # `bsdfs.dispatch` compiles each kind of BSDF under the flag that suits its lobes.
     GLASS = enum.auto()  # which reflects and transmits
     METAL = enum.auto()  # which only reflects
     COAT = enum.auto()  # a reflecting layer over a diffuse base
@@ -65,14 +66,6 @@ class Features(enum.Flag):
     @property
     def has_glass(self) -> bool:
         return Features.GLASS in self
-
-    @property
-    def has_metal(self) -> bool:
-        return Features.METAL in self
-
-    @property
-    def has_coat(self) -> bool:
-        return Features.COAT in self
 
     @property
     def has_roughness(self) -> bool:

@@ -20,7 +20,7 @@ REFLECTING = [name for name, kind in KINDS.items() if kind.has_reflection]
 
 @func
 def _facing_up(kind: int, alpha: float, eta: float) -> BSDF:
-    return BSDF(kind=kind, normal=vec(0.0, 0.0, 1.0), color=vec(COLOR), roughness=alpha, eta=eta)
+    return BSDF(kind=kind, normal=vec(0.0, 0.0, 1.0), color=vec(COLOR), alpha=alpha, eta=eta)
 
 
 @kernel

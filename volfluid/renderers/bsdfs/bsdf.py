@@ -25,7 +25,7 @@ class BSDF:
     has_diffuse: int
     normal: Vec  # the shading normal, on the ray's side
     color: Vec  # linear RGB; each kind says what it means
-    roughness: float  # GGX's α; 0 for a smooth surface
+    alpha: float  # GGX's α, the square of a solid's `roughness`; 0 for a smooth surface
     eta: float  # the index of refraction on the ray's side, over that behind the surface
     medium_behind: int
 

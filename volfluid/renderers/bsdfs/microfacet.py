@@ -27,11 +27,11 @@ def sample_facet(features: Static, bsdf: BSDF, direction: Vec, u: float, v: floa
     """
     facet = bsdf.normal
     if qd.static(features.has_roughness):
-        if bsdf.roughness > 0.0:
-            viewer = _stretch(-direction, bsdf.normal, bsdf.roughness)
+        if bsdf.alpha > 0.0:
+            viewer = _stretch(-direction, bsdf.normal, bsdf.alpha)
             cos_viewer = qd.max(viewer.dot(bsdf.normal), 0.0)
             on_cap = direction_about(bsdf.normal, (1.0 - u) * (1.0 + cos_viewer) - cos_viewer, v)
-            facet = _stretch(on_cap + viewer, bsdf.normal, bsdf.roughness)
+            facet = _stretch(on_cap + viewer, bsdf.normal, bsdf.alpha)
     return facet
 
 
@@ -65,7 +65,7 @@ def reflection_pdf(bsdf: BSDF, direction: Vec, toward_light: Vec, angular_radius
     Callers take that at the half vector, which is only approximate for the folded rays. The light's
     `angular_radius` widens the lobe, which stands for an integral over the light.
     """
-    alpha = qd.min(qd.sqrt(bsdf.roughness**2 + 0.25 * angular_radius**2), 1.0)
+    alpha = qd.min(qd.sqrt(bsdf.alpha**2 + 0.25 * angular_radius**2), 1.0)
     cos_light = toward_light.dot(bsdf.normal)
     cos_viewer = qd.max(-direction.dot(bsdf.normal), 0.0)
 

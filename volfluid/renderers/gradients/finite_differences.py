@@ -131,12 +131,12 @@ def _radiance_aside(
     ray = Ray(moved.point, direction, logged_label(log, row, columns.MEDIUM))
     weight = logged_vector(log, row, columns.END_WEIGHT)
     sky_part = logged_label(log, row, columns.SKY_PART)
-    backdrop, opacity = background(world, features, sky, ray, moved, sky_part, ANY_PIXEL)
+    backdrop, hit_factor = background(world, features, sky, ray, moved, sky_part, ANY_PIXEL)
     radiance = weight * backdrop
     if hit.primitive != MISS:
         diffuse, _is_shadowed = shade_diffuse(world, features, light, ray, moved, footprint)
         checker = checker_factor(world.geometry, ray, moved, footprint)
-        radiance += weight * opacity * diffuse * checker
+        radiance += weight * hit_factor * diffuse * checker
     elif logged_label(log, row, columns.SEES_GLINT):
         radiance += glint(light.sun, direction, weight)
     return radiance

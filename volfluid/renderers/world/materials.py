@@ -150,9 +150,9 @@ def bsdf_at(materials: Materials, features: Static, ray: Ray, hit: Hit) -> BSDF:
         if not has_transmission:
             ior_behind = materials.surfaces[row + _IOR]
 
-    roughness = 0.0
+    alpha = 0.0
     if qd.static(features.has_roughness):
-        roughness = materials.surfaces[row + _ALPHA]
+        alpha = materials.surfaces[row + _ALPHA]
 
     return BSDF(
         kind=kind,
@@ -161,7 +161,7 @@ def bsdf_at(materials: Materials, features: Static, ray: Ray, hit: Hit) -> BSDF:
         has_diffuse=has_diffuse,
         normal=qd.select(is_from_inside, -hit.normal, hit.normal),
         color=color_of(materials, hit.material),
-        roughness=roughness,
+        alpha=alpha,
         eta=ior_of(materials, ray.medium) / ior_behind,
         medium_behind=medium_behind,
     )

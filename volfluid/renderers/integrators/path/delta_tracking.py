@@ -63,12 +63,12 @@ def _trace_smoke_path(
             path.ray = Ray(ray.origin + distance * ray.direction, direction, AIR)
         else:
             shown = plate_pixel(path, pixel)
-            backdrop, opacity = background(world, features, sky, ray, hit, path.sky_part, shown)
+            backdrop, hit_factor = background(world, features, sky, ray, hit, path.sky_part, shown)
             path.radiance += path.throughput * backdrop
             if hit.primitive == MISS:
                 break
             footprint = FOOTPRINT * hit.distance / view.focal
-            path.throughput *= opacity * albedo(world, ray, hit, footprint)
+            path.throughput *= hit_factor * albedo(world, ray, hit, footprint)
             path.ray = sample_diffuse(ray, hit, u, v)
         path.is_diffuse = 1
         path.sky_part = AMBIENT

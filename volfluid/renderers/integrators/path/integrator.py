@@ -31,10 +31,10 @@ from volfluid.renderers.integrators.path.state import (
     pop_split,
 )
 from volfluid.renderers.integrators.path.surfaces import (
-    choose_reflection_probability,
     count_coverage,
     leave_surface,
     sample_surface,
+    split_or_weigh_lobes,
 )
 from volfluid.renderers.intersect import intersect_within
 from volfluid.renderers.irradiance.maps import Lighting
@@ -46,7 +46,8 @@ from volfluid.renderers.world.albedo import albedo
 from volfluid.renderers.world.materials import bsdf_at
 from volfluid.renderers.world.traceable import World
 
-# Russian roulette ends nearly all paths sooner. These bound the time of one that is trapped.
+# Russian roulette is played only after a diffuse bounce or a scattering. These bound the time of a
+# path that is trapped.
 _MOST_SURFACE_HITS = 128
 _MOST_SCATTERINGS = 8192
 _SCATTERINGS_PER_FREE_HIT = 8  # a long walk meets the surface from within many times
@@ -71,7 +72,7 @@ def _trace_path(
         flight = sample_flight(world.materials, features, light.glow.is_dense, path, pixel)
         hit = intersect_within(world, features, path.ray, True, flight.distance)
         cross_medium(world.materials, features, light, path, flight, hit)
-        if path.seeks_liquid:
+        if path.is_seen_directly:
             count_coverage(world.materials, features, path, hit, is_cut_out)
             if not path.is_alive:
                 break
@@ -81,7 +82,7 @@ def _trace_path(
 
         # Add the sky, which also shows through a floor that fades.
         shown = plate_pixel(path, pixel)
-        backdrop, opacity = background(world, features, sky, path.ray, hit, path.sky_part, shown)
+        backdrop, hit_factor = background(world, features, sky, path.ray, hit, path.sky_part, shown)
         path.radiance += path.throughput * backdrop
         if hit.primitive == MISS:
             path.radiance += escaped_lights(features, light, lights, path)
@@ -90,21 +91,21 @@ def _trace_path(
         # Sample the BSDF. What it does not reflect reaches its diffuse base, if it has one.
         bsdf = bsdf_at(world.materials, features, path.ray, hit)
         sample = sample_surface(features, path, hit, bsdf)
-        base = vec(0.0)
+        base_albedo = vec(0.0)
         if bsdf.has_diffuse:
-            base = albedo(world, path.ray, hit, spread * path.travelled)
-            base *= opacity * (1.0 - sample.lobes.reflectance)
+            base_albedo = albedo(world, path.ray, hit, spread * path.travelled)
+            base_albedo *= hit_factor * (1.0 - sample.lobes.reflectance)
 
         # Sample the lights.
         path.radiance += path.throughput * surface_light(
-            world, features, light, lights.sampled, path, hit, bsdf, base, sample.v, sample.u
+            world, features, light, lights.sampled, path, hit, bsdf, base_albedo, sample.v, sample.u
         )
 
         # Go on by one lobe. A path may split here, or end by Russian roulette.
-        probability = choose_reflection_probability(
+        probability = split_or_weigh_lobes(
             world.materials, features, light, stack, path, hit, bsdf, sample
         )
-        leave_surface(world.materials, path, hit, bsdf, sample, base, probability)
+        leave_surface(world.materials, path, hit, bsdf, sample, base_albedo, probability)
         restart_walk(features, light.glow.is_dense, path, hit, bsdf)
 
 
@@ -132,11 +133,12 @@ def trace_paths(
         radiance = vec(0.0)
         coverage = vec(0.0)
         stack = empty_stack()
-        sampler = pixel_sampler(work.seed, pixel, work.done[pixel] - 1)
+        sampler = pixel_sampler(work.seed, pixel, work.done[pixel] - 1)  # of the last sample begun
         last_sample = work.done[pixel] + work.counts[pixel] - 1
 
         # Each turn follows one path: one that has split off, or else the next sample's.
         while stack.size > 0 or sampler.index < last_sample:
+            # A kernel must declare `path` outside the two branches that both overwrite it.
             path = new_path(Ray(view.position, view.forward, eye_medium), sampler)
             if stack.size > 0:
                 path = pop_split(stack, sampler)

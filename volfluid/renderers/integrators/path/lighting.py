@@ -14,6 +14,7 @@ from volfluid.renderers.bsdfs.bsdf import BSDF
 from volfluid.renderers.bsdfs.diffuse import evaluate_diffuse
 from volfluid.renderers.bsdfs.dispatch import evaluate_bsdf
 from volfluid.renderers.integrators.path.state import PathState
+from volfluid.renderers.integrators.vertex import is_rough_in_air
 from volfluid.renderers.intersect import intersect_within
 from volfluid.renderers.irradiance.maps import Lighting, mapped_irradiance
 from volfluid.renderers.irradiance.shading import ANY_PIXEL, NO_PLATE
@@ -53,8 +54,8 @@ def glint_along(light: Lighting, path: PathState, direction: Vec, share: float) 
     It is capped by the weight that the path would have in a whole tree of branches, so that it
     agrees with the Whitted integrator's.
     """
-    tree_weight = path.throughput * path.probability * share
-    return glint(light.sun, direction, tree_weight) / path.probability
+    tree_weight = path.throughput * path.lobe_probability * share
+    return glint(light.sun, direction, tree_weight) / path.lobe_probability
 
 
 @func
@@ -77,7 +78,7 @@ def escaped_lights(features: Static, light: Lighting, lights: PathLights, path: 
 @func
 def has_highlights(path: PathState, bsdf: BSDF) -> int:
     """Tell whether the lights are sampled for a surface's reflection lobe."""
-    return int(bsdf.roughness > 0.0 and path.ray.medium == AIR and not path.is_diffuse)
+    return int(is_rough_in_air(path.ray, bsdf) and not path.is_diffuse)
 
 
 @func

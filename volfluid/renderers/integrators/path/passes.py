@@ -27,8 +27,8 @@ from volfluid.renderers.world.traceable import Traceable
 
 MOST_PER_PASS = 64  # samples per pixel
 _FEWEST_PER_PART = 2
-_PHOTON_PITCH = 0.7  # as a share of `raymarch`'s, at a `SamplePass.photon_density` of 1
-_MOVING_PHOTON_DENSITY = 4  # for one sample at one instant
+_PHOTON_COARSENESS = 0.7  # the photons' pitch over `raymarch`'s, at one `photon_samples`
+_MOVING_PHOTON_SAMPLES = 4  # for one sample at one instant
 
 PassRunner = Callable[[SamplePass], None]
 
@@ -37,9 +37,9 @@ def _photon_sources(
     prepared: PreparedFrame, lights: KeyAndFill, work: SamplePass
 ) -> list[PhotonSource]:
     """Return the lights' grids of photons, shifted anew for each pass."""
-    pitch = _PHOTON_PITCH / math.sqrt(work.photon_density)
+    coarseness = _PHOTON_COARSENESS / math.sqrt(work.photon_samples)
     shift = work.number * R2_STEPS[0] % 1, work.number * R2_STEPS[1] % 1
-    return photon_sources(prepared, lights, pitch, shift, 1.0)
+    return photon_sources(prepared, lights, coarseness, shift, 1.0)
 
 
 def _caustics(prepared: PreparedFrame, traceable: Traceable, work: SamplePass) -> Lighting:
@@ -52,9 +52,10 @@ def _caustics(prepared: PreparedFrame, traceable: Traceable, work: SamplePass) -
 def _parts_for_photons(prepared: PreparedFrame, work: SamplePass) -> int:
     """Return into how many parts to split a pass, if its photons do not fit in one light's view."""
     sources = _photon_sources(prepared, lights_of(prepared, MOST_LAMPS), work)
+    # By what factor each light has too few photons, since their number goes as 1 / pitch².
     shortfalls = [(source.pitch / source.wanted) ** 2 for source in sources if source.view]
-    parts = round(max(shortfalls, default=1.0) * work.most / work.photon_density)
-    return max(min(parts, work.most // _FEWEST_PER_PART), 1)
+    parts = round(max(shortfalls, default=1.0) * work.samples_per_pixel / work.photon_samples)
+    return max(min(parts, work.samples_per_pixel // _FEWEST_PER_PART), 1)
 
 
 def _split_pass(
@@ -62,13 +63,13 @@ def _split_pass(
 ) -> Iterator[tuple[RenderContext, SamplePass]]:
     """Yield the `parts` of a pass. With an open shutter, each sample has its own instant."""
     if context.shutter:
-        parts = work.most
-        work = replace(work, photon_density=min(work.photon_density, _MOVING_PHOTON_DENSITY))
+        parts = work.samples_per_pixel
+        work = replace(work, photon_samples=min(work.photon_samples, _MOVING_PHOTON_SAMPLES))
 
     for part in range(parts):
         first = work.counts * part // parts
         end = work.counts * (part + 1) // parts
-        number = (work.number * MOST_PER_PASS + part) % (1 << 30) + 1
+        number = (work.number * MOST_PER_PASS + part) % (1 << 30) + 1  # a seed, so positive
         shutter_share = (part / parts + work.number * GOLDEN_STEP) % 1
         own_work = replace(work, number=number, done=work.done + first, counts=end - first)
         yield context.at_shutter_time(shutter_share), own_work

@@ -20,7 +20,7 @@ from volfluid.renderers.textures.images import soften
 from volfluid.scene.settings import RenderSettings
 
 _FIRST_PASS = 8  # samples per pixel and half
-_LEAST_PHOTON_DENSITY = 32  # fewer photons would blur both halves alike, at the edge of a shadow
+_LEAST_PHOTON_SAMPLES = 32  # fewer photons would blur both halves alike, at the edge of a shadow
 # The FLIP error grows as an error to the power of 0.7, so it falls as the samples to the power of
 # 0.35 at best. Fireflies make it slower. This only plans the next pass.
 _NOISE_EXPONENT = 0.25
@@ -96,15 +96,17 @@ def sample_until_converged(
     taken = 0
     wanted = _FIRST_PASS
     while True:
-        photon_density = min(max(taken, _LEAST_PHOTON_DENSITY), MOST_PER_PASS, limit)
-        samples = min(max(taken, _FIRST_PASS), photon_density, wanted, limit - taken)
+        # A pass doubles the samples, unless fewer are wanted or left. Its photons grow with it.
+        photon_samples = min(max(taken, _LEAST_PHOTON_SAMPLES), MOST_PER_PASS, limit)
+        doubling = max(taken, _FIRST_PASS)
+        samples = min(doubling, photon_samples, wanted, limit - taken)
         counts = (samples * shares).ceil_().int()
         for half, radiance in enumerate(sums):
             work = SamplePass(
                 seed=2 * settings.seed + half,
                 number=next(pass_numbers),
-                most=samples,
-                photon_density=photon_density,
+                samples_per_pixel=samples,
+                photon_samples=photon_samples,
                 done=done.view(-1),
                 counts=counts.view(-1),
                 radiance=radiance.view(-1, 3),

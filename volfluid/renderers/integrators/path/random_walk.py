@@ -7,6 +7,7 @@ from volfluid.core.runtime import InOut, Static, Vec, func, qd, vec
 from volfluid.renderers.bsdfs.bsdf import BSDF
 from volfluid.renderers.integrators.path.refracted_light import refracted_light
 from volfluid.renderers.integrators.path.state import PathState, is_isotropic, play_roulette
+from volfluid.renderers.integrators.vertex import normal_against
 from volfluid.renderers.irradiance.in_scattering import scattered_sun
 from volfluid.renderers.irradiance.maps import Lighting
 from volfluid.renderers.lights.light_set import LightSet, sample_light
@@ -101,7 +102,7 @@ def cross_medium(
     if qd.static(features.has_whitewater):
         # What the camera sees directly is laid over the picture afterwards.
         is_hidden = light.glow.is_dense and path.ray.medium == LIQUID
-        if not (path.seeks_liquid or path.is_diffuse or is_hidden):
+        if not (path.is_seen_directly or path.is_diffuse or is_hidden):
             radiance, passing = cross_foam(light.foam, medium, path.ray, distance)
             path.radiance += path.throughput * radiance
             path.throughput *= passing
@@ -184,7 +185,7 @@ def restart_walk(
 ) -> None:
     """Note the surface that a path has just left, through which its walk is lit."""
     if qd.static(features.has_scattering):
-        normal = qd.select(hit.normal.dot(path.ray.direction) < 0.0, hit.normal, -hit.normal)
+        normal = normal_against(hit, path.ray.direction)
         if is_dense and path.ray.medium == LIQUID and not bsdf.has_diffuse:
             path.ray.origin += (RAY_OFFSET - _ENTRY_DEPTH) * normal
         path.walk.scatterings_since_surface = 0

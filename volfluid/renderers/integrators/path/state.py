@@ -28,8 +28,8 @@ class SamplePass:
 
     seed: int  # of the half's samplers
     number: int  # from 1; it seeds this pass's photons
-    most: int  # of its `counts`
-    photon_density: int  # as the number of samples that its photons would suit
+    samples_per_pixel: int  # the greatest of its `counts`
+    photon_samples: int  # the samples that its photons suffice for; their pitch goes as 1 / √this
     done: Ints  # (H x W,) each pixel's samples so far
     counts: Ints  # (H x W,) and in this pass
     radiance: Vectors  # (H x W, 3) the half's sum, which this pass adds to
@@ -65,8 +65,8 @@ class PathState:
     surface_hits: int
     travelled: float
     is_diffuse: int  # whether it has scattered diffusely, at a surface or in a medium
-    seeks_liquid: int  # whether it has only passed through glass since the camera
-    probability: float  # of its choices between reflection and transmission
+    is_seen_directly: int  # whether it has only passed through glass since the camera
+    lobe_probability: float  # of its specular choices so far, which `glint_along` divides out
     blur: float  # the root of the sum of α² over the rough surfaces that it has met
     sky_part: int  # the version of the sky that it sees; AMBIENT once the lights were sampled
 
@@ -108,8 +108,8 @@ def new_path(ray: Ray, sampler: Sampler) -> PathState:
         surface_hits=0,
         travelled=0.0,
         is_diffuse=0,
-        seeks_liquid=1,
-        probability=1.0,
+        is_seen_directly=1,
+        lobe_probability=1.0,
         blur=0.0,
         sky_part=DIRECT,
     )
@@ -124,7 +124,7 @@ def push_split(
     Only paths that have met nothing but smooth, specular surfaces split.
     """
     seed = path.sampler.key >> 8  # a float holds 24 bits exactly
-    extras = path.travelled, path.probability * probability, path.surface_hits, seed, 0.0
+    extras = path.travelled, path.lobe_probability * probability, path.surface_hits, seed, 0.0
     stack.push(ray, path.throughput * factor, extras)
 
 
@@ -138,9 +138,9 @@ def pop_split(stack: InOut[BranchStack], pixel_sampler: Sampler) -> PathState:
     path = new_path(ray, sampler)
     path.throughput = throughput
     path.travelled = travelled
-    path.probability = probability
+    path.lobe_probability = probability
     path.surface_hits = int(surface_hits)
-    path.seeks_liquid = 0
+    path.is_seen_directly = 0
     path.sky_part = MIRRORED
     return path
 

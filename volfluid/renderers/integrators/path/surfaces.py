@@ -13,7 +13,7 @@ from volfluid.renderers.bsdfs.bsdf import (
 )
 from volfluid.renderers.bsdfs.diffuse import sample_diffuse
 from volfluid.renderers.bsdfs.dispatch import sample_bsdf
-from volfluid.renderers.integrators.branch_stack import BranchStack
+from volfluid.renderers.integrators.branch_stack import STACK_DEPTH, BranchStack
 from volfluid.renderers.integrators.path.lighting import glint_along, has_highlights
 from volfluid.renderers.integrators.path.state import (
     PathState,
@@ -21,9 +21,10 @@ from volfluid.renderers.integrators.path.state import (
     push_split,
     throughput_in_air,
 )
+from volfluid.renderers.integrators.vertex import added_blur, is_on_wet_glass, specular_sky_part
 from volfluid.renderers.irradiance.maps import Lighting
-from volfluid.renderers.lights.sky import AMBIENT, BLURRED, MIRRORED
-from volfluid.renderers.shapes.hit import AIR, FLOOR, LIQUID, LIQUID_SURFACE, Hit
+from volfluid.renderers.lights.sky import AMBIENT
+from volfluid.renderers.shapes.hit import AIR, FLOOR, LIQUID_SURFACE, Hit
 from volfluid.renderers.world.materials import Materials, bsdf_at, ior_of, is_holdout
 
 # The sampler's dimensions at a surface.
@@ -35,9 +36,9 @@ _ROULETTE_DIMENSION = 4
 # These four trade noise for time, and do not change the expected value.
 _FIRST_REFLECTIONS = 0.2  # the least share of paths that reflect at their first hit
 _SUN_REFLECTIONS = 0.8  # and the most, of those that a reflection would send toward the sun
-_SPLITTING_THROUGHPUT = 0.2  # a path with more takes both ways at a clear surface
+_SPLITTING_THROUGHPUT = 0.2  # a path with more takes both ways at a smooth dielectric
 _SURE_SPLIT_THROUGHPUT = 0.05  # the weaker way goes on only by chance if it has less
-_MOST_PENDING_SPLITS = 4
+_MOST_PENDING_SPLITS = min(4, STACK_DEPTH)
 
 
 @struct
@@ -45,25 +46,24 @@ class SurfaceSample:
     """A path's random choices at one surface."""
 
     lobes: Lobes
-    u: float  # with `v`, it gives a diffuse direction, and samples the lights
+    u: float  # with `v`, it gives a diffuse direction
     v: float
-    lobe_choice: float  # uniform too
+    lobe_choice: float  # uniform too. It may be `u`, so the lights take `v` as their first number
 
 
 @func
 def count_coverage(
     materials: Materials, features: Static, path: InOut[PathState], hit: Hit, is_cut_out: int
 ) -> None:
-    """Count a hit of a path that `seeks_liquid`. In a cut-out, the background ends the path."""
-    is_on_wet_glass = hit.outside == LIQUID and hit.inside > LIQUID
-    is_on_liquid = hit.primitive == LIQUID_SURFACE or is_on_wet_glass
+    """Count a hit of a path that `is_seen_directly`. In a cut-out, the background ends the path."""
+    is_on_liquid = hit.primitive == LIQUID_SURFACE or is_on_wet_glass(hit)
     is_on_solid = hit.primitive > FLOOR and not is_holdout(materials, hit)
     is_first = path.surface_hits == 0
     is_foreground = is_first and (is_on_liquid or is_on_solid)
 
     bsdf = bsdf_at(materials, features, path.ray, hit)
-    path.seeks_liquid = int(bsdf.has_transmission and not is_on_liquid)
-    path.coverage += vec(is_on_liquid, is_foreground, not path.seeks_liquid)
+    path.is_seen_directly = int(bsdf.has_transmission and not is_on_liquid)
+    path.coverage += vec(is_on_liquid, is_foreground, not path.is_seen_directly)
     if is_cut_out and is_first and not is_foreground and path.ray.medium == AIR:
         path.is_alive = 0
 
@@ -85,9 +85,9 @@ def sample_surface(features: Static, path: InOut[PathState], hit: Hit, bsdf: BSD
     facet_u = 0.0
     facet_v = 0.0
     if qd.static(features.has_roughness):
-        if bsdf.roughness > 0.0:
+        if bsdf.alpha > 0.0:
             facet_u, facet_v = path.sampler.stratified_2d(_FACET_DIMENSION)
-            path.blur = qd.sqrt(path.blur**2 + bsdf.roughness**2)
+            path.blur = added_blur(path.blur, bsdf)
 
     lobes = sample_bsdf(features, bsdf, path.ray.direction, facet_u, facet_v)
     return SurfaceSample(lobes, u, v, lobe_choice)
@@ -102,6 +102,7 @@ def _least_reflection_probability(
     if path.surface_hits == 1 and bsdf.eta != 1.0:
         least = _FIRST_REFLECTIONS
     if not path.is_diffuse and path.ray.medium == AIR:
+        # The brighter the sun would show in the reflection, the more paths go that way.
         sun_image = glint_along(light, path, lobes.reflected, lobes.reflectance)
         least = qd.max(least, qd.min(sun_image.max(), _SUN_REFLECTIONS))
     return least
@@ -132,7 +133,7 @@ def _push_weaker_lobe(
 
 
 @func
-def choose_reflection_probability(
+def split_or_weigh_lobes(
     materials: Materials,
     features: Static,
     light: Lighting,
@@ -142,10 +143,10 @@ def choose_reflection_probability(
     bsdf: BSDF,
     sample: SurfaceSample,
 ) -> float:
-    """Return the probability with which a path takes the reflection lobe.
+    """Split a strong path, and return the probability with which it takes the reflection lobe.
 
-    In a clear liquid a strong path splits, which is much less noisy than choosing. The weaker way
-    is then pushed, and the probability is 0 or 1.
+    Splitting is much less noisy than choosing. The weaker lobe is then pushed, and the probability
+    is 0 or 1. Paths do not split in a scene whose liquid scatters or is a mixture.
     """
     probability = 0.0
     if bsdf.has_reflection:
@@ -167,7 +168,7 @@ def choose_reflection_probability(
 def _count_choice(path: InOut[PathState], factor: Vec, probability: float) -> None:
     """Weight a path for a specular lobe that it has taken with a `probability`."""
     path.throughput *= factor / probability
-    path.probability = qd.max(path.probability * probability, 1e-12)
+    path.lobe_probability = qd.max(path.lobe_probability * probability, 1e-12)
 
 
 @func
@@ -181,12 +182,12 @@ def leave_surface(
     reflection_probability: float,
 ) -> None:
     """Send a path on by one lobe of the BSDF. `albedo` is what its diffuse base reflects."""
-    path.sky_part = qd.select(path.blur > 0.0, BLURRED, MIRRORED)
+    path.sky_part = specular_sky_part(path.blur)
     if sample.lobe_choice < reflection_probability:
         if has_highlights(path, bsdf):
             path.sky_part = AMBIENT
         path.ray = reflected_ray(path.ray, hit, bsdf, sample.lobes)
-        path.seeks_liquid = 0
+        path.is_seen_directly = 0
         _count_choice(path, reflected_weight(sample.lobes), reflection_probability)
     elif bsdf.has_diffuse:
         path.ray = sample_diffuse(path.ray, hit, sample.u, sample.v)

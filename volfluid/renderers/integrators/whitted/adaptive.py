@@ -37,8 +37,8 @@ class Detail(enum.Enum):
 class _Pruning(NamedTuple):
     """The two fields of `WhittedSettings` that trade faint reflections for time."""
 
-    min_weight: float
-    negligible: float
+    unbent_below: float
+    merged_below: float
 
 
 _USUAL_PRUNING = _Pruning(0.04, NEGLIGIBLE_WEIGHT)
@@ -50,7 +50,12 @@ _ROUGH_RAYS = 8  # for a pixel on a rough surface, times `render.antialias`
 
 
 def _subpixel_offsets(count: int) -> list[tuple[float, float]]:
-    """Return `count` places in a pixel, in a rotated grid: one in each row and each column."""
+    """Return `count` places in a pixel, in a rotated grid: one in each row and each column.
+
+    A rank-1 lattice that includes the pixel's centre was measured against it, on five scenes. At
+    4 rays its FLIP error was 1 % lower and its RMS error 4 % higher. At 16 they were 4 % and
+    6 % lower.
+    """
     step = 3 if count <= 16 else 13
     rows = (1, 3, 0, 2) if count == 4 else [(step * i + 1) % count for i in range(count)]
     return [((column + 0.5) / count, (row + 0.5) / count) for column, row in enumerate(rows)]
@@ -102,7 +107,7 @@ def whitted_settings(
 
     bounces = context.settings.render.bounces
     if has_specular_solids:
-        bounces *= 2  # a glass wall has two surfaces
+        bounces *= 2  # for glass, whose walls have two surfaces; metal and plastic get it too
     pruning = _FINE_PRUNING if has_specular_solids or has_lamps else _USUAL_PRUNING
     if is_draft:
         bounces = min(bounces, _DRAFT_BOUNCES)
@@ -110,13 +115,13 @@ def whitted_settings(
 
     return WhittedSettings(
         bounces=bounces,
-        min_weight=pruning.min_weight,
+        unbent_below=pruning.unbent_below,
         spread=rays_per_pixel**-0.5 / context.view.focal,
         shows_lights=1,
         defers_checker=0,
         rays_per_pixel=rays_per_pixel,
-        is_shaded=int(detail is not Detail.GEOMETRY),
-        negligible=pruning.negligible,
+        wants_radiance=int(detail is not Detail.GEOMETRY),
+        merged_below=pruning.merged_below,
         is_draft=int(is_draft),
     )
 
@@ -188,10 +193,10 @@ def render_adaptive(
 ) -> RawImage:
     """Return the picture that the Whitted integrator makes of a world under a `light`."""
     render = context.settings.render
-    is_shaded = detail is not Detail.GEOMETRY
+    wants_radiance = detail is not Detail.GEOMETRY
 
     rays = RayBatch(context.eye, media_at(traceable, context.eye), _centre_rays(context))
-    settings = replace(whitted_settings(context, 1, detail), defers_checker=int(is_shaded))
+    settings = replace(whitted_settings(context, 1, detail), defers_checker=int(wants_radiance))
     centre = trace(traceable, light, context.sky.sharp, settings, rays)
     counts = probe(traceable, render.bounces, rays) if render.view in COUNTS else ()
     mask = (centre.distance > 0).float()
@@ -203,7 +208,7 @@ def render_adaptive(
         if more is not None:
             _blend_coverage(pixels, count, more, centre, mask)
 
-    drawn_with = light if is_shaded else None
+    drawn_with = light if wants_radiance else None
     image = context.image(
         centre.color, mask, centre.normal, centre.distance, *counts, light=drawn_with
     )

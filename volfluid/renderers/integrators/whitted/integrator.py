@@ -31,8 +31,8 @@ from volfluid.renderers.integrators.whitted.segments import (
     no_log,
 )
 from volfluid.renderers.integrators.whitted.shading import (
+    absorbing_length,
     cross_medium,
-    medium_length,
     sees_glint,
     shade_end,
     shade_rough,
@@ -40,9 +40,9 @@ from volfluid.renderers.integrators.whitted.shading import (
 from volfluid.renderers.integrators.whitted.tree import (
     Branch,
     RayTree,
-    look_for_liquid,
     new_tree,
     pop_branch,
+    record_first_liquid_hit,
     root_branch,
     split_branch,
 )
@@ -58,9 +58,10 @@ from volfluid.renderers.world.traceable import Traceable, World
 
 _WATCHED_RAYS = 32_768  # in one launch, where the work may be given up between two
 
-# For gathering diffuse light. No branch is that strong, so only the stronger ones are bent.
+# For gathering diffuse light. With `unbent_below` over 1, the weaker branch of every split goes on
+# unbent.
 _GATHERING = WhittedSettings(
-    bounces=5, min_weight=2.0, spread=0.5, shows_lights=0, defers_checker=0
+    bounces=5, unbent_below=2.0, spread=0.5, shows_lights=0, defers_checker=0
 )
 
 
@@ -84,16 +85,16 @@ def _trace_tree(
         # Go to the next surface, through the medium.
         arriving = branch
         hit = intersect(world, features, branch.ray, branch.bounces_left > 0)
-        length = medium_length(tree, branch, hit)
+        length = absorbing_length(tree, branch, hit)
         radiance = cross_medium(world.materials, features, light, tree, branch, hit, length)
 
         # Split there, and go on with the stronger branch.
         bsdf = _bsdf_within_budget(world.materials, features, branch, hit)
         if bsdf.has_reflection:
             radiance += shade_rough(world, features, light, settings, tree, branch, hit, bsdf)
-            if tree.seeks_liquid:
-                look_for_liquid(settings, tree, branch, hit, bsdf)
-                if not (settings.is_shaded or tree.seeks_liquid):
+            if tree.is_seen_directly:
+                record_first_liquid_hit(settings, tree, branch, hit, bsdf)
+                if not (settings.wants_radiance or tree.is_seen_directly):
                     break
             lobes = _sample_lobes(features, settings, rays, index, branch, bsdf)
             is_dense = light.glow.is_dense
@@ -101,8 +102,9 @@ def _trace_tree(
                 world.materials, features, settings, is_dense, tree, stack, branch, hit, bsdf, lobes
             )
 
-        # A diffuse surface or the sky ends the branch.
-        if bsdf.has_diffuse:
+        # A diffuse surface ends the branch. So do the sky, and any hit with no bounces left.
+        ends_here = bsdf.has_diffuse
+        if ends_here:
             radiance += shade_end(world, features, light, sky, settings, tree, branch, hit)
 
         if qd.static(keeps_log):
@@ -110,7 +112,7 @@ def _trace_tree(
         tree.radiance += radiance
         tree.segments += 1
 
-        if bsdf.has_diffuse:
+        if ends_here:
             if stack.size == 0:
                 break
             branch = pop_branch(tree, stack)
@@ -143,7 +145,7 @@ def _sample_lobes(
     u = 0.0
     v = 0.0
     if qd.static(features.has_roughness):
-        if bsdf.roughness > 0.0:
+        if bsdf.alpha > 0.0:
             place_in_pixel = index % settings.rays_per_pixel
             bits = qd.bit_cast(rays.directions[index - place_in_pixel], qd.u32)
             key = pcg_hash(bits.x ^ pcg_hash(bits.z)) ^ qd.u32(branch.bounces_left)

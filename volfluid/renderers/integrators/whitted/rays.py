@@ -19,13 +19,13 @@ class WhittedSettings:
     """How much work a ray may take, and what it leaves out."""
 
     bounces: int
-    min_weight: float  # a branch that carries less passes through the liquid unbent
+    unbent_below: float  # a branch that carries less passes through the liquid unbent
     spread: float  # the angle between neighbouring rays, in radians
     shows_lights: int  # 0 to leave out the lights' images, where their light is counted otherwise
     defers_checker: int  # 1 to leave out the checker where the strongest branch meets the floor
     rays_per_pixel: int = 1  # consecutive ones, which share out the facets of a rough surface
-    is_shaded: int = 1  # 0 to end at the liquid, for the geometry alone
-    negligible: float = NEGLIGIBLE_WEIGHT  # past the first hit, a fainter branch is merged
+    wants_radiance: int = 1  # 0 to end at the liquid, for the geometry alone
+    merged_below: float = NEGLIGIBLE_WEIGHT  # past the first hit, a fainter branch is merged
     is_draft: int = 0  # 1 to let even the first reflection pass through clear liquid unbent
 
 
@@ -47,7 +47,7 @@ class TracedRays:
     """What each of N rays saw."""
 
     color: Vectors  # radiance
-    normal: Vectors  # of the liquid, where it is hit first or behind glass alone; else 0
+    normal: Vectors  # of the liquid, where it is hit first, or after glass alone; else 0
     distance: Floats  # to that hit; else 0
     label: Floats  # an id that differs between two rays with a sharp edge between them
     checker_gain: Vectors  # times the deferred checker pattern, this completes `color`

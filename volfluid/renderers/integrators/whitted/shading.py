@@ -8,11 +8,11 @@ Each function returns radiance that is already multiplied by the branch's weight
 from volfluid.core.maths.inline import FAR, lesser, max_component
 from volfluid.core.runtime import InOut, Static, Vec, func, qd, vec
 from volfluid.renderers.bsdfs.bsdf import BSDF
+from volfluid.renderers.integrators.vertex import added_blur, is_rough_in_air
 from volfluid.renderers.integrators.whitted.rays import ON_ROUGH, WhittedSettings, hit_label
 from volfluid.renderers.integrators.whitted.tree import (
     Branch,
     RayTree,
-    has_highlights,
     is_first_segment,
 )
 from volfluid.renderers.irradiance.in_scattering import deep_light, dense_light, haze_light
@@ -35,11 +35,11 @@ _LEAST_FOAM_WEIGHT = 0.018  # just under water's reflectance head-on, so that re
 
 
 @func
-def medium_length(tree: InOut[RayTree], branch: Branch, hit: Hit) -> float:
+def absorbing_length(tree: InOut[RayTree], branch: Branch, hit: Hit) -> float:
     """Return the length of a branch's segment that counts as within its medium.
 
     A branch with no bounces left is not told where the liquid ends. It is taken to go as far
-    through it as the last one did.
+    as the tree's last segment in the liquid did, or 0. So this records each such length.
     """
     length = hit.distance
     if branch.ray.medium == LIQUID:
@@ -128,7 +128,9 @@ def cross_medium(
                 hit = missed(AIR)
 
     if not is_dense:
-        sees_foam = not tree.seeks_liquid  # what the camera sees directly is laid over afterwards
+        sees_foam = (
+            not tree.is_seen_directly
+        )  # what the camera sees directly is laid over afterwards
         radiance = _cross_thin_medium(materials, features, light, branch, length, sees_foam)
     return radiance
 
@@ -147,11 +149,11 @@ def shade_rough(
     """Return the highlights on a rough surface, and note that the branch is blurred from here."""
     radiance = vec(0.0)
     if qd.static(features.has_roughness):
-        if bsdf.roughness > 0.0:
-            branch.blur = qd.sqrt(branch.blur**2 + bsdf.roughness**2)
+        if bsdf.alpha > 0.0:
+            branch.blur = added_blur(branch.blur, bsdf)
             if tree.is_on_strongest:
                 tree.label = ON_ROUGH
-        if has_highlights(branch.ray, bsdf) and settings.shows_lights:
+        if is_rough_in_air(branch.ray, bsdf) and settings.shows_lights:
             radiance = branch.weight * highlights(world, features, light, branch.ray, hit)
     return radiance
 
@@ -192,9 +194,10 @@ def shade_end(
     """Return the light where a branch ends: in the sky, or on a diffuse surface."""
     ray = branch.ray
     if hit.primitive == MISS or ray.medium >= FIRST_SOLID:
-        branch.weight *= ior_of(world.materials, ray.medium) ** 2  # it may have left unbent
+        # It has skipped any refraction out of its medium, so undo the η² of the way in.
+        branch.weight *= ior_of(world.materials, ray.medium) ** 2
 
-    backdrop, opacity = background(world, features, sky, ray, hit, branch.sky_part, ANY_PIXEL)
+    backdrop, hit_factor = background(world, features, sky, ray, hit, branch.sky_part, ANY_PIXEL)
     radiance = branch.weight * backdrop
     if hit.primitive == MISS:
         if settings.shows_lights:
@@ -202,7 +205,7 @@ def shade_end(
     else:
         footprint = (branch.travelled + hit.distance) * settings.spread
         diffuse, is_shadowed = shade_diffuse(world, features, light, ray, hit, footprint)
-        diffuse *= opacity * branch.weight
+        diffuse *= hit_factor * branch.weight
         if settings.defers_checker and tree.is_on_strongest and hit.primitive == FLOOR:
             tree.checker_place = in_tiles(world.geometry, hit.point)
             tree.checker_gain = world.geometry.checker_amplitude * diffuse

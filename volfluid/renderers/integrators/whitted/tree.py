@@ -1,8 +1,9 @@
 """A ray's tree of branches: its state, and how a branch splits at a specular surface.
 
-The tree is cut down in three ways. A branch has a budget of bounces, after which it passes through
+The tree is cut down in four ways. A branch has a budget of bounces, after which it passes through
 liquid and glass unbent. A weak branch loses that budget at once. A negligible branch is not traced
-at all, and its sibling takes over its weight, so no light is lost.
+at all, and its sibling takes over its weight, so no light is lost. Nor is a branch traced if the
+stack is full, whatever its weight.
 """
 
 # ruff: noqa: SIM102 - an `if qd.static(...)` must stand alone, or its body is always compiled
@@ -18,6 +19,12 @@ from volfluid.renderers.bsdfs.bsdf import (
     transmitted_weight,
 )
 from volfluid.renderers.integrators.branch_stack import STACK_DEPTH, BranchStack
+from volfluid.renderers.integrators.vertex import (
+    is_on_wet_glass,
+    is_rough_in_air,
+    normal_against,
+    specular_sky_part,
+)
 from volfluid.renderers.integrators.whitted.rays import (
     NEGLIGIBLE_WEIGHT,
     ON_LIQUID,
@@ -25,8 +32,8 @@ from volfluid.renderers.integrators.whitted.rays import (
     ON_SPECULAR_SOLID,
     WhittedSettings,
 )
-from volfluid.renderers.lights.sky import AMBIENT, BLURRED, DIRECT, MIRRORED
-from volfluid.renderers.shapes.hit import AIR, FIRST_SOLID, LIQUID, LIQUID_SURFACE, Hit, Ray
+from volfluid.renderers.lights.sky import AMBIENT, DIRECT
+from volfluid.renderers.shapes.hit import FIRST_SOLID, LIQUID, LIQUID_SURFACE, Hit, Ray
 from volfluid.renderers.world.materials import Materials, ior_of
 
 # A branch's link is LINK_STEP times the number of its parent's segment, plus these flags.
@@ -68,7 +75,7 @@ class RayTree:
 
     segments: int  # that have been traced
     is_on_strongest: int  # whether the branch in hand has taken the stronger way at every split
-    seeks_liquid: int  # whether it has met nothing but glass
+    is_seen_directly: int  # whether it has met nothing but glass, which may have mirrored it
     last_liquid_length: float  # of a segment in the liquid
     free_in_glass: int  # total reflections that are left
     free_in_liquid: int
@@ -86,7 +93,7 @@ def new_tree(settings: WhittedSettings) -> RayTree:
         checker_place=vec2(FAR),
         segments=0,
         is_on_strongest=1,
-        seeks_liquid=1,
+        is_seen_directly=1,
         last_liquid_length=0.0,
         free_in_glass=_FREE_IN_GLASS,
         free_in_liquid=_FREE_IN_LIQUID * (settings.bounces - _FEW_BOUNCES),
@@ -113,7 +120,7 @@ def _push_branch(stack: InOut[BranchStack], branch: Branch) -> None:
 def pop_branch(tree: InOut[RayTree], stack: InOut[BranchStack]) -> Branch:
     """Return the branch that was pushed last."""
     tree.is_on_strongest = 0
-    tree.seeks_liquid = 0
+    tree.is_seen_directly = 0
     ray, weight, extras = stack.pop()
     travelled, bounces_left, blur, sky_part, link = extras
     return Branch(
@@ -122,21 +129,20 @@ def pop_branch(tree: InOut[RayTree], stack: InOut[BranchStack]) -> Branch:
 
 
 @func
-def look_for_liquid(
+def record_first_liquid_hit(
     settings: WhittedSettings, tree: InOut[RayTree], branch: Branch, hit: Hit, bsdf: BSDF
 ) -> None:
     """Note a specular hit in the ray's label, and its depth and normal if it is on the liquid."""
     is_on_liquid = hit.primitive == LIQUID_SURFACE
-    is_on_wet_glass = hit.outside == LIQUID and hit.inside != LIQUID
     if is_first_segment(settings, branch) and not is_on_liquid:
         tree.label = qd.min(tree.label, ON_SPECULAR_SOLID)
 
-    if is_on_liquid or is_on_wet_glass:
+    if is_on_liquid or is_on_wet_glass(hit):
         tree.liquid_normal = qd.select(is_on_liquid, hit.normal, -hit.normal)
         tree.liquid_distance = qd.max(branch.travelled + hit.distance, 1e-6)
         if tree.label != ON_ROUGH:
             tree.label = ON_LIQUID
-    tree.seeks_liquid = int(bsdf.has_transmission and tree.liquid_distance == 0.0)
+    tree.is_seen_directly = int(bsdf.has_transmission and tree.liquid_distance == 0.0)
 
 
 @func
@@ -148,16 +154,10 @@ def _child(parent: Branch, hit: Hit, ray: Ray, factor: Vec, link: int) -> Branch
         travelled=parent.travelled + hit.distance,
         bounces_left=parent.bounces_left - 1,
         blur=parent.blur,
-        sky_part=qd.select(parent.blur > 0.0, BLURRED, MIRRORED),
+        sky_part=specular_sky_part(parent.blur),
         link=link,
-        entry_normal=qd.select(hit.normal.dot(ray.direction) < 0.0, hit.normal, -hit.normal),
+        entry_normal=normal_against(hit, ray.direction),
     )
-
-
-@func
-def has_highlights(ray: Ray, bsdf: BSDF) -> int:
-    """Tell whether the lights' reflections are evaluated at a hit, and not found by a ray."""
-    return int(bsdf.roughness > 0.0 and ray.medium == AIR)
 
 
 @func
@@ -173,7 +173,7 @@ def _refund_total_reflection(features: Static, tree: InOut[RayTree], branch: InO
 
 
 @func
-def _weaken(
+def _straighten_if_weak(
     settings: WhittedSettings,
     branch: InOut[Branch],
     strength: float,
@@ -185,11 +185,37 @@ def _weaken(
     The first reflection is spared. So is any in a dense liquid, whose inside would show.
     """
     is_spared = (is_first or is_liquid_dense) and settings.shows_lights
-    is_weak = strength <= settings.min_weight and not is_spared
+    is_weak = strength <= settings.unbent_below and not is_spared
     if is_weak:
         branch.sky_part = AMBIENT
     if is_weak or (settings.is_draft and not is_liquid_dense):
         branch.bounces_left = 0
+
+
+@func
+def _push_or_merge(
+    materials: Materials,
+    settings: WhittedSettings,
+    is_first: int,
+    is_liquid_dense: int,
+    stack: InOut[BranchStack],
+    stronger: InOut[Branch],
+    weaker: InOut[Branch],
+) -> None:
+    """Push the `weaker` branch of a split, or else add its weight to the `stronger` one.
+
+    Radiance in a medium is ior² times that in air. The two may be in different media, so a weight
+    is judged and handed over as it would be in air.
+    """
+    weight_in_air = weaker.weight * ior_of(materials, weaker.ray.medium) ** 2
+    strength = max_component(weight_in_air)
+    merged_below = qd.select(is_first, NEGLIGIBLE_WEIGHT, settings.merged_below)
+    if strength > merged_below and stack.size < STACK_DEPTH:
+        _straighten_if_weak(settings, weaker, strength, is_first, is_liquid_dense)
+        _push_branch(stack, weaker)
+    else:
+        stronger.weight += weight_in_air / ior_of(materials, stronger.ray.medium) ** 2
+        stronger.link |= MERGED
 
 
 @func
@@ -221,7 +247,7 @@ def split_branch(
         transmitted_weight(bsdf, lobes),
         link + TRANSMITTED,
     )
-    if has_highlights(branch.ray, bsdf):
+    if is_rough_in_air(branch.ray, bsdf):  # its highlights have counted the lights
         reflection.sky_part = AMBIENT
 
     weaker = reflection
@@ -235,13 +261,4 @@ def split_branch(
         if lobes.reflectance == 1.0 and branch.blur == 0.0:
             _refund_total_reflection(features, tree, branch)
 
-    # Radiance in a medium is ior² times that in air, so weights are compared as they are in air.
-    weaker_in_air = weaker.weight * ior_of(materials, weaker.ray.medium) ** 2
-    strength = max_component(weaker_in_air)
-    negligible = qd.select(is_first, NEGLIGIBLE_WEIGHT, settings.negligible)
-    if strength > negligible and stack.size < STACK_DEPTH:
-        _weaken(settings, weaker, strength, is_first, is_liquid_dense)
-        _push_branch(stack, weaker)
-    else:
-        branch.weight += weaker_in_air / ior_of(materials, branch.ray.medium) ** 2
-        branch.link |= MERGED
+    _push_or_merge(materials, settings, is_first, is_liquid_dense, stack, branch, weaker)
