@@ -22,11 +22,16 @@ class Sampler:
 
     @func
     def start_vertex(self, kind: int) -> None:
-        """Move on to the next vertex. Vertices of another `kind` get other sequences."""
+        """Move on to the next vertex. Vertices of the two kinds, 0 and 1, get other sequences.
+
+        Dimension 0 of a vertex of kind 1 repeats dimension 1 of the vertex before it, which must
+        therefore not use that.
+        """
         self.key = pcg_hash(self.key + qd.u32(kind))
 
     @func
     def dimension_key(self, dimension: Static) -> Bits:
+        """Return the seed of one dimension. Any five different hashes of the key would do."""
         key = self.key
         if qd.static(dimension == _LAST_DIMENSION):
             key = pcg_hash(~key)

@@ -27,10 +27,10 @@ from volfluid.renderers.lights.sky import AMBIENT
 from volfluid.renderers.shapes.hit import AIR, FLOOR, LIQUID_SURFACE, Hit
 from volfluid.renderers.world.materials import Materials, bsdf_at, ior_of, is_holdout
 
-# The sampler's dimensions at a surface.
+# The sampler's dimensions at a surface. `Sampler.start_vertex` says why 1 is left out.
 _DIRECTION_DIMENSION = 0
-_FACET_DIMENSION = 1
 _LOBE_DIMENSION = 2
+_FACET_DIMENSION = 3
 _ROULETTE_DIMENSION = 4
 
 # These four trade noise for time, and do not change the expected value.
