@@ -15,7 +15,7 @@ from volfluid.core.particles import Particles, Values, as_tensor, tensors_of
 from volfluid.core.pytorch.modes import own_torch_modes, wants_gradient
 from volfluid.core.pytorch.snapshots import snapshot
 from volfluid.frame import Frame
-from volfluid.pipeline.simulating import COARSER, FrameMaker, start_from_arguments
+from volfluid.pipeline.simulating import MEMORY_ADVICE, FrameMaker, start_from_arguments
 from volfluid.scene.loader import SceneLike
 from volfluid.scene.loading.parameters import Parameters
 from volfluid.solvers.control import Push
@@ -82,7 +82,7 @@ class Simulation:
         return self._state.time
 
     @own_torch_modes()
-    @explaining_gpu_memory(COARSER)
+    @explaining_gpu_memory(MEMORY_ADVICE)
     def advance(self, seconds: float, acceleration: Values | None = None) -> Frame:
         """Simulate on, and return the new `frame`.
 
@@ -97,9 +97,9 @@ class Simulation:
 
         end = self.time + float(seconds)
         push = None if acceleration is None else self._push(as_tensor(acceleration), end)
-        self._state, health = self._simulator.advance_to(self._state, end, self._advances + 1, push)
+        self._state, stats = self._simulator.advance_to(self._state, end, self._advances + 1, push)
         self._advances += 1
-        self._report(health)
+        self._report(stats)
         return self.frame
 
     def copy(self) -> Self:
@@ -119,11 +119,11 @@ class Simulation:
     def __repr__(self) -> str:
         return f"Simulation({len(self._ids)} particles, time={self.time:g})"
 
-    def _report(self, health: FrameStats) -> None:
+    def _report(self, stats: FrameStats) -> None:
         """Make `frame` from the state."""
         number = round(self.time * self._simulator.model.settings.time.fps)
         layers = self._simulator.layers(self._state, number)
-        self.frame = self._frames.make_next(layers, health, number, self.time)
+        self.frame = self._frames.make_next(layers, stats, number, self.time)
         self._ids = self.frame.particles.ids.clone()
         self._frame_as_reported = _snapshot_parts(self.frame)
 

@@ -77,14 +77,16 @@ OPERATORS = {
 
 @pytest.mark.parametrize("name", OPERATORS)
 def test_a_neighbour_operator_has_the_gradients_of_its_twin(name):
-    _, x = DifferentiableOperators().find(torch.tensor(block(6, 5, 7, jitter=0.25)).float())
+    _, x = DifferentiableOperators().find_neighbours(
+        torch.tensor(block(6, 5, 7, jitter=0.25)).float()
+    )
     count = len(x)
     inputs = x, random(1, count, 3), 0.3 * random(2, count, 3), random(3, count)
     inputs += random(4, count, 6), torch.tensor(0.1)
 
     def through(ops):
         def function(x, *rest):
-            assert ops.find(x)[0].tolist() == list(range(count))
+            assert ops.find_neighbours(x)[0].tolist() == list(range(count))
             for kind in Smoothing:
                 ops.density(kind)
             return OPERATORS[name](ops, *rest)

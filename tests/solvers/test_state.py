@@ -61,7 +61,7 @@ def test_a_checkpoint_keeps_the_stiffness_that_a_push_has_asked_for():
     push = Push(start=0.0, end=0.005, acceleration=shove, ids=None, peak=5000.0)
     state, _ = simulator.advance_to(simulator.start()[0], push.end, frame=1, push=push)
     state, _ = simulator.advance_to(state, 0.02, frame=2)
-    assert state.last_step.end.speeds.reference > simulator.model.scales.speed
+    assert state.last_step.end.speeds.reference > simulator.model.scales.reference_speed
 
     restored = simulator.restore(stored(simulator.save(state) | {"frame": 2}))
     expected, _ = simulator.advance_to(state, 0.03, frame=3)
@@ -76,7 +76,7 @@ def test_a_pool_settles_once_when_a_frame_lies_in_the_first_step(is_settled):
     whole = RunningSimulation(simulator_of(tables))
     seeded = stored(save_state(whole.state.last_step.end))
     whole.advance()
-    assert whole.state.last_step.before.time == 0
+    assert whole.state.last_step.restart.time == 0
 
     saved = stored(whole.checkpoint())
     if not is_settled:
@@ -88,5 +88,5 @@ def test_a_pool_settles_once_when_a_frame_lies_in_the_first_step(is_settled):
     for _ in range(30):
         whole.advance()
         resumed.advance()
-    assert whole.state.last_step.before.time > 0
+    assert whole.state.last_step.restart.time > 0
     assert_same(stored(resumed.checkpoint()), stored(whole.checkpoint()))

@@ -26,10 +26,10 @@ from volfluid.solvers.registry import ignored_keys, make_simulator, simulator_na
 from volfluid.solvers.simulator import FrameStats, RunningSimulation
 from volfluid.solvers.whitewater.step import next_whitewater
 
-COARSER = "raise fluid.spacing or lower smoke.cells"  # the cure for a lack of memory
+MEMORY_ADVICE = "raise fluid.spacing or lower smoke.cells"
 
 
-@explaining_gpu_memory(COARSER)
+@explaining_gpu_memory(MEMORY_ADVICE)
 def start(
     scene: Scene,
     device: torch.device,
@@ -73,6 +73,7 @@ def start_from_arguments(
         if device == "auto":
             device = initial.positions.device
 
+    # Fill in the defaults, such as the spacing, with a camera that frames a 16:9 picture.
     scene = extent.resolve(scene, WIDE)
     return start(scene, select_device(device), backend, initial, tensors), scene
 
@@ -100,7 +101,7 @@ def simulate(
 def _frames(simulation: RunningSimulation[Any], scene: Scene, backend: str) -> Iterator[Frame]:
     frames = FrameMaker(scene, backend)
     for number in range(scene.time.frames):
-        with explaining_gpu_memory(COARSER), own_torch_modes():
+        with explaining_gpu_memory(MEMORY_ADVICE), own_torch_modes():
             if number > 0:
                 simulation.advance()
             time = number / scene.time.fps
@@ -120,12 +121,12 @@ class FrameMaker:
         self._count = 0
         self._previous: Frame | None = None
 
-    def make_next(self, layers: FrameLayers, health: FrameStats, number: int, time: float) -> Frame:
+    def make_next(self, layers: FrameLayers, stats: FrameStats, number: int, time: float) -> Frame:
         """Return the frame that follows the last one made."""
         frame = Frame.from_layers(
             layers, self._scene, number=number, time=time, backend=self._backend
         )
-        frame.health = health
+        frame.health = stats
 
         if self._scene.whitewater.enabled:
             kept = copy.copy(frame)  # the caller may change the one that it gets
@@ -148,3 +149,20 @@ def whitewater_after(before: Frame | None, frame: Frame) -> Particles:
     return next_whitewater(
         earlier, frame.particles, whitewater, frame.poses, frame.time, elapsed, frame.number
     )
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.pipeline.simulating
+
+    COARSER = volfluid.pipeline.simulating.MEMORY_ADVICE
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {"COARSER": ("volfluid.pipeline.simulating", "MEMORY_ADVICE")}
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -70,7 +70,7 @@ def _solid_rows(now: Obstacles, later: Obstacles, device: torch.device) -> Tenso
 
     rows = values[:-POSE_SIZE].reshape(-1, ROW)
     rows[:, KIND] = [solid.geometry.kind for solid in solids]
-    rows[:, STICKS] = [not solid.solid.slip for solid in solids]
+    rows[:, STICKS] = [not solid.slips for solid in solids]
     rows[:, MOVES] = [solid.moves for solid in solids]
     rows[:, MIDDLE:HALF] = np.array([solid.geometry.middle for solid in solids]) / now.spacing
     rows[:, HALF:POSE] = [solid.half for solid in solids]

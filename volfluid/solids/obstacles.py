@@ -79,7 +79,7 @@ def _sample(grid: DistanceGrid, p: Tensor, beyond: float = BAND) -> tuple[Tensor
 class Obstacle:
     """A solid in one pose. Its own frame has its origin at the geometry's anchor."""
 
-    solid: SolidSettings
+    solid: SolidSettings  # what the scene says of it
     geometry: Geometry  # in metres
     half: Array  # (3,) half the sides of its bounds
     grid: DistanceGrid | None  # of a mesh
@@ -101,6 +101,16 @@ class Obstacle:
             rotation=geometry.pose[:3, :3],
             moves=solid.is_free or solid.script is not None or is_sequence(solid),
         )
+
+    @property
+    def is_free(self) -> bool:
+        """Whether forces move it."""
+        return self.solid.is_free
+
+    @property
+    def slips(self) -> bool:
+        """Whether liquid slides along it without drag."""
+        return self.solid.slip
 
     @property
     def reach(self) -> float:
@@ -139,7 +149,11 @@ class Obstacle:
 
 @dataclass(frozen=True)
 class Obstacles:
-    """All that holds the liquid back at one instant."""
+    """All that holds the liquid back at one instant.
+
+    A liquid solver keeps the solids' poses in the tank's frame. For the splat and the renderers
+    they are in the world, and `with_tank_at` places the tank there too.
+    """
 
     spacing: float  # metres
     origin: Array  # (3,) metres
@@ -160,7 +174,7 @@ class Obstacles:
 
     @property
     def poses(self) -> Array:
-        """The solids' (S, 4, 4) poses in the world, in metres."""
+        """The solids' (S, 4, 4) poses, in metres."""
         poses = np.tile(np.eye(4), (len(self.solids), 1, 1))
         for matrix, solid in zip(poses, self.solids, strict=True):
             anchor = solid.position * self.spacing + self.origin
@@ -169,7 +183,7 @@ class Obstacles:
         return poses
 
     def posed(self, poses: Array) -> "Obstacles":
-        """Return these obstacles with the solids in the (S, 4, 4) world `poses`."""
+        """Return these obstacles with the solids in the (S, 4, 4) `poses`, in metres."""
         poses = np.array(poses, np.float64)  # the solids keep views of it
         solids = []
         for solid, placed in zip(self.solids, poses, strict=True):
@@ -178,11 +192,11 @@ class Obstacles:
         return replace(self, solids=tuple(solids))
 
     def moved(self, solid: Obstacle, placed: Array) -> Obstacle:
-        """Return a solid with its anchor in the (4, 4) world pose `placed`."""
+        """Return a solid with its anchor in the (4, 4) pose `placed`, in metres."""
         position = (placed[:3, 3] - self.origin) / self.spacing
         return replace(solid, position=position, rotation=placed[:3, :3])
 
-    def backed(self) -> "Obstacles":
+    def with_thick_containers(self) -> "Obstacles":
         """Return these obstacles with thick containers, whose walls the splat then meets flat."""
         solids = list(self.solids)
         for index, solid in enumerate(solids):

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from volfluid.solvers.model import Model
-from volfluid.solvers.moving_frame import FrameMotion
-from volfluid.solvers.rigid.bodies import scripted_at
+from volfluid.solvers.rigid.bodies import with_scripted_solids_at
 from volfluid.solvers.simulator import Savable, Saved
 from volfluid.solvers.state import BodyState, ParticleState, Speeds, State
+from volfluid.solvers.tank_frame import TankMotion
 
 _ATTRIBUTE = "attribute:"  # begins the name of each
 
@@ -33,7 +33,7 @@ def save_state(state: State) -> Savable:
         "clock": state.time,
         "carrier": np.hstack([state.tank_motion.rotation, state.tank_motion.drift]),
         "gauges": state.smoothed_readings,
-        "speeds": np.array([state.speeds.reference, state.speeds.pushed]),
+        "speeds": np.array([state.speeds.reference, state.speeds.max_gain_from_pushes]),
         "settled": state.is_settled,
     }
 
@@ -57,13 +57,13 @@ def load_state(model: Model, first: State, saved: Saved) -> State:
     )
 
     if "carrier" in saved:
-        motion = FrameMotion(rotation=saved["carrier"][:, :3], drift=saved["carrier"][:, 3:])
+        motion = TankMotion(rotation=saved["carrier"][:, :3], drift=saved["carrier"][:, 3:])
         state = replace(state, tank_motion=motion)
     if "gauges" in saved and model.settings.probe_columns:
         state = replace(state, smoothed_readings=saved["gauges"])
     if "speeds" in saved:
-        reference, pushed = saved["speeds"].tolist()
-        state = replace(state, speeds=Speeds(reference, pushed))
+        reference, max_gain_from_pushes = saved["speeds"].tolist()
+        state = replace(state, speeds=Speeds(reference, max_gain_from_pushes))
     return state
 
 
@@ -88,4 +88,6 @@ def _load_bodies(model: Model, saved: Saved, time: float) -> BodyState:
             solids[index] = replace(solid, position=position, rotation=saved["rotations"][index])
 
     obstacles = replace(model.obstacles, solids=tuple(solids))
-    return BodyState(scripted_at(model.bodies, obstacles, time), saved["velocity"].copy())
+    return BodyState(
+        with_scripted_solids_at(model.bodies, obstacles, time), saved["velocity"].copy()
+    )

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from volfluid.solids.transforms import Array
-from volfluid.solvers.moving_frame import AT_REST, FrameMotion
+from volfluid.solvers.tank_frame import AT_REST, TankMotion
 
 _WORLD_AXES = np.eye(3)
 
@@ -33,7 +33,7 @@ class Control:
     dt: float
     poses: Mapping[int, Array] = field(default_factory=dict)
     acceleration: Tensor | None = None
-    tank_motion: FrameMotion = AT_REST
+    tank_motion: TankMotion = AT_REST
     tank_axes: Array = field(default_factory=lambda: _WORLD_AXES)
 
 

@@ -53,16 +53,16 @@ def _refilled(state: State, tensors: Iterator[Tensor]) -> State:
 
 def _outputs(step: Step) -> list[Tensor]:
     """Return the tensors of a segment's last step that a frame or a later step may read."""
-    states = (step.before, step.start, step.end)
+    states = (step.restart, step.start, step.end)
     return [tensor for state in states for tensor in state.differentiable_tensors()]
 
 
 def _with_outputs(step: Step, tensors: Sequence[Tensor]) -> Step:
     remaining = iter(tensors)
-    before = _refilled(step.before, remaining)
+    restart = _refilled(step.restart, remaining)
     start = _refilled(step.start, remaining)
     end = _refilled(step.end, remaining)
-    return replace(step, before=before, start=start, end=end)
+    return replace(step, restart=restart, start=start, end=end)
 
 
 def _steps_in_one_graph(state: State) -> int:

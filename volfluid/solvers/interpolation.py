@@ -18,7 +18,7 @@ from volfluid.solvers.stepping import Step
 
 
 @dataclass(frozen=True, eq=False)
-class FrameSample:
+class LiquidSnapshot:
     """All that moves, at one time, in the tank's frame or in the world's.
 
     Unlike a state's, its velocities are always against the world, so that they can be blended.
@@ -30,7 +30,7 @@ class FrameSample:
     twists: Array  # (S, 6)
 
 
-def sample_state(model: Model, state: State) -> FrameSample:
+def sample_state(model: Model, state: State) -> LiquidSnapshot:
     """Return what a state shows, in the tank's frame."""
     particles = state.particles
     twists = state.bodies.twists
@@ -39,10 +39,10 @@ def sample_state(model: Model, state: State) -> FrameSample:
         velocities = motion.absolute_velocities(particles.positions, particles.velocities)
         particles = replace(particles, velocities=velocities)
         twists = motion.absolute_twists(state.bodies.centres, twists)
-    return FrameSample(state.time, particles, state.bodies.obstacles.poses, twists)
+    return LiquidSnapshot(state.time, particles, state.bodies.obstacles.poses, twists)
 
 
-def sample_step(model: Model, step: Step, time: float) -> FrameSample:
+def sample_step(model: Model, step: Step, time: float) -> LiquidSnapshot:
     """Return what there is at a `time` within a step, in the tank's frame."""
     end = sample_state(model, step.end)
     if time >= end.time:
@@ -61,10 +61,10 @@ def sample_step(model: Model, step: Step, time: float) -> FrameSample:
             anchor = solid.geometry.anchor
             poses[index] = _blend_poses(start.poses[index], end.poses[index], anchor, share)
     twists = start.twists + share * (end.twists - start.twists)
-    return FrameSample(time, particles, poses, twists)
+    return LiquidSnapshot(time, particles, poses, twists)
 
 
-def in_world(model: Model, sample: FrameSample) -> FrameSample:
+def in_world(model: Model, sample: LiquidSnapshot) -> LiquidSnapshot:
     """Take a sample from the tank's frame to the world's."""
     if not model.tank_frame.moves:
         return sample
@@ -78,7 +78,7 @@ def in_world(model: Model, sample: FrameSample) -> FrameSample:
     )
     poses = tank_displacement(model.settings.boundaries.tank, sample.time) @ sample.poses
     twists = (sample.twists.reshape(-1, 3) @ rotation.T).reshape(-1, 6)
-    return FrameSample(sample.time, particles, poses, twists)
+    return LiquidSnapshot(sample.time, particles, poses, twists)
 
 
 def _blend_particles(
@@ -114,5 +114,7 @@ def _blend_poses(start: Array, end: Array, anchor: Array, share: float) -> Array
     """Return a (4, 4) pose in between, as the solid turns evenly and its anchor goes straight."""
     rotation_vector = spin_between(start[:3, :3], end[:3, :3])
     rotation = rotation_matrix(share * rotation_vector) @ start[:3, :3]
-    anchor_position = (start + share * (end - start))[:3] @ [*anchor, 1]
+    anchor_at_start = start[:3] @ [*anchor, 1]
+    anchor_at_end = end[:3] @ [*anchor, 1]
+    anchor_position = anchor_at_start + share * (anchor_at_end - anchor_at_start)
     return pose(anchor_position - rotation @ anchor, rotation)

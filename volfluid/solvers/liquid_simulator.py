@@ -25,18 +25,21 @@ from volfluid.solvers.checkpoints import load_state, save_state
 from volfluid.solvers.control import Push, Schedule
 from volfluid.solvers.dissolve.melting import Melting, with_melting_shape
 from volfluid.solvers.gradients import StepInputs, run_with_gradients
-from volfluid.solvers.interpolation import FrameSample, in_world, sample_state, sample_step
+from volfluid.solvers.interpolation import LiquidSnapshot, in_world, sample_state, sample_step
 from volfluid.solvers.liquid.building import build_liquid
 from volfluid.solvers.liquid.drains import Sinks
 from volfluid.solvers.liquid.limits import check_steps
 from volfluid.solvers.liquid.probes import Probes
-from volfluid.solvers.liquid.scales import rounded_up
+from volfluid.solvers.liquid.scales import quantised
 from volfluid.solvers.liquid.settling import SETTLING_STEPS
 from volfluid.solvers.liquid.solver import LiquidSolver, SolveStats
 from volfluid.solvers.rigid.bodies import mechanical_energy
 from volfluid.solvers.simulator import NO_WORK, FrameStats, OnStep, Savable, Saved, unwatched
 from volfluid.solvers.state import BodyState, State
 from volfluid.solvers.stepping import Step, Stepper
+
+_TIME_COLUMN = 0  # of a row of the probes' readings
+_FRAME_TIME = "shown"  # what checkpoints call the frame's time
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,19 +48,19 @@ class LiquidFrameState:
 
     Attributes:
         last_step: the one within which the frame lies.
-        shown: the liquid at the frame's time, in the tank's frame.
+        sample: the liquid at the frame's time, in the tank's coordinates.
         pushes: those that the last step has felt, or that a later one may feel.
         readings: the probes' rows, for the steps that began since the frame before.
     """
 
     last_step: Step
-    shown: FrameSample
+    sample: LiquidSnapshot
     pushes: tuple[Push, ...] = ()
     readings: tuple[Array, ...] = ()
 
     @property
     def time(self) -> float:
-        return self.shown.time
+        return self.sample.time
 
 
 class _StepLog:
@@ -137,7 +140,7 @@ class LiquidSimulator:
 
     def start(self) -> tuple[LiquidFrameState, FrameStats]:
         state = self._at(self._first_state)
-        in_the_world = in_world(self.model, state.shown)
+        in_the_world = in_world(self.model, state.sample)
         energy = self._total_energy(in_the_world, float(self._liquid_energy(in_the_world)))
         return state, replace(NO_WORK, energy=energy)
 
@@ -166,12 +169,12 @@ class LiquidSimulator:
             last_step = self._take_steps(latest, Schedule(end, frame, pushes), step_log)
 
         # A step that was taken again has given its readings to an earlier frame.
-        readings = tuple(row for row in step_log.readings if row[0] >= state.time)
-        shown, retired = self._sample(last_step, end)
+        readings = tuple(row for row in step_log.readings if row[_TIME_COLUMN] >= state.time)
+        sample, retired = self._sample(last_step, end)
 
-        in_the_world = in_world(self.model, shown)
+        in_the_world = in_world(self.model, sample)
         speed, liquid_energy = to_host(
-            top_speed(shown.particles.velocities), self._liquid_energy(in_the_world)
+            top_speed(sample.particles.velocities), self._liquid_energy(in_the_world)
         )
         self._stepper.check_speed(last_step.end, float(speed), end, frame)
 
@@ -183,11 +186,11 @@ class LiquidSimulator:
             energy=self._total_energy(in_the_world, float(liquid_energy)),
             retired=retired,
         )
-        return LiquidFrameState(last_step, shown, pushes, readings), stats
+        return LiquidFrameState(last_step, sample, pushes, readings), stats
 
     def layers(self, state: LiquidFrameState, frame: int) -> FrameLayers:
         """Return the liquid, the solids and the probes' readings, in SI units."""
-        sample = in_world(self.model, state.shown)
+        sample = in_world(self.model, state.sample)
         probes = self._stepper.probes
         columns = probes.columns if probes else []
         table = np.reshape(state.readings, (len(state.readings), len(columns)))
@@ -199,21 +202,21 @@ class LiquidSimulator:
 
     def save(self, state: LiquidFrameState) -> Savable:
         """Return the state before the last step, which `restore` takes again."""
-        of_frame = {"shown": state.time, "readings": np.array(state.readings)}
-        return save_state(state.last_step.before) | of_frame
+        of_frame = {_FRAME_TIME: state.time, "readings": np.array(state.readings)}
+        return save_state(state.last_step.restart) | of_frame
 
     def restore(self, saved: Saved) -> LiquidFrameState:
         """Load the state before a frame's last step, and take that step again."""
-        before = load_state(self.model, self._first_state, saved)
-        time = float(saved.get("shown", before.time))  # version 1 ended a step on each frame
+        restart = load_state(self.model, self._first_state, saved)
+        time = float(saved.get(_FRAME_TIME, restart.time))  # version 1 ended steps on frames
         readings = tuple(saved.get("readings", ()))
-        if before.time >= time:
-            return replace(self._at(before), readings=readings)
+        if restart.time >= time:
+            return replace(self._at(restart), readings=readings)
 
-        before = self._stepper.settle(before, on_step=lambda _: None)
-        step = self._stepper.step(before, Schedule(time, int(saved["frame"])))
-        shown, _ = self._sample(step, time)
-        return LiquidFrameState(step, shown, readings=readings)
+        restart = self._stepper.settle(restart, on_step=lambda _: None)
+        step = self._stepper.step(restart, Schedule(time, int(saved["frame"])))
+        sample, _ = self._sample(step, time)
+        return LiquidFrameState(step, sample, readings=readings)
 
     # Steps
 
@@ -231,17 +234,20 @@ class LiquidSimulator:
 
         # A step that ran past the frame has assumed that the acceleration would stay as it was.
         must_be_retaken = bool(pushes) and step.end.time > state.time
-        latest = step.before if must_be_retaken else step.end
-        if push is None:
-            return latest, pushes
+        latest = step.restart if must_be_retaken else step.end
+        if push is not None:
+            latest = self._ready_for(push, latest)
+        return latest, pushes
 
-        # The solver must be as ready for the push as for a gravity of that size.
-        speeds = latest.speeds
+    def _ready_for(self, push: Push, state: State) -> State:
+        """Raise a state's speeds, so that the solver takes a `push` as it would such a gravity."""
+        reference = state.speeds.reference
         speed_over_span = math.sqrt(2 * push.peak * self.model.scales.span)
-        if speed_over_span > speeds.reference:
-            speeds = replace(speeds, reference=rounded_up(speed_over_span))
-        speeds = replace(speeds, pushed=speeds.pushed + push.peak * (push.end - push.start))
-        return replace(latest, speeds=speeds), pushes
+        if speed_over_span > reference:
+            reference = quantised(speed_over_span)
+        gain = state.speeds.max_gain_from_pushes + push.peak * (push.end - push.start)
+        speeds = replace(state.speeds, reference=reference, max_gain_from_pushes=gain)
+        return replace(state, speeds=speeds)
 
     def _take_steps(self, state: State, schedule: Schedule, step_log: _StepLog) -> Step:
         """Step to the end of a schedule, with a graph if a gradient is wanted."""
@@ -252,16 +258,16 @@ class LiquidSimulator:
         last_step, _ = self._stepper.run(state.detached(), schedule, step_log.record)
         return last_step
 
-    def _sample(self, step: Step, time: float) -> tuple[FrameSample, int]:
+    def _sample(self, step: Step, time: float) -> tuple[LiquidSnapshot, int]:
         """Return the liquid at a `time` within a step, and the count retired by then."""
         sample = sample_step(self.model, step, time)
         remaining = self._stepper.sinks.remaining(sample.particles, time)
         retired = step.end.retired + len(sample.particles) - len(remaining)
         return replace(sample, particles=remaining), retired
 
-    # What a frame shows. Each sample is in the world's frame.
+    # What a frame shows. Each sample is in the world's coordinates.
 
-    def _liquid_layer(self, sample: FrameSample) -> Particles:
+    def _liquid_layer(self, sample: LiquidSnapshot) -> Particles:
         """Return the visible particles in SI units, in the order of their ids."""
         model = self.model
         particles = sample.particles
@@ -277,7 +283,7 @@ class LiquidSimulator:
         # The speeds have been checked, so all is finite.
         return unchecked_particles(positions, velocities, model.spacing, particles.ids, attributes)
 
-    def _solids_layer(self, sample: FrameSample) -> SolidsLayer:
+    def _solids_layer(self, sample: LiquidSnapshot) -> SolidsLayer:
         """Return the solids' poses, and their twists in SI units if any of them is free."""
         model = self.model
         poses = sample.poses.copy()
@@ -289,7 +295,7 @@ class LiquidSimulator:
             return SolidsLayer(poses)
         return SolidsLayer(poses, sample.twists * np.repeat([model.spacing, 1], 3))
 
-    def _liquid_energy(self, sample: FrameSample) -> Tensor:
+    def _liquid_energy(self, sample: LiquidSnapshot) -> Tensor:
         """Return the particles' kinetic plus potential energy, in the simulation's units."""
         positions = sample.particles.positions.detach().double()
         velocities = sample.particles.velocities.detach().double()
@@ -297,7 +303,7 @@ class LiquidSimulator:
         kinetic = (0.5 * velocities).mul_(velocities)
         return fixed_sum(kinetic.addcmul_(datum - positions, self.model.device_gravity))
 
-    def _total_energy(self, sample: FrameSample, liquid_energy: float) -> float:
+    def _total_energy(self, sample: LiquidSnapshot, liquid_energy: float) -> float:
         """Return the energy of the liquid and the free solids, in joules."""
         model = self.model
         energy = liquid_energy

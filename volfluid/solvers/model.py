@@ -20,7 +20,8 @@ from volfluid.scene.settings import SimulationSettings, TankSettings
 from volfluid.solids.meshes.morphing import Morph
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.transforms import Array
-from volfluid.solvers.moving_frame import MovingFrame
+from volfluid.solvers.tank_frame import TankFrame
+from volfluid.solvers.units import diffusivity_in_spacings, gravity_in_spacings, tension_in_spacings
 
 # The scene keys that `Model.with_gradients` takes tensors for.
 PARAMETERS = ("fluid.gravity", "fluid.viscosity", "fluid.surface_tension")
@@ -59,7 +60,9 @@ class Scales:
 
     depth: float  # of the liquid at the start, along gravity
     span: float  # the diagonal of the tank, or else of all that there is at the start
-    speed: float  # what a fall from the highest point and the scene's own speeds add up to
+    # √(2 g h + v² + σ), for a fall h from the highest point, the greatest speed v that the scene
+    # gives anything, and the surface tension σ.
+    reference_speed: float
     start_speed: float  # of the fastest particle at the start
     scripted_speed: float  # about the highest that any script gives
     shortest_period: float  # of any sine script, in seconds; infinite if there is none
@@ -76,17 +79,17 @@ class Model:
     backend: Backend
     obstacles: Obstacles  # the tank and the solids at time 0
     bodies: BodyModel
-    tank_frame: MovingFrame
+    tank_frame: TankFrame
     scales: Scales
     seeded_ids: tuple[range, ...]  # of each liquid shape's particles; none if particles were given
 
-    gravity: Array  # (3,) in the world's axes
+    gravity: Array  # (3,) spacings/s², in the world's axes
     device_gravity: Tensor  # the same, on the particles' device and with their dtype
-    viscosity: Scalar  # kinematic
-    surface_tension: Scalar  # divided by the rest density
-    diffusivity: float  # of the shares of the materials
-    restitution: float  # the share of its speed that a particle may keep when it strikes the tank
-    gravity_nudge: Tensor | None = None  # (3,) zeros that carry the gradient of gravity
+    viscosity: Scalar  # kinematic, in spacings²/s
+    surface_tension: Scalar  # over the rest density, in spacings³/s²
+    diffusivity: float  # of the materials' shares, in spacings²/s
+    restitution: float  # the fraction of its speed that a particle keeps at the tank; WCSPH only
+    gravity_gradient_carrier: Tensor | None = None  # (3,) zeros whose graph leads to gravity
 
     @property
     def spacing(self) -> float:
@@ -113,14 +116,16 @@ class Model:
         The tensors are in SI units, and must hold the values that the settings have.
         """
         model = self
+        fluid = self.settings.fluid
         for key, tensor in parameters.items():
             zero = zero_with_gradient(tensor).double().cpu()
             if key == "fluid.gravity":
-                gravity_nudge = (zero / self.spacing).to(self.device_gravity)
-                model = replace(model, gravity_nudge=gravity_nudge)
+                carrier = gravity_in_spacings(zero, fluid).to(self.device_gravity)
+                model = replace(model, gravity_gradient_carrier=carrier)
             elif key == "fluid.viscosity":
-                model = replace(model, viscosity=self.viscosity + zero / self.spacing**2)
+                viscosity = self.viscosity + diffusivity_in_spacings(zero, fluid)
+                model = replace(model, viscosity=viscosity)
             else:
-                particle_mass = self.settings.fluid.density * self.spacing**3
-                model = replace(model, surface_tension=self.surface_tension + zero / particle_mass)
+                tension = self.surface_tension + tension_in_spacings(zero, fluid)
+                model = replace(model, surface_tension=tension)
         return model

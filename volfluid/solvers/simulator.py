@@ -66,7 +66,7 @@ class RunningSimulation(Generic[StateT]):
     Attributes:
         state: at that frame.
         frame: its number.
-        health: how the solver fared on the way to it.
+        health: the `FrameStats` of the way to it, which the public `Frame.health` reports.
     """
 
     def __init__(self, simulator: Simulator[StateT]) -> None:

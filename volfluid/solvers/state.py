@@ -15,7 +15,7 @@ from torch import Tensor
 
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.transforms import Array
-from volfluid.solvers.moving_frame import AT_REST, FrameMotion
+from volfluid.solvers.tank_frame import AT_REST, TankMotion
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,8 @@ class ParticleState:
     pressure: Tensor  # (N,) divided by the rest density
     ids: Tensor  # (N,) int64
     expiry: Tensor  # (N,) the time at which the particle is removed
-    attributes: Mapping[str, Tensor] = field(default_factory=dict)  # carried along unchanged
+    # These are carried along. Only the materials' shares change, as they diffuse.
+    attributes: Mapping[str, Tensor] = field(default_factory=dict)
 
     @classmethod
     def new(cls, positions: Tensor, velocities: Tensor, ids: Tensor) -> "ParticleState":
@@ -95,8 +96,8 @@ class BodyState:
 class Speeds:
     """The speeds that time steps, stiffness and the test for divergence go by."""
 
-    reference: float  # the model's scale of speed, or what the strongest push so far asks for
-    pushed: float = 0.0  # the most that all pushes so far can have given a particle
+    reference: float  # `Scales.reference_speed`, or √(2 a span) if a push a has made that greater
+    max_gain_from_pushes: float = 0.0  # the most that all pushes so far can have given a particle
     fastest: float = 0.0  # of any particle, at the start of the latest step
 
 
@@ -111,7 +112,7 @@ class State:
     next_id: int  # of the next particle to be emitted
     smoothed_readings: Array  # (2, C) the memory of the probes' low-pass filter
     retired: int = 0  # how many particles have been removed so far
-    tank_motion: FrameMotion = AT_REST  # during the step that led here
+    tank_motion: TankMotion = AT_REST  # during the step that led here
     is_settled: bool = False  # whether pools have found their packing, as they must before a step
 
     def with_particles(self, **columns: Tensor) -> "State":

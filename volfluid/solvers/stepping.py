@@ -21,7 +21,7 @@ from volfluid.solvers.liquid.settling import settle_pools
 from volfluid.solvers.liquid.solver import LiquidSolver, PackingSolver, SolveStats
 from volfluid.solvers.liquid.time_step import choose_time_step
 from volfluid.solvers.model import Model
-from volfluid.solvers.rigid.bodies import aim_at_poses, anchor_poses, move_bodies
+from volfluid.solvers.rigid.bodies import move_bodies, scripted_anchor_poses, with_twists_to_reach
 from volfluid.solvers.state import State
 
 # A simulation has diverged if a particle is this many times as fast as the scene's energy explains,
@@ -35,15 +35,15 @@ class Step:
     """A step that has been taken.
 
     Attributes:
-        before: the state from which it can be taken again.
-        start: the same time, with the particles that took part, in the order that `end` has them.
+        restart: the state that the step was given, from which it can be taken again.
+        start: that state once prepared. It has the particles that took part, in `end`'s order.
         end: the next state. The particles that were born in the step are its last ones.
         birth_times: of those particles, as a tensor for each nozzle that emitted any.
         stats: of the pressure solve.
         readings: the probes' row, if the scene has any.
     """
 
-    before: State
+    restart: State
     start: State
     end: State
     birth_times: tuple[Tensor, ...]
@@ -67,20 +67,25 @@ class Stepper:
     probes: Probes | None
     melting: Melting | None
 
-    def step(self, before: State, schedule: Schedule) -> Step:
+    def step(self, restart: State, schedule: Schedule) -> Step:
         """Take one step from a settled state. Its length takes no notice of the schedule's end."""
         model = self.model
         solver = self.solver
 
-        # Which particles take part, and for how long.
-        state = self._relax(before) if before.time == 0 else self.sinks.retire(before)
-        state, mean_pressure = self._prepare(state)
+        # Which particles take part.
+        if restart.time == 0:  # noqa: SIM108
+            state = self._relax(restart)
+        else:
+            state = self.sinks.retire(restart)
+
+        # Their neighbours, and the step's length.
+        state, mean_pressure = self._prepare_solver(state)
         self.check_speed(state, state.speeds.fastest, state.time, schedule.frame)
         dt = choose_time_step(model, solver, self.nozzles, state, schedule, mean_pressure)
         control = self._control(state, schedule, dt)
-        start = replace(state, bodies=aim_at_poses(state.bodies, control.poses, dt))
+        start = replace(state, bodies=with_twists_to_reach(state.bodies, control.poses, dt))
 
-        # The forces.
+        # The solver proper: pressure and all forces change the velocities. No time passes yet.
         result = solver.step(model, start, control)
         self._check_density(result.stats, schedule.frame)
         state = result.state
@@ -102,7 +107,7 @@ class Stepper:
         state = replace(state, time=start.time + dt, bodies=bodies, tank_motion=control.tank_motion)
 
         end, birth_times = self._emit(state, start.time, schedule.frame)
-        return Step(before, start, end, birth_times, result.stats, readings)
+        return Step(restart, start, end, birth_times, result.stats, readings)
 
     def run(
         self,
@@ -130,7 +135,8 @@ class Stepper:
         if state.is_settled:
             return state
         model = self.model
-        check_sinkers(model.settings)  # not sooner, so that stored runs open
+        # This is not checked when the model is built, which reading a stored run does too.
+        check_sinkers(model.settings)
 
         solver_class = type(self.solver)
         if issubclass(solver_class, PackingSolver):
@@ -151,19 +157,25 @@ class Stepper:
         """Raise an error if a particle's `speed` at a `time` shows that the run has diverged."""
         model = self.model
         free_fall = 0.0 if model.settings.boundaries.tank else model.g * time
-        if not speed < _DIVERGED_SPEED * state.speeds.reference + free_fall + state.speeds.pushed:
+        speeds = state.speeds
+        speed_limit = _DIVERGED_SPEED * speeds.reference + free_fall + speeds.max_gain_from_pushes
+        if not speed < speed_limit:  # which holds for NaN too
             symptom = f"a particle reached {speed * model.spacing:.3g} m/s"
             raise self._divergence(frame, symptom, is_compressed=False)
 
     # The stages of a step
 
     def _relax(self, state: State) -> State:
+        """Move crowded first particles apart. Gradients pass through this, unlike `settle`."""
         if isinstance(self.solver, PackingSolver):
             return self.solver.relax(self.model, state)
         return state
 
-    def _prepare(self, state: State) -> tuple[State, float]:
-        """Let the solver prepare, and measure the top speed. Return the mean pressure too."""
+    def _prepare_solver(self, state: State) -> tuple[State, float]:
+        """Call the solver's `prepare`, which in SPH sorts the particles and finds their neighbours.
+
+        Return the state with its top speed measured, and the particles' mean pressure.
+        """
         particles = state.particles
         batch = ReadBackBatch()
         fastest = batch.add(top_speed(particles.velocities))
@@ -177,7 +189,7 @@ class Stepper:
         """Return what the scripts and the caller dictate for a step of `dt`."""
         tank_frame = self.model.tank_frame
         later = state.time + dt
-        poses = anchor_poses(self.model.bodies, state.bodies.obstacles, later)
+        poses = scripted_anchor_poses(self.model.bodies, state.bodies.obstacles, later)
         acceleration = schedule.mean_acceleration(state.particles.ids, state.time, dt)
         if not tank_frame.moves:
             return Control(dt, poses, acceleration)
@@ -213,7 +225,7 @@ class Stepper:
     # Divergence
 
     def _check_density(self, stats: SolveStats, frame: int) -> None:
-        if not stats.density_error < _DIVERGED_DENSITY_ERROR:
+        if not stats.density_error < _DIVERGED_DENSITY_ERROR:  # or is NaN
             symptom = f"the liquid was compressed by {stats.density_error:.0%}"
             raise self._divergence(frame, symptom, is_compressed=True)
 

@@ -30,7 +30,9 @@ from volfluid.core.runtime import (
 )
 
 RUNS = 9  # around a cell
-RUN_PADDING = 32  # `in_reach` reads this many coordinates at once, past the last particle too
+# `in_reach` tests this many particles at once. It reads past the last one too, so the grid's
+# coordinates are padded by as many.
+CANDIDATE_BATCH = 32
 _SMALLEST_TABLE = 4096  # large enough that the runs around a cell do not overlap
 _FARTHEST_CELL = 2.0**30  # keeps a cell's coordinates within an int32
 
@@ -64,11 +66,12 @@ def slot_of(cells: CellGrid, position: Vec) -> int:
 
 
 @func
-def run_around(cells: CellGrid, slot: int, run: int) -> tuple[int, int, int]:
-    """Return the range of the particles in a run around `slot`, and how many runs it calls for.
+def run_around(cells: CellGrid, slot: int, run: int, runs: int) -> tuple[int, int, int]:
+    """Return the range of the particles in a run around `slot`, and the new number of `runs`.
 
-    There are nine runs. If one passes the end of the table it calls for 18: the run n + 9 is the
-    part of the run n that wraps round to the table's start, and is mostly empty.
+    A walk begins with `runs` = `RUNS`, and goes on while `run` < `runs`. A run that passes the end
+    of the table doubles that number: the run n + 9 is the part of the run n that wraps round to the
+    table's start, and is mostly empty.
     """
     size = cells.start.shape[0] - 1
     is_wrapped_part = run >= RUNS
@@ -82,21 +85,21 @@ def run_around(cells: CellGrid, slot: int, run: int) -> tuple[int, int, int]:
     first = cells.start[qd.select(is_wrapped_part, 0, first_slot)]
     wrapped_end = qd.max(end_slot - size, 0)
     end = cells.start[qd.select(is_wrapped_part, wrapped_end, qd.min(end_slot, size))]
-    return first, end, qd.select(end_slot > size, 2 * RUNS, RUNS)
+    return first, end, qd.select(end_slot > size, 2 * RUNS, runs)
 
 
 @func
-def in_reach(cells: CellGrid, point: Vec, first: int, end: int, lanes: int) -> int:
+def in_reach(cells: CellGrid, point: Vec, first: int, end: int, batch_size: int) -> int:
     """Return a bit for each of the 32 particles from `first` on: before `end`, and near `point`?
 
-    `lanes` must be `RUN_PADDING`, as an argument of the kernel. LLVM turns the loop into SIMD only
-    if its length is not a constant, and the mask tells it that this is a multiple of 16.
+    `batch_size` must be `CANDIDATE_BATCH`, as an argument of the kernel. LLVM turns the loop into
+    SIMD only if its length is not a constant, and the mask tells it that this is a multiple of 16.
     """
     first_x = first & LOW_BITS
     first_y = (first + cells.stride) & LOW_BITS
     first_z = (first + 2 * cells.stride) & LOW_BITS
     near_bits = 0
-    for lane in range(lanes & 0b110000):
+    for lane in range(batch_size & 0b110000):
         dx = cells.columns[first_x + lane] - point.x
         dy = cells.columns[first_y + lane] - point.y
         dz = cells.columns[first_z + lane] - point.z
@@ -104,7 +107,7 @@ def in_reach(cells: CellGrid, point: Vec, first: int, end: int, lanes: int) -> i
 
     count = end - first
     bits_before_end = int(qd.u32(shift_left(1, count & 31)) - qd.u32(1))
-    return int(near_bits & qd.select(count < RUN_PADDING, bits_before_end, -1))
+    return int(near_bits & qd.select(count < CANDIDATE_BATCH, bits_before_end, -1))
 
 
 @kernel
@@ -146,7 +149,7 @@ def sort_by_cell(x: Tensor) -> tuple[Tensor, CellGrid]:
     if len(x):
         _count_slots(x, step_y, step_z, counts, slot, rank)
 
-    stride = len(x) + RUN_PADDING
+    stride = len(x) + CANDIDATE_BATCH
     cells = CellGrid(exclusive_cumsum(counts), x.new_zeros(3 * stride), stride, step_y, step_z)
     if len(x):
         _place_in_slots(x, slot, rank, cells, unstable_order, order)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from volfluid.core.maths.inline import clear_lowest_bit, lowest_bit
 from volfluid.core.neighbours.grid import (
-    RUN_PADDING,
+    CANDIDATE_BATCH,
     RUNS,
     CellGrid,
     in_reach,
@@ -28,7 +28,7 @@ _LEAST_WEIGHT = 1e-12  # under it the particles are too near the edge of the rea
 def _shepard(
     points: Vectors,
     cells: CellGrid,
-    lanes: int,
+    batch_size: int,
     x: Vectors,
     values: Vectors,
     means: Vectors,
@@ -45,18 +45,17 @@ def _shepard(
         run = 0
         runs = RUNS
         while run < runs:
-            first, end, runs_needed = run_around(cells, slot, run)
-            runs = qd.max(runs, runs_needed)
+            first, end, runs = run_around(cells, slot, run, runs)
             run += 1
             while first < end:
-                near_bits = in_reach(cells, point, first, end, lanes)
+                near_bits = in_reach(cells, point, first, end, batch_size)
                 while near_bits != 0:
                     j = first + lowest_bit(near_bits)
                     near_bits = clear_lowest_bit(near_bits)
                     weight = (1.0 - (x[j] - point).norm_sqr() / SUPPORT**2) ** _SHARPNESS
                     total = total + weight * values[j]
                     total_weight = total_weight + weight
-                first += RUN_PADDING
+                first += CANDIDATE_BATCH
 
         means[i] = total / qd.max(total_weight, _LEAST_WEIGHT)
         weights[i] = total_weight
@@ -73,7 +72,7 @@ def interpolate(x: Tensor, values: Tensor, points: Tensor) -> tuple[Tensor, Tens
         order, cells = sort_by_cell(x)
         sorted_x = x.index_select(0, order)
         sorted_values = values.index_select(0, order)
-        _shepard(points, cells, RUN_PADDING, sorted_x, sorted_values, means, weights)
+        _shepard(points, cells, CANDIDATE_BATCH, sorted_x, sorted_values, means, weights)
     return means, weights < _LEAST_WEIGHT
 
 

@@ -8,7 +8,14 @@ from torch import Tensor
 from volfluid.core.errors import VolfluidError
 from volfluid.core.maths.inline import clear_lowest_bit, lowest_bit, shift_left
 from volfluid.core.maths.lanes import LANES
-from volfluid.core.neighbours.grid import RUN_PADDING, RUNS, CellGrid, in_reach, run_around, slot_of
+from volfluid.core.neighbours.grid import (
+    CANDIDATE_BATCH,
+    RUNS,
+    CellGrid,
+    in_reach,
+    run_around,
+    slot_of,
+)
 from volfluid.core.pytorch.transfer import ReadBackBatch
 from volfluid.core.runtime import LOW_BITS, Cost, Ints, Vectors, func, kernel, on_gpu, qd, schedule
 
@@ -62,7 +69,7 @@ def _write_entries(lists: NeighbourLists, entry: int, step: int, first: int, bit
 
 @kernel
 def _list_neighbours(
-    queries: Vectors, cells: CellGrid, skip_own: int, lanes: int, lists: NeighbourLists
+    queries: Vectors, cells: CellGrid, skip_own: int, batch_size: int, lists: NeighbourLists
 ) -> None:
     """List the particles within `SUPPORT` of each query in its row.
 
@@ -80,20 +87,19 @@ def _list_neighbours(
         run = 0
         runs = RUNS
         while run < runs:
-            first, end, runs_needed = run_around(cells, slot, run)
-            runs = qd.max(runs, runs_needed)
+            first, end, runs = run_around(cells, slot, run, runs)
             run += 1
             while True:  # nearly always once, so the test comes last
-                near_bits = in_reach(cells, query, first, end, lanes)
+                near_bits = in_reach(cells, query, first, end, batch_size)
                 own_lane = own_index - first
-                is_among_them = qd.u32(own_lane) < RUN_PADDING
+                is_among_them = qd.u32(own_lane) < CANDIDATE_BATCH
                 near_bits &= ~qd.select(is_among_them, shift_left(1, own_lane & 31), 0)
 
                 entry = row + count * step
                 count += int(qd.math.popcnt(near_bits))
                 if count + _UNROLL <= lists.width:
                     _write_entries(lists, entry, step, first, near_bits)
-                first += RUN_PADDING
+                first += CANDIDATE_BATCH
                 if first >= end:
                     break
 
@@ -138,7 +144,7 @@ def find_neighbours(
         lists = _empty_lists(queries, width, reuse)
         if len(queries) == 0:
             return lists
-        _list_neighbours(queries, cells, int(skip_own), RUN_PADDING, lists)
+        _list_neighbours(queries, cells, int(skip_own), CANDIDATE_BATCH, lists)
         read_longest = batch.add(lists.count.max())
         longest = int(read_longest())
         if longest + LANES <= width:

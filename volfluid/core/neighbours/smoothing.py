@@ -1,7 +1,8 @@
 """SPH smoothing kernels, as torch functions and as their compiled counterparts.
 
 Each has a support of 2 and takes the distance r in particle spacings. It returns the weight W(r),
-which integrates to 1, and the slope W'(r) / r, so that the gradient is slope * (x_i - x_j).
+which integrates to 1, and the *slope* W'(r) / r, so that the gradient is slope * (x_i - x_j).
+Note the division by r: the slope is not the derivative itself.
 """
 
 import enum

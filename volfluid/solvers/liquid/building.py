@@ -18,9 +18,10 @@ from volfluid.solvers.liquid.emitters import Nozzle
 from volfluid.solvers.liquid.scales import measure_scales
 from volfluid.solvers.liquid.seeding import adopt_particles, seed_particles
 from volfluid.solvers.model import Model
-from volfluid.solvers.moving_frame import MovingFrame
-from volfluid.solvers.rigid.bodies import make_body_model, scripted_at
+from volfluid.solvers.rigid.bodies import make_body_model, with_scripted_solids_at
 from volfluid.solvers.state import BodyState, ParticleState, Speeds, State
+from volfluid.solvers.tank_frame import TankFrame
+from volfluid.solvers.units import diffusivity_in_spacings, gravity_in_spacings, tension_in_spacings
 
 _BYTES_PER_PARTICLE = 1000  # that a step needs; a dam break of 350,000 particles peaks at 920
 
@@ -51,7 +52,7 @@ def _first_state(model: Model, particles: ParticleState) -> State:
         time=0.0,
         particles=particles,
         bodies=BodyState(model.obstacles, twists=np.zeros((solid_count, 6))),
-        speeds=Speeds(reference=model.scales.speed),
+        speeds=Speeds(reference=model.scales.reference_speed),
         next_id=int(particles.ids.max()) + 1 if len(particles) else 0,
         smoothed_readings=np.zeros((2, column_count)),
     )
@@ -71,8 +72,8 @@ def build_liquid(
 
     obstacles = Obstacles.of(settings.boundaries, spacing, origin)
     bodies = make_body_model(settings, obstacles)
-    obstacles = scripted_at(bodies, obstacles, time=0.0)
-    tank_frame = MovingFrame(tank, spacing, origin)
+    obstacles = with_scripted_solids_at(bodies, obstacles, time=0.0)
+    tank_frame = TankFrame(tank, spacing, origin)
 
     seeded_ids: tuple[range, ...] = ()
     if initial is None:
@@ -88,7 +89,7 @@ def build_liquid(
     scales = measure_scales(settings, obstacles, bodies, particles, nozzles)
     limits.check_filling(settings, start_volume=count * spacing**3)
 
-    gravity = np.array(fluid.gravity) / spacing
+    gravity = gravity_in_spacings(np.array(fluid.gravity), fluid)
     model = Model(
         settings=settings,
         backend=backend,
@@ -99,9 +100,9 @@ def build_liquid(
         seeded_ids=seeded_ids,
         gravity=gravity,
         device_gravity=particles.positions.new_tensor(gravity),
-        viscosity=fluid.viscosity / spacing**2,
-        surface_tension=fluid.surface_tension / fluid.density / spacing**3,
-        diffusivity=fluid.diffusivity / spacing**2,
+        viscosity=diffusivity_in_spacings(fluid.viscosity, fluid),
+        surface_tension=tension_in_spacings(fluid.surface_tension, fluid),
+        diffusivity=diffusivity_in_spacings(fluid.diffusivity, fluid),
         restitution=tank.restitution if tank else 0.0,
     )
     return BuiltLiquid(model, _first_state(model, particles), nozzles)

@@ -17,8 +17,8 @@ from volfluid.scene.settings import EmitterSettings
 from volfluid.solids.motion import displacement
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.transforms import Array, inverse_pose, perpendicular_axes, pose, view_basis
-from volfluid.solvers.moving_frame import MovingFrame
 from volfluid.solvers.state import ParticleState, State
+from volfluid.solvers.tank_frame import TankFrame
 from volfluid.solvers.walls.reference import CLEARANCE
 
 _BARREL_LENGTH = 2.0  # this far in front of the nozzle, the liquid keeps the jet's velocity
@@ -76,7 +76,7 @@ class Nozzle:
     """
 
     def __init__(
-        self, emitter: EmitterSettings, tank_frame: MovingFrame, spacing: float, origin: Array
+        self, emitter: EmitterSettings, tank_frame: TankFrame, spacing: float, origin: Array
     ) -> None:
         self._emitter = emitter
         self._tank_frame = tank_frame

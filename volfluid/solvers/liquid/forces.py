@@ -26,13 +26,13 @@ def accelerate_particles(model: Model, state: State, control: Control) -> Tensor
     velocities = state.particles.velocities
     gravity = model.device_gravity
     if model.tank_frame.moves:
-        velocities = control.tank_motion.inertial_velocities(
+        velocities = control.tank_motion.coasted_velocities(
             state.tank_motion, state.particles.positions, velocities
         )
         gravity = upload_like(gravity_in_tank(model, control), velocities)
     velocities = velocities.add(gravity, alpha=control.dt)
 
-    for in_world in (control.acceleration, model.gravity_nudge):
+    for in_world in (control.acceleration, model.gravity_gradient_carrier):
         if in_world is not None:
             in_tank = affine(control.tank_axes.T, in_world.view(-1, 3))
             velocities = velocities.add(in_tank, alpha=control.dt)
@@ -48,7 +48,7 @@ def accelerate_bodies(model: Model, state: State, control: Control) -> BodyState
     is_free = model.bodies.is_free
     twists = bodies.twists.copy()
     if model.tank_frame.moves:
-        inertial = control.tank_motion.inertial_twists(state.tank_motion, bodies.centres, twists)
-        twists[is_free] = inertial[is_free]
+        coasted = control.tank_motion.coasted_twists(state.tank_motion, bodies.centres, twists)
+        twists[is_free] = coasted[is_free]
     twists[is_free, :3] += control.dt * gravity_in_tank(model, control)
     return collide(model.bodies, replace(bodies, twists=twists), control.dt)

@@ -35,7 +35,7 @@ _SMOOTHING_LENGTH = 2.0
 # A particle that is wedged in a corner has more pressure than the liquid around it. So its weight
 # falls by a factor of e with each `_TRUST_DECAY` of its kernel that walls fill, beyond one wall's.
 _TRUST_DECAY = 0.05
-_ONE_WALL_SHARE = 0.15
+_ONE_WALL_DENSITY = 0.15
 
 
 class Reading(NamedTuple):
@@ -131,17 +131,23 @@ class Probes:
         all_velocities = start.particles.velocities
         if model.tank_frame.moves:
             all_velocities = start.tank_motion.absolute_velocities(all_positions, all_velocities)
-        all_shares = result.wall_share
-        if all_shares is None:
-            all_shares = self._walls.contact(obstacles, all_positions, self._pressure_profile).share
-        positions, velocities, pressures, wall_shares = gather_near_probes(
-            settings.probes, self._points, all_positions, all_velocities, pressure, all_shares
+        all_wall_densities = result.wall_density
+        if all_wall_densities is None:
+            contact = self._walls.contact(obstacles, all_positions, self._pressure_profile)
+            all_wall_densities = contact.density
+        positions, velocities, pressures, wall_densities = gather_near_probes(
+            settings.probes,
+            self._points,
+            all_positions,
+            all_velocities,
+            pressure,
+            all_wall_densities,
         )
 
         points = upload_like(self._points, all_positions)
         profile = wall_profile(Smoothing.CUBIC, PROBE_WIDENING)
-        (hidden_shares,) = to_host(self._walls.contact(obstacles, points, profile).share)
-        rooms = 1 - hidden_shares
+        (hidden_fractions,) = to_host(self._walls.contact(obstacles, points, profile).density)
+        rooms = 1 - hidden_fractions
 
         values = []
         for probe, point, room in zip(settings.probes, self._points, rooms, strict=True):
@@ -155,7 +161,7 @@ class Probes:
                 # others, 2012), since at a wall they all lie on one side of it.
                 hydrostatic = (point - positions) @ gravity_in_tank(model, control)
                 carried = pressures + np.where(pressures > 0, hydrostatic, 0.0)
-                trust = np.exp((_ONE_WALL_SHARE - wall_shares).clip(max=0) / _TRUST_DECAY)
+                trust = np.exp((_ONE_WALL_DENSITY - wall_densities).clip(max=0) / _TRUST_DECAY)
                 (mean,) = kernel_mean(positions, point, carried[:, None], room, trust)
                 values.append(max(mean, 0.0) * settings.fluid.density * model.spacing**2)
         return values
@@ -168,9 +174,9 @@ class Probes:
         solid = obstacles.solids[index]
         walls = self._walls_of_named_solids[index]
         contact = walls.contact(obstacles, start.particles.positions, self._pressure_profile)
-        touching = (contact.mover >= 0).nonzero()[:, 0]
+        touching = (contact.moving_solid >= 0).nonzero()[:, 0]
 
-        gradient = contact.mover_gradient[touching]
+        gradient = contact.moving_gradient[touching]
         pushes = pressure[touching, None] * gradient
         if result.stress_impulse is not None:
             pushes = pushes + symmetric_times(

@@ -16,6 +16,7 @@ from volfluid.solvers.liquid.emitters import Nozzle
 from volfluid.solvers.liquid.limits import check_speeds
 from volfluid.solvers.model import BodyModel, Scales
 from volfluid.solvers.state import ParticleState
+from volfluid.solvers.units import gravity_in_spacings, tension_in_spacings
 
 _LEAST_HEIGHT = 4.0  # of a fall or a depth, so that a film still has scales
 _LEAST_SPEED = 1.0
@@ -23,12 +24,12 @@ _LEAST_SPEED = 1.0
 # to fall away from, all the liquid is in free fall, and is kept far longer.
 _FALL_PAST_THINGS = 2
 _FALL_IN_THE_OPEN = 20
-# Shifts the steps of `rounded_up` off the powers of 2, where rounding could tip a value either way.
+# Moves the thresholds of `quantised` off round numbers, where rounding could tip them either way.
 _ROUNDING_OFFSET = 0.37
 
 
-def rounded_up(scale: float, steps_per_octave: int = 8) -> float:
-    """Round up to a power of 2^(1 / `steps_per_octave`).
+def quantised(scale: float, steps_per_octave: int = 8) -> float:
+    """Return a power of 2^(1 / `steps_per_octave`) that lies 0.37 to 1.37 steps above `scale`.
 
     A small change of the scale then has no effect, so it has no gradient, and is the same on every
     device.
@@ -67,7 +68,7 @@ def measure_scales(
     """Return the scales of a scene with these first `particles`. Absurd speeds are refused."""
     fluid = settings.fluid
     tank = settings.boundaries.tank
-    gravity = np.array(fluid.gravity) / fluid.spacing
+    gravity = gravity_in_spacings(np.array(fluid.gravity), fluid)
     g = float(np.linalg.norm(gravity))
     up = -gravity / g if g else np.array([0.0, 1.0, 0.0])
 
@@ -98,13 +99,13 @@ def measure_scales(
     check_speeds(settings, fall * fluid.spacing, start_speed * fluid.spacing)
     scripted = _scripted_speed(settings, bodies)
     given_speed = max(start_speed, scripted, *(nozzle.speed for nozzle in nozzles))
-    tension = fluid.surface_tension / fluid.density / fluid.spacing**3
+    tension = tension_in_spacings(fluid.surface_tension, fluid)
     speed = math.sqrt(2 * g * fall + given_speed**2 + tension)
 
     return Scales(
-        depth=rounded_up(depth),
+        depth=quantised(depth),
         span=float(np.linalg.norm(surroundings[1] - surroundings[0])),
-        speed=rounded_up(max(speed, _LEAST_SPEED)),
+        reference_speed=quantised(max(speed, _LEAST_SPEED)),
         start_speed=start_speed,
         scripted_speed=scripted,
         shortest_period=_shortest_period(settings),

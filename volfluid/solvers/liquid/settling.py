@@ -19,8 +19,8 @@ from volfluid.solvers.control import Control
 from volfluid.solvers.liquid.seeding import distance_to_nearest
 from volfluid.solvers.liquid.solver import PackingSolver
 from volfluid.solvers.model import BodyModel, Model
-from volfluid.solvers.moving_frame import MovingFrame
 from volfluid.solvers.state import ParticleState, State
+from volfluid.solvers.tank_frame import TankFrame
 
 SETTLING_STEPS = 160  # at any size, since both the packing's pace and the step's follow √(p / ρ)
 _SHAKE = 0.3  # the range of the random offsets that get the lattice going
@@ -43,7 +43,7 @@ def _settling_model(model: Model) -> Model:
         model,
         obstacles=replace(model.obstacles, solids=solids),
         bodies=BodyModel(np.zeros_like(model.bodies.is_free), model.bodies.fluid_density),
-        tank_frame=MovingFrame(None, model.spacing, model.origin),
+        tank_frame=TankFrame(None, model.spacing, model.origin),
         gravity=gravity,
         device_gravity=model.device_gravity.new_tensor(gravity),
         viscosity=0.0,

@@ -41,19 +41,21 @@ class StepResult:
     """What a solver's step gives. Each tensor has the rows of the state's particles.
 
     Attributes:
-        state: with the new velocities and pressures, and the free solids' new twists.
+        state: with the new velocities and pressures, and the free solids' new twists. Its time is
+            still the start's. Its materials may have diffused, and its positions may have been
+            shifted to even them out, but `advect` has yet to move them.
         stats: of the pressure solve.
         extra_impulse: (N,) pressure times dt that acted besides the state's pressure, if any did.
         stress_impulse: (N, 6) likewise, as symmetric tensors. Probes add both to what they read.
-        wall_share: (N,) the share of each particle's pressure kernel that walls fill. Probes
-            compute it themselves if the solver has not.
+        wall_density: (N,) that walls add under the pressure kernel. Probes compute it
+            themselves if the solver has not.
     """
 
     state: State
     stats: SolveStats = SolveStats()
     extra_impulse: Tensor | None = None
     stress_impulse: Tensor | None = None
-    wall_share: Tensor | None = None
+    wall_density: Tensor | None = None
 
 
 class LiquidSolver(abc.ABC):
@@ -85,14 +87,16 @@ class LiquidSolver(abc.ABC):
         return state
 
     @abc.abstractmethod
-    def max_flow_step(self, model: Model, state: State, speed: float, pressure: float) -> float:
-        """Return the longest stable step at a top `speed` and a mean `pressure`."""
+    def cfl_time_step(
+        self, model: Model, state: State, top_speed: float, mean_pressure: float
+    ) -> float:
+        """Return the longest step that the solver's CFL conditions allow."""
 
     def max_time_step(
-        self, model: Model, state: State, speed: float, pressure: float = 0.0
+        self, model: Model, state: State, top_speed: float, mean_pressure: float = 0.0
     ) -> float:
-        """Return `max_flow_step`, or less where explicit surface tension asks for it."""
-        dt = self.max_flow_step(model, state, speed, pressure)
+        """Return `cfl_time_step`, or less where explicit surface tension asks for it."""
+        dt = self.cfl_time_step(model, state, top_speed, mean_pressure)
         tension = value_of(model.surface_tension)
         if tension:
             dt = min(dt, _CAPILLARY_CFL / math.sqrt(tension))
@@ -100,7 +104,7 @@ class LiquidSolver(abc.ABC):
 
     @abc.abstractmethod
     def step(self, model: Model, state: State, control: Control) -> StepResult:
-        """Let all forces act on a prepared `state` for `control.dt`. The rows keep their order."""
+        """Let all forces change a prepared `state`'s velocities. The rows keep their order."""
 
     def restitution(self, model: Model) -> float:
         """Return the share of its speed that a particle keeps when it strikes the tank."""

@@ -11,10 +11,14 @@ from volfluid.core.pytorch.autograd import value_of
 from volfluid.solvers.control import Schedule
 from volfluid.solvers.liquid.emitters import Nozzle
 from volfluid.solvers.liquid.limits import check_steps
-from volfluid.solvers.liquid.scales import rounded_up
+from volfluid.solvers.liquid.scales import quantised
 from volfluid.solvers.liquid.solver import LiquidSolver
 from volfluid.solvers.model import Model
-from volfluid.solvers.rigid.bodies import aim_at_poses, anchor_poses, top_surface_speed
+from volfluid.solvers.rigid.bodies import (
+    scripted_anchor_poses,
+    top_surface_speed,
+    with_twists_to_reach,
+)
 from volfluid.solvers.state import State
 
 _LEAST_SPEED = 1.0  # so that a scene in which nothing moves still takes steps
@@ -23,6 +27,10 @@ _LEAST_SPEED = 1.0  # so that a scene in which nothing moves still takes steps
 _SCRIPT_FORESIGHT = 8
 _STEPS_PER_PERIOD = 16  # of a sine script
 _STEPS_PER_DECAY = 80  # in the time that viscosity takes to stop the first velocities
+# How finely the inputs of a step's length are `quantised`. The length goes as 1 / speed and as
+# 1 / √pressure, so with these both change it in stages of 2 %.
+_SPEED_STEPS_PER_OCTAVE = 32
+_PRESSURE_STEPS_PER_OCTAVE = 16
 
 
 def _decay_time(model: Model) -> float:
@@ -34,11 +42,11 @@ def _decay_time(model: Model) -> float:
 
 
 def _boundary_speed(model: Model, nozzles: Sequence[Nozzle], state: State, dt: float) -> float:
-    """Return the top speed of any solid or jet, over a step of `dt`."""
+    """Return the top speed of any solid or jet over a trial `dt`, which may yet be shortened."""
     speeds = [nozzle.top_speed(state.time, state.time + dt) for nozzle in nozzles]
     if model.bodies.any_moves:
-        poses = anchor_poses(model.bodies, state.bodies.obstacles, state.time + dt)
-        speeds.append(top_surface_speed(aim_at_poses(state.bodies, poses, dt)))
+        poses = scripted_anchor_poses(model.bodies, state.bodies.obstacles, state.time + dt)
+        speeds.append(top_surface_speed(with_twists_to_reach(state.bodies, poses, dt)))
     return max(speeds, default=0.0)
 
 
@@ -53,15 +61,16 @@ def choose_time_step(
     """Return the length of the step from a `state`, whose `speeds.fastest` is up to date."""
 
     def stable_step(speed: float, pressure: float = 0.0) -> float:
-        speed = rounded_up(max(speed, _LEAST_SPEED), steps_per_octave=32)
-        pressure = rounded_up(max(pressure, 1e-9), steps_per_octave=16)
+        speed = quantised(max(speed, _LEAST_SPEED), _SPEED_STEPS_PER_OCTAVE)
+        pressure = quantised(max(pressure, 1e-9), _PRESSURE_STEPS_PER_OCTAVE)
         return solver.max_time_step(model, state, speed, pressure)
 
     # The liquid's own limits. A push counts by about the speed that it gives over one spacing.
     push_speed = math.sqrt(schedule.peak_acceleration(state.time))
     liquid_speed = max(state.speeds.fastest, push_speed)
-    viscous_dt = (_decay_time(model) + state.time) / _STEPS_PER_DECAY
-    liquid_dt = min(stable_step(liquid_speed, mean_pressure), viscous_dt)
+    # Steps must resolve how viscosity stops the first flow. As that dies out, they may grow.
+    decay_dt = (_decay_time(model) + state.time) / _STEPS_PER_DECAY
+    liquid_dt = min(stable_step(liquid_speed, mean_pressure), decay_dt)
 
     # The scripts' limits, over the whole run and then over this step.
     scales = model.scales

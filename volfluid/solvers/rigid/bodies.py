@@ -36,7 +36,7 @@ def make_body_model(settings: SimulationSettings, obstacles: Obstacles) -> BodyM
             morphs[index] = Morph(solid.shape, obstacles.spacing, fps, solid.container)
 
     return BodyModel(
-        is_free=np.array([obstacle.solid.is_free for obstacle in obstacles.solids], dtype=bool),
+        is_free=np.array([obstacle.is_free for obstacle in obstacles.solids], dtype=bool),
         fluid_density=settings.fluid.density,
         scripted=tuple(scripted),
         morphs=morphs,
@@ -48,7 +48,7 @@ def make_body_model(settings: SimulationSettings, obstacles: Obstacles) -> BodyM
 # Scripted solids
 
 
-def anchor_poses(model: BodyModel, obstacles: Obstacles, time: float) -> dict[int, Array]:
+def scripted_anchor_poses(model: BodyModel, obstacles: Obstacles, time: float) -> dict[int, Array]:
     """Return the pose of each scripted solid's anchor at a `time`, as `Control.poses` has them."""
     poses = {}
     for index in model.scripted:
@@ -76,9 +76,9 @@ def place_scripted(
     return replace(obstacles, solids=tuple(solids))
 
 
-def scripted_at(model: BodyModel, obstacles: Obstacles, time: float) -> Obstacles:
+def with_scripted_solids_at(model: BodyModel, obstacles: Obstacles, time: float) -> Obstacles:
     """Return the obstacles with the scripted solids as they are at a `time`."""
-    return place_scripted(model, obstacles, anchor_poses(model, obstacles, time), time)
+    return place_scripted(model, obstacles, scripted_anchor_poses(model, obstacles, time), time)
 
 
 def _morphed(obstacle: Obstacle, morph: Morph, time: float) -> Obstacle:
@@ -88,7 +88,7 @@ def _morphed(obstacle: Obstacle, morph: Morph, time: float) -> Obstacle:
     return replace(obstacle, geometry=geometry, grid=morph.grid(time))
 
 
-def aim_at_poses(bodies: BodyState, poses: Mapping[int, Array], dt: float) -> BodyState:
+def with_twists_to_reach(bodies: BodyState, poses: Mapping[int, Array], dt: float) -> BodyState:
     """Give solids the twists that take them to their `poses` in the time `dt`."""
     if not poses:
         return bodies
@@ -174,10 +174,11 @@ def top_surface_speed(bodies: BodyState) -> float:
 
 
 def move_bodies(model: BodyModel, bodies: BodyState, control: Control, time: float) -> BodyState:
-    """Return the solids at the end of the step that starts at `time`."""
+    """Solve the contacts, and return the solids at the end of the step that starts at `time`."""
     if not model.any_moves:
         return bodies
     dt = control.dt
+    # The contacts were solved after gravity. Pressure and drag have changed the twists since.
     bodies = collide(model, bodies, dt)
     spacing = bodies.obstacles.spacing
 

@@ -27,7 +27,7 @@ _MARGIN = 1.0  # the gap within which a contact counts; no solid moves that far 
 _BAUMGARTE = 0.2  # the share of an overlap that one step undoes; all of it would make solids jump
 _ITERATIONS = 60  # of the solve for the impulses
 _MESH_SAMPLES = 200  # points over a free mesh's surface, besides its extreme vertices
-_TANK = -1  # in place of a solid's index
+_TANK = -1  # in place of a solid's index; as an index, it is the `_jacobian`'s spare column
 
 
 class _BodyContact(NamedTuple):
@@ -73,7 +73,7 @@ def sample_meshes(obstacles: Obstacles) -> dict[int, MeshSamples]:
     samples = {}
     for index, obstacle in enumerate(obstacles.solids):
         mesh = obstacle.geometry.mesh
-        if mesh is not None and obstacle.solid.is_free:
+        if mesh is not None and obstacle.is_free:
             extremes = _extreme_vertices(mesh)
             samples[index] = MeshSamples(extremes, np.vstack([extremes, _surface_samples(mesh)]))
     return samples
@@ -103,7 +103,7 @@ def _tank_contacts(
 ) -> Iterator[_BodyContact]:
     """Yield the contacts of the free solids with the tank's six walls."""
     for index, solid in enumerate(obstacles.solids):
-        if not solid.solid.is_free:
+        if not solid.is_free:
             continue
         points, radius = _sample_points(solid, meshes.get(index), against=None)
         for corner, inward in zip(obstacles.tank, (1, -1), strict=True):
@@ -117,7 +117,7 @@ def _tank_contacts(
 def _is_tested(solid: Obstacle, other: Obstacle) -> bool:
     """Tell whether the points of `solid` are tested against the distance field of `other`."""
     is_box_or_sphere = solid.grid is None
-    if not (solid.solid.is_free or (is_box_or_sphere and other.solid.is_free)):
+    if not (solid.is_free or (is_box_or_sphere and other.is_free)):
         return False
     if other.grid is not None:
         return True
@@ -153,12 +153,13 @@ def _jacobian(obstacles: Obstacles, contacts: list[_BodyContact]) -> Array:
     directions = np.stack([normals, tangents, np.cross(normals, tangents)], 1)
 
     centres = np.array([solid.position for solid in obstacles.solids])
-    jacobian = np.zeros((len(contacts), 3, len(centres) + 1, 6))  # the last "solid" is the tank
+    # The tank's entries land in a spare last column. It is dropped, so their levers don't matter.
+    jacobian = np.zeros((len(contacts), 3, len(centres) + 1, 6))
     for indices, sign in ((solids, 1), (others, -1)):
         levers = np.cross((points - centres[indices])[:, None], directions)
         rows = np.concatenate([directions, levers], 2)
         jacobian[np.arange(len(contacts)), :, indices] = sign * rows
-    return jacobian[:, :, :_TANK]
+    return jacobian[:, :, :-1]
 
 
 def _solve_impulses(jacobian: Array, response: Array, slack: Array) -> Array:

@@ -1,6 +1,7 @@
 """DFSPH's two pressure solves (Bender and Koschier, 2015). Lengths are in particle spacings.
 
-Both seek an impulse k = p dt / ρ₀ for each particle. It changes the velocities by
+Both seek an impulse k = p dt for each particle. The rest density is 1, and a particle's density is
+taken as 1 too wherever the paper divides by it. The impulses change the velocities by
 
     Δv_i = -Σ_j (k_i + k_j) ∇W_ij,
 
@@ -20,6 +21,7 @@ from torch import Tensor
 
 from volfluid.core.maths.iteration import Lookahead
 from volfluid.core.maths.tensors import top_speed
+from volfluid.solvers.sph.coupling import SolidCoupling
 from volfluid.solvers.sph.operators.reference import (
     DfsphTerms,
     JacobiSettings,
@@ -69,32 +71,40 @@ def _is_calm(sph: SphContext) -> bool:
 class PressureSystem:
     """The matrix that the solves of one step share, and their source terms.
 
-    A thick liquid's divergence solve may pull as well as push, so that a falling thread narrows
-    and does not tear.
+    Both solves let the free `solids` yield to the impulses, and leave them with the reaction. With
+    `allows_tension`, the divergence solve may pull as well as push, so that a falling thread of
+    viscous liquid narrows and does not tear.
 
     Attributes:
         is_submerged: (N,) which particles have their full density, or nearly.
     """
 
     def __init__(
-        self, sph: SphContext, terms: DfsphTerms, lookaheads: Lookaheads, *, is_thick: bool
+        self,
+        sph: SphContext,
+        terms: DfsphTerms,
+        solids: SolidCoupling | None,
+        lookaheads: Lookaheads,
+        *,
+        allows_tension: bool,
     ) -> None:
         self._sph = sph
+        self._solids = solids
         self._lookaheads = lookaheads
-        self._is_thick = is_thick
+        self._allows_tension = allows_tension
         self._tolerance = sph.model.settings.fluid.tolerance / sph.dt
 
         diagonal = terms.diagonal
-        if sph.coupling:
-            diagonal = diagonal + sph.coupling.diagonal()
+        if solids:
+            diagonal = diagonal + solids.diagonal()
         self._gain = _JACOBI_DAMPING / diagonal.clamp_min(_LEAST_DIAGONAL)
 
-        self._density = terms.density + sph.contact.share
+        self._density = terms.density + sph.contact.density
         self._density_rate = terms.density_rate
-        self._excess_rate = (self._density - 1) / sph.dt  # that would restore the rest density
+        self._excess_rate = (self._density - 1) / sph.dt  # the excess, per second of this step
 
         # A particle at the surface may be compressed, as far as the rest density.
-        if is_thick:
+        if allows_tension:
             self._divergence_source = torch.zeros_like(self._density)
         else:
             has_room = self._density < _SUBMERGED_DENSITY
@@ -108,19 +118,19 @@ class PressureSystem:
         """Stop the velocities at the start of the step from compressing the liquid."""
         sph = self._sph
         residual = self._divergence_source + self._density_rate
-        if sph.coupling:
-            residual = residual - sph.coupling.flux()
+        if self._solids:
+            residual = residual - self._solids.density_loss_rate()
 
         problem = PressureProblem(
             sph.state.particles.velocities,
             sph.contact.gradient,
             source=self._divergence_source,
             guess=torch.zeros_like(residual),
-            residual=residual,
-            solids=sph.coupling,
+            initial_residual=residual,
+            solids=self._solids,
         )
         lookahead = self._lookaheads.divergence
-        return self._solve(problem, self._tolerance, lookahead, allows_tension=self._is_thick)
+        return self._solve(problem, self._tolerance, lookahead, allows_tension=self._allows_tension)
 
     def correct_density_error(
         self, predicted: Tensor, last_impulse: Tensor, divergence_free: Tensor
@@ -134,23 +144,28 @@ class PressureSystem:
                 correction back.
 
         Returns:
-            The solution, whose error is the mean excess density that is left.
+            The solution. Its error is the mean excess density that steps like this one would
+            maintain. It leaves out what a runaway particle holds the correction back by.
         """
         sph = self._sph
-        most_undone = _CALM_CORRECTION if _is_calm(sph) else 1.0
+        max_correction = _CALM_CORRECTION if _is_calm(sph) else 1.0
         speed_limit = _RUNAWAY_SPEED * sph.state.speeds.reference
-        undone = (speed_limit / top_speed(divergence_free)).clamp_max(most_undone)
-        source = self._excess_rate.minimum(undone * self._excess_rate)  # a deficit stays whole
+        correction = (speed_limit / top_speed(divergence_free)).clamp_max(max_correction)
+        rate = self._excess_rate
+        source = torch.where(rate > 0, correction * rate, rate)  # a deficit stays whole
 
         guess = _WARM_START * last_impulse
         problem = PressureProblem(
-            predicted, sph.contact.gradient, source, guess, solids=sph.coupling
+            predicted, sph.contact.gradient, source, guess, solids=self._solids
         )
         solution = self._solve(problem, self._tolerance, self._lookaheads.density)
-        return solution._replace(error=solution.error * sph.dt / most_undone)
+
+        # Steps that undo only half of the excess let their errors add up to twice the size.
+        steady_excess = solution.error * sph.dt / max_correction
+        return solution._replace(error=steady_excess)
 
     def without_compression(self, shift: Tensor) -> Tensor:
-        """Return a thick liquid's (N, 3) `shift` of positions, changed to compress nothing.
+        """Return an (N, 3) `shift` of positions, changed to compress nothing.
 
         It may fill hollows. Pressure would turn any compression into speed.
         """

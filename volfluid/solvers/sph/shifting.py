@@ -26,14 +26,13 @@ def particle_shift(
 
     Inside the liquid, simple shear does not count: rows slide past each other, and no gap opens.
     """
-    spin, strain_rate = operators.spin(Smoothing.CUBIC, velocities)
-    by_shear = _SHEAR_FACTOR * dot(spin, spin) * is_submerged
-    strain = dt * (strain_rate**2 - by_shear).clamp_min(1e-20).sqrt()
-    gain = (_GAIN_PER_STRAIN * strain).clamp_max(_MAX_GAIN)
+    angular_velocity, strain_rate = operators.spin(Smoothing.CUBIC, velocities)
+    by_shear = _SHEAR_FACTOR * dot(angular_velocity, angular_velocity) * is_submerged
+    step_strain = dt * (strain_rate**2 - by_shear).clamp_min(1e-20).sqrt()
+    gain = (_GAIN_PER_STRAIN * step_strain).clamp_max(_MAX_GAIN)
 
-    zeros = torch.zeros_like(velocities)  # no shift to begin with, and no part of the walls
-    even_pressure = torch.full_like(strain, 0.5)
-    operators.density(Smoothing.NEAR)  # for the kernel's slopes, which the operators keep
-    pushed = operators.apply_pressure(Smoothing.NEAR, zeros, even_pressure, zeros)
-    pulled = operators.apply_pressure(Smoothing.CUBIC, pushed, -even_pressure, zeros)
-    return (gain[:, None] * pulled).clamp(-_MAX_SHIFT, _MAX_SHIFT)
+    no_walls = torch.zeros_like(velocities)
+    operators.prepare_slopes(Smoothing.NEAR)
+    push = -operators.density_gradient(Smoothing.NEAR, no_walls)
+    pull = operators.density_gradient(Smoothing.CUBIC, no_walls)
+    return (gain[:, None] * (push + pull)).clamp(-_MAX_SHIFT, _MAX_SHIFT)

@@ -11,10 +11,11 @@ from torch import Tensor
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.pytorch.transfer import ReadBackBatch
 from volfluid.solvers.control import Control
-from volfluid.solvers.liquid.forces import accelerate_bodies, accelerate_particles
+from volfluid.solvers.liquid.forces import accelerate_particles
 from volfluid.solvers.liquid.mixing import diffuse_shares
 from volfluid.solvers.liquid.solver import PackingSolver
 from volfluid.solvers.model import Model
+from volfluid.solvers.sph.coupling import SolidCoupling
 from volfluid.solvers.sph.operators.reference import PairViscosity
 from volfluid.solvers.sph.tension import tension_acceleration
 from volfluid.solvers.sph.viscosity import EXPLICIT_LIMIT
@@ -26,9 +27,9 @@ from volfluid.solvers.walls.reference import wall_profile
 _CROWDED = 0.01  # it goes on while any particle is this far above the rest density
 _MAX_RELAXATIONS = 100
 _RELAXATION_GAIN = 0.5  # the damping of each iteration
-_LEAST_DIAGONAL = 0.1  # bounds the shift of a particle with few neighbours
-_MAX_SHIFT = 0.2  # along each axis, in one iteration
-_JITTER = 0.01  # parts particles that share a position, which pressure cannot
+_RELAXATION_LEAST_DIAGONAL = 0.1  # bounds the shift of a particle with few neighbours
+_RELAXATION_MAX_SHIFT = 0.2  # along each axis, in one iteration
+_RELAXATION_JITTER = 0.01  # parts particles that share a position, which pressure cannot
 
 
 class SphSolver(PackingSolver):
@@ -47,16 +48,22 @@ class SphSolver(PackingSolver):
     def prepare(self, model: Model, state: State, batch: ReadBackBatch) -> State:
         return self._workspace.find_neighbours(model, state, self.pressure_kernel, batch)
 
-    def begin_step(self, model: Model, state: State, control: Control) -> SphContext:
-        """Return what the stages of a step from a prepared `state` work with."""
-        return self._workspace.begin_step(model, state, control, self.least_viscosity(model, state))
+    def begin_step(
+        self, model: Model, state: State, control: Control
+    ) -> tuple[SphContext, SolidCoupling | None]:
+        """Return what a step from a prepared `state` reads, and the solids if any of them moves."""
+        sph = self._workspace.begin_step(model, state, control, self.least_viscosity(model, state))
+        return sph, self._workspace.couple_solids(model, state)
 
-    def end_step(self, sph: SphContext, **columns: Tensor) -> State:
-        """Return the state with new `columns` of the particles, once their materials have mixed."""
+    def end_step(self, sph: SphContext, solids: SolidCoupling | None, **columns: Tensor) -> State:
+        """Return the state with the particles' new `columns` and the `solids`' new twists.
+
+        The particles' materials mix on the way.
+        """
         state = sph.state.with_particles(**columns)
         laplacian = partial(sph.operators.laplacian, self.viscous_kernel)
         particles = diffuse_shares(sph.model, state.particles, laplacian, EXPLICIT_LIMIT, sph.dt)
-        bodies = sph.coupling.bodies if sph.coupling else state.bodies
+        bodies = solids.bodies if solids else state.bodies
         return replace(state, particles=particles, bodies=bodies)
 
     def outward_gradient(self, model: Model, state: State) -> Tensor:
@@ -66,10 +73,9 @@ class SphSolver(PackingSolver):
         profile = wall_profile(Smoothing.CUBIC)
         contact = self.walls.contact(state.bodies.obstacles, positions, profile)
 
-        # An even pressure pushes each particle down the density's gradient.
-        even_pressure = torch.full_like(operators.density(Smoothing.CUBIC), 0.5)
-        at_rest = torch.zeros_like(positions)
-        return operators.apply_pressure(Smoothing.CUBIC, at_rest, even_pressure, contact.gradient)
+        operators.prepare_slopes(Smoothing.CUBIC)
+        from_walls = contact.gradient / 2  # without the half that the mirror image's motion adds
+        return -operators.density_gradient(Smoothing.CUBIC, from_walls)
 
     def relax(self, model: Model, state: State) -> State:
         """Shift particles down their excess density, until none is crowded."""
@@ -87,15 +93,17 @@ class SphSolver(PackingSolver):
             terms = operators.dfsph_terms(
                 at_rest, contact.gradient, contact.virial, PairViscosity()
             )
-            excess = (terms.density + contact.share - 1).clamp_min(0)
+            excess = (terms.density + contact.density - 1).clamp_min(0)
             if float(excess.detach().max()) < _CROWDED:
                 break
 
-            pressure = _RELAXATION_GAIN * excess / terms.diagonal.clamp_min(_LEAST_DIAGONAL)
+            diagonal = terms.diagonal.clamp_min(_RELAXATION_LEAST_DIAGONAL)
+            pressure = _RELAXATION_GAIN * excess / diagonal
             shift = operators.apply_pressure(Smoothing.CUBIC, at_rest, pressure, contact.gradient)
             if iteration == 0:
-                shift = shift + _JITTER * excess.clamp_max(1)[:, None] * _directions(particles)
-            shift = shift.clamp(-_MAX_SHIFT, _MAX_SHIFT)
+                jitter = _RELAXATION_JITTER * excess.clamp_max(1)
+                shift = shift + jitter[:, None] * _directions(particles)
+            shift = shift.clamp(-_RELAXATION_MAX_SHIFT, _RELAXATION_MAX_SHIFT)
             state = state.with_particles(positions=self.displace(obstacles, particles, shift))
         return state
 
@@ -107,15 +115,8 @@ def _directions(particles: ParticleState) -> Tensor:
 
 
 def apply_external_forces(sph: SphContext, velocities: Tensor) -> Tensor:
-    """Return the (N, 3) `velocities` after gravity, pushes and surface tension.
-
-    The free solids of the coupling fall too.
-    """
+    """Return the (N, 3) `velocities` after gravity, inertial forces, pushes and surface tension."""
     model = sph.model
-    if sph.coupling:
-        with_reactions = replace(sph.state, bodies=sph.coupling.bodies)
-        sph.coupling.bodies = accelerate_bodies(model, with_reactions, sph.control)
-
     state = sph.state.with_particles(velocities=velocities)
     velocities = accelerate_particles(model, state, sph.control)
     # A tension of 0 may still want its gradient.

@@ -33,28 +33,23 @@ def tension_acceleration(sph: SphContext) -> Tensor:
 
     # The usual kernel on shrunken positions is a wider one on the true ones. Its sums are then too
     # great by the widening to the third power, and its gradients to the fourth.
-    order, shrunken = operators.find(positions / _WIDENING)
+    order, shrunken = operators.find_neighbours(positions / _WIDENING)
     profile = wall_profile(Smoothing.CUBIC, _WIDENING)
     contact = sph.workspace.walls.contact(sph.state.bodies.obstacles, shrunken * _WIDENING, profile)
     wall_gradient = contact.gradient * _WIDENING**4
-    density = operators.density(Smoothing.CUBIC) / _WIDENING**3 + contact.share
-
-    # An even pressure pushes each particle along -∇c.
-    at_rest = torch.zeros_like(positions)
-    even_pressure = torch.full_like(density, 0.5)
-    outward = operators.apply_pressure(Smoothing.CUBIC, at_rest, even_pressure, 2 * wall_gradient)
-    outward = outward / _WIDENING**4
+    density = operators.density(Smoothing.CUBIC) / _WIDENING**3 + contact.density
+    gradient = operators.density_gradient(Smoothing.CUBIC, wall_gradient) / _WIDENING**4
 
     # Particles cover only the half of the slope that is inside, and a sum over them is short by c.
-    slope = length(outward)
+    slope = length(gradient)
     is_surface = smoothstep(slope, _NOISE_GRADIENT, _SURFACE_GRADIENT)
     strength = (
         2 * sph.model.surface_tension * slope * is_surface / density.clamp_min(_LEAST_DENSITY)
     )
 
-    tangential = constant(SYMMETRIC_IDENTITY, positions.device, positions.dtype) - symmetric_outer(
-        unit(outward)
-    )
+    identity = constant(SYMMETRIC_IDENTITY, positions.device, positions.dtype)
+    tangential = identity - symmetric_outer(unit(gradient))
     stress = tangential * (strength / -(_WIDENING**4))[:, None]
+    at_rest = torch.zeros_like(positions)
     acceleration = operators.apply_stress(at_rest, stress, wall_gradient)
     return at_rest.index_copy(0, order.long(), acceleration)

@@ -1,6 +1,6 @@
 """Viscosity: explicit while that is stable, and implicit beyond. Lengths are in spacings.
 
-The drag of walls with no slip is always implicit.
+The drag of walls with no slip is always implicit. The free `solids` get its reaction.
 """
 
 import copy
@@ -10,43 +10,54 @@ from torch import Tensor
 
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.pytorch.autograd import add_scaled, value_of
+from volfluid.solvers.sph.coupling import SolidCoupling
 from volfluid.solvers.sph.workspace import SphContext
 
 # The discrete Laplacian's eigenvalues are below about 8 per spacing², so an explicit step with
 # viscosity x dt under this bound is stable.
 EXPLICIT_LIMIT = 0.15
-# Explicit substeps in one step. Liquid that needs more counts as thick, and takes the implicit
-# solve, which costs about three times as much as a thin liquid's step.
+# Explicit substeps in one step. A step that would need more takes the implicit solve, which costs
+# about three times as much as a whole step without it.
 _MAX_SUBSTEPS = 3
 
 
-def is_thick(sph: SphContext) -> bool:
-    """Tell whether this step's viscosity must be implicit."""
+def needs_implicit_viscosity(sph: SphContext) -> bool:
+    """Tell whether explicit substeps would be too many. That can change from step to step."""
     return value_of(sph.viscosity) * sph.dt > _MAX_SUBSTEPS * EXPLICIT_LIMIT
+
+
+def first_substep_limit(sph: SphContext) -> float:
+    """Return the greatest viscosity that the first explicit substep of a step may apply."""
+    return EXPLICIT_LIMIT / sph.dt
 
 
 def _any_wall_sticks(sph: SphContext) -> bool:
     obstacles = sph.state.bodies.obstacles
-    all_slip = obstacles.tank_slips and all(obstacle.solid.slip for obstacle in obstacles.solids)
+    all_slip = obstacles.tank_slips and all(obstacle.slips for obstacle in obstacles.solids)
     return not all_slip
 
 
-def _wall_drag(sph: SphContext) -> tuple[Tensor, Tensor | float]:
+def _wall_drag(sph: SphContext, solids: SolidCoupling | None) -> tuple[Tensor, Tensor | float]:
     """Return the (N,) drag of the walls over this step, and their velocity at each particle.
 
     The drag goes by the liquid's true viscosity, and not by the solver's least.
     """
     drag = sph.model.viscosity * sph.dt * sph.contact.drag
-    wall_velocity = sph.coupling.wall_velocity() if sph.coupling else 0.0
+    wall_velocity = solids.wall_velocity() if solids else 0.0
     return drag, wall_velocity
 
 
 def apply_explicit_viscosity(
-    sph: SphContext, kernel: Smoothing, velocities: Tensor, acceleration: Tensor
+    sph: SphContext,
+    solids: SolidCoupling | None,
+    kernel: Smoothing,
+    velocities: Tensor,
+    acceleration: Tensor,
 ) -> Tensor:
     """Return the (N, 3) `velocities` after viscosity, in up to three substeps.
 
-    The caller gives the `acceleration` of the first, for a viscosity within `EXPLICIT_LIMIT`.
+    The caller gives the `acceleration` of the first, for the viscosity up to `first_substep_limit`.
+    The further substeps apply what lies beyond that.
     """
     velocities = velocities.add(acceleration, alpha=sph.dt)
 
@@ -59,14 +70,16 @@ def apply_explicit_viscosity(
         )
 
     if _any_wall_sticks(sph):
-        drag, wall_velocity = _wall_drag(sph)
+        drag, wall_velocity = _wall_drag(sph, solids)
         velocities = (velocities + drag[:, None] * wall_velocity) / (1 + drag[:, None])
-        if sph.coupling:
-            sph.coupling.apply_drag(drag, velocities)
+        if solids:
+            solids.apply_drag(drag, velocities)
     return velocities
 
 
-def apply_implicit_viscosity(sph: SphContext, kernel: Smoothing, velocities: Tensor) -> Tensor:
+def apply_implicit_viscosity(
+    sph: SphContext, solids: SolidCoupling | None, kernel: Smoothing, velocities: Tensor
+) -> Tensor:
     """Return the u that solves u - ν dt ∇·(∇u + ∇uᵀ) + drag (u - u_wall) = `velocities`.
 
     Conjugate gradients find the change from the `velocities` to u.
@@ -74,7 +87,7 @@ def apply_implicit_viscosity(sph: SphContext, kernel: Smoothing, velocities: Ten
     # A copy, since a gradient calls `matrix` again when later steps have other neighbours.
     operators = copy.copy(sph.operators)
     diffusion = sph.viscosity * sph.dt
-    drag, wall_velocity = _wall_drag(sph)
+    drag, wall_velocity = _wall_drag(sph, solids)
     diagonal = 1 + drag[:, None]
 
     def matrix(change: Tensor) -> Tensor:
@@ -85,6 +98,6 @@ def apply_implicit_viscosity(sph: SphContext, kernel: Smoothing, velocities: Ten
     change, _ = sph.workspace.viscous_solver.solve(matrix, by_liquid - by_walls)
     velocities = velocities + change
 
-    if sph.coupling and _any_wall_sticks(sph):
-        sph.coupling.apply_drag(drag, velocities)
+    if solids and _any_wall_sticks(sph):
+        solids.apply_drag(drag, velocities)
     return velocities

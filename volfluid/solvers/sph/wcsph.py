@@ -18,12 +18,13 @@ from volfluid.solvers.control import Control
 from volfluid.solvers.liquid.solver import SolveStats, StepResult
 from volfluid.solvers.model import Model
 from volfluid.solvers.rigid.bodies import least_mass_per_area
+from volfluid.solvers.sph.coupling import SolidCoupling
 from volfluid.solvers.sph.solver import SphSolver, apply_external_forces
 from volfluid.solvers.sph.viscosity import (
-    EXPLICIT_LIMIT,
     apply_explicit_viscosity,
     apply_implicit_viscosity,
-    is_thick,
+    first_substep_limit,
+    needs_implicit_viscosity,
 )
 from volfluid.solvers.sph.workspace import SphContext
 from volfluid.solvers.state import State
@@ -47,13 +48,13 @@ class Wcsph(SphSolver):
 
     def step(self, model: Model, state: State, control: Control) -> StepResult:
         """Find the velocities after one step, under the pressure of the present density."""
-        sph = self.begin_step(model, state, control)
+        sph, solids = self.begin_step(model, state, control)
         operators = sph.operators
         dt = control.dt
 
         # The densities give the pressures, by the equation of state.
         stiffness = _sound_speed(state) ** 2
-        excess = (_density(sph, Smoothing.MULLER) + sph.contact.share - 1).clamp_min(0)
+        excess = (_density(sph, Smoothing.MULLER) + sph.contact.density - 1).clamp_min(0)
         near_excess = (_density(sph, Smoothing.NEAR) - 1).clamp_min(0)
         pressure = stiffness * excess
         impulse = dt * pressure
@@ -63,26 +64,29 @@ class Wcsph(SphSolver):
         v = apply_external_forces(sph, state.particles.velocities)
         v = operators.apply_pressure(Smoothing.MULLER, v, impulse, sph.contact.gradient)
         v = operators.apply_pressure(Smoothing.NEAR, v, near_impulse, torch.zeros_like(v))
-        if sph.coupling:
-            sph.coupling.apply_pressure(impulse)
-        v = _apply_viscosity(sph, v)
+        if solids:
+            solids.apply_external_forces(model, state, control)
+            solids.apply_pressure(impulse)
+        v = _apply_viscosity(sph, solids, v)
         v = _apply_limits(sph, v)
 
         # One read-back brings the error, and what the solids have gained.
         batch = ReadBackBatch()
         total_excess = batch.add(fixed_sum(excess))
-        if sph.coupling:
-            hand_over = sph.coupling.queue_reaction(None, batch)
-            hand_over()
+        if solids:
+            apply_reaction = solids.queue_reaction(None, batch)
+            apply_reaction()
         stats = SolveStats(density_error=float(total_excess()) / max(len(excess), 1))
 
-        state = self.end_step(sph, velocities=v, pressure=pressure)
-        return StepResult(state, stats, wall_share=sph.contact.share)
+        state = self.end_step(sph, solids, velocities=v, pressure=pressure)
+        return StepResult(state, stats, wall_density=sph.contact.density)
 
-    def max_flow_step(self, model: Model, state: State, speed: float, pressure: float) -> float:
+    def cfl_time_step(
+        self, model: Model, state: State, top_speed: float, mean_pressure: float
+    ) -> float:
         mass_per_area = least_mass_per_area(model.bodies, model.obstacles)
         frequency_ratio = max(math.sqrt(_LIGHT_SOLID / mass_per_area), 1.0)
-        return _CFL / max(_sound_speed(state) * frequency_ratio, 2 * speed)
+        return _CFL / max(_sound_speed(state) * frequency_ratio, 2 * top_speed)
 
     def least_viscosity(self, model: Model, state: State) -> float:
         return _LEAST_VISCOSITY * _sound_speed(state)
@@ -107,17 +111,17 @@ def _density(sph: SphContext, kernel: Smoothing) -> Tensor:
     return sph.operators.density(kernel) / _lattice_density(kernel)
 
 
-def _apply_viscosity(sph: SphContext, velocities: Tensor) -> Tensor:
+def _apply_viscosity(sph: SphContext, solids: SolidCoupling | None, velocities: Tensor) -> Tensor:
     """Return the (N, 3) `velocities` after viscosity, with Müller's viscous kernel."""
     kernel = Smoothing.VISCOUS
-    sph.operators.density(kernel)  # for the kernel's slopes, which the operators keep
-    if is_thick(sph):
-        return apply_implicit_viscosity(sph, kernel, velocities)
+    sph.operators.prepare_slopes(kernel)
+    if needs_implicit_viscosity(sph):
+        return apply_implicit_viscosity(sph, solids, kernel, velocities)
 
-    stable_viscosity = EXPLICIT_LIMIT / sph.dt
+    stable_viscosity = first_substep_limit(sph)
     viscosity = sph.viscosity if value_of(sph.viscosity) < stable_viscosity else stable_viscosity
     acceleration = viscosity * sph.operators.laplacian(kernel, velocities)
-    return apply_explicit_viscosity(sph, kernel, velocities, acceleration)
+    return apply_explicit_viscosity(sph, solids, kernel, velocities, acceleration)
 
 
 def _apply_limits(sph: SphContext, velocities: Tensor) -> Tensor:

@@ -31,12 +31,11 @@ class _Boundary(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SphContext:
-    """What the stages of one SPH step work with.
+    """What the stages of one SPH step read. The solids that they change are a `SolidCoupling`.
 
     Attributes:
         state: at the start of the step, with the particles in the order of the `operators`.
         contact: what each particle feels of the walls and the solids.
-        coupling: the exchange of momentum with the solids, or None if none of them moves.
         viscosity: the model's, or the solver's least if that is greater.
     """
 
@@ -45,7 +44,6 @@ class SphContext:
     control: Control
     workspace: "SphWorkspace"
     contact: WallContact
-    coupling: SolidCoupling | None
     viscosity: Scalar
 
     @property
@@ -86,22 +84,24 @@ class SphWorkspace:
         contact = self.walls.contact(state.bodies.obstacles, positions, wall_profile(kernel))
         touching_count = None
         if model.bodies.any_moves:
-            touching_count = batch.add((contact.mover >= 0).sum())
+            touching_count = batch.add((contact.moving_solid >= 0).sum())
         self._boundary = _Boundary(contact, touching_count)
 
-        self.operators.connect(batch)
+        self.operators.list_pairs(batch)
         return replace(state, particles=particles)
 
     def begin_step(
         self, model: Model, state: State, control: Control, least_viscosity: float
     ) -> SphContext:
         """Return the context of a step, for the particles that `find_neighbours` last returned."""
-        contact, touching_count = self._boundary
-        coupling = None
-        if touching_count is not None:
-            coupling = SolidCoupling(model.bodies, state, contact, int(touching_count()))
-
         viscosity = model.viscosity
         if value_of(viscosity) < least_viscosity:
             viscosity = least_viscosity
-        return SphContext(model, state, control, self, contact, coupling, viscosity)
+        return SphContext(model, state, control, self, self._boundary.contact, viscosity)
+
+    def couple_solids(self, model: Model, state: State) -> SolidCoupling | None:
+        """Return the coupling of those same particles to the solids, or None if no solid moves."""
+        contact, touching_count = self._boundary
+        if touching_count is None:
+            return None
+        return SolidCoupling(model.bodies, state, contact, int(touching_count()))

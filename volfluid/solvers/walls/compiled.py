@@ -46,10 +46,12 @@ from volfluid.solvers.walls.reference import (
     Walls,
 )
 
+_DENSITY, _DRAG = range(2)  # the rows of `scalars` in `_find_contacts`
+
 
 @func
 def _look_up(profile: Floats, distance: float) -> Vec:
-    """Return a wall's share, that share's slope and the drag, from a flat `wall_profile`."""
+    """Return a wall's density λ, dλ/dd and the drag, from a flat `wall_profile`."""
     position = qd.max(distance, 0.0) * PROFILE_STEPS
     first = 3 * int(position)
     fraction = position - int(position)
@@ -60,25 +62,25 @@ def _look_up(profile: Floats, distance: float) -> Vec:
 class PointContact:
     """One particle's `WallContact`."""
 
-    share: float
+    density: float
     gradient: Vec
     virial_diagonal: Vec
     virial_mixed: Vec
     drag: float
-    mover: int
-    mover_gradient: Vec
+    moving_solid: int
+    moving_gradient: Vec
 
 
 @func
 def contact_at(walls: Boundaries, has_meshes: Static, profile: Floats, x: Vec) -> PointContact:
-    """Take each wall as flat, and combine their shares as 1 - Π (1 - share)."""
-    open_share = 1.0
+    """Take each wall as flat, and combine their densities as 1 - Π (1 - λ)."""
+    open_fraction = 1.0
     drag = 0.0
-    mover_share = 0.0
-    mover = -1
-    # These four are relative to the open share, until the end.
+    most_density = 0.0
+    moving_solid = -1
+    # These four are relative to the open fraction, until the end.
     gradient = vec(0.0)
-    mover_gradient = vec(0.0)
+    moving_gradient = vec(0.0)
     virial_diagonal = vec(0.0)
     virial_mixed = vec(0.0)
 
@@ -86,10 +88,10 @@ def contact_at(walls: Boundaries, has_meshes: Static, profile: Floats, x: Vec) -
         inward = qd.static(-1 if is_high else 1)
         gap = qd.select(is_high, walls.high[axis] - x[axis], x[axis] - walls.low[axis])
         if gap < PROFILE_REACH:
-            share, share_slope, wall_drag = _look_up(profile, gap)
-            open_share *= 1.0 - share
-            gradient[axis] += inward * share_slope / (1.0 - share)
-            virial_diagonal[axis] -= gap * share_slope / (1.0 - share)
+            density, ddensity_dd, wall_drag = _look_up(profile, gap)
+            open_fraction *= 1.0 - density
+            gradient[axis] += inward * ddensity_dd / (1.0 - density)
+            virial_diagonal[axis] -= gap * ddensity_dd / (1.0 - density)
             drag += walls.tank_sticks * wall_drag
 
     for solid in range(walls.rows.shape[0] // ROW):
@@ -97,27 +99,27 @@ def contact_at(walls: Boundaries, has_meshes: Static, profile: Floats, x: Vec) -
         own_x = to_own(walls.rows, row + POSE, x)
         distance, own_normal = own_distance(walls.rows, walls.grids, row, own_x, has_meshes)
         if distance < PROFILE_REACH:
-            share, share_slope, wall_drag = _look_up(profile, distance)
+            density, ddensity_dd, wall_drag = _look_up(profile, distance)
             normal = turn_from_own(walls.rows, row + POSE, own_normal)
-            wall_gradient = share_slope / (1.0 - share) * normal
+            wall_gradient = ddensity_dd / (1.0 - density) * normal
             virial_diagonal -= distance * wall_gradient * normal
             virial_mixed -= distance * wall_gradient.yzx * normal.zxy
-            open_share *= 1.0 - share
+            open_fraction *= 1.0 - density
             gradient += wall_gradient
             drag += walls.rows[row + STICKS] * wall_drag
-            if walls.rows[row + MOVES] != 0.0 and share > mover_share:
-                mover_share = share
-                mover = solid
-                mover_gradient = wall_gradient
+            if walls.rows[row + MOVES] != 0.0 and density > most_density:
+                most_density = density
+                moving_solid = solid
+                moving_gradient = wall_gradient
 
     return PointContact(
-        share=1.0 - open_share,
-        gradient=open_share * gradient,
-        virial_diagonal=open_share * virial_diagonal,
-        virial_mixed=open_share * virial_mixed,
+        density=1.0 - open_fraction,
+        gradient=open_fraction * gradient,
+        virial_diagonal=open_fraction * virial_diagonal,
+        virial_mixed=open_fraction * virial_mixed,
         drag=drag,
-        mover=mover,
-        mover_gradient=open_share * mover_gradient,
+        moving_solid=moving_solid,
+        moving_gradient=open_fraction * moving_gradient,
     )
 
 
@@ -129,19 +131,19 @@ def _find_contacts(
     x: Vectors,
     scalars: Table,
     gradient: Vectors,
-    mover_gradient: Vectors,
+    moving_gradient: Vectors,
     virial: Symmetrics,
-    mover: Ints,
+    moving_solid: Ints,
 ) -> None:
-    """Write each particle's `WallContact`. `scalars` is (2, N): its share and its drag."""
+    """Write each particle's `WallContact`. Its (2, N) `scalars` share one allocation."""
     schedule(Cost.LIGHT)
     for i in range(x.shape[0]):
         contact = contact_at(walls, has_meshes, profile, x[i])
-        scalars[0, i] = contact.share
-        scalars[1, i] = contact.drag
-        mover[i] = contact.mover
+        scalars[_DENSITY, i] = contact.density
+        scalars[_DRAG, i] = contact.drag
+        moving_solid[i] = contact.moving_solid
         gradient[i] = contact.gradient
-        mover_gradient[i] = contact.mover_gradient
+        moving_gradient[i] = contact.moving_gradient
         virial[i][:3] = contact.virial_diagonal
         virial[i][3:] = contact.virial_mixed
 
@@ -153,7 +155,7 @@ def _move(
     x: Vectors,
     v: Vectors,
     dt: float,
-    bounce: float,
+    restitution: float,
     new_x: Vectors,
     new_v: Vectors,
 ) -> None:
@@ -188,7 +190,7 @@ def _move(
         high = walls.high - CLEARANCE
         strikes = ((end < low) & (velocity < 0.0)) | ((end > high) & (velocity > 0.0))
         new_x[i] = qd.math.clamp(end, low, high)
-        new_v[i] = qd.select(strikes, -bounce * velocity, velocity)
+        new_v[i] = qd.select(strikes, -restitution * velocity, velocity)
 
 
 @functools.lru_cache(maxsize=16)
@@ -214,23 +216,32 @@ class CompiledWalls(Walls):
     def contact(self, obstacles: Obstacles, x: Tensor, profile: Tensor) -> WallContact:
         scalars = x.new_empty((2, len(x)))
         gradient = torch.empty_like(x)
-        mover_gradient = torch.empty_like(x)
+        moving_gradient = torch.empty_like(x)
         virial = x.new_empty((len(x), 6))
-        mover = x.new_empty(len(x), dtype=torch.int32)
+        moving_solid = x.new_empty(len(x), dtype=torch.int32)
         if len(x):
             walls = self._on_device(obstacles, obstacles)
             table = flat_profile(profile, x.device)
             _find_contacts(
-                walls, self._has_meshes, table, x, scalars, gradient, mover_gradient, virial, mover
+                walls,
+                self._has_meshes,
+                table,
+                x,
+                scalars,
+                gradient,
+                moving_gradient,
+                virial,
+                moving_solid,
             )
-        share, drag = scalars.unbind()
-        return WallContact(share, gradient, virial, drag, mover, mover_gradient)
+        density, drag = scalars.unbind()
+        return WallContact(density, gradient, virial, drag, moving_solid, moving_gradient)
 
     def move(
-        self, now: Obstacles, later: Obstacles, x: Tensor, v: Tensor, dt: float, bounce: float
+        self, now: Obstacles, later: Obstacles, x: Tensor, v: Tensor, dt: float, restitution: float
     ) -> tuple[Tensor, Tensor]:
         new_x = torch.empty_like(x)
         new_v = torch.empty_like(v)
         if len(x):
-            _move(self._on_device(now, later), self._has_meshes, x, v, dt, bounce, new_x, new_v)
+            walls = self._on_device(now, later)
+            _move(walls, self._has_meshes, x, v, dt, restitution, new_x, new_v)
         return new_x, new_v

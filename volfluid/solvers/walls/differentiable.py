@@ -33,11 +33,11 @@ _DEFLECTED = 1e-4
 class _ContactGradients:
     """The gradients of the loss with respect to a `WallContact`."""
 
-    share: Floats
+    density: Floats
     gradient: Vectors
     virial: Symmetrics
     drag: Floats
-    mover_gradient: Vectors
+    moving_gradient: Vectors
 
 
 @kernel(has_meshes=EITHER)
@@ -46,7 +46,7 @@ def _contact_backward(
     has_meshes: Static,
     profile: Floats,
     x: Vectors,
-    share: Floats,
+    density: Floats,
     grad: _ContactGradients,
     grad_x: Vectors,
 ) -> None:
@@ -58,7 +58,7 @@ def _contact_backward(
     for i in range(x.shape[0]):
         loss_change = vec(0.0)
         x_change = vec(0.0)  # as float32 has rounded it
-        samples = qd.select(share[i] > 0.0, 6, 0)
+        samples = qd.select(density[i] > 0.0, 6, 0)
         for sample in range(samples):
             axis = sample >> 1
             sign = qd.select(sample & 1, -1.0, 1.0)
@@ -66,9 +66,9 @@ def _contact_backward(
             moved = x[i] + direction * (1 / PROFILE_STEPS)
 
             contact = contact_at(walls, has_meshes, profile, moved)
-            loss = grad.share[i] * contact.share + grad.drag[i] * contact.drag
+            loss = grad.density[i] * contact.density + grad.drag[i] * contact.drag
             loss += grad.gradient[i].dot(contact.gradient)
-            loss += grad.mover_gradient[i].dot(contact.mover_gradient)
+            loss += grad.moving_gradient[i].dot(contact.moving_gradient)
             loss += grad.virial[i][:3].dot(contact.virial_diagonal)
             loss += grad.virial[i][3:].dot(contact.virial_mixed)
 
@@ -89,19 +89,19 @@ class DifferentiableWalls(CompiledWalls):
             table = flat_profile(profile, plain_x.device)
             grad = _ContactGradients(*gradients)
             grad_x = torch.empty_like(plain_x)
-            _contact_backward(walls, self._has_meshes, table, plain_x, plain.share, grad, grad_x)
+            _contact_backward(walls, self._has_meshes, table, plain_x, plain.density, grad, grad_x)
             return [grad_x]
 
-        outputs = plain.share, plain.gradient, plain.virial, plain.drag, plain.mover_gradient
-        share, gradient, virial, drag, mover_gradient = with_pullback(outputs, [x], pullback)
-        return WallContact(share, gradient, virial, drag, plain.mover, mover_gradient)
+        outputs = plain.density, plain.gradient, plain.virial, plain.drag, plain.moving_gradient
+        density, gradient, virial, drag, moving_gradient = with_pullback(outputs, [x], pullback)
+        return WallContact(density, gradient, virial, drag, plain.moving_solid, moving_gradient)
 
     def move(
-        self, now: Obstacles, later: Obstacles, x: Tensor, v: Tensor, dt: float, bounce: float
+        self, now: Obstacles, later: Obstacles, x: Tensor, v: Tensor, dt: float, restitution: float
     ) -> tuple[Tensor, Tensor]:
         plain_x = floats(x)
         plain_v = floats(v)
-        new_x, new_v = super().move(now, later, plain_x, plain_v, dt, bounce)
+        new_x, new_v = super().move(now, later, plain_x, plain_v, dt, restitution)
 
         def pullback(grad_new_x: Tensor, grad_new_v: Tensor) -> tuple[Tensor, Tensor]:
             # Most particles fly freely.
@@ -113,7 +113,7 @@ class DifferentiableWalls(CompiledWalls):
             struck = (is_deflected | (new_v != plain_v)).any(1).nonzero()[:, 0]
             if len(struck):
                 grad_x[struck], grad_v[struck] = vector_jacobian_product(
-                    lambda x, v: Walls().move(now, later, x, v, dt, bounce),
+                    lambda x, v: Walls().move(now, later, x, v, dt, restitution),
                     (plain_x[struck], plain_v[struck]),
                     (grad_new_x[struck], grad_new_v[struck]),
                 )

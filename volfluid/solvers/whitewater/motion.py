@@ -14,7 +14,7 @@ from volfluid.solvers.whitewater.surroundings import Surroundings
 # A particle is spray up to the first fill, a bubble above the second, and foam in between.
 _SPRAY_FILL = 0.15
 _BUBBLE_FILL = 0.8
-_MIN_OPEN_SHARE = 0.2  # of a neighbourhood beside walls, which the fill is divided by
+_MIN_OPEN_FRACTION = 0.2  # of a neighbourhood beside walls, which the fill is divided by
 
 _AIR_DRAG = 0.02  # on spray, which it slows by this times the squared speed
 _RISE_SPEED = 0.9  # of the mean bubble, through the liquid
@@ -32,7 +32,7 @@ _MAX_PATCH_SLOWING = 3
 # Rates of decay, relative to lone foam's.
 _SLOW_DECAY = 0.25  # of spray and bubbles
 _BURST_DECAY = 8.25  # of spray on a dry wall
-_BURST_WALL_SHARE = 0.1  # of its neighbourhood, from which spray counts as on a wall
+_BURST_WALL_DENSITY = 0.1  # of its neighbourhood, from which spray counts as on a wall
 
 _HASH_PRIMES = 73856093, 19349663, 83492791  # the usual ones of spatial hashing
 _HASH_SIZE = 1 << 20
@@ -45,7 +45,7 @@ def advect_whitewater(
     # Each goes on by its own momentum, and what it then finds around it decides its kind.
     positions, own_velocities = _coast(state, surroundings, dt)
     contact = surroundings.contact(positions)
-    sample = _without_walls(liquid.sample(positions), contact.share, contact.gradient)
+    sample = _without_walls(liquid.sample(positions), contact.density, contact.gradient)
     kinds = torch.full_like(state.kinds, FOAM)
     kinds.masked_fill_(sample.fill <= _SPRAY_FILL, SPRAY)
     kinds.masked_fill_(sample.fill > _BUBBLE_FILL, BUBBLE)
@@ -58,7 +58,7 @@ def advect_whitewater(
     # Each ages by a lifetime of its own.
     longevity = hash_uniform(state.ids, RandomDraw.LIFETIME)
     lifetimes = _MIN_LIFETIME + (_MAX_LIFETIME - _MIN_LIFETIME) * longevity
-    life = state.life - dt * _decay_rates(positions, kinds, contact.share) / lifetimes
+    life = state.life - dt * _decay_rates(positions, kinds, contact.density) / lifetimes
     return WhitewaterState(positions, velocities, life, state.ids, kinds).selected(life > 0)
 
 
@@ -72,11 +72,11 @@ def _coast(state: WhitewaterState, surroundings: Surroundings, dt: float) -> tup
     return positions, after + mean_after_walls - mean
 
 
-def _without_walls(sample: FieldSample, wall_share: Tensor, wall_gradient: Tensor) -> FieldSample:
+def _without_walls(sample: FieldSample, wall_density: Tensor, wall_gradient: Tensor) -> FieldSample:
     """Take the fill as a share of only the open space, so that a wall is no free surface."""
-    open_share = (1 - wall_share).clamp_min(_MIN_OPEN_SHARE)
-    fill = sample.fill / open_share
-    slope = (sample.slope + fill[:, None] * wall_gradient) / open_share[:, None]
+    open_fraction = (1 - wall_density).clamp_min(_MIN_OPEN_FRACTION)
+    fill = sample.fill / open_fraction
+    slope = (sample.slope + fill[:, None] * wall_gradient) / open_fraction[:, None]
     return FieldSample(fill, slope, sample.velocity)
 
 
@@ -98,12 +98,12 @@ def _way_to_surface(kinds: Tensor, sample: FieldSample) -> Tensor:
     return distance[:, None] * unit(sample.slope)
 
 
-def _decay_rates(positions: Tensor, kinds: Tensor, wall_share: Tensor) -> Tensor:
+def _decay_rates(positions: Tensor, kinds: Tensor, wall_density: Tensor) -> Tensor:
     """Return how fast each particle ages, relative to lone foam. A dense patch lasts longer."""
     is_foam = kinds == FOAM
     slowing = (1 + _foam_nearby(positions, is_foam) / _PATCH_COUNT).clamp_max(_MAX_PATCH_SLOWING)
     rates = torch.where(is_foam, 1 / slowing, _SLOW_DECAY)
-    is_stranded = (kinds == SPRAY) & (wall_share > _BURST_WALL_SHARE)
+    is_stranded = (kinds == SPRAY) & (wall_density > _BURST_WALL_DENSITY)
     return rates.masked_fill_(is_stranded, _BURST_DECAY)
 
 

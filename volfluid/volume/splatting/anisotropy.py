@@ -116,7 +116,7 @@ def _fit(
         contacts = 0.0
         offsets = vec(0.0)
         squares = vec(0.0)
-        products = vec(0.0)  # xy, yz, zx
+        products = vec(0.0)  # yz, zx, xy
         here = queries[i] * _TO_SEARCH_UNITS
         slot = slot_of(cells, here)
 
@@ -124,9 +124,8 @@ def _fit(
         run = 0
         runs = RUNS
         while run < runs:
-            start, end, min_runs = run_around(cells, slot, run)
+            start, end, runs = run_around(cells, slot, run, runs)
             run += 1
-            runs = qd.max(runs, min_runs)
             firsts = ivec([start + axis * cells.stride for axis in qd.static(range(3))]) & LOW_BITS
             # The count is rounded up to whole SIMD vectors, so that LLVM adds no scalar remainder.
             # The lanes past the run's end get no weight.
@@ -141,11 +140,11 @@ def _fit(
                 contacts += greater(1.0 - squared * _CONTACT_RADIUS**-2, 0.0) ** 2
                 offsets += weight * d
                 squares += weight * d * d
-                products += weight * d * d.yzx
+                products += weight * d.yzx * d.zxy
 
         others = contacts - 1.0  # less the particle itself
         rows, amplitude = _shape_from_moments(
-            others, offsets / total, squares / total, products.yzx / total, scale
+            others, offsets / total, squares / total, products / total, scale
         )
         rows[0, :] = (queries[i] + rows[0, :]) * scale
         for field in qd.static(range(4)):
@@ -247,10 +246,10 @@ def fit_sized_ellipsoids(
         group = (half_octaves == half_octave).nonzero()[:, 0]
         unit = 2 ** (half_octave / 2)
         own_volumes = volumes[group] * (sizes[group] / widths[group]) ** 3
-        kernels = fit_ellipsoids(
+        ellipsoids = fit_ellipsoids(
             positions / unit, queries[group] / unit, own_volumes, scale * unit, backend
         )
         groups.append(group)
-        fitted.append(kernels.scaled((widths[group] / unit)[:, None]))
+        fitted.append(ellipsoids.scaled((widths[group] / unit)[:, None]))
     order = torch.cat(groups).argsort()
     return Ellipsoids._make(torch.cat(field)[order] for field in zip(*fitted, strict=True))

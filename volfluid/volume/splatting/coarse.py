@@ -27,16 +27,16 @@ from volfluid.volume.splatting.boundaries import boundary_fractions, classify_br
 
 RATIOS = 1, 2, 4, 8  # the powers of two that divide a brick's edge
 
-# *Thickness* is the blurred fill plus its slope times the blur's reach. At the surface of deep
-# liquid it is 1, for a sheet two particles thick 0.7, and for a droplet 0.03. The anisotropic
-# kernels count fully below THIN, and not at all above THICK, which lie either side of that sheet.
+# *Bulkiness* is a score: the blurred fill plus its slope times the blur's reach. At the surface of
+# deep liquid it is 1, for a sheet two particles thick 0.7, and for a droplet 0.03. The ellipsoids
+# count fully below THIN, and not at all above BULKY, which lie either side of that sheet.
 THIN = 0.55
-THICK = 0.9
+BULKY = 0.9
 # Below the surface the slope fades before the fill reaches 1. So that the liquid does not seem thin
-# there, its thickness gains a bonus as the fill rises through this range.
+# there, its bulkiness gains a bonus as the fill rises through this range.
 DEEP_FILLS = 0.7, 0.95
 DEEP_BONUS = 0.2
-# Is added to the slope of the enclosed volume against the shift, which is 0 far from the surface.
+# Is added to the slope of the enclosed volume against the offset, which is 0 far from the surface.
 MIN_VOLUME_SLOPE = 2e-4
 _MIN_BLUR = 0.1  # voxels: a narrower Gaussian gives the neighbours less than 1e-21
 
@@ -48,9 +48,9 @@ def gaussian_taps(sigma: float) -> tuple[float, ...]:
     return tuple(tap / total for tap in taps)
 
 
-def thin_weight(thickness: Tensor) -> Tensor:
+def thin_weight(bulkiness: Tensor) -> Tensor:
     """Return how far the anisotropic kernels take over from the blurred fill, from 0 to 1."""
-    return 1 - smoothstep(thickness, THIN, THICK)
+    return 1 - smoothstep(bulkiness, THIN, BULKY)
 
 
 class CoarseGrid:
@@ -104,19 +104,21 @@ class CoarseGrid:
         remaining_variance = max(sigma**2 - self.voxel_size**2 / 12, 0.0)
         return tank_fraction - self.blur(solid_fraction, math.sqrt(remaining_variance))
 
-    def thickness(self, padded_fill: Tensor, reach: float) -> tuple[Tensor, Tensor]:
-        """Return the blurred fill's thickness and its `thin_weight`. `reach` is in voxels."""
-        here, before, after = (slice(APRON + shift, APRON + shift + BRICK) for shift in (0, -1, 1))
+    def bulkiness(self, padded_fill: Tensor, reach: float) -> tuple[Tensor, Tensor]:
+        """Return the blurred fill's bulkiness and its `thin_weight`. `reach` is in voxels."""
+        here, before, after = (slice(APRON + step, APRON + step + BRICK) for step in (0, -1, 1))
         dx = padded_fill[:, after, here, here] - padded_fill[:, before, here, here]
         dy = padded_fill[:, here, after, here] - padded_fill[:, here, before, here]
         dz = padded_fill[:, here, here, after] - padded_fill[:, here, here, before]
         fill = padded_fill[:, here, here, here]
         slope = (dx * dx + dy * dy + dz * dz + 1e-12).sqrt() / 2
-        thickness = fill + reach * slope + DEEP_BONUS * smoothstep(fill, *DEEP_FILLS)
-        return thickness, thin_weight(thickness)
+        bulkiness = fill + reach * slope + DEEP_BONUS * smoothstep(fill, *DEEP_FILLS)
+        return bulkiness, thin_weight(bulkiness)
 
-    def children(self, padded_fill: Tensor, level: float, thin: Bricks) -> tuple[Bricks, Bricks]:
-        """Return the children in which the fill varies, with all `thin` ones, and the full ones.
+    def select_fine_bricks(
+        self, padded_fill: Tensor, level: float, thin: Bricks
+    ) -> tuple[Bricks, Bricks]:
+        """Choose the children in which the fill varies, with all `thin` ones, and the full ones.
 
         A child is left out if the blurred fill stays below half the level around it. It is full if
         that stays above halfway from the level to 1, and no wall or solid is near.
@@ -141,13 +143,15 @@ class CoarseGrid:
         is_full = is_deep & (varying.slots(keys) == len(varying))
         return varying, Bricks(keys[is_full].unique())
 
-    def solve_shift(self, deficit: Tensor, loss: Tensor, gain: Tensor, max_shift: float) -> Tensor:
-        """Return the shift of the fill that makes up the `deficit` of volume at each voxel.
+    def solve_offset(
+        self, deficit: Tensor, loss: Tensor, gain: Tensor, max_offset: float
+    ) -> Tensor:
+        """Return the offset of the fill's value that makes up each voxel's `deficit` of volume.
 
-        The enclosed volume falls by `loss` at a shift of -`max_shift`, and rises by `gain` at
-        +`max_shift`. In between it is taken to follow a parabola.
+        The enclosed volume falls by `loss` at an offset of -`max_offset`, and rises by `gain` at
+        +`max_offset`. In between it is taken to follow a parabola.
         """
         slope = (gain + loss) / 2 + MIN_VOLUME_SLOPE
         curvature = (gain - loss) / 2
         root = (slope**2 + 4 * curvature * deficit).clamp_min(1e-12).sqrt()
-        return max_shift * (2 * deficit / (slope + root)).clamp(-1, 1)
+        return max_offset * (2 * deficit / (slope + root)).clamp(-1, 1)

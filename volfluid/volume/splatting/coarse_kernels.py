@@ -58,11 +58,11 @@ from volfluid.volume.splatting.boundary_kernels import (
     tank_distance,
 )
 from volfluid.volume.splatting.coarse import (
+    BULKY,
     DEEP_BONUS,
     DEEP_FILLS,
     MIN_VOLUME_SLOPE,
     RATIOS,
-    THICK,
     THIN,
     CoarseGrid,
 )
@@ -175,8 +175,8 @@ def _boundary_fractions(
 
 @kernel
 @simd
-def _thickness(padded_fill: Floats, count: int, reach: float, out: Octets, weight: Octets) -> None:
-    """As `CoarseGrid.thickness`, for `count` bricks."""
+def _bulkiness(padded_fill: Floats, count: int, reach: float, out: Octets, weight: Octets) -> None:
+    """As `CoarseGrid.bulkiness`, for `count` bricks."""
     schedule(Cost.MEDIUM)
     for task in range(tasks(count * BRICK_ROWS, BRICK)):
         row, k, _ = span(task, BRICK)
@@ -190,9 +190,9 @@ def _thickness(padded_fill: Floats, count: int, reach: float, out: Octets, weigh
 
         fill = load_lanes(padded_fill, at)
         depth = smoothstep(fill, DEEP_FILLS[0], DEEP_FILLS[1])
-        thickness = fill + 0.5 * reach * square_root(squared_rise) + DEEP_BONUS * depth
-        write_lanes(out, BRICK * row + k, thickness)
-        write_lanes(weight, BRICK * row + k, 1.0 - smoothstep(thickness, THIN, THICK))
+        bulkiness = fill + 0.5 * reach * square_root(squared_rise) + DEEP_BONUS * depth
+        write_lanes(out, BRICK * row + k, bulkiness)
+        write_lanes(weight, BRICK * row + k, 1.0 - smoothstep(bulkiness, THIN, BULKY))
 
 
 @dataclass
@@ -236,7 +236,10 @@ def _list_children(
     thin_count: int,
     out: _ChildKeys,
 ) -> None:
-    """As `CoarseGrid.children`, unsorted and without the thin ones. `voxel_size` is a child's."""
+    """As `CoarseGrid.select_fine_bricks`, unsorted and without the thin ones.
+
+    `voxel_size` is a child's.
+    """
     schedule(Cost.MEDIUM)
     for child in range(keys.shape[0] * ratio**3):
         parent = child // ratio**3
@@ -258,10 +261,10 @@ def _list_children(
 
 @kernel
 @simd
-def _solve_shift(
-    deficits: Floats, losses: Floats, gains: Floats, max_shift: float, out: Octets
+def _solve_offset(
+    deficits: Floats, losses: Floats, gains: Floats, max_offset: float, out: Octets
 ) -> None:
-    """As `CoarseGrid.solve_shift`: slope s + curvature s² = deficit, with s in `max_shift`s."""
+    """As `CoarseGrid.solve_offset`: slope s + curvature s² = deficit, with s in `max_offset`s."""
     schedule(Cost.TINY)
     for task in range(tasks(out.shape[0], BRICK)):
         at = task * qd.static(per_task(BRICK))
@@ -271,8 +274,8 @@ def _solve_shift(
         slope = 0.5 * (gain + loss) + MIN_VOLUME_SLOPE
         curvature = 0.5 * (gain - loss)
         root = square_root(qd.max(slope * slope + 4.0 * curvature * deficit, 1e-12))
-        shift = 2.0 * deficit / (slope + root)
-        write_lanes(out, at, max_shift * qd.min(qd.max(shift, -1.0), 1.0))
+        offset = 2.0 * deficit / (slope + root)
+        write_lanes(out, at, max_offset * qd.min(qd.max(offset, -1.0), 1.0))
 
 
 class CompiledCoarseGrid(CoarseGrid):
@@ -317,14 +320,16 @@ class CompiledCoarseGrid(CoarseGrid):
         )
         return tank_fraction, solid_fraction
 
-    def thickness(self, padded_fill: Tensor, reach: float) -> tuple[Tensor, Tensor]:
+    def bulkiness(self, padded_fill: Tensor, reach: float) -> tuple[Tensor, Tensor]:
         count = len(padded_fill)
         out, weight = padded_fill.new_empty((2, count, *BRICK_SHAPE))
-        _thickness(padded_fill.view(-1), count, reach, out.view(-1, BRICK), weight.view(-1, BRICK))
+        _bulkiness(padded_fill.view(-1), count, reach, out.view(-1, BRICK), weight.view(-1, BRICK))
         return out, weight
 
-    def children(self, padded_fill: Tensor, level: float, thin: Bricks) -> tuple[Bricks, Bricks]:
-        """As `CoarseGrid.children`. Sorting makes the result independent of the threads' order."""
+    def select_fine_bricks(
+        self, padded_fill: Tensor, level: float, thin: Bricks
+    ) -> tuple[Bricks, Bricks]:
+        """As `CoarseGrid.select_fine_bricks`. Sorting takes out the threads' order."""
         keys = self.bricks.keys
         varying, full = keys.new_empty((2, len(keys) * self.ratio**3))
         counts = keys.new_zeros(2, dtype=torch.int32)
@@ -343,7 +348,11 @@ class CompiledCoarseGrid(CoarseGrid):
         varying = torch.cat([varying[:varying_count], thin.keys])
         return Bricks(varying.sort().values), Bricks(full[:full_count].sort().values)
 
-    def solve_shift(self, deficit: Tensor, loss: Tensor, gain: Tensor, max_shift: float) -> Tensor:
+    def solve_offset(
+        self, deficit: Tensor, loss: Tensor, gain: Tensor, max_offset: float
+    ) -> Tensor:
         out = torch.empty_like(deficit)
-        _solve_shift(deficit.view(-1), loss.view(-1), gain.view(-1), max_shift, out.view(-1, BRICK))
+        _solve_offset(
+            deficit.view(-1), loss.view(-1), gain.view(-1), max_offset, out.view(-1, BRICK)
+        )
         return out

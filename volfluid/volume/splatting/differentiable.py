@@ -47,25 +47,29 @@ class DifferentiableCoarseGrid(CompiledCoarseGrid):
 
         return with_pullback([super()._convolve(floats(values), taps)], [values], pullback)[0]
 
-    def thickness(self, padded_fill: Tensor, reach: float) -> tuple[Tensor, Tensor]:
-        """As `CoarseGrid.thickness`."""
+    def bulkiness(self, padded_fill: Tensor, reach: float) -> tuple[Tensor, Tensor]:
+        """As `CoarseGrid.bulkiness`."""
         detached = floats(padded_fill)
-        twin = functools.partial(CoarseGrid.thickness, self, reach=reach)
+        twin = functools.partial(CoarseGrid.bulkiness, self, reach=reach)
 
         def pullback(*by_results: Tensor) -> Sequence[Tensor]:
             return vector_jacobian_product(twin, [detached], by_results)
 
-        thickness, weight = with_pullback(
-            super().thickness(detached, reach), [padded_fill], pullback
+        bulkiness, weight = with_pullback(
+            super().bulkiness(detached, reach), [padded_fill], pullback
         )
-        return thickness, weight
+        return bulkiness, weight
 
-    def children(self, padded_fill: Tensor, level: float, thin: Bricks) -> tuple[Bricks, Bricks]:
-        return super().children(floats(padded_fill), level, thin)
+    def select_fine_bricks(
+        self, padded_fill: Tensor, level: float, thin: Bricks
+    ) -> tuple[Bricks, Bricks]:
+        return super().select_fine_bricks(floats(padded_fill), level, thin)
 
-    def solve_shift(self, deficit: Tensor, loss: Tensor, gain: Tensor, max_shift: float) -> Tensor:
-        compiled = functools.partial(super().solve_shift, max_shift=max_shift)
-        twin = functools.partial(CoarseGrid.solve_shift, self, max_shift=max_shift)
+    def solve_offset(
+        self, deficit: Tensor, loss: Tensor, gain: Tensor, max_offset: float
+    ) -> Tensor:
+        compiled = functools.partial(super().solve_offset, max_offset=max_offset)
+        twin = functools.partial(CoarseGrid.solve_offset, self, max_offset=max_offset)
         return _with_twin(compiled, twin, deficit, loss, gain)
 
 
@@ -87,35 +91,35 @@ class DifferentiableFineGrid(CompiledFineGrid):
         return _with_twin(compiled, twin, padded_blurred, *thin_tensors)
 
     def volume_balance(
-        self, fill: Tensor, mass: Tensor, blurred: Tensor, tessellation_loss: float
+        self, fill: Tensor, target_volume: Tensor, blurred: Tensor, tessellation_loss: float
     ) -> Tensor:
         """As `FineGrid.volume_balance`."""
-        inputs = fill, mass, blurred
-        fill, mass, blurred = map(floats, inputs)
-        balance = super().volume_balance(fill, mass, blurred, tessellation_loss)
+        inputs = fill, target_volume, blurred
+        fill, target_volume, blurred = map(floats, inputs)
+        balance = super().volume_balance(fill, target_volume, blurred, tessellation_loss)
 
         def pullback(by_balance: Tensor) -> tuple[Tensor, ...]:
-            """Return the gradients of the fill, the mass and the blurred fill."""
+            """Return the gradients of the fill, the target volume and the blurred fill."""
             by_deficit, by_loss, by_gain = by_balance
             meshed = meshed_fraction(blurred, tessellation_loss)
             by_enclosed = by_loss - by_gain - meshed * by_deficit
             by_fill = self.enclosed_adjoint(fill, torch.stack([-by_loss, by_enclosed, by_gain], 4))
 
             # The blurred fill acts only through `meshed`, where that is not clamped.
-            by_meshed = by_deficit * (balance[0] - mass) / meshed
+            by_meshed = by_deficit * (balance[0] - target_volume) / meshed
             is_unclamped = (blurred > 0) & (blurred < DROPLET_FILL)
             by_blurred = (by_meshed * (tessellation_loss / DROPLET_FILL)).where(is_unclamped, 0.0)
             return by_fill, by_deficit, by_blurred
 
         return with_pullback([balance], inputs, pullback)[0]
 
-    def shift_and_clip(
-        self, fill: Tensor, padded_shift: Tensor, level: float, slope: float
+    def offset_and_clip(
+        self, fill: Tensor, padded_offset: Tensor, level: float, slope: float
     ) -> Tensor:
-        """As `FineGrid.shift_and_clip`. The way back needs `fill`, so the kernel gets a copy."""
+        """As `FineGrid.offset_and_clip`. The way back needs `fill`, so the kernel gets a copy."""
 
-        def compiled(unshifted: Tensor, shift: Tensor) -> Tensor:
-            return CompiledFineGrid.shift_and_clip(self, unshifted.clone(), shift, level, slope)
+        def compiled(plain_fill: Tensor, offset: Tensor) -> Tensor:
+            return CompiledFineGrid.offset_and_clip(self, plain_fill.clone(), offset, level, slope)
 
-        twin = functools.partial(FineGrid.shift_and_clip, self, level=level, slope=slope)
-        return _with_twin(compiled, twin, fill, padded_shift)
+        twin = functools.partial(FineGrid.offset_and_clip, self, level=level, slope=slope)
+        return _with_twin(compiled, twin, fill, padded_offset)

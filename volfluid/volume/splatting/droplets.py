@@ -15,13 +15,15 @@ _FIRST_SAMPLE = 0.25 ** (1 / 3)  # the u of id 0, which keeps its volume
 _JOINED_AMPLITUDE = 0.55
 
 
-def droplet_volumes(kernels: Ellipsoids, share: Tensor, ids: Tensor, variation: float) -> Tensor:
-    """Return the (N,) volumes, in particles, for kernels that each hold a `share` of a particle.
+def droplet_volumes(
+    ellipsoids: Ellipsoids, stamped_volumes: Tensor, ids: Tensor, variation: float
+) -> Tensor:
+    """Return the (N,) volumes, in particles, for `ellipsoids` that hold `stamped_volumes`.
 
     A volume follows from the particle's id, so a droplet keeps it as it flies. It fades to 1 as the
     particle nears others, and as `variation` goes from 1 to 0.
     """
-    relative_amplitude = kernels.amplitude / (LONE_AMPLITUDE * share.clamp_min(1e-6))
+    relative_amplitude = ellipsoids.amplitude / (LONE_AMPLITUDE * stamped_volumes.clamp_min(1e-6))
     isolation = smoothstep(relative_amplitude, _JOINED_AMPLITUDE, 1.0)
-    u = ((ids % (1 << 24)).double() * GOLDEN_STEP + _FIRST_SAMPLE).frac().to(share.dtype)
-    return 1 + variation * isolation * share * (1 - _MIN_VOLUME) * (4 * u**3 - 1)
+    u = ((ids % (1 << 24)).double() * GOLDEN_STEP + _FIRST_SAMPLE).frac().to(stamped_volumes.dtype)
+    return 1 + variation * isolation * stamped_volumes * (1 - _MIN_VOLUME) * (4 * u**3 - 1)

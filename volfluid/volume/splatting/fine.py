@@ -15,17 +15,21 @@ from volfluid.volume.splatting.boundaries import solid_distance, tank_distance
 from volfluid.volume.splatting.coarse import CoarseGrid
 from volfluid.volume.splatting.refinement import GridTransfer
 
-# A shift s takes a fill f to f + 4 s f (1 - f), so that 0 and 1 stay. Below ¼ it keeps their order.
-MAX_SHIFT = 0.18
-# The fills that a shift of -MAX_SHIFT, of 0 and of +MAX_SHIFT takes to 0.5.
-SHIFTED_LEVELS = tuple(
-    0.5 - 2 * shift / (1 + (1 + 16 * shift * shift) ** 0.5)
-    for shift in (-MAX_SHIFT, 0.0, MAX_SHIFT)
-)
+# An *offset* s takes a fill f to f + 4 s f (1 - f), so that 0 and 1 stay. Below ¼ it keeps their
+# order.
+MAX_OFFSET = 0.18
+
+
+def _fill_taken_to_half(offset: float) -> float:
+    """Solve the quadratic f + 4 s f (1 - f) = ½ for f, in a form that holds at s = 0 too."""
+    return 0.5 - 2 * offset / (1 + float((1 + 16 * offset * offset) ** 0.5))
+
+
+OFFSET_LEVELS = tuple(_fill_taken_to_half(offset) for offset in (-MAX_OFFSET, 0.0, MAX_OFFSET))
 # The next four are tuned, and derive from nothing. tests/volume/splatting bounds their effect.
 MIN_FILL = 0.15  # a voxel with less counts as wholly outside, however steep the slope
 DROPLET_FILL = 0.1  # a blurred fill below this means threads and drops
-FILLET = 0.16  # rounds the maximum of thin and thick liquid, as where a jet meets the pool
+FILLET = 0.16  # rounds the maximum of thin and bulk liquid, as where a jet meets the pool
 WET_DEPTH = 0.15  # how far the liquid reaches into a solid, so that no air lies between them
 MIN_SQUARED_SLOPE = 1e-6  # of the fill, per voxel, which is divided by
 
@@ -78,7 +82,7 @@ class FineGrid:
             thin.padded_weight
         )
 
-        # A smooth max(thin - thick, 0), which is exact where either is 0.
+        # A smooth max(thin - bulk, 0), which is exact where either is 0.
         difference = thin.fill - fill[slots]
         rounded = (difference**2 + FILLET * thin.fill * fill[slots].abs() + 1e-12).sqrt()
         excess = (difference + rounded) / 2
@@ -105,12 +109,12 @@ class FineGrid:
         return squared
 
     def volume_balance(
-        self, fill: Tensor, mass: Tensor, blurred: Tensor, tessellation_loss: float
+        self, fill: Tensor, target_volume: Tensor, blurred: Tensor, tessellation_loss: float
     ) -> Tensor:
         """Return the deficit, the loss and the gain of each coarse voxel, as (3, n, 8, 8, 8).
 
-        The deficit is the particles' volume, `mass`, less what the surface encloses. The loss and
-        the gain are as in `CoarseGrid.solve_shift`. All are fractions of the coarse voxel.
+        The deficit is the `target_volume` less what the surface encloses. The loss and the
+        gain are as in `CoarseGrid.solve_offset`. All are fractions of the coarse voxel.
         """
         squared_slope = self._squared_slope(fill)
         open_fraction = (0.5 + self._clearance / self.voxel_size).clamp(0, 1)
@@ -118,22 +122,24 @@ class FineGrid:
         without_children = (blurred > 0.5).to(fill)  # such a voxel is full or empty
 
         def enclosed_above(level: float) -> Tensor:
-            above = (0.5 + (fill - level) * squared_slope.rsqrt()).clamp(0, 1)
-            means = self._transfer.means(open_fraction * above)
+            # The distance from the level's surface, in voxels, tells how much of a voxel it covers.
+            depth = (fill - level) * squared_slope.rsqrt()
+            coverage = (0.5 + depth).clamp(0, 1)
+            means = self._transfer.means(open_fraction * coverage)
             return self._transfer.coarsen(means, without_children)
 
-        shrunk, enclosed, grown = (enclosed_above(level) for level in SHIFTED_LEVELS)
-        deficit = mass - meshed_fraction(blurred, tessellation_loss) * enclosed
+        shrunk, enclosed, grown = (enclosed_above(level) for level in OFFSET_LEVELS)
+        deficit = target_volume - meshed_fraction(blurred, tessellation_loss) * enclosed
         return torch.stack([deficit, enclosed - shrunk, grown - enclosed])
 
-    def shift_and_clip(
-        self, fill: Tensor, padded_shift: Tensor, level: float, slope: float
+    def offset_and_clip(
+        self, fill: Tensor, padded_offset: Tensor, level: float, slope: float
     ) -> Tensor:
-        """Apply the coarse shift, and cut the fill off at the walls and the solids.
+        """Apply the coarse offset, and cut the fill off at the walls and the solids.
 
         There it falls through `level` with this `slope` per spacing. `fill` may be overwritten.
         """
         bounded = fill.clamp(0, 1)
-        shift = self._transfer.refine(padded_shift)
-        fill = torch.addcmul(fill, shift, 4 * bounded * (1 - bounded))
+        offset = self._transfer.refine(padded_offset)
+        fill = torch.addcmul(fill, offset, 4 * bounded * (1 - bounded))
         return fill.minimum(level + slope * self._clearance).clamp(0, 1)

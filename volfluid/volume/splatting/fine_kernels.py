@@ -69,7 +69,7 @@ from volfluid.volume.splatting.fine import (
     FILLET,
     MIN_FILL,
     MIN_SQUARED_SLOPE,
-    SHIFTED_LEVELS,
+    OFFSET_LEVELS,
     WET_DEPTH,
     FineGrid,
     ThinLiquid,
@@ -250,7 +250,7 @@ def _next_voxel(layout: _Layout, around: Ints, at: int, axis: Static, step: Stat
 
 @func
 def _fractions_above(layout: _Layout, around: Ints, fill: Floats, at: int) -> list[Any]:
-    """Return how much of each lane's voxel is open and above each of the `SHIFTED_LEVELS`."""
+    """Return how much of each lane's voxel is open and above each of the `OFFSET_LEVELS`."""
     lanes = qd.static(range(per_task(BRICK)))
     last_lane = qd.static(per_task(BRICK) - 1)
     value = load_lanes(fill, at)
@@ -279,7 +279,7 @@ def _fractions_above(layout: _Layout, around: Ints, fill: Floats, at: int) -> li
         open_fraction *= saturated(0.5 + clearance * (1.0 / layout.voxel_size))
     return [
         open_fraction * saturated(0.5 + (value - level) * inverse_slope)
-        for level in qd.static(SHIFTED_LEVELS)
+        for level in qd.static(OFFSET_LEVELS)
     ]
 
 
@@ -301,7 +301,7 @@ def _volume_balance(
     ratio: Static,
     around: Ints,
     fill: Floats,
-    mass: Floats,
+    target_volume: Floats,
     blurred: Floats,
     tessellation_loss: float,
     out: Floats,
@@ -327,7 +327,7 @@ def _volume_balance(
             i = row >> (3 - ratio_bits)
             j = row & (width - 1)
             k = first & (width - 1)
-            sums = [broadcast(0.0) for _ in qd.static(SHIFTED_LEVELS)]
+            sums = [broadcast(0.0) for _ in qd.static(OFFSET_LEVELS)]
             for load in range(loads):
                 x = i * ratio + (load & (ratio - 1))
                 y = j * ratio + ((load >> ratio_bits) & (ratio - 1))
@@ -345,9 +345,9 @@ def _volume_balance(
                 # Where the child is absent, the voxel is full or empty.
                 full = qd.select(blurred[voxel] > 0.5 and brick < 0, 1.0, 0.0)
                 meshed = 1.0 - tessellation_loss * saturated(1.0 - blurred[voxel] / DROPLET_FILL)
-                out[voxel] = mass[voxel] - meshed * (enclosed + full)
-                out[mass.shape[0] + voxel] = enclosed - shrunk
-                out[2 * mass.shape[0] + voxel] = grown - enclosed
+                out[voxel] = target_volume[voxel] - meshed * (enclosed + full)
+                out[target_volume.shape[0] + voxel] = enclosed - shrunk
+                out[2 * target_volume.shape[0] + voxel] = grown - enclosed
 
 
 @kernel
@@ -384,7 +384,7 @@ def _fractions_adjoint(
                 weight *= saturated(0.5 + layout.clearance[at] / layout.voxel_size)
 
             x, y, z = voxel_coords(at) // ratio + APRON
-            above = (value - vec(SHIFTED_LEVELS)) * inverse_slope
+            above = (value - vec(OFFSET_LEVELS)) * inverse_slope
             is_unclamped = qd.abs(above) < 0.5
             by_means = padded_gradient[window + (x * PADDED + y) * PADDED + z]
             by_fractions = qd.select(is_unclamped, by_means, 0.0) * weight
@@ -411,10 +411,10 @@ def _fractions_adjoint(
 
 @kernel(ratio=RATIOS)
 @simd
-def _shift_and_clip(
-    layout: _Layout, ratio: Static, padded_shift: Floats, level: float, slope: float, fill: Octets
+def _offset_and_clip(
+    layout: _Layout, ratio: Static, padded_offset: Floats, level: float, slope: float, fill: Octets
 ) -> None:
-    """As `FineGrid.shift_and_clip`, in place."""
+    """As `FineGrid.offset_and_clip`, in place."""
     schedule(Cost.ROW)
     for task in range(tasks(layout.keys.shape[0], BRICK_VOXELS)):
         brick, first, end = span(task, BRICK_VOXELS)
@@ -423,8 +423,8 @@ def _shift_and_clip(
             at = brick * BRICK_VOXELS + BRICK * row + (first & 7)
             value = read_lanes(fill, at)
             bounded = saturated(value)
-            shift = _refined(layout, ratio, padded_shift, brick, at)
-            value += shift * 4.0 * bounded * (1.0 - bounded)
+            offset = _refined(layout, ratio, padded_offset, brick, at)
+            value += offset * 4.0 * bounded * (1.0 - bounded)
             if is_confined:
                 value = lesser(value, level + slope * load_lanes(layout.clearance, at))
             write_lanes(fill, at, saturated(value))
@@ -469,16 +469,16 @@ class CompiledFineGrid(FineGrid):
         return fill
 
     def volume_balance(
-        self, fill: Tensor, mass: Tensor, blurred: Tensor, tessellation_loss: float
+        self, fill: Tensor, target_volume: Tensor, blurred: Tensor, tessellation_loss: float
     ) -> Tensor:
         """As `FineGrid.volume_balance`."""
-        out = mass.new_empty((3, *mass.shape))
+        out = target_volume.new_empty((3, *target_volume.shape))
         _volume_balance(
             self._layout,
             self.ratio,
             self.bricks.neighbours.view(-1),
             fill.view(-1),
-            mass.view(-1),
+            target_volume.view(-1),
             blurred.view(-1),
             tessellation_loss,
             out.view(-1),
@@ -486,7 +486,7 @@ class CompiledFineGrid(FineGrid):
         return out
 
     def enclosed_adjoint(self, fill: Tensor, gradient: Tensor) -> Tensor:
-        """Return the fill's gradient, from that of the volumes above the three `SHIFTED_LEVELS`.
+        """Return the fill's gradient, from that of the volumes above the three `OFFSET_LEVELS`.
 
         `gradient` is (n, 8, 8, 8, 3), on the coarse bricks.
         """
@@ -496,9 +496,9 @@ class CompiledFineGrid(FineGrid):
         _fractions_adjoint(self._layout, self.ratio, around, fill.view(-1), padded, scratch, out)
         return torch.reshape(out, fill.shape)
 
-    def shift_and_clip(
-        self, fill: Tensor, padded_shift: Tensor, level: float, slope: float
+    def offset_and_clip(
+        self, fill: Tensor, padded_offset: Tensor, level: float, slope: float
     ) -> Tensor:
-        shift = padded_shift.view(-1)
-        _shift_and_clip(self._layout, self.ratio, shift, level, slope, fill.view(-1, BRICK))
+        offset = padded_offset.view(-1)
+        _offset_and_clip(self._layout, self.ratio, offset, level, slope, fill.view(-1, BRICK))
         return fill

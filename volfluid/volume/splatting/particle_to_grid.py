@@ -82,7 +82,7 @@ def _transfer(
             y = (first.y & 7) + j
             z = (first.z & 7) + k
             start = starts[(x >> 3) * 4 + (y >> 3) * 2 + (z >> 3)]
-            at = start + (x & 7) * BRICK**2 + (y & 7) * BRICK + (z & 7)
+            at = start + voxel_index(x & 7, y & 7, z & 7)
             weight = weights[0, i] * weights[1, j] * weights[2, k]
             if qd.static(gathers):
                 gathered += weight * values[at]

@@ -1,5 +1,6 @@
 """The splat: from particles to a sparse grid of fill fractions."""
 
+import torch
 from torch import Tensor
 
 from volfluid.core.errors import InputError
@@ -22,7 +23,7 @@ from volfluid.volume.splatting.stages import (
     make_fine_grid,
     refinement_ratio,
     stamp_thin_liquid,
-    volume_conserving_shift,
+    volume_conserving_offset,
 )
 
 _MARGIN_BRICKS = 16  # of the keys' range, which are left for the blur and the bricks' neighbours
@@ -32,31 +33,31 @@ def _splat_fill(
     particles: LocalParticles, surface: SurfaceSettings, obstacles: Obstacles, backend: Backend
 ) -> tuple[Bricks, Tensor, Bricks]:
     """Return the bricks in which the fill varies, that fill, and the bricks that are full."""
-    # 1. Blur the particles on a coarse grid. That gives thick liquid a smooth surface.
+    # 1. Blur the particles on a coarse grid. That gives bulk liquid a smooth surface.
     coarse = make_coarse_grid(particles, surface, obstacles, backend)
     blurred = blur_particles(particles, coarse, surface.smoothing)
 
     # 2. A blur erases sheets, threads and droplets, so stamp those again with anisotropic kernels.
-    thin, mass = stamp_thin_liquid(particles, coarse, blurred, surface)
+    thin, target_volume = stamp_thin_liquid(particles, coarse, blurred, surface)
 
     # 3. Blend the two on a fine grid, which has bricks only where the fill varies.
-    thin_bricks = Bricks.empty(mass.device) if thin is None else thin.bricks
-    bricks, full = coarse.children(blurred.padded_fill, surface.level, thin_bricks)
+    thin_bricks = Bricks.empty(target_volume.device) if thin is None else thin.bricks
+    bricks, full = coarse.select_fine_bricks(blurred.padded_fill, surface.level, thin_bricks)
     if len(bricks) == 0:
-        return bricks, blurred.fill[:0], full
+        return bricks, blurred.fill[:0], full  # no values, but part of the graph
     fine = make_fine_grid(coarse, bricks, surface)
     fill = fine.blend(blurred.padded_fill, thin)
     del thin  # it can be as large as the fill
 
-    # 4. A blur also shrinks what is convex. Find the shift of the fill that restores the volume,
+    # 4. A blur also shrinks what is convex. Find what to add to the fill to restore the volume,
     # place by place. One level for the whole liquid would let a splash move calm water far away.
     if surface.smoothing:
-        shift = volume_conserving_shift(coarse, fine, fill, blurred, mass)
+        fill_offset = volume_conserving_offset(coarse, fine, fill, blurred, target_volume)
     else:
-        shift = 0 * blurred.padded_fill
+        fill_offset = torch.zeros_like(blurred.padded_fill)
 
     # 5. Apply it, and cut the fill off at the tank's walls and a little inside the solids.
-    return bricks, fine.shift_and_clip(fill, shift, surface.level, edge_slope(blurred)), full
+    return bricks, fine.offset_and_clip(fill, fill_offset, surface.level, edge_slope(blurred)), full
 
 
 def splat_grid(
@@ -73,9 +74,10 @@ def splat_grid(
     The solids stand in their (S, 4, 4) `poses`, and the tank where it is at `time`. The fill has a
     gradient for the particles' positions and sizes.
     """
-    cell_size = spacing / surface.cells_per_spacing
-    # The anchor is a corner of a coarse brick, so the voxels lie alike in the world in every frame.
-    anchor = local_origin(particles.positions, BRICK * refinement_ratio(surface) * cell_size)
+    voxel_metres = spacing / surface.cells_per_spacing
+    # The grid's anchor is the point from which its voxels are counted. It is a corner of a coarse
+    # brick, so the voxels lie alike in the world in every frame.
+    anchor = local_origin(particles.positions, BRICK * refinement_ratio(surface) * voxel_metres)
     positions = (particles.positions - anchor) / spacing
     if backend == "compiled":
         positions = positions.float().contiguous()
@@ -88,12 +90,12 @@ def splat_grid(
         full = bricks
     else:
         require_uncrowded(positions, 1.0)
-        origin, farthest = to_host(anchor, positions.detach().abs().max())
-        reach = (MAX_COORDINATE - _MARGIN_BRICKS) * BRICK * cell_size
+        host_anchor, farthest = to_host(anchor, positions.detach().abs().max())
+        reach = (MAX_COORDINATE - _MARGIN_BRICKS) * BRICK * voxel_metres
         if farthest * spacing > reach:
             raise _out_of_reach(particles, positions, reach)
 
-        obstacles = Obstacles.of(boundaries, spacing, origin).backed()
+        obstacles = Obstacles.of(boundaries, spacing, host_anchor).with_thick_containers()
         obstacles = obstacles.posed(poses).with_tank_at(boundaries.tank, time)
         sizes = sizes_of(particles)
         if sizes is not None:
@@ -102,7 +104,7 @@ def splat_grid(
         bricks, values, full = _splat_fill(local, surface, obstacles, backend)
 
     channels = Channels(particles, spacing)
-    return SparseGrid(cell_size, surface.level, anchor, bricks, values, full, channels=channels)
+    return SparseGrid(voxel_metres, surface.level, anchor, bricks, values, full, channels=channels)
 
 
 def _out_of_reach(particles: Particles, local_positions: Tensor, reach: float) -> InputError:

@@ -16,7 +16,7 @@ from volfluid.solids.obstacles import Obstacles
 from volfluid.volume.bricks import BRICK, BRICK_VOXELS, Bricks
 from volfluid.volume.splatting.anisotropy import fit_ellipsoids, fit_sized_ellipsoids
 from volfluid.volume.splatting.boundaries import has_boundaries
-from volfluid.volume.splatting.coarse import THICK, CoarseGrid, thin_weight
+from volfluid.volume.splatting.coarse import BULKY, CoarseGrid, thin_weight
 from volfluid.volume.splatting.coarse_kernels import CompiledCoarseGrid
 from volfluid.volume.splatting.differentiable import (
     DifferentiableCoarseGrid,
@@ -24,17 +24,19 @@ from volfluid.volume.splatting.differentiable import (
 )
 from volfluid.volume.splatting.droplets import droplet_volumes
 from volfluid.volume.splatting.ellipsoids import stamp_ellipsoids
-from volfluid.volume.splatting.fine import MAX_SHIFT, FineGrid, ThinLiquid
+from volfluid.volume.splatting.fine import MAX_OFFSET, FineGrid, ThinLiquid
 from volfluid.volume.splatting.fine_kernels import CompiledFineGrid
 from volfluid.volume.splatting.particle_to_grid import deposit, sample
 
-# A particle's anisotropic kernel fades out from a thickness of THICK to this one, which is just
+# A particle's anisotropic kernel fades out from a bulkiness of BULKY to this one, which is just
 # above that at the surface of deep liquid.
-_MAX_STAMPED_THICKNESS = 1.05
+_MAX_STAMPED_BULKINESS = 1.05
 # The blur within which volume is conserved. A narrower one would follow single particles, and a
 # wider one would let a splash move the water beside it.
 _BALANCE_SIGMA = 2.6
-_TESSELLATION_LOSS = 1.4  # the share of a droplet that flat triangles cut off, per voxel size²
+# Flat triangles cut off this fraction of a droplet, times the square of the voxel's size.
+_TESSELLATION_LOSS = 1.4
+_BLUR_REACH = BRICK / 2  # coarse voxels that a particle's blur is given, times its size up to 2
 _MIN_OPEN_FRACTION = 0.02  # bounds the division deep within a wall or a solid
 _MIN_EDGE_SIGMA = 1.5  # keeps the cut at a boundary a few voxels wide, however narrow the blur
 # About how many tensors of its bricks' size each grid holds at once, for the check of memory.
@@ -55,7 +57,7 @@ class LocalParticles:
 class BlurredFill(NamedTuple):
     """What the first stage leaves on the coarse grid."""
 
-    mass: Tensor  # the particles' volume as a fraction of each voxel's, before the blur
+    deposited: Tensor  # the particles' volume as a fraction of each voxel's, before the blur
     fill: Tensor
     padded_fill: Tensor
     sigma: float  # of the blur, together with the B-spline that deposits the particles
@@ -93,7 +95,7 @@ def make_coarse_grid(
     if particles.sizes is None:
         bricks = Bricks.near(points)
     else:
-        reach = BRICK / 2 * particles.sizes.detach().clamp(1, 2)[:, None]
+        reach = _BLUR_REACH * particles.sizes.detach().clamp(1, 2)[:, None]
         bricks = Bricks.covering(points - reach, points + reach)
     _require_room(bricks, _COARSE_TENSORS)
 
@@ -128,41 +130,42 @@ def blur_particles(particles: LocalParticles, coarse: CoarseGrid, smoothing: flo
     """
     sigma = math.hypot(smoothing, coarse.voxel_size / 2)  # the B-spline's is half a voxel
 
-    def blurred_for(mass: Tensor, size: int) -> Tensor:
-        total_variance = (size * sigma) ** 2
-        blur = smoothing if size == 1 else math.sqrt(total_variance - coarse.voxel_size**2 / 4)
-        fill = coarse.blur(mass, blur)
+    def blurred_by(deposited: Tensor, widening: int) -> Tensor:
+        """Return the fill under a blur that is 1 or 2 times as wide as `sigma`."""
+        total_variance = (widening * sigma) ** 2
+        blur = smoothing if widening == 1 else math.sqrt(total_variance - coarse.voxel_size**2 / 4)
+        fill = coarse.blur(deposited, blur)
         if not has_boundaries(coarse.obstacles):
             return fill
-        # A particle already stands for a cube of liquid, whose variance is size² / 12.
-        open_fraction = coarse.open_fraction(math.sqrt(total_variance - size**2 / 12))
+        # A particle already stands for a cube of liquid, whose variance is its edge² / 12.
+        open_fraction = coarse.open_fraction(math.sqrt(total_variance - widening**2 / 12))
         return fill / open_fraction.clamp_min_(_MIN_OPEN_FRACTION)
 
     sizes = particles.sizes
-    mass = _deposit_volumes(coarse, particles.positions, None if sizes is None else sizes**3)
-    fill = blurred_for(mass, 1)
+    deposited = _deposit_volumes(coarse, particles.positions, None if sizes is None else sizes**3)
+    fill = blurred_by(deposited, 1)
     if sizes is None:
-        return BlurredFill(mass, fill, coarse.pad(fill), sigma, wide_weight=None)
+        return BlurredFill(deposited, fill, coarse.pad(fill), sigma, wide_weight=None)
 
     # Blending the variances 1 and 4 in this proportion gives a variance of size².
     wide_volumes = sizes**3 * ((sizes**2 - 1) / 3).clamp(0, 1)
-    wide_mass = _deposit_volumes(coarse, particles.positions, wide_volumes)
-    wide_fill = blurred_for(mass, 2)
-    wide_weight = (blurred_for(wide_mass, 2) / (wide_fill + 1e-4)).clamp(0, 1)
+    wide_deposited = _deposit_volumes(coarse, particles.positions, wide_volumes)
+    wide_fill = blurred_by(deposited, 2)
+    wide_weight = (blurred_by(wide_deposited, 2) / (wide_fill + 1e-4)).clamp(0, 1)
     fill = fill.lerp(wide_fill, wide_weight)
-    return BlurredFill(mass, fill, coarse.pad(fill), sigma, wide_weight)
+    return BlurredFill(deposited, fill, coarse.pad(fill), sigma, wide_weight)
 
 
-def _thickness(coarse: CoarseGrid, blurred: BlurredFill) -> tuple[Tensor, Tensor]:
-    """Return the liquid's thickness on the coarse grid, and its `thin_weight`."""
+def _bulkiness(coarse: CoarseGrid, blurred: BlurredFill) -> tuple[Tensor, Tensor]:
+    """Return the liquid's bulkiness on the coarse grid, and its `thin_weight`."""
     # A blurred half space has a fill of ½ at its surface. Its slope times this reach is ½ too.
     reach = math.sqrt(math.pi / 2) * blurred.sigma / coarse.voxel_size
-    thickness, weight = coarse.thickness(blurred.padded_fill, reach)
+    bulkiness, weight = coarse.bulkiness(blurred.padded_fill, reach)
     if blurred.wide_weight is None:
-        return thickness, weight
-    wide_thickness, _ = coarse.thickness(blurred.padded_fill, 2 * reach)
-    thickness = thickness.lerp(wide_thickness, blurred.wide_weight)
-    return thickness, thin_weight(thickness)
+        return bulkiness, weight
+    wide_bulkiness, _ = coarse.bulkiness(blurred.padded_fill, 2 * reach)
+    bulkiness = bulkiness.lerp(wide_bulkiness, blurred.wide_weight)
+    return bulkiness, thin_weight(bulkiness)
 
 
 def stamp_thin_liquid(
@@ -170,51 +173,61 @@ def stamp_thin_liquid(
 ) -> tuple[ThinLiquid | None, Tensor]:
     """Stamp the particles of sheets, threads and droplets on fine bricks, by anisotropic kernels.
 
-    Return those, or None if the liquid is thick everywhere. Then comes the coarse mass that the
-    surface is to enclose, in which each lone droplet counts with the size that it has been given.
+    Returns:
+        The stamped liquid, or None if none is thin. And the *target volume*: the fraction of each
+        coarse voxel that the surface is to enclose. It is the deposited volume, except that a lone
+        droplet counts with the size that it has been given.
     """
     backend = coarse.backend
-    thickness, weight = _thickness(coarse, blurred)
+    bulkiness, weight = _bulkiness(coarse, blurred)
     at_particles = sample(
-        coarse.bricks, thickness, particles.positions / coarse.voxel_size, backend
+        coarse.bricks, bulkiness, particles.positions / coarse.voxel_size, backend
     )
-    chosen = (at_particles < _MAX_STAMPED_THICKNESS).nonzero()[:, 0]
-    mass = blurred.mass
+    chosen = (at_particles < _MAX_STAMPED_BULKINESS).nonzero()[:, 0]
+    target_volume = blurred.deposited
     if len(chosen) == 0:
-        return None, mass
+        return None, target_volume
 
-    share = 1 - smoothstep(at_particles.take(chosen), THICK, _MAX_STAMPED_THICKNESS)
+    stamped_volumes = 1 - smoothstep(at_particles.take(chosen), BULKY, _MAX_STAMPED_BULKINESS)
     queries = particles.positions.index_select(0, chosen)
     scale = 1 / _voxel_size(surface)
     if particles.sizes is None:
-        kernels = fit_ellipsoids(particles.positions, queries, share, scale, backend)
+        ellipsoids = fit_ellipsoids(particles.positions, queries, stamped_volumes, scale, backend)
     else:
         sizes = particles.sizes[chosen]
-        kernels = fit_sized_ellipsoids(particles.positions, queries, sizes, share, scale, backend)
+        ellipsoids = fit_sized_ellipsoids(
+            particles.positions, queries, sizes, stamped_volumes, scale, backend
+        )
 
     if surface.droplets and particles.sizes is None:
-        volumes = droplet_volumes(kernels, share, particles.ids[chosen], surface.droplets)
-        kernels = kernels.scaled(volumes[:, None] ** (1 / 3))
+        volumes = droplet_volumes(
+            ellipsoids, stamped_volumes, particles.ids[chosen], surface.droplets
+        )
+        ellipsoids = ellipsoids.scaled(volumes[:, None] ** (1 / 3))
         resized = (volumes != 1).nonzero()[:, 0]
         if len(resized):
-            mass = mass + _deposit_volumes(coarse, queries[resized], volumes[resized] - 1)
+            gained = _deposit_volumes(coarse, queries[resized], volumes[resized] - 1)
+            target_volume = target_volume + gained
 
-    bricks = Bricks.covering(kernels.centre - kernels.extent, kernels.centre + kernels.extent)
+    low = ellipsoids.centre - ellipsoids.extent
+    high = ellipsoids.centre + ellipsoids.extent
+    bricks = Bricks.covering(low, high)
     _require_room(bricks, _THIN_TENSORS)
-    return ThinLiquid(bricks, stamp_ellipsoids(bricks, kernels, backend), coarse.pad(weight)), mass
+    fill = stamp_ellipsoids(bricks, ellipsoids, backend)
+    return ThinLiquid(bricks, fill, coarse.pad(weight)), target_volume
 
 
-def volume_conserving_shift(
-    coarse: CoarseGrid, fine: FineGrid, fill: Tensor, blurred: BlurredFill, mass: Tensor
+def volume_conserving_offset(
+    coarse: CoarseGrid, fine: FineGrid, fill: Tensor, blurred: BlurredFill, target_volume: Tensor
 ) -> Tensor:
-    """Return the padded coarse shift that makes the surface of `fill` enclose the local `mass`."""
+    """Return the padded coarse offset with which `fill`'s surface encloses the `target_volume`."""
     tessellation_loss = min(_TESSELLATION_LOSS * fine.voxel_size**2, 0.5)
-    balance = fine.volume_balance(fill, mass, blurred.fill, tessellation_loss)
+    balance = fine.volume_balance(fill, target_volume, blurred.fill, tessellation_loss)
     if blurred.wide_weight is not None:  # a droplet twice as wide loses a quarter as much
-        wide_balance = fine.volume_balance(fill, mass, blurred.fill, tessellation_loss / 4)
+        wide_balance = fine.volume_balance(fill, target_volume, blurred.fill, tessellation_loss / 4)
         balance = balance.lerp(wide_balance, blurred.wide_weight)
     deficit, loss, gain = (coarse.blur(part, _BALANCE_SIGMA) for part in balance)
-    return coarse.pad(coarse.solve_shift(deficit, loss, gain, MAX_SHIFT))
+    return coarse.pad(coarse.solve_offset(deficit, loss, gain, MAX_OFFSET))
 
 
 def edge_slope(blurred: BlurredFill) -> float:

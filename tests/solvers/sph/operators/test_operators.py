@@ -27,8 +27,8 @@ CLOUDS = {
 @pytest.mark.parametrize("cloud", CLOUDS)
 def test_operators_match_their_twins(cloud):
     ours, twin = CompiledOperators(), SphOperators()
-    _, x = ours.find(torch.tensor(CLOUDS[cloud]).float())
-    twin.find(x.double())
+    _, x = ours.find_neighbours(torch.tensor(CLOUDS[cloud]).float())
+    twin.find_neighbours(x.double())
     random = torch.Generator().manual_seed(0)
     v, wall, k, tensor = (
         torch.rand((len(x), *shape), generator=random) for shape in ([3], [3], [], [6])
@@ -57,8 +57,8 @@ def test_operators_match_their_twins(cloud):
 @pytest.mark.parametrize("cloud", ["none", "one", "negative"])
 def test_a_pressure_solve_matches_its_twin_however_far_it_looks_ahead(cloud, allows_tension):
     ours, twin, lookahead = CompiledOperators(), SphOperators(), Lookahead()
-    _, x = ours.find(torch.tensor(CLOUDS[cloud]).float())
-    twin.find(x)
+    _, x = ours.find_neighbours(torch.tensor(CLOUDS[cloud]).float())
+    twin.find_neighbours(x)
     v, wall = -0.1 * (x - x.mean(0)), torch.zeros_like(x)  # it converges on its middle
     ours.dfsph_terms(v, wall, torch.zeros((len(x), 6)), PairViscosity())
     gain = 0.4 / (

@@ -33,6 +33,7 @@ from volfluid.core.runtime import (
 
 _PRESSURE_KERNELS = Smoothing.CUBIC, Smoothing.MULLER, Smoothing.NEAR
 _VISCOSITY_KERNELS = Smoothing.CUBIC, Smoothing.VISCOUS
+_OCTET_INDEX_BITS = LOW_BITS >> 3  # as `LOW_BITS`, for an index of rows of up to eight floats
 
 
 @dataclass
@@ -56,7 +57,7 @@ class _Pair:
 
 @func
 def _pair_at(kind: Static, particles: SortedParticles, i: int, entry: int) -> _Pair:
-    j = particles.lists.neighbour[entry] & (LOW_BITS >> 3)
+    j = particles.lists.neighbour[entry] & _OCTET_INDEX_BITS
     r = read_vec(particles.x, i) - read_vec(particles.x, j)
     weight_slope, slope, curvature = compiled_derivatives(kind, qd.sqrt(r.dot(r)))
     return _Pair(j, r, weight_slope, slope, curvature)

@@ -23,7 +23,7 @@ from volfluid.solvers.sph.operators.reference import (
     PairViscosity,
     PressureProblem,
     Spin,
-    deviatoric_part,
+    virial_deficit,
 )
 
 _CUBIC = Smoothing.CUBIC
@@ -97,7 +97,7 @@ class Adjoints:
         zeros = torch.zeros_like(grad_impulse)
         grad_log_gain = zeros
         grad_source = zeros
-        grad_first_residual = zeros
+        grad_initial_residual = zeros
         later_grad_update = zeros  # of the update n + 1, which has the guess n in its momentum
 
         # The result is the last guess, applied to the velocities.
@@ -122,8 +122,8 @@ class Adjoints:
             later_grad_update = grad_update
 
             grad_residual = settings.gain * grad_update
-            if n == 0 and problem.residual is not None:
-                grad_first_residual = grad_residual
+            if n == 0 and problem.initial_residual is not None:
+                grad_initial_residual = grad_residual
             else:
                 grad_corrected_v = self._pressure_gradient(grad_residual, wall)
                 terms.append(_PressureTerm(corrected_v, grad_residual))
@@ -134,7 +134,15 @@ class Adjoints:
 
         grad_x, grad_wall = self._pressure_adjoint(_CUBIC, terms)
         grad_gain = grad_log_gain / settings.gain
-        return grad_x, grad_gain, grad_v, grad_wall, grad_source, grad_impulse, grad_first_residual
+        return (
+            grad_x,
+            grad_gain,
+            grad_v,
+            grad_wall,
+            grad_source,
+            grad_impulse,
+            grad_initial_residual,
+        )
 
     def laplacian_backward(
         self, kind: Smoothing, v: Tensor, grad_laplacian: Tensor
@@ -145,33 +153,33 @@ class Adjoints:
         return grad_x, grad_v
 
     def spin_backward(
-        self, v: Tensor, spin: Spin, grad_rate: Tensor, grad_strain: Tensor
+        self, v: Tensor, spin: Spin, grad_spin: Tensor, grad_strain: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Return the gradients of x and v, for a fit with the cubic spline."""
-        motion = _Motion(v, spin.rate)
+        motion = _Motion(v, spin.angular_velocity)
 
         # The strain is least at the fitted spin, so the spin's own change drops out of it.
-        is_strained = spin.strain > 1e-9  # else it is at the floor that the fit gives it
-        weight = torch.where(is_strained, grad_strain / (-2 * spin.strain), 0.0)
+        is_strained = spin.strain_rate > 1e-9  # else it is at the floor that the fit gives it
+        weight = torch.where(is_strained, grad_strain / (-2 * spin.strain_rate), 0.0)
         strain_grad_x, half_strain_grad_v = self._strain_adjoint(_CUBIC, weight, motion, motion)
 
-        # The rate solves a linear system, whose adjoint has the same matrix.
+        # The angular velocity solves a linear system, whose adjoint has the same matrix.
         moments = self._second_moments()
         trace = INERTIA_REGULARISER - moments[:, :3].sum(1, keepdim=True)
         as_matrices = moments[:, constant(_VOIGT_INDEX, moments.device, torch.int64)]
         inertia = as_matrices + torch.diag_embed(trace.expand(-1, 3))
-        adjoint = _Motion(self._zeros, floats(torch.linalg.solve(inertia, grad_rate)))
-        ones = torch.ones_like(spin.strain)
-        rate_grad_x, rate_grad_v = self._strain_adjoint(_CUBIC, ones, adjoint, motion)
+        adjoint = _Motion(self._zeros, floats(torch.linalg.solve(inertia, grad_spin)))
+        ones = torch.ones_like(spin.strain_rate)
+        spin_grad_x, spin_grad_v = self._strain_adjoint(_CUBIC, ones, adjoint, motion)
 
-        return strain_grad_x + rate_grad_x, 2 * half_strain_grad_v + rate_grad_v
+        return strain_grad_x + spin_grad_x, 2 * half_strain_grad_v + spin_grad_v
 
     def viscous_force_backward(
         self, kind: Smoothing, v: Tensor, grad_force: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Return the gradients of x and v. The force is symmetric in `v` and `grad_force`."""
-        adjoint = _Motion(grad_force, self._operators.spin(kind, grad_force).rate)
-        motion = _Motion(v, self._operators.spin(kind, v).rate)
+        adjoint = _Motion(grad_force, self._operators.spin(kind, grad_force).angular_velocity)
+        motion = _Motion(v, self._operators.spin(kind, v).angular_velocity)
         return self._strain_adjoint(kind, v.new_full((len(v),), 2.0), adjoint, motion)
 
     def dfsph_terms_backward(
@@ -187,7 +195,7 @@ class Adjoints:
 
         # The diagonal has |Σ ∇W_ij + w_i|², and that sum is the pressure gradient of k = 1/2.
         half = torch.full_like(grad.density, 0.5)
-        gradient_sum = self._pressure_gradient(half, 2 * wall_gradient)
+        gradient_sum = self._operators.density_gradient(_CUBIC, wall_gradient)
         grad_gradient_sum = gradient_sum * (2 * grad.diagonal[:, None])
         terms = [_PressureTerm(v, grad.density_rate), _PressureTerm(grad_gradient_sum, half)]
         grad_x, grad_wall = self._pressure_adjoint(_CUBIC, terms)
@@ -202,7 +210,7 @@ class Adjoints:
         # The virial is a stress sum in which the positions are also the velocities.
         virial = wall_virial - self._second_moments()
         (grad_virial,) = vector_jacobian_product(
-            lambda tensor: [deviatoric_part(tensor)], [virial], [grad.deviatoric_virial]
+            lambda tensor: [virial_deficit(tensor)], [virial], [grad.virial_deficit]
         )
         stress = grad_virial * constant(_HALVE_MIXED, v.device)
         as_positions, as_velocities = self._stress_adjoint(stress, self._x)

@@ -70,12 +70,13 @@ class CompiledOperators(SphOperators):
         order, self._grid = sort_by_cell(x)
         self.x = torch.empty_like(x)
         if len(self._points) != count:
-            self._points, self._scratch = x.new_empty((3 * count, 4)).split([count, 2 * count])
+            self._points = x.new_empty((count, 4))
+            self._scratch = x.new_empty((2 * count, 4))
         if count:
             _reorder(x, order, self.x, self._points)
         return order, self.x
 
-    def connect(self, batch: ReadBackBatch) -> None:
+    def list_pairs(self, batch: ReadBackBatch) -> None:
         self.lists = find_neighbours(
             self.x, self._grid, skip_own=True, reuse=self._reusable_lists, batch=batch
         )
@@ -122,35 +123,12 @@ class CompiledOperators(SphOperators):
         """Queue the iterations in batches. The `history` gets a copy of each one's result."""
         if len(problem.v) == 0:
             return PressureSolution(problem.v, problem.guess, 0, 0.0)
-        pairs = self._pairs(Smoothing.CUBIC)
-        solve = _start_solve(problem, settings)
-        first_residual = problem.residual
+        solve = _JacobiSolve(self._pairs(Smoothing.CUBIC), problem, settings, history)
+        status = settings.lookahead.run(solve.queue_iteration, solve.read_status)
 
-        def iterate() -> None:
-            nonlocal first_residual
-            if first_residual is None:
-                pressure.jacobi_iteration(pairs, total_source(problem, solve.next_impulse), solve)
-            else:
-                pressure.jacobi_iteration(pairs, first_residual, solve)
-                first_residual = None
-            if history is not None:
-                history.append(JacobiIterate(solve.corrected_v.clone(), solve.impulse.clone()))
-
-        def read_status() -> NDArray[Any]:
-            if problem.solids is None:
-                return solve.status.cpu().numpy()  # type: ignore[no-any-return]
-            # The reaction comes in the same read-back, in case this was the last iteration.
-            batch = ReadBackBatch()
-            apply_reaction = problem.solids.queue_reaction(solve.impulse, batch)
-            status = batch.add(solve.status)()
-            if status[DONE]:
-                apply_reaction()
-            return status
-
-        status = settings.lookahead.run(iterate, read_status)
-        corrections = int(status[ITERATIONS]) - 1  # the first guess that was tried is none
+        corrections = int(status[ITERATIONS]) - 1  # trying the first guess corrects nothing
         error = float(status[pressure.MEAN_ERROR])
-        return PressureSolution(solve.corrected_v, solve.impulse, corrections, error)
+        return PressureSolution(solve.state.corrected_v, solve.state.impulse, corrections, error)
 
     def laplacian(self, kind: Smoothing, v: Tensor) -> Tensor:
         out = torch.empty_like(v)
@@ -159,15 +137,15 @@ class CompiledOperators(SphOperators):
         return out
 
     def spin(self, kind: Smoothing, v: Tensor) -> Spin:
-        out = Spin(rate=torch.empty_like(v), strain=v.new_empty(len(v)))
+        out = Spin(angular_velocity=torch.empty_like(v), strain_rate=v.new_empty(len(v)))
         if len(v):
-            viscous.fit_spin(self._pairs(kind), v, out.rate, out.strain)
+            viscous.fit_spin(self._pairs(kind), v, out.angular_velocity, out.strain_rate)
         return out
 
     def viscous_force(self, kind: Smoothing, v: Tensor) -> Tensor:
         out = torch.empty_like(v)
         if len(out):
-            viscous.viscous_force(self._pairs(kind), v, self.spin(kind, v).rate, out)
+            viscous.viscous_force(self._pairs(kind), v, self.spin(kind, v).angular_velocity, out)
         return out
 
     def dfsph_terms(
@@ -176,30 +154,71 @@ class CompiledOperators(SphOperators):
         out = pressure.DfsphOutputs(
             scalars=v.new_empty((3, len(v))),
             viscous_acceleration=torch.empty_like(v),
-            deviatoric_virial=torch.empty_like(wall_virial),
+            virial_deficit=torch.empty_like(wall_virial),
         )
         if len(v):
             pairs = self._pairs(Smoothing.CUBIC)
             pressure.sum_dfsph_terms(pairs, v, wall_gradient, wall_virial, tuple(viscosity), out)
         density, diagonal, density_rate = out.scalars.unbind()
         return DfsphTerms(
-            density, diagonal, density_rate, out.viscous_acceleration, out.deviatoric_virial
+            density, diagonal, density_rate, out.viscous_acceleration, out.virial_deficit
         )
 
 
-def _start_solve(problem: PressureProblem, settings: JacobiSettings) -> pressure.JacobiState:
-    return pressure.JacobiState(
-        v=problem.v,
-        wall_gradient=problem.wall_gradient,
-        gain=settings.gain,
-        momentum=settings.momentum,
-        allows_tension=int(settings.allows_tension),
-        tolerance=settings.tolerance,
-        knows_first_residual=int(problem.residual is not None),
-        next_impulse=problem.guess,
-        impulse=torch.empty_like(problem.guess),
-        corrected_v=torch.empty_like(problem.v),
-        errors=torch.empty_like(problem.guess),
-        partial_sums=partial_sums(problem.v.device),
-        status=problem.v.new_zeros(pressure.STATUS_SIZE),
-    )
+class _JacobiSolve:
+    """Launches the iterations of one pressure solve, and reads back whether it is done."""
+
+    def __init__(
+        self,
+        pairs: Pairs,
+        problem: PressureProblem,
+        settings: JacobiSettings,
+        history: list[JacobiIterate] | None,
+    ) -> None:
+        self._pairs = pairs
+        self._problem = problem
+        self._history = history
+        self._is_first = True
+        self.state = pressure.JacobiState(
+            v=problem.v,
+            wall_gradient=problem.wall_gradient,
+            gain=settings.gain,
+            momentum=settings.momentum,
+            allows_tension=int(settings.allows_tension),
+            tolerance=settings.tolerance,
+            has_initial_residual=int(problem.initial_residual is not None),
+            next_impulse=problem.guess,
+            impulse=torch.empty_like(problem.guess),
+            corrected_v=torch.empty_like(problem.v),
+            errors=torch.empty_like(problem.guess),
+            partial_sums=partial_sums(problem.v.device),
+            status=problem.v.new_zeros(pressure.STATUS_SIZE),
+        )
+
+    def queue_iteration(self) -> None:
+        """Launch one more iteration, without waiting for it."""
+        state = self.state
+        if self._is_first and self._problem.initial_residual is not None:
+            known_part = self._problem.initial_residual
+        else:
+            known_part = total_source(self._problem, state.next_impulse)
+        pressure.jacobi_iteration(self._pairs, known_part, state)
+        self._is_first = False
+
+        if self._history is not None:
+            self._history.append(JacobiIterate(state.corrected_v.clone(), state.impulse.clone()))
+
+    def read_status(self) -> NDArray[Any]:
+        """Wait for the status. If the solve is done, give the solids their reaction."""
+        solids = self._problem.solids
+        if solids is None:
+            return self.state.status.cpu().numpy()  # type: ignore[no-any-return]
+
+        # The reaction comes in the same read-back, in case this was the last iteration.
+        batch = ReadBackBatch()
+        apply_reaction = solids.queue_reaction(self.state.impulse, batch)
+        read_back = batch.add(self.state.status)
+        status = read_back()
+        if status[DONE]:
+            apply_reaction()
+        return status

@@ -39,8 +39,8 @@ class DifferentiableOperators(SphOperators):
         self._x = x.index_select(0, order)
         return order, self._x
 
-    def connect(self, batch: ReadBackBatch) -> None:
-        self._forward.connect(batch)
+    def list_pairs(self, batch: ReadBackBatch) -> None:
+        self._forward.list_pairs(batch)
         self._adjoints = Adjoints(self._forward)
 
     def density(self, kind: Smoothing) -> Tensor:
@@ -76,15 +76,16 @@ class DifferentiableOperators(SphOperators):
             problem.wall_gradient,
             total_source(problem, None),
             problem.guess,
-            problem.residual,
+            problem.initial_residual,
         )
+        residual = problem.initial_residual
         plain_settings = settings._replace(gain=floats(settings.gain))
         plain_problem = PressureProblem(
             v=floats(problem.v),
             wall_gradient=floats(problem.wall_gradient),
             source=floats(problem.source),
             guess=floats(problem.guess).clone(),  # which the solve overwrites
-            residual=None if problem.residual is None else floats(problem.residual),
+            initial_residual=None if residual is None else floats(residual),
             solids=problem.solids,
         )
 

@@ -33,6 +33,7 @@ from volfluid.core.runtime import (
 
 GROUPS = 4
 _PAIRS_IN_GROUP = LANES // GROUPS
+_QUAD_INDEX_BITS = LOW_BITS >> 2  # as `LOW_BITS`, for an index of rows of four floats
 
 
 @dataclass
@@ -79,7 +80,7 @@ def zero_group() -> Any:
 def gather_group(pairs: Pairs, values: Quads, entry: int, first_row: Static = 0) -> Any:
     """Return the quads in `values` of the neighbours at a list's `entry` and `GROUPS` further."""
     quads = [
-        values[(first_row + pairs.lists.neighbour[entry + GROUPS * k]) & (LOW_BITS >> 2)]
+        values[(first_row + pairs.lists.neighbour[entry + GROUPS * k]) & _QUAD_INDEX_BITS]
         for k in qd.static(range(per_task(_PAIRS_IN_GROUP)))
     ]
     return qd.Vector([quads[k >> 2][k & 3] for k in qd.static(range(4 * len(quads)))])

@@ -53,19 +53,21 @@ from volfluid.solvers.sph.operators.pairs import (
     zero_group,
     zeros_by_axis,
 )
-from volfluid.solvers.sph.operators.reference import MAX_ITERATIONS, SURROUNDED
+from volfluid.solvers.sph.operators.reference import MAX_ITERATIONS, VIRIAL_FADE_RANGE
 
 MEAN_ERROR = SHARED_SLOTS  # a pressure solve's own slot of its status
 STATUS_SIZE = MEAN_ERROR + 1
 _IMPULSE = 3  # its component of `Pairs.points`
+_DENSITY, _DIAGONAL, _DENSITY_RATE = range(3)  # the rows of `DfsphOutputs.scalars`
 
 
 @func
 def _own_weight(kind: Static, lists: NeighbourLists, i: int) -> float:
-    """Return a particle's own weight, less that of the copies of it that pad its list to lanes."""
+    """Return what a sum over a particle's padded list lacks to count its own weight just once."""
     weight, _ = compiled_smoothing(kind, 0.0)
-    copies = -lists.count[i] & qd.static(per_task(LANES) - 1)
-    return float(weight * (1 - copies))
+    # The list is padded to whole lanes, with entries that point at i itself.
+    padding = -lists.count[i] & qd.static(per_task(LANES) - 1)  # -count modulo the lanes
+    return float(weight * (1 - padding))
 
 
 @kernel(kind=range(len(Smoothing)))
@@ -90,9 +92,9 @@ def sum_density(kind: Static, pairs: Pairs, out: Floats) -> None:
 class DfsphOutputs:
     """`DfsphTerms`, as the kernel writes them."""
 
-    scalars: Table  # (3, N) the density, the diagonal and the density's rate
+    scalars: Table  # (3, N) the first three terms, in one allocation and one argument
     viscous_acceleration: Vectors
-    deviatoric_virial: Symmetrics
+    virial_deficit: Symmetrics
 
 
 @kernel
@@ -142,25 +144,29 @@ def sum_dfsph_terms(
             relative_v = lane_differences(pairs, pairs.scratch, own_v, entry)
             separation = dot_by_axis(offset, relative_v)
             unclamped = eddy_viscosity * abs_lanes(separation)
-            drag = slope * clamped(unclamped, min_viscosity, max_viscosity)
+            viscous_weight = slope * clamped(unclamped, min_viscosity, max_viscosity)
             for axis in qd.static(range(3)):
-                viscous_sum[axis] += drag * relative_v[axis]
+                viscous_sum[axis] += viscous_weight * relative_v[axis]
             density_rate += slope * separation
             entry = next_entry(entry, step)
 
         wall = read_vec(wall_gradient, i)
         total_gradient = wall + sum_lanes_by_axis(gradient_sum)
-        out.scalars[0, i] = sum_lanes(density) + _own_weight(Smoothing.CUBIC, pairs.lists, i)
-        out.scalars[1, i] = total_gradient.dot(total_gradient) + sum_lanes(squared_gradients)
-        out.scalars[2, i] = own_v[:3].dot(wall) + sum_lanes(density_rate)
+        own_weight = _own_weight(Smoothing.CUBIC, pairs.lists, i)
+        out.scalars[_DENSITY, i] = sum_lanes(density) + own_weight
+        out.scalars[_DIAGONAL, i] = total_gradient.dot(total_gradient) + sum_lanes(
+            squared_gradients
+        )
+        out.scalars[_DENSITY_RATE, i] = own_v[:3].dot(wall) + sum_lanes(density_rate)
         write_vec(out.viscous_acceleration, i, 2.0 * sum_lanes_by_axis(viscous_sum))
 
-        # As `deviatoric_part`.
+        # As `virial_deficit`.
         virial_diagonal = read_vec(wall_virial, i) - sum_lanes_by_axis(moment_diagonal)
-        fade = qd.math.smoothstep(SURROUNDED[0], SURROUNDED[1], virial_diagonal.sum() / 3.0)
-        write_vec(out.deviatoric_virial, i, fade * (1.0 - virial_diagonal))
-        deviation_mixed = sum_lanes_by_axis(moment_mixed) - read_vec(wall_virial, i, 3)
-        write_vec(out.deviatoric_virial, i, fade * deviation_mixed, 3)
+        mean_diagonal = virial_diagonal.sum() / 3.0
+        fade = qd.math.smoothstep(VIRIAL_FADE_RANGE[0], VIRIAL_FADE_RANGE[1], mean_diagonal)
+        write_vec(out.virial_deficit, i, fade * (1.0 - virial_diagonal))
+        deficit_mixed = sum_lanes_by_axis(moment_mixed) - read_vec(wall_virial, i, 3)
+        write_vec(out.virial_deficit, i, fade * deficit_mixed, 3)
 
 
 @func
@@ -231,7 +237,7 @@ class JacobiState:
     momentum: float
     allows_tension: int
     tolerance: float
-    knows_first_residual: int  # if so, the first guess is zero, and its residual is the `source`
+    has_initial_residual: int  # whether the `PressureProblem` has one
     next_impulse: Floats  # the guess to try next
     impulse: Floats  # the guess last tried
     corrected_v: Vectors  # the velocities after that one
@@ -242,11 +248,16 @@ class JacobiState:
 
 @kernel
 @simd
-def jacobi_iteration(pairs: Pairs, source: Floats, solve: JacobiState) -> None:
-    """Try the next guess of a pressure solve and make another. Do nothing if the solve is done."""
-    count = qd.select(solve.status[DONE] == 0.0, source.shape[0], 0)
+def jacobi_iteration(pairs: Pairs, known_part: Floats, solve: JacobiState) -> None:
+    """Try the next guess of a pressure solve and make another. Do nothing if the solve is done.
+
+    The `known_part` of each residual is the source, to which this adds Dρ/Dt. But in the first
+    iteration of a solve that has an initial residual, it is that whole residual.
+    """
+    # Only a kernel's top-level loops are parallel, so a loop's length of 0 stands for an `if`.
+    count = qd.select(solve.status[DONE] == 0.0, known_part.shape[0], 0)
     is_first = int(solve.status[ITERATIONS] == 0.0)
-    knows_residual = is_first & solve.knows_first_residual
+    knows_residual = is_first & solve.has_initial_residual
 
     # Each later guess is put among the points by the iteration that makes it.
     schedule(Cost.TINY)
@@ -265,7 +276,7 @@ def jacobi_iteration(pairs: Pairs, source: Floats, solve: JacobiState) -> None:
     # Find the residual that it leaves, and from that the next guess.
     schedule(Cost.MEDIUM)
     for i in range(count):
-        residual = source[i]
+        residual = known_part[i]
         tried = solve.next_impulse[i]
         if not knows_residual:
             residual += _density_rate(pairs, solve.wall_gradient, i)
@@ -274,10 +285,11 @@ def jacobi_iteration(pairs: Pairs, source: Floats, solve: JacobiState) -> None:
         guess = qd.select(solve.allows_tension, guess, qd.max(guess, 0.0))
         solve.impulse[i] = tried
         solve.next_impulse[i] = guess
+        # This is no race: other threads load this component, but `sum_group` drops it.
         pairs.points[i][_IMPULSE] = guess
         solve.errors[i] = qd.select(solve.allows_tension, qd.abs(residual), qd.max(residual, 0.0))
 
-    mean_error = fixed_total(solve.errors, count, solve.partial_sums) / source.shape[0]
+    mean_error = fixed_total(solve.errors, count, solve.partial_sums) / known_part.shape[0]
     if count > 0:
         is_last = solve.status[ITERATIONS] >= MAX_ITERATIONS
         solve.status[DONE] = float(mean_error <= solve.tolerance or is_last)

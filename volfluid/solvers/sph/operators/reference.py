@@ -4,9 +4,12 @@ They run on any device, keep their input's dtype and are differentiable. Lengths
 spacings, so a particle's volume and mass are 1, and so is the rest density.
 
 Notation: x_ij = x_i - x_j and v_ij = v_i - v_j, and sums are over the neighbours j of particle i.
-W_ij is the smoothing kernel, and s_ij its slope, so that ∇W_ij = s_ij x_ij. w_i is the
-`wall_gradient`: the gradient of the density that walls add. A pressure impulse k_i is p_i dt / ρ²,
-which is κ_i dt / ρ_i in Bender and Koschier's DFSPH (2015).
+W_ij is the smoothing kernel. Its *slope* s_ij is W'(r) / r, so that ∇W_ij = s_ij x_ij. w_i is the
+`wall_gradient`, which `volfluid.solvers.walls.reference` defines. It counts the mirror image's
+motion too, and so k_i w_i stands for a term in (k_i + k_j).
+
+A pressure *impulse* k_i is the pressure times dt. `volfluid.solvers.sph.pressure` relates it to the
+symbols of the DFSPH paper.
 """
 
 from collections.abc import Callable
@@ -36,12 +39,16 @@ MAX_ITERATIONS = 200  # of a pressure solve; one that has not converged by then 
 # spin solvable for a particle whose neighbours are few or in a line.
 INERTIA_REGULARISER = 1e-3
 # The mean of the virial's diagonal is 1 inside the liquid, and less at a free surface. Between
-# these two values the virial's deviation goes from not counting to counting fully.
-SURROUNDED = 0.7, 0.9
+# these two values the `virial_deficit` goes from not counting to counting fully.
+VIRIAL_FADE_RANGE = 0.7, 0.9
 
 
 class PairViscosity(NamedTuple):
-    """A pair's kinematic viscosity: `eddy` |v_ij·x_ij|, kept between `minimum` and `maximum`."""
+    """A pair's kinematic viscosity: `eddy` |v_ij·x_ij|, kept between `minimum` and `maximum`.
+
+    The `minimum` is the liquid's own viscosity. The eddy viscosity replaces it where it is greater,
+    and is not added to it.
+    """
 
     minimum: Scalar = 0.0
     eddy: float = 0.0
@@ -52,25 +59,25 @@ class DfsphTerms(NamedTuple):
     """Everything that a DFSPH step needs from one pass over fresh neighbours."""
 
     density: Tensor  # (N,) Σ W_ij, with the particle's own weight and without the walls
-    diagonal: Tensor  # (N,) of the pressure matrix: |Σ ∇W_ij + w_i|² + Σ |∇W_ij|², or ρ_i / α_i
+    diagonal: Tensor  # (N,) of the pressure matrix: |Σ ∇W_ij + w_i|² + Σ |∇W_ij|²
     density_rate: Tensor  # (N,) Dρ/Dt = Σ v_ij·∇W_ij + v_i·w_i
     viscous_acceleration: Tensor  # (N, 3) 2 Σ ν_ij s_ij v_ij, with ν_ij by a `PairViscosity`
-    deviatoric_virial: Tensor  # (N, 6) `deviatoric_part` of the walls' virial - Σ x_ij ⊗ ∇W_ij
+    virial_deficit: Tensor  # (N, 6) of B = the walls' virial - Σ x_ij ⊗ ∇W_ij
 
 
 class Spin(NamedTuple):
     """The rigid rotation that fits the velocities of each particle's neighbours best."""
 
     # (N, 3) the ω_i that minimises -Σ s_ij |v_ij - ω_i × x_ij|² + INERTIA_REGULARISER |ω_i|²
-    rate: Tensor
-    strain: Tensor  # (N,) the root of that minimum: inside the liquid, the strain rate's norm
+    angular_velocity: Tensor
+    strain_rate: Tensor  # (N,) the root of that minimum: inside the liquid, the strain rate's norm
 
 
 class MovingSolids(Protocol):
     """Solids that move, as a pressure solve sees them."""
 
-    def flux(self, impulse: Tensor | None = None, /) -> Tensor:
-        """Return the (N,) density that their motion takes away per second, after an `impulse`."""
+    def density_loss_rate(self, impulse: Tensor | None = None, /) -> Tensor:
+        """Return the (N,) w·v_solid that their motion takes off Dρ/Dt, after an `impulse`."""
 
     def queue_reaction(self, impulse: Tensor, batch: ReadBackBatch, /) -> Callable[[], None]:
         """Add the reaction to an `impulse` to the `batch`. Return a function that applies it."""
@@ -81,9 +88,10 @@ class PressureProblem(NamedTuple):
 
     v: Tensor  # (N, 3) before the impulses
     wall_gradient: Tensor  # (N, 3)
-    source: Tensor  # (N,) the excess of density that is to be removed, per second
+    source: Tensor  # (N,) the excess density per second; negative where there is room to compress
     guess: Tensor  # (N,) the first impulses to try. The solve may overwrite this tensor.
-    residual: Tensor | None = None  # (N,) of the guess, if that is zero and this is known already
+    # (N,) source + Dρ/Dt before any impulse, if the caller knows it. The `guess` must then be zero.
+    initial_residual: Tensor | None = None
     solids: MovingSolids | None = None
 
 
@@ -106,7 +114,7 @@ class PressureSolution(NamedTuple):
     error: float  # the mean that is left
 
 
-def deviatoric_part(virial: Tensor) -> Tensor:
+def virial_deficit(virial: Tensor) -> Tensor:
     """Return I - B for (N, 6) virials B, faded out where a particle is not surrounded.
 
     B is the identity among evenly placed particles. Among others a uniform pressure p acts as the
@@ -114,35 +122,36 @@ def deviatoric_part(virial: Tensor) -> Tensor:
     """
     mean_diagonal = virial[:, :3].mean(1, keepdim=True)
     identity = constant(SYMMETRIC_IDENTITY, virial.device, virial.dtype)
-    return (identity - virial) * smoothstep(mean_diagonal, *SURROUNDED)
+    return (identity - virial) * smoothstep(mean_diagonal, *VIRIAL_FADE_RANGE)
 
 
 def total_source(problem: PressureProblem, impulse: Tensor | None) -> Tensor:
-    """Return a problem's source, less what its solids take away when they yield to `impulse`."""
+    """Return a problem's source, less its solids' `density_loss_rate` after an `impulse`."""
     if problem.solids is None:
         return problem.source
-    return problem.source - problem.solids.flux(impulse)
+    return problem.source - problem.solids.density_loss_rate(impulse)
 
 
 class SphOperators:
-    """Sums over each particle's neighbours, for the positions last given to `find`.
+    """Sums over each particle's neighbours, for the positions last given to `sort`.
 
-    Call `density` or `dfsph_terms` first: they keep the slopes that the other operators use.
+    The operators read the pairs' slopes, which are kept for each kind of kernel. After each search,
+    `prepare_slopes` computes them, and `density` and `dfsph_terms` do so on their way.
     """
 
-    def find(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Find the neighbours. Return the order that the operators expect, and `x` in it."""
+    def find_neighbours(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Call `sort` and then `list_pairs`. Return what `sort` does."""
         order, sorted_x = self.sort(x)
-        self.connect(ReadBackBatch())
+        self.list_pairs(ReadBackBatch())
         return order, sorted_x
 
     def sort(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Do the first half of `find`: choose the particles' order, and return what `find` does."""
+        """Take new (N, 3) positions. Return the order that the operators expect, and `x` in it."""
         self._x = x
         return torch.arange(len(x), device=x.device), x
 
-    def connect(self, batch: ReadBackBatch) -> None:
-        """Do the second half: list the pairs. Any read-back for that joins the caller's `batch`."""
+    def list_pairs(self, batch: ReadBackBatch) -> None:
+        """List the sorted particles' neighbours. Any read-back joins the caller's `batch`."""
         i, j = find_pairs(self._x, self._x)
         is_pair = i != j
         self._i = i[is_pair]
@@ -166,6 +175,17 @@ class SphOperators:
         weight, self._slopes[kind] = smoothing(kind, length(self._offset))
         own_weight, _ = smoothing(kind, weight.new_zeros(1))
         return self._over_neighbours(weight) + own_weight
+
+    def prepare_slopes(self, kind: Smoothing) -> None:
+        """Compute and keep the slopes of a `kind`, for a caller who needs no `density`."""
+        self.density(kind)
+
+    def density_gradient(self, kind: Smoothing, from_walls: Tensor) -> Tensor:
+        """Return ∇ρ = Σ ∇W_ij, plus the (N, 3) part that comes `from_walls`."""
+        # With k_i + k_j = -1, pressure gives a particle at rest the velocity Σ ∇W_ij + w_i / 2.
+        at_rest = torch.zeros_like(from_walls)
+        impulse = from_walls.new_full((len(from_walls),), -0.5)
+        return self.apply_pressure(kind, at_rest, impulse, 2 * from_walls)
 
     def density_rate(self, kind: Smoothing, v: Tensor, wall_gradient: Tensor) -> Tensor:
         """Return Dρ/Dt = Σ v_ij·∇W_ij + v_i·w_i, which is minus the divergence of `v`."""
@@ -198,7 +218,7 @@ class SphOperators:
         v = problem.v
         impulse = problem.guess
         previous_impulse = problem.guess
-        residual = problem.residual
+        residual = problem.initial_residual
 
         for iteration in range(MAX_ITERATIONS + 1):
             if iteration > 0 or residual is None:
@@ -237,11 +257,11 @@ class SphOperators:
         moments = self._over_neighbours(weight[:, None, None] * offset[:, None] * offset[..., None])
         trace = moments.diagonal(dim1=1, dim2=2).sum(1) + INERTIA_REGULARISER
         inertia = torch.diag_embed(trace[:, None].expand(-1, 3)) - moments
-        rate = torch.linalg.solve(inertia, angular_momentum)
+        angular_velocity = torch.linalg.solve(inertia, angular_momentum)
 
         squared_speeds = self._over_neighbours(weight * dot(relative_v, relative_v))
-        misfit = squared_speeds - dot(rate, angular_momentum)
-        return Spin(rate, misfit.clamp_min(1e-20).sqrt())
+        misfit = squared_speeds - dot(angular_velocity, angular_momentum)
+        return Spin(angular_velocity, misfit.clamp_min(1e-20).sqrt())
 
     def viscous_force(self, kind: Smoothing, v: Tensor) -> Tensor:
         """Return ∇·(∇v + ∇vᵀ) as 2 Σ s_ij (2 v_ij - (ω_i + ω_j) × x_ij), with ω from `spin`.
@@ -249,8 +269,8 @@ class SphOperators:
         It is `laplacian` inside an incompressible liquid. But it vanishes for a rigid rotation at a
         free surface too, so a thread can bend and coil. It is symmetric, and never adds energy.
         """
-        rate = self.spin(kind, v).rate
-        rigid = torch.linalg.cross(self._pair_sum(rate), self._offset)
+        angular_velocity = self.spin(kind, v).angular_velocity
+        rigid = torch.linalg.cross(self._pair_sum(angular_velocity), self._offset)
         deforming = 2 * self._pair_difference(v) - rigid
         return self._over_neighbours(2 * self._slopes[kind][:, None] * deforming)
 
@@ -275,5 +295,5 @@ class SphOperators:
             diagonal=diagonal,
             density_rate=self.density_rate(Smoothing.CUBIC, v, wall_gradient),
             viscous_acceleration=self._over_neighbours(2 * slope * pair_viscosity * relative_v),
-            deviatoric_virial=deviatoric_part(virial),
+            virial_deficit=virial_deficit(virial),
         )

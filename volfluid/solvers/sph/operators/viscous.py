@@ -75,7 +75,7 @@ def _solve_symmetric(diagonal: Vec, mixed: Vec, right: Vec) -> Vec:
 
 @kernel
 @simd
-def fit_spin(pairs: Pairs, v: Vectors, rate: Vectors, strain: Floats) -> None:
+def fit_spin(pairs: Pairs, v: Vectors, angular_velocity: Vectors, strain_rate: Floats) -> None:
     """Fit each particle's `Spin`: its neighbours' angular momentum over their inertia tensor."""
     copy_to_scratch(pairs, v, 0)
     schedule(Cost.MEDIUM)
@@ -106,9 +106,9 @@ def fit_spin(pairs: Pairs, v: Vectors, rate: Vectors, strain: Floats) -> None:
         mixed = sum_lanes_by_axis(inertia_mixed)
         diagonal = moments.sum() + INERTIA_REGULARISER - moments
         spin = _solve_symmetric(diagonal, mixed, angular_momentum)
-        write_vec(rate, i, spin)
+        write_vec(angular_velocity, i, spin)
         misfit = sum_lanes(squared_speeds) - spin.dot(angular_momentum)
-        strain[i] = qd.sqrt(qd.max(misfit, 1e-20))
+        strain_rate[i] = qd.sqrt(qd.max(misfit, 1e-20))
 
 
 @func
@@ -119,10 +119,10 @@ def _cross(a: Any, b: Any) -> Any:
 
 @kernel
 @simd
-def viscous_force(pairs: Pairs, v: Vectors, rate: Vectors, out: Vectors) -> None:
-    """Write 2 Σ s_ij (2 v_ij - (ω_i + ω_j) × x_ij), for the spins ω in `rate`."""
+def viscous_force(pairs: Pairs, v: Vectors, angular_velocity: Vectors, out: Vectors) -> None:
+    """Write 2 Σ s_ij (2 v_ij - (ω_i + ω_j) × x_ij), for the spins ω in `angular_velocity`."""
     copy_to_scratch(pairs, v, 0)
-    copy_to_scratch(pairs, rate, v.shape[0])
+    copy_to_scratch(pairs, angular_velocity, v.shape[0])
     schedule(Cost.MEDIUM)
     for i in range(v.shape[0]):
         own_x = repeat_quad(pairs.points[i])

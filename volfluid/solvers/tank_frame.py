@@ -18,7 +18,7 @@ from volfluid.solids.transforms import Array, inverse_pose
 
 
 @dataclass(frozen=True, eq=False)
-class FrameMotion:
+class TankMotion:
     """How the tank's frame moves during one step.
 
     Attributes:
@@ -31,8 +31,8 @@ class FrameMotion:
     drift: Array
 
     @property
-    def spin(self) -> Array:
-        """The (3,) angular velocity of the `drift`."""
+    def drift_spin(self) -> Array:
+        """The (3,) angular velocity of the `drift`, which is minus the tank's own."""
         linear_part = self.drift[:, :3]
         antisymmetric = (linear_part - linear_part.T) / 2
         return np.array([antisymmetric[2, 1], antisymmetric[0, 2], antisymmetric[1, 0]])
@@ -45,29 +45,29 @@ class FrameMotion:
         """As `absolute_velocities`, for the (S, 6) twists of solids at (S, 3) `centres`."""
         linear = torch.from_numpy(twists[:, :3])
         linear = self.absolute_velocities(torch.from_numpy(centres), linear)
-        angular = twists[:, 3:] - self.spin
+        angular = twists[:, 3:] - self.drift_spin
         return np.hstack([linear.numpy(), angular])
 
-    def inertial_velocities(
-        self, previous: "FrameMotion", positions: Tensor, velocities: Tensor
+    def coasted_velocities(
+        self, previous: "TankMotion", positions: Tensor, velocities: Tensor
     ) -> Tensor:
         """Return what the `previous` step's (N, 3) velocities become in this one, with no force."""
         rotation = self.rotation @ previous.rotation
         drift_change = self.drift - self.rotation @ previous.drift
         return affine(rotation, velocities) + affine(drift_change, positions)
 
-    def inertial_twists(self, previous: "FrameMotion", centres: Array, twists: Array) -> Array:
-        """As `inertial_velocities`, for the (S, 6) twists of solids at (S, 3) `centres`."""
+    def coasted_twists(self, previous: "TankMotion", centres: Array, twists: Array) -> Array:
+        """As `coasted_velocities`, for the (S, 6) twists of solids at (S, 3) `centres`."""
         linear = torch.from_numpy(twists[:, :3])
-        linear = self.inertial_velocities(previous, torch.from_numpy(centres), linear)
-        angular = (twists[:, 3:] - previous.spin) @ self.rotation.T + self.spin
+        linear = self.coasted_velocities(previous, torch.from_numpy(centres), linear)
+        angular = (twists[:, 3:] - previous.drift_spin) @ self.rotation.T + self.drift_spin
         return np.hstack([linear.numpy(), angular])
 
 
-AT_REST = FrameMotion(rotation=np.eye(3), drift=np.zeros((3, 4)))
+AT_REST = TankMotion(rotation=np.eye(3), drift=np.zeros((3, 4)))
 
 
-class MovingFrame:
+class TankFrame:
     """Where the tank's frame is at any time. Without a tank, or a script, it is the world's."""
 
     def __init__(self, tank: TankSettings | None, spacing: float, origin: Array) -> None:
@@ -87,8 +87,8 @@ class MovingFrame:
         """Return the (3, 3) rotation from the tank's axes to the world's."""
         return self.to_world(time)[:3, :3]
 
-    def motion(self, time: float, dt: float) -> FrameMotion:
+    def motion(self, time: float, dt: float) -> TankMotion:
         """Return the frame's motion during the step of length `dt` that starts at `time`."""
         start_to_end = inverse_pose(self.to_world(time + dt)) @ self.to_world(time)
         drift = (start_to_end - np.eye(4))[:3] / dt
-        return FrameMotion(start_to_end[:3, :3], drift)
+        return TankMotion(start_to_end[:3, :3], drift)
