@@ -20,20 +20,19 @@ _MIB = 1 << 20
 
 
 def _freeze_library_objects() -> None:
-    """Put off the first collection until the libraries are imported, and exempt them from the rest.
+    """Put off the first collection until the libraries are imported, and exempt their objects.
 
-    Their objects live as long as the process, so scanning them, at the start or at exit, is waste.
+    Those live as long as the process, so scanning them, at the start or at exit, is waste.
     """
     usual_threshold = gc.get_threshold()
 
-    def after_first_collection(phase: str, _info: object) -> None:
-        if phase == "stop":
-            gc.callbacks.remove(after_first_collection)
-            gc.freeze()
-            gc.set_threshold(*usual_threshold)
+    def before_first_collection(_phase: str, _info: object) -> None:
+        gc.callbacks.remove(before_first_collection)
+        gc.freeze()
+        gc.set_threshold(*usual_threshold)
 
     gc.set_threshold(_LIBRARY_OBJECTS)
-    gc.callbacks.append(after_first_collection)
+    gc.callbacks.append(before_first_collection)
     atexit.register(gc.freeze)
 
 

@@ -30,7 +30,7 @@ from volfluid.pipeline.migrations.physics import (
     with_stored_physics,
 )
 from volfluid.pipeline.migrations.version_1 import frames_key
-from volfluid.pipeline.simulating import COARSER, start
+from volfluid.pipeline.simulating import MEMORY_ADVICE, start
 from volfluid.pipeline.sources.source import (
     FrameSource,
     InspectedFrame,
@@ -95,7 +95,7 @@ class SimulationSource(FrameSource):
         write = functools.partial(self._simulate_and_write, ref, target)
         target.manifest.write(particles_file(ref.number), ref.cache_keys, write)
 
-    @explaining_gpu_memory(COARSER)
+    @explaining_gpu_memory(MEMORY_ADVICE)
     def _simulate_and_write(self, ref: FrameRef, target: StoreTarget, path: Path) -> Notes:
         """Simulate up to a frame, from the checkpoint if that is on the way, and write both."""
         simulation = self._simulation
