@@ -1,4 +1,4 @@
-"""Tune the garbage collector and the allocator for a process that runs one command.
+"""Tune the garbage collector, the allocator and imports for a process that runs one command.
 
 These settings are the whole process's, so the library never makes them.
 """
@@ -6,6 +6,7 @@ These settings are the whole process's, so the library never makes them.
 import atexit
 import ctypes
 import gc
+import inspect
 import os
 import platform
 import sys
@@ -45,10 +46,20 @@ def _keep_freed_memory() -> None:
         mallopt(_M_MMAP_THRESHOLD, 32 * _MIB)
 
 
+def _name_the_import_machinery() -> None:
+    """Tell `inspect` which module the frames of Python's importer belong to.
+
+    Quadrants asks for the source of such a frame some 170 times as it is imported. That has no
+    file, so `inspect` would search all of torch's modules each time, for 0.2 s in all.
+    """
+    inspect.modulesbyfile.setdefault("<frozen importlib._bootstrap>", "importlib._bootstrap")
+
+
 def start_quickly() -> None:
     """Call this before torch is imported. If an application has imported it, nothing changes."""
     if "torch" in sys.modules:
         return
     _freeze_library_objects()
     _keep_freed_memory()
+    _name_the_import_machinery()
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or NumPy's idle threads spin

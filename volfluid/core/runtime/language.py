@@ -82,9 +82,16 @@ def func(function: F) -> F:
         elif USES_PATCHES and dataclasses.is_dataclass(kind):
             annotations[name] = Static  # it arrives whole; see `patches.translation`
 
-    # Quadrants tells a method by the line that calls its decorator, and that line is the one below.
     if function.__code__.co_varnames[:1] == ("self",):
         annotations["self"] = Static
+    return _as_free_function(function)
+
+
+def _as_free_function(function: F) -> F:
+    """Hand a function to Quadrants, which looks at the source two calls up to tell a method.
+
+    From here, that source is always this file's. `inspect` would search all modules for each other.
+    """
     return cast(F, qd.func(function))
 
 
