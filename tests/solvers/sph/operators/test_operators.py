@@ -73,3 +73,19 @@ def test_a_pressure_solve_matches_its_twin_however_far_it_looks_ahead(cloud, all
         assert made.iterations == expected.iterations >= (len(x) > 1)
         # Float32 rounding, over some tens of iterations.
         torch.testing.assert_close(tuple(made), tuple(expected), rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("allows_tension", [False, True])
+@pytest.mark.parametrize("operators", [CompiledOperators, SphOperators])
+def test_a_pressure_solve_stops_at_a_nan_and_reports_it(operators, allows_tension):
+    ops = operators()
+    _, x = ops.find_neighbours(torch.tensor(CLOUDS["negative"]).float())
+    ops.prepare_slopes(Smoothing.CUBIC)
+    v = torch.zeros_like(x)
+    v[0, 0] = torch.nan
+
+    problem = PressureProblem(v, torch.zeros_like(x), torch.zeros(len(x)), torch.zeros(len(x)))
+    settings = JacobiSettings(torch.ones(len(x)), 0.3, allows_tension, 0.01, Lookahead())
+    solution = ops.solve_pressure(problem, settings)
+    assert solution.iterations == 0
+    assert np.isnan(solution.error)

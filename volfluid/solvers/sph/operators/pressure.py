@@ -287,12 +287,13 @@ def jacobi_iteration(pairs: Pairs, known_part: Floats, solve: JacobiState) -> No
         solve.next_impulse[i] = guess
         # This is no race: other threads load this component, but `sum_group` drops it.
         pairs.points[i][_IMPULSE] = guess
-        solve.errors[i] = qd.select(solve.allows_tension, qd.abs(residual), qd.max(residual, 0.0))
+        compression = qd.select(residual < 0.0, 0.0, residual)  # `max` would hide a NaN
+        solve.errors[i] = qd.select(solve.allows_tension, qd.abs(residual), compression)
 
     mean_error = fixed_total(solve.errors, count, solve.partial_sums) / known_part.shape[0]
     if count > 0:
-        is_last = solve.status[ITERATIONS] >= MAX_ITERATIONS
-        solve.status[DONE] = float(mean_error <= solve.tolerance or is_last)
+        goes_on = mean_error > solve.tolerance and solve.status[ITERATIONS] < MAX_ITERATIONS
+        solve.status[DONE] = qd.select(goes_on, 0.0, 1.0)
         solve.status[MEAN_ERROR] = mean_error
         solve.status[ITERATIONS] = solve.status[ITERATIONS] + 1.0
 
