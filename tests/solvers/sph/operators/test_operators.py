@@ -89,3 +89,17 @@ def test_a_pressure_solve_stops_at_a_nan_and_reports_it(operators, allows_tensio
     solution = ops.solve_pressure(problem, settings)
     assert solution.iterations == 0
     assert np.isnan(solution.error)
+
+
+@pytest.mark.parametrize("operators", [CompiledOperators, SphOperators])
+def test_slopes_do_not_outlive_their_neighbours(operators):
+    ops = operators()
+    _, x = ops.find_neighbours(torch.tensor(CLOUDS["negative"]).float())
+    ops.prepare_slopes(Smoothing.CUBIC)
+    ops.laplacian(Smoothing.CUBIC, x)
+    with pytest.raises(KeyError, match="NEAR"):
+        ops.laplacian(Smoothing.NEAR, x)
+
+    _, x = ops.find_neighbours(1.1 * x)
+    with pytest.raises(KeyError, match="CUBIC"):
+        ops.laplacian(Smoothing.CUBIC, x)

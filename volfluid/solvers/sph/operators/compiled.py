@@ -52,7 +52,8 @@ class CompiledOperators(SphOperators):
     lists: NeighbourLists
 
     def __init__(self) -> None:
-        self._slopes = {}
+        self._slopes = {}  # those that have been computed for the present lists
+        self._slope_buffers: dict[Smoothing, Tensor] = {}
         self._points = torch.empty((0, 4))
         self._scratch = torch.empty((0, 4))
         self._reusable_lists: NeighbourLists | None = None
@@ -81,17 +82,24 @@ class CompiledOperators(SphOperators):
             self.x, self._grid, skip_own=True, reuse=self._reusable_lists, batch=batch
         )
         self._reusable_lists = self.lists
+        self._slopes = {}
 
     def _pairs(self, kind: Smoothing) -> Pairs:
-        rows = len(self.lists.neighbour) // LANES
-        if kind not in self._slopes or len(self._slopes[kind]) != rows:
-            self._slopes[kind] = self.x.new_empty((rows, LANES))
+        """Return the pairs for a kernel that reads their slopes, which must have been computed."""
         return Pairs(self.lists, self._slopes[kind], self._points, self._scratch)
+
+    def _pairs_to_fill(self, kind: Smoothing) -> Pairs:
+        """Return the pairs for a kernel that writes their slopes."""
+        rows = len(self.lists.neighbour) // LANES
+        if kind not in self._slope_buffers or len(self._slope_buffers[kind]) != rows:
+            self._slope_buffers[kind] = self.x.new_empty((rows, LANES))
+        self._slopes[kind] = self._slope_buffers[kind]
+        return self._pairs(kind)
 
     def density(self, kind: Smoothing) -> Tensor:
         out = self.x.new_empty(len(self.x))
         if len(out):
-            pressure.sum_density(int(kind), self._pairs(kind), out)
+            pressure.sum_density(int(kind), self._pairs_to_fill(kind), out)
         return out
 
     def density_rate(self, kind: Smoothing, v: Tensor, wall_gradient: Tensor) -> Tensor:
@@ -157,7 +165,7 @@ class CompiledOperators(SphOperators):
             virial_deficit=torch.empty_like(wall_virial),
         )
         if len(v):
-            pairs = self._pairs(Smoothing.CUBIC)
+            pairs = self._pairs_to_fill(Smoothing.CUBIC)
             pressure.sum_dfsph_terms(pairs, v, wall_gradient, wall_virial, tuple(viscosity), out)
         density, diagonal, density_rate = out.scalars.unbind()
         return DfsphTerms(
