@@ -50,7 +50,11 @@ def sample_step(model: Model, step: Step, time: float) -> LiquidSnapshot:
     start = sample_state(model, step.start)
     share = (time - start.time) / (end.time - start.time)
 
-    particles = _blend_particles(start.particles, end.particles, share, end.time - time)
+    # A particle that was born in the step has no start, and is taken back along its velocity. Like
+    # its position, that must be against the tank.
+    in_tank = step.end.particles
+    taken_back = in_tank.positions - (end.time - time) * in_tank.velocities
+    particles = _blend_particles(start.particles, end.particles, share, taken_back)
     if step.birth_times:
         always = particles.positions.new_zeros(len(start.particles))
         particles = particles.where(torch.cat([always, *step.birth_times]) <= time)
@@ -82,12 +86,9 @@ def in_world(model: Model, sample: LiquidSnapshot) -> LiquidSnapshot:
 
 
 def _blend_particles(
-    start: ParticleState, end: ParticleState, share: float, time_left: float
+    start: ParticleState, end: ParticleState, share: float, taken_back: Tensor
 ) -> ParticleState:
-    """Return the particles after a `share` of a step, which has `time_left` to go.
-
-    One that was born in the step has no start, and is taken back along its velocity.
-    """
+    """Return the particles after a `share` of a step. Newborn ones lie at `taken_back`."""
     old_count = len(start)
 
     def blend(before: Tensor, after: Tensor, if_newborn: Tensor) -> Tensor:
@@ -100,7 +101,6 @@ def _blend_particles(
         if values.is_floating_point():
             attributes[name] = blend(start.attributes[name], values, values)
 
-    taken_back = end.positions - time_left * end.velocities
     return replace(
         end,
         positions=blend(start.positions, end.positions, taken_back),

@@ -1,5 +1,6 @@
 """Tanks that move, drains, probes, the start, and liquid that is thick or mixes."""
 
+import itertools
 import math
 
 import numpy as np
@@ -176,3 +177,21 @@ def test_dye_diffuses_by_ficks_law():
     last = run(1.0, initial=start, tank=tank, liquid=[dyed], fluid=fluid)[-1].particles
     left = (2 * last.attributes["share_0"].numpy() - 1) @ wave / (wave @ wave)
     assert -math.log(left) == pytest.approx(0.005 * (math.pi / 0.32) ** 2, rel=0.07)
+
+
+def test_a_newborn_particle_is_shown_on_its_way_in_a_moving_tank():
+    """A weightless thread flies straight, so a frame's velocities lead to the next frame."""
+    keyframes = [{"time": 0, "translation": [0, 0, 0]}, {"time": 0.1, "translation": [0.5, 0, 0]}]
+    tables = {
+        "tank": {"min": [-1, 0, 0], "max": [1, 1, 0.2], "keyframes": keyframes},
+        "emitter": [{"position": [0, 0.8, 0.1], "radius": 0.01, "speed": 3, "start": 0.04}],
+        "fluid": {"spacing": 0.02, "gravity": [0, 0, 0]},
+        "time": {"duration": 0.06, "fps": 5000},
+    }
+    frames = [frame for frame in vf.simulate(vf.load_scene(None, tables)) if len(frame.particles)]
+    assert len(frames[-1].particles) >= 3
+
+    for before, after in itertools.pairwise(frames):
+        moved = after.particles.positions[: len(before.particles)] - before.particles.positions
+        error = moved / (after.time - before.time) - before.particles.velocities
+        assert error.abs().max() < 0.01  # m/s, of the tank's 5
