@@ -11,7 +11,9 @@ from volfluid.core.errors import GpuError, InputError
 from volfluid.core.options import option
 
 MOST_PARTICLES = 200_000_000  # in a file
-MOST_SIMULATED = 12_000_000  # what 32-bit offsets into the neighbour lists allow
+# What 32-bit offsets into the neighbour lists allow at their first width of 48. A flow that crowds
+# its particles widens the lists, and the search then refuses fewer.
+MOST_SIMULATED = 11_184_810
 MOST_BRICKS = 400_000  # what 32-bit offsets into the values of a volume allow
 MOST_PIXELS = 1 << 26  # twice 8K
 MOST_FRAMES = 1_000_000  # of a simulation in a run folder

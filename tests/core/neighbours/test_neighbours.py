@@ -4,6 +4,9 @@ import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from volfluid.core.errors import VolfluidError
+from volfluid.core.limits import MOST_SIMULATED
+from volfluid.core.neighbours import search
 from volfluid.core.neighbours.grid import find_pairs, sort_by_cell
 from volfluid.core.neighbours.interpolation import interpolate, number_density
 from volfluid.core.neighbours.search import NeighbourLists, find_neighbours, row_layout
@@ -75,3 +78,13 @@ def test_the_number_density_is_the_sum_over_all_particles_in_their_own_order(cou
     x = 8 * torch.rand((count, 3), generator=torch.Generator().manual_seed(0)) - 4
     weights, _ = smoothing(Smoothing.CUBIC, torch.cdist(x.double(), x.double()))
     torch.testing.assert_close(number_density(x), weights.sum(1).float())
+
+
+def test_the_limit_on_particles_is_what_the_lists_hold():
+    def lists_for(count):
+        queries = torch.empty((count, 3), device="meta")  # which takes no memory
+        return search._empty_lists(queries, search._FIRST_WIDTH, reuse=None)
+
+    assert len(lists_for(MOST_SIMULATED).count) == MOST_SIMULATED
+    with pytest.raises(VolfluidError, match="do not fit"):
+        lists_for(MOST_SIMULATED + 1)
