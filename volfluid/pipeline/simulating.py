@@ -21,6 +21,8 @@ from volfluid.scene.axes import Axes
 from volfluid.scene.loader import SceneLike, as_scene
 from volfluid.scene.loading.parameters import Parameters, checked_parameters, with_values_of
 from volfluid.scene.schema import Scene
+from volfluid.solvers.liquid.limits import check_sinkers
+from volfluid.solvers.liquid_simulator import LiquidSimulator
 from volfluid.solvers.model import PARAMETERS
 from volfluid.solvers.registry import ignored_keys, make_simulator, simulator_name
 from volfluid.solvers.simulator import FrameStats, RunningSimulation
@@ -75,7 +77,12 @@ def start_from_arguments(
 
     # Fill in the defaults, such as the spacing, with a camera that frames a 16:9 picture.
     scene = extent.resolve(scene, WIDE)
-    return start(scene, select_device(device), backend, initial, tensors), scene
+    simulation = start(scene, select_device(device), backend, initial, tensors)
+
+    # `start` leaves this check to the first step, since it also serves to read stored runs.
+    if isinstance(simulation.simulator, LiquidSimulator) and scene.time.frames > 1:
+        check_sinkers(simulation.simulator.model.settings)
+    return simulation, scene
 
 
 @own_torch_modes()

@@ -15,7 +15,7 @@ from volfluid.solvers.control import Control, Schedule
 from volfluid.solvers.dissolve.melting import Melting
 from volfluid.solvers.liquid.drains import Sinks
 from volfluid.solvers.liquid.emitters import Nozzle
-from volfluid.solvers.liquid.limits import check_sinkers
+from volfluid.solvers.liquid.limits import check_sinkers, warn_of_slow_sinkers
 from volfluid.solvers.liquid.probes import Probes
 from volfluid.solvers.liquid.settling import settle_pools
 from volfluid.solvers.liquid.solver import LiquidSolver, PackingSolver, SolveStats
@@ -137,6 +137,7 @@ class Stepper:
         model = self.model
         # This is not checked when the model is built, which reading a stored run does too.
         check_sinkers(model.settings)
+        warn_of_slow_sinkers(model.settings)
 
         solver_class = type(self.solver)
         if issubclass(solver_class, PackingSolver):

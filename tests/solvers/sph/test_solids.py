@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+import torch
 import trimesh
 
 import volfluid as vf
 from tests.solvers.sph.test_flows import POOL, TANK, run
+from volfluid.pipeline.simulating import start
 
 WIDE = {"tank": {"max": [0.36, 0.4, 0.3]}, "liquid": [{"box": {"max": [0.36, 0.14, 0.3]}}]}
 
@@ -74,3 +76,20 @@ def test_a_sequence_of_meshes_pushes_the_liquid(tmp_path, kind):
     assert last.positions[:, 0].min() > 0.2
     assert 2 * last.positions[:, 1].mean() == pytest.approx(0.32, abs=0.015)
     assert frames[-1].mesh.bounds[0, 0] == pytest.approx(0.2, abs=0.01)
+
+
+@pytest.mark.parametrize("begin", [vf.simulate, vf.Simulation])
+def test_a_solid_too_small_to_sink_is_refused_before_the_first_frame(begin):
+    pellet = {"sphere": {"center": [0.2, 0.2, 0.2], "radius": 0.01}, "density": 7850}
+    with pytest.raises(vf.InputError, match=r"solid\[0\] .* would lie on the particles"):
+        begin(vf.load_scene(None, WIDE | {"solid": [pellet], "fluid.spacing": 0.025}))
+
+
+def test_a_run_folders_simulation_starts_with_such_a_solid_and_refuses_to_step():
+    """Reading a stored run starts its simulation, to learn the particles' attributes."""
+    pellet = {"sphere": {"center": [0.2, 0.2, 0.2], "radius": 0.01}, "density": 7850}
+    scene = vf.load_scene(None, WIDE | {"solid": [pellet], "fluid.spacing": 0.025})
+    simulation = start(scene, torch.device("cpu"), "compiled")
+    assert len(simulation.layers().liquid) > 0
+    with pytest.raises(vf.InputError, match="would lie on the particles"):
+        simulation.advance()

@@ -1,6 +1,7 @@
 """Refuse, before its first step, a scene that could only hang or fail. Units are SI."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -46,8 +47,8 @@ def check_nozzles(settings: SimulationSettings) -> None:
             )
 
 
-def check_sinkers(settings: SimulationSettings) -> None:
-    """Refuse a heavy free solid that is too thin to part the particles, and would lie on them."""
+def _thin_sinkers(settings: SimulationSettings, spacings: float) -> Iterator[tuple[str, str]]:
+    """Yield a description and a cure for each heavy free solid thinner than so many `spacings`."""
     if not settings.sources:
         return
     spacing = settings.fluid.spacing
@@ -55,12 +56,22 @@ def check_sinkers(settings: SimulationSettings) -> None:
         if solid.density is None or solid.density <= settings.fluid.density:
             continue
         width = geometry_of(solid).width
-        fact = f"solid[{index}] is {width:.3g} m thick, and at a spacing of {spacing:g} m"
-        cure = f"set fluid.spacing to {width / _SINKS_FREELY:.2g} or less"
-        if width < 0.999 * spacing:
-            raise InputError(f"{fact} it would lie on the particles; {cure}, or remove its density")
-        if width < 0.95 * _SINKS_FREELY * spacing:  # the cure is rounded, and must end the warning
-            log.warning(f"{fact} it sinks too slowly; {cure}")
+        if width < spacings * spacing:
+            fact = f"solid[{index}] is {width:.3g} m thick, and at a spacing of {spacing:g} m"
+            yield fact, f"set fluid.spacing to {width / _SINKS_FREELY:.2g} or less"
+
+
+def check_sinkers(settings: SimulationSettings) -> None:
+    """Refuse a heavy free solid that is too thin to part the particles, and would lie on them."""
+    for fact, cure in _thin_sinkers(settings, 0.999):
+        raise InputError(f"{fact} it would lie on the particles; {cure}, or remove its density")
+
+
+def warn_of_slow_sinkers(settings: SimulationSettings) -> None:
+    """Warn of a heavy free solid that is so thin that the particles hold it up."""
+    # The cure is rounded, and must end the warning.
+    for fact, cure in _thin_sinkers(settings, 0.95 * _SINKS_FREELY):
+        log.warning(f"{fact} it sinks too slowly; {cure}")
 
 
 def check_speeds(settings: SimulationSettings, fall_height: float, start_speed: float) -> None:
