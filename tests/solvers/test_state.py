@@ -1,5 +1,7 @@
 """A liquid's state is one record that no step changes, and a checkpoint holds all of it."""
 
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -90,3 +92,17 @@ def test_a_pool_settles_once_when_a_frame_lies_in_the_first_step(is_settled):
         resumed.advance()
     assert whole.state.last_step.restart.time > 0
     assert_same(stored(resumed.checkpoint()), stored(whole.checkpoint()))
+
+
+def test_the_last_frames_particles_are_freed_before_the_next_steps():
+    simulation = RunningSimulation(simulator_of(EVERYTHING))
+    simulation.advance()
+    step = simulation.state.last_step
+    states = [step.restart, step.start, simulation.state.sample]
+    held = [weakref.ref(state.particles) for state in states]
+    del step, states
+
+    alive = []
+    simulation.advance(lambda *_: alive.extend(one() is not None for one in held))
+    assert alive
+    assert not any(alive)

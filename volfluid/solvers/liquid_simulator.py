@@ -150,6 +150,14 @@ class LiquidSimulator:
         end = (frame + 1) / self.model.settings.time.fps
         return self.advance_to(state, end, frame + 1, on_step=on_step)
 
+    def trimmed(self, state: LiquidFrameState, frame: int) -> LiquidFrameState:
+        """Keep only the last step's end, unless the next frame needs that whole step."""
+        latest = state.last_step.end
+        next_time = (frame + 1) / self.model.settings.time.fps
+        if state.pushes or latest.time >= next_time:
+            return state
+        return self._at(latest)
+
     def advance_to(
         self,
         state: LiquidFrameState,

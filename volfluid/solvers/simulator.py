@@ -50,6 +50,9 @@ class Simulator(Protocol[StateT]):
     def advance(self, state: StateT, frame: int, on_step: OnStep) -> tuple[StateT, FrameStats]:
         """Simulate from `frame` to the next one. The new state may reuse the old one's memory."""
 
+    def trimmed(self, state: StateT, frame: int) -> StateT:
+        """Return no more of a state than `advance` needs, so that the rest can be freed first."""
+
     def layers(self, state: StateT, frame: int) -> FrameLayers:
         """Return what a frame shows, in the world. It shares no memory with the `state`."""
 
@@ -75,7 +78,8 @@ class RunningSimulation(Generic[StateT]):
         self.frame = 0
 
     def advance(self, on_step: OnStep = unwatched) -> None:
-        """Simulate up to the next frame."""
+        """Simulate up to the next frame. If that fails, the latest frame can no longer be read."""
+        self.state = self.simulator.trimmed(self.state, self.frame)
         self.state, self.health = self.simulator.advance(self.state, self.frame, on_step)
         self.frame += 1
 

@@ -74,6 +74,9 @@ class CubeSimulator:
         state = _joined(state, born)
         return state, replace(NO_WORK, steps=steps, energy=self._energy(state))
 
+    def trimmed(self, state: CubeState, frame: int) -> CubeState:
+        return state
+
     def layers(self, state: CubeState, frame: int) -> FrameLayers:
         """Return the cubes, each with the glow that is left of its birth."""
         settings = self._settings

@@ -23,7 +23,7 @@ from volfluid.solvers.state import BodyState, ParticleState, Speeds, State
 from volfluid.solvers.tank_frame import TankFrame
 from volfluid.solvers.units import diffusivity_in_spacings, gravity_in_spacings, tension_in_spacings
 
-_BYTES_PER_PARTICLE = 1000  # that a step needs; a dam break of 350,000 particles peaks at 920
+_BYTES_PER_PARTICLE = 900  # that a step needs; a dam break of 350,000 particles peaks near this
 
 
 class BuiltLiquid(NamedTuple):

@@ -58,6 +58,9 @@ class SmokeSimulator:
             retired=0,
         )
 
+    def trimmed(self, state: SmokeState, frame: int) -> SmokeState:
+        return state
+
     def layers(self, state: SmokeState, frame: int) -> FrameLayers:
         """Return the smoke and the solids in the world."""
         settings = self.model.settings
