@@ -156,20 +156,3 @@ def whitewater_after(before: Frame | None, frame: Frame) -> Particles:
     return next_whitewater(
         earlier, frame.particles, whitewater, frame.poses, frame.time, elapsed, frame.number
     )
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.pipeline.simulating
-
-    COARSER = volfluid.pipeline.simulating.MEMORY_ADVICE
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"COARSER": ("volfluid.pipeline.simulating", "MEMORY_ADVICE")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

@@ -6,7 +6,8 @@ spacing from the wall has exactly the rest density, and is in balance under any 
 Several walls add 1 - Π (1 - λ).
 
 The *wall gradient* w is the gradient of that density. When a particle moves, its image moves toward
-it too. So w is twice what fixed particles in the image's place would give.
+it too. So w is twice what fixed particles in the image's place would give. The widened
+profile of surface tension has fixed layers, and no such factor.
 """
 
 import functools
