@@ -19,6 +19,7 @@ _FASTEST_GIF = 50  # frames a second; browsers slow down a GIF that is faster
 
 
 def _add_h264_stream(container: Any, width: int, height: int, fps: float) -> Any:
+    """Add a stream that states its colour space, so that every player shows the same colours."""
     rate = Fraction(fps).limit_denominator(1001)  # as in NTSC's 30000 / 1001
     options = {"crf": "17", "preset": "veryfast"}
     stream = container.add_stream(

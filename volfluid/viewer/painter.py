@@ -79,6 +79,7 @@ class Painter:
         return shown is not None and shown.position == position and shown.look is look
 
     def _frame(self, position: int, look: Scene) -> Frame:
+        """Return the frame under a look, and load it only if it is not the last one."""
         shown = self._shown
         if shown is not None and self.holds(position, look):
             return shown.frame
