@@ -5,7 +5,7 @@ import torch
 
 import volfluid as vf
 from tests.shapes import block, studio
-from volfluid.renderers.features import Features, variants
+from volfluid.renderers.features import Features, combinations_to_check
 from volfluid.renderers.renderer import Renderer
 
 POINTS = block(3, 3, 3, spacing=0.02)
@@ -45,7 +45,7 @@ def test_a_dye_is_a_mixture_that_does_not_scatter():
 
 @pytest.mark.parametrize("mask", [~Features.NONE, Features.SOLIDS, Features.SURFACE])
 def test_the_cuda_check_sees_each_flag_on_and_off(mask):
-    listed = variants(mask)
+    listed = combinations_to_check(mask)
     assert len(listed) <= 3
     for flag in mask:
         assert {flag in variant for variant in listed} == {False, True}

@@ -49,6 +49,9 @@ _ROWS = 7
 NODE = _ROWS * WIDTH
 _HIGH_ROWS = 3 * WIDTH
 _LINK_ROW = 6 * WIDTH
+_LANE_BITS = WIDTH - 1
+
+ALONG_RAY = True  # for `is_ray`: distances are along a ray, and not from a point
 
 # While a tree is built, a node's summary is its two corners and the link that its parent gets.
 _SUMMARY = 7
@@ -292,7 +295,8 @@ def _test_children(
 
     hits = 0
     nearest_key = _NO_HIT_KEY
-    # The count is WIDTH. The loop becomes SIMD only while the compiler cannot tell that.
+    # The count is WIDTH. The loop becomes SIMD only while the compiler cannot tell that. The mask
+    # leaves WIDTH as it is, and shows the compiler that the count is a multiple of half of it.
     for lane in range(qd.min(nodes.shape[0], WIDTH) & (WIDTH + WIDTH // 2)):
         near = vec(nodes[near_rows.x + lane], nodes[near_rows.y + lane], nodes[near_rows.z + lane])
         far = vec(nodes[far_rows.x + lane], nodes[far_rows.y + lane], nodes[far_rows.z + lane])
@@ -310,9 +314,9 @@ def _test_children(
         is_hit = enter <= leave
         hits |= shift_left(is_hit, lane)
         # The bits of positive floats sort as the floats do. The lowest ones make room for the lane.
-        key = qd.bit_cast(enter, qd.i32) & -WIDTH | lane
+        key = (qd.bit_cast(enter, qd.i32) & ~_LANE_BITS) | lane
         nearest_key = qd.min(nearest_key, qd.select(is_hit, key, _NO_HIT_KEY))
-    return hits, nearest_key & WIDTH - 1
+    return hits, nearest_key & _LANE_BITS
 
 
 @struct
@@ -397,7 +401,8 @@ def traverse(
 
     The tree's nodes end at the float `end`. With no item nearer than `limit`, the result is `limit`
     and -1. `test(items, values, item, origin, direction, limit, option)` returns the distance to
-    one item, or FAR, and may change `option`.
+    one item, or FAR. `option` is the test's own, such as the side that a ray may hit, and the test
+    may change it.
 
     With `is_ray`, distances are along the ray. Otherwise they are from the point `origin`, and
     `direction` must be positive on every axis.

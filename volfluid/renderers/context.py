@@ -35,7 +35,7 @@ class RawImage(Image):
         is_blurred: whether it has its motion blur and its depth of field already.
         supersampled: each set of pixels that got further rays, and how many.
         light: the lighting that its floor was drawn with.
-        coverage: (H, W), the share of its samples on the liquid or a solid.
+        foreground_share: (H, W), the share of its samples on the liquid or a solid.
     """
 
     counts: dict[str, Tensor] = field(default_factory=dict)
@@ -43,7 +43,7 @@ class RawImage(Image):
     is_blurred: bool = False
     supersampled: list[tuple[Tensor, int]] = field(default_factory=list)
     light: Lighting | None = None
-    coverage: Tensor | None = None
+    foreground_share: Tensor | None = None
 
     def plain(self) -> Image:
         """Return it without what only the film needs."""
@@ -118,7 +118,7 @@ class RenderContext:
     @property
     def height_in_view(self) -> float:
         """The metres that the picture's height spans, at the point that is looked at."""
-        return self.prepared.pixel * self.view.height * self.prepared.spacing
+        return self.prepared.pixel_width * self.view.height * self.prepared.spacing
 
     def view_after(self, seconds: float) -> View:
         """Return the camera's view some `seconds` after the frame's own time."""
@@ -147,7 +147,10 @@ class RenderContext:
 
     @functools.cached_property
     def submerged(self) -> bool:
-        """Whether the camera is in the liquid."""
+        """Whether the camera is in the liquid, by the volume's fill.
+
+        It needs no BVH. Tracers use `media_at`, which agrees with the surface that they trace.
+        """
         prepared = self.prepared
         eye = np.array(self.view.position)
         bounds = prepared.liquid_bounds

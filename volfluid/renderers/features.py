@@ -92,7 +92,7 @@ class Features(enum.Flag):
         return Features.MIXTURE in self
 
 
-def variants(mask: Features) -> tuple[Features, ...]:
+def combinations_to_check(mask: Features) -> tuple[Features, ...]:
     """Return a few combinations of the flags in `mask`, for `@kernel(features=...)`.
 
     The CUDA check compiles these. Each flag is on in one and off in another, and the fullest comes

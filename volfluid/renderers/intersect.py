@@ -1,4 +1,15 @@
-"""Cast a ray into a world, whose liquid meets its solids with no air between them."""
+"""Cast a ray into a world, whose liquid meets its solids with no air between them.
+
+A ray carries the one medium that it is in, and each hit names the medium on its far side. The splat
+lets the liquid reach `WET_DEPTH` into a solid, so the two overlap. Where the liquid lies on glass,
+the glass's surface is the only interface between them:
+
+- From air, a ray enters the liquid or the glass, whichever comes first.
+- From the liquid, it usually meets the glass first. If the liquid's surface comes just before a
+  solid that faces it, that surface is left out. Any other way out of the liquid leads into air.
+- From glass, it meets only that glass's back and opaque solids. At the back, a probe along the
+  normal looks for the liquid. That is outside if the probe starts in it, or enters it at once.
+"""
 
 import torch
 from torch import Tensor
@@ -15,9 +26,10 @@ from volfluid.core.runtime import (
     kernel,
     qd,
     schedule,
+    struct,
     vec,
 )
-from volfluid.renderers.features import Features, variants
+from volfluid.renderers.features import Features, combinations_to_check
 from volfluid.renderers.shapes.geometry import (
     BULKY,
     EVERYTHING,
@@ -28,7 +40,7 @@ from volfluid.renderers.shapes.geometry import (
 )
 from volfluid.renderers.shapes.hit import (
     AIR,
-    FIRST_SOLID,
+    FIRST_SOLID_MEDIUM,
     LIQUID,
     LIQUID_MATERIAL,
     LIQUID_SURFACE,
@@ -36,6 +48,7 @@ from volfluid.renderers.shapes.hit import (
     Hit,
     Ray,
     hit_at,
+    is_glass_medium,
 )
 from volfluid.renderers.shapes.surface import (
     EITHER_SIDE,
@@ -47,22 +60,40 @@ from volfluid.renderers.shapes.surface import (
 )
 from volfluid.renderers.world.traceable import Traceable, World
 
+# For `sees_dielectrics`: liquid and glass stop the ray, as all other surfaces do.
+SEES_DIELECTRICS = 1
+
 # The liquid wets a solid if less air than this lies between them, in spacings, and if the cosine
-# between their normals is below these.
+# between their normals is below a limit. That limit is 46° from opposed for a ray that leaves the
+# liquid, toward any solid, and 60° for one that leaves glass.
 _WET_GAP = 0.5
-_WET_COSINE = -0.7
-_WET_GLASS_COSINE = -0.5
+_WET_COSINE_FROM_LIQUID = -0.7
+_WET_COSINE_FROM_GLASS = -0.5
+
+
+@struct
+class _LiquidQuery:
+    """A search for the liquid's surface."""
+
+    is_needed: int
+    probes_outside_glass: (
+        int  # whether it starts at a hit on glass, and is not along the ray itself
+    )
+    origin: Vec
+    direction: Vec
+    limit: float
+    side: int
 
 
 @func
-def intersect_solids(world: World, features: Static, origin: Vec, direction: Vec) -> Hit:
+def intersect_opaque(world: World, features: Static, origin: Vec, direction: Vec) -> Hit:
     """Return the first hit on anything but liquid and glass."""
     return intersect_geometry(world.geometry, features, Ray(origin, direction, AIR), OPAQUE, FAR)
 
 
 @func
-def intersect_fronts(world: World, features: Static, origin: Vec, direction: Vec) -> Hit:
-    """As `intersect_solids`, for a ray that may start within a solid."""
+def intersect_opaque_fronts(world: World, features: Static, origin: Vec, direction: Vec) -> Hit:
+    """As `intersect_opaque`, for a ray that may start within a solid."""
     return intersect_geometry(world.geometry, features, Ray(origin, direction, AIR), FRONTS, FAR)
 
 
@@ -98,13 +129,13 @@ def _side_of(ray: Ray) -> int:
 
 
 @func
-def is_wet(hit: Hit, direction: Vec, to_surface: float, surface_normal: Vec) -> int:
+def exits_onto_solid(hit: Hit, direction: Vec, to_surface: float, surface_normal: Vec) -> int:
     """Tell whether a ray leaves the liquid, at the distance `to_surface`, right onto a `hit`.
 
     The liquid's surface is then left out, since a film of air between the two would be a mirror.
     """
     gap = (hit.distance - to_surface) * qd.abs(direction.dot(hit.normal))
-    faces_it = hit.normal.dot(surface_normal) < _WET_COSINE
+    faces_it = hit.normal.dot(surface_normal) < _WET_COSINE_FROM_LIQUID
     return int(hit.primitive != MISS and gap < _WET_GAP and faces_it)
 
 
@@ -113,59 +144,72 @@ def _set_medium_outside_glass(hit: InOut[Hit], to_surface: float, surface_normal
     """Set what lies outside glass, from where a ray along the hit's normal meets the liquid."""
     cosine = surface_normal.dot(hit.normal)
     starts_in_liquid = to_surface < FAR and cosine > 0.0
-    is_wetted = to_surface < _WET_GAP and cosine < _WET_GLASS_COSINE
-    hit.outside = qd.select(starts_in_liquid or is_wetted, LIQUID, AIR)
-    hit.gap = qd.select(is_wetted, to_surface, 0.0)
+    is_liquid_across_gap = to_surface < _WET_GAP and cosine < _WET_COSINE_FROM_GLASS
+    hit.outside = qd.select(starts_in_liquid or is_liquid_across_gap, LIQUID, AIR)
+    hit.gap = qd.select(is_liquid_across_gap, to_surface, 0.0)
 
 
 @func
-def intersect_within(world: World, features: Static, ray: Ray, refracts: int, reach: float) -> Hit:
+def _liquid_query(
+    features: Static, ray: Ray, hit: Hit, sees_dielectrics: int, reach: float
+) -> _LiquidQuery:
+    """Return the search for liquid before a ray's `hit`, or beyond it if the ray is in glass."""
+    limit = lesser(hit.distance, reach)
+    query = _LiquidQuery(sees_dielectrics, 0, ray.origin, ray.direction, limit, _side_of(ray))
+    if qd.static(features.has_glass):  # noqa: SIM102 - only this is known when compiling
+        if is_glass_medium(ray.medium):
+            leaves_glass = int(hit.primitive == ray.medium - FIRST_SOLID_MEDIUM)
+            query = _LiquidQuery(
+                leaves_glass, leaves_glass, hit.point, hit.normal, FAR, EITHER_SIDE
+            )
+    return query
+
+
+@func
+def _take_liquid_if_nearer(hit: InOut[Hit], ray: Ray, to_surface: float, normal: Vec) -> None:
+    """Replace a `hit` with one on the liquid's surface, unless that lies behind it or wets it."""
+    if to_surface < hit.distance:
+        wets_solid = ray.medium == LIQUID and exits_onto_solid(
+            hit, ray.direction, to_surface, normal
+        )
+        if not wets_solid:
+            point = ray.origin + to_surface * ray.direction
+            hit = hit_at(point, normal, LIQUID_SURFACE, LIQUID_MATERIAL)
+            hit.distance = to_surface
+            hit.inside = LIQUID
+
+
+@func
+def intersect_within(
+    world: World, features: Static, ray: Ray, sees_dielectrics: int, reach: float
+) -> Hit:
     """Return the first hit. One beyond `reach` may be missed.
 
-    A ray that no longer `refracts` passes through liquid and glass. Where the liquid lies on glass,
-    the surface of the glass is the only one, and has both their media.
+    Unless the ray `sees_dielectrics`, it passes through liquid and glass.
     """
-    sees = qd.select(refracts, EVERYTHING, OPAQUE)
+    sees = qd.select(sees_dielectrics, EVERYTHING, OPAQUE)
     hit = intersect_geometry(world.geometry, features, ray, sees, reach + 2 * _WET_GAP)
 
-    # The liquid is searched from one place, which keeps the kernel small. A ray in glass cannot
-    # meet it, so there the search goes outward from the hit, to find the medium outside.
-    probe = ray
-    limit = lesser(hit.distance, reach)
-    side = _side_of(ray)
-    searches = refracts
-    leaves_glass = False
-    if qd.static(features.has_glass):  # noqa: SIM102 - only this is known when compiling
-        if ray.medium >= FIRST_SOLID:
-            leaves_glass = hit.primitive == ray.medium - FIRST_SOLID
-            searches = int(leaves_glass)
-            probe = Ray(hit.point, hit.normal, AIR)
-            limit = FAR
-            side = EITHER_SIDE
-
-    distance = FAR
+    # `intersect_surface` is large and is inlined, so both kinds of query share one call.
+    query = _liquid_query(features, ray, hit, sees_dielectrics, reach)
+    to_surface = FAR
     normal = vec(0.0)
-    if searches:
-        distance, normal = intersect_surface(
-            world.liquid, features, probe.origin, probe.direction, limit, side
+    if query.is_needed:
+        to_surface, normal = intersect_surface(
+            world.liquid, features, query.origin, query.direction, query.limit, query.side
         )
 
-    if leaves_glass:
-        _set_medium_outside_glass(hit, distance, normal)
-    elif distance < hit.distance:
-        wets_solid = ray.medium == LIQUID and is_wet(hit, ray.direction, distance, normal)
-        if not wets_solid:
-            point = ray.origin + distance * ray.direction
-            hit = hit_at(point, normal, LIQUID_SURFACE, LIQUID_MATERIAL)
-            hit.distance = distance
-            hit.inside = LIQUID
+    if query.probes_outside_glass:
+        _set_medium_outside_glass(hit, to_surface, normal)
+    else:
+        _take_liquid_if_nearer(hit, ray, to_surface, normal)
     return hit
 
 
 @func
-def intersect(world: World, features: Static, ray: Ray, refracts: int) -> Hit:
+def intersect(world: World, features: Static, ray: Ray, sees_dielectrics: int) -> Hit:
     """As `intersect_within`, at any distance."""
-    return intersect_within(world, features, ray, refracts, FAR)
+    return intersect_within(world, features, ray, sees_dielectrics, FAR)
 
 
 @func
@@ -184,7 +228,7 @@ def traversal_steps(world: World, features: Static, ray: Ray, limit: float) -> i
     return steps
 
 
-@kernel(features=variants(Features.SURFACE))
+@kernel(features=combinations_to_check(Features.SURFACE))
 def _find_media(liquid: LiquidSurface, features: Static, points: Vectors, media: Ints) -> None:
     """Find the medium at each of (N, 3) points: it is liquid if a ray upward leaves the liquid."""
     schedule(Cost.HEAVY)
@@ -195,7 +239,7 @@ def _find_media(liquid: LiquidSurface, features: Static, points: Vectors, media:
 
 
 def media_at(traceable: Traceable, points: Tensor) -> Tensor:
-    """Return the medium that each of (N, 3) points lies in, as (N,) int32."""
+    """Return LIQUID or AIR for each of (N, 3) points, as (N,) int32. Glass is not looked for."""
     world, features = traceable
     media = points.new_full((len(points),), AIR, dtype=torch.int32)
     if features.has_liquid:

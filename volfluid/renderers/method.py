@@ -27,7 +27,7 @@ class Method(NamedTuple):
         draw: returns the picture of one view. The film adds blur, whitewater and the rest.
         needs: what it draws from, which is made before the method is timed. It is "frame" for a
             user's method, which computes what it needs itself.
-        reads: how those scene keys start that it reads and some other method ignores.
+        reads: prefixes of the scene keys that it reads. Keys that all methods read are left out.
         refracts: whether it shows the liquid by refraction alone, and so cannot draw smoke.
         traces_whitewater: whether it draws whitewater where that is reflected and refracted.
         has_gradients: whether `gradients` can replay its picture of a volume.

@@ -106,7 +106,7 @@ class PreparedFrame:
         return np.array(self.settings.camera.look_at)
 
     @cached_property
-    def pixel(self) -> float:
+    def pixel_width(self) -> float:
         """The width of a pixel at the origin."""
         # From the camera's own pose and not its keyframes, so that it is the same in every frame.
         camera = self.settings.camera
@@ -164,7 +164,7 @@ class PreparedFrame:
 
     @cached_property
     def has_specular_solids(self) -> bool:
-        """Whether any solid is of glass, metal or plastic."""
+        """Whether any solid has a specular lobe, as glass, metal and plastic do."""
         return bool(specular_features(self._solid_settings))
 
     @cached_property
@@ -225,7 +225,7 @@ class PreparedFrame:
         return bounds
 
     @cached_property
-    def specular_bounds(self) -> Array | None:
+    def photon_target_bounds(self) -> Array | None:
         """(2, 3) around all that bends light: liquid, glass, metal and whitewater."""
         boxes = [
             self.solid_bounds[index]
@@ -258,7 +258,7 @@ class PreparedFrame:
         positions = self.local_points(self.frame.particles.positions)
         mixture = self.settings.mixture
         return mixed_optics(
-            mixture, self.shares, positions, self.liquid_bounds, self.pixel, self.spacing
+            mixture, self.shares, positions, self.liquid_bounds, self.pixel_width, self.spacing
         )
 
     @property
@@ -268,7 +268,7 @@ class PreparedFrame:
 
     @property
     def turbidity(self) -> Turbidity | None:
-        """How the liquid spreads light, or None if it is clear or has no surface."""
+        """How the liquid spreads light, or None if it does not scatter or has no surface."""
         return self.optics.turbidity
 
     @property

@@ -93,17 +93,19 @@ class Renderer:
 
         staged = staged_frame(frame, variant, camera, tensors)
         sky = sky_picture(tensors)
-        has_whitewater = True
+        composites_whitewater = True
         outer = running_method.get()
         if outer is not None:  # a user's method draws a part of its own picture
-            has_whitewater = frame.whitewater is not outer.frame.whitewater
+            composites_whitewater = frame.whitewater is not outer.frame.whitewater
             if staged.scene.environment is outer.frame.scene.environment:
                 sky = sky or outer.sky
         context = self._context(staged, size, kept_with=frame, sky=sky, layers=layers)
 
         if camera is not None:
             tensors |= camera_tensors(camera)
-        image = _draw_with_gradients(context, variant.method, tensors, whitewater=has_whitewater)
+        image = _draw_with_gradients(
+            context, variant.method, tensors, whitewater=composites_whitewater
+        )
         if outer is not None:
             outer.drawn.append(image)
         return image
@@ -175,8 +177,8 @@ class Renderer:
     ) -> RenderContext:
         """As `context`, under any `sky`. Here the scene is resolved; nothing below sees it."""
         width, height = lit_for or size
-        scene = frame.resolved_scene(width / height)
-        settings = resolve(scene)
+        scene = frame.resolved_scene(width / height)  # with every default filled in
+        settings = resolve(scene)  # frozen, in metres with y up
         if sky is not None:
             settings = replace(settings, environment=replace(settings.environment, picture=sky))
 

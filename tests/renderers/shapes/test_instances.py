@@ -19,7 +19,7 @@ from volfluid.renderers.shapes.geometry import (
     build_geometry,
     intersect_geometry,
 )
-from volfluid.renderers.shapes.hit import AIR, FIRST_SOLID, MISS, SOLID_MATERIAL, Ray
+from volfluid.renderers.shapes.hit import AIR, FIRST_SOLID_MEDIUM, MISS, SOLID_MATERIAL, Ray
 from volfluid.renderers.shapes.instances import make_instances
 from volfluid.renderers.shapes.meshes import MeshCache
 from volfluid.resolving import resolve_boundaries
@@ -174,7 +174,7 @@ def test_a_hit_on_a_sphere_has_its_longitude_and_latitude():
     assert found["normal"][0] == pytest.approx(normal, abs=1e-5)
     assert found["geometric_normal"][0] == pytest.approx(normal, abs=1e-5)
     assert found["uv"][0] == pytest.approx([1 / 4, 1 / 3], abs=1e-5)
-    assert found["inside"] == FIRST_SOLID
+    assert found["inside"] == FIRST_SOLID_MEDIUM
 
 
 def test_a_hit_on_a_box_has_its_place_on_the_face():

@@ -16,7 +16,7 @@ from volfluid.frame import Frame
 from volfluid.renderers.context import RawImage, RenderContext
 from volfluid.renderers.image import Image, plain_image
 from volfluid.renderers.integrators.whitted.adaptive import render_adaptive
-from volfluid.renderers.irradiance.layout import unshadowed
+from volfluid.renderers.irradiance.layout import empty_lighting
 from volfluid.scene.settings import SkyPicture
 from volfluid.volume.volume import Volume
 
@@ -96,7 +96,7 @@ def _stand_in_geometry(context: RenderContext, drawn: list[Image], color: Tensor
     if prepared.frame.whitewater is None and not is_cut_out:
         return plain_image(color)
     traceable = prepared.with_liquid(prepared.surface_kind)
-    traced = render_adaptive(context, traceable, unshadowed(prepared))
+    traced = render_adaptive(context, traceable, empty_lighting(prepared))
     return replace(traced, light=None)
 
 

@@ -59,10 +59,17 @@ def to_world(view: View) -> Array:
 
 
 @func
+def _principal_point(view: View) -> tuple[float, float]:
+    """Return the column and the row of the view's axis. `intrinsics` has them for the host."""
+    column = 0.5 * view.width - view.shift_x * view.height
+    row = (0.5 + view.shift_y) * view.height
+    return column, row
+
+
+@func
 def pixel_ray(view: View, column: float, row: float) -> tuple[Vec, Vec]:
     """Return the origin of the ray at image coordinates, and its step per unit of depth."""
-    principal_column = 0.5 * view.width - view.shift_x * view.height
-    principal_row = (0.5 + view.shift_y) * view.height
+    principal_column, principal_row = _principal_point(view)
     rightward = (column - principal_column) * view.pixel_aspect
     upward = principal_row - row
     off_axis = (rightward * view.right + upward * view.up) / view.focal
@@ -101,8 +108,7 @@ def project(view: View, point: Vec) -> Vec:
     depth = offset.dot(view.forward)
     scale = qd.select(view.parallel, view.focal, view.focal / qd.max(depth, 1e-6))
 
-    principal_column = 0.5 * view.width - view.shift_x * view.height
-    principal_row = (0.5 + view.shift_y) * view.height
+    principal_column, principal_row = _principal_point(view)
     column = offset.dot(view.right) * scale / view.pixel_aspect + principal_column
     row = -offset.dot(view.up) * scale + principal_row
     return vec(column, row, depth)

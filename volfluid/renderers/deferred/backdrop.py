@@ -22,13 +22,13 @@ from volfluid.core.runtime import (
 )
 from volfluid.renderers.cameras.view import View, pixel_ray
 from volfluid.renderers.context import RenderContext
-from volfluid.renderers.features import Features, variants
+from volfluid.renderers.features import Features, combinations_to_check
 from volfluid.renderers.integrators.whitted.adaptive import render_adaptive, supersample
 from volfluid.renderers.integrators.whitted.integrator import gatherer
 from volfluid.renderers.integrators.whitted.rays import hit_label
-from volfluid.renderers.intersect import intersect_solids
+from volfluid.renderers.intersect import intersect_opaque
 from volfluid.renderers.irradiance.final_gathering import Ambient, gather_ambient, with_ambient
-from volfluid.renderers.irradiance.layout import unshadowed
+from volfluid.renderers.irradiance.layout import empty_lighting
 from volfluid.renderers.irradiance.maps import Lighting
 from volfluid.renderers.irradiance.shading import ANY_PIXEL, background, shade_diffuse
 from volfluid.renderers.lights.sky import DIRECT, Sky
@@ -36,7 +36,6 @@ from volfluid.renderers.lights.sun import glint
 from volfluid.renderers.prepared import PreparedFrame
 from volfluid.renderers.shapes.hit import AIR, FLOOR, MISS, Ray
 from volfluid.renderers.textures.checker import pixel_pattern
-from volfluid.renderers.textures.floor import in_tiles
 from volfluid.renderers.world.traceable import World
 
 _FEATURES = Features.SOLIDS | Features.PLATE
@@ -67,7 +66,7 @@ def with_dry_ambient(context: RenderContext, sunlit: Lighting) -> Lighting:
     prepared = context.prepared
 
     def gather() -> Ambient:
-        return gather_ambient(gatherer(prepared, prepared.without_liquid), unshadowed(prepared))
+        return gather_ambient(gatherer(prepared, prepared.without_liquid), empty_lighting(prepared))
 
     ambient = context.assets.dry_ambient.get(_dry_world_key(prepared), gather)
     return with_ambient(prepared, sunlit, ambient)
@@ -82,7 +81,7 @@ def _dry_world_key(prepared: PreparedFrame) -> Hashable:
         (solid.solid, solid.geometry.mesh, solid.position.tobytes(), solid.rotation.tobytes())
         for solid in prepared.solids
     )
-    scale = tuple(prepared.origin), prepared.spacing, prepared.pixel
+    scale = tuple(prepared.origin), prepared.spacing, prepared.pixel_width
     return lights, prepared.floor, solids, scale, prepared.device
 
 
@@ -107,7 +106,7 @@ def _floor_differential(step: Vec, aside: Vec, tiles: float) -> Vec2:
     return (aside - step * (aside.y / step.y)).xz * tiles
 
 
-@kernel(features=variants(_FEATURES))
+@kernel(features=combinations_to_check(_FEATURES))
 def _shade_first_hits(
     world: World,
     features: Static,
@@ -125,12 +124,12 @@ def _shade_first_hits(
             origin, step = pixel_ray(view, x + 0.5, y + 0.5)
             cos_to_axis = qd.rsqrt(step.norm_sqr())
             ray = Ray(origin, step * cos_to_axis, AIR)
-            hit = intersect_solids(world, features, origin, ray.direction)
-            radiance, opacity = background(world, features, sky, ray, hit, DIRECT, ANY_PIXEL)
+            hit = intersect_opaque(world, features, origin, ray.direction)
+            radiance, hit_factor = background(world, features, sky, ray, hit, DIRECT, ANY_PIXEL)
 
             is_shadowed = 0
             if hit.primitive == MISS:
-                radiance += glint(light.sun, ray.direction, vec(1.0))
+                radiance += glint(light.key, ray.direction, vec(1.0))
             else:
                 footprint = hit.distance / view.focal
                 reflected, is_shadowed = shade_diffuse(world, features, light, ray, hit, footprint)
@@ -138,10 +137,9 @@ def _shade_first_hits(
                     tiles = footprint * cos_to_axis / world.geometry.tile
                     across = _floor_differential(step, view.right, tiles)
                     down = _floor_differential(step, view.up, tiles)
-                    centre = in_tiles(world.geometry, hit.point)
-                    pattern = pixel_pattern(centre, across, down)
+                    pattern = pixel_pattern(hit.uv, across, down)
                     reflected *= 1.0 + world.geometry.checker_amplitude * pattern
-                radiance += opacity * reflected
+                radiance += hit_factor * reflected
 
             pixel = y * view.width + x
             color[pixel] = radiance

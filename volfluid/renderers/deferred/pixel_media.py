@@ -11,7 +11,7 @@ from volfluid.renderers.bsdfs.fresnel import fresnel_dielectric
 from volfluid.renderers.cameras.view import View, pixel_ray
 from volfluid.renderers.deferred.gbuffer import GBuffer
 from volfluid.renderers.irradiance.in_scattering import deep_light, dense_light
-from volfluid.renderers.irradiance.layout import unshadowed
+from volfluid.renderers.irradiance.layout import empty_lighting
 from volfluid.renderers.irradiance.maps import Lighting
 from volfluid.renderers.media.kubelka_munk import stack_layers
 from volfluid.renderers.media.medium import Medium
@@ -45,7 +45,7 @@ def pixel_media(
         scattered=torch.empty_like(gbuffer.normal),
     )
     materials = prepared.without_liquid.world.materials
-    _integrate_mixture(materials, light or unshadowed(prepared), view, gbuffer, media)
+    _integrate_mixture(materials, light or empty_lighting(prepared), view, gbuffer, media)
     return media
 
 
@@ -85,7 +85,7 @@ def _integrate_mixture(
             )
             ray = Ray(eye + gbuffer.depth[pixel] * step, refracted, LIQUID)
 
-            layers = stack_layers(materials.mixture, liquid, ray, thickness, light.sun.direction)
+            layers = stack_layers(materials.mixture, liquid, ray, thickness, light.key.direction)
             from_below = deep_light(light, liquid.ior, layers.sun_visibility)
             scattered = layers.skin_factor * dense_light(light, liquid.ior, ray, normal)
             scattered += layers.deep_reflectance * from_below

@@ -34,9 +34,9 @@ from volfluid.renderers.deferred.pixel_media import (
     pixel_medium,
 )
 from volfluid.renderers.deferred.sunlight import refracted_photons
-from volfluid.renderers.features import Features, variants
-from volfluid.renderers.intersect import intersect_solids, is_wet
-from volfluid.renderers.irradiance.caustics import few_lights
+from volfluid.renderers.features import Features, combinations_to_check
+from volfluid.renderers.intersect import exits_onto_solid, intersect_opaque
+from volfluid.renderers.irradiance.caustics import lighting_from_few_lights
 from volfluid.renderers.irradiance.in_scattering import dense_light
 from volfluid.renderers.irradiance.maps import Lighting
 from volfluid.renderers.irradiance.photons import Photons
@@ -70,7 +70,7 @@ def shade_deferred(context: RenderContext, gbuffer_in: Callable[[View, bool], GB
     def shoot(_light: DirectionalLight, light_view: View) -> Photons:
         return refracted_photons(prepared, light_view, gbuffer_in(light_view, False))
 
-    behind, light = backdrop(context, few_lights(prepared, shoot, _LIGHT_COARSENESS))
+    behind, light = backdrop(context, lighting_from_few_lights(prepared, shoot, _LIGHT_COARSENESS))
 
     gbuffer = gbuffer_in(view, submerged)
     if submerged and prepared.liquid_bounds is not None:
@@ -93,7 +93,7 @@ def shade_deferred(context: RenderContext, gbuffer_in: Callable[[View, bool], GB
     return context.image(color, mask, outward, distance, *counts, light=light)
 
 
-@kernel(features=variants(_FEATURES))
+@kernel(features=combinations_to_check(_FEATURES))
 def _composite(
     world: World,
     features: Static,
@@ -114,10 +114,12 @@ def _composite(
         if gbuffer.submerged:  # the backdrop is seen through the liquid
             eye, step = pixel_ray(view, pixel % view.width + 0.5, pixel // view.width + 0.5)
             ahead = step.normalized()
-            hit = intersect_solids(world, features, eye, ahead)
+            hit = intersect_opaque(world, features, eye, ahead)
             wet_length = _wet_length(gbuffer, eye, ahead, hit.distance)
             color[pixel] *= transmittance(absorption, wet_length)
-            if is_wet(hit, ahead, gbuffer.depth[pixel] * step.norm(), -gbuffer.normal[pixel]):
+            if exits_onto_solid(
+                hit, ahead, gbuffer.depth[pixel] * step.norm(), -gbuffer.normal[pixel]
+            ):
                 gbuffer.coverage[pixel] = 0.0
 
         if gbuffer.coverage[pixel] > 0.0:
@@ -187,7 +189,7 @@ def _shade_front(
                 wet_length = _wet_length(gbuffer, ray.origin, ray.direction, distance)
                 weight *= (1.0 - exiting_share) * transmittance(absorption, wet_length)
             elif distance >= FAR and branch != _EXITING:
-                radiance += glint(light.sun, ray.direction, weight)
+                radiance += glint(light.key, ray.direction, weight)
             radiance += weight * incoming
     return radiance
 
@@ -245,7 +247,7 @@ def _in_scattering(
         if is_mixture(media):
             scattered = media.scattered[pixel]
         else:
-            opacity = 1.0 - transmittance(light.glow.transport, thickness)
+            opacity = 1.0 - transmittance(light.subsurface.transport, thickness)
             scattered = opacity * dense_light(light, liquid.ior, ray, gbuffer.normal[pixel])
     return scattered, unscattered
 
@@ -264,12 +266,12 @@ def _trace_dry(
 
     The ray starts with a `width`, which grows by `spread` for each unit of distance.
     """
-    hit = intersect_solids(world, features, ray.origin, ray.direction)
-    radiance, opacity = background(world, features, sky, ray, hit, MIRRORED, ANY_PIXEL)
+    hit = intersect_opaque(world, features, ray.origin, ray.direction)
+    radiance, hit_factor = background(world, features, sky, ray, hit, MIRRORED, ANY_PIXEL)
     if hit.primitive != MISS:
         footprint = width + spread * hit.distance
         reflected, _is_shadowed = shade_diffuse(world, features, light, ray, hit, footprint)
-        radiance += opacity * reflected * checker_factor(world.geometry, ray, hit, footprint)
+        radiance += hit_factor * reflected * checker_factor(world.geometry, ray, hit, footprint)
     return radiance, hit.distance
 
 

@@ -6,8 +6,8 @@ from volfluid.renderers.bsdfs.fresnel import fresnel_dielectric
 from volfluid.renderers.cameras.view import View
 from volfluid.renderers.deferred.gbuffer import GBuffer, front_hit
 from volfluid.renderers.deferred.pixel_media import PixelMedia, pixel_media, pixel_medium
-from volfluid.renderers.features import Features, variants
-from volfluid.renderers.intersect import intersect_solids
+from volfluid.renderers.features import Features, combinations_to_check
+from volfluid.renderers.intersect import intersect_opaque
 from volfluid.renderers.irradiance.photons import Photons, empty_photons
 from volfluid.renderers.media.medium import transmittance
 from volfluid.renderers.prepared import PreparedFrame
@@ -26,7 +26,7 @@ def refracted_photons(prepared: PreparedFrame, view: View, gbuffer: GBuffer) -> 
     return photons
 
 
-@kernel(features=variants(_FEATURES))
+@kernel(features=combinations_to_check(_FEATURES))
 def _refract_photons(
     world: World, features: Static, view: View, gbuffer: GBuffer, media: PixelMedia, out: Photons
 ) -> None:
@@ -46,7 +46,7 @@ def _refract_photons(
                 reflectance, _reflected, refracted = fresnel_dielectric(
                     front.direction, gbuffer.normal[pixel], 1.0 / liquid.ior
                 )
-                hit = intersect_solids(world, features, front.point, refracted)
+                hit = intersect_opaque(world, features, front.point, refracted)
                 if hit.distance < FAR:
                     position += hit.distance * refracted
                 normal = hit.normal
@@ -61,7 +61,7 @@ def _refract_photons(
 
         out.position[pixel] = position
         out.normal[pixel] = normal
-        out.power[pixel] = power
+        out.throughput[pixel] = power
         out.primitive[pixel] = float(primitive)
-        out.coverage[pixel] = coverage
-        out.depth[pixel] = gbuffer.depth[pixel]
+        out.shadow_coverage[pixel] = coverage
+        out.first_hit_depth[pixel] = gbuffer.depth[pixel]

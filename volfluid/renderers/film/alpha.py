@@ -10,9 +10,9 @@ from volfluid.core.runtime import Cost, Floats, Static, func, kernel, schedule
 from volfluid.renderers.cameras.view import View, pixel_ray, rook_offset
 from volfluid.renderers.context import RenderContext
 from volfluid.renderers.deferred.backdrop import backdrop
-from volfluid.renderers.features import Features, variants
+from volfluid.renderers.features import Features, combinations_to_check
 from volfluid.renderers.image import Image
-from volfluid.renderers.irradiance.layout import unshadowed
+from volfluid.renderers.irradiance.layout import empty_lighting
 from volfluid.renderers.shapes.geometry import EVERYTHING, intersect_geometry
 from volfluid.renderers.shapes.hit import AIR, FLOOR, Ray
 from volfluid.renderers.world.materials import is_holdout
@@ -31,7 +31,7 @@ def cut_out(context: RenderContext, image: Image) -> Image:
         return replace(image, color=image.color * opacity, alpha=alpha)
 
     # Smoke lets the background through, which must be subtracted.
-    background, _light = backdrop(context, unshadowed(context.prepared))
+    background, _light = backdrop(context, empty_lighting(context.prepared))
     own_light = (image.color - background * (1 - opacity)).clamp_min(0)
     return replace(image, color=torch.where(opacity > LEAST_ALPHA, own_light, 0.0), alpha=alpha)
 
@@ -52,7 +52,7 @@ def coverage_ray(view: View, pixel: int, index: int) -> Ray:
     return Ray(origin, step.normalized(), AIR)
 
 
-@kernel(features=variants(_FEATURES))
+@kernel(features=combinations_to_check(_FEATURES))
 def _solid_coverage(world: World, features: Static, view: View, out: Floats) -> None:
     """Find the share of each pixel that solids and cubes cover, but for holdouts."""
     schedule(Cost.MEDIUM)

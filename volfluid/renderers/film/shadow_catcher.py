@@ -23,7 +23,7 @@ from volfluid.renderers.film.alpha import (
 from volfluid.renderers.film.blur import blur_for
 from volfluid.renderers.image import Image, opacity_of
 from volfluid.renderers.integrators.photon_mapping import light_through_medium, traced_lighting
-from volfluid.renderers.intersect import intersect_solids
+from volfluid.renderers.intersect import intersect_opaque
 from volfluid.renderers.irradiance.maps import Lighting
 from volfluid.renderers.irradiance.shading import irradiance_at
 from volfluid.renderers.prepared_media import density_grid
@@ -39,7 +39,9 @@ def split_from_plate(
 ) -> tuple[Image, Tensor]:
     """Return the foreground and the shadow. They get any blur, since a plate has its own."""
     traced_plate = context.as_traced(plate)
-    alpha = foreground_coverage(context, raw) if raw.coverage is None else raw.coverage
+    alpha = (
+        foreground_coverage(context, raw) if raw.foreground_share is None else raw.foreground_share
+    )
     if context.submerged:
         alpha = torch.ones_like(alpha)
     alpha = torch.where(alpha > LEAST_ALPHA, alpha, 0.0)
@@ -47,7 +49,7 @@ def split_from_plate(
     is_background = transparency == 1
 
     shadow = floor_shadow(context, raw)
-    if raw.coverage is not None:  # the method's own samples of the floor are the truer ones
+    if raw.foreground_share is not None:  # the method's own samples of the floor are the truer ones
         shadow = torch.where(is_background, raw.color / traced_plate, shadow)
     color = (raw.color - transparency * shadow * traced_plate).clamp_min(0)
     foreground = replace(raw.plain(), color=color.masked_fill(is_background, 0.0), alpha=alpha)
@@ -95,7 +97,7 @@ def _catch_shadows(
         count = 0
         for index in range(COVERAGE_RAYS):
             ray = coverage_ray(view, pixel, index)
-            hit = intersect_solids(world, _FEATURES, ray.origin, ray.direction)
+            hit = intersect_opaque(world, _FEATURES, ray.origin, ray.direction)
             if hit.primitive == FLOOR:
                 irradiance, _is_shadowed = irradiance_at(world, _FEATURES, light, ray, hit)
                 total += qd.select(unshadowed > 0.0, irradiance / qd.max(unshadowed, 1e-30), 1.0)

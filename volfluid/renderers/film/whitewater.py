@@ -14,9 +14,9 @@ from volfluid.core.runtime import Cost, Floats, Static, Vec, Vectors, func, kern
 from volfluid.renderers.bsdfs.fresnel import fresnel_dielectric
 from volfluid.renderers.cameras.view import View, project
 from volfluid.renderers.context import RenderContext
-from volfluid.renderers.features import Features, variants
+from volfluid.renderers.features import Features, combinations_to_check
 from volfluid.renderers.image import Image
-from volfluid.renderers.intersect import intersect_solids
+from volfluid.renderers.intersect import intersect_opaque
 from volfluid.renderers.irradiance.whitewater import whitewater_colors
 from volfluid.renderers.media.medium import transmittance
 from volfluid.renderers.media.streaks import BUBBLE, rasterise
@@ -95,7 +95,7 @@ def _pixel_of(view: View, point: Vec) -> int:
     return row * view.width + column
 
 
-@kernel(features=variants(_FEATURES))
+@kernel(features=combinations_to_check(_FEATURES))
 def _see_through_liquid(
     world: World, features: Static, view: View, front: _LiquidFront, out: _Appearance
 ) -> None:
@@ -105,7 +105,7 @@ def _see_through_liquid(
         point = out.points[i]
         distance = (point - view.position).norm()
         direction = (point - view.position).normalized(1e-9)
-        solid = intersect_solids(world, features, view.position, direction)
+        solid = intersect_opaque(world, features, view.position, direction)
         visibility = qd.select(distance < solid.distance + _SOLID_MARGIN, 1.0, 0.0)
 
         liquid = medium_of(world.materials, LIQUID)

@@ -20,15 +20,15 @@ from volfluid.core.runtime import (
     schedule,
     vec,
 )
-from volfluid.renderers.features import Features, variants
+from volfluid.renderers.features import Features, combinations_to_check
 from volfluid.renderers.integrators.whitted import segments as columns
 from volfluid.renderers.integrators.whitted.segments import SegmentLog, logged_label, logged_vector
-from volfluid.renderers.intersect import intersect_solids
+from volfluid.renderers.intersect import intersect_opaque
 from volfluid.renderers.irradiance.maps import Lighting
 from volfluid.renderers.irradiance.shading import ANY_PIXEL, background, shade_diffuse
 from volfluid.renderers.lights.sky import Sky, sky_radiance
 from volfluid.renderers.lights.sun import glint
-from volfluid.renderers.shapes.geometry import EVERYTHING, intersect_geometry
+from volfluid.renderers.shapes.geometry import EVERYTHING, floor_uv, intersect_geometry
 from volfluid.renderers.shapes.hit import AIR, FLOOR, MISS, Hit, Ray, hit_at
 from volfluid.renderers.textures.floor import checker_factor
 from volfluid.renderers.world.traceable import Traceable, World
@@ -67,7 +67,7 @@ def _moved_on_solid(world: World, features: Static, hit: Hit, offset: Vec) -> Hi
     return moved
 
 
-@kernel(features=variants(_NORMAL_FEATURES))
+@kernel(features=combinations_to_check(_NORMAL_FEATURES))
 def _normal_jacobians(world: World, features: Static, log: SegmentLog, out: Vectors) -> None:
     """Write three rows for each segment: how a specular solid's normal changes along each axis."""
     schedule(Cost.HEAVY)
@@ -98,7 +98,7 @@ def _jump_at_horizon(
     """Return the radiance just above the floor's horizon less that just below it, if it shows."""
     level = vec(ray.direction.x, 0.0, ray.direction.z).normalized(1e-12)
     below = Ray(ray.origin, level - vec(0.0, 1e-3, 0.0), AIR)
-    hit = intersect_solids(world, features, below.origin, below.direction)
+    hit = intersect_opaque(world, features, below.origin, below.direction)
     jump = vec(0.0)
     if hit.primitive == FLOOR and world.geometry.fade >= FAR:
         floor, _is_shadowed = shade_diffuse(world, features, light, below, hit, 1.0)
@@ -127,6 +127,7 @@ def _radiance_aside(
         moved = _moved_on_solid(world, features, hit, offset)
     else:
         moved.point += offset
+        moved.uv = floor_uv(world.geometry, moved.point)
 
     ray = Ray(moved.point, direction, logged_label(log, row, columns.MEDIUM))
     weight = logged_vector(log, row, columns.END_WEIGHT)
@@ -138,11 +139,11 @@ def _radiance_aside(
         checker = checker_factor(world.geometry, ray, moved, footprint)
         radiance += weight * hit_factor * diffuse * checker
     elif logged_label(log, row, columns.SEES_GLINT):
-        radiance += glint(light.sun, direction, weight)
+        radiance += glint(light.key, direction, weight)
     return radiance
 
 
-@kernel(features=variants(_SHADING_FEATURES))
+@kernel(features=combinations_to_check(_SHADING_FEATURES))
 def _end_gradients(
     world: World,
     features: Static,

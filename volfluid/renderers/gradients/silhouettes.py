@@ -126,7 +126,7 @@ def outline_change(
         return RayBatch(context.eye, eye_medium, _directions(context.view, places).T.contiguous())
 
     def sees_liquid(places: Tensor) -> Tensor:
-        distance: Tensor = trace(*lit_world, for_geometry, rays(places)).distance
+        distance: Tensor = trace(*lit_world, for_geometry, rays(places)).liquid_distance
         return distance > 0
 
     # Find the outline.

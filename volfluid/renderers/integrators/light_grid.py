@@ -14,11 +14,11 @@ import torch
 from volfluid.core.maths.inline import FAR
 from volfluid.core.runtime import Cost, Ints, Static, Vec, Vectors, func, kernel, qd, schedule, vec
 from volfluid.renderers.context import RenderContext
-from volfluid.renderers.features import Features, variants
+from volfluid.renderers.features import Features, combinations_to_check
 from volfluid.renderers.integrators.ordinates import SmokeOptics, multiple_scattering
 from volfluid.renderers.intersect import is_unblocked
 from volfluid.renderers.irradiance.frame_lights import lights_of
-from volfluid.renderers.irradiance.layout import unshadowed
+from volfluid.renderers.irradiance.layout import empty_lighting
 from volfluid.renderers.irradiance.maps import floor_radiance
 from volfluid.renderers.lights.directional import (
     DirectionalLight,
@@ -88,7 +88,7 @@ def _sky_visibility(density: DenseGrid, extinction: float, point: Vec, step: flo
     return visibility
 
 
-@kernel(features=variants(Features.SOLIDS))
+@kernel(features=combinations_to_check(Features.SOLIDS))
 def _light_nodes(
     world: World,
     features: Static,
@@ -139,7 +139,7 @@ def _smoke_optics(context: RenderContext) -> SmokeOptics:
     extinction = np.maximum(scattering + material.absorption, 1e-12)
 
     sky = np.divide(context.sky.irradiance, math.pi)
-    open_light = replace(unshadowed(prepared), skylight=context.sky.irradiance)
+    open_light = replace(empty_lighting(prepared), skylight=context.sky.irradiance)
     floor = floor_radiance(prepared.floor, open_light)
     return SmokeOptics(
         extinction=tuple((extinction * prepared.spacing).tolist()),

@@ -21,23 +21,23 @@ from volfluid.core.runtime import (
 from volfluid.renderers.bsdfs.bsdf import BSDF, reflected_ray, transmitted_ray
 from volfluid.renderers.bsdfs.dispatch import sample_bsdf
 from volfluid.renderers.cameras.view import View
-from volfluid.renderers.features import Features, variants
-from volfluid.renderers.intersect import intersect, intersect_solids
+from volfluid.renderers.features import Features, combinations_to_check
+from volfluid.renderers.intersect import SEES_DIELECTRICS, intersect, intersect_opaque
 from volfluid.renderers.irradiance.photons import Photons, empty_photons, photon_ray
 from volfluid.renderers.lights.directional import DirectionalLight
 from volfluid.renderers.media.dense_grid import DenseGrid, grid_span
 from volfluid.renderers.media.density import column_density
 from volfluid.renderers.media.medium import transmittance
 from volfluid.renderers.samplers.independent import to_unit
-from volfluid.renderers.shapes.hit import AIR, LIQUID, MISS, Hit, Ray, missed
+from volfluid.renderers.shapes.hit import AIR, LIQUID, MISS, Hit, Ray, is_glass_medium, missed
 from volfluid.renderers.subsurface.beams import BeamSums, deposit_beam
 from volfluid.renderers.world.materials import bsdf_at, medium_along, medium_of
 from volfluid.renderers.world.traceable import Traceable, World
 
-# A positive seed chooses between reflection and transmission at random, which is unbiased but
-# noisy. These two stand in for a seed, and choose with no noise.
-STRONGEST = 0  # transmit unless nearly all is reflected, and lose the other branch
-FIRST_REFLECTED = -1  # take the branch that STRONGEST loses at the first surface
+# How a photon chooses between reflection and transmission. A positive `seed` does so at random,
+# which is unbiased but noisy. These two stand in for a seed, and choose with no noise.
+MOSTLY_TRANSMITTED = 0  # transmit unless nearly all is reflected, and lose the other branch
+FIRST_REFLECTED = -1  # take the branch that MOSTLY_TRANSMITTED loses at the first surface
 
 _NEARLY_ALL = 0.9  # as a reflectance
 _MOST_BOUNCES = 32
@@ -79,6 +79,16 @@ def _cross_liquid(
 
 
 @func
+def _lost_reflection(hit: Hit, reflectance: float) -> float:
+    """Return the share of a photon that MOSTLY_TRANSMITTED loses at its first hit.
+
+    Glass is taken as a pane, whose two faces together reflect 2R / (1 + R).
+    """
+    faces = qd.select(is_glass_medium(hit.inside), 2.0 / (1.0 + reflectance), 1.0)
+    return float(qd.select(reflectance < _NEARLY_ALL, faces * reflectance, 0.0))
+
+
+@func
 def _scatter(
     features: Static, path: InOut[_PhotonPath], hit: Hit, bsdf: BSDF, seed: int, bounce: int
 ) -> None:
@@ -91,12 +101,10 @@ def _scatter(
     transmits = lobes.reflectance < _NEARLY_ALL
     if seed > 0:
         transmits = lobes.reflectance < to_unit(path.key)
+    elif seed == FIRST_REFLECTED and bounce == 0:
+        path.throughput = vec(_lost_reflection(hit, lobes.reflectance))
+        transmits = False
     else:
-        if seed == FIRST_REFLECTED and bounce == 0:
-            # Glass is taken as a pane, whose two faces together reflect 2R / (1 + R).
-            faces = qd.select(hit.primitive >= 0, 2.0 / (1.0 + lobes.reflectance), 1.0)
-            path.throughput = vec(qd.select(transmits, faces, 0.0))
-            transmits = False
         path.throughput *= qd.select(transmits, 1.0 - lobes.reflectance, lobes.reflectance)
 
     if transmits:
@@ -107,7 +115,7 @@ def _scatter(
         path.ray = reflected_ray(path.ray, hit, bsdf, lobes)
 
 
-@kernel(features=variants(_FEATURES))
+@kernel(features=combinations_to_check(_FEATURES))
 def _trace_photons(
     world: World, features: Static, view: View, power: Vec, seed: int, beams: BeamSums, out: Photons
 ) -> None:
@@ -118,11 +126,11 @@ def _trace_photons(
         key = pcg_hash(pcg_hash(qd.u32(seed)) + qd.u32(photon))
         path = _PhotonPath(Ray(origin, direction, AIR), vec(1.0), key)
         landing = missed(AIR)
-        out.coverage[photon] = 0.0
-        out.depth[photon] = 0.0
+        out.shadow_coverage[photon] = 0.0
+        out.first_hit_depth[photon] = 0.0
 
         for bounce in range(_MOST_BOUNCES):
-            hit = intersect(world, features, path.ray, True)
+            hit = intersect(world, features, path.ray, SEES_DIELECTRICS)
             if hit.primitive == MISS:
                 break
             if path.ray.medium == LIQUID:
@@ -134,14 +142,14 @@ def _trace_photons(
                     landing = hit
                 break
             if bounce == 0:
-                out.coverage[photon] = float(bsdf.has_transmission)
-                out.depth[photon] = hit.distance
+                out.shadow_coverage[photon] = float(bsdf.has_transmission)
+                out.first_hit_depth[photon] = hit.distance
             _scatter(features, path, hit, bsdf, seed, bounce)
 
         out.position[photon] = landing.point
         out.normal[photon] = landing.normal
         out.primitive[photon] = float(landing.primitive)
-        out.power[photon] = path.throughput
+        out.throughput[photon] = path.throughput
 
 
 def trace_photons(
@@ -149,7 +157,7 @@ def trace_photons(
 ) -> Photons:
     """Return the photons of a light's `view`, and add their ways through a haze to the `beams`.
 
-    The `seed` is positive, STRONGEST or FIRST_REFLECTED.
+    The `seed` is positive, MOSTLY_TRANSMITTED or FIRST_REFLECTED.
     """
     photons = empty_photons(view, beams.sums.device)
     power = tuple(channel / view.focal**2 for channel in light.irradiance)
@@ -157,7 +165,7 @@ def trace_photons(
     return photons
 
 
-@kernel(features=variants(Features.SOLIDS))
+@kernel(features=combinations_to_check(Features.SOLIDS))
 def _attenuate_photons(
     world: World, features: Static, density: DenseGrid, view: View, step: float, out: Photons
 ) -> None:
@@ -165,17 +173,19 @@ def _attenuate_photons(
     schedule(Cost.HEAVY)
     for photon in range(view.width * view.height):
         origin, direction = photon_ray(view, photon)
-        hit = intersect_solids(world, features, origin, direction)
+        hit = intersect_opaque(world, features, origin, direction)
         column = column_density(density, origin, direction, hit.distance, step)
         enter, _leave = grid_span(density, origin, direction)
         is_dimmed = column > _LEAST_COLUMN
 
         out.position[photon] = qd.select(hit.distance < FAR, hit.point, origin)
         out.normal[photon] = hit.normal
-        out.power[photon] = transmittance(medium_of(world.materials, LIQUID).extinction, column)
+        out.throughput[photon] = transmittance(
+            medium_of(world.materials, LIQUID).extinction, column
+        )
         out.primitive[photon] = float(qd.select(is_dimmed, hit.primitive, MISS))
-        out.coverage[photon] = float(is_dimmed)
-        out.depth[photon] = enter
+        out.shadow_coverage[photon] = float(is_dimmed)
+        out.first_hit_depth[photon] = enter
 
 
 def attenuate_photons(traceable: Traceable, density: DenseGrid, step: float, view: View) -> Photons:

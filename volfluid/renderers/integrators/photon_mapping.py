@@ -11,7 +11,7 @@ from volfluid.renderers.cameras.view import View
 from volfluid.renderers.features import Features
 from volfluid.renderers.integrators.photon import (
     FIRST_REFLECTED,
-    STRONGEST,
+    MOSTLY_TRANSMITTED,
     attenuate_photons,
     trace_photons,
 )
@@ -19,8 +19,8 @@ from volfluid.renderers.integrators.whitted.integrator import gatherer
 from volfluid.renderers.irradiance.caustics import (
     PhotonSource,
     caustics_alone,
-    direct_lighting,
-    few_lights,
+    key_and_fill_lighting,
+    lighting_from_few_lights,
     photon_sources,
 )
 from volfluid.renderers.irradiance.final_gathering import gather_ambient, with_ambient
@@ -53,12 +53,12 @@ def _photon_lighting(prepared: PreparedFrame, traceable: Traceable) -> Lighting:
     sources = photon_sources(prepared, lights)
     beams = _empty_beams(prepared, lights, sources)
 
-    shoot = functools.partial(trace_photons, traceable, beams, STRONGEST)
+    shoot = functools.partial(trace_photons, traceable, beams, MOSTLY_TRANSMITTED)
     reflect = None
     # Reflections matter where little else lights a shadow.
     if prepared.has_specular_solids or lights.fill:
         reflect = functools.partial(trace_photons, traceable, beams, FIRST_REFLECTED)
-    light = direct_lighting(prepared, lights, sources, shoot, reflect)
+    light = key_and_fill_lighting(prepared, lights, sources, shoot, reflect)
     return replace(light, beams=beam_grid(beams))
 
 
@@ -87,7 +87,7 @@ def random_caustics(
     sources: list[PhotonSource],
     seed: int,
 ) -> Lighting:
-    """Return unbiased caustics and beams for one pass of a path tracer, from a positive `seed`."""
+    """Return noisy caustics and beams for one pass of a path tracer, from a positive `seed`."""
     beams = _empty_beams(prepared, lights, sources)
     seeds = itertools.count(seed, 1 << 24)  # one for each light
 
@@ -106,4 +106,4 @@ def light_through_medium(prepared: PreparedFrame, density: DenseGrid) -> Lightin
     def shoot(_light: DirectionalLight, view: View) -> Photons:
         return attenuate_photons(prepared.without_liquid, shadowing, step, view)
 
-    return few_lights(prepared, shoot, _MEDIUM_COARSENESS)
+    return lighting_from_few_lights(prepared, shoot, _MEDIUM_COARSENESS)

@@ -23,9 +23,9 @@ from volfluid.core.runtime import (
 )
 from volfluid.renderers.cameras.view import View, pixel_ray
 from volfluid.renderers.context import RawImage, RenderContext
-from volfluid.renderers.features import Features, variants
+from volfluid.renderers.features import Features, combinations_to_check
 from volfluid.renderers.integrators.light_grid import LightGrid, in_scattered, make_light_grid
-from volfluid.renderers.intersect import intersect_solids
+from volfluid.renderers.intersect import intersect_opaque
 from volfluid.renderers.media.dense_grid import DenseGrid, grid_span, grid_value
 from volfluid.renderers.media.medium import transmittance
 from volfluid.renderers.media.mixture import is_mixed, local_medium
@@ -61,7 +61,7 @@ def _outward_normal(density: DenseGrid, point: Vec, direction: Vec) -> Vec:
     return qd.select(fall.norm_sqr() > 1e-12, fall.normalized(1e-20), -direction)
 
 
-@kernel(features=variants(Features.SOLIDS))
+@kernel(features=combinations_to_check(Features.SOLIDS))
 def _march(
     world: World,
     features: Static,
@@ -81,7 +81,7 @@ def _march(
         origin, direction = pixel_ray(view, pixel % view.width + 0.5, pixel // view.width + 0.5)
         direction = direction.normalized()
         enter, leave = grid_span(density, origin, direction)
-        solid = intersect_solids(world, features, origin, direction)
+        solid = intersect_opaque(world, features, origin, direction)
         span = qd.max(qd.min(leave, solid.distance) - enter, 0.0)
         steps = int(qd.ceil(span / longest_step))
         step = span / qd.max(steps, 1)

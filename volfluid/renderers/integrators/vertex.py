@@ -2,14 +2,14 @@
 
 from volfluid.core.runtime import Vec, func, qd
 from volfluid.renderers.bsdfs.bsdf import BSDF
-from volfluid.renderers.lights.sky import BLURRED, MIRRORED
-from volfluid.renderers.shapes.hit import AIR, FIRST_SOLID, LIQUID, Hit, Ray
+from volfluid.renderers.lights.sky import MIRRORED, WITH_BLURRED_LAMPS
+from volfluid.renderers.shapes.hit import AIR, LIQUID, Hit, Ray, is_glass_medium
 
 
 @func
 def is_on_wet_glass(hit: Hit) -> int:
     """Tell whether a hit is on glass that has the liquid outside it."""
-    return int(hit.outside == LIQUID and hit.inside >= FIRST_SOLID)
+    return int(hit.outside == LIQUID and is_glass_medium(hit.inside))
 
 
 @func
@@ -33,4 +33,4 @@ def added_blur(blur: float, bsdf: BSDF) -> float:
 @func
 def specular_sky_part(blur: float) -> int:
     """Return the version of the sky that a ray sees once it has been reflected or refracted."""
-    return int(qd.select(blur > 0.0, BLURRED, MIRRORED))
+    return int(qd.select(blur > 0.0, WITH_BLURRED_LAMPS, MIRRORED))

@@ -21,12 +21,12 @@ from volfluid.renderers.irradiance.density_estimation import (
 from volfluid.renderers.irradiance.frame_lights import lights_of
 from volfluid.renderers.irradiance.layout import (
     border_fade,
+    empty_lighting,
     floor_area,
     light_view,
     map_size,
     photon_pitch,
     solids_extent,
-    unshadowed,
     widened,
     with_shadow_map,
 )
@@ -34,8 +34,8 @@ from volfluid.renderers.irradiance.maps import FloorMap, Lighting
 from volfluid.renderers.irradiance.photons import Photons
 from volfluid.renderers.irradiance.shadow_photons import (
     OVERLAP,
-    liquid_shadow_photons,
     penumbra,
+    refractor_shadow_photons,
     solid_shadow_photons,
 )
 from volfluid.renderers.lights.directional import DirectionalLight
@@ -48,7 +48,9 @@ from volfluid.renderers.textures.images import beside
 from volfluid.solids.transforms import Array
 
 # These trade the time against the sharpness of the maps.
-_FILL_PHOTONS = 14.0  # that fill lights with all the light would get, over the key light's number
+_FILL_PHOTONS = (
+    14.0  # a fill light with a share s of all light gets this x s times the key's photons
+)
 _COARSEST_FILL = 6.0  # times the key light's pitch
 _REFLECTION_COARSENESS = 2.0  # the pitch of reflected photons, over their light's
 _SOLID_TEXEL = 1.25  # times the finest pitch
@@ -68,7 +70,7 @@ class PhotonSource(NamedTuple):
 
     light: DirectionalLight
     pitch: float  # between its photons
-    wanted: float  # the pitch that was asked for. It is finer if so many would not fit in one view
+    wanted_pitch: float  # `pitch` is larger where this would give too many photons for one view
     view: View | None  # None if they would meet nothing that bends them
 
 
@@ -79,7 +81,7 @@ def photon_sources(
     shift: tuple[float, float] = (0, 0),
     fill_photons: float = _FILL_PHOTONS,
 ) -> list[PhotonSource]:
-    """Lay out the photons of each light that shines. A fill light gets as many as it is bright."""
+    """Lay out the photons of each light that shines. A brighter fill light gets more."""
     sources = []
     for light in (lights.key, *lights.fill):
         if not any(light.irradiance):
@@ -96,7 +98,10 @@ def photon_sources(
 
 @func
 def _gap_squared(photons: Photons, view: View, x: int, y: int, axis: int) -> float:
-    """Return how far from photon (x, y) its nearer neighbour along an `axis` lands, squared."""
+    """Return how far from photon (x, y) its nearer neighbour along an `axis` lands, squared.
+
+    With no neighbour that lands it is FAR, which spreads the photon as wide as the maps allow.
+    """
     photon = y * view.width + x
     neighbours = qd.Vector(beside(photon, x, y, view.width, view.height, axis))
     nearest = FAR
@@ -128,7 +133,9 @@ def _footprints(light: DirectionalLight, view: View, photons: Photons, out: Floa
 
                 depth = (photons.position[photon] - view.position).dot(view.forward)
                 cosine = photons.normal[photon].dot(light.direction)
-                variance += penumbra(light.radius, depth - photons.depth[photon], cosine) ** 2
+                variance += (
+                    penumbra(light.radius, depth - photons.first_hit_depth[photon], cosine) ** 2
+                )
             out[photon] = qd.sqrt(variance)
 
 
@@ -153,7 +160,8 @@ class _PhotonPass:
 
     Attributes:
         unit: the power that a sample of 1 stands for, which keeps the fixed-point sums in range.
-        key_shadow: the key light's view, and the liquid's coverage and depth in it, once shot.
+        key_shadow: the key light's view, and the coverage and the depth of liquid and glass in it.
+            It is set once `caustics_and_shadows` has yielded that light's photons.
     """
 
     def __init__(
@@ -168,14 +176,14 @@ class _PhotonPass:
 
     def sharp_caustics(self) -> Iterator[IrradianceSamples]:
         """Yield each light's photons, not spread out."""
-        for light, _pitch, _wanted, view in self._sources:
+        for light, _pitch, _wanted_pitch, view in self._sources:
             if view is not None:
                 yield self._samples(light, view, self._shoot(light, view), is_spread=False)
 
     def caustics_and_shadows(self, reflect: Shoot | None) -> Iterator[IrradianceSamples]:
         """Yield each light's photons, the fill lights' shadow photons, and any reflected ones."""
         prepared = self._prepared
-        for light, pitch, _wanted, view in self._sources:
+        for light, pitch, _wanted_pitch, view in self._sources:
             is_key = light is self._lights.key
             shadow_tint = tuple(-channel * pitch**2 / self.unit for channel in light.irradiance)
             if not is_key and solids_extent(prepared) is not None:
@@ -188,9 +196,9 @@ class _PhotonPass:
             photons = self._shoot(light, view)
             yield self._samples(light, view, photons)
             if is_key:
-                self.key_shadow = view, photons.coverage, photons.depth
+                self.key_shadow = view, photons.shadow_coverage, photons.first_hit_depth
             else:
-                shadow = liquid_shadow_photons(prepared, light, view, photons)
+                shadow = refractor_shadow_photons(prepared, light, view, photons)
                 yield replace(shadow, tint=shadow_tint)
 
             if reflect is not None:
@@ -201,21 +209,23 @@ class _PhotonPass:
     def _samples(
         self, light: DirectionalLight, view: View, photons: Photons, *, is_spread: bool = True
     ) -> IrradianceSamples:
-        """Return the photons as light. Any whitewater dims them, and adds to their `coverage`."""
-        spread = torch.zeros_like(photons.primitive)
+        """Return the photons as light. Any whitewater dims them, and adds to their shadow."""
+        filter_widths = torch.zeros_like(photons.primitive)
         if is_spread:
-            _footprints(light, view, photons, spread)
+            _footprints(light, view, photons, filter_widths)
 
-        power = photons.power
+        power = photons.throughput
         if self._prepared.frame.whitewater:
             passing, foam_depth = streak_shadow(view, streaks_of(self._prepared))
             power = power * passing[:, None]
-            photons.depth = torch.where(photons.coverage > 0, photons.depth, foam_depth)
-            photons.coverage = 1 - (1 - photons.coverage) * passing
+            photons.first_hit_depth = torch.where(
+                photons.shadow_coverage > 0, photons.first_hit_depth, foam_depth
+            )
+            photons.shadow_coverage = 1 - (1 - photons.shadow_coverage) * passing
 
         tint = tuple(channel / view.focal**2 / self.unit for channel in light.irradiance)
         return IrradianceSamples(
-            photons.position, photons.normal, power, photons.primitive, spread, tint
+            photons.position, photons.normal, power, photons.primitive, filter_widths, tint
         )
 
 
@@ -233,11 +243,11 @@ def _with_maps(
     on_floor, on_solids = estimate_irradiance(prepared, batches, area, size, unit)
 
     caustics = replace(area, texels=on_floor.view(-1))
-    solid_maps = pad(on_solids.view(-1), (0, 3))  # by a texel, as in `unshadowed`
+    solid_maps = pad(on_solids.view(-1), (0, 3))  # by a texel, as in `empty_lighting`
     return replace(light, caustics=caustics, solid_maps=solid_maps, map_size=size)
 
 
-def direct_lighting(
+def key_and_fill_lighting(
     prepared: PreparedFrame,
     lights: KeyAndFill,
     sources: list[PhotonSource],
@@ -249,16 +259,16 @@ def direct_lighting(
     Sparse photons are spread out, to smooth the maps. `reflect` shoots further, sparser photons,
     for the light that the first surface reflects.
     """
-    light = unshadowed(prepared, lights)
+    light = empty_lighting(prepared, lights)
     solids = solids_extent(prepared) if lights.fill else None  # the key light has shadow rays
-    casters = [box for box in (prepared.specular_bounds, solids) if box is not None]
+    casters = [box for box in (prepared.photon_target_bounds, solids) if box is not None]
     if solids is None and not any(source.view for source in sources):
         return light
 
     photons = _PhotonPass(prepared, lights, sources, shoot)
     batches = photons.caustics_and_shadows(reflect)
     light = _with_maps(prepared, light, sources, enclosing(casters), batches, photons.unit)
-    if photons.key_shadow is not None:
+    if photons.key_shadow is not None:  # known only now that all the batches have been shot
         light = with_shadow_map(light, *photons.key_shadow)
 
     if reflect is not None:  # reflections reach beyond the map, and its edge must not show
@@ -274,8 +284,8 @@ def caustics_alone(
     prepared: PreparedFrame, lights: KeyAndFill, sources: list[PhotonSource], shoot: Shoot
 ) -> Lighting:
     """Return sharp and noisy caustics for a path tracer, which finds direct light by itself."""
-    light = unshadowed(prepared, lights._replace(fill=[]))
-    casters = prepared.specular_bounds
+    light = empty_lighting(prepared, lights._replace(fill=[]))
+    casters = prepared.photon_target_bounds
     if casters is None or not any(source.view for source in sources):
         return light
 
@@ -283,7 +293,11 @@ def caustics_alone(
     return _with_maps(prepared, light, sources, casters, photons.sharp_caustics(), photons.unit)
 
 
-def few_lights(prepared: PreparedFrame, shoot: Shoot, coarseness: float = 1.0) -> Lighting:
-    """Return `direct_lighting` for a method that must draw the liquid from each light."""
+def lighting_from_few_lights(
+    prepared: PreparedFrame, shoot: Shoot, coarseness: float = 1.0
+) -> Lighting:
+    """Return `key_and_fill_lighting` for a method that must draw the liquid from each light."""
     lights = lights_of(prepared, FEW_LAMPS)
-    return direct_lighting(prepared, lights, photon_sources(prepared, lights, coarseness), shoot)
+    return key_and_fill_lighting(
+        prepared, lights, photon_sources(prepared, lights, coarseness), shoot
+    )

@@ -1,9 +1,9 @@
 """Density estimation: turn point samples of light into irradiance maps.
 
-A sample is spread as wide as the gap to its neighbours. It is added to the two levels of an image
-pyramid whose texels are nearest that width, and the levels are then summed. So sparse light is
-smooth, dense light stays sharp, and the total is kept. The sums are fixed-point integers, which do
-not depend on the order of threads.
+Each sample has a filter width, which usually follows the gap to its neighbours. It is added to the
+two levels of an image pyramid whose texels are nearest that width, and the levels are then summed.
+So sparse light is smooth, dense light stays sharp, and the total is kept. The sums are fixed-point
+integers, which do not depend on the order of threads.
 """
 
 from collections.abc import Iterable
@@ -47,6 +47,7 @@ _LEVELS = 5
 COARSEST = 1 << (_LEVELS - 1)  # the sides of every map are multiples of this
 _FIXED_ONE = float(1 << 16)
 _LEAST_COSINE = 0.01  # between a sample's normal and a map's, below which that map gets none of it
+_WINDOW_LEAD = 7  # texels in which four coarser columns enter a window, one at each odd texel
 
 
 @dataclass
@@ -57,7 +58,7 @@ class IrradianceSamples:
     normal: Vectors
     power: Vectors  # irradiance times area, of the order of 1 per texel
     primitive: Floats  # as `Hit.primitive`
-    spread: Floats  # the distance to its neighbours
+    filter_width: Floats  # in spacings; 0 puts it on the finest level
     tint: Vec = (1.0, 1.0, 1.0)  # multiplies every `power`. It is negative for a shadow
 
 
@@ -72,16 +73,19 @@ class _Pyramid:
 
 
 def _empty_pyramid(count: int, width: int, height: int, device: torch.device) -> _Pyramid:
-    size = 3 * count * width * height * 4 // 3 + 1
+    # Each level has a quarter of the texels before it, and 1 + 1/4 + 1/16 + ... is 4/3.
+    texels = count * width * height * 4 // 3
+    size = 3 * texels + 1  # a kernel takes no empty tensor
     sums = torch.zeros(size, dtype=torch.int32, device=device)
     return _Pyramid(sums, count, width, height)
 
 
 @func
 def _first_texel(pyramid: _Pyramid, level: int) -> int:
-    """Return where a level starts, as the sum of a geometric series."""
-    texels = pyramid.width * pyramid.height
-    return pyramid.count * (texels - (texels >> 2 * level)) // 3 * 4
+    """Return where a level starts. The sum of the series before it is 4/3 (first - own)."""
+    on_first_level = pyramid.width * pyramid.height
+    on_own_level = on_first_level >> (2 * level)
+    return pyramid.count * (on_first_level - on_own_level) // 3 * 4
 
 
 @func
@@ -115,7 +119,7 @@ def _splat(
 
 @func
 def _splat_on_solid(
-    maps: _Pyramid, solid: Instance, point: Vec, normal: Vec, spread: float, power: Vec
+    maps: _Pyramid, solid: Instance, point: Vec, normal: Vec, filter_width: float, power: Vec
 ) -> None:
     """Add a sample to those maps of a solid that face as its normal does."""
     place = place_in_bounds(solid, point)
@@ -125,16 +129,16 @@ def _splat_on_solid(
         u = (axis + 1) % 3
         v = (axis + 2) % 3
         cosine = qd.abs(own_normal[axis])
-        # Two layers get it, so that either side of the border between them sees it whole.
-        lower = int(qd.floor(place[axis] * solid.map_layers - 0.5))
-        for layer in range(qd.max(lower, 0), qd.min(lower + 2, solid.map_layers)):
+        # Two slices get it, so that either side of the border between them sees it whole.
+        lower = int(qd.floor(place[axis] * solid.map_slices - 0.5))
+        for slice_index in range(qd.max(lower, 0), qd.min(lower + 2, solid.map_slices)):
             if cosine > _LEAST_COSINE:
                 _splat(
                     maps,
-                    map_index(solid, axis, own_normal[axis], layer),
+                    map_index(solid, axis, own_normal[axis], slice_index),
                     place[u] * maps.width,
                     place[v] * maps.width,
-                    spread / qd.min(texel[u], texel[v]),
+                    filter_width / qd.min(texel[u], texel[v]),
                     power * cosine,
                 )
 
@@ -156,10 +160,12 @@ def _splat_samples(
         if primitive == FLOOR:
             at = (position - area.corner) / area.texel
             if is_within(at.x, at.z, area.width, area.height):
-                _splat(floor, 0, at.x, at.z, samples.spread[i] / area.texel, power)
+                _splat(floor, 0, at.x, at.z, samples.filter_width[i] / area.texel, power)
         elif primitive >= 0 and primitive < CUBES:
             solid = load_instance(geometry.instances, primitive)
-            _splat_on_solid(solids, solid, position, samples.normal[i], samples.spread[i], power)
+            _splat_on_solid(
+                solids, solid, position, samples.normal[i], samples.filter_width[i], power
+            )
 
 
 @func
@@ -197,7 +203,7 @@ def _add_level(pyramid: _Pyramid, level: int, rows: int, coarser: Vectors, out: 
 
         # A sliding window of four coarser columns, each blended along y. It fills before `begin`.
         window = qd.Matrix.zero(qd.f32, 4, 3)
-        for x in range(begin - 7, end):
+        for x in range(begin - _WINDOW_LEAD, end):
             if x & 1 and level < _LEVELS - 1:
                 column = _reflected((x + 3) >> 1, width >> 1)
                 for k in qd.static(range(3)):
@@ -231,7 +237,7 @@ def _solid_irradiance(prepared: PreparedFrame, pyramid: _Pyramid, unit: float) -
 
     half = prepared.instances.map_half
     side_areas = 4 * half.prod(1, keepdims=True) / half  # (S, 3): of the side across each axis
-    maps_per_axis = np.repeat(2 * prepared.instances.map_layers, 3)
+    maps_per_axis = np.repeat(2 * prepared.instances.map_slices, 3)
     texel_areas = np.repeat(side_areas.ravel(), maps_per_axis) / pyramid.width**2
     return maps.mul_(prepared.tensor(unit / texel_areas.reshape(-1, 1, 1, 1)))
 

@@ -1,5 +1,7 @@
 """Final gathering: the sky's light and one diffuse bounce, found at sparse points and interpolated.
 
+It is an irradiance cache on fixed points of the floor and the solids. Unlike Jensen's, it does not
+start at the camera's hits, and its rays are shaded by an integrator and not from a photon map.
 Every point keeps its rays from frame to frame, so the error is steady and does not flicker.
 """
 
@@ -34,11 +36,12 @@ from volfluid.renderers.world.traceable import Traceable
 
 # These trade the time against the noise and the sharpness of the ambient light.
 _RAYS = 24  # from each point
-_PIXELS_PER_POINT = 12.0  # across the floor
+_POINT_GAP_IN_PIXELS = 12.0  # across the floor
 _LEAST_FLOOR_GAP = 1.5  # spacings between its points
 _MOST_FLOOR_POINTS = 4000
 
 _PATTERN = 3  # sets of rays alternate along each side of the floor, and the blur averages them
+_TURNS_PER_PHASE = 4.0  # of a point's spiral, so that sets of a similar phase differ in azimuth
 _LIFT = 0.3  # spacings off the surface: clear of the liquid that reaches into a solid
 _FALLBACK_WEIGHT = 0.01  # of the values that fill in where a map has no points of its own
 _FADING_SHARE = 0.7  # of the margin around the floor's map, over which that fades out
@@ -78,7 +81,7 @@ def _cosine_rays(
         point = ray // _RAYS
         index = ray % _RAYS
         u = (index + phases[point]) / _RAYS
-        v = GOLDEN_STEP * index + 4.0 * phases[point]
+        v = GOLDEN_STEP * index + _TURNS_PER_PHASE * phases[point]
         direction = sample_cosine_hemisphere(normals[point], u, v)
         directions[ray] = direction
         open_sky[ray] = sky_radiance(sky, direction, DIRECT)
@@ -88,7 +91,7 @@ def _gather(
     gatherer: Gatherer, light: Lighting, points: Tensor, normals: Tensor, phases: Tensor
 ) -> _Gathered:
     """Trace the rays of (N, 3) `points`."""
-    sky = gatherer.prepared.sky.blurred
+    sky = gatherer.prepared.sky.coarse_ambient
     directions, open_sky = points.new_empty((2, len(points) * _RAYS, 3))
     _cosine_rays(sky, normals, phases, directions, open_sky)
 
@@ -96,7 +99,7 @@ def _gather(
     media = media_at(gatherer.traceable, origins)
     radiance = gatherer.radiance(gatherer.traceable, light, sky, origins, media, directions)
 
-    layer_media = constant((((AIR,),), ((LIQUID,),)), points.device, torch.int32)  # (2, 1, 1)
+    layer_media = constant((AIR, LIQUID), points.device, torch.int32).view(2, 1, 1)
     return _Gathered(radiance, open_sky, (media[:, None] == layer_media).float())
 
 
@@ -116,8 +119,10 @@ def _mean_of_each_layer(sums: Tensor, weights: Tensor) -> Tensor:
 def _floor_points(prepared: PreparedFrame, area: FloorMap) -> tuple[Tensor, Tensor, Tensor]:
     """Return the middle of each texel, its normal, and the phase of its rays."""
     z, x = np.indices((area.height, area.width)).reshape(2, -1)
-    points = area.corner + (np.stack([x, x, z], 1) + 0.5) * area.texel
+    points = np.empty((len(x), 3))
+    points[:, 0] = area.corner[0] + (x + 0.5) * area.texel
     points[:, 1] = prepared.geometry.floor_height
+    points[:, 2] = area.corner[2] + (z + 0.5) * area.texel
     normals = np.tile([0, 1, 0], (len(points), 1))
     phases = (x % _PATTERN * _PATTERN + z % _PATTERN + 0.5) / _PATTERN**2
     return prepared.tensor(points), prepared.tensor(normals), prepared.tensor(phases)
@@ -132,7 +137,7 @@ def _gather_on_floor(gatherer: Gatherer, light: Lighting) -> FloorMap:
         return blank_map(prepared.device)
 
     bounds = enclosing(occluders)
-    gap = max(_LEAST_FLOOR_GAP, _PIXELS_PER_POINT * prepared.pixel)
+    gap = max(_LEAST_FLOOR_GAP, _POINT_GAP_IN_PIXELS * prepared.pixel_width)
     tallness = max(bounds[1, 1] - prepared.geometry.floor_height, 0)
     margin = 0.5 * tallness + 3 * gap
     area = floor_area(prepared, widened(bounds, margin), gap, _MOST_FLOOR_POINTS, _PATTERN)
@@ -160,7 +165,8 @@ def _gather_on_solids(gatherer: Gatherer, light: Lighting) -> Tensor:
     gathered = _gather(gatherer, light, points, normals, phases)
     irradiance = _irradiance(gathered.radiance)
 
-    # Three sets of maps: the dry light, the wet light, and their weights as red and green.
+    # Three sets of maps: the dry light, the wet light, and their weights. Maps are RGB, so the dry
+    # weight goes in red and the wet one in green.
     scale = irradiance.max() + 1e-20  # into the range of the fixed-point sums
     dry, wet = gathered.layer_weights * (irradiance / scale)
     both_weights = pad(gathered.layer_weights[..., 0].T, (0, 1))
@@ -189,12 +195,12 @@ def gather_ambient(gatherer: Gatherer, direct: Lighting) -> Ambient:
     floor = _gather_on_floor(gatherer, guess)
     if prepared.instances.map_count == 0:
         return Ambient(floor, None)
-    return Ambient(floor, _gather_on_solids(gatherer, replace(guess, ambient=floor)))
+    return Ambient(floor, _gather_on_solids(gatherer, replace(guess, skylight_change=floor)))
 
 
 def with_ambient(prepared: PreparedFrame, direct: Lighting, ambient: Ambient) -> Lighting:
     """Return the `direct` lighting with the sky's light and the gathered `ambient` added."""
-    light = replace(direct, skylight=prepared.sky.irradiance, ambient=ambient.floor)
+    light = replace(direct, skylight=prepared.sky.irradiance, skylight_change=ambient.floor)
     if ambient.solid_maps is None:
         return light
 

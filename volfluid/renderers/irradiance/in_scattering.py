@@ -41,14 +41,14 @@ def scattered_sun(light: Lighting, medium: Medium, point: Vec, direction: Vec) -
 @func
 def dense_light(light: Lighting, ior: float, ray: Ray, normal: Vec) -> Vec:
     """Return the radiance that a dense liquid sends back along a ray that has just entered it."""
-    direct = unshadowed_entering(light.glow, light.sun, light.fill, normal, ior)
+    direct = unshadowed_entering(light.subsurface, light.key, light.fill, normal, ior)
 
-    on_floor = light.open_fill + light.sun.irradiance * light.sun.direction.y
+    on_floor = light.open_fill + light.key.irradiance * light.key.direction.y
     from_floor = qd.max(_USUAL_FLOOR * on_floor, 0.0) * (0.5 - 0.5 * normal.y)
     ambient_guess = unmapped_skylight(light, normal) + from_floor
 
-    radiance = dense_radiance(light.glow, ray.origin, normal, direct, ambient_guess)
-    return radiance * angular_factor(light.glow, -ray.direction.dot(normal))
+    radiance = dense_radiance(light.subsurface, ray.origin, normal, direct, ambient_guess)
+    return radiance * angular_factor(light.subsurface, -ray.direction.dot(normal))
 
 
 @func
@@ -57,10 +57,10 @@ def deep_light(light: Lighting, ior: float, sunlit: float) -> Vec:
 
     `sunlit` is the share of the direct light that reaches it.
     """
-    on_floor = light.open_fill + light.sun.irradiance * qd.max(light.sun.direction.y, 0.0)
+    on_floor = light.open_fill + light.key.irradiance * qd.max(light.key.direction.y, 0.0)
     from_floor = _USUAL_FLOOR * (light.skylight + on_floor)
     ambient = 0.5 * (light.skylight + from_floor)
-    direct = sunlit * _MEAN_COSINE * (light.open_fill + light.sun.irradiance)
+    direct = sunlit * _MEAN_COSINE * (light.open_fill + light.key.irradiance)
     return ior**2 * (ambient + direct) / math.pi
 
 
@@ -71,9 +71,11 @@ def haze_light(light: Lighting, medium: Medium, ray: Ray, distance: float) -> Ve
     The lights' beams scatter once, by the phase function. For all other light, scattering forward
     is as good as none and the rest is even, so that fades by the transport coefficient.
     """
-    transport = light.glow.transport
+    transport = light.subsurface.transport
     length = qd.min(distance, _OPAQUE_DEPTH / transport.min(), _LONGEST_MARCH)
-    cells = 0.5 * length * (light.beams.scale + light.glow.grid.scale)  # the mean of the two grids
+    cells = (
+        0.5 * length * (light.beams.scale + light.subsurface.grid.scale)
+    )  # the mean of the two grids
     steps = qd.min(int(cells) + 1, _MOST_STEPS)
     single_per_step = transmittance(medium.extinction, length / steps)
     diffuse_per_step = transmittance(transport, length / steps)
@@ -86,7 +88,7 @@ def haze_light(light: Lighting, medium: Medium, ray: Ray, distance: float) -> Ve
     for step in range(steps):
         point = ray.origin + (step + 0.5) * length / steps * ray.direction
         single += single_weight * scattered_sun(light, medium, point, ray.direction)
-        diffuse += diffuse_weight * grid_vec(light.glow.grid, 0, point)
+        diffuse += diffuse_weight * grid_vec(light.subsurface.grid, 0, point)
         single_weight *= single_per_step
         diffuse_weight *= diffuse_per_step
 

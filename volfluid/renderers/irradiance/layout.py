@@ -31,12 +31,12 @@ _FINEST_PITCH = 0.2  # spacings; the surface has no detail that finer photons wo
 _VIEW_MARGIN = 4  # photons on each side of a light's view
 
 # These trade the time against the sharpness of caustics.
-_PIXELS_PER_PHOTON = 1.7
+_PHOTON_PITCH_IN_PIXELS = 1.7
 _MOST_PHOTONS = 400_000  # in one light's view
 _FULL_BUDGET_COARSENESS = 1.5  # a coarser view gets fewer than that, by the square
 _MOST_SOLID_TEXELS = 400_000
 
-# Of the liquid's shadow map, in its texels.
+# Of the shadow map, in its texels.
 _SHADOW_BLUR = 2
 _SHADOW_REACH = 3  # the depth is the least within this, so that it covers the blurred edge
 
@@ -55,7 +55,7 @@ def solids_extent(prepared: PreparedFrame) -> Array | None:
 
 def photon_pitch(prepared: PreparedFrame) -> float:
     """Return the usual distance between a light's photons."""
-    return max(_FINEST_PITCH, _PIXELS_PER_PHOTON * prepared.pixel)
+    return max(_FINEST_PITCH, _PHOTON_PITCH_IN_PIXELS * prepared.pixel_width)
 
 
 def light_view(
@@ -69,7 +69,7 @@ def light_view(
     The photons are `coarseness` times the usual pitch apart, or more if there would be too many.
     `shift` is in photons. There is no view if nothing would bend them, or nothing would show them.
     """
-    bounds = prepared.specular_bounds
+    bounds = prepared.photon_target_bounds
     has_receivers = prepared.has_floor or prepared.solids or prepared.material.scatters
     if bounds is None or not any(light.irradiance) or not has_receivers:
         return None
@@ -123,12 +123,12 @@ def border_fade(area: FloorMap, border: float, device: torch.device) -> Tensor:
 def map_size(prepared: PreparedFrame, texel: float) -> int:
     """Return the side of the solids' maps, for texels of about this size on the largest one."""
     solids = prepared.instances
-    wanted = 2 * solids.half[solids.map_layers > 0].max(initial=0) / texel
+    wanted = 2 * solids.half[solids.map_slices > 0].max(initial=0) / texel
     allowed = math.sqrt(_MOST_SOLID_TEXELS / max(solids.map_count, 1))
     return max(1, round(min(wanted, allowed) / COARSEST)) * COARSEST
 
 
-def unshadowed(prepared: PreparedFrame, lights: KeyAndFill | None = None) -> Lighting:
+def empty_lighting(prepared: PreparedFrame, lights: KeyAndFill | None = None) -> Lighting:
     """Return lighting with empty maps: no ambient light, and only the shadows of shadow rays."""
     key, fill, _total = lights or lights_of(prepared, FEW_LAMPS)
     device = prepared.device
@@ -136,26 +136,26 @@ def unshadowed(prepared: PreparedFrame, lights: KeyAndFill | None = None) -> Lig
     size = map_size(prepared, 1.0)
     texels = prepared.instances.map_count * size * size + 1  # a kernel takes no empty tensor
     return Lighting(
-        sun=key,
+        key=key,
         fill=light_table(fill, device),
         open_fill=tuple(sum(map(on_open_floor, fill), np.zeros(3)).tolist()),
         skylight=(0.0, 0.0, 0.0),
-        ambient=blank,
+        skylight_change=blank,
         caustics=blank,
         solid_maps=torch.zeros(3 * texels, dtype=torch.float32, device=device),
         map_size=size,
         wet_offset=0,
-        sun_view=make_view(np.zeros(3), np.eye(3), 1.0, (2, 2), True),
+        key_view=make_view(np.zeros(3), np.eye(3), 1.0, (2, 2), True),
         shadow=blank.texels,
         beams=no_grid(device),
-        glow=deep_subsurface_light(prepared.turbidity, device),
+        subsurface=deep_subsurface_light(prepared.turbidity, device),
         foam=no_foam(device),
     )
 
 
 def with_shadow_map(light: Lighting, view: View, coverage: Tensor, depth: Tensor) -> Lighting:
-    """Add the liquid's soft shadow, from its coverage and its depth at each pixel of `view`."""
+    """Add the soft shadow of liquid and glass, from their coverage and depth in `view`."""
     shape = view.height, view.width
     soft = soften(coverage.view(*shape, 1), _SHADOW_BLUR).view(shape)
     nearest = least_nearby(torch.where(coverage > 0, depth, FAR).view(shape), _SHADOW_REACH)
-    return replace(light, sun_view=view, shadow=torch.stack([soft, nearest, soft], 2).view(-1))
+    return replace(light, key_view=view, shadow=torch.stack([soft, nearest, soft], 2).view(-1))

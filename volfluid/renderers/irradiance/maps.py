@@ -1,7 +1,7 @@
 """Irradiance maps: textures that hold the light which falls on the floor and on the solids.
 
 A solid has a map that faces each way along each of its own axes, and a lookup blends three of them
-by the normal (triplanar mapping). A mesh has several layers of maps along each axis, so that a
+by the normal (triplanar mapping). A mesh has several slices of maps along each axis, so that a
 cup's inside and outside stay apart.
 """
 
@@ -51,19 +51,20 @@ class Lighting:
     for wet ones.
     """
 
-    sun: DirectionalLight  # the key light
+    key: DirectionalLight  # the sun, or else a lamp like it
     fill: LightTable  # the other lamps
     open_fill: Vec  # the irradiance that they give an open floor
     skylight: Vec  # the irradiance that the ambient sky gives it
-    ambient: FloorMap  # what the liquid and the solids change about `skylight`
-    caustics: FloorMap  # light that has come through the liquid, less the fill lights' shadows
+    skylight_change: FloorMap  # what the liquid and the solids add to that, or take from it
+    caustics: FloorMap  # light that has been refracted or mirrored, less the fill lights' shadows
     solid_maps: Floats  # (layers, maps, size, size, 3): the solids' ambient light and caustics
     map_size: int
     wet_offset: int  # the texel of `solid_maps` at which the layer for wet points starts
-    sun_view: View
-    shadow: Floats  # (height, width, 3) in `sun_view`: the liquid's coverage, its depth, a spare
+    key_view: View
+    # (height, width, 3) in `key_view`: the coverage by liquid and glass, their depth, and a spare.
+    shadow: Floats
     beams: DenseGrid  # in liquid that scatters: the direct fluence, and then its flow
-    glow: SubsurfaceLight  # all other light in such a liquid
+    subsurface: SubsurfaceLight  # all other light in such a liquid
     foam: Foam
 
 
@@ -76,7 +77,7 @@ def floor_radiance(floor: FloorSettings | None, light: Lighting) -> Array | None
     """Return the mean radiance of the open floor, if there is one."""
     if floor is None:
         return None
-    irradiance = np.add(on_open_floor(light.sun), light.skylight) + light.open_fill
+    irradiance = np.add(on_open_floor(light.key), light.skylight) + light.open_fill
     return np.asarray(floor.mean_reflectance * irradiance / math.pi)
 
 
@@ -104,15 +105,17 @@ def place_in_bounds(solid: Instance, point: Vec) -> Vec:
 
 
 @func
-def map_index(solid: Instance, axis: int, facing: float, layer: int) -> int:
+def map_index(solid: Instance, axis: int, facing: float, slice_index: int) -> int:
     """Return the index of the solid's map that faces along an `axis`, in the sense of `facing`."""
     side = 2 * axis + int(facing > 0.0)
-    layer_within = int(qd.math.clamp(layer, 0, solid.map_layers - 1))
-    return solid.first_map + side * solid.map_layers + layer_within
+    slice_within = int(qd.math.clamp(slice_index, 0, solid.map_slices - 1))
+    return solid.first_map + side * solid.map_slices + slice_within
 
 
 @func
-def _read_solid(light: Lighting, solid: Instance, point: Vec, normal: Vec, is_wet: int) -> Vec:
+def _read_solid(
+    light: Lighting, solid: Instance, point: Vec, normal: Vec, is_submerged: int
+) -> Vec:
     """Blend the three maps that face as the normal does, by the squares of its components."""
     place = place_in_bounds(solid, point)
     own_normal = to_object(solid, normal)
@@ -121,9 +124,9 @@ def _read_solid(light: Lighting, solid: Instance, point: Vec, normal: Vec, is_we
 
     value = vec(0.0)
     for axis in range(3):
-        layer = int(place[axis] * solid.map_layers)
-        first = map_index(solid, axis, own_normal[axis], layer) * size * size
-        first += qd.select(is_wet, light.wet_offset, 0)
+        slice_index = int(place[axis] * solid.map_slices)
+        first = map_index(solid, axis, own_normal[axis], slice_index) * size * size
+        first += qd.select(is_submerged, light.wet_offset, 0)
         column = at[(axis + 1) % 3]
         row = at[(axis + 2) % 3]
         value += own_normal[axis] ** 2 * bilinear(light.solid_maps, first, size, size, column, row)
@@ -144,32 +147,32 @@ def rough_skylight(light: Lighting, normal: Vec) -> Vec:
 
 @func
 def mapped_irradiance(
-    geometry: SceneGeometry, light: Lighting, hit: Hit, point: Vec, is_wet: int
+    geometry: SceneGeometry, light: Lighting, hit: Hit, point: Vec, is_submerged: int
 ) -> Vec:
     """Return the irradiance at the `point` of a diffuse hit, without the key light's own."""
     irradiance = vec(0.0)
     if hit.primitive == FLOOR:
         irradiance = qd.max(light.open_fill + _read_floor(light.caustics, 0, point), 0.0)
-        irradiance += light.skylight + _read_floor(light.ambient, is_wet, point)
+        irradiance += light.skylight + _read_floor(light.skylight_change, is_submerged, point)
     elif hit.primitive >= CUBES:
         irradiance = rough_skylight(light, hit.normal)
     else:
         solid = load_instance(geometry.instances, hit.primitive)
         irradiance = open_irradiance(light.fill, hit.normal)
-        irradiance += _read_solid(light, solid, point, hit.normal, is_wet)
+        irradiance += _read_solid(light, solid, point, hit.normal, is_submerged)
     return qd.max(irradiance, 0.0)
 
 
 @func
-def liquid_shadow(light: Lighting, point: Vec) -> float:
-    """Return the share of the key light that the liquid hides from a `point`, by the shadow map."""
-    at = project(light.sun_view, point)
-    width = light.sun_view.width
-    height = light.sun_view.height
+def refractor_shadow(light: Lighting, point: Vec) -> float:
+    """Return the share of the key light that liquid or glass hides from a `point`."""
+    at = project(light.key_view, point)
+    width = light.key_view.width
+    height = light.key_view.height
 
     hidden = 0.0
     if is_within(at.x, at.y, width, height):
-        liquid_depth = light.shadow[3 * (int(at.y) * width + int(at.x)) + 1]
-        if at.z > liquid_depth:
+        refractor_depth = light.shadow[3 * (int(at.y) * width + int(at.x)) + 1]
+        if at.z > refractor_depth:
             hidden = bilinear(light.shadow, 0, width, height, at.x - 0.5, at.y - 0.5).x
     return hidden

@@ -16,18 +16,19 @@ class Photons:
 
     position: Vectors  # where it lands
     normal: Vectors  # of the surface there
-    power: Vectors  # the share of it that arrives
+    throughput: Vectors  # the share of its power that arrives
     primitive: Floats  # what it lands on. It is MISS too if nothing bent it: that is direct light
-    coverage: Floats  # of its pixel, by liquid or glass
-    depth: Floats  # from the light's view to where it was first bent
+    # These two make the shadow map.
+    shadow_coverage: Floats  # of its pixel, by liquid or glass
+    first_hit_depth: Floats  # from the light's view to where it was first bent
 
 
 def empty_photons(view: View, device: torch.device) -> Photons:
     """Return photons for a kernel to fill."""
     count = view.width * view.height
-    position, normal, power = torch.empty((3, count, 3), device=device)
+    position, normal, throughput = torch.empty((3, count, 3), device=device)
     primitive, coverage, depth = torch.empty((3, count), device=device)
-    return Photons(position, normal, power, primitive, coverage, depth)
+    return Photons(position, normal, throughput, primitive, coverage, depth)
 
 
 def opaque_photons(coverage: Tensor, depth: Tensor) -> Photons:

@@ -5,8 +5,8 @@ import math
 from volfluid.core.runtime import Static, Vec, func, qd, vec
 from volfluid.renderers.bsdfs.dispatch import evaluate_bsdf
 from volfluid.renderers.intersect import is_unblocked
-from volfluid.renderers.irradiance.maps import Lighting, liquid_shadow, mapped_irradiance
-from volfluid.renderers.lights.directional import HIGHLIGHT_RADIUS, sun_or_light
+from volfluid.renderers.irradiance.maps import Lighting, mapped_irradiance, refractor_shadow
+from volfluid.renderers.lights.directional import HIGHLIGHT_RADIUS, key_or_fill_light
 from volfluid.renderers.lights.sky import Sky, sky_radiance
 from volfluid.renderers.plates.projection import plate_at
 from volfluid.renderers.shapes.hit import CUBES, FLOOR, LIQUID, MISS, RAY_OFFSET, Hit, Ray
@@ -61,19 +61,19 @@ def irradiance_at(
     world: World, features: Static, light: Lighting, ray: Ray, hit: Hit
 ) -> tuple[Vec, int]:
     """Return the irradiance at a diffuse hit, and whether a solid hides the key light from it."""
-    is_wet = int(ray.medium == LIQUID)
-    irradiance = mapped_irradiance(world.geometry, light, hit, hit.point, is_wet)
+    is_submerged = int(ray.medium == LIQUID)
+    irradiance = mapped_irradiance(world.geometry, light, hit, hit.point, is_submerged)
 
     is_shadowed = 0
-    direct = light.sun.irradiance * hit.normal.dot(light.sun.direction)
+    direct = light.key.irradiance * hit.normal.dot(light.key.direction)
     if direct.sum() > 0.0:
         origin = hit.point + RAY_OFFSET * hit.normal
-        if not is_unblocked(world, features, origin, light.sun.direction):
+        if not is_unblocked(world, features, origin, light.key.direction):
             is_shadowed = 1
         elif hit.primitive >= CUBES:  # they have no maps for the caustics that make up for a shadow
             irradiance += direct
         else:
-            irradiance += direct * (1.0 - liquid_shadow(light, hit.point))
+            irradiance += direct * (1.0 - refractor_shadow(light, hit.point))
     return irradiance, is_shadowed
 
 
@@ -95,14 +95,14 @@ def highlights(world: World, features: Static, light: Lighting, ray: Ray, hit: H
     """Return the radiance that the lights give a rough hit. Only the key light is shadowed."""
     origin = hit.point + RAY_OFFSET * hit.normal
     key_visibility = 0.0
-    if is_unblocked(world, features, origin, light.sun.direction):
-        biased = origin + _SHADOW_MAP_BIAS / light.sun_view.focal * light.sun.direction
-        key_visibility = 1.0 - liquid_shadow(light, biased)
+    if is_unblocked(world, features, origin, light.key.direction):
+        biased = origin + _SHADOW_MAP_BIAS / light.key_view.focal * light.key.direction
+        key_visibility = 1.0 - refractor_shadow(light, biased)
 
     bsdf = bsdf_at(world.materials, features, ray, hit)
     radiance = vec(0.0)
     for index in range(light.fill.count + 1):
-        toward, irradiance, radius = sun_or_light(light.sun, light.fill, index)
+        toward, irradiance, radius = key_or_fill_light(light.key, light.fill, index)
         if index == 0:
             irradiance *= key_visibility
         reflected = evaluate_bsdf(features, bsdf, ray.direction, toward, radius + HIGHLIGHT_RADIUS)

@@ -26,8 +26,8 @@ from volfluid.core.runtime import (
     vec,
 )
 from volfluid.renderers.cameras.view import View, make_view
-from volfluid.renderers.features import Features, variants
-from volfluid.renderers.intersect import intersect_fronts, intersect_solids
+from volfluid.renderers.features import Features, combinations_to_check
+from volfluid.renderers.intersect import intersect_opaque, intersect_opaque_fronts
 from volfluid.renderers.irradiance.density_estimation import IrradianceSamples
 from volfluid.renderers.irradiance.detail import FULL_DETAIL, FULL_DETAIL_SOLIDS, detail_levels
 from volfluid.renderers.irradiance.photons import Photons, photon_ray
@@ -66,8 +66,8 @@ class _BlockerLayout(NamedTuple):
 
 def _empty_samples(count: int, device: torch.device) -> IrradianceSamples:
     position, normal, power = torch.empty((3, count, 3), device=device)
-    primitive, spread = torch.empty((2, count), device=device)
-    return IrradianceSamples(position, normal, power, primitive, spread)
+    primitive, filter_width = torch.empty((2, count), device=device)
+    return IrradianceSamples(position, normal, power, primitive, filter_width)
 
 
 @func
@@ -94,11 +94,11 @@ def _land(
     out.normal[index] = hit.normal
     out.power[index] = vec(power)
     out.primitive[index] = float(hit.primitive)
-    out.spread[index] = qd.sqrt(footprint**2 + blur**2)
+    out.filter_width[index] = qd.sqrt(footprint**2 + blur**2)
 
 
-@kernel(features=variants(Features.SOLIDS))
-def _behind_liquid(
+@kernel(features=combinations_to_check(Features.SOLIDS))
+def _behind_refractors(
     world: World,
     features: Static,
     light: DirectionalLight,
@@ -106,29 +106,29 @@ def _behind_liquid(
     photons: Photons,
     out: IrradianceSamples,
 ) -> None:
-    """Continue the ray of each of the `photons` that the liquid took, straight to what it hits."""
+    """Continue the ray of each of the `photons` that liquid or glass took, unbent."""
     schedule(Cost.MEDIUM)
     for photon in range(view.width * view.height):
         out.primitive[photon] = float(MISS)
-        coverage = photons.coverage[photon]
+        coverage = photons.shadow_coverage[photon]
         if coverage > 0.0:
             origin, direction = photon_ray(view, photon)
-            hit = intersect_solids(world, features, origin, direction)
-            from_liquid = hit.distance - photons.depth[photon]
-            if hit.primitive != MISS and from_liquid > 0.0:
-                _land(out, photon, light, hit, coverage, 1.0 / view.focal, from_liquid)
+            hit = intersect_opaque(world, features, origin, direction)
+            from_blocker = hit.distance - photons.first_hit_depth[photon]
+            if hit.primitive != MISS and from_blocker > 0.0:
+                _land(out, photon, light, hit, coverage, 1.0 / view.focal, from_blocker)
 
 
-def liquid_shadow_photons(
+def refractor_shadow_photons(
     prepared: PreparedFrame, light: DirectionalLight, view: View, photons: Photons
 ) -> IrradianceSamples:
-    """Return what the liquid takes from a light. A power of 1 is that of one pixel of `view`."""
+    """Return what liquid and glass take from a light. A power of 1 is one pixel's of `view`."""
     out = _empty_samples(view.width * view.height, prepared.device)
-    _behind_liquid(*prepared.without_liquid.masked(Features.SOLIDS), light, view, photons, out)
+    _behind_refractors(*prepared.without_liquid.masked(Features.SOLIDS), light, view, photons, out)
     return out
 
 
-@kernel(features=variants(Features.SOLIDS))
+@kernel(features=combinations_to_check(Features.SOLIDS))
 def _behind_solids(
     world: World,
     features: Static,
@@ -149,7 +149,7 @@ def _behind_solids(
         origin -= (origin - view.position).dot(view.forward) * view.forward
 
         # Light that another solid takes first belongs to that one's square.
-        hit = intersect_solids(world, features, origin, view.forward)
+        hit = intersect_opaque(world, features, origin, view.forward)
         first_met = qd.select(hit.primitive >= CUBES, world.geometry.count, hit.primitive)
         goes_on = first_met == blockers.indices[blocker]
 
@@ -158,7 +158,7 @@ def _behind_solids(
             out.primitive[landing] = float(MISS)
             if goes_on:
                 origin += (hit.distance + RAY_OFFSET) * view.forward
-                hit = intersect_fronts(world, features, origin, view.forward)
+                hit = intersect_opaque_fronts(world, features, origin, view.forward)
                 from_blocker += hit.distance
                 goes_on = hit.primitive > FLOOR
                 if hit.primitive != MISS:

@@ -14,7 +14,7 @@ import torch
 from volfluid.core.maths.inline import load_vec
 from volfluid.core.runtime import Vec, func, qd, vec
 from volfluid.renderers.bsdfs.fresnel import fresnel_dielectric
-from volfluid.renderers.lights.directional import DirectionalLight, LightTable, sun_or_light
+from volfluid.renderers.lights.directional import DirectionalLight, LightTable, key_or_fill_light
 from volfluid.renderers.media.dense_grid import DenseGrid, no_grid
 from volfluid.renderers.media.turbidity import Turbidity
 
@@ -80,7 +80,7 @@ def unshadowed_entering(
     total = vec(0.0)
     index = 0
     while index <= fill.count:  # LLVM would turn a counted loop into slow gathers
-        to_light, irradiance, _radius = sun_or_light(sun, fill, index)
+        to_light, irradiance, _radius = key_or_fill_light(sun, fill, index)
         total += irradiance * entering_fraction(subsurface, to_light, normal, ior)
         index += 1
     return total

@@ -10,9 +10,9 @@ from torch import Tensor
 from volfluid.core.pytorch.transfer import constant
 from volfluid.core.runtime import Cost, Floats, Static, Vec, Vectors, kernel, qd, schedule
 from volfluid.renderers.cameras.view import View, project
-from volfluid.renderers.features import Features, variants
+from volfluid.renderers.features import Features, combinations_to_check
 from volfluid.renderers.intersect import is_unblocked
-from volfluid.renderers.irradiance.layout import light_view, unshadowed
+from volfluid.renderers.irradiance.layout import empty_lighting, light_view
 from volfluid.renderers.irradiance.maps import Lighting
 from volfluid.renderers.lights.directional import DirectionalLight
 from volfluid.renderers.media.foam import Foam, foam_of
@@ -39,30 +39,30 @@ _SHADOW_COARSENESS = 1.5  # the texels of the deep shadow map, over the photons'
 class _WhitewaterLight:
     """What lights the whitewater."""
 
-    sun: DirectionalLight
+    key: DirectionalLight
     skylight: Vec  # all other light, on an open floor
-    sun_view: View
+    key_view: View
     shadow: Floats  # the `deep_shadow_map` in that view
 
 
-@kernel(features=variants(Features.SOLIDS))
+@kernel(features=combinations_to_check(Features.SOLIDS))
 def _shade_whitewater(
     world: World, features: Static, light: _WhitewaterLight, points: Vectors, out: Vectors
 ) -> None:
     """Find the radiance at each of the `points`, which other whitewater and the solids shadow."""
     schedule(Cost.MEDIUM)
     for i in range(points.shape[0]):
-        at = project(light.sun_view, points[i])
-        width = light.sun_view.width
-        height = light.sun_view.height
+        at = project(light.key_view, points[i])
+        width = light.key_view.width
+        height = light.key_view.height
         shadow = bilinear(light.shadow, 0, width, height, at.x - 0.5, at.y - 0.5)
         share_above = _SHARE_ABOVE_MIDDLE + (at.z - shadow.y) / _LAYER_DEPTH
         optical_depth = shadow.x * qd.math.clamp(share_above, 0.0, 1.0)
 
         irradiance = light.skylight
-        if is_unblocked(world, features, points[i], light.sun.direction):
+        if is_unblocked(world, features, points[i], light.key.direction):
             # Foam is partly a level sheet, and partly faces every way.
-            sunlight = light.sun.irradiance * (0.4 + 0.6 * light.sun.direction.y)
+            sunlight = light.key.irradiance * (0.4 + 0.6 * light.key.direction.y)
             irradiance += sunlight / (1.0 + _SUN_DIMMING * optical_depth)
         out[i] = _ALBEDO / math.pi * irradiance / (1.0 + _OVERALL_DIMMING * optical_depth)
 
@@ -71,10 +71,10 @@ def _shade_whitewater(
 def whitewater_colors(prepared: PreparedFrame) -> Tensor:
     """Return the (N, 3) radiance in air of each particle of the frame's whitewater."""
     streaks = streaks_of(prepared)
-    plain = unshadowed(prepared)
-    view = light_view(prepared, plain.sun, _SHADOW_COARSENESS) or plain.sun_view
+    plain = empty_lighting(prepared)
+    view = light_view(prepared, plain.key, _SHADOW_COARSENESS) or plain.key_view
     skylight = tuple(np.add(prepared.sky.irradiance, plain.open_fill).tolist())
-    light = _WhitewaterLight(plain.sun, skylight, view, deep_shadow_map(view, streaks).view(-1))
+    light = _WhitewaterLight(plain.key, skylight, view, deep_shadow_map(view, streaks).view(-1))
 
     radiances = torch.empty_like(streaks.points)
     traceable = prepared.without_liquid.masked(Features.SOLIDS)
@@ -90,7 +90,9 @@ def _lit_foam(prepared: PreparedFrame) -> Foam | None:
     if not whitewater:
         return None
     is_bubble = whitewater.attributes["kind"] == BUBBLE
-    return foam_of(streaks_of(prepared), is_bubble, whitewater_colors(prepared), prepared.pixel)
+    return foam_of(
+        streaks_of(prepared), is_bubble, whitewater_colors(prepared), prepared.pixel_width
+    )
 
 
 def with_foam(prepared: PreparedFrame, light: Lighting) -> Lighting:

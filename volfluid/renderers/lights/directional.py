@@ -31,7 +31,8 @@ class DirectionalLight:
     direction: Vec  # unit, toward the light
     irradiance: Vec  # on a surface that faces it
     radius: float = 0.0  # the RMS sine of its rays' angles from `direction`
-    glint: float = 0.0  # the irradiance that mirrors show. It is 0 for a lamp, which is in the sky
+    # What mirrors show as a `glint`: the sun's mean irradiance. A lamp is in the sky, and has 0.
+    mirrored_irradiance: float = 0.0
 
 
 @dataclass
@@ -51,6 +52,11 @@ def light_table(lights: Sequence[DirectionalLight], device: torch.device) -> Lig
     return LightTable(upload(rows, device), len(lights))
 
 
+def is_sun(light: DirectionalLight) -> bool:
+    """Tell whether a light is the sun, and shines."""
+    return light.mirrored_irradiance > 0
+
+
 def on_open_floor(light: DirectionalLight) -> Vec:
     """Return the RGB irradiance that a light gives a floor which nothing shadows."""
     cosine = max(light.direction[1], 0)
@@ -66,11 +72,13 @@ def light_at(lights: LightTable, index: int) -> tuple[Vec, Vec, float]:
 
 
 @func
-def sun_or_light(sun: DirectionalLight, lights: LightTable, index: int) -> tuple[Vec, Vec, float]:
-    """As `light_at`, with the sun at an `index` of 0 and the `lights` after it."""
-    direction = sun.direction
-    irradiance = sun.irradiance
-    radius = sun.radius
+def key_or_fill_light(
+    key: DirectionalLight, lights: LightTable, index: int
+) -> tuple[Vec, Vec, float]:
+    """As `light_at`, with the `key` light at an `index` of 0 and the `lights` after it."""
+    direction = key.direction
+    irradiance = key.irradiance
+    radius = key.radius
     if index > 0:
         direction, irradiance, radius = light_at(lights, index - 1)
     return direction, irradiance, radius
@@ -89,7 +97,7 @@ def open_irradiance(lights: LightTable, normal: Vec) -> Vec:
 
 
 @func
-def blurred_lights(sun: DirectionalLight, lamps: LightTable, direction: Vec, blur: float) -> Vec:
+def blurred_lights(key: DirectionalLight, lamps: LightTable, direction: Vec, blur: float) -> Vec:
     """Return the lights' radiance from a direction, each spread over an angle of `blur` or more.
 
     A few rays through a rough surface would find a small light only by luck, as sparkles. Each
@@ -97,7 +105,7 @@ def blurred_lights(sun: DirectionalLight, lamps: LightTable, direction: Vec, blu
     """
     total = vec(0.0)
     for index in range(lamps.count + 1):
-        toward, irradiance, radius = sun_or_light(sun, lamps, index)
+        toward, irradiance, radius = key_or_fill_light(key, lamps, index)
         variance = blur**2 + 0.5 * radius**2 + _LEAST_BLUR**2
         spot = qd.exp((direction.dot(toward) - 1.0) / variance) / (1.0 - qd.exp(-2.0 / variance))
         total += irradiance * (spot / (2 * math.pi * variance))

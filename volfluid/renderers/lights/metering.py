@@ -34,7 +34,7 @@ def exposure_stops(
     sun = make_sun(environment)
 
     from_above = float(floor_irradiance(sun, sky).mean())
-    directional = sun.glint + float(sky.lamps.irradiances.mean(1).sum())
+    directional = sun.mirrored_irradiance + float(sky.lamps.irradiances.mean(1).sum())
     all_around = math.pi * sky.mean + directional / 4  # a sphere has four times its shadow's area
     light = max(from_above, all_around)
     return round(math.log2(USUAL_LIGHT / light), 2) if light > 0 else 0.0

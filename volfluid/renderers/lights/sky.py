@@ -1,4 +1,8 @@
-"""The sky: an environment light, with its radiance by direction and its lamps."""
+"""The sky: an environment light, with its radiance by direction and its lamps.
+
+Its lamps are what its map has above a ceiling of brightness, such as a window or a soft box. They
+are infinitely far away, and are sampled as lights. The rest is the ambient sky.
+"""
 
 import math
 from collections.abc import Hashable
@@ -42,9 +46,9 @@ from volfluid.scene.settings import EnvironmentSettings
 DIRECT = 0  # all of it, as it is
 MIRRORED = 1  # all of it, with its smallest lamps widened so that they do not sparkle
 AMBIENT = 2  # without the lamps, whose light has been counted otherwise
-BLURRED = 3  # without the lamps, which the caller adds by `blurred_lights`
+WITH_BLURRED_LAMPS = 3  # without the lamps, which the caller adds by `blurred_lights`
 
-_BLURRED_MAP = 16, 32  # rows and columns
+_COARSE_MAP = 16, 32  # rows and columns
 _GRADIENT_MAP = 128, 256  # for exporting it
 _GRADIENT_ROWS = 257  # for drawing it
 
@@ -66,7 +70,7 @@ class SkyLight(NamedTuple):
     """The sky in the forms that renderers need."""
 
     sharp: Sky
-    blurred: Sky  # its ambient part, for diffuse light from few rays
+    coarse_ambient: Sky  # its ambient part, for diffuse light from few rays
     irradiance: Vec  # of its ambient part, on an open floor
     mean: float  # its ambient part's brightness, over all directions
     lamps: LampPoints
@@ -91,10 +95,10 @@ def _from_column(texels: Tensor, turn: float, device: torch.device) -> SkyLight:
     return SkyLight(sky, sky, irradiance, float(texels.numpy().mean()), LampPoints.none())
 
 
-def _blurred(texels: Texels) -> Tensor:
+def _coarsened(texels: Texels) -> Tensor:
     """Return a map pooled to a few texels, and softened along its rows."""
     planes = torch.from_numpy(texels).permute(2, 0, 1)
-    pooled = torch.nn.functional.adaptive_avg_pool2d(planes, _BLURRED_MAP)
+    pooled = torch.nn.functional.adaptive_avg_pool2d(planes, _COARSE_MAP)
     softened = pooled / 2 + (pooled.roll(1, 2) + pooled.roll(-1, 2)) / 4
     return softened.permute(1, 2, 0)
 
@@ -121,7 +125,7 @@ def _from_map(
     all_around = np.average(row_means.mean(1), 0, np.sin(polar) + 1e-9)
     return SkyLight(
         sharp=_upload(maps, turn, device, ceiling),
-        blurred=_upload([_blurred(ambient)], turn, device),
+        coarse_ambient=_upload([_coarsened(ambient)], turn, device),
         irradiance=tuple((math.pi * from_above).tolist()),
         mean=float(all_around),
         lamps=lamps,
@@ -198,6 +202,12 @@ def make_sky(environment: EnvironmentSettings, device: torch.device) -> SkyLight
 
 
 @func
+def sees_sharp_lights(part: int) -> int:
+    """Tell whether a `part` of the sky has the lamps in it, and goes with the sun's image."""
+    return int(part == DIRECT or part == MIRRORED)  # noqa: SIM109 - a kernel has no `in`
+
+
+@func
 def sky_radiance(sky: Sky, direction: Vec, part: int) -> Vec:
     """Return the radiance of a `part` of the sky from a direction, mapped as Mitsuba's envmap."""
     column = 0.0
@@ -211,6 +221,6 @@ def sky_radiance(sky: Sky, direction: Vec, part: int) -> Vec:
     first = qd.select(part == MIRRORED, sky.mirrored, 0)
     row = downward * (sky.height - 1)
     radiance = bilinear(sky.texels, first, sky.width + 1, sky.height, column, row)
-    if part >= AMBIENT and radiance.sum() > 3.0 * sky.ceiling:
+    if not sees_sharp_lights(part) and radiance.sum() > 3.0 * sky.ceiling:
         radiance *= 3.0 * sky.ceiling / radiance.sum()
     return radiance

@@ -7,7 +7,12 @@ import numpy as np
 from volfluid.core.maths.inline import FAR, load_vec
 from volfluid.core.runtime import Floats, Vec, func, qd, vec
 from volfluid.renderers.lights.computed_skies import sunlight
-from volfluid.renderers.lights.directional import GLINT_WIDTH, HIGHLIGHT_RADIUS, DirectionalLight
+from volfluid.renderers.lights.directional import (
+    GLINT_WIDTH,
+    HIGHLIGHT_RADIUS,
+    DirectionalLight,
+    is_sun,
+)
 from volfluid.renderers.lights.sample import LightKind, LightSample, LightSources
 from volfluid.scene.settings import EnvironmentSettings
 from volfluid.solids.transforms import Array
@@ -27,28 +32,34 @@ def make_sun(environment: EnvironmentSettings) -> DirectionalLight:
     direction = sun_direction(environment)
     intensity = environment.sun.intensity
     if environment.sky != "daylight":
-        return DirectionalLight(direction, (intensity,) * 3, glint=intensity)
+        return DirectionalLight(direction, (intensity,) * 3, mirrored_irradiance=intensity)
 
     elevation_sine = direction[1]
     irradiance = intensity * sunlight(elevation_sine) if elevation_sine >= 0 else np.zeros(3)
-    return DirectionalLight(direction, tuple(irradiance), glint=float(irradiance.mean()))
+    return DirectionalLight(
+        direction, tuple(irradiance), mirrored_irradiance=float(irradiance.mean())
+    )
 
 
 @func
 def glint(sun: DirectionalLight, direction: Vec, weight: Vec) -> Vec:
-    """Return the sun's radiance along an escaping ray, times the `weight` that the ray carries."""
+    """Return the sun's image along an escaping ray: a Gaussian spot, times the ray's `weight`.
+
+    The product is capped, which loses energy but avoids sparkles. So at the spot's centre, every
+    weight over about 0.5 % gives the same value.
+    """
     exponent = (1.0 - direction.dot(sun.direction)) / GLINT_WIDTH**2
     radiance = vec(0.0)
     if exponent < _GLINT_CUTOFF:
         spot = weight * qd.exp(-exponent) / (2 * math.pi * GLINT_WIDTH**2)
-        radiance = sun.glint * qd.min(spot, _GLINT_CAP)
+        radiance = sun.mirrored_irradiance * qd.min(spot, _GLINT_CAP)
     return radiance
 
 
 def _parameters(sources: LightSources) -> list[Array]:
     """Return the sun's direction and irradiance, if it shines."""
     sun = make_sun(sources.environment)
-    return [np.array([*sun.direction, *sun.irradiance])] if sun.glint else []
+    return [np.array([*sun.direction, *sun.irradiance])] if is_sun(sun) else []
 
 
 @func

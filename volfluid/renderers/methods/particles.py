@@ -24,11 +24,11 @@ from volfluid.renderers.context import RawImage, RenderContext
 from volfluid.renderers.deferred.backdrop import backdrop
 from volfluid.renderers.deferred.gbuffer import surface_counts
 from volfluid.renderers.deferred.splats import balls, draw_splats
-from volfluid.renderers.features import Features, variants
+from volfluid.renderers.features import Features, combinations_to_check
 from volfluid.renderers.image import DISPLAY_GAMMA, ColorBar
 from volfluid.renderers.intersect import hiding_distance, is_unblocked
-from volfluid.renderers.irradiance.caustics import few_lights
-from volfluid.renderers.irradiance.maps import Lighting, liquid_shadow, rough_skylight
+from volfluid.renderers.irradiance.caustics import lighting_from_few_lights
+from volfluid.renderers.irradiance.maps import Lighting, refractor_shadow, rough_skylight
 from volfluid.renderers.irradiance.photons import Photons, opaque_photons
 from volfluid.renderers.lights.directional import DirectionalLight
 from volfluid.renderers.method import Method
@@ -79,7 +79,7 @@ def _draw(context: RenderContext) -> RawImage:
         shadow = draw_splats(light_view, splats)
         return opaque_photons(shadow.coverage, shadow.depth)
 
-    behind, light = backdrop(context, few_lights(prepared, shoot))
+    behind, light = backdrop(context, lighting_from_few_lights(prepared, shoot))
     color = behind.view(-1, 3)
     out = _SpherePixels(
         color,
@@ -124,15 +124,15 @@ def _supersampled(view: View) -> View:
 @func
 def _irradiance(world: World, features: Static, light: Lighting, point: Vec, normal: Vec) -> Vec:
     """Return the light on a sphere: the sun's, with shadows, and the sky's, with none."""
-    to_sun = light.sun.direction
+    to_sun = light.key.direction
     sun_share = 0.0
     if is_unblocked(world, features, point + RAY_OFFSET * normal, to_sun):
-        shadow = liquid_shadow(light, point + _SHADOW_BIAS * to_sun)
+        shadow = refractor_shadow(light, point + _SHADOW_BIAS * to_sun)
         sun_share = qd.max(normal.dot(to_sun), 0.0) * (1.0 - shadow)
-    return sun_share * light.sun.irradiance + rough_skylight(light, normal)
+    return sun_share * light.key.irradiance + rough_skylight(light, normal)
 
 
-@kernel(features=variants(_FEATURES))
+@kernel(features=combinations_to_check(_FEATURES))
 def _shade_spheres(
     world: World, features: Static, light: Lighting, spheres: _Spheres, out: _SpherePixels
 ) -> None:

@@ -1,4 +1,11 @@
-"""`pathtrace`: the reference, which converges to the true picture of the surface."""
+"""`pathtrace`: the reference, a path tracer whose caustics come from photons.
+
+Its noise goes to zero, but these biases stay:
+
+- The sun's image in a mirror is a wide spot, whose brightness is capped.
+- Caustics are kept in maps. Their texels have a least size, and the floor's map has an edge.
+- Plastic casts no caustic.
+"""
 
 from dataclasses import replace
 
@@ -24,14 +31,17 @@ def _draw_liquid(context: RenderContext) -> RawImage:
 
     is_cut_out = context.has_blur and render.background == "transparent"
     picture = sample_until_converged(sample, geometry, render, is_cut_out=is_cut_out)
-    mask, alpha = picture.coverage
     image = replace(
-        geometry, color=picture.color, noise=picture.noise, coverage=alpha, is_blurred=True
+        geometry,
+        color=picture.color,
+        noise=picture.noise,
+        foreground_share=picture.foreground_share,
+        is_blurred=True,
     )
     if context.has_blur:
-        image = replace(image, mask=mask)
+        image = replace(image, mask=picture.mask)
     if is_cut_out:
-        image = replace(image, alpha=alpha)
+        image = replace(image, alpha=picture.foreground_share)
     return image
 
 

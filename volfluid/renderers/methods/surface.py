@@ -25,10 +25,10 @@ from volfluid.renderers.cameras.view import View, pixel_ray, rook_offset
 from volfluid.renderers.context import RawImage, RenderContext
 from volfluid.renderers.deferred.backdrop import backdrop
 from volfluid.renderers.deferred.gbuffer import surface_counts
-from volfluid.renderers.features import Features, variants
+from volfluid.renderers.features import Features, combinations_to_check
 from volfluid.renderers.image import DISPLAY_GAMMA, ColorBar
 from volfluid.renderers.intersect import hiding_distance, liquid_hit
-from volfluid.renderers.irradiance.caustics import few_lights
+from volfluid.renderers.irradiance.caustics import lighting_from_few_lights
 from volfluid.renderers.irradiance.photons import Photons, opaque_photons
 from volfluid.renderers.lights.directional import DirectionalLight
 from volfluid.renderers.method import Method
@@ -74,7 +74,7 @@ def _draw(context: RenderContext) -> RawImage:
         shadow = _front(prepared, light_view, rays=1)
         return opaque_photons(shadow.coverage, shadow.distance)
 
-    behind, light = backdrop(context, few_lights(prepared, shoot))
+    behind, light = backdrop(context, lighting_from_few_lights(prepared, shoot))
     front = _front(prepared, context.view, context.settings.render.antialias)
     pixels = front.coverage.nonzero()[:, 0]
     colors, scale = _surface_colors(context, front.point[pixels])
@@ -128,7 +128,7 @@ def _headlight(view: View, direction: Vec, normal: Vec) -> tuple[float, float]:
     return ambient + direct, specular
 
 
-@kernel(features=variants(_FEATURES))
+@kernel(features=combinations_to_check(_FEATURES))
 def _find_front(world: World, features: Static, view: View, rays: int, out: _OpaqueFront) -> None:
     """Cast some `rays` through each pixel, and shade the liquid where no solid hides it."""
     schedule(Cost.HEAVY)

@@ -1,7 +1,7 @@
 """All shapes but the liquid, as kernels read them, and the search for the nearest along a ray.
 
-There are two levels, as in pbrt. Solids are instances under a top-level BVH, and a mesh has a BVH
-in its own frame, which its instances share. The floor is an endless plane beside them.
+Solids are instances. Up to `_MOST_SCANNED` are tested in turn, and more get a top-level BVH. A mesh
+has a BVH in its own frame, which its instances share. The floor is an endless plane beside them.
 """
 
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from volfluid.core.bvh import NODE, Traversal, next_item, start_traversal, traverse
+from volfluid.core.bvh import ALONG_RAY, NODE, Traversal, next_item, start_traversal, traverse
 from volfluid.core.maths.inline import FAR, lesser, reciprocal
 from volfluid.core.mesh import (
     barycentric,
@@ -19,12 +19,12 @@ from volfluid.core.mesh import (
     triangle_tree,
 )
 from volfluid.core.pytorch.transfer import placeholder_tensor, upload
-from volfluid.core.runtime import Floats, InOut, Static, Vec, func, qd, struct, vec
+from volfluid.core.runtime import Floats, InOut, Static, Vec, Vec2, func, qd, struct, vec
 from volfluid.renderers.shapes.box import box_normal, box_uv, ray_box
 from volfluid.renderers.shapes.hit import (
     CUBE_MATERIAL,
     CUBES,
-    FIRST_SOLID,
+    FIRST_SOLID_MEDIUM,
     FLOOR,
     FLOOR_MATERIAL,
     MISS,
@@ -58,7 +58,9 @@ EVERYTHING = 2
 BULKY = 3  # all but thin glass
 
 _MOST_SCANNED = 8  # solids that are tested one by one, since a BVH's node always tests 32 boxes
-_AIR_UNDER_GLASS = 0.06  # spacings by which the floor is lowered, so that rays fit between the two
+# Spacings by which the whole floor is lowered if any solid is glass. A ray that leaves a glass's
+# base starts RAY_OFFSET beyond it, and must still be above the floor.
+_AIR_UNDER_GLASS = 0.06
 _FLOOR_THICKNESS = 0.5  # spacings. A ray that starts deeper than this has fallen through
 _HORIZON = 1e7  # spacings. The floor is not hit farther away
 _GLASS_BACK_BIAS = 0.25 * RAY_OFFSET  # so that a solid which touches glass comes before its back
@@ -150,7 +152,7 @@ class Intersection:
     distance: float  # FAR on a miss
     primitive: int  # as in a `Hit`
     triangle: int  # among all `SceneGeometry.corners`; -1 on any other shape
-    own_point: Vec  # in the frame of a solid
+    object_point: Vec  # in the frame of a solid
     side: float  # 1 if the ray was to hit only fronts, -1 for backs, and 0 for either
 
 
@@ -163,13 +165,13 @@ def _ray_mesh(
         geometry.nodes,
         tree * NODE,
         geometry.corners,
-        geometry.corners,
+        geometry.normals,  # which `ray_triangle` does not read
         origin,
         direction,
         limit,
         side,
         ray_triangle,
-        True,
+        ALONG_RAY,
     )
     return qd.select(triangle >= 0, distance, FAR), triangle
 
@@ -183,7 +185,7 @@ def _intersect_solid(
     side = qd.select(sees == FRONTS, 1.0, 0.0)
     is_seen = True
     if solid.glass != NOT_GLASS:
-        side = qd.select(ray.medium == FIRST_SOLID + index, -1.0, 1.0)
+        side = qd.select(ray.medium == FIRST_SOLID_MEDIUM + index, -1.0, 1.0)
         is_seen = sees == BULKY and solid.glass == BULK_GLASS
         if qd.static(features.has_glass):
             is_seen |= sees == EVERYTHING
@@ -261,7 +263,7 @@ def _next_solid(
     """Return the next solid of their BVH, or -1. A caller may lower `count` to hide the last."""
     index = geometry.count
     while index >= geometry.count:
-        index = next_item(geometry.nodes, traversal, stack, origin, inverse, limit, True)
+        index = next_item(geometry.nodes, traversal, stack, origin, inverse, limit, ALONG_RAY)
     return index
 
 
@@ -282,22 +284,28 @@ def _fill_from_solid(
     """Set a hit's normals, `uv`, material and inner medium on a solid."""
     solid = load_instance(geometry.instances, found.primitive)
     if solid.kind == SPHERE:
-        hit.normal = found.own_point / solid.half.x
+        hit.normal = found.object_point / solid.half.x
         hit.geometric_normal = hit.normal
         hit.uv = equirectangular(hit.normal)
         hit.uv.x -= qd.floor(hit.uv.x)
     elif solid.kind == BOX:
-        hit.normal = box_normal(solid.half, found.own_point)
+        hit.normal = box_normal(solid.half, found.object_point)
         hit.geometric_normal = hit.normal
-        hit.uv = box_uv(solid.half, found.own_point, hit.normal)
+        hit.uv = box_uv(solid.half, found.object_point, hit.normal)
     elif qd.static(features.has_meshes):
-        _fill_from_triangle(geometry, found.triangle, found.own_point, hit)
+        _fill_from_triangle(geometry, found.triangle, found.object_point, hit)
 
     hit.normal = from_object(solid, hit.normal)
     hit.geometric_normal = from_object(solid, hit.geometric_normal)
     hit.material = SOLID_MATERIAL + found.primitive
     if solid.glass != NOT_GLASS:
-        hit.inside = FIRST_SOLID + found.primitive
+        hit.inside = FIRST_SOLID_MEDIUM + found.primitive
+
+
+@func
+def floor_uv(geometry: SceneGeometry, point: Vec) -> Vec2:
+    """Return the x and the z of a point on the floor, in tiles from its centre."""
+    return (point - geometry.floor_center).xz / geometry.tile
 
 
 @func
@@ -316,7 +324,7 @@ def intersect_geometry(
 
     if found.primitive == FLOOR:
         hit.material = FLOOR_MATERIAL
-        hit.uv = (hit.point - geometry.floor_center).xz / geometry.tile
+        hit.uv = floor_uv(geometry, hit.point)
     elif found.primitive >= 0:
         if found.primitive < CUBES:
             _fill_from_solid(geometry, features, found, hit)

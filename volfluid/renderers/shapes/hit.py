@@ -22,7 +22,7 @@ SOLID_MATERIAL = 7  # plus the index of a solid
 # Rows of the table of media.
 AIR = 0
 LIQUID = 1
-FIRST_SOLID = 2  # plus the index of a solid
+FIRST_SOLID_MEDIUM = 2  # plus the index of a solid
 
 
 @struct
@@ -46,12 +46,20 @@ class Hit:
     normal: Vec  # for shading: unit, outward, and interpolated over a mesh
     primitive: int
     material: int
-    outside: int  # the medium that the normal points into
-    inside: int  # the medium behind the surface
+    # The media in front of the normal and behind it. On an opaque surface both are the ray's own.
+    # What is outside glass is known to a ray within it only after `intersect_within`.
+    outside: int
+    inside: int
     gap: float  # the width of the air between wet glass and the liquid, which a ray jumps
     point: Vec
     geometric_normal: Vec  # of a solid's or a cube's flat triangle; elsewhere it is `normal`
     uv: Vec2
+
+
+@func
+def is_glass_medium(medium: int) -> int:
+    """Tell whether a medium is a solid's. Rays enter no solid but glass."""
+    return int(medium >= FIRST_SOLID_MEDIUM)
 
 
 @func

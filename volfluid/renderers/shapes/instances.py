@@ -30,7 +30,7 @@ THIN_GLASS = 1  # such as a bottle's wall, through which the liquid shows nearly
 BULK_GLASS = 2
 
 _THIN_GLASS_RATIO = 0.1  # of its thickness to its width, at most
-_MESH_MAP_LAYERS = 4
+_MESH_MAP_SLICES = 4
 _LEAST_MESH_HALF = 0.5  # spacings, so that a flat mesh's irradiance maps have some depth
 _REACH_MARGIN = 1.001  # against rounding
 _BOX_MARGIN = 1e-4  # of a box's greatest coordinate
@@ -51,7 +51,7 @@ class Instance:
     half: Vec  # half the extent of those, which for a flat mesh is `Instances.map_half`
     mesh_tree: int  # of a mesh: the number of nodes up to the root of its BVH
     first_map: int  # among the irradiance maps
-    map_layers: int  # on each of its six sides
+    map_slices: int  # on each of its six sides
 
 
 _SIZE = record_size(Instance)
@@ -79,10 +79,10 @@ class Instances:
         return np.where(self.kind == SPHERE, self.half[:, 0], np.linalg.norm(self.half, axis=1))
 
     @functools.cached_property
-    def map_layers(self) -> NDArray[np.int64]:
-        """(S,) layers of irradiance maps on each side. Glass reflects no diffuse light."""
-        layers = np.where(self.kind == MESH, _MESH_MAP_LAYERS, 1)
-        return np.where(self.glass == NOT_GLASS, layers, 0)
+    def map_slices(self) -> NDArray[np.int64]:
+        """(S,) slices of irradiance maps on each side. Glass reflects no diffuse light."""
+        slices = np.where(self.kind == MESH, _MESH_MAP_SLICES, 1)
+        return np.where(self.glass == NOT_GLASS, slices, 0)
 
     @property
     def map_half(self) -> Array:
@@ -92,7 +92,7 @@ class Instances:
     @property
     def map_count(self) -> int:
         """The number of irradiance maps of all solids."""
-        return 6 * int(self.map_layers.sum())
+        return 6 * int(self.map_slices.sum())
 
     def bounds(self) -> Array:
         """Return the (S, 2, 3) corners of a box around each solid."""
@@ -116,7 +116,7 @@ class Instances:
             mesh_tree[index] = mesh_trees[mesh]
 
         reach = self.radius + np.linalg.norm(self.middle, axis=1)
-        maps = 6 * self.map_layers
+        maps = 6 * self.map_slices
         return pack_records(
             Instance,
             len(self),
@@ -131,7 +131,7 @@ class Instances:
             half=self.map_half,
             mesh_tree=mesh_tree,
             first_map=maps.cumsum() - maps,
-            map_layers=self.map_layers,
+            map_slices=self.map_slices,
         )
 
 
@@ -185,7 +185,7 @@ def load_instance(table: Floats, index: int) -> Instance:
         load_vec(table, row + _AT.half),
         int(table[row + _AT.mesh_tree]),
         int(table[row + _AT.first_map]),
-        int(table[row + _AT.map_layers]),
+        int(table[row + _AT.map_slices]),
     )
 
 

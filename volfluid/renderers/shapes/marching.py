@@ -9,8 +9,7 @@ from volfluid.core.maths.inline import (
     clamped,
     greater,
     lesser,
-    max_component,
-    min_component,
+    ray_box_interval,
     reciprocal,
 )
 from volfluid.core.runtime import Floats, Vec, func, qd, struct
@@ -41,7 +40,9 @@ def _secant_root(bracket: _Bracket) -> float:
 
 
 @func
-def _refine(values: Floats, start: int, origin: Vec, direction: Vec, first: _Bracket) -> float:
+def _refine(
+    values: Floats, brick_start: int, origin: Vec, direction: Vec, first: _Bracket
+) -> float:
     """Return the distance to the crossing within a bracket, by regula falsi."""
     bracket = first
     root = _secant_root(bracket)
@@ -50,7 +51,7 @@ def _refine(values: Floats, start: int, origin: Vec, direction: Vec, first: _Bra
         refinements < _MOST_REFINEMENTS
         and (root - bracket.near) * (bracket.far - root) > _TOLERANCE
     ):
-        value = trilinear(values, start, origin + root * direction)
+        value = trilinear(values, brick_start, origin + root * direction)
         falls_short = (value > 0.0) == (bracket.at_near > 0.0)
         bracket.near = qd.select(falls_short, root, bracket.near)
         bracket.at_near = qd.select(falls_short, value, bracket.at_near)
@@ -74,16 +75,16 @@ def _march(
     """Step through a leaf's slab until the fill crosses its level. Return the distance, or FAR."""
     bounds = leaf_bounds(leaves, leaf)
     placement = leaf_placement(leaves, leaf)
-    start = placement.brick * PADDED_VOXELS
+    brick_start = placement.brick * PADDED_VOXELS
 
     # Distances are taken from where the ray enters the box. From far away, rounding would take a
     # point out of the brick, or to the other side of the slab.
-    own = (origin - placement.corner) * placement.scale
+    origin_in_voxels = (origin - placement.corner) * placement.scale
     inverse = reciprocal(direction)
-    to_box = max_component(lesser((bounds.low - own) * inverse, (bounds.high - own) * inverse))
+    to_box, _leave = ray_box_interval(bounds.low, bounds.high, origin_in_voxels, inverse)
     to_box = greater(to_box, 0.0)
-    entry = clamped(own + to_box * direction, bounds.low, bounds.high)
-    in_box = min_component(greater((bounds.low - entry) * inverse, (bounds.high - entry) * inverse))
+    entry = clamped(origin_in_voxels + to_box * direction, bounds.low, bounds.high)
+    _enter, in_box = ray_box_interval(bounds.low, bounds.high, entry, inverse)
 
     height = bounds.normal.dot(entry)
     distance_per_height = reciprocal(bounds.normal.dot(direction))
@@ -95,13 +96,13 @@ def _march(
 
     distance = FAR
     if near < end:
-        at_near = trilinear(values, start, entry + near * direction)
+        at_near = trilinear(values, brick_start, entry + near * direction)
         while near < end:
             far = lesser(near + placement.step, end)
-            at_far = trilinear(values, start, entry + far * direction)
+            at_far = trilinear(values, brick_start, entry + far * direction)
             if (at_near > 0.0) != (at_far > 0.0) and (at_far - at_near) * side >= 0.0:
                 bracket = _Bracket(near, far, at_near, at_far)
-                root = _refine(values, start, entry, direction, bracket)
+                root = _refine(values, brick_start, entry, direction, bracket)
                 distance = (to_box + root) / placement.scale
                 break
             near = far
@@ -134,5 +135,5 @@ def march_leaf(
 def leaf_normal(leaves: Floats, values: Floats, leaf: int, point: Vec) -> Vec:
     """Return the outward normal at a `point` of the surface in one leaf."""
     placement = leaf_placement(leaves, leaf)
-    own = (point - placement.corner) * placement.scale
-    return outward_normal(values, placement.brick * PADDED_VOXELS, own)
+    point_in_voxels = (point - placement.corner) * placement.scale
+    return outward_normal(values, placement.brick * PADDED_VOXELS, point_in_voxels)

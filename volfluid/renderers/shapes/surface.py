@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from volfluid.core.bvh import build_bvh, traverse
+from volfluid.core.bvh import ALONG_RAY, build_bvh, traverse
 from volfluid.core.maths.inline import FAR, max_component, min_component
 from volfluid.core.mesh import Mesh, per_corner, ray_triangle, smooth_normal, triangle_tree
 from volfluid.core.pytorch.transfer import placeholder_tensor, upload
@@ -118,7 +118,7 @@ def search_surface(
         limit,
         float(side),
         test,
-        True,
+        ALONG_RAY,
     )
 
 

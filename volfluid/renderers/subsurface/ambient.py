@@ -95,7 +95,7 @@ def open_ambient(prepared: PreparedFrame, light: Lighting, normals: Tensor) -> T
     directions = prepared.tensor(np.stack([ring * np.cos(angle), height, ring * np.sin(angle)], 1))
 
     radiances = torch.empty_like(directions)
-    _look_up(prepared.sky.blurred, _open_floor(prepared, light), directions, radiances)
+    _look_up(prepared.sky.coarse_ambient, _open_floor(prepared, light), directions, radiances)
     irradiance = torch.empty_like(normals)
     _integrate(directions, radiances, normals, irradiance)
     return irradiance
@@ -106,7 +106,7 @@ def ambient_change(
 ) -> Tensor:
     """Return what the liquid, the solids and their shadows add to `open_ambient` at N points."""
     prepared = gatherer.prepared
-    sky = prepared.sky.blurred
+    sky = prepared.sky.coarse_ambient
     directions, in_the_open = points.new_empty((2, len(points) * rays, 3))
     _make_rays(sky, _open_floor(prepared, light), normals, directions, in_the_open)
 

@@ -25,7 +25,7 @@ from volfluid.core.runtime import (
     schedule,
     vec,
 )
-from volfluid.renderers.features import Features, variants
+from volfluid.renderers.features import Features, combinations_to_check
 from volfluid.renderers.irradiance.subsurface_light import SIDES
 from volfluid.renderers.media.dense_grid import DenseGrid, node_position
 from volfluid.renderers.shapes.surface import EITHER_SIDE, INSIDE, LiquidSurface, intersect_surface
@@ -63,7 +63,7 @@ class Body(NamedTuple):
         return 1 / self.grid.scale
 
 
-@kernel(features=variants(Features.SURFACE))
+@kernel(features=combinations_to_check(Features.SURFACE))
 def _mark_inside(liquid: LiquidSurface, features: Static, grid: DenseGrid, inside: Ints) -> None:
     """Follow each line of nodes along z, and mark those before a crossing that leads out."""
     schedule(Cost.HEAVY)
@@ -96,7 +96,7 @@ def _side_direction(side: int) -> Vec:
     return vec(axis == 0, axis == 1, axis == 2) * sign
 
 
-@kernel(features=variants(Features.SURFACE))
+@kernel(features=combinations_to_check(Features.SURFACE))
 def _trace_links(
     liquid: LiquidSurface, features: Static, grid: DenseGrid, nodes: Longs, links: Links
 ) -> None:

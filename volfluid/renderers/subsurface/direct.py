@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from volfluid.core.maths.inline import FAR, pcg_hash
 from volfluid.core.maths.tensors import GOLDEN_STEP
 from volfluid.core.runtime import Bits, Cost, Static, Vec, Vectors, func, kernel, qd, schedule, vec
-from volfluid.renderers.features import Features, variants
-from volfluid.renderers.intersect import intersect_solids, is_unblocked, liquid_hit
+from volfluid.renderers.features import Features, combinations_to_check
+from volfluid.renderers.intersect import intersect_opaque, is_unblocked, liquid_hit
 from volfluid.renderers.irradiance.maps import Lighting
 from volfluid.renderers.irradiance.subsurface_light import entering_fraction
-from volfluid.renderers.lights.directional import light_at, sun_or_light
+from volfluid.renderers.lights.directional import key_or_fill_light, light_at
 from volfluid.renderers.samplers.directions import direction_about
 from volfluid.renderers.samplers.independent import to_unit
 from volfluid.renderers.shapes.hit import AIR, LIQUID, MISS, Ray
@@ -44,7 +44,7 @@ class DirectLight:
 def _wall_reflectance(world: World, features: Static, point: Vec, normal: Vec) -> Vec:
     """Return the colour of a solid that lies against the surface at a point, or else _NO_WALL."""
     reflectance = vec(_NO_WALL)
-    hit = intersect_solids(world, features, point - _WALL_REACH * normal, normal)
+    hit = intersect_opaque(world, features, point - _WALL_REACH * normal, normal)
     is_near = hit.primitive != MISS and hit.distance < 2 * _WALL_REACH
     if is_near and hit.normal.dot(normal) < _WALL_COSINE:
         reflectance = color_of(world.materials, hit.material)
@@ -82,14 +82,14 @@ def _entering_light(
     fill = vec(0.0)
     for index in range(light.fill.count):
         to_lamp, irradiance, _radius = light_at(light.fill, index)
-        fill += irradiance * entering_fraction(light.glow, to_lamp, normal, ior)
-    key_light = light.sun.irradiance * entering_fraction(
-        light.glow, light.sun.direction, normal, ior
+        fill += irradiance * entering_fraction(light.subsurface, to_lamp, normal, ior)
+    key_light = light.key.irradiance * entering_fraction(
+        light.subsurface, light.key.direction, normal, ior
     )
 
     part = fill.sum() / _FILL_RAYS
     phase = link * GOLDEN_STEP % 1.0
-    to_light = light.sun.direction
+    to_light = light.key.direction
     carried = key_light
     radius = 0.0
     next_lamp = 0
@@ -99,7 +99,7 @@ def _entering_light(
         if ray > 0:
             while next_lamp < light.fill.count and cumulative <= (ray - 1 + phase) * part:
                 to_light, carried, radius = light_at(light.fill, next_lamp)
-                carried *= entering_fraction(light.glow, to_light, normal, ior)
+                carried *= entering_fraction(light.subsurface, to_light, normal, ior)
                 cumulative += carried.sum()
                 next_lamp += 1
             carried *= part / (carried.sum() + 1e-20)
@@ -133,18 +133,18 @@ def _drift_rate(light: Lighting, normal: Vec, ior: float) -> Vec:
     """
     total = vec(0.0)
     for index in range(light.fill.count + 1):
-        to_light, irradiance, _radius = sun_or_light(light.sun, light.fill, index)
+        to_light, irradiance, _radius = key_or_fill_light(light.key, light.fill, index)
         for side in range(2):  # of the central difference
             cosine = qd.math.clamp(to_light.dot(normal) + _COSINE_STEP * (side - 0.5), 0.0, 1.0)
             fraction = entering_fraction(
-                light.glow, direction_about(normal, cosine, 0.0), normal, ior
+                light.subsurface, direction_about(normal, cosine, 0.0), normal, ior
             )
             sign = 2 * side - 1
             total += sign * (1.0 - cosine * cosine) * irradiance * fraction
     return total / (_COSINE_STEP * ior)
 
 
-@kernel(features=variants(_FEATURES))
+@kernel(features=combinations_to_check(_FEATURES))
 def _light_links(
     world: World, features: Static, light: Lighting, links: Links, out: DirectLight
 ) -> None:
@@ -161,8 +161,10 @@ def _light_links(
         if wall.x == _NO_WALL:
             entering, unshadowed = _entering_light(world, features, light, link, point, normal, ior)
             brightness = vec(entering.sum(), unshadowed.sum(), 1.0)
-            if light.glow.is_dense and entering.sum() > 0.0:
-                per_flight = _mean_curvature(world, features, point, normal) / light.glow.transport
+            if light.subsurface.is_dense and entering.sum() > 0.0:
+                per_flight = (
+                    _mean_curvature(world, features, point, normal) / light.subsurface.transport
+                )
                 per_flight = qd.math.clamp(per_flight, -_MAX_DRIFT, _MAX_DRIFT)
                 drift = per_flight * _drift_rate(light, normal, ior)
                 visibility = brightness.x / brightness.y

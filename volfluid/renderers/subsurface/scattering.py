@@ -47,7 +47,7 @@ def with_scattering(gatherer: Gatherer, direct: Lighting, turbidity: Turbidity) 
     bounds = prepared.liquid_bounds
     body = None
     if bounds is not None:
-        cell = max(_DENSE_CELL if turbidity.is_dense else _HAZE_CELL, prepared.pixel)
+        cell = max(_DENSE_CELL if turbidity.is_dense else _HAZE_CELL, prepared.pixel_width)
         grid = _grid_around(bounds, cell, _MAX_NODES, prepared.device)
         body = find_body(gatherer.traceable, grid, prepared.device)
     if bounds is None or body is None:
@@ -55,14 +55,14 @@ def with_scattering(gatherer: Gatherer, direct: Lighting, turbidity: Turbidity) 
 
     liquid = _LitLiquid(gatherer, direct, turbidity, body, bounds)
     guess = liquid.scattered_light(_FIRST_GUESS * liquid.open_ambient, is_guess=True)
-    direct = replace(direct, glow=guess)
+    direct = replace(direct, subsurface=guess)
     light = with_ambient(prepared, direct, gather_ambient(gatherer, direct))
 
     if turbidity.is_dense:  # without a second guess its hollows would be too bright and too pale
         ambient = liquid.ambient_under(light, _GUESS_RAYS)
-        light = replace(light, glow=liquid.scattered_light(ambient, is_guess=True))
+        light = replace(light, subsurface=liquid.scattered_light(ambient, is_guess=True))
     ambient = liquid.ambient_under(light, _FINAL_RAYS)
-    return replace(light, glow=liquid.scattered_light(ambient, is_guess=False))
+    return replace(light, subsurface=liquid.scattered_light(ambient, is_guess=False))
 
 
 def _grid_around(bounds: Array, cell: float, max_nodes: int, device: torch.device) -> DenseGrid:
@@ -114,7 +114,7 @@ class _LitLiquid:
         """Return the scattered light. A guess takes a dense liquid as deep, and solves nothing."""
         if self._turbidity.is_dense:
             return self._light_on_surface(ambient, is_guess)
-        return replace(self._light.glow, grid=self._haze_fluence(ambient))
+        return replace(self._light.subsurface, grid=self._haze_fluence(ambient))
 
     def _light_on_surface(self, ambient: Tensor, is_guess: bool) -> SubsurfaceLight:
         """Return the light that comes back to a dense liquid's surface."""
@@ -122,7 +122,7 @@ class _LitLiquid:
         turbidity = self._turbidity
         cell = self._body.cell_size
         entering = self._direct.entering + self._direct.drift + self._transmittance * ambient
-        arriving = entering * constant(self._light.glow.total_return, prepared.device)
+        arriving = entering * constant(self._light.subsurface.total_return, prepared.device)
 
         albedo_weight = (turbidity.albedo / _DARK_ALBEDO).clip(0, 1) ** 2
         solved_weight = albedo_weight / (1 + (turbidity.decay * cell / _UNRESOLVED_DECAY) ** 4)
@@ -140,7 +140,7 @@ class _LitLiquid:
         grid_cell = _SURFACE_GRID_CELLS * cell
         grid = _grid_around(self._bounds, grid_cell, _MAX_NODES // 8, prepared.device)
         grid = surface_grid(grid, self._body.links, diffused, self._direct.brightness)
-        return replace(self._light.glow, grid=grid, local_return=local_return)
+        return replace(self._light.subsurface, grid=grid, local_return=local_return)
 
     def _haze_fluence(self, ambient: Tensor) -> DenseGrid:
         """Return a haze's fluence. The direct light enters it as the beams that scatter within."""

@@ -10,12 +10,6 @@ from volfluid.renderers.textures.checker import box_pattern
 
 
 @func
-def in_tiles(geometry: SceneGeometry, point: Vec) -> Vec2:
-    """Return the x and the z of a point on the floor, in tiles from its centre."""
-    return (point - geometry.floor_center).xz / geometry.tile
-
-
-@func
 def floor_fading(geometry: SceneGeometry, point: Vec) -> float:
     """Return how far the floor has faded into the sky: (1 - (fade / r)²)² at a radius r > fade."""
     ratio = qd.min(geometry.fade / (point - geometry.floor_center).xz.norm(1e-6), 1.0)
@@ -33,7 +27,7 @@ def _filter_width(geometry: SceneGeometry, direction: Vec, footprint: float) -> 
 def quarter_shares(geometry: SceneGeometry, ray: Ray, hit: Hit, footprint: float) -> Vec2:
     """Return the shares of a footprint that lie beyond the floor's centre, along x and along z."""
     width = _filter_width(geometry, ray.direction, footprint)
-    return qd.math.clamp(in_tiles(geometry, hit.point) / width + 0.5, 0.0, 1.0)
+    return qd.math.clamp(hit.uv / width + 0.5, 0.0, 1.0)
 
 
 @func
@@ -42,5 +36,5 @@ def checker_factor(geometry: SceneGeometry, ray: Ray, hit: Hit, footprint: float
     factor = 1.0
     if hit.primitive == FLOOR:
         width = _filter_width(geometry, ray.direction, footprint)
-        factor += geometry.checker_amplitude * box_pattern(in_tiles(geometry, hit.point), width)
+        factor += geometry.checker_amplitude * box_pattern(hit.uv, width)
     return factor

@@ -4,7 +4,7 @@ from volfluid.core.maths.inline import FAR, pcg_hash
 from volfluid.core.runtime import Cost, Static, Vec, func, kernel, qd, schedule, vec
 from volfluid.renderers.bsdfs.diffuse import evaluate_diffuse, sample_diffuse
 from volfluid.renderers.cameras.view import View
-from volfluid.renderers.features import Features, variants
+from volfluid.renderers.features import Features, combinations_to_check
 from volfluid.renderers.integrators.path.lighting import plate_pixel
 from volfluid.renderers.integrators.path.state import (
     FOOTPRINT,
@@ -13,7 +13,7 @@ from volfluid.renderers.integrators.path.state import (
     new_path,
     play_roulette,
 )
-from volfluid.renderers.intersect import intersect_solids, is_unblocked_within
+from volfluid.renderers.intersect import intersect_opaque, is_unblocked_within
 from volfluid.renderers.irradiance.shading import background
 from volfluid.renderers.lights.light_set import LightSet, sample_light
 from volfluid.renderers.lights.sample import LightSample
@@ -50,7 +50,7 @@ def _trace_smoke_path(
     for _ in range(_MOST_VERTICES):
         # Go to the next vertex, which is in the smoke or on a surface.
         ray = path.ray
-        hit = intersect_solids(world, features, ray.origin, ray.direction)
+        hit = intersect_opaque(world, features, ray.origin, ray.direction)
         distance, weight = density_flight(density, medium, ray, hit.distance, random)
         path.throughput *= weight
         scatters = distance < FAR
@@ -73,7 +73,7 @@ def _trace_smoke_path(
         path.is_diffuse = 1
         path.sky_part = AMBIENT
 
-        # Sample the lights.
+        # Sample the lights. They take `v` as their first number, as they do at a surface.
         for index in range(lights.count):
             light = sample_light(lights, index, path.ray.origin, v, u)
             phase = henyey_greenstein(medium.anisotropy, ray.direction.dot(light.direction))
@@ -104,7 +104,7 @@ def _visibility(
     return visibility
 
 
-@kernel(features=variants(Features.SOLIDS | Features.PLATE))
+@kernel(features=combinations_to_check(Features.SOLIDS | Features.PLATE))
 def trace_smoke_paths(
     world: World,
     features: Static,

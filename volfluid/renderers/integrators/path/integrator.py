@@ -8,7 +8,7 @@ over less than a pixel, since any blur would be an error that no estimate of the
 
 from volfluid.core.runtime import Cost, InOut, Static, func, kernel, schedule, vec
 from volfluid.renderers.cameras.view import View
-from volfluid.renderers.features import Features, variants
+from volfluid.renderers.features import Features, combinations_to_check
 from volfluid.renderers.integrators.branch_stack import BranchStack, empty_stack
 from volfluid.renderers.integrators.path.lighting import (
     PathLights,
@@ -32,11 +32,15 @@ from volfluid.renderers.integrators.path.state import (
 )
 from volfluid.renderers.integrators.path.surfaces import (
     count_coverage,
+    is_reflection_stronger,
+    least_reflection_probability,
     leave_surface,
+    push_weaker_lobe,
+    reflection_probability,
     sample_surface,
-    split_or_weigh_lobes,
+    should_split,
 )
-from volfluid.renderers.intersect import intersect_within
+from volfluid.renderers.intersect import SEES_DIELECTRICS, intersect_within
 from volfluid.renderers.irradiance.maps import Lighting
 from volfluid.renderers.irradiance.shading import background
 from volfluid.renderers.lights.sky import Sky
@@ -69,8 +73,8 @@ def _trace_path(
     """Follow a `path` to its end. `spread` is its footprint over the distance that it has come."""
     while _goes_on(path):
         # Go to the next vertex, which is in a medium or on a surface.
-        flight = sample_flight(world.materials, features, light.glow.is_dense, path, pixel)
-        hit = intersect_within(world, features, path.ray, True, flight.distance)
+        flight = sample_flight(world.materials, features, light.subsurface.is_dense, path, pixel)
+        hit = intersect_within(world, features, path.ray, SEES_DIELECTRICS, flight.distance)
         cross_medium(world.materials, features, light, path, flight, hit)
         if path.is_seen_directly:
             count_coverage(world.materials, features, path, hit, is_cut_out)
@@ -101,12 +105,16 @@ def _trace_path(
             world, features, light, lights.sampled, path, hit, bsdf, base_albedo, sample.v, sample.u
         )
 
-        # Go on by one lobe. A path may split here, or end by Russian roulette.
-        probability = split_or_weigh_lobes(
-            world.materials, features, light, stack, path, hit, bsdf, sample
-        )
+        # A strong path splits: its weaker lobe is pushed, and it takes the stronger one for sure.
+        least = least_reflection_probability(light, path, bsdf, sample.lobes)
+        probability = reflection_probability(bsdf, sample.lobes, least)
+        if should_split(world.materials, features, stack, path, bsdf):
+            push_weaker_lobe(world.materials, stack, path, hit, bsdf, sample, least)
+            probability = float(is_reflection_stronger(sample.lobes))
+
+        # Go on by one lobe, or end by Russian roulette.
         leave_surface(world.materials, path, hit, bsdf, sample, base_albedo, probability)
-        restart_walk(features, light.glow.is_dense, path, hit, bsdf)
+        restart_walk(features, light.subsurface.is_dense, path, hit, bsdf)
 
 
 @func
@@ -116,7 +124,7 @@ def _goes_on(path: PathState) -> int:
     return int(path.is_alive and path.surface_hits <= most_hits and scatterings < _MOST_SCATTERINGS)
 
 
-@kernel(features=variants(~Features.NONE))
+@kernel(features=combinations_to_check(~Features.NONE))
 def trace_paths(
     world: World,
     features: Static,

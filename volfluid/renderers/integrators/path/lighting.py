@@ -15,12 +15,12 @@ from volfluid.renderers.bsdfs.diffuse import evaluate_diffuse
 from volfluid.renderers.bsdfs.dispatch import evaluate_bsdf
 from volfluid.renderers.integrators.path.state import PathState
 from volfluid.renderers.integrators.vertex import is_rough_in_air
-from volfluid.renderers.intersect import intersect_within
+from volfluid.renderers.intersect import SEES_DIELECTRICS, intersect_within
 from volfluid.renderers.irradiance.maps import Lighting, mapped_irradiance
 from volfluid.renderers.irradiance.shading import ANY_PIXEL, NO_PLATE
 from volfluid.renderers.lights.directional import LightTable, blurred_lights
 from volfluid.renderers.lights.light_set import LightSet, sample_light
-from volfluid.renderers.lights.sky import AMBIENT, BLURRED
+from volfluid.renderers.lights.sky import WITH_BLURRED_LAMPS, sees_sharp_lights
 from volfluid.renderers.lights.sun import glint
 from volfluid.renderers.media.foam import foam_shadow_factor
 from volfluid.renderers.shapes.hit import AIR, RAY_OFFSET, Hit, Ray
@@ -55,7 +55,7 @@ def glint_along(light: Lighting, path: PathState, direction: Vec, share: float) 
     agrees with the Whitted integrator's.
     """
     tree_weight = path.throughput * path.lobe_probability * share
-    return glint(light.sun, direction, tree_weight) / path.lobe_probability
+    return glint(light.key, direction, tree_weight) / path.lobe_probability
 
 
 @func
@@ -66,11 +66,11 @@ def escaped_lights(features: Static, light: Lighting, lights: PathLights, path: 
     """
     direction = path.ray.direction
     radiance = vec(0.0)
-    if path.sky_part < AMBIENT:
+    if sees_sharp_lights(path.sky_part):
         radiance = glint_along(light, path, direction, 1.0)
     if qd.static(features.has_roughness):
-        if path.sky_part == BLURRED:
-            blurred = blurred_lights(light.sun, lights.merged, direction, path.blur)
+        if path.sky_part == WITH_BLURRED_LAMPS:
+            blurred = blurred_lights(light.key, lights.merged, direction, path.blur)
             radiance = path.throughput * blurred
     return radiance
 
@@ -86,7 +86,7 @@ def _visibility(
     world: World, features: Static, light: Lighting, ray: Ray, distance: float
 ) -> float:
     """Return the share of a light that arrives along a shadow ray. Liquid and glass block it."""
-    blocker = intersect_within(world, features, ray, True, distance)
+    blocker = intersect_within(world, features, ray, SEES_DIELECTRICS, distance)
     visibility = 0.0
     if blocker.distance >= distance:
         visibility = 1.0

@@ -16,10 +16,10 @@ from volfluid.renderers.integrators.whitted.adaptive import Detail, render_adapt
 from volfluid.renderers.intersect import media_at
 from volfluid.renderers.irradiance.caustics import PhotonSource, photon_sources
 from volfluid.renderers.irradiance.frame_lights import light_set_of, lights_of
-from volfluid.renderers.irradiance.layout import unshadowed
+from volfluid.renderers.irradiance.layout import empty_lighting
 from volfluid.renderers.irradiance.maps import Lighting
 from volfluid.renderers.irradiance.whitewater import with_foam
-from volfluid.renderers.lights.directional import light_table
+from volfluid.renderers.lights.directional import is_sun, light_table
 from volfluid.renderers.lights.key_and_fill import MOST_LAMPS, KeyAndFill
 from volfluid.renderers.prepared import PreparedFrame
 from volfluid.renderers.prepared_media import density_grid
@@ -39,7 +39,7 @@ def _photon_sources(
     """Return the lights' grids of photons, shifted anew for each pass."""
     coarseness = _PHOTON_COARSENESS / math.sqrt(work.photon_samples)
     shift = work.number * R2_STEPS[0] % 1, work.number * R2_STEPS[1] % 1
-    return photon_sources(prepared, lights, coarseness, shift, 1.0)
+    return photon_sources(prepared, lights, coarseness, shift, fill_photons=1.0)
 
 
 def _caustics(prepared: PreparedFrame, traceable: Traceable, work: SamplePass) -> Lighting:
@@ -53,7 +53,8 @@ def _parts_for_photons(prepared: PreparedFrame, work: SamplePass) -> int:
     """Return into how many parts to split a pass, if its photons do not fit in one light's view."""
     sources = _photon_sources(prepared, lights_of(prepared, MOST_LAMPS), work)
     # By what factor each light has too few photons, since their number goes as 1 / pitch².
-    shortfalls = [(source.pitch / source.wanted) ** 2 for source in sources if source.view]
+    shortfalls = [(source.pitch / source.wanted_pitch) ** 2 for source in sources if source.view]
+    # Each part shoots one view's photons, which suffice for `photon_samples` / shortfall samples.
     parts = round(max(shortfalls, default=1.0) * work.samples_per_pixel / work.photon_samples)
     return max(min(parts, work.samples_per_pixel // _FEWEST_PER_PART), 1)
 
@@ -77,8 +78,7 @@ def _split_pass(
 
 def _path_lights(prepared: PreparedFrame) -> PathLights:
     key, fill, _total = lights_of(prepared, MOST_LAMPS)
-    is_key_the_sun = bool(key.glint)
-    lamps = fill if is_key_the_sun else [*fill, key]
+    lamps = fill if is_sun(key) else [*fill, key]
     return PathLights(light_set_of(prepared), light_table(lamps, prepared.device))
 
 
@@ -97,7 +97,7 @@ def liquid_passes(context: RenderContext) -> tuple[RawImage, PassRunner]:
             )
 
     traceable = prepared.with_liquid(prepared.surface_kind)
-    return render_adaptive(context, traceable, unshadowed(prepared), Detail.GEOMETRY), run_pass
+    return render_adaptive(context, traceable, empty_lighting(prepared), Detail.GEOMETRY), run_pass
 
 
 def smoke_passes(context: RenderContext) -> tuple[RawImage, PassRunner]:

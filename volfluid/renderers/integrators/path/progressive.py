@@ -33,7 +33,8 @@ class ConvergedPicture(NamedTuple):
 
     color: Tensor  # (H, W, 3)
     noise: float  # the FLIP error that noise alone gives it, over the liquid
-    coverage: Tensor  # (2, H, W) the share of the samples on the liquid, and on it or a solid
+    mask: Tensor  # (H, W) the share of the samples on the liquid
+    foreground_share: Tensor  # (H, W) and on the liquid or a solid
 
 
 def _padded_span(is_scored: Tensor) -> slice:
@@ -127,5 +128,6 @@ def sample_until_converged(
         shares = _sample_shares(first, second, done, is_liquid, geometry.exposure)
 
     on_liquid, on_foreground, decided = coverage_sums.unbind(2)
-    coverage = torch.stack([on_liquid / decided.clamp_min(1), on_foreground / (2 * done)])
-    return ConvergedPicture((first + second) / 2, noise, coverage)
+    mask = on_liquid / decided.clamp_min(1)
+    foreground_share = on_foreground / (2 * done)
+    return ConvergedPicture((first + second) / 2, noise, mask, foreground_share)

@@ -101,7 +101,7 @@ def cross_medium(
 
     if qd.static(features.has_whitewater):
         # What the camera sees directly is laid over the picture afterwards.
-        is_hidden = light.glow.is_dense and path.ray.medium == LIQUID
+        is_hidden = light.subsurface.is_dense and path.ray.medium == LIQUID
         if not (path.is_seen_directly or path.is_diffuse or is_hidden):
             radiance, passing = cross_foam(light.foam, medium, path.ray, distance)
             path.radiance += path.throughput * radiance
@@ -135,7 +135,7 @@ def _in_scattered_light(
     """
     ray = path.ray
     radiance = vec(0.0)
-    if not light.glow.is_dense:
+    if not light.subsurface.is_dense:
         radiance = scattered_sun(light, medium, ray.origin, ray.direction)
     else:
         steps = path.walk.scatterings_since_surface

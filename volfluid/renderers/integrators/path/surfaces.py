@@ -94,74 +94,80 @@ def sample_surface(features: Static, path: InOut[PathState], hit: Hit, bsdf: BSD
 
 
 @func
-def _least_reflection_probability(
+def least_reflection_probability(
     light: Lighting, path: PathState, bsdf: BSDF, lobes: Lobes
 ) -> float:
     """Return how often to reflect at least. Highlights are bright, though their share is small."""
     least = 0.0
-    if path.surface_hits == 1 and bsdf.eta != 1.0:
-        least = _FIRST_REFLECTIONS
-    if not path.is_diffuse and path.ray.medium == AIR:
-        # The brighter the sun would show in the reflection, the more paths go that way.
-        sun_image = glint_along(light, path, lobes.reflected, lobes.reflectance)
-        least = qd.max(least, qd.min(sun_image.max(), _SUN_REFLECTIONS))
+    if bsdf.has_reflection:
+        if path.surface_hits == 1 and bsdf.eta != 1.0:
+            least = _FIRST_REFLECTIONS
+        if not path.is_diffuse and path.ray.medium == AIR:
+            # The sun's radiance in the reflection serves as a probability, since the brighter it
+            # would show, the more paths should go that way. Any choice gives the same mean.
+            sun_image = glint_along(light, path, lobes.reflected, lobes.reflectance)
+            least = qd.max(least, qd.min(sun_image.max(), _SUN_REFLECTIONS))
     return least
 
 
 @func
-def _push_weaker_lobe(
-    stack: InOut[BranchStack],
-    path: PathState,
-    hit: Hit,
-    bsdf: BSDF,
-    sample: SurfaceSample,
-    strength: float,
-    least_probability: float,
-) -> None:
-    """Split off a path along the weaker lobe: surely if it is strong enough, and else by chance."""
-    lobes = sample.lobes
-    is_reflection_stronger = lobes.reflectance > 0.5
-    share = qd.select(is_reflection_stronger, 1.0 - lobes.reflectance, lobes.reflectance)
-    probability = qd.min(qd.max(strength * share / _SURE_SPLIT_THROUGHPUT, least_probability), 1.0)
-    if sample.lobe_choice < probability:
-        ray = reflected_ray(path.ray, hit, bsdf, lobes)
-        factor = reflected_weight(lobes)
-        if is_reflection_stronger:
-            ray = transmitted_ray(hit, bsdf, lobes)
-            factor = transmitted_weight(bsdf, lobes)
-        push_split(stack, path, ray, factor / probability, probability)
+def reflection_probability(bsdf: BSDF, lobes: Lobes, least: float) -> float:
+    """Return the probability with which a path that does not split takes the reflection lobe."""
+    return float(qd.select(bsdf.has_reflection, qd.max(lobes.reflectance, least), 0.0))
 
 
 @func
-def split_or_weigh_lobes(
+def _strength(materials: Materials, path: PathState) -> float:
+    return throughput_in_air(path, ior_of(materials, path.ray.medium))
+
+
+@func
+def should_split(
+    materials: Materials, features: Static, stack: InOut[BranchStack], path: PathState, bsdf: BSDF
+) -> int:
+    """Tell whether a path takes both ways at a dielectric, which is less noisy than choosing.
+
+    It must be strong and sharp. None splits in a scene whose liquid scatters or is a mixture.
+    """
+    splits = 0
+    if qd.static(not (features.has_scattering or features.has_mixture)):
+        is_sharp = not path.is_diffuse and path.blur == 0.0
+        if bsdf.has_transmission and is_sharp and stack.size < _MOST_PENDING_SPLITS:
+            splits = int(_strength(materials, path) > _SPLITTING_THROUGHPUT)
+    return splits
+
+
+@func
+def is_reflection_stronger(lobes: Lobes) -> int:
+    return int(lobes.reflectance > 0.5)
+
+
+@func
+def push_weaker_lobe(
     materials: Materials,
-    features: Static,
-    light: Lighting,
     stack: InOut[BranchStack],
     path: PathState,
     hit: Hit,
     bsdf: BSDF,
     sample: SurfaceSample,
-) -> float:
-    """Split a strong path, and return the probability with which it takes the reflection lobe.
+    least_probability: float,
+) -> None:
+    """Split off a path along the weaker lobe: surely if it is strong enough, and else by chance.
 
-    Splitting is much less noisy than choosing. The weaker lobe is then pushed, and the probability
-    is 0 or 1. Paths do not split in a scene whose liquid scatters or is a mixture.
+    That chance is `least_probability` or more, whichever lobe is the weaker one.
     """
-    probability = 0.0
-    if bsdf.has_reflection:
-        reflectance = sample.lobes.reflectance
-        least = _least_reflection_probability(light, path, bsdf, sample.lobes)
-        probability = qd.max(reflectance, least)
-
-        if qd.static(not (features.has_scattering or features.has_mixture)):
-            strength = throughput_in_air(path, ior_of(materials, path.ray.medium))
-            is_sharp = not path.is_diffuse and path.blur == 0.0
-            is_worth_it = strength > _SPLITTING_THROUGHPUT and stack.size < _MOST_PENDING_SPLITS
-            if bsdf.has_transmission and is_sharp and is_worth_it:
-                _push_weaker_lobe(stack, path, hit, bsdf, sample, strength, least)
-                probability = float(reflectance > 0.5)
-    return probability
+    lobes = sample.lobes
+    transmits = is_reflection_stronger(lobes)
+    share = qd.select(transmits, 1.0 - lobes.reflectance, lobes.reflectance)
+    strength = _strength(materials, path) * share
+    probability = qd.min(qd.max(strength / _SURE_SPLIT_THROUGHPUT, least_probability), 1.0)
+    if sample.lobe_choice < probability:
+        ray = reflected_ray(path.ray, hit, bsdf, lobes)
+        factor = reflected_weight(lobes)
+        if transmits:
+            ray = transmitted_ray(hit, bsdf, lobes)
+            factor = transmitted_weight(bsdf, lobes)
+        push_split(stack, path, ray, factor / probability, probability)
 
 
 @func

@@ -160,14 +160,14 @@ def _blend_coverage(
         farthest = 0.0
         normal_sum = vec(0.0)
         for ray in range(i * count, (i + 1) * count):
-            hits += int(more.distance[ray] > 0.0)
-            farthest = qd.max(farthest, more.distance[ray])
-            normal_sum += more.normal[ray]
+            hits += int(more.liquid_distance[ray] > 0.0)
+            farthest = qd.max(farthest, more.liquid_distance[ray])
+            normal_sum += more.liquid_normal[ray]
 
         pixel = int(pixels[i])
         if mask[pixel] == 0.0 and hits > 0:
-            centre.distance[pixel] = farthest
-            centre.normal[pixel] = normal_sum / qd.max(normal_sum.norm(), 1e-15)
+            centre.liquid_distance[pixel] = farthest
+            centre.liquid_normal[pixel] = normal_sum / qd.max(normal_sum.norm(), 1e-15)
         mask[pixel] = (mask[pixel] + hits) / (count + 1)
 
 
@@ -180,9 +180,8 @@ def _further_rays(
 
     is_rough = labels == ON_ROUGH
     rough_rays = _ROUGH_RAYS * antialias
-    batch_size = (
-        len(labels) // rough_rays + 1
-    )  # so that a batch takes no more memory than the first
+    # A batch takes no more memory than the rays through the pixels' centres did.
+    batch_size = len(labels) // rough_rays + 1
     rough_batches = is_rough.nonzero()[:, 0].split(batch_size)
     smooth_edges = edge_pixels[~is_rough[edge_pixels]]
     return [(smooth_edges, antialias), *((pixels, rough_rays) for pixels in rough_batches)]
@@ -199,7 +198,7 @@ def render_adaptive(
     settings = replace(whitted_settings(context, 1, detail), defers_checker=int(wants_radiance))
     centre = trace(traceable, light, context.sky.sharp, settings, rays)
     counts = probe(traceable, render.bounces, rays) if render.view in COUNTS else ()
-    mask = (centre.distance > 0).float()
+    mask = (centre.liquid_distance > 0).float()
 
     edge_pixels = add_checker_and_find_edges(context.view, centre)
     batches = _further_rays(traceable, centre.label, edge_pixels, render.antialias)
@@ -210,6 +209,6 @@ def render_adaptive(
 
     drawn_with = light if wants_radiance else None
     image = context.image(
-        centre.color, mask, centre.normal, centre.distance, *counts, light=drawn_with
+        centre.color, mask, centre.liquid_normal, centre.liquid_distance, *counts, light=drawn_with
     )
     return replace(image, supersampled=[(pixels, count) for pixels, count in batches if count > 1])

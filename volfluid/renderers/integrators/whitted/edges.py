@@ -26,7 +26,8 @@ from volfluid.renderers.integrators.whitted.rays import LAST_FLOOR_LABEL, Traced
 from volfluid.renderers.textures.checker import pixel_pattern
 from volfluid.renderers.textures.images import beside
 
-# Both thresholds trade further rays for jagged edges.
+# These trade further rays for jagged edges.
+_BRIGHTNESS_FLOOR = 1.0  # added to R + G + B, so that steps in the dark do not count as contrast
 _CONTRAST = 1.13  # the product of two opposite neighbours' brightness, over the pixel's squared
 _MOST_DISTORTION = 0.5  # how much a footprint may change from one side to the other, over its size
 
@@ -86,7 +87,7 @@ def _add_checker_and_mark_edges(
         y, first, end = span(task, width)
         for x in range(first, end):
             pixel = y * width + x
-            plain[pixel] = 1.0 + traced.color[pixel].sum()
+            plain[pixel] = _BRIGHTNESS_FLOOR + traced.color[pixel].sum()
             is_uncertain = 0
             if traced.checker_place[2 * pixel] < FAR:
                 left, right = beside(pixel, x, y, width, height, 0)
@@ -96,7 +97,7 @@ def _add_checker_and_mark_edges(
                 is_uncertain = is_across_uncertain | is_down_uncertain
                 pattern = pixel_pattern(_checker_place(traced, pixel), across, down)
                 traced.color[pixel] = traced.color[pixel] + pattern * traced.checker_gain[pixel]
-            checkered[pixel] = 1.0 + traced.color[pixel].sum()
+            checkered[pixel] = _BRIGHTNESS_FLOOR + traced.color[pixel].sum()
             marks[pixel] = is_uncertain
 
     schedule(Cost.ROW)

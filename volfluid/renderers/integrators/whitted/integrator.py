@@ -10,11 +10,11 @@ from torch import Tensor
 
 from volfluid.core.maths.inline import pcg_hash
 from volfluid.core.maths.tensors import exclusive_cumsum
-from volfluid.core.runtime import EITHER, Cost, Static, Vec, func, kernel, qd, schedule
+from volfluid.core.runtime import EITHER, Cost, InOut, Static, Vec, func, kernel, qd, schedule
 from volfluid.core.runtime.watching import watchers
 from volfluid.renderers.bsdfs.bsdf import BSDF, Lobes
 from volfluid.renderers.bsdfs.dispatch import sample_bsdf
-from volfluid.renderers.features import Features, variants
+from volfluid.renderers.features import Features, combinations_to_check
 from volfluid.renderers.integrators.branch_stack import empty_stack
 from volfluid.renderers.integrators.whitted.rays import (
     RayBatch,
@@ -88,35 +88,39 @@ def _trace_tree(
         length = absorbing_length(tree, branch, hit)
         radiance = cross_medium(world.materials, features, light, tree, branch, hit, length)
 
-        # Split there, and go on with the stronger branch.
+        # Split at a specular surface, and go on with the stronger branch.
         bsdf = _bsdf_within_budget(world.materials, features, branch, hit)
         if bsdf.has_reflection:
             radiance += shade_rough(world, features, light, settings, tree, branch, hit, bsdf)
-            if tree.is_seen_directly:
-                record_first_liquid_hit(settings, tree, branch, hit, bsdf)
-                if not (settings.wants_radiance or tree.is_seen_directly):
-                    break
+            settles_geometry = record_first_liquid_hit(settings, tree, branch, hit, bsdf)
+            if settles_geometry and not settings.wants_radiance:
+                break
             lobes = _sample_lobes(features, settings, rays, index, branch, bsdf)
-            is_dense = light.glow.is_dense
+            is_dense = light.subsurface.is_dense
             split_branch(
                 world.materials, features, settings, is_dense, tree, stack, branch, hit, bsdf, lobes
             )
 
-        # A diffuse surface ends the branch. So do the sky, and any hit with no bounces left.
-        ends_here = bsdf.has_diffuse
+        # Any other surface ends the branch, as the sky does. So does the base under a coat.
+        ends_here = _ends_branch(bsdf)
         if ends_here:
             radiance += shade_end(world, features, light, sky, settings, tree, branch, hit)
 
-        if qd.static(keeps_log):
-            _log(log, settings, index, tree.segments, arriving, branch, hit, bsdf, length, radiance)
-        tree.radiance += radiance
-        tree.segments += 1
+        _add_segment(
+            keeps_log, log, settings, index, tree, arriving, branch, hit, bsdf, length, radiance
+        )
 
         if ends_here:
             if stack.size == 0:
                 break
             branch = pop_branch(tree, stack)
     return tree
+
+
+@func
+def _ends_branch(bsdf: BSDF) -> int:
+    """Tell whether a branch is shaded at a hit: on a diffuse base, which a miss has too."""
+    return bsdf.has_diffuse
 
 
 @func
@@ -154,11 +158,12 @@ def _sample_lobes(
 
 
 @func
-def _log(
+def _add_segment(
+    keeps_log: Static,
     log: SegmentLog,
     settings: WhittedSettings,
     index: int,
-    number: int,
+    tree: InOut[RayTree],
     arriving: Branch,
     shaded: Branch,
     hit: Hit,
@@ -166,17 +171,20 @@ def _log(
     length: float,
     radiance: Vec,
 ) -> None:
-    """Log segment `number` of ray `index`, given its branch before the segment and after it."""
-    log.counts[index] = number + 1
-    if log.has_rows:
-        row = log_segment(log, index, number, arriving, hit, length, radiance)
-        if bsdf.has_reflection:
-            log_split(log, row, arriving.ray.medium, bsdf)
-        if bsdf.has_diffuse:
-            log_end(log, row, shaded, sees_glint(settings, shaded))
+    """Add a segment to the tree of ray `index` and to any log, with its branch before and after."""
+    if qd.static(keeps_log):
+        log.counts[index] = tree.segments + 1
+        if log.has_rows:
+            row = log_segment(log, index, tree.segments, arriving, hit, length, radiance)
+            if bsdf.has_reflection:
+                log_split(log, row, arriving.ray.medium, bsdf)
+            if _ends_branch(bsdf):
+                log_end(log, row, shaded, sees_glint(settings, shaded))
+    tree.radiance += radiance
+    tree.segments += 1
 
 
-@kernel(features=(Features.NONE, *variants(~Features.NONE)), keeps_log=EITHER)
+@kernel(features=(Features.NONE, *combinations_to_check(~Features.NONE)), keeps_log=EITHER)
 def _trace(
     world: World,
     features: Static,
@@ -193,8 +201,8 @@ def _trace(
     for index in range(rays.directions.shape[0]):
         tree = _trace_tree(world, features, light, sky, settings, rays, index, keeps_log, log)
         out.color[index] = tree.radiance
-        out.normal[index] = tree.liquid_normal
-        out.distance[index] = tree.liquid_distance
+        out.liquid_normal[index] = tree.liquid_normal
+        out.liquid_distance[index] = tree.liquid_distance
         out.label[index] = float(tree.label)
         out.checker_gain[index] = tree.checker_gain
         out.checker_place[2 * index] = tree.checker_place.x

@@ -7,9 +7,9 @@ from volfluid.core.maths.inline import FAR
 from volfluid.core.runtime import Cost, Static, Vectors, kernel, qd, schedule, vec
 from volfluid.renderers.bsdfs.bsdf import reflected_ray, transmitted_ray
 from volfluid.renderers.bsdfs.dispatch import sample_bsdf
-from volfluid.renderers.features import Features, variants
+from volfluid.renderers.features import Features, combinations_to_check
 from volfluid.renderers.integrators.whitted.rays import RayBatch, ray_of
-from volfluid.renderers.intersect import intersect, traversal_steps
+from volfluid.renderers.intersect import SEES_DIELECTRICS, intersect, traversal_steps
 from volfluid.renderers.shapes.hit import LIQUID
 from volfluid.renderers.world.materials import bsdf_at
 from volfluid.renderers.world.traceable import Traceable, World
@@ -17,7 +17,7 @@ from volfluid.renderers.world.traceable import Traceable, World
 _FEATURES = Features.SURFACE | Features.SOLIDS | Features.GLASS | Features.ROUGHNESS
 
 
-@kernel(features=variants(_FEATURES))
+@kernel(features=combinations_to_check(_FEATURES))
 def _probe(world: World, features: Static, most_bounces: int, rays: RayBatch, out: Vectors) -> None:
     """Follow each ray's stronger branches through liquid and glass, and write its three counts."""
     schedule(Cost.HEAVY)
@@ -27,7 +27,7 @@ def _probe(world: World, features: Static, most_bounces: int, rays: RayBatch, ou
         bounces = 0
         steps = 0
         while bounces < most_bounces:
-            hit = intersect(world, features, ray, True)
+            hit = intersect(world, features, ray, SEES_DIELECTRICS)
             steps += traversal_steps(world, features, ray, qd.min(1.001 * hit.distance, FAR))
             if ray.medium == LIQUID and hit.distance < FAR:
                 thickness += hit.distance

@@ -47,8 +47,10 @@ class TracedRays:
     """What each of N rays saw."""
 
     color: Vectors  # radiance
-    normal: Vectors  # of the liquid, where it is hit first, or after glass alone; else 0
-    distance: Floats  # to that hit; else 0
+    # Where the strongest branch first meets the liquid, if it has met nothing before but glass,
+    # which may have mirrored it. Otherwise both are 0.
+    liquid_normal: Vectors
+    liquid_distance: Floats
     label: Floats  # an id that differs between two rays with a sharp edge between them
     checker_gain: Vectors  # times the deferred checker pattern, this completes `color`
     checker_place: Floats  # flat (N, 2): where on the floor it was deferred, in tiles; else FAR
@@ -64,8 +66,8 @@ class TracedRays:
         """Return views of some rays' values."""
         return TracedRays(
             self.color[first:end],
-            self.normal[first:end],
-            self.distance[first:end],
+            self.liquid_normal[first:end],
+            self.liquid_distance[first:end],
             self.label[first:end],
             self.checker_gain[first:end],
             self.checker_place[2 * first : 2 * end],

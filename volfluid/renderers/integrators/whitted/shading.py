@@ -19,14 +19,14 @@ from volfluid.renderers.irradiance.in_scattering import deep_light, dense_light,
 from volfluid.renderers.irradiance.maps import Lighting
 from volfluid.renderers.irradiance.shading import ANY_PIXEL, background, highlights, shade_diffuse
 from volfluid.renderers.lights.directional import blurred_lights
-from volfluid.renderers.lights.sky import AMBIENT, BLURRED, Sky
+from volfluid.renderers.lights.sky import WITH_BLURRED_LAMPS, Sky, sees_sharp_lights
 from volfluid.renderers.lights.sun import glint
 from volfluid.renderers.media.foam import cross_foam
 from volfluid.renderers.media.kubelka_munk import stack_layers
 from volfluid.renderers.media.medium import transmittance
 from volfluid.renderers.media.mixture import is_mixed
-from volfluid.renderers.shapes.hit import AIR, FIRST_SOLID, FLOOR, LIQUID, MISS, Hit, missed
-from volfluid.renderers.textures.floor import checker_factor, in_tiles
+from volfluid.renderers.shapes.hit import AIR, FLOOR, LIQUID, MISS, Hit, is_glass_medium, missed
+from volfluid.renderers.textures.floor import checker_factor
 from volfluid.renderers.world.materials import Materials, ior_of, medium_along, medium_of
 from volfluid.renderers.world.traceable import World
 
@@ -56,13 +56,13 @@ def _cross_dense_liquid(
     """The light comes from the solution of the diffusion equation, at the point of entry."""
     medium = medium_of(materials, LIQUID)
     at_surface = dense_light(light, medium.ior, branch.ray, branch.entry_normal)
-    passing = transmittance(light.glow.transport, length)
+    passing = transmittance(light.subsurface.transport, length)
     radiance = at_surface * (1.0 - passing)
 
     if qd.static(features.has_mixture):
         if is_mixed(materials.mixture):
             layers = stack_layers(
-                materials.mixture, medium, branch.ray, length, light.sun.direction
+                materials.mixture, medium, branch.ray, length, light.key.direction
             )
             within = deep_light(light, medium.ior, layers.sun_visibility)
             radiance = at_surface * layers.skin_factor + within * layers.deep_reflectance
@@ -82,7 +82,7 @@ def _cross_thin_medium(
     length: float,
     sees_foam: int,
 ) -> Vec:
-    """Cross air, glass, clear liquid or a haze, with any whitewater in it."""
+    """Cross air, glass, or a liquid that is not dense, with any whitewater in it."""
     medium = medium_along(materials, features, branch.ray, length)
     radiance = vec(0.0)
 
@@ -96,7 +96,7 @@ def _cross_thin_medium(
     if qd.static(features.has_scattering):
         if medium.scattering.sum() > 0.0:
             radiance += branch.weight * haze_light(light, medium, branch.ray, length)
-            extinction = light.glow.transport  # light that scatters forward stays on the ray
+            extinction = light.subsurface.transport  # light that scatters forward stays on the ray
 
     if branch.ray.medium == LIQUID:
         branch.weight *= transmittance(extinction, length)
@@ -120,7 +120,7 @@ def cross_medium(
     radiance = vec(0.0)
     is_dense = 0
     if qd.static(features.has_scattering):
-        is_dense = int(branch.ray.medium == LIQUID and light.glow.is_dense)
+        is_dense = int(branch.ray.medium == LIQUID and light.subsurface.is_dense)
         if is_dense:
             depth = qd.select(branch.bounces_left > 0, length, hit.distance)
             radiance = _cross_dense_liquid(materials, features, light, branch, depth)
@@ -128,9 +128,8 @@ def cross_medium(
                 hit = missed(AIR)
 
     if not is_dense:
-        sees_foam = (
-            not tree.is_seen_directly
-        )  # what the camera sees directly is laid over afterwards
+        # Whitewater that the camera sees directly is laid over the picture afterwards.
+        sees_foam = not tree.is_seen_directly
         radiance = _cross_thin_medium(materials, features, light, branch, length, sees_foam)
     return radiance
 
@@ -162,7 +161,7 @@ def shade_rough(
 def sees_glint(settings: WhittedSettings, branch: Branch) -> int:
     """Tell whether a branch shows the sun. One that has passed unbent would misplace it."""
     is_bent = branch.bounces_left > 0 or settings.is_draft
-    return int(is_bent and branch.sky_part < AMBIENT)
+    return int(is_bent and sees_sharp_lights(branch.sky_part))
 
 
 @func
@@ -173,10 +172,10 @@ def _escaped_lights(
     direction = branch.ray.direction
     radiance = vec(0.0)
     if sees_glint(settings, branch):
-        radiance = glint(light.sun, direction, branch.weight)
+        radiance = glint(light.key, direction, branch.weight)
     if qd.static(features.has_roughness):
-        if branch.sky_part == BLURRED:
-            radiance = branch.weight * blurred_lights(light.sun, light.fill, direction, branch.blur)
+        if branch.sky_part == WITH_BLURRED_LAMPS:
+            radiance = branch.weight * blurred_lights(light.key, light.fill, direction, branch.blur)
     return radiance
 
 
@@ -193,7 +192,7 @@ def shade_end(
 ) -> Vec:
     """Return the light where a branch ends: in the sky, or on a diffuse surface."""
     ray = branch.ray
-    if hit.primitive == MISS or ray.medium >= FIRST_SOLID:
+    if hit.primitive == MISS or is_glass_medium(ray.medium):
         # It has skipped any refraction out of its medium, so undo the η² of the way in.
         branch.weight *= ior_of(world.materials, ray.medium) ** 2
 
@@ -207,7 +206,7 @@ def shade_end(
         diffuse, is_shadowed = shade_diffuse(world, features, light, ray, hit, footprint)
         diffuse *= hit_factor * branch.weight
         if settings.defers_checker and tree.is_on_strongest and hit.primitive == FLOOR:
-            tree.checker_place = in_tiles(world.geometry, hit.point)
+            tree.checker_place = hit.uv
             tree.checker_gain = world.geometry.checker_amplitude * diffuse
         else:
             diffuse *= checker_factor(world.geometry, ray, hit, footprint)

@@ -33,7 +33,7 @@ from volfluid.renderers.integrators.whitted.rays import (
     WhittedSettings,
 )
 from volfluid.renderers.lights.sky import AMBIENT, DIRECT
-from volfluid.renderers.shapes.hit import FIRST_SOLID, LIQUID, LIQUID_SURFACE, Hit, Ray
+from volfluid.renderers.shapes.hit import LIQUID, LIQUID_SURFACE, Hit, Ray, is_glass_medium
 from volfluid.renderers.world.materials import Materials, ior_of
 
 # A branch's link is LINK_STEP times the number of its parent's segment, plus these flags.
@@ -131,18 +131,25 @@ def pop_branch(tree: InOut[RayTree], stack: InOut[BranchStack]) -> Branch:
 @func
 def record_first_liquid_hit(
     settings: WhittedSettings, tree: InOut[RayTree], branch: Branch, hit: Hit, bsdf: BSDF
-) -> None:
-    """Note a specular hit in the ray's label, and its depth and normal if it is on the liquid."""
-    is_on_liquid = hit.primitive == LIQUID_SURFACE
-    if is_first_segment(settings, branch) and not is_on_liquid:
-        tree.label = qd.min(tree.label, ON_SPECULAR_SOLID)
+) -> int:
+    """Note a specular hit in the ray's label, and its depth and normal if it is on the liquid.
 
-    if is_on_liquid or is_on_wet_glass(hit):
-        tree.liquid_normal = qd.select(is_on_liquid, hit.normal, -hit.normal)
-        tree.liquid_distance = qd.max(branch.travelled + hit.distance, 1e-6)
-        if tree.label != ON_ROUGH:
-            tree.label = ON_LIQUID
-    tree.is_seen_directly = int(bsdf.has_transmission and tree.liquid_distance == 0.0)
+    Only a branch that `is_seen_directly` counts. Return whether this hit is the last one that does.
+    """
+    is_last = 0
+    if tree.is_seen_directly:
+        is_on_liquid = hit.primitive == LIQUID_SURFACE
+        if is_first_segment(settings, branch) and not is_on_liquid:
+            tree.label = qd.min(tree.label, ON_SPECULAR_SOLID)
+
+        if is_on_liquid or is_on_wet_glass(hit):
+            tree.liquid_normal = qd.select(is_on_liquid, hit.normal, -hit.normal)
+            tree.liquid_distance = qd.max(branch.travelled + hit.distance, 1e-6)
+            if tree.label != ON_ROUGH:
+                tree.label = ON_LIQUID
+        tree.is_seen_directly = int(bsdf.has_transmission and tree.liquid_distance == 0.0)
+        is_last = int(not tree.is_seen_directly)
+    return is_last
 
 
 @func
@@ -167,7 +174,7 @@ def _refund_total_reflection(features: Static, tree: InOut[RayTree], branch: InO
         tree.free_in_liquid -= 1
         branch.bounces_left += 1
     if qd.static(features.has_glass):
-        if branch.ray.medium >= FIRST_SOLID and tree.free_in_glass > 0:
+        if is_glass_medium(branch.ray.medium) and tree.free_in_glass > 0:
             tree.free_in_glass -= 1
             branch.bounces_left += 1
 

@@ -54,7 +54,7 @@ def _draw(context: RenderContext, users_filter: UsersFilter | None = None) -> Ra
         else:
             depth = _apply_users_filter(users_filter, view, drawn.depth, prepared.spacing)
 
-        pixels_per_spacing = view.focal if view.parallel else 1 / prepared.pixel
+        pixels_per_spacing = view.focal if view.parallel else 1 / prepared.pixel_width
         reach = round(_THICKNESS_BLUR * pixels_per_spacing)
         thickness = covered_mean(view, drawn.thickness, drawn.coverage, reach)
         return make_gbuffer(depth, normals_of(view, depth), thickness, drawn.coverage)
