@@ -291,7 +291,7 @@ def test_workers_take_a_gpu_each_and_then_share_evenly(monkeypatch, tmp_path):
 
 def test_the_limits_look_at_the_gpus_memory(pretend):
     frame, pretend.free = frames("dam_break", count=1)[0], 1 << 28
-    with pytest.raises(vf.InputError, match=r"0\.3 GB are free on cuda:0.*--device cpu"):
+    with pytest.raises(vf.InputError, match=r"0\.3 GB are free on cuda:0.*device='cpu'"):
         vf.render(frame, size=(1920, 1080))
     with pytest.raises(vf.InputError, match=r"free on cuda:0; lower smoke\.cells"):
         frames("smoke_plume", {"smoke.cells": 256})
