@@ -90,7 +90,8 @@ def _spraying(frame: Frame, device: torch.device) -> Work:
 
     Which particles are born is a matter of chance, so only their mean place is compared.
     """
-    frames = [_on_device(frame, device) for _ in range(3)]
+    spraying = frame.with_scene(load_scene(frame.scene, {"whitewater.enabled": True}))
+    frames = [_on_device(spraying, device) for _ in range(3)]
     for number, copy in enumerate(frames):
         copy.number = number
         copy.time = number / frame.scene.time.fps
