@@ -19,6 +19,7 @@ from volfluid.core.pytorch.transfer import constant, to_device, upload
 from volfluid.core.runtime import floats
 from volfluid.core.statistics.bounds import bulk_bounds, enclosing
 from volfluid.frame.data import FrameData
+from volfluid.renderers.bsdfs.dispatch import KINDS
 from volfluid.renderers.cameras.view import focal_length
 from volfluid.renderers.features import Features
 from volfluid.renderers.lights.directional import DirectionalLight
@@ -226,11 +227,11 @@ class PreparedFrame:
 
     @cached_property
     def photon_target_bounds(self) -> Array | None:
-        """(2, 3) around all that bends light: liquid, glass, metal and whitewater."""
+        """(2, 3) around the liquid, any whitewater, and the solids that cast caustics."""
         boxes = [
             self.solid_bounds[index]
             for index, solid in enumerate(self._solid_settings)
-            if solid.material in ("glass", "metal")
+            if KINDS[solid.material].casts_caustics
         ]
         if self.liquid_bounds is not None:
             boxes.append(self.liquid_bounds)

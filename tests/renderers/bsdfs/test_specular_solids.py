@@ -10,6 +10,8 @@ import trimesh
 import volfluid as vf
 from tests.shapes import block, studio
 from volfluid.core.mesh import corner_normals
+from volfluid.renderers.bsdfs.dispatch import KINDS
+from volfluid.renderers.renderer import Renderer
 
 WATER, GLASS = 1.333, 1.5
 TRACERS = ["raymarch", "pathtrace"]
@@ -194,3 +196,14 @@ def test_the_waters_edges_at_a_tank_are_sharp():
     # Each normal is that of a wall or of the level top. With round edges, 8 % are over 10° off.
     off = image.normal[image.mask > 0].abs().amax(1) < math.cos(math.radians(10))
     assert off.float().mean() < 0.01
+
+
+def test_a_new_kind_of_mirror_is_within_the_photons_bounds(monkeypatch):
+    scene = studio([0, 0, 3], solid=[{"sphere": {"radius": 0.5}, "material": "holdout"}])
+
+    def bounds():
+        return Renderer().context(vf.Frame(NOTHING, scene), (4, 4)).prepared.photon_target_bounds
+
+    assert bounds() is None
+    monkeypatch.setitem(KINDS, "holdout", KINDS["metal"])
+    assert np.ptp(bounds(), axis=0) * 0.02 == pytest.approx([1, 1, 1], rel=0.05)

@@ -57,6 +57,11 @@ class BSDFKind(NamedTuple):
     has_transmission: bool = False
     has_diffuse: bool = False
 
+    @property
+    def casts_caustics(self) -> bool:
+        """Whether photons go on from it. They end on any diffuse base, even under a coat."""
+        return self.has_reflection and not self.has_diffuse
+
 
 @func
 def reflected_ray(ray: Ray, hit: Hit, bsdf: BSDF, lobes: Lobes) -> Ray:
