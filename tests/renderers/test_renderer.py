@@ -9,6 +9,7 @@ import torch
 
 import volfluid as vf
 from tests.shapes import block, varied
+from volfluid.core.errors import GpuError
 from volfluid.core.runtime.watching import watched_by
 from volfluid.renderers.integrators import photon_mapping
 from volfluid.renderers.methods import BUILT_IN
@@ -91,3 +92,18 @@ def test_a_watched_picture_is_the_same_and_can_be_given_up(dam, monkeypatch):
     with watched_by(lambda: None):
         watched = vf.render(dam[20], size=(96, 54))
     assert torch.equal(watched.color, vf.render(dam[20], size=(96, 54)).color)
+
+
+@pytest.mark.parametrize(
+    ("error", "raised", "preparations"),
+    [(torch.OutOfMemoryError, GpuError, 2), (TimeoutError, TimeoutError, 1)],
+)
+def test_a_failed_picture_drops_its_frame_but_one_given_up_does_not(
+    dam, error, raised, preparations
+):
+    renderer = Renderer()
+    before = renderer.context(dam[10], SIZE).prepared
+    failing = BUILT_IN["raymarch"]._replace(draw=mock.Mock(side_effect=error))
+    with pytest.raises(raised):
+        renderer.draw(dam[10], failing, SIZE)
+    assert len({before, renderer.context(dam[10], SIZE).prepared}) == preparations

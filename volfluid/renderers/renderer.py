@@ -1,7 +1,9 @@
 """Draw a frame: prepare it, run a method on one view of it, and finish the picture."""
 
+import contextlib
 import functools
 import weakref
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from volfluid.core.errors import InputError
+from volfluid.core.errors import InputError, VolfluidError
 from volfluid.core.limits import explaining_gpu_memory
 from volfluid.core.pytorch.modes import notice_detached, own_torch_modes, wants_gradient
 from volfluid.formats.files import file_identity
@@ -103,9 +105,10 @@ class Renderer:
 
         if camera is not None:
             tensors |= camera_tensors(camera)
-        image = _draw_with_gradients(
-            context, variant.method, tensors, whitewater=composites_whitewater
-        )
+        with self._forgetting_on_failure():
+            image = _draw_with_gradients(
+                context, variant.method, tensors, whitewater=composites_whitewater
+            )
         if outer is not None:
             outer.drawn.append(image)
         return image
@@ -124,7 +127,8 @@ class Renderer:
     ) -> Image:
         """Draw one view of `frame`, with no gradients. The arguments are those of `context`."""
         context = self.context(frame, size, view=view, lit_for=lit_for, layers=layers)
-        return finish(context, method, method.draw(context))
+        with self._forgetting_on_failure():
+            return finish(context, method, method.draw(context))
 
     @explaining_gpu_memory(SMALLER_PICTURE)
     def context(
@@ -153,6 +157,18 @@ class Renderer:
     def forget_frame(self) -> None:
         """Drop the last frame's BVH and lighting, so that the next picture pays for its own."""
         self._last.clear()
+
+    @contextlib.contextmanager
+    def _forgetting_on_failure(self) -> Iterator[None]:
+        """Drop the frame if its picture fails, which frees what it holds of the device's memory.
+
+        A picture that a watcher gives up has not failed, and its frame serves the next view.
+        """
+        try:
+            yield
+        except (MemoryError, RuntimeError, VolfluidError):
+            self.forget_frame()
+            raise
 
     def _picture_size(self, frame: Frame, size: Size | None, camera: Camera | None) -> Size:
         """Return the size that was asked for, or else the camera's, or else the scene's."""
