@@ -207,3 +207,12 @@ def test_a_new_kind_of_mirror_is_within_the_photons_bounds(monkeypatch):
     assert bounds() is None
     monkeypatch.setitem(KINDS, "holdout", KINDS["metal"])
     assert np.ptp(bounds(), axis=0) * 0.02 == pytest.approx([1, 1, 1], rel=0.05)
+
+
+@pytest.mark.parametrize("material", ["diffuse", "metal"])
+def test_a_smooth_white_mesh_has_no_dark_rim_in_a_white_furnace(tmp_path, material):
+    trimesh.creation.icosphere(2, 0.5).export(tmp_path / "ball.ply")
+    solid = {"mesh": {"path": str(tmp_path / "ball.ply")}, "material": material, "color": [1, 1, 1]}
+    scene = studio([0.3, 0.4, 3], fov=21, solid=[solid], render={"samples": 32, "noise": 0})
+    color = vf.render(vf.Frame(NOTHING, scene), "pathtrace", size=(128, 128)).color
+    assert color.min() > 0.9

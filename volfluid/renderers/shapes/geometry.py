@@ -333,7 +333,8 @@ def intersect_geometry(
             _fill_from_triangle(geometry, found.triangle, hit.point, hit)
 
         is_two_sided = found.triangle >= 0 and found.side == 0.0
-        if is_two_sided and hit.normal.dot(ray.direction) > 0.0:
+        # Near the silhouette, an interpolated normal may face away even at a hit on the front.
+        if is_two_sided and hit.geometric_normal.dot(ray.direction) > 0.0:
             hit.normal = -hit.normal
             hit.geometric_normal = -hit.geometric_normal
     return hit
