@@ -200,7 +200,7 @@ def render_adaptive(
     counts = probe(traceable, render.bounces, rays) if render.view in COUNTS else ()
     mask = (centre.liquid_distance > 0).float()
 
-    edge_pixels = add_checker_and_find_edges(context.view, centre)
+    edge_pixels = add_checker_and_find_edges(context.view, centre, context.exposure)
     batches = _further_rays(traceable, centre.label, edge_pixels, render.antialias)
     for pixels, count in batches:
         more = supersample(context, traceable, light, centre.color, pixels, count, detail)

@@ -27,7 +27,7 @@ from volfluid.renderers.textures.checker import pixel_pattern
 from volfluid.renderers.textures.images import beside
 
 # These trade further rays for jagged edges.
-_BRIGHTNESS_FLOOR = 1.0  # added to R + G + B, so that steps in the dark do not count as contrast
+_BRIGHTNESS_FLOOR = 1.0  # added to the exposed R + G + B, so that steps in the dark do not count
 _CONTRAST = 1.13  # the product of two opposite neighbours' brightness, over the pixel's squared
 _MOST_DISTORTION = 0.5  # how much a footprint may change from one side to the other, over its size
 
@@ -75,19 +75,25 @@ def _has_contrast(brightness: Floats, before: int, pixel: int, after: int) -> in
 
 @kernel
 def _add_checker_and_mark_edges(
-    width: int, height: int, traced: TracedRays, plain: Floats, checkered: Floats, marks: Ints
+    width: int,
+    height: int,
+    gain: float,
+    traced: TracedRays,
+    plain: Floats,
+    checkered: Floats,
+    marks: Ints,
 ) -> None:
     """Add the floor's checker to each pixel's colour, and mark the pixels that need more rays.
 
-    `plain` and `checkered` are room for the brightness before and after. Between the two loops,
-    `marks` says where the checker's footprint is uncertain.
+    `gain` is the exposure's factor. `plain` and `checkered` are room for the brightness before and
+    after. Between the two loops, `marks` says where the checker's footprint is uncertain.
     """
     schedule(Cost.ROW)
     for task in range(tasks(height, width)):
         y, first, end = span(task, width)
         for x in range(first, end):
             pixel = y * width + x
-            plain[pixel] = _BRIGHTNESS_FLOOR + traced.color[pixel].sum()
+            plain[pixel] = _BRIGHTNESS_FLOOR + gain * traced.color[pixel].sum()
             is_uncertain = 0
             if traced.checker_place[2 * pixel] < FAR:
                 left, right = beside(pixel, x, y, width, height, 0)
@@ -97,7 +103,7 @@ def _add_checker_and_mark_edges(
                 is_uncertain = is_across_uncertain | is_down_uncertain
                 pattern = pixel_pattern(_checker_place(traced, pixel), across, down)
                 traced.color[pixel] = traced.color[pixel] + pattern * traced.checker_gain[pixel]
-            checkered[pixel] = _BRIGHTNESS_FLOOR + traced.color[pixel].sum()
+            checkered[pixel] = _BRIGHTNESS_FLOOR + gain * traced.color[pixel].sum()
             marks[pixel] = is_uncertain
 
     schedule(Cost.ROW)
@@ -116,9 +122,14 @@ def _add_checker_and_mark_edges(
             marks[pixel] = is_edge
 
 
-def add_checker_and_find_edges(view: View, traced: TracedRays) -> Tensor:
-    """Finish the colours of a whole picture in place, and return the indices of its edge pixels."""
+def add_checker_and_find_edges(view: View, traced: TracedRays, exposure: float) -> Tensor:
+    """Finish the colours of a whole picture in place, and return the indices of its edge pixels.
+
+    Contrast is judged as the picture is shown, at an `exposure` in stops.
+    """
     plain, checkered = traced.label.new_empty((2, len(traced.label)))
     marks = torch.empty_like(plain, dtype=torch.int32)
-    _add_checker_and_mark_edges(view.width, view.height, traced, plain, checkered, marks)
+    _add_checker_and_mark_edges(
+        view.width, view.height, 2.0**exposure, traced, plain, checkered, marks
+    )
     return marks.nonzero()[:, 0]
