@@ -216,3 +216,21 @@ def test_a_smooth_white_mesh_has_no_dark_rim_in_a_white_furnace(tmp_path, materi
     scene = studio([0.3, 0.4, 3], fov=21, solid=[solid], render={"samples": 32, "noise": 0})
     color = vf.render(vf.Frame(NOTHING, scene), "pathtrace", size=(128, 128)).color
     assert color.min() > 0.9
+
+
+def test_a_low_suns_image_has_the_colour_of_its_light():
+    def sunlight_off(material, eye):
+        """Return what more sunshine adds to a white slab, over its red part."""
+        slab = {"box": {"min": [-2, -1, -1], "max": [2, 0, 1]}, "material": material}
+        colors = []
+        for intensity in (3, 6):
+            sun = {"direction": [3, 0.3, 0], "intensity": intensity}
+            around = {"sky": "daylight", "floor": "none", "sun": sun}
+            scene = studio(eye, fov=1, solid=[slab | {"color": [1, 1, 1]}], environment=around)
+            colors.append(vf.render(vf.Frame(NOTHING, scene), size=(3, 3)).color[1, 1])
+        added = colors[1] - colors[0]
+        return (added / added[0]).numpy()
+
+    diffuse = sunlight_off("diffuse", [-1, 3, 0])
+    assert diffuse[2] < 0.7
+    assert sunlight_off("metal", [-3, 0.3, 0]) == pytest.approx(diffuse, abs=0.02)

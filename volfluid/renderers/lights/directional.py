@@ -31,8 +31,7 @@ class DirectionalLight:
     direction: Vec  # unit, toward the light
     irradiance: Vec  # on a surface that faces it
     radius: float = 0.0  # the RMS sine of its rays' angles from `direction`
-    # What mirrors show as a `glint`: the sun's mean irradiance. A lamp is in the sky, and has 0.
-    mirrored_irradiance: float = 0.0
+    is_sun: int = 0  # 1 if mirrors show it as a `glint`. They show a lamp as part of the sky
 
 
 @dataclass
@@ -52,9 +51,9 @@ def light_table(lights: Sequence[DirectionalLight], device: torch.device) -> Lig
     return LightTable(upload(rows, device), len(lights))
 
 
-def is_sun(light: DirectionalLight) -> bool:
-    """Tell whether a light is the sun, and shines."""
-    return light.mirrored_irradiance > 0
+def brightness(light: DirectionalLight) -> float:
+    """Return the mean of a light's irradiance over the colour channels."""
+    return float(sum(light.irradiance) / 3)
 
 
 def on_open_floor(light: DirectionalLight) -> Vec:

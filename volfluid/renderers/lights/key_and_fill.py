@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from volfluid.renderers.lights.directional import DirectionalLight, is_sun
+from volfluid.renderers.lights.directional import DirectionalLight, brightness
 from volfluid.renderers.lights.sky import SkyLight
 
 MOST_LAMPS = 24  # for a method that traces its photons
@@ -26,7 +26,7 @@ class KeyAndFill(NamedTuple):
 
     def share(self, light: DirectionalLight) -> float:
         """Return the part of all light that one of them gives."""
-        return float(sum(light.irradiance) / 3 / self.total)
+        return brightness(light) / self.total
 
 
 def key_and_fill(
@@ -37,7 +37,7 @@ def key_and_fill(
     With a `seed`, each of those is a random point of its cluster, which is unbiased.
     """
     lamps = sky.lamps
-    other_light = sun.mirrored_irradiance + math.pi * sky.mean
+    other_light = brightness(sun) + math.pi * sky.mean
     clusters = lamps.clusters(most, other_light, has_floor)
     total = other_light + float(lamps.irradiances.sum()) / 3
     total = total or 1.0  # in the dark, every share is 0
@@ -52,7 +52,7 @@ def key_and_fill(
         return KeyAndFill(sun, fill, total)
 
     lights = KeyAndFill(sun, [lamps.merged(cluster) for cluster in clusters], total)
-    if is_sun(sun):
+    if any(sun.irradiance):
         return lights
     for lamp in lights.fill:
         if lamp.radius < _KEY_RADIUS and lights.share(lamp) > _KEY_SHARE:

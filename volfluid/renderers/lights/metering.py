@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from volfluid.renderers.lights.computed_skies import USUAL_LIGHT
-from volfluid.renderers.lights.directional import DirectionalLight, on_open_floor
+from volfluid.renderers.lights.directional import DirectionalLight, brightness, on_open_floor
 from volfluid.renderers.lights.sky import SkyLight, make_sky
 from volfluid.renderers.lights.sun import make_sun
 from volfluid.scene.settings import EnvironmentSettings
@@ -34,7 +34,7 @@ def exposure_stops(
     sun = make_sun(environment)
 
     from_above = float(floor_irradiance(sun, sky).mean())
-    directional = sun.mirrored_irradiance + float(sky.lamps.irradiances.mean(1).sum())
+    directional = brightness(sun) + float(sky.lamps.irradiances.mean(1).sum())
     all_around = math.pi * sky.mean + directional / 4  # a sphere has four times its shadow's area
     light = max(from_above, all_around)
     return round(math.log2(USUAL_LIGHT / light), 2) if light > 0 else 0.0

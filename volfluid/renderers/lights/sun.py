@@ -11,7 +11,6 @@ from volfluid.renderers.lights.directional import (
     GLINT_WIDTH,
     HIGHLIGHT_RADIUS,
     DirectionalLight,
-    is_sun,
 )
 from volfluid.renderers.lights.sample import LightKind, LightSample, LightSources
 from volfluid.scene.settings import EnvironmentSettings
@@ -32,13 +31,11 @@ def make_sun(environment: EnvironmentSettings) -> DirectionalLight:
     direction = sun_direction(environment)
     intensity = environment.sun.intensity
     if environment.sky != "daylight":
-        return DirectionalLight(direction, (intensity,) * 3, mirrored_irradiance=intensity)
+        return DirectionalLight(direction, (intensity,) * 3, is_sun=1)
 
     elevation_sine = direction[1]
     irradiance = intensity * sunlight(elevation_sine) if elevation_sine >= 0 else np.zeros(3)
-    return DirectionalLight(
-        direction, tuple(irradiance), mirrored_irradiance=float(irradiance.mean())
-    )
+    return DirectionalLight(direction, tuple(irradiance), is_sun=1)
 
 
 @func
@@ -50,16 +47,16 @@ def glint(sun: DirectionalLight, direction: Vec, weight: Vec) -> Vec:
     """
     exponent = (1.0 - direction.dot(sun.direction)) / GLINT_WIDTH**2
     radiance = vec(0.0)
-    if exponent < _GLINT_CUTOFF:
+    if sun.is_sun and exponent < _GLINT_CUTOFF:
         spot = weight * qd.exp(-exponent) / (2 * math.pi * GLINT_WIDTH**2)
-        radiance = sun.mirrored_irradiance * qd.min(spot, _GLINT_CAP)
+        radiance = sun.irradiance * qd.min(spot, _GLINT_CAP)
     return radiance
 
 
 def _parameters(sources: LightSources) -> list[Array]:
     """Return the sun's direction and irradiance, if it shines."""
     sun = make_sun(sources.environment)
-    return [np.array([*sun.direction, *sun.irradiance])] if is_sun(sun) else []
+    return [np.array([*sun.direction, *sun.irradiance])] if any(sun.irradiance) else []
 
 
 @func

@@ -19,7 +19,7 @@ from volfluid.renderers.irradiance.frame_lights import light_set_of, lights_of
 from volfluid.renderers.irradiance.layout import empty_lighting
 from volfluid.renderers.irradiance.maps import Lighting
 from volfluid.renderers.irradiance.whitewater import with_foam
-from volfluid.renderers.lights.directional import is_sun, light_table
+from volfluid.renderers.lights.directional import light_table
 from volfluid.renderers.lights.key_and_fill import MOST_LAMPS, KeyAndFill
 from volfluid.renderers.prepared import PreparedFrame
 from volfluid.renderers.prepared_media import density_grid
@@ -78,7 +78,7 @@ def _split_pass(
 
 def _path_lights(prepared: PreparedFrame) -> PathLights:
     key, fill, _total = lights_of(prepared, MOST_LAMPS)
-    lamps = fill if is_sun(key) else [*fill, key]
+    lamps = fill if key.is_sun else [*fill, key]
     return PathLights(light_set_of(prepared), light_table(lamps, prepared.device))
 
 
