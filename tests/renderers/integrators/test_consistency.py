@@ -18,3 +18,16 @@ def test_a_dim_scene_that_is_exposed_for_longer_gets_the_same_edge_rays():
         return vf.render(vf.Frame(drop, scene), "raymarch", size=(64, 64)).color * 2**stops
 
     assert torch.allclose(exposed(6), exposed(0), atol=1e-3)
+
+
+def test_a_bead_of_metal_does_not_darken_the_rim_of_a_wide_pool():
+    pool = vf.Particles(block(100, 3, 100, spacing=0.02) - [1, 0, 1], spacing=0.02)
+    floor = {"height": 0, "colors": [[0.5] * 3], "contrast": 0}
+    around = {"sky": [0, 0, 0], "floor": floor, "sun": {"direction": [0.1, 1, 0.3]}}
+
+    def across(material):
+        bead = {"sphere": {"center": [0, 0.02, 0.5], "radius": 0.02}, "material": material}
+        scene = studio([0.9, 1, 0.001], [0.9, 0, 0], fov=10, solid=[bead], environment=around)
+        return vf.render(vf.Frame(pool, scene), "raymarch", size=(80, 80)).color[40]
+
+    assert torch.allclose(across("metal"), across("diffuse"), rtol=0.02)

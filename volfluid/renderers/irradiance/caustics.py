@@ -59,7 +59,7 @@ _MOST_FLOOR_TEXELS = 1_500_000
 # The floor's map.
 _LOWEST_LIGHT = 0.2  # the sine of the elevation below which shadows are not followed any farther
 _CAUSTIC_REACH = 0.6  # beyond the shadows, over the height of what casts them
-_FADING_SHARE = 0.12  # of its shorter side, over which it fades out
+_FADING_SHARE = 0.12  # of its shorter side, over which it fades out, but never beyond its margin
 
 # Returns a light's photons, one for each pixel of the light's view.
 Shoot = Callable[[DirectionalLight, View], Photons]
@@ -139,16 +139,27 @@ def _footprints(light: DirectionalLight, view: View, photons: Photons, out: Floa
             out[photon] = qd.sqrt(variance)
 
 
+def _height_over_floor(prepared: PreparedFrame, casters: Array) -> float:
+    """Return how high (2, 3) `casters` reach above the floor, or 0 if there is none."""
+    if not prepared.has_floor:
+        return 0.0
+    return float(max(casters[1, 1] - prepared.geometry.floor_height, 0))
+
+
+def _margin(prepared: PreparedFrame, sources: list[PhotonSource], casters: Array) -> float:
+    """Return how far the floor's map reaches beyond the `casters` and their shadows."""
+    coarsest_pitch = max(source.pitch for source in sources)
+    return _CAUSTIC_REACH * _height_over_floor(prepared, casters) + 4 * coarsest_pitch
+
+
 def _lit_area(prepared: PreparedFrame, sources: list[PhotonSource], casters: Array) -> FloorMap:
     """Return the part of the floor that the shadows and most caustics of (2, 3) `casters` cover."""
-    height = 0.0
-    if prepared.has_floor:
-        height = max(casters[1, 1] - prepared.geometry.floor_height, 0)
+    height = _height_over_floor(prepared, casters)
     directions = np.array([source.light.direction for source in sources])
     pitches = np.array([source.pitch for source in sources])
 
     shadows = [casters - toward * height / max(toward[1], _LOWEST_LIGHT) for toward in directions]
-    bounds = widened(enclosing([casters, *shadows]), _CAUSTIC_REACH * height + 4 * pitches.max())
+    bounds = widened(enclosing([casters, *shadows]), _margin(prepared, sources, casters))
 
     # A low light's photons land farther apart, and would leave stripes on finer texels.
     texel = float((pitches / directions[:, 1].clip(0.5)).min())
@@ -273,7 +284,8 @@ def key_and_fill_lighting(
 
     if reflect is not None:  # reflections reach beyond the map, and its edge must not show
         area = light.caustics
-        border = _FADING_SHARE * min(area.width, area.height)
+        margin = _margin(prepared, sources, enclosing(casters)) / area.texel
+        border = min(_FADING_SHARE * min(area.width, area.height), margin)
         area.texels.view(area.height, area.width, 3).mul_(
             border_fade(area, border, prepared.device)
         )
