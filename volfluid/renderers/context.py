@@ -1,5 +1,6 @@
 """What a render method is given, and what it returns."""
 
+import copy
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
@@ -19,7 +20,7 @@ from volfluid.renderers.irradiance.maps import Lighting
 from volfluid.renderers.lights.metering import exposure_stops
 from volfluid.renderers.plates.projection import Plate
 from volfluid.renderers.prepared import PreparedFrame
-from volfluid.scene.settings import Settings
+from volfluid.scene.settings import RenderSettings, Settings
 
 COUNTS = "thickness", "bounces", "steps"  # the debug views that need a method's own counts
 _DARKEST_PLATE = 1e-4  # a plate is traced with at least this, so that a shadow on black can be told
@@ -134,6 +135,12 @@ class RenderContext:
         opening = self.view_after(-0.5 * seconds)
         closing = self.view_after(0.5 * seconds)
         return ShutterInterval(seconds, opening, self.view, closing)
+
+    def with_render(self, render: RenderSettings) -> "RenderContext":
+        """Return this view with other `render` settings, but the same exposure and plate."""
+        other = copy.copy(self)
+        other.settings = replace(self.settings, render=render)
+        return other
 
     def at_shutter_time(self, share: float) -> "RenderContext":
         """Return this view when the shutter has been open for a `share` of its time."""

@@ -31,3 +31,13 @@ def test_a_bead_of_metal_does_not_darken_the_rim_of_a_wide_pool():
         return vf.render(vf.Frame(pool, scene), "raymarch", size=(80, 80)).color[40]
 
     assert torch.allclose(across("metal"), across("diffuse"), rtol=0.02)
+
+
+def test_pathtrace_finds_liquid_behind_panes_whatever_the_bounces():
+    panes = [
+        {"box": {"min": [-1, -1, z], "max": [1, 1, z + 0.05]}, "material": "glass"}
+        for z in (0.4, 0.6)
+    ]
+    water = vf.Particles(block(10, 10, 10, spacing=0.02) - 0.1, spacing=0.02)
+    scene = studio([0, 0, 2], fov=2, solid=panes, render={"samples": 8, "noise": 0, "bounces": 1})
+    assert vf.render(vf.Frame(water, scene), "pathtrace", size=(4, 4)).mask.min() == 1

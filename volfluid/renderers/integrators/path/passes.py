@@ -29,6 +29,7 @@ MOST_PER_PASS = 64  # samples per pixel
 _FEWEST_PER_PART = 2
 _PHOTON_COARSENESS = 0.7  # the photons' pitch over `raymarch`'s, at one `photon_samples`
 _MOVING_PHOTON_SAMPLES = 4  # for one sample at one instant
+_GEOMETRY_BOUNCES = 10  # in place of `render.bounces`, which paths ignore; it is that key's default
 
 PassRunner = Callable[[SamplePass], None]
 
@@ -97,7 +98,9 @@ def liquid_passes(context: RenderContext) -> tuple[RawImage, PassRunner]:
             )
 
     traceable = prepared.with_liquid(prepared.surface_kind)
-    return render_adaptive(context, traceable, empty_lighting(prepared), Detail.GEOMETRY), run_pass
+    render = replace(context.settings.render, bounces=_GEOMETRY_BOUNCES)
+    light = empty_lighting(prepared)
+    return render_adaptive(context.with_render(render), traceable, light, Detail.GEOMETRY), run_pass
 
 
 def smoke_passes(context: RenderContext) -> tuple[RawImage, PassRunner]:
