@@ -1,10 +1,13 @@
 """Pictures that must agree, since what differs between their scenes should not show."""
 
+from unittest import mock
+
 import numpy as np
 import torch
 
 import volfluid as vf
 from tests.shapes import block, studio
+from volfluid.renderers.integrators.path import passes
 
 
 def test_a_dim_scene_that_is_exposed_for_longer_gets_the_same_edge_rays():
@@ -41,3 +44,14 @@ def test_pathtrace_finds_liquid_behind_panes_whatever_the_bounces():
     water = vf.Particles(block(10, 10, 10, spacing=0.02) - 0.1, spacing=0.02)
     scene = studio([0, 0, 2], fov=2, solid=panes, render={"samples": 8, "noise": 0, "bounces": 1})
     assert vf.render(vf.Frame(water, scene), "pathtrace", size=(4, 4)).mask.min() == 1
+
+
+def test_no_two_seeds_share_their_photons(monkeypatch):
+    spy = mock.Mock(wraps=passes.random_caustics)
+    monkeypatch.setattr(passes, "random_caustics", spy)
+    water = vf.Particles(block(4, 4, 4, spacing=0.02), spacing=0.02)
+    for seed in (0, 1, 256, 9984, 10_000):
+        scene = studio([0, 0, 1], render={"samples": 32, "noise": 0, "seed": seed})
+        vf.render(vf.Frame(water, scene), "pathtrace", size=(4, 4))
+    photon_seeds = [call.args[-1] for call in spy.call_args_list]
+    assert len(set(photon_seeds)) == len(photon_seeds) >= 20
