@@ -247,7 +247,8 @@ def build_bvh(low: Tensor, high: Tensor) -> Tensor:
     """Return the flat nodes of a BVH over boxes with (N, 3) float32 corners. The root is last."""
     if len(low) > _MOST_ITEMS:
         raise VolfluidError(
-            f"{len(low):,} triangles are too many to trace; lower surface.cells_per_spacing"
+            f"{len(low):,} triangles are too many to trace; lower surface.cells_per_spacing, "
+            "or simplify the mesh if it is a solid's"
         )
     if len(low) == 0:
         return low.new_full((NODE,), FAR)
