@@ -16,7 +16,7 @@ from volfluid.renderers.cameras.placement import camera_view
 from volfluid.renderers.cameras.shutter import ShutterInterval
 from volfluid.renderers.cameras.view import Size, View
 from volfluid.renderers.image import ColorBar, Image
-from volfluid.renderers.irradiance.maps import Lighting
+from volfluid.renderers.irradiance.maps import Lighting, radiance_under
 from volfluid.renderers.lights.metering import exposure_stops
 from volfluid.renderers.plates.projection import Plate
 from volfluid.renderers.prepared import PreparedFrame
@@ -106,7 +106,7 @@ class RenderContext:
         floor = self.prepared.floor
         floor_radiance = self.prepared.floor_irradiance
         if floor is not None:
-            floor_radiance = floor_radiance * floor.mean_reflectance / np.pi
+            floor_radiance = radiance_under(floor, floor_radiance)
         gain = 1 / floor_radiance.clip(1e-12)
         return Plate(texels.view(-1), self.view, tuple(gain))
 

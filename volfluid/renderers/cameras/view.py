@@ -118,7 +118,8 @@ def project(view: View, point: Vec) -> Vec:
 def rook_offset(index: int, count: int) -> Vec2:
     """Return one of `count` places in a pixel, from 0 to 1. No two share a row or a column.
 
-    It is an n-rooks pattern for any count that 3 does not divide.
+    It is an n-rooks pattern for any count that 3 does not divide. At 4 it is not the rotated grid
+    that the Whitted integrator takes, whose places come from the host.
     """
     row = (3 * index + 1) % count
     return vec2((index + 0.5) / count, (row + 0.5) / count)

@@ -45,7 +45,7 @@ from volfluid.renderers.textures.images import soften
 
 _LEVELS = 5
 COARSEST = 1 << (_LEVELS - 1)  # the sides of every map are multiples of this
-_FIXED_ONE = float(1 << 16)
+_FIXED_ONE = float(1 << 16)  # so a texel's int32 sum holds 32,768 samples of a power of 1
 _LEAST_COSINE = 0.01  # between a sample's normal and a map's, below which that map gets none of it
 _WINDOW_LEAD = 7  # texels in which four coarser columns enter a window, one at each odd texel
 

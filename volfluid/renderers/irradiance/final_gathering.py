@@ -41,7 +41,7 @@ _LEAST_FLOOR_GAP = 1.5  # spacings between its points
 _MOST_FLOOR_POINTS = 4000
 
 _PATTERN = 3  # sets of rays alternate along each side of the floor, and the blur averages them
-_TURNS_PER_PHASE = 4.0  # of a point's spiral, so that sets of a similar phase differ in azimuth
+_TURNS_PER_PHASE = 4.0  # by which a point's spiral of rays is turned about its normal
 _LIFT = 0.3  # spacings off the surface: clear of the liquid that reaches into a solid
 _FALLBACK_WEIGHT = 0.01  # of the values that fill in where a map has no points of its own
 _FADING_SHARE = 0.7  # of the margin around the floor's map, over which that fades out

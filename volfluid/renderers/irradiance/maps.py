@@ -73,12 +73,17 @@ def blank_map(device: torch.device) -> FloorMap:
     return FloorMap(placeholder_tensor((2 * 2 * 2 * 3,), device), (0.0, 0.0, 0.0), 1.0, 2, 2)
 
 
+def radiance_under(floor: FloorSettings, irradiance: Array) -> Array:
+    """Return the mean radiance of a floor under an RGB `irradiance`."""
+    return np.asarray(floor.mean_reflectance * irradiance / math.pi)
+
+
 def floor_radiance(floor: FloorSettings | None, light: Lighting) -> Array | None:
     """Return the mean radiance of the open floor, if there is one."""
     if floor is None:
         return None
     irradiance = np.add(on_open_floor(light.key), light.skylight) + light.open_fill
-    return np.asarray(floor.mean_reflectance * irradiance / math.pi)
+    return radiance_under(floor, irradiance)
 
 
 @func
