@@ -68,7 +68,7 @@ def test_keys_win_over_their_preset_and_a_later_preset_wins_over_them(command, t
         return found.scene.environment
 
     plain = vf.Sequence(np.zeros((1, 1, 3)), overrides={"fluid.spacing": 1}).scene.environment
-    assert (plain.sky, plain.key.intensity, plain.floor.fade) == ("gradient", 3, None)
+    assert (plain.sky, plain.sun.intensity, plain.floor.fade) == ("gradient", 3, None)
     assert (around("wine").sky, around("wine").floor.contrast) == ("studio", 0)
     assert around("wine", floor="checker").floor.contrast == 0.45
     assert around("drop", sky=[1, 1, 1]).sun.intensity == 0
