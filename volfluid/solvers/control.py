@@ -58,7 +58,7 @@ class Push:
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
-    """The way to one frame."""
+    """The time of the next frame, and the caller's accelerations until then."""
 
     end: float  # the frame's time, beyond which the pushes are not known yet
     frame: int  # its number, for messages

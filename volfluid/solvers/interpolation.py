@@ -1,7 +1,8 @@
 """The liquid at a frame's time, which falls within a step. Lengths are in particle spacings.
 
 Steps take no notice of frames, so the flow is the same at any frame rate. A particle moves in a
-straight line within a step, which makes the positions in between exact.
+straight line within a step, so linear interpolation gives its positions in between. That is only
+approximate for a particle that a wall or a solid stops during the step.
 """
 
 from dataclasses import dataclass, replace
@@ -21,7 +22,7 @@ from volfluid.solvers.stepping import Step
 class LiquidSnapshot:
     """All that moves, at one time, in the tank's frame or in the world's.
 
-    Unlike a state's, its velocities are always against the world, so that they can be blended.
+    Unlike a state's, its velocities are relative to the world, so that they can be blended.
     """
 
     time: float
@@ -51,13 +52,13 @@ def sample_step(model: Model, step: Step, time: float) -> LiquidSnapshot:
     share = (time - start.time) / (end.time - start.time)
 
     # A particle that was born in the step has no start, and is taken back along its velocity. Like
-    # its position, that must be against the tank.
+    # its position, that must be relative to the tank.
     in_tank = step.end.particles
     taken_back = in_tank.positions - (end.time - time) * in_tank.velocities
     particles = _blend_particles(start.particles, end.particles, share, taken_back)
     if step.birth_times:
-        always = particles.positions.new_zeros(len(start.particles))
-        particles = particles.where(torch.cat([always, *step.birth_times]) <= time)
+        old_birth_times = particles.positions.new_zeros(len(start.particles))
+        particles = particles.where(torch.cat([old_birth_times, *step.birth_times]) <= time)
 
     poses = end.poses.copy()
     for index, solid in enumerate(step.end.bodies.obstacles.solids):

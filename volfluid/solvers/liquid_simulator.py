@@ -93,7 +93,7 @@ class LiquidSimulator:
         settings: what is simulated.
         solver_class: what takes the steps.
         device: on which the particles are held.
-        backend: "compiled" for kernels, or "torch" for their twins.
+        backend: "compiled" for kernels, or "torch" for the same operations in plain torch.
         initial: particles that take the place of the liquid shapes.
         parameters: tensors for keys of `PARAMETERS`, with the values that the settings have.
             Gradients reach them.
@@ -244,11 +244,14 @@ class LiquidSimulator:
         must_be_retaken = bool(pushes) and step.end.time > state.time
         latest = step.restart if must_be_retaken else step.end
         if push is not None:
-            latest = self._ready_for(push, latest)
+            latest = self._with_speeds_for(push, latest)
         return latest, pushes
 
-    def _ready_for(self, push: Push, state: State) -> State:
-        """Raise a state's speeds, so that the solver takes a `push` as it would such a gravity."""
+    def _with_speeds_for(self, push: Push, state: State) -> State:
+        """Raise a state's reference speed and its limit for a blow-up, to allow for a `push`.
+
+        The reference becomes at least the speed that the push would give over the scene's span.
+        """
         reference = state.speeds.reference
         speed_over_span = math.sqrt(2 * push.peak * self.model.scales.span)
         if speed_over_span > reference:
@@ -286,6 +289,7 @@ class LiquidSimulator:
         origin = constant(tuple(model.origin), model.device, torch.float64)
         positions = particles.positions.double() * model.spacing + origin
         velocities = particles.velocities * model.spacing
+        # Probes add a step's `extra_impulse` and `stress_impulse` to this pressure. Frames do not.
         pascals = particles.pressure * (model.settings.fluid.density * model.spacing**2)
         attributes = {**particles.attributes, "pressure": pascals}
         # The speeds have been checked, so all is finite.

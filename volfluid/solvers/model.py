@@ -36,14 +36,14 @@ class MeshSamples(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class BodyModel:
-    """Which solids move against the tank, and how."""
+    """Which solids move relative to the tank, and how."""
 
     is_free: NDArray[np.bool_]  # (S,) whether forces move it
     fluid_density: float  # kg/m³, to which the solids' densities are relative
     scripted: tuple[int, ...] = ()  # the solids that a script or a sequence of meshes moves
     morphs: Mapping[int, Morph] = field(default_factory=dict)  # those with a mesh for each frame
     mesh_samples: Mapping[int, MeshSamples] = field(default_factory=dict)  # of the free meshes
-    tank: TankSettings | None = None  # against whose motion the scripts' poses are taken
+    tank: TankSettings | None = None  # its motion is taken out of the scripts' poses
 
     @property
     def any_free(self) -> bool:
@@ -56,7 +56,10 @@ class BodyModel:
 
 @dataclass(frozen=True, eq=False)
 class Scales:
-    """The sizes and speeds that a scene's start suggests."""
+    """The sizes and speeds that a scene's start suggests.
+
+    The `depth` and the `reference_speed` have lower bounds, and are rounded up by `quantised`.
+    """
 
     depth: float  # of the liquid at the start, along gravity
     span: float  # the diagonal of the tank, or else of all that there is at the start
@@ -89,7 +92,8 @@ class Model:
     surface_tension: Scalar  # over the rest density, in spacings³/s²
     diffusivity: float  # of the materials' shares, in spacings²/s
     restitution: float  # the fraction of its speed that a particle keeps at the tank; WCSPH only
-    gravity_gradient_carrier: Tensor | None = None  # (3,) zeros whose graph leads to gravity
+    # (3,) zeros that each step adds to gravity. Their graph leads to the caller's tensor for it.
+    gravity_gradient_carrier: Tensor | None = None
 
     @property
     def spacing(self) -> float:

@@ -32,10 +32,10 @@ class FrameStats:
     """How the solver fared on the way to a frame."""
 
     steps: int
-    iterations: float  # of the pressure solve, per step
+    iterations: float  # of the pressure solve, per step; in DFSPH, of the density solve only
     density_error: float  # the mean excess density, in the worst step
     energy: float  # joules: kinetic, plus potential above the tank's floor; free solids included
-    retired: int  # particles so far that fell away for good or outlived their lifetime
+    retired: int  # particles so far that entered a drain, fell away for good or expired
 
 
 NO_WORK = FrameStats(steps=0, iterations=0.0, density_error=0.0, energy=0.0, retired=0)

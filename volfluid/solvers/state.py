@@ -84,17 +84,23 @@ class BodyState:
     """The solids, in the tank's frame."""
 
     obstacles: Obstacles  # their poses and shapes
-    twists: Array  # (S, 6) each one's linear velocity, and then its angular velocity
+    twists: Array  # (S, 6) each one's linear velocity in spacings/s, then its angular one in rad/s
 
     @property
     def centres(self) -> Array:
-        """The (S, 3) positions of the solids' anchors, about which their twists are given."""
+        """The (S, 3) positions of the solids' anchors, about which their twists are given.
+
+        An anchor is the origin of a solid's own frame. A free solid's is its centre of mass.
+        """
         return np.array([solid.position for solid in self.obstacles.solids]).reshape(-1, 3)
 
 
 @dataclass(frozen=True)
 class Speeds:
-    """The speeds that time steps, stiffness and the test for divergence go by."""
+    """The speeds that set the time step, WCSPH's stiffness and the check for a blow-up.
+
+    A *push* is an acceleration that a caller gives the particles; see `control.Push`.
+    """
 
     reference: float  # `Scales.reference_speed`, or √(2 a span) if a push a has made that greater
     max_gain_from_pushes: float = 0.0  # the most that all pushes so far can have given a particle

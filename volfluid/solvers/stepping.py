@@ -68,17 +68,20 @@ class Stepper:
     melting: Melting | None
 
     def step(self, restart: State, schedule: Schedule) -> Step:
-        """Take one step from a settled state. Its length takes no notice of the schedule's end."""
+        """Take one step from the state `restart`. It is not shortened to meet the schedule's end.
+
+        `settle` must have been called before a run's first step.
+        """
         model = self.model
         solver = self.solver
 
-        # Which particles take part.
+        # The first step moves crowded particles apart. Later ones remove drained or expired ones.
         if restart.time == 0:  # noqa: SIM108
             state = self._relax(restart)
         else:
             state = self.sinks.retire(restart)
 
-        # Their neighbours, and the step's length.
+        # Find the neighbours, choose the step's length, and set the scripted solids' twists.
         state, mean_pressure = self._prepare_solver(state)
         self.check_speed(state, state.speeds.fastest, state.time, schedule.frame)
         dt = choose_time_step(model, solver, self.nozzles, state, schedule, mean_pressure)
@@ -101,7 +104,7 @@ class Stepper:
         if self.melting:
             state = self.melting.hold(state)
 
-        # The motion.
+        # Move the solids, and then the particles past them.
         bodies = move_bodies(model.bodies, state.bodies, control, start.time)
         state = solver.advect(model, state, bodies.obstacles, dt)
         state = replace(state, time=start.time + dt, bodies=bodies, tank_motion=control.tank_motion)
@@ -162,7 +165,7 @@ class Stepper:
         speed_limit = _DIVERGED_SPEED * speeds.reference + free_fall + speeds.max_gain_from_pushes
         if not speed < speed_limit:  # which holds for NaN too
             symptom = f"a particle reached {speed * model.spacing:.3g} m/s"
-            raise self._divergence(frame, symptom, is_compressed=False)
+            raise self._blow_up_error(frame, symptom, is_compressed=False)
 
     # The stages of a step
 
@@ -179,12 +182,13 @@ class Stepper:
         """
         particles = state.particles
         batch = ReadBackBatch()
-        fastest = batch.add(top_speed(particles.velocities))
-        total_pressure = batch.add(fixed_sum(particles.pressure))
+        read_fastest = batch.add(top_speed(particles.velocities))
+        read_total_pressure = batch.add(fixed_sum(particles.pressure))
         state = self.solver.prepare(self.model, state, batch)
 
-        speeds = replace(state.speeds, fastest=float(fastest()))
-        return replace(state, speeds=speeds), float(total_pressure()) / max(len(particles), 1)
+        speeds = replace(state.speeds, fastest=float(read_fastest()))
+        mean_pressure = float(read_total_pressure()) / max(len(particles), 1)
+        return replace(state, speeds=speeds), mean_pressure
 
     def _control(self, state: State, schedule: Schedule, dt: float) -> Control:
         """Return what the scripts and the caller dictate for a step of `dt`."""
@@ -223,14 +227,14 @@ class Stepper:
             return [ids for ids in still if ids != self.melting.ids]
         return still
 
-    # Divergence
+    # Checks for a simulation that has blown up, which messages call diverged
 
     def _check_density(self, stats: SolveStats, frame: int) -> None:
         if not stats.density_error < _DIVERGED_DENSITY_ERROR:  # or is NaN
             symptom = f"the liquid was compressed by {stats.density_error:.0%}"
-            raise self._divergence(frame, symptom, is_compressed=True)
+            raise self._blow_up_error(frame, symptom, is_compressed=True)
 
-    def _divergence(self, frame: int, symptom: str, *, is_compressed: bool) -> VolfluidError:
+    def _blow_up_error(self, frame: int, symptom: str, *, is_compressed: bool) -> VolfluidError:
         """Return the error for a `symptom`, with the likeliest cause that the scene suggests."""
         settings = self.model.settings
         if is_compressed and settings.emitters and settings.boundaries.tank:

@@ -90,7 +90,10 @@ def run_around(cells: CellGrid, slot: int, run: int, runs: int) -> tuple[int, in
 
 @func
 def in_reach(cells: CellGrid, point: Vec, first: int, end: int, batch_size: int) -> int:
-    """Return a bit for each of the 32 particles from `first` on: before `end`, and near `point`?
+    """Return a mask of 32 bits that tells which particles from `first` on are near a `point`.
+
+    Bit n is set if the particle `first` + n comes before `end`, and is within `SUPPORT` of the
+    point.
 
     `batch_size` must be `CANDIDATE_BATCH`, as an argument of the kernel. LLVM turns the loop into
     SIMD only if its length is not a constant, and the mask tells it that this is a multiple of 16.

@@ -73,8 +73,9 @@ def _list_neighbours(
 ) -> None:
     """List the particles within `SUPPORT` of each query in its row.
 
-    A row that is too narrow gets only its count. Any other is padded to whole `LANES` with the
-    query's own index, which adds nothing to a sum of differences.
+    A row that is too narrow gets only its count. Any other is padded to whole `LANES`. With
+    `skip_own` the padding is the query's own index, which adds nothing to a sum of differences.
+    Otherwise it is 0.
     """
     schedule(Cost.MEDIUM)
     for i in range(queries.shape[0]):

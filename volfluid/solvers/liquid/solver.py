@@ -30,7 +30,7 @@ _CAPILLARY_CFL = 0.5
 
 @dataclass(frozen=True)
 class SolveStats:
-    """How one step's pressure solve went."""
+    """How one step's pressure solve went. In DFSPH that is the density solve."""
 
     iterations: int = 0
     density_error: float = 0.0  # the mean excess density that the step leaves
@@ -46,6 +46,7 @@ class StepResult:
             shifted to even them out, but `advect` has yet to move them.
         stats: of the pressure solve.
         extra_impulse: (N,) pressure times dt that acted besides the state's pressure, if any did.
+            In DFSPH it is that of the divergence solve.
         stress_impulse: (N, 6) likewise, as symmetric tensors. Probes add both to what they read.
         wall_density: (N,) that walls add under the pressure kernel. Probes compute it
             themselves if the solver has not.

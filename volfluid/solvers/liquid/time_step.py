@@ -1,7 +1,8 @@
 """The time-step controller. Lengths are in particle spacings.
 
-A step's length follows from the state and the scripts alone. The frame rate has no say in it, so
-the flow is the same at any.
+A step's length follows from the state, the scripts and a caller's pushes. It does not depend on the
+frame rate, so the flow is the same at any. It is chosen before any force acts, from the velocities
+and the pressures that the last step left.
 """
 
 import math

@@ -108,7 +108,7 @@ class Inertia(NamedTuple):
     """How a free solid resists forces and torques."""
 
     mass: float
-    moment: Array  # (3, 3) in the axes that its rotation is given in
+    moment: Array  # (3, 3) the inertia tensor as the solid is now turned, not in its own axes
 
 
 def _inertia(model: BodyModel, obstacle: Obstacle, spacing: float) -> Inertia:

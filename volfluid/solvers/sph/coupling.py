@@ -33,8 +33,9 @@ class SolidCoupling:
     stages see the changed twists. Those changes are pending on the device until `queue_reaction`
     brings them to `bodies`, with a read-back that the solver makes anyway.
 
-    A particle is coupled to one moving solid only, that of `WallContact.moving_solid`. Any other
-    that it touches counts as being at rest there, and gets no reaction.
+    A particle is coupled to one moving solid only, that of `WallContact.moving_solid`. For its
+    pressure, any other that it touches counts as being at rest, and gets no reaction. Its drag is
+    one sum over all no-slip walls, and all of that acts between it and the one moving solid.
 
     Attributes:
         bodies: the solids, without the changes that are still pending.
@@ -119,7 +120,11 @@ class SolidCoupling:
         self._pending_change = self._pending_change + change.detach()
 
     def queue_reaction(self, impulse: Tensor | None, batch: ReadBackBatch) -> Callable[[], None]:
-        """Return a function that adds the pending changes, and a last `impulse`, to `bodies`."""
+        """Put the pending changes of the twists, and those from a last `impulse`, in the `batch`.
+
+        Return a function that reads them back and adds them to `bodies`. Nothing changes until it
+        is called, so a solve that has not converged may drop it.
+        """
         read_change = batch.add(self._pending_after(impulse))
 
         def apply_reaction() -> None:

@@ -31,7 +31,9 @@ from volfluid.solvers.sph.workspace import SphContext
 from volfluid.solvers.state import State
 
 _CFL = 0.75  # spacings that the fastest particle moves in a step
-_PRESSURE_CFL = 0.6  # the same for the speed √(p / ρ). From about 0.7 on, a pool stirs itself up
+# A step is at most this over √(p / ρ), for an estimate p of the highest pressure. From about 0.7
+# on, a pool stirs itself up.
+_PRESSURE_CFL = 0.6
 # A pair's eddy viscosity is this times |v_ij·x_ij|, much as in Smagorinsky's model, but sliding
 # does not count. It keeps sheets from bursting into spray, and more of it would damp the flow.
 _EDDY_VISCOSITY = 0.8
@@ -59,7 +61,7 @@ class Dfsph(SphSolver):
         sph, solids = self.begin_step(model, state, control)
         is_implicit = needs_implicit_viscosity(sph)
         positions = state.particles.positions
-        last_impulse = control.dt * state.particles.pressure
+        last_impulse = control.dt * state.particles.pressure  # the last pressure, over this step
 
         # One pass gives the densities, the matrix's diagonal (1 / α) and the viscous forces.
         terms = _sum_over_neighbours(sph)
@@ -68,7 +70,8 @@ class Dfsph(SphSolver):
         # Make the velocities free of divergence. Free solids yield within both pressure solves.
         divergence_free = system.correct_divergence_error()
 
-        # Predict the velocities from all forces but pressure.
+        # Predict the velocities from all forces but pressure. The stress is not in the paper: it
+        # corrects the error of the pressure gradient among unevenly placed particles.
         stress_impulse = _stress_against_spurious_shear(terms, last_impulse)
         velocities = apply_external_forces(sph, divergence_free.v)
         velocities = sph.operators.apply_stress(velocities, stress_impulse, sph.contact.gradient)

@@ -12,6 +12,10 @@ k_i / dt, and its factor α_i is one over the diagonal of that system. An iterat
 
 with Dρ_i/Dt taken after the impulses so far, a damping ω and a momentum β. That loop is
 `SphOperators.solve_pressure`, since each backend fuses it in its own way.
+
+The two solves differ in their source. In the density solve it is (ρ_i - 1) / dt, of which an excess
+may count only in part. In the divergence solve it is 0 inside the liquid. For a particle well below
+the rest density, as at the surface, it is that same negative rate, which leaves room to compress.
 """
 
 from dataclasses import dataclass, field
@@ -34,7 +38,9 @@ from volfluid.solvers.sph.workspace import SphContext
 # empirical. Each trades fewer iterations against the risk of overshooting.
 _JACOBI_DAMPING = 0.6
 _JACOBI_MOMENTUM = 0.6
-_WARM_START = 0.8  # the share of the last step's pressure that the density solve starts from
+# The share of the last step's pressure that the density solve starts from. Only compression counts
+# as an error, so a guess that is too high can be accepted with no iteration.
+_WARM_START = 0.8
 
 _LEAST_DIAGONAL = 0.02  # bounds the impulse of a particle that has hardly any neighbours
 _SUBMERGED_DENSITY = 0.97  # a particle below this density has room to be compressed into
@@ -48,7 +54,8 @@ _RUNAWAY_SPEED = 2.0
 _CALM_CORRECTION = 0.5
 _CALM_SPEED = 0.25  # of the reference speed; liquid is calm if no particle is faster
 
-# Iterations that are queued on the device beyond the last step's count. A needless one is empty.
+# Iterations that are queued on the device beyond the last step's count. The kernel of one that
+# comes after convergence changes nothing.
 _SPARE_ITERATIONS = 2
 
 
@@ -62,7 +69,11 @@ class Lookaheads:
 
 
 def _is_calm(sph: SphContext) -> bool:
-    """Tell whether the liquid is slow although it has had the time to fall."""
+    """Tell whether the liquid has calmed down, and is not merely starting from rest.
+
+    That is so if it is slow at a time by which free fall would have passed the reference speed.
+    Without gravity it is never calm.
+    """
     speeds = sph.state.speeds
     has_had_time = sph.model.g * sph.state.time > speeds.reference
     return has_had_time and speeds.fastest < _CALM_SPEED * speeds.reference
@@ -92,6 +103,7 @@ class PressureSystem:
         self._solids = solids
         self._lookaheads = lookaheads
         self._allows_tension = allows_tension
+        # Both solves use this. Their residuals are densities per second.
         self._tolerance = sph.model.settings.fluid.tolerance / sph.dt
 
         diagonal = terms.diagonal
@@ -103,10 +115,11 @@ class PressureSystem:
         self._density_rate = terms.density_rate
         self._excess_rate = (self._density - 1) / sph.dt  # the excess, per second of this step
 
-        # A particle at the surface may be compressed, as far as the rest density.
         if allows_tension:
+            # Dρ/Dt must be 0 everywhere, at the surface too.
             self._divergence_source = torch.zeros_like(self._density)
         else:
+            # A particle at the surface may be compressed, as far as the rest density.
             has_room = self._density < _SUBMERGED_DENSITY
             self._divergence_source = torch.where(has_room, self._excess_rate, 0.0)
 
@@ -140,14 +153,17 @@ class PressureSystem:
         Args:
             predicted: the (N, 3) velocities after all other forces.
             last_impulse: the last step's (N,) pressure, times this step's length.
-            divergence_free: the velocities before those forces, whose top speed may hold the
-                correction back.
+            divergence_free: the (N, 3) velocities before those forces. If their top speed is over
+                `_RUNAWAY_SPEED` times the reference speed, less of the excess density is undone.
 
         Returns:
-            The solution. Its error is the mean excess density that steps like this one would
-            maintain. It leaves out what a runaway particle holds the correction back by.
+            The solution. Its error is a density, and not a rate: the mean excess that steps like
+            this one would maintain. Any excess that is left because of a runaway particle is not
+            counted.
         """
         sph = self._sph
+
+        # The correction is the share of the excess density that this step undoes.
         max_correction = _CALM_CORRECTION if _is_calm(sph) else 1.0
         speed_limit = _RUNAWAY_SPEED * sph.state.speeds.reference
         correction = (speed_limit / top_speed(divergence_free)).clamp_max(max_correction)

@@ -58,7 +58,7 @@ class SphSolver(PackingSolver):
     def end_step(self, sph: SphContext, solids: SolidCoupling | None, **columns: Tensor) -> State:
         """Return the state with the particles' new `columns` and the `solids`' new twists.
 
-        The particles' materials mix on the way.
+        The `columns` are fields of `ParticleState`. The materials' shares diffuse here too.
         """
         state = sph.state.with_particles(**columns)
         laplacian = partial(sph.operators.laplacian, self.viscous_kernel)

@@ -26,7 +26,7 @@ class _Boundary(NamedTuple):
 
     contact: WallContact
     # Reads back how many of them touch a moving solid. It is None if no solid moves.
-    touching_count: Callable[[], NDArray[Any]] | None
+    read_touching_count: Callable[[], NDArray[Any]] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,10 +82,10 @@ class SphWorkspace:
         particles = state.particles.take(order, positions)
 
         contact = self.walls.contact(state.bodies.obstacles, positions, wall_profile(kernel))
-        touching_count = None
+        read_touching_count = None
         if model.bodies.any_moves:
-            touching_count = batch.add((contact.moving_solid >= 0).sum())
-        self._boundary = _Boundary(contact, touching_count)
+            read_touching_count = batch.add((contact.moving_solid >= 0).sum())
+        self._boundary = _Boundary(contact, read_touching_count)
 
         self.operators.list_pairs(batch)
         return replace(state, particles=particles)
@@ -101,7 +101,7 @@ class SphWorkspace:
 
     def couple_solids(self, model: Model, state: State) -> SolidCoupling | None:
         """Return the coupling of those same particles to the solids, or None if no solid moves."""
-        contact, touching_count = self._boundary
-        if touching_count is None:
+        contact, read_touching_count = self._boundary
+        if read_touching_count is None:
             return None
-        return SolidCoupling(model.bodies, state, contact, int(touching_count()))
+        return SolidCoupling(model.bodies, state, contact, int(read_touching_count()))

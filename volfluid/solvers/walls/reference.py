@@ -1,9 +1,10 @@
 """How walls and solids act on particles, in plain torch. Lengths are in particle spacings.
 
 A wall stands for the liquid's mirror image behind it. A particle at the distance d sees the
-mirrored layers at 2d and 2d + 1, which add λ(d) to its density. So a lattice that starts half a
-spacing from the wall has exactly the rest density, and is in balance under any uniform pressure.
-Several walls add 1 - Π (1 - λ).
+mirrored layers at 2d and 2d + 1, which add λ(d) to its density. Each layer is a uniform sheet,
+over which the kernel is integrated. So a lattice that starts half a spacing from the wall has very
+nearly the rest density, and is in balance under a uniform pressure. Several walls add
+1 - Π (1 - λ).
 
 The *wall gradient* w is the gradient of that density. When a particle moves, its image moves toward
 it too. So w is twice what fixed particles in the image's place would give. The widened
@@ -133,7 +134,7 @@ class Walls:
     def contact(self, obstacles: Obstacles, x: Tensor, profile: Tensor) -> WallContact:
         """Return what particles at `x` feel, for a `wall_profile`."""
         profile = to_device(profile, x.device).to(x.dtype)
-        open_fraction = x.new_ones(len(x))
+        open_fraction = x.new_ones(len(x))  # Π (1 - λ), the share of the kernel that no wall fills
         drag = x.new_zeros(len(x))
         # These three are relative to the open fraction: the gradient of a product is the product
         # times the sum of its factors' relative gradients.

@@ -142,12 +142,12 @@ def sum_dfsph_terms(
                 moment_mixed[axis] += gradient[(axis + 1) % 3] * offset[(axis + 2) % 3]
 
             relative_v = lane_differences(pairs, pairs.scratch, own_v, entry)
-            separation = dot_by_axis(offset, relative_v)
-            unclamped = eddy_viscosity * abs_lanes(separation)
+            v_dot_x = dot_by_axis(offset, relative_v)
+            unclamped = eddy_viscosity * abs_lanes(v_dot_x)
             viscous_weight = slope * clamped(unclamped, min_viscosity, max_viscosity)
             for axis in qd.static(range(3)):
                 viscous_sum[axis] += viscous_weight * relative_v[axis]
-            density_rate += slope * separation
+            density_rate += slope * v_dot_x
             entry = next_entry(entry, step)
 
         wall = read_vec(wall_gradient, i)
@@ -259,7 +259,8 @@ def jacobi_iteration(pairs: Pairs, known_part: Floats, solve: JacobiState) -> No
     is_first = int(solve.status[ITERATIONS] == 0.0)
     knows_residual = is_first & solve.has_initial_residual
 
-    # Each later guess is put among the points by the iteration that makes it.
+    # Copy the first guess to `pairs.points`, where neighbours gather it with the position. Each
+    # later guess is written there by the iteration that makes it.
     schedule(Cost.TINY)
     for i in range(qd.select(is_first and not knows_residual, count, 0)):
         pairs.points[i][_IMPULSE] = solve.next_impulse[i]

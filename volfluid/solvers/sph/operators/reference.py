@@ -10,6 +10,10 @@ motion too, and so k_i w_i stands for a term in (k_i + k_j).
 
 A pressure *impulse* k_i is the pressure times dt. `volfluid.solvers.sph.pressure` relates it to the
 symbols of the DFSPH paper.
+
+A particle's *virial* is B = -Σ x_ij ⊗ ∇W_ij, plus the walls' part. It is the matrix whose inverse
+is the usual correction of the kernel's gradient. Symmetric tensors such as B are (N, 6), in the
+order xx, yy, zz, yz, zx, xy.
 """
 
 from collections.abc import Callable
@@ -62,7 +66,7 @@ class DfsphTerms(NamedTuple):
     diagonal: Tensor  # (N,) of the pressure matrix: |Σ ∇W_ij + w_i|² + Σ |∇W_ij|²
     density_rate: Tensor  # (N,) Dρ/Dt = Σ v_ij·∇W_ij + v_i·w_i
     viscous_acceleration: Tensor  # (N, 3) 2 Σ ν_ij s_ij v_ij, with ν_ij by a `PairViscosity`
-    virial_deficit: Tensor  # (N, 6) of B = the walls' virial - Σ x_ij ⊗ ∇W_ij
+    virial_deficit: Tensor  # (N, 6) I - B for the virial B, faded out toward a free surface
 
 
 class Spin(NamedTuple):
@@ -110,8 +114,8 @@ class PressureSolution(NamedTuple):
 
     v: Tensor  # (N, 3) after the impulses
     impulse: Tensor  # (N,)
-    iterations: int
-    error: float  # the mean that is left
+    iterations: int  # how often the guess was corrected; 0 if it was within the tolerance
+    error: float  # the mean of the residual's positive part, or with tension of its magnitude
 
 
 def virial_deficit(virial: Tensor) -> Tensor:
@@ -146,7 +150,10 @@ class SphOperators:
         return order, sorted_x
 
     def sort(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Take new (N, 3) positions. Return the order that the operators expect, and `x` in it."""
+        """Take new (N, 3) positions. Return the order that the operators expect, and `x` in it.
+
+        The compiled operators sort by cell. These need no order, and keep the one they are given.
+        """
         self._x = x
         return torch.arange(len(x), device=x.device), x
 
@@ -189,8 +196,8 @@ class SphOperators:
 
     def density_rate(self, kind: Smoothing, v: Tensor, wall_gradient: Tensor) -> Tensor:
         """Return Dρ/Dt = Σ v_ij·∇W_ij + v_i·w_i, which is minus the divergence of `v`."""
-        separation = dot(self._pair_difference(v), self._offset)
-        return self._over_neighbours(self._slopes[kind] * separation) + dot(v, wall_gradient)
+        v_dot_x = dot(self._pair_difference(v), self._offset)
+        return self._over_neighbours(self._slopes[kind] * v_dot_x) + dot(v, wall_gradient)
 
     def apply_pressure(
         self, kind: Smoothing, v: Tensor, impulse: Tensor, wall_gradient: Tensor
@@ -231,9 +238,9 @@ class SphOperators:
             if not goes_on:
                 break
 
-            inertia = settings.momentum * (impulse - previous_impulse)
+            momentum_term = settings.momentum * (impulse - previous_impulse)
             previous_impulse = impulse
-            impulse = impulse + settings.gain * residual + inertia
+            impulse = impulse + settings.gain * residual + momentum_term
             if not settings.allows_tension:
                 impulse = impulse.clamp_min(0)
 
