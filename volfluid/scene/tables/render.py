@@ -65,9 +65,9 @@ class RenderTable(SceneTable):
     """`[render]`: the methods' settings."""
 
     bounces: Annotated[Whole, Field(ge=1, le=64)] = 10
-    """Liquid surfaces that a ray of `raymarch` or `mesh-trace` may meet in turn. With glass or
-    metal in the scene, it may meet twice as many surfaces in all. From 6 on, a ray that is totally
-    reflected at its last one may go on a little."""
+    """Liquid surfaces that a ray of `raymarch` or `mesh-trace` may meet in turn. With glass,
+    metal or plastic in the scene, it may meet twice as many surfaces in all. From 6 on, a ray that
+    is totally reflected at its last one may go on a little."""
     step: Annotated[Number, Field(ge=0.05, le=2)] = 0.75
     """The march step, in voxels."""
     antialias: Literal[1, 4, 8, 16] = 4
