@@ -49,7 +49,7 @@ _ROWS = 7
 NODE = _ROWS * WIDTH
 _HIGH_ROWS = 3 * WIDTH
 _LINK_ROW = 6 * WIDTH
-_LANE_BITS = WIDTH - 1
+_LANE_MASK = WIDTH - 1
 
 ALONG_RAY = True  # for `is_ray`: distances are along a ray, and not from a point
 
@@ -315,9 +315,9 @@ def _test_children(
         is_hit = enter <= leave
         hits |= shift_left(is_hit, lane)
         # The bits of positive floats sort as the floats do. The lowest ones make room for the lane.
-        key = (qd.bit_cast(enter, qd.i32) & ~_LANE_BITS) | lane
+        key = (qd.bit_cast(enter, qd.i32) & ~_LANE_MASK) | lane
         nearest_key = qd.min(nearest_key, qd.select(is_hit, key, _NO_HIT_KEY))
-    return hits, nearest_key & _LANE_BITS
+    return hits, nearest_key & _LANE_MASK
 
 
 @struct
@@ -327,13 +327,16 @@ class Traversal:
     link: int  # to the node or the item that it has reached
     node: int  # whose children it is going through
     pending: int  # a bit for each of those that is still to be visited
-    depth: int  # the entries on its stack, which holds `node` and `pending` of the levels above
+    depth: int  # the integers on its stack: a `node` and a `pending` for each unfinished ancestor
     steps: int  # the nodes and items that it has reached so far
 
 
 @func
 def start_traversal(end: int) -> tuple[Traversal, Any]:
-    """Return a traversal of the tree whose nodes end at the float `end`, and its empty stack."""
+    """Return a traversal that stands at a tree's root, and its empty stack.
+
+    `end` is the index in the flat array of nodes just past the tree, whose root is its last node.
+    """
     root = end // NODE - 1
     return Traversal(root, 0, 0, 0, 1), qd.Vector.zero(qd.i32, 2 * _MOST_LEVELS)
 
@@ -350,7 +353,9 @@ def next_item(
 ) -> int:
     """Advance a `Traversal` to the next item that may be nearer than `limit`. Return it, or -1.
 
-    `inverse` is the `reciprocal` of the direction. A node's nearest child is visited first.
+    `inverse` is the `reciprocal` of the direction. A node's nearest child is visited first, and its
+    other hit children in the order of their lanes. Their boxes are not tested again if `limit` has
+    shrunk meanwhile.
     """
     item = -1
     while True:
@@ -360,6 +365,7 @@ def next_item(
                 nodes, traversal.link, origin, inverse, lesser(limit, _FARTHEST), is_ray
             )
             if hits != 0:
+                # Descend. The push takes effect only if the node left has children pending.
                 stack[traversal.depth] = traversal.node
                 stack[traversal.depth + 1] = traversal.pending
                 traversal.depth += qd.select(traversal.pending != 0, 2, 0)
@@ -400,10 +406,12 @@ def traverse(
 ) -> tuple[float, int, int]:
     """Return the distance to the nearest item, that item, and the number of steps taken.
 
-    The tree's nodes end at the float `end`. With no item nearer than `limit`, the result is `limit`
-    and -1. `test(items, values, item, origin, direction, limit, option)` returns the distance to
-    one item, or FAR. `option` is the test's own, such as the side that a ray may hit, and the test
-    may change it.
+    `end` is the index in `nodes` just past the tree, since several trees may share that array. With
+    no item nearer than `limit`, the result is `limit` and -1.
+
+    `test(items, values, item, origin, direction, limit, option)` returns the distance to one item,
+    or FAR. Only the test reads `items` and `values`, which are, say, triangles' corners and their
+    normals. `option` is its own too, such as the side that a ray may hit, and it may change that.
 
     With `is_ray`, distances are along the ray. Otherwise they are from the point `origin`, and
     `direction` must be positive on every axis.

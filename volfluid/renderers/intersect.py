@@ -7,8 +7,12 @@ the glass's surface is the only interface between them:
 - From air, a ray enters the liquid or the glass, whichever comes first.
 - From the liquid, it usually meets the glass first. If the liquid's surface comes just before a
   solid that faces it, that surface is left out. Any other way out of the liquid leads into air.
-- From glass, it meets only that glass's back and opaque solids. At the back, a probe along the
-  normal looks for the liquid. That is outside if the probe starts in it, or enters it at once.
+- From glass, it ignores the liquid's surface, and meets that glass's back or another solid. At the
+  back, a probe along the normal looks for the liquid. The ray goes on into the liquid if the probe
+  starts in it or enters it within `_WET_GAP`, and otherwise into air.
+
+The probe does not look for glass. So a ray that leaves one glass solid within another is taken to
+be in air or liquid, and passes through the back of the outer one unbent.
 """
 
 import torch
@@ -76,13 +80,12 @@ class _LiquidQuery:
     """A search for the liquid's surface."""
 
     is_needed: int
-    probes_outside_glass: (
-        int  # whether it starts at a hit on glass, and is not along the ray itself
-    )
+    # 1 to search along the normal from where the ray leaves glass, and 0 to search along the ray.
+    probes_outside_glass: int
     origin: Vec
     direction: Vec
     limit: float
-    side: int
+    side: int  # OUTSIDE, INSIDE or EITHER_SIDE of the liquid
 
 
 @func
@@ -143,7 +146,7 @@ def exits_onto_solid(hit: Hit, direction: Vec, to_surface: float, surface_normal
 def _set_medium_outside_glass(hit: InOut[Hit], to_surface: float, surface_normal: Vec) -> None:
     """Set what lies outside glass, from where a ray along the hit's normal meets the liquid."""
     cosine = surface_normal.dot(hit.normal)
-    starts_in_liquid = to_surface < FAR and cosine > 0.0
+    starts_in_liquid = to_surface < FAR and cosine > 0.0  # its first crossing leads out
     is_liquid_across_gap = to_surface < _WET_GAP and cosine < _WET_COSINE_FROM_GLASS
     hit.outside = qd.select(starts_in_liquid or is_liquid_across_gap, LIQUID, AIR)
     hit.gap = qd.select(is_liquid_across_gap, to_surface, 0.0)
@@ -188,6 +191,7 @@ def intersect_within(
     Unless the ray `sees_dielectrics`, it passes through liquid and glass.
     """
     sees = qd.select(sees_dielectrics, EVERYTHING, OPAQUE)
+    # A solid just beyond `reach` matters too, since the liquid's surface before it may wet it.
     hit = intersect_geometry(world.geometry, features, ray, sees, reach + 2 * _WET_GAP)
 
     # `intersect_surface` is large and is inlined, so both kinds of query share one call.

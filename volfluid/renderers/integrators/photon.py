@@ -40,7 +40,7 @@ MOSTLY_TRANSMITTED = 0  # transmit unless nearly all is reflected, and lose the 
 FIRST_REFLECTED = -1  # take the branch that MOSTLY_TRANSMITTED loses at the first surface
 
 _NEARLY_ALL = 0.9  # as a reflectance
-_MOST_BOUNCES = 32
+_MOST_BOUNCES = 32  # a photon that has not landed within so many hits is lost
 _LEAST_COLUMN = 1e-3  # of density along a photon's way, below which it counts as direct light
 _FEATURES = (
     Features.SURFACE
@@ -142,6 +142,7 @@ def _trace_photons(
                     landing = hit
                 break
             if bounce == 0:
+                # Metal stays out of the shadow map, since shadow rays find it.
                 out.shadow_coverage[photon] = float(bsdf.has_transmission)
                 out.first_hit_depth[photon] = hit.distance
             _scatter(features, path, hit, bsdf, seed, bounce)
@@ -160,6 +161,7 @@ def trace_photons(
     The `seed` is positive, MOSTLY_TRANSMITTED or FIRST_REFLECTED.
     """
     photons = empty_photons(view, beams.sums.device)
+    # In a parallel view, `focal` is photons per spacing, so each stands for an area of 1 / focal².
     power = tuple(channel / view.focal**2 for channel in light.irradiance)
     _trace_photons(*traceable.masked(_FEATURES), view, power, seed, beams, photons)
     return photons

@@ -145,7 +145,7 @@ def unmapped_skylight(light: Lighting, normal: Vec) -> Vec:
 
 
 @func
-def rough_skylight(light: Lighting, normal: Vec) -> Vec:
+def estimated_skylight(light: Lighting, normal: Vec) -> Vec:
     """Return the irradiance from the sky and its lamps, on something small that has no map."""
     return unmapped_skylight(light, normal) + open_irradiance(light.fill, normal)
 
@@ -154,13 +154,17 @@ def rough_skylight(light: Lighting, normal: Vec) -> Vec:
 def mapped_irradiance(
     geometry: SceneGeometry, light: Lighting, hit: Hit, point: Vec, is_submerged: int
 ) -> Vec:
-    """Return the irradiance at the `point` of a diffuse hit, without the key light's own."""
+    """Return the irradiance at the `point` of a diffuse hit, but for the key light's direct part.
+
+    It is the sum of the ambient light, the fill lights less their shadows, and all caustics. Cubes
+    have no maps, and get an estimate with neither shadows nor caustics.
+    """
     irradiance = vec(0.0)
     if hit.primitive == FLOOR:
         irradiance = qd.max(light.open_fill + _read_floor(light.caustics, 0, point), 0.0)
         irradiance += light.skylight + _read_floor(light.skylight_change, is_submerged, point)
     elif hit.primitive >= CUBES:
-        irradiance = rough_skylight(light, hit.normal)
+        irradiance = estimated_skylight(light, hit.normal)
     else:
         solid = load_instance(geometry.instances, hit.primitive)
         irradiance = open_irradiance(light.fill, hit.normal)

@@ -44,7 +44,8 @@ from volfluid.scene.settings import EnvironmentSettings
 
 # The `part` of the sky that a ray sees.
 DIRECT = 0  # all of it, as it is
-MIRRORED = 1  # all of it, with its smallest lamps widened so that they do not sparkle
+# After a reflection or a refraction: all of it, with its smallest lamps widened against sparkles.
+MIRRORED = 1
 AMBIENT = 2  # without the lamps, whose light has been counted otherwise
 WITH_BLURRED_LAMPS = 3  # without the lamps, which the caller adds by `blurred_lights`
 
@@ -69,7 +70,7 @@ class Sky:
 class SkyLight(NamedTuple):
     """The sky in the forms that renderers need."""
 
-    sharp: Sky
+    sharp: Sky  # at its full resolution, with its lamps
     coarse_ambient: Sky  # its ambient part, for diffuse light from few rays
     irradiance: Vec  # of its ambient part, on an open floor
     mean: float  # its ambient part's brightness, over all directions

@@ -24,7 +24,7 @@ class Medium:
     """A homogeneous medium, or a varying one at a point or averaged along a ray."""
 
     ior: float
-    extinction: Vec  # absorption plus scattering
+    extinction: Vec  # absorption plus scattering, in RGB and per spacing
     scattering: Vec
     anisotropy: float  # the g of `henyey_greenstein`
 

@@ -28,7 +28,7 @@ from volfluid.renderers.features import Features, combinations_to_check
 from volfluid.renderers.image import DISPLAY_GAMMA, ColorBar
 from volfluid.renderers.intersect import hiding_distance, is_unblocked
 from volfluid.renderers.irradiance.caustics import lighting_from_few_lights
-from volfluid.renderers.irradiance.maps import Lighting, refractor_shadow, rough_skylight
+from volfluid.renderers.irradiance.maps import Lighting, estimated_skylight, refractor_shadow
 from volfluid.renderers.irradiance.photons import Photons, opaque_photons
 from volfluid.renderers.lights.directional import DirectionalLight
 from volfluid.renderers.method import Method
@@ -129,7 +129,7 @@ def _irradiance(world: World, features: Static, light: Lighting, point: Vec, nor
     if is_unblocked(world, features, point + RAY_OFFSET * normal, to_sun):
         shadow = refractor_shadow(light, point + _SHADOW_BIAS * to_sun)
         sun_share = qd.max(normal.dot(to_sun), 0.0) * (1.0 - shadow)
-    return sun_share * light.key.irradiance + rough_skylight(light, normal)
+    return sun_share * light.key.irradiance + estimated_skylight(light, normal)
 
 
 @kernel(features=combinations_to_check(_FEATURES))

@@ -2,9 +2,11 @@
 
 Its noise goes to zero, but these biases stay:
 
-- The sun's image in a mirror is a wide spot, whose brightness is capped.
+- The sun's image, whether direct, mirrored or refracted, is a wide spot whose brightness is capped.
 - Caustics are kept in maps. Their texels have a least size, and the floor's map has an edge.
 - Plastic casts no caustic.
+- A photon or a path that stays trapped, as in the wall of a glass, is dropped after a set number of
+  hits. `integrators/photon.py` and `integrators/path/integrator.py` have those limits.
 """
 
 from dataclasses import replace
@@ -25,12 +27,12 @@ def _draw(context: RenderContext) -> RawImage:
 def _draw_liquid(context: RenderContext) -> RawImage:
     """Trace paths through a surface. With blur, their first hits give the mask and the alpha."""
     render = context.settings.render
-    geometry, sample = liquid_passes(context)
+    geometry, run_pass = liquid_passes(context)
     if render.view != "color":
         return geometry
 
     is_cut_out = context.has_blur and render.background == "transparent"
-    picture = sample_until_converged(sample, geometry, render, is_cut_out=is_cut_out)
+    picture = sample_until_converged(run_pass, geometry, render, is_cut_out=is_cut_out)
     image = replace(
         geometry,
         color=picture.color,
@@ -48,11 +50,11 @@ def _draw_liquid(context: RenderContext) -> RawImage:
 def _draw_smoke(context: RenderContext) -> RawImage:
     """Trace paths through a medium. It has no first hit to count, so the film blurs its mask."""
     render = context.settings.render
-    geometry, sample = smoke_passes(context)
+    geometry, run_pass = smoke_passes(context)
     if render.view != "color":
         return geometry
 
-    picture = sample_until_converged(sample, geometry, render, is_cut_out=False)
+    picture = sample_until_converged(run_pass, geometry, render, is_cut_out=False)
     image = replace(geometry, color=picture.color, noise=picture.noise, is_blurred=True)
     if context.has_blur:
         blur = blur_for(context, geometry)

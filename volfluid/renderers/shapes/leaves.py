@@ -46,10 +46,10 @@ class SurfaceBounds:
 
     low: Vec  # the corners of a box. It is inside out if there is no surface
     high: Vec
-    normal: Vec  # of the slab: the mean direction in which the fill rises
+    normal: Vec  # of the slab: the mean direction in which the fill rises, so into the liquid
     slab_low: float  # the range of normal·p over the surface
     slab_high: float
-    lean: float  # the sine of the greatest angle between `normal` and the fill's gradient
+    lean: float  # a bound on the sine of the angle between `normal` and the fill's gradient
 
 
 @struct

@@ -122,7 +122,9 @@ def march_leaf(
 ) -> float:
     """Return the distance to the surface in one leaf, or FAR. It is a test for `traverse`.
 
-    A leaf is skipped if the ray could cross its surface only from the wrong `side`.
+    `values` holds the fill less its level, so it is positive in the liquid. `side` is 1 for a ray
+    that is to enter the liquid, -1 for one that is to leave it, and 0 for either. A leaf is skipped
+    if the ray could cross its surface only from the wrong side.
     """
     bounds = leaf_bounds(leaves, leaf)
     distance = FAR

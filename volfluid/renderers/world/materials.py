@@ -30,7 +30,7 @@ from volfluid.scene.settings import FloorSettings, MaterialSettings, SolidSettin
 _KIND = 0
 _COLOR = 1
 _ALPHA = 4
-_IOR = 5
+_IOR = 5  # read only for an opaque surface. Liquid and glass have theirs in `Materials.media`
 _ROW = 6
 
 _BLACK = 0.0, 0.0, 0.0
@@ -62,6 +62,11 @@ def _solid_row(solid: SolidSettings) -> list[float]:
 
 
 def _liquid_medium_row(liquid: MaterialSettings, spacing: float) -> list[float]:
+    """Return the liquid's row, with its coefficients per spacing.
+
+    A liquid in which diffuse light would decay within `SHORTEST_DECAY_LENGTH` is thinned until it
+    does not. That keeps its albedo.
+    """
     scattering = np.array(liquid.scattering) * spacing
     extinction = np.array(liquid.absorption) * spacing + scattering
     thinning = 1.0

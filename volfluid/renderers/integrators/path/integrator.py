@@ -2,8 +2,8 @@
 
 Paths from the camera find the ambient sky by chance, and the lights by next-event estimation. Once
 a path has been diffuse, it cannot reach a small light through a refracting surface, so that light
-comes from photons: each pass shoots its own, as many more as it has more samples. They are gathered
-over less than a pixel, since any blur would be an error that no estimate of the noise can see.
+comes from photons. Each pass shoots its own, and larger passes shoot more. They go into the finest
+texels of the irradiance maps, since blur is an error that no estimate of the noise can see.
 """
 
 from volfluid.core.runtime import Cost, InOut, Static, func, kernel, schedule, vec
@@ -100,7 +100,7 @@ def _trace_path(
             base_albedo = albedo(world, path.ray, hit, spread * path.travelled)
             base_albedo *= hit_factor * (1.0 - sample.lobes.reflectance)
 
-        # Sample the lights.
+        # Sample the lights. `v` comes first on purpose; see `SurfaceSample.lobe_choice`.
         path.radiance += path.throughput * surface_light(
             world, features, light, lights.sampled, path, hit, bsdf, base_albedo, sample.v, sample.u
         )

@@ -148,6 +148,7 @@ def surface_light(
     """
     radiance = vec(0.0)
     if bsdf.has_diffuse:
+        # A pass's `light` has no ambient or fill light in it, and one layer for dry and wet points.
         caustics = mapped_irradiance(world.geometry, light, hit, hit.point, 0)
         radiance = emission(world.geometry, path.ray, hit) + albedo * caustics / math.pi
 

@@ -24,8 +24,9 @@ _LEAST_PHOTON_SAMPLES = 32  # fewer photons would blur both halves alike, at the
 # The FLIP error grows as an error to the power of 0.7, so it falls as the samples to the power of
 # 0.35 at best. Fireflies make it slower. This only plans the next pass.
 _NOISE_EXPONENT = 0.25
-# Each seed's passes have numbers of their own. With `render.seed` up to 10,000, and MOST_PER_PASS
-# parts to a pass, the parts' numbers stay below 2³⁰, where they wrap around.
+# Each seed has this many pass numbers of its own, and a longer render goes on into the next seed's.
+# With `render.seed` up to 10,000, and MOST_PER_PASS parts to a pass, the parts' numbers stay below
+# 2³⁰, where they wrap around.
 _PASSES_PER_SEED = 1600
 _FLIP_RADIUS = 10  # pixels that the FLIP error of one pixel depends on
 _LEAST_SHARE = 1 / 8  # of a pass's samples, for a pixel that shows no noise

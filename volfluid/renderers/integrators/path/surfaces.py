@@ -35,7 +35,7 @@ _ROULETTE_DIMENSION = 4
 
 # These four trade noise for time, and do not change the expected value.
 _FIRST_REFLECTIONS = 0.2  # the least share of paths that reflect at their first hit
-_SUN_REFLECTIONS = 0.8  # and the most, of those that a reflection would send toward the sun
+_SUN_REFLECTIONS = 0.8  # the least share that reflect toward the sun, where its image is brightest
 _SPLITTING_THROUGHPUT = 0.2  # a path with more takes both ways at a smooth dielectric
 _SURE_SPLIT_THROUGHPUT = 0.05  # the weaker way goes on only by chance if it has less
 _MOST_PENDING_SPLITS = min(4, STACK_DEPTH)
@@ -171,7 +171,7 @@ def push_weaker_lobe(
 
 
 @func
-def _count_choice(path: InOut[PathState], factor: Vec, probability: float) -> None:
+def _weight_by_lobe(path: InOut[PathState], factor: Vec, probability: float) -> None:
     """Weight a path for a specular lobe that it has taken with a `probability`."""
     path.throughput *= factor / probability
     path.lobe_probability = qd.max(path.lobe_probability * probability, 1e-12)
@@ -194,7 +194,7 @@ def leave_surface(
             path.sky_part = AMBIENT
         path.ray = reflected_ray(path.ray, hit, bsdf, sample.lobes)
         path.is_seen_directly = 0
-        _count_choice(path, reflected_weight(sample.lobes), reflection_probability)
+        _weight_by_lobe(path, reflected_weight(sample.lobes), reflection_probability)
     elif bsdf.has_diffuse:
         path.ray = sample_diffuse(path.ray, hit, sample.u, sample.v)
         path.is_diffuse = 1
@@ -203,7 +203,7 @@ def leave_surface(
         play_roulette(path, ior_of(materials, path.ray.medium), u)
     else:
         path.ray = transmitted_ray(hit, bsdf, sample.lobes)
-        _count_choice(path, transmitted_weight(bsdf, sample.lobes), 1.0 - reflection_probability)
+        _weight_by_lobe(path, transmitted_weight(bsdf, sample.lobes), 1.0 - reflection_probability)
 
     if path.is_diffuse:
         path.sky_part = AMBIENT

@@ -56,7 +56,7 @@ def _subpixel_offsets(count: int) -> list[tuple[float, float]]:
     4 rays its FLIP error was 1 % lower and its RMS error 4 % higher. At 16 they were 4 % and
     6 % lower.
     """
-    step = 3 if count <= 16 else 13
+    step = 3 if count <= 16 else 13  # odd, so it visits every row if `count` is a power of two
     rows = (1, 3, 0, 2) if count == 4 else [(step * i + 1) % count for i in range(count)]
     return [((column + 0.5) / count, (row + 0.5) / count) for column, row in enumerate(rows)]
 

@@ -116,7 +116,8 @@ def _add_checker_and_mark_edges(
             for axis in qd.static(range(2)):
                 before, after = beside(pixel, x, y, width, height, axis)
                 is_edge |= int(traced.label[before] != label or traced.label[after] != label)
-                if label < 0 or label > LAST_FLOOR_LABEL:  # the sky and the open floor are smooth
+                # The sky, and the floor where it is seen directly, get no rays for their contrast.
+                if label < 0 or label > LAST_FLOOR_LABEL:
                     is_edge |= _has_contrast(plain, before, pixel, after)
                     is_edge |= marks[pixel] & _has_contrast(checkered, before, pixel, after)
             marks[pixel] = is_edge

@@ -83,8 +83,9 @@ def _trace_tree(
     branch = root_branch(settings, ray_of(rays, index))
     while True:
         # Go to the next surface, through the medium.
-        arriving = branch
-        hit = intersect(world, features, branch.ray, branch.bounces_left > 0)
+        arriving = branch  # a copy, for the log
+        sees_dielectrics = branch.bounces_left > 0
+        hit = intersect(world, features, branch.ray, sees_dielectrics)
         length = absorbing_length(tree, branch, hit)
         radiance = cross_medium(world.materials, features, light, tree, branch, hit, length)
 
@@ -125,7 +126,10 @@ def _ends_branch(bsdf: BSDF) -> int:
 
 @func
 def _bsdf_within_budget(materials: Materials, features: Static, branch: Branch, hit: Hit) -> BSDF:
-    """Return the BSDF at a hit. To a branch with no bounces left, every surface is diffuse."""
+    """Return the BSDF at a hit. To a branch with no bounces left, metal and plastic are diffuse.
+
+    Such a branch never hits liquid or glass, since it passes through them.
+    """
     bsdf = bsdf_at(materials, features, branch.ray, hit)
     if branch.bounces_left == 0:
         bsdf.has_reflection = 0

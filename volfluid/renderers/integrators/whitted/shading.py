@@ -38,8 +38,9 @@ _LEAST_FOAM_WEIGHT = 0.018  # just under water's reflectance head-on, so that re
 def absorbing_length(tree: InOut[RayTree], branch: Branch, hit: Hit) -> float:
     """Return the length of a branch's segment that counts as within its medium.
 
-    A branch with no bounces left is not told where the liquid ends. It is taken to go as far
-    as the tree's last segment in the liquid did, or 0. So this records each such length.
+    That is usually the distance to the `hit`. But a branch with no bounces left passes through the
+    liquid's surface without finding it, and one that escapes has found none. In the liquid, their
+    length is limited to `tree.last_liquid_length`, which starts at 0 and is updated here.
     """
     length = hit.distance
     if branch.ray.medium == LIQUID:
@@ -193,7 +194,8 @@ def shade_end(
     """Return the light where a branch ends: in the sky, or on a diffuse surface."""
     ray = branch.ray
     if hit.primitive == MISS or is_glass_medium(ray.medium):
-        # It has skipped any refraction out of its medium, so undo the η² of the way in.
+        # It has skipped any refraction out of its medium, so undo the η² of the way in. A branch
+        # in the liquid that ends on a surface keeps its η², since that is taken to be submerged.
         branch.weight *= ior_of(world.materials, ray.medium) ** 2
 
     backdrop, hit_factor = background(world, features, sky, ray, hit, branch.sky_part, ANY_PIXEL)

@@ -42,7 +42,8 @@ MERGED = 2  # it has taken over its sibling's weight
 LINK_STEP = 4
 FROM_CAMERA = -1
 
-# Total reflections that do not count as bounces, since trapped light would else leak out unbent.
+# Total internal reflections that do not count as bounces, since trapped light would else leak out
+# unbent. All branches of a tree share them. Those in the liquid serve only at the last bounce.
 _FREE_IN_GLASS = 48  # the wall of a glass pipes light a long way
 _FREE_IN_LIQUID = 3  # for each bounce in the budget beyond _FEW_BOUNCES
 _FEW_BOUNCES = 5
@@ -59,7 +60,9 @@ class Branch:
     blur: float  # the root of the sum of α² over the rough surfaces that it has met
     sky_part: int  # the version of the sky that it sees; see `lights.sky`
     link: int  # to its parent, for `segments`
-    entry_normal: Vec  # of the surface that it starts from, pointing away from the ray's side
+    # For the light in a dense liquid: the normal of the surface that it starts from, pointing away
+    # from the ray's side. The stack does not keep it, so a popped branch has -direction.
+    entry_normal: Vec
 
 
 @struct
@@ -134,13 +137,14 @@ def record_first_liquid_hit(
 ) -> int:
     """Note a specular hit in the ray's label, and its depth and normal if it is on the liquid.
 
-    Only a branch that `is_seen_directly` counts. Return whether this hit is the last one that does.
+    Wet glass counts as the liquid's surface. Nothing is noted unless the tree `is_seen_directly`.
+    Return whether this hit has ended that, so that the depth and the normal are final.
     """
     is_last = 0
     if tree.is_seen_directly:
         is_on_liquid = hit.primitive == LIQUID_SURFACE
         if is_first_segment(settings, branch) and not is_on_liquid:
-            tree.label = qd.min(tree.label, ON_SPECULAR_SOLID)
+            tree.label = qd.min(tree.label, ON_SPECULAR_SOLID)  # ON_ROUGH is lower, and stays
 
         if is_on_liquid or is_on_wet_glass(hit):
             tree.liquid_normal = qd.select(is_on_liquid, hit.normal, -hit.normal)
@@ -187,9 +191,10 @@ def _straighten_if_weak(
     is_first: int,
     is_liquid_dense: int,
 ) -> None:
-    """Make a weak branch cheap: it passes through the liquid unbent, and sees no lamps.
+    """Make a weak branch cheap: it passes through liquid and glass unbent, and sees no lights.
 
-    The first reflection is spared. So is any in a dense liquid, whose inside would show.
+    A camera's ray is spared at its first split, and at all splits if the liquid is dense, whose
+    inside would show. The rays of final gathering, which have `shows_lights` off, are never spared.
     """
     is_spared = (is_first or is_liquid_dense) and settings.shows_lights
     is_weak = strength <= settings.unbent_below and not is_spared
