@@ -26,7 +26,7 @@ from volfluid.scene.tables.shapes import BoxTable, MeshFileTable, ShapeTable, Sp
 _ORANGE = 0.75, 0.3, 0.14
 _STEEL = 0.62, 0.62, 0.6
 _CLEAR = 1.0, 1.0, 1.0
-_DEFAULT_COLORS = {"diffuse": _ORANGE, "plastic": _ORANGE, "metal": _STEEL, "glass": _CLEAR}
+_DEFAULT_COLORS = {"metal": _STEEL, "glass": _CLEAR}  # any other material is orange
 
 
 @memoized_on_argument
@@ -74,7 +74,7 @@ def tank_settings(tank: TankTable) -> TankSettings:
 def _drawn_color(solid: SolidTable) -> Triple:
     if solid.material == "holdout":
         return 0.0, 0.0, 0.0
-    return solid.color or _DEFAULT_COLORS[solid.material]
+    return solid.color or _DEFAULT_COLORS.get(solid.material, _ORANGE)
 
 
 @memoized_on_argument

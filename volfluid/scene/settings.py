@@ -121,7 +121,7 @@ class SolidSettings(FrozenSettings):
     container: bool = False
     name: str | None = None
     visible: bool = True
-    material: Literal["diffuse", "plastic", "metal", "glass", "holdout"] = "diffuse"
+    material: str = "diffuse"  # a key of `SOLID_BSDFS`
     color: Triple = (1.0, 1.0, 1.0)  # as it is drawn, so a holdout's is black
     ior: float = 1.5
     roughness: float = 0.0
@@ -132,7 +132,7 @@ class SolidSettings(FrozenSettings):
 
     @property
     def is_shiny(self) -> bool:
-        return self.material in ("plastic", "metal", "glass")
+        return self.material not in ("diffuse", "holdout")
 
 
 @dataclass(frozen=True)

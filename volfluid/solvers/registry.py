@@ -1,6 +1,6 @@
 """Which simulator and which solver a scene's settings ask for.
 
-The liquid solvers are listed in `volfluid.scene.solvers`, where reading a scene finds their names.
+The liquid solvers are listed in `volfluid.scene.registries`, where a scene finds their names.
 """
 
 import pkgutil
@@ -13,6 +13,7 @@ from torch import Tensor
 from volfluid.core.errors import InputError
 from volfluid.core.particles import Particles
 from volfluid.core.runtime import Backend
+from volfluid.scene.registries import LIQUID_SOLVERS
 from volfluid.scene.settings import (
     AnyShape,
     CubeSettings,
@@ -20,7 +21,6 @@ from volfluid.scene.settings import (
     SimulationSettings,
     SmokeSettings,
 )
-from volfluid.scene.solvers import LIQUID_SOLVERS
 from volfluid.solids.meshes.sequences import mesh_files
 from volfluid.solvers.dissolve.cubes import CubeSimulator
 from volfluid.solvers.liquid.solver import LiquidSolver

@@ -1,5 +1,5 @@
 """How surfaces reflect and refract light.
 
 Every method takes its optics from here, so pictures differ by method and never by formula.
-`bsdf.py` has the interface, `dispatch.py` the list of kinds, and each kind has a module.
+`bsdf.py` has the interface, `dispatch.py` chooses among the kinds, and each kind has a module.
 """

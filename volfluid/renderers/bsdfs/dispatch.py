@@ -1,17 +1,16 @@
-"""The kinds of BSDF, and the calls that choose among them. A new kind needs a line in `KINDS`."""
+"""The calls that choose among the kinds of BSDF. A new kind needs a line in `SOLID_BSDFS`."""
+
+import pkgutil
 
 from volfluid.core.runtime import Static, Vec, func, qd, vec
-from volfluid.renderers.bsdfs import coated, conductor, dielectric, diffuse
+from volfluid.renderers.bsdfs import diffuse
 from volfluid.renderers.bsdfs.bsdf import BSDF, BSDFKind, Lobes
 from volfluid.renderers.features import Features
+from volfluid.scene.registries import SOLID_BSDFS
 
 # By the value of a solid's `material`.
-KINDS = {
-    "diffuse": diffuse.KIND,
-    "glass": dielectric.KIND,
-    "metal": conductor.KIND,
-    "plastic": coated.KIND,
-    "holdout": diffuse.KIND,  # black, unless it shows a plate
+KINDS: dict[str, BSDFKind] = {
+    material: pkgutil.resolve_name(name) for material, name in SOLID_BSDFS.items()
 }
 
 

@@ -5,6 +5,7 @@ and read it by `sky_radiance` when they escape.
 """
 
 from dataclasses import dataclass
+from importlib import import_module
 
 import numpy as np
 import torch
@@ -12,10 +13,10 @@ import torch
 from volfluid.core.maths.inline import FAR
 from volfluid.core.pytorch.transfer import upload
 from volfluid.core.runtime import Floats, Vec, func, qd, vec
-from volfluid.renderers.lights import lamps, sun
-from volfluid.renderers.lights.sample import LightSample, LightSources
+from volfluid.renderers.lights.sample import LightKind, LightSample, LightSources
 
-_KINDS = (sun.KIND, lamps.KIND)
+_MODULES = ("sun", "lamps")  # of this folder. Each defines a `KIND`
+_KINDS: list[LightKind] = [import_module(f"{__package__}.{name}").KIND for name in _MODULES]
 _SAMPLERS = tuple(kind.sample for kind in _KINDS)
 _HEADER = 2  # floats for each light: the index of its kind, and where its parameters start
 

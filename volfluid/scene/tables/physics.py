@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
-from volfluid.scene.solvers import LIQUID_SOLVERS
+from volfluid.scene.registries import LIQUID_SOLVERS, SOLID_BSDFS
 from volfluid.scene.tables.fields import (
     Colour,
     Direction,
@@ -24,8 +24,10 @@ from volfluid.scene.tables.shapes import BoxTable, ShapeTable
 
 if TYPE_CHECKING:
     SolverName = str
+    MaterialName = str
 else:
     SolverName = Literal[*LIQUID_SOLVERS]
+    MaterialName = Literal[*SOLID_BSDFS]
 
 _GRAVITY = 0.0, -9.81, 0.0
 
@@ -105,9 +107,7 @@ class SolidTable(MovableTable, ShapeTable):
     color: Annotated[Colour | None, Stage.RENDER] = None
     """Linear RGB: the reflectance, or what a pane of glass lets through. By default glass is clear,
     metal is steel, and any other solid is orange."""
-    material: Annotated[
-        Literal["diffuse", "plastic", "metal", "glass", "holdout"], Stage.RENDER
-    ] = "diffuse"
+    material: Annotated[MaterialName, Stage.RENDER] = "diffuse"
     """`plastic` is diffuse under a clear coat. A mesh of `glass` must be closed. A `holdout` hides
     what is behind it, and shows the plate or is transparent."""
     ior: Annotated[Number, Field(ge=1, le=3), Stage.RENDER] = 1.5

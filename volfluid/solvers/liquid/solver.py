@@ -1,6 +1,6 @@
 """What a liquid solver must do. Lengths are in particle spacings.
 
-A solver is a subclass of `LiquidSolver`, and a line in `volfluid/scene/solvers.py`. It holds
+A solver is a subclass of `LiquidSolver`, and a line in `volfluid/scene/registries.py`. It holds
 scratch buffers, such as neighbour lists or a grid, and nothing that a result depends on from one
 step to the next: that belongs in the `State`.
 
