@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -142,6 +142,12 @@ class Particles:
 
     def __repr__(self) -> str:
         return f"Particles({len(self)}, spacing={self._spacing}, device={self.positions.device})"
+
+
+def as_particles(given: Any) -> Particles:
+    """Take `Particles`, (N, 3) positions, or anything that has `particles`, such as a `Frame`."""
+    given = getattr(given, "particles", given)
+    return given if isinstance(given, Particles) else Particles(given)
 
 
 def require_particles(name: str, value: object) -> None:

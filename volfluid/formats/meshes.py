@@ -13,6 +13,7 @@ from volfluid.formats.files import cached_by_file, name_within
 from volfluid.formats.input_file import open_file
 from volfluid.formats.mesh_readers import gltf, usd
 from volfluid.formats.mesh_readers.reader import load
+from volfluid.formats.particles.readers.usd import LAYER_SUFFIXES
 
 if TYPE_CHECKING:
     import trimesh
@@ -73,7 +74,7 @@ def _linked_layers(path: Path) -> list[Path]:
 def companion_files(path: Path) -> list[str]:
     """Return the files that a mesh cannot be read without, relative to its folder."""
     suffix = path.suffix.lower()
-    if suffix in usd.LAYERS:
+    if suffix in LAYER_SUFFIXES:
         layers = (name_within(layer, path.parent) for layer in _linked_layers(path))
         return [name for name in layers if name]
     if suffix == ".gltf":

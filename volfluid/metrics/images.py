@@ -11,7 +11,7 @@ from torch import Tensor
 from volfluid.core.color.flip_error import flip_map
 from volfluid.core.color.tone_mapping import tone_map
 from volfluid.core.errors import InputError
-from volfluid.core.maths.tensors import dot, fixed_sum
+from volfluid.core.maths.tensors import dot, fixed_mean
 from volfluid.core.particles import Values, as_tensor
 from volfluid.core.pytorch.modes import own_torch_modes
 from volfluid.formats.images import LINEAR_SUFFIXES, read_linear, read_picture
@@ -89,7 +89,7 @@ def display_values(source: ImageLike) -> Tensor:
 
 
 def _mean(values: Tensor) -> float:
-    return float(fixed_sum(values.double())) / values.numel()
+    return fixed_mean(values.double())
 
 
 def _psnr(squares: Tensor) -> float:

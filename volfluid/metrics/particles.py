@@ -7,7 +7,7 @@ from torch import Tensor
 
 from volfluid.core.errors import InputError
 from volfluid.core.maths.tensors import fixed_mean
-from volfluid.core.particles import Particles, Values
+from volfluid.core.particles import Particles, Values, as_particles
 from volfluid.core.pytorch.modes import own_torch_modes
 from volfluid.metrics.sinkhorn import sinkhorn_divergence
 
@@ -87,16 +87,11 @@ def energy_error(velocities: Tensor | None, truth: Tensor | None) -> float | Non
     return abs(ours - theirs) / theirs
 
 
-def _as_particles(given: Particles | Values) -> Particles:
-    given = getattr(given, "particles", given)  # of a `Frame`
-    return given if isinstance(given, Particles) else Particles(given)
-
-
 @own_torch_modes()
 def particle_metrics(predicted: Particles | Values, truth: Particles | Values) -> ParticleMetrics:
     """Score `predicted` against `truth`. Each is `Particles`, or (N, 3) positions in one order."""
-    predicted = _as_particles(predicted)
-    truth = _as_particles(truth)
+    predicted = as_particles(predicted)
+    truth = as_particles(truth)
     if len(predicted) == 0 or len(truth) == 0:
         raise InputError("a set of no particles has no distance from another; skip this frame")
     ours = _points(predicted.positions)

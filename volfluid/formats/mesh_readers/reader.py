@@ -15,6 +15,7 @@ from volfluid.formats.mesh_readers import gltf, usd
 from volfluid.formats.mesh_readers.collada import read_collada
 from volfluid.formats.mesh_readers.pieces import MeshFile, notice_rounding
 from volfluid.formats.mesh_readers.polygon_files import obj_mesh, off_mesh, ply_mesh
+from volfluid.formats.particles.readers.usd import LAYER_SUFFIXES
 from volfluid.formats.particles.readers.vtk import LEGACY, XML, vtk_triangles
 
 if TYPE_CHECKING:
@@ -152,7 +153,7 @@ def load(path: Path) -> MeshFile:
             raise MalformedFile("is cut short; export or copy it again")
         if file.head.startswith((LEGACY, XML)):
             return _read_vtk(file)
-        if suffix in (*usd.LAYERS, usd.PACKAGE):
+        if suffix in (*LAYER_SUFFIXES, usd.PACKAGE):
             return usd.read_usd(file)
         if suffix == ".dae":
             return read_collada(path)

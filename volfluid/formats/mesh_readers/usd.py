@@ -10,10 +10,16 @@ from volfluid.formats.files import file_identity
 from volfluid.formats.helper import call_helper
 from volfluid.formats.input_file import InputFile, with_linked_files
 from volfluid.formats.mesh_readers.pieces import MeshFile, joined, notice_rounding, placed
-from volfluid.formats.particles.readers.usd import NO_USD, has_usd, layer_links, layer_path
+from volfluid.formats.particles.readers.usd import (
+    LAYER_MAGIC,
+    LAYER_SUFFIXES,
+    NO_USD,
+    has_usd,
+    layer_links,
+    layer_path,
+)
 from volfluid.formats.polygons import triangulated
 
-LAYERS = ".usd", ".usda", ".usdc"
 PACKAGE = ".usdz"
 
 
@@ -21,7 +27,7 @@ def layer_files(file: InputFile) -> list[Path]:
     """Return a layer and all that it names. They must lie in its folder."""
     if not has_usd():
         raise MalformedFile(f"is USD, which {NO_USD}")
-    if not file.head.startswith((b"#usda", b"PXR-USDC")):
+    if not file.head.startswith(LAYER_MAGIC):
         raise MalformedFile("is cut short, or is no USD file; copy it again")
     return with_linked_files(file, layer_links)
 
@@ -29,7 +35,8 @@ def layer_files(file: InputFile) -> list[Path]:
 def _root_layer(package: InputFile) -> InputFile:
     """Unpack the layers of a .usdz file, of which the first is the stage's own."""
     with zipfile.ZipFile(package.path) as archive:
-        layers = [one for one in archive.infolist() if one.filename.lower().endswith(LAYERS)]
+        members = archive.infolist()
+        layers = [one for one in members if one.filename.lower().endswith(LAYER_SUFFIXES)]
         if not layers or any(one.compress_type != zipfile.ZIP_STORED for one in layers):
             raise MalformedFile("is a zip file but no USD package; unzip it, and name its layer")
         paths = [archive.extract(one, package.scratch) for one in layers]

@@ -6,12 +6,19 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from torch import Tensor
 
 from volfluid.core.errors import InputError, log
-from volfluid.core.particles import Particles, Values, as_tensor, known_spacing, require_spacing
+from volfluid.core.particles import (
+    Particles,
+    Values,
+    as_particles,
+    as_tensor,
+    known_spacing,
+    require_spacing,
+)
 from volfluid.core.statistics.ranges import Ranges, widen_ranges
 from volfluid.formats.particles.conventions import apply_conventions, survey_frames
 from volfluid.frame import Frame
@@ -153,16 +160,10 @@ def held_frames(source: Held) -> list[Particles]:
     frames = []
     for number, item in enumerate(items):
         try:
-            frames.append(_as_particles(item))
+            frames.append(as_particles(item))
         except InputError as error:
             raise InputError(f"frame {number}: " + error.message) from None
     return frames
-
-
-def _as_particles(item: Any) -> Particles:
-    """Take `Particles`, positions, or anything that has `particles`, such as a `Frame`."""
-    given = getattr(item, "particles", item)
-    return given if isinstance(given, Particles) else Particles(given)
 
 
 def write_as_files(source: Held, folder: Path) -> Path:

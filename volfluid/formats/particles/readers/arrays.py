@@ -26,6 +26,7 @@ from volfluid.formats.input_file import InputFile
 from volfluid.formats.labels import plain_name
 from volfluid.formats.particles.format import Format, FrameStack, one_frame
 from volfluid.formats.particles.point_cloud import PointCloud
+from volfluid.formats.particles.readers.usd import LAYER_SUFFIXES
 from volfluid.formats.particles.trajectories import trajectory, trajectory_shape
 from volfluid.formats.titles import units_in
 
@@ -242,7 +243,7 @@ def read_zip(data: bytes) -> PointCloud:
         if names and all(name.endswith(".npy") for name in names):
             return from_object({name[:-4]: _npy(archive.read(name)) for name in names})
     if not any(name.endswith("data.pkl") for name in names):
-        if names and names[0].endswith((".usd", ".usda", ".usdc")):
+        if names and names[0].endswith(LAYER_SUFFIXES):
             raise MalformedFile("is a USDZ package; unpack it, and name its first layer")
         raise MalformedFile("is a zip archive or a workbook; unpack it, or save the sheet as CSV")
     return read_torch(data)

@@ -15,7 +15,8 @@ from volfluid.formats.particles.point_cloud import PointCloud
 from volfluid.formats.particles.stated_units import StatedUnits, rounded_length
 
 NO_USD = "needs usd-core; install it with: pip install 'volfluid[usd]'"
-_SUFFIXES = ".usd", ".usda", ".usdc"
+LAYER_SUFFIXES = ".usd", ".usda", ".usdc"
+LAYER_MAGIC = b"#usda", b"PXR-USDC"
 
 
 def has_usd() -> bool:
@@ -24,7 +25,7 @@ def has_usd() -> bool:
 
 def layer_path(file: InputFile) -> Path:
     """Return the file under a suffix that USD knows."""
-    if file.path.suffix.lower() in _SUFFIXES and not file.is_zipped:
+    if file.path.suffix.lower() in LAYER_SUFFIXES and not file.is_zipped:
         return file.path
     if not (copy := file.scratch / "layer.usd").exists():
         copy_file(file.seekable, copy)
@@ -35,7 +36,7 @@ def layer_links(file: InputFile) -> list[str]:
     """Return the layers that a layer names. One that must be copied to be read may name none."""
     if file.head.startswith(b"#usda"):  # which is parsed as a whole
         require_memory(2 * file.seekable.stat().st_size, "reading it", "convert it to .usdc")
-    is_layer = file.head.startswith(FORMATS[0].magic)
+    is_layer = file.head.startswith(LAYER_MAGIC)
     names: list[str] = call_helper("usd_files.links", layer_path(file)) if is_layer else []
     if not is_layer or (names and layer_path(file) != file.path):
         raise MalformedFile(
@@ -87,4 +88,4 @@ def _stack(file: InputFile) -> FrameStack:
     return FrameStack(len(codes) or 1, read, times, numbers, lambda _: files)
 
 
-FORMATS = (Format(_SUFFIXES, magic=(b"#usda", b"PXR-USDC"), stack=_stack),)
+FORMATS = (Format(LAYER_SUFFIXES, magic=LAYER_MAGIC, stack=_stack),)
