@@ -50,7 +50,7 @@ def _name_the_import_machinery() -> None:
     """Tell `inspect` which module the frames of Python's importer belong to.
 
     Quadrants asks for the source of such a frame some 170 times as it is imported. That has no
-    file, so `inspect` would search all of torch's modules each time, for 0.2 s in all.
+    file, so `inspect` would search all of torch's modules each time, for 0.16 s in all.
     """
     inspect.modulesbyfile.setdefault("<frozen importlib._bootstrap>", "importlib._bootstrap")
 

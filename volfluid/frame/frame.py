@@ -3,7 +3,7 @@
 import copy
 import functools
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
@@ -186,8 +186,10 @@ class Frame:
         if computed.volume is None:
             grid = computed.surface.volume()
             given = self._own_liquid
-            is_given = isinstance(given, Volume) and grid_of(given) is grid
-            computed.volume = cast(Volume, given) if is_given else Volume(grid)
+            if isinstance(given, Volume) and grid_of(given) is grid:
+                computed.volume = given  # the caller's own object, and not a second handle
+            else:
+                computed.volume = Volume(grid)
         return computed.volume
 
     @volume.setter

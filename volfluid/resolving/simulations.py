@@ -58,13 +58,10 @@ def dissolve_settings(table: DissolveTable) -> DissolveSettings:
     )
 
 
-def resolve_simulation(scene: Scene, spacing: float | None = None) -> SimulationSettings:
-    """Return what a simulation of the scene's liquid reads.
-
-    `spacing`, in metres, serves where the scene gives none. By default it suits the sources.
-    """
+def resolve_simulation(scene: Scene) -> SimulationSettings:
+    """Return what a simulation of the scene's liquid reads. A missing spacing suits the sources."""
     world = world_scene(scene)
-    spacing = world.fluid.spacing or spacing or scene_spacing(world)
+    spacing = world.fluid.spacing or scene_spacing(world)
     melts = world.dissolve if world.dissolve and world.dissolve.into == "liquid" else None
     return SimulationSettings(
         time=_time_settings(world),
@@ -141,10 +138,10 @@ def resolve_cubes(scene: Scene) -> CubeSettings | None:
     )
 
 
-def resolve_whitewater(scene: Scene, spacing: float | None = None) -> WhitewaterSettings | None:
-    """Return what whitewater reads, if the scene has it. `spacing` is as for a simulation."""
+def resolve_whitewater(scene: Scene) -> WhitewaterSettings | None:
+    """Return what whitewater reads, if the scene has it."""
     table = scene.whitewater
     if not table.enabled:
         return None
-    simulation = resolve_simulation(scene, spacing)
+    simulation = resolve_simulation(scene)
     return WhitewaterSettings(simulation.fluid, simulation.boundaries, table.amount, table.limit)
