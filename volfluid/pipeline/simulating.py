@@ -50,6 +50,9 @@ def start(
     changed_keys = [setting.key for setting in non_default_settings(scene)]
     unused_keys = ignored_keys(simulated, changed_keys)
     notice_no_effect(unused_keys, f"not used by {simulator_name(simulated)}")
+    if not scene.fluid.surface_tension:
+        angle_keys = [key for key in changed_keys if key.endswith(".contact_angle")]
+        notice_no_effect(angle_keys, "fluid.surface_tension is 0")
 
     simulator = make_simulator(simulated, device, check_backend(backend), initial, parameters)
     return RunningSimulation(simulator)
