@@ -68,6 +68,7 @@ def tank_settings(tank: TankTable) -> TankSettings:
         restitution=tank.restitution,
         material=tank.material,
         script=script_of(tank),
+        contact_angle=tank.contact_angle,
     )
 
 
@@ -92,6 +93,10 @@ def solid_settings(solid: SolidTable) -> SolidSettings:
         color=_drawn_color(solid),
         ior=solid.ior,
         roughness=solid.roughness,
+        contact_angle=solid.contact_angle,
+        release=solid.release or 0.0,
+        velocity=solid.velocity,
+        spin=solid.spin,
     )
 
 

@@ -167,6 +167,8 @@ class Axes:
             sphere=lambda sphere: _converted(sphere, center=self.point, radius=self.length),
             mesh=lambda mesh: _converted(mesh, position=self.point, scale=mesh_scale),
             rotation=lambda angles: self._angles(angles, own_axes_turn=not shares_axes),
+            velocity=self.point,
+            spin=self.direction,
         )
 
     def _view(self, view: AnyView) -> AnyView:

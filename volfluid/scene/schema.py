@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import model_validator
 
 from volfluid.scene.loading.versions import upgraded
-from volfluid.scene.settings import load_column_names, probe_column_names
+from volfluid.scene.settings import columns_by_name
 from volfluid.scene.tables.camera import CameraTable
 from volfluid.scene.tables.effects import DissolveTable, SmokeTable, WhitewaterTable
 from volfluid.scene.tables.environment import EnvironmentTable
@@ -137,10 +137,9 @@ class Scene(SceneTable):
 
 
 def probe_columns(scene: Scene) -> dict[str, list[str]]:
-    """Return the columns of `probes.csv` for each probe, and then for each named solid."""
-    of_probes = {probe.name: probe_column_names(probe.name, probe.kind) for probe in scene.probe}
-    of_solids = {solid.name: load_column_names(solid.name) for solid in scene.solid if solid.name}
-    return of_probes | of_solids
+    """Return `SimulationSettings.probe_columns` for a scene that need not be resolved."""
+    kinds = {probe.name: probe.kind for probe in scene.probe}
+    return columns_by_name(kinds, (solid.name for solid in scene.solid))
 
 
 def frame_time(scene: Scene) -> float:

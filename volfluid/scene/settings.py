@@ -5,6 +5,7 @@
 """
 
 import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 Triple: TypeAlias = tuple[float, float, float]  # a point, a vector, three angles or linear RGB
 
 EARTH_GRAVITY = 9.81  # m/s²
+NEUTRAL_CONTACT_ANGLE = 90.0  # degrees; such a wall neither draws liquid along nor sheds it
 _NO_ROTATION = (0.0, 0.0, 0.0)
 
 
@@ -108,11 +110,15 @@ class TankSettings(FrozenSettings):
     restitution: float = 0.0
     material: Literal["none", "glass"] = "none"
     script: Script | None = None
+    contact_angle: float = NEUTRAL_CONTACT_ANGLE
 
 
 @dataclass(frozen=True)
 class SolidSettings(FrozenSettings):
-    """An obstacle. It follows its script, or is free, or else is fixed to the tank."""
+    """An obstacle. It follows its script, or else is fixed to the tank.
+
+    One with a density does so only until its `release`, and is free from then on.
+    """
 
     shape: AnyShape
     script: Script | None = None
@@ -125,9 +131,14 @@ class SolidSettings(FrozenSettings):
     color: Triple = (1.0, 1.0, 1.0)  # as it is drawn, so a holdout's is black
     ior: float = 1.5
     roughness: float = 0.0
+    contact_angle: float = NEUTRAL_CONTACT_ANGLE
+    release: float = 0.0
+    velocity: Triple | None = None  # at its release; without one, it keeps what it has
+    spin: Triple | None = None  # likewise
 
     @property
     def is_free(self) -> bool:
+        """Whether forces move it, once it is released."""
         return self.density is not None
 
     @property
@@ -270,11 +281,17 @@ class SimulationSettings(FrozenSettings):
     @property
     def probe_columns(self) -> dict[str, list[str]]:
         """The columns of `probes.csv` for each probe, and then for each named solid."""
-        columns = {probe.name: probe_column_names(probe.name, probe.kind) for probe in self.probes}
-        for solid in self.boundaries.solids:
-            if solid.name:
-                columns[solid.name] = load_column_names(solid.name)
-        return columns
+        kinds = {probe.name: probe.kind for probe in self.probes}
+        return columns_by_name(kinds, (solid.name for solid in self.boundaries.solids))
+
+
+def columns_by_name(
+    probe_kinds: Mapping[str, str], solid_names: Iterable[str | None]
+) -> dict[str, list[str]]:
+    """Return the columns of `probes.csv` for each probe, and then for each solid with a name."""
+    of_probes = {name: probe_column_names(name, kind) for name, kind in probe_kinds.items()}
+    of_solids = {name: load_column_names(name) for name in solid_names if name}
+    return of_probes | of_solids
 
 
 def probe_column_names(name: str, kind: str) -> list[str]:

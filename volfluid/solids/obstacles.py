@@ -11,7 +11,12 @@ from torch import Tensor
 
 from volfluid.core.maths.tensors import lattice, length
 from volfluid.core.pytorch.transfer import to_device, upload_like
-from volfluid.scene.settings import BoundarySettings, SolidSettings, TankSettings
+from volfluid.scene.settings import (
+    NEUTRAL_CONTACT_ANGLE,
+    BoundarySettings,
+    SolidSettings,
+    TankSettings,
+)
 from volfluid.solids.meshes.distance import (
     BACKING,
     BAND,
@@ -161,6 +166,7 @@ class Obstacles:
     tank_slips: bool
     solids: tuple[Obstacle, ...]
     tank_pose: Array | None = None  # (4, 4) from the frame of a tank that turns
+    tank_contact_angle: float = NEUTRAL_CONTACT_ANGLE  # degrees
 
     @classmethod
     def of(cls, boundaries: BoundarySettings, spacing: float, origin: Array) -> "Obstacles":
@@ -170,7 +176,9 @@ class Obstacles:
         if tank is None:
             return cls(spacing, origin, np.array([[-OPEN] * 3, [OPEN] * 3]), True, solids)
         corners = (np.array([tank.min, tank.max]) - origin) / spacing
-        return cls(spacing, origin, corners, tank.slip, solids)
+        return cls(
+            spacing, origin, corners, tank.slip, solids, tank_contact_angle=tank.contact_angle
+        )
 
     @property
     def poses(self) -> Array:

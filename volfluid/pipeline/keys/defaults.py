@@ -45,7 +45,7 @@ FIRST_DEFAULTS: dict[type[SceneTable], dict[str, Any]] = {
         "table": None,
         "pivot": None,
     },
-    TankTable: {"slip": True, "restitution": 0.0},
+    TankTable: {"slip": True, "contact_angle": 90.0, "restitution": 0.0},
     FluidTable: {
         "spacing": None,
         "solver": "dfsph",
@@ -59,7 +59,17 @@ FIRST_DEFAULTS: dict[type[SceneTable], dict[str, Any]] = {
         "max_acceleration": None,
     },
     LiquidTable: {"velocity": _ZERO},
-    SolidTable: {"name": None, "visible": True, "slip": True, "density": None, "container": False},
+    SolidTable: {
+        "name": None,
+        "visible": True,
+        "slip": True,
+        "contact_angle": 90.0,
+        "density": None,
+        "release": None,
+        "velocity": None,
+        "spin": None,
+        "container": False,
+    },
     EmitterTable: {
         "position": _ZERO,
         "direction": (0.0, -1.0, 0.0),

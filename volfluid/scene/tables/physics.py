@@ -31,6 +31,8 @@ else:
 
 _GRAVITY = 0.0, -9.81, 0.0
 
+ContactAngle = Annotated[Number, Field(ge=0, le=180), Stage.SIMULATION]
+
 
 class TimeTable(SceneTable):
     """`[time]`: the run's length and frame rate."""
@@ -51,6 +53,9 @@ class TankTable(MovableTable, BoxTable):
 
     slip: Flag = True
     """Whether the liquid slides freely along the walls. If false, viscosity holds it there."""
+    contact_angle: ContactAngle = 90.0
+    """In degrees, through the liquid, at which its surface meets the walls. Water has about 30 on
+    glass and 110 on wax. It acts only with `fluid.surface_tension`."""
     restitution: Fraction = 0.0
     """`wcsph` only: the share of its speed that a particle keeps when it bounces off a wall."""
     material: Annotated[Literal["none", "glass"], Stage.RENDER] = "none"
@@ -118,8 +123,18 @@ class SolidTable(MovableTable, ShapeTable):
     """An invisible solid holds the liquid back, but is not drawn and casts no shadow."""
     slip: Flag = True
     """As `tank.slip`, for this solid."""
+    contact_angle: ContactAngle = 90.0
+    """As `tank.contact_angle`, for this solid."""
     density: Positive | None = None
     """In kg/m³. With one it is free to float, sink and drift. A free mesh must be closed."""
+    release: Annotated[NotNegative | None, Stage.SIMULATION] = None
+    """When a solid with a density becomes free, in seconds. Until then it follows its keyframes or
+    its motion, or else is fixed to the tank. By default it is free from the start."""
+    velocity: Annotated[Vector | None, Stage.SIMULATION] = None
+    """Of its centre of mass as it becomes free, in m/s in the world. By default it keeps the
+    velocity that its script or the tank has given it."""
+    spin: Annotated[Vector | None, Stage.SIMULATION] = None
+    """As `velocity`, for its angular velocity: in rad/s about the world's x, y and z."""
     container: Flag = False
     """Whether the liquid is inside it. Its walls are glass by default, and thin unless the mesh has
     a cavity. For particle files, the default follows from where the particles are."""
@@ -133,9 +148,16 @@ class SolidTable(MovableTable, ShapeTable):
 
     @model_validator(mode="after")
     def _moves_one_way(self) -> Self:
-        if self.density is not None and is_scripted(self):
+        if self.density is None:
+            for key in ("release", "velocity", "spin"):
+                if getattr(self, key) is not None:
+                    raise ValueError(f"{key} is for a free solid; add a density, or remove {key}")
+        elif is_scripted(self) and self.release is None:
             script = "keyframes" if self.keyframes else "motion"
-            raise ValueError(f"a solid is free or keyframed, not both; remove density or {script}")
+            raise ValueError(
+                "a solid is free or keyframed, not both at once; add the time of its release, or "
+                f"remove density or {script}"
+            )
         return self
 
 

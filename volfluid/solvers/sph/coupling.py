@@ -106,9 +106,15 @@ class SolidCoupling:
     def apply_stress(self, impulse: Tensor) -> None:
         """As `apply_pressure`, for an impulse of (N, 6) symmetric tensors."""
         forces = symmetric_times(impulse[self._rows], self._gradient)
-        self._pending_change = (
-            self._pending_change + self._twist_change(self._wrench(forces)).detach()
-        )
+        self.apply_impulses(self._sum_per_solid(self._wrench(forces)))
+
+    def apply_impulses(self, impulses: Tensor) -> None:
+        """Let (S, 6) `impulses` act on the free solids. The others take no notice.
+
+        Each is a force and a torque about the solid's `position`, times the step's length.
+        """
+        change = (self._inverse_mass * impulses[:, None]).sum(2)
+        self._pending_change = self._pending_change + change.detach()
 
     def apply_drag(self, drag: Tensor, velocities: Tensor) -> None:
         """Give the free solids the momentum that the particles lost: `drag` x (v - v_wall)."""
