@@ -37,6 +37,26 @@ class SolveStats:
 
 
 @dataclass(frozen=True, eq=False)
+class Capillarity:
+    """What surface tension and wetting do during one step, to each particle and each solid.
+
+    Attributes:
+        acceleration: (N, 3) by the attraction of other particles and of the walls.
+        pressure: (N,) with which the liquid resists that attraction at a flat surface. It pushes
+            on the walls, but is no part of the liquid's own pressure.
+        line_drag: (N,) the rate at which the friction of a contact line brings a particle to the
+            velocity of its wall.
+        wrenches: (S, 6) the liquid's pull on the moving and the named solids, as a force and a
+            torque about each one's position. It is None if there are no such solids.
+    """
+
+    acceleration: Tensor
+    pressure: Tensor
+    line_drag: Tensor
+    wrenches: Tensor | None
+
+
+@dataclass(frozen=True, eq=False)
 class StepResult:
     """What a solver's step gives. Each tensor has the rows of the state's particles.
 
@@ -50,6 +70,7 @@ class StepResult:
         stress_impulse: (N, 6) likewise, as symmetric tensors. Probes add both to what they read.
         wall_density: (N,) that walls add under the pressure kernel. Probes compute it
             themselves if the solver has not.
+        capillarity: if the liquid has a surface tension. Probes add it to a solid's load.
     """
 
     state: State
@@ -57,6 +78,7 @@ class StepResult:
     extra_impulse: Tensor | None = None
     stress_impulse: Tensor | None = None
     wall_density: Tensor | None = None
+    capillarity: Capillarity | None = None
 
 
 class LiquidSolver(abc.ABC):
