@@ -6,6 +6,7 @@ notice of when a caller changes an acceleration: each gets the mean over its own
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,6 +16,24 @@ from volfluid.solids.transforms import Array
 from volfluid.solvers.tank_frame import AT_REST, TankMotion
 
 _WORLD_AXES = np.eye(3)
+
+
+class Driven(NamedTuple):
+    """The velocities that the scene dictates to some particles."""
+
+    share: Tensor  # (N,) 1 where the velocity is dictated, 0 where it is free, or in between
+    velocities: Tensor  # (N, 3)
+
+    def imposed_on(self, free: Tensor) -> Tensor:
+        """Return what becomes of the (N, 3) velocities that the particles would have if `free`."""
+        return free.lerp(self.velocities, self.share[:, None])
+
+    def then(self, later: "Driven") -> "Driven":
+        """Return the record that has the effect of this one followed by a `later` one."""
+        own_share = self.share * (1 - later.share)
+        share = own_share + later.share
+        own_weight = own_share / share.clamp_min(1e-20)
+        return Driven(share, later.velocities.lerp(self.velocities, own_weight[:, None]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +47,7 @@ class Control:
         acceleration: besides gravity, in the world's axes; (3,), or (N, 3) for the particles.
         tank_motion: how the tank's frame moves during the step.
         tank_axes: the (3, 3) rotation from the tank's axes to the world's, at the end of the step.
+        driven: by nozzles and by melting, if any is at work. It is imposed after the solver's step.
     """
 
     dt: float
@@ -35,6 +55,7 @@ class Control:
     acceleration: Tensor | None = None
     tank_motion: TankMotion = AT_REST
     tank_axes: Array = field(default_factory=lambda: _WORLD_AXES)
+    driven: Driven | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """One step of a liquid with any solver, from a `State` to the next. Lengths are in spacings."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from volfluid.core.limits import MOST_SIMULATED
 from volfluid.core.maths.tensors import fixed_sum, top_speed
 from volfluid.core.pytorch.transfer import ReadBackBatch
 from volfluid.solids.transforms import Array
-from volfluid.solvers.control import Control, Schedule
+from volfluid.solvers.control import Control, Driven, Schedule
 from volfluid.solvers.dissolve.melting import Melting
 from volfluid.solvers.liquid.drains import Sinks
 from volfluid.solvers.liquid.emitters import Nozzle
@@ -99,10 +100,9 @@ class Stepper:
             state = replace(state, smoothed_readings=smoothed)
 
         # The velocities that the scene dictates.
-        for nozzle in self.nozzles:
-            state = nozzle.drive(state, until=start.time + dt)
-        if self.melting:
-            state = self.melting.hold(state)
+        if control.driven:
+            velocities = control.driven.imposed_on(state.particles.velocities)
+            state = state.with_particles(velocities=velocities)
 
         # Move the solids, and then the particles past them.
         bodies = move_bodies(model.bodies, state.bodies, control, start.time)
@@ -196,10 +196,19 @@ class Stepper:
         later = state.time + dt
         poses = scripted_anchor_poses(self.model.bodies, state.bodies.obstacles, later)
         acceleration = schedule.mean_acceleration(state.particles.ids, state.time, dt)
+        control = Control(dt, poses, acceleration, driven=self._driven(state, later))
         if not tank_frame.moves:
-            return Control(dt, poses, acceleration)
+            return control
         tank_motion = tank_frame.motion(state.time, dt)
-        return Control(dt, poses, acceleration, tank_motion, tank_frame.axes(later))
+        return replace(control, tank_motion=tank_motion, tank_axes=tank_frame.axes(later))
+
+    def _driven(self, state: State, until: float) -> Driven | None:
+        """Return the velocities that nozzles and melting dictate, if any does."""
+        parts = [nozzle.drive(state, until) for nozzle in self.nozzles]
+        if self.melting:
+            parts.append(self.melting.hold(state))
+        at_work = [part for part in parts if part]
+        return functools.reduce(Driven.then, at_work) if at_work else None
 
     def _emit(self, state: State, since: float, frame: int) -> tuple[State, tuple[Tensor, ...]]:
         """Append the particles that the nozzles have released. Return their birth times too."""

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from volfluid.scene.settings import DissolveSettings, LiquidSettings, SimulationSettings
 from volfluid.solids.dissolving import front_of
+from volfluid.solvers.control import Driven
 from volfluid.solvers.model import Model
 from volfluid.solvers.state import ParticleState, State
 
@@ -37,12 +38,12 @@ class Melting:
         # By id. The last entry serves all other particles, which the front has always passed.
         self._arrival = torch.cat([arrival, arrival.new_tensor([-torch.inf])]).to(model.device)
 
-    def hold(self, state: State) -> State:
+    def hold(self, state: State) -> Driven:
         """Stop the particles that are still solid, and slow those that have just melted."""
         particles = state.particles
         softness = (self._front_lead(particles, state.time) / _SOFTENING).clamp(0, 1)
-        kept_share = (softness**0.25)[:, None].to(particles.velocities)
-        return state.with_particles(velocities=particles.velocities * kept_share)
+        kept_share = (softness**0.25).to(particles.velocities)
+        return Driven(1 - kept_share, torch.zeros_like(particles.velocities))
 
     def molten(self, particles: ParticleState, time: float) -> ParticleState:
         """Return the particles that are liquid at a `time`."""

@@ -17,6 +17,7 @@ from volfluid.scene.settings import EmitterSettings
 from volfluid.solids.motion import displacement
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.transforms import Array, inverse_pose, perpendicular_axes, pose, view_basis
+from volfluid.solvers.control import Driven
 from volfluid.solvers.state import ParticleState, State
 from volfluid.solvers.tank_frame import TankFrame
 from volfluid.solvers.walls.reference import CLEARANCE
@@ -108,16 +109,14 @@ class Nozzle:
         by_turning = np.linalg.norm(field[:, :2], axis=0) @ self._half_size
         return float(at_centre + by_turning)
 
-    def drive(self, state: State, until: float) -> State:
-        """Give the liquid just in front of the nozzle the jet's velocity, to make room for more."""
+    def drive(self, state: State, until: float) -> Driven | None:
+        """Dictate the jet's velocity to the liquid just in front of a nozzle that is running."""
         if not self._emitter.start <= state.time < self._emitter.stop:
-            return state
-        particles = state.particles
-        local = affine(inverse_pose(self._pose(state.time)), particles.positions.detach())
+            return None
+        local = affine(inverse_pose(self._pose(state.time)), state.particles.positions.detach())
         in_barrel = self._is_in_jet(local, behind=0.5, ahead=_BARREL_LENGTH, margin=0.5)
         jet = affine(self._velocity_field(state.time, until), local)
-        velocities = torch.where(in_barrel[:, None], jet, particles.velocities)
-        return state.with_particles(velocities=velocities)
+        return Driven(in_barrel.to(jet.dtype), jet)
 
     def emit(self, state: State, since: float) -> Emission | None:
         """Return the particles that were born between `since` and the `state`'s time, if any."""
