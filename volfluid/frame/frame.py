@@ -20,7 +20,7 @@ from volfluid.core.runtime import Backend, check_backend
 from volfluid.frame.data import NO_PARTICLES, FrameData
 from volfluid.frame.surface import FrameSurface, notice_mesh_has_no_gradient
 from volfluid.resolving import resolve, resolve_boundaries, resolve_surface
-from volfluid.resolving.framing import Extent, extent_of
+from volfluid.resolving.framing import FALLBACK_SPACING, Extent, extent_of
 from volfluid.resolving.lone_frame import with_frame_defaults
 from volfluid.resolving.solids import scene_at, with_own_containers
 from volfluid.scene.axes import Axes, world_scene
@@ -39,7 +39,6 @@ from volfluid.volume.volume import Volume, grid_of
 if TYPE_CHECKING:
     import trimesh
 
-_EMPTY_FRAME_SPACING = 0.02  # metres. With no particles, it only sets the scale of the camera
 _VOXELS_PER_SPACING = 2  # the splat's default, which gives a user's volume a spacing
 
 
@@ -364,5 +363,5 @@ def _own_spacing(liquid: Particles | SparseGrid) -> float:
     if isinstance(liquid, SparseGrid):
         return _VOXELS_PER_SPACING * liquid.cell_size
     if len(liquid) == 0:
-        return liquid.spacing or _EMPTY_FRAME_SPACING
+        return liquid.spacing or FALLBACK_SPACING
     return require_spacing(liquid)

@@ -23,6 +23,8 @@ from volfluid.solvers.extent import jet_bounds, source_bounds, swept_bounds
 
 WIDE = 16 / 9  # the shape of picture that a camera is framed for, until one is asked for
 _CLEARANCE = 2  # of a tank that tips or rises, above the floor, in thicknesses of its glass
+# Metres, or the files' unit. With no particles to measure, it only sets the scale of the camera.
+FALLBACK_SPACING = 0.02
 _EMPTY_SIZE = 50  # spacings along each side of a run that has no particle
 # Guesses at how the low and the high corner of the bounds move out: for liquid that falls onto a
 # solid, in heights of its fall; and for what a dissolving shape sheds, in sizes of that shape.

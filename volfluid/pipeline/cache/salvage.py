@@ -28,7 +28,7 @@ from volfluid.pipeline.layout.records import (
     RunRecord,
     Survey,
 )
-from volfluid.resolving.framing import extent_of
+from volfluid.resolving.framing import FALLBACK_SPACING, extent_of
 from volfluid.scene.axes import Axes
 from volfluid.scene.layers import layer_of
 from volfluid.scene.loader import load_scene
@@ -36,7 +36,6 @@ from volfluid.scene.schema import Scene
 from volfluid.scene.tables.fields import Stage
 
 _BACKEND = "compiled"  # the default. Nothing else in the folder says which one was used
-_FALLBACK_SPACING = 0.02  # metres, if scene.toml has lost its own
 _STORED_FRAMES = f"{paths.PARTICLES}frame_*.npz"
 
 _FRAME_FOLDERS = paths.PARTICLES, paths.WHITEWATER, paths.MESHES, paths.VOLUMES, paths.REFERENCE
@@ -131,7 +130,7 @@ def rebuilt_manifest(folder: Path) -> ManifestContent:
             records[ref.path.as_posix()] = FileRecord(stamps, sha256=file_digest(folder / ref.path))
             yield positions
 
-    spacing = _FALLBACK_SPACING
+    spacing = FALLBACK_SPACING  # if scene.toml has lost its own
     if scene.fluid.spacing:
         spacing = Axes.of(scene.input).length(scene.fluid.spacing)
     extent = extent_of(recorded_positions(), spacing)

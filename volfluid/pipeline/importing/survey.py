@@ -17,7 +17,7 @@ from volfluid.pipeline.importing.hints import import_hints
 from volfluid.pipeline.importing.reading import SequenceReader
 from volfluid.pipeline.layout.records import Survey
 from volfluid.pipeline.request import Progress
-from volfluid.resolving.framing import surveyed_extent
+from volfluid.resolving.framing import FALLBACK_SPACING, surveyed_extent
 from volfluid.scene.axes import Axes
 from volfluid.scene.loader import load_scene
 from volfluid.scene.schema import Scene
@@ -26,7 +26,6 @@ from volfluid.scene.schema import Scene
 _SAMPLED_FRAMES = 5
 _POINTS_FOR_HINTS = 100_000
 _POINTS_FOR_SHUFFLING = 2000
-_FALLBACK_SPACING = 0.02  # in the files' unit. With no particles, it only sets the camera's scale
 
 
 def sampled_positions(count: int) -> list[int]:
@@ -146,7 +145,7 @@ def survey_files(
     settings = reader.scene.input
     look = look_at_samples(entries, reader)
     found = _SurveyPass(reader, look)
-    spacing = Axes.of(settings).length(look.spacing or _FALLBACK_SPACING)
+    spacing = Axes.of(settings).length(look.spacing or FALLBACK_SPACING)
     extent = surveyed_extent(found.positions(entries, progress), spacing)
     if not found.times:
         raise InputError(next(iter(found.faults.values())))

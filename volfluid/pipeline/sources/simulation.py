@@ -44,6 +44,7 @@ from volfluid.pipeline.sources.source import (
 from volfluid.resolving.framing import scene_extent
 from volfluid.scene.schema import Scene
 from volfluid.scene.tables.fields import Stage
+from volfluid.solvers.registry import simulator_name
 from volfluid.solvers.simulator import RunningSimulation, Saved
 
 _VIDEO_RATES = 0.01, 1000  # all that a video can have: the scene's own rate is the user's choice
@@ -65,11 +66,9 @@ class SimulationSource(FrameSource):
     def _solver(self) -> str:
         """The name under which the version of what simulates the scene is listed."""
         settings = self.settings
-        if settings.smoke:
-            return "smoke"
-        if settings.cubes:
-            return "cubes"
-        return "melting" if settings.dissolve else settings.fluid.solver
+        if settings.dissolve and not settings.cubes:
+            return "melting"  # which has a version apart from its liquid's solver
+        return simulator_name(settings.smoke or settings.cubes or settings.simulation)
 
     @property
     def traits(self) -> SourceTraits:
