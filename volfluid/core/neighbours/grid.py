@@ -20,6 +20,7 @@ from volfluid.core.runtime import (
     LOW_BITS,
     Cost,
     Floats,
+    InOut,
     Ints,
     Vec,
     Vectors,
@@ -27,9 +28,10 @@ from volfluid.core.runtime import (
     kernel,
     qd,
     schedule,
+    struct,
 )
 
-RUNS = 9  # around a cell
+_RUNS = 9  # around a cell
 # `in_reach` tests this many particles at once. It reads past the last one too, so the grid's
 # coordinates are padded by as many.
 CANDIDATE_BATCH = 32
@@ -60,32 +62,52 @@ def _slot_of(position: Vec, size: int, step_y: int, step_z: int) -> int:
     return (int(cell.x) + step_y * int(cell.y) + step_z * int(cell.z)) & (size - 1)
 
 
-@func
-def slot_of(cells: CellGrid, position: Vec) -> int:
-    return _slot_of(position, cells.start.shape[0] - 1, cells.step_y, cells.step_z)
+@struct
+class CellWalk:
+    """A walk over the runs around a point. Every particle within `SUPPORT` is in one of them.
 
+        walk = walk_around(cells, point)
+        while walk.has_runs():
+            first, end = next_run(cells, walk)
 
-@func
-def run_around(cells: CellGrid, slot: int, run: int, runs: int) -> tuple[int, int, int]:
-    """Return the range of the particles in a run around `slot`, and the new number of `runs`.
-
-    A walk begins with `runs` = `RUNS`, and goes on while `run` < `runs`. A run that passes the end
-    of the table doubles that number: the run n + 9 is the part of the run n that wraps round to the
-    table's start, and is mostly empty.
+    A run that passes the end of the table doubles the number of `runs`: the run n + 9 is the part
+    of the run n that wraps round to the table's start, and is mostly empty.
     """
+
+    slot: int  # of the point's cell
+    run: int  # the next one
+    runs: int
+
+    @func
+    def has_runs(self) -> bool:
+        return self.run < self.runs
+
+
+@func
+def walk_around(cells: CellGrid, point: Vec) -> CellWalk:
+    slot = _slot_of(point, cells.start.shape[0] - 1, cells.step_y, cells.step_z)
+    return CellWalk(slot=slot, run=0, runs=_RUNS)
+
+
+@func
+def next_run(cells: CellGrid, walk: InOut[CellWalk]) -> tuple[int, int]:
+    """Return the range of the particles in a walk's next run, and move the walk on."""
     size = cells.start.shape[0] - 1
-    is_wrapped_part = run >= RUNS
-    row = qd.select(is_wrapped_part, run - RUNS, run)
+    is_wrapped_part = walk.run >= _RUNS
+    row = qd.select(is_wrapped_part, walk.run - _RUNS, walk.run)
     z = (row * 11) >> 5  # row // 3
     y = row - 3 * z
     row_offset = (y - 1) * cells.step_y + (z - 1) * cells.step_z
-    first_slot = (slot + row_offset - 1) & (size - 1)
+    first_slot = (walk.slot + row_offset - 1) & (size - 1)
     end_slot = first_slot + 3
 
     first = cells.start[qd.select(is_wrapped_part, 0, first_slot)]
     wrapped_end = qd.max(end_slot - size, 0)
     end = cells.start[qd.select(is_wrapped_part, wrapped_end, qd.min(end_slot, size))]
-    return first, end, qd.select(end_slot > size, 2 * RUNS, runs)
+
+    walk.run += 1
+    walk.runs = qd.select(end_slot > size, 2 * _RUNS, walk.runs)
+    return first, end
 
 
 @func

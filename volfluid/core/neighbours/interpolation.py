@@ -9,12 +9,11 @@ from torch import Tensor
 from volfluid.core.maths.inline import clear_lowest_bit, lowest_bit
 from volfluid.core.neighbours.grid import (
     CANDIDATE_BATCH,
-    RUNS,
     CellGrid,
     in_reach,
-    run_around,
-    slot_of,
+    next_run,
     sort_by_cell,
+    walk_around,
 )
 from volfluid.core.neighbours.search import NeighbourLists, find_neighbours, row_entries
 from volfluid.core.neighbours.smoothing import SUPPORT, Smoothing, compiled_smoothing
@@ -41,12 +40,9 @@ def _shepard(
         total = vec(0.0)
         total_weight = 0.0
 
-        slot = slot_of(cells, point)
-        run = 0
-        runs = RUNS
-        while run < runs:
-            first, end, runs = run_around(cells, slot, run, runs)
-            run += 1
+        walk = walk_around(cells, point)
+        while walk.has_runs():
+            first, end = next_run(cells, walk)
             while first < end:
                 near_bits = in_reach(cells, point, first, end, batch_size)
                 while near_bits != 0:

@@ -8,14 +8,7 @@ from torch import Tensor
 from volfluid.core.errors import VolfluidError
 from volfluid.core.maths.inline import clear_lowest_bit, lowest_bit, shift_left
 from volfluid.core.maths.lanes import LANES
-from volfluid.core.neighbours.grid import (
-    CANDIDATE_BATCH,
-    RUNS,
-    CellGrid,
-    in_reach,
-    run_around,
-    slot_of,
-)
+from volfluid.core.neighbours.grid import CANDIDATE_BATCH, CellGrid, in_reach, next_run, walk_around
 from volfluid.core.pytorch.transfer import ReadBackBatch
 from volfluid.core.runtime import LOW_BITS, Cost, Ints, Vectors, func, kernel, on_gpu, qd, schedule
 
@@ -84,12 +77,9 @@ def _list_neighbours(
         row, step = row_layout(lists, i)
         count = 0
 
-        slot = slot_of(cells, query)
-        run = 0
-        runs = RUNS
-        while run < runs:
-            first, end, runs = run_around(cells, slot, run, runs)
-            run += 1
+        walk = walk_around(cells, query)
+        while walk.has_runs():
+            first, end = next_run(cells, walk)
             while True:  # nearly always once, so the test comes last
                 near_bits = in_reach(cells, query, first, end, batch_size)
                 own_lane = own_index - first

@@ -17,14 +17,7 @@ from torch import Tensor
 from volfluid.core.maths.inline import greater
 from volfluid.core.maths.lanes import LANES
 from volfluid.core.maths.tensors import add_rows, dot, smoothstep
-from volfluid.core.neighbours.grid import (
-    RUNS,
-    CellGrid,
-    find_pairs,
-    run_around,
-    slot_of,
-    sort_by_cell,
-)
+from volfluid.core.neighbours.grid import CellGrid, find_pairs, next_run, sort_by_cell, walk_around
 from volfluid.core.neighbours.smoothing import SUPPORT
 from volfluid.core.pytorch.autograd import vector_jacobian_product, with_pullback
 from volfluid.core.runtime import (
@@ -118,14 +111,10 @@ def _fit(
         squares = vec(0.0)
         products = vec(0.0)  # yz, zx, xy
         here = queries[i] * _TO_SEARCH_UNITS
-        slot = slot_of(cells, here)
 
-        # The cells around a point hold nine runs of consecutive particles, or more where one wraps.
-        run = 0
-        runs = RUNS
-        while run < runs:
-            start, end, runs = run_around(cells, slot, run, runs)
-            run += 1
+        walk = walk_around(cells, here)
+        while walk.has_runs():
+            start, end = next_run(cells, walk)
             firsts = ivec([start + axis * cells.stride for axis in qd.static(range(3))]) & LOW_BITS
             # The count is rounded up to whole SIMD vectors, so that LLVM adds no scalar remainder.
             # The lanes past the run's end get no weight.
