@@ -101,6 +101,11 @@ class LiquidSolver(abc.ABC):
             model.backend, model.obstacles, model.device, differentiable=differentiable
         )
 
+    @classmethod
+    def for_model(cls, model: Model) -> "LiquidSolver":
+        """Return the solver for a run. A subclass may choose a variant that suits the `model`."""
+        return cls(model)
+
     def prepare(self, model: Model, state: State, batch: ReadBackBatch) -> State:
         """Fill the buffers that `step` needs, before the step's length is known.
 
