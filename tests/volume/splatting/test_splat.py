@@ -61,13 +61,31 @@ def test_the_twins_agree_at_any_resolution_and_among_solids(cells):
 
 
 @pytest.mark.kernels
-def test_every_solid_is_cut_out_where_more_than_32_share_the_bits_of_a_mask():
+def test_every_solid_is_cut_out_where_a_mask_has_several_words():
     centres = 3 + 5 * np.indices((6, 2, 6)).reshape(3, -1).T
     solids = [{"sphere": {"center": centre, "radius": 1.5}} for centre in centres.tolist()]
     particles = vf.Particles(block(31, 11, 31), spacing=1.0)
     grid = grid_of(vf.splat(particles, vf.load_scene(None, {"solid": solids})))
     assert grid.fill_at(torch.tensor(centres).double()).max() < 0.5
     assert grid.fill_at(torch.tensor(centres + 2.5)).min() > 0.5
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize(("count", "cells"), [(32, 2), (33, 1), (64, 2), (70, 4)])
+def test_a_brick_is_cut_by_its_own_solids_alone_in_any_order(count, cells):
+    """The twin tests every solid against every brick, and has no masks."""
+    centres = np.random.default_rng(0).uniform(0, [24, 8, 16], (count, 3))
+    solids = [{"sphere": {"center": centre, "radius": 0.8}} for centre in centres.tolist()]
+    particles = vf.Particles(block(24, 6, 16, jitter=0.2), spacing=1.0)
+
+    def fill(listed, backend):
+        keys = {"solid": listed, "surface": {"cells_per_spacing": cells, "smoothing": 2.5}}
+        return vf.splat(particles, vf.load_scene(None, keys), backend=backend).dense()
+
+    ours = fill(solids, "compiled")
+    assert torch.equal(ours, fill(solids[1::2] + solids[::2], "compiled"))
+    twin = fill(solids, "torch")
+    torch.testing.assert_close(ours.double(), twin.double(), atol=2e-3, rtol=0)  # as above
 
 
 def test_a_jittered_block_is_flat():

@@ -51,9 +51,12 @@ from volfluid.volume.bricks import (
 from volfluid.volume.padding import APRON, PADDED, padded_index
 from volfluid.volume.splatting.boundaries import ALIGNED_REACH, OBLIQUE_REACH
 from volfluid.volume.splatting.boundary_kernels import (
+    child_mask_word,
+    find_masks,
+    has_near_solids,
     in_tank,
     is_tank_turned,
-    near_solids,
+    mask_words,
     solid_distance,
     tank_distance,
 )
@@ -130,17 +133,17 @@ def _turned_tank_fraction(walls: Boundaries, point: Vec, erf_scale: float) -> fl
 def _boundary_fractions(
     keys: Longs,
     walls: Boundaries,
+    masks: Ints,
     voxel_size: float,
     erf_scale: float,
     factors: Floats,
-    near: Ints,
     tank_fraction: Floats,
     solid_fraction: Floats,
 ) -> None:
     """As `boundaries.boundary_fractions`, with 1 / (√2 σ) as `erf_scale`.
 
     An upright tank's fraction is a product of three `factors`, one for each axis, so a brick needs
-    only (8, 3) of them. Those and each brick's mask of `near` solids are found first.
+    only (8, 3) of them. Those are found first.
     """
     schedule(Cost.MEDIUM)
     for index in range(keys.shape[0] * BRICK):
@@ -150,24 +153,22 @@ def _boundary_fractions(
         to_high = (walls.high - on_diagonal) * erf_scale
         for axis in qd.static(range(3)):
             factors[3 * index + axis] = 0.5 * (_erf(to_low[axis]) + _erf(to_high[axis]))
-        if (index & 7) == 0:
-            near[index >> 3] = near_solids(walls, coords, voxel_size)
 
     schedule(Cost.ROW)
     for task in range(tasks(keys.shape[0], BRICK_VOXELS)):
         brick, first, end = span(task, BRICK_VOXELS)
-        solids = near[brick]
+        has_solids = has_near_solids(walls, masks, brick)
         for voxel in range(first, end):
             at = brick * BRICK_VOXELS + voxel
             in_brick = voxel_coords(voxel)
             x, y, z = 3 * (BRICK * brick + in_brick)
             tank_fraction[at] = factors[x] * factors[y + 1] * factors[z + 2]
             solid = 0.0
-            if solids != 0 or is_tank_turned(walls):
+            if has_solids or is_tank_turned(walls):
                 point = (coords_of(keys[brick]) * BRICK + in_brick + 0.5) * voxel_size
                 if is_tank_turned(walls):
                     tank_fraction[at] = _turned_tank_fraction(walls, point, erf_scale)
-                to_solid = solid_distance(walls, solids, point)
+                to_solid = solid_distance(walls, masks, brick, point)
                 solid = qd.math.clamp(0.5 - to_solid / voxel_size, 0.0, 1.0)
                 solid *= qd.math.clamp(0.5 + tank_distance(walls, point) / voxel_size, 0.0, 1.0)
             solid_fraction[at] = solid
@@ -197,11 +198,13 @@ def _bulkiness(padded_fill: Floats, count: int, reach: float, out: Octets, weigh
 
 @dataclass
 class _ChildKeys:
-    """Two lists of the keys of fine bricks, which threads append to in any order."""
+    """The keys of fine bricks. The thin ones are given, and threads append to the other two."""
 
+    thin: Longs
+    thin_count: int
     varying: Longs
     full: Longs
-    counts: Ints  # of each of the two
+    counts: Ints  # of `varying` and of `full`
 
 
 @func
@@ -229,12 +232,11 @@ def _list_children(
     keys: Longs,
     padded_fill: Floats,
     walls: Boundaries,
+    masks: Ints,
     ratio: Static,
     voxel_size: float,
     level: float,
-    thin_keys: Longs,
-    thin_count: int,
-    out: _ChildKeys,
+    children: _ChildKeys,
 ) -> None:
     """As `CoarseGrid.select_fine_bricks`, unsorted and without the thin ones.
 
@@ -251,12 +253,16 @@ def _list_children(
             middle = (coords + 0.5) * (BRICK * voxel_size)
             voxels_to_wall = tank_distance(walls, middle) / voxel_size
             reach = qd.select(is_tank_turned(walls), OBLIQUE_REACH, ALIGNED_REACH)
-            if voxels_to_wall >= -reach and find_key(thin_keys, thin_count, key) < 0:
+            if voxels_to_wall >= -reach and find_key(children.thin, children.thin_count, key) < 0:
                 is_deep = lowest > 0.5 + 0.5 * level and voxels_to_wall >= reach
-                if is_deep and near_solids(walls, coords, voxel_size) == 0:
-                    out.full[qd.atomic_add(out.counts[1], 1)] = key
+                near = 0
+                if is_deep:
+                    for word in range(mask_words(walls)):
+                        near |= child_mask_word(walls, masks, parent, word, coords, voxel_size)
+                if is_deep and near == 0:
+                    children.full[qd.atomic_add(children.counts[1], 1)] = key
                 else:
-                    out.varying[qd.atomic_add(out.counts[0], 1)] = key
+                    children.varying[qd.atomic_add(children.counts[0], 1)] = key
 
 
 @kernel
@@ -284,8 +290,13 @@ class CompiledCoarseGrid(CoarseGrid):
     backend: Backend = "compiled"
 
     @functools.cached_property
-    def _walls(self) -> Boundaries:
+    def walls(self) -> Boundaries:
         return boundaries_of(self.obstacles, self.bricks.keys.device)
+
+    @functools.cached_property
+    def masks(self) -> Tensor:
+        """Which solids are near each brick; see `boundary_kernels`."""
+        return find_masks(self.bricks, self.walls, self.voxel_size)
 
     def _convolve(self, values: Tensor, taps: Tensor) -> Tensor:
         return self._convolve_axes(values, taps, NEIGHBOUR_STRIDES)
@@ -306,15 +317,14 @@ class CompiledCoarseGrid(CoarseGrid):
         """As `boundary_fractions`."""
         keys = self.bricks.keys
         factors = keys.new_empty(3 * BRICK * len(keys), dtype=torch.float32)
-        near = torch.empty_like(keys, dtype=torch.int32)
         tank_fraction, solid_fraction = factors.new_empty((2, len(keys), *BRICK_SHAPE))
         _boundary_fractions(
             keys,
-            self._walls,
+            self.walls,
+            self.masks,
             self.voxel_size,
             1 / (math.sqrt(2) * sigma),
             factors,
-            near,
             tank_fraction.view(-1),
             solid_fraction.view(-1),
         )
@@ -333,16 +343,16 @@ class CompiledCoarseGrid(CoarseGrid):
         keys = self.bricks.keys
         varying, full = keys.new_empty((2, len(keys) * self.ratio**3))
         counts = keys.new_zeros(2, dtype=torch.int32)
+        thin_keys = thin.keys if len(thin) else keys  # see `find_key`
         _list_children(
             keys,
             padded_fill.view(-1),
-            self._walls,
+            self.walls,
+            self.masks,
             self.ratio,
             self.voxel_size / self.ratio,
             level,
-            thin.keys if len(thin) else keys,  # see `find_key`
-            len(thin),
-            _ChildKeys(varying, full, counts),
+            _ChildKeys(thin_keys, len(thin), varying, full, counts),
         )
         varying_count, full_count = counts.tolist()
         varying = torch.cat([varying[:varying_count], thin.keys])

@@ -42,7 +42,7 @@ from volfluid.core.runtime import (
     tasks,
     vec,
 )
-from volfluid.solids.distance_kernels import Boundaries, boundaries_of
+from volfluid.solids.distance_kernels import Boundaries
 from volfluid.volume.brick_keys import coords_of, find_key, key_of
 from volfluid.volume.bricks import (
     BRICK,
@@ -58,12 +58,16 @@ from volfluid.volume.bricks import (
 from volfluid.volume.padding import APRON, PADDED, padded_index
 from volfluid.volume.splatting.boundaries import has_boundaries
 from volfluid.volume.splatting.boundary_kernels import (
+    child_mask_word,
+    empty_masks,
+    has_near_solids,
     is_tank_turned,
-    near_solids,
+    mask_words,
     solid_distance,
     tank_distance,
 )
-from volfluid.volume.splatting.coarse import RATIOS, CoarseGrid
+from volfluid.volume.splatting.coarse import RATIOS
+from volfluid.volume.splatting.coarse_kernels import CompiledCoarseGrid
 from volfluid.volume.splatting.fine import (
     DROPLET_FILL,
     FILLET,
@@ -79,9 +83,8 @@ from volfluid.volume.splatting.refinement import spline_matrix
 # The columns of `_Layout.table`.
 _WINDOW = 0  # where the brick's window starts in padded coarse values, or -1 if it has no parent
 _THIN_SLOT = 1  # its slot among the thin liquid's bricks, or -1
-_NEAR_SOLIDS = 2  # its mask from `near_solids`
-_IS_CONFINED = 3  # whether a wall or a solid is near enough to cut its fill
-_COLUMNS = 4
+_IS_CONFINED = 2  # whether a wall or a solid is near enough to cut its fill
+_COLUMNS = 3
 
 _CLIP_REACH = 6.0  # spacings from a wall, beyond which it leaves the fill as it is
 _SIDES = tuple(itertools.product(range(3), (-1, 1)))  # a voxel's six, as an axis and a step
@@ -93,6 +96,7 @@ class _Layout:
 
     keys: Longs
     table: Ints  # (n, _COLUMNS)
+    masks: Ints  # of the solids near each brick; see `boundary_kernels`
     child_slots: Ints  # the slot of each coarse brick's ratio³ children, or -1
     spline: Floats  # (4, 8) the weights of four coarse voxels for each fine one, along an axis
     clearance: Floats  # as in `FineGrid`, but only in confined bricks, and where there is any fill
@@ -116,9 +120,14 @@ def _entry(layout: _Layout, brick: int, column: Static) -> int:
 
 @kernel
 def _lay_out(
-    layout: _Layout, walls: Boundaries, ratio: int, coarse_keys: Longs, thin: _FlatThinLiquid
+    layout: _Layout,
+    walls: Boundaries,
+    ratio: int,
+    coarse_keys: Longs,
+    coarse_masks: Ints,
+    thin: _FlatThinLiquid,
 ) -> None:
-    """Fill in the layout's table and its children's slots."""
+    """Fill in the layout's table, its masks and its children's slots."""
     schedule(Cost.MEDIUM)
     for brick in range(layout.keys.shape[0]):
         coords = coords_of(layout.keys[brick])
@@ -130,7 +139,12 @@ def _lay_out(
             window = padded_index(parent, x * width, y * width, z * width)
             layout.child_slots[((parent * ratio + x) * ratio + y) * ratio + z] = brick
 
-        near = near_solids(walls, coords, layout.voxel_size)
+        words = mask_words(walls)
+        for word in range(words):
+            near = child_mask_word(walls, coarse_masks, parent, word, coords, layout.voxel_size)
+            layout.masks[brick * words + word] = near
+        has_solids = has_near_solids(walls, layout.masks, brick)
+
         to_wall = tank_distance(walls, (coords * BRICK + 0.5) * layout.voxel_size)
         # That is from the first voxel. The last is nearer by up to an edge, or else a diagonal.
         across = BRICK * layout.voxel_size * qd.select(is_tank_turned(walls), 1.75, 1.0)
@@ -138,8 +152,7 @@ def _lay_out(
         row = _COLUMNS * brick
         layout.table[row + _WINDOW] = window
         layout.table[row + _THIN_SLOT] = find_key(thin.keys, thin.count, layout.keys[brick])
-        layout.table[row + _NEAR_SOLIDS] = near
-        layout.table[row + _IS_CONFINED] = int(near != 0 or to_wall < across + _CLIP_REACH)
+        layout.table[row + _IS_CONFINED] = int(has_solids or to_wall < across + _CLIP_REACH)
 
 
 @kernel
@@ -149,7 +162,6 @@ def _find_clearance(layout: _Layout, walls: Boundaries, fill: Floats) -> None:
     for task in range(tasks(layout.keys.shape[0], BRICK_VOXELS)):
         brick, first, end = span(task, BRICK_VOXELS)
         first_centre = coords_of(layout.keys[brick]) * BRICK + 0.5
-        near = _entry(layout, brick, _NEAR_SOLIDS)
         if _entry(layout, brick, _IS_CONFINED):
             for voxel in range(first, end):
                 at = (brick * BRICK_VOXELS + voxel) & LOW_BITS
@@ -157,7 +169,8 @@ def _find_clearance(layout: _Layout, walls: Boundaries, fill: Floats) -> None:
                 if fill[at] > 0.0:
                     point = (first_centre + voxel_coords(voxel)) * layout.voxel_size
                     to_wall = tank_distance(walls, point)
-                    clearance = lesser(to_wall, solid_distance(walls, near, point) + WET_DEPTH)
+                    to_solid = solid_distance(walls, layout.masks, brick, point)
+                    clearance = lesser(to_wall, to_solid + WET_DEPTH)
                 layout.clearance[at] = clearance
 
 
@@ -436,14 +449,17 @@ class CompiledFineGrid(FineGrid):
     `blend` must come first, since it also works out the layout that the other steps read.
     """
 
-    def __init__(self, coarse: CoarseGrid, bricks: Bricks, voxel_size: float) -> None:
+    def __init__(self, coarse: CompiledCoarseGrid, bricks: Bricks, voxel_size: float) -> None:
         super().__init__(coarse, bricks, voxel_size)
+        self._walls = coarse.walls
+        self._coarse_masks = coarse.masks
         keys = bricks.keys
         self._has_boundaries = has_boundaries(self.obstacles)
         clearances = BRICK_VOXELS * len(keys) if self._has_boundaries else 1
         self._layout = _Layout(
             keys,
             table=keys.new_empty(_COLUMNS * len(keys), dtype=torch.int32),
+            masks=empty_masks(bricks, coarse.walls),
             child_slots=keys.new_full((len(coarse.bricks) * self.ratio**3,), -1, dtype=torch.int32),
             spline=_spline_taps(self.ratio, keys.device),
             clearance=keys.new_empty(clearances, dtype=torch.float32),
@@ -459,13 +475,13 @@ class CompiledFineGrid(FineGrid):
             flat_thin = _FlatThinLiquid(
                 thin.bricks.keys, len(thin.bricks), thin.fill.view(-1), thin.padded_weight.view(-1)
             )
-        walls = boundaries_of(self.obstacles, blurred.device)
-        _lay_out(self._layout, walls, self.ratio, self.coarse_bricks.keys, flat_thin)
+        coarse_keys = self.coarse_bricks.keys
+        _lay_out(self._layout, self._walls, self.ratio, coarse_keys, self._coarse_masks, flat_thin)
 
         fill = blurred.new_empty((len(self.bricks), *BRICK_SHAPE))
         _blend(self._layout, self.ratio, blurred, flat_thin, fill.view(-1, BRICK))
         if self._has_boundaries:
-            _find_clearance(self._layout, walls, fill.view(-1))
+            _find_clearance(self._layout, self._walls, fill.view(-1))
         return fill
 
     def volume_balance(
