@@ -63,7 +63,7 @@ def tank_distance(walls: Boundaries, point: Vec) -> float:
 @func
 def mask_words(walls: Boundaries) -> int:
     """Return the number of words in a brick's mask."""
-    return (walls.rows.shape[0] // ROW + _WORD_BITS - 1) // _WORD_BITS
+    return int((walls.rows.shape[0] // ROW + _WORD_BITS - 1) // _WORD_BITS)
 
 
 @func
