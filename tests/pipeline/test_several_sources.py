@@ -66,6 +66,16 @@ def test_a_figure_shows_the_reference_once(tmp_path):
     assert [column.label for column in columns] == ["truth (reference)", "guess"]
 
 
+def test_shorter_arrays_do_not_inherit_the_frames_of_longer_ones(tmp_path, caplog):
+    truth = np.stack([X, X + 0.01, X + 0.02])
+    for count in (3, 2):
+        sources = {"truth": truth[:count], "guess": truth[:count] + 0.01}
+        rows = vf.compare(sources, tmp_path, methods="particles", size=(48, 28))["sources"]
+        assert len(rows["guess"]["frames"]) == count
+    assert "is gone" not in caplog.text
+    assert video(tmp_path / "compare.mp4")[0] == 2
+
+
 def test_sources_share_a_spacing_unless_their_resolution_differs(tmp_path, caplog):
     coarse = block(4, 4, 4, spacing=0.04)
     sources = {"truth": block(8, 8, 8, spacing=0.02), "coarse": coarse}

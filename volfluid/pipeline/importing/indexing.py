@@ -125,11 +125,20 @@ def _frame_key(ref: FrameRef, settings_key: CacheKey, survey: Survey, spacing: f
 
 
 class FileIndex:
-    """The files of a sequence with their hashes, beside the frames that a run folder knows."""
+    """The files of a sequence with their hashes, beside the frames that a run folder knows.
+
+    Temporary files are always gone by the next command, so no frame is rescued among them.
+    """
 
     def __init__(
-        self, entries: list[SequenceEntry], settings: InputTable, manifest: Manifest
+        self,
+        entries: list[SequenceEntry],
+        settings: InputTable,
+        manifest: Manifest,
+        *,
+        are_temporary: bool = False,
     ) -> None:
+        self._are_temporary = are_temporary
         self._entries = entries
         self._manifest = manifest
         self._phase_files = PhaseFiles(settings)
@@ -236,7 +245,7 @@ class FileIndex:
 
     def _rescued(self, scene: Scene) -> dict[int, str]:
         """Return the frames that only the run folder still holds, each with its file's fault."""
-        if not self._is_known_sequence():
+        if self._are_temporary or not self._is_known_sequence():
             return {}
 
         reader = SequenceReader(scene, stated=None)

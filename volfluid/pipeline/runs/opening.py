@@ -102,7 +102,8 @@ def open_job(
             baseline = load_scene(given)
     else:
         scene = load_scene(request.scene, request.overrides)
-        source = open_files(str(given), scene, options, manifest, like)
+        are_temporary = _is_temporary(request)
+        source = open_files(str(given), scene, options, manifest, like, are_temporary=are_temporary)
     return Job(request, source, name, folder, None, origin, _chosen_keys(request, source, baseline))
 
 
@@ -144,12 +145,18 @@ def _chosen_keys(request: Request, source: FrameSource, baseline: Scene) -> list
     ]
 
 
+def _is_temporary(request: Request) -> bool:
+    """Tell whether a request's source is files that last only as long as the command."""
+    source = request.source
+    if request.scratch is None or not isinstance(source, str | Path):
+        return False
+    return name_within(Path(source), request.scratch) is not None
+
+
 def _origin(request: Request) -> str:
     """Return a digest of the source's path. All sources without a lasting path share one."""
     source = request.source
-    if not isinstance(source, str | Path):
-        return digest(None)
-    if request.scratch and name_within(Path(source), request.scratch):
+    if not isinstance(source, str | Path) or _is_temporary(request):
         return digest(None)
     return digest(os.path.relpath(Path(source).resolve()))
 

@@ -106,7 +106,13 @@ def particle_files(source: str, settings: InputTable) -> list[SequenceEntry]:
 
 
 def open_files(
-    source: str, scene: Scene, options: SourceOptions, manifest: Manifest, like: InputTable | None
+    source: str,
+    scene: Scene,
+    options: SourceOptions,
+    manifest: Manifest,
+    like: InputTable | None,
+    *,
+    are_temporary: bool,
 ) -> FileSource:
     """Return the source for particle files that are to be imported into the `manifest`'s folder.
 
@@ -116,7 +122,7 @@ def open_files(
     if manifest.name_of(entries[0].path):
         raise InputError(f"{source}: this run would replace its own input; " + OTHER_FOLDER)
 
-    index = FileIndex(entries, scene.input, manifest)
+    index = FileIndex(entries, scene.input, manifest, are_temporary=are_temporary)
     stated = index.statement(scene, like)
     scene = with_stated_axes(scene, stated, like)
     frames = index.frames(source, SequenceReader(scene, stated), options.progress)
