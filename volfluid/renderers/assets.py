@@ -1,7 +1,9 @@
 """What a renderer keeps from frame to frame, and a frame prepared with its help."""
 
+import functools
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -9,12 +11,12 @@ from torch import Tensor
 from volfluid.frame.data import FrameData
 from volfluid.renderers.caches import Memo
 from volfluid.renderers.irradiance.final_gathering import Ambient
-from volfluid.renderers.lights.sky import SkyLight, make_sky, sky_key
+from volfluid.renderers.lights.sky import SkyLight, make_sky, sky_key, sky_turn
 from volfluid.renderers.lights.sun import make_sun
 from volfluid.renderers.plates.loading import PlateCache
 from volfluid.renderers.prepared import PreparedFrame
 from volfluid.renderers.shapes.meshes import MeshCache
-from volfluid.scene.settings import EnvironmentSettings, Settings
+from volfluid.scene.settings import EnvironmentSettings, Settings, SkyPicture
 from volfluid.solids.glass import require_closed_glass
 
 _KEPT_SKIES = 4  # a comparison's variants may each have one
@@ -27,6 +29,7 @@ class Assets:
 
     Attributes:
         skies: read or computed, and split into lamps and ambient light.
+        given_skies: those of a program's tensors. Each serves one call, and goes with its picture.
         meshes: the BVHs of mesh solids.
         plates: the footage behind the liquid.
         dry_ambient: the ambient light with no liquid, which holds while no solid moves.
@@ -34,6 +37,9 @@ class Assets:
     """
 
     skies: Memo[SkyLight] = field(default_factory=lambda: Memo(_KEPT_SKIES))
+    given_skies: WeakKeyDictionary[SkyPicture, Memo[SkyLight]] = field(
+        default_factory=WeakKeyDictionary
+    )
     meshes: MeshCache = field(default_factory=MeshCache)
     plates: PlateCache = field(default_factory=PlateCache)
     dry_ambient: Memo[Ambient] = field(default_factory=lambda: Memo(1))
@@ -41,8 +47,11 @@ class Assets:
 
     def sky(self, environment: EnvironmentSettings, device: torch.device) -> SkyLight:
         """Return the sky. It is made once, and again only if its file changes."""
-        key = sky_key(environment), device
-        return self.skies.get(key, lambda: make_sky(environment, device))
+        make = functools.partial(make_sky, environment, device)
+        if environment.picture is None:
+            return self.skies.get((sky_key(environment), device), make)
+        of_picture = self.given_skies.setdefault(environment.picture, Memo(1))
+        return of_picture.get((sky_turn(environment), device), make)
 
 
 def prepare_frame(

@@ -263,7 +263,10 @@ def _draw_with_gradients(
     return image
 
 
-_RENDERER = Renderer()  # that of `render`, which has no argument to hold one
+# That of `render`, which has no argument to hold one. Frames made apart share no object on which
+# their sky and their solids' BVHs could be kept, and making those for each picture takes up to four
+# times as long for a small one. It keeps no frame alive, and each of its other caches is bounded.
+_RENDERER = Renderer()
 
 
 def render(
