@@ -140,22 +140,23 @@ def find_masks(bricks: Bricks, walls: Boundaries, voxel_size: float) -> Tensor:
 
 
 @func
-def has_near_solids(walls: Boundaries, masks: Ints, brick: int) -> bool:
-    """Tell whether any bit is set in the mask of the brick in a slot."""
+def mask_span(walls: Boundaries, masks: Ints, brick: int) -> tuple[int, int]:
+    """Return where the mask of the brick in a slot starts, and its words up to the last set bit."""
     words = mask_words(walls)
-    bits = 0
-    for word in range(words):
-        bits |= masks[brick * words + word]
-    return bits != 0
+    start = brick * words
+    while words > 0:
+        if masks[start + words - 1] != 0:
+            break
+        words -= 1
+    return start, words
 
 
 @func
-def solid_distance(walls: Boundaries, masks: Ints, brick: int, point: Vec) -> float:
-    """Return the signed distance from the nearest solid in the mask of the brick in a slot."""
+def solid_distance(walls: Boundaries, masks: Ints, start: int, words: int, point: Vec) -> float:
+    """Return the signed distance from the nearest solid in the mask with this `mask_span`."""
     nearest = NOTHING_NEAR
-    words = mask_words(walls)
     for word in range(words):
-        remaining = masks[brick * words + word]
+        remaining = masks[start + word]
         while remaining != 0:
             row = (word * _WORD_BITS + lowest_bit(remaining)) * ROW
             remaining = clear_lowest_bit(remaining)

@@ -53,9 +53,9 @@ from volfluid.volume.splatting.boundaries import ALIGNED_REACH, OBLIQUE_REACH
 from volfluid.volume.splatting.boundary_kernels import (
     child_mask_word,
     find_masks,
-    has_near_solids,
     in_tank,
     is_tank_turned,
+    mask_span,
     mask_words,
     solid_distance,
     tank_distance,
@@ -157,18 +157,18 @@ def _boundary_fractions(
     schedule(Cost.ROW)
     for task in range(tasks(keys.shape[0], BRICK_VOXELS)):
         brick, first, end = span(task, BRICK_VOXELS)
-        has_solids = has_near_solids(walls, masks, brick)
+        mask_start, words = mask_span(walls, masks, brick)
         for voxel in range(first, end):
             at = brick * BRICK_VOXELS + voxel
             in_brick = voxel_coords(voxel)
             x, y, z = 3 * (BRICK * brick + in_brick)
             tank_fraction[at] = factors[x] * factors[y + 1] * factors[z + 2]
             solid = 0.0
-            if has_solids or is_tank_turned(walls):
+            if words > 0 or is_tank_turned(walls):
                 point = (coords_of(keys[brick]) * BRICK + in_brick + 0.5) * voxel_size
                 if is_tank_turned(walls):
                     tank_fraction[at] = _turned_tank_fraction(walls, point, erf_scale)
-                to_solid = solid_distance(walls, masks, brick, point)
+                to_solid = solid_distance(walls, masks, mask_start, words, point)
                 solid = qd.math.clamp(0.5 - to_solid / voxel_size, 0.0, 1.0)
                 solid *= qd.math.clamp(0.5 + tank_distance(walls, point) / voxel_size, 0.0, 1.0)
             solid_fraction[at] = solid

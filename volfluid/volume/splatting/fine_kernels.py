@@ -60,8 +60,8 @@ from volfluid.volume.splatting.boundaries import has_boundaries
 from volfluid.volume.splatting.boundary_kernels import (
     child_mask_word,
     empty_masks,
-    has_near_solids,
     is_tank_turned,
+    mask_span,
     mask_words,
     solid_distance,
     tank_distance,
@@ -140,10 +140,11 @@ def _lay_out(
             layout.child_slots[((parent * ratio + x) * ratio + y) * ratio + z] = brick
 
         words = mask_words(walls)
+        has_solids = False
         for word in range(words):
             near = child_mask_word(walls, coarse_masks, parent, word, coords, layout.voxel_size)
             layout.masks[brick * words + word] = near
-        has_solids = has_near_solids(walls, layout.masks, brick)
+            has_solids |= near != 0
 
         to_wall = tank_distance(walls, (coords * BRICK + 0.5) * layout.voxel_size)
         # That is from the first voxel. The last is nearer by up to an edge, or else a diagonal.
@@ -162,6 +163,7 @@ def _find_clearance(layout: _Layout, walls: Boundaries, fill: Floats) -> None:
     for task in range(tasks(layout.keys.shape[0], BRICK_VOXELS)):
         brick, first, end = span(task, BRICK_VOXELS)
         first_centre = coords_of(layout.keys[brick]) * BRICK + 0.5
+        mask_start, words = mask_span(walls, layout.masks, brick)
         if _entry(layout, brick, _IS_CONFINED):
             for voxel in range(first, end):
                 at = (brick * BRICK_VOXELS + voxel) & LOW_BITS
@@ -169,7 +171,7 @@ def _find_clearance(layout: _Layout, walls: Boundaries, fill: Floats) -> None:
                 if fill[at] > 0.0:
                     point = (first_centre + voxel_coords(voxel)) * layout.voxel_size
                     to_wall = tank_distance(walls, point)
-                    to_solid = solid_distance(walls, layout.masks, brick, point)
+                    to_solid = solid_distance(walls, layout.masks, mask_start, words, point)
                     clearance = lesser(to_wall, to_solid + WET_DEPTH)
                 layout.clearance[at] = clearance
 
