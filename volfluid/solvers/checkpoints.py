@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from volfluid.solids.transforms import Array
+from volfluid.solvers.liquid.recentring import obstacles_about
 from volfluid.solvers.model import Model
 from volfluid.solvers.rigid.bodies import with_scripted_solids_at
 from volfluid.solvers.simulator import Savable, Saved
@@ -19,6 +21,7 @@ def save_state(state: State) -> Savable:
     """Return all that `load_state` needs, besides the model."""
     particles = state.particles
     attributes = {_ATTRIBUTE + name: values for name, values in particles.attributes.items()}
+    loads = {} if state.bodies.loads is None else {"loads": state.bodies.loads}
     return {
         "x": particles.positions,
         "v": particles.velocities,
@@ -30,11 +33,14 @@ def save_state(state: State) -> Savable:
         "centres": state.bodies.centres,
         "rotations": np.array([solid.rotation for solid in state.bodies.obstacles.solids]),
         "velocity": state.bodies.twists,
+        **loads,
         "clock": state.time,
         "carrier": np.hstack([state.tank_motion.rotation, state.tank_motion.drift]),
         "gauges": state.smoothed_readings,
         "speeds": np.array([state.speeds.reference, state.speeds.max_gain_from_pushes]),
         "settled": state.is_settled,
+        "started_calm": state.started_calm,
+        "offset": state.offset,
     }
 
 
@@ -46,14 +52,17 @@ def load_state(model: Model, first: State, saved: Saved) -> State:
         time = int(saved["frame"]) / model.settings.time.fps
 
     retired, next_id = saved["counts"].tolist()
+    offset = saved.get("offset", first.offset)
     state = replace(
         first,
         time=time,
         particles=_load_particles(model, first.particles, saved),
-        bodies=_load_bodies(model, saved, time),
+        bodies=_load_bodies(model, saved, time, offset),
         retired=retired,
         next_id=next_id,
         is_settled=bool(saved.get("settled", time > 0)),
+        started_calm=bool(saved.get("started_calm", False)),
+        offset=offset,
     )
 
     if "carrier" in saved:
@@ -77,9 +86,10 @@ def _load_particles(model: Model, first: ParticleState, saved: Saved) -> Particl
     )
 
 
-def _load_bodies(model: Model, saved: Saved, time: float) -> BodyState:
+def _load_bodies(model: Model, saved: Saved, time: float, offset: Array) -> BodyState:
     """Return the solids at a `time`: the free ones as saved, the others by their scripts."""
-    solids = list(model.obstacles.solids)
+    obstacles = obstacles_about(model, offset)
+    solids = list(obstacles.solids)
     for index, solid in enumerate(solids):
         # A stored run may hold the pivot of a solid that has an anchor. Such a solid is never
         # free, so its place follows from the model alone.
@@ -87,7 +97,9 @@ def _load_bodies(model: Model, saved: Saved, time: float) -> BodyState:
             position = saved["centres"][index]
             solids[index] = replace(solid, position=position, rotation=saved["rotations"][index])
 
-    obstacles = replace(model.obstacles, solids=tuple(solids))
+    obstacles = replace(obstacles, solids=tuple(solids))
     return BodyState(
-        with_scripted_solids_at(model.bodies, obstacles, time), saved["velocity"].copy()
+        with_scripted_solids_at(model.bodies, obstacles, time),
+        twists=saved["velocity"].copy(),
+        loads=saved["loads"].copy() if "loads" in saved else None,
     )

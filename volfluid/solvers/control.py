@@ -48,6 +48,10 @@ class Control:
         tank_motion: how the tank's frame moves during the step.
         tank_axes: the (3, 3) rotation from the tank's axes to the world's, at the end of the step.
         driven: by nozzles and by melting, if any is at work. It is imposed after the solver's step.
+        pace: 1, or less where something other than the bulk of the liquid has made the step short.
+            What a solver does once in a step, such as undoing a compression, it must then do only
+            by this share. Otherwise a fast solid would make a pool boil without touching it.
+        rest_velocities: (N, 3) at which each particle rests in its container, if they are not 0.
     """
 
     dt: float
@@ -56,6 +60,8 @@ class Control:
     tank_motion: TankMotion = AT_REST
     tank_axes: Array = field(default_factory=lambda: _WORLD_AXES)
     driven: Driven | None = None
+    pace: float = 1.0
+    rest_velocities: Tensor | None = None
 
 
 @dataclass(frozen=True, eq=False)

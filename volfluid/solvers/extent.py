@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -73,18 +74,34 @@ def jet_bounds(emitter: EmitterSettings, gravity: Triple, duration: float) -> Ar
     return np.stack([arc.min(0), arc.max(0)])
 
 
+class Legs(NamedTuple):
+    """The stretches of a script between its extremes, with the rests before and after it."""
+
+    starts: Array  # (K,) the first is -∞
+    ends: Array  # (K,) the last is ∞
+    speeds: Array  # (K,) about the highest of any point of the thing
+
+
+def scripted_legs(thing: Movable, observer_velocity: Array) -> Legs:
+    """Return how fast a script moves a thing, as seen at a steady (3,) `observer_velocity`."""
+    route = route_of(thing)
+    starts = np.array([-np.inf, *route.times])
+    ends = np.array([*route.times, np.inf])
+    mean_speeds = np.full(len(starts), np.linalg.norm(observer_velocity))
+
+    if len(route.times) > 1:
+        geometry = _geometry(thing)
+        pivot = pivot_of(thing, geometry.pose[:3, 3])
+        arm = np.linalg.norm(np.abs(geometry.middle) + geometry.half)
+        arm += math.dist(pivot, geometry.anchor_pose()[:3, 3])
+
+        rates = np.diff(route.extremes, axis=0) / np.diff(route.times)[:, None]
+        by_translation = np.linalg.norm(rates[:, :3] - observer_velocity, axis=1)
+        by_turning = arm * np.radians(np.linalg.norm(rates[:, 3:], axis=1))
+        mean_speeds[1:-1] = by_translation + by_turning
+    return Legs(starts, ends, _PEAK_OVER_MEAN_SPEED * mean_speeds)
+
+
 def scripted_speed(thing: Movable) -> float:
     """Return about the highest speed that a thing's script gives any point of it."""
-    route = route_of(thing)
-    if len(route.times) < 2:
-        return 0.0
-
-    geometry = _geometry(thing)
-    pivot = pivot_of(thing, geometry.pose[:3, 3])
-    arm = np.linalg.norm(np.abs(geometry.middle) + geometry.half)
-    arm += math.dist(pivot, geometry.anchor_pose()[:3, 3])
-
-    changes = np.diff(route.extremes, axis=0).reshape(-1, 2, 3)
-    distances, degrees = np.linalg.norm(changes, axis=2).T
-    mean_speeds = (distances + arm * np.radians(degrees)) / np.diff(route.times)
-    return _PEAK_OVER_MEAN_SPEED * float(mean_speeds.max())
+    return float(scripted_legs(thing, np.zeros(3)).speeds.max())

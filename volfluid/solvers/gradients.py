@@ -54,7 +54,8 @@ def _refilled(state: State, tensors: Iterator[Tensor]) -> State:
 def _outputs(step: Step) -> list[Tensor]:
     """Return the tensors of a segment's last step that a frame or a later step may read."""
     states = (step.restart, step.start, step.end)
-    return [tensor for state in states for tensor in state.differentiable_tensors()]
+    tensors = [tensor for state in states for tensor in state.differentiable_tensors()]
+    return tensors if step.extra_pressure is None else [*tensors, step.extra_pressure]
 
 
 def _with_outputs(step: Step, tensors: Sequence[Tensor]) -> Step:
@@ -62,7 +63,8 @@ def _with_outputs(step: Step, tensors: Sequence[Tensor]) -> Step:
     restart = _refilled(step.restart, remaining)
     start = _refilled(step.start, remaining)
     end = _refilled(step.end, remaining)
-    return replace(step, restart=restart, start=start, end=end)
+    extra_pressure = next(remaining, None)
+    return replace(step, restart=restart, start=start, end=end, extra_pressure=extra_pressure)
 
 
 def _steps_in_one_graph(state: State) -> int:

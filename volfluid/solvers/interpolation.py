@@ -33,7 +33,8 @@ class LiquidSnapshot:
 
 def sample_state(model: Model, state: State) -> LiquidSnapshot:
     """Return what a state shows, in the tank's frame."""
-    particles = state.particles
+    positions = state.with_offset_added(state.particles.positions)
+    particles = replace(state.particles, positions=positions)
     twists = state.bodies.twists
     if model.tank_frame.moves:
         motion = state.tank_motion
@@ -47,17 +48,17 @@ def sample_step(model: Model, step: Step, time: float) -> LiquidSnapshot:
     """Return what there is at a `time` within a step, in the tank's frame."""
     end = sample_state(model, step.end)
     if time >= end.time:
-        return end
+        return replace(end, particles=_with_extra_pressure(end.particles, step))
     start = sample_state(model, step.start)
     share = (time - start.time) / (end.time - start.time)
 
     # A particle that was born in the step has no start, and is taken back along its velocity. Like
     # its position, that must be relative to the tank.
-    in_tank = step.end.particles
-    taken_back = in_tank.positions - (end.time - time) * in_tank.velocities
+    taken_back = end.particles.positions - (end.time - time) * step.end.particles.velocities
     particles = _blend_particles(start.particles, end.particles, share, taken_back)
+    particles = _with_extra_pressure(particles, step)
     if step.birth_times:
-        old_birth_times = particles.positions.new_zeros(len(start.particles))
+        old_birth_times = particles.expiry.new_zeros(len(start.particles))
         particles = particles.where(torch.cat([old_birth_times, *step.birth_times]) <= time)
 
     poses = end.poses.copy()
@@ -86,6 +87,15 @@ def in_world(model: Model, sample: LiquidSnapshot) -> LiquidSnapshot:
     return LiquidSnapshot(sample.time, particles, poses, twists)
 
 
+def _with_extra_pressure(particles: ParticleState, step: Step) -> ParticleState:
+    """Add what pressed on the particles in a step besides their own pressure, as probes do."""
+    if step.extra_pressure is None:
+        return particles
+    newborn_count = len(particles) - len(step.extra_pressure)
+    extra = torch.nn.functional.pad(step.extra_pressure, (0, newborn_count))
+    return replace(particles, pressure=particles.pressure + extra)
+
+
 def _blend_particles(
     start: ParticleState, end: ParticleState, share: float, taken_back: Tensor
 ) -> ParticleState:
@@ -104,7 +114,7 @@ def _blend_particles(
 
     return replace(
         end,
-        positions=blend(start.positions, end.positions, taken_back),
+        positions=blend(start.positions.to(end.positions), end.positions, taken_back),
         velocities=blend(start.velocities, end.velocities, end.velocities),
         pressure=blend(start.pressure, end.pressure, end.pressure),
         attributes=attributes,

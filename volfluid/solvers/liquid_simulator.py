@@ -63,6 +63,23 @@ class LiquidFrameState:
         return self.sample.time
 
 
+def _felt_pushes(state: LiquidFrameState, push: Push | None) -> tuple[Push, ...]:
+    """Return those of a frame's pushes and a new one that its last step or a later one may feel."""
+    pushes = state.pushes if push is None else (*state.pushes, push)
+    return tuple(one for one in pushes if one.end > state.last_step.start.time)
+
+
+def _must_be_retaken(state: LiquidFrameState, pushes: tuple[Push, ...]) -> bool:
+    """A step that ran past the frame has assumed that the acceleration would stay as it was."""
+    return bool(pushes) and state.last_step.end.time > state.time
+
+
+def _holding_only(state: LiquidFrameState, kept: State) -> LiquidFrameState:
+    """Return a frame whose steps go on from `kept`. It keeps its time, but cannot be shown."""
+    stand_in = replace(state.sample, particles=kept.particles)
+    return LiquidFrameState(Step.none_yet(kept), stand_in, state.pushes)
+
+
 class _StepLog:
     """Collects what the steps on the way to one frame report, and shows their progress."""
 
@@ -108,12 +125,13 @@ class LiquidSimulator:
         initial: Particles | None = None,
         parameters: Mapping[str, Tensor] | None = None,
     ) -> None:
-        model, state, nozzles = build_liquid(with_melting_shape(settings), device, backend, initial)
+        built = build_liquid(with_melting_shape(settings), device, backend, initial)
+        model, state, nozzles, departure = built
         self.model = model
         self._first_state = state
         self._parameters = dict(parameters or {})
 
-        solver = solver_class(model)
+        solver = solver_class.for_model(model)
         if settings.time.frames > 1:
             speed = max([model.scales.start_speed, *(nozzle.speed for nozzle in nozzles)])
             first_dt = solver.max_time_step(model, state, speed)
@@ -126,6 +144,9 @@ class LiquidSimulator:
             Sinks(model),
             Probes(model, solver.pressure_kernel) if settings.probe_columns else None,
             Melting(settings.dissolve, model, state) if settings.dissolve else None,
+            departure.carriers,
+            departure.journey,
+            departure.riding_shapes,
         )
 
         tensors = [*state.differentiable_tensors(), *self._parameters.values()]
@@ -151,12 +172,22 @@ class LiquidSimulator:
         return self.advance_to(state, end, frame + 1, on_step=on_step)
 
     def trimmed(self, state: LiquidFrameState, frame: int) -> LiquidFrameState:
-        """Keep only the last step's end, unless the next frame needs that whole step."""
-        latest = state.last_step.end
-        next_time = (frame + 1) / self.model.settings.time.fps
-        if state.pushes or latest.time >= next_time:
+        return self.trimmed_for(state, (frame + 1) / self.model.settings.time.fps)
+
+    def trimmed_for(
+        self, state: LiquidFrameState, end: float, push: Push | None = None
+    ) -> LiquidFrameState:
+        """Keep no more of a frame than `advance_to` needs for this `end` and this `push`."""
+        step = state.last_step
+        if _must_be_retaken(state, _felt_pushes(state, push)):
+            return self.rewound(state)
+        if state.pushes or step.end.time >= end:
             return state
-        return self._at(latest)
+        return _holding_only(state, step.end)
+
+    def rewound(self, state: LiquidFrameState) -> LiquidFrameState:
+        """Keep only the state before a frame's last step. Any advance can start from that."""
+        return _holding_only(state, state.last_step.restart)
 
     def advance_to(
         self,
@@ -237,12 +268,8 @@ class LiquidSimulator:
     ) -> tuple[State, tuple[Push, ...]]:
         """Return the state from which steps go on with a new `push`, and all that they may feel."""
         step = state.last_step
-        pushes = state.pushes if push is None else (*state.pushes, push)
-        pushes = tuple(one for one in pushes if one.end > step.start.time)
-
-        # A step that ran past the frame has assumed that the acceleration would stay as it was.
-        must_be_retaken = bool(pushes) and step.end.time > state.time
-        latest = step.restart if must_be_retaken else step.end
+        pushes = _felt_pushes(state, push)
+        latest = step.restart if _must_be_retaken(state, pushes) else step.end
         if push is not None:
             latest = self._with_speeds_for(push, latest)
         return latest, pushes
@@ -289,7 +316,6 @@ class LiquidSimulator:
         origin = constant(tuple(model.origin), model.device, torch.float64)
         positions = particles.positions.double() * model.spacing + origin
         velocities = particles.velocities * model.spacing
-        # Probes add a step's `extra_impulse` and `stress_impulse` to this pressure. Frames do not.
         pascals = particles.pressure * (model.settings.fluid.density * model.spacing**2)
         attributes = {**particles.attributes, "pressure": pascals}
         # The speeds have been checked, so all is finite.

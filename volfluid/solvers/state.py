@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from volfluid.core.pytorch.transfer import upload
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.transforms import Array
 from volfluid.solvers.tank_frame import AT_REST, TankMotion
@@ -85,6 +86,8 @@ class BodyState:
 
     obstacles: Obstacles  # their poses and shapes
     twists: Array  # (S, 6) each one's linear velocity in spacings/s, then its angular one in rad/s
+    # (S, 6) the liquid's force and torque on each solid in the last step, if any solid is free.
+    loads: Array | None = None
 
     @property
     def centres(self) -> Array:
@@ -102,9 +105,11 @@ class Speeds:
     A *push* is an acceleration that a caller gives the particles; see `control.Push`.
     """
 
-    reference: float  # `Scales.reference_speed`, or √(2 a span) if a push a has made that greater
+    # `Scales.reference_speed` at first. A push a raises it to √(2 a span), and a `Journey` raises
+    # it before its steady motion ends.
+    reference: float
     max_gain_from_pushes: float = 0.0  # the most that all pushes so far can have given a particle
-    fastest: float = 0.0  # of any particle, at the start of the latest step
+    fastest: float = 0.0  # of any particle against its container, at the start of the latest step
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,10 +125,20 @@ class State:
     retired: int = 0  # how many particles have been removed so far
     tank_motion: TankMotion = AT_REST  # during the step that led here
     is_settled: bool = False  # whether pools have found their packing, as they must before a step
+    started_calm: bool = False  # whether all the liquid began as such pools, with no jet running
+    # (3,) from the model's origin to the point about which this state's positions are given. It
+    # follows a container that travels far; see `volfluid.solvers.liquid.recentring`.
+    offset: Array = field(default_factory=lambda: np.zeros(3))
 
     def with_particles(self, **columns: Tensor) -> "State":
         """Return this state with other values for some of the particles' tensors."""
         return replace(self, particles=replace(self.particles, **columns))  # type: ignore[arg-type]
+
+    def with_offset_added(self, positions: Tensor) -> Tensor:
+        """Return (N, 3) `positions` of this state about the model's origin, in float64 if far."""
+        if not self.offset.any():
+            return positions
+        return positions.double() + upload(self.offset, positions.device, torch.float64)
 
     def differentiable_tensors(self) -> list[Tensor]:
         """Return the tensors through which a compiled step passes gradients."""

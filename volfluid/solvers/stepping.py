@@ -14,10 +14,13 @@ from volfluid.core.pytorch.transfer import ReadBackBatch
 from volfluid.solids.transforms import Array
 from volfluid.solvers.control import Control, Driven, Schedule
 from volfluid.solvers.dissolve.melting import Melting
+from volfluid.solvers.liquid.carriers import Carrier, Ride, queue_ride, step_with_carriers
 from volfluid.solvers.liquid.drains import Sinks
 from volfluid.solvers.liquid.emitters import Nozzle
+from volfluid.solvers.liquid.journey import Journey
 from volfluid.solvers.liquid.limits import check_sinkers, warn_of_slow_sinkers
 from volfluid.solvers.liquid.probes import Probes
+from volfluid.solvers.liquid.recentring import recentred
 from volfluid.solvers.liquid.settling import settle_pools
 from volfluid.solvers.liquid.solver import LiquidSolver, PackingSolver, SolveStats
 from volfluid.solvers.liquid.time_step import choose_time_step
@@ -41,6 +44,7 @@ class Step:
         end: the next state. The particles that were born in the step are its last ones.
         birth_times: of those particles, as a tensor for each nozzle that emitted any.
         stats: of the pressure solve.
+        extra_pressure: (N,) that acted on the particles of `start` besides the states' own, if any.
         readings: the probes' row, if the scene has any.
     """
 
@@ -49,12 +53,13 @@ class Step:
     end: State
     birth_times: tuple[Tensor, ...]
     stats: SolveStats
+    extra_pressure: Tensor | None
     readings: Array | None
 
     @classmethod
     def none_yet(cls, state: State) -> "Step":
         """Return a step of no length, for a state that no known step has led to."""
-        return cls(state, state, state, birth_times=(), stats=SolveStats(), readings=None)
+        return cls(state, state, state, (), SolveStats(), extra_pressure=None, readings=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +72,9 @@ class Stepper:
     sinks: Sinks
     probes: Probes | None
     melting: Melting | None
+    carriers: tuple[Carrier, ...]
+    journey: Journey | None
+    riding_shapes: tuple[range, ...]  # the ids of each that starts with its container's velocity
 
     def step(self, restart: State, schedule: Schedule) -> Step:
         """Take one step from the state `restart`. It is not shortened to meet the schedule's end.
@@ -83,14 +91,26 @@ class Stepper:
             state = self.sinks.retire(restart)
 
         # Find the neighbours, choose the step's length, and set the scripted solids' twists.
-        state, mean_pressure = self._prepare_solver(state)
+        state, mean_pressure, ride = self._prepare_solver(state)
         self.check_speed(state, state.speeds.fastest, state.time, schedule.frame)
-        dt = choose_time_step(model, solver, self.nozzles, state, schedule, mean_pressure)
-        control = self._control(state, schedule, dt)
+        dt, pace = choose_time_step(
+            model,
+            solver,
+            self.nozzles,
+            state,
+            schedule,
+            mean_pressure,
+            ride=ride,
+            journey=self.journey,
+        )
+        control = self._control(state, schedule, dt, pace)
         start = replace(state, bodies=with_twists_to_reach(state.bodies, control.poses, dt))
 
         # The solver proper: pressure and all forces change the velocities. No time passes yet.
-        result = solver.step(model, start, control)
+        if ride:
+            result = step_with_carriers(model, solver, start, control, ride)
+        else:
+            result = solver.step(model, start, control)
         self._check_density(result.stats, schedule.frame)
         state = result.state
 
@@ -109,8 +129,10 @@ class Stepper:
         state = solver.advect(model, state, bodies.obstacles, dt)
         state = replace(state, time=start.time + dt, bodies=bodies, tank_motion=control.tank_motion)
 
-        end, birth_times = self._emit(state, start.time, schedule.frame)
-        return Step(restart, start, end, birth_times, result.stats, readings)
+        state, birth_times = self._emit(state, start.time, schedule.frame)
+        end = self._travel_on(state, dt, ride)
+        extra_pressure = None if result.extra_impulse is None else result.extra_impulse / dt
+        return Step(restart, start, end, birth_times, result.stats, extra_pressure, readings)
 
     def run(
         self,
@@ -144,8 +166,7 @@ class Stepper:
 
         solver_class = type(self.solver)
         if issubclass(solver_class, PackingSolver):
-            particles = settle_pools(model, solver_class, state, self._still_shapes(), on_step)
-            state = replace(state, particles=particles)
+            state = settle_pools(model, solver_class, state, self._still_shapes(), on_step)
         return replace(state, is_settled=True)
 
     def with_own_buffers(self) -> "Stepper":
@@ -162,7 +183,8 @@ class Stepper:
         model = self.model
         free_fall = 0.0 if model.settings.boundaries.tank else model.g * time
         speeds = state.speeds
-        speed_limit = _DIVERGED_SPEED * speeds.reference + free_fall + speeds.max_gain_from_pushes
+        explained = max(speeds.reference, model.scales.scripted_speed)
+        speed_limit = _DIVERGED_SPEED * explained + free_fall + speeds.max_gain_from_pushes
         if not speed < speed_limit:  # which holds for NaN too
             symptom = f"a particle reached {speed * model.spacing:.3g} m/s"
             raise self._blow_up_error(frame, symptom, is_compressed=False)
@@ -175,28 +197,31 @@ class Stepper:
             return self.solver.relax(self.model, state)
         return state
 
-    def _prepare_solver(self, state: State) -> tuple[State, float]:
+    def _prepare_solver(self, state: State) -> tuple[State, float, Ride | None]:
         """Call the solver's `prepare`, which in SPH sorts the particles and finds their neighbours.
 
-        Return the state with its top speed measured, and the particles' mean pressure.
+        Return the state with its top speed measured, the particles' mean pressure, and their ride
+        if any carrier moves.
         """
         particles = state.particles
         batch = ReadBackBatch()
         read_fastest = batch.add(top_speed(particles.velocities))
         read_total_pressure = batch.add(fixed_sum(particles.pressure))
+        read_ride = queue_ride(self.carriers, self.sinks.drain_bounds, state, batch)
         state = self.solver.prepare(self.model, state, batch)
 
-        speeds = replace(state.speeds, fastest=float(read_fastest()))
+        ride = read_ride(state) if read_ride else None
+        speeds = replace(state.speeds, fastest=ride.fastest if ride else float(read_fastest()))
         mean_pressure = float(read_total_pressure()) / max(len(particles), 1)
-        return replace(state, speeds=speeds), mean_pressure
+        return replace(state, speeds=speeds), mean_pressure, ride
 
-    def _control(self, state: State, schedule: Schedule, dt: float) -> Control:
+    def _control(self, state: State, schedule: Schedule, dt: float, pace: float) -> Control:
         """Return what the scripts and the caller dictate for a step of `dt`."""
         tank_frame = self.model.tank_frame
         later = state.time + dt
         poses = scripted_anchor_poses(self.model.bodies, state.bodies.obstacles, later)
         acceleration = schedule.mean_acceleration(state.particles.ids, state.time, dt)
-        control = Control(dt, poses, acceleration, driven=self._driven(state, later))
+        control = Control(dt, poses, acceleration, driven=self._driven(state, later), pace=pace)
         if not tank_frame.moves:
             return control
         tank_motion = tank_frame.motion(state.time, dt)
@@ -228,10 +253,23 @@ class Stepper:
             )
         return state, tuple(birth_times)
 
+    def _travel_on(self, state: State, dt: float, ride: Ride | None) -> State:
+        """Let the reference speed and the origin keep up with liquid that travels."""
+        if self.journey:
+            clear_time = ride.clear_time if ride else math.inf
+            state = self.journey.with_reference_raised(state, dt, clear_time)
+        if ride and ride.frame_velocity.any():
+            state = recentred(self.model, state, ride.centre)
+        return state
+
     def _still_shapes(self) -> list[range]:
-        """Return the ids of each liquid shape that starts at rest and is free to move."""
+        """Return the ids of each free liquid shape that rests in the world or in its container."""
         shapes = zip(self.model.settings.liquids, self.model.seeded_ids, strict=False)
-        still = [ids for liquid, ids in shapes if ids and not any(liquid.velocity)]
+        still = [
+            ids
+            for liquid, ids in shapes
+            if ids and (ids in self.riding_shapes or not any(liquid.velocity))
+        ]
         if self.melting:
             return [ids for ids in still if ids != self.melting.ids]
         return still

@@ -16,6 +16,10 @@ from volfluid.scene.settings import TankSettings
 from volfluid.solids.motion import tank_displacement
 from volfluid.solids.transforms import Array, inverse_pose
 
+# Seconds over which a script's first velocity is measured. Poses are float64, so this can be far
+# shorter than any step.
+INSTANT = 1e-7
+
 
 @dataclass(frozen=True, eq=False)
 class TankMotion:
@@ -40,6 +44,15 @@ class TankMotion:
     def absolute_velocities(self, positions: Tensor, velocities: Tensor) -> Tensor:
         """Return the (N, 3) velocities after this step against the world, in the tank's axes."""
         return affine(self.rotation, velocities) - affine(self.drift, positions)
+
+    def relative_velocities(self, positions: Tensor, absolute: Tensor) -> Tensor:
+        """Return the (N, 3) velocities of which `absolute_velocities` makes the `absolute` ones."""
+        return affine(self.rotation.T, absolute + affine(self.drift, positions))
+
+    def twists_at_rest(self, centres: Array) -> Array:
+        """Return the (S, 6) twists of solids at (S, 3) `centres` that rest in the world."""
+        linear = (centres @ self.drift[:, :3].T + self.drift[:, 3]) @ self.rotation
+        return np.hstack([linear, np.broadcast_to(self.drift_spin, linear.shape)])
 
     def absolute_twists(self, centres: Array, twists: Array) -> Array:
         """As `absolute_velocities`, for the (S, 6) twists of solids at (S, 3) `centres`."""
@@ -92,3 +105,9 @@ class TankFrame:
         start_to_end = inverse_pose(self.to_world(time + dt)) @ self.to_world(time)
         drift = (start_to_end - np.eye(4))[:3] / dt
         return TankMotion(start_to_end[:3, :3], drift)
+
+    def first_motion(self) -> TankMotion:
+        """Return the frame's motion at time 0, as that of a step which takes no time."""
+        if not self.moves:
+            return AT_REST
+        return TankMotion(np.eye(3), self.motion(0.0, INSTANT).drift)

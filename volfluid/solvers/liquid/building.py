@@ -1,5 +1,6 @@
 """From a simulation's settings to its `Model` and its first `State`."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.transforms import Array
 from volfluid.solvers.extent import source_bounds
 from volfluid.solvers.liquid import limits
+from volfluid.solvers.liquid.departure import Departure, depart
 from volfluid.solvers.liquid.emitters import Nozzle
 from volfluid.solvers.liquid.scales import measure_scales
 from volfluid.solvers.liquid.seeding import adopt_particles, seed_particles
@@ -32,6 +34,7 @@ class BuiltLiquid(NamedTuple):
     model: Model
     state: State
     nozzles: tuple[Nozzle, ...]
+    departure: Departure
 
 
 def _origin(settings: SimulationSettings, initial: Particles | None) -> Array:
@@ -44,17 +47,17 @@ def _origin(settings: SimulationSettings, initial: Particles | None) -> Array:
     return local_origin(points, settings.fluid.spacing).cpu().numpy()
 
 
-def _first_state(model: Model, particles: ParticleState) -> State:
-    """Return the state at time 0, with the solids at rest."""
-    solid_count = len(model.obstacles.solids)
+def _first_state(model: Model, particles: ParticleState, departure: Departure) -> State:
+    """Return the state at time 0."""
     column_count = sum(len(columns) for columns in model.settings.probe_columns.values())
     return State(
         time=0.0,
-        particles=particles,
-        bodies=BodyState(model.obstacles, twists=np.zeros((solid_count, 6))),
+        particles=replace(particles, velocities=departure.velocities),
+        bodies=BodyState(model.obstacles, departure.twists),
         speeds=Speeds(reference=model.scales.reference_speed),
         next_id=int(particles.ids.max()) + 1 if len(particles) else 0,
         smoothed_readings=np.zeros((2, column_count)),
+        tank_motion=model.tank_frame.first_motion(),
     )
 
 
@@ -86,7 +89,9 @@ def build_liquid(
 
     limits.check_nozzles(settings)
     nozzles = tuple(Nozzle(emitter, tank_frame, spacing, origin) for emitter in settings.emitters)
-    scales = measure_scales(settings, obstacles, bodies, particles, nozzles)
+    at_rest = BodyState(obstacles, twists=np.zeros((len(obstacles.solids), 6)))
+    departure = depart(settings, bodies, tank_frame, at_rest, particles, seeded_ids)
+    scales = measure_scales(settings, obstacles, bodies, particles, nozzles, departure.journey)
     limits.check_filling(settings, start_volume=count * spacing**3)
 
     gravity = gravity_in_spacings(np.array(fluid.gravity), fluid)
@@ -105,4 +110,4 @@ def build_liquid(
         diffusivity=diffusivity_in_spacings(fluid.diffusivity, fluid),
         restitution=tank.restitution if tank else 0.0,
     )
-    return BuiltLiquid(model, _first_state(model, particles), nozzles)
+    return BuiltLiquid(model, _first_state(model, particles, departure), nozzles, departure)

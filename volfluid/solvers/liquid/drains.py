@@ -12,6 +12,7 @@ from volfluid.core.maths.tensors import dot
 from volfluid.core.pytorch.transfer import constant
 from volfluid.scene.settings import BoundarySettings, SolidSettings
 from volfluid.solids.obstacles import Obstacle, Obstacles
+from volfluid.solvers.liquid.carriers import bounds_of
 from volfluid.solvers.model import Model
 from volfluid.solvers.state import ParticleState, State
 
@@ -35,7 +36,11 @@ def _check_drain(model: Model, index: int, drain: Obstacle) -> None:
 
 
 class Sinks:
-    """Drains, the emitters' lifetimes, and the depth at which liquid has fallen away for good."""
+    """Drains, the emitters' lifetimes, and the depth at which liquid has fallen away for good.
+
+    Attributes:
+        drain_bounds: the (2, 3) bounds of each drain.
+    """
 
     def __init__(self, model: Model) -> None:
         settings = model.settings
@@ -43,6 +48,7 @@ class Sinks:
         self._drains = Obstacles.of(shapes, model.spacing, model.origin).solids
         for index, drain in enumerate(self._drains):
             _check_drain(model, index, drain)
+        self.drain_bounds = tuple(bounds_of(drain, model.spacing) for drain in self._drains)
 
         self._scales = model.scales
         self._can_fall_away = settings.boundaries.tank is None and any(settings.fluid.gravity)
@@ -50,21 +56,24 @@ class Sinks:
         self._removes_any = self._can_fall_away or can_expire or bool(self._drains)
 
     def remaining(self, particles: ParticleState, time: float) -> ParticleState:
-        """Return the particles that stay at a `time`."""
+        """Return the particles that stay at a `time`. They lie about the model's origin."""
         if not self._removes_any:
             return particles
-        return particles.where(self._stays(particles, time))
+        return particles.where(self._stays(particles.positions.detach(), particles.expiry, time))
 
     def retire(self, state: State) -> State:
         """Remove the particles that do not stay, and count them."""
-        remaining = self.remaining(state.particles, state.time)
-        removed = len(state.particles) - len(remaining)
+        if not self._removes_any:
+            return state
+        particles = state.particles
+        positions = state.with_offset_added(particles.positions.detach())
+        remaining = particles.where(self._stays(positions, particles.expiry, state.time))
+        removed = len(particles) - len(remaining)
         return replace(state, particles=remaining, retired=state.retired + removed)
 
-    def _stays(self, particles: ParticleState, time: float) -> Tensor:
+    def _stays(self, positions: Tensor, expiry: Tensor, time: float) -> Tensor:
         """Tell which particles have neither expired, nor fallen away, nor entered a drain."""
-        positions = particles.positions.detach()
-        stays = particles.expiry > time
+        stays = expiry > time
         if self._can_fall_away:
             up = constant(tuple(self._scales.up), positions.device, positions.dtype)
             # A position that is not a number stays, for the test of divergence to find.

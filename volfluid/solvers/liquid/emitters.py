@@ -102,10 +102,13 @@ class Nozzle:
         # Each streamline runs out of step with the others. Flat layers would part when stretched.
         self._phases = np.arange(len(self._streamlines)) * GOLDEN_STEP % 1
 
-    def top_speed(self, since: float, until: float) -> float:
-        """Return a bound on the jet's speed between two times, the nozzle's own included."""
+    def top_speed(self, since: float, until: float, frame_velocity: Array) -> float:
+        """Return a bound on the jet's speed between two times, the nozzle's own included.
+
+        It is as seen from a frame with the (3,) `frame_velocity`.
+        """
         field = self._velocity_field(since, until)
-        at_centre = np.linalg.norm(field[:, 3])
+        at_centre = np.linalg.norm(field[:, 3] - frame_velocity)
         by_turning = np.linalg.norm(field[:, :2], axis=0) @ self._half_size
         return float(at_centre + by_turning)
 
@@ -113,7 +116,7 @@ class Nozzle:
         """Dictate the jet's velocity to the liquid just in front of a nozzle that is running."""
         if not self._emitter.start <= state.time < self._emitter.stop:
             return None
-        local = affine(inverse_pose(self._pose(state.time)), state.particles.positions.detach())
+        local = affine(inverse_pose(self._pose_in(state)), state.particles.positions.detach())
         in_barrel = self._is_in_jet(local, behind=0.5, ahead=_BARREL_LENGTH, margin=0.5)
         jet = affine(self._velocity_field(state.time, until), local)
         return Driven(in_barrel.to(jet.dtype), jet)
@@ -151,6 +154,11 @@ class Nozzle:
         in_world = self._tank_frame.in_spacings(moved) @ self._rest_pose
         return inverse_pose(self._tank_frame.to_world(time)) @ in_world
 
+    def _pose_in(self, state: State) -> Array:
+        """Return the (4, 4) matrix from the nozzle's frame to a state's positions."""
+        in_tank = self._pose(state.time)
+        return pose(in_tank[:3, 3] - state.offset, in_tank[:3, :3])
+
     def _velocity_field(self, since: float, until: float) -> Array:
         """Return the (3, 4) matrix from a point of the nozzle's frame to the jet's velocity."""
         start = self._pose(since)
@@ -186,7 +194,7 @@ class Nozzle:
 
         Return the (N, 3) places in the tank's frame, and how much room each has.
         """
-        to_tank = self._pose(state.time)
+        to_tank = self._pose_in(state)
         existing = state.particles.positions.detach()
         tried = local[:, None] + _TRIED_OFFSETS[:, None] * torch.eye(3)[2]
         tried = affine(to_tank, tried.view(-1, 3))

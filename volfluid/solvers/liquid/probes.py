@@ -126,6 +126,7 @@ class Probes:
         model = self._model
         settings = model.settings
         obstacles = start.bodies.obstacles
+        points = self._points - start.offset
 
         all_positions = start.particles.positions
         all_velocities = start.particles.velocities
@@ -137,22 +138,22 @@ class Probes:
             all_wall_densities = contact.density
         positions, velocities, pressures, wall_densities = gather_near_probes(
             settings.probes,
-            self._points,
+            points,
             all_positions,
             all_velocities,
             pressure,
             all_wall_densities,
         )
 
-        points = upload_like(self._points, all_positions)
+        on_device = upload_like(points, all_positions)
         profile = wall_profile(Smoothing.CUBIC, PROBE_WIDENING)
-        (hidden_fractions,) = to_host(self._walls.contact(obstacles, points, profile).density)
+        (hidden_fractions,) = to_host(self._walls.contact(obstacles, on_device, profile).density)
         rooms = 1 - hidden_fractions
 
         values = []
-        for probe, point, room in zip(settings.probes, self._points, rooms, strict=True):
+        for probe, point, room in zip(settings.probes, points, rooms, strict=True):
             if probe.kind == "height":
-                values.append(read_height(settings, probe, positions, point, model.origin[1]))
+                values.append(read_height(settings, probe, positions, point, obstacles.origin[1]))
             elif probe.kind == "velocity":
                 velocity = kernel_mean(positions, point, velocities, room)
                 values += (to_world @ velocity * model.spacing).tolist()

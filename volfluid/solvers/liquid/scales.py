@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -12,7 +13,9 @@ from volfluid.scene.settings import SimulationSettings, SineScript
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.transforms import Array
 from volfluid.solvers.extent import scripted_speed, source_bounds, swept_bounds
+from volfluid.solvers.liquid.carriers import bounds_of
 from volfluid.solvers.liquid.emitters import Nozzle
+from volfluid.solvers.liquid.journey import Journey
 from volfluid.solvers.liquid.limits import check_speeds
 from volfluid.solvers.model import BodyModel, Scales
 from volfluid.solvers.state import ParticleState
@@ -64,8 +67,12 @@ def measure_scales(
     bodies: BodyModel,
     particles: ParticleState,
     nozzles: Sequence[Nozzle],
+    journey: Journey | None,
 ) -> Scales:
-    """Return the scales of a scene with these first `particles`. Absurd speeds are refused."""
+    """Return the scales of a scene with these first `particles`. Absurd speeds are refused.
+
+    On a `journey` they are those that the scene would have at rest.
+    """
     fluid = settings.fluid
     tank = settings.boundaries.tank
     gravity = gravity_in_spacings(np.array(fluid.gravity), fluid)
@@ -80,8 +87,13 @@ def measure_scales(
 
     # The bounds of all that there is at the start.
     liquid = _particle_bounds(particles)
-    jets = [in_spacings(bounds) for bounds in source_bounds(settings.emitters, tank)]
+    emitters = settings.emitters
     solids = [in_spacings(swept_bounds(solid)) for solid in settings.boundaries.solids]
+    lowest_of_route = min((heights(bounds).min() for bounds in solids), default=math.inf)
+    if journey:
+        emitters = tuple(replace(emitter, script=None) for emitter in emitters)
+        solids = [bounds_of(solid, fluid.spacing) for solid in obstacles.solids]
+    jets = [in_spacings(bounds) for bounds in source_bounds(emitters, tank)]
     free_solids = [solids[index] for index in np.flatnonzero(bodies.is_free)]
     everything = enclosing([*liquid, *jets, *solids] or [np.zeros((2, 3))])
     surroundings = obstacles.tank if tank else everything
@@ -98,7 +110,11 @@ def measure_scales(
     start_speed = float(top_speed(particles.velocities))
     check_speeds(settings, fall * fluid.spacing, start_speed * fluid.spacing)
     scripted = _scripted_speed(settings, bodies)
-    given_speed = max(start_speed, scripted, *(nozzle.speed for nozzle in nozzles))
+    scripted_at_first = scripted
+    if journey:
+        start_speed = journey.start_speed
+        scripted_at_first = journey.scripted_speed(until=0.0)
+    given_speed = max(start_speed, scripted_at_first, *(nozzle.speed for nozzle in nozzles))
     tension = tension_in_spacings(fluid.surface_tension, fluid)
     speed = math.sqrt(2 * g * fall + given_speed**2 + tension)
 
@@ -111,5 +127,5 @@ def measure_scales(
         shortest_period=_shortest_period(settings),
         up=up,
         datum=ground * up,
-        lowest_height=heights(everything).min() - longest_fall,
+        lowest_height=min(heights(everything).min(), lowest_of_route) - longest_fall,
     )

@@ -134,34 +134,48 @@ def _damped_step(model: Model, solver: PackingSolver, state: State) -> State:
     return state.with_particles(velocities=state.particles.velocities * _DAMPING)
 
 
+def _with_first_velocities(settled: ParticleState, first: State) -> ParticleState:
+    """Give particles the velocities in the world that they had in the `first` state."""
+    motion = first.tank_motion
+    absolute = motion.absolute_velocities(first.particles.positions, first.particles.velocities)
+    by_id = absolute[first.particles.ids.argsort()]  # seeded ids count from 0
+    velocities = motion.relative_velocities(settled.positions, by_id[settled.ids])
+    return replace(settled, velocities=velocities)
+
+
 def settle_pools(
     model: Model,
     solver_class: type[PackingSolver],
-    state: State,
+    first: State,
     shapes: Sequence[range],
     on_step: Callable[[int], None],
-) -> ParticleState:
-    """Return the particles of a first `state`, with those of the `shapes` that are pools settled.
+) -> State:
+    """Return a `first` state with those of the `shapes` that are pools settled.
 
-    Each shape is a range of ids, and has no velocity. `on_step` is told the steps so far.
+    Each shape is a range of ids, and rests in the world or in its container. It keeps its velocity
+    in the world. `on_step` is told the steps so far.
     """
-    particles = state.particles
     if not (shapes and model.g):
-        return particles
+        return first
+    particles = first.particles
+    has_jet = any(emitter.start <= 0 for emitter in model.settings.emitters)
     model = _settling_model(model)
     solver = solver_class(model)
-    state = replace(state, bodies=replace(state.bodies, obstacles=model.obstacles))
+    state = replace(first, bodies=replace(first.bodies, obstacles=model.obstacles))
 
     pools = _pools(model, solver, state, shapes)
     if not pools:
-        return particles
+        return first
     in_pool = _is_in_any(particles.ids, pools)
+    others = particles.where(~in_pool)
+    started_calm = len(others) == 0 and not has_jet
 
-    state = replace(state, particles=_shaken(model, solver, particles.where(in_pool)))
-    state = solver.relax(model, state)
+    shaken = _shaken(model, solver, particles.where(in_pool))
+    shaken = replace(shaken, velocities=torch.zeros_like(shaken.velocities))
+    state = solver.relax(model, replace(state, particles=shaken, started_calm=started_calm))
     for step in range(SETTLING_STEPS):
         state = _damped_step(model, solver, state)
         on_step(step + 1)
 
-    at_rest = state.with_particles(velocities=torch.zeros_like(state.particles.velocities))
-    return at_rest.particles.join(particles.where(~in_pool))
+    settled = _with_first_velocities(state.particles, first)
+    return replace(first, particles=settled.join(others), started_calm=started_calm)

@@ -7,10 +7,16 @@ and the pressures that the last step left.
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from volfluid.core.pytorch.autograd import value_of
+from volfluid.solids.transforms import Array
 from volfluid.solvers.control import Schedule
+from volfluid.solvers.liquid.carriers import Ride, with_velocity_added
 from volfluid.solvers.liquid.emitters import Nozzle
+from volfluid.solvers.liquid.journey import Journey
 from volfluid.solvers.liquid.limits import check_steps
 from volfluid.solvers.liquid.scales import quantised
 from volfluid.solvers.liquid.solver import LiquidSolver
@@ -32,22 +38,41 @@ _STEPS_PER_DECAY = 80  # in the time that viscosity takes to stop the first velo
 # 1 / √pressure, so with these both change it in stages of 2 %.
 _SPEED_STEPS_PER_OCTAVE = 32
 _PRESSURE_STEPS_PER_OCTAVE = 16
+# A first flow that viscosity stops before it has moved this far needs no steps to resolve it.
+_LEAST_GLIDE = 1e-3
+# A step keeps its full pace down to this share of the length that the bulk of the liquid allows. A
+# pool is as calm at a half as at the whole, and at a sixth it boils.
+_FULL_PACE_SHARE = 0.5
+
+
+class TimeStep(NamedTuple):
+    """A step's length, and its `Control.pace`."""
+
+    dt: float
+    pace: float
 
 
 def _decay_time(model: Model) -> float:
-    """Return the time in which viscosity damps a flow that the liquid starts with."""
+    """Return the time in which viscosity damps the liquid's first flow, if that gets anywhere."""
     decay_rate = value_of(model.viscosity) * (math.pi / model.scales.depth) ** 2
-    if model.scales.start_speed > 0 and decay_rate:
+    if decay_rate and model.scales.start_speed > _LEAST_GLIDE * decay_rate:
         return 1 / decay_rate
     return math.inf
 
 
-def _boundary_speed(model: Model, nozzles: Sequence[Nozzle], state: State, dt: float) -> float:
-    """Return the top speed of any solid or jet over a trial `dt`, which may yet be shortened."""
-    speeds = [nozzle.top_speed(state.time, state.time + dt) for nozzle in nozzles]
+def _boundary_speed(
+    model: Model, nozzles: Sequence[Nozzle], state: State, dt: float, frame_velocity: Array
+) -> float:
+    """Return the top speed of any solid or jet over a trial `dt`, which may yet be shortened.
+
+    It is as seen from a frame with the (3,) `frame_velocity`.
+    """
+    later = state.time + dt
+    speeds = [nozzle.top_speed(state.time, later, frame_velocity) for nozzle in nozzles]
     if model.bodies.any_moves:
-        poses = scripted_anchor_poses(model.bodies, state.bodies.obstacles, state.time + dt)
-        speeds.append(top_surface_speed(with_twists_to_reach(state.bodies, poses, dt)))
+        poses = scripted_anchor_poses(model.bodies, state.bodies.obstacles, later)
+        bodies = with_twists_to_reach(state.bodies, poses, dt)
+        speeds.append(top_surface_speed(with_velocity_added(bodies, -frame_velocity)))
     return max(speeds, default=0.0)
 
 
@@ -58,7 +83,10 @@ def choose_time_step(
     state: State,
     schedule: Schedule,
     mean_pressure: float,
-) -> float:
+    *,
+    ride: Ride | None,
+    journey: Journey | None,
+) -> TimeStep:
     """Return the length of the step from a `state`, whose `speeds.fastest` is up to date."""
 
     def stable_step(speed: float, pressure: float = 0.0) -> float:
@@ -68,18 +96,29 @@ def choose_time_step(
 
     # The liquid's own limits. A push counts by about the speed that it gives over one spacing.
     push_speed = math.sqrt(schedule.peak_acceleration(state.time))
-    liquid_speed = max(state.speeds.fastest, push_speed)
+    liquid_speed = max(ride.speed_in_frame if ride else state.speeds.fastest, push_speed)
     # Steps must resolve how viscosity stops the first flow. As that dies out, they may grow.
     decay_dt = (_decay_time(model) + state.time) / _STEPS_PER_DECAY
     liquid_dt = min(stable_step(liquid_speed, mean_pressure), decay_dt)
 
-    # The scripts' limits, over the whole run and then over this step.
-    scales = model.scales
-    foresight_dt = _SCRIPT_FORESIGHT * stable_step(scales.scripted_speed)
-    dt = min(liquid_dt, foresight_dt, scales.shortest_period / _STEPS_PER_PERIOD)
-    dt = min(dt, stable_step(_boundary_speed(model, nozzles, state, dt)))
+    # A step in a carrier's frame must end before the liquid reaches anything that stands still.
+    bulk_dt = liquid_dt
+    frame_velocity = np.zeros(3)
+    if ride:
+        bulk_dt = min(stable_step(max(ride.bulk_speed, push_speed), mean_pressure), decay_dt)
+        frame_velocity = ride.frame_velocity
+        liquid_dt = min(liquid_dt, ride.clear_time or math.inf)
 
-    is_held_by_scripts = dt < liquid_dt and scales.scripted_speed > liquid_speed
+    # The scripts' limits, over the run and then over this step.
+    scales = model.scales
+    scripted_speed = scales.scripted_speed
+    if journey:
+        scripted_speed = journey.scripted_speed(until=state.time + liquid_dt)
+    foresight_dt = _SCRIPT_FORESIGHT * stable_step(scripted_speed)
+    dt = min(liquid_dt, foresight_dt, scales.shortest_period / _STEPS_PER_PERIOD)
+    dt = min(dt, stable_step(_boundary_speed(model, nozzles, state, dt, frame_velocity)))
+
+    is_held_by_scripts = dt < liquid_dt and scripted_speed > liquid_speed
     cause = "a solid's keyframes" if is_held_by_scripts else "the liquid"
     check_steps(1 / model.settings.time.fps / dt, cause)
-    return dt
+    return TimeStep(dt, pace=min(dt / (_FULL_PACE_SHARE * bulk_dt), 1.0))

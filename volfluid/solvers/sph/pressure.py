@@ -24,7 +24,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.maths.iteration import Lookahead
-from volfluid.core.maths.tensors import top_speed
+from volfluid.core.maths.tensors import fixed_mean, top_speed
 from volfluid.solvers.sph.coupling import SolidCoupling
 from volfluid.solvers.sph.operators.reference import (
     DfsphTerms,
@@ -71,12 +71,13 @@ class Lookaheads:
 def _is_calm(sph: SphContext) -> bool:
     """Tell whether the liquid has calmed down, and is not merely starting from rest.
 
-    That is so if it is slow at a time by which free fall would have passed the reference speed.
-    Without gravity it is never calm.
+    That is so if it is slow, and either began as pools or has had the time in which free fall would
+    pass the reference speed. Without gravity it is never calm.
     """
     speeds = sph.state.speeds
     has_had_time = sph.model.g * sph.state.time > speeds.reference
-    return has_had_time and speeds.fastest < _CALM_SPEED * speeds.reference
+    is_slow = speeds.fastest < _CALM_SPEED * speeds.reference
+    return is_slow and (sph.state.started_calm or has_had_time)
 
 
 class PressureSystem:
@@ -87,6 +88,8 @@ class PressureSystem:
     viscous liquid narrows and does not tear.
 
     Attributes:
+        density: (N,) with the walls' share.
+        tolerance: of a solve's mean residual, which is a density per second.
         is_submerged: (N,) which particles have their full density, or nearly.
     """
 
@@ -97,35 +100,34 @@ class PressureSystem:
         solids: SolidCoupling | None,
         lookaheads: Lookaheads,
         *,
-        allows_tension: bool,
+        allows_tension: bool = False,
     ) -> None:
         self._sph = sph
         self._solids = solids
         self._lookaheads = lookaheads
         self._allows_tension = allows_tension
-        # Both solves use this. Their residuals are densities per second.
-        self._tolerance = sph.model.settings.fluid.tolerance / sph.dt
+        self.tolerance = sph.model.settings.fluid.tolerance * sph.control.pace / sph.dt
 
         diagonal = terms.diagonal
         if solids:
             diagonal = diagonal + solids.diagonal()
         self._gain = _JACOBI_DAMPING / diagonal.clamp_min(_LEAST_DIAGONAL)
 
-        self._density = terms.density + sph.contact.density
+        self.density = terms.density + sph.contact.density
         self._density_rate = terms.density_rate
-        self._excess_rate = (self._density - 1) / sph.dt  # the excess, per second of this step
+        self._excess_rate = (self.density - 1) / sph.dt  # the excess, per second of this step
 
         if allows_tension:
             # Dρ/Dt must be 0 everywhere, at the surface too.
-            self._divergence_source = torch.zeros_like(self._density)
+            self._divergence_source = torch.zeros_like(self.density)
         else:
             # A particle at the surface may be compressed, as far as the rest density.
-            has_room = self._density < _SUBMERGED_DENSITY
+            has_room = self.density < _SUBMERGED_DENSITY
             self._divergence_source = torch.where(has_room, self._excess_rate, 0.0)
 
     @property
     def is_submerged(self) -> Tensor:
-        return self._density > _SUBMERGED_DENSITY
+        return self.density > _SUBMERGED_DENSITY
 
     def correct_divergence_error(self) -> PressureSolution:
         """Stop the velocities at the start of the step from compressing the liquid."""
@@ -143,7 +145,7 @@ class PressureSystem:
             solids=self._solids,
         )
         lookahead = self._lookaheads.divergence
-        return self._solve(problem, self._tolerance, lookahead, allows_tension=self._allows_tension)
+        return self.solve(problem, self.tolerance, lookahead, allows_tension=self._allows_tension)
 
     def correct_density_error(
         self, predicted: Tensor, last_impulse: Tensor, divergence_free: Tensor
@@ -158,13 +160,13 @@ class PressureSystem:
 
         Returns:
             The solution. Its error is a density, and not a rate: the mean excess that steps like
-            this one would maintain. Any excess that is left because of a runaway particle is not
-            counted.
+            this one would maintain. If a runaway particle has made the step leave more than that,
+            it is what the step leaves.
         """
         sph = self._sph
 
         # The correction is the share of the excess density that this step undoes.
-        max_correction = _CALM_CORRECTION if _is_calm(sph) else 1.0
+        max_correction = sph.control.pace * (_CALM_CORRECTION if _is_calm(sph) else 1.0)
         speed_limit = _RUNAWAY_SPEED * sph.state.speeds.reference
         correction = (speed_limit / top_speed(divergence_free)).clamp_max(max_correction)
         rate = self._excess_rate
@@ -174,24 +176,27 @@ class PressureSystem:
         problem = PressureProblem(
             predicted, sph.contact.gradient, source, guess, solids=self._solids
         )
-        solution = self._solve(problem, self._tolerance, self._lookaheads.density)
+        solution = self.solve(problem, self.tolerance, self._lookaheads.density)
 
         # Steps that undo only half of the excess let their errors add up to twice the size.
-        steady_excess = solution.error * sph.dt / max_correction
-        return solution._replace(error=steady_excess)
+        error = solution.error * sph.dt / max_correction
+        if sph.state.speeds.fastest > speed_limit:  # only a runaway costs this read-back
+            spared = (1 - correction) * (self.density - 1).clamp_min(0)
+            error = max(error, solution.error * sph.dt + fixed_mean(spared))
+        return solution._replace(error=error)
 
     def without_compression(self, shift: Tensor) -> Tensor:
         """Return an (N, 3) `shift` of positions, changed to compress nothing.
 
         It may fill hollows. Pressure would turn any compression into speed.
         """
-        deficit = (self._density - 1).clamp_max(0)
+        deficit = (self.density - 1).clamp_max(0)
         problem = PressureProblem(
             shift, self._sph.contact.gradient, source=deficit, guess=torch.zeros_like(deficit)
         )
-        return self._solve(problem, _SHIFT_TOLERANCE, self._lookaheads.shift).v
+        return self.solve(problem, _SHIFT_TOLERANCE, self._lookaheads.shift).v
 
-    def _solve(
+    def solve(
         self,
         problem: PressureProblem,
         tolerance: float,
