@@ -3,8 +3,6 @@
 They are gravity, a caller's acceleration, and the inertial forces of a moving tank.
 """
 
-from dataclasses import replace
-
 from torch import Tensor
 
 from volfluid.core.maths.affine import affine
@@ -12,8 +10,8 @@ from volfluid.core.pytorch.transfer import upload_like
 from volfluid.solids.transforms import Array
 from volfluid.solvers.control import Control
 from volfluid.solvers.model import Model
-from volfluid.solvers.rigid.bodies import collide
-from volfluid.solvers.state import BodyState, State
+from volfluid.solvers.rigid.bodies import BodyResponse, body_response, free_solids
+from volfluid.solvers.state import State
 
 
 def gravity_in_tank(model: Model, control: Control) -> Array:
@@ -39,16 +37,13 @@ def accelerate_particles(model: Model, state: State, control: Control) -> Tensor
     return velocities
 
 
-def accelerate_bodies(model: Model, state: State, control: Control) -> BodyState:
-    """Let gravity and inertia act on the free solids, as far as what they rest on allows."""
+def accelerate_bodies(model: Model, state: State, control: Control) -> BodyResponse:
+    """Return what gravity, inertia and contacts do to the free solids, and how they then yield."""
     bodies = state.bodies
-    if not model.bodies.any_free:
-        return bodies
-
-    is_free = model.bodies.is_free
+    free = free_solids(model.bodies, control)
     twists = bodies.twists.copy()
     if model.tank_frame.moves:
         coasted = control.tank_motion.coasted_twists(state.tank_motion, bodies.centres, twists)
-        twists[is_free] = coasted[is_free]
-    twists[is_free, :3] += control.dt * gravity_in_tank(model, control)
-    return collide(model.bodies, replace(bodies, twists=twists), control.dt)
+        twists[free] = coasted[free]
+    twists[free, :3] += control.dt * gravity_in_tank(model, control)
+    return body_response(model.bodies, bodies, control, twists)

@@ -19,8 +19,13 @@ from volfluid.solids.obstacles import Obstacle, Obstacles
 from volfluid.solids.transforms import Array, inverse_pose, rotation_matrix, spin_between
 from volfluid.solvers.control import Control
 from volfluid.solvers.model import BodyModel
-from volfluid.solvers.rigid.collisions import resolve_contacts, sample_meshes
+from volfluid.solvers.rigid.collisions import find_contacts, sample_meshes
+from volfluid.solvers.rigid.contacts import ContactProblem, islands_of, relative_velocities
 from volfluid.solvers.state import BodyState
+
+# A gap that is narrower than this by the end of a step may carry the liquid's load during it. A
+# wider one may not: the load would fling a light solid across it, if the liquid did not follow.
+_CLOSED_GAP = 0.02
 
 
 def make_body_model(settings: SimulationSettings, obstacles: Obstacles) -> BodyModel:
@@ -119,14 +124,19 @@ def _inertia(model: BodyModel, obstacle: Obstacle, spacing: float) -> Inertia:
     return Inertia(mass, obstacle.rotation @ own_moment @ obstacle.rotation.T)
 
 
-def inverse_masses(model: BodyModel, obstacles: Obstacles) -> Array:
-    """Return each solid's inverse mass matrix, as (S, 6, 6). It is zero unless it is free."""
+def _mass_matrices(model: BodyModel, obstacles: Obstacles) -> Array:
+    """Return each solid's mass matrix, as (S, 6, 6). It is zero unless it is free."""
     matrices = np.zeros((len(obstacles.solids), 6, 6))
     for index in np.flatnonzero(model.is_free):
         inertia = _inertia(model, obstacles.solids[index], obstacles.spacing)
-        matrices[index, :3, :3] = np.eye(3) / inertia.mass
-        matrices[index, 3:, 3:] = np.linalg.inv(inertia.moment)
+        matrices[index, :3, :3] = np.eye(3) * inertia.mass
+        matrices[index, 3:, 3:] = inertia.moment
     return matrices
+
+
+def free_solids(model: BodyModel, control: Control) -> list[int]:
+    """Return the solids that forces move in a step: those with a density and no dictated pose."""
+    return [index for index in np.flatnonzero(model.is_free).tolist() if index not in control.poses]
 
 
 def least_mass_per_area(model: BodyModel, obstacles: Obstacles) -> float:
@@ -151,13 +161,68 @@ def mechanical_energy(model: BodyModel, bodies: BodyState, gravity: Array, datum
     return total
 
 
-def collide(model: BodyModel, bodies: BodyState, dt: float) -> BodyState:
-    """Change the free solids' twists so that none runs into anything within the time `dt`."""
-    if not model.any_free:
-        return bodies
-    matrices = inverse_masses(model, bodies.obstacles)
-    twists = resolve_contacts(bodies.obstacles, model.mesh_samples, matrices, bodies.twists, dt)
-    return replace(bodies, twists=twists)
+class BodyResponse(NamedTuple):
+    """How the solids' twists change in one step: by `change`, plus `inverse_mass` @ impulses."""
+
+    change: Array  # (S, 6) through all but the liquid, contacts included
+    # (6 S, 6 S) for the liquid's impulses. Solids that press on each other or on a wall answer
+    # together. It is zero for a solid that is not free.
+    inverse_mass: Array
+
+
+def body_response(
+    model: BodyModel, bodies: BodyState, control: Control, unhindered: Array
+) -> BodyResponse:
+    """Return the response of solids whose twists would become `unhindered`, were they alone.
+
+    Which contacts are closed depends on the liquid's load, and the load on how the solids yield. So
+    the contacts are solved under the last step's load, and then stay as they are for this step.
+    """
+    dt = control.dt
+    obstacles = bodies.obstacles
+    free = free_solids(model, control)
+    masses = _mass_matrices(model, obstacles)
+    expected_impulses = np.zeros_like(unhindered) if bodies.loads is None else dt * bodies.loads
+
+    inverse_mass = np.zeros((unhindered.size, unhindered.size))
+    places = np.arange(unhindered.size).reshape(-1, 6)  # of each solid's rows in that
+    loaded = unhindered.copy()
+    for index in free:
+        own_inverse = np.linalg.inv(masses[index])
+        inverse_mass[np.ix_(places[index], places[index])] = own_inverse
+        loaded[index] += own_inverse @ expected_impulses[index]
+
+    closed_patches = []
+    for patch in find_contacts(obstacles, model.mesh_samples):
+        opening_speeds = (relative_velocities(obstacles, patch, unhindered) * patch.normals).sum(1)
+        narrowest_gaps = patch.gaps + dt * opening_speeds.clip(max=0)
+        closed_patches.append(patch.where(narrowest_gaps < _CLOSED_GAP))
+
+    twists = unhindered.copy()
+    for island in islands_of(closed_patches, free):
+        solids = island.solids
+        problem = ContactProblem(obstacles, island, masses, loaded, dt)
+        by_contacts = problem.solve(guess=(bodies.twists - loaded)[solids].ravel())
+        joint_inverse = problem.inverse_mass(by_contacts)
+        inverse_mass[np.ix_(places[solids].ravel(), places[solids].ravel())] = joint_inverse
+
+        # The liquid's true impulses will take the place of the expected ones.
+        by_liquid = joint_inverse @ expected_impulses[solids].ravel()
+        twists[solids] = loaded[solids] + (by_contacts - by_liquid).reshape(-1, 6)
+    return BodyResponse(twists - bodies.twists, inverse_mass)
+
+
+def _collided_twists(model: BodyModel, bodies: BodyState, control: Control) -> Array:
+    """Return the (S, 6) twists, changed so that no free solid runs into anything in a step."""
+    obstacles = bodies.obstacles
+    twists = bodies.twists.copy()
+    patches = find_contacts(obstacles, model.mesh_samples)
+    masses = _mass_matrices(model, obstacles)
+    for island in islands_of(patches, free_solids(model, control)):
+        problem = ContactProblem(obstacles, island, masses, bodies.twists, control.dt)
+        change = problem.solve(guess=np.zeros(6 * len(island.solids)))
+        twists[island.solids] += change.reshape(-1, 6)
+    return twists
 
 
 # All solids
@@ -178,15 +243,14 @@ def move_bodies(model: BodyModel, bodies: BodyState, control: Control, time: flo
     if not model.any_moves:
         return bodies
     dt = control.dt
-    # The contacts were solved after gravity. Pressure and drag have changed the twists since.
-    bodies = collide(model, bodies, dt)
     spacing = bodies.obstacles.spacing
+    # The liquid may have pushed a solid toward a contact that `body_response` took for open.
+    twists = _collided_twists(model, bodies, control)
 
     solids = list(bodies.obstacles.solids)
-    twists = bodies.twists.copy()
-    for index in np.flatnonzero(model.is_free):
+    for index in free_solids(model, control):
         solid = solids[index]
-        linear, angular = bodies.twists[index].reshape(2, 3)
+        linear, angular = twists[index].reshape(2, 3)
         position = solid.position + dt * linear
         rotation = rotation_matrix(dt * angular) @ solid.rotation
         solids[index] = replace(solid, position=position, rotation=rotation)
@@ -197,4 +261,5 @@ def move_bodies(model: BodyModel, bodies: BodyState, control: Control, time: flo
         twists[index, 3:] = np.linalg.solve(turned_moment, angular_momentum)
 
     obstacles = replace(bodies.obstacles, solids=tuple(solids))
-    return BodyState(place_scripted(model, obstacles, control.poses, time + dt), twists)
+    obstacles = place_scripted(model, obstacles, control.poses, time + dt)
+    return replace(bodies, obstacles=obstacles, twists=twists)

@@ -1,11 +1,14 @@
 """The exchange of momentum between SPH particles and moving solids, during one step.
 
 Lengths are in particle spacings, and a particle's mass is 1. An impulse is a pressure times the
-step's length. A wrench is a force and a torque, as six numbers.
+step's length. A wrench is a force and a torque, as six numbers. A *pair* is a particle and a moving
+solid that it touches, so a particle between two solids is in two pairs.
 """
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,16 +16,42 @@ from torch import Tensor
 
 from volfluid.core.maths.tensors import add_rows, dot, symmetric_times, unit
 from volfluid.core.pytorch.transfer import ReadBackBatch, upload_like
+from volfluid.solids.obstacles import Obstacles
 from volfluid.solvers.control import Control
 from volfluid.solvers.liquid.forces import accelerate_bodies
 from volfluid.solvers.model import BodyModel, Model
-from volfluid.solvers.rigid.bodies import inverse_masses
 from volfluid.solvers.state import State
-from volfluid.solvers.walls.reference import WallContact
+from volfluid.solvers.walls.reference import CLEARANCE, SolidContact, WallContact, Walls
 
 # The liquid that sticks to a solid counts this many times its mass against the drag. That is a
 # margin for the rotation: drag on all of a ball slows its spin 5/3 times as fast as its motion.
 _ADDED_MASS_FACTOR = 3
+# A particle this near to a solid has struck it. The margin is for one that has slid on since.
+_STRUCK = CLEARANCE + 0.05
+_TINY = 1e-12  # keeps a share of nothing at 0
+
+
+class SolidPairs(NamedTuple):
+    """All P pairs of a particle and a moving solid that it touches."""
+
+    rows: Tensor  # (P,) the particles, in rising order
+    contact: SolidContact
+    of_all_walls: WallContact  # for all N particles
+
+
+def list_solid_pairs(
+    walls: Walls,
+    obstacles: Obstacles,
+    positions: Tensor,
+    profile: Tensor,
+    contact: WallContact,
+    count: int,
+) -> SolidPairs:
+    """List the pairs. Their `count` is the sum of the `contact`'s `moving_count`."""
+    numbers = torch.arange(count, device=positions.device)
+    rows = torch.searchsorted(contact.moving_count.cumsum(0), numbers, right=True)
+    rank = (numbers - torch.searchsorted(rows, rows)).int()
+    return SolidPairs(rows, walls.solid_contact(obstacles, positions[rows], rank, profile), contact)
 
 
 class SolidCoupling:
@@ -30,38 +59,41 @@ class SolidCoupling:
 
     A free solid answers to the pressure inside the solve, and not after it, so even a very light
     one is stable. Each stage of a step that is given this object adds its reaction to it, and later
-    stages see the changed twists. Those changes are pending on the device until `queue_reaction`
+    stages see the changed twists. Those reactions are pending on the device until `queue_reaction`
     brings them to `bodies`, with a read-back that the solver makes anyway.
 
-    A particle is coupled to one moving solid only, that of `WallContact.moving_solid`. For its
-    pressure, any other that it touches counts as being at rest, and gets no reaction. Its drag is
-    one sum over all no-slip walls, and all of that acts between it and the one moving solid.
-
     Attributes:
-        bodies: the solids, without the changes that are still pending.
+        bodies: the solids, without the reactions that are still pending.
+        rows: (P,) the particle of each pair.
+        solid: (P,) its solid.
+        arm: (P, 3) from that solid's position to the particle.
+        inverse_mass: (6 S, 6 S) as `BodyResponse` has it.
     """
 
-    def __init__(
-        self, model: BodyModel, state: State, contact: WallContact, touching_count: int
-    ) -> None:
+    def __init__(self, model: Model, state: State, control: Control, pairs: SolidPairs) -> None:
         positions = state.particles.positions
         self.bodies = state.bodies
+        self._dt = control.dt
         self._particle_count = len(positions)
 
-        # For each of the T particles that touch a moving solid.
-        self._rows = (contact.moving_solid >= 0).nonzero_static(size=touching_count).flatten()
-        self._solid = contact.moving_solid[self._rows].long()
-        touching = positions[self._rows]
-        self._arm = touching - upload_like(self.bodies.centres, positions)[self._solid]
-        self._gradient = contact.moving_gradient[self._rows]
-        self._unit_wrench = self._wrench(self._gradient)  # that an impulse of 1 exerts
-        self._deformation = self._deformation_velocity(model, touching)
+        # For each pair.
+        self._pairs = pairs
+        self.rows = pairs.rows
+        self.solid = pairs.contact.solid.long()
+        touching = positions[self.rows]
+        self.arm = touching - upload_like(self.bodies.centres, positions)[self.solid]
+        self._gradient = pairs.contact.gradient
+        self._unit_wrench = self.wrench(self._gradient)  # that an impulse of 1 exerts
+        self._deformation = self._deformation_velocity(model.bodies, touching)
 
         # For each solid.
-        self._inverse_mass = upload_like(inverse_masses(model, self.bodies.obstacles), positions)
-        self._pending_change = positions.new_zeros(self.bodies.twists.shape)
+        self._response = accelerate_bodies(model, state, control)
+        self.inverse_mass = upload_like(self._response.inverse_mass, positions)
+        self._pending = positions.new_zeros(self.bodies.twists.shape)
+        self._received = np.zeros_like(self.bodies.twists)  # the impulses that are no longer that
+        self._keeps_loads = model.bodies.any_free
         self._uploaded_twists = np.zeros_like(self.bodies.twists)
-        self._device_twists = torch.zeros_like(self._pending_change)
+        self._device_twists = torch.zeros_like(self._pending)
 
     # What the liquid feels
 
@@ -71,112 +103,165 @@ class SolidCoupling:
         It is positive where a solid draws back. The free solids yield to a trial `impulse` first,
         which leaves them unchanged.
         """
-        rate = (self._unit_wrench * self._twists_after(impulse)[self._solid]).sum(1)
+        rate = (self._unit_wrench * self.twists(impulse)[self.solid]).sum(1)
         if self._deformation is not None:
             rate = rate + dot(self._gradient, self._deformation)
-        return self._to_particles(rate)
+        return self.sum_per_particle(rate)
 
     def diagonal(self) -> Tensor:
         """Return the solids' (N,) part of the pressure matrix's diagonal.
 
         With J the particles' unit wrenches and M the solids' mass matrix, the impulses k change the
-        `density_loss_rate` by J M⁻¹ Jᵀ k. This is |J| |M⁻¹| |J|ᵀ 1, a bound on each row's sum.
+        `density_loss_rate` by J M⁻¹ Jᵀ k. This is a bound on each row's sum.
         """
-        total_wrench = self._sum_per_solid(self._unit_wrench.abs())  # (S, 6)
-        response = (self._inverse_mass.abs() * total_wrench[:, None]).sum(2)  # (S, 6)
-        return self._to_particles((self._unit_wrench.abs() * response[self._solid]).sum(1))
+        return self.sum_per_particle(self._yielding(self._unit_wrench))
 
-    def wall_velocity(self) -> Tensor:
-        """Return the (N, 3) velocity of the solid at each particle that touches one, or zero."""
-        linear, angular = self._twists_after(None)[self._solid].split(3, 1)
+    def twists(self, impulse: Tensor | None = None) -> Tensor:
+        """Return the solids' (S, 6) twists, after the pending reactions and a trial `impulse`."""
+        if not np.array_equal(self.bodies.twists, self._uploaded_twists):
+            self._uploaded_twists = self.bodies.twists
+            self._device_twists = upload_like(self.bodies.twists, self._unit_wrench)
+        return self._device_twists + _times(self.inverse_mass, self._pending_after(impulse))
+
+    def pair_velocity(self) -> Tensor:
+        """Return the (P, 3) velocity of each pair's solid at its particle."""
+        linear, angular = self.twists()[self.solid].split(3, 1)
         if self._deformation is not None:
             linear = linear + self._deformation
-        return self._to_particles(linear + torch.linalg.cross(angular, self._arm))
+        return linear + torch.linalg.cross(angular, self.arm)
+
+    @functools.cached_property
+    def drag_share(self) -> Tensor:
+        """The (P,) part that each pair's solid has in its particle's drag by no-slip walls."""
+        total = self._pairs.of_all_walls.drag[self.rows]
+        return self._pairs.contact.drag / total.clamp_min(_TINY)
+
+    @functools.cached_property
+    def wall_share(self) -> Tensor:
+        """The (P,) part that each pair's solid has in all the walls that its particle touches."""
+        # The walls' open fractions multiply, so their logarithms add up.
+        own = -torch.log1p(-self._pairs.contact.density)
+        total = -torch.log1p(-self._pairs.of_all_walls.density[self.rows])
+        return own / total.maximum(own).clamp_min(_TINY)
+
+    def wall_velocity(self, shares: Tensor | None = None) -> Tensor:
+        """Return the (N, 3) mean velocity of each particle's walls. Fixed ones count as at rest.
+
+        The (P,) `shares` weigh the moving solids, and are the `drag_share` by default.
+        """
+        shares = self.drag_share if shares is None else shares
+        return self.sum_per_particle(shares[:, None] * self.pair_velocity())
 
     # What the solids feel
 
+    def stop_strikes(self, velocities: Tensor) -> Tensor:
+        """Return the (N, 3) `velocities` after the particles that struck a solid have met it.
+
+        Pressure stops liquid before it gets that near, but spray and thin sheets have none.
+        """
+        inward = unit(self._gradient)
+        approach_speed = dot(velocities[self.rows] - self.pair_velocity(), inward)
+        strikes = (self._pairs.contact.distance < _STRUCK) & (approach_speed > 0)
+        inward = inward * strikes[:, None]
+
+        # With a bound on how far the solid yields to all blows together, none overshoots.
+        unit_wrench = self.wrench(inward)
+        blow = (approach_speed / (1 + self._yielding(unit_wrench)))[:, None]
+        self.apply_impulses(self.sum_per_solid(blow * unit_wrench))
+        return add_rows(velocities, self.rows, -blow * inward)
+
     def apply_external_forces(self, model: Model, state: State, control: Control) -> None:
         """Let gravity and inertia act on the free solids, as far as their contacts allow."""
-        self.bodies = accelerate_bodies(model, replace(state, bodies=self.bodies), control)
-
-    def apply_pressure(self, impulse: Tensor) -> None:
-        """Let an (N,) pressure `impulse` act on the free solids."""
-        self._pending_change = self._pending_after(impulse).detach()
-
-    def apply_stress(self, impulse: Tensor) -> None:
-        """As `apply_pressure`, for an impulse of (N, 6) symmetric tensors."""
-        forces = symmetric_times(impulse[self._rows], self._gradient)
-        self.apply_impulses(self._sum_per_solid(self._wrench(forces)))
+        self.bodies = replace(self.bodies, twists=self.bodies.twists + self._response.change)
 
     def apply_impulses(self, impulses: Tensor) -> None:
         """Let (S, 6) `impulses` act on the free solids. The others take no notice.
 
         Each is a force and a torque about the solid's `position`, times the step's length.
         """
-        change = (self._inverse_mass * impulses[:, None]).sum(2)
-        self._pending_change = self._pending_change + change.detach()
+        self._pending = self._pending + impulses.detach()
 
-    def apply_drag(self, drag: Tensor, velocities: Tensor) -> None:
-        """Give the free solids the momentum that the particles lost: `drag` x (v - v_wall)."""
-        lost = (drag[:, None] * (velocities - self.wall_velocity()))[self._rows]
+    def apply_pressure(self, impulse: Tensor) -> None:
+        """Let an (N,) pressure `impulse` act on the free solids."""
+        self._pending = self._pending_after(impulse).detach()
+
+    def apply_stress(self, impulse: Tensor) -> None:
+        """As `apply_pressure`, for an impulse of (N, 6) symmetric tensors."""
+        forces = symmetric_times(impulse[self.rows], self._gradient)
+        self.apply_impulses(self.sum_per_solid(self.wrench(forces)))
+
+    def apply_drag(self, drag: Tensor, velocities: Tensor, shares: Tensor | None = None) -> None:
+        """Give each free solid the momentum that it took: its share of `drag` x (v - v_solid).
+
+        The `shares` are those that `wall_velocity` was given.
+        """
+        shares = self.drag_share if shares is None else shares
+        own_drag = drag[self.rows] * shares
+        lost = own_drag[:, None] * (velocities[self.rows] - self.pair_velocity())
+
         # As in an implicit step, the liquid that sticks to a solid adds to its mass.
-        added_mass_ratio = self._sum_per_solid(drag[self._rows]) * self._inverse_mass[:, 0, 0]
-        mass_factor = 1 + _ADDED_MASS_FACTOR * added_mass_ratio[:, None]
-        change = self._twist_change(self._wrench(lost)) / mass_factor
-        self._pending_change = self._pending_change + change.detach()
+        mobility = self.inverse_mass.diagonal().view(-1, 6)[:, :3].amax(1)
+        mass_factor = 1 + _ADDED_MASS_FACTOR * self.sum_per_solid(own_drag) * mobility
+        self.apply_impulses(self.sum_per_solid(self.wrench(lost)) / mass_factor[:, None])
 
     def queue_reaction(self, impulse: Tensor | None, batch: ReadBackBatch) -> Callable[[], None]:
-        """Put the pending changes of the twists, and those from a last `impulse`, in the `batch`.
+        """Put the pending reactions, and that to a last `impulse`, in the `batch`.
 
-        Return a function that reads them back and adds them to `bodies`. Nothing changes until it
-        is called, so a solve that has not converged may drop it.
+        Return a function that reads them back and lets them act on `bodies`. Nothing changes until
+        it is called, so a solve that has not converged may drop it.
         """
-        read_change = batch.add(self._pending_after(impulse))
+        read_impulses = batch.add(self._pending_after(impulse))
 
         def apply_reaction() -> None:
-            self.bodies = replace(self.bodies, twists=self.bodies.twists + read_change())
-            self._pending_change = torch.zeros_like(self._pending_change)
+            impulses = read_impulses()
+            change = (self._response.inverse_mass * impulses.ravel()).sum(1).reshape(-1, 6)
+            self._received = self._received + impulses
+            self._pending = torch.zeros_like(self._pending)
+            loads = self._received / self._dt if self._keeps_loads else None
+            self.bodies = replace(self.bodies, twists=self.bodies.twists + change, loads=loads)
 
         return apply_reaction
 
     # Between particles and solids
 
+    def wrench(self, forces: Tensor) -> Tensor:
+        """Return the (P, 6) wrenches of (P, 3) `forces` at the pairs' particles."""
+        return torch.cat([forces, torch.linalg.cross(self.arm, forces)], 1)
+
+    def sum_per_solid(self, values: Tensor) -> Tensor:
+        """Return the (S, ...) sums of the pairs' (P, ...) `values`."""
+        zeros = values.new_zeros((len(self._pending), *values.shape[1:]))
+        return add_rows(zeros, self.solid, values)
+
+    def sum_per_particle(self, values: Tensor) -> Tensor:
+        """Return the (N, ...) sums of the pairs' (P, ...) `values`."""
+        zeros = values.new_zeros((self._particle_count, *values.shape[1:]))
+        return add_rows(zeros, self.rows, values)
+
     def _deformation_velocity(self, model: BodyModel, touching: Tensor) -> Tensor | None:
-        """Return the (T, 3) velocity that the solids' change of shape adds, if any changes."""
+        """Return the (P, 3) velocity that the solids' change of shape adds, if any changes."""
         total = None
         for index in model.morphs:
             outward_speed = self.bodies.obstacles.solids[index].growth(touching)
             if outward_speed is not None:
-                own_speed = torch.where(self._solid == index, outward_speed, 0.0)
+                own_speed = torch.where(self.solid == index, outward_speed, 0.0)
                 velocity = -unit(self._gradient) * own_speed[:, None]
                 total = velocity if total is None else total + velocity
         return total
 
-    def _wrench(self, forces: Tensor) -> Tensor:
-        return torch.cat([forces, torch.linalg.cross(self._arm, forces)], 1)
-
-    def _sum_per_solid(self, values: Tensor) -> Tensor:
-        zeros = values.new_zeros((len(self._inverse_mass), *values.shape[1:]))
-        return add_rows(zeros, self._solid, values)
-
-    def _to_particles(self, values: Tensor) -> Tensor:
-        zeros = values.new_zeros((self._particle_count, *values.shape[1:]))
-        return zeros.index_copy(0, self._rows, values)
-
-    def _twist_change(self, wrenches: Tensor) -> Tensor:
-        """Return the (S, 6) change of the twists, for the particles' (T, 6) `wrenches`."""
-        return (self._inverse_mass * self._sum_per_solid(wrenches)[:, None]).sum(2)
+    def _yielding(self, unit_wrenches: Tensor) -> Tensor:
+        """Return the (P,) bounds |J| |M⁻¹| |J|ᵀ 1 on the sums of J M⁻¹ Jᵀ, for a (P, 6) J."""
+        magnitudes = unit_wrenches.abs()
+        response = _times(self.inverse_mass.abs(), self.sum_per_solid(magnitudes))
+        return (magnitudes * response[self.solid]).sum(1)
 
     def _pending_after(self, impulse: Tensor | None) -> Tensor:
+        """Return the (S, 6) pending impulses, with those of an (N,) pressure `impulse`."""
         if impulse is None:
-            return self._pending_change
-        return self._pending_change + self._twist_change(
-            impulse[self._rows, None] * self._unit_wrench
-        )
+            return self._pending
+        return add_rows(self._pending, self.solid, impulse[self.rows, None] * self._unit_wrench)
 
-    def _twists_after(self, impulse: Tensor | None) -> Tensor:
-        """Return the solids' (S, 6) twists on the device, with the pending changes."""
-        if not np.array_equal(self.bodies.twists, self._uploaded_twists):
-            self._uploaded_twists = self.bodies.twists
-            self._device_twists = upload_like(self.bodies.twists, self._unit_wrench)
-        return self._device_twists + self._pending_after(impulse)
+
+def _times(matrix: Tensor, wrenches: Tensor) -> Tensor:
+    """Multiply (S, 6) `wrenches` by a (6 S, 6 S) `matrix`, in an order that no thread changes."""
+    return (matrix * wrenches.flatten()).sum(1).view(-1, 6)

@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
+from torch import Tensor
 
 from volfluid.core.maths.conjugate_gradients import make_conjugate_gradients
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.pytorch.autograd import Scalar, value_of
 from volfluid.core.pytorch.transfer import ReadBackBatch
 from volfluid.solvers.control import Control
+from volfluid.solvers.liquid.solver import Capillarity
 from volfluid.solvers.model import Model
-from volfluid.solvers.sph.coupling import SolidCoupling
+from volfluid.solvers.sph.coupling import SolidCoupling, list_solid_pairs
 from volfluid.solvers.sph.operators.backends import make_operators
 from volfluid.solvers.sph.operators.reference import SphOperators
 from volfluid.solvers.state import State
@@ -25,8 +27,9 @@ class _Boundary(NamedTuple):
     """What the prepared particles feel of the walls and the solids."""
 
     contact: WallContact
-    # Reads back how many of them touch a moving solid. It is None if no solid moves.
-    read_touching_count: Callable[[], NDArray[Any]] | None
+    profile: Tensor  # that the contact was found with
+    # Reads back how many `SolidPairs` there are. It is None if no solid moves.
+    read_pair_count: Callable[[], NDArray[Any]] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +40,7 @@ class SphContext:
         state: at the start of the step, with the particles in the order of the `operators`.
         contact: what each particle feels of the walls and the solids.
         viscosity: the model's, or the solver's least if that is greater.
+        capillarity: what surface tension does in this step, if the liquid has any.
     """
 
     model: Model
@@ -45,6 +49,7 @@ class SphContext:
     workspace: "SphWorkspace"
     contact: WallContact
     viscosity: Scalar
+    capillarity: Capillarity | None = None
 
     @property
     def dt(self) -> float:
@@ -81,11 +86,12 @@ class SphWorkspace:
         order, positions = self.operators.sort(state.particles.positions)
         particles = state.particles.take(order, positions)
 
-        contact = self.walls.contact(state.bodies.obstacles, positions, wall_profile(kernel))
-        read_touching_count = None
+        profile = wall_profile(kernel)
+        contact = self.walls.contact(state.bodies.obstacles, positions, profile)
+        read_pair_count = None
         if model.bodies.any_moves:
-            read_touching_count = batch.add((contact.moving_solid >= 0).sum())
-        self._boundary = _Boundary(contact, read_touching_count)
+            read_pair_count = batch.add(contact.moving_count.sum())
+        self._boundary = _Boundary(contact, profile, read_pair_count)
 
         self.operators.list_pairs(batch)
         return replace(state, particles=particles)
@@ -97,11 +103,23 @@ class SphWorkspace:
         viscosity = model.viscosity
         if value_of(viscosity) < least_viscosity:
             viscosity = least_viscosity
+
+        self._solids = self._couple_solids(model, state, control)
+        if self._solids and model.bodies.any_free:
+            velocities = self._solids.stop_strikes(state.particles.velocities)
+            state = state.with_particles(velocities=velocities)
         return SphContext(model, state, control, self, self._boundary.contact, viscosity)
 
     def couple_solids(self, model: Model, state: State) -> SolidCoupling | None:
-        """Return the coupling of those same particles to the solids, or None if no solid moves."""
-        contact, read_touching_count = self._boundary
-        if read_touching_count is None:
+        """Return the coupling of the step that has just begun, or None if no solid moves."""
+        return self._solids
+
+    def _couple_solids(self, model: Model, state: State, control: Control) -> SolidCoupling | None:
+        contact, profile, read_pair_count = self._boundary
+        if read_pair_count is None:
             return None
-        return SolidCoupling(model.bodies, state, contact, int(read_touching_count()))
+        obstacles = state.bodies.obstacles
+        positions = state.particles.positions
+        count = int(read_pair_count())
+        pairs = list_solid_pairs(self.walls, obstacles, positions, profile, contact, count)
+        return SolidCoupling(model, state, control, pairs)

@@ -1,6 +1,7 @@
 """`Walls` as compiled kernels. `reference` explains the model."""
 
 import functools
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -25,6 +26,7 @@ from volfluid.core.runtime import (
     vec,
 )
 from volfluid.solids.distance_kernels import (
+    FREE,
     MOVES,
     NEXT_POSE,
     POSE,
@@ -42,11 +44,13 @@ from volfluid.solvers.walls.reference import (
     PROFILE_REACH,
     PROFILE_STEPS,
     SWEEPS,
+    SolidContact,
     WallContact,
     Walls,
 )
 
-_DENSITY, _DRAG = range(2)  # the rows of `scalars` in `_find_contacts`
+_DENSITY, _DRAG, _DISTANCE = range(3)  # the rows of the outputs' `scalars`
+NEAREST = -1  # in place of a rank, for the moving solid that adds most density
 
 
 @func
@@ -60,7 +64,7 @@ def _look_up(profile: Floats, distance: float) -> Vec:
 
 @struct
 class PointContact:
-    """One particle's `WallContact`."""
+    """One particle's `WallContact`, and its `SolidContact` with the `moving_solid`."""
 
     density: float
     gradient: Vec
@@ -69,15 +73,27 @@ class PointContact:
     drag: float
     moving_solid: int
     moving_gradient: Vec
+    moving_count: int
+    moving_distance: float
+    moving_density: float
+    moving_drag: float
 
 
 @func
-def contact_at(walls: Boundaries, has_meshes: Static, profile: Floats, x: Vec) -> PointContact:
-    """Take each wall as flat, and combine their densities as 1 - Π (1 - λ)."""
+def contact_at(
+    walls: Boundaries, has_meshes: Static, profile: Floats, x: Vec, rank: int
+) -> PointContact:
+    """Take each wall as flat, and combine their densities as 1 - Π (1 - λ).
+
+    The `rank` chooses among the moving solids that the point touches, or is `NEAREST`.
+    """
     open_fraction = 1.0
     drag = 0.0
-    most_density = 0.0
     moving_solid = -1
+    moving_count = 0
+    moving_distance = 0.0
+    moving_density = 0.0
+    moving_drag = 0.0
     # These four are relative to the open fraction, until the end.
     gradient = vec(0.0)
     moving_gradient = vec(0.0)
@@ -107,10 +123,14 @@ def contact_at(walls: Boundaries, has_meshes: Static, profile: Floats, x: Vec) -
             open_fraction *= 1.0 - density
             gradient += wall_gradient
             drag += walls.rows[row + STICKS] * wall_drag
-            if walls.rows[row + MOVES] != 0.0 and density > most_density:
-                most_density = density
-                moving_solid = solid
-                moving_gradient = wall_gradient
+            if walls.rows[row + MOVES] != 0.0 and density > 0.0:
+                if moving_count == rank or (rank == NEAREST and density > moving_density):
+                    moving_solid = solid
+                    moving_gradient = wall_gradient
+                    moving_distance = distance
+                    moving_density = density
+                    moving_drag = walls.rows[row + STICKS] * wall_drag
+                moving_count += 1
 
     return PointContact(
         density=1.0 - open_fraction,
@@ -120,32 +140,64 @@ def contact_at(walls: Boundaries, has_meshes: Static, profile: Floats, x: Vec) -
         drag=drag,
         moving_solid=moving_solid,
         moving_gradient=open_fraction * moving_gradient,
+        moving_count=moving_count,
+        moving_distance=moving_distance,
+        moving_density=moving_density,
+        moving_drag=moving_drag,
     )
+
+
+@dataclass
+class _ContactOutputs:
+    """A `WallContact`, as the kernel writes it."""
+
+    scalars: Table  # (2, N) the density and the drag, in one allocation
+    gradient: Vectors
+    moving_gradient: Vectors
+    virial: Symmetrics
+    moving_solid: Ints
+    moving_count: Ints
 
 
 @kernel(has_meshes=EITHER)
 def _find_contacts(
+    walls: Boundaries, has_meshes: Static, profile: Floats, x: Vectors, out: _ContactOutputs
+) -> None:
+    """Write each particle's `WallContact`."""
+    schedule(Cost.LIGHT)
+    for i in range(x.shape[0]):
+        contact = contact_at(walls, has_meshes, profile, x[i], NEAREST)
+        out.scalars[_DENSITY, i] = contact.density
+        out.scalars[_DRAG, i] = contact.drag
+        out.moving_solid[i] = contact.moving_solid
+        out.moving_count[i] = contact.moving_count
+        out.gradient[i] = contact.gradient
+        out.moving_gradient[i] = contact.moving_gradient
+        out.virial[i][:3] = contact.virial_diagonal
+        out.virial[i][3:] = contact.virial_mixed
+
+
+@kernel(has_meshes=EITHER)
+def _find_solid_contacts(
     walls: Boundaries,
     has_meshes: Static,
     profile: Floats,
     x: Vectors,
+    rank: Ints,
+    solid: Ints,
     scalars: Table,
     gradient: Vectors,
-    moving_gradient: Vectors,
-    virial: Symmetrics,
-    moving_solid: Ints,
 ) -> None:
-    """Write each particle's `WallContact`. Its (2, N) `scalars` share one allocation."""
+    """Write each point's `SolidContact`. Its (3, P) `scalars` share one allocation."""
     schedule(Cost.LIGHT)
     for i in range(x.shape[0]):
-        contact = contact_at(walls, has_meshes, profile, x[i])
-        scalars[_DENSITY, i] = contact.density
-        scalars[_DRAG, i] = contact.drag
-        moving_solid[i] = contact.moving_solid
-        gradient[i] = contact.gradient
-        moving_gradient[i] = contact.moving_gradient
-        virial[i][:3] = contact.virial_diagonal
-        virial[i][3:] = contact.virial_mixed
+        contact = contact_at(walls, has_meshes, profile, x[i], rank[i])
+        # Rounding may hide a solid that the point barely touches. It then gets nothing of solid 0.
+        solid[i] = qd.max(contact.moving_solid, 0)
+        scalars[_DENSITY, i] = contact.moving_density
+        scalars[_DRAG, i] = contact.moving_drag
+        scalars[_DISTANCE, i] = contact.moving_distance
+        gradient[i] = contact.moving_gradient
 
 
 @kernel(has_meshes=EITHER)
@@ -184,7 +236,8 @@ def _move(
                 outward = total_push / qd.sqrt(qd.max(total_push.norm_sqr(), 1e-20))
                 approach_speed = qd.max(-SWEEPS / dt * stride.dot(outward), 0.0)
                 end += turn_from_own(walls.rows, row + NEXT_POSE, total_push)
-                velocity += turn_from_own(walls.rows, row + NEXT_POSE, approach_speed * outward)
+                if walls.rows[row + MOVES] != FREE:
+                    velocity += turn_from_own(walls.rows, row + NEXT_POSE, approach_speed * outward)
 
         low = walls.low + CLEARANCE
         high = walls.high - CLEARANCE
@@ -214,27 +267,40 @@ class CompiledWalls(Walls):
         return self._at_rest
 
     def contact(self, obstacles: Obstacles, x: Tensor, profile: Tensor) -> WallContact:
-        scalars = x.new_empty((2, len(x)))
+        out = _ContactOutputs(
+            scalars=x.new_empty((2, len(x))),
+            gradient=torch.empty_like(x),
+            moving_gradient=torch.empty_like(x),
+            virial=x.new_empty((len(x), 6)),
+            moving_solid=x.new_empty(len(x), dtype=torch.int32),
+            moving_count=x.new_empty(len(x), dtype=torch.int32),
+        )
+        if len(x):
+            walls = self._on_device(obstacles, obstacles)
+            _find_contacts(walls, self._has_meshes, flat_profile(profile, x.device), x, out)
+        density, drag = out.scalars.unbind()
+        return WallContact(
+            density,
+            out.gradient,
+            out.virial,
+            drag,
+            out.moving_solid,
+            out.moving_gradient,
+            out.moving_count,
+        )
+
+    def solid_contact(
+        self, obstacles: Obstacles, x: Tensor, rank: Tensor, profile: Tensor
+    ) -> SolidContact:
+        solid = torch.empty_like(rank)
+        scalars = x.new_empty((3, len(x)))
         gradient = torch.empty_like(x)
-        moving_gradient = torch.empty_like(x)
-        virial = x.new_empty((len(x), 6))
-        moving_solid = x.new_empty(len(x), dtype=torch.int32)
         if len(x):
             walls = self._on_device(obstacles, obstacles)
             table = flat_profile(profile, x.device)
-            _find_contacts(
-                walls,
-                self._has_meshes,
-                table,
-                x,
-                scalars,
-                gradient,
-                moving_gradient,
-                virial,
-                moving_solid,
-            )
-        density, drag = scalars.unbind()
-        return WallContact(density, gradient, virial, drag, moving_solid, moving_gradient)
+            _find_solid_contacts(walls, self._has_meshes, table, x, rank, solid, scalars, gradient)
+        density, drag, distance = scalars.unbind()
+        return SolidContact(solid, distance, density, gradient, drag)
 
     def move(
         self, now: Obstacles, later: Obstacles, x: Tensor, v: Tensor, dt: float, restitution: float

@@ -21,8 +21,8 @@ from volfluid.core.runtime import (
 )
 from volfluid.solids.distance_kernels import Boundaries
 from volfluid.solids.obstacles import Obstacles
-from volfluid.solvers.walls.compiled import CompiledWalls, contact_at, flat_profile
-from volfluid.solvers.walls.reference import PROFILE_STEPS, WallContact, Walls
+from volfluid.solvers.walls.compiled import NEAREST, CompiledWalls, contact_at, flat_profile
+from volfluid.solvers.walls.reference import PROFILE_STEPS, SolidContact, WallContact, Walls
 
 # A particle that ends further than this from its free flight has struck something. It is in
 # spacings, and leaves room for the rounding of float32 positions.
@@ -65,7 +65,7 @@ def _contact_backward(
             direction = sign * qd.cast(qd.Vector([0, 1, 2]) == axis, qd.f32)
             moved = x[i] + direction * (1 / PROFILE_STEPS)
 
-            contact = contact_at(walls, has_meshes, profile, moved)
+            contact = contact_at(walls, has_meshes, profile, moved, NEAREST)
             loss = grad.density[i] * contact.density + grad.drag[i] * contact.drag
             loss += grad.gradient[i].dot(contact.gradient)
             loss += grad.moving_gradient[i].dot(contact.moving_gradient)
@@ -94,7 +94,24 @@ class DifferentiableWalls(CompiledWalls):
 
         outputs = plain.density, plain.gradient, plain.virial, plain.drag, plain.moving_gradient
         density, gradient, virial, drag, moving_gradient = with_pullback(outputs, [x], pullback)
-        return WallContact(density, gradient, virial, drag, plain.moving_solid, moving_gradient)
+        return WallContact(
+            density, gradient, virial, drag, plain.moving_solid, moving_gradient, plain.moving_count
+        )
+
+    def solid_contact(
+        self, obstacles: Obstacles, x: Tensor, rank: Tensor, profile: Tensor
+    ) -> SolidContact:
+        plain_x = floats(x)
+        solid, *plain = super().solid_contact(obstacles, plain_x, rank, profile)
+
+        def twin(x: Tensor) -> tuple[Tensor, ...]:
+            return Walls().solid_contact(obstacles, x, rank, profile)[1:]
+
+        def pullback(*gradients: Tensor) -> tuple[Tensor, ...]:
+            # Few particles touch a moving solid, so the twin is quick enough.
+            return vector_jacobian_product(twin, [plain_x], gradients)
+
+        return SolidContact(solid, *with_pullback(plain, [x], pullback))
 
     def move(
         self, now: Obstacles, later: Obstacles, x: Tensor, v: Tensor, dt: float, restitution: float

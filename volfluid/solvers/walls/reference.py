@@ -43,6 +43,17 @@ class WallContact(NamedTuple):
     drag: Tensor  # (N,) summed over all no-slip walls: they add -drag (v - v_wall) to ∇²v
     moving_solid: Tensor  # (N,) int32: the one that adds most density, or -1 if none adds any
     moving_gradient: Tensor  # (N, 3) that solid's part of `gradient`
+    moving_count: Tensor  # (N,) int32: how many moving solids add any density
+
+
+class SolidContact(NamedTuple):
+    """What each of P particles feels of one moving solid that it touches."""
+
+    solid: Tensor  # (P,) int32: its index
+    distance: Tensor  # (P,)
+    density: Tensor  # (P,) the λ that it would add by itself
+    gradient: Tensor  # (P, 3) its part of `WallContact.gradient`
+    drag: Tensor  # (P,) its part of `WallContact.drag`
 
 
 class _Wall(NamedTuple):
@@ -109,7 +120,8 @@ def _sweep_past(
 ) -> tuple[Tensor, Tensor]:
     """Follow the way from `start` to `end` in a solid's own frame, and keep it outside the solid.
 
-    Return the new ends and velocities.
+    Return the new ends and velocities. A free solid changes no velocity here, where it could not be
+    given the reaction. The solver stops such particles at the start of its next step.
     """
     position = before.to_own(start)
     stride = (after.to_own(end) - position) / SWEEPS
@@ -121,15 +133,19 @@ def _sweep_past(
         position = position + push
         total_push = total_push + push
 
+    from_own = upload_like(after.rotation.T, start)
+    end = end + total_push @ from_own
+    if before.moves and before.is_free:
+        return end, v
+
     # A particle loses its speed toward the solid, but gains none from being put back outside.
     outward = total_push / dot(total_push, total_push).clamp_min(1e-20).sqrt()[:, None]
     approach_speed = (-SWEEPS / dt * dot(stride, outward)).clamp_min(0)
-    from_own = upload_like(after.rotation.T, start)
-    return end + total_push @ from_own, v + (approach_speed[:, None] * outward) @ from_own
+    return end, v + (approach_speed[:, None] * outward) @ from_own
 
 
 class Walls:
-    """The two things that solvers ask of the obstacles. `CompiledWalls` does them in kernels."""
+    """What solvers ask of the obstacles. `CompiledWalls` does it in kernels."""
 
     def contact(self, obstacles: Obstacles, x: Tensor, profile: Tensor) -> WallContact:
         """Return what particles at `x` feel, for a `wall_profile`."""
@@ -142,6 +158,7 @@ class Walls:
         moving_gradient = torch.zeros_like(x)
         virial = x.new_zeros((len(x), 6))
         moving_solid = torch.full_like(drag, -1, dtype=torch.int32)
+        moving_count = torch.zeros_like(moving_solid)
         most_density = torch.zeros_like(drag)
 
         for wall in _walls_around(obstacles, x):
@@ -156,6 +173,7 @@ class Walls:
             if not wall.slips:
                 drag = drag + wall_drag
             if wall.moving_solid is not None:
+                moving_count = moving_count + (density > 0)
                 is_nearer = density > most_density
                 most_density = density.maximum(most_density)
                 moving_solid = moving_solid.masked_fill(is_nearer, wall.moving_solid)
@@ -169,7 +187,39 @@ class Walls:
             drag,
             moving_solid,
             scale * moving_gradient,
+            moving_count,
         )
+
+    def solid_contact(
+        self, obstacles: Obstacles, x: Tensor, rank: Tensor, profile: Tensor
+    ) -> SolidContact:
+        """Return what each of (P, 3) points feels of one of the moving solids that it touches.
+
+        Its (P,) int32 `rank` says which, from 0 to below its `moving_count`, in the solids' order.
+        """
+        profile = to_device(profile, x.device).to(x.dtype)
+        open_fraction = x.new_ones(len(x))
+        touched_so_far = torch.zeros_like(rank)
+        solid = torch.zeros_like(rank)
+        scalars = x.new_zeros((len(x), 3))
+        gradient = torch.zeros_like(x)
+
+        for wall in _walls_around(obstacles, x):
+            density, ddensity_dd, drag = _look_up(profile, wall.distance).unbind(1)
+            open_fraction = open_fraction * (1 - density)
+            if wall.moving_solid is None:
+                continue
+            is_chosen = (density > 0) & (touched_so_far == rank)
+            touched_so_far = touched_so_far + (density > 0)
+
+            own_scalars = torch.stack([wall.distance, density, drag * (not wall.slips)], 1)
+            own_gradient = (ddensity_dd / (1 - density))[:, None] * wall.normal
+            solid = solid.masked_fill(is_chosen, wall.moving_solid)
+            scalars = torch.where(is_chosen[:, None], own_scalars, scalars)
+            gradient = torch.where(is_chosen[:, None], own_gradient, gradient)
+
+        distance, density, drag = scalars.unbind(1)
+        return SolidContact(solid, distance, density, open_fraction[:, None] * gradient, drag)
 
     def move(
         self, now: Obstacles, later: Obstacles, x: Tensor, v: Tensor, dt: float, restitution: float
