@@ -147,5 +147,7 @@ def _solid_contacts(
 
 def find_contacts(obstacles: Obstacles, meshes: Mapping[int, MeshSamples]) -> list[ContactPatch]:
     """Return all contacts of the free solids. The `meshes` are as `sample_meshes` gives them."""
+    if not any(solid.is_free for solid in obstacles.solids):
+        return []
     patches = [*_tank_contacts(obstacles, meshes), *_solid_contacts(obstacles, meshes)]
     return [patch for patch in patches if len(patch.gaps)]

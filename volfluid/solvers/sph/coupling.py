@@ -90,8 +90,8 @@ class SolidCoupling:
         self._response = accelerate_bodies(model, state, control)
         self.inverse_mass = upload_like(self._response.inverse_mass, positions)
         self._pending = positions.new_zeros(self.bodies.twists.shape)
-        self._received = np.zeros_like(self.bodies.twists)  # the impulses that are no longer that
-        self._keeps_loads = model.bodies.any_free
+        self._received = np.zeros_like(self.bodies.twists)  # the impulses read back so far
+        self._any_free = model.bodies.any_free
         self._uploaded_twists = np.zeros_like(self.bodies.twists)
         self._device_twists = torch.zeros_like(self._pending)
 
@@ -121,6 +121,8 @@ class SolidCoupling:
         if not np.array_equal(self.bodies.twists, self._uploaded_twists):
             self._uploaded_twists = self.bodies.twists
             self._device_twists = upload_like(self.bodies.twists, self._unit_wrench)
+        if not self._any_free:
+            return self._device_twists
         return self._device_twists + _times(self.inverse_mass, self._pending_after(impulse))
 
     def pair_velocity(self) -> Tensor:
@@ -217,7 +219,7 @@ class SolidCoupling:
             change = (self._response.inverse_mass * impulses.ravel()).sum(1).reshape(-1, 6)
             self._received = self._received + impulses
             self._pending = torch.zeros_like(self._pending)
-            loads = self._received / self._dt if self._keeps_loads else None
+            loads = self._received / self._dt if self._any_free else None
             self.bodies = replace(self.bodies, twists=self.bodies.twists + change, loads=loads)
 
         return apply_reaction
