@@ -17,6 +17,7 @@ from volfluid.scene.memo import memoized_on_argument
 from volfluid.scene.settings import (
     BoundarySettings,
     KeyframeScript,
+    MeshShape,
     Movable,
     SineScript,
     SolidSettings,
@@ -24,9 +25,10 @@ from volfluid.scene.settings import (
     TankSettings,
 )
 from volfluid.solids.shapes import geometry_of
-from volfluid.solids.transforms import Array, euler_matrix, pose, rotation_matrix
+from volfluid.solids.transforms import Array, euler_matrix, pose, rotation_matrix, spin_between
 
 _SINE_SAMPLES = 33  # over one period, from which a sine's bounds and top speed are found
+_INSTANT = 1e-7  # seconds, over which a script's velocity is measured
 _TRANSLATION = slice(0, 3)  # the columns of a route's values
 _ANGLES = slice(3, 6)
 _OUT_OF_PLANE = [1, 3, 5]  # the height, and the angles about x and z
@@ -88,6 +90,8 @@ def pivot_of(thing: Movable, centre: Array) -> Array:
     script = thing.script
     if isinstance(script, SineScript | TableScript) and script.pivot:
         return np.array(script.pivot)
+    if isinstance(thing, SolidSettings) and isinstance(thing.shape, MeshShape):
+        return np.array(thing.shape.position)  # also for a free mesh, whose frame lies elsewhere
     return centre
 
 
@@ -140,6 +144,25 @@ def scripted_pose(solid: SolidSettings, time: float) -> Array:
     if solid.script is None:
         return start
     return displacement(solid, start[:3, 3], time) @ start
+
+
+def release_twist(solid: SolidSettings) -> tuple[Array | None, Array | None]:
+    """Return the velocity and the spin with which a free solid is let go, in the world.
+
+    Each is the one given, or else the one that its script has led up to, or else None.
+    """
+    velocity = spin = None
+    if solid.script is not None:
+        start = max(solid.release - _INSTANT, 0.0)
+        before = scripted_pose(solid, start)
+        after = scripted_pose(solid, start + _INSTANT)
+        velocity = (after[:3, 3] - before[:3, 3]) / _INSTANT
+        spin = spin_between(before[:3, :3], after[:3, :3]) / _INSTANT
+    if solid.velocity is not None:
+        velocity = np.array(solid.velocity)
+    if solid.spin is not None:
+        spin = np.array(solid.spin)
+    return velocity, spin
 
 
 def scripted_poses(boundaries: BoundarySettings, time: float) -> Array:

@@ -25,6 +25,7 @@ from volfluid.solvers.units import diffusivity_in_spacings, gravity_in_spacings,
 
 # The scene keys that `Model.with_gradients` takes tensors for.
 PARAMETERS = ("fluid.gravity", "fluid.viscosity", "fluid.surface_tension")
+_TIME_ROUNDING = 1e-12  # relative; far above what adding a step to the clock may lose
 
 
 class MeshSamples(NamedTuple):
@@ -34,16 +35,29 @@ class MeshSamples(NamedTuple):
     against_solids: Array  # (Q, 3)
 
 
+class Release(NamedTuple):
+    """When and how a solid with a density is let go. Its velocities are in the world."""
+
+    time: float
+    velocity: Array | None  # (3,) without one, it goes on as the tank has carried it
+    spin: Array | None  # (3,) likewise
+
+    def holds_at(self, time: float) -> bool:
+        """Tell whether the solid is yet to be let go. A step that ends on the release holds it."""
+        return time <= self.time * (1 + _TIME_ROUNDING)
+
+
 @dataclass(frozen=True, eq=False)
 class BodyModel:
     """Which solids move relative to the tank, and how."""
 
-    is_free: NDArray[np.bool_]  # (S,) whether forces move it
+    is_free: NDArray[np.bool_]  # (S,) whether forces move it, once it is released
     fluid_density: float  # kg/m³, to which the solids' densities are relative
     scripted: tuple[int, ...] = ()  # the solids that a script or a sequence of meshes moves
     morphs: Mapping[int, Morph] = field(default_factory=dict)  # those with a mesh for each frame
     mesh_samples: Mapping[int, MeshSamples] = field(default_factory=dict)  # of the free meshes
     tank: TankSettings | None = None  # its motion is taken out of the scripts' poses
+    releases: Mapping[int, Release] = field(default_factory=dict)  # of those held or thrown
 
     @property
     def any_free(self) -> bool:

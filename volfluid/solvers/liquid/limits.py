@@ -84,6 +84,11 @@ def check_speeds(settings: SimulationSettings, fall_height: float, start_speed: 
     }
     for index, emitter in enumerate(settings.emitters):
         speeds[_speed_key(settings, index)] = emitter.speed
+    for index, solid in enumerate(settings.boundaries.solids):
+        if solid.velocity:
+            speeds[f"solid[{index}].velocity"] = math.hypot(*solid.velocity)
+        if solid.spin:
+            speeds[f"solid[{index}].spin"] = math.hypot(*solid.spin) * geometry_of(solid).reach
 
     key = max(speeds, key=speeds.__getitem__)
     if not speeds[key] <= MOST_SPEED:

@@ -21,6 +21,7 @@ from volfluid.solvers.control import Control
 from volfluid.solvers.model import BodyModel
 from volfluid.solvers.rigid.collisions import find_contacts, sample_meshes
 from volfluid.solvers.rigid.contacts import ContactProblem, islands_of, relative_velocities
+from volfluid.solvers.rigid.release import make_releases
 from volfluid.solvers.state import BodyState
 
 # A gap that is narrower than this by the end of a step may carry the liquid's load during it. A
@@ -47,6 +48,7 @@ def make_body_model(settings: SimulationSettings, obstacles: Obstacles) -> BodyM
         morphs=morphs,
         mesh_samples=sample_meshes(obstacles),
         tank=settings.boundaries.tank,
+        releases=make_releases(obstacles),
     )
 
 
@@ -54,9 +56,13 @@ def make_body_model(settings: SimulationSettings, obstacles: Obstacles) -> BodyM
 
 
 def scripted_anchor_poses(model: BodyModel, obstacles: Obstacles, time: float) -> dict[int, Array]:
-    """Return the pose of each scripted solid's anchor at a `time`, as `Control.poses` has them."""
+    """Return the pose of each scripted solid's anchor at a `time`, as `Control.poses` has them.
+
+    A solid that is yet to be released counts as scripted.
+    """
+    held = [index for index, release in model.releases.items() if release.holds_at(time)]
     poses = {}
-    for index in model.scripted:
+    for index in (*model.scripted, *held):
         obstacle = obstacles.solids[index]
         pose = scripted_pose(obstacle.solid, time)
         if obstacle.solid.script is not None:  # a script is in the world, and not in the tank
