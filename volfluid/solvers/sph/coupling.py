@@ -67,7 +67,8 @@ class SolidCoupling:
         rows: (P,) the particle of each pair.
         solid: (P,) its solid.
         arm: (P, 3) from that solid's position to the particle.
-        inverse_mass: (6 S, 6 S) as `BodyResponse` has it.
+        response: how the solids yield in this step.
+        inverse_mass: (6 S, 6 S) that of the `response`, on the device.
     """
 
     def __init__(self, model: Model, state: State, control: Control, pairs: SolidPairs) -> None:
@@ -87,8 +88,8 @@ class SolidCoupling:
         self._deformation = self._deformation_velocity(model.bodies, touching)
 
         # For each solid.
-        self._response = accelerate_bodies(model, state, control)
-        self.inverse_mass = upload_like(self._response.inverse_mass, positions)
+        self.response = accelerate_bodies(model, state, control)
+        self.inverse_mass = upload_like(self.response.inverse_mass, positions)
         self._pending = positions.new_zeros(self.bodies.twists.shape)
         self._received = np.zeros_like(self.bodies.twists)  # the impulses read back so far
         self._any_free = model.bodies.any_free
@@ -174,7 +175,7 @@ class SolidCoupling:
 
     def apply_external_forces(self, model: Model, state: State, control: Control) -> None:
         """Let gravity and inertia act on the free solids, as far as their contacts allow."""
-        self.bodies = replace(self.bodies, twists=self.bodies.twists + self._response.change)
+        self.bodies = replace(self.bodies, twists=self.bodies.twists + self.response.change)
 
     def apply_impulses(self, impulses: Tensor) -> None:
         """Let (S, 6) `impulses` act on the free solids. The others take no notice.
@@ -216,7 +217,7 @@ class SolidCoupling:
 
         def apply_reaction() -> None:
             impulses = read_impulses()
-            change = (self._response.inverse_mass * impulses.ravel()).sum(1).reshape(-1, 6)
+            change = (self.response.inverse_mass * impulses.ravel()).sum(1).reshape(-1, 6)
             self._received = self._received + impulses
             self._pending = torch.zeros_like(self._pending)
             loads = self._received / self._dt if self._any_free else None
