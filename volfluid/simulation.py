@@ -97,7 +97,11 @@ class Simulation:
 
         end = self.time + float(seconds)
         push = None if acceleration is None else self._push(as_tensor(acceleration), end)
-        self._state, stats = self._simulator.advance_to(self._state, end, self._advances + 1, push)
+
+        # Free most of the last step. Should this advance fail, the next one takes that step again.
+        trimmed = self._simulator.trimmed_for(self._state, end, push)
+        self._state = self._simulator.rewound(self._state)
+        self._state, stats = self._simulator.advance_to(trimmed, end, self._advances + 1, push)
         self._advances += 1
         self._report(stats)
         return self.frame
