@@ -26,6 +26,7 @@ from volfluid.solvers.liquid.solver import LiquidSolver, PackingSolver, SolveSta
 from volfluid.solvers.liquid.time_step import choose_time_step
 from volfluid.solvers.model import Model
 from volfluid.solvers.rigid.bodies import move_bodies, scripted_anchor_poses, with_twists_to_reach
+from volfluid.solvers.rigid.release import with_thrown_solids
 from volfluid.solvers.state import State
 
 # A simulation has diverged if a particle is this many times as fast as the scene's energy explains,
@@ -104,7 +105,8 @@ class Stepper:
             journey=self.journey,
         )
         control = self._control(state, schedule, dt, pace)
-        start = replace(state, bodies=with_twists_to_reach(state.bodies, control.poses, dt))
+        bodies = with_thrown_solids(model, state, dt)
+        start = replace(state, bodies=with_twists_to_reach(bodies, control.poses, dt))
 
         # The solver proper: pressure and all forces change the velocities. No time passes yet.
         if ride:

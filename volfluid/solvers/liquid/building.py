@@ -1,5 +1,6 @@
 """From a simulation's settings to its `Model` and its first `State`."""
 
+import sys
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from volfluid.solvers.liquid.scales import measure_scales
 from volfluid.solvers.liquid.seeding import adopt_particles, seed_particles
 from volfluid.solvers.model import Model
 from volfluid.solvers.rigid.bodies import make_body_model, with_scripted_solids_at
+from volfluid.solvers.rigid.release import with_thrown_solids
 from volfluid.solvers.state import BodyState, ParticleState, Speeds, State
 from volfluid.solvers.tank_frame import TankFrame
 from volfluid.solvers.units import diffusivity_in_spacings, gravity_in_spacings, tension_in_spacings
@@ -50,7 +52,7 @@ def _origin(settings: SimulationSettings, initial: Particles | None) -> Array:
 def _first_state(model: Model, particles: ParticleState, departure: Departure) -> State:
     """Return the state at time 0."""
     column_count = sum(len(columns) for columns in model.settings.probe_columns.values())
-    return State(
+    state = State(
         time=0.0,
         particles=replace(particles, velocities=departure.velocities),
         bodies=BodyState(model.obstacles, departure.twists),
@@ -59,6 +61,8 @@ def _first_state(model: Model, particles: ParticleState, departure: Departure) -
         smoothed_readings=np.zeros((2, column_count)),
         tank_motion=model.tank_frame.first_motion(),
     )
+    # The first frame shows the velocity of a solid that is thrown in the first step, however short.
+    return replace(state, bodies=with_thrown_solids(model, state, dt=sys.float_info.min))
 
 
 def build_liquid(

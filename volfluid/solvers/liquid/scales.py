@@ -18,6 +18,7 @@ from volfluid.solvers.liquid.emitters import Nozzle
 from volfluid.solvers.liquid.journey import Journey
 from volfluid.solvers.liquid.limits import check_speeds
 from volfluid.solvers.model import BodyModel, Scales
+from volfluid.solvers.rigid.release import thrown_speed
 from volfluid.solvers.state import ParticleState
 from volfluid.solvers.units import gravity_in_spacings, tension_in_spacings
 
@@ -114,7 +115,8 @@ def measure_scales(
     if journey:
         start_speed = journey.start_speed
         scripted_at_first = journey.scripted_speed(until=0.0)
-    given_speed = max(start_speed, scripted_at_first, *(nozzle.speed for nozzle in nozzles))
+    thrown = thrown_speed(bodies, obstacles)
+    given_speed = max(start_speed, scripted_at_first, thrown, *(nozzle.speed for nozzle in nozzles))
     tension = tension_in_spacings(fluid.surface_tension, fluid)
     speed = math.sqrt(2 * g * fall + given_speed**2 + tension)
 

@@ -26,6 +26,7 @@ from volfluid.solvers.rigid.bodies import (
     top_surface_speed,
     with_twists_to_reach,
 )
+from volfluid.solvers.rigid.release import step_to_releases, with_thrown_solids
 from volfluid.solvers.state import State
 
 _LEAST_SPEED = 1.0  # so that a scene in which nothing moves still takes steps
@@ -71,7 +72,7 @@ def _boundary_speed(
     speeds = [nozzle.top_speed(state.time, later, frame_velocity) for nozzle in nozzles]
     if model.bodies.any_moves:
         poses = scripted_anchor_poses(model.bodies, state.bodies.obstacles, later)
-        bodies = with_twists_to_reach(state.bodies, poses, dt)
+        bodies = with_twists_to_reach(with_thrown_solids(model, state, dt), poses, dt)
         speeds.append(top_surface_speed(with_velocity_added(bodies, -frame_velocity)))
     return max(speeds, default=0.0)
 
@@ -121,4 +122,5 @@ def choose_time_step(
     is_held_by_scripts = dt < liquid_dt and scripted_speed > liquid_speed
     cause = "a solid's keyframes" if is_held_by_scripts else "the liquid"
     check_steps(1 / model.settings.time.fps / dt, cause)
+    dt = step_to_releases(model.bodies, state.time, dt)
     return TimeStep(dt, pace=min(dt / (_FULL_PACE_SHARE * bulk_dt), 1.0))
