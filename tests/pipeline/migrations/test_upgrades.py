@@ -1,6 +1,7 @@
 """A run goes on in a later release, whose defaults and solvers may have changed."""
 
 import contextlib
+import copy
 import json
 import shutil
 import typing
@@ -14,8 +15,10 @@ from tests.shapes import contents, times
 from volfluid.pipeline.commands.info import inventory
 from volfluid.pipeline.keys import stages
 from volfluid.pipeline.keys.defaults import first_defaults
+from volfluid.pipeline.migrations.added_keys import with_added_keys
 from volfluid.pipeline.request import Request
 from volfluid.resolving import sources
+from volfluid.scene.loader import scene_data
 from volfluid.scene.tables.environment import FloorTable
 from volfluid.scene.tables.fields import SceneTable, Stage
 from volfluid.scene.tables.physics import FluidTable
@@ -117,6 +120,16 @@ def test_a_key_that_a_later_release_added_is_not_reported_as_changed(ok, tmp_pat
     assert vf.load_scene(fixture("run_v2", tmp_path) / "scene.toml").solid
     outdated = inventory(Request("run"))["other_settings"]
     assert outdated["frames/particles/*.png"] == []
+
+
+def test_stored_settings_get_the_keys_that_they_lack_and_keep_the_others():
+    settings = scene_data(vf.load_scene("dam_break", {"tank.restitution": 0.5}))
+    assert with_added_keys(settings) == settings
+
+    older = copy.deepcopy(settings)
+    del older["tank"]["slip"], older["solid"][0]["container"], older["fluid"]["gravity"]
+    del older["video"], older["drain"]
+    assert with_added_keys(older) == settings
 
 
 def test_smoke_of_format_2_keeps_its_advection(ok, tmp_path):

@@ -10,6 +10,7 @@ from volfluid.pipeline.keys.names import KeyName, Subject
 from volfluid.pipeline.layout.kinds import pattern_of
 from volfluid.pipeline.layout.paths import PREVIOUS, split_kept
 from volfluid.pipeline.layout.records import Setup
+from volfluid.pipeline.migrations.added_keys import with_added_keys
 
 _MOST_NAMED = 3  # settings or reasons in one notice, which keeps it to a line or two
 _REASON_TEXTS = {
@@ -55,7 +56,8 @@ def _leaves(value: object, key: str = "") -> Iterator[tuple[str, object]]:
 
 
 def _flattened(setup: Setup) -> dict[str, object]:
-    return dict(_leaves(setup.settings)) | {"size": setup.size, "backend": setup.backend}
+    settings = with_added_keys(setup.settings)  # or those would pass for changed ones
+    return dict(_leaves(settings)) | {"size": setup.size, "backend": setup.backend}
 
 
 def _differing_settings(manifest: Manifest, names: Iterable[str], setup: Setup | None) -> list[str]:

@@ -61,11 +61,7 @@ def _with_pattern(run: RunRecord, folder: Path) -> RunRecord:
 def _from_version_2(content: ManifestContent) -> None:
     """Version 2 noted neither a file's setup, nor its solver's version, nor that it was edited."""
     run = content.run
-    setup_key = None
-    if run and run.setup:
-        for solid in run.setup.settings.get("solid", ()):
-            solid.setdefault("container", False)  # or this later key would pass for a changed one
-        setup_key = run.setup.key
+    setup_key = run.setup.key if run and run.setup else None
 
     for name, record in content.files.items():
         if record is None:
