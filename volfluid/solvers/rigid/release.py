@@ -10,6 +10,7 @@ import numpy as np
 
 from volfluid.solids.motion import release_twist
 from volfluid.solids.obstacles import Obstacles
+from volfluid.solids.transforms import Array
 from volfluid.solvers.model import BodyModel, Model, Release
 from volfluid.solvers.state import BodyState, State
 
@@ -61,13 +62,15 @@ def with_thrown_solids(model: Model, state: State, dt: float) -> BodyState:
     return bodies
 
 
-def thrown_speed(model: BodyModel, obstacles: Obstacles) -> float:
-    """Return a bound on the speed in the world of any point of a solid, as that is let go."""
+def thrown_speed(
+    model: BodyModel, obstacles: Obstacles, observer_velocity: Array | float = 0.0
+) -> float:
+    """Return a bound on the speed of any point of a solid as that is let go, for an observer."""
     fastest = 0.0
     for index, release in model.releases.items():
         speed = 0.0
         if release.velocity is not None:
-            speed += float(np.linalg.norm(release.velocity))
+            speed += float(np.linalg.norm(release.velocity - observer_velocity))
         if release.spin is not None:
             speed += float(np.linalg.norm(release.spin)) * obstacles.solids[index].reach
         fastest = max(fastest, speed)
