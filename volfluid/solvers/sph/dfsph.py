@@ -3,12 +3,13 @@
 A step makes two pressure solves with the same matrix. The first stops the liquid from being
 compressed by the velocities that it has. The second, after the other forces, finds the pressure
 under which no particle ends the step above the rest density. The paper runs the first at the end of
-the step before, which is the same sequence.
+the step before, which is the same sequence. Where viscosity must be implicit, `thick` takes the
+place of both.
 """
 
 import math
+from typing import ClassVar
 
-import torch
 from torch import Tensor
 
 from volfluid.core.neighbours.smoothing import Smoothing
@@ -17,13 +18,13 @@ from volfluid.solvers.control import Control
 from volfluid.solvers.liquid.solver import SolveStats, StepResult
 from volfluid.solvers.model import Model
 from volfluid.solvers.sph.coupling import SolidCoupling
+from volfluid.solvers.sph.jostling import damp_jostling
 from volfluid.solvers.sph.operators.reference import DfsphTerms, PairViscosity
 from volfluid.solvers.sph.pressure import Lookaheads, PressureSystem
-from volfluid.solvers.sph.shifting import particle_shift
 from volfluid.solvers.sph.solver import SphSolver, apply_external_forces
+from volfluid.solvers.sph.thick.step import step_thick_liquid
 from volfluid.solvers.sph.viscosity import (
     apply_explicit_viscosity,
-    apply_implicit_viscosity,
     first_substep_limit,
     needs_implicit_viscosity,
 )
@@ -34,6 +35,9 @@ _CFL = 0.75  # spacings that the fastest particle moves in a step
 # A step is at most this over √(p / ρ), for an estimate p of the highest pressure. From about 0.7
 # on, a pool stirs itself up.
 _PRESSURE_CFL = 0.6
+# Or it is this times ν / p, if that is longer: the time in which such a pressure would strain thick
+# liquid by a tenth.
+_CREEP_CFL = 0.1
 # A pair's eddy viscosity is this times |v_ij·x_ij|, much as in Smagorinsky's model, but sliding
 # does not count. It keeps sheets from bursting into spray, and more of it would damp the flow.
 _EDDY_VISCOSITY = 0.8
@@ -49,7 +53,7 @@ class Dfsph(SphSolver):
 
     pressure_kernel = _KERNEL
     viscous_kernel = _KERNEL
-    optional_keys = ("fluid.tolerance",)
+    optional_keys: ClassVar[tuple[str, ...]] = ("fluid.tolerance",)
 
     def __init__(self, model: Model, *, differentiable: bool = False) -> None:
         super().__init__(model, differentiable=differentiable)
@@ -59,45 +63,41 @@ class Dfsph(SphSolver):
         """Find the velocities after one step, under which the density stays constant."""
         # `solids` is None unless a solid moves. Each stage that gets it changes the free ones.
         sph, solids = self.begin_step(model, state, control)
-        is_implicit = needs_implicit_viscosity(sph)
-        positions = state.particles.positions
-        last_impulse = control.dt * state.particles.pressure  # the last pressure, over this step
+        particles = sph.state.particles
+        last_impulse = control.dt * particles.pressure  # the last pressure, over this step
 
         # One pass gives the densities, the matrix's diagonal (1 / α) and the viscous forces.
         terms = _sum_over_neighbours(sph)
-        system = PressureSystem(sph, terms, solids, self._lookaheads, allows_tension=is_implicit)
-
-        # Make the velocities free of divergence. Free solids yield within both pressure solves.
-        divergence_free = system.correct_divergence_error()
-
-        # Predict the velocities from all forces but pressure. The stress is not in the paper: it
-        # corrects the error of the pressure gradient among unevenly placed particles.
+        system = PressureSystem(sph, terms, solids, self._lookaheads)
         stress_impulse = _stress_against_spurious_shear(terms, last_impulse)
-        velocities = apply_external_forces(sph, divergence_free.v)
-        velocities = sph.operators.apply_stress(velocities, stress_impulse, sph.contact.gradient)
-        if solids:
-            solids.apply_external_forces(model, state, control)
-            solids.apply_stress(stress_impulse)
 
-        if is_implicit:
-            velocities, shift = _viscous_solve_and_shift(
-                sph, solids, system, velocities, last_impulse
-            )
-            positions = positions + shift
+        if needs_implicit_viscosity(sph):
+            velocities = _apply_forces(sph, solids, particles.velocities, stress_impulse)
+            columns, stats = step_thick_liquid(sph, solids, system, self._lookaheads, velocities)
+            divergence_impulse = None
         else:
+            # Make the velocities free of divergence. Free solids yield within both pressure solves.
+            divergence_free = system.correct_divergence_error()
+            divergence_impulse = divergence_free.impulse
+
+            # Predict the velocities from all forces but pressure.
+            velocities = damp_jostling(sph, _KERNEL, divergence_free.v)
+            velocities = _apply_forces(sph, solids, velocities, stress_impulse)
             viscous = terms.viscous_acceleration  # of the velocities before the divergence solve
             velocities = apply_explicit_viscosity(sph, solids, _KERNEL, velocities, viscous)
 
-        # Correct them, so that the density is constant once the particles have moved.
-        solved = system.correct_density_error(velocities, last_impulse, divergence_free.v)
-        pressure = solved.impulse / control.dt
+            # Correct them, so that the density is constant once the particles have moved.
+            solved = system.correct_density_error(velocities, last_impulse, divergence_free.v)
+            columns = {"velocities": solved.v, "pressure": solved.impulse / control.dt}
+            stats = SolveStats(solved.iterations, solved.error)
 
         return StepResult(
-            self.end_step(sph, solids, positions=positions, velocities=solved.v, pressure=pressure),
-            SolveStats(solved.iterations, solved.error),
-            extra_impulse=divergence_free.impulse,
+            self.end_step(sph, solids, **columns),
+            stats,
+            extra_impulse=divergence_impulse,
             stress_impulse=stress_impulse,
             wall_density=sph.contact.density,
+            capillarity=sph.capillarity,
         )
 
     def cfl_time_step(
@@ -109,8 +109,13 @@ class Dfsph(SphSolver):
         """
         column_peak = 2 * mean_pressure  # at the bottom of a column at rest
         hydrostatic = model.g * model.scales.depth
-        highest_pressure = max(column_peak, hydrostatic, 1e-18)
-        return min(_CFL / max(top_speed, 1e-9), _PRESSURE_CFL / math.sqrt(highest_pressure))
+        by_speed = _CFL / max(top_speed, 1e-9)
+        by_weight = _PRESSURE_CFL / math.sqrt(max(hydrostatic, 1e-18))
+        # Viscosity may damp that vibration so much that the particles only creep.
+        pressure = max(column_peak, 1e-18)
+        vibrating = _PRESSURE_CFL / math.sqrt(pressure)
+        creeping = _CREEP_CFL * value_of(model.viscosity) / pressure
+        return min(by_speed, by_weight, max(vibrating, creeping))
 
     def least_viscosity(self, model: Model, state: State) -> float:
         return _LEAST_VISCOSITY * math.sqrt(model.g + value_of(model.surface_tension))
@@ -137,23 +142,17 @@ def _stress_against_spurious_shear(terms: DfsphTerms, last_impulse: Tensor) -> T
     return terms.virial_deficit * (_CANCELLED_STRESS * last_impulse)[:, None]
 
 
-def _viscous_solve_and_shift(
-    sph: SphContext,
-    solids: SolidCoupling | None,
-    system: PressureSystem,
-    velocities: Tensor,
-    last_impulse: Tensor,
-) -> tuple[Tensor, Tensor]:
-    """Return the velocities after implicit viscosity, and the shift that keeps the liquid even.
+def _apply_forces(
+    sph: SphContext, solids: SolidCoupling | None, velocities: Tensor, stress_impulse: Tensor
+) -> Tensor:
+    """Return the (N, 3) `velocities` after all forces but pressure and viscosity.
 
-    Such a step differs from an explicit one in three more ways: the particles are shifted, the
-    divergence solve may pull, and the eddy viscosity in `viscous_acceleration` goes unused.
+    The stress is not in the paper: it corrects the error of the pressure gradient among unevenly
+    placed particles.
     """
-    # Viscosity must act on what pressure leaves of the forces, or the liquid would creep. So the
-    # last step's pressure is added for the solve, and taken away again.
-    at_rest = torch.zeros_like(velocities)
-    by_pressure = sph.operators.apply_pressure(_KERNEL, at_rest, last_impulse, sph.contact.gradient)
-    velocities = apply_implicit_viscosity(sph, solids, _KERNEL, velocities + by_pressure)
-
-    shift = particle_shift(sph.operators, velocities, system.is_submerged, sph.dt)
-    return velocities - by_pressure, system.without_compression(shift)
+    velocities = apply_external_forces(sph, velocities)
+    velocities = sph.operators.apply_stress(velocities, stress_impulse, sph.contact.gradient)
+    if solids:
+        solids.apply_external_forces(sph.model, sph.state, sph.control)
+        solids.apply_stress(stress_impulse)
+    return velocities

@@ -1,15 +1,15 @@
-"""Viscosity: explicit while that is stable, and implicit beyond. Lengths are in spacings.
+"""Explicit viscosity, and the limit beyond which `thick` takes over. Lengths are in spacings.
 
 The drag of walls with no slip is always implicit. The free `solids` get its reaction.
 """
 
-import copy
 import math
 
 from torch import Tensor
 
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.pytorch.autograd import add_scaled, value_of
+from volfluid.solvers.model import Model
 from volfluid.solvers.sph.coupling import SolidCoupling
 from volfluid.solvers.sph.workspace import SphContext
 
@@ -19,11 +19,20 @@ EXPLICIT_LIMIT = 0.15
 # Explicit substeps in one step. A step that would need more takes the implicit solve, which costs
 # about three times as much as a whole step without it.
 _MAX_SUBSTEPS = 3
+# A viscosity of this times the reference speed would need more, in a step that moves a particle by
+# 0.75 spacings at that speed. Shorter steps do not make up for it: explicit viscosity slows a
+# body's spin as fast as it damps a flow.
+_THICK_VISCOSITY = 0.6
+
+
+def is_thick(model: Model) -> bool:
+    """Tell whether a liquid takes the implicit solve in every step, however short."""
+    return value_of(model.viscosity) > _THICK_VISCOSITY * model.scales.reference_speed
 
 
 def needs_implicit_viscosity(sph: SphContext) -> bool:
-    """Tell whether explicit substeps would be too many. That can change from step to step."""
-    return value_of(sph.viscosity) * sph.dt > _MAX_SUBSTEPS * EXPLICIT_LIMIT
+    """Tell whether the liquid is thick, or explicit substeps would be too many for this step."""
+    return is_thick(sph.model) or value_of(sph.viscosity) * sph.dt > _MAX_SUBSTEPS * EXPLICIT_LIMIT
 
 
 def first_substep_limit(sph: SphContext) -> float:
@@ -74,30 +83,4 @@ def apply_explicit_viscosity(
         velocities = (velocities + drag[:, None] * wall_velocity) / (1 + drag[:, None])
         if solids:
             solids.apply_drag(drag, velocities)
-    return velocities
-
-
-def apply_implicit_viscosity(
-    sph: SphContext, solids: SolidCoupling | None, kernel: Smoothing, velocities: Tensor
-) -> Tensor:
-    """Return the u that solves u - ν dt ∇·(∇u + ∇uᵀ) + drag (u - u_wall) = `velocities`.
-
-    Conjugate gradients find the change from the `velocities` to u.
-    """
-    # A copy, since a gradient calls `matrix` again when later steps have other neighbours.
-    operators = copy.copy(sph.operators)
-    diffusion = sph.viscosity * sph.dt
-    drag, wall_velocity = _wall_drag(sph, solids)
-    diagonal = 1 + drag[:, None]
-
-    def matrix(change: Tensor) -> Tensor:
-        return add_scaled(diagonal * change, -diffusion, operators.viscous_force(kernel, change))
-
-    by_liquid = diffusion * operators.viscous_force(kernel, velocities)
-    by_walls = drag[:, None] * (velocities - wall_velocity)
-    change, _ = sph.workspace.viscous_solver.solve(matrix, by_liquid - by_walls)
-    velocities = velocities + change
-
-    if solids and _any_wall_sticks(sph):
-        solids.apply_drag(drag, velocities)
     return velocities

@@ -15,17 +15,14 @@ from volfluid.core.neighbours.smoothing import Smoothing, smoothing
 from volfluid.core.pytorch.autograd import value_of
 from volfluid.core.pytorch.transfer import ReadBackBatch
 from volfluid.solvers.control import Control
-from volfluid.solvers.liquid.solver import SolveStats, StepResult
+from volfluid.solvers.liquid.solver import LiquidSolver, SolveStats, StepResult
 from volfluid.solvers.model import Model
 from volfluid.solvers.rigid.bodies import least_mass_per_area
 from volfluid.solvers.sph.coupling import SolidCoupling
+from volfluid.solvers.sph.dfsph import Dfsph
+from volfluid.solvers.sph.jostling import damp_jostling
 from volfluid.solvers.sph.solver import SphSolver, apply_external_forces
-from volfluid.solvers.sph.viscosity import (
-    apply_explicit_viscosity,
-    apply_implicit_viscosity,
-    first_substep_limit,
-    needs_implicit_viscosity,
-)
+from volfluid.solvers.sph.viscosity import apply_explicit_viscosity, first_substep_limit, is_thick
 from volfluid.solvers.sph.workspace import SphContext
 from volfluid.solvers.state import State
 
@@ -46,6 +43,10 @@ class Wcsph(SphSolver):
     optional_keys = ("fluid.max_speed", "fluid.max_acceleration", "tank.restitution")
     divergence_advice = 'the flow is probably too violent for wcsph; set fluid.solver = "dfsph"'
 
+    @classmethod
+    def for_model(cls, model: Model) -> LiquidSolver:
+        return ThickWcsph(model) if is_thick(model) else cls(model)
+
     def step(self, model: Model, state: State, control: Control) -> StepResult:
         """Find the velocities after one step, under the pressure of the present density."""
         sph, solids = self.begin_step(model, state, control)
@@ -61,7 +62,7 @@ class Wcsph(SphSolver):
         near_impulse = dt * _NEAR_STIFFNESS * stiffness * near_excess
 
         # Each force acts in turn. Walls exert no near pressure.
-        v = apply_external_forces(sph, state.particles.velocities)
+        v = apply_external_forces(sph, sph.state.particles.velocities)
         v = operators.apply_pressure(Smoothing.MULLER, v, impulse, sph.contact.gradient)
         v = operators.apply_pressure(Smoothing.NEAR, v, near_impulse, torch.zeros_like(v))
         if solids:
@@ -79,7 +80,9 @@ class Wcsph(SphSolver):
         stats = SolveStats(density_error=float(total_excess()) / max(len(excess), 1))
 
         state = self.end_step(sph, solids, velocities=v, pressure=pressure)
-        return StepResult(state, stats, wall_density=sph.contact.density)
+        return StepResult(
+            state, stats, wall_density=sph.contact.density, capillarity=sph.capillarity
+        )
 
     def cfl_time_step(
         self, model: Model, state: State, top_speed: float, mean_pressure: float
@@ -90,6 +93,23 @@ class Wcsph(SphSolver):
 
     def least_viscosity(self, model: Model, state: State) -> float:
         return _LEAST_VISCOSITY * _sound_speed(state)
+
+    def restitution(self, model: Model) -> float:
+        return model.restitution
+
+
+class ThickWcsph(Dfsph):
+    """What `Wcsph` is for a thick liquid: incompressible, with its own limits and restitution.
+
+    The pressure in a thick liquid goes as ν U / L. No speed of sound that a step can afford would
+    bear that, and a pressure that cannot pull would let a thread tear.
+    """
+
+    optional_keys = Wcsph.optional_keys
+
+    def end_step(self, sph: SphContext, solids: SolidCoupling | None, **columns: Tensor) -> State:
+        columns["velocities"] = _apply_limits(sph, columns["velocities"])
+        return super().end_step(sph, solids, **columns)
 
     def restitution(self, model: Model) -> float:
         return model.restitution
@@ -115,8 +135,7 @@ def _apply_viscosity(sph: SphContext, solids: SolidCoupling | None, velocities: 
     """Return the (N, 3) `velocities` after viscosity, with Müller's viscous kernel."""
     kernel = Smoothing.VISCOUS
     sph.operators.prepare_slopes(kernel)
-    if needs_implicit_viscosity(sph):
-        return apply_implicit_viscosity(sph, solids, kernel, velocities)
+    velocities = damp_jostling(sph, kernel, velocities)
 
     stable_viscosity = first_substep_limit(sph)
     viscosity = sph.viscosity if value_of(sph.viscosity) < stable_viscosity else stable_viscosity

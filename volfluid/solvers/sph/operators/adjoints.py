@@ -58,6 +58,14 @@ class Adjoints:
     def density_backward(self, kind: Smoothing, grad_density: Tensor) -> tuple[Tensor]:
         return (self._density_adjoint(kind, grad_density, torch.zeros_like(grad_density)),)
 
+    def density_rate_backward(
+        self, kind: Smoothing, v: Tensor, wall_gradient: Tensor, grad_rate: Tensor
+    ) -> tuple[Tensor, ...]:
+        """Return the gradients of x, v and the wall gradient."""
+        grad_x, grad_wall = self._pressure_adjoint(kind, [_PressureTerm(v, grad_rate)])
+        grad_v = self._operators.apply_pressure(kind, self._zeros, -grad_rate, wall_gradient)
+        return grad_x, grad_v, grad_wall
+
     def pressure_backward(
         self, kind: Smoothing, impulse: Tensor, wall_gradient: Tensor, grad_v: Tensor
     ) -> tuple[Tensor, ...]:

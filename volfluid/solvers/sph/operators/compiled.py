@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from volfluid.core.maths.iteration import DONE, ITERATIONS, partial_sums
+from volfluid.core.maths.iteration import DONE, ITERATIONS, Lookahead, partial_sums
 from volfluid.core.maths.lanes import LANES
 from volfluid.core.neighbours.grid import sort_by_cell
 from volfluid.core.neighbours.search import NeighbourLists, find_neighbours
@@ -15,6 +15,7 @@ from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.pytorch.transfer import ReadBackBatch
 from volfluid.core.runtime import Cost, Ints, Quads, Vectors, kernel, schedule
 from volfluid.solvers.sph.operators import pressure, viscous
+from volfluid.solvers.sph.operators.connectivity import lowest_connected_rows
 from volfluid.solvers.sph.operators.pairs import Pairs, to_quad
 from volfluid.solvers.sph.operators.reference import (
     DfsphTerms,
@@ -57,6 +58,7 @@ class CompiledOperators(SphOperators):
         self._points = torch.empty((0, 4))
         self._scratch = torch.empty((0, 4))
         self._reusable_lists: NeighbourLists | None = None
+        self._components_lookahead = Lookahead(spare=2)
 
     def with_own_buffers(self) -> "CompiledOperators":
         """Return new operators, which leave these ones' lists alone and start with their width."""
@@ -83,6 +85,9 @@ class CompiledOperators(SphOperators):
         )
         self._reusable_lists = self.lists
         self._slopes = {}
+
+    def components(self) -> Tensor:
+        return lowest_connected_rows(self.lists, self._components_lookahead)
 
     def _pairs(self, kind: Smoothing) -> Pairs:
         """Return the pairs for a kernel that reads their slopes, which must have been computed."""

@@ -43,12 +43,22 @@ class DifferentiableOperators(SphOperators):
         self._forward.list_pairs(batch)
         self._adjoints = Adjoints(self._forward)
 
+    def components(self) -> Tensor:
+        return self._forward.components()
+
     def density(self, kind: Smoothing) -> Tensor:
         density = self._forward.density(kind)
         if kind == Smoothing.VISCOUS:  # it has slopes, but no weight
             return density
         pullback = partial(self._adjoints.density_backward, kind)
         return with_pullback([density], [self._x], pullback)[0]
+
+    def density_rate(self, kind: Smoothing, v: Tensor, wall_gradient: Tensor) -> Tensor:
+        plain_v = floats(v)
+        plain_wall = floats(wall_gradient)
+        rate = self._forward.density_rate(kind, plain_v, plain_wall)
+        pullback = partial(self._adjoints.density_rate_backward, kind, plain_v, plain_wall)
+        return with_pullback([rate], (self._x, v, wall_gradient), pullback)[0]
 
     def apply_pressure(
         self, kind: Smoothing, v: Tensor, impulse: Tensor, wall_gradient: Tensor

@@ -166,6 +166,15 @@ class SphOperators:
         self._offset = self._pair_difference(self._x)
         self._slopes: dict[Smoothing, Tensor] = {}
 
+    def components(self) -> Tensor:
+        """Return, for each particle, the lowest row that a chain of neighbours leads to."""
+        lowest = torch.arange(len(self._x), device=self._x.device)
+        while True:
+            lowered = lowest.scatter_reduce(0, self._i, lowest[self._j], "amin")
+            if torch.equal(lowered, lowest):
+                return lowest
+            lowest = lowered[lowered]
+
     def _pair_difference(self, values: Tensor) -> Tensor:
         return values[self._i] - values[self._j]
 

@@ -1,0 +1,114 @@
+"""The best rigid motion of each connected body of liquid. Lengths are in particle spacings.
+
+This is the viscous system's Galerkin projection on the bodies' twists, in which only inertia and
+the boundaries' drag are left. It is solved in float64, since a wall may hold a body ten million
+times as firmly in one direction as its inertia does in another.
+"""
+
+import torch
+from torch import Tensor
+
+from volfluid.core.maths.tensors import add_rows, dot, symmetric_outer, symmetric_times
+from volfluid.solvers.sph.thick.boundaries import Boundaries
+from volfluid.solvers.sph.thick.rigid import (
+    centripetal,
+    cross,
+    total_wrenches,
+    twist_velocities,
+    unit_motions,
+)
+
+# Added to the diagonal of a body's matrix, as a share of its trace. A lone particle or a straight
+# row of them has no inertia about some axis. This is a thousand times the rounding of float64.
+_REGULARISER = 1e-13
+_MAX_SINE = 0.9  # of the angle by which a body turns in a step; only a few particles turn so fast
+# A body's spin and its inward velocities depend on each other, unless it turns about a principal
+# axis. Each round makes their error smaller by a factor of the angle that it turns by in a step.
+_SPIN_ROUNDS = 2
+
+
+class LiquidBodies:
+    """The connected bodies of liquid, with the inertia and the drag that resist their twists."""
+
+    def __init__(self, positions: Tensor, labels: Tensor, boundaries: Boundaries) -> None:
+        """Particles with equal `labels` form a body. The `boundaries` must not couple two."""
+        distinct, self._body = labels.unique(return_inverse=True)
+        self._count = len(distinct)
+        self._boundaries = boundaries
+
+        positions = positions.double()
+        masses = self._sum_per_body(torch.ones_like(positions[:, 0]))
+        centres = self._sum_per_body(positions) / masses[:, None]
+        self._arms = positions - centres.index_select(0, self._body)
+        self._moments = self._sum_per_body(symmetric_outer(self._arms))  # (B, 6) Σ r ⊗ r
+
+        self._held_body = self._body[boundaries.rows]
+        self._held_arms = self._arms[boundaries.rows]
+        drag = self._held_wrenches(boundaries.resistance(unit_motions(self._held_arms)))
+        matrices = self._mass_matrices(masses) + drag.movedim(0, 2)
+        trace = matrices.diagonal(dim1=1, dim2=2).sum(1, keepdim=True)
+        regulariser = torch.diag_embed(_REGULARISER * trace.expand(-1, 6))
+        self._inverses = torch.linalg.inv_ex(matrices + regulariser).inverse
+
+    def respond(self, momenta: Tensor, dt: float) -> Tensor:
+        """Return the (N, 3) rigid velocities that the particles' `momenta` and the boundaries give.
+
+        A step along the tangent ω × r alone would widen a body by half the square of its angle. So
+        they have an inward part, with which it turns exactly, by the angle whose sine is |ω| dt.
+        """
+        source = self._wrenches(momenta.double()) + self._held_wrenches(self._boundaries.pull)
+        twists = self._solve(source)
+        for _ in range(_SPIN_ROUNDS):
+            inward_spin = _inward_spin(twists[:, 3:], dt)
+            twists = self._solve(source - self._wrenches_of_inward_motion(inward_spin))
+
+        inward = centripetal(inward_spin.index_select(0, self._body), self._arms)
+        return self._velocities(twists) + inward
+
+    def deforming_part(self, velocities: Tensor) -> Tensor:
+        """Return (N, 3) `velocities` less the rigid motion that takes the same wrenches."""
+        velocities = velocities.double()
+        drag = self._boundaries.resistance(velocities[self._boundaries.rows])
+        twists = self._solve(self._wrenches(velocities) + self._held_wrenches(drag))
+        return velocities - self._velocities(twists)
+
+    def _mass_matrices(self, masses: Tensor) -> Tensor:
+        """Return the (B, 6, 6) matrices from a twist to the momentum and the angular momentum."""
+        axes = torch.eye(3, dtype=masses.dtype, device=masses.device)
+        inertia = torch.stack([self._angular_momenta(axis[None]) for axis in axes], 2)
+        zeros = torch.zeros_like(inertia)
+        linear = torch.cat([masses[:, None, None] * axes, zeros], 2)
+        return torch.cat([linear, torch.cat([zeros, inertia], 2)], 1)
+
+    def _angular_momenta(self, spin: Tensor) -> Tensor:
+        trace = self._moments[:, :3].sum(1, keepdim=True)
+        return trace * spin - symmetric_times(self._moments, spin)
+
+    def _wrenches_of_inward_motion(self, spin: Tensor) -> Tensor:
+        """Return the (B, 6) wrenches that it takes to give the velocities ω × (ω × r)."""
+        torques = cross(spin, self._angular_momenta(spin))
+        by_inertia = torch.cat([torch.zeros_like(torques), torques], 1)
+        held = centripetal(spin[self._held_body], self._held_arms)
+        return by_inertia + self._held_wrenches(self._boundaries.resistance(held))
+
+    def _solve(self, wrenches: Tensor) -> Tensor:
+        return (self._inverses * wrenches[:, None]).sum(2)
+
+    def _velocities(self, twists: Tensor) -> Tensor:
+        return twist_velocities(twists.index_select(0, self._body), self._arms)
+
+    def _wrenches(self, forces: Tensor) -> Tensor:
+        return total_wrenches(forces, self._arms, self._body, self._count)
+
+    def _held_wrenches(self, forces: Tensor) -> Tensor:
+        return total_wrenches(forces, self._held_arms, self._held_body, self._count)
+
+    def _sum_per_body(self, values: Tensor) -> Tensor:
+        return add_rows(values.new_zeros((self._count, *values.shape[1:])), self._body, values)
+
+
+def _inward_spin(spin: Tensor, dt: float) -> Tensor:
+    """Scale (B, 3) spins ω so that ω × (ω × r) is (cos θ - 1) r / dt, where sin θ = |ω| dt."""
+    squared_sine = (dot(spin, spin) * dt**2).clamp_max(_MAX_SINE**2)
+    cosine = (1 - squared_sine).sqrt()
+    return spin * (dt / (1 + cosine)).sqrt()[:, None]

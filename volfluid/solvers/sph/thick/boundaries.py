@@ -1,0 +1,200 @@
+"""How walls, solids and nozzles hold a thick liquid. Lengths are in particle spacings.
+
+Each pulls a particle toward its own velocity. Over a step that is the impulse C (v_wall - u), for
+the particle's new velocity u and a symmetric 3 x 3 *drag* C. Free solids yield to those impulses
+within the same step, so their new twists are eliminated from the system by a Schur complement.
+
+The drags of M particles are kept as (3, M, 3), column by column. A *pair* is as in `coupling`.
+"""
+
+import torch
+from torch import Tensor
+
+from volfluid.core.maths.tensors import add_rows, dot, length, symmetric_times
+from volfluid.core.pytorch.autograd import Scalar
+from volfluid.core.pytorch.transfer import upload
+from volfluid.solvers.sph.coupling import SolidCoupling
+from volfluid.solvers.sph.thick.rigid import (
+    centripetal,
+    cross,
+    total_wrenches,
+    twist_velocities,
+    unit_motions,
+)
+from volfluid.solvers.sph.workspace import SphContext
+
+# Even a wall with slip resists motion along its normal n, by the viscous stress 2 ν u_n / d at the
+# distance d. Like a pressure it acts through the wall gradient w, so C = 2 ν dt |w| / d n ⊗ n.
+# The wall's virial is |w| d n ⊗ n, and its square times this factor gives that C where particles
+# rest, at d = 1/2 and |w| = 0.6. Unlike the virial, its square cannot turn negative by rounding.
+_NORMAL_DRAG = 2 / (0.6 * 0.5**3)
+# The drag of a nozzle, in units of 1 + ν dt. It is a few times that of all a particle's neighbours.
+# More would hold the liquid more exactly, and take more iterations.
+_NOZZLE_DRAG = 16.0
+# Moving solids that have this share of a particle's walls have all of it. The rest is rounding,
+# which times a great viscosity would tie the particle to the tank.
+_WHOLE_SHARE = 0.99
+
+
+def _times(columns: Tensor, u: Tensor) -> Tensor:
+    """Multiply (..., M, 3) vectors by the 3 x 3 matrices whose `columns` are (3, M, 3)."""
+    product = columns[0] * u[..., 0:1]
+    product = product.addcmul(columns[1], u[..., 1:2])
+    return product.addcmul(columns[2], u[..., 2:3])
+
+
+class _MovingSolids:
+    """The drag between the moving solids and their pairs' particles, in float64."""
+
+    def __init__(
+        self, sph: SphContext, solids: SolidCoupling, rows: Tensor, no_slip: Tensor, normal: Tensor
+    ) -> None:
+        """`no_slip` and `normal` are the two drags of all walls, for the particles in `rows`."""
+        self._solids = solids
+        self._dt = sph.dt
+        self._held_count = len(rows)
+        self._held = torch.searchsorted(rows, solids.rows)  # each pair's place in the `rows`
+        self._arms = solids.arm.double()
+        self._solid_count = len(solids.bodies.twists)
+
+        no_slip_share = self._made_whole(solids.drag_share)
+        normal_share = self._made_whole(solids.wall_share)
+        self._drag = no_slip_share * no_slip[:, self._held] + normal_share * normal[:, self._held]
+        self._velocities = solids.pair_velocity().double() + self._tangents_to_chords()
+
+        self.any_free = sph.model.bodies.any_free
+        if self.any_free:
+            # The liquid that a solid drags along adds to its mass. So of the impulses that it would
+            # get if it did not yield, it gets (I + Jᵀ C J M⁻¹)⁻¹ times as much.
+            inverse_mass = upload(solids.response.inverse_mass, rows.device, torch.float64)
+            blocks = self._wrenches(unit_motions(self._arms)).movedim(0, 2)  # (S, 6, 6)
+            per_solid = inverse_mass.view(self._solid_count, 1, 6, -1)
+            added = (blocks[..., None] * per_solid).sum(2).flatten(0, 1)
+            identity = torch.eye(len(added), dtype=added.dtype, device=added.device)
+            self._received_share = torch.linalg.inv_ex(identity + added).inverse
+            self._inverse_mass = inverse_mass
+
+    def pull(self) -> Tensor:
+        """Return the (M, 3) impulses on particles that end the step at rest."""
+        velocities = self._velocities
+        if self.any_free:
+            velocities = velocities - self._yielding(velocities)
+        return self._on_particles(velocities)
+
+    def relief(self, u: Tensor) -> Tensor:
+        """Return the part of the drag on (..., M, 3) velocities that free solids spare them."""
+        return self._on_particles(self._yielding(u.index_select(-2, self._held).double()))
+
+    def react(self, u: Tensor) -> None:
+        """Give the free solids the reaction to the drag on particles with (M, 3) velocities u."""
+        impulses = self._impulses(u[self._held] - self._velocities)
+        self._solids.apply_impulses(impulses.view(-1, 6).to(self._solids.arm))
+
+    def density_loss_rate(self, wall_gradient: Tensor) -> Tensor:
+        """As that of `SolidCoupling`, for solids whose points move along their chords."""
+        solids = self._solids
+        to_chords = solids.wall_share[:, None] * self._tangents_to_chords().to(wall_gradient)
+        return solids.density_loss_rate() + dot(wall_gradient, solids.sum_per_particle(to_chords))
+
+    def _made_whole(self, shares: Tensor) -> Tensor:
+        shares = shares.double()
+        totals = self._solids.sum_per_particle(shares)[self._solids.rows]
+        return (shares / torch.where(totals > _WHOLE_SHARE, totals, 1.0))[:, None]
+
+    def _tangents_to_chords(self) -> Tensor:
+        """Return the (P, 3) mean velocity of a solid's point over the step, less its first."""
+        spin = self._solids.twists()[self._solids.solid, 3:].double()
+        half_turns = length(spin)[:, None] * (self._dt / torch.pi)
+        # Rodrigues' formula, with sinc x = sin(π x) / (π x).
+        shortening = (torch.sinc(half_turns) - 1) * cross(spin, self._arms)
+        bending = self._dt / 2 * torch.sinc(half_turns / 2) ** 2 * centripetal(spin, self._arms)
+        return shortening + bending
+
+    def _wrenches(self, slip: Tensor) -> Tensor:
+        """Return the (..., S, 6) drag on solids that do not yield, for a (..., P, 3) `slip`."""
+        forces = _times(self._drag, slip)
+        return total_wrenches(forces, self._arms, self._solids.solid, self._solid_count)
+
+    def _impulses(self, slip: Tensor) -> Tensor:
+        """Return the (..., 6 S) drag on solids that do."""
+        return (self._received_share * self._wrenches(slip).flatten(-2)[..., None, :]).sum(-1)
+
+    def _yielding(self, slip: Tensor) -> Tensor:
+        """Return the (..., P, 3) velocities that the solids gain from that drag."""
+        twists = (self._inverse_mass * self._impulses(slip)[..., None, :]).sum(-1)
+        of_pairs = twists.unflatten(-1, (-1, 6)).index_select(-2, self._solids.solid)
+        return twist_velocities(of_pairs, self._arms)
+
+    def _on_particles(self, velocities: Tensor) -> Tensor:
+        """Return the (..., M, 3) drag of solids with (..., P, 3) `velocities`."""
+        impulses = _times(self._drag, velocities).movedim(-2, 0)
+        zeros = impulses.new_zeros((self._held_count, *impulses.shape[1:]))
+        return add_rows(zeros, self._held, impulses).movedim(0, -2)
+
+
+class Boundaries:
+    """The impulses `pull` - `resistance(u)` on the M particles that anything holds.
+
+    Attributes:
+        rows: (M,) those particles.
+        pull: (M, 3) float64, what they would get if they ended the step at rest.
+    """
+
+    def __init__(self, sph: SphContext, solids: SolidCoupling | None, diffusion: Scalar) -> None:
+        """The `diffusion` is the viscosity times the step's length."""
+        contact = sph.contact
+        driven = sph.control.driven
+        self._wall_gradient = contact.gradient
+        self._solids = solids
+
+        is_held = (contact.density > 0) | (contact.moving_count > 0)
+        if driven:
+            is_held = is_held | (driven.share > 0)
+        rows = is_held.nonzero().flatten()
+        self.rows = rows
+
+        axes = torch.eye(3, dtype=torch.float64, device=rows.device)[:, None]
+        virial = torch.stack([symmetric_times(contact.virial[rows].double(), a) for a in axes])
+        normal = diffusion * _NORMAL_DRAG * _times(virial, virial)
+        no_slip = diffusion * contact.drag[rows, None] * axes
+        drag = no_slip + normal
+        self.pull = torch.zeros_like(drag[0])
+
+        if driven:
+            nozzle_drag = _NOZZLE_DRAG * (1 + diffusion) * driven.share[rows, None].double()
+            drag = drag + nozzle_drag * axes
+            self.pull = self.pull + nozzle_drag * driven.velocities[rows]
+
+        self._moving = _MovingSolids(sph, solids, rows, no_slip, normal) if solids else None
+        if self._moving:
+            self.pull = self.pull + self._moving.pull()
+        self._drag = {drag.dtype: drag, contact.drag.dtype: drag.to(contact.drag)}
+
+    def resistance(self, u: Tensor) -> Tensor:
+        """Return the drag against (..., M, 3) velocities, in their own precision."""
+        impulses = _times(self._drag[u.dtype], u)
+        if self._moving and self._moving.any_free:
+            impulses = impulses - self._moving.relief(u).to(u)
+        return impulses
+
+    def react(self, velocities: Tensor) -> None:
+        """Give the free solids the reaction to the drag on all particles' (N, 3) `velocities`."""
+        if self._moving and self._moving.any_free:
+            self._moving.react(velocities[self.rows])
+
+    def density_rate(self, velocities: Tensor) -> Tensor:
+        """Return the walls' (N,) part of Dρ/Dt, for all particles' `velocities`."""
+        rate = dot(self._wall_gradient, velocities)
+        if self._moving:
+            rate = rate - self._moving.density_loss_rate(self._wall_gradient)
+        return rate
+
+    def joined_by_free_solids(self, components: Tensor) -> Tensor:
+        """Give one label to all (N,) `components` that touch a free solid, which couples them."""
+        solids = self._solids
+        if not (solids and self._moving and self._moving.any_free):
+            return components
+        is_free = (solids.inverse_mass.diagonal().view(-1, 6) > 0).any(1)
+        touched = components[solids.rows]
+        touches = add_rows(torch.zeros_like(components), touched, is_free[solids.solid].long())
+        return torch.where(touches[components] > 0, -1, components)
