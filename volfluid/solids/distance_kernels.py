@@ -143,6 +143,12 @@ def to_own(rows: Floats, pose: int, x: Vec) -> Vec:
 
 
 @func
+def first_node(rows: Floats, row: int) -> int:
+    """Return the index in `grids` of the first node of a mesh's distance grid."""
+    return int(rows[row + FIRST]) * _FIRST_BASE + int(rows[row + FIRST + 1])
+
+
+@func
 def _grid_distance(rows: Floats, grids: Floats, row: int, p: Vec) -> tuple[float, Vec]:
     """Interpolate a mesh's distance grid trilinearly, and return its unit gradient too."""
     counts = qd.cast(load_vec(rows, row + COUNTS), qd.i32)
@@ -152,7 +158,7 @@ def _grid_distance(rows: Floats, grids: Floats, row: int, p: Vec) -> tuple[float
     if in_cells.min() >= 0.0 and (in_cells - (counts - 1)).max() < 0.0:
         base = qd.cast(in_cells, qd.i32)
         t = in_cells - base
-        first = int(rows[row + FIRST]) * _FIRST_BASE + int(rows[row + FIRST + 1])
+        first = first_node(rows, row)
         distance = 0.0
         for i, j, k in qd.static(qd.ndrange(2, 2, 2)):
             value = grids[first + ((base.x + i) * counts.y + base.y + j) * counts.z + base.z + k]

@@ -39,6 +39,7 @@ from volfluid.solids.distance_kernels import (
     turn_from_own,
 )
 from volfluid.solids.obstacles import Obstacles
+from volfluid.solids.rounding import rounded_own_distance
 from volfluid.solvers.walls.reference import (
     CLEARANCE,
     PROFILE_REACH,
@@ -113,7 +114,7 @@ def contact_at(
     for solid in range(walls.rows.shape[0] // ROW):
         row = solid * ROW
         own_x = to_own(walls.rows, row + POSE, x)
-        distance, own_normal = own_distance(walls.rows, walls.grids, row, own_x, has_meshes)
+        distance, own_normal = rounded_own_distance(walls.rows, walls.grids, row, own_x, has_meshes)
         if distance < PROFILE_REACH:
             density, ddensity_dd, wall_drag = _look_up(profile, distance)
             normal = turn_from_own(walls.rows, row + POSE, own_normal)

@@ -24,6 +24,7 @@ from volfluid.core.maths.tensors import dot, symmetric_outer
 from volfluid.core.neighbours.smoothing import SUPPORT, Smoothing, smoothing
 from volfluid.core.pytorch.transfer import to_device, upload_like
 from volfluid.solids.obstacles import Obstacle, Obstacles
+from volfluid.solids.rounding import rounded_distance
 
 CLEARANCE = 0.25  # no particle's centre comes nearer to a wall; pressure normally keeps it at 0.5
 SWEEPS = 5  # a move past a solid is checked this often, so that it cannot skip a thin wall
@@ -111,7 +112,7 @@ def _walls_around(obstacles: Obstacles, x: Tensor) -> Iterator[_Wall]:
             distance = inward * (x[:, axis] - corner[axis])
             yield _Wall(distance, upload_like(inward * direction, x), obstacles.tank_slips)
     for index, solid in enumerate(obstacles.solids):
-        distance, normal = solid.distance(x)
+        distance, normal = rounded_distance(solid, x)
         yield _Wall(distance, normal, solid.slips, index if solid.moves else None)
 
 
