@@ -25,7 +25,7 @@ from volfluid.solvers.state import ParticleState, State
 from volfluid.solvers.walls.backends import make_walls
 
 # A step is this share of √(ρ h³ / σ), the time scale of the shortest capillary wave.
-_CAPILLARY_CFL = 0.5
+_CAPILLARY_CFL = 0.3
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,10 @@ from volfluid.solvers.liquid.forces import accelerate_particles
 from volfluid.solvers.liquid.mixing import diffuse_shares
 from volfluid.solvers.liquid.solver import PackingSolver
 from volfluid.solvers.model import Model
+from volfluid.solvers.sph.capillary.forces import apply_capillarity
+from volfluid.solvers.sph.capillary.tension import SurfaceTension
 from volfluid.solvers.sph.coupling import SolidCoupling
 from volfluid.solvers.sph.operators.reference import PairViscosity
-from volfluid.solvers.sph.tension import tension_acceleration
 from volfluid.solvers.sph.viscosity import EXPLICIT_LIMIT
 from volfluid.solvers.sph.workspace import SphContext, SphWorkspace
 from volfluid.solvers.state import ParticleState, State
@@ -40,6 +41,10 @@ class SphSolver(PackingSolver):
     def __init__(self, model: Model, *, differentiable: bool = False) -> None:
         super().__init__(model, differentiable=differentiable)
         self._workspace = SphWorkspace(model, self.walls, differentiable=differentiable)
+        self._tension = None
+        # A tension of 0 may still want its gradient.
+        if isinstance(model.surface_tension, Tensor) or model.surface_tension:
+            self._tension = SurfaceTension(model, differentiable=differentiable)
 
     @abc.abstractmethod
     def least_viscosity(self, model: Model, state: State) -> float:
@@ -51,8 +56,18 @@ class SphSolver(PackingSolver):
     def begin_step(
         self, model: Model, state: State, control: Control
     ) -> tuple[SphContext, SolidCoupling | None]:
-        """Return what a step from a prepared `state` reads, and the solids if any of them moves."""
+        """Return what a step from a prepared `state` reads, and the solids if any of them moves.
+
+        From here until `end_step`, the particles' pressure includes that of their cohesion.
+        """
         sph = self._workspace.begin_step(model, state, control, self.least_viscosity(model, state))
+        if self._tension:
+            state = sph.state
+            capillarity = self._tension.capillarity(model, state, sph.contact)
+            pressure = state.particles.pressure + capillarity.pressure
+            sph = replace(
+                sph, state=state.with_particles(pressure=pressure), capillarity=capillarity
+            )
         return sph, self._workspace.couple_solids(model, state)
 
     def end_step(self, sph: SphContext, solids: SolidCoupling | None, **columns: Tensor) -> State:
@@ -61,6 +76,9 @@ class SphSolver(PackingSolver):
         The `columns` are fields of `ParticleState`. The materials' shares diffuse here too.
         """
         state = sph.state.with_particles(**columns)
+        if sph.capillarity:
+            pressure = state.particles.pressure - sph.capillarity.pressure
+            state = state.with_particles(pressure=pressure)
         laplacian = partial(sph.operators.laplacian, self.viscous_kernel)
         particles = diffuse_shares(sph.model, state.particles, laplacian, EXPLICIT_LIMIT, sph.dt)
         bodies = solids.bodies if solids else state.bodies
@@ -114,12 +132,15 @@ def _directions(particles: ParticleState) -> Tensor:
     return (particles.ids[:, None] * frequencies).sin().to(particles.positions)
 
 
-def apply_external_forces(sph: SphContext, velocities: Tensor) -> Tensor:
-    """Return the (N, 3) `velocities` after gravity, inertial forces, pushes and surface tension."""
-    model = sph.model
+def apply_external_forces(
+    sph: SphContext, velocities: Tensor, solids: SolidCoupling | None = None
+) -> Tensor:
+    """Return the (N, 3) `velocities` after gravity, inertial forces, pushes and surface tension.
+
+    The `solids` get the reaction to the last of those.
+    """
     state = sph.state.with_particles(velocities=velocities)
-    velocities = accelerate_particles(model, state, sph.control)
-    # A tension of 0 may still want its gradient.
-    if isinstance(model.surface_tension, Tensor) or model.surface_tension:
-        velocities = velocities + sph.dt * tension_acceleration(sph)
+    velocities = accelerate_particles(sph.model, state, sph.control)
+    if sph.capillarity:
+        velocities = apply_capillarity(sph, sph.capillarity, solids, velocities)
     return velocities

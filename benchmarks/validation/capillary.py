@@ -1,0 +1,169 @@
+"""Surface tension and wetting against closed forms, with default settings throughout.
+
+The liquid has water's density and tension. The cases are laid out in spacings, and in the
+*capillary time* √(ρ s³ / σ) of a spacing s.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import ConvexHull
+
+import volfluid as vf
+from benchmarks.validation.result import Result, period
+
+TENSION = 0.072
+DENSITY = 1000.0
+SPACING = 1e-4
+CAPILLARY_TIME = math.sqrt(DENSITY * SPACING**3 / TENSION)
+
+Array = NDArray[Any]
+
+
+def metres(*spacings: float) -> list[float]:
+    return [SPACING * value for value in spacings]
+
+
+def box(low: tuple[float, float, float], high: tuple[float, float, float]) -> dict[str, Any]:
+    return {"min": metres(*low), "max": metres(*high)}
+
+
+def scene(
+    solver: str,
+    duration: float,
+    frames: int,
+    *,
+    viscosity: float = 0.0,
+    gravity: tuple[float, float, float] = (0, 0, 0),
+    **tables: Any,
+) -> vf.Scene:
+    """Return a scene whose duration, viscosity and gravity are in spacings and capillary times."""
+    seconds = duration * CAPILLARY_TIME
+    fluid = {
+        "solver": solver,
+        "spacing": SPACING,
+        "surface_tension": TENSION,
+        "viscosity": viscosity * SPACING**2 / CAPILLARY_TIME,
+        "gravity": [value / CAPILLARY_TIME**2 for value in metres(*gravity)],
+    }
+    time = {"duration": seconds, "fps": frames / seconds}
+    return vf.load_scene(None, {"fluid": fluid, "time": time, **tables})
+
+
+def positions(frame: vf.Frame) -> Array:
+    """Return a frame's (N, 3) positions, in spacings."""
+    return frame.particles.positions.cpu().numpy() / SPACING
+
+
+def lattice_ball(radius: float, height: float = 0.0) -> Array:
+    """Return the lattice's points in a ball whose centre is at a `height` on the y axis."""
+    half = math.ceil(radius + abs(height))
+    points = np.indices([2 * half] * 3).reshape(3, -1).T + 0.5 - half
+    return points[np.linalg.norm(points - [0, height, 0], axis=1) < radius]
+
+
+def lattice_cap(radius: float, angle: float) -> Array:
+    """Return a cap on the plane y = 0, with the volume of a ball of this `radius`."""
+    cosine = math.cos(math.radians(angle))
+    cap_radius = radius * (4 / ((1 - cosine) ** 2 * (2 + cosine))) ** (1 / 3)
+    points = lattice_ball(cap_radius, -cap_radius * cosine)
+    return points[points[:, 1] > 0]
+
+
+def fitted_angle(points: Array) -> float:
+    """Return the angle at which the sphere that fits a drop's surface meets the plane y = 0."""
+    above_floor = points[points[:, 1] > 1]
+    surface = above_floor[ConvexHull(above_floor).vertices]
+    surface = surface[surface[:, 1] > 2]
+
+    # |x - c|² = r² is linear in c and r² - |c|².
+    matrix = np.column_stack([2 * surface, np.ones(len(surface))])
+    *centre, rest = np.linalg.lstsq(matrix, (surface**2).sum(1), rcond=None)[0]
+    radius = math.sqrt(rest + np.dot(centre, centre)) + 0.5  # the centres lie within the surface
+    return math.degrees(math.acos(np.clip(-centre[1] / radius, -1, 1)))
+
+
+def swinging_drop(solver: str, radius: int = 10) -> Result:
+    """Rayleigh (1879): a weightless drop's second mode has ω² = 8 σ / (ρ R³)."""
+    amplitude = 0.12
+    mode = np.array([1, -0.5, -0.5])
+    points = lattice_ball(radius)
+    omega = math.sqrt(8 * (4 / 3 * math.pi) / len(points))
+    velocities = amplitude * omega * points * mode / CAPILLARY_TIME
+    start = vf.Particles(points * SPACING, velocities * SPACING, spacing=SPACING)
+
+    frames = list(vf.simulate(scene(solver, 1.8 * 2 * math.pi / omega, 54), start))
+    phase = np.array([frame.time for frame in frames]) * omega / CAPILLARY_TIME
+    stretch = np.array([positions(frame).std(0) @ mode for frame in frames])
+    stretch /= 1.5 * points.std(0)[0]
+    return Result(
+        {"period ratio": period(phase[1:], stretch[1:]) / (2 * math.pi)},
+        ("ω t", "stretch"),
+        {"": (phase, stretch)},
+        {"Rayleigh": (phase, amplitude * np.sin(phase))},
+    )
+
+
+def sessile_drop(
+    solver: str, angle: float, radius: int = 10, start_angle: float = 90, duration: float = 200
+) -> Result:
+    """Young: a weightless drop settles into a spherical cap with its wall's contact angle."""
+    tank = box((-8 * radius, 0, -8 * radius), (8 * radius,) * 3) | {"contact_angle": angle}
+    start = vf.Particles(lattice_cap(radius, start_angle) * SPACING, spacing=SPACING)
+    frames = list(vf.simulate(scene(solver, duration, 20, viscosity=1, tank=tank), start))
+    time = np.array([frame.time for frame in frames]) / CAPILLARY_TIME
+    angles = np.array([fitted_angle(positions(frame)) for frame in frames])
+    return Result(
+        {"angle": angles[-1]},
+        ("capillary times", "fitted angle, degrees"),
+        {"": (time, angles)},
+        {"Young": (time, np.full_like(time, angle))},
+    )
+
+
+def capillary_rise(solver: str, angle: float, gap: int = 8, duration: float = 200) -> Result:
+    """Jurin: between two plates, liquid rises by 2 σ cos θ / (ρ g d).
+
+    The plates stand in a pool, whose mean level they raise too, by σ cos θ / (ρ g w) for its
+    width w. That is added to the rise, which is thus taken from the level of an endless pool.
+    """
+    gravity = 0.16 / gap  # for a rise of 12.5 cos θ
+    side, deep, wide, foot, top = 12, 12, 12, 6, 40
+    inner = gap / 2
+    outer = inner + 4
+    end = outer + side
+    plates = [
+        {"box": box((low, foot, -5), (high, top, wide + 5)), "contact_angle": angle}
+        for low, high in ((-outer, -inner), (inner, outer))
+    ]
+    pool = [
+        {"box": box((-end, 0, 0), (end, foot, wide))},
+        *(
+            {"box": box((low, foot, 0), (high, deep + 4, wide))}
+            for low, high in ((-end, -outer), (-inner, inner), (outer, end))
+        ),
+    ]
+    tables = {"tank": box((-end, 0, 0), (end, top, wide)), "solid": plates, "liquid": pool}
+    frames = list(
+        vf.simulate(scene(solver, duration, 40, viscosity=0.5, gravity=(0, -gravity, 0), **tables))
+    )
+
+    def level(points: Array, width: float) -> float:
+        return float((points[:, 1] - foot + 0.5).clip(0, 1).sum() / (width * wide))
+
+    cosine = math.cos(math.radians(angle))
+    rises = []
+    for points in map(positions, frames):
+        across = np.abs(points[:, 0])
+        above_pool = level(points[across < inner], gap) - level(points[across > outer], 2 * side)
+        rises.append(above_pool + cosine / (gravity * side))
+    time = np.array([frame.time for frame in frames]) / CAPILLARY_TIME
+    jurin = 2 * cosine / (gravity * gap)
+    return Result(
+        {"rise ratio": np.mean(rises[-10:]) / jurin},
+        ("capillary times", "rise, spacings"),
+        {"": (time, np.array(rises))},
+        {"Jurin": (time, np.full_like(time, jurin))},
+    )

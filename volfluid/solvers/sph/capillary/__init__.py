@@ -1,0 +1,1 @@
+"""Surface tension and wetting, for both SPH solvers. Start with `tension`."""

@@ -1,0 +1,44 @@
+"""What a step does with its `Capillarity`. Lengths are in particle spacings."""
+
+import math
+
+from torch import Tensor
+
+from volfluid.core.neighbours.smoothing import Smoothing
+from volfluid.core.pytorch.autograd import value_of
+from volfluid.solvers.liquid.solver import Capillarity
+from volfluid.solvers.sph.coupling import SolidCoupling
+from volfluid.solvers.sph.workspace import SphContext
+
+# Particles jostle under the cohesion pressure, and a drop would shimmer. A hyperviscosity of this
+# times √σ damps that, and leaves waves alone. The Laplacian's eigenvalues reach 8, so an explicit
+# step of the greatest capillary length is stable up to 0.1.
+_HYPERVISCOSITY = 0.067
+
+
+def apply_capillarity(
+    sph: SphContext, capillarity: Capillarity, solids: SolidCoupling | None, velocities: Tensor
+) -> Tensor:
+    """Return the (N, 3) `velocities` after the capillary forces. The `solids` get the reaction.
+
+    Friction comes first. It must not slow the attraction, which pressure has yet to balance.
+    """
+    velocities = _damp_shimmer(sph, velocities)
+
+    drag = sph.dt * capillarity.line_drag
+    wall_velocity = solids.wall_velocity(solids.wall_share) if solids else 0.0
+    velocities = (velocities + drag[:, None] * wall_velocity) / (1 + drag[:, None])
+
+    if solids and capillarity.wrenches is not None:
+        solids.apply_drag(drag, velocities, solids.wall_share)
+        solids.apply_impulses(sph.dt * capillarity.wrenches)
+    return velocities + sph.dt * capillarity.acceleration
+
+
+def _damp_shimmer(sph: SphContext, velocities: Tensor) -> Tensor:
+    tension = value_of(sph.model.surface_tension)
+    if not tension:
+        return velocities
+    laplacian = sph.operators.laplacian(Smoothing.CUBIC, velocities)
+    biharmonic = sph.operators.laplacian(Smoothing.CUBIC, laplacian)
+    return velocities - _HYPERVISCOSITY * math.sqrt(tension) * sph.dt * biharmonic

@@ -1,0 +1,102 @@
+"""Surface tension and wetting, from an energy. Lengths are in particle spacings.
+
+Particles attract each other, as molecules do. With c the density under a wide kernel, and U the
+potential of the walls from `wetting`, the energy is
+
+    E = K Σ (1 - c_i - g_i U_i).
+
+A particle at a surface lacks neighbours, so E goes with the area, and K with the tension σ. The
+forces are E's exact gradient. They keep momentum, and need no normal and no curvature, so a sheet
+or a thread that is one particle thick has its tension too.
+
+The *grip* g is 1 except where a particle has air in its kernel. Particles crowd at a free surface,
+so a thin film would gain more from a wall than its volume should, and creep out from under a drop.
+
+The attraction squeezes all of the liquid, by a *cohesion pressure* of about K. A solver's pressure
+includes that, and a `State`'s does not. So liquid can hang from a ceiling or stand in a capillary,
+where its pressure is below the air's, although the solver's own only pushes.
+"""
+
+import torch
+from torch import Tensor
+
+from volfluid.core.neighbours.smoothing import Smoothing
+from volfluid.core.pytorch.transfer import ReadBackBatch
+from volfluid.solvers.liquid.solver import Capillarity
+from volfluid.solvers.model import Model
+from volfluid.solvers.sph.capillary.wetting import COHESION_WIDENING, Wetting
+from volfluid.solvers.sph.operators.backends import make_operators
+from volfluid.solvers.state import State
+from volfluid.solvers.walls.reference import WallContact
+
+# K over σ. Across a flat surface, 1 - c integrates to a quarter of the kernel's mean radius, which
+# for the cubic spline is 31/35.
+COHESION = 4 / (31 / 35 * COHESION_WIDENING)
+_SURFACE_DENSITY = 0.49  # the c with no cohesion pressure: ½, less what the crowded surface adds
+
+# The share of air in a particle's kernel is 1 - c - λ. Uneven packing explains this much of it.
+_FALSE_AIR = 0.05
+_HALF_GRIP_AIR = 0.3  # beyond that. A film up to two particles thick then loses its advantage.
+
+# The drag on a contact line, for each length and speed, in Pa s. It stands for the flow in a wedge
+# that is far thinner than a particle, and lets a raindrop run down a pane at about 0.1 m/s.
+_LINE_FRICTION = 0.1
+# The air in the kernels of the particles that touch a wall, along one spacing of a line at 90°.
+_AIR_PER_LENGTH = 0.16
+
+
+class SurfaceTension:
+    """Finds the capillary forces, with neighbour lists of its own for the wide kernel."""
+
+    def __init__(self, model: Model, *, differentiable: bool) -> None:
+        self._operators = make_operators(model.backend, differentiable=differentiable)
+        self._wetting = Wetting(model, differentiable=differentiable)
+
+    def capillarity(self, model: Model, state: State, contact: WallContact) -> Capillarity:
+        """Return the forces on a state's particles. Their `contact` is that of the pressure."""
+        operators = self._operators
+        positions = state.particles.positions
+        cohesion = COHESION * model.surface_tension
+
+        batch = ReadBackBatch()
+        adhesion = self._wetting.adhesion(state, batch)
+
+        # The usual kernel on shrunken positions is a wider one on the true ones. Its sums are then
+        # too great by the widening to the third power, and its gradients to the fourth.
+        order = operators.sort(positions / COHESION_WIDENING)[0].long()
+        operators.list_pairs(batch)
+        density = _unsorted(operators.density(Smoothing.CUBIC), order) / COHESION_WIDENING**3
+
+        # The grip, and what the energy gains through it from more liquid or more wall.
+        air = (1 - _FALSE_AIR - density - adhesion.fill).clamp_min(0)
+        exposure = air / _HALF_GRIP_AIR
+        grip = 1 / (1 + exposure**2)
+        through_grip = adhesion.potential * grip**2 * exposure * (2 / _HALF_GRIP_AIR)
+
+        # dE/dc acts between neighbours as a pressure does, and is negative.
+        suction = -cohesion / COHESION_WIDENING**4 * (1 + through_grip)
+        zeros = torch.zeros_like(positions)
+        by_liquid = operators.apply_pressure(Smoothing.CUBIC, zeros, suction[order], zeros)
+        by_walls, wrenches = adhesion.pull(cohesion * grip, cohesion * through_grip)
+
+        squeeze = 2 * (density - _SURFACE_DENSITY) + adhesion.potential
+        return Capillarity(
+            acceleration=_unsorted(by_liquid, order) + by_walls,
+            pressure=cohesion * squeeze.clamp_min(0),
+            line_drag=_contact_line_drag(model, contact, air),
+            wrenches=wrenches,
+        )
+
+
+def _unsorted(values: Tensor, order: Tensor) -> Tensor:
+    """Put values that are in an `order` back into the particles' own."""
+    return torch.empty_like(values).index_copy(0, order, values)
+
+
+def _contact_line_drag(model: Model, contact: WallContact, air: Tensor) -> Tensor:
+    """Return the (N,) drag, per second, on particles that touch both a wall and the `air`.
+
+    A flatter wedge has more such particles, and so more friction, as a real one has.
+    """
+    friction = _LINE_FRICTION / model.settings.fluid.density / model.spacing**2
+    return torch.where(contact.density > 0, friction / _AIR_PER_LENGTH * air, 0.0)
