@@ -19,9 +19,10 @@ from volfluid.solvers.liquid.solver import SolveStats, StepResult
 from volfluid.solvers.model import Model
 from volfluid.solvers.sph.coupling import SolidCoupling
 from volfluid.solvers.sph.jostling import damp_jostling
-from volfluid.solvers.sph.operators.reference import DfsphTerms, PairViscosity
+from volfluid.solvers.sph.operators.reference import PairViscosity
 from volfluid.solvers.sph.pressure import Lookaheads, PressureSystem
 from volfluid.solvers.sph.solver import SphSolver, apply_external_forces
+from volfluid.solvers.sph.spurious_shear import terms_and_stress
 from volfluid.solvers.sph.thick.step import step_thick_liquid
 from volfluid.solvers.sph.viscosity import (
     apply_explicit_viscosity,
@@ -43,8 +44,6 @@ _CREEP_CFL = 0.1
 _EDDY_VISCOSITY = 0.8
 # The least viscosity is this times √(g + σ), which is the speed of a wave of wavenumber 1.
 _LEAST_VISCOSITY = 0.03
-# The share of the spurious shear stress that is cancelled. The rest lets particles come to rest.
-_CANCELLED_STRESS = 0.97
 _KERNEL = Smoothing.CUBIC  # the only one that `dfsph_terms` and `solve_pressure` are written for
 
 
@@ -67,9 +66,8 @@ class Dfsph(SphSolver):
         last_impulse = control.dt * particles.pressure  # the last pressure, over this step
 
         # One pass gives the densities, the matrix's diagonal (1 / α) and the viscous forces.
-        terms = _sum_over_neighbours(sph)
+        terms, stress_impulse = terms_and_stress(sph, _pair_viscosity(sph))
         system = PressureSystem(sph, terms, solids, self._lookaheads)
-        stress_impulse = _stress_against_spurious_shear(terms, last_impulse)
 
         if needs_implicit_viscosity(sph):
             velocities = _apply_forces(sph, solids, particles.velocities, stress_impulse)
@@ -121,25 +119,11 @@ class Dfsph(SphSolver):
         return _LEAST_VISCOSITY * math.sqrt(model.g + value_of(model.surface_tension))
 
 
-def _sum_over_neighbours(sph: SphContext) -> DfsphTerms:
-    """Return the sums for the step's start. A pair's viscosity is kept within what is stable."""
-    viscosity = PairViscosity(
+def _pair_viscosity(sph: SphContext) -> PairViscosity:
+    """Return the rule for a pair's viscosity, which keeps it within what is stable."""
+    return PairViscosity(
         minimum=sph.viscosity, eddy=_EDDY_VISCOSITY, maximum=first_substep_limit(sph)
     )
-    velocities = sph.state.particles.velocities
-    return sph.operators.dfsph_terms(
-        velocities, sph.contact.gradient, sph.contact.virial, viscosity
-    )
-
-
-def _stress_against_spurious_shear(terms: DfsphTerms, last_impulse: Tensor) -> Tensor:
-    """Return the (N, 6) impulse that cancels the false stress among unevenly placed particles.
-
-    There a pressure p acts as the stress p B, for a particle's virial B, where it should be p I.
-    The liquid then behaves like sand with a friction of 0.2 %, which is enough to stop a wave in
-    five periods. The cure is to add p (I - B), with the last step's pressure for p.
-    """
-    return terms.virial_deficit * (_CANCELLED_STRESS * last_impulse)[:, None]
 
 
 def _apply_forces(
@@ -150,7 +134,7 @@ def _apply_forces(
     The stress is not in the paper: it corrects the error of the pressure gradient among unevenly
     placed particles.
     """
-    velocities = apply_external_forces(sph, velocities)
+    velocities = apply_external_forces(sph, velocities, solids)
     velocities = sph.operators.apply_stress(velocities, stress_impulse, sph.contact.gradient)
     if solids:
         solids.apply_external_forces(sph.model, sph.state, sph.control)
