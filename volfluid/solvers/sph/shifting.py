@@ -4,6 +4,10 @@ Viscosity makes particles follow the flow so closely that a stretched thread's r
 places. They crowd into discs with gaps between them. So each particle is shifted, by as much as the
 liquid around it is strained, away from close neighbours and toward far ones. A sharp kernel pushes
 and a broad one pulls. Both have the same integral, so the liquid does not swell at its surface.
+
+Under pressure, particles find an even packing by themselves, and not quite the shift's. Each would
+undo the other's work, and the strain of that would call for more shifting, without end. So the
+shift fades where the pressure is greater than the viscous stress.
 """
 
 import torch
@@ -11,7 +15,8 @@ from torch import Tensor
 
 from volfluid.core.maths.tensors import dot
 from volfluid.core.neighbours.smoothing import Smoothing
-from volfluid.solvers.sph.operators.reference import SphOperators
+from volfluid.core.pytorch.autograd import Scalar
+from volfluid.solvers.sph.workspace import SphContext
 
 _GAIN_PER_STRAIN = 40.0  # so that particles have found new places long before a gap can open
 _MAX_GAIN = 1.0  # of one step, so that it does not overshoot
@@ -20,16 +25,22 @@ _SHEAR_FACTOR = 3.0  # simple shear has a strain² of twice its spin²; the rest
 
 
 def particle_shift(
-    operators: SphOperators, velocities: Tensor, is_submerged: Tensor, dt: float
+    sph: SphContext, velocities: Tensor, is_submerged: Tensor, viscosity: Scalar
 ) -> Tensor:
     """Return each particle's (N, 3) shift for a step. The cubic spline's slopes must be known.
 
     Inside the liquid, simple shear does not count: rows slide past each other, and no gap opens.
     """
+    operators = sph.operators
     angular_velocity, strain_rate = operators.spin(Smoothing.CUBIC, velocities)
     by_shear = _SHEAR_FACTOR * dot(angular_velocity, angular_velocity) * is_submerged
-    step_strain = dt * (strain_rate**2 - by_shear).clamp_min(1e-20).sqrt()
-    gain = (_GAIN_PER_STRAIN * step_strain).clamp_max(_MAX_GAIN)
+    stretching = (strain_rate**2 - by_shear).clamp_min(1e-20).sqrt()
+
+    # A particle at the surface has no pressure, but its own weight packs it.
+    packing_pressure = sph.state.particles.pressure.clamp_min(0) + sph.model.g
+    viscous_stress = viscosity * stretching
+    viscous_share = viscous_stress / (viscous_stress + packing_pressure)
+    gain = (_GAIN_PER_STRAIN * sph.dt * stretching * viscous_share).clamp_max(_MAX_GAIN)
 
     no_walls = torch.zeros_like(velocities)
     operators.prepare_slopes(Smoothing.NEAR)

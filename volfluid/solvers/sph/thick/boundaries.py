@@ -30,7 +30,7 @@ from volfluid.solvers.sph.workspace import SphContext
 _NORMAL_DRAG = 2 / (0.6 * 0.5**3)
 # The drag of a nozzle, in units of 1 + ν dt. It is a few times that of all a particle's neighbours.
 # More would hold the liquid more exactly, and take more iterations.
-_NOZZLE_DRAG = 16.0
+_NOZZLE_DRAG = 8.0
 # Moving solids that have this share of a particle's walls have all of it. The rest is rounding,
 # which times a great viscosity would tie the particle to the tank.
 _WHOLE_SHARE = 0.99

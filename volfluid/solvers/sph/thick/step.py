@@ -29,6 +29,9 @@ _MAX_DIFFUSION = 1e7
 # ν Dρ/Dt. It is the most that cannot overshoot: a body that is squeezed from all sides by a
 # pressure p shrinks at the rate Dρ/Dt = 3 p / (2 ν), and any other way of shrinking is slower.
 _VISCOUS_GAIN = 2 / 3
+# The pressure keeps this share of each projection. A Jacobi solve that is cut short overshoots on
+# some modes, and with all of it those would grow in steps too short for viscosity to damp them.
+_CARRIED_SHARE = 0.5
 # Between these densities a particle goes from having no pressure to being incompressible. In
 # between it yields slowly, so that particles can sink into the surface or rise out of it.
 _FILLING_RANGE = 0.6, 1.0
@@ -58,9 +61,10 @@ def step_thick_liquid(
 
     fullness = smoothstep(system.density, *_FILLING_RANGE)
     correction = _cancel_density_rate(sph, solids, system, lookaheads, fullness * flow.density_rate)
-    impulse = last_impulse + correction.impulse + _VISCOUS_GAIN * diffusion * flow.density_rate
+    viscous_impulse = _VISCOUS_GAIN * diffusion * flow.density_rate
+    impulse = last_impulse + _CARRIED_SHARE * correction.impulse + viscous_impulse
 
-    shift = particle_shift(sph.operators, flow.deformation, system.is_submerged, sph.dt)
+    shift = particle_shift(sph, flow.deformation, system.is_submerged, diffusion / sph.dt)
     evened = _without_excess_density(sph, system, lookaheads, shift)
     columns = {
         "positions": particles.positions + evened.v,
