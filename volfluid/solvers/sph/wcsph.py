@@ -6,6 +6,7 @@ never negative, and a near pressure (Clavet and others, 2005) keeps particles fr
 
 import functools
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,10 +19,13 @@ from volfluid.solvers.control import Control
 from volfluid.solvers.liquid.solver import LiquidSolver, SolveStats, StepResult
 from volfluid.solvers.model import Model
 from volfluid.solvers.rigid.bodies import least_mass_per_area
+from volfluid.solvers.sph.capillary.tension import COHESION
 from volfluid.solvers.sph.coupling import SolidCoupling
 from volfluid.solvers.sph.dfsph import Dfsph
 from volfluid.solvers.sph.jostling import damp_jostling
+from volfluid.solvers.sph.operators.reference import PairViscosity
 from volfluid.solvers.sph.solver import SphSolver, apply_external_forces
+from volfluid.solvers.sph.spurious_shear import terms_and_stress
 from volfluid.solvers.sph.viscosity import apply_explicit_viscosity, first_substep_limit, is_thick
 from volfluid.solvers.sph.workspace import SphContext
 from volfluid.solvers.state import State
@@ -35,6 +39,15 @@ _LEAST_VISCOSITY = 0.005  # over the speed of sound
 _LIGHT_SOLID = 0.1
 
 
+class _Compression(NamedTuple):
+    """What the equation of state makes of the particles' densities."""
+
+    excess: Tensor  # (N,) density above the rest density, or 0
+    pressure: Tensor  # (N,)
+    near_impulse: Tensor | None = None  # (N,) the near pressure times dt. Walls exert none.
+    stress_impulse: Tensor | None = None  # (N, 6) against the pressure's false shear
+
+
 class Wcsph(SphSolver):
     """The weakly compressible solver, whose pressure is c² (ρ - ρ₀) for a speed of sound c."""
 
@@ -45,44 +58,64 @@ class Wcsph(SphSolver):
 
     @classmethod
     def for_model(cls, model: Model) -> LiquidSolver:
-        return ThickWcsph(model) if is_thick(model) else cls(model)
+        if is_thick(model):
+            return ThickWcsph(model)
+        return CohesiveWcsph(model) if model.surface_tension else cls(model)
 
     def step(self, model: Model, state: State, control: Control) -> StepResult:
         """Find the velocities after one step, under the pressure of the present density."""
         sph, solids = self.begin_step(model, state, control)
-        operators = sph.operators
-        dt = control.dt
 
-        # The densities give the pressures, by the equation of state.
-        stiffness = _sound_speed(state) ** 2
-        excess = (_density(sph, Smoothing.MULLER) + sph.contact.density - 1).clamp_min(0)
-        near_excess = (_density(sph, Smoothing.NEAR) - 1).clamp_min(0)
-        pressure = stiffness * excess
-        impulse = dt * pressure
-        near_impulse = dt * _NEAR_STIFFNESS * stiffness * near_excess
-
-        # Each force acts in turn. Walls exert no near pressure.
-        v = apply_external_forces(sph, sph.state.particles.velocities)
-        v = operators.apply_pressure(Smoothing.MULLER, v, impulse, sph.contact.gradient)
-        v = operators.apply_pressure(Smoothing.NEAR, v, near_impulse, torch.zeros_like(v))
+        # The densities give the pressures, by the equation of state. Then each force acts in turn.
+        compression = self._compression(sph)
+        v = apply_external_forces(sph, sph.state.particles.velocities, solids)
         if solids:
             solids.apply_external_forces(model, state, control)
-            solids.apply_pressure(impulse)
-        v = _apply_viscosity(sph, solids, v)
+        v = self._apply_pressure(sph, solids, compression, v)
+        v = _apply_viscosity(sph, solids, self.viscous_kernel, v)
         v = _apply_limits(sph, v)
 
         # One read-back brings the error, and what the solids have gained.
         batch = ReadBackBatch()
-        total_excess = batch.add(fixed_sum(excess))
+        total_excess = batch.add(fixed_sum(compression.excess))
         if solids:
             apply_reaction = solids.queue_reaction(None, batch)
             apply_reaction()
-        stats = SolveStats(density_error=float(total_excess()) / max(len(excess), 1))
+        stats = SolveStats(density_error=float(total_excess()) / max(len(v), 1))
 
-        state = self.end_step(sph, solids, velocities=v, pressure=pressure)
         return StepResult(
-            state, stats, wall_density=sph.contact.density, capillarity=sph.capillarity
+            self.end_step(sph, solids, velocities=v, pressure=compression.pressure),
+            stats,
+            stress_impulse=compression.stress_impulse,
+            wall_density=sph.contact.density,
+            capillarity=sph.capillarity,
         )
+
+    def _compression(self, sph: SphContext) -> _Compression:
+        excess = (_density(sph, Smoothing.MULLER) + sph.contact.density - 1).clamp_min(0)
+        near_excess = (_density(sph, Smoothing.NEAR) - 1).clamp_min(0)
+        stiffness = _sound_speed(sph.state) ** 2
+        near_impulse = sph.dt * _NEAR_STIFFNESS * stiffness * near_excess
+        return _Compression(excess, stiffness * excess, near_impulse=near_impulse)
+
+    def _apply_pressure(
+        self, sph: SphContext, solids: SolidCoupling | None, compression: _Compression, v: Tensor
+    ) -> Tensor:
+        """Return the (N, 3) velocities `v` after all that a `compression` exerts."""
+        operators = sph.operators
+        impulse = sph.dt * compression.pressure
+        v = operators.apply_pressure(self.pressure_kernel, v, impulse, sph.contact.gradient)
+        if solids:
+            solids.apply_pressure(impulse)
+
+        if compression.near_impulse is not None:
+            no_walls = torch.zeros_like(v)
+            v = operators.apply_pressure(Smoothing.NEAR, v, compression.near_impulse, no_walls)
+        if compression.stress_impulse is not None:
+            v = operators.apply_stress(v, compression.stress_impulse, sph.contact.gradient)
+            if solids:
+                solids.apply_stress(compression.stress_impulse)
+        return v
 
     def cfl_time_step(
         self, model: Model, state: State, top_speed: float, mean_pressure: float
@@ -96,6 +129,24 @@ class Wcsph(SphSolver):
 
     def restitution(self, model: Model) -> float:
         return model.restitution
+
+
+class CohesiveWcsph(Wcsph):
+    """What `Wcsph` is for a liquid with surface tension.
+
+    Its pressure is K + c² (ρ - ρ₀), so that the cohesion pressure K does not compress it. It uses
+    the cubic spline, whose false shear can be cancelled, and under which particles do not pair up.
+    """
+
+    pressure_kernel = Smoothing.CUBIC
+    viscous_kernel = Smoothing.CUBIC
+
+    def _compression(self, sph: SphContext) -> _Compression:
+        terms, stress_impulse = terms_and_stress(sph, PairViscosity())
+        strain = terms.density + sph.contact.density - 1
+        at_rest_density = COHESION * sph.model.surface_tension
+        pressure = (at_rest_density + _sound_speed(sph.state) ** 2 * strain).clamp_min(0)
+        return _Compression(strain.clamp_min(0), pressure, stress_impulse=stress_impulse)
 
 
 class ThickWcsph(Dfsph):
@@ -131,9 +182,10 @@ def _density(sph: SphContext, kernel: Smoothing) -> Tensor:
     return sph.operators.density(kernel) / _lattice_density(kernel)
 
 
-def _apply_viscosity(sph: SphContext, solids: SolidCoupling | None, velocities: Tensor) -> Tensor:
-    """Return the (N, 3) `velocities` after viscosity, with Müller's viscous kernel."""
-    kernel = Smoothing.VISCOUS
+def _apply_viscosity(
+    sph: SphContext, solids: SolidCoupling | None, kernel: Smoothing, velocities: Tensor
+) -> Tensor:
+    """Return the (N, 3) `velocities` after viscosity."""
     sph.operators.prepare_slopes(kernel)
     velocities = damp_jostling(sph, kernel, velocities)
 
