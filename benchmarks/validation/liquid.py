@@ -11,6 +11,10 @@ import volfluid as vf
 from benchmarks.validation.result import Result, period, table
 
 G = 9.81
+# What is added to the simulated T before Martin and Moyce's front is compared. It is not from their
+# paper, but from the solver Lethe, whose examples/multiphysics/dam-break/dam-break-2d.py calls it a
+# time correction and gives no reason.
+_LETHE_TIME_SHIFT = 0.175
 
 
 def _scene(solver: str, spacing: float, duration: float, frames: int, **more: Any) -> vf.Scene:
@@ -46,12 +50,12 @@ def dam_break(solver: str, across: int = 20) -> Result:
     ).T
     errors = [
         np.abs(np.interp(data["T"], time + shift, front) / data["Z"] - 1).mean()
-        for shift in (0.175, 0)
+        for shift in (_LETHE_TIME_SHIFT, 0)
     ]
     return Result(
         {"front error": errors[0], "without the shift": errors[1]},
         ("t √(2g / a)", "front / a"),
-        {"": (time + 0.175, front)},
+        {"": (time + _LETHE_TIME_SHIFT, front)},
         {"Martin and Moyce": (data["T"], data["Z"])},
     )
 
@@ -88,17 +92,18 @@ def spheric(solver: str, spacing: float = 0.025, duration: float = 2.0) -> Resul
 
 
 def still_water(solver: str, deep: int = 15, duration: float = 5.0) -> Result:
-    """A pool at rest: p = ρ g h, averaged over the second half of the time."""
+    """A pool at rest: p = ρ g h, averaged over the second half, and its highest RMS speed."""
     s = 0.02
     tank, liquid = _box(16 * s, 2 * deep * s, 10 * s), [{"box": _box(16 * s, deep * s, 10 * s)}]
-    frames = list(vf.simulate(_scene(solver, s, duration, 100, tank=tank, liquid=liquid)))[50:]
+    every_frame = list(vf.simulate(_scene(solver, s, duration, 100, tank=tank, liquid=liquid)))
+    frames = every_frame[50:]
     depth = deep * s - np.concatenate([_positions(frame)[:, 1] for frame in frames])
     pressure = torch.cat([frame.particles.attributes["pressure"] for frame in frames]).cpu().numpy()
     layer = np.clip(depth / s, 0, deep - 1).astype(int)
     depths, pressures = (
         np.bincount(layer, values) / np.bincount(layer) for values in (depth, pressure)
     )
-    speed = math.sqrt(np.mean(np.sum(_velocities(frames[-1]) ** 2, 1)))
+    speed = max(math.sqrt(np.mean(np.sum(_velocities(frame) ** 2, 1))) for frame in every_frame)
     return Result(
         {
             "level, spacings": 2 * _positions(frames[-1])[:, 1].mean() / s - deep,

@@ -51,3 +51,34 @@ def impact(spacing: float) -> Result:
         {"": (found["time"], found["P1"])},
         {"measured": (data["t_s"][::4], truth["P1"][::4])},
     )
+
+
+def lobovsky(spacing: float, width: float = 0.15) -> Result:
+    """Lobovský and others (2014): a dam break's pressure on the far wall, over the first 1.25 s.
+
+    The real tank has the default `width`. The flow is plane, so a narrower one gives the same.
+    """
+    data = table("lobovsky_2014_pressures", folder="more")
+    heights = {"P1": 0.003, "P2": 0.015, "P3": 0.03, "P4": 0.08}
+    length, depth, density = 1.61, 0.3, 997
+    keys = {
+        "time": {"duration": 1.25, "fps": 4},
+        "fluid": {"spacing": spacing, "density": density, "viscosity": 8.9e-7},
+        "tank.max": [length, 1.2, width],  # the real one is 0.6 m high, and open
+        "liquid": [{"box": {"max": [0.6, depth, width]}}],
+        "probe": [
+            {"name": name, "position": [length, height, width / 2]}
+            for name, height in heights.items()
+        ],
+    }
+    found = readings(vf.load_scene(None, keys))
+    hydrostatic = density * 9.81 * depth
+    ours = {
+        name: np.interp(data["t_s"], found["time"], found[name]) / hydrostatic for name in heights
+    }
+    return Result(
+        {f"{name} impulse ratio": ours[name].sum() / data[name].sum() for name in heights},
+        ("time, s", "pressure at P1 / ρgH"),
+        {"": (data["t_s"], ours["P1"])},
+        {"measured": (data["t_s"][::4], data["P1"][::4])},
+    )

@@ -15,8 +15,8 @@ class Result(NamedTuple):
     truth: dict[str, tuple[ArrayLike, ArrayLike]]
 
 
-def table(name: str) -> NDArray[Any]:
-    lines = data_file(f"tables/{name}.csv").read_text(encoding="utf-8").splitlines()
+def table(name: str, folder: str = "tables") -> NDArray[Any]:
+    lines = data_file(f"{folder}/{name}.csv").read_text(encoding="utf-8").splitlines()
     rows = [line for line in lines if not line.startswith("#")]
     return np.asarray(np.genfromtxt(rows, delimiter=",", names=True, dtype=None, encoding="utf-8"))
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.validation import air, liquid
+from benchmarks.validation import air, liquid, loads
 
 pytestmark = pytest.mark.slow  # each is a whole simulation
 
@@ -19,6 +19,17 @@ def test_spheric():
         < 0.1
     )
     assert figures["H4 RMS"] < 0.05
+
+
+def test_lobovsky():
+    # Narrow but not coarse, since a finer spacing is the harder case for the lowest sensor.
+    assert loads.lobovsky(0.01, width=0.04).figures["P1 impulse ratio"] == pytest.approx(1, abs=0.2)
+
+
+def test_impact():
+    figures = loads.impact(0.04).figures
+    assert figures["P1 impulse ratio"] == pytest.approx(1, abs=0.2)
+    assert figures["P3 impulse ratio"] == pytest.approx(1, abs=0.2)
 
 
 def test_still_water():

@@ -28,6 +28,7 @@ from volfluid.solvers.tank_frame import TankFrame
 from volfluid.solvers.units import diffusivity_in_spacings, gravity_in_spacings, tension_in_spacings
 
 _BYTES_PER_PARTICLE = 900  # that a step needs; a dam break of 350,000 particles peaks near this
+_BYTES_FOR_TENSION = 2400  # more for each, which has about 270 neighbours under its wide kernel
 
 
 class BuiltLiquid(NamedTuple):
@@ -89,7 +90,8 @@ def build_liquid(
         particles = adopt_particles(settings, initial, obstacles, device, backend)
     count = len(particles)
     work = f"simulating {count:,} particles"
-    require_memory(_BYTES_PER_PARTICLE * count, work, "raise fluid.spacing", device)
+    bytes_per_particle = _BYTES_PER_PARTICLE + (_BYTES_FOR_TENSION if fluid.surface_tension else 0)
+    require_memory(bytes_per_particle * count, work, "raise fluid.spacing", device)
 
     limits.check_nozzles(settings)
     nozzles = tuple(Nozzle(emitter, tank_frame, spacing, origin) for emitter in settings.emitters)

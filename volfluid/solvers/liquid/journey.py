@@ -36,13 +36,13 @@ class Journey:
     """The speeds of a scene, as seen at the steady velocity with which its container starts.
 
     Attributes:
-        steady_speed: that velocity's magnitude.
+        velocity: (3,) in the world.
         start_speed: of the fastest particle against the container, at the start.
         times: (K,) in rising order, at which any script begins a leg.
         scripted_speeds: (K,) the highest on any leg that has begun by each of those times.
     """
 
-    steady_speed: float
+    velocity: Array
     start_speed: float
     times: Array
     scripted_speeds: Array
@@ -60,7 +60,7 @@ class Journey:
         rise_time = _RISE_LENGTH / reference  # in which it could reach any speed
         wanted = self.scripted_speed(until=state.time + rise_time)
         if clear_time < rise_time:
-            wanted = max(wanted, self.steady_speed)
+            wanted = max(wanted, math.hypot(*self.velocity))
         if wanted <= reference:
             return state
         raised = min(wanted, reference * math.exp(min(dt / rise_time, 1.0)))
@@ -94,7 +94,7 @@ def plan_journey(
     start_speed = float(top_speed(relative))
     is_rounding = start_speed < _ROUNDING * float(top_speed(velocities))
     return Journey(
-        steady_speed=float(np.linalg.norm(velocity)),
+        velocity=velocity,
         start_speed=0.0 if is_rounding else start_speed,
         times=np.concatenate(times)[order],
         scripted_speeds=np.maximum.accumulate(np.concatenate(speeds)[order]),

@@ -17,10 +17,13 @@ from volfluid.solids.transforms import Array
 from volfluid.solvers.control import Control
 from volfluid.solvers.liquid.forces import gravity_in_tank
 from volfluid.solvers.liquid.sampling import (
+    PRESSURE_WIDENING,
     PROBE_WIDENING,
-    gather_near_probes,
+    float_arrays,
     kernel_mean,
+    kernel_weights,
     read_height,
+    rows_near_probes,
 )
 from volfluid.solvers.liquid.solver import StepResult
 from volfluid.solvers.model import Model
@@ -32,10 +35,15 @@ from volfluid.solvers.walls.reference import wall_profile
 # spacings. A solver stops each particle at a wall within one step, so anything shorter would only
 # resolve those blows.
 _SMOOTHING_LENGTH = 2.0
-# A particle that is wedged in a corner has more pressure than the liquid around it. So its weight
-# falls by a factor of e with each `_TRUST_DECAY` of its kernel that walls fill, beyond one wall's.
-_TRUST_DECAY = 0.05
-_ONE_WALL_DENSITY = 0.15
+# A particle that is wedged between walls has more pressure than the liquid around it: a tenth more
+# in an edge, and up to 60 % in a corner. Its weight is a Gaussian of its `_wedging`, of this width.
+# The least weight serves where no other particle is near.
+_TRUST_WIDTH = 0.25
+_LEAST_TRUST = 1e-3
+# Walls are looked for at these offsets from a particle, since a mesh shows only its nearest face.
+_FEELERS = 0.25 * np.vstack([np.eye(3), -np.eye(3)])
+# A mesh counts as one flat wall. A corner of it leaves only this share of the room that one does.
+_ROOM_IN_CORNER = 0.25
 
 
 class Reading(NamedTuple):
@@ -53,6 +61,26 @@ def _only_solid(obstacles: Obstacles, index: int) -> Obstacles:
     ]
     solids[index] = replace(obstacles.solids[index], moves=True)
     return replace(obstacles, tank_slips=True, solids=tuple(solids))
+
+
+def _wedging(virial: Array) -> Array:
+    """Return how far walls press on particles from several directions, by their (N, 6) `virial`.
+
+    It is 0 at one wall or none, up to 1/2 at two that meet squarely, and up to 2/3 at three.
+    """
+    squared_trace = virial[:, :3].sum(1) ** 2
+    squared_norm = (virial**2) @ [1, 1, 1, 2, 2, 2]
+    return np.asarray((squared_trace - squared_norm) / (squared_trace + 1e-6))
+
+
+def _is_near_mesh(obstacles: Obstacles, points: Array) -> Array:
+    """Tell which of the (P, 3) `points` have a mesh within a spacing."""
+    is_near = np.zeros(len(points), dtype=bool)
+    for solid in obstacles.solids:
+        if solid.grid is not None:
+            distance, _ = solid.distance(torch.from_numpy(points))
+            is_near |= distance.numpy() < 1
+    return np.asarray(is_near)
 
 
 def _check_in_tank(model: Model, points: Array) -> None:
@@ -128,27 +156,25 @@ class Probes:
         obstacles = start.bodies.obstacles
         points = self._points - start.offset
 
-        all_positions = start.particles.positions
-        all_velocities = start.particles.velocities
+        rows = rows_near_probes(settings.probes, points, start.particles.positions)
+        near = start.particles.positions[rows]
+        near_velocities = start.particles.velocities[rows]
         if model.tank_frame.moves:
-            all_velocities = start.tank_motion.absolute_velocities(all_positions, all_velocities)
-        all_wall_densities = result.wall_density
-        if all_wall_densities is None:
-            contact = self._walls.contact(obstacles, all_positions, self._pressure_profile)
-            all_wall_densities = contact.density
-        positions, velocities, pressures, wall_densities = gather_near_probes(
-            settings.probes,
-            points,
-            all_positions,
-            all_velocities,
-            pressure,
-            all_wall_densities,
+            near_velocities = start.tank_motion.absolute_velocities(near, near_velocities)
+        feelers = (near[:, None] + upload_like(_FEELERS, near)).view(-1, 3)
+        contact = self._walls.contact(obstacles, feelers, self._pressure_profile)
+        profile = wall_profile(Smoothing.CUBIC, PROBE_WIDENING)
+        at_probes = self._walls.contact(obstacles, upload_like(points, near), profile)
+        positions, velocities, pressures, wall_virials, hidden_fractions = float_arrays(
+            near, near_velocities, pressure[rows], contact.virial, at_probes.density
         )
 
-        on_device = upload_like(points, all_positions)
-        profile = wall_profile(Smoothing.CUBIC, PROBE_WIDENING)
-        (hidden_fractions,) = to_host(self._walls.contact(obstacles, on_device, profile).density)
         rooms = 1 - hidden_fractions
+        rooms = np.where(_is_near_mesh(obstacles, points), _ROOM_IN_CORNER * rooms, rooms)
+        wedging = _wedging(wall_virials.reshape(-1, len(_FEELERS), 6).sum(1))
+        trust = np.exp(-((wedging / _TRUST_WIDTH) ** 2)) + _LEAST_TRUST
+        # Only surface tension holds a liquid below the air's pressure.
+        least_pressure = 0.0 if result.capillarity is None else -np.inf
 
         values = []
         for probe, point, room in zip(settings.probes, points, rooms, strict=True):
@@ -161,10 +187,10 @@ class Probes:
                 # Each particle's pressure is carried to the probe as in liquid at rest (Adami and
                 # others, 2012), since at a wall they all lie on one side of it.
                 hydrostatic = (point - positions) @ gravity_in_tank(model, control)
-                carried = pressures + np.where(pressures > 0, hydrostatic, 0.0)
-                trust = np.exp((_ONE_WALL_DENSITY - wall_densities).clip(max=0) / _TRUST_DECAY)
-                (mean,) = kernel_mean(positions, point, carried[:, None], room, trust)
-                values.append(max(mean, 0.0) * settings.fluid.density * model.spacing**2)
+                carried = pressures + np.where(pressures > least_pressure, hydrostatic, 0.0)
+                weights = trust * kernel_weights(positions, point, PRESSURE_WIDENING)
+                (mean,) = kernel_mean(positions, point, carried[:, None], room, weights)
+                values.append(max(mean, least_pressure) * settings.fluid.density * model.spacing**2)
         return values
 
     def _load(
@@ -177,28 +203,38 @@ class Probes:
         contact = walls.contact(obstacles, start.particles.positions, self._pressure_profile)
         touching = (contact.moving_solid >= 0).nonzero()[:, 0]
 
+        drag = value_of(self._model.viscosity) * contact.drag[touching]
+        attraction = pressure.new_zeros(6)
+        if capillarity := result.capillarity:
+            pressure = pressure + capillarity.pressure
+            drag = drag + capillarity.line_drag[touching]
+            if capillarity.wrenches is not None:
+                attraction = capillarity.wrenches[index]
+
         gradient = contact.moving_gradient[touching]
         pushes = pressure[touching, None] * gradient
         if result.stress_impulse is not None:
             pushes = pushes + symmetric_times(
                 result.stress_impulse[touching] / control.dt, gradient
             )
-        positions, velocities, pressure_forces, drag = to_host(
+        positions, velocities, pressure_forces, drag_rates, wrench = to_host(
             start.particles.positions[touching],
             result.state.particles.velocities[touching],
             pushes,
-            contact.drag[touching],
+            drag,
+            attraction,
         )
 
         arms = positions - solid.position
         linear, angular = result.state.bodies.twists[index].reshape(2, 3)
         slip = velocities - linear - np.cross(angular, arms)
-        forces = pressure_forces + value_of(self._model.viscosity) * drag[:, None] * slip
+        forces = pressure_forces + drag_rates[:, None] * slip
+        force = forces.sum(0) + wrench[:3]
+        torque = np.cross(arms, forces).sum(0) + wrench[3:]
 
         # The torque is taken about the origin of the solid's own frame, and not about its anchor.
         to_anchor = solid.rotation @ solid.geometry.anchor / obstacles.spacing
-        torques = np.cross(to_anchor + arms, forces)
-        return np.stack([forces.sum(0), torques.sum(0)])
+        return np.stack([force, torque + np.cross(to_anchor, force)])
 
 
 def _low_pass(start: State, values: Array, dt: float) -> Array:

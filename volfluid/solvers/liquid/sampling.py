@@ -15,31 +15,34 @@ from volfluid.solids.motion import tank_displacement
 from volfluid.solids.transforms import Array
 
 PROBE_WIDENING = 1.5  # of the smoothing kernel, which then holds about 30 particles at a wall
+# Where a flow packs the layer of particles on a wall, pressures alternate from layer to layer: by
+# ±25 % on the floor of a dam break. Only their sums act, so a mean must span the first two layers
+# about evenly. A wider kernel than this would flatten the pressure over an obstacle's face.
+PRESSURE_WIDENING = 1.65
 _PROBE_RADIUS = SUPPORT * PROBE_WIDENING
 _DRY_FILL = 0.2  # a column that is nowhere fuller than this holds only drops
 _SAMPLES_PER_SPACING = 8  # along a column
 _ROOM_AT_WALL = 0.5  # is assumed among imported particles, whose walls may be unknown
 
 
-def gather_near_probes(
-    probes: Sequence[ProbeSettings], points: Array, positions: Tensor, *values: Tensor
-) -> list[Array]:
-    """Return the positions and the `values` of the particles that any probe reaches, on the host.
-
-    The probes lie at the (P, 3) `points`.
-    """
+def rows_near_probes(probes: Sequence[ProbeSettings], points: Array, positions: Tensor) -> Tensor:
+    """Return the rows of the particles that any of the probes at the (P, 3) `points` reaches."""
     half_sizes = np.full_like(points, _PROBE_RADIUS)
     for row, probe in enumerate(probes):
         if probe.kind == "height":
             half_sizes[row, 1] = math.inf
+        elif probe.kind == "pressure":
+            half_sizes[row] = SUPPORT * PRESSURE_WIDENING
 
     is_near = torch.zeros_like(positions[:, 0], dtype=torch.bool)
     for point, half_size in upload_like(np.stack([points, half_sizes], 1), positions):
         is_near |= ((positions - point).abs() < half_size).all(1)
-    rows = is_near.nonzero()[:, 0]
+    return is_near.nonzero()[:, 0]
 
-    selected = [column[rows] for column in (positions, *values)]
-    return [column.astype(float) for column in to_host(*selected)]
+
+def float_arrays(*tensors: Tensor) -> list[Array]:
+    """Read tensors back together, as float64."""
+    return [values.astype(float) for values in to_host(*tensors)]
 
 
 def _surface_height(positions: Array, point: Array) -> float | None:
@@ -82,20 +85,25 @@ def read_height(
     return tank.min[1] if tank else probe.position[1]
 
 
+def kernel_weights(positions: Array, point: Array, widening: float) -> Array:
+    """Return the particles' (N,) weights about a point, under a widened cubic spline."""
+    distances = torch.from_numpy(np.linalg.norm(positions - point, axis=1) / widening)
+    kernel, _ = smoothing(Smoothing.CUBIC, distances)
+    return np.asarray(kernel.numpy() / widening**3)
+
+
 def kernel_mean(
-    positions: Array, point: Array, values: Array, room: float, trust: Array | float = 1.0
+    positions: Array, point: Array, values: Array, room: float, weights: Array | None = None
 ) -> Array:
     """Return the mean of the particles' (N, C) `values` about a point.
 
     Walls leave the share `room` of the kernel open, and the result falls to 0 as the liquid fills
-    less than half of that. `trust` is a further weight for each particle.
+    less than half of that. The mean may have other (N,) `weights` than the kernel's.
     """
-    distances = torch.from_numpy(np.linalg.norm(positions - point, axis=1) / PROBE_WIDENING)
-    kernel, _ = smoothing(Smoothing.CUBIC, distances)
-    weights = kernel.numpy() / PROBE_WIDENING**3
-    wetness = min(2 * weights.sum() / room, 1.0)
-
-    weights = weights * trust
+    fill = kernel_weights(positions, point, PROBE_WIDENING)
+    wetness = min(2 * fill.sum() / room, 1.0)
+    if weights is None:
+        weights = fill
     return np.asarray(wetness * weights @ values / max(weights.sum(), 1e-30))
 
 
@@ -112,7 +120,8 @@ def read_imported(
     all_velocities = particles.velocities
     if all_velocities is None:
         all_velocities = torch.full_like(in_tank, math.nan)
-    positions, velocities = gather_near_probes(probes, points, in_tank, all_velocities)
+    rows = rows_near_probes(probes, points, in_tank)
+    positions, velocities = float_arrays(in_tank[rows], all_velocities[rows])
 
     readings = {}
     for probe, point in zip(probes, points, strict=True):

@@ -115,7 +115,7 @@ def measure_scales(
     if journey:
         start_speed = journey.start_speed
         scripted_at_first = journey.scripted_speed(until=0.0)
-    thrown = thrown_speed(bodies, obstacles)
+    thrown = thrown_speed(bodies, obstacles, journey.velocity if journey else 0.0)
     given_speed = max(start_speed, scripted_at_first, thrown, *(nozzle.speed for nozzle in nozzles))
     tension = tension_in_spacings(fluid.surface_tension, fluid)
     speed = math.sqrt(2 * g * fall + given_speed**2 + tension)

@@ -98,15 +98,13 @@ def choose_time_step(
     # The liquid's own limits. A push counts by about the speed that it gives over one spacing.
     push_speed = math.sqrt(schedule.peak_acceleration(state.time))
     liquid_speed = max(ride.speed_in_frame if ride else state.speeds.fastest, push_speed)
-    # Steps must resolve how viscosity stops the first flow. As that dies out, they may grow.
-    decay_dt = (_decay_time(model) + state.time) / _STEPS_PER_DECAY
-    liquid_dt = min(stable_step(liquid_speed, mean_pressure), decay_dt)
+    liquid_dt = stable_step(liquid_speed, mean_pressure)
 
     # A step in a carrier's frame must end before the liquid reaches anything that stands still.
     bulk_dt = liquid_dt
     frame_velocity = np.zeros(3)
     if ride:
-        bulk_dt = min(stable_step(max(ride.bulk_speed, push_speed), mean_pressure), decay_dt)
+        bulk_dt = stable_step(max(ride.bulk_speed, push_speed), mean_pressure)
         frame_velocity = ride.frame_velocity
         liquid_dt = min(liquid_dt, ride.clear_time or math.inf)
 
@@ -118,9 +116,16 @@ def choose_time_step(
     foresight_dt = _SCRIPT_FORESIGHT * stable_step(scripted_speed)
     dt = min(liquid_dt, foresight_dt, scales.shortest_period / _STEPS_PER_PERIOD)
     dt = min(dt, stable_step(_boundary_speed(model, nozzles, state, dt, frame_velocity)))
+    if journey:  # liquid that turns with its tank has no speed there, but feels the turning
+        rim_speed = math.hypot(*state.tank_motion.drift_spin) * scales.span / 2
+        dt = min(dt, stable_step(rim_speed))
 
     is_held_by_scripts = dt < liquid_dt and scripted_speed > liquid_speed
     cause = "a solid's keyframes" if is_held_by_scripts else "the liquid"
     check_steps(1 / model.settings.time.fps / dt, cause)
-    dt = step_to_releases(model.bodies, state.time, dt)
+
+    # Steps must resolve how viscosity stops the first flow. They grow as that dies out, and so are
+    # never too many.
+    decay_dt = (_decay_time(model) + state.time) / _STEPS_PER_DECAY
+    dt = step_to_releases(model.bodies, state.time, min(dt, decay_dt))
     return TimeStep(dt, pace=min(dt / (_FULL_PACE_SHARE * bulk_dt), 1.0))

@@ -44,7 +44,6 @@ _WARM_START = 0.8
 
 _LEAST_DIAGONAL = 0.02  # bounds the impulse of a particle that has hardly any neighbours
 _SUBMERGED_DENSITY = 0.97  # a particle below this density has room to be compressed into
-_SHIFT_TOLERANCE = 3e-4  # the mean change of density that shifting the particles may leave
 
 # A step undoes a compression at the rate excess / dt. One fast particle shortens the step, and all
 # the rest would then expand that much faster. So a step undoes only a part of it, once any particle
@@ -83,9 +82,7 @@ def _is_calm(sph: SphContext) -> bool:
 class PressureSystem:
     """The matrix that the solves of one step share, and their source terms.
 
-    Both solves let the free `solids` yield to the impulses, and leave them with the reaction. With
-    `allows_tension`, the divergence solve may pull as well as push, so that a falling thread of
-    viscous liquid narrows and does not tear.
+    Both solves let the free `solids` yield to the impulses, and leave them with the reaction.
 
     Attributes:
         density: (N,) with the walls' share.
@@ -99,13 +96,10 @@ class PressureSystem:
         terms: DfsphTerms,
         solids: SolidCoupling | None,
         lookaheads: Lookaheads,
-        *,
-        allows_tension: bool = False,
     ) -> None:
         self._sph = sph
         self._solids = solids
         self._lookaheads = lookaheads
-        self._allows_tension = allows_tension
         self.tolerance = sph.model.settings.fluid.tolerance * sph.control.pace / sph.dt
 
         diagonal = terms.diagonal
@@ -117,14 +111,6 @@ class PressureSystem:
         self._density_rate = terms.density_rate
         self._excess_rate = (self.density - 1) / sph.dt  # the excess, per second of this step
 
-        if allows_tension:
-            # Dρ/Dt must be 0 everywhere, at the surface too.
-            self._divergence_source = torch.zeros_like(self.density)
-        else:
-            # A particle at the surface may be compressed, as far as the rest density.
-            has_room = self.density < _SUBMERGED_DENSITY
-            self._divergence_source = torch.where(has_room, self._excess_rate, 0.0)
-
     @property
     def is_submerged(self) -> Tensor:
         return self.density > _SUBMERGED_DENSITY
@@ -132,20 +118,22 @@ class PressureSystem:
     def correct_divergence_error(self) -> PressureSolution:
         """Stop the velocities at the start of the step from compressing the liquid."""
         sph = self._sph
-        residual = self._divergence_source + self._density_rate
+        # A particle at the surface may be compressed, as far as the rest density.
+        has_room = self.density < _SUBMERGED_DENSITY
+        source = torch.where(has_room, self._excess_rate, 0.0)
+        residual = source + self._density_rate
         if self._solids:
             residual = residual - self._solids.density_loss_rate()
 
         problem = PressureProblem(
             sph.state.particles.velocities,
             sph.contact.gradient,
-            source=self._divergence_source,
+            source=source,
             guess=torch.zeros_like(residual),
             initial_residual=residual,
             solids=self._solids,
         )
-        lookahead = self._lookaheads.divergence
-        return self.solve(problem, self.tolerance, lookahead, allows_tension=self._allows_tension)
+        return self.solve(problem, self.tolerance, self._lookaheads.divergence)
 
     def correct_density_error(
         self, predicted: Tensor, last_impulse: Tensor, divergence_free: Tensor
@@ -185,17 +173,6 @@ class PressureSystem:
             error = max(error, solution.error * sph.dt + fixed_mean(spared))
         return solution._replace(error=error)
 
-    def without_compression(self, shift: Tensor) -> Tensor:
-        """Return an (N, 3) `shift` of positions, changed to compress nothing.
-
-        It may fill hollows. Pressure would turn any compression into speed.
-        """
-        deficit = (self.density - 1).clamp_max(0)
-        problem = PressureProblem(
-            shift, self._sph.contact.gradient, source=deficit, guess=torch.zeros_like(deficit)
-        )
-        return self.solve(problem, _SHIFT_TOLERANCE, self._lookaheads.shift).v
-
     def solve(
         self,
         problem: PressureProblem,
@@ -204,7 +181,10 @@ class PressureSystem:
         *,
         allows_tension: bool = False,
     ) -> PressureSolution:
-        """Iterate until the mean error is within the `tolerance`."""
+        """Iterate until the mean error is within the `tolerance`.
+
+        With `allows_tension`, the impulses may pull as well as push.
+        """
         settings = JacobiSettings(
             self._gain, _JACOBI_MOMENTUM, allows_tension, tolerance, lookahead
         )

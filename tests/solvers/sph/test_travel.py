@@ -1,0 +1,231 @@
+"""Steady motion changes nothing: liquid that travels with its container behaves as at rest.
+
+The oracle is Galilean invariance, and so the same scene at rest. Speeds are RMS values against the
+container, over √(gH).
+"""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+import trimesh
+
+import volfluid as vf
+from tests.shapes import block
+from tests.solvers.test_state import assert_same, stored
+from volfluid.resolving import resolve_simulation
+from volfluid.solvers.registry import make_simulator
+from volfluid.solvers.simulator import RunningSimulation
+
+SPACING, WIDTH, DEPTH, HEIGHT = 0.007, 0.056, 0.049, 0.1
+WAVE_SPEED = math.sqrt(9.81 * DEPTH)
+REST = (0, 0, 0)
+ROOM = {"min": [-1, 0, -1], "max": [50, 1, 1]}
+RAFT = {"box": {"min": [0.007, 0.035, 0.014], "max": [0.042, 0.063, 0.042]}, "density": 500}
+
+
+@pytest.fixture(scope="module")
+def cup(tmp_path_factory):
+    mesh = trimesh.creation.box(bounds=[[0, 0, 0], [WIDTH, HEIGHT, WIDTH]])
+    mesh.update_faces(mesh.face_normals[:, 1] < 0.5)
+    path = tmp_path_factory.mktemp("travel") / "cup.stl"
+    mesh.export(path)
+    return {"mesh": {"path": str(path)}}
+
+
+def steady(velocity, until=100.0):
+    return {
+        "keyframes": [{"time": 0}, {"time": until, "translation": [until * v for v in velocity]}]
+    }
+
+
+def drink(velocity, solver="dfsph", duration=0.1):
+    return {
+        "time": {"duration": duration, "fps": 5 / duration},
+        "fluid": {"spacing": SPACING, "solver": solver},
+        "liquid": [{"box": {"max": [WIDTH, DEPTH, WIDTH]}, "velocity": list(velocity)}],
+    }
+
+
+def in_tank(velocity, **tank):
+    return {"tank": {"max": [WIDTH, HEIGHT, WIDTH]} | steady(velocity) | tank}
+
+
+def run(tables, initial=None):
+    return list(vf.simulate(vf.load_scene(None, tables), initial))
+
+
+def stirring(frames, velocity):
+    relative = [frame.particles.velocities.numpy() - velocity for frame in frames]
+    return np.array([math.sqrt((v**2).sum(1).mean()) for v in relative]) / WAVE_SPEED
+
+
+def steps(frames):
+    return sum(frame.health.steps for frame in frames)
+
+
+def assert_as_at_rest(tables_at, velocity, initial_at=lambda _: None):
+    """Only rounding differs, which so short a run amplifies to far less than these bounds."""
+    moving, still = (run(tables_at(v), initial_at(v)) for v in (velocity, REST))
+    assert stirring(moving, velocity) == pytest.approx(stirring(still, REST), rel=0.05, abs=2e-4)
+    assert steps(moving) == pytest.approx(steps(still), abs=1)
+    carried = moving[-1].particles.positions.numpy() - moving[-1].time * np.array(velocity)
+    assert carried == pytest.approx(still[-1].particles.positions.numpy(), abs=0.05 * SPACING)
+
+
+@pytest.mark.parametrize("solver", ["dfsph", "wcsph"])
+@pytest.mark.parametrize("velocity", [(7, 0, 0), (0.6, 0.8, 0), (0, -30, 1)], ids=str)
+def test_a_tank_travels_as_at_rest(solver, velocity):
+    assert_as_at_rest(lambda v: drink(v, solver) | in_tank(v, slip=False), velocity)
+
+
+@pytest.mark.parametrize("solver", ["dfsph", "wcsph"])
+@pytest.mark.parametrize(
+    ("velocity", "room"),
+    [((7, 0, 0), {"tank": ROOM}), ((0, -30, 1), {})],
+    ids=["in a tank", "none"],
+)
+def test_a_cup_travels_as_at_rest(solver, velocity, room, cup):
+    def tables_at(v):
+        return drink(v, solver) | room | {"solid": [cup | steady(v) | {"slip": False}]}
+
+    assert_as_at_rest(tables_at, velocity)
+
+
+def test_a_cup_of_five_boxes_travels_as_at_rest():
+    low, high = np.array([[0, 0, 0], [WIDTH, HEIGHT, WIDTH]])
+    walls = []
+    for axis, side in [(0, 0), (0, 1), (1, 0), (2, 0), (2, 1)]:
+        bounds = np.stack([low - 0.02, high + 0.02])
+        bounds[1 - side, axis] = (low, high)[side][axis]
+        walls.append({"box": {"min": bounds[0].tolist(), "max": bounds[1].tolist()}})
+    assert_as_at_rest(lambda v: drink(v) | {"solid": [one | steady(v) for one in walls]}, (0, 0, 7))
+
+
+@pytest.mark.parametrize("container", ["tank", "cup"])
+@pytest.mark.parametrize("is_thrown", [False, True])
+def test_a_raft_travels_along(container, is_thrown, cup):
+    def tables_at(v):
+        raft = RAFT | {"velocity": list(v)} if is_thrown else RAFT
+        if container == "tank":
+            return drink(v) | in_tank(v) | {"solid": [raft]}
+        return drink(v) | {"solid": [raft, cup | steady(v)]}
+
+    assert_as_at_rest(tables_at, (7, 0, 0))
+
+
+@pytest.mark.parametrize("container", ["tank", "cup"])
+def test_given_particles_travel_as_at_rest(container, cup):
+    positions = block(7, 7, 7, spacing=SPACING) + SPACING / 2
+
+    def tables_at(v):
+        holder = in_tank(v) if container == "tank" else {"solid": [cup | steady(v)]}
+        return drink(v, duration=0.05) | holder | {"liquid": []}
+
+    def initial_at(v):
+        return vf.Particles(positions, np.tile(np.float64(v), (343, 1)), spacing=SPACING)
+
+    assert_as_at_rest(tables_at, (7, 0, 0), initial_at)
+
+
+@pytest.mark.parametrize("solver", ["dfsph", "wcsph"])
+def test_liquid_that_spins_with_a_full_tank_turns_rigidly(solver):
+    # The corners move at 0.25 m/s. A tenth of that is allowed for the lattice's giving way.
+    spin = np.array([0, 2 * math.pi, 0])
+    turning = [{"time": 0}, {"time": 10, "rotation": [0, 3600, 0]}]
+    tables = drink(REST, solver) | {
+        "tank": {"max": [WIDTH] * 3, "keyframes": turning},
+        "liquid": [],
+    }
+    tables["fluid"]["gravity"] = [0, 0, 0]
+    positions = block(8, 8, 8, spacing=SPACING)
+    start = vf.Particles(positions, np.cross(spin, positions - WIDTH / 2), spacing=SPACING)
+    for frame in run(tables, start):
+        rigid = np.cross(spin, frame.particles.positions.numpy() - WIDTH / 2)
+        assert np.abs(frame.particles.velocities.numpy() - rigid).max() < 0.025
+
+
+def test_a_cup_that_slides_over_a_rough_floor_is_calm(cup):
+    """The floor is within the liquid's reach, so the steps are as short as the speed makes them."""
+    velocity = (7, 0, 0)
+    tables = drink(velocity) | {"tank": ROOM | {"slip": False}, "solid": [cup | steady(velocity)]}
+    assert stirring(run(tables), velocity).max() < 0.005  # at rest it is 0.003
+
+
+def test_a_cup_is_calm_half_a_kilometre_away(cup):
+    """There, float32 would round a position by a hundredth of a spacing."""
+    velocity = (1000, 0, 0)
+    frames = run(drink(velocity, duration=0.5) | {"solid": [cup | steady(velocity)]})
+    assert stirring(frames, velocity).max() < 0.005
+    middle = float(frames[-1].particles.positions[:, 0].mean())
+    assert middle == pytest.approx(500 + WIDTH / 2, abs=0.1 * SPACING)
+
+
+@pytest.mark.parametrize("solver", ["dfsph", "wcsph"])
+def test_a_tank_that_stops_dead_compresses_its_liquid_no_more_than_any_flow(solver):
+    # WCSPH's stiffness must have risen by then. A flow gives it 1.6 %, and a water hammer more.
+    velocity = (3, 0, 0)
+    tables = drink(velocity, solver, 0.15) | in_tank(velocity, **steady(velocity, until=0.125))
+    frames = run(tables)
+    assert stirring(frames[:5], velocity).max() < 0.03
+    assert frames[-1].health.density_error < 0.05
+    assert float(frames[-1].particles.velocities[:, 0].mean()) < 1.5
+
+
+def test_a_cups_liquid_does_not_leap_over_a_drain(cup):
+    # A step of the cup at rest would carry it by 18 spacings, and the drain is 2 thick.
+    velocity = (30, 0, 0)
+    drain = {"box": {"min": [1, -1, -1], "max": [1 + 2 * SPACING, 1, 1]}}
+    frames = run(
+        drink(velocity, duration=0.05) | {"solid": [cup | steady(velocity)], "drain": [drain]}
+    )
+    assert [len(frame.particles) for frame in frames] == [448, 448, 448, 448, 0, 0]
+
+
+def test_a_probe_and_a_nozzle_stay_in_place_when_the_origin_moves(cup):
+    velocity = (30, 0, 0)
+    gauge = {"name": "level", "kind": "height", "position": [3 + WIDTH / 2, 0, WIDTH / 2]}
+    jet = {"position": [3, 0.5, 0], "radius": 0.01, "speed": 1, "start": 0.1}
+    tables = {"solid": [cup | steady(velocity)], "probe": [gauge], "emitter": [jet]}
+    frames = run(drink(velocity, duration=0.125) | tables)
+
+    times, levels = (np.concatenate([f.probes[name] for f in frames]) for name in ("time", "level"))
+    assert np.interp(0.1, times, levels) == pytest.approx(DEPTH, abs=SPACING)
+    assert np.interp(0.09, times, levels) == 0
+    emitted = frames[-1].particles.positions[448:]
+    assert emitted.mean(0).tolist() == pytest.approx([3, 0.487, 0], abs=SPACING)
+
+
+def test_a_far_journey_resumes_with_the_same_bytes(cup):
+    velocity = (70, 1, 0)
+    post = {"sphere": {"center": [0.1, 3, 0.1], "radius": 0.03}}
+    tables = drink(velocity) | {"solid": [RAFT, cup | steady(velocity), post]}
+
+    def simulation():
+        settings = resolve_simulation(vf.load_scene(None, tables))
+        return RunningSimulation(make_simulator(settings, torch.device("cpu"), "compiled"))
+
+    whole, resumed = simulation(), simulation()
+    for _ in range(2):
+        whole.advance()
+    assert whole.state.last_step.restart.offset.any()
+    resumed.resume(stored(whole.checkpoint()))
+    for _ in range(2):
+        whole.advance()
+        resumed.advance()
+    assert_same(stored(resumed.checkpoint()), stored(whole.checkpoint()))
+
+
+def test_a_gradient_passes_through_a_travelling_cup(cup):
+    # The particles stay clear of the walls and cannot push their own mean, so ∂Σy/∂v = t for each.
+    velocity = (70, 0, 0)
+    positions = torch.tensor(block(3, 3, 3, spacing=SPACING) + SPACING)
+    velocities = torch.tensor([[70.0, 0.1, 0]] * 27, requires_grad=True)
+    tables = drink(velocity, duration=0.05) | {"solid": [cup | steady(velocity)], "liquid": []}
+    tables["fluid"]["gravity"] = [0, -0.1, 0]
+    frames = run(tables, vf.Particles(positions, velocities, spacing=SPACING))
+    assert steps(frames) < 10  # of which each covers over 50 spacings
+    last = frames[-1]
+    last.particles.positions[:, 1].sum().backward()
+    assert float(velocities.grad[:, 1].mean()) == pytest.approx(0.05, rel=1e-3)
