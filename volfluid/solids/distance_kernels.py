@@ -22,7 +22,7 @@ POSE_SIZE = 12  # a position, and then a rotation by rows
 # Where each value starts in a solid's row.
 KIND = 0  # its `ShapeKind`
 STICKS = 1  # 1 if liquid does not slip on it
-MOVES = 2  # 0 if it is fixed to the tank, `FREE` if forces move it, and else 1
+MOTION = 2  # the sum of the flags `MOVES` and `FREE` that it has
 MIDDLE = 3  # the centre of its bounds, in its own frame
 HALF = 6  # half the sides of its bounds
 POSE = 9
@@ -33,7 +33,9 @@ CELL = COUNTS + 3  # the distance between them
 FIRST = CELL + 1  # the index of its first node in `grids`, as two digits
 ROW = FIRST + 2  # the length of a row
 
-FREE = 2.0  # a value of `MOVES`
+MOVES = 1  # relative to the tank
+FREE = 2  # it has a density, even if it is held for now
+
 _FIRST_BASE = 1 << 16  # of those digits; one float32 cannot hold every index
 _BOX = int(ShapeKind.BOX)
 _SPHERE = int(ShapeKind.SPHERE)
@@ -72,7 +74,7 @@ def _solid_rows(now: Obstacles, later: Obstacles, device: torch.device) -> Tenso
     rows = values[:-POSE_SIZE].reshape(-1, ROW)
     rows[:, KIND] = [solid.geometry.kind for solid in solids]
     rows[:, STICKS] = [not solid.slips for solid in solids]
-    rows[:, MOVES] = [FREE if solid.moves and solid.is_free else solid.moves for solid in solids]
+    rows[:, MOTION] = [MOVES * solid.moves + FREE * solid.is_free for solid in solids]
     rows[:, MIDDLE:HALF] = np.array([solid.geometry.middle for solid in solids]) / now.spacing
     rows[:, HALF:POSE] = [solid.half for solid in solids]
     rows[:, POSE:NEXT_POSE] = _flat_poses(solids)

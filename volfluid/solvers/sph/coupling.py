@@ -21,13 +21,13 @@ from volfluid.solvers.control import Control
 from volfluid.solvers.liquid.forces import accelerate_bodies
 from volfluid.solvers.model import BodyModel, Model
 from volfluid.solvers.state import State
-from volfluid.solvers.walls.reference import CLEARANCE, SolidContact, WallContact, Walls
+from volfluid.solvers.walls.reference import CLEARANCE, STAND_OFF, SolidContact, WallContact, Walls
 
 # The liquid that sticks to a solid counts this many times its mass against the drag. That is a
 # margin for the rotation: drag on all of a ball slows its spin 5/3 times as fast as its motion.
 _ADDED_MASS_FACTOR = 3
 # A particle this near to a solid has struck it. The margin is for one that has slid on since.
-_STRUCK = CLEARANCE + 0.05
+_STRUCK = CLEARANCE + STAND_OFF + 0.05
 _TINY = 1e-12  # keeps a share of nothing at 0
 
 
@@ -51,7 +51,8 @@ def list_solid_pairs(
     numbers = torch.arange(count, device=positions.device)
     rows = torch.searchsorted(contact.moving_count.cumsum(0), numbers, right=True)
     rank = (numbers - torch.searchsorted(rows, rows)).int()
-    return SolidPairs(rows, walls.solid_contact(obstacles, positions[rows], rank, profile), contact)
+    of_solids = walls.solid_contact(obstacles, positions[rows], rank, profile)
+    return SolidPairs(rows, of_solids, contact)
 
 
 class SolidCoupling:
@@ -66,6 +67,7 @@ class SolidCoupling:
         bodies: the solids, without the reactions that are still pending.
         rows: (P,) the particle of each pair.
         solid: (P,) its solid.
+        distance: (P,) as `SolidContact` has it.
         arm: (P, 3) from that solid's position to the particle.
         response: how the solids yield in this step.
         inverse_mass: (6 S, 6 S) that of the `response`, on the device.
@@ -81,6 +83,7 @@ class SolidCoupling:
         self._pairs = pairs
         self.rows = pairs.rows
         self.solid = pairs.contact.solid.long()
+        self.distance = pairs.contact.distance
         touching = positions[self.rows]
         self.arm = touching - upload_like(self.bodies.centres, positions)[self.solid]
         self._gradient = pairs.contact.gradient
@@ -126,9 +129,10 @@ class SolidCoupling:
             return self._device_twists
         return self._device_twists + _times(self.inverse_mass, self._pending_after(impulse))
 
-    def pair_velocity(self) -> Tensor:
-        """Return the (P, 3) velocity of each pair's solid at its particle."""
-        linear, angular = self.twists()[self.solid].split(3, 1)
+    def pair_velocity(self, twists: Tensor | None = None) -> Tensor:
+        """Return the (P, 3) velocity of each pair's solid at its particle, or that for `twists`."""
+        twists = self.twists() if twists is None else twists
+        linear, angular = twists[self.solid].split(3, 1)
         if self._deformation is not None:
             linear = linear + self._deformation
         return linear + torch.linalg.cross(angular, self.arm)
@@ -164,7 +168,7 @@ class SolidCoupling:
         """
         inward = unit(self._gradient)
         approach_speed = dot(velocities[self.rows] - self.pair_velocity(), inward)
-        strikes = (self._pairs.contact.distance < _STRUCK) & (approach_speed > 0)
+        strikes = (self.distance < _STRUCK) & (approach_speed > 0)
         inward = inward * strikes[:, None]
 
         # With a bound on how far the solid yields to all blows together, none overshoots.

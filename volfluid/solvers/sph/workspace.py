@@ -20,7 +20,9 @@ from volfluid.solvers.sph.operators.reference import SphOperators
 from volfluid.solvers.state import State
 from volfluid.solvers.walls.reference import WallContact, Walls, wall_profile
 
-_VISCOUS_TOLERANCE = 1e-2  # of the first residual, in the implicit solve for viscosity
+# Of the first residual in the implicit solve for viscosity, which starts from the last step's flow.
+# At 0.1 a thread of honey no longer coils.
+_VISCOUS_TOLERANCE = 3e-2
 
 
 class _Boundary(NamedTuple):
@@ -65,7 +67,6 @@ class SphWorkspace:
 
     Attributes:
         operators: sums over the neighbours of the particles last given to `find_neighbours`.
-        wide_operators: the same for the wider kernel of surface tension.
         viscous_solver: for implicit viscosity.
     """
 
@@ -74,7 +75,6 @@ class SphWorkspace:
     def __init__(self, model: Model, walls: Walls, *, differentiable: bool) -> None:
         self.walls = walls
         self.operators = make_operators(model.backend, differentiable=differentiable)
-        self.wide_operators = make_operators(model.backend, differentiable=differentiable)
         self.viscous_solver = make_conjugate_gradients(
             model.backend, _VISCOUS_TOLERANCE, differentiable=differentiable
         )

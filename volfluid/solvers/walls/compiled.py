@@ -27,6 +27,7 @@ from volfluid.core.runtime import (
 )
 from volfluid.solids.distance_kernels import (
     FREE,
+    MOTION,
     MOVES,
     NEXT_POSE,
     POSE,
@@ -44,6 +45,8 @@ from volfluid.solvers.walls.reference import (
     CLEARANCE,
     PROFILE_REACH,
     PROFILE_STEPS,
+    SHELL_REACH,
+    STAND_OFF,
     SWEEPS,
     SolidContact,
     WallContact,
@@ -115,6 +118,9 @@ def contact_at(
         row = solid * ROW
         own_x = to_own(walls.rows, row + POSE, x)
         distance, own_normal = rounded_own_distance(walls.rows, walls.grids, row, own_x, has_meshes)
+        motion = int(walls.rows[row + MOTION])
+        is_free = (motion & FREE) != 0
+        distance += qd.select(is_free, STAND_OFF, 0.0)
         if distance < PROFILE_REACH:
             density, ddensity_dd, wall_drag = _look_up(profile, distance)
             normal = turn_from_own(walls.rows, row + POSE, own_normal)
@@ -124,7 +130,8 @@ def contact_at(
             open_fraction *= 1.0 - density
             gradient += wall_gradient
             drag += walls.rows[row + STICKS] * wall_drag
-            if walls.rows[row + MOVES] != 0.0 and density > 0.0:
+            is_touched = density > 0.0 or (is_free and distance < SHELL_REACH)
+            if (motion & MOVES) != 0 and is_touched:
                 if moving_count == rank or (rank == NEAREST and density > moving_density):
                     moving_solid = solid
                     moving_gradient = wall_gradient
@@ -162,7 +169,11 @@ class _ContactOutputs:
 
 @kernel(has_meshes=EITHER)
 def _find_contacts(
-    walls: Boundaries, has_meshes: Static, profile: Floats, x: Vectors, out: _ContactOutputs
+    walls: Boundaries,
+    has_meshes: Static,
+    profile: Floats,
+    x: Vectors,
+    out: _ContactOutputs,
 ) -> None:
     """Write each particle's `WallContact`."""
     schedule(Cost.LIGHT)
@@ -237,7 +248,7 @@ def _move(
                 outward = total_push / qd.sqrt(qd.max(total_push.norm_sqr(), 1e-20))
                 approach_speed = qd.max(-SWEEPS / dt * stride.dot(outward), 0.0)
                 end += turn_from_own(walls.rows, row + NEXT_POSE, total_push)
-                if walls.rows[row + MOVES] != FREE:
+                if walls.rows[row + MOTION] != MOVES + FREE:
                     velocity += turn_from_own(walls.rows, row + NEXT_POSE, approach_speed * outward)
 
         low = walls.low + CLEARANCE
@@ -278,7 +289,8 @@ class CompiledWalls(Walls):
         )
         if len(x):
             walls = self._on_device(obstacles, obstacles)
-            _find_contacts(walls, self._has_meshes, flat_profile(profile, x.device), x, out)
+            table = flat_profile(profile, x.device)
+            _find_contacts(walls, self._has_meshes, table, x, out)
         density, drag = out.scalars.unbind()
         return WallContact(
             density,

@@ -32,6 +32,13 @@ PROFILE_STEPS = 256  # rows of a `wall_profile` per spacing
 # The distance at which a profile ends. Only the widened kernel of surface tension reaches this far,
 # and pressure feels no wall beyond 1.
 PROFILE_REACH = 2.5
+# A particle this near to a free solid counts as touching it, even if it feels none of it. That
+# takes in the second layer, with which the first trades particles.
+SHELL_REACH = 2.0
+# Liquid that has left its lattice keeps this much further from a wall than its volume asks for. A
+# free solid would be buoyed up by that film, so in a contact its surface lies further in. Fixed
+# balls and boxes 4 to 12 spacings wide measure 0.033 to 0.046, and a shell that flows is looser.
+STAND_OFF = 0.05
 _RINGS = 200  # in the midpoint rule that integrates the kernel over a layer
 
 
@@ -44,14 +51,14 @@ class WallContact(NamedTuple):
     drag: Tensor  # (N,) summed over all no-slip walls: they add -drag (v - v_wall) to ∇²v
     moving_solid: Tensor  # (N,) int32: the one that adds most density, or -1 if none adds any
     moving_gradient: Tensor  # (N, 3) that solid's part of `gradient`
-    moving_count: Tensor  # (N,) int32: how many moving solids add any density
+    moving_count: Tensor  # (N,) int32: how many moving solids it touches
 
 
 class SolidContact(NamedTuple):
     """What each of P particles feels of one moving solid that it touches."""
 
     solid: Tensor  # (P,) int32: its index
-    distance: Tensor  # (P,)
+    distance: Tensor  # (P,) with any `STAND_OFF`
     density: Tensor  # (P,) the λ that it would add by itself
     gradient: Tensor  # (P, 3) its part of `WallContact.gradient`
     drag: Tensor  # (P,) its part of `WallContact.drag`
@@ -64,6 +71,13 @@ class _Wall(NamedTuple):
     normal: Tensor  # (N, 3) or (3,), out of the wall
     slips: bool
     moving_solid: int | None = None  # its index, if it is a solid that moves
+    is_free: bool = False
+
+    def is_touched(self, density: Tensor) -> Tensor:
+        """Tell which particles touch this solid, given the (N,) `density` that it adds."""
+        if self.is_free:
+            return (density > 0) | (self.distance < SHELL_REACH)
+        return density > 0
 
 
 @functools.cache
@@ -113,7 +127,9 @@ def _walls_around(obstacles: Obstacles, x: Tensor) -> Iterator[_Wall]:
             yield _Wall(distance, upload_like(inward * direction, x), obstacles.tank_slips)
     for index, solid in enumerate(obstacles.solids):
         distance, normal = rounded_distance(solid, x)
-        yield _Wall(distance, normal, solid.slips, index if solid.moves else None)
+        if solid.is_free:
+            distance = distance + STAND_OFF
+        yield _Wall(distance, normal, solid.slips, index if solid.moves else None, solid.is_free)
 
 
 def _sweep_past(
@@ -174,7 +190,7 @@ class Walls:
             if not wall.slips:
                 drag = drag + wall_drag
             if wall.moving_solid is not None:
-                moving_count = moving_count + (density > 0)
+                moving_count = moving_count + wall.is_touched(density)
                 is_nearer = density > most_density
                 most_density = density.maximum(most_density)
                 moving_solid = moving_solid.masked_fill(is_nearer, wall.moving_solid)
@@ -210,8 +226,9 @@ class Walls:
             open_fraction = open_fraction * (1 - density)
             if wall.moving_solid is None:
                 continue
-            is_chosen = (density > 0) & (touched_so_far == rank)
-            touched_so_far = touched_so_far + (density > 0)
+            is_touched = wall.is_touched(density)
+            is_chosen = is_touched & (touched_so_far == rank)
+            touched_so_far = touched_so_far + is_touched
 
             own_scalars = torch.stack([wall.distance, density, drag * (not wall.slips)], 1)
             own_gradient = (ddensity_dd / (1 - density))[:, None] * wall.normal
