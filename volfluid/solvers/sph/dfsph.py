@@ -23,7 +23,7 @@ from volfluid.solvers.sph.operators.reference import PairViscosity
 from volfluid.solvers.sph.pressure import Lookaheads, PressureSystem
 from volfluid.solvers.sph.solver import SphSolver, apply_external_forces
 from volfluid.solvers.sph.spurious_shear import terms_and_stress
-from volfluid.solvers.sph.thick.step import step_thick_liquid
+from volfluid.solvers.sph.thick.step import ThickStep
 from volfluid.solvers.sph.viscosity import (
     apply_explicit_viscosity,
     first_substep_limit,
@@ -62,16 +62,14 @@ class Dfsph(SphSolver):
         """Find the velocities after one step, under which the density stays constant."""
         # `solids` is None unless a solid moves. Each stage that gets it changes the free ones.
         sph, solids = self.begin_step(model, state, control)
-        particles = sph.state.particles
-        last_impulse = control.dt * particles.pressure  # the last pressure, over this step
 
         # One pass gives the densities, the matrix's diagonal (1 / α) and the viscous forces.
         terms, stress_impulse = terms_and_stress(sph, _pair_viscosity(sph))
         system = PressureSystem(sph, terms, solids, self._lookaheads)
 
         if needs_implicit_viscosity(sph):
-            velocities = _apply_forces(sph, solids, particles.velocities, stress_impulse)
-            columns, stats = step_thick_liquid(sph, solids, system, self._lookaheads, velocities)
+            thick = ThickStep(sph, solids, system, self._lookaheads)
+            columns, stats = thick.take(stress_impulse)
             divergence_impulse = None
         else:
             # Make the velocities free of divergence. Free solids yield within both pressure solves.
@@ -85,6 +83,7 @@ class Dfsph(SphSolver):
             velocities = apply_explicit_viscosity(sph, solids, _KERNEL, velocities, viscous)
 
             # Correct them, so that the density is constant once the particles have moved.
+            last_impulse = control.dt * sph.state.particles.pressure  # over this step
             solved = system.correct_density_error(velocities, last_impulse, divergence_free.v)
             columns = {"velocities": solved.v, "pressure": solved.impulse / control.dt}
             stats = SolveStats(solved.iterations, solved.error)

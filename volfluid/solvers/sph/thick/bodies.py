@@ -45,10 +45,9 @@ class LiquidBodies:
         self._held_body = self._body[boundaries.rows]
         self._held_arms = self._arms[boundaries.rows]
         drag = self._held_wrenches(boundaries.resistance(unit_motions(self._held_arms)))
-        matrices = self._mass_matrices(masses) + drag.movedim(0, 2)
-        trace = matrices.diagonal(dim1=1, dim2=2).sum(1, keepdim=True)
-        regulariser = torch.diag_embed(_REGULARISER * trace.expand(-1, 6))
-        self._inverses = torch.linalg.inv_ex(matrices + regulariser).inverse
+        mass_matrices = self._mass_matrices(masses)
+        self._inverse_masses = _inverses(mass_matrices)
+        self._mobilities = _inverses(mass_matrices + drag.movedim(0, 2))
 
     def respond(self, momenta: Tensor, dt: float) -> Tensor:
         """Return the (N, 3) rigid velocities that the particles' `momenta` and the boundaries give.
@@ -72,6 +71,11 @@ class LiquidBodies:
         twists = self._solve(self._wrenches(velocities) + self._held_wrenches(drag))
         return velocities - self._velocities(twists)
 
+    def balanced(self, impulses: Tensor) -> Tensor:
+        """Return (N, 3) `impulses` less what would push or turn a body as a whole."""
+        wrenches = self._wrenches(impulses.double())
+        return impulses - self._velocities((self._inverse_masses * wrenches[:, None]).sum(2))
+
     def _mass_matrices(self, masses: Tensor) -> Tensor:
         """Return the (B, 6, 6) matrices from a twist to the momentum and the angular momentum."""
         axes = torch.eye(3, dtype=masses.dtype, device=masses.device)
@@ -92,7 +96,7 @@ class LiquidBodies:
         return by_inertia + self._held_wrenches(self._boundaries.resistance(held))
 
     def _solve(self, wrenches: Tensor) -> Tensor:
-        return (self._inverses * wrenches[:, None]).sum(2)
+        return (self._mobilities * wrenches[:, None]).sum(2)
 
     def _velocities(self, twists: Tensor) -> Tensor:
         return twist_velocities(twists.index_select(0, self._body), self._arms)
@@ -105,6 +109,14 @@ class LiquidBodies:
 
     def _sum_per_body(self, values: Tensor) -> Tensor:
         return add_rows(values.new_zeros((self._count, *values.shape[1:])), self._body, values)
+
+
+def _inverses(matrices: Tensor) -> Tensor:
+    """Invert (B, 6, 6) matrices that may be singular."""
+    trace = matrices.diagonal(dim1=1, dim2=2).sum(1, keepdim=True)
+    regulariser = torch.diag_embed(_REGULARISER * trace.expand(-1, 6))
+    inverses: Tensor = torch.linalg.inv_ex(matrices + regulariser).inverse
+    return inverses
 
 
 def _inward_spin(spin: Tensor, dt: float) -> Tensor:

@@ -31,11 +31,16 @@ class Flow(NamedTuple):
 
 
 def apply_implicit_viscosity(
-    sph: SphContext, solids: SolidCoupling | None, diffusion: Scalar, predicted: Tensor
+    sph: SphContext,
+    solids: SolidCoupling | None,
+    diffusion: Scalar,
+    predicted: Tensor,
+    internal: Tensor,
 ) -> Flow:
     """Let viscosity act on the (N, 3) `predicted` velocities, and on the free `solids`.
 
-    The `diffusion` is the viscosity times the step's length.
+    The `diffusion` is the viscosity times the step's length. The `internal` are (N, 3) further
+    impulses, which may deform a body but not push or turn it.
     """
     particles = sph.state.particles
     boundaries = Boundaries(sph, solids, diffusion)
@@ -44,7 +49,8 @@ def apply_implicit_viscosity(
 
     rigid = bodies.respond(predicted, sph.dt)
     drag = boundaries.pull - boundaries.resistance(rigid[boundaries.rows])
-    unbalanced = add_rows(predicted - rigid, boundaries.rows, drag).to(predicted)
+    unbalanced = predicted - rigid + bodies.balanced(internal)
+    unbalanced = add_rows(unbalanced, boundaries.rows, drag).to(predicted)
     last_deformation = bodies.deforming_part(particles.velocities).to(predicted)
     deformation = _deformation(sph, boundaries, diffusion, unbalanced, last_deformation)
 

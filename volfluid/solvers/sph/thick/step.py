@@ -8,18 +8,21 @@ is projected away. That is a share of the true flow, and vanishes with it.
 The pressure may pull, since a thread that is stretched narrows only under tension.
 """
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.tensors import smoothstep
+from volfluid.core.maths.tensors import dot, smoothstep, symmetric_times
 from volfluid.core.neighbours.smoothing import Smoothing
-from volfluid.core.pytorch.autograd import Scalar, value_of
+from volfluid.core.pytorch.autograd import value_of
 from volfluid.solvers.liquid.solver import SolveStats
 from volfluid.solvers.sph.coupling import SolidCoupling
 from volfluid.solvers.sph.operators.reference import PressureProblem, PressureSolution
 from volfluid.solvers.sph.pressure import Lookaheads, PressureSystem
-from volfluid.solvers.sph.shifting import particle_shift
+from volfluid.solvers.sph.solver import apply_external_forces
 from volfluid.solvers.sph.thick.implicit import apply_implicit_viscosity
+from volfluid.solvers.sph.thick.shifting import particle_shift
 from volfluid.solvers.sph.workspace import SphContext
 
 # No step has a greater ν dt. Under its own weight, liquid is then strained by about 1e-8 in a step,
@@ -35,78 +38,99 @@ _CARRIED_SHARE = 0.5
 # Between these densities a particle goes from having no pressure to being incompressible. In
 # between it yields slowly, so that particles can sink into the surface or rise out of it.
 _FILLING_RANGE = 0.6, 1.0
+_LEAST_SQUARED_GRADIENT = 1e-12  # of the walls, for a particle that touches none
 
 
-def step_thick_liquid(
-    sph: SphContext,
-    solids: SolidCoupling | None,
-    system: PressureSystem,
-    lookaheads: Lookaheads,
-    velocities: Tensor,
-) -> tuple[dict[str, Tensor], SolveStats]:
-    """Apply pressure and viscosity to (N, 3) `velocities` that have had all other forces.
+@dataclass(frozen=True, eq=False)
+class ThickStep:
+    """The stages of one step. Each of them gives the free `solids` its reaction."""
 
-    Return the particles' new columns, as `SphSolver.end_step` takes them.
-    """
-    particles = sph.state.particles
-    diffusion = _diffusion(sph)
+    sph: SphContext
+    solids: SolidCoupling | None
+    system: PressureSystem
+    lookaheads: Lookaheads
 
-    last_impulse = sph.dt * particles.pressure
-    predicted = sph.operators.apply_pressure(
-        Smoothing.CUBIC, velocities, last_impulse, sph.contact.gradient
-    )
-    if solids:
-        solids.apply_pressure(last_impulse)
-    flow = apply_implicit_viscosity(sph, solids, diffusion, predicted)
+    def take(self, stress_impulse: Tensor) -> tuple[dict[str, Tensor], SolveStats]:
+        """Return the particles' new columns, as `SphSolver.end_step` takes them.
 
-    fullness = smoothstep(system.density, *_FILLING_RANGE)
-    correction = _cancel_density_rate(sph, solids, system, lookaheads, fullness * flow.density_rate)
-    viscous_impulse = _VISCOUS_GAIN * diffusion * flow.density_rate
-    impulse = last_impulse + _CARRIED_SHARE * correction.impulse + viscous_impulse
+        The (N, 6) `stress_impulse` is that of `spurious_shear`.
+        """
+        sph = self.sph
+        particles = sph.state.particles
+        last_impulse = sph.dt * particles.pressure
+        diffusion = sph.viscosity * sph.dt
+        if value_of(diffusion) > _MAX_DIFFUSION:
+            diffusion = _MAX_DIFFUSION
 
-    shift = particle_shift(sph, flow.deformation, system.is_submerged, diffusion / sph.dt)
-    evened = _without_excess_density(sph, system, lookaheads, shift)
-    columns = {
-        "positions": particles.positions + evened.v,
-        "velocities": flow.velocities + correction.v,
-        "pressure": fullness * impulse / sph.dt,
-    }
-    return columns, SolveStats(correction.iterations, evened.error)
+        # The stress's part along a wall evens out the layer that lies there. It must not add up:
+        # the particles keep their places, so it would drive them along a floor with slip for ever.
+        onto_walls, along_walls = _split_at_walls(stress_impulse, sph.contact.gradient)
+        predicted = self._predict(last_impulse, stress_impulse, last_impulse + onto_walls)
+        flow = apply_implicit_viscosity(sph, self.solids, diffusion, predicted, along_walls)
+
+        # Correct the velocities and the pressure.
+        fullness = smoothstep(self.system.density, *_FILLING_RANGE)
+        projection = self._project(fullness * flow.density_rate)
+        viscous_impulse = _VISCOUS_GAIN * diffusion * flow.density_rate
+        impulse = last_impulse + _CARRIED_SHARE * projection.impulse + viscous_impulse
+
+        # Even out the positions.
+        shift = particle_shift(sph, flow.deformation, self.system.is_submerged, diffusion)
+        evened = self._without_excess_density(shift)
+
+        columns = {
+            "positions": particles.positions + evened.v,
+            "velocities": flow.velocities + projection.v,
+            "pressure": fullness * impulse / sph.dt,
+        }
+        return columns, SolveStats(projection.iterations, evened.error)
+
+    def _predict(self, impulse: Tensor, stress_impulse: Tensor, wall_impulse: Tensor) -> Tensor:
+        """Return the (N, 3) velocities after the external forces and some impulses.
+
+        The first two act between particles, and the (N,) `wall_impulse` against the walls.
+        """
+        sph = self.sph
+        no_walls = torch.zeros_like(sph.contact.gradient)
+        velocities = apply_external_forces(sph, sph.state.particles.velocities, self.solids)
+        velocities = sph.operators.apply_stress(velocities, stress_impulse, no_walls)
+        velocities = sph.operators.apply_pressure(Smoothing.CUBIC, velocities, impulse, no_walls)
+        if self.solids:
+            self.solids.apply_external_forces(sph.model, sph.state, sph.control)
+            self.solids.apply_pressure(wall_impulse)
+        return velocities - wall_impulse[:, None] * sph.contact.gradient
+
+    def _project(self, rate: Tensor) -> PressureSolution:
+        """Find the impulses, and the change of velocities, that take an (N,) `rate` off Dρ/Dt."""
+        wall_gradient = self.sph.contact.gradient
+        # The solve subtracts the solids' present motion from its source, but `rate` has it already.
+        source = rate + self.solids.density_loss_rate() if self.solids else rate
+        problem = PressureProblem(
+            torch.zeros_like(wall_gradient),
+            wall_gradient,
+            source,
+            guess=torch.zeros_like(rate),
+            initial_residual=rate,
+            solids=self.solids,
+        )
+        lookahead = self.lookaheads.divergence
+        return self.system.solve(problem, self.system.tolerance, lookahead, allows_tension=True)
+
+    def _without_excess_density(self, shift: Tensor) -> PressureSolution:
+        """Change an (N, 3) `shift` of positions so that it leaves no particle too dense.
+
+        Thin liquid undoes an excess by its pressure, which here would have to grow with ν.
+        """
+        excess = self.system.density - 1
+        guess = torch.zeros_like(excess)
+        problem = PressureProblem(shift, self.sph.contact.gradient, excess, guess)
+        tolerance = self.sph.model.settings.fluid.tolerance
+        return self.system.solve(problem, tolerance, self.lookaheads.shift)
 
 
-def _diffusion(sph: SphContext) -> Scalar:
-    diffusion = sph.viscosity * sph.dt
-    return diffusion if value_of(diffusion) < _MAX_DIFFUSION else _MAX_DIFFUSION
-
-
-def _cancel_density_rate(
-    sph: SphContext,
-    solids: SolidCoupling | None,
-    system: PressureSystem,
-    lookaheads: Lookaheads,
-    rate: Tensor,
-) -> PressureSolution:
-    """Find the impulses, and the change of the velocities, that take an (N,) `rate` off Dρ/Dt."""
-    # The solve subtracts the solids' present motion from its source, but the `rate` has it already.
-    source = rate + solids.density_loss_rate() if solids else rate
-    problem = PressureProblem(
-        torch.zeros_like(sph.contact.gradient),
-        sph.contact.gradient,
-        source,
-        guess=torch.zeros_like(rate),
-        initial_residual=rate,
-        solids=solids,
-    )
-    return system.solve(problem, system.tolerance, lookaheads.divergence, allows_tension=True)
-
-
-def _without_excess_density(
-    sph: SphContext, system: PressureSystem, lookaheads: Lookaheads, shift: Tensor
-) -> PressureSolution:
-    """Change an (N, 3) `shift` of positions so that it leaves no particle above the rest density.
-
-    Thin liquid undoes an excess by its pressure, which here would have to grow with the viscosity.
-    """
-    excess = system.density - 1
-    problem = PressureProblem(shift, sph.contact.gradient, excess, guess=torch.zeros_like(excess))
-    return system.solve(problem, sph.model.settings.fluid.tolerance, lookaheads.shift)
+def _split_at_walls(stress_impulse: Tensor, wall_gradient: Tensor) -> tuple[Tensor, Tensor]:
+    """Return a stress at the walls as an (N,) pressure impulse, and (N, 3) impulses along them."""
+    traction = symmetric_times(stress_impulse, wall_gradient)
+    squared_gradient = dot(wall_gradient, wall_gradient).clamp_min(_LEAST_SQUARED_GRADIENT)
+    normal = dot(wall_gradient, traction) / squared_gradient
+    return normal, normal[:, None] * wall_gradient - traction

@@ -25,9 +25,11 @@ _SHEAR_FACTOR = 3.0  # simple shear has a strain² of twice its spin²; the rest
 
 
 def particle_shift(
-    sph: SphContext, velocities: Tensor, is_submerged: Tensor, viscosity: Scalar
+    sph: SphContext, velocities: Tensor, is_submerged: Tensor, diffusion: Scalar
 ) -> Tensor:
     """Return each particle's (N, 3) shift for a step. The cubic spline's slopes must be known.
+
+    The `diffusion` is the viscosity times the step's length.
 
     Inside the liquid, simple shear does not count: rows slide past each other, and no gap opens.
     """
@@ -38,7 +40,7 @@ def particle_shift(
 
     # A particle at the surface has no pressure, but its own weight packs it.
     packing_pressure = sph.state.particles.pressure.clamp_min(0) + sph.model.g
-    viscous_stress = viscosity * stretching
+    viscous_stress = diffusion / sph.dt * stretching
     viscous_share = viscous_stress / (viscous_stress + packing_pressure)
     gain = (_GAIN_PER_STRAIN * sph.dt * stretching * viscous_share).clamp_max(_MAX_GAIN)
 
