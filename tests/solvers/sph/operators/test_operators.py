@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 import torch
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
 
 from tests.shapes import block
 from volfluid.core.maths.iteration import Lookahead
@@ -51,6 +53,18 @@ def test_operators_match_their_twins(cloud):
     agree("viscous_force", Smoothing.CUBIC, v)
     agree("dfsph_terms", v, wall, 0.1 * tensor, PairViscosity(0.1, 0.8, 0.5))
     agree("apply_stress", v, tensor, wall)
+
+
+@pytest.mark.parametrize("operators", [CompiledOperators, SphOperators])
+@pytest.mark.parametrize("count", [0, 1, 3000])
+def test_components_are_those_that_scipy_finds(operators, count):
+    """At this density the particles form long and winding chains, and many small clusters."""
+    ours = operators()
+    random = torch.Generator().manual_seed(0)
+    _, x = ours.find_neighbours(33 * torch.rand((count, 3), generator=random))
+    _, labels = connected_components(cdist(x, x) < 2)
+    _, first_rows = np.unique(labels, return_index=True)
+    assert ours.components().tolist() == first_rows[labels].tolist()
 
 
 @pytest.mark.parametrize("allows_tension", [False, True])

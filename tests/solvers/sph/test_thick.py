@@ -1,0 +1,189 @@
+"""Thick liquid: it moves as Stokes flow says, and the less the thicker it is."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+from scipy.spatial.distance import pdist
+
+import volfluid as vf
+from benchmarks.validation import liquid, thick
+from benchmarks.validation.thick import G, positions, simulate, velocities
+
+SPACING = 0.00125
+HEIGHT = 0.01
+CUBE = {"box": {"min": [-0.005, 0, -0.005], "max": [0.005, HEIGHT, 0.005]}}
+TANK = {"min": [-0.05, 0, -0.05], "max": [0.05, 0.04, 0.05]}
+NO_SLIP = TANK | {"slip": False}
+DEEP = TANK | {"min": [-0.05, -0.01, -0.05]}
+TABLE = {"box": {"min": [-0.02, -0.01, -0.02], "max": [0.02, 0, 0.02]}, "slip": False}
+
+
+def fluid(viscosity, **more):
+    return {"spacing": SPACING, "viscosity": viscosity, **more}
+
+
+def distortion(before, after):
+    """Return the most that any two particles' distance has changed, in spacings."""
+    return np.abs(pdist(positions(after)) - pdist(positions(before))).max() / SPACING
+
+
+def travel(before, after):
+    """Return how far the centre of mass has moved, in spacings."""
+    return (positions(after) - positions(before)).mean(0) / SPACING
+
+
+def pieces(frame, spacing):
+    tree = KDTree(positions(frame))
+    return connected_components(tree.sparse_distance_matrix(tree, 1.5 * spacing))[0]
+
+
+def cells(*counts):
+    return np.indices(counts).reshape(3, -1).T + 0.5
+
+
+@pytest.mark.parametrize(
+    ("solver", "viscosity"), [("dfsph", 5), ("dfsph", 500), ("dfsph", 50_000), ("wcsph", 500)]
+)
+def test_a_cube_keeps_its_width(solver, viscosity):
+    """Its weight strains it by g H t / 3ν at most, which is 0.3 % at the lowest viscosity."""
+    assert thick.standing_cube(solver, viscosity).figures["change of width"] < 0.003
+
+
+def test_the_thicker_a_cube_is_the_slower_it_sinks():
+    viscosities = np.array([0.5, 5, 50, 500, 5000, 5e4, 1e10, 1e300])
+    runs = (simulate(fluid(nu), 0.05, tank=NO_SLIP, liquid=[CUBE]) for nu in viscosities)
+    speeds = np.array([-velocities(last)[:, 1].mean() for _, last in runs])
+    assert (np.diff(speeds) <= 0).all()
+    # Stokes flow is linear. From about 7,000 m²/s on, the solver's viscosity is capped.
+    assert speeds[:5] * viscosities[:5] == pytest.approx(speeds[2] * viscosities[2], rel=0.03)
+
+
+@pytest.mark.parametrize(("solver", "viscosity"), [("dfsph", 500), ("wcsph", 0.05)])
+def test_a_column_slumps_at_troutons_rate(solver, viscosity):
+    """Half of its particles lie at the surface. Liquid that could be compressed would give 1.5."""
+    ratio = thick.slumping_column(solver, viscosity).figures["speed ratio"]
+    assert ratio == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("puddle", "solver", "viscosity"),
+    [(thick.planar_puddle, "dfsph", 0.001), (thick.round_puddle, "wcsph", 0.003)],
+)
+def test_a_puddle_spreads_by_hupperts_law(puddle, solver, viscosity):
+    assert puddle(solver, viscosity).figures["worst front ratio"] == pytest.approx(1, abs=0.1)
+
+
+STANDING = {
+    "a ball": {"liquid": [{"sphere": {"center": [0, 0.005, 0], "radius": 0.005}}]},
+    "a box that topples": {"liquid": [CUBE | {"rotation": [20, 30, 40]}]},
+    "on a floor with slip": {"tank": TANK},
+    "on a solid": {"tank": DEEP, "solid": [TABLE]},
+    "on a free solid": {"tank": DEEP, "solid": [TABLE | {"density": 2000}]},
+    "dropped": {"liquid": [{"box": {"min": [0, 0.015, 0], "max": [0.01, 0.025, 0.01]}}]},
+    "thrown at a wall": {"tank": TANK, "liquid": [CUBE | {"velocity": [1, 0, 0]}]},
+    "with surface tension": {"fluid.surface_tension": 0.072},
+}
+
+
+@pytest.mark.parametrize("case", STANDING)
+def test_a_very_thick_body_keeps_its_shape(case):
+    """Stokes flow gives under 0.001 spacings. A frame between two steps of a turn adds more."""
+    tables = {"tank": NO_SLIP, "liquid": [CUBE]} | STANDING[case]
+    assert distortion(*simulate(fluid(500), 0.15, **tables)) < 0.01
+
+
+def test_a_body_turns_with_the_table_that_it_stands_on():
+    table = TABLE | {"motion": {"rock": [0, 90, 0], "period": 0.4}}
+    cube = {"box": {"min": [0.005, 0, -0.005], "max": [0.015, HEIGHT, 0.005]}}
+    first, last = simulate(fluid(50_000), 0.1, tank=DEEP, solid=[table], liquid=[cube])
+    x, y, z = positions(first).T
+    # Steps along the tangent would carry it outward by a third of a spacing.
+    assert positions(last) == pytest.approx(np.stack([z, y, -x], 1), abs=0.02 * SPACING)
+
+
+@pytest.mark.parametrize("tension", [0, 0.072])
+def test_uneven_particles_do_not_crawl_along_a_floor_with_slip(tension):
+    jitter = np.random.default_rng(0).uniform(-0.1, 0.1, (384, 3))
+    start = vf.Particles((cells(8, 6, 8) + jitter) * SPACING, spacing=SPACING)
+    frames = simulate(fluid(500, surface_tension=tension), 0.2, 1, start, tank=TANK)
+    assert travel(*frames)[::2] == pytest.approx(0, abs=1e-3)  # no force acts along the floor
+
+
+@pytest.mark.parametrize(("solver", "viscosity"), [("dfsph", 50_000), ("wcsph", 5)])
+def test_a_body_tumbles_in_free_fall_while_another_rests(solver, viscosity):
+    arms = (cells(10, 6, 4) - [5, 3, 2]) * SPACING
+    flying = np.cross([30, 50, 20], arms) + np.array([0.1, 0, 0])
+    resting = cells(6, 6, 6) * SPACING
+    points = np.vstack([arms + np.array([0, 0.2, 0]), resting])
+    start = vf.Particles(points, np.vstack([flying, 0 * resting]), spacing=SPACING)
+    tank = NO_SLIP | {"max": [0.05, 0.3, 0.05]}
+    duration = 0.12  # for more than a full turn
+    first, last = simulate(fluid(viscosity, solver=solver), duration, 1, start, tank=tank)
+
+    x, v = positions(last)[: len(arms)], velocities(last)[: len(arms)]
+    assert v.mean(0) == pytest.approx([0.1, -G * duration, 0], abs=1e-4)
+    # A frame lies on the chord between two steps, each of which turns the body by up to 0.08 rad.
+    angular_momentum = np.cross(x - x.mean(0), v).sum(0)
+    assert angular_momentum == pytest.approx(np.cross(arms, flying).sum(0), rel=2e-3)
+    assert pdist(x) == pytest.approx(pdist(arms), rel=2e-3)
+    assert positions(last)[len(arms) :] == pytest.approx(positions(first)[len(arms) :], abs=1e-5)
+
+
+@pytest.mark.parametrize(("solver", "viscosity"), [("dfsph", 5), ("wcsph", 50_000)])
+def test_an_extruded_bead_stays_whole_and_where_it_was_laid(solver, viscosity):
+    way = [{"time": 0}, {"time": 1, "translation": [0.05, 0, 0]}]
+    nozzle = {"position": [0, 0.011, 0], "radius": 0.0035, "speed": 0.06, "stop": 0.45}
+    tables = {"tank": NO_SLIP, "emitter": [nozzle | {"keyframes": way}]}
+    *_, laid, last = simulate(fluid(viscosity, solver=solver), 0.75, 5, **tables)
+    assert pieces(last, SPACING) == 1
+    assert np.ptp(positions(last)[:, 2]) < 2 * 0.007  # twice the nozzle's width
+    # The pressure of the extrusion takes some hundred steps to even out.
+    assert np.abs(positions(last) - positions(laid)).max() < 0.1 * SPACING
+
+
+@pytest.mark.slow
+def test_a_thread_of_honey_coils():
+    spacing = 0.003
+    tank = {"min": [-0.1, 0, -0.1], "max": [0.1, 0.2, 0.1], "slip": False}
+    nozzle = {"position": [0, 0.15, 0], "radius": 0.008, "speed": 0.35}
+    frames = simulate({"spacing": spacing, "viscosity": 0.02}, 1.0, 50, tank=tank, emitter=[nozzle])
+    assert pieces(frames[-1], spacing) == 1
+
+    # Follow the thread's centre just above the heap, once it has buckled.
+    slices = (x[np.abs(x[:, 1] - 0.045) < spacing] for x in map(positions, frames[30:]))
+    centres = np.array([x[:, 0].mean() + 1j * x[:, 2].mean() for x in slices])
+    assert np.abs(centres).mean() > spacing
+    assert np.ptp(np.unwrap(np.angle(centres))) > 2 * math.pi
+
+
+def test_a_thick_pool_comes_to_rest():
+    spacing, viscosity = 0.005, 0.005
+    tank = {"min": [0, 0, 0], "max": [0.05, 0.15, 0.04], "slip": False}
+    pool = {"box": {"min": [0, 0, 0], "max": [0.05, 0.05, 0.04]}}
+    last = simulate({"spacing": spacing, "viscosity": viscosity}, 0.6, tank=tank, liquid=[pool])[-1]
+    # One particle's weight would move it through the others at about g s² / ν.
+    assert np.linalg.norm(velocities(last), axis=1).mean() < 0.01 * G * spacing**2 / viscosity
+    pressure = float(last.particles.attributes["pressure"].mean())
+    assert pressure == pytest.approx(1000 * G * 0.025, rel=0.05)
+
+
+@pytest.mark.slow
+def test_a_heavy_ball_sinks_at_stokes_speed():
+    """Its radius is 3.5 spacings, and the drag of a wall is placed to about a quarter of one."""
+    figures = thick.sinking_ball("dfsph", viscosity=5).figures
+    assert figures["speed ratio"] == pytest.approx(1, abs=0.15)
+    assert figures["fastest liquid / ball"] < 1.05  # in Stokes flow nothing outruns the ball
+
+
+def test_a_shear_wave_decays_rightly_just_short_of_being_thick():
+    ratio = liquid.shear_wave("dfsph", viscosity=2e-4).figures["rate ratio"]
+    assert ratio == pytest.approx(1, abs=0.1)
+
+
+def test_wcsph_keeps_its_speed_limit_in_thick_liquid():
+    limited = fluid(5, solver="wcsph", max_speed=0.1)
+    last = simulate(limited, 0.05, liquid=[CUBE])[-1]
+    assert velocities(last)[:, 1] == pytest.approx(-0.1, rel=1e-4)
