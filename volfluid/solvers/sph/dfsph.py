@@ -21,6 +21,7 @@ from volfluid.solvers.sph.coupling import SolidCoupling
 from volfluid.solvers.sph.jostling import damp_jostling
 from volfluid.solvers.sph.operators.reference import PairViscosity
 from volfluid.solvers.sph.pressure import Lookaheads, PressureSystem
+from volfluid.solvers.sph.shell import relieve_shells
 from volfluid.solvers.sph.solver import SphSolver, apply_external_forces
 from volfluid.solvers.sph.spurious_shear import terms_and_stress
 from volfluid.solvers.sph.thick.step import ThickStep
@@ -79,6 +80,8 @@ class Dfsph(SphSolver):
             # Predict the velocities from all forces but pressure.
             velocities = damp_jostling(sph, _KERNEL, divergence_free.v)
             velocities = _apply_forces(sph, solids, velocities, stress_impulse)
+            deficit = terms.virial_deficit
+            velocities = relieve_shells(sph, solids, velocities, deficit, stress_impulse)
             viscous = terms.viscous_acceleration  # of the velocities before the divergence solve
             velocities = apply_explicit_viscosity(sph, solids, _KERNEL, velocities, viscous)
 

@@ -24,6 +24,7 @@ from volfluid.solvers.sph.coupling import SolidCoupling
 from volfluid.solvers.sph.dfsph import Dfsph
 from volfluid.solvers.sph.jostling import damp_jostling
 from volfluid.solvers.sph.operators.reference import PairViscosity
+from volfluid.solvers.sph.shell import relieve_shells
 from volfluid.solvers.sph.solver import SphSolver, apply_external_forces
 from volfluid.solvers.sph.spurious_shear import terms_and_stress
 from volfluid.solvers.sph.viscosity import apply_explicit_viscosity, first_substep_limit, is_thick
@@ -46,6 +47,7 @@ class _Compression(NamedTuple):
     pressure: Tensor  # (N,)
     near_impulse: Tensor | None = None  # (N,) the near pressure times dt. Walls exert none.
     stress_impulse: Tensor | None = None  # (N, 6) against the pressure's false shear
+    virial_deficit: Tensor | None = None  # (N, 6) as `DfsphTerms` has it, with that stress
 
 
 class Wcsph(SphSolver):
@@ -60,7 +62,9 @@ class Wcsph(SphSolver):
     def for_model(cls, model: Model) -> LiquidSolver:
         if is_thick(model):
             return ThickWcsph(model)
-        return CohesiveWcsph(model) if model.surface_tension else cls(model)
+        if model.surface_tension or model.bodies.any_free:
+            return CubicWcsph(model)
+        return cls(model)
 
     def step(self, model: Model, state: State, control: Control) -> StepResult:
         """Find the velocities after one step, under the pressure of the present density."""
@@ -115,6 +119,9 @@ class Wcsph(SphSolver):
             v = operators.apply_stress(v, compression.stress_impulse, sph.contact.gradient)
             if solids:
                 solids.apply_stress(compression.stress_impulse)
+            if compression.virial_deficit is not None:
+                deficit = compression.virial_deficit
+                v = relieve_shells(sph, solids, v, deficit, compression.stress_impulse)
         return v
 
     def cfl_time_step(
@@ -131,8 +138,8 @@ class Wcsph(SphSolver):
         return model.restitution
 
 
-class CohesiveWcsph(Wcsph):
-    """What `Wcsph` is for a liquid with surface tension.
+class CubicWcsph(Wcsph):
+    """What `Wcsph` is with surface tension, or with free solids, which false shear would hold fast.
 
     Its pressure is K + c² (ρ - ρ₀), so that the cohesion pressure K does not compress it. It uses
     the cubic spline, whose false shear can be cancelled, and under which particles do not pair up.
@@ -146,7 +153,12 @@ class CohesiveWcsph(Wcsph):
         strain = terms.density + sph.contact.density - 1
         at_rest_density = COHESION * sph.model.surface_tension
         pressure = (at_rest_density + _sound_speed(sph.state) ** 2 * strain).clamp_min(0)
-        return _Compression(strain.clamp_min(0), pressure, stress_impulse=stress_impulse)
+        return _Compression(
+            strain.clamp_min(0),
+            pressure,
+            stress_impulse=stress_impulse,
+            virial_deficit=terms.virial_deficit,
+        )
 
 
 class ThickWcsph(Dfsph):
