@@ -55,7 +55,7 @@ def _outputs(step: Step) -> list[Tensor]:
     """Return the tensors of a segment's last step that a frame or a later step may read."""
     states = (step.restart, step.start, step.end)
     tensors = [tensor for state in states for tensor in state.differentiable_tensors()]
-    return tensors if step.extra_pressure is None else [*tensors, step.extra_pressure]
+    return tensors if step.extra_impulse is None else [*tensors, step.extra_impulse]
 
 
 def _with_outputs(step: Step, tensors: Sequence[Tensor]) -> Step:
@@ -63,8 +63,8 @@ def _with_outputs(step: Step, tensors: Sequence[Tensor]) -> Step:
     restart = _refilled(step.restart, remaining)
     start = _refilled(step.start, remaining)
     end = _refilled(step.end, remaining)
-    extra_pressure = next(remaining, None)
-    return replace(step, restart=restart, start=start, end=end, extra_pressure=extra_pressure)
+    extra_impulse = next(remaining, None)
+    return replace(step, restart=restart, start=start, end=end, extra_impulse=extra_impulse)
 
 
 def _steps_in_one_graph(state: State) -> int:

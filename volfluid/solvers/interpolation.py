@@ -89,11 +89,12 @@ def in_world(model: Model, sample: LiquidSnapshot) -> LiquidSnapshot:
 
 def _with_extra_pressure(particles: ParticleState, step: Step) -> ParticleState:
     """Add what pressed on the particles in a step besides their own pressure, as probes do."""
-    if step.extra_pressure is None:
+    if step.extra_impulse is None:
         return particles
-    newborn_count = len(particles) - len(step.extra_pressure)
-    extra = torch.nn.functional.pad(step.extra_pressure, (0, newborn_count))
-    return replace(particles, pressure=particles.pressure + extra)
+    newborn_count = len(particles) - len(step.extra_impulse)
+    impulse = torch.nn.functional.pad(step.extra_impulse, (0, newborn_count))
+    dt = step.end.time - step.start.time
+    return replace(particles, pressure=particles.pressure.add(impulse, alpha=1 / dt))
 
 
 def _blend_particles(

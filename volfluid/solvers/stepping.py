@@ -45,7 +45,7 @@ class Step:
         end: the next state. The particles that were born in the step are its last ones.
         birth_times: of those particles, as a tensor for each nozzle that emitted any.
         stats: of the pressure solve.
-        extra_pressure: (N,) that acted on the particles of `start` besides the states' own, if any.
+        extra_impulse: the solver's, for the particles of `start`; see `StepResult`.
         readings: the probes' row, if the scene has any.
     """
 
@@ -54,13 +54,13 @@ class Step:
     end: State
     birth_times: tuple[Tensor, ...]
     stats: SolveStats
-    extra_pressure: Tensor | None
+    extra_impulse: Tensor | None
     readings: Array | None
 
     @classmethod
     def none_yet(cls, state: State) -> "Step":
         """Return a step of no length, for a state that no known step has led to."""
-        return cls(state, state, state, (), SolveStats(), extra_pressure=None, readings=None)
+        return cls(state, state, state, (), SolveStats(), extra_impulse=None, readings=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,8 +133,7 @@ class Stepper:
 
         state, birth_times = self._emit(state, start.time, schedule.frame)
         end = self._travel_on(state, dt, ride)
-        extra_pressure = None if result.extra_impulse is None else result.extra_impulse / dt
-        return Step(restart, start, end, birth_times, result.stats, extra_pressure, readings)
+        return Step(restart, start, end, birth_times, result.stats, result.extra_impulse, readings)
 
     def run(
         self,

@@ -24,7 +24,11 @@ from volfluid.solvers.tank_frame import TankFrame
 
 SETTLING_STEPS = 160  # at any size, since both the packing's pace and the step's follow √(p / ρ)
 _SHAKE = 0.3  # the range of the random offsets that get the lattice going
-_DAMPING = 0.99  # the share of the velocities that each step keeps
+# The share of the velocities that each step keeps. Little damping lets the packing go on quickly.
+# In the second half, more of it stops a compressible pool from ringing, which it would otherwise
+# do at 0.6 % of √(gH).
+_DAMPING = 0.99
+_FINAL_DAMPING = 0.9
 
 # What tells a pool from a shape that is about to fall or to spread.
 _SURFACE_GRADIENT = 0.25  # the density's gradient at a free surface is over twice this
@@ -123,7 +127,7 @@ def _shaken(model: Model, solver: PackingSolver, particles: ParticleState) -> Pa
     return replace(particles, positions=solver.displace(model.obstacles, particles, offsets))
 
 
-def _damped_step(model: Model, solver: PackingSolver, state: State) -> State:
+def _damped_step(model: Model, solver: PackingSolver, state: State, damping: float) -> State:
     batch = ReadBackBatch()
     fastest = batch.add(top_speed(state.particles.velocities))
     state = solver.prepare(model, state, batch)
@@ -131,7 +135,7 @@ def _damped_step(model: Model, solver: PackingSolver, state: State) -> State:
     dt = solver.max_time_step(model, state, float(fastest()))
     state = solver.step(model, state, Control(dt)).state
     state = solver.advect(model, state, model.obstacles, dt)
-    return state.with_particles(velocities=state.particles.velocities * _DAMPING)
+    return state.with_particles(velocities=state.particles.velocities * damping)
 
 
 def _with_first_velocities(settled: ParticleState, first: State) -> ParticleState:
@@ -174,7 +178,8 @@ def settle_pools(
     shaken = replace(shaken, velocities=torch.zeros_like(shaken.velocities))
     state = solver.relax(model, replace(state, particles=shaken, started_calm=started_calm))
     for step in range(SETTLING_STEPS):
-        state = _damped_step(model, solver, state)
+        damping = _DAMPING if step < SETTLING_STEPS / 2 else _FINAL_DAMPING
+        state = _damped_step(model, solver, state, damping)
         on_step(step + 1)
 
     settled = _with_first_velocities(state.particles, first)

@@ -21,12 +21,22 @@ _SQUARED_WAVENUMBERS = 0.5, 1.5
 _JOSTLING_SPEED = 0.1
 
 
+def has_calmed(sph: SphContext, share: float) -> bool:
+    """Tell whether all particles have slowed to a `share` of the reference speed.
+
+    Liquid that merely starts from rest does not count. It must have begun as pools, or have had
+    the time in which free fall would pass the reference speed. Without gravity it has neither.
+    """
+    speeds = sph.state.speeds
+    has_had_time = sph.model.g * sph.state.time > speeds.reference
+    is_slow = speeds.fastest < share * speeds.reference
+    return is_slow and (sph.state.started_calm or has_had_time)
+
+
 def damp_jostling(sph: SphContext, kernel: Smoothing, velocities: Tensor) -> Tensor:
     """Return the (N, 3) `velocities`, smoothed if the liquid only jostles."""
-    speeds = sph.state.speeds
-    may_rest = sph.model.g > 0 and speeds.fastest < _JOSTLING_SPEED * speeds.reference
     # While pools settle, their packing must go on as fast as it can.
-    if not (may_rest and sph.state.is_settled):
+    if not (sph.state.is_settled and has_calmed(sph, _JOSTLING_SPEED)):
         return velocities
 
     at_rest = sph.control.rest_velocities

@@ -26,6 +26,7 @@ from torch import Tensor
 from volfluid.core.maths.iteration import Lookahead
 from volfluid.core.maths.tensors import fixed_mean, top_speed
 from volfluid.solvers.sph.coupling import SolidCoupling
+from volfluid.solvers.sph.jostling import has_calmed
 from volfluid.solvers.sph.operators.reference import (
     DfsphTerms,
     JacobiSettings,
@@ -65,18 +66,6 @@ class Lookaheads:
     divergence: Lookahead = field(default_factory=lambda: Lookahead(_SPARE_ITERATIONS))
     density: Lookahead = field(default_factory=lambda: Lookahead(_SPARE_ITERATIONS))
     shift: Lookahead = field(default_factory=lambda: Lookahead(_SPARE_ITERATIONS))
-
-
-def _is_calm(sph: SphContext) -> bool:
-    """Tell whether the liquid has calmed down, and is not merely starting from rest.
-
-    That is so if it is slow, and either began as pools or has had the time in which free fall would
-    pass the reference speed. Without gravity it is never calm.
-    """
-    speeds = sph.state.speeds
-    has_had_time = sph.model.g * sph.state.time > speeds.reference
-    is_slow = speeds.fastest < _CALM_SPEED * speeds.reference
-    return is_slow and (sph.state.started_calm or has_had_time)
 
 
 class PressureSystem:
@@ -154,7 +143,9 @@ class PressureSystem:
         sph = self._sph
 
         # The correction is the share of the excess density that this step undoes.
-        max_correction = sph.control.pace * (_CALM_CORRECTION if _is_calm(sph) else 1.0)
+        max_correction = sph.control.pace * (
+            _CALM_CORRECTION if has_calmed(sph, _CALM_SPEED) else 1.0
+        )
         speed_limit = _RUNAWAY_SPEED * sph.state.speeds.reference
         correction = (speed_limit / top_speed(divergence_free)).clamp_max(max_correction)
         rate = self._excess_rate
