@@ -197,6 +197,10 @@ class Probes:
         self, index: int, start: State, control: Control, result: StepResult, pressure: Tensor
     ) -> Array:
         """Return the (2, 3) force and torque on a solid, in the simulation's units and axes."""
+        loads = result.state.bodies.loads
+        if self._model.bodies.is_free[index] and loads is not None:  # the solver has summed it
+            return np.asarray(loads[index].reshape(2, 3))
+
         obstacles = _only_solid(start.bodies.obstacles, index)
         solid = obstacles.solids[index]
         walls = self._walls_of_named_solids[index]

@@ -4,13 +4,16 @@ Under pressure, particles keep slipping into a slightly denser packing, for thou
 energy that this frees would stir a pool at over 1 % of √(gH), whatever the step or the tolerance.
 That jostling differs from a wave in its wavenumber k: neighbours move against each other. So while
 it makes up most of the liquid's motion, a strong viscosity acts. A wave can lose energy to that
-only while it has hardly more than the jostling itself.
+only while it has hardly more than the jostling itself. It does not act while a nozzle or a solid
+drives a flow.
 """
 
+import numpy as np
 from torch import Tensor
 
-from volfluid.core.maths.tensors import fixed_sum, smoothstep
+from volfluid.core.maths.tensors import fixed_sum, length, smoothstep
 from volfluid.core.neighbours.smoothing import Smoothing
+from volfluid.core.pytorch.transfer import upload_like
 from volfluid.solvers.sph.viscosity import EXPLICIT_LIMIT
 from volfluid.solvers.sph.workspace import SphContext
 
@@ -19,6 +22,9 @@ from volfluid.solvers.sph.workspace import SphContext
 _SQUARED_WAVENUMBERS = 0.5, 1.5
 # A share of the reference speed that no jostling particle reaches. Faster liquid is not examined.
 _JOSTLING_SPEED = 0.1
+# A solid's speed over the particles' RMS speed, over which the viscosity ends. One that is merely
+# jostled is slower than they are. A faster one drives a flow, which may have as high a k.
+_DRIVING_SPEEDS = 0.5, 1.0
 
 
 def has_calmed(sph: SphContext, share: float) -> bool:
@@ -33,16 +39,37 @@ def has_calmed(sph: SphContext, share: float) -> bool:
     return is_slow and (sph.state.started_calm or has_had_time)
 
 
+def _wetted_solids_speed(sph: SphContext) -> Tensor:
+    """Return a bound on the speed, against the container, of the solids that particles touch."""
+    bodies = sph.state.bodies
+    solid = sph.contact.moving_solid.long()
+    linear, angular = bodies.twists[:, :3], bodies.twists[:, 3:]
+    reaches = np.array([one.reach for one in bodies.obstacles.solids])
+    # Only a script can keep a solid spinning. A free one is rocked by the jostling itself.
+    by_spin = np.linalg.norm(angular, axis=1) * reaches * ~sph.model.bodies.is_free
+
+    table = upload_like(np.column_stack([linear, by_spin]), sph.contact.density)[solid]
+    velocities = table[:, :3]
+    if sph.control.rest_velocities is not None:
+        velocities = velocities - sph.control.rest_velocities
+    return ((length(velocities) + table[:, 3]) * (solid >= 0)).amax()
+
+
 def damp_jostling(sph: SphContext, kernel: Smoothing, velocities: Tensor) -> Tensor:
     """Return the (N, 3) `velocities`, smoothed if the liquid only jostles."""
     # While pools settle, their packing must go on as fast as it can.
-    if not (sph.state.is_settled and has_calmed(sph, _JOSTLING_SPEED)):
+    may_rest = sph.state.is_settled and has_calmed(sph, _JOSTLING_SPEED)
+    if not may_rest or sph.control.driven or len(velocities) == 0:
         return velocities
 
     at_rest = sph.control.rest_velocities
     motion = velocities if at_rest is None else velocities - at_rest
     laplacian = sph.operators.laplacian(kernel, velocities)
-    squared_wavenumber = -fixed_sum(motion * laplacian) / (fixed_sum(motion * motion) + 1e-12)
+    sum_of_squares = fixed_sum(motion * motion) + 1e-12
+    squared_wavenumber = -fixed_sum(motion * laplacian) / sum_of_squares
 
     share = smoothstep(squared_wavenumber, *_SQUARED_WAVENUMBERS)
+    if sph.model.bodies.any_moves:
+        rms_speed = (sum_of_squares / len(motion)).sqrt()
+        share = share * (1 - smoothstep(_wetted_solids_speed(sph) / rms_speed, *_DRIVING_SPEEDS))
     return velocities + share * (sph.control.pace * EXPLICIT_LIMIT) * laplacian
