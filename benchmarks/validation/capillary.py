@@ -167,3 +167,27 @@ def capillary_rise(solver: str, angle: float, gap: int = 8, duration: float = 20
         {"": (time, np.array(rises))},
         {"Jurin": (time, np.full_like(time, jurin))},
     )
+
+
+def retracting_sheet(solver: str, radius: int = 30) -> Result:
+    """Taylor (1959) and Culick (1960): the rim of a sheet of thickness h moves at √(2 σ / (ρ h)).
+
+    The sheet is a weightless disc, one particle thick. As a whole, its mean r² then falls as that
+    of a disc at rest inside a rim that has swept up the rest.
+    """
+    points = lattice_ball(radius)
+    points = points[points[:, 1] == 0.5]
+    points[:, 1] += np.random.default_rng(0).uniform(-0.05, 0.05, len(points))  # so it can thicken
+    start = vf.Particles(points * SPACING, spacing=SPACING)
+    frames = list(vf.simulate(scene(solver, radius / 3, 10), start))
+
+    time = np.array([frame.time for frame in frames]) / CAPILLARY_TIME
+    moments = np.array([positions(frame)[:, ::2].var(0).sum() for frame in frames])
+    rim = radius * np.sqrt(1 - np.sqrt((1 - moments / moments[0]).clip(min=0)))
+    speed = -np.polyfit(time[3:], rim[3:], 1)[0]
+    return Result(
+        {"speed ratio": speed / math.sqrt(2)},
+        ("capillary times", "radius, spacings"),
+        {"": (time, rim)},
+        {"Taylor and Culick": (time, radius - math.sqrt(2) * time)},
+    )

@@ -1,11 +1,9 @@
 """What a step does with its `Capillarity`. Lengths are in particle spacings."""
 
-import math
-
 from torch import Tensor
 
 from volfluid.core.neighbours.smoothing import Smoothing
-from volfluid.core.pytorch.autograd import value_of
+from volfluid.core.pytorch.autograd import add_scaled, value_of
 from volfluid.solvers.liquid.solver import Capillarity
 from volfluid.solvers.sph.coupling import SolidCoupling
 from volfluid.solvers.sph.workspace import SphContext
@@ -36,9 +34,9 @@ def apply_capillarity(
 
 
 def _damp_shimmer(sph: SphContext, velocities: Tensor) -> Tensor:
-    tension = value_of(sph.model.surface_tension)
-    if not tension:
+    tension = sph.model.surface_tension
+    if not value_of(tension):
         return velocities
     laplacian = sph.operators.laplacian(Smoothing.CUBIC, velocities)
     biharmonic = sph.operators.laplacian(Smoothing.CUBIC, laplacian)
-    return velocities - _HYPERVISCOSITY * math.sqrt(tension) * sph.dt * biharmonic
+    return add_scaled(velocities, -_HYPERVISCOSITY * tension**0.5 * sph.dt, biharmonic)

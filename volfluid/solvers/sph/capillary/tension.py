@@ -3,14 +3,15 @@
 Particles attract each other, as molecules do. With c the density under a wide kernel, and U the
 potential of the walls from `wetting`, the energy is
 
-    E = K Σ (1 - c_i - g_i U_i).
+    E = K Σ (1 - c_i + f_i - g_i U_i).
 
 A particle at a surface lacks neighbours, so E goes with the area, and K with the tension σ. The
-forces are E's exact gradient. They keep momentum, and need no normal and no curvature, so a sheet
-or a thread that is one particle thick has its tension too.
+forces are E's exact gradient. They keep momentum, and need no normal and no curvature.
 
-The *grip* g is 1 except where a particle has air in its kernel. Particles crowd at a free surface,
-so a thin film would gain more from a wall than its volume should, and creep out from under a drop.
+f and g are functions of the share of air in a particle's kernel, and mend what is thinner than that
+kernel. Without f, a sheet one particle thick would have only 0.4 of the tension of its two sides.
+The *grip* g falls from 1 as the air rises. Particles crowd at a free surface, so a thin film would
+gain more from a wall than its volume should, and creep out from under a drop.
 
 The attraction squeezes all of the liquid, by a *cohesion pressure* of about K. A solver's pressure
 includes that, and a `State`'s does not. So liquid can hang from a ceiling or stand in a capillary,
@@ -20,6 +21,7 @@ where its pressure is below the air's, although the solver's own only pushes.
 import torch
 from torch import Tensor
 
+from volfluid.core.maths.tensors import smoothstep
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.pytorch.transfer import ReadBackBatch
 from volfluid.solvers.liquid.solver import Capillarity
@@ -37,6 +39,9 @@ _SURFACE_DENSITY = 0.49  # the c with no cohesion pressure: ½, less what the cr
 # The share of air in a particle's kernel is 1 - c - λ. Uneven packing explains this much of it.
 _FALSE_AIR = 0.05
 _HALF_GRIP_AIR = 0.3  # beyond that. A film up to two particles thick then loses its advantage.
+# The slope of f rises from 0 at a flat surface's air to this at that of a sheet one particle thick.
+_SHEET_GAIN = 1.5
+_SHEET_AIR_RANGE = 0.42, 0.62
 
 # The drag on a contact line, for each length and speed, in Pa s. It stands for the flow in a wedge
 # that is far thinner than a particle, and lets a raindrop run down a pane at about 0.1 m/s.
@@ -67,17 +72,18 @@ class SurfaceTension:
         operators.list_pairs(batch)
         density = _unsorted(operators.density(Smoothing.CUBIC), order) / COHESION_WIDENING**3
 
-        # The grip, and what the energy gains through it from more liquid or more wall.
+        # The grip, and how much more f and g make a particle's air cost.
         air = (1 - _FALSE_AIR - density - adhesion.fill).clamp_min(0)
         exposure = air / _HALF_GRIP_AIR
         grip = 1 / (1 + exposure**2)
         through_grip = adhesion.potential * grip**2 * exposure * (2 / _HALF_GRIP_AIR)
+        cost_of_air = through_grip + _SHEET_GAIN * smoothstep(air, *_SHEET_AIR_RANGE)
 
         # dE/dc acts between neighbours as a pressure does, and is negative.
-        suction = -cohesion / COHESION_WIDENING**4 * (1 + through_grip)
+        suction = -cohesion / COHESION_WIDENING**4 * (1 + cost_of_air)
         zeros = torch.zeros_like(positions)
         by_liquid = operators.apply_pressure(Smoothing.CUBIC, zeros, suction[order], zeros)
-        by_walls, wrenches = adhesion.pull(cohesion * grip, cohesion * through_grip)
+        by_walls, wrenches = adhesion.pull(cohesion * grip, cohesion * cost_of_air)
 
         squeeze = 2 * (density - _SURFACE_DENSITY) + adhesion.potential
         return Capillarity(
