@@ -107,58 +107,62 @@ def swinging_drop(solver: str, radius: int = 10) -> Result:
 
 
 def sessile_drop(
-    solver: str, angle: float, radius: int = 10, start_angle: float = 90, duration: float = 200
+    solver: str, angle: float, viscosity: float = 2.0, duration: float = 200.0
 ) -> Result:
-    """Young: a weightless drop settles into a spherical cap with its wall's contact angle."""
-    tank = box((-8 * radius, 0, -8 * radius), (8 * radius,) * 3) | {"contact_angle": angle}
-    start = vf.Particles(lattice_cap(radius, start_angle) * SPACING, spacing=SPACING)
-    frames = list(vf.simulate(scene(solver, duration, 20, viscosity=1, tank=tank), start))
+    """Young: a weightless drop settles into a spherical cap with its wall's contact angle.
+
+    It has the volume of a ball of radius 10, and starts as a cap that is 30° off.
+    """
+    start_angle = angle + 30 if angle < 100 else angle - 30
+    start = vf.Particles(lattice_cap(10, start_angle) * SPACING, spacing=SPACING)
+    tank = box((-80, 0, -80), (80, 80, 80)) | {"contact_angle": angle}
+    frames = list(vf.simulate(scene(solver, duration, 20, viscosity=viscosity, tank=tank), start))
+
     time = np.array([frame.time for frame in frames]) / CAPILLARY_TIME
     angles = np.array([fitted_angle(positions(frame)) for frame in frames])
     return Result(
-        {"angle": angles[-1]},
+        {"angle": angles[-5:].mean()},
         ("capillary times", "fitted angle, degrees"),
         {"": (time, angles)},
         {"Young": (time, np.full_like(time, angle))},
     )
 
 
-def capillary_rise(solver: str, angle: float, gap: int = 8, duration: float = 200) -> Result:
+def capillary_rise(solver: str, angle: float, gap: int = 8) -> Result:
     """Jurin: between two plates, liquid rises by 2 σ cos θ / (ρ g d).
 
     The plates stand in a pool, whose mean level they raise too, by σ cos θ / (ρ g w) for its
-    width w. That is added to the rise, which is thus taken from the level of an endless pool.
+    width w on each side. That is added to the rise, which is thus taken from an endless pool.
     """
     gravity = 0.16 / gap  # for a rise of 12.5 cos θ
-    side, deep, wide, foot, top = 12, 12, 12, 6, 40
+    width = 12
+    length = 12  # of the plates, from one side of the tank to the other
+    foot = 6  # the height of their lower edges
     inner = gap / 2
     outer = inner + 4
-    end = outer + side
+    end = outer + width
+
     plates = [
-        {"box": box((low, foot, -5), (high, top, wide + 5)), "contact_angle": angle}
+        {"box": box((low, foot, -5), (high, 40, length + 5)), "contact_angle": angle}
         for low, high in ((-outer, -inner), (inner, outer))
     ]
-    pool = [
-        {"box": box((-end, 0, 0), (end, foot, wide))},
-        *(
-            {"box": box((low, foot, 0), (high, deep + 4, wide))}
-            for low, high in ((-end, -outer), (-inner, inner), (outer, end))
-        ),
-    ]
-    tables = {"tank": box((-end, 0, 0), (end, top, wide)), "solid": plates, "liquid": pool}
-    frames = list(
-        vf.simulate(scene(solver, duration, 40, viscosity=0.5, gravity=(0, -gravity, 0), **tables))
-    )
+    pool = [{"box": box((-end, 0, 0), (end, foot, length))}]
+    for low, high in ((-end, -outer), (-inner, inner), (outer, end)):
+        pool.append({"box": box((low, foot, 0), (high, 16, length))})
+    tables = {"tank": box((-end, 0, 0), (end, 40, length)), "solid": plates, "liquid": pool}
+    frames = list(vf.simulate(scene(solver, 20 * gap, 40, gravity=(0, -gravity, 0), **tables)))
 
-    def level(points: Array, width: float) -> float:
-        return float((points[:, 1] - foot + 0.5).clip(0, 1).sum() / (width * wide))
+    def level(points: Array, across: float) -> float:
+        volume = (points[:, 1] - foot + 0.5).clip(0, 1).sum()
+        return float(volume / (across * length))
 
     cosine = math.cos(math.radians(angle))
     rises = []
     for points in map(positions, frames):
-        across = np.abs(points[:, 0])
-        above_pool = level(points[across < inner], gap) - level(points[across > outer], 2 * side)
-        rises.append(above_pool + cosine / (gravity * side))
+        in_gap = level(points[np.abs(points[:, 0]) < inner], gap)
+        in_pool = level(points[np.abs(points[:, 0]) > outer], 2 * width)
+        rises.append(in_gap - in_pool + cosine / (gravity * width))
+
     time = np.array([frame.time for frame in frames]) / CAPILLARY_TIME
     jurin = 2 * cosine / (gravity * gap)
     return Result(

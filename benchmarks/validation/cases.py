@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from benchmarks.validation import (
     air,
+    capillary,
     compositing,
     gradients,
     interchange,
@@ -40,6 +41,7 @@ _VARIED: dict[str, dict[str, Any]] = {
 }
 _STABLE = {"most energy": at_most(1.02), "strays": at_most(0)}
 _IMPULSES = {"P1 impulse ratio": near(1, 0.2), "P3 impulse ratio": near(1, 0.2)}
+_CULICK = {"speed ratio": near(1, 0.25)}
 _AS_BRIGHT = {"radiance ratio": near(1, 0.01), "over the liquid": near(1, 0.02)}
 _LIQUID_FLIP = at_most(0.12)
 
@@ -82,7 +84,31 @@ CASES: dict[str, Case] = {
         liquid.sloshing, {"period ratio": near(1, 0.03), "amplitude left": at_least(0.5)}
     ),
     "floating_box": _both_solvers(liquid.floating_box, {"submerged": near(0.5, 0.05)}),
-    "swinging_drop": _both_solvers(liquid.swinging_drop, {"period ratio": near(1, 0.15)}),
+    "swinging_drop": {
+        f"{solver}, radius {radius}": Variant(
+            partial(capillary.swinging_drop, solver, radius), {"period ratio": near(1, 0.1)}
+        )
+        for solver, radii in (("dfsph", range(7, 13)), ("wcsph", (7, 10)))
+        for radius in radii
+    },
+    "sessile_drop": {
+        f"{solver}, {angle}°": Variant(
+            partial(capillary.sessile_drop, solver, angle, viscosity), {"angle": near(angle, 10)}
+        )
+        for solver, viscosity, angles in (
+            ("dfsph", 2.0, (30, 60, 90, 120, 150)),
+            ("wcsph", 0.5, (30, 90)),  # a thicker liquid would take the steps of dfsph
+        )
+        for angle in angles
+    },
+    "capillary_rise": {
+        f"{solver}, {angle}°, gap {gap}": Variant(
+            partial(capillary.capillary_rise, solver, angle, gap), {"rise ratio": near(1, 0.15)}
+        )
+        for solver, gap in (("dfsph", 8), ("dfsph", 13), ("wcsph", 8))
+        for angle in (30, 60)
+    },
+    "retracting_sheet": _both_solvers(capillary.retracting_sheet, _CULICK, _CULICK),
     "shear_wave": _both_solvers(liquid.shear_wave, {"rate ratio": near(1, 0.1)}),
     "no_tuning": {
         f"{solver}, {name}": Variant(partial(liquid.no_tuning, solver, **keys), _STABLE)
@@ -98,6 +124,12 @@ CASES: dict[str, Case] = {
     "impact": {
         f"{spacing} m": Variant(partial(loads.impact, spacing), _IMPULSES)
         for spacing in (0.04, 0.028, 0.02)
+    },
+    "lobovsky": {
+        f"{spacing} m": Variant(
+            partial(loads.lobovsky, spacing), _IMPULSES | {"P2 impulse ratio": near(1, 0.2)}
+        )
+        for spacing in (0.025, 0.015, 0.01)
     },
     "cavity": {
         "Re 100": Variant(partial(air.cavity, 100), {"largest error": at_most(0.02)}),

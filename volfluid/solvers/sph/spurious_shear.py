@@ -9,18 +9,23 @@ false stress would make the layers at the surface and along a wall elastic skins
 20° short of its contact angle. So all of that shear is cancelled, up to the surface itself.
 """
 
+import torch
 from torch import Tensor
 
-from volfluid.core.maths.tensors import SYMMETRIC_IDENTITY, smoothstep
+from volfluid.core.maths.tensors import SYMMETRIC_IDENTITY, dot, smoothstep, symmetric_times
 from volfluid.core.pytorch.transfer import constant
 from volfluid.solvers.sph.operators.reference import DfsphTerms, PairViscosity, virial_deficit
 from volfluid.solvers.sph.workspace import SphContext
 
 # The share of the false stress that is cancelled. The rest lets particles come to rest.
 _CANCELLED_STRESS = 0.97
+# The same for the cohesion pressure. The attraction itself adds some elasticity, so this is more
+# than all. With 1, liquid stops at 0.7 of its height in a narrow gap, and with 1.5 it never rests.
+_CANCELLED_COHESION = 1.15
 # The mean of the virial's diagonal is about 0.7 at a surface. Between these two values a particle
 # goes from having too few neighbours for a stress to counting fully.
 _SPARSE_RANGE = 0.2, 0.4
+_FAINT_WALL = 0.01  # a wall's gradient, below which it fades out. It is 1.2 in the first layer.
 
 
 def terms_and_stress(sph: SphContext, viscosity: PairViscosity) -> tuple[DfsphTerms, Tensor]:
@@ -43,12 +48,34 @@ def terms_and_stress(sph: SphContext, viscosity: PairViscosity) -> tuple[DfsphTe
         particles.velocities, contact.gradient, contact.virial + identity, viscosity
     )
     virial = -terms.virial_deficit
+    terms = terms._replace(virial_deficit=virial_deficit(virial))
 
     # A stress acts through the virial too, and so is divided by its size.
     size = virial[:, :3].mean(1, keepdim=True)
     shear = identity - virial / size.clamp_min(_SPARSE_RANGE[0])
     cohesion_impulse = sph.dt * sph.capillarity.pressure[:, None]
-    by_cohesion = shear * smoothstep(size, *_SPARSE_RANGE) * cohesion_impulse
+    by_cohesion = shear * (
+        _CANCELLED_COHESION * smoothstep(size, *_SPARSE_RANGE) * cohesion_impulse
+    )
 
     own_impulse = last_impulse[:, None] - cohesion_impulse
-    return terms, by_cohesion + virial_deficit(virial) * (_CANCELLED_STRESS * own_impulse)
+    stress = by_cohesion + terms.virial_deficit * (_CANCELLED_STRESS * own_impulse)
+    return terms, _without_wall_shear(stress, contact.gradient)
+
+
+def _without_wall_shear(stress: Tensor, wall_gradient: Tensor) -> Tensor:
+    """Return (N, 6) stresses that push only squarely on the walls, as their mirror images would.
+
+    At a contact line, the rest would pull the liquid along the wall with up to half its tension.
+    """
+    nearness = dot(wall_gradient, wall_gradient)[:, None]
+    normal = wall_gradient / (nearness + _FAINT_WALL**2).sqrt()
+    traction = symmetric_times(stress, normal)
+    along_wall = traction - dot(traction, normal)[:, None] * normal
+
+    # Subtract the symmetric tensor along_wall ⊗ normal + normal ⊗ along_wall.
+    diagonal = 2 * along_wall * normal
+    mixed = along_wall.roll(-1, 1) * normal.roll(-2, 1) + along_wall.roll(-2, 1) * normal.roll(
+        -1, 1
+    )
+    return stress - torch.cat([diagonal, mixed], 1)

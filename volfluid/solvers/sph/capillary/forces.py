@@ -6,6 +6,7 @@ from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.pytorch.autograd import add_scaled, value_of
 from volfluid.solvers.liquid.solver import Capillarity
 from volfluid.solvers.sph.coupling import SolidCoupling
+from volfluid.solvers.sph.viscosity import needs_implicit_viscosity
 from volfluid.solvers.sph.workspace import SphContext
 
 # Particles jostle under the cohesion pressure, and a drop would shimmer. A hyperviscosity of this
@@ -35,7 +36,7 @@ def apply_capillarity(
 
 def _damp_shimmer(sph: SphContext, velocities: Tensor) -> Tensor:
     tension = sph.model.surface_tension
-    if not value_of(tension):
+    if not value_of(tension) or needs_implicit_viscosity(sph):
         return velocities
     laplacian = sph.operators.laplacian(Smoothing.CUBIC, velocities)
     biharmonic = sph.operators.laplacian(Smoothing.CUBIC, laplacian)

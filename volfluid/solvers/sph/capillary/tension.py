@@ -31,9 +31,9 @@ from volfluid.solvers.sph.operators.backends import make_operators
 from volfluid.solvers.state import State
 from volfluid.solvers.walls.reference import WallContact
 
-# K over σ. Across a flat surface, 1 - c integrates to a quarter of the kernel's mean radius, which
-# for the cubic spline is 31/35.
-COHESION = 4 / (31 / 35 * COHESION_WIDENING)
+# K over σ. Across a flat surface of a continuum, 1 - c integrates to a quarter of the kernel's mean
+# radius, which gives 2.26. Particles lie in layers there, and by Rayleigh's period need less.
+COHESION = 1.98
 _SURFACE_DENSITY = 0.49  # the c with no cohesion pressure: ½, less what the crowded surface adds
 
 # The share of air in a particle's kernel is 1 - c - λ. Uneven packing explains this much of it.
@@ -85,7 +85,7 @@ class SurfaceTension:
         by_liquid = operators.apply_pressure(Smoothing.CUBIC, zeros, suction[order], zeros)
         by_walls, wrenches = adhesion.pull(cohesion * grip, cohesion * cost_of_air)
 
-        squeeze = 2 * (density - _SURFACE_DENSITY) + adhesion.potential
+        squeeze = 2 * (density - _SURFACE_DENSITY) + grip * adhesion.potential
         return Capillarity(
             acceleration=_unsorted(by_liquid, order) + by_walls,
             pressure=cohesion * squeeze.clamp_min(0),

@@ -1,7 +1,7 @@
 """How walls and solids attract liquid, by their contact angles. Lengths are in particle spacings.
 
-A wall attracts a particle as liquid in its place would, times the wall's *affinity*. By Young and
-Dupré that is 1 + cos θ for a contact angle θ: the work to pull liquid off the wall, over σ.
+A wall attracts a particle as liquid in its place would, times the wall's *affinity*. In a continuum
+that is the *work of adhesion* over σ, which by Young and Dupré is 1 + cos θ for a contact angle θ.
 """
 
 import functools
@@ -34,11 +34,16 @@ from volfluid.solvers.walls.reference import (
 # Of the kernel by which particles attract each other. Under a narrower one they begin to lock into
 # a lattice: at 1.5, a swinging drop loses its motion over twice as fast.
 COHESION_WIDENING = 2.0
+# Particles need a little more than a continuum, since their first layer keeps its distance from the
+# wall. These were measured by resting drops of 10 spacings in radius, and by the rise in a gap.
+_WORKS_OF_ADHESION = 0.0, 0.13, 0.5, 1.0, 1.5, 2.0
+_AFFINITIES = 0.0, 0.19, 0.58, 1.14, 1.77, 2.44
 
 
 def affinity(contact_angle: float) -> float:
     """Return how strongly a wall attracts liquid, for a `contact_angle` in degrees."""
-    return 1 + math.cos(math.radians(contact_angle))
+    work_of_adhesion = 1 + math.cos(math.radians(contact_angle))
+    return float(np.interp(work_of_adhesion, _WORKS_OF_ADHESION, _AFFINITIES))
 
 
 @functools.cache
