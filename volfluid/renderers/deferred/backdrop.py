@@ -1,6 +1,7 @@
 """The picture of all but the liquid, for the methods that lay the liquid over it."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -76,7 +77,9 @@ def _dry_world_key(prepared: PreparedFrame) -> Hashable:
     """Return all that the dry ambient light depends on. It holds for a run if no solid moves."""
     if prepared.geometry.cube_tree:
         return object()  # which equals no other key, since cubes always move
-    lights = prepared.settings.environment, prepared.sky.irradiance, prepared.sky.lamps
+    # Each sky has lamps of its own, which stand for it. The key must not keep its picture alive.
+    environment = replace(prepared.settings.environment, picture=None)
+    lights = environment, prepared.sky.irradiance, prepared.sky.lamps
     solids = tuple(
         (solid.solid, solid.geometry.mesh, solid.position.tobytes(), solid.rotation.tobytes())
         for solid in prepared.solids
