@@ -228,7 +228,7 @@ def test_camera_matrices_project_as_the_picture_does():
     mask = vf.render(frame, size=SIZE).mask
     drawn_at = (mask > 0.5).nonzero().double().mean(0).flip(0).numpy() + 0.5
 
-    camera = camera_matrices(resolve(scene, frame.extent()).camera, 1.0, SIZE)
+    camera = camera_matrices(resolve(frame.resolved_scene(SIZE[0] / SIZE[1])).camera, 1.0, SIZE)
     in_camera = (np.linalg.inv(camera["camera_to_world"]) @ [*point, 1])[:3]
     projected = np.array(camera["intrinsics"]) @ (in_camera * [1, -1, -1])
     assert drawn_at == pytest.approx(projected[:2] / projected[2], abs=0.4)
