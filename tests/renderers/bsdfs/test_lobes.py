@@ -95,9 +95,9 @@ def test_a_metal_has_its_colour_head_on_and_is_white_at_a_graze():
 
 @pytest.mark.parametrize("material", REFLECTING)
 @pytest.mark.parametrize("degrees", [0, 50])
-def test_a_rough_surface_is_sampled_as_it_is_evaluated(material, degrees):
+@pytest.mark.parametrize("alpha", [0.05, 0.3, 0.8])
+def test_a_rough_surface_is_sampled_as_it_is_evaluated(material, degrees, alpha):
     """Integrate 1 and the direction over the lobe, by its samples and by its values."""
-    alpha = 0.05
     eta = 1 / 1.5
     reflected, weights, _ = sample(material, alpha, eta, degrees, side=300)
 
@@ -114,5 +114,5 @@ def test_a_rough_surface_is_sampled_as_it_is_evaluated(material, degrees):
 
     by_samples = moments(reflected, weights)
     by_values = 2 * math.pi * moments(toward, values)
-    # The rays that are folded back up, a few α² of all, are given another facet's Fresnel factor.
-    assert (np.abs(by_values - by_samples) < 0.01 * by_samples[0]).all()
+    # What is left is the error of the two sums.
+    assert (np.abs(by_values - by_samples) < 0.005 * by_samples[0]).all()

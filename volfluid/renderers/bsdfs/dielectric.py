@@ -6,12 +6,7 @@
 from volfluid.core.runtime import Static, Vec, func, qd, vec
 from volfluid.renderers.bsdfs.bsdf import BSDF, BSDFKind, Lobes
 from volfluid.renderers.bsdfs.fresnel import fresnel_dielectric
-from volfluid.renderers.bsdfs.microfacet import (
-    fold_to_side,
-    half_vector,
-    reflection_pdf,
-    sample_facet,
-)
+from volfluid.renderers.bsdfs.microfacet import fold_to_side, rough_reflection, sample_facet
 
 
 @func
@@ -34,10 +29,14 @@ def _sample(features: Static, bsdf: BSDF, direction: Vec, u: float, v: float) ->
 
 
 @func
-def _evaluate(bsdf: BSDF, direction: Vec, toward_light: Vec, angular_radius: float) -> Vec:
-    facet = half_vector(direction, toward_light)
+def _reflectance(bsdf: BSDF, direction: Vec, facet: Vec) -> Vec:
     reflectance, _reflected, _refracted = fresnel_dielectric(direction, facet, bsdf.eta)
-    return vec(reflectance * reflection_pdf(bsdf, direction, toward_light, angular_radius))
+    return vec(reflectance)
+
+
+@func
+def _evaluate(bsdf: BSDF, direction: Vec, toward_light: Vec, angular_radius: float) -> Vec:
+    return rough_reflection(bsdf, direction, toward_light, angular_radius, _reflectance)
 
 
 KIND = BSDFKind(_sample, _evaluate, has_reflection=True, has_transmission=True)

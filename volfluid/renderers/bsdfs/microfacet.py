@@ -8,7 +8,7 @@ its further bounces between facets, so a rough surface loses no light.
 
 import math
 
-from volfluid.core.runtime import Static, Vec, func, qd
+from volfluid.core.runtime import Static, Vec, func, qd, vec
 from volfluid.renderers.bsdfs.bsdf import BSDF
 from volfluid.renderers.samplers.directions import direction_about
 
@@ -45,7 +45,7 @@ def fold_to_side(features: Static, direction: Vec, normal: Vec) -> Vec:
 
 
 @func
-def half_vector(direction: Vec, toward_light: Vec) -> Vec:
+def _half_vector(direction: Vec, toward_light: Vec) -> Vec:
     """Return the normal of the facet that mirrors a ray along `direction` toward the light."""
     return (toward_light - direction).normalized(1e-20)
 
@@ -58,22 +58,26 @@ def _scaled_ggx(cos_facet: float, alpha: float) -> float:
 
 
 @func
-def reflection_pdf(bsdf: BSDF, direction: Vec, toward_light: Vec, angular_radius: float) -> float:
-    """Return the density per steradian with which a sampled facet reflects toward a light.
+def rough_reflection(
+    bsdf: BSDF, direction: Vec, toward_light: Vec, angular_radius: float, reflectance: Static
+) -> Vec:
+    """Return the reflection lobe times the cosine at a light.
 
-    As no light is lost, that is also the BSDF times the cosine, apart from Fresnel's factor.
-    Callers take that at the half vector, which is only approximate for the folded rays. The light's
-    `angular_radius` widens the lobe, which stands for an integral over the light.
+    It is the density per steradian with which sampled facets send a ray that way, each weighted by
+    its `reflectance`: a `@func` of (bsdf, direction, facet). The light's `angular_radius` widens
+    the lobe, which stands for an integral over the light.
     """
     alpha = qd.min(qd.sqrt(bsdf.alpha**2 + 0.25 * angular_radius**2), 1.0)
     cos_light = toward_light.dot(bsdf.normal)
     cos_viewer = qd.max(-direction.dot(bsdf.normal), 0.0)
 
-    # A ray gets there directly, or by `fold_to_side` from below the surface.
+    # A ray gets there directly, or by `fold_to_side` from below the surface, off another facet.
     below = toward_light - 2.0 * cos_light * bsdf.normal
-    direct = _scaled_ggx(half_vector(direction, toward_light).dot(bsdf.normal), alpha)
-    folded = _scaled_ggx(half_vector(direction, below).dot(bsdf.normal), alpha)
+    total = vec(0.0)
+    for is_folded in qd.static((False, True)):
+        facet = _half_vector(direction, qd.select(is_folded, below, toward_light))
+        total += reflectance(bsdf, direction, facet) * _scaled_ggx(facet.dot(bsdf.normal), alpha)
 
     # 4π cos θ / G₁, with Smith's masking function G₁.
     masking = 2 * math.pi * (cos_viewer + qd.sqrt(alpha**2 + (1 - alpha**2) * cos_viewer**2))
-    return float(qd.select(cos_light > 0.0, (direct + folded) / masking, 0.0))
+    return qd.select(cos_light > 0.0, total / masking, 0.0)
