@@ -99,6 +99,20 @@ def test_the_bulk_albedo_is_van_de_hulsts():
     assert found == pytest.approx(expected, rel=0.005)
 
 
+def test_light_from_deep_within_leaves_as_in_milnes_problem():
+    # With no absorption and no refraction, its radiance over the mean is √3 / 4 x H(μ). That is a
+    # line within 0.5 % here. `h_function` does not converge at an albedo of 1, so H is an integral.
+    mu = np.array([0.3, 0.6, 1.0])
+    angle = (np.arange(4000)[:, None] + 0.5) / 4000 * math.pi / 2
+    integrand = np.log(1 - angle / np.tan(angle)) / (np.cos(angle) ** 2 + (mu * np.sin(angle)) ** 2)
+    h = np.exp(-mu / 2 * integrand.mean(0))
+
+    material = MaterialSettings(ior=1.0, absorption=(0,) * 3, scattering=(1,) * 3, anisotropy=0.0)
+    turbidity = turbidity_of(material, 1.0)
+    found = 1 + turbidity.deep_slope[0] * (turbidity.cosine - mu)
+    assert found == pytest.approx(math.sqrt(3) / 4 * h, rel=0.01)
+
+
 @pytest.mark.parametrize("method", ["raymarch", "screen"])
 @pytest.mark.parametrize("scattering", [0.5, 10, 100, 10_000])
 def test_a_liquid_that_only_scatters_vanishes_in_a_white_furnace(method, scattering):
@@ -135,14 +149,16 @@ def test_light_bleeds_through_a_sheet_as_in_the_path_tracer(thickness):
     material = {"scattering": [150] * 3, "absorption": [0.3, 1.5, 4], "anisotropy": 0}
     around = {"environment__sky": [0, 0, 0], "environment__sun": {"direction": [0.3, 1, 0]}}
     scene = studio(
-        [0, -1, 0.5], fov=5, material=material, render={"samples": 512, "noise": 0}, **around
+        [0, -1, 0.5], fov=5, material=material, render={"samples": 1024, "noise": 0}, **around
     )
     frame = vf.Frame(slab(thickness), scene)
     fast, true = (
         vf.render(frame, name, size=(8, 8)).color.mean((0, 1)) for name in ("raymarch", "pathtrace")
     )
-    # The direct light starts a little deeper than the surface, where diffusion has it start.
-    assert fast.tolist() == pytest.approx(true.tolist(), rel=0.2, abs=0.003)
+    # Diffusion gives 4 to 7 % less than the exact solution. `pathtrace` gives up to 3 % more, and
+    # has 1.5 % of noise. If the light's way through did not depend on its angle, 14 to 24 % would
+    # be missing.
+    assert fast.tolist() == pytest.approx(true.tolist(), rel=0.15)
     assert true[0] > 0.1
 
 

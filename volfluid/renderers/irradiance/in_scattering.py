@@ -4,11 +4,7 @@ import math
 
 from volfluid.core.runtime import Vec, func, qd, vec
 from volfluid.renderers.irradiance.maps import Lighting, unmapped_skylight
-from volfluid.renderers.irradiance.subsurface_light import (
-    angular_factor,
-    dense_radiance,
-    unshadowed_entering,
-)
+from volfluid.renderers.irradiance.subsurface_light import dense_radiance, unshadowed_entering
 from volfluid.renderers.media.dense_grid import grid_vec
 from volfluid.renderers.media.medium import Medium, transmittance
 from volfluid.renderers.media.phase import henyey_greenstein
@@ -47,8 +43,7 @@ def dense_light(light: Lighting, ior: float, ray: Ray, normal: Vec) -> Vec:
     from_floor = qd.max(_USUAL_FLOOR * on_floor, 0.0) * (0.5 - 0.5 * normal.y)
     ambient_guess = unmapped_skylight(light, normal) + from_floor
 
-    radiance = dense_radiance(light.subsurface, ray.origin, normal, direct, ambient_guess)
-    return radiance * angular_factor(light.subsurface, -ray.direction.dot(normal))
+    return dense_radiance(light.subsurface, ray, normal, direct, ambient_guess)
 
 
 @func

@@ -4,6 +4,10 @@ For a haze it is the fluence on a grid. For a dense liquid it is the light that 
 surface, on a grid with six sides to a node, so that the two faces of a sheet stay apart. The direct
 light that comes back close to where it entered is added at the hit itself, by the hit's own normal,
 and so every ripple is shaded.
+
+That light has two parts, which differ in how they depend on the angle. One is what a deep, flat and
+evenly lit body would return. The other is what the true body adds to that or lacks, such as the
+light through a sheet. It has come up from deep within.
 """
 
 import math
@@ -17,11 +21,13 @@ from volfluid.renderers.bsdfs.fresnel import fresnel_dielectric
 from volfluid.renderers.lights.directional import DirectionalLight, LightTable, key_or_fill_light
 from volfluid.renderers.media.dense_grid import DenseGrid, no_grid
 from volfluid.renderers.media.turbidity import Turbidity
+from volfluid.renderers.shapes.hit import Ray
 
 SIDES = 6  # of a node: down and up along x, then y, then z
-# Each side has six weighted sums: the RGB irradiance from within, less its local part; then the
-# direct light's brightness with shadows, that without them, and the weight itself.
-SUMS_PER_SIDE = 6
+# Each side has nine weighted sums: the RGB irradiance that a deep body would return, less its local
+# part; that from deep within; and the direct light's brightness with shadows, that without them,
+# and the weight itself.
+SUMS_PER_SIDE = 9
 _TRUSTED_WEIGHT = 0.02  # below this the grid gives way to a guess
 
 
@@ -35,7 +41,8 @@ class SubsurfaceLight:
     # The irradiance that comes back to a point from within, for each unit that enters:
     local_return: Vec = (0.0, 0.0, 0.0)  # at that very point
     total_return: Vec = (0.0, 0.0, 0.0)  # everywhere around it
-    slope: Vec = (0.0, 0.0, 0.0)  # these two as in `Turbidity`
+    slope: Vec = (0.0, 0.0, 0.0)  # these three as in `Turbidity`
+    deep_slope: Vec = (0.0, 0.0, 0.0)
     cosine: float = 0.0
 
 
@@ -51,14 +58,22 @@ def deep_subsurface_light(turbidity: Turbidity | None, device: torch.device) -> 
         local_return=total_return,
         total_return=total_return,
         slope=tuple(turbidity.slope.tolist()),
+        deep_slope=tuple(turbidity.deep_slope.tolist()),
         cosine=turbidity.cosine,
     )
 
 
 @func
-def angular_factor(subsurface: SubsurfaceLight, cosine: float) -> Vec:
-    """Return the radiance that comes back at this `cosine` within the liquid, over the mean."""
-    return qd.max(1.0 + subsurface.slope * (subsurface.cosine - cosine), 0.0)
+def angular_factor(subsurface: SubsurfaceLight, slope: Vec, cosine: float) -> Vec:
+    """Return the radiance at this `cosine` within the liquid over its mean, for either slope."""
+    return qd.max(1.0 + slope * (subsurface.cosine - cosine), 0.0)
+
+
+@func
+def refracted_share(to_light: Vec, normal: Vec, ior: float) -> tuple[float, float]:
+    """Return how much of a light's irradiance enters a unit of the surface, and at what cosine."""
+    reflectance, _reflected, refracted = fresnel_dielectric(-to_light, normal, 1.0 / ior)
+    return qd.max(to_light.dot(normal), 0.0) * (1.0 - reflectance), -refracted.dot(normal)
 
 
 @func
@@ -67,9 +82,8 @@ def entering_fraction(subsurface: SubsurfaceLight, to_light: Vec, normal: Vec, i
 
     By reciprocity it is weighted by the `angular_factor` of the way that it takes within.
     """
-    reflectance, _reflected, refracted = fresnel_dielectric(-to_light, normal, 1.0 / ior)
-    transmitted = qd.max(to_light.dot(normal), 0.0) * (1.0 - reflectance)
-    return transmitted * angular_factor(subsurface, -refracted.dot(normal))
+    transmitted, cosine = refracted_share(to_light, normal, ior)
+    return transmitted * angular_factor(subsurface, subsurface.slope, cosine)
 
 
 @func
@@ -103,9 +117,10 @@ def _spline_weight(offset: float, node: int) -> float:
 
 
 @func
-def _interpolate_sums(grid: DenseGrid, point: Vec, normal: Vec) -> tuple[Vec, Vec]:
-    """Return the first and the last three sums at a point, from the three sides that it faces."""
-    irradiance = vec(0.0)
+def _interpolate_sums(grid: DenseGrid, point: Vec, normal: Vec) -> tuple[Vec, Vec, Vec]:
+    """Return the sums at a point, three at a time, from the three sides that it faces."""
+    returned = vec(0.0)
+    from_deep = vec(0.0)
     direct = vec(0.0)
     first, offset = _locate(grid, point)
     line = 0
@@ -118,29 +133,35 @@ def _interpolate_sums(grid: DenseGrid, point: Vec, normal: Vec) -> tuple[Vec, Ve
             side = 2 * axis + int(normal[axis] > 0.0)
             at = ((line_start + k) * SIDES + side) * SUMS_PER_SIDE
             weight = line_weight * _spline_weight(offset.z, k) * normal[axis] ** 2
-            irradiance += weight * load_vec(grid.values, at)
-            direct += weight * load_vec(grid.values, at + 3)
+            returned += weight * load_vec(grid.values, at)
+            from_deep += weight * load_vec(grid.values, at + 3)
+            direct += weight * load_vec(grid.values, at + 6)
         line += 1
-    return irradiance, direct
+    return returned, from_deep, direct
 
 
 @func
 def dense_radiance(
-    subsurface: SubsurfaceLight, point: Vec, normal: Vec, unshadowed: Vec, ambient: Vec
+    subsurface: SubsurfaceLight, ray: Ray, normal: Vec, unshadowed: Vec, ambient: Vec
 ) -> Vec:
-    """Return the radiance that arrives at a dense liquid's surface from within.
+    """Return the radiance that comes back along a `ray` which has just entered a dense liquid.
 
     `unshadowed` is the direct light that would enter. `ambient` is a guess at the rest, for a drop
     so small that the grid has missed it.
     """
-    diffused = vec(0.0)
+    returned = vec(0.0)
+    from_deep = vec(0.0)
     direct = vec(0.0)
     if subsurface.grid.nx > 2:  # it is not `no_grid`
-        diffused, direct = _interpolate_sums(subsurface.grid, point, normal)
+        returned, from_deep, direct = _interpolate_sums(subsurface.grid, ray.origin, normal)
     with_shadows, without_shadows, weight = direct
 
     visibility = qd.min((with_shadows + 1e-12) / (without_shadows + 1e-12), 1.0)
-    from_grid = diffused + weight * visibility * subsurface.local_return * unshadowed
+    returned += weight * visibility * subsurface.local_return * unshadowed
     guess_weight = qd.max(_TRUSTED_WEIGHT - weight, 0.0)
-    guess = guess_weight * subsurface.total_return * (unshadowed + ambient)
-    return qd.max(from_grid + guess, 0.0) / (math.pi * (weight + guess_weight))
+    returned += guess_weight * subsurface.total_return * (unshadowed + ambient)
+
+    cosine = -ray.direction.dot(normal)
+    total = returned * angular_factor(subsurface, subsurface.slope, cosine)
+    total += from_deep * angular_factor(subsurface, subsurface.deep_slope, cosine)
+    return qd.max(total, 0.0) / (math.pi * (weight + guess_weight))

@@ -26,6 +26,7 @@ _STREAMS = 10  # directions on each side of the critical angle
 _AZIMUTHS = 64
 _FIRST_DEPTH = 2.0**-16
 _DOUBLINGS = 36
+_NEGLIGIBLE = 1e-100  # a transmittance whose square is still a float
 
 
 class HalfSpaceOptics(NamedTuple):
@@ -34,6 +35,7 @@ class HalfSpaceOptics(NamedTuple):
     trapped: float
     albedo: Array
     slope: Array
+    deep_slope: Array
     cosine: float
 
 
@@ -48,6 +50,9 @@ class Turbidity(NamedTuple):
         albedo: the share of the entering light that a half space sends out again.
         slope, cosine: along a ray that runs at a cosine μ to the normal within the liquid, the
             radiance is the mean times 1 + slope x (cosine - μ).
+        deep_slope: takes the place of `slope` for light that comes up from deep within (Milne's
+            problem). It is negative: that light leaves most readily straight out, and by
+            reciprocity light that enters straight in goes deepest.
     """
 
     is_dense: bool
@@ -56,6 +61,7 @@ class Turbidity(NamedTuple):
     trapped: float
     albedo: Array
     slope: Array
+    deep_slope: Array
     cosine: float
 
     @property
@@ -118,10 +124,12 @@ def _phase_matrices(g: float, cosines: Array, weights: Array) -> tuple[Array, Ar
     return forward, backward
 
 
-def _half_space_reflection(albedos: Array, g: float, cosines: Array, weights: Array) -> Array:
-    """Return the (channels, n, n) matrices from the radiance into a half space to that out of it.
+def _doubled_layer(albedos: Array, g: float, cosines: Array, weights: Array) -> tuple[Array, Array]:
+    """Double a thin layer again and again, until it is a half space (van de Hulst, 1963).
 
-    They come from doubling a thin layer again and again (van de Hulst, 1963).
+    Returns:
+        The (channels, n, n) matrices from the radiance into it to that out of it, and the
+        (channels, n, 1) radiance that a source far within sends out, up to a factor.
     """
     forward, backward = _phase_matrices(g, cosines, weights)
     identity = np.eye(len(cosines))
@@ -129,11 +137,16 @@ def _half_space_reflection(albedos: Array, g: float, cosines: Array, weights: Ar
     reflection = slant_depth * albedos[:, None, None] * backward
     transmission = identity + slant_depth * (albedos[:, None, None] * forward - identity)
 
+    from_deep = np.ones((len(albedos), len(cosines), 1))
     for _ in range(_DOUBLINGS):
         with_interreflection = transmission @ np.linalg.inv(identity - reflection @ reflection)
         reflection = reflection + with_interreflection @ reflection @ transmission
         transmission = with_interreflection @ transmission
-    return np.asarray(reflection)
+
+        passed_on = with_interreflection @ from_deep
+        peak = passed_on.max(1, keepdims=True)
+        np.divide(passed_on, peak, out=from_deep, where=peak > _NEGLIGIBLE)
+    return reflection, from_deep
 
 
 @functools.lru_cache(maxsize=8)
@@ -142,17 +155,29 @@ def half_space_optics(albedos: tuple[float, ...], g: float, ior: float) -> HalfS
     cosines, weights = _streams(ior)
     reflected_back = _internal_reflectances(cosines, ior)
     passed = 1 - reflected_back
-    reflection = _half_space_reflection(np.array(albedos), g, cosines, weights)
-    identity = np.eye(len(cosines))
-    radiance = np.linalg.solve(identity - reflection * reflected_back, reflection) @ passed
+    reflection, from_deep = _doubled_layer(np.array(albedos), g, cosines, weights)
 
-    # Fit a line to the radiance against the cosine, weighted by what each stream lets out.
+    # What arrives at the surface from within, after any number of reflections there.
+    echoes = np.linalg.inv(np.eye(len(cosines)) - reflection * reflected_back)
+    returned = echoes @ reflection @ passed
+    risen = (echoes @ from_deep)[..., 0]
+
     leaving = 2 * weights * cosines * passed
-    albedo = np.average(radiance, 1, leaving)
     mean_cosine = float(np.average(cosines, 0, leaving))
     offsets = mean_cosine - cosines
-    slope = radiance @ (leaving * offsets) / (leaving @ offsets**2) / (albedo + 1e-12)
-    return HalfSpaceOptics(1 - float(leaving.sum()), albedo, slope, mean_cosine)
+
+    def fitted_slope(radiance: Array) -> Array:
+        """Fit a line to it against the cosine, weighted by what each stream lets out."""
+        mean = np.average(radiance, 1, leaving)
+        return np.asarray(radiance @ (leaving * offsets) / (leaving @ offsets**2) / (mean + 1e-12))
+
+    return HalfSpaceOptics(
+        trapped=1 - float(leaving.sum()),
+        albedo=np.average(returned, 1, leaving),
+        slope=fitted_slope(returned),
+        deep_slope=fitted_slope(risen),
+        cosine=mean_cosine,
+    )
 
 
 def turbidity_of(material: MaterialSettings, spacing: float) -> Turbidity:

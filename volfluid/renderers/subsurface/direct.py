@@ -8,7 +8,11 @@ from volfluid.core.runtime import Bits, Cost, Static, Vec, Vectors, func, kernel
 from volfluid.renderers.features import Features, combinations_to_check
 from volfluid.renderers.intersect import intersect_opaque, is_unblocked, liquid_hit
 from volfluid.renderers.irradiance.maps import Lighting
-from volfluid.renderers.irradiance.subsurface_light import entering_fraction
+from volfluid.renderers.irradiance.subsurface_light import (
+    angular_factor,
+    entering_fraction,
+    refracted_share,
+)
 from volfluid.renderers.lights.directional import key_or_fill_light, light_at
 from volfluid.renderers.samplers.directions import direction_about
 from volfluid.renderers.samplers.independent import to_unit
@@ -34,7 +38,8 @@ _MAX_DRIFT = 0.15  # of a flight times the curvature, beyond which the first ord
 class DirectLight:
     """What the lights give each link. It is all 0 where a wall lies against the link."""
 
-    entering: Vectors  # the irradiance that enters
+    entering: Vectors  # the irradiance that enters, weighted by how much of it comes back
+    sinking: Vectors  # the same in a dense liquid, weighted instead by how deep it goes
     drift: Vectors  # what the surface's curvature adds to that; see `_drift_rate`
     brightness: Vectors  # the sum of its channels with shadows, that sum without them, and 1
     wall: Vectors  # the reflectance of that wall, or a negative one where there is none
@@ -111,6 +116,18 @@ def _entering_light(
 
 
 @func
+def _unshadowed_sinking(light: Lighting, normal: Vec, ior: float) -> Vec:
+    """Return `DirectLight.sinking` for a surface that nothing shadows."""
+    deep_slope = light.subsurface.deep_slope
+    total = vec(0.0)
+    for index in range(light.fill.count + 1):
+        to_light, irradiance, _radius = key_or_fill_light(light.key, light.fill, index)
+        share, cosine = refracted_share(to_light, normal, ior)
+        total += irradiance * share * angular_factor(light.subsurface, deep_slope, cosine)
+    return total
+
+
+@func
 def _mean_curvature(world: World, features: Static, point: Vec, normal: Vec) -> float:
     """Return the surface's mean curvature, from how its normal turns along two tangents."""
     total = 0.0
@@ -155,6 +172,7 @@ def _light_links(
         normal = links.normals[link]
         ior = ior_of(world.materials, LIQUID)
         entering = vec(0.0)
+        sinking = vec(0.0)
         drift = vec(0.0)
         brightness = vec(0.0)
         wall = _wall_reflectance(world, features, point, normal)
@@ -169,8 +187,10 @@ def _light_links(
                 drift = per_flight * _drift_rate(light, normal, ior)
                 visibility = brightness.x / brightness.y
                 drift = qd.max(drift * visibility, -entering)
+                sinking = _unshadowed_sinking(light, normal, ior) * entering / (unshadowed + 1e-20)
 
         out.entering[link] = entering
+        out.sinking[link] = sinking
         out.drift[link] = drift
         out.brightness[link] = brightness
         out.wall[link] = wall
@@ -178,6 +198,6 @@ def _light_links(
 
 def direct_light_at(traceable: Traceable, light: Lighting, links: Links) -> DirectLight:
     """Return the light that comes straight to each link. Glass does not stop it."""
-    out = DirectLight(*links.points.new_empty((4, *links.points.shape)))
+    out = DirectLight(*links.points.new_empty((5, *links.points.shape)))
     _light_links(traceable.world, traceable.features & _FEATURES, light, links, out)
     return out

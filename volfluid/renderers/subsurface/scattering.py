@@ -121,25 +121,28 @@ class _LitLiquid:
         prepared = self._gatherer.prepared
         turbidity = self._turbidity
         cell = self._body.cell_size
-        entering = self._direct.entering + self._direct.drift + self._transmittance * ambient
-        arriving = entering * constant(self._light.subsurface.total_return, prepared.device)
+        total_return = constant(self._light.subsurface.total_return, prepared.device)
+        diffuse = self._direct.drift + self._transmittance * ambient
+        returned = (self._direct.entering + diffuse) * total_return
 
+        from_deep = torch.zeros_like(returned)
         albedo_weight = (turbidity.albedo / _DARK_ALBEDO).clip(0, 1) ** 2
         solved_weight = albedo_weight / (1 + (turbidity.decay * cell / _UNRESOLVED_DECAY) ** 4)
         if not is_guess and solved_weight.max() > _MIN_SOLVED_WEIGHT:
-            surface = SurfaceCondition(entering, self._trapped)
-            solution = solve_diffusion(self._body, turbidity, surface)
-            arriving.lerp_(solution.arriving, prepared.tensor(solved_weight))
+            sinking = self._direct.sinking + diffuse
+            surface = SurfaceCondition(sinking, self._trapped)
+            arriving = solve_diffusion(self._body, turbidity, surface).arriving
+            from_deep = (arriving - sinking * total_return) * prepared.tensor(solved_weight)
 
         # The direct light's local return is left out here, since each hit adds its own.
         skin_albedo = turbidity.skin_albedo(_SKIN_CELLS * cell)
         local_return = tuple((skin_albedo / (1 - turbidity.trapped)).tolist())
-        diffused = arriving - self._direct.entering * constant(local_return, prepared.device)
-        diffused = diffused.where(self._is_dry[:, None], 0.0)
+        returned -= self._direct.entering * constant(local_return, prepared.device)
+        irradiances = torch.cat([returned, from_deep], 1).where(self._is_dry[:, None], 0.0)
 
         grid_cell = _SURFACE_GRID_CELLS * cell
         grid = _grid_around(self._bounds, grid_cell, _MAX_NODES // 8, prepared.device)
-        grid = surface_grid(grid, self._body.links, diffused, self._direct.brightness)
+        grid = surface_grid(grid, self._body.links, irradiances, self._direct.brightness)
         return replace(self._light.subsurface, grid=grid, local_return=local_return)
 
     def _haze_fluence(self, ambient: Tensor) -> DenseGrid:
