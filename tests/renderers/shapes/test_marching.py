@@ -46,3 +46,26 @@ def test_a_ray_finds_the_first_crossing_from_its_side(bumps, side):
     apart = (found - expected).abs()
     assert apart.max() < 0.06
     assert apart.quantile(0.95) < _FINE
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("radius", [1.0, 1.3])
+def test_the_default_step_misses_none_of_a_drops_outline(radius):
+    """It is the size of a lone particle. Rays near its outline cross it in less than a step."""
+    random = torch.Generator().manual_seed(0)
+    middle = _SIZE / 2 + torch.tensor([0.3, 0.2, -0.4])
+    voxels = torch.cartesian_prod(*[torch.arange(float(_SIZE))] * 3)
+    field = 0.5 ** ((voxels - middle).norm(dim=1) / radius).square().view([_SIZE] * 3)
+    step = vf.load_scene(None, {}).render.step
+    liquid = marched_surface(grid_of(vf.Volume.from_dense(field, 1.0)), 1.0, np.zeros(3), step)
+
+    ways = normalize(torch.randn((2000, 3), generator=random))
+    aside = normalize(torch.linalg.cross(ways, torch.randn((2000, 3), generator=random)))
+    starts = middle + radius * torch.rand((2000, 1), generator=random).sqrt() * aside - 5 * ways
+    _cast(liquid, 1, starts, ways, found := torch.empty(2000))
+
+    steps = torch.arange(0, 10, _FINE)
+    points = (starts[:, None] + steps[:, None] * ways[:, None]) * (2 / (_SIZE - 1)) - 1
+    fills = grid_sample(field[None, None], points.flip(2)[None, None], align_corners=True)[0, 0, 0]
+    # The fill along a ray is a cubic within each cell, and on a drop it peaks there only rarely.
+    assert int((found < 10).sum()) == pytest.approx(int((fills.amax(1) > 0.5).sum()), rel=0.003)

@@ -2,6 +2,9 @@
 
 The leaves bound the surface tightly, so a ray skips all that is empty or full, however far apart
 the pieces of liquid lie. Within a leaf it marches only through the slab around the surface.
+
+Where the surface is strongly curved, as on a drop, a ray could cross the liquid within one step.
+So those steps end at the cells' faces, where the trilinear fill has its kinks and most peaks.
 """
 
 from volfluid.core.maths.inline import (
@@ -9,10 +12,11 @@ from volfluid.core.maths.inline import (
     clamped,
     greater,
     lesser,
+    min_component,
     ray_box_interval,
     reciprocal,
 )
-from volfluid.core.runtime import Floats, Vec, func, qd, struct
+from volfluid.core.runtime import Floats, Vec, func, qd, struct, vec
 from volfluid.renderers.shapes.leaves import leaf_bounds, leaf_placement
 from volfluid.volume.padding import PADDED_VOXELS
 from volfluid.volume.sampling import outward_normal, trilinear
@@ -21,6 +25,11 @@ from volfluid.volume.sampling import outward_normal, trilinear
 # than this, in voxels². The crossing then errs by about half as many voxels.
 _TOLERANCE = 0.004
 _MOST_REFINEMENTS = 2
+# Leaves on drops of up to two spacings in radius lean more. Plain steps of 0.75 voxels miss 6 % of
+# a lone particle's outline, 0.7 % of such a drop's, and under 0.3 % of a larger one's.
+_DROP_LEAN = 2.0
+_LEAST_STEP = 0.05  # voxels. A ray enters a leaf just before a face, and need not stop there
+_FACE_STEP_RATIO = 2.0  # a step that ends at the faces may be this many times as long
 
 
 @struct
@@ -63,6 +72,14 @@ def _refine(
 
 
 @func
+def _distances_to_faces(start: Vec, direction: Vec, inverse: Vec) -> Vec:
+    """Return how far a ray goes to the next face of a cell, across each of the three axes."""
+    cell = qd.floor(start + _LEAST_STEP * direction)
+    faces = cell + qd.select(inverse > 0.0, 1.0, 0.0)
+    return (faces - start) * inverse
+
+
+@func
 def _march(
     leaves: Floats,
     values: Floats,
@@ -96,9 +113,16 @@ def _march(
 
     distance = FAR
     if near < end:
-        at_near = trilinear(values, brick_start, entry + near * direction)
+        start = entry + near * direction
+        at_near = trilinear(values, brick_start, start)
+        to_faces = vec(FAR)
+        step = placement.step
+        if bounds.lean > _DROP_LEAN:
+            step *= _FACE_STEP_RATIO
+            to_faces = near + _distances_to_faces(start, direction, inverse)
         while near < end:
-            far = lesser(near + placement.step, end)
+            far = lesser(lesser(near + step, end), min_component(to_faces))
+            to_faces += qd.select(to_faces <= far, qd.abs(inverse), 0.0)
             at_far = trilinear(values, brick_start, entry + far * direction)
             if (at_near > 0.0) != (at_far > 0.0) and (at_far - at_near) * side >= 0.0:
                 bracket = _Bracket(near, far, at_near, at_far)
