@@ -8,11 +8,14 @@ the glass's surface is the only interface between them:
 - From the liquid, it usually meets the glass first. If the liquid's surface comes just before a
   solid that faces it, that surface is left out. Any other way out of the liquid leads into air.
 - From glass, it ignores the liquid's surface, and meets that glass's back or another solid. At the
-  back, a probe along the normal looks for the liquid. The ray goes on into the liquid if the probe
-  starts in it or enters it within `_WET_GAP`, and otherwise into air.
+  back it goes on into any other glass that is there. If there is none, a probe along the normal
+  looks for the liquid. The ray goes on into the liquid if the probe starts in it or enters it
+  within `_WET_GAP`, and otherwise into air.
 
-The probe does not look for glass. So a ray that leaves one glass solid within another is taken to
-be in air or liquid, and passes through the back of the outer one unbent.
+Where glass solids overlap, the smaller one fills the space, and the other has no surface there.
+
+A ray that passes through liquid and glass unbent does not know which medium it has come into. The
+same probe tells what the surface that stops it lies in.
 """
 
 import torch
@@ -34,11 +37,13 @@ from volfluid.core.runtime import (
     vec,
 )
 from volfluid.renderers.features import Features, combinations_to_check
+from volfluid.renderers.shapes.containment import glass_at, probe_direction
 from volfluid.renderers.shapes.geometry import (
     BULKY,
     EVERYTHING,
     FRONTS,
     OPAQUE,
+    SceneGeometry,
     intersect_geometry,
     nearest_intersection,
 )
@@ -49,6 +54,7 @@ from volfluid.renderers.shapes.hit import (
     LIQUID_MATERIAL,
     LIQUID_SURFACE,
     MISS,
+    RAY_OFFSET,
     Hit,
     Ray,
     hit_at,
@@ -69,10 +75,12 @@ SEES_DIELECTRICS = 1
 
 # The liquid wets a solid if less air than this lies between them, in spacings, and if the cosine
 # between their normals is below a limit. That limit is 46° from opposed for a ray that leaves the
-# liquid, toward any solid, and 60° for one that leaves glass.
+# liquid, toward any solid, and 60° for a probe from a solid.
 _WET_GAP = 0.5
 _WET_COSINE_FROM_LIQUID = -0.7
-_WET_COSINE_FROM_GLASS = -0.5
+_WET_COSINE_FROM_SOLID = -0.5
+
+GLASS_FEATURES = Features.SOLIDS | Features.GLASS  # all that a search for glass depends on
 
 
 @struct
@@ -80,8 +88,7 @@ class _LiquidQuery:
     """A search for the liquid's surface."""
 
     is_needed: int
-    # 1 to search along the normal from where the ray leaves glass, and 0 to search along the ray.
-    probes_outside_glass: int
+    is_probe: int  # 1 to search along the normal from a hit, and 0 to search along the ray
     origin: Vec
     direction: Vec
     limit: float
@@ -143,28 +150,54 @@ def exits_onto_solid(hit: Hit, direction: Vec, to_surface: float, surface_normal
 
 
 @func
-def _set_medium_outside_glass(hit: InOut[Hit], to_surface: float, surface_normal: Vec) -> None:
-    """Set what lies outside glass, from where a ray along the hit's normal meets the liquid."""
+def _set_medium_outside(hit: InOut[Hit], to_surface: float, surface_normal: Vec) -> None:
+    """Set what lies in front of a hit, from where a ray along its normal meets the liquid."""
     cosine = surface_normal.dot(hit.normal)
     starts_in_liquid = to_surface < FAR and cosine > 0.0  # its first crossing leads out
-    is_liquid_across_gap = to_surface < _WET_GAP and cosine < _WET_COSINE_FROM_GLASS
+    is_liquid_across_gap = to_surface < _WET_GAP and cosine < _WET_COSINE_FROM_SOLID
     hit.outside = qd.select(starts_in_liquid or is_liquid_across_gap, LIQUID, AIR)
     hit.gap = qd.select(is_liquid_across_gap, to_surface, 0.0)
 
 
 @func
-def _liquid_query(
-    features: Static, ray: Ray, hit: Hit, sees_dielectrics: int, reach: float
-) -> _LiquidQuery:
-    """Return the search for liquid before a ray's `hit`, or beyond it if the ray is in glass."""
-    limit = lesser(hit.distance, reach)
-    query = _LiquidQuery(sees_dielectrics, 0, ray.origin, ray.direction, limit, _side_of(ray))
+def _find_glass_beside(
+    geometry: SceneGeometry, features: Static, hit: InOut[Hit], is_outside_unknown: int
+) -> None:
+    """Look for other glass where a ray would go on: in front of a hit, or else behind it."""
+    is_on_glass = hit.primitive >= 0 and hit.inside == FIRST_SOLID_MEDIUM + hit.primitive
+    medium = qd.select(is_outside_unknown, AIR, hit.inside)
+    has_other_glass = geometry.glass_count > int(is_on_glass)
+    if has_other_glass and (is_outside_unknown or is_on_glass):
+        offset = qd.select(is_outside_unknown, RAY_OFFSET, -RAY_OFFSET)
+        point = hit.point + offset * hit.normal
+        medium = glass_at(geometry, features, point, medium, hit.primitive)
+
+    if is_outside_unknown:
+        hit.outside = medium
+    else:
+        hit.inside = medium
+
+
+@func
+def _is_outside_unknown(features: Static, ray: Ray, hit: Hit, sees_dielectrics: int) -> int:
+    """Tell whether a ray leaves glass at a `hit`, or may have come there through other media."""
+    leaves_glass = 0
     if qd.static(features.has_glass):  # noqa: SIM102 - only this is known when compiling
         if is_glass_medium(ray.medium):
             leaves_glass = int(hit.primitive == ray.medium - FIRST_SOLID_MEDIUM)
-            query = _LiquidQuery(
-                leaves_glass, leaves_glass, hit.point, hit.normal, FAR, EITHER_SIDE
-            )
+    return int(leaves_glass or (not sees_dielectrics and hit.primitive != MISS))
+
+
+@func
+def _liquid_query(
+    ray: Ray, hit: Hit, sees_dielectrics: int, is_outside_unknown: int, reach: float
+) -> _LiquidQuery:
+    """Return the search for liquid before a ray's `hit`, or else in front of that surface."""
+    is_needed = int(sees_dielectrics and not is_glass_medium(ray.medium))
+    limit = lesser(hit.distance, reach)
+    query = _LiquidQuery(is_needed, 0, ray.origin, ray.direction, limit, _side_of(ray))
+    if is_outside_unknown and not is_glass_medium(hit.outside):
+        query = _LiquidQuery(1, 1, hit.point, hit.normal, FAR, EITHER_SIDE)
     return query
 
 
@@ -194,8 +227,12 @@ def intersect_within(
     # A solid just beyond `reach` matters too, since the liquid's surface before it may wet it.
     hit = intersect_geometry(world.geometry, features, ray, sees, reach + 2 * _WET_GAP)
 
+    is_outside_unknown = _is_outside_unknown(features, ray, hit, sees_dielectrics)
+    if qd.static(features.has_glass):
+        _find_glass_beside(world.geometry, features, hit, is_outside_unknown)
+
     # `intersect_surface` is large and is inlined, so both kinds of query share one call.
-    query = _liquid_query(features, ray, hit, sees_dielectrics, reach)
+    query = _liquid_query(ray, hit, sees_dielectrics, is_outside_unknown, reach)
     to_surface = FAR
     normal = vec(0.0)
     if query.is_needed:
@@ -203,10 +240,12 @@ def intersect_within(
             world.liquid, features, query.origin, query.direction, query.limit, query.side
         )
 
-    if query.probes_outside_glass:
-        _set_medium_outside_glass(hit, to_surface, normal)
+    if query.is_probe:
+        _set_medium_outside(hit, to_surface, normal)
     else:
         _take_liquid_if_nearer(hit, ray, to_surface, normal)
+    if not sees_dielectrics:  # the hit is opaque
+        hit.inside = hit.outside
     return hit
 
 
@@ -237,15 +276,25 @@ def _find_media(liquid: LiquidSurface, features: Static, points: Vectors, media:
     """Find the medium at each of (N, 3) points: it is liquid if a ray upward leaves the liquid."""
     schedule(Cost.HEAVY)
     for i in range(points.shape[0]):
-        up = vec(0.0123, 1.0, 0.0271).normalized()  # off the grid's axes
+        up = probe_direction()
         distance, normal = intersect_surface(liquid, features, points[i], up, FAR, EITHER_SIDE)
         media[i] = qd.select(distance < FAR and normal.dot(up) > 0.0, LIQUID, AIR)
 
 
+@kernel(features=(Features.GLASS, GLASS_FEATURES))
+def _find_glass(geometry: SceneGeometry, features: Static, points: Vectors, media: Ints) -> None:
+    """Replace the medium of each of (N, 3) points that lies in glass."""
+    schedule(Cost.HEAVY)
+    for i in range(points.shape[0]):
+        media[i] = glass_at(geometry, features, points[i], media[i], MISS)
+
+
 def media_at(traceable: Traceable, points: Tensor) -> Tensor:
-    """Return LIQUID or AIR for each of (N, 3) points, as (N,) int32. Glass is not looked for."""
+    """Return the medium at each of (N, 3) points, as (N,) int32: air, the liquid or some glass."""
     world, features = traceable
     media = points.new_full((len(points),), AIR, dtype=torch.int32)
     if features.has_liquid:
         _find_media(world.liquid, features.surface, points, media)
+    if features.has_glass:
+        _find_glass(world.geometry, features & GLASS_FEATURES, points, media)
     return media

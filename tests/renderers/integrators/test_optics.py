@@ -75,6 +75,28 @@ def test_a_slab_displaces_a_ray_and_leaves_it_parallel(method, floor):
     assert seen == [1, 0]
 
 
+@pytest.mark.parametrize("method", TRACED)
+def test_an_unbent_branch_that_leaves_the_liquid_sees_a_dry_floor_as_it_is(method):
+    # A white floor under a white sky has a radiance of 1, with clear liquid over it or without.
+    # After its one bounce the ray passes the slab's bottom unbent.
+    floor = {"height": -0.5, "colors": [[1, 1, 1]], "contrast": 0}
+    scene = studio([0, 2, 0.1], fov=10, environment__floor=floor, render__bounces=1)
+    assert centre(SLAB, scene, method) == pytest.approx(1, abs=0.01)
+
+
+def test_an_unbent_branch_that_enters_the_liquid_sees_a_wet_floor_as_a_bent_one_does():
+    # A pane uses up two bounces. The unbent ray then misses the 2 % that the water reflects, which
+    # is 7 % of this picture, and the 2 % of the floor's light that it holds back.
+    pane = {"box": {"min": [-0.2, 1, -0.2], "max": [0.2, 1.1, 0.2]}, "material": "glass"}
+    floor = {"height": -0.19, "colors": [[0.35] * 3], "contrast": 0}
+    scenes = (
+        studio([0, 2, 0.1], fov=10, solid=[pane], environment__floor=floor, render__bounces=bounces)
+        for bounces in (1, 10)
+    )
+    unbent, bent = (centre(SLAB, scene, "raymarch") for scene in scenes)
+    assert unbent == pytest.approx(bent, rel=0.1)
+
+
 @pytest.mark.parametrize("method", [*TRACED, "pathtrace", "screen", "mesh-raster"])
 def test_snells_window_ends_at_the_critical_angle(method, request):
     if method == "mesh-raster":

@@ -129,7 +129,7 @@ def _radiance_aside(
         moved.point += offset
         moved.uv = floor_uv(world.geometry, moved.point)
 
-    ray = Ray(moved.point, direction, logged_label(log, row, columns.MEDIUM))
+    ray = Ray(moved.point, direction, logged_label(log, row, columns.END_MEDIUM))
     weight = logged_vector(log, row, columns.END_WEIGHT)
     sky_part = logged_label(log, row, columns.SKY_PART)
     backdrop, hit_factor = background(world, features, sky, ray, moved, sky_part, ANY_PIXEL)

@@ -43,6 +43,7 @@ class PathSegments:
     is_transmitted: Tensor
     is_merged: Tensor  # whether it carries its sibling's light too
     medium: Tensor
+    end_medium: Tensor
     primitive: Tensor
 
     origin: Tensor
@@ -96,6 +97,7 @@ def trace_segments(lit_world: LitWorld, settings: WhittedSettings, rays: RayBatc
         is_transmitted=link & TRANSMITTED > 0,
         is_merged=link & MERGED > 0,
         medium=labels[columns.MEDIUM],
+        end_medium=labels[columns.END_MEDIUM],
         primitive=labels[columns.PRIMITIVE],
         origin=vector(columns.ORIGIN),
         direction=vector(columns.DIRECTION),

@@ -188,15 +188,18 @@ def _attenuation_change(
 ) -> Tensor:
     """Return (3, N): by how much the logarithm of each segment's weight falls in the liquid.
 
-    That is by the Beer-Lambert law. A branch that leaves for the sky unbent also has a factor ior².
+    That is by the Beer-Lambert law. A branch that leaves it unbent also has a factor ior², and one
+    that enters it unbent has the inverse.
     """
     prepared = context.prepared
     absorption = prepared.tensor(prepared.material.absorption)[:, None] * prepared.spacing
     d_length = d_distance.where(segments.medium_length == segments.distance, 0.0)
     d_optical_depth = inputs.extinction[:, None] * segments.medium_length
     d_optical_depth = d_optical_depth.addcmul(absorption, d_length)
-    d_crowding = torch.where(segments.primitive == MISS, 2 * inputs.log_ior, 0.0)
-    return torch.where(segments.medium == LIQUID, d_optical_depth - d_crowding, 0.0)
+    starts_in_liquid = segments.medium == LIQUID
+    ends_in_liquid = segments.end_medium == LIQUID
+    d_crowding = 2 * inputs.log_ior * (starts_in_liquid.float() - ends_in_liquid.float())
+    return torch.where(starts_in_liquid, d_optical_depth, 0.0) - d_crowding
 
 
 def interior_change(

@@ -15,22 +15,23 @@ from volfluid.core.statistics.bounds import enclosing
 from volfluid.renderers.cameras.view import View
 from volfluid.renderers.irradiance.density_estimation import (
     COARSEST,
+    FloorAreas,
     IrradianceSamples,
     estimate_irradiance,
 )
 from volfluid.renderers.irradiance.frame_lights import lights_of
 from volfluid.renderers.irradiance.layout import (
-    border_fade,
     empty_lighting,
     floor_area,
     light_view,
     map_size,
     photon_pitch,
     solids_extent,
+    square_floor_area,
     widened,
     with_shadow_map,
 )
-from volfluid.renderers.irradiance.maps import FloorMap, Lighting
+from volfluid.renderers.irradiance.maps import Lighting
 from volfluid.renderers.irradiance.photons import Photons
 from volfluid.renderers.irradiance.shadow_photons import (
     OVERLAP,
@@ -56,10 +57,16 @@ _REFLECTION_COARSENESS = 2.0  # the pitch of reflected photons, over their light
 _SOLID_TEXEL = 1.25  # times the finest pitch
 _MOST_FLOOR_TEXELS = 1_500_000
 
-# The floor's map.
-_LOWEST_LIGHT = 0.2  # the sine of the elevation below which shadows are not followed any farther
-_CAUSTIC_REACH = 0.6  # beyond the shadows, over the height of what casts them
-_FADING_SHARE = 0.12  # of its shorter side, over which it fades out, but never beyond its margin
+# The floor's maps. The near one follows a light's shadows down to these sines of its elevation. The
+# key light's shadow is sharp at any length, and so must be the light within it.
+_LOWEST_KEY = 0.035
+_LOWEST_FILL = 0.2
+# How far each map reaches beyond the shadows, over the height of what casts them.
+_NEAR_REACH = 0.6
+_FAR_REACH = 3.6  # of its first layer
+_NEAR_BORDER = 0.3  # of its margin, over which the far map takes over
+_FAR_SIDE = 128  # texels
+_FAR_BORDER = 16.0
 
 # Returns a light's photons, one for each pixel of the light's view.
 Shoot = Callable[[DirectionalLight, View], Photons]
@@ -72,6 +79,7 @@ class PhotonSource(NamedTuple):
     pitch: float  # between its photons
     wanted_pitch: float  # `pitch` is larger where this would give too many photons for one view
     view: View | None  # None if they would meet nothing that bends them
+    is_key: bool
 
 
 def photon_sources(
@@ -86,13 +94,15 @@ def photon_sources(
     for light in (lights.key, *lights.fill):
         if not any(light.irradiance):
             continue
+        is_key = light is lights.key
         own_coarseness = coarseness
-        if light is not lights.key:
+        if not is_key:
             own_coarseness *= min((fill_photons * lights.share(light)) ** -0.5, _COARSEST_FILL)
 
         view = light_view(prepared, light, own_coarseness, shift)
         wanted = own_coarseness * photon_pitch(prepared)
-        sources.append(PhotonSource(light, 1 / view.focal if view else wanted, wanted, view))
+        pitch = 1 / view.focal if view else wanted
+        sources.append(PhotonSource(light, pitch, wanted, view, is_key))
     return sources
 
 
@@ -146,24 +156,28 @@ def _height_over_floor(prepared: PreparedFrame, casters: Array) -> float:
     return float(max(casters[1, 1] - prepared.geometry.floor_height, 0))
 
 
-def _margin(prepared: PreparedFrame, sources: list[PhotonSource], casters: Array) -> float:
-    """Return how far the floor's map reaches beyond the `casters` and their shadows."""
-    coarsest_pitch = max(source.pitch for source in sources)
-    return _CAUSTIC_REACH * _height_over_floor(prepared, casters) + 4 * coarsest_pitch
+def _shadow_offset(source: PhotonSource, height: float) -> Array:
+    """Return the way from a point at a `height` to its shadow, as far as the near map follows."""
+    toward = np.array(source.light.direction)
+    lowest = _LOWEST_KEY if source.is_key and toward[1] > 0 else _LOWEST_FILL
+    return np.asarray(-toward * height / max(toward[1], lowest))
 
 
-def _lit_area(prepared: PreparedFrame, sources: list[PhotonSource], casters: Array) -> FloorMap:
-    """Return the part of the floor that the shadows and most caustics of (2, 3) `casters` cover."""
+def _lit_areas(prepared: PreparedFrame, sources: list[PhotonSource], casters: Array) -> FloorAreas:
+    """Lay out a fine map around (2, 3) `casters` and their shadows, and a coarse one around it."""
     height = _height_over_floor(prepared, casters)
-    directions = np.array([source.light.direction for source in sources])
-    pitches = np.array([source.pitch for source in sources])
-
-    shadows = [casters - toward * height / max(toward[1], _LOWEST_LIGHT) for toward in directions]
-    bounds = widened(enclosing([casters, *shadows]), _margin(prepared, sources, casters))
+    shadows = [casters + _shadow_offset(source, height) for source in sources]
+    shaded = enclosing([casters, *shadows])
 
     # A low light's photons land farther apart, and would leave stripes on finer texels.
-    texel = float((pitches / directions[:, 1].clip(0.5)).min())
-    return floor_area(prepared, bounds, texel, _MOST_FLOOR_TEXELS, COARSEST)
+    texel = min(source.pitch / max(source.light.direction[1], 0.5) for source in sources)
+    margin = _NEAR_REACH * height + 4 * max(source.pitch for source in sources)
+    near = floor_area(prepared, widened(shaded, margin), float(texel), _MOST_FLOOR_TEXELS, COARSEST)
+
+    far_bounds = widened(shaded, margin * _FAR_REACH / _NEAR_REACH)
+    far = square_floor_area(prepared, far_bounds, near.texel, _FAR_SIDE)
+    near_border = _NEAR_BORDER * margin / near.texel
+    return FloorAreas(replace(near, border=near_border), replace(far, border=_FAR_BORDER))
 
 
 class _PhotonPass:
@@ -187,15 +201,14 @@ class _PhotonPass:
 
     def sharp_caustics(self) -> Iterator[IrradianceSamples]:
         """Yield each light's photons, not spread out."""
-        for light, _pitch, _wanted_pitch, view in self._sources:
+        for light, _pitch, _wanted_pitch, view, _is_key in self._sources:
             if view is not None:
                 yield self._samples(light, view, self._shoot(light, view), is_spread=False)
 
     def caustics_and_shadows(self, reflect: Shoot | None) -> Iterator[IrradianceSamples]:
         """Yield each light's photons, the fill lights' shadow photons, and any reflected ones."""
         prepared = self._prepared
-        for light, pitch, _wanted_pitch, view in self._sources:
-            is_key = light is self._lights.key
+        for light, pitch, _wanted_pitch, view, is_key in self._sources:
             shadow_tint = tuple(-channel * pitch**2 / self.unit for channel in light.irradiance)
             if not is_key and solids_extent(prepared) is not None:
                 share = self._lights.share(light)
@@ -249,13 +262,12 @@ def _with_maps(
     unit: float,
 ) -> Lighting:
     """Return `light` with the irradiance maps that the `batches` of photons give."""
-    area = _lit_area(prepared, sources, casters)
+    areas = _lit_areas(prepared, sources, casters)
     size = map_size(prepared, _SOLID_TEXEL * min(source.pitch for source in sources))
-    on_floor, on_solids = estimate_irradiance(prepared, batches, area, size, unit)
+    near, far, on_solids = estimate_irradiance(prepared, batches, areas, size, unit)
 
-    caustics = replace(area, texels=on_floor.view(-1))
     solid_maps = pad(on_solids.view(-1), (0, 3))  # by a texel, as in `empty_lighting`
-    return replace(light, caustics=caustics, solid_maps=solid_maps, map_size=size)
+    return replace(light, caustics=near, far_caustics=far, solid_maps=solid_maps, map_size=size)
 
 
 def key_and_fill_lighting(
@@ -281,14 +293,6 @@ def key_and_fill_lighting(
     light = _with_maps(prepared, light, sources, enclosing(casters), batches, photons.unit)
     if photons.key_shadow is not None:  # known only now that all the batches have been shot
         light = with_shadow_map(light, *photons.key_shadow)
-
-    if reflect is not None:  # reflections reach beyond the map, and its edge must not show
-        area = light.caustics
-        margin = _margin(prepared, sources, enclosing(casters)) / area.texel
-        border = min(_FADING_SHARE * min(area.width, area.height), margin)
-        area.texels.view(area.height, area.width, 3).mul_(
-            border_fade(area, border, prepared.device)
-        )
     return light
 
 

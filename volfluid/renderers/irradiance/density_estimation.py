@@ -7,13 +7,14 @@ integers, which do not depend on the order of threads.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from volfluid.core.pytorch.transfer import constant
 from volfluid.core.runtime import (
     LOW_BITS,
     Cost,
@@ -31,9 +32,13 @@ from volfluid.core.runtime import (
     vec2,
 )
 from volfluid.renderers.irradiance.maps import (
+    FAR_LAYER_RATIO,
+    FAR_LAYERS,
     FloorMap,
     blank_map,
-    is_within,
+    edge_distance,
+    far_texel,
+    floor_texel,
     map_index,
     place_in_bounds,
 )
@@ -46,6 +51,8 @@ from volfluid.renderers.textures.images import soften
 _LEVELS = 5
 COARSEST = 1 << (_LEVELS - 1)  # the sides of every map are multiples of this
 _FIXED_ONE = float(1 << 16)  # so a texel's int32 sum holds 32,768 samples of a power of 1
+_FAR_UNIT = 16.0  # the power that counts as 1 in the far map, where a whole beam may hit one texel
+_FILTER_REACH = 3.0  # in filter widths, beyond which a sample adds next to nothing
 _LEAST_COSINE = 0.01  # between a sample's normal and a map's, below which that map gets none of it
 _WINDOW_LEAD = 7  # texels in which four coarser columns enter a window, one at each odd texel
 
@@ -60,6 +67,22 @@ class IrradianceSamples:
     primitive: Floats  # as `Hit.primitive`
     filter_width: Floats  # in spacings; 0 puts it on the finest level
     tint: Vec = (1.0, 1.0, 1.0)  # multiplies every `power`. It is negative for a shadow
+
+
+@dataclass
+class FloorAreas:
+    """The unfilled maps that share the floor's samples: a fine one, and a coarse one around it."""
+
+    near: FloorMap
+    far: FloorMap  # a square, with FAR_LAYERS
+
+
+class IrradianceMaps(NamedTuple):
+    """The irradiance that some samples give."""
+
+    near: FloorMap
+    far: FloorMap
+    on_solids: Tensor  # (maps, size, size, 3)
 
 
 @dataclass
@@ -118,6 +141,36 @@ def _splat(
 
 
 @func
+def _splat_on_floor(
+    areas: FloorAreas, near: _Pyramid, far: _Pyramid, point: Vec, filter_width: float, power: Vec
+) -> None:
+    """Add a sample to each map that is read within its reach.
+
+    A coarser map is read only from the border of the finer one outward. Within that border both
+    hold all the light, so that no seam shows where they are blended.
+    """
+    width = filter_width
+    at = floor_texel(areas.near, point)
+    inset = edge_distance(at.x, at.y, near.width, near.height)
+    if inset > 0.0:
+        _splat(near, 0, at.x, at.y, width / areas.near.texel, power)
+        width = qd.min(width, COARSEST * areas.near.texel)  # as far as that has spread it
+    to_border = (inset - areas.near.border) * areas.near.texel
+
+    layer = 0
+    texel = areas.far.texel
+    while layer < FAR_LAYERS and to_border < _FILTER_REACH * qd.max(width, texel):
+        at = far_texel(areas.far, layer, point)
+        inset = edge_distance(at.x, at.y, far.width, far.height)
+        if inset > 0.0:
+            _splat(far, layer, at.x, at.y, width / texel, power / _FAR_UNIT)
+            width = qd.min(width, COARSEST * texel)
+        to_border = (inset - areas.far.border) * texel
+        layer += 1
+        texel *= FAR_LAYER_RATIO
+
+
+@func
 def _splat_on_solid(
     maps: _Pyramid, solid: Instance, point: Vec, normal: Vec, filter_width: float, power: Vec
 ) -> None:
@@ -147,20 +200,19 @@ def _splat_on_solid(
 def _splat_samples(
     geometry: SceneGeometry,
     samples: IrradianceSamples,
-    area: FloorMap,
-    floor: _Pyramid,
+    areas: FloorAreas,
+    near: _Pyramid,
+    far: _Pyramid,
     solids: _Pyramid,
 ) -> None:
-    """Add each sample to the floor's map over `area`, or to the maps of its solid."""
+    """Add each sample to the floor's maps over the `areas`, or to the maps of its solid."""
     schedule(Cost.MEDIUM, loops_atomics=True)
     for i in range(samples.primitive.shape[0]):
         primitive = int(samples.primitive[i])
         position = samples.position[i]
         power = samples.power[i] * samples.tint
         if primitive == FLOOR:
-            at = (position - area.corner) / area.texel
-            if is_within(at.x, at.z, area.width, area.height):
-                _splat(floor, 0, at.x, at.z, samples.filter_width[i] / area.texel, power)
+            _splat_on_floor(areas, near, far, position, samples.filter_width[i], power)
         elif primitive >= 0 and primitive < CUBES:
             solid = load_instance(geometry.instances, primitive)
             _splat_on_solid(
@@ -242,30 +294,39 @@ def _solid_irradiance(prepared: PreparedFrame, pyramid: _Pyramid, unit: float) -
     return maps.mul_(prepared.tensor(unit / texel_areas.reshape(-1, 1, 1, 1)))
 
 
+def _floor_irradiance(area: FloorMap, pyramid: _Pyramid, unit: float) -> FloorMap:
+    """Fill an `area` with its `pyramid`'s sum in this `unit` of power, over each texel's area."""
+    scales = tuple(FAR_LAYER_RATIO ** (-2.0 * layer) for layer in range(pyramid.count))
+    by_layer = constant(scales, pyramid.sums.device) * (unit / area.texel**2)
+    texels = _collapse(pyramid).mul_(by_layer.view(-1, 1, 1, 1))
+    return replace(area, texels=texels.view(-1))
+
+
 def estimate_irradiance(
     prepared: PreparedFrame,
     batches: Iterable[IrradianceSamples],
-    area: FloorMap,
+    areas: FloorAreas,
     map_size: int,
     unit: float,
-) -> tuple[Tensor, Tensor]:
-    """Return the irradiance over an `area` of the floor, and on the solids.
-
-    They are (1, height, width, 3) and (maps, map_size, map_size, 3). A sample's power of 1 stands
-    for `unit`.
-    """
-    floor = _empty_pyramid(1, area.width, area.height, prepared.device)
+) -> IrradianceMaps:
+    """Return the irradiance on the floor and the solids. A power of 1 stands for `unit`."""
+    near = _empty_pyramid(1, areas.near.width, areas.near.height, prepared.device)
+    far = _empty_pyramid(FAR_LAYERS, areas.far.width, areas.far.height, prepared.device)
     solids = _empty_pyramid(prepared.instances.map_count, map_size, map_size, prepared.device)
     for samples in batches:
-        _splat_samples(prepared.geometry, samples, area, floor, solids)
+        _splat_samples(prepared.geometry, samples, areas, near, far, solids)
 
-    on_floor = _collapse(floor).mul_(unit / area.texel**2)
-    return on_floor, _solid_irradiance(prepared, solids, unit)
+    return IrradianceMaps(
+        near=_floor_irradiance(areas.near, near, unit),
+        far=_floor_irradiance(areas.far, far, _FAR_UNIT * unit),
+        on_solids=_solid_irradiance(prepared, solids, unit),
+    )
 
 
 def estimate_on_solids(prepared: PreparedFrame, samples: IrradianceSamples) -> Tensor:
     """Return the (maps, COARSEST, COARSEST, 3) irradiance of `samples` that all lie on solids."""
     solids = _empty_pyramid(prepared.instances.map_count, COARSEST, COARSEST, prepared.device)
     no_floor = _empty_pyramid(0, COARSEST, COARSEST, prepared.device)
-    _splat_samples(prepared.geometry, samples, blank_map(prepared.device), no_floor, solids)
+    blank = blank_map(prepared.device)
+    _splat_samples(prepared.geometry, samples, FloorAreas(blank, blank), no_floor, no_floor, solids)
     return _solid_irradiance(prepared, solids, 1.0)

@@ -17,9 +17,10 @@ from torch.nn.functional import pad
 
 from volfluid.core.maths.tensors import GOLDEN_STEP
 from volfluid.core.pytorch.transfer import constant
-from volfluid.core.runtime import Cost, Floats, Vectors, floats, kernel, schedule
+from volfluid.core.runtime import Cost, Floats, Ints, Static, Vectors, floats, kernel, schedule
 from volfluid.core.statistics.bounds import enclosing
-from volfluid.renderers.intersect import media_at
+from volfluid.renderers.features import Features
+from volfluid.renderers.intersect import GLASS_FEATURES, media_at
 from volfluid.renderers.irradiance.density_estimation import (
     IrradianceSamples,
     estimate_on_solids,
@@ -30,9 +31,10 @@ from volfluid.renderers.irradiance.maps import FloorMap, Lighting, blank_map
 from volfluid.renderers.lights.sky import DIRECT, Sky, sky_radiance
 from volfluid.renderers.prepared import PreparedFrame
 from volfluid.renderers.samplers.directions import sample_cosine_hemisphere
-from volfluid.renderers.shapes.hit import AIR, LIQUID
+from volfluid.renderers.shapes.geometry import EVERYTHING, intersect_geometry
+from volfluid.renderers.shapes.hit import AIR, RAY_OFFSET, Ray, is_glass_medium
 from volfluid.renderers.textures.images import resized, soften
-from volfluid.renderers.world.traceable import Traceable
+from volfluid.renderers.world.traceable import Traceable, World
 
 # These trade the time against the noise and the sharpness of the ambient light.
 _RAYS = 24  # from each point
@@ -48,7 +50,7 @@ _FADING_SHARE = 0.7  # of the margin around the floor's map, over which that fad
 
 
 class Ambient(NamedTuple):
-    """The gathered irradiance, for dry points and then for wet ones."""
+    """The gathered irradiance, for dry points and then for wet ones, in liquid or glass."""
 
     floor: FloorMap  # its change from that under an open sky
     solid_maps: Tensor | None  # (2, maps, COARSEST, COARSEST, 3)
@@ -87,6 +89,29 @@ def _cosine_rays(
         open_sky[ray] = sky_radiance(sky, direction, DIRECT)
 
 
+@kernel(features=(Features.GLASS, GLASS_FEATURES))
+def _stop_short_of_glass(
+    world: World, features: Static, starts: Vectors, media: Ints, normals: Vectors, origins: Vectors
+) -> None:
+    """Put each of the lifted `origins` back to its start, if a surface of glass lies between."""
+    schedule(Cost.HEAVY)
+    for i in range(starts.shape[0]):
+        ray = Ray(starts[i], normals[i], media[i])
+        hit = intersect_geometry(world.geometry, features, ray, EVERYTHING, _LIFT)
+        if hit.distance < _LIFT and is_glass_medium(hit.inside):
+            origins[i] = starts[i]
+
+
+def _ray_origins(traceable: Traceable, points: Tensor, normals: Tensor) -> Tensor:
+    """Return where the rays of (N, 3) `points` start: off the surface, but not beyond glass."""
+    origins = points.add(normals, alpha=_LIFT)
+    if traceable.features.has_glass:
+        starts = points.add(normals, alpha=RAY_OFFSET)
+        media = media_at(traceable, starts)
+        _stop_short_of_glass(*traceable.masked(GLASS_FEATURES), starts, media, normals, origins)
+    return origins
+
+
 def _gather(
     gatherer: Gatherer, light: Lighting, points: Tensor, normals: Tensor, phases: Tensor
 ) -> _Gathered:
@@ -95,12 +120,12 @@ def _gather(
     directions, open_sky = points.new_empty((2, len(points) * _RAYS, 3))
     _cosine_rays(sky, normals, phases, directions, open_sky)
 
-    origins = points.add(normals, alpha=_LIFT)
+    origins = _ray_origins(gatherer.traceable, points, normals)
     media = media_at(gatherer.traceable, origins)
     radiance = gatherer.radiance(gatherer.traceable, light, sky, origins, media, directions)
 
-    layer_media = constant((AIR, LIQUID), points.device, torch.int32).view(2, 1, 1)
-    return _Gathered(radiance, open_sky, (media[:, None] == layer_media).float())
+    is_dry = media[:, None] == AIR
+    return _Gathered(radiance, open_sky, torch.stack([is_dry, ~is_dry]).float())
 
 
 def _irradiance(radiance: Tensor) -> Tensor:

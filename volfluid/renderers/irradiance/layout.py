@@ -110,6 +110,17 @@ def floor_area(
     return FloorMap(unfilled, tuple(first * multiple * texel), texel, width, height)
 
 
+def square_floor_area(prepared: PreparedFrame, bounds: Array, texel: float, side: int) -> FloorMap:
+    """Lay out an unfilled map of `side`² texels around `bounds`, with larger texels if need be."""
+    extent = (bounds[1] - bounds[0])[::2].max()
+    while extent > (side - COARSEST) * texel:  # the rest is for rounding its middle
+        texel *= math.sqrt(2)
+
+    middle = np.round(bounds.mean(0) / texel / COARSEST) * COARSEST
+    unfilled = blank_map(prepared.device).texels
+    return FloorMap(unfilled, tuple((middle - side / 2) * texel), texel, side, side)
+
+
 def border_fade(area: FloorMap, border: float, device: torch.device) -> Tensor:
     """Return (height, width, 1) weights that fall to 0 over a `border` of texels."""
 
@@ -142,6 +153,7 @@ def empty_lighting(prepared: PreparedFrame, lights: KeyAndFill | None = None) ->
         skylight=(0.0, 0.0, 0.0),
         skylight_change=blank,
         caustics=blank,
+        far_caustics=blank,
         solid_maps=torch.zeros(3 * texels, dtype=torch.float32, device=device),
         map_size=size,
         wet_offset=0,

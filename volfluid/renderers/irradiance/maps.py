@@ -13,7 +13,7 @@ import torch
 
 from volfluid.core.maths.inline import lesser
 from volfluid.core.pytorch.transfer import placeholder_tensor
-from volfluid.core.runtime import Floats, Vec, func, qd, vec
+from volfluid.core.runtime import Floats, Vec, Vec2, func, qd, vec
 from volfluid.renderers.cameras.view import View, project
 from volfluid.renderers.irradiance.subsurface_light import SubsurfaceLight
 from volfluid.renderers.lights.directional import (
@@ -31,6 +31,11 @@ from volfluid.renderers.textures.images import bilinear
 from volfluid.scene.settings import FloorSettings
 from volfluid.solids.transforms import Array
 
+# The floor's caustics have a fine map near their casters, and a coarse one around it. Each layer of
+# that is this many times as wide as the one before, about the same middle.
+FAR_LAYERS = 2
+FAR_LAYER_RATIO = 4
+
 
 @dataclass
 class FloorMap:
@@ -41,6 +46,7 @@ class FloorMap:
     texel: float  # the width of one
     width: int
     height: int
+    border: float = 1.0  # for caustics: the texels at its edge in which a coarser map takes over
 
 
 @dataclass
@@ -48,7 +54,7 @@ class Lighting:
     """A frame's light: the key light, its shadow map, and maps of all other irradiance.
 
     The sky's light steps up at the waterline, so its maps have a layer for dry points and a layer
-    for wet ones.
+    for wet ones, which lie in liquid or glass.
     """
 
     key: DirectionalLight  # the sun, or else a lamp like it
@@ -57,6 +63,7 @@ class Lighting:
     skylight: Vec  # the irradiance that the ambient sky gives it
     skylight_change: FloorMap  # what the liquid and the solids add to that, or take from it
     caustics: FloorMap  # light that has been refracted or mirrored, less the fill lights' shadows
+    far_caustics: FloorMap  # the same from the border of `caustics` outward, in FAR_LAYERS
     solid_maps: Floats  # (layers, maps, size, size, 3): the solids' ambient light and caustics
     map_size: int
     wet_offset: int  # the texel of `solid_maps` at which the layer for wet points starts
@@ -87,19 +94,62 @@ def floor_radiance(floor: FloorSettings | None, light: Lighting) -> Array | None
 
 
 @func
-def is_within(column: float, row: float, width: int, height: int) -> int:
-    """Tell whether continuous texel coordinates lie inside a map."""
-    return int(lesser(lesser(column, row), lesser(width - column, height - row)) > 0.0)
+def edge_distance(column: float, row: float, width: int, height: int) -> float:
+    """Return how far continuous texel coordinates lie inside a map. It is negative outside."""
+    return float(lesser(lesser(column, row), lesser(width - column, height - row)))
 
 
 @func
-def _read_floor(floor: FloorMap, layer: int, point: Vec) -> Vec:
-    at = (point - floor.corner) / floor.texel
+def is_within(column: float, row: float, width: int, height: int) -> int:
+    """Tell whether continuous texel coordinates lie inside a map."""
+    return int(edge_distance(column, row, width, height) > 0.0)
+
+
+@func
+def floor_texel(floor: FloorMap, point: Vec) -> Vec2:
+    """Return a point's continuous texel coordinates in a map of the floor."""
+    return (point - floor.corner).xz / floor.texel
+
+
+@func
+def far_texel(far: FloorMap, layer: int, point: Vec) -> Vec2:
+    """As `floor_texel`, in one `layer` of the square map of far caustics."""
+    middle = 0.5 * far.width
+    return middle + (floor_texel(far, point) - middle) / FAR_LAYER_RATIO**layer
+
+
+@func
+def _read_floor(floor: FloorMap, layer: int, at: Vec2) -> Vec:
     value = vec(0.0)
-    if is_within(at.x, at.z, floor.width, floor.height):
+    if is_within(at.x, at.y, floor.width, floor.height):
         first = layer * floor.width * floor.height
-        value = bilinear(floor.texels, first, floor.width, floor.height, at.x - 0.5, at.z - 0.5)
+        value = bilinear(floor.texels, first, floor.width, floor.height, at.x - 0.5, at.y - 0.5)
     return value
+
+
+@func
+def _share_of_map(floor: FloorMap, at: Vec2) -> float:
+    """Return a weight that is 1 in a map's interior, and falls to 0 across its border."""
+    inset = edge_distance(at.x, at.y, floor.width, floor.height)
+    return float(qd.math.smoothstep(0.0, floor.border, inset))
+
+
+@func
+def _floor_caustics(light: Lighting, point: Vec) -> Vec:
+    """Read the finest map of caustics that holds a point, blended with the next near its edge."""
+    at = floor_texel(light.caustics, point)
+    share = _share_of_map(light.caustics, at)
+    total = share * _read_floor(light.caustics, 0, at)
+
+    left = 1.0 - share
+    layer = 0
+    while left > 0.0 and layer < FAR_LAYERS:
+        at = far_texel(light.far_caustics, layer, point)
+        share = left * _share_of_map(light.far_caustics, at)
+        total += share * _read_floor(light.far_caustics, layer, at)
+        left -= share
+        layer += 1
+    return total
 
 
 @func
@@ -161,8 +211,9 @@ def mapped_irradiance(
     """
     irradiance = vec(0.0)
     if hit.primitive == FLOOR:
-        irradiance = qd.max(light.open_fill + _read_floor(light.caustics, 0, point), 0.0)
-        irradiance += light.skylight + _read_floor(light.skylight_change, is_submerged, point)
+        irradiance = qd.max(light.open_fill + _floor_caustics(light, point), 0.0)
+        at = floor_texel(light.skylight_change, point)
+        irradiance += light.skylight + _read_floor(light.skylight_change, is_submerged, at)
     elif hit.primitive >= CUBES:
         irradiance = estimated_skylight(light, hit.normal)
     else:

@@ -9,7 +9,7 @@ from volfluid.renderers.irradiance.maps import Lighting, mapped_irradiance, refr
 from volfluid.renderers.lights.directional import HIGHLIGHT_RADIUS, key_or_fill_light
 from volfluid.renderers.lights.sky import Sky, sky_radiance
 from volfluid.renderers.plates.projection import plate_at
-from volfluid.renderers.shapes.hit import CUBES, FLOOR, LIQUID, MISS, RAY_OFFSET, Hit, Ray
+from volfluid.renderers.shapes.hit import AIR, CUBES, FLOOR, MISS, RAY_OFFSET, Hit, Ray
 from volfluid.renderers.textures.floor import floor_fading
 from volfluid.renderers.world.albedo import emission, mean_albedo
 from volfluid.renderers.world.materials import bsdf_at, is_holdout
@@ -61,7 +61,7 @@ def irradiance_at(
     world: World, features: Static, light: Lighting, ray: Ray, hit: Hit
 ) -> tuple[Vec, int]:
     """Return the irradiance at a diffuse hit, and whether a solid hides the key light from it."""
-    is_submerged = int(ray.medium == LIQUID)
+    is_submerged = int(ray.medium != AIR)
     irradiance = mapped_irradiance(world.geometry, light, hit, hit.point, is_submerged)
 
     is_shadowed = 0

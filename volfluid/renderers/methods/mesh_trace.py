@@ -13,4 +13,6 @@ def _draw(context: RenderContext) -> RawImage:
     return render_adaptive(context, traceable, light)
 
 
-METHOD = Method(_draw, needs="mesh", reads=TRACED_LIQUID, refracts=True, traces_whitewater=True)
+METHOD = Method(
+    _draw, needs="mesh", reads=TRACED_LIQUID, refracts=True, traces_whitewater=True, version=2
+)

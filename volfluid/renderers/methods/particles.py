@@ -166,4 +166,6 @@ def _shade_spheres(
         out.distance[pixel] = distance
 
 
-METHOD = Method(_draw, needs="particles", reads=("render.color_",), check_run=check_color_by)
+METHOD = Method(
+    _draw, needs="particles", reads=("render.color_",), check_run=check_color_by, version=2
+)

@@ -3,7 +3,8 @@
 Its noise goes to zero, but these biases stay:
 
 - The sun's image, whether direct, mirrored or refracted, is a wide spot whose brightness is capped.
-- Caustics are kept in maps. Their texels have a least size, and the floor's map has an edge.
+- Caustics are kept in maps. Their texels have a least size, which on the floor grows with the
+  distance from the casters, and the floor's outermost map has an edge.
 - Plastic casts no caustic.
 - A photon or a path that stays trapped, as in the wall of a glass, is dropped after a set number of
   hits. `integrators/photon.py` and `integrators/path/integrator.py` have those limits.
@@ -67,4 +68,5 @@ METHOD = Method(
     needs="volume",
     reads=("surface", "material", "render.step", "render.samples", "render.noise", "render.seed"),
     traces_whitewater=True,
+    version=2,
 )

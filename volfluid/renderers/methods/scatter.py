@@ -28,5 +28,8 @@ def _draw(context: RenderContext) -> RawImage:
 
 
 METHOD = Method(
-    _draw, needs="volume", reads=(*_MEDIUM_KEYS, "surface", "render.step", "render.sun_step")
+    _draw,
+    needs="volume",
+    reads=(*_MEDIUM_KEYS, "surface", "render.step", "render.sun_step"),
+    version=2,
 )

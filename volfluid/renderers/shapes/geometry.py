@@ -32,6 +32,7 @@ from volfluid.renderers.shapes.hit import (
     SOLID_MATERIAL,
     Hit,
     Ray,
+    is_glass_medium,
     missed,
 )
 from volfluid.renderers.shapes.instances import (
@@ -75,6 +76,7 @@ class SceneGeometry:
 
     instances: Floats  # an `Instance` for each solid
     count: int  # of the solids
+    glass_count: int  # of those that are glass
     nodes: Floats  # of all trees
     solid_tree: int  # over the solids, if there are many
     corners: Floats  # of the meshes' triangles, each in its own frame, and then of the cubes'
@@ -120,6 +122,7 @@ def build_geometry(
     geometry = SceneGeometry(
         instances=upload(solids.packed(mesh_trees), device) if len(solids) else unused,
         count=len(solids),
+        glass_count=int((solids.glass != NOT_GLASS).sum()),
         nodes=nodes,
         solid_tree=solid_tree,
         corners=corners,
@@ -136,7 +139,7 @@ def build_geometry(
 
     if floor is not None:
         geometry.floor_height = (floor.height - origin[1]) / spacing
-        if (solids.glass != NOT_GLASS).any():
+        if geometry.glass_count > 0:
             geometry.floor_height -= _AIR_UNDER_GLASS
         geometry.floor_center = tuple((np.array(floor.center) - origin) / spacing)
         geometry.tile = floor.tile / spacing
@@ -157,7 +160,7 @@ class Intersection:
 
 
 @func
-def _ray_mesh(
+def ray_mesh(
     geometry: SceneGeometry, tree: int, origin: Vec, direction: Vec, limit: float, side: float
 ) -> tuple[float, int]:
     """Return the distance to the nearest triangle of a `tree`, and its index; or FAR and -1."""
@@ -177,6 +180,15 @@ def _ray_mesh(
 
 
 @func
+def precedence_of(geometry: SceneGeometry, medium: int) -> int:
+    """Return the `Instance.precedence` of a medium's glass. It is 0 for air and the liquid."""
+    precedence = 0
+    if is_glass_medium(medium):
+        precedence = load_instance(geometry.instances, medium - FIRST_SOLID_MEDIUM).precedence
+    return precedence
+
+
+@func
 def _intersect_solid(
     geometry: SceneGeometry, features: Static, index: int, ray: Ray, sees: int, limit: float
 ) -> Intersection:
@@ -188,7 +200,8 @@ def _intersect_solid(
         side = qd.select(ray.medium == FIRST_SOLID_MEDIUM + index, -1.0, 1.0)
         is_seen = sees == BULKY and solid.glass == BULK_GLASS
         if qd.static(features.has_glass):
-            is_seen |= sees == EVERYTHING
+            is_outranked = solid.precedence < precedence_of(geometry, ray.medium)
+            is_seen |= sees == EVERYTHING and not is_outranked
 
     origin = to_object(solid, ray.origin - solid.position)
     direction = to_object(solid, ray.direction)
@@ -200,9 +213,7 @@ def _intersect_solid(
         elif solid.kind == BOX:
             distance = ray_box(solid.half, origin, direction, side)
         elif qd.static(features.has_meshes):
-            distance, triangle = _ray_mesh(
-                geometry, solid.mesh_tree, origin, direction, limit, side
-            )
+            distance, triangle = ray_mesh(geometry, solid.mesh_tree, origin, direction, limit, side)
 
     bias = qd.select(side < 0.0, _GLASS_BACK_BIAS, 0.0)
     return Intersection(distance + bias, index, triangle, origin + distance * direction, side)
@@ -221,17 +232,13 @@ def nearest_intersection(
         nearest.distance = qd.max(height, 0.0) / descent
         nearest.primitive = FLOOR
 
-    # The candidates are all solids in turn, or those that their BVH gives.
     inverse = reciprocal(ray.direction)
     traversal, stack = start_traversal(geometry.solid_tree * NODE)
     for turn in range(geometry.count):
-        index = turn
         limit = lesser(nearest.distance, reach)
-        if qd.static(features.has_solid_tree):  # noqa: SIM102 - only this is known when compiling
-            if geometry.solid_tree > 0:
-                index = _next_solid(geometry, traversal, stack, ray.origin, inverse, limit)
-                if index < 0:
-                    break
+        index = next_solid(geometry, features, turn, traversal, stack, ray.origin, inverse, limit)
+        if index < 0:
+            break
         if passes_near(geometry.instances, index, ray.origin, ray.direction):
             found = _intersect_solid(geometry, features, index, ray, sees, limit)
             # Of two solids that coincide the first one shows, in whatever order they are tested.
@@ -242,7 +249,7 @@ def nearest_intersection(
     if qd.static(features.has_meshes):  # noqa: SIM102 - only this is known when compiling
         if geometry.cube_tree > 0:
             side = qd.select(sees == FRONTS, 1.0, 0.0)
-            distance, triangle = _ray_mesh(
+            distance, triangle = ray_mesh(
                 geometry, geometry.cube_tree, ray.origin, ray.direction, nearest.distance, side
             )
             if triangle >= 0:
@@ -252,18 +259,28 @@ def nearest_intersection(
 
 
 @func
-def _next_solid(
+def next_solid(
     geometry: SceneGeometry,
+    features: Static,
+    turn: int,
     traversal: InOut[Traversal],
     stack: Static,
     origin: Vec,
     inverse: Vec,
     limit: float,
 ) -> int:
-    """Return the next solid of their BVH, or -1. A caller may lower `count` to hide the last."""
-    index = geometry.count
-    while index >= geometry.count:
-        index = next_item(geometry.nodes, traversal, stack, origin, inverse, limit, ALONG_RAY)
+    """Return the solid to test at a `turn`: each in order, or the next of their BVH, or -1.
+
+    A caller may lower `geometry.count` to hide the last solids.
+    """
+    index = turn
+    if qd.static(features.has_solid_tree):  # noqa: SIM102 - only this is known when compiling
+        if geometry.solid_tree > 0:
+            index = geometry.count
+            while index >= geometry.count:
+                index = next_item(
+                    geometry.nodes, traversal, stack, origin, inverse, limit, ALONG_RAY
+                )
     return index
 
 

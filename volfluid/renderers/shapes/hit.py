@@ -46,8 +46,8 @@ class Hit:
     normal: Vec  # for shading: unit, outward, and interpolated over a mesh
     primitive: int
     material: int
-    # The media in front of the normal and behind it. On an opaque surface both are the ray's own.
-    # What is outside glass is known to a ray within it only after `intersect_within`.
+    # The media in front of the normal and behind it. On an opaque surface both are the one that it
+    # lies in. `intersect_within` finds those that do not follow from the ray's own and the solid's.
     outside: int
     inside: int
     gap: float  # the width of the air between wet glass and the liquid, which a ray jumps

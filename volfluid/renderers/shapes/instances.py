@@ -43,6 +43,7 @@ class Instance:
     position: Vec  # of the origin of its own frame
     reach: float  # the radius about `position` that holds all of it
     glass: int
+    precedence: int  # where glass solids overlap, the highest fills the space. 0 if it is not glass
     kind: int
     x_axis: Vec  # of its own frame, in the world
     y_axis: Vec
@@ -77,6 +78,13 @@ class Instances:
     def radius(self) -> Array:
         """(S,) of the sphere about its middle that holds each solid."""
         return np.where(self.kind == SPHERE, self.half[:, 0], np.linalg.norm(self.half, axis=1))
+
+    @property
+    def precedence(self) -> NDArray[np.int64]:
+        """(S,) ranks from 1 up. Smaller glass ranks higher, so what lies within another shows."""
+        largest_first = np.argsort(-self.radius, kind="stable")
+        ranks = 1 + np.argsort(largest_first)
+        return np.where(self.glass == NOT_GLASS, 0, ranks)
 
     @functools.cached_property
     def map_slices(self) -> NDArray[np.int64]:
@@ -123,6 +131,7 @@ class Instances:
             position=self.position,
             reach=_REACH_MARGIN * reach,
             glass=self.glass,
+            precedence=self.precedence,
             kind=self.kind,
             x_axis=self.rotation[:, :, 0],
             y_axis=self.rotation[:, :, 1],
@@ -177,6 +186,7 @@ def load_instance(table: Floats, index: int) -> Instance:
         load_vec(table, row + _AT.position),
         table[row + _AT.reach],
         int(table[row + _AT.glass]),
+        int(table[row + _AT.precedence]),
         int(table[row + _AT.kind]),
         load_vec(table, row + _AT.x_axis),
         load_vec(table, row + _AT.y_axis),

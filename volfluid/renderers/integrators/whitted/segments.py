@@ -25,7 +25,8 @@ MATERIAL = 5
 IS_END = 6  # 1 if it is shaded at its end, by the sky or as a diffuse surface
 SKY_PART = 7  # that it sees there
 SEES_GLINT = 8
-LABELS = 9
+END_MEDIUM = 9  # in which it is shaded. An unbent segment may have come into another than its own
+LABELS = 10
 
 # The columns of `SegmentLog.values`. The first five are vectors.
 ORIGIN = 0
@@ -99,6 +100,7 @@ def log_segment(
     log.labels[row * LABELS + LINK] = link
     log.labels[row * LABELS + DEPTH] = depth
     log.labels[row * LABELS + MEDIUM] = branch.ray.medium
+    log.labels[row * LABELS + END_MEDIUM] = branch.ray.medium
     log.labels[row * LABELS + PRIMITIVE] = hit.primitive
     log.labels[row * LABELS + MATERIAL] = hit.material
 
@@ -124,5 +126,6 @@ def log_end(log: SegmentLog, row: int, branch: Branch, sees_glint: int) -> None:
     """Add that a segment was shaded at its end, with the weight of `branch`."""
     _write_vector(log, row, END_WEIGHT, branch.weight)
     log.labels[row * LABELS + IS_END] = 1
+    log.labels[row * LABELS + END_MEDIUM] = branch.ray.medium
     log.labels[row * LABELS + SKY_PART] = branch.sky_part
     log.labels[row * LABELS + SEES_GLINT] = sees_glint

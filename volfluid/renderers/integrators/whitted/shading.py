@@ -25,7 +25,7 @@ from volfluid.renderers.media.foam import cross_foam
 from volfluid.renderers.media.kubelka_munk import stack_layers
 from volfluid.renderers.media.medium import transmittance
 from volfluid.renderers.media.mixture import is_mixed
-from volfluid.renderers.shapes.hit import AIR, FLOOR, LIQUID, MISS, Hit, is_glass_medium, missed
+from volfluid.renderers.shapes.hit import AIR, FLOOR, LIQUID, MISS, Hit, missed
 from volfluid.renderers.textures.floor import checker_factor
 from volfluid.renderers.world.materials import Materials, ior_of, medium_along, medium_of
 from volfluid.renderers.world.traceable import World
@@ -192,12 +192,15 @@ def shade_end(
     hit: Hit,
 ) -> Vec:
     """Return the light where a branch ends: in the sky, or on a diffuse surface."""
-    ray = branch.ray
-    if hit.primitive == MISS or is_glass_medium(ray.medium):
-        # It has skipped any refraction out of its medium, so undo the η² of the way in. A branch
-        # in the liquid that ends on a surface keeps its η², since that is taken to be submerged.
-        branch.weight *= ior_of(world.materials, ray.medium) ** 2
+    # An unbent branch may end in another medium than its own. It gains the η² of the refractions
+    # that it has skipped, whose product depends on those two alone.
+    end_medium = qd.select(hit.primitive == MISS, AIR, hit.outside)
+    if end_medium != branch.ray.medium:
+        eta = ior_of(world.materials, branch.ray.medium) / ior_of(world.materials, end_medium)
+        branch.weight *= eta**2
+        branch.ray.medium = end_medium
 
+    ray = branch.ray
     backdrop, hit_factor = background(world, features, sky, ray, hit, branch.sky_part, ANY_PIXEL)
     radiance = branch.weight * backdrop
     if hit.primitive == MISS:
