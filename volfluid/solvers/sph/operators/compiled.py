@@ -54,6 +54,7 @@ class CompiledOperators(SphOperators):
 
     def __init__(self) -> None:
         self._slopes = {}  # those that have been computed for the present lists
+        self._inverse_inertias: dict[Smoothing, Tensor] = {}  # likewise, for `spin`
         self._slope_buffers: dict[Smoothing, Tensor] = {}
         self._points = torch.empty((0, 4))
         self._scratch = torch.empty((0, 4))
@@ -85,6 +86,7 @@ class CompiledOperators(SphOperators):
         )
         self._reusable_lists = self.lists
         self._slopes = {}
+        self._inverse_inertias = {}
 
     def components(self) -> Tensor:
         return lowest_connected_rows(self.lists, self._components_lookahead)
@@ -152,8 +154,15 @@ class CompiledOperators(SphOperators):
     def spin(self, kind: Smoothing, v: Tensor) -> Spin:
         out = Spin(angular_velocity=torch.empty_like(v), strain_rate=v.new_empty(len(v)))
         if len(v):
-            viscous.fit_spin(self._pairs(kind), v, out.angular_velocity, out.strain_rate)
+            viscous.fit_spin(self._pairs(kind), self._inverse_inertia(kind), v, *out)
         return out
+
+    def _inverse_inertia(self, kind: Smoothing) -> Tensor:
+        """Return the (N, 6) part of `spin` that all iterations of a viscous solve share."""
+        if kind not in self._inverse_inertias:
+            self._inverse_inertias[kind] = self.x.new_empty((len(self.x), 6))
+            viscous.invert_inertia(self._pairs(kind), self._inverse_inertias[kind])
+        return self._inverse_inertias[kind]
 
     def viscous_force(self, kind: Smoothing, v: Tensor) -> Tensor:
         out = torch.empty_like(v)

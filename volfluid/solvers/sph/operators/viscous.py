@@ -6,9 +6,8 @@ Velocities are (N, 3), in spacings per second. `pairs` describes the layouts of 
 from typing import Any
 
 from volfluid.core.maths.lanes import (
-    broadcast,
     read_lanes,
-    sum_lanes,
+    read_vec,
     sum_lanes_by_axis,
     write_vec,
 )
@@ -16,7 +15,7 @@ from volfluid.core.neighbours.search import row_entries
 from volfluid.core.runtime import (
     Cost,
     Floats,
-    Vec,
+    Symmetrics,
     Vectors,
     func,
     kernel,
@@ -24,14 +23,12 @@ from volfluid.core.runtime import (
     qd,
     schedule,
     simd,
-    vec,
 )
 from volfluid.solvers.sph.operators.pairs import (
     GROUPS,
     Pairs,
     broadcast_component,
     copy_to_scratch,
-    dot_by_axis,
     gather_group,
     lane_differences,
     next_entry,
@@ -63,58 +60,77 @@ def laplacian(pairs: Pairs, v: Vectors, out: Vectors) -> None:
         write_vec(out, i, 2.0 * sum_group(total))
 
 
-@func
-def _solve_symmetric(diagonal: Vec, mixed: Vec, right: Vec) -> Vec:
-    """Solve a symmetric 3 x 3 system by Cramer's rule. `mixed` is its yz, zx and xy."""
-    a = vec(diagonal.x, mixed.z, mixed.y)
-    b = vec(mixed.z, diagonal.y, mixed.x)
-    c = vec(mixed.y, mixed.x, diagonal.z)
-    adjugate_times_right = right.x * b.cross(c) + right.y * c.cross(a) + right.z * a.cross(b)
-    return adjugate_times_right / a.dot(b.cross(c))
-
-
 @kernel
 @simd
-def fit_spin(pairs: Pairs, v: Vectors, angular_velocity: Vectors, strain_rate: Floats) -> None:
-    """Fit each particle's `Spin`: its neighbours' angular momentum over their inertia tensor."""
-    copy_to_scratch(pairs, v, 0)
+def invert_inertia(pairs: Pairs, out: Symmetrics) -> None:
+    """Write the inverse of the inertia tensor of each particle's neighbours, for `fit_spin`."""
     schedule(Cost.MEDIUM)
-    for i in range(v.shape[0]):
+    for i in range(out.shape[0]):
         own_x = repeat_quad(pairs.points[i])
-        own_v = repeat_quad(pairs.scratch[i])
-        squared_speeds = broadcast(0.0)
-        momentum = zeros_by_axis()
-        moment_diagonal = zeros_by_axis()  # Σ weight x², and so on
-        inertia_mixed = zeros_by_axis()  # -Σ weight y z, and so on
+        moment_diagonal = zeros_by_axis()  # Σ s x², and so on
+        moment_mixed = zeros_by_axis()  # Σ s y z, and so on
 
         entry, end, step = row_entries(pairs.lists, i)
         while entry < end:
             offset = lane_differences(pairs, pairs.points, own_x, entry)
-            relative_v = lane_differences(pairs, pairs.scratch, own_v, entry)
-            weight = 0.0 - read_lanes(pairs.slope, entry)
+            slope = read_lanes(pairs.slope, entry)
             entry = next_entry(entry, step)
-
-            arm = [weight * offset[axis] for axis in qd.static(range(3))]
             for a, b, c in qd.static(((0, 1, 2), (1, 2, 0), (2, 0, 1))):
-                momentum[a] = momentum[a] + arm[b] * relative_v[c] - arm[c] * relative_v[b]
-                moment_diagonal[a] += arm[a] * offset[a]
-                inertia_mixed[a] = inertia_mixed[a] - arm[b] * offset[c]
-            squared_speeds += weight * dot_by_axis(relative_v, relative_v)
+                moment_diagonal[a] += slope * offset[a] * offset[a]
+                moment_mixed[a] += slope * offset[b] * offset[c]
 
-        angular_momentum = sum_lanes_by_axis(momentum)
+        # The weights are the negated slopes. The inverse is the adjugate over the determinant.
         moments = sum_lanes_by_axis(moment_diagonal)
-        mixed = sum_lanes_by_axis(inertia_mixed)
-        diagonal = moments.sum() + INERTIA_REGULARISER - moments
-        spin = _solve_symmetric(diagonal, mixed, angular_momentum)
-        write_vec(angular_velocity, i, spin)
-        misfit = sum_lanes(squared_speeds) - spin.dot(angular_momentum)
-        strain_rate[i] = qd.sqrt(qd.max(misfit, 1e-20))
+        diagonal = INERTIA_REGULARISER + moments - moments.sum()
+        mixed = sum_lanes_by_axis(moment_mixed)
+        adjugate_diagonal = diagonal.yzx * diagonal.zxy - mixed * mixed
+        adjugate_mixed = mixed.yzx * mixed.zxy - diagonal * mixed
+        determinant = diagonal.x * adjugate_diagonal.x + mixed.yz.dot(adjugate_mixed.yz)
+        write_vec(out, i, adjugate_diagonal / determinant)
+        write_vec(out, i, adjugate_mixed / determinant, 3)
 
 
 @func
 def _cross(a: Any, b: Any) -> Any:
     """Return the cross product of each pair of quads, with three shuffles and not four."""
     return rotate_components(a * rotate_components(b, 1) - rotate_components(a, 1) * b, 1)
+
+
+@kernel
+@simd
+def fit_spin(
+    pairs: Pairs,
+    inverse_inertia: Symmetrics,
+    v: Vectors,
+    angular_velocity: Vectors,
+    strain_rate: Floats,
+) -> None:
+    """Fit each particle's `Spin`: its neighbours' angular momentum over their inertia tensor."""
+    copy_to_scratch(pairs, v, 0)
+    schedule(Cost.MEDIUM)
+    for i in range(v.shape[0]):
+        own_x = repeat_quad(pairs.points[i])
+        own_v = repeat_quad(pairs.scratch[i])
+        negated_squares = zero_group()
+        momenta = zero_group()
+        entry, end, step = row_entries(pairs.lists, i)
+        while entry < end:
+            slope = read_lanes(pairs.slope, entry)
+            for group in qd.static(range(per_task(GROUPS))):
+                offset = own_x - gather_group(pairs, pairs.points, entry + group)
+                relative_v = own_v - gather_group(pairs, pairs.scratch, entry + group)
+                weighted_v = broadcast_component(slope, group) * relative_v
+                momenta += _cross(weighted_v, offset)
+                negated_squares += weighted_v * relative_v
+            entry = next_entry(entry, step)
+
+        momentum = sum_group(momenta)
+        diagonal = read_vec(inverse_inertia, i)
+        mixed = read_vec(inverse_inertia, i, 3)
+        spin = diagonal * momentum + mixed.zxy * momentum.yzx + mixed.yzx * momentum.zxy
+        write_vec(angular_velocity, i, spin)
+        misfit = -sum_group(negated_squares).sum() - spin.dot(momentum)
+        strain_rate[i] = qd.sqrt(qd.max(misfit, 1e-20))
 
 
 @kernel
