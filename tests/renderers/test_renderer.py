@@ -78,6 +78,26 @@ def test_what_is_kept_goes_with_its_frame(dam):
     assert prepared() is None
 
 
+def test_a_sky_from_a_tensor_goes_with_its_frame_and_serves_no_other(dam):
+    renderer = Renderer()
+    frame = varied(dam[10])
+    sky = torch.ones(8, 16, 3)
+    sky[:, :8] = 0.25
+    renderer.render(frame, "screen", size=SIZE, parameters={"environment.sky": sky})
+
+    mirrored = {"environment.sky": sky.flip(1)}  # which sheds as much light on an open floor
+    ours = renderer.render(frame, "screen", size=SIZE, parameters=mirrored).color
+    assert torch.equal(
+        ours, Renderer().render(frame, "screen", size=SIZE, parameters=mirrored).color
+    )
+
+    prepared = renderer._last[frame].prepared
+    held = weakref.ref(prepared.settings.environment.picture), weakref.ref(prepared.sky.sharp)
+    del frame, prepared
+    gc.collect()
+    assert [one() for one in held] == [None, None]
+
+
 def test_only_the_last_of_many_frames_is_kept(dam):
     renderer = Renderer()
     prepared = [weakref.ref(renderer.context(frame, SIZE).prepared) for frame in dam[:3]]
