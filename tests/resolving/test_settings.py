@@ -13,7 +13,7 @@ import trimesh
 import volfluid as vf
 from tests.shapes import block
 from volfluid.resolving import resolve, resolve_boundaries, resolve_simulation
-from volfluid.resolving.framing import Extent
+from volfluid.resolving.framing import WIDE, Extent
 from volfluid.scene.loader import bundled_scenes
 from volfluid.scene.settings import SphereShape
 from volfluid.solids import containers, shapes
@@ -54,7 +54,7 @@ def test_settings_are_in_metres_with_y_up():
             "camera": {"position": [0, -2000, 500], "keyframes": [{"time": 1, "fov": 20}]},
         }
     )
-    settings = resolve(scene, Extent(0.02, [[0, 0, 0], [1, 1, 1]], 0.0))
+    settings = resolve(Extent(0.02, [[0, 0, 0], [1, 1, 1]], 0.0).resolve(scene, WIDE))
     assert settings.spacing == 0.02
     assert settings.boundaries.solids[0].shape == SphereShape((0.1, 0.3, -0.2), 0.05)
     assert settings.camera.position == (0, 0.5, 2)

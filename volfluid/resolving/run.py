@@ -1,6 +1,6 @@
 """The settings of all stages of a run."""
 
-from volfluid.resolving.framing import WIDE, Extent, scene_extent
+from volfluid.resolving.framing import WIDE, scene_extent
 from volfluid.resolving.look import (
     camera_settings,
     environment_settings,
@@ -22,16 +22,14 @@ from volfluid.scene.schema import Scene, frame_time
 from volfluid.scene.settings import Settings
 
 
-def resolve(scene: Scene, extent: Extent | None = None, aspect: float = WIDE) -> Settings:
+def resolve(scene: Scene) -> Settings:
     """Return the settings of every stage, in the world.
 
-    Defaults that `scene` leaves open follow from the liquid's `extent`, and from the pictures'
-    `aspect`, their width over their height. Without an extent, it is foreseen from the scene's
-    sources. A run's scene leaves nothing open.
+    A run's scene leaves nothing open. In any other, the defaults suit a 16:9 picture of the liquid
+    that its sources foretell.
     """
     if not is_complete(scene):
-        extent = extent or scene_extent(scene)
-        scene = extent.resolve(scene, aspect)
+        scene = scene_extent(scene).resolve(scene, WIDE)
     world = world_scene(scene)
 
     simulation = resolve_simulation(world)
