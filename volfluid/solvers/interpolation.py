@@ -55,7 +55,10 @@ def sample_step(model: Model, step: Step, time: float) -> LiquidSnapshot:
     # A particle that was born in the step has no start, and is taken back along its velocity. Like
     # its position, that must be relative to the tank.
     taken_back = end.particles.positions - (end.time - time) * step.end.particles.velocities
-    particles = _blend_particles(start.particles, end.particles, share, taken_back)
+    old = start.particles
+    if old.positions.dtype != taken_back.dtype:  # the step has moved the origin
+        old = replace(old, positions=old.positions.to(taken_back.dtype))
+    particles = _blend_particles(old, end.particles, share, taken_back)
     particles = _with_extra_pressure(particles, step)
     if step.birth_times:
         old_birth_times = particles.expiry.new_zeros(len(start.particles))
@@ -91,8 +94,9 @@ def _with_extra_pressure(particles: ParticleState, step: Step) -> ParticleState:
     """Add what pressed on the particles in a step besides their own pressure, as probes do."""
     if step.extra_impulse is None:
         return particles
-    newborn_count = len(particles) - len(step.extra_impulse)
-    impulse = torch.nn.functional.pad(step.extra_impulse, (0, newborn_count))
+    impulse = step.extra_impulse
+    if step.birth_times:
+        impulse = torch.nn.functional.pad(impulse, (0, len(particles) - len(impulse)))
     dt = step.end.time - step.start.time
     return replace(particles, pressure=particles.pressure.add(impulse, alpha=1 / dt))
 
@@ -115,7 +119,7 @@ def _blend_particles(
 
     return replace(
         end,
-        positions=blend(start.positions.to(end.positions), end.positions, taken_back),
+        positions=blend(start.positions, end.positions, taken_back),
         velocities=blend(start.velocities, end.velocities, end.velocities),
         pressure=blend(start.pressure, end.pressure, end.pressure),
         attributes=attributes,

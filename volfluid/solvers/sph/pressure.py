@@ -149,7 +149,7 @@ class PressureSystem:
         speed_limit = _RUNAWAY_SPEED * sph.state.speeds.reference
         correction = (speed_limit / top_speed(divergence_free)).clamp_max(max_correction)
         rate = self._excess_rate
-        source = torch.where(rate > 0, correction * rate, rate)  # a deficit stays whole
+        source = torch.minimum(correction * rate, rate)  # a deficit stays whole
 
         guess = _WARM_START * last_impulse
         problem = PressureProblem(
