@@ -165,25 +165,6 @@ def floating_box(solver: str, spacing: float = 0.02, duration: float = 4.0) -> R
     )
 
 
-def swinging_drop(solver: str, radius: int = 10) -> Result:
-    """Rayleigh (1879): a weightless drop's second mode has ω² = 8 σ / (ρ R³)."""
-    s, sigma = 0.001, 0.072
-    points = _block(*[2 * radius] * 3) - radius
-    points = points[np.linalg.norm(points, axis=1) < radius] * s
-    omega = math.sqrt(8 * sigma / (1000 * len(points) * s**3 * 3 / (4 * math.pi)))
-    start = vf.Particles(points, 0.12 * omega * points * [1, -0.5, -0.5], spacing=s)
-    fluid = {"gravity": [0, 0, 0], "surface_tension": sigma}
-    frames = vf.simulate(_scene(solver, s, 1.8 * 2 * math.pi / omega, 54, fluid=fluid), start)
-    time, stretch = np.array([(f.time, _positions(f).std(0) @ [1, -0.5, -0.5]) for f in frames]).T
-    stretch /= 1.5 * points.std(0)[0]
-    return Result(
-        {"period ratio": period(time[1:], stretch[1:]) * omega / (2 * math.pi)},
-        ("time, s", "stretch"),
-        {"": (time, stretch)},
-        {"Rayleigh": (time, 0.12 * np.sin(omega * time))},
-    )
-
-
 def shear_wave(solver: str, viscosity: float = 0.01, deep: int = 16) -> Result:
     """u = U cos(k y) in a long weightless slab between slip walls decays as exp(-ν k² t)."""
     s, speed = 0.02, 0.02

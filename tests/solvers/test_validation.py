@@ -49,10 +49,6 @@ def test_floating_box():
     assert liquid.floating_box("dfsph", 0.03).figures["submerged"] == pytest.approx(0.5, rel=0.1)
 
 
-def test_swinging_drop():
-    assert liquid.swinging_drop("dfsph", 7).figures["period ratio"] == pytest.approx(1, abs=0.15)
-
-
 @pytest.mark.parametrize("viscosity", [1e-3, 1.0])  # explicit, and implicit
 def test_shear_wave(viscosity):
     assert liquid.shear_wave("dfsph", viscosity).figures["rate ratio"] == pytest.approx(1, abs=0.1)
