@@ -22,7 +22,7 @@ from volfluid.solids.obstacles import Obstacles
 # The fields at which None says that a thing is absent. No other field may be None.
 MAY_BE_ABSENT = {
     *("smoke", "cubes", "whitewater", "dissolve", "tank", "floor", "picture", "sky_file", "plate"),
-    *("script", "pivot", "density", "name", "share", "rate", "velocity", "color"),
+    *("script", "pivot", "density", "name", "share", "rate", "velocity", "spin", "color"),
     *("max_speed", "max_acceleration", "focus", "fade", "color_unit", "color_range"),
 }
 
