@@ -112,8 +112,8 @@ def assert_exact(monkeypatch):
     steps = {}
     choose = stepping.choose_time_step
 
-    def held(model, solver, nozzles, state, *rest):
-        return steps.setdefault(state.time, choose(model, solver, nozzles, state, *rest))
+    def held(model, solver, nozzles, state, *rest, **travel):
+        return steps.setdefault(state.time, choose(model, solver, nozzles, state, *rest, **travel))
 
     def check(loss, value, directions=None):
         twin = functools.partial(loss, backend="torch")

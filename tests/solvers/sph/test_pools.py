@@ -50,6 +50,11 @@ def test_a_pool_of_any_depth_is_still(depth):
     assert peak_stirring(pool(8, depth, 6, 1.0), depth) < 0.005
 
 
+def test_a_pool_whose_own_viscosity_fills_an_explicit_step_is_still():
+    scene = pool(8, 6, 8, 0.5, **{"fluid.viscosity": 5e-3, "tank.slip": False})
+    assert peak_stirring(scene, 6) < 0.005
+
+
 def test_a_pool_in_a_mesh_with_sharp_edges_is_still(tmp_path):
     scene = pool(8, 7, 8, 0.5, has_tank=False, solid=[open_box(tmp_path, 8, 12)])
     assert peak_stirring(scene, 7) < 0.005

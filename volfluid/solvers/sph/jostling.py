@@ -13,6 +13,7 @@ from torch import Tensor
 
 from volfluid.core.maths.tensors import fixed_sum, length, smoothstep
 from volfluid.core.neighbours.smoothing import Smoothing
+from volfluid.core.pytorch.autograd import value_of
 from volfluid.core.pytorch.transfer import upload_like
 from volfluid.solvers.sph.viscosity import EXPLICIT_LIMIT
 from volfluid.solvers.sph.workspace import SphContext
@@ -61,6 +62,10 @@ def damp_jostling(sph: SphContext, kernel: Smoothing, velocities: Tensor) -> Ten
     may_rest = sph.state.is_settled and has_calmed(sph, _JOSTLING_SPEED)
     if not may_rest or sph.control.driven or len(velocities) == 0:
         return velocities
+    # With the liquid's own viscosity, it may be as strong as an explicit step allows.
+    diffusion = sph.control.pace * EXPLICIT_LIMIT - sph.viscosity * sph.dt
+    if value_of(diffusion) <= 0:
+        return velocities
 
     at_rest = sph.control.rest_velocities
     motion = velocities if at_rest is None else velocities - at_rest
@@ -72,4 +77,4 @@ def damp_jostling(sph: SphContext, kernel: Smoothing, velocities: Tensor) -> Ten
     if sph.model.bodies.any_moves:
         rms_speed = (sum_of_squares / len(motion)).sqrt()
         share = share * (1 - smoothstep(_wetted_solids_speed(sph) / rms_speed, *_DRIVING_SPEEDS))
-    return velocities + share * (sph.control.pace * EXPLICIT_LIMIT) * laplacian
+    return velocities + share * diffusion * laplacian
