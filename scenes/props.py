@@ -1,4 +1,4 @@
-"""Write the glasses that the scenes wine and latte use."""
+"""Write the glasses that the scenes wine and latte use, and the leaf of raindrops."""
 
 from pathlib import Path
 
@@ -39,7 +39,31 @@ def turned(points: np.ndarray, sections: int) -> trimesh.Trimesh:
     return solid.apply_transform(trimesh.transformations.rotation_matrix(-np.pi / 2, [1, 0, 0]))
 
 
+def leaf() -> trimesh.Trimesh:
+    """Return a leaf 40 mm long, whose tip points along z. It is hollow along its midrib."""
+    rings = 40
+    around = 48
+    along = (1 - np.cos(np.linspace(0, np.pi, rings + 2)))[:, None] / 2  # from the stalk to the tip
+    angle = np.linspace(0, 2 * np.pi, around, endpoint=False)
+
+    # Each ring is a flat ellipse, bent up at both sides, on a midrib that droops toward the tip.
+    outline = np.sin(np.pi * along**0.8).clip(min=0)
+    x = 11 * outline**0.85 * np.cos(angle)
+    thickness = 0.6 * outline**0.3 * np.sin(angle)
+    y = thickness + 0.011 * x**2 - 1.5 * along - 2.5 * along**4
+    z = np.broadcast_to(40 * along - 20, x.shape)
+    vertices = np.stack([x, y, z], 2).reshape(-1, 3) / 1000
+
+    index = np.arange(len(vertices)).reshape(-1, around)
+    beside = np.roll(index, -1, 1)
+    quads = np.stack([index[:-1], beside[:-1], beside[1:], index[1:]], 2).reshape(-1, 4)
+    mesh = trimesh.Trimesh(vertices.round(7), trimesh.geometry.triangulate_quads(quads))
+    mesh.update_faces(mesh.nondegenerate_faces(height=1e-9))
+    return mesh
+
+
 if __name__ == "__main__":
+    leaf().export(HERE / "leaf.ply")
     turned(outline(), 64).export(HERE / "wine_glass.ply")
     for name, points in zip(("tumbler", "tumbler_drink"), tumbler(), strict=True):
         turned(points, 96).export(HERE / f"{name}.ply")

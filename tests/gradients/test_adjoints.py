@@ -62,6 +62,7 @@ OPERATORS = {
     "pressure": lambda ops, v, wall, k, *_: [
         ops.apply_pressure(kind, v, k, wall) for kind in (CUBIC, MULLER, NEAR)
     ],
+    "density rate": lambda ops, v, wall, *_: [ops.density_rate(CUBIC, v, wall)],
     "laplacian": lambda ops, v, *_: [ops.laplacian(kind, v) for kind in (CUBIC, VISCOUS)],
     "viscous force": lambda ops, v, *_: [ops.viscous_force(kind, v) for kind in (CUBIC, VISCOUS)],
     "spin": lambda ops, v, *_: ops.spin(CUBIC, v),

@@ -47,7 +47,7 @@ _SHEET_AIR_RANGE = 0.42, 0.62
 # that is far thinner than a particle, and lets a raindrop run down a pane at about 0.1 m/s.
 _LINE_FRICTION = 0.1
 # The air in the kernels of the particles that touch a wall, along one spacing of a line at 90°.
-_AIR_PER_LENGTH = 0.16
+_AIR_PER_LENGTH = 0.09
 
 
 class SurfaceTension:
