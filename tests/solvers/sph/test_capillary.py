@@ -86,7 +86,7 @@ def test_a_sheet_one_particle_thick_has_its_tension(solver):
 def test_the_pressure_in_a_drop_is_laplaces(solver):
     # 2 σ / R. It is a seventh of the cohesion pressure, so 25 % are 4 % of what the solver has.
     pressures = []
-    for frame in run(lattice_ball(7), solver, 20, 8, viscosity=0.3)[4:]:
+    for frame in run(lattice_ball(7), solver, 25, 50, viscosity=0.3)[20:]:  # many, to hide sound
         is_deep = np.linalg.norm(positions(frame), axis=1) < 4
         pressures.append(frame.particles.attributes["pressure"].numpy()[is_deep].mean())
     assert np.mean(pressures) == pytest.approx(2 * TENSION / (7 * SPACING), rel=0.25)
