@@ -54,14 +54,14 @@ def scene(
 
 def positions(frame: vf.Frame) -> Array:
     """Return a frame's (N, 3) positions, in spacings."""
-    return frame.particles.positions.cpu().numpy() / SPACING
+    return np.asarray(frame.particles.positions.cpu()) / SPACING
 
 
 def lattice_ball(radius: float, height: float = 0.0) -> Array:
     """Return the lattice's points in a ball whose centre is at a `height` on the y axis."""
     half = math.ceil(radius + abs(height))
     points = np.indices([2 * half] * 3).reshape(3, -1).T + 0.5 - half
-    return points[np.linalg.norm(points - [0, height, 0], axis=1) < radius]
+    return np.asarray(points[np.linalg.norm(points - [0, height, 0], axis=1) < radius])
 
 
 def lattice_cap(radius: float, angle: float) -> Array:
@@ -166,7 +166,7 @@ def capillary_rise(solver: str, angle: float, gap: int = 8) -> Result:
     time = np.array([frame.time for frame in frames]) / CAPILLARY_TIME
     jurin = 2 * cosine / (gravity * gap)
     return Result(
-        {"rise ratio": np.mean(rises[-10:]) / jurin},
+        {"rise ratio": float(np.mean(rises[-10:])) / jurin},
         ("capillary times", "rise, spacings"),
         {"": (time, np.array(rises))},
         {"Jurin": (time, np.full_like(time, jurin))},

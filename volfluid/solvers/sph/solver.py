@@ -61,14 +61,17 @@ class SphSolver(PackingSolver):
         From here until `end_step`, the particles' pressure includes that of their cohesion.
         """
         sph = self._workspace.begin_step(model, state, control, self.least_viscosity(model, state))
-        if self._tension:
-            state = sph.state
-            capillarity = self._tension.capillarity(model, state, sph.contact)
-            pressure = state.particles.pressure + capillarity.pressure
-            sph = replace(
-                sph, state=state.with_particles(pressure=pressure), capillarity=capillarity
-            )
-        return sph, self._workspace.couple_solids(model, state)
+        solids = self._workspace.couple_solids(model, state)
+        if self._tension is None:
+            return sph, solids
+
+        particles = sph.state.particles
+        slip = particles.velocities
+        if solids:
+            slip = slip - solids.wall_velocity(solids.wall_share)
+        capillarity = self._tension.capillarity(model, sph.state, sph.contact, slip)
+        state = sph.state.with_particles(pressure=particles.pressure + capillarity.pressure)
+        return replace(sph, state=state, capillarity=capillarity), solids
 
     def end_step(self, sph: SphContext, solids: SolidCoupling | None, **columns: Tensor) -> State:
         """Return the state with the particles' new `columns` and the `solids`' new twists.

@@ -21,7 +21,7 @@ where its pressure is below the air's, although the solver's own only pushes.
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.tensors import smoothstep
+from volfluid.core.maths.tensors import dot, length, smoothstep, unit
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.pytorch.transfer import ReadBackBatch
 from volfluid.solvers.liquid.solver import Capillarity
@@ -46,8 +46,10 @@ _SHEET_AIR_RANGE = 0.42, 0.62
 # The drag on a contact line, for each length and speed, in Pa s. It stands for the flow in a wedge
 # that is far thinner than a particle, and lets a raindrop run down a pane at about 0.1 m/s.
 _LINE_FRICTION = 0.1
-# The air in the kernels of the particles that touch a wall, along one spacing of a line at 90°.
-_AIR_PER_LENGTH = 0.09
+# The inward pull along the wall on the particles of one spacing of a contact line at 90°, over K.
+# It is 1.5 times that at 40° and half at 130°, so a flatter wedge drags more, as a real one does.
+_PULL_PER_LENGTH = 0.83
+_FALSE_PULL = 0.03  # on one particle, over K, that uneven packing explains
 
 
 class SurfaceTension:
@@ -57,8 +59,13 @@ class SurfaceTension:
         self._operators = make_operators(model.backend, differentiable=differentiable)
         self._wetting = Wetting(model, differentiable=differentiable)
 
-    def capillarity(self, model: Model, state: State, contact: WallContact) -> Capillarity:
-        """Return the forces on a state's particles. Their `contact` is that of the pressure."""
+    def capillarity(
+        self, model: Model, state: State, contact: WallContact, slip: Tensor
+    ) -> Capillarity:
+        """Return the forces on a state's particles.
+
+        Their `contact` is that of the pressure, and `slip` their (N, 3) velocity past their walls.
+        """
         operators = self._operators
         positions = state.particles.positions
         cohesion = COHESION * model.surface_tension
@@ -80,16 +87,18 @@ class SurfaceTension:
         cost_of_air = through_grip + _SHEET_GAIN * smoothstep(air, *_SHEET_AIR_RANGE)
 
         # dE/dc acts between neighbours as a pressure does, and is negative.
-        suction = -cohesion / COHESION_WIDENING**4 * (1 + cost_of_air)
+        suction = -(1 + cost_of_air) / COHESION_WIDENING**4
         zeros = torch.zeros_like(positions)
-        by_liquid = operators.apply_pressure(Smoothing.CUBIC, zeros, suction[order], zeros)
+        pull = operators.apply_pressure(Smoothing.CUBIC, zeros, suction[order], zeros)
+        pull = _unsorted(pull, order)
         by_walls, wrenches = adhesion.pull(cohesion * grip, cohesion * cost_of_air)
 
+        away_from_air = pull + 2 * adhesion.fill_gradient  # as if the walls were liquid
         squeeze = 2 * (density - _SURFACE_DENSITY) + grip * adhesion.potential
         return Capillarity(
-            acceleration=_unsorted(by_liquid, order) + by_walls,
+            acceleration=cohesion * pull + by_walls,
             pressure=cohesion * squeeze.clamp_min(0),
-            line_drag=_contact_line_drag(model, contact, air),
+            line_drag=_contact_line_drag(model, contact, away_from_air, slip),
             wrenches=wrenches,
         )
 
@@ -99,10 +108,17 @@ def _unsorted(values: Tensor, order: Tensor) -> Tensor:
     return torch.empty_like(values).index_copy(0, order, values)
 
 
-def _contact_line_drag(model: Model, contact: WallContact, air: Tensor) -> Tensor:
-    """Return the (N,) drag, per second, on particles that touch both a wall and the `air`.
+def _contact_line_drag(model: Model, contact: WallContact, pull: Tensor, slip: Tensor) -> Tensor:
+    """Return the (N,) drag of the contact lines, per second.
 
-    A flatter wedge has more such particles, and so more friction, as a real one has.
+    A particle lies on one if it touches a wall, and the `pull` away from the air runs along it.
+    The force on a fast line levels off at σ, as the surface then lies flat along the wall.
     """
+    normal = unit(contact.gradient)
+    along_wall = pull - dot(pull, normal)[:, None] * normal
+    line_length = (length(along_wall) - _FALSE_PULL).clamp_min(0) / _PULL_PER_LENGTH
+
     friction = _LINE_FRICTION / model.settings.fluid.density / model.spacing**2
-    return torch.where(contact.density > 0, friction / _AIR_PER_LENGTH * air, 0.0)
+    tension = model.surface_tension
+    levelled = friction * tension / (tension + friction * length(slip))
+    return torch.where(contact.density > 0, levelled * line_length, 0.0)

@@ -109,6 +109,7 @@ class Adhesion:
 
     Attributes:
         fill: (N,) the share λ of each particle's kernel that walls fill.
+        fill_gradient: (N, 3) ∇λ.
         potential: (N,) U, which is that share weighted by the walls' affinities.
     """
 
@@ -116,6 +117,7 @@ class Adhesion:
         self._state = state
         self._contacts = contacts
         self.fill = contacts[0].contact.density
+        self.fill_gradient = contacts[0].contact.gradient
         self.potential = torch.zeros_like(self.fill)
         for found in contacts:
             self.potential = self.potential + found.level.gain * found.contact.density
