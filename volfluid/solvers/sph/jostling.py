@@ -21,7 +21,7 @@ from volfluid.solvers.sph.workspace import SphContext
 # The mean k² of the motion, over which the viscosity sets in. Jostling has 3.6, and 2 to 3 once it
 # is damped. A wave 12 spacings long has 0.27.
 _SQUARED_WAVENUMBERS = 0.5, 1.5
-# A share of the reference speed that no jostling particle reaches. Faster liquid is not examined.
+# A share of the reference speed that no particle reaches while an incompressible pool jostles.
 _JOSTLING_SPEED = 0.1
 # A solid's speed over the particles' RMS speed, over which the viscosity ends. One that is merely
 # jostled is slower than they are. A faster one drives a flow, which may have as high a k.
@@ -56,10 +56,15 @@ def _wetted_solids_speed(sph: SphContext) -> Tensor:
     return ((length(velocities) + table[:, 3]) * (solid >= 0)).amax()
 
 
-def damp_jostling(sph: SphContext, kernel: Smoothing, velocities: Tensor) -> Tensor:
-    """Return the (N, 3) `velocities`, smoothed if the liquid only jostles."""
+def damp_jostling(
+    sph: SphContext, kernel: Smoothing, velocities: Tensor, jostling_speed: float = _JOSTLING_SPEED
+) -> Tensor:
+    """Return the (N, 3) `velocities`, smoothed if the liquid only jostles.
+
+    No particle may then exceed the `jostling_speed`, which is a share of the reference speed.
+    """
     # While pools settle, their packing must go on as fast as it can.
-    may_rest = sph.state.is_settled and has_calmed(sph, _JOSTLING_SPEED)
+    may_rest = sph.state.is_settled and has_calmed(sph, jostling_speed)
     if not may_rest or sph.control.driven or len(velocities) == 0:
         return velocities
     # With the liquid's own viscosity, it may be as strong as an explicit step allows.
