@@ -29,6 +29,7 @@ from volfluid.solvers.sph.viscosity import (
     apply_explicit_viscosity,
     first_substep_limit,
     needs_implicit_viscosity,
+    walls_drag_noticeably,
 )
 from volfluid.solvers.sph.workspace import SphContext
 from volfluid.solvers.state import State
@@ -83,10 +84,10 @@ class Dfsph(SphSolver):
             deficit = terms.virial_deficit
             velocities = relieve_shells(sph, solids, velocities, deficit, stress_impulse)
             viscous = terms.viscous_acceleration  # of the velocities before the divergence solve
-            velocities = apply_explicit_viscosity(sph, solids, _KERNEL, velocities, viscous)
+            last_impulse = control.dt * sph.state.particles.pressure  # over this step
+            velocities = _apply_viscosity(sph, solids, velocities, viscous, last_impulse)
 
             # Correct them, so that the density is constant once the particles have moved.
-            last_impulse = control.dt * sph.state.particles.pressure  # over this step
             solved = system.correct_density_error(velocities, last_impulse, divergence_free.v)
             columns = {"velocities": solved.v, "pressure": solved.impulse / control.dt}
             stats = SolveStats(solved.iterations, solved.error)
@@ -119,6 +120,25 @@ class Dfsph(SphSolver):
 
     def least_viscosity(self, model: Model, state: State) -> float:
         return _LEAST_VISCOSITY * math.sqrt(model.g + value_of(model.surface_tension))
+
+
+def _apply_viscosity(
+    sph: SphContext,
+    solids: SolidCoupling | None,
+    velocities: Tensor,
+    acceleration: Tensor,
+    last_impulse: Tensor,
+) -> Tensor:
+    """Return the (N, 3) `velocities` after explicit viscosity and the walls' drag.
+
+    The drag must act on what pressure leaves of gravity, or a pool would climb its walls. So the
+    last step's pressure is added for it, and taken away again.
+    """
+    if not walls_drag_noticeably(sph):
+        return apply_explicit_viscosity(sph, solids, _KERNEL, velocities, acceleration)
+    pressed = sph.operators.apply_pressure(_KERNEL, velocities, last_impulse, sph.contact.gradient)
+    dragged = apply_explicit_viscosity(sph, solids, _KERNEL, pressed, acceleration)
+    return dragged - (pressed - velocities)
 
 
 def _pair_viscosity(sph: SphContext) -> PairViscosity:

@@ -19,6 +19,7 @@ EXPLICIT_LIMIT = 0.15
 # Explicit substeps in one step. A step that would need more takes the implicit solve, which costs
 # about three times as much as a whole step without it.
 _MAX_SUBSTEPS = 3
+_NOTICEABLE_DIFFUSION = 2e-3  # viscosity x dt; water stays far below it, and is spared a pass
 # A viscosity of this times the reference speed would need more, in a step that moves a particle by
 # 0.75 spacings at that speed. Shorter steps do not make up for it: explicit viscosity slows a
 # body's spin as fast as it damps a flow.
@@ -44,6 +45,11 @@ def _any_wall_sticks(sph: SphContext) -> bool:
     obstacles = sph.state.bodies.obstacles
     all_slip = obstacles.tank_slips and all(obstacle.slips for obstacle in obstacles.solids)
     return not all_slip
+
+
+def walls_drag_noticeably(sph: SphContext) -> bool:
+    """Tell whether walls take more than about 1 % of a particle's velocity in this step."""
+    return _any_wall_sticks(sph) and value_of(sph.model.viscosity) * sph.dt > _NOTICEABLE_DIFFUSION
 
 
 def _wall_drag(sph: SphContext, solids: SolidCoupling | None) -> tuple[Tensor, Tensor | float]:

@@ -38,6 +38,7 @@ _LEAST_VISCOSITY = 0.005  # over the speed of sound
 # A free solid with less mass than this for a unit of its surface vibrates on the liquid faster than
 # a particle does, and needs shorter steps.
 _LIGHT_SOLID = 0.1
+_JOSTLING_SPEED = 0.25  # of the reference speed; a pool in a mesh has particles nearly that fast
 
 
 class _Compression(NamedTuple):
@@ -199,7 +200,7 @@ def _apply_viscosity(
 ) -> Tensor:
     """Return the (N, 3) `velocities` after viscosity."""
     sph.operators.prepare_slopes(kernel)
-    velocities = damp_jostling(sph, kernel, velocities)
+    velocities = damp_jostling(sph, kernel, velocities, _JOSTLING_SPEED)
 
     stable_viscosity = first_substep_limit(sph)
     viscosity = sph.viscosity if value_of(sph.viscosity) < stable_viscosity else stable_viscosity
