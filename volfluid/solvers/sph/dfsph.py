@@ -97,7 +97,6 @@ class Dfsph(SphSolver):
             stats,
             extra_impulse=divergence_impulse,
             stress_impulse=stress_impulse,
-            wall_density=sph.contact.density,
             capillarity=sph.capillarity,
         )
 

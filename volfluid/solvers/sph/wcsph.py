@@ -92,7 +92,6 @@ class Wcsph(SphSolver):
             self.end_step(sph, solids, velocities=v, pressure=compression.pressure),
             stats,
             stress_impulse=compression.stress_impulse,
-            wall_density=sph.contact.density,
             capillarity=sph.capillarity,
         )
 
