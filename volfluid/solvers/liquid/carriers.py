@@ -188,6 +188,7 @@ def queue_ride(
     read_bounds = batch.add(torch.stack(state.particles.positions.detach().aminmax(dim=0)))
 
     def ride(prepared: State) -> Ride:
+        """Choose the carrier's frame if the liquid is slower there, and the way is clear."""
         fastest, in_tank, in_carrier, sum_of_squares = read_speeds().tolist()
         rms_speed = math.sqrt(sum_of_squares / len(velocities))
         liquid = read_bounds().astype(float)

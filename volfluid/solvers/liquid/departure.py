@@ -47,6 +47,7 @@ def _in_moving_tank(
     particles: ParticleState,
     shapes: tuple[range, ...],
 ) -> Departure:
+    """Take the particles' velocities into the frame of a tank that has a script."""
     motion = tank_frame.first_motion()
     to_world = tank_frame.to_world(0.0)
     absolute = affine(to_world[:3, :3].T, particles.velocities)
@@ -76,6 +77,7 @@ def _on_carriers(
     particles: ParticleState,
     shapes: tuple[range, ...],
 ) -> Departure:
+    """Find the carriers in a still tank or none, and set them and their free solids going."""
     obstacles = bodies.obstacles
     velocities = particles.velocities
     positions = particles.positions.detach()

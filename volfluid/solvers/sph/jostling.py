@@ -44,16 +44,17 @@ def _wetted_solids_speed(sph: SphContext) -> Tensor:
     """Return a bound on the speed, against the container, of the solids that particles touch."""
     bodies = sph.state.bodies
     solid = sph.contact.moving_solid.long()
-    linear, angular = bodies.twists[:, :3], bodies.twists[:, 3:]
+    linear, angular = np.hsplit(bodies.twists, 2)
     reaches = np.array([one.reach for one in bodies.obstacles.solids])
     # Only a script can keep a solid spinning. A free one is rocked by the jostling itself.
-    by_spin = np.linalg.norm(angular, axis=1) * reaches * ~sph.model.bodies.is_free
+    by_spin = np.where(sph.model.bodies.is_free, 0.0, np.linalg.norm(angular, axis=1) * reaches)
 
     table = upload_like(np.column_stack([linear, by_spin]), sph.contact.density)[solid]
     velocities = table[:, :3]
     if sph.control.rest_velocities is not None:
         velocities = velocities - sph.control.rest_velocities
-    return ((length(velocities) + table[:, 3]) * (solid >= 0)).amax()
+    speeds = length(velocities) + table[:, 3]
+    return speeds.where(solid >= 0, 0.0).amax()
 
 
 def damp_jostling(
