@@ -23,11 +23,13 @@ from volfluid.scene.settings import (
     SolidSettings,
     TableScript,
     TankSettings,
+    Triple,
 )
 from volfluid.solids.shapes import geometry_of
 from volfluid.solids.transforms import Array, euler_matrix, pose, rotation_matrix, spin_between
 
 _SINE_SAMPLES = 33  # over one period, from which a sine's bounds and top speed are found
+_FLIGHT_SAMPLES = 33  # odd, so that one is at the top of the arc
 _INSTANT = 1e-7  # seconds, over which a script's velocity is measured
 _TRANSLATION = slice(0, 3)  # the columns of a route's values
 _ANGLES = slice(3, 6)
@@ -163,6 +165,25 @@ def release_twist(solid: SolidSettings) -> tuple[Array | None, Array | None]:
     if solid.spin is not None:
         spin = np.array(solid.spin)
     return velocity, spin
+
+
+def flight_bounds(solid: SolidSettings, gravity: Triple, duration: float) -> Array:
+    """Return the (2, 3) bounds of a thrown solid's arc, until that is back where it began in height.
+
+    Nothing is in its way. A solid that is not thrown upward has the bounds of its release.
+    """
+    at_release = geometry_of(solid).bounds(scripted_pose(solid, solid.release))
+    velocity, _ = release_twist(solid)
+    if velocity is None:
+        return at_release
+    g = np.array(gravity)
+    flight_time = duration - solid.release
+    if g.any():
+        flight_time = min(flight_time, -2 * (velocity @ g) / (g @ g))
+
+    times = np.linspace(0, max(flight_time, 0.0), _FLIGHT_SAMPLES)[:, None]
+    offsets = velocity * times + g * times**2 / 2
+    return np.asarray(at_release + np.stack([offsets.min(0), offsets.max(0)]))
 
 
 def scripted_poses(boundaries: BoundarySettings, time: float) -> Array:

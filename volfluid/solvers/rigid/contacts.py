@@ -14,6 +14,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.transforms import Array
@@ -24,7 +25,7 @@ _BAUMGARTE = 0.2  # the share of an overlap that one step undoes; all of it woul
 # A motion of less than this in one step counts as none: that of a contact which stays closed or
 # sticks, and an error of the solve.
 _NO_MOTION = 3e-4
-_MAX_FRICTION_ROUNDS = 10  # for a sliding block, each leaves μ² / (1 + μ²) of the error
+_MAX_ROUNDS = 20  # of the solve; for a sliding block, each leaves μ² / (1 + μ²) of the error
 # A patch gives way as a body would that has this many times its island's mass. So there is a
 # solution even for a solid that a script crushes against a wall.
 _PATCH_MASS_RATIO = 1e4
@@ -164,19 +165,35 @@ class ContactProblem:
         to_change = np.linalg.inv(np.linalg.cholesky(self._mass)).T
         patch_mass = _PATCH_MASS_RATIO * self._mass.diagonal()[::6].sum()
         giving_way = np.eye(self._patch[-1] + 1)[self._patch] / np.sqrt(patch_mass)
-        of_solids = (_EDGES @ self._jacobian).reshape(-1, len(change)) @ to_change
-        rows = np.hstack([of_solids, giving_way.repeat(len(_EDGES), 0)])
-        edge_slack = self._slack @ _EDGES.T
+        of_contacts = self._jacobian @ to_change
+        edge_slack = self._slack @ _EDGES.T  # (C, E)
 
+        # A few of the inequalities decide. Each round adds those that the last has broken most.
+        is_listed = np.zeros(edge_slack.shape, dtype=bool)
         lift = self._lift_after(guess)
-        for _ in range(_MAX_FRICTION_ROUNDS):
-            unknowns = _least_distance(rows, -(edge_slack + lift[:, None]).ravel())
+        shortfall = -edge_slack - lift[:, None]
+        for _ in range(_MAX_ROUNDS):
+            is_listed |= self._worst_of_patches(shortfall)
+            contacts, edges = np.nonzero(is_listed)
+            of_solids = np.einsum("ra,rau->ru", _EDGES[edges], of_contacts[contacts])
+            rows = np.hstack([of_solids, giving_way[contacts]])
+            unknowns = _least_distance(rows, -edge_slack[contacts, edges] - lift[contacts])
             change = to_change @ unknowns[: len(change)]
+
             assumed_lift = lift
             lift = self._lift_after(change)
-            if np.abs(lift - assumed_lift).max() < _FRICTION * self._least_speed / 2:
+            given = giving_way @ unknowns[len(change) :]
+            shortfall = -self._slack_after(change) @ _EDGES.T - (lift + given)[:, None]
+            error = max(shortfall.max(), (lift - assumed_lift)[contacts].max())
+            if error < _FRICTION * self._least_speed / 2:
                 break
         return change
+
+    def _worst_of_patches(self, shortfall: Array) -> NDArray[np.bool_]:
+        """Tell which of the (C, E) edges fall shortest among those of their patch and direction."""
+        starts = np.flatnonzero(np.diff(self._patch, prepend=-1))
+        worst = np.maximum.reduceat(shortfall, starts)[self._patch]
+        return np.asarray((shortfall == worst) & (shortfall >= min(shortfall.max(), 0.0)))
 
     def inverse_mass(self, change: Array) -> Array:
         """Return the (6 F, 6 F) response to further impulses, after the solved `change`.
