@@ -16,7 +16,7 @@ from volfluid.scene.defaults.look import with_defaults
 from volfluid.scene.schema import Scene
 from volfluid.scene.settings import BoundarySettings, BoxShape, SolidSettings, TankSettings
 from volfluid.solids.glass import glass_thickness
-from volfluid.solids.motion import tank_lifts
+from volfluid.solids.motion import flight_bounds, tank_lifts
 from volfluid.solids.shapes import geometry_of
 from volfluid.solids.transforms import Array
 from volfluid.solvers.extent import jet_bounds, source_bounds, swept_bounds
@@ -69,8 +69,14 @@ class Extent(NamedTuple):
         if boundaries.tank is not None:
             bounds, underside = _tank_span(boundaries.tank)
         else:
-            solids = [swept_bounds(solid) for solid in boundaries.solids if solid.visible]
-            bounds = enclosing([np.array(self.bounds), *solids])
+            visible = [solid for solid in boundaries.solids if solid.visible]
+            solids = [swept_bounds(solid) for solid in visible]
+            flights = [
+                flight_bounds(solid, world.fluid.gravity, world.time.duration)
+                for solid in visible
+                if solid.is_free
+            ]
+            bounds = enclosing([np.array(self.bounds), *solids, *flights])
             underside = min([self.underside, *(box[0, 1] for box in solids)])
 
         framed = None

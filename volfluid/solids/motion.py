@@ -168,7 +168,7 @@ def release_twist(solid: SolidSettings) -> tuple[Array | None, Array | None]:
 
 
 def flight_bounds(solid: SolidSettings, gravity: Triple, duration: float) -> Array:
-    """Return the (2, 3) bounds of a thrown solid's arc, until that is back where it began in height.
+    """Return the (2, 3) bounds of a thrown solid's arc, until it is back at its first height.
 
     Nothing is in its way. A solid that is not thrown upward has the bounds of its release.
     """

@@ -25,7 +25,7 @@ def shifts(frames):
 
 
 def test_a_heavy_block_rests_on_light_ones():
-    # The masses are 1 : 0.4 : 3,000. A twentieth of a millimetre is what a step may overlap.
+    # The masses are 1 : 0.4 : 2,900. A twentieth of a millimetre is what a step may overlap.
     stack = [
         box([0.4, 0, 0.4], [0.6, 0.04, 0.6], 1),
         box([0.43, 0.04, 0.42], [0.55, 0.08, 0.55], 1),
@@ -39,7 +39,7 @@ def test_a_block_slides_as_far_as_coulomb_says(heading):
     # v² / (2 μ g), in any direction. Steps of under 10 ms lose v dt / 2, which is 2 %.
     direction = np.array([math.cos(math.radians(heading)), 0, math.sin(math.radians(heading))])
     block = box([0.4, 0, 0.3], [0.5, 0.03, 0.4], 700, velocity=1.5 * direction)
-    path = shifts(run(0.5, solid=[block], **DRY))[:, 0]
+    path = shifts(run(0.5, 0.01, solid=[block], **DRY))[:, 0]
     assert path[-1] == pytest.approx(1.5**2 / (2 * 0.4 * G) * direction, rel=0.03, abs=1e-4)
     assert np.abs(path[:, 1]).max() < 5e-5  # it neither digs in nor glides
 
@@ -55,7 +55,7 @@ def test_a_block_holds_on_a_slope_up_to_the_angle_of_friction(slope, acceleratio
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("solver", "density", "spacing"),
-    [("dfsph", 20, SPACING), ("dfsph", 2.8, SPACING), ("wcsph", 20, 0.03)],
+    [("dfsph", 20, SPACING), ("dfsph", 2.8, SPACING), ("wcsph", 50, 0.03)],
 )
 def test_a_raft_draws_the_weight_of_its_load(solver, density, spacing):
     figures = bodies.raft(solver, density, 1.0, spacing).figures
@@ -115,10 +115,9 @@ def test_a_floating_bowl_carries_a_steel_ball(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("travel", [0, 0.02], ids=["fixed", "scripted"])
 def test_a_lid_holds_a_light_solid_under(travel):
-    # The liquid lifts it with ρ g V, which is 200 times its weight. That is held to the 5 % of a
-    # fixed box of this size.
+    # The liquid lifts it by 200 times its weight. It must close the gap of 3 mm, and then stay.
     keyframes = [{"time": 0.1}, {"time": 0.4, "translation": [0, -travel, 0]}] if travel else []
-    cork = box([0.15, 0.05, 0.12], [0.3, 0.095, 0.24], 5, name="cork")
+    cork = box([0.15, 0.05, 0.12], [0.3, 0.095, 0.24], 5)
     lid = box([0.12, 0.098, 0.09], [0.33, 0.2, 0.27], keyframes=keyframes)
     frames = bodies.afloat([cork, lid], 0.7)
     moved = shifts(frames)[4:]

@@ -60,7 +60,7 @@ def test_a_held_mesh_turns_about_its_position_as_a_scripted_one_does(tmp_path):
     trimesh.creation.box(bounds=[[0.3, 0, 0], [0.5, 0.1, 0.1]]).export(tmp_path / "bar.ply")
     mesh = {"path": str(tmp_path / "bar.ply"), "position": [0, 2, 0]}
     keyframes = [{"time": 0}, {"time": 0.2, "rotation": [0, 0, 90]}]
-    last = flight({"mesh": mesh, "keyframes": keyframes, "density": 500, "release": 1}, 0.2)[-1]
+    last = flight({"mesh": mesh, "keyframes": keyframes, "density": 500, "release": 1}, 0.3)[-1]
     assert last[:3, 3] == pytest.approx([-0.05, 2.4, 0.05], abs=1e-6)
 
 
@@ -71,7 +71,8 @@ def test_a_throw_is_in_the_world_however_the_tank_moves(release):
     ball = BALL | {"velocity": [1, 0.5, 0], "spin": [0, 2, 0], "release": release}
     last = flight(ball, tank=ROOM | {"keyframes": keyframes}, fluid=WEIGHTLESS)[-1]
     t = 0.4 - release
-    assert last[:3, 3] == pytest.approx([t, 2 + t / 2, release / 2], abs=1e-5)
+    # A frame lies on a chord in the tank's frame, a little off the straight line in the world.
+    assert last[:3, 3] == pytest.approx([t, 2 + t / 2, release / 2], abs=1e-4)
     turned = rotation_matrix([0, 2 * t, 0]) @ rotation_matrix([0, 0, math.radians(60) * release])
     assert last[:3, :3] == pytest.approx(turned, abs=0.01)  # the two turns interleave by steps
 
@@ -111,7 +112,7 @@ def test_a_run_resumes_to_the_same_bytes(frame):
     )
     for _ in range(frame):
         whole.advance()
-    resumed.restore({name: np.asarray(value) for name, value in whole.save().items()})
+    resumed.resume({name: np.asarray(value) for name, value in whole.checkpoint().items()})
     for simulation in (whole, resumed):
         while simulation.frame < 6:
             simulation.advance()

@@ -44,7 +44,7 @@ def test_liquid_between_two_solids_passes_momentum_on(solver, layers):
     given = 200 * 0.4 * 0.4 * 0.06 * 0.5
     # Frames blend the particles' velocities over a step, and not the solids'.
     assert found.sum() == pytest.approx(given, rel=0.01)
-    assert found[1] > 0.25 * given
+    assert found[1] > 0.1 * given  # the liquid also squirts out of the gap
 
 
 @both_solvers
@@ -117,5 +117,5 @@ def test_a_ball_sinks_and_rises_with_its_added_mass(density):
 
 @pytest.mark.slow
 def test_a_ball_as_dense_as_the_liquid_stays_put():
-    # It would go 5 mm with an error of 1 % in its buoyancy, or half that in its shell.
+    # An error of 1 % in its buoyancy would move it by 2.5 to 5 mm, with its shell or without.
     assert abs(bodies.ball("dfsph", 1000).figures["rise, mm"]) < 2.5

@@ -6,6 +6,7 @@ solid that it touches, so a particle between two solids is in two pairs.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -21,11 +22,15 @@ from volfluid.solvers.control import Control
 from volfluid.solvers.liquid.forces import accelerate_bodies
 from volfluid.solvers.model import BodyModel, Model
 from volfluid.solvers.state import State
-from volfluid.solvers.walls.reference import CLEARANCE, STAND_OFF, SolidContact, WallContact, Walls
+from volfluid.solvers.walls.reference import (
+    CLEARANCE,
+    PROFILE_STEPS,
+    STAND_OFF,
+    SolidContact,
+    WallContact,
+    Walls,
+)
 
-# The liquid that sticks to a solid counts this many times its mass against the drag. That is a
-# margin for the rotation: drag on all of a ball slows its spin 5/3 times as fast as its motion.
-_ADDED_MASS_FACTOR = 3
 # A particle this near to a solid has struck it. The margin is for one that has slid on since.
 _STRUCK = CLEARANCE + STAND_OFF + 0.05
 _TINY = 1e-12  # keeps a share of nothing at 0
@@ -55,6 +60,12 @@ def list_solid_pairs(
     return SolidPairs(rows, of_solids, contact)
 
 
+def any_may_strike(contact: WallContact, profile: Tensor) -> Tensor:
+    """Tell whether any particle may be near enough to a moving solid for `stop_strikes`."""
+    least_density = float(profile[math.ceil(_STRUCK * PROFILE_STEPS), 0])
+    return ((contact.density > least_density) & (contact.moving_solid >= 0)).any()
+
+
 class SolidCoupling:
     """The moving solids as the particles that touch them see them.
 
@@ -77,7 +88,7 @@ class SolidCoupling:
         positions = state.particles.positions
         self.bodies = state.bodies
         self._dt = control.dt
-        self._particle_count = len(positions)
+        self._no_rate = positions.new_zeros(len(positions))
 
         # For each pair.
         self._pairs = pairs
@@ -93,6 +104,7 @@ class SolidCoupling:
         # For each solid.
         self.response = accelerate_bodies(model, state, control)
         self.inverse_mass = upload_like(self.response.inverse_mass, positions)
+        self._blocks = self.inverse_mass.view(2 * self.bodies.twists.shape)
         self._pending = positions.new_zeros(self.bodies.twists.shape)
         self._received = np.zeros_like(self.bodies.twists)  # the impulses read back so far
         self._any_free = model.bodies.any_free
@@ -107,18 +119,20 @@ class SolidCoupling:
         It is positive where a solid draws back. The free solids yield to a trial `impulse` first,
         which leaves them unchanged.
         """
-        rate = (self._unit_wrench * self.twists(impulse)[self.solid]).sum(1)
+        rate = torch.linalg.vecdot(self._unit_wrench, self.twists(impulse)[self.solid])
         if self._deformation is not None:
             rate = rate + dot(self._gradient, self._deformation)
-        return self.sum_per_particle(rate)
+        return add_rows(self._no_rate, self.rows, rate)
 
     def diagonal(self) -> Tensor:
         """Return the solids' (N,) part of the pressure matrix's diagonal.
 
         With J the particles' unit wrenches and M the solids' mass matrix, the impulses k change the
-        `density_loss_rate` by J M⁻¹ Jᵀ k. This is a bound on each row's sum.
+        `density_loss_rate` by J M⁻¹ Jᵀ k. This is |J| |M⁻¹| |J|ᵀ 1, a bound on each row's sum.
         """
-        return self.sum_per_particle(self._yielding(self._unit_wrench))
+        magnitudes = self._unit_wrench.abs()
+        response = _times(self._blocks.abs(), self.sum_per_solid(magnitudes))
+        return self.sum_per_particle((magnitudes * response[self.solid]).sum(1))
 
     def twists(self, impulse: Tensor | None = None) -> Tensor:
         """Return the solids' (S, 6) twists, after the pending reactions and a trial `impulse`."""
@@ -127,15 +141,17 @@ class SolidCoupling:
             self._device_twists = upload_like(self.bodies.twists, self._unit_wrench)
         if not self._any_free:
             return self._device_twists
-        return self._device_twists + _times(self.inverse_mass, self._pending_after(impulse))
+        return self._device_twists + _times(self._blocks, self._pending_after(impulse))
 
     def pair_velocity(self, twists: Tensor | None = None) -> Tensor:
         """Return the (P, 3) velocity of each pair's solid at its particle, or that for `twists`."""
         twists = self.twists() if twists is None else twists
-        linear, angular = twists[self.solid].split(3, 1)
+        at_pairs = twists[self.solid]
+        linear = at_pairs[:, :3]
         if self._deformation is not None:
             linear = linear + self._deformation
-        return linear + torch.linalg.cross(angular, self.arm)
+        turning: Tensor = torch.linalg.cross(at_pairs[:, 3:], self.arm)
+        return linear + turning
 
     @functools.cached_property
     def drag_share(self) -> Tensor:
@@ -166,14 +182,15 @@ class SolidCoupling:
 
         Pressure stops liquid before it gets that near, but spray and thin sheets have none.
         """
-        inward = unit(self._gradient)
-        approach_speed = dot(velocities[self.rows] - self.pair_velocity(), inward)
+        inward = torch.nn.functional.normalize(self._gradient, dim=1)
+        approach_speed = torch.linalg.vecdot(velocities[self.rows] - self.pair_velocity(), inward)
         strikes = (self.distance < _STRUCK) & (approach_speed > 0)
-        inward = inward * strikes[:, None]
+        inward = inward * strikes[:, None]  # so the other pairs exchange nothing
 
-        # With a bound on how far the solid yields to all blows together, none overshoots.
+        # The blow is less than it would be on a fixed solid, by how far this one gives way.
         unit_wrench = self.wrench(inward)
-        blow = (approach_speed / (1 + self._yielding(unit_wrench)))[:, None]
+        giving_way = self._giving_way(unit_wrench[:, None], approach_speed[:, None])
+        blow = approach_speed[:, None] - giving_way
         self.apply_impulses(self.sum_per_solid(blow * unit_wrench))
         return add_rows(velocities, self.rows, -blow * inward)
 
@@ -197,19 +214,32 @@ class SolidCoupling:
         forces = symmetric_times(impulse[self.rows], self._gradient)
         self.apply_impulses(self.sum_per_solid(self.wrench(forces)))
 
-    def apply_drag(self, drag: Tensor, velocities: Tensor, shares: Tensor | None = None) -> None:
-        """Give each free solid the momentum that it took: its share of `drag` x (v - v_solid).
+    def apply_drag(self, drag: Tensor, velocities: Tensor, shares: Tensor | None = None) -> Tensor:
+        """Give each free solid its share of `drag` x (v - v_solid), in an implicit step.
 
-        The `shares` are those that `wall_velocity` was given.
+        Args:
+            drag: (N,) of all walls, over this step.
+            velocities: (N, 3) after an implicit step of that drag toward `wall_velocity`.
+            shares: as `wall_velocity` was given them.
+
+        Returns:
+            The `velocities`, corrected for how the solids have given way to the drag.
         """
+        if not self._any_free:
+            return velocities
         shares = self.drag_share if shares is None else shares
-        own_drag = drag[self.rows] * shares
-        lost = own_drag[:, None] * (velocities[self.rows] - self.pair_velocity())
+        own_drag = (drag[self.rows] * shares)[:, None]
+        lost = own_drag * (velocities[self.rows] - self.pair_velocity())
 
-        # As in an implicit step, the liquid that sticks to a solid adds to its mass.
-        mobility = self.inverse_mass.diagonal().view(-1, 6)[:, :3].amax(1)
-        mass_factor = 1 + _ADDED_MASS_FACTOR * self.sum_per_solid(own_drag) * mobility
-        self.apply_impulses(self.sum_per_solid(self.wrench(lost)) / mass_factor[:, None])
+        # A particle follows its solid by a share, and only the rest of that motion eases the drag.
+        following = own_drag / (1 + drag[self.rows, None])
+        stiffness = own_drag * (1 - following)
+        axes = torch.eye(3, dtype=lost.dtype, device=lost.device).expand(len(lost), 3, 3)
+        levers = torch.linalg.cross(self.arm[:, None].expand_as(axes), axes)
+        giving_way = self._giving_way(torch.cat([axes, levers], 2), lost, stiffness)
+
+        self.apply_impulses(self.sum_per_solid(self.wrench(lost - stiffness * giving_way)))
+        return add_rows(velocities, self.rows, following * giving_way)
 
     def queue_reaction(self, impulse: Tensor | None, batch: ReadBackBatch) -> Callable[[], None]:
         """Put the pending reactions, and that to a last `impulse`, in the `batch`.
@@ -242,7 +272,7 @@ class SolidCoupling:
 
     def sum_per_particle(self, values: Tensor) -> Tensor:
         """Return the (N, ...) sums of the pairs' (P, ...) `values`."""
-        zeros = values.new_zeros((self._particle_count, *values.shape[1:]))
+        zeros = values.new_zeros((len(self._no_rate), *values.shape[1:]))
         return add_rows(zeros, self.rows, values)
 
     def _deformation_velocity(self, model: BodyModel, touching: Tensor) -> Tensor | None:
@@ -256,11 +286,37 @@ class SolidCoupling:
                 total = velocity if total is None else total + velocity
         return total
 
-    def _yielding(self, unit_wrenches: Tensor) -> Tensor:
-        """Return the (P,) bounds |J| |M⁻¹| |J|ᵀ 1 on the sums of J M⁻¹ Jᵀ, for a (P, 6) J."""
-        magnitudes = unit_wrenches.abs()
-        response = _times(self.inverse_mass.abs(), self.sum_per_solid(magnitudes))
-        return (magnitudes * response[self.solid]).sum(1)
+    @functools.cached_property
+    def _own_inverse_masses(self) -> Tensor:
+        """The (S, 6, 6) blocks of a matrix that is at least the `inverse_mass` in any direction.
+
+        Each is a solid's own block, times the number of solids that answer together with it.
+        """
+        blocks = self.response.inverse_mass.reshape(self._blocks.shape)
+        joined_counts = blocks.any((1, 3)).sum(1)
+        return upload_like(np.einsum("sisj,s->sij", blocks, joined_counts), self._pending)
+
+    def _giving_way(
+        self, unit_wrenches: Tensor, impulses: Tensor, stiffness: Tensor | float = 1.0
+    ) -> Tensor:
+        """Return the speeds at which the solids give way to impulses that lessen as they do.
+
+        Args:
+            unit_wrenches: (P, D, 6) of a unit force along each of a pair's D directions.
+            impulses: (P, D) along those directions, if the solids did not give way.
+            stiffness: (P, 1) the impulse that is lost for each unit of the (P, D) result.
+        """
+        outer = (unit_wrenches[..., None] * unit_wrenches[..., None, :]).sum(1).flatten(1)
+        resistance = self.sum_per_solid(stiffness * outer).view(-1, 6, 6)
+        total = self.sum_per_solid((unit_wrenches * impulses[..., None]).sum(1))
+
+        # The change of a twist is M⁻¹ (total - resistance x change).
+        inverse_masses = self._own_inverse_masses
+        identity = torch.eye(6, dtype=total.dtype, device=total.device)
+        matrices = identity + (inverse_masses[..., None] * resistance[:, None]).sum(2)
+        unresisted = (inverse_masses * total[:, None]).sum(2)
+        change: Tensor = torch.linalg.solve_ex(matrices, unresisted).result.detach()
+        return (unit_wrenches * change[self.solid, None]).sum(2)
 
     def _pending_after(self, impulse: Tensor | None) -> Tensor:
         """Return the (S, 6) pending impulses, with those of an (N,) pressure `impulse`."""
@@ -269,6 +325,6 @@ class SolidCoupling:
         return add_rows(self._pending, self.solid, impulse[self.rows, None] * self._unit_wrench)
 
 
-def _times(matrix: Tensor, wrenches: Tensor) -> Tensor:
-    """Multiply (S, 6) `wrenches` by a (6 S, 6 S) `matrix`, in an order that no thread changes."""
-    return (matrix * wrenches.flatten()).sum(1).view(-1, 6)
+def _times(blocks: Tensor, wrenches: Tensor) -> Tensor:
+    """Multiply (S, 6) `wrenches` by a matrix of (S, 6, S, 6) `blocks`, in a repeatable order."""
+    return (blocks * wrenches).sum((2, 3))

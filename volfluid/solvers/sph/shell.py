@@ -20,7 +20,6 @@ from torch import Tensor
 from volfluid.core.maths.tensors import (
     SYMMETRIC_IDENTITY,
     add_rows,
-    length,
     smoothstep,
     symmetric_times,
 )
@@ -63,7 +62,7 @@ def _passing_share(sph: SphContext, solids: SolidCoupling) -> Tensor:
     totals = solids.sum_per_solid(torch.cat([relative, pressure, torch.ones_like(pressure)], 1))
     total_flow, total_pressure, count = totals.detach().split([3, 1, 1], 1)
     total_scale = (total_pressure * count).flatten().clamp_min(1e-12).sqrt()
-    return smoothstep(length(total_flow) / total_scale, *_PASSING_SPEEDS)
+    return smoothstep(total_flow.norm(dim=1) / total_scale, *_PASSING_SPEEDS)
 
 
 def _relief(sph: SphContext, solids: SolidCoupling, by_unit_pressure: Tensor) -> Tensor:
@@ -71,7 +70,7 @@ def _relief(sph: SphContext, solids: SolidCoupling, by_unit_pressure: Tensor) ->
     is_free = upload_like(sph.model.bodies.is_free, by_unit_pressure)
     share = (is_free * _passing_share(sph, solids))[solids.solid]
     share = share * (1 - smoothstep(solids.distance, _FIRST_LAYER, SHELL_REACH))
-    share = share * (1 - smoothstep(length(by_unit_pressure), *_HOLLOW))
+    share = share * (1 - smoothstep(by_unit_pressure.detach().norm(dim=1), *_HOLLOW))
     # Two solids divide the particles between them.
     of_all_solids = solids.sum_per_particle(share)[solids.rows]
     return (_RELIEF * share / of_all_solids.clamp_min(1))[:, None]

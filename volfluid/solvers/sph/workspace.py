@@ -14,7 +14,7 @@ from volfluid.core.pytorch.transfer import ReadBackBatch
 from volfluid.solvers.control import Control
 from volfluid.solvers.liquid.solver import Capillarity
 from volfluid.solvers.model import Model
-from volfluid.solvers.sph.coupling import SolidCoupling, list_solid_pairs
+from volfluid.solvers.sph.coupling import SolidCoupling, any_may_strike, list_solid_pairs
 from volfluid.solvers.sph.operators.backends import make_operators
 from volfluid.solvers.sph.operators.reference import SphOperators
 from volfluid.solvers.state import State
@@ -32,6 +32,8 @@ class _Boundary(NamedTuple):
     profile: Tensor  # that the contact was found with
     # Reads back how many `SolidPairs` there are. It is None if no solid moves.
     read_pair_count: Callable[[], NDArray[Any]] | None
+    # Reads back `any_may_strike`. It is None if no solid is free.
+    read_may_strike: Callable[[], NDArray[Any]] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +73,7 @@ class SphWorkspace:
     """
 
     _boundary: _Boundary
+    _solids: SolidCoupling | None
 
     def __init__(self, model: Model, walls: Walls, *, differentiable: bool) -> None:
         self.walls = walls
@@ -88,10 +91,12 @@ class SphWorkspace:
 
         profile = wall_profile(kernel)
         contact = self.walls.contact(state.bodies.obstacles, positions, profile)
-        read_pair_count = None
+        read_pair_count = read_may_strike = None
         if model.bodies.any_moves:
             read_pair_count = batch.add(contact.moving_count.sum())
-        self._boundary = _Boundary(contact, profile, read_pair_count)
+        if model.bodies.any_free:
+            read_may_strike = batch.add(any_may_strike(contact, profile))
+        self._boundary = _Boundary(contact, profile, read_pair_count, read_may_strike)
 
         self.operators.list_pairs(batch)
         return replace(state, particles=particles)
@@ -105,7 +110,8 @@ class SphWorkspace:
             viscosity = least_viscosity
 
         self._solids = self._couple_solids(model, state, control)
-        if self._solids and model.bodies.any_free:
+        read_may_strike = self._boundary.read_may_strike
+        if self._solids and read_may_strike and read_may_strike():
             velocities = self._solids.stop_strikes(state.particles.velocities)
             state = state.with_particles(velocities=velocities)
         return SphContext(model, state, control, self, self._boundary.contact, viscosity)
@@ -115,7 +121,7 @@ class SphWorkspace:
         return self._solids
 
     def _couple_solids(self, model: Model, state: State, control: Control) -> SolidCoupling | None:
-        contact, profile, read_pair_count = self._boundary
+        contact, profile, read_pair_count, _ = self._boundary
         if read_pair_count is None:
             return None
         obstacles = state.bodies.obstacles
