@@ -107,7 +107,7 @@ def swinging_drop(solver: str, radius: int = 10) -> Result:
 
 
 def sessile_drop(
-    solver: str, angle: float, viscosity: float = 2.0, duration: float = 200.0
+    solver: str, angle: float, viscosity: float = 2.0, slip: bool = True, duration: float = 200.0
 ) -> Result:
     """Young: a weightless drop settles into a spherical cap with its wall's contact angle.
 
@@ -115,7 +115,7 @@ def sessile_drop(
     """
     start_angle = angle + 30 if angle < 100 else angle - 30
     start = vf.Particles(lattice_cap(10, start_angle) * SPACING, spacing=SPACING)
-    tank = box((-80, 0, -80), (80, 80, 80)) | {"contact_angle": angle}
+    tank = box((-80, 0, -80), (80, 80, 80)) | {"contact_angle": angle, "slip": slip}
     frames = list(vf.simulate(scene(solver, duration, 20, viscosity=viscosity, tank=tank), start))
 
     time = np.array([frame.time for frame in frames]) / CAPILLARY_TIME

@@ -71,8 +71,7 @@ class StepResult:
         extra_impulse: (N,) pressure times dt that acted besides the state's pressure, if any did.
             In DFSPH it is that of the divergence solve.
         stress_impulse: (N, 6) likewise, as symmetric tensors. Probes add both to what they read.
-        wall_density: (N,) that walls add under the pressure kernel. Probes compute it
-            themselves if the solver has not.
+        viscosity: that acted at the walls, if it was not the model's. A solid's drag goes by it.
         capillarity: if the liquid has a surface tension. Probes add it to a solid's load.
     """
 
@@ -80,7 +79,7 @@ class StepResult:
     stats: SolveStats = SolveStats()
     extra_impulse: Tensor | None = None
     stress_impulse: Tensor | None = None
-    wall_density: Tensor | None = None
+    viscosity: float | None = None
     capillarity: Capillarity | None = None
 
 
