@@ -95,6 +95,23 @@ def test_a_very_thick_body_keeps_its_shape(case):
     assert distortion(*simulate(fluid(500), 0.15, **tables)) < 0.01
 
 
+def test_a_tiny_weightless_cube_resists_its_surface_tension():
+    """Stokes flow strains it by about σ t / ρνL, which is 1e-7."""
+    weightless = {"spacing": 1e-4, "viscosity": 5e4, "surface_tension": 0.072, "gravity": [0] * 3}
+    start = vf.Particles(cells(6, 6, 6) * 1e-4, spacing=1e-4)
+    first, last = simulate(weightless, 0.01, 1, start)
+    assert positions(last) == pytest.approx(positions(first), abs=1e-8)
+
+
+@pytest.mark.parametrize("slip", [True, False])
+@pytest.mark.parametrize("viscosity", [5, 1e6])
+def test_a_table_bears_the_weight_of_a_cube(viscosity, slip):
+    """Most of that is viscous stress, and not pressure."""
+    table = TABLE | {"slip": slip, "name": "table"}
+    last = simulate(fluid(viscosity), 0.05, tank=DEEP, solid=[table], liquid=[CUBE])[-1]
+    assert last.probes["table.fy"][-1] == pytest.approx(-1000 * G * HEIGHT**3, rel=0.02)
+
+
 def test_a_body_turns_with_the_table_that_it_stands_on():
     table = TABLE | {"motion": {"rock": [0, 90, 0], "period": 0.4}}
     cube = {"box": {"min": [0.005, 0, -0.005], "max": [0.015, HEIGHT, 0.005]}}

@@ -24,7 +24,7 @@ from volfluid.solvers.sph.pressure import Lookaheads, PressureSystem
 from volfluid.solvers.sph.shell import relieve_shells
 from volfluid.solvers.sph.solver import SphSolver, apply_external_forces
 from volfluid.solvers.sph.spurious_shear import terms_and_stress
-from volfluid.solvers.sph.thick.step import ThickStep
+from volfluid.solvers.sph.thick.step import ThickStep, viscous_time_step
 from volfluid.solvers.sph.viscosity import (
     apply_explicit_viscosity,
     first_substep_limit,
@@ -70,32 +70,35 @@ class Dfsph(SphSolver):
         system = PressureSystem(sph, terms, solids, self._lookaheads)
 
         if needs_implicit_viscosity(sph):
-            thick = ThickStep(sph, solids, system, self._lookaheads)
-            columns, stats = thick.take(stress_impulse)
-            divergence_impulse = None
-        else:
-            # Make the velocities free of divergence. Free solids yield within both pressure solves.
-            divergence_free = system.correct_divergence_error()
-            divergence_impulse = divergence_free.impulse
+            thick = ThickStep(sph, solids, system, self._lookaheads).take(stress_impulse)
+            return StepResult(
+                self.end_step(sph, solids, **thick.columns),
+                thick.stats,
+                stress_impulse=thick.stress_impulse,
+                viscosity=thick.viscosity,
+                capillarity=sph.capillarity,
+            )
 
-            # Predict the velocities from all forces but pressure.
-            velocities = damp_jostling(sph, _KERNEL, divergence_free.v)
-            velocities = _apply_forces(sph, solids, velocities, stress_impulse)
-            deficit = terms.virial_deficit
-            velocities = relieve_shells(sph, solids, velocities, deficit, stress_impulse)
-            viscous = terms.viscous_acceleration  # of the velocities before the divergence solve
-            last_impulse = control.dt * sph.state.particles.pressure  # over this step
-            velocities = _apply_viscosity(sph, solids, velocities, viscous, last_impulse)
+        # Make the velocities free of divergence. Free solids yield within both pressure solves.
+        divergence_free = system.correct_divergence_error()
 
-            # Correct them, so that the density is constant once the particles have moved.
-            solved = system.correct_density_error(velocities, last_impulse, divergence_free.v)
-            columns = {"velocities": solved.v, "pressure": solved.impulse / control.dt}
-            stats = SolveStats(solved.iterations, solved.error)
+        # Predict the velocities from all forces but pressure.
+        velocities = damp_jostling(sph, _KERNEL, divergence_free.v)
+        velocities = _apply_forces(sph, solids, velocities, stress_impulse)
+        deficit = terms.virial_deficit
+        velocities = relieve_shells(sph, solids, velocities, deficit, stress_impulse)
+        viscous = terms.viscous_acceleration  # of the velocities before the divergence solve
+        last_impulse = control.dt * sph.state.particles.pressure  # over this step
+        velocities = _apply_viscosity(sph, solids, velocities, viscous, last_impulse)
+
+        # Correct them, so that the density is constant once the particles have moved.
+        solved = system.correct_density_error(velocities, last_impulse, divergence_free.v)
+        pressure = solved.impulse / control.dt
 
         return StepResult(
-            self.end_step(sph, solids, **columns),
-            stats,
-            extra_impulse=divergence_impulse,
+            self.end_step(sph, solids, velocities=solved.v, pressure=pressure),
+            SolveStats(solved.iterations, solved.error),
+            extra_impulse=divergence_free.impulse,
             stress_impulse=stress_impulse,
             capillarity=sph.capillarity,
         )
@@ -115,7 +118,7 @@ class Dfsph(SphSolver):
         pressure = max(column_peak, 1e-18)
         vibrating = _PRESSURE_CFL / math.sqrt(pressure)
         creeping = _CREEP_CFL * value_of(model.viscosity) / pressure
-        return min(by_speed, by_weight, max(vibrating, creeping))
+        return min(by_speed, by_weight, max(vibrating, creeping), viscous_time_step(model))
 
     def least_viscosity(self, model: Model, state: State) -> float:
         return _LEAST_VISCOSITY * math.sqrt(model.g + value_of(model.surface_tension))

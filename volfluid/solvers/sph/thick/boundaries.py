@@ -22,6 +22,7 @@ from volfluid.solvers.sph.thick.rigid import (
     unit_motions,
 )
 from volfluid.solvers.sph.workspace import SphContext
+from volfluid.solvers.walls.reference import WallContact
 
 # Even a wall with slip resists motion along its normal n, by the viscous stress 2 ν u_n / d at the
 # distance d. Like a pressure it acts through the wall gradient w, so C = 2 ν dt |w| / d n ⊗ n.
@@ -34,6 +35,20 @@ _NOZZLE_DRAG = 8.0
 # Moving solids that have this share of a particle's walls have all of it. The rest is rounding,
 # which times a great viscosity would tie the particle to the tank.
 _WHOLE_SHARE = 0.99
+
+
+def normal_drag_impulse(contact: WallContact, diffusion: Scalar, wall_rate: Tensor) -> Tensor:
+    """Return the (N,) pressure impulse that pushes a wall as the drag along its normal does.
+
+    The `wall_rate` is what `Boundaries.density_rate` gave.
+    """
+    drag = diffusion * _NORMAL_DRAG * contact.virial[:, :3].sum(1) ** 2
+    return drag * wall_rate / squared_gradient(contact)
+
+
+def squared_gradient(contact: WallContact) -> Tensor:
+    """Return |w|² for the walls' gradient w, kept above 0 so that it can divide."""
+    return dot(contact.gradient, contact.gradient).clamp_min(1e-12)
 
 
 def _times(columns: Tensor, u: Tensor) -> Tensor:
@@ -71,7 +86,7 @@ class _MovingSolids:
             per_solid = inverse_mass.view(self._solid_count, 1, 6, -1)
             added = (blocks[..., None] * per_solid).sum(2).flatten(0, 1)
             identity = torch.eye(len(added), dtype=added.dtype, device=added.device)
-            self._received_share = torch.linalg.inv_ex(identity + added).inverse
+            self._received_share: Tensor = torch.linalg.inv_ex(identity + added).inverse
             self._inverse_mass = inverse_mass
 
     def pull(self) -> Tensor:

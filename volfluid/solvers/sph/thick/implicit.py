@@ -18,7 +18,7 @@ from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.pytorch.autograd import Scalar, add_scaled, value_of
 from volfluid.solvers.sph.coupling import SolidCoupling
 from volfluid.solvers.sph.thick.bodies import LiquidBodies
-from volfluid.solvers.sph.thick.boundaries import Boundaries
+from volfluid.solvers.sph.thick.boundaries import Boundaries, normal_drag_impulse
 from volfluid.solvers.sph.workspace import SphContext
 
 
@@ -28,6 +28,7 @@ class Flow(NamedTuple):
     velocities: Tensor  # (N, 3)
     deformation: Tensor  # (N, 3) the velocities less each body's rigid motion
     density_rate: Tensor  # (N,) Dρ/Dt, with the walls' part
+    wall_impulse: Tensor  # (N,) the normal viscous stress on the walls, times dt
 
 
 def apply_implicit_viscosity(
@@ -60,7 +61,9 @@ def apply_implicit_viscosity(
 
     no_walls = torch.zeros_like(predicted)
     among_particles = sph.operators.density_rate(Smoothing.CUBIC, deformation, no_walls)
-    return Flow(velocities, deformation, among_particles + boundaries.density_rate(velocities))
+    wall_rate = boundaries.density_rate(velocities)
+    wall_impulse = normal_drag_impulse(sph.contact, diffusion, wall_rate)
+    return Flow(velocities, deformation, among_particles + wall_rate, wall_impulse)
 
 
 def _deformation(

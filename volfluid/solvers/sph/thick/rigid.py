@@ -24,8 +24,7 @@ def unit_motions(arms: Tensor) -> Tensor:
 
 def twist_velocities(twists: Tensor, arms: Tensor) -> Tensor:
     """Return the (..., N, 3) velocities at the `arms`, where each point has a row of `twists`."""
-    linear, angular = twists.split(3, -1)
-    return linear + cross(angular, arms)
+    return twists[..., :3] + cross(twists[..., 3:], arms)
 
 
 def total_wrenches(forces: Tensor, arms: Tensor, body: Tensor, body_count: int) -> Tensor:

@@ -8,22 +8,28 @@ is projected away. That is a share of the true flow, and vanishes with it.
 The pressure may pull, since a thread that is stretched narrows only under tension.
 """
 
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.tensors import dot, smoothstep, symmetric_times
+from volfluid.core.maths.tensors import SYMMETRIC_IDENTITY, dot, smoothstep, symmetric_times
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.pytorch.autograd import value_of
+from volfluid.core.pytorch.transfer import constant
 from volfluid.solvers.liquid.solver import SolveStats
+from volfluid.solvers.model import Model
 from volfluid.solvers.sph.coupling import SolidCoupling
 from volfluid.solvers.sph.operators.reference import PressureProblem, PressureSolution
 from volfluid.solvers.sph.pressure import Lookaheads, PressureSystem
 from volfluid.solvers.sph.solver import apply_external_forces
+from volfluid.solvers.sph.thick.boundaries import squared_gradient
 from volfluid.solvers.sph.thick.implicit import apply_implicit_viscosity
 from volfluid.solvers.sph.thick.shifting import particle_shift
 from volfluid.solvers.sph.workspace import SphContext
+from volfluid.solvers.walls.reference import WallContact
 
 # No step has a greater ν dt. Under its own weight, liquid is then strained by about 1e-8 in a step,
 # which is less than float32 can add to a position.
@@ -38,7 +44,27 @@ _CARRIED_SHARE = 0.5
 # Between these densities a particle goes from having no pressure to being incompressible. In
 # between it yields slowly, so that particles can sink into the surface or rise out of it.
 _FILLING_RANGE = 0.6, 1.0
-_LEAST_SQUARED_GRADIENT = 1e-12  # of the walls, for a particle that touches none
+
+
+def viscous_time_step(model: Model) -> float:
+    """Return the longest step in which the cap on ν dt lets surface tension do no harm.
+
+    Viscosity allows steps far beyond the capillary time, and the cap would then let a drop flow.
+    """
+    viscosity = value_of(model.viscosity)
+    tension = value_of(model.surface_tension)
+    if not (viscosity and tension):
+        return math.inf
+    return max(_MAX_DIFFUSION / viscosity, 1 / math.sqrt(tension))
+
+
+class ThickResult(NamedTuple):
+    """What a step gives, in the terms of `StepResult`."""
+
+    columns: dict[str, Tensor]  # the particles' new ones, as `SphSolver.end_step` takes them
+    stats: SolveStats
+    stress_impulse: Tensor  # (N, 6) that acted on the walls besides the pressure
+    viscosity: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +76,8 @@ class ThickStep:
     system: PressureSystem
     lookaheads: Lookaheads
 
-    def take(self, stress_impulse: Tensor) -> tuple[dict[str, Tensor], SolveStats]:
-        """Return the particles' new columns, as `SphSolver.end_step` takes them.
-
-        The (N, 6) `stress_impulse` is that of `spurious_shear`.
-        """
+    def take(self, stress_impulse: Tensor) -> ThickResult:
+        """Let all forces act. The (N, 6) `stress_impulse` is that of `spurious_shear`."""
         sph = self.sph
         particles = sph.state.particles
         last_impulse = sph.dt * particles.pressure
@@ -64,7 +87,7 @@ class ThickStep:
 
         # The stress's part along a wall evens out the layer that lies there. It must not add up:
         # the particles keep their places, so it would drive them along a floor with slip for ever.
-        onto_walls, along_walls = _split_at_walls(stress_impulse, sph.contact.gradient)
+        onto_walls, along_walls = _split_at_walls(stress_impulse, sph.contact)
         predicted = self._predict(last_impulse, stress_impulse, last_impulse + onto_walls)
         flow = apply_implicit_viscosity(sph, self.solids, diffusion, predicted, along_walls)
 
@@ -83,7 +106,10 @@ class ThickStep:
             "velocities": flow.velocities + projection.v,
             "pressure": fullness * impulse / sph.dt,
         }
-        return columns, SolveStats(projection.iterations, evened.error)
+        stats = SolveStats(projection.iterations, evened.error)
+        identity = constant(SYMMETRIC_IDENTITY, impulse.device, impulse.dtype)
+        wall_stress = (onto_walls + flow.wall_impulse)[:, None] * identity
+        return ThickResult(columns, stats, wall_stress, value_of(diffusion) / sph.dt)
 
     def _predict(self, impulse: Tensor, stress_impulse: Tensor, wall_impulse: Tensor) -> Tensor:
         """Return the (N, 3) velocities after the external forces and some impulses.
@@ -128,9 +154,8 @@ class ThickStep:
         return self.system.solve(problem, tolerance, self.lookaheads.shift)
 
 
-def _split_at_walls(stress_impulse: Tensor, wall_gradient: Tensor) -> tuple[Tensor, Tensor]:
+def _split_at_walls(stress_impulse: Tensor, contact: WallContact) -> tuple[Tensor, Tensor]:
     """Return a stress at the walls as an (N,) pressure impulse, and (N, 3) impulses along them."""
-    traction = symmetric_times(stress_impulse, wall_gradient)
-    squared_gradient = dot(wall_gradient, wall_gradient).clamp_min(_LEAST_SQUARED_GRADIENT)
-    normal = dot(wall_gradient, traction) / squared_gradient
-    return normal, normal[:, None] * wall_gradient - traction
+    traction = symmetric_times(stress_impulse, contact.gradient)
+    normal = dot(contact.gradient, traction) / squared_gradient(contact)
+    return normal, normal[:, None] * contact.gradient - traction
