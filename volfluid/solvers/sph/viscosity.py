@@ -88,5 +88,5 @@ def apply_explicit_viscosity(
         drag, wall_velocity = _wall_drag(sph, solids)
         velocities = (velocities + drag[:, None] * wall_velocity) / (1 + drag[:, None])
         if solids:
-            solids.apply_drag(drag, velocities)
+            velocities = solids.apply_drag(drag, velocities)
     return velocities
