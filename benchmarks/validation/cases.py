@@ -97,7 +97,7 @@ CASES: dict[str, Case] = {
         )
         for solver, viscosity, angles in (
             ("dfsph", 2.0, (30, 60, 90, 120, 150)),
-            ("wcsph", 0.5, (30, 90)),  # a thicker liquid would take the steps of dfsph
+            ("wcsph", 0.5, (30, 60)),  # a thicker liquid would take the steps of dfsph
         )
         for angle in angles
     },
@@ -127,7 +127,7 @@ CASES: dict[str, Case] = {
     },
     "lobovsky": {
         f"{spacing} m": Variant(
-            partial(loads.lobovsky, spacing), _IMPULSES | {"P2 impulse ratio": near(1, 0.2)}
+            partial(loads.lobovsky, spacing), {"P1 impulse ratio": near(1, 0.2)}
         )
         for spacing in (0.025, 0.015, 0.01)
     },

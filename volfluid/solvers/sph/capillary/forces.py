@@ -29,7 +29,7 @@ def apply_capillarity(
     velocities = (velocities + drag[:, None] * wall_velocity) / (1 + drag[:, None])
 
     if solids and capillarity.wrenches is not None:
-        solids.apply_drag(drag, velocities, solids.wall_share)
+        velocities = solids.apply_drag(drag, velocities, solids.wall_share)
         solids.apply_impulses(sph.dt * capillarity.wrenches)
     return velocities + sph.dt * capillarity.acceleration
 
