@@ -146,6 +146,28 @@ def test_liquid_that_spins_with_a_full_tank_turns_rigidly(solver):
         assert np.abs(frame.particles.velocities.numpy() - rigid).max() < 0.025
 
 
+@pytest.mark.parametrize("container", ["tank", "cup"])
+def test_a_travelling_drink_does_not_foam(container, cup):
+    velocity = (7, 0, 0)
+    holder = in_tank(velocity) if container == "tank" else {"solid": [cup | steady(velocity)]}
+    frames = run(drink(velocity) | holder | {"whitewater": {"enabled": True}})
+    assert not any(len(frame.whitewater) for frame in frames)
+
+
+def test_a_splash_foams_in_a_travelling_tank_as_at_rest():
+    def foam_at(velocity):
+        column = {"box": {"max": [0.05, 0.15, 0.035]}, "velocity": list(velocity)}
+        tables = drink(velocity, duration=0.3) | in_tank(velocity, max=[0.2, 0.3, 0.035])
+        last = run(tables | {"liquid": [column], "whitewater": {"enabled": True}})[-1]
+        return last.whitewater.positions.numpy() - last.time * np.array(velocity)
+
+    # A splash amplifies rounding, so only the amount and the middle are compared.
+    moving, still = foam_at((7, 0, 0)), foam_at(REST)
+    assert len(still) > 30
+    assert len(moving) == pytest.approx(len(still), rel=0.3)
+    assert moving.mean(0) == pytest.approx(still.mean(0), abs=3 * SPACING)
+
+
 def test_a_cup_that_slides_over_a_rough_floor_is_calm(cup):
     """The floor is within the liquid's reach, so the steps are as short as the speed makes them."""
     velocity = (7, 0, 0)

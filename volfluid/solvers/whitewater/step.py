@@ -14,13 +14,14 @@ from volfluid.core.errors import InputError
 from volfluid.core.maths.affine import affine
 from volfluid.core.maths.tensors import hash_uniform
 from volfluid.core.particles import Particles, local_origin
-from volfluid.core.pytorch.transfer import constant
+from volfluid.core.pytorch.transfer import constant, upload_like
 from volfluid.core.runtime import floats
 from volfluid.core.statistics.crowding import require_uncrowded
 from volfluid.scene.settings import WhitewaterSettings
 from volfluid.solids.motion import tank_displacement
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.transforms import Array, inverse_pose
+from volfluid.solvers.whitewater.container import container_velocity
 from volfluid.solvers.whitewater.liquid_field import LiquidField
 from volfluid.solvers.whitewater.motion import advect_whitewater
 from volfluid.solvers.whitewater.spawning import spawn_whitewater
@@ -72,7 +73,13 @@ def next_whitewater(
     require_velocities(liquid, f"frame {number}")
     require_uncrowded(liquid.positions, fluid.spacing)
 
-    # It is worked out in the frame that the tank has at this time.
+    # It is worked out at the velocity of a container that the liquid travels with.
+    travel = container_velocity(liquid, boundaries, time, elapsed)
+    if travel is not None:
+        liquid = _boosted(liquid, -travel)
+        earlier = None if earlier is None else _boosted(earlier, -travel, seconds=-elapsed)
+
+    # Its axes and its origin are those that the tank has at this time.
     to_world = tank_displacement(boundaries.tank, time)
     to_tank = inverse_pose(to_world)
     if boundaries.tank_moves:
@@ -93,7 +100,9 @@ def next_whitewater(
         state = step(settings, state, units.motion_of(liquid), surroundings, dt, number)
 
     particles = units.particles_of(state)
-    return _transformed(particles, to_world) if boundaries.tank_moves else particles
+    if boundaries.tank_moves:
+        particles = _transformed(particles, to_world)
+    return particles if travel is None else _boosted(particles, travel)
 
 
 def require_velocities(liquid: Particles, name: str) -> None:
@@ -103,6 +112,15 @@ def require_velocities(liquid: Particles, name: str) -> None:
             f"{name} has no velocities, which whitewater needs; export them with the particles, "
             "or set whitewater.enabled = false"
         )
+
+
+def _boosted(particles: Particles, velocity: Array, seconds: float = 0.0) -> Particles:
+    """Return the particles with a (3,) `velocity` added, and moved by that for some `seconds`."""
+    moved = copy.copy(particles)
+    moved.positions = particles.positions + upload_like(seconds * velocity, particles.positions)
+    if particles.velocities is not None:
+        moved.velocities = particles.velocities + upload_like(velocity, particles.velocities)
+    return moved
 
 
 def _transformed(particles: Particles, matrix: Array) -> Particles:
