@@ -207,7 +207,8 @@ class Probes:
         contact = walls.contact(obstacles, start.particles.positions, self._pressure_profile)
         touching = (contact.moving_solid >= 0).nonzero()[:, 0]
 
-        drag = value_of(self._model.viscosity) * contact.drag[touching]
+        viscosity = self._model.viscosity if result.viscosity is None else result.viscosity
+        drag = value_of(viscosity) * contact.drag[touching]
         attraction = pressure.new_zeros(6)
         if capillarity := result.capillarity:
             pressure = pressure + capillarity.pressure
