@@ -29,7 +29,7 @@ from volfluid.solvers.walls.reference import WallContact
 # The wall's virial is |w| d n ⊗ n, and its square times this factor gives that C where particles
 # rest, at d = 1/2 and |w| = 0.6. Unlike the virial, its square cannot turn negative by rounding.
 _NORMAL_DRAG = 2 / (0.6 * 0.5**3)
-# The drag of a nozzle, in units of 1 + ν dt. It is a few times that of all a particle's neighbours.
+# The drag of a nozzle, in units of 1 + ν dt. It is about that of all a particle's neighbours.
 # More would hold the liquid more exactly, and take more iterations.
 _NOZZLE_DRAG = 8.0
 # Moving solids that have this share of a particle's walls have all of it. The rest is rounding,

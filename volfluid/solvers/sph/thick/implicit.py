@@ -85,7 +85,7 @@ def _deformation(
         multiple = (fixed_sum(last * impulses) / curvature.clamp_min(1e-30)).clamp(0, 1)
     residual = impulses - multiple * impulses_of_last
 
-    # Between moving walls the residual grows with ν dt, and the solve multiplies three such.
+    # Between moving walls the residual grows with ν dt, and unscaled its squares could overflow.
     scale = 1 + value_of(diffusion)
     change, _ = sph.workspace.viscous_solver.solve(matrix, residual / scale)
     return multiple * last + scale * change

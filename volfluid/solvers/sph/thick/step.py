@@ -5,7 +5,8 @@ of the whole pressure, the liquid would creep by about g dt² in each step, howe
 the last step's pressure acts in full *before* viscosity, and only the compression that is then left
 is projected away. That is a share of the true flow, and vanishes with it.
 
-The pressure may pull, since a thread that is stretched narrows only under tension.
+The pressure may pull, since a thread that is stretched narrows only under tension. The step has no
+divergence solve at its start, and no eddy viscosity.
 """
 
 import math
