@@ -14,7 +14,9 @@ where it should give -∇k. In the shell, most of the difference is taken away, 
 solid. So momentum is conserved, and the solid gets what the shell leaves of the force on them both.
 """
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from volfluid.core.maths.tensors import (
@@ -65,10 +67,12 @@ def _passing_share(sph: SphContext, solids: SolidCoupling) -> Tensor:
     return smoothstep(total_flow.norm(dim=1) / total_scale, *_PASSING_SPEEDS)
 
 
-def _relief(sph: SphContext, solids: SolidCoupling, by_unit_pressure: Tensor) -> Tensor:
+def _relief(
+    sph: SphContext, solids: SolidCoupling, by_unit_pressure: Tensor, solid_shares: ArrayLike
+) -> Tensor:
     """Return the (P, 1) share of its false force that each pair's solid takes off its particle."""
-    is_free = upload_like(sph.model.bodies.is_free, by_unit_pressure)
-    share = (is_free * _passing_share(sph, solids))[solids.solid]
+    of_solids = upload_like(solid_shares, by_unit_pressure) * _passing_share(sph, solids)
+    share = of_solids[solids.solid]
     share = share * (1 - smoothstep(solids.distance, _FIRST_LAYER, SHELL_REACH))
     share = share * (1 - smoothstep(by_unit_pressure.detach().norm(dim=1), *_HOLLOW))
     # Two solids divide the particles between them.
@@ -82,6 +86,7 @@ def relieve_shells(
     velocities: Tensor,
     virial_deficit: Tensor,
     stress_impulse: Tensor,
+    solid_shares: ArrayLike = 1.0,
 ) -> Tensor:
     """Return the (N, 3) `velocities`, less the false force of the last step's pressure in shells.
 
@@ -91,8 +96,10 @@ def relieve_shells(
         velocities: before or after the pressure has acted.
         virial_deficit: (N, 6) as `DfsphTerms` has it.
         stress_impulse: (N, 6) that cancels the same error in the bulk. The relief takes its place.
+        solid_shares: (S,) of the whole relief that each free solid can bear.
     """
-    if solids is None or not sph.model.bodies.any_free:
+    solid_shares = np.multiply(solid_shares, sph.model.bodies.is_free)
+    if solids is None or not solid_shares.any():
         return velocities
     rows = solids.rows
     operators = sph.operators
@@ -106,7 +113,7 @@ def relieve_shells(
     by_unit_pressure = force_of(torch.ones_like(impulse))
     by_uniform_pressure = impulse[rows, None] * by_unit_pressure
     by_stress = operators.apply_stress(at_rest, stress_impulse, wall_gradient)[rows]
-    relief = _relief(sph, solids, by_unit_pressure)
+    relief = _relief(sph, solids, by_unit_pressure, solid_shares)
 
     # One gradient serves a whole shell. Each particle's own would feed the pressure's noise back.
     deficit = virial_deficit[rows] + sph.contact.virial[rows]  # I - B, without the walls' part of B

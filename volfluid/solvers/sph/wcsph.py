@@ -8,6 +8,7 @@ import functools
 import math
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,6 +16,7 @@ from volfluid.core.maths.tensors import fixed_sum, lattice, length
 from volfluid.core.neighbours.smoothing import Smoothing, smoothing
 from volfluid.core.pytorch.autograd import value_of
 from volfluid.core.pytorch.transfer import ReadBackBatch
+from volfluid.solids.transforms import Array
 from volfluid.solvers.control import Control
 from volfluid.solvers.liquid.solver import LiquidSolver, SolveStats, StepResult
 from volfluid.solvers.model import Model
@@ -38,6 +40,9 @@ _LEAST_VISCOSITY = 0.005  # over the speed of sound
 # A free solid with less mass than this for a unit of its surface vibrates on the liquid faster than
 # a particle does, and needs shorter steps.
 _LIGHT_SOLID = 0.1
+# The relief of a free solid's shell sets in over these densities, relative to the liquid's. It lags
+# the pressure by a step, and would drive a lighter solid's vibration until that is thrown.
+_RELIEVED_DENSITIES = 0.3, 0.6
 _JOSTLING_SPEED = 0.25  # of the reference speed; a pool in a mesh has particles nearly that fast
 
 
@@ -121,7 +126,9 @@ class Wcsph(SphSolver):
                 solids.apply_stress(compression.stress_impulse)
             if compression.virial_deficit is not None:
                 deficit = compression.virial_deficit
-                v = relieve_shells(sph, solids, v, deficit, compression.stress_impulse)
+                v = relieve_shells(
+                    sph, solids, v, deficit, compression.stress_impulse, _relief_shares(sph.model)
+                )
         return v
 
     def cfl_time_step(
@@ -176,6 +183,13 @@ class ThickWcsph(Dfsph):
 
     def restitution(self, model: Model) -> float:
         return model.restitution
+
+
+def _relief_shares(model: Model) -> Array:
+    """Return the (S,) share of its shell's relief that each solid can bear."""
+    densities = np.array([obstacle.solid.density or 0.0 for obstacle in model.obstacles.solids])
+    ratios = densities / model.bodies.fluid_density
+    return np.asarray(np.interp(ratios, _RELIEVED_DENSITIES, (0.0, 1.0)))
 
 
 def _sound_speed(state: State) -> float:
