@@ -194,7 +194,7 @@ class SolidCoupling:
         self.apply_impulses(self.sum_per_solid(blow * unit_wrench))
         return add_rows(velocities, self.rows, -blow * inward)
 
-    def apply_external_forces(self, model: Model, state: State, control: Control) -> None:
+    def apply_external_forces(self) -> None:
         """Let gravity and inertia act on the free solids, as far as their contacts allow."""
         self.bodies = replace(self.bodies, twists=self.bodies.twists + self.response.change)
 

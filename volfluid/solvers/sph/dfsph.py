@@ -161,6 +161,6 @@ def _apply_forces(
     velocities = apply_external_forces(sph, velocities, solids)
     velocities = sph.operators.apply_stress(velocities, stress_impulse, sph.contact.gradient)
     if solids:
-        solids.apply_external_forces(sph.model, sph.state, sph.control)
+        solids.apply_external_forces()
         solids.apply_stress(stress_impulse)
     return velocities

@@ -80,7 +80,7 @@ class Wcsph(SphSolver):
         compression = self._compression(sph)
         v = apply_external_forces(sph, sph.state.particles.velocities, solids)
         if solids:
-            solids.apply_external_forces(model, state, control)
+            solids.apply_external_forces()
         v = self._apply_pressure(sph, solids, compression, v)
         v = _apply_viscosity(sph, solids, self.viscous_kernel, v)
         v = _apply_limits(sph, v)

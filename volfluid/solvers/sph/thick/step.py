@@ -123,7 +123,7 @@ class ThickStep:
         velocities = sph.operators.apply_stress(velocities, stress_impulse, no_walls)
         velocities = sph.operators.apply_pressure(Smoothing.CUBIC, velocities, impulse, no_walls)
         if self.solids:
-            self.solids.apply_external_forces(sph.model, sph.state, sph.control)
+            self.solids.apply_external_forces()
             self.solids.apply_pressure(wall_impulse)
         return velocities - wall_impulse[:, None] * sph.contact.gradient
 
