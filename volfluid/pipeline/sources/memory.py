@@ -22,13 +22,21 @@ from volfluid.core.particles import (
 from volfluid.core.statistics.ranges import Ranges, widen_ranges
 from volfluid.formats.particles.conventions import apply_conventions, survey_frames
 from volfluid.frame import Frame
+from volfluid.pipeline.cache.manifest import Manifest
 from volfluid.pipeline.importing.survey import is_shuffled, sampled_positions, with_equal_droplets
 from volfluid.pipeline.keys.digests import digest
 from volfluid.pipeline.layout.frames import write_arrays
+from volfluid.pipeline.layout.paths import particles_file
 from volfluid.pipeline.layout.records import FrameRef, Survey
 from volfluid.pipeline.simulating import whitewater_after
 from volfluid.pipeline.sources.imported import ImportedSource
-from volfluid.pipeline.sources.source import SourceOptions, SourceTraits
+from volfluid.pipeline.sources.source import (
+    InspectedFrame,
+    Inspection,
+    SourceOptions,
+    SourceProvenance,
+    SourceTraits,
+)
 from volfluid.resolving.framing import surveyed_extent
 from volfluid.resolving.solids import with_containers
 from volfluid.scene.axes import Axes
@@ -42,8 +50,6 @@ Held: TypeAlias = Values | Sequence[Particles | Values]
 @dataclass(frozen=True, kw_only=True, eq=False)
 class MemorySource(ImportedSource):
     """Gives out a program's own tensors, which keep their device and their gradients.
-
-    It serves a `FrameReader`. A command takes such frames through `write_as_files`.
 
     Attributes:
         frames: in the axes and the unit of `[input]`, numbered from 0.
@@ -85,6 +91,14 @@ class MemorySource(ImportedSource):
 
     def ranges(self) -> Ranges:
         return dict(self.survey.ranges or {})
+
+    def provenance(self, folder: Path, manifests: Sequence[Manifest]) -> SourceProvenance:
+        """Once the program has ended, the stored frames are the only files that there are."""
+        files = [ref._replace(file=particles_file(ref.number)) for ref in self.refs]
+        return SourceProvenance(files, pattern=None, defaults={})
+
+    def inspect(self) -> Inspection:
+        return Inspection(self.refs, itertools.starmap(InspectedFrame, enumerate(self.frames)))
 
 
 def open_memory(given: list[Particles], scene: Scene, options: SourceOptions) -> MemorySource:
@@ -155,9 +169,7 @@ def held_frames(source: Held) -> list[Particles]:
 def write_as_files(source: Held, folder: Path) -> Path:
     """Write a program's frames as particle files in `folder`, and return that.
 
-    A comparison then imports them as it does any files, which a `MemorySource` does not: they keep
-    their times, `input.keep` and `input.phase` apply, and they count by their content, so that a
-    second comparison of the same frames is cached.
+    As files they count by their content, so a second comparison of the same frames is cached.
     """
     items = list(source) if isinstance(source, Sequence) else None  # a lazy one is read only once
     for number, particles in enumerate(held_frames(source if items is None else items)):

@@ -185,17 +185,6 @@ class FrameSource(abc.ABC):
         """Return a frame without storing it. This is for a source that `reads_directly`."""
         raise NotImplementedError
 
-    def provenance(self, folder: Path, manifests: Sequence[Manifest]) -> SourceProvenance:
-        """Return what the run in `folder` must record. The `manifests` may hold its beginning.
-
-        This and `inspect` are for a source that a command can name.
-        """
-        raise NotImplementedError
-
-    def inspect(self) -> Inspection:
-        """Return its frames for a description, with no simulating and no storing."""
-        raise NotImplementedError
-
     # What each kind of source must answer
 
     @property
@@ -235,3 +224,11 @@ class FrameSource(abc.ABC):
     @abc.abstractmethod
     def notice_ignored(self, keys: Sequence[str]) -> None:
         """Say which of the scene `keys` that a command sets mean nothing to this source."""
+
+    @abc.abstractmethod
+    def provenance(self, folder: Path, manifests: Sequence[Manifest]) -> SourceProvenance:
+        """Return what the run in `folder` must record. The `manifests` may hold its beginning."""
+
+    @abc.abstractmethod
+    def inspect(self) -> Inspection:
+        """Return its frames for a description, with no simulating and no storing."""
