@@ -14,6 +14,7 @@ from benchmarks.validation import (
     loads,
     looks,
     optics,
+    thick,
 )
 from benchmarks.validation.bounds import Bound, at_least, at_most, near
 from benchmarks.validation.result import Result
@@ -41,6 +42,7 @@ _VARIED: dict[str, dict[str, Any]] = {
 }
 _STABLE = {"most energy": at_most(1.02), "strays": at_most(0)}
 _IMPULSES = {"P1 impulse ratio": near(1, 0.2), "P3 impulse ratio": near(1, 0.2)}
+_HUPPERT = {"worst front ratio": near(1, 0.1)}
 _CULICK = {"speed ratio": near(1, 0.25)}
 _AS_BRIGHT = {"radiance ratio": near(1, 0.01), "over the liquid": near(1, 0.02)}
 _LIQUID_FLIP = at_most(0.12)
@@ -109,7 +111,34 @@ CASES: dict[str, Case] = {
         for angle in (30, 60)
     },
     "retracting_sheet": _both_solvers(capillary.retracting_sheet, _CULICK, _CULICK),
-    "shear_wave": _both_solvers(liquid.shear_wave, {"rate ratio": near(1, 0.1)}),
+    "shear_wave": {
+        **_both_solvers(liquid.shear_wave, {"rate ratio": near(1, 0.1)}),
+        "dfsph, thin": Variant(
+            partial(liquid.shear_wave, "dfsph", 2e-4), {"rate ratio": near(1, 0.1)}
+        ),
+        "wcsph, thin": Variant(partial(liquid.shear_wave, "wcsph", 2e-4), {}),
+    },
+    "standing_cube": {
+        f"{solver}, {viscosity} m²/s": Variant(
+            partial(thick.standing_cube, solver, viscosity), {"change of width": at_most(0.03)}
+        )
+        for solver in ("dfsph", "wcsph")
+        for viscosity in (5, 500, 50_000)
+    },
+    "slumping_column": {
+        f"{viscosity} m²/s": Variant(
+            partial(thick.slumping_column, "dfsph", viscosity), {"speed ratio": near(1, 0.1)}
+        )
+        for viscosity in (0.05, 500)
+    },
+    "planar_puddle": {"dfsph": Variant(partial(thick.planar_puddle, "dfsph"), _HUPPERT)},
+    "round_puddle": {"dfsph": Variant(partial(thick.round_puddle, "dfsph"), _HUPPERT)},
+    "stokes_ball": {
+        f"{viscosity} m²/s": Variant(
+            partial(thick.sinking_ball, "dfsph", viscosity), {"speed ratio": near(1, 0.15)}
+        )
+        for viscosity in (0.02, 5)
+    },
     "no_tuning": {
         f"{solver}, {name}": Variant(partial(liquid.no_tuning, solver, **keys), _STABLE)
         for solver in ("dfsph", "wcsph")

@@ -1,6 +1,7 @@
 """The walls, the solids and gravity, as whitewater meets them within one frame."""
 
 import math
+from dataclasses import replace
 
 from torch import Tensor
 
@@ -17,6 +18,10 @@ class Surroundings:
     """Obstacles that stand still in the tank's frame, and the (3,) `gravity` in that frame."""
 
     def __init__(self, obstacles: Obstacles, gravity: Tensor) -> None:
+        # Walls leave it to the liquid's solver to stop particles at a free solid that moves.
+        still = tuple(replace(solid, moves=False) for solid in obstacles.solids)
+        obstacles = replace(obstacles, solids=still)
+
         self.gravity = gravity
         self._obstacles = obstacles
         self._walls = CompiledWalls(obstacles, gravity.device)
