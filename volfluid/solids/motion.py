@@ -153,7 +153,8 @@ def release_twist(solid: SolidSettings) -> tuple[Array | None, Array | None]:
 
     Each is the one given, or else the one that its script has led up to, or else None.
     """
-    velocity = spin = None
+    velocity = None
+    spin = None
     if solid.script is not None:
         start = max(solid.release - _INSTANT, 0.0)
         before = scripted_pose(solid, start)

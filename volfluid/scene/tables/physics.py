@@ -148,6 +148,7 @@ class SolidTable(MovableTable, ShapeTable):
 
     @model_validator(mode="after")
     def _moves_one_way(self) -> Self:
+        """Refuse the keys of a free solid on any other, and a script that nothing would end."""
         if self.density is None:
             for key in ("release", "velocity", "spin"):
                 if getattr(self, key) is not None:

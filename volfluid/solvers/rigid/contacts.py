@@ -53,9 +53,10 @@ def islands_of(patches: Sequence[ContactPatch], free: Sequence[int]) -> Iterator
     island_of = {index: Island([index], []) for index in free}
     for patch in patches:
         ends = [island_of[index] for index in (patch.solid, patch.other) if index in island_of]
-        if not ends or len(patch.gaps) == 0:
+        if not ends or len(patch.gaps) == 0:  # both solids are held, or no point is left
             continue
-        island, joined = ends[0], ends[-1]
+        island = ends[0]
+        joined = ends[-1]
         if joined is not island:
             island.solids.extend(joined.solids)
             island.patches.extend(joined.patches)

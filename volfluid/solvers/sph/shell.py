@@ -35,8 +35,8 @@ from volfluid.solvers.walls.reference import SHELL_REACH
 # more, the shell loosens and buoys the solid up; with 0.75, a ball goes a fifth less far.
 _RELIEF = 0.9
 _FIRST_LAYER = 0.6  # the distance from which the relief fades out
-# The lengths of Z over which it fades out too. Z is about 1 at a free surface or beside a hollow,
-# where its force is a real one.
+# The lengths of Z over which it fades out too. Z is about 0.2 in a shell that flows, and far longer
+# at a free surface or beside a hollow, where its force is a real one.
 _HOLLOW = 0.2, 0.45
 # The relief keeps a shell stirred, so a solid at rest in the liquid gets none. It sets in over
 # these speeds of the liquid past the solid, as shares of √(p / ρ).

@@ -91,7 +91,8 @@ class SphWorkspace:
 
         profile = wall_profile(kernel)
         contact = self.walls.contact(state.bodies.obstacles, positions, profile)
-        read_pair_count = read_may_strike = None
+        read_pair_count = None
+        read_may_strike = None
         if model.bodies.any_moves:
             read_pair_count = batch.add(contact.moving_count.sum())
         if model.bodies.any_free:

@@ -230,7 +230,9 @@ class Walls:
             is_chosen = is_touched & (touched_so_far == rank)
             touched_so_far = touched_so_far + is_touched
 
-            own_scalars = torch.stack([wall.distance, density, drag * (not wall.slips)], 1)
+            if wall.slips:
+                drag = torch.zeros_like(drag)
+            own_scalars = torch.stack([wall.distance, density, drag], 1)
             own_gradient = (ddensity_dd / (1 - density))[:, None] * wall.normal
             solid = solid.masked_fill(is_chosen, wall.moving_solid)
             scalars = torch.where(is_chosen[:, None], own_scalars, scalars)
