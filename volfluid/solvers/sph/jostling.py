@@ -68,6 +68,9 @@ def damp_jostling(
     may_rest = sph.state.is_settled and has_calmed(sph, jostling_speed)
     if not may_rest or sph.control.driven or len(velocities) == 0:
         return velocities
+    # Where tension outweighs gravity, its own damping acts. This would stall the flow in a gap.
+    if value_of(sph.model.surface_tension) > sph.model.g:
+        return velocities
     # With the liquid's own viscosity, it may be as strong as an explicit step allows.
     diffusion = sph.control.pace * EXPLICIT_LIMIT - sph.viscosity * sph.dt
     if value_of(diffusion) <= 0:
