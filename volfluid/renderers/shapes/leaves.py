@@ -70,6 +70,11 @@ _PLACEMENT = field_offsets(LeafPlacement)
 
 
 @func
+def _no_bounds() -> SurfaceBounds:
+    return SurfaceBounds(vec(FAR), vec(-FAR), vec(0.0), 0.0, 0.0, 0.0)
+
+
+@func
 def _load_bounds(table: Floats, row: int) -> SurfaceBounds:
     """Read the bounds that start at the float `row`."""
     return SurfaceBounds(
@@ -109,14 +114,13 @@ def leaf_placement(leaves: Floats, leaf: int) -> LeafPlacement:
 
 
 @func
-def _find_crossed_cells(values: Floats, start: int, corners: Static) -> tuple[IntVec, IntVec]:
-    """Return the range of those cells of a block whose corners differ in sign.
+def _mark_crossed_cells(values: Floats, start: int, corners: Static) -> int:
+    """Mark those cells of a block whose corners differ in sign, and tell whether there are any.
 
     The block's first voxel is at `start` in `values`. Each voxel (i, j, k) at a corner of such a
     cell gets bit k of `corners[i * _VOXELS + j]` set.
     """
-    low = ivec(_CELLS)
-    high = ivec(0)
+    is_crossed = 0
     previous_plane = qd.Vector.zero(qd.i32, _VOXELS)
     for i in range(_VOXELS):
         plane = qd.Vector.zero(qd.i32, _VOXELS)  # bit k of entry j tells that a voxel is inside
@@ -129,13 +133,12 @@ def _find_crossed_cells(values: Floats, start: int, corners: Static) -> tuple[In
             every = plane[j] & plane[j + 1] & previous_plane[j] & previous_plane[j + 1]
             crossed = (some | some >> 1) & ~(every & every >> 1) & ((1 << _CELLS) - 1)
             if i > 0 and crossed != 0:
-                low = qd.min(low, ivec(i - 1, j, lowest_bit(crossed)))
-                high = qd.max(high, ivec(i, j + 1, 32 - qd.math.clz(crossed)))
+                is_crossed = 1
                 for back, across in qd.static(qd.ndrange(2, 2)):
                     line = (i - back) * _VOXELS + j + across
                     corners[line] = corners[line] | crossed | crossed << 1
         previous_plane = plane
-    return low, high
+    return is_crossed
 
 
 @func
@@ -156,35 +159,60 @@ def _mean_gradient(values: Floats, start: int, corners: Static) -> Vec:
 
 
 @func
-def _fit_slab(values: Floats, start: int, corners: Static) -> tuple[Vec, float, float, float]:
-    """Return a unit normal n, the range of n·p over the surface, and `SurfaceBounds.lean`.
+def _enclose_crossings(bounds: InOut[SurfaceBounds], voxel: Vec, value: float, rise: Vec) -> None:
+    """Widen the box to where the surface crosses the three edges that lead up from a `voxel`."""
+    for axis in qd.static(range(3)):
+        is_crossed = (value > 0.0) != (value + rise[axis] > 0.0)
+        crossing = voxel
+        crossing[axis] -= value / qd.select(is_crossed, rise[axis], 1.0)
+        bounds.low = lesser(bounds.low, qd.select(is_crossed, crossing, FAR))
+        bounds.high = greater(bounds.high, qd.select(is_crossed, crossing, -FAR))
+
+
+@func
+def _fit_bounds(values: Floats, start: int, first: IntVec, corners: Static) -> SurfaceBounds:
+    """Bound the surface in the block whose `first` voxel is at `start` in `values`.
+
+    A slice across a cell has some of the surface only if its four corners differ in sign. So the
+    box around the crossings of the cells' edges holds all of it.
 
     For any vector g and the fill f, g·p - f(p) is trilinear, so it has its extremes at the marked
-    `corners`. On the surface it equals g·p. Taking the mean gradient for g makes its range narrow.
+    `corners`. On the surface it equals g·p. Taking the mean gradient for g makes the slab narrow.
     """
     gradient = _mean_gradient(values, start, corners)
+    bounds = _no_bounds()
     least = FAR
     most = -FAR
     deviation = vec(0.0)  # of the differences along the cells' edges, from `gradient`
     for i, j in qd.ndrange(_VOXELS, _VOXELS):
         line = i * _VOXELS + j
+        next_along_y = qd.select(j < _CELLS, corners[line + 1], 0)
+        next_lines = ivec(corners[line + _VOXELS], next_along_y, corners[line] >> 1)
         remaining = corners[line]
         while remaining != 0:
             k = lowest_bit(remaining)
             remaining = clear_lowest_bit(remaining)
             at = (start + i * X_STRIDE + j * Y_STRIDE + k) & LOW_BITS
+            voxel = float(first + ivec(i, j, k))
 
-            height = gradient.dot(vec(i, j, k)) - values[at]
+            height = gradient.dot(voxel) - values[at]
             least = lesser(least, height)
             most = greater(most, height)
 
-            next_lines = ivec(corners[line + _VOXELS], corners[line + 1], corners[line] >> 1)
             has_edge = next_lines >> k & 1
             rise = vec(values[at + X_STRIDE], values[at + Y_STRIDE], values[at + 1]) - values[at]
             deviation = greater(deviation, qd.select(has_edge, qd.abs(rise - gradient), 0.0))
+            _enclose_crossings(bounds, voxel, values[at], qd.select(has_edge, rise, 0.0))
 
     scale = 1.0 / qd.max(gradient.norm(), 1e-12)
-    return gradient * scale, least * scale, most * scale, deviation.norm() * scale
+    return SurfaceBounds(
+        low=bounds.low - _MARGIN,
+        high=bounds.high + _MARGIN,
+        normal=gradient * scale,
+        slab_low=least * scale - _MARGIN,
+        slab_high=most * scale + _MARGIN,
+        lean=deviation.norm() * scale,
+    )
 
 
 @kernel
@@ -197,31 +225,10 @@ def _bound_blocks(values: Floats, block_count: int, bounds: Floats) -> None:
         start = brick_start + first.x * X_STRIDE + first.y * Y_STRIDE + first.z
 
         corners = qd.Vector.zero(qd.i32, _VOXELS * (_VOXELS + 1))  # and an empty plane behind
-        low, high = _find_crossed_cells(values, start, corners)
-        found = SurfaceBounds(float(first + low), float(first + high), vec(0.0), 0.0, 0.0, 0.0)
-        if high.x > 0:
-            normal, least, most, lean = _fit_slab(values, start, corners)
-            found.normal = normal
-            found.slab_low = least + normal.dot(first) - _MARGIN
-            found.slab_high = most + normal.dot(first) + _MARGIN
-            found.lean = lean
+        found = _no_bounds()
+        if _mark_crossed_cells(values, start, corners):
+            found = _fit_bounds(values, start, first, corners)
         _store_bounds(bounds, block * _BOUNDS_SIZE, found)
-
-
-@func
-def _cut_to_slab(bounds: InOut[SurfaceBounds]) -> None:
-    """Shrink the box of some `SurfaceBounds` along each axis that crosses their slab steeply."""
-    for axis in qd.static(range(3)):
-        if qd.abs(bounds.normal[axis]) > 0.5:
-            # What the other two axes add to normal·p, at the two corners.
-            at_low = bounds.normal * bounds.low
-            at_high = bounds.normal * bounds.high
-            at_low[axis] = 0.0
-            at_high[axis] = 0.0
-            one_end = (bounds.slab_low - greater(at_low, at_high).sum()) / bounds.normal[axis]
-            other_end = (bounds.slab_high - lesser(at_low, at_high).sum()) / bounds.normal[axis]
-            bounds.low[axis] = greater(bounds.low[axis], lesser(one_end, other_end))
-            bounds.high[axis] = lesser(bounds.high[axis], greater(one_end, other_end))
 
 
 @kernel
@@ -244,9 +251,6 @@ def _write_leaves(
         corner = qd.cast(voxel_in_world(placement, brick_keys[brick], vec(0.0)), qd.f32)
 
         bounds = _load_bounds(block_bounds, block * _BOUNDS_SIZE)
-        bounds.low -= _MARGIN
-        bounds.high += _MARGIN
-        _cut_to_slab(bounds)
         _store_bounds(leaves, leaf * _LEAF_SIZE, bounds)
 
         row = leaf * _LEAF_SIZE + _BOUNDS_SIZE
