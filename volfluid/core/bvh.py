@@ -58,7 +58,10 @@ _SUMMARY = 7
 _ITEMS = -1  # stands for the level below the lowest nodes
 
 _MOST_LEVELS = 24  # each level takes five bits or more from the codes and the indices
-_MOST_ITEMS = 1 << 24  # links are stored as float32, which holds integers exactly up to here
+_MOST_ITEMS = 1 << 24
+# A link is kept in the bits of a float, since converting one would delay each step of a search.
+# Added to the bits of 2.0, it is never a NaN or a denormal, which a copy might change.
+_LINK_BIAS = 0x40000000
 _NO_HIT_KEY = 0x7F000000  # above the bits of any distance
 _FARTHEST = 1e17  # a search stops here, short of the empty lanes at FAR
 
@@ -153,6 +156,17 @@ def _group_level(
         marks[i] = mark
 
 
+@func
+def _packed_link(link: int) -> float:
+    return float(qd.bit_cast(link + _LINK_BIAS, qd.f32))
+
+
+@func
+def _link_of(nodes: Floats, node: int, lane: int) -> int:
+    packed = nodes[(node * NODE + _LINK_ROW + lane) & LOW_BITS]
+    return int(qd.bit_cast(packed, qd.i32) - _LINK_BIAS)
+
+
 @kernel
 def _write_level(
     low: Vectors,
@@ -176,13 +190,13 @@ def _write_level(
             child = first_children[group] + lane
             child_low = vec(FAR)  # an empty lane lies beyond any ray
             child_high = vec(FAR)
-            link = 0.0
+            link = _packed_link(0)
             if child < first_children[group + 1]:
                 if first_below == _ITEMS:
                     item = int(order[child])
                     child_low = low[item]
                     child_high = high[item]
-                    link = float(~item)
+                    link = _packed_link(~item)
                 else:
                     summary = (first_below + child) * _SUMMARY
                     child_low = load_vec(summaries, summary)
@@ -215,7 +229,7 @@ def _write_level(
             summaries[summary + 3 + axis] = node_high[axis]
         # A parent links straight to an only child.
         only_child = nodes[node * NODE + _LINK_ROW]
-        summaries[summary + 6] = qd.select(children == 1, only_child, float(node))
+        summaries[summary + 6] = qd.select(children == 1, only_child, _packed_link(node))
 
 
 def _group_levels(codes: Tensor) -> list[_Level]:
@@ -277,8 +291,8 @@ def build_bvh(low: Tensor, high: Tensor) -> Tensor:
 def renumbered(nodes: Tensor, first_node: int, first_item: int) -> Tensor:
     """Return a tree for storing behind others, with its nodes and items counted from these on."""
     rows = nodes.view(-1, _ROWS, WIDTH).clone()
-    links = rows[:, -1]
-    links += torch.where(links < 0, -first_item, first_node)
+    links = rows.view(torch.int32)[:, -1]
+    links += torch.where(links < _LINK_BIAS, -first_item, first_node)
     return rows.view(-1)
 
 
@@ -286,7 +300,10 @@ def renumbered(nodes: Tensor, first_node: int, first_item: int) -> Tensor:
 def _test_children(
     nodes: Floats, node: int, origin: Vec, inverse: Vec, limit: float, is_ray: Static
 ) -> tuple[int, int]:
-    """Return a bit for each child that is nearer than `limit`, and the lane of the nearest."""
+    """Return a bit for each child that is nearer than `limit`, and a key for the nearest.
+
+    The key's lowest bits are that child's lane. It is `_NO_HIT_KEY` if there is none.
+    """
     # Along an axis on which the ray runs backward, it enters a box at the high corner.
     flip = _HIGH_ROWS * int(inverse < 0.0)
     low_rows = node * NODE + ivec(0, WIDTH, 2 * WIDTH)
@@ -317,7 +334,7 @@ def _test_children(
         # The bits of positive floats sort as the floats do. The lowest ones make room for the lane.
         key = (qd.bit_cast(enter, qd.i32) & ~_LANE_MASK) | lane
         nearest_key = qd.min(nearest_key, qd.select(is_hit, key, _NO_HIT_KEY))
-    return hits, nearest_key & _LANE_MASK
+    return hits, nearest_key
 
 
 @struct
@@ -354,24 +371,25 @@ def next_item(
     """Advance a `Traversal` to the next item that may be nearer than `limit`. Return it, or -1.
 
     `inverse` is the `reciprocal` of the direction. A node's nearest child is visited first, and its
-    other hit children in the order of their lanes. Their boxes are not tested again if `limit` has
-    shrunk meanwhile.
+    other hit children in the order of their lanes. That rises along each axis, so a ray that runs
+    the other way reverses it. Their boxes are not tested again if `limit` has shrunk meanwhile.
     """
+    is_reversed = (1.0 / inverse).sum() < 0.0
     item = -1
     while True:
         lane = -1
         if traversal.link >= 0:
-            hits, nearest = _test_children(
+            hits, nearest_key = _test_children(
                 nodes, traversal.link, origin, inverse, lesser(limit, _FARTHEST), is_ray
             )
-            if hits != 0:
+            if nearest_key < _NO_HIT_KEY:  # so the next step need not wait for `hits`
                 # Descend. The push takes effect only if the node left has children pending.
                 stack[traversal.depth] = traversal.node
                 stack[traversal.depth + 1] = traversal.pending
                 traversal.depth += qd.select(traversal.pending != 0, 2, 0)
                 traversal.node = traversal.link
                 traversal.pending = hits
-                lane = nearest
+                lane = nearest_key & _LANE_MASK
 
         if lane < 0:
             if traversal.pending == 0:
@@ -380,10 +398,11 @@ def next_item(
                 traversal.depth -= 2
                 traversal.node = stack[traversal.depth]
                 traversal.pending = stack[traversal.depth + 1]
-            lane = lowest_bit(traversal.pending)
+            last_lane = _LANE_MASK - qd.math.clz(traversal.pending)
+            lane = qd.select(is_reversed, last_lane, lowest_bit(traversal.pending))
 
         traversal.pending ^= shift_left(1, lane)
-        traversal.link = int(nodes[traversal.node * NODE + _LINK_ROW + lane])
+        traversal.link = _link_of(nodes, traversal.node, lane)
         traversal.steps += 1
         if traversal.link < 0:
             item = ~traversal.link
