@@ -6,7 +6,7 @@ in voxels from the centre of the brick's voxel (0, 0, 0).
 
 from typing import Any
 
-from volfluid.core.runtime import LOW_BITS, Doubles, Floats, Long, Vec, func, qd, vec
+from volfluid.core.runtime import LOW_BITS, Doubles, Floats, Long, Vec, func, qd, vec, vec2
 from volfluid.volume.brick_keys import coords_of
 from volfluid.volume.bricks import BRICK
 from volfluid.volume.padding import APRON, X_STRIDE, Y_STRIDE
@@ -28,17 +28,19 @@ def voxel_in_world(placement: Doubles, key: Long, point: Vec) -> Any:
 @func
 def trilinear(values: Floats, start: int, point: Vec) -> float:
     """Interpolate trilinearly at a point, which may lie in the apron."""
-    cell = qd.cast(point + APRON, qd.i32)
-    t = point + APRON - cell
+    in_padded = point + APRON
+    cell = qd.cast(in_padded, qd.i32)
     corner = (start + cell.x * X_STRIDE + cell.y * Y_STRIDE + cell.z) & LOW_BITS
-    along_z = qd.Vector.zero(qd.f32, 4)
+
+    # The weights do not wait for the values to load, as each of three nested blends would.
+    t = in_padded - qd.floor(in_padded)
+    shares = qd.Matrix.rows([1.0 - t, t])
+    planes = vec2(0.0)
     for i, j in qd.static(qd.ndrange(2, 2)):
         low = values[corner + (i * X_STRIDE + j * Y_STRIDE)]
         high = values[corner + (i * X_STRIDE + j * Y_STRIDE + 1)]
-        along_z[2 * i + j] = low + t.z * (high - low)
-    low_x = along_z[0] + t.y * (along_z[1] - along_z[0])
-    high_x = along_z[2] + t.y * (along_z[3] - along_z[2])
-    return float(low_x + t.x * (high_x - low_x))
+        planes[i] += (shares[j, 1] * shares[0, 2]) * low + (shares[j, 1] * shares[1, 2]) * high
+    return float(shares[0, 0] * planes[0] + shares[1, 0] * planes[1])
 
 
 @func
