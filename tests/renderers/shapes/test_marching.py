@@ -69,3 +69,18 @@ def test_the_default_step_misses_none_of_a_drops_outline(radius):
     fills = grid_sample(field[None, None], points.flip(2)[None, None], align_corners=True)[0, 0, 0]
     # The fill along a ray is a cubic within each cell, and on a drop it peaks there only rarely.
     assert int((found < 10).sum()) == pytest.approx(int((fills.amax(1) > 0.5).sum()), rel=0.003)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("excess", [1e-12, -1e-12])
+def test_a_flat_surface_all_but_on_a_plane_of_voxels_has_no_holes(excess):
+    """Its value there is lost to rounding in a difference. The plane lies between two leaves."""
+    heights = torch.arange(float(_SIZE))[:, None].expand([_SIZE] * 3)
+    field = (heights - 12).clamp(-1, 1) + excess
+    volume = vf.Volume.from_dense(field, 1.0, level=0.0)
+    liquid = marched_surface(grid_of(volume), 1.0, np.zeros(3), 0.75)
+
+    starts = torch.cartesian_prod(torch.linspace(6, 18, 9), torch.tensor([6.0]), torch.ones(1) * 9)
+    ways = torch.tensor([0.0, 1.0, 0.0]).repeat(len(starts), 1)
+    _cast(liquid, 1, starts, ways, found := torch.empty(len(starts)))
+    assert found.tolist() == pytest.approx([6.0] * len(starts), abs=0.01)

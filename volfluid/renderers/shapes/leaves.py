@@ -159,12 +159,12 @@ def _mean_gradient(values: Floats, start: int, corners: Static) -> Vec:
 
 
 @func
-def _enclose_crossings(bounds: InOut[SurfaceBounds], voxel: Vec, value: float, rise: Vec) -> None:
-    """Widen the box to where the surface crosses the three edges that lead up from a `voxel`."""
+def _enclose_crossings(bounds: InOut[SurfaceBounds], voxel: Vec, value: float, ahead: Vec) -> None:
+    """Widen the box to the surface between a `voxel` and the values `ahead` of it on each axis."""
     for axis in qd.static(range(3)):
-        is_crossed = (value > 0.0) != (value + rise[axis] > 0.0)
+        is_crossed = (value > 0.0) != (ahead[axis] > 0.0)
         crossing = voxel
-        crossing[axis] -= value / qd.select(is_crossed, rise[axis], 1.0)
+        crossing[axis] += value / qd.select(is_crossed, value - ahead[axis], 1.0)
         bounds.low = lesser(bounds.low, qd.select(is_crossed, crossing, FAR))
         bounds.high = greater(bounds.high, qd.select(is_crossed, crossing, -FAR))
 
@@ -200,9 +200,10 @@ def _fit_bounds(values: Floats, start: int, first: IntVec, corners: Static) -> S
             most = greater(most, height)
 
             has_edge = next_lines >> k & 1
-            rise = vec(values[at + X_STRIDE], values[at + Y_STRIDE], values[at + 1]) - values[at]
+            ahead = vec(values[at + X_STRIDE], values[at + Y_STRIDE], values[at + 1])
+            rise = ahead - values[at]
             deviation = greater(deviation, qd.select(has_edge, qd.abs(rise - gradient), 0.0))
-            _enclose_crossings(bounds, voxel, values[at], qd.select(has_edge, rise, 0.0))
+            _enclose_crossings(bounds, voxel, values[at], qd.select(has_edge, ahead, values[at]))
 
     scale = 1.0 / qd.max(gradient.norm(), 1e-12)
     return SurfaceBounds(

@@ -28,7 +28,7 @@ _MOST_REFINEMENTS = 2
 # Leaves on drops of up to two spacings in radius lean more. Plain steps of 0.75 voxels miss 6 % of
 # a lone particle's outline, 0.7 % of such a drop's, and under 0.3 % of a larger one's.
 _DROP_LEAN = 2.0
-_LEAST_STEP = 0.05  # voxels. A ray enters a leaf just before a face, and need not stop there
+_LEAST_STEP = 0.05  # voxels. A ray may enter a leaf just before a face, and need not stop there
 _FACE_STEP_RATIO = 2.0  # a step that ends at the faces may be this many times as long
 
 
