@@ -66,7 +66,7 @@ _NEAR_REACH = 0.6
 _FAR_REACH = 3.6  # of its first layer
 _NEAR_BORDER = 0.3  # of its margin, over which the far map takes over
 _FAR_SIDE = 128  # texels
-_FAR_BORDER = 16.0
+_FAR_BORDER = 16.0  # texels
 
 # Returns a light's photons, one for each pixel of the light's view.
 Shoot = Callable[[DirectionalLight, View], Photons]
@@ -201,9 +201,10 @@ class _PhotonPass:
 
     def sharp_caustics(self) -> Iterator[IrradianceSamples]:
         """Yield each light's photons, not spread out."""
-        for light, _pitch, _wanted_pitch, view, _is_key in self._sources:
-            if view is not None:
-                yield self._samples(light, view, self._shoot(light, view), is_spread=False)
+        for source in self._sources:
+            if source.view is not None:
+                photons = self._shoot(source.light, source.view)
+                yield self._samples(source.light, source.view, photons, is_spread=False)
 
     def caustics_and_shadows(self, reflect: Shoot | None) -> Iterator[IrradianceSamples]:
         """Yield each light's photons, the fill lights' shadow photons, and any reflected ones."""

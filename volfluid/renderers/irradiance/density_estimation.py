@@ -14,7 +14,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.pytorch.transfer import constant
 from volfluid.core.runtime import (
     LOW_BITS,
     Cost,
@@ -37,8 +36,8 @@ from volfluid.renderers.irradiance.maps import (
     FloorMap,
     blank_map,
     edge_distance,
-    far_texel,
     floor_texel,
+    in_wider_layer,
     map_index,
     place_in_bounds,
 )
@@ -159,13 +158,14 @@ def _splat_on_floor(
 
     layer = 0
     texel = areas.far.texel
+    at = floor_texel(areas.far, point)
     while layer < FAR_LAYERS and to_border < _FILTER_REACH * qd.max(width, texel):
-        at = far_texel(areas.far, layer, point)
         inset = edge_distance(at.x, at.y, far.width, far.height)
         if inset > 0.0:
             _splat(far, layer, at.x, at.y, width / texel, power / _FAR_UNIT)
             width = qd.min(width, COARSEST * texel)
         to_border = (inset - areas.far.border) * texel
+        at = in_wider_layer(areas.far, at)
         layer += 1
         texel *= FAR_LAYER_RATIO
 
@@ -296,9 +296,10 @@ def _solid_irradiance(prepared: PreparedFrame, pyramid: _Pyramid, unit: float) -
 
 def _floor_irradiance(area: FloorMap, pyramid: _Pyramid, unit: float) -> FloorMap:
     """Fill an `area` with its `pyramid`'s sum in this `unit` of power, over each texel's area."""
-    scales = tuple(FAR_LAYER_RATIO ** (-2.0 * layer) for layer in range(pyramid.count))
-    by_layer = constant(scales, pyramid.sums.device) * (unit / area.texel**2)
-    texels = _collapse(pyramid).mul_(by_layer.view(-1, 1, 1, 1))
+    texels = _collapse(pyramid)
+    for layer in range(pyramid.count):
+        texel = area.texel * FAR_LAYER_RATIO**layer
+        texels[layer].mul_(unit / texel**2)
     return replace(area, texels=texels.view(-1))
 
 

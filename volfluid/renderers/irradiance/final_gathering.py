@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from volfluid.core.maths.tensors import GOLDEN_STEP
-from volfluid.core.pytorch.transfer import constant
+from volfluid.core.pytorch.transfer import constant, upload
 from volfluid.core.runtime import Cost, Floats, Ints, Static, Vectors, floats, kernel, schedule
 from volfluid.core.statistics.bounds import enclosing
 from volfluid.renderers.features import Features
@@ -112,13 +112,20 @@ def _ray_origins(traceable: Traceable, points: Tensor, normals: Tensor) -> Tenso
     return origins
 
 
+def _spirals(prepared: PreparedFrame, normals: Tensor, phases: Tensor) -> Tensor:
+    """Return (2, N, _RAYS, 3): the directions about N `normals`, and the open sky along each."""
+    spirals = normals.new_empty((2, len(normals), _RAYS, 3))
+    directions, open_sky = spirals.view(2, -1, 3)
+    _cosine_rays(prepared.sky.coarse_ambient, normals, phases, directions, open_sky)
+    return spirals
+
+
 def _gather(
-    gatherer: Gatherer, light: Lighting, points: Tensor, normals: Tensor, phases: Tensor
+    gatherer: Gatherer, light: Lighting, points: Tensor, normals: Tensor, spirals: Tensor
 ) -> _Gathered:
-    """Trace the rays of (N, 3) `points`."""
+    """Trace the rays of (N, 3) `points`, along their `_spirals`."""
     sky = gatherer.prepared.sky.coarse_ambient
-    directions, open_sky = points.new_empty((2, len(points) * _RAYS, 3))
-    _cosine_rays(sky, normals, phases, directions, open_sky)
+    directions, open_sky = spirals.view(2, -1, 3)
 
     origins = _ray_origins(gatherer.traceable, points, normals)
     media = media_at(gatherer.traceable, origins)
@@ -142,15 +149,18 @@ def _mean_of_each_layer(sums: Tensor, weights: Tensor) -> Tensor:
 
 
 def _floor_points(prepared: PreparedFrame, area: FloorMap) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the middle of each texel, its normal, and the phase of its rays."""
+    """Return the middle of each texel, its normal, and its spiral. They share a few spirals."""
     z, x = np.indices((area.height, area.width)).reshape(2, -1)
     points = np.empty((len(x), 3))
     points[:, 0] = area.corner[0] + (x + 0.5) * area.texel
     points[:, 1] = prepared.geometry.floor_height
     points[:, 2] = area.corner[2] + (z + 0.5) * area.texel
-    normals = np.tile([0, 1, 0], (len(points), 1))
-    phases = (x % _PATTERN * _PATTERN + z % _PATTERN + 0.5) / _PATTERN**2
-    return prepared.tensor(points), prepared.tensor(normals), prepared.tensor(phases)
+    normals = prepared.tensor(np.tile([0, 1, 0], (len(points), 1)))
+
+    phases = prepared.tensor((np.arange(_PATTERN**2) + 0.5) / _PATTERN**2)
+    shared = _spirals(prepared, normals[: len(phases)], phases)
+    chosen = upload(x % _PATTERN * _PATTERN + z % _PATTERN, prepared.device, torch.int64)
+    return prepared.tensor(points), normals, shared.index_select(1, chosen)
 
 
 def _gather_on_floor(gatherer: Gatherer, light: Lighting) -> FloorMap:
@@ -187,7 +197,7 @@ def _gather_on_solids(gatherer: Gatherer, light: Lighting) -> Tensor:
     prepared = gatherer.prepared
     points, normals, solids, gaps = map(prepared.tensor, gather_points(prepared.instances))
     phases = prepared.tensor(golden_turns(len(points)).numpy())
-    gathered = _gather(gatherer, light, points, normals, phases)
+    gathered = _gather(gatherer, light, points, normals, _spirals(prepared, normals, phases))
     irradiance = _irradiance(gathered.radiance)
 
     # Three sets of maps: the dry light, the wet light, and their weights. Maps are RGB, so the dry

@@ -112,10 +112,10 @@ def floor_texel(floor: FloorMap, point: Vec) -> Vec2:
 
 
 @func
-def far_texel(far: FloorMap, layer: int, point: Vec) -> Vec2:
-    """As `floor_texel`, in one `layer` of the square map of far caustics."""
+def in_wider_layer(far: FloorMap, at: Vec2) -> Vec2:
+    """Convert texel coordinates from one layer of the square map of far caustics to the next."""
     middle = 0.5 * far.width
-    return middle + (floor_texel(far, point) - middle) / FAR_LAYER_RATIO**layer
+    return middle + (at - middle) / FAR_LAYER_RATIO
 
 
 @func
@@ -143,11 +143,12 @@ def _floor_caustics(light: Lighting, point: Vec) -> Vec:
 
     left = 1.0 - share
     layer = 0
+    at = floor_texel(light.far_caustics, point)
     while left > 0.0 and layer < FAR_LAYERS:
-        at = far_texel(light.far_caustics, layer, point)
         share = left * _share_of_map(light.far_caustics, at)
         total += share * _read_floor(light.far_caustics, layer, at)
         left -= share
+        at = in_wider_layer(light.far_caustics, at)
         layer += 1
     return total
 
