@@ -15,7 +15,7 @@ the glass's surface is the only interface between them:
 Where glass solids overlap, the smaller one fills the space, and the other has no surface there.
 
 A ray that passes through liquid and glass unbent does not know which medium it has come into. The
-same probe tells what the surface that stops it lies in.
+same probe tells what the surface that stops it lies in. On most of the floor a map saves that.
 """
 
 import torch
@@ -38,6 +38,7 @@ from volfluid.core.runtime import (
 )
 from volfluid.renderers.features import Features, combinations_to_check
 from volfluid.renderers.shapes.containment import glass_at, probe_direction
+from volfluid.renderers.shapes.floor_media import UNMAPPED, medium_on_floor
 from volfluid.renderers.shapes.geometry import (
     BULKY,
     EVERYTHING,
@@ -50,6 +51,7 @@ from volfluid.renderers.shapes.geometry import (
 from volfluid.renderers.shapes.hit import (
     AIR,
     FIRST_SOLID_MEDIUM,
+    FLOOR,
     LIQUID,
     LIQUID_MATERIAL,
     LIQUID_SURFACE,
@@ -88,7 +90,6 @@ class _LiquidQuery:
     """A search for the liquid's surface."""
 
     is_needed: int
-    is_probe: int  # 1 to search along the normal from a hit, and 0 to search along the ray
     origin: Vec
     direction: Vec
     limit: float
@@ -164,18 +165,16 @@ def _find_glass_beside(
     geometry: SceneGeometry, features: Static, hit: InOut[Hit], is_outside_unknown: int
 ) -> None:
     """Look for other glass where a ray would go on: in front of a hit, or else behind it."""
-    is_on_glass = hit.primitive >= 0 and hit.inside == FIRST_SOLID_MEDIUM + hit.primitive
+    is_on_glass = int(hit.primitive >= 0 and hit.inside == FIRST_SOLID_MEDIUM + hit.primitive)
+    other_glass = geometry.glass_count - is_on_glass
     medium = qd.select(is_outside_unknown, AIR, hit.inside)
-    has_other_glass = geometry.glass_count > int(is_on_glass)
-    if has_other_glass and (is_outside_unknown or is_on_glass):
+    if (is_outside_unknown | is_on_glass) & int(other_glass > 0):  # one branch, and seldom taken
         offset = qd.select(is_outside_unknown, RAY_OFFSET, -RAY_OFFSET)
         point = hit.point + offset * hit.normal
         medium = glass_at(geometry, features, point, medium, hit.primitive)
 
-    if is_outside_unknown:
-        hit.outside = medium
-    else:
-        hit.inside = medium
+    hit.outside = qd.select(is_outside_unknown, medium, hit.outside)
+    hit.inside = qd.select(is_outside_unknown, hit.inside, medium)
 
 
 @func
@@ -190,14 +189,14 @@ def _is_outside_unknown(features: Static, ray: Ray, hit: Hit, sees_dielectrics: 
 
 @func
 def _liquid_query(
-    ray: Ray, hit: Hit, sees_dielectrics: int, is_outside_unknown: int, reach: float
+    ray: Ray, hit: Hit, sees_dielectrics: int, needs_probe: int, reach: float
 ) -> _LiquidQuery:
     """Return the search for liquid before a ray's `hit`, or else in front of that surface."""
     is_needed = int(sees_dielectrics and not is_glass_medium(ray.medium))
     limit = lesser(hit.distance, reach)
-    query = _LiquidQuery(is_needed, 0, ray.origin, ray.direction, limit, _side_of(ray))
-    if is_outside_unknown and not is_glass_medium(hit.outside):
-        query = _LiquidQuery(1, 1, hit.point, hit.normal, FAR, EITHER_SIDE)
+    query = _LiquidQuery(is_needed, ray.origin, ray.direction, limit, _side_of(ray))
+    if needs_probe:
+        query = _LiquidQuery(1, hit.point, hit.normal, FAR, EITHER_SIDE)
     return query
 
 
@@ -228,11 +227,15 @@ def intersect_within(
     hit = intersect_geometry(world.geometry, features, ray, sees, reach + 2 * _WET_GAP)
 
     is_outside_unknown = _is_outside_unknown(features, ray, hit, sees_dielectrics)
+    if is_outside_unknown and hit.primitive == FLOOR:
+        hit.outside = medium_on_floor(world.floor_media, hit.point)
+        is_outside_unknown = int(hit.outside == UNMAPPED)
     if qd.static(features.has_glass):
         _find_glass_beside(world.geometry, features, hit, is_outside_unknown)
+    needs_probe = int(is_outside_unknown and not is_glass_medium(hit.outside))
 
     # `intersect_surface` is large and is inlined, so both kinds of query share one call.
-    query = _liquid_query(ray, hit, sees_dielectrics, is_outside_unknown, reach)
+    query = _liquid_query(ray, hit, sees_dielectrics, needs_probe, reach)
     to_surface = FAR
     normal = vec(0.0)
     if query.is_needed:
@@ -240,7 +243,7 @@ def intersect_within(
             world.liquid, features, query.origin, query.direction, query.limit, query.side
         )
 
-    if query.is_probe:
+    if needs_probe:
         _set_medium_outside(hit, to_surface, normal)
     else:
         _take_liquid_if_nearer(hit, ray, to_surface, normal)

@@ -22,10 +22,17 @@ from volfluid.frame.data import FrameData
 from volfluid.renderers.bsdfs.dispatch import KINDS
 from volfluid.renderers.cameras.view import focal_length
 from volfluid.renderers.features import Features
+from volfluid.renderers.intersect import media_at
 from volfluid.renderers.lights.directional import DirectionalLight
 from volfluid.renderers.lights.metering import floor_irradiance
 from volfluid.renderers.lights.sky import SkyLight
 from volfluid.renderers.media.turbidity import Turbidity
+from volfluid.renderers.shapes.floor_media import (
+    FloorMedia,
+    dry_beyond,
+    sampled_floor,
+    unmapped_floor,
+)
 from volfluid.renderers.shapes.geometry import SceneGeometry, build_geometry
 from volfluid.renderers.shapes.instances import Instances, is_glass, make_instances
 from volfluid.renderers.shapes.meshes import MeshCache
@@ -303,7 +310,9 @@ class PreparedFrame:
             self.spacing,
             self.device,
         )
-        world = World(self.geometry, no_surface(self.device), materials)
+        world = World(
+            self.geometry, no_surface(self.device), materials, unmapped_floor(self.device)
+        )
 
         features = Features.NONE
         if self.instances.meshes or self.geometry.cube_tree:
@@ -329,8 +338,22 @@ class PreparedFrame:
             features |= traced_features(
                 self._solid_settings, self.optics, has_whitewater=has_whitewater
             )
-            self._worlds[kind] = Traceable(replace(world, liquid=self._surface(kind)), features)
+            world = replace(world, liquid=self._surface(kind))
+            floor_media = self._floor_media(Traceable(world, features))
+            self._worlds[kind] = Traceable(replace(world, floor_media=floor_media), features)
         return self._worlds[kind]
+
+    def _floor_media(self, whole: Traceable) -> FloorMedia:
+        """Map the medium on the floor of the `whole` world."""
+        floor = unmapped_floor(self.device)
+        if not self.has_floor or self.photon_target_bounds is None:
+            return floor
+
+        height = self.geometry.floor_height
+        liquid = self.liquid_bounds
+        if liquid is not None and liquid[0, 1] < height:
+            floor = sampled_floor(liquid, height, lambda at: media_at(whole, self.tensor(at)))
+        return dry_beyond(floor, self.photon_target_bounds)
 
     def _surface(self, kind: Features) -> LiquidSurface:
         """Build the BVH over the liquid's surface."""

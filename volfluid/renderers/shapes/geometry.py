@@ -200,7 +200,9 @@ def _intersect_solid(
         side = qd.select(ray.medium == FIRST_SOLID_MEDIUM + index, -1.0, 1.0)
         is_seen = sees == BULKY and solid.glass == BULK_GLASS
         if qd.static(features.has_glass):
-            is_outranked = solid.precedence < precedence_of(geometry, ray.medium)
+            is_outranked = False
+            if geometry.glass_count > 1:
+                is_outranked = solid.precedence < precedence_of(geometry, ray.medium)
             is_seen |= sees == EVERYTHING and not is_outranked
 
     origin = to_object(solid, ray.origin - solid.position)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from volfluid.renderers.features import Features
+from volfluid.renderers.shapes.floor_media import FloorMedia
 from volfluid.renderers.shapes.geometry import SceneGeometry
 from volfluid.renderers.shapes.surface import LiquidSurface
 from volfluid.renderers.world.materials import Materials
@@ -16,6 +17,7 @@ class World:
     geometry: SceneGeometry
     liquid: LiquidSurface
     materials: Materials
+    floor_media: FloorMedia
 
 
 class Traceable(NamedTuple):
