@@ -213,7 +213,7 @@ def _splat_samples(
         power = samples.power[i] * samples.tint
         if primitive == FLOOR:
             _splat_on_floor(areas, near, far, position, samples.filter_width[i], power)
-        elif primitive >= 0 and primitive < CUBES:
+        elif primitive >= 0 and primitive < CUBES and (power != 0.0).any():
             solid = load_instance(geometry.instances, primitive)
             _splat_on_solid(
                 solids, solid, position, samples.normal[i], samples.filter_width[i], power
