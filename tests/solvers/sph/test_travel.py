@@ -175,6 +175,24 @@ def test_a_cup_that_slides_over_a_rough_floor_is_calm(cup):
     assert stirring(run(tables), velocity).max() < 0.005  # at rest it is 0.003
 
 
+@pytest.mark.parametrize("backend", ["compiled", "torch"])
+@pytest.mark.parametrize("ground", ["tank", "table"])
+def test_a_rough_floor_does_not_drag_honey_through_a_cups_bottom(ground, backend, cup):
+    velocity = (1, 0, 0)
+    tables = drink(velocity, duration=0.02) | {"solid": [cup | steady(velocity) | {"slip": False}]}
+    tables["fluid"]["viscosity"] = 0.05
+    tables["liquid"] = []
+    if ground == "tank":
+        tables["tank"] = ROOM | {"slip": False}
+    else:
+        tables["solid"].append({"box": {"min": [-1, -1, -1], "max": [1, 0, 1]}, "slip": False})
+    positions = block(7, 3, 7, spacing=SPACING) + np.array([0.5, 0.15, 0.5]) * SPACING
+    start = vf.Particles(positions, np.tile(np.float64(velocity), (147, 1)), spacing=SPACING)
+
+    last = list(vf.simulate(vf.load_scene(None, tables), start, backend=backend))[-1]
+    assert float(last.particles.velocities[:, 0].mean()) == pytest.approx(1, abs=1e-3)
+
+
 def test_a_cup_is_calm_half_a_kilometre_away(cup):
     """There, float32 would round a position by a hundredth of a spacing."""
     velocity = (1000, 0, 0)

@@ -43,6 +43,7 @@ from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.rounding import rounded_own_distance
 from volfluid.solvers.walls.reference import (
     CLEARANCE,
+    HIDING_RANGE,
     PROFILE_REACH,
     PROFILE_STEPS,
     SHELL_REACH,
@@ -54,6 +55,7 @@ from volfluid.solvers.walls.reference import (
 )
 
 _DENSITY, _DRAG, _DISTANCE = range(3)  # the rows of the outputs' `scalars`
+_HIDDEN, _EXPOSED = HIDING_RANGE
 NEAREST = -1  # in place of a rank, for the moving solid that adds most density
 
 
@@ -98,6 +100,9 @@ def contact_at(
     moving_distance = 0.0
     moving_density = 0.0
     moving_drag = 0.0
+    still_drag = 0.0  # of the walls that do not move
+    most_still_drag = 0.0
+    on_still_wall = x  # the nearest point of the one that drags most
     # These four are relative to the open fraction, until the end.
     gradient = vec(0.0)
     moving_gradient = vec(0.0)
@@ -113,6 +118,11 @@ def contact_at(
             gradient[axis] += inward * ddensity_dd / (1.0 - density)
             virial_diagonal[axis] -= gap * ddensity_dd / (1.0 - density)
             drag += walls.tank_sticks * wall_drag
+            still_drag = drag
+            if walls.tank_sticks * wall_drag > most_still_drag:
+                most_still_drag = wall_drag
+                on_still_wall = x
+                on_still_wall[axis] -= inward * gap
 
     for solid in range(walls.rows.shape[0] // ROW):
         row = solid * ROW
@@ -129,7 +139,13 @@ def contact_at(
             virial_mixed -= distance * wall_gradient.yzx * normal.zxy
             open_fraction *= 1.0 - density
             gradient += wall_gradient
-            drag += walls.rows[row + STICKS] * wall_drag
+            own_drag = walls.rows[row + STICKS] * wall_drag
+            drag += own_drag
+            if (motion & MOVES) == 0:
+                still_drag += own_drag
+                if own_drag > most_still_drag:
+                    most_still_drag = own_drag
+                    on_still_wall = x - distance * normal
             is_touched = density > 0.0 or (is_free and distance < SHELL_REACH)
             if (motion & MOVES) != 0 and is_touched:
                 if moving_count == rank or (rank == NEAREST and density > moving_density):
@@ -137,8 +153,14 @@ def contact_at(
                     moving_gradient = wall_gradient
                     moving_distance = distance
                     moving_density = density
-                    moving_drag = walls.rows[row + STICKS] * wall_drag
+                    moving_drag = own_drag
                 moving_count += 1
+
+    if moving_solid >= 0 and still_drag > 0.0:
+        row = moving_solid * ROW
+        own_point = to_own(walls.rows, row + POSE, on_still_wall)
+        to_solid, _ = own_distance(walls.rows, walls.grids, row, own_point, has_meshes)
+        drag -= (1.0 - qd.math.smoothstep(_HIDDEN, _EXPOSED, to_solid)) * still_drag
 
     return PointContact(
         density=1.0 - open_fraction,

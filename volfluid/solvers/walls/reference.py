@@ -20,7 +20,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.tensors import dot, symmetric_outer
+from volfluid.core.maths.tensors import dot, smoothstep, symmetric_outer
 from volfluid.core.neighbours.smoothing import SUPPORT, Smoothing, smoothing
 from volfluid.core.pytorch.transfer import to_device, upload_like
 from volfluid.solids.obstacles import Obstacle, Obstacles
@@ -39,6 +39,9 @@ SHELL_REACH = 2.0
 # free solid would be buoyed up by that film, so in a contact its surface lies further in. Fixed
 # balls and boxes 4 to 12 spacings wide measure 0.033 to 0.046, and a shell that flows is looser.
 STAND_OFF = 0.05
+# A wall that stands still does not drag liquid through a thin solid that moves, such as the bottom
+# of a cup on a table. It is hidden as its nearest point comes this near to that solid.
+HIDING_RANGE = 0.1, CLEARANCE
 _RINGS = 200  # in the midpoint rule that integrates the kernel over a layer
 
 
@@ -132,6 +135,29 @@ def _walls_around(obstacles: Obstacles, x: Tensor) -> Iterator[_Wall]:
         yield _Wall(distance, normal, solid.slips, index if solid.moves else None, solid.is_free)
 
 
+def _hidden_drag(obstacles: Obstacles, x: Tensor, profile: Tensor, moving_solid: Tensor) -> Tensor:
+    """Return the (N,) drag of still walls that each particle's `moving_solid` keeps from it."""
+    still_drag = x.new_zeros(len(x))
+    most_drag = torch.zeros_like(still_drag)
+    on_wall = x
+    for wall in _walls_around(obstacles, x):
+        if wall.slips or wall.moving_solid is not None:
+            continue
+        drag = _look_up(profile, wall.distance)[:, 2]
+        still_drag = still_drag + drag
+        is_nearer = drag > most_drag
+        most_drag = drag.maximum(most_drag)
+        on_wall = torch.where(is_nearer[:, None], x - wall.distance[:, None] * wall.normal, on_wall)
+
+    hidden = torch.zeros_like(still_drag)
+    for index, solid in enumerate(obstacles.solids):
+        if solid.moves:
+            distance, _ = solid.distance(on_wall)
+            share = 1 - smoothstep(distance, *HIDING_RANGE)
+            hidden = torch.where(moving_solid == index, share, hidden)
+    return hidden * still_drag
+
+
 def _sweep_past(
     before: Obstacle, after: Obstacle, start: Tensor, end: Tensor, v: Tensor, dt: float
 ) -> tuple[Tensor, Tensor]:
@@ -195,6 +221,9 @@ class Walls:
                 most_density = density.maximum(most_density)
                 moving_solid = moving_solid.masked_fill(is_nearer, wall.moving_solid)
                 moving_gradient = torch.where(is_nearer[:, None], wall_gradient, moving_gradient)
+
+        if any(solid.moves for solid in obstacles.solids):
+            drag = drag - _hidden_drag(obstacles, x, profile, moving_solid)
 
         scale = open_fraction[:, None]
         return WallContact(
