@@ -60,8 +60,8 @@ class SphSolver(PackingSolver):
 
         From here until `end_step`, the particles' pressure includes that of their cohesion.
         """
-        sph = self._workspace.begin_step(model, state, control, self.least_viscosity(model, state))
-        solids = self._workspace.couple_solids(model, state)
+        least_viscosity = self.least_viscosity(model, state)
+        sph, solids = self._workspace.begin_step(model, state, control, least_viscosity)
         if self._tension is None:
             return sph, solids
 

@@ -73,7 +73,6 @@ class SphWorkspace:
     """
 
     _boundary: _Boundary
-    _solids: SolidCoupling | None
 
     def __init__(self, model: Model, walls: Walls, *, differentiable: bool) -> None:
         self.walls = walls
@@ -104,22 +103,20 @@ class SphWorkspace:
 
     def begin_step(
         self, model: Model, state: State, control: Control, least_viscosity: float
-    ) -> SphContext:
-        """Return the context of a step, for the particles that `find_neighbours` last returned."""
+    ) -> tuple[SphContext, SolidCoupling | None]:
+        """Return a step's context, and the solids if any of them moves.
+
+        The `state` has the particles that `find_neighbours` last returned.
+        """
         viscosity = model.viscosity
         if value_of(viscosity) < least_viscosity:
             viscosity = least_viscosity
 
-        self._solids = self._couple_solids(model, state, control)
+        solids = self._couple_solids(model, state, control)
         read_may_strike = self._boundary.read_may_strike
-        if self._solids and read_may_strike and read_may_strike():
-            velocities = self._solids.stop_strikes(state.particles.velocities)
-            state = state.with_particles(velocities=velocities)
-        return SphContext(model, state, control, self, self._boundary.contact, viscosity)
-
-    def couple_solids(self, model: Model, state: State) -> SolidCoupling | None:
-        """Return the coupling of the step that has just begun, or None if no solid moves."""
-        return self._solids
+        if solids and read_may_strike and read_may_strike():
+            state = state.with_particles(velocities=solids.stop_strikes(state.particles.velocities))
+        return SphContext(model, state, control, self, self._boundary.contact, viscosity), solids
 
     def _couple_solids(self, model: Model, state: State, control: Control) -> SolidCoupling | None:
         contact, profile, read_pair_count, _ = self._boundary
