@@ -15,7 +15,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.tensors import add_rows, dot, symmetric_times, unit
+from volfluid.core.maths.tensors import (
+    add_rows,
+    dot,
+    length,
+    symmetric_outer,
+    symmetric_times,
+    unit,
+)
 from volfluid.core.pytorch.transfer import ReadBackBatch, upload_like
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solvers.control import Control
@@ -166,6 +173,12 @@ class SolidCoupling:
         own = -torch.log1p(-self._pairs.contact.density)
         total = -torch.log1p(-self._pairs.of_all_walls.density[self.rows])
         return own / total.maximum(own).clamp_min(_TINY)
+
+    @functools.cached_property
+    def virial(self) -> Tensor:
+        """The (P, 6) part that each pair's solid has in its particle's `WallContact.virial`."""
+        size = self.distance * length(self._gradient)
+        return size[:, None] * symmetric_outer(unit(self._gradient))
 
     def wall_velocity(self, shares: Tensor | None = None) -> Tensor:
         """Return the (N, 3) mean velocity of each particle's walls. Fixed ones count as at rest.

@@ -32,7 +32,7 @@ _NORMAL_DRAG = 2 / (0.6 * 0.5**3)
 # The drag of a nozzle, in units of 1 + ν dt. It is about that of all a particle's neighbours.
 # More would hold the liquid more exactly, and take more iterations.
 _NOZZLE_DRAG = 8.0
-# Moving solids that have this share of a particle's walls have all of it. The rest is rounding,
+# Moving solids that have this share of a particle's drag have all of it. The rest is rounding,
 # which times a great viscosity would tie the particle to the tank.
 _WHOLE_SHARE = 0.99
 
@@ -58,13 +58,25 @@ def _times(columns: Tensor, u: Tensor) -> Tensor:
     return product.addcmul(columns[2], u[..., 2:3])
 
 
+def _normal_drag(virial: Tensor, diffusion: Scalar) -> Tensor:
+    """Return the (3, M, 3) drag along the normals of walls with an (M, 6) `virial`."""
+    axes = torch.eye(3, dtype=torch.float64, device=virial.device)[:, None]
+    columns = torch.stack([symmetric_times(virial.double(), axis) for axis in axes])
+    return diffusion * _NORMAL_DRAG * _times(columns, columns)
+
+
 class _MovingSolids:
     """The drag between the moving solids and their pairs' particles, in float64."""
 
     def __init__(
-        self, sph: SphContext, solids: SolidCoupling, rows: Tensor, no_slip: Tensor, normal: Tensor
+        self,
+        sph: SphContext,
+        solids: SolidCoupling,
+        rows: Tensor,
+        no_slip: Tensor,
+        diffusion: Scalar,
     ) -> None:
-        """`no_slip` and `normal` are the two drags of all walls, for the particles in `rows`."""
+        """`no_slip` is that drag of all walls, for the particles in `rows`."""
         self._solids = solids
         self._dt = sph.dt
         self._held_count = len(rows)
@@ -72,9 +84,9 @@ class _MovingSolids:
         self._arms = solids.arm.double()
         self._solid_count = len(solids.bodies.twists)
 
+        self._normal_drag = _normal_drag(solids.virial, diffusion)
         no_slip_share = self._made_whole(solids.drag_share)
-        normal_share = self._made_whole(solids.wall_share)
-        self._drag = no_slip_share * no_slip[:, self._held] + normal_share * normal[:, self._held]
+        self._drag = no_slip_share * no_slip[:, self._held] + self._normal_drag
         self._velocities = solids.pair_velocity().double() + self._tangents_to_chords()
 
         self.any_free = sph.model.bodies.any_free
@@ -88,6 +100,10 @@ class _MovingSolids:
             identity = torch.eye(len(added), dtype=added.dtype, device=added.device)
             self._received_share: Tensor = torch.linalg.inv_ex(identity + added).inverse
             self._inverse_mass = inverse_mass
+
+    def normal_drag(self) -> Tensor:
+        """Return the (3, M, 3) drag along the solids' normals."""
+        return self._sum_per_particle(self._normal_drag)
 
     def pull(self) -> Tensor:
         """Return the (M, 3) impulses on particles that end the step at rest."""
@@ -142,9 +158,13 @@ class _MovingSolids:
 
     def _on_particles(self, velocities: Tensor) -> Tensor:
         """Return the (..., M, 3) drag of solids with (..., P, 3) `velocities`."""
-        impulses = _times(self._drag, velocities).movedim(-2, 0)
-        zeros = impulses.new_zeros((self._held_count, *impulses.shape[1:]))
-        return add_rows(zeros, self._held, impulses).movedim(0, -2)
+        return self._sum_per_particle(_times(self._drag, velocities))
+
+    def _sum_per_particle(self, vectors: Tensor) -> Tensor:
+        """Return the (..., M, 3) sums of the pairs' (..., P, 3) `vectors`."""
+        by_pair = vectors.movedim(-2, 0)
+        zeros = by_pair.new_zeros((self._held_count, *by_pair.shape[1:]))
+        return add_rows(zeros, self._held, by_pair).movedim(0, -2)
 
 
 class Boundaries:
@@ -168,11 +188,14 @@ class Boundaries:
         rows = is_held.nonzero().flatten()
         self.rows = rows
 
+        # Each solid that moves resists along its own normal. So a floor with slip does not hold
+        # back the liquid that a piston pushes along it.
+        still_virial = contact.virial
+        if solids:
+            still_virial = still_virial - solids.sum_per_particle(solids.virial)
         axes = torch.eye(3, dtype=torch.float64, device=rows.device)[:, None]
-        virial = torch.stack([symmetric_times(contact.virial[rows].double(), a) for a in axes])
-        normal = diffusion * _NORMAL_DRAG * _times(virial, virial)
         no_slip = diffusion * contact.drag[rows, None] * axes
-        drag = no_slip + normal
+        drag = no_slip + _normal_drag(still_virial[rows], diffusion)
         self.pull = torch.zeros_like(drag[0])
 
         if driven:
@@ -180,8 +203,9 @@ class Boundaries:
             drag = drag + nozzle_drag * axes
             self.pull = self.pull + nozzle_drag * driven.velocities[rows]
 
-        self._moving = _MovingSolids(sph, solids, rows, no_slip, normal) if solids else None
+        self._moving = _MovingSolids(sph, solids, rows, no_slip, diffusion) if solids else None
         if self._moving:
+            drag = drag + self._moving.normal_drag()
             self.pull = self.pull + self._moving.pull()
         self._drag = {drag.dtype: drag, contact.drag.dtype: drag.to(contact.drag)}
 
