@@ -200,6 +200,28 @@ def test_a_shear_wave_decays_rightly_just_short_of_being_thick():
     assert ratio == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.parametrize("viscosity", [0.05, 50])
+def test_a_piston_pushes_a_plug_rigidly_along_walls_with_slip(viscosity):
+    """Nothing shears it, so only rounding may. Its weight is too slight to level it."""
+    speed = 0.1
+    stroke = [{"time": 0}, {"time": 10, "translation": [10 * speed, 0, 0]}]
+    piston = {"box": {"min": [0, -0.01, -0.01], "max": [0.005, 0.02, 0.02]}, "keyframes": stroke}
+    plug = {"box": {"min": [0.005, 0, 0], "max": [0.015, 0.01, 0.01]}, "velocity": [speed, 0, 0]}
+    tables = {"tank": {"max": [0.05, 0.01, 0.01]}, "solid": [piston], "liquid": [plug]}
+    first, last = simulate(fluid(viscosity, gravity=[0, -1e-3, 0]), 0.1, **tables)
+    assert np.abs(velocities(last) - [speed, 0, 0]).max() < 0.01 * speed
+    assert distortion(first, last) < 0.02
+
+
+def test_a_probe_reads_the_suction_in_a_block_that_hangs_from_a_ceiling():
+    """The pressure is a third of the stress in a free column, and all of it in a confined one."""
+    block = {"box": {"min": [-0.005, 0.03, -0.005], "max": [0.005, 0.04, 0.005]}}
+    gauge = {"name": "p", "position": [0, 0.04 - SPACING, 0]}
+    _, last = simulate(fluid(5), 0.1, tank=NO_SLIP, liquid=[block], probe=[gauge])
+    stress = 1000 * G * (HEIGHT - SPACING)
+    assert -stress < last.probes["p"][-1] < -stress / 3
+
+
 def test_wcsph_keeps_its_speed_limit_in_thick_liquid():
     limited = fluid(5, solver="wcsph", max_speed=0.1)
     last = simulate(limited, 0.05, liquid=[CUBE])[-1]

@@ -173,8 +173,8 @@ class Probes:
         rooms = np.where(_is_near_mesh(obstacles, points), _ROOM_IN_CORNER * rooms, rooms)
         wedging = _wedging(wall_virials.reshape(-1, len(_FEELERS), 6).sum(1))
         trust = np.exp(-((wedging / _TRUST_WIDTH) ** 2)) + _LEAST_TRUST
-        # Only surface tension holds a liquid below the air's pressure.
-        least_pressure = 0.0 if result.capillarity is None else -np.inf
+        # Only surface tension or great viscosity holds a liquid below the air's pressure.
+        least_pressure = -np.inf if result.capillarity or result.may_pull else 0.0
 
         values = []
         for probe, point, room in zip(settings.probes, points, rooms, strict=True):

@@ -70,9 +70,10 @@ class StepResult:
         stats: of the pressure solve.
         extra_impulse: (N,) pressure times dt that acted besides the state's pressure, if any did.
             In DFSPH it is that of the divergence solve.
-        stress_impulse: (N, 6) likewise, as symmetric tensors. Probes add both to what they read.
+        stress_impulse: (N, 6) likewise, as symmetric tensors. Probes add both to a solid's load.
         viscosity: that acted at the walls, if it was not the model's. A solid's drag goes by it.
         capillarity: if the liquid has a surface tension. Probes add it to a solid's load.
+        may_pull: whether the solver's pressure may be negative even with no surface tension.
     """
 
     state: State
@@ -81,6 +82,7 @@ class StepResult:
     stress_impulse: Tensor | None = None
     viscosity: float | None = None
     capillarity: Capillarity | None = None
+    may_pull: bool = False
 
 
 class LiquidSolver(abc.ABC):

@@ -66,7 +66,7 @@ class Dfsph(SphSolver):
         sph, solids = self.begin_step(model, state, control)
 
         # One pass gives the densities, the matrix's diagonal (1 / α) and the viscous forces.
-        terms, stress_impulse = terms_and_stress(sph, _pair_viscosity(sph))
+        terms, stress_impulse = terms_and_stress(sph, pair_viscosity(sph))
         system = PressureSystem(sph, terms, solids, self._lookaheads)
 
         if needs_implicit_viscosity(sph):
@@ -77,6 +77,7 @@ class Dfsph(SphSolver):
                 stress_impulse=thick.stress_impulse,
                 viscosity=thick.viscosity,
                 capillarity=sph.capillarity,
+                may_pull=True,
             )
 
         # Make the velocities free of divergence. Free solids yield within both pressure solves.
@@ -143,7 +144,7 @@ def _apply_viscosity(
     return dragged - (pressed - velocities)
 
 
-def _pair_viscosity(sph: SphContext) -> PairViscosity:
+def pair_viscosity(sph: SphContext) -> PairViscosity:
     """Return the rule for a pair's viscosity, which keeps it within what is stable."""
     return PairViscosity(
         minimum=sph.viscosity, eddy=_EDDY_VISCOSITY, maximum=first_substep_limit(sph)
