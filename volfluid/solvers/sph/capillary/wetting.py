@@ -37,7 +37,7 @@ COHESION_WIDENING = 2.0
 # Particles need a little more than a continuum, since their first layer keeps its distance from the
 # wall. These were measured by resting drops of 10 spacings in radius, and by the rise in a gap.
 _WORKS_OF_ADHESION = 0.0, 0.13, 0.5, 1.0, 1.5, 2.0
-_AFFINITIES = 0.0, 0.19, 0.58, 1.14, 1.77, 2.44
+_AFFINITIES = 0.0, 0.19, 0.58, 1.14, 1.81, 2.42
 
 
 def affinity(contact_angle: float) -> float:
