@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from benchmarks.validation import (
     air,
+    bodies,
     capillary,
     compositing,
     gradients,
@@ -43,6 +44,7 @@ _VARIED: dict[str, dict[str, Any]] = {
 _STABLE = {"most energy": at_most(1.02), "strays": at_most(0)}
 _IMPULSES = {"P1 impulse ratio": near(1, 0.2), "P3 impulse ratio": near(1, 0.2)}
 _HUPPERT = {"worst front ratio": near(1, 0.1)}
+_ON_ITS_RAFT = {"error, spacings": near(0, 0.5), "block's shift, spacings": at_most(0.1)}
 _CULICK = {"speed ratio": near(1, 0.25)}
 _AS_BRIGHT = {"radiance ratio": near(1, 0.01), "over the liquid": near(1, 0.02)}
 _LIQUID_FLIP = at_most(0.12)
@@ -86,6 +88,19 @@ CASES: dict[str, Case] = {
         liquid.sloshing, {"period ratio": near(1, 0.03), "amplitude left": at_least(0.5)}
     ),
     "floating_box": _both_solvers(liquid.floating_box, {"submerged": near(0.5, 0.05)}),
+    "raft": {
+        f"{solver}, density {density}": Variant(partial(bodies.raft, solver, density), _ON_ITS_RAFT)
+        for solver, density in (("dfsph", 20), ("dfsph", 2.8), ("wcsph", 20))
+    },
+    "ball": {
+        f"{solver}, density {density}": Variant(partial(bodies.ball, solver, density), bounds)
+        for solver in ("dfsph", "wcsph")
+        for density, bounds in (
+            (1100, {"ratio": near(1, 0.25)}),
+            (900, {"ratio": near(1, 0.25)}),
+            (1000, {"rise, mm": near(0, 2.5)}),
+        )
+    },
     "swinging_drop": {
         f"{solver}, radius {radius}": Variant(
             partial(capillary.swinging_drop, solver, radius), {"period ratio": near(1, 0.1)}

@@ -69,7 +69,7 @@ class RenderTable(SceneTable):
     metal or plastic in the scene, it may meet twice as many surfaces in all. From 6 on, a ray that
     is totally reflected at its last one may go on a little."""
     step: Annotated[Number, Field(ge=0.05, le=2)] = 0.75
-    """The march step, in voxels."""
+    """The march step, in voxels. On drops a step ends at the next face of a cell."""
     antialias: Literal[1, 4, 8, 16] = 4
     """Rays for a pixel at an edge. 1 turns anti-aliasing off."""
     samples: Annotated[Whole, Field(ge=2, le=1_000_000)] = 256

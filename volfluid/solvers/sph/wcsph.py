@@ -23,9 +23,8 @@ from volfluid.solvers.model import Model
 from volfluid.solvers.rigid.bodies import least_mass_per_area
 from volfluid.solvers.sph.capillary.tension import COHESION
 from volfluid.solvers.sph.coupling import SolidCoupling
-from volfluid.solvers.sph.dfsph import Dfsph
+from volfluid.solvers.sph.dfsph import Dfsph, pair_viscosity
 from volfluid.solvers.sph.jostling import damp_jostling
-from volfluid.solvers.sph.operators.reference import PairViscosity
 from volfluid.solvers.sph.shell import relieve_shells
 from volfluid.solvers.sph.solver import SphSolver, apply_external_forces
 from volfluid.solvers.sph.spurious_shear import terms_and_stress
@@ -37,6 +36,7 @@ _MACH = 0.125  # the reference speed over the speed of sound; density varies as 
 _CFL = 0.7  # spacings that sound travels in a step
 _NEAR_STIFFNESS = 0.25  # relative to the pressure's
 _LEAST_VISCOSITY = 0.005  # over the speed of sound
+_LEAST_CUBIC_VISCOSITY = 0.0005  # the same beside an eddy viscosity
 # A free solid with less mass than this for a unit of its surface vibrates on the liquid faster than
 # a particle does, and needs shorter steps.
 _LIGHT_SOLID = 0.1
@@ -54,6 +54,7 @@ class _Compression(NamedTuple):
     near_impulse: Tensor | None = None  # (N,) the near pressure times dt. Walls exert none.
     stress_impulse: Tensor | None = None  # (N, 6) against the pressure's false shear
     virial_deficit: Tensor | None = None  # (N, 6) as `DfsphTerms` has it, with that stress
+    viscous_acceleration: Tensor | None = None  # (N, 3) if the same pass has found it
 
 
 class Wcsph(SphSolver):
@@ -82,7 +83,7 @@ class Wcsph(SphSolver):
         if solids:
             solids.apply_external_forces()
         v = self._apply_pressure(sph, solids, compression, v)
-        v = _apply_viscosity(sph, solids, self.viscous_kernel, v)
+        v = _apply_viscosity(sph, solids, self.viscous_kernel, v, compression.viscous_acceleration)
         v = _apply_limits(sph, v)
 
         # One read-back brings the error, and what the solids have gained.
@@ -150,13 +151,14 @@ class CubicWcsph(Wcsph):
 
     Its pressure is K + c² (ρ - ρ₀), so that the cohesion pressure K does not compress it. It uses
     the cubic spline, whose false shear can be cancelled, and under which particles do not pair up.
+    It has DFSPH's eddy viscosity, and so needs little besides, which would slow a sinking solid.
     """
 
     pressure_kernel = Smoothing.CUBIC
     viscous_kernel = Smoothing.CUBIC
 
     def _compression(self, sph: SphContext) -> _Compression:
-        terms, stress_impulse = terms_and_stress(sph, PairViscosity())
+        terms, stress_impulse = terms_and_stress(sph, pair_viscosity(sph))
         strain = terms.density + sph.contact.density - 1
         at_rest_density = COHESION * sph.model.surface_tension
         pressure = (at_rest_density + _sound_speed(sph.state) ** 2 * strain).clamp_min(0)
@@ -165,7 +167,11 @@ class CubicWcsph(Wcsph):
             pressure,
             stress_impulse=stress_impulse,
             virial_deficit=terms.virial_deficit,
+            viscous_acceleration=terms.viscous_acceleration,
         )
+
+    def least_viscosity(self, model: Model, state: State) -> float:
+        return _LEAST_CUBIC_VISCOSITY * _sound_speed(state)
 
 
 class ThickWcsph(Dfsph):
@@ -209,15 +215,21 @@ def _density(sph: SphContext, kernel: Smoothing) -> Tensor:
 
 
 def _apply_viscosity(
-    sph: SphContext, solids: SolidCoupling | None, kernel: Smoothing, velocities: Tensor
+    sph: SphContext,
+    solids: SolidCoupling | None,
+    kernel: Smoothing,
+    velocities: Tensor,
+    acceleration: Tensor | None,
 ) -> Tensor:
-    """Return the (N, 3) `velocities` after viscosity."""
-    sph.operators.prepare_slopes(kernel)
+    """Return the (N, 3) `velocities` after viscosity. Its first `acceleration` may be known."""
+    if acceleration is None:
+        sph.operators.prepare_slopes(kernel)
     velocities = damp_jostling(sph, kernel, velocities, _JOSTLING_SPEED)
 
-    stable_viscosity = first_substep_limit(sph)
-    viscosity = sph.viscosity if value_of(sph.viscosity) < stable_viscosity else stable_viscosity
-    acceleration = viscosity * sph.operators.laplacian(kernel, velocities)
+    if acceleration is None:
+        stable = first_substep_limit(sph)
+        viscosity = sph.viscosity if value_of(sph.viscosity) < stable else stable
+        acceleration = viscosity * sph.operators.laplacian(kernel, velocities)
     return apply_explicit_viscosity(sph, solids, kernel, velocities, acceleration)
 
 
