@@ -210,13 +210,15 @@ def test_a_transparent_picture_is_the_opaque_one_times_its_mask():
 def test_a_picture_has_gradients_for_the_particles(score):
     slab = block(20, 4, 20, spacing=0.02, jitter=0.1) - [0.2, 0.085, 0.2]
     x = torch.tensor(slab if score is by_color else ball(5, 0.02, 0.1))
-    scene = scene_with(ABOVE if score is by_color else BESIDE, **OPEN)
+    scene = scene_with(ABOVE, **OPEN)
+    if score is by_mask:  # a step of 3 mm errs by 8 %, and a shorter one needs a finer mask
+        scene = scene_with(BESIDE, **OPEN, **{"render.antialias": 16})
 
     def loss(own):
         frame = vf.Frame(vf.Particles(own, spacing=0.02), scene)
         return score(vf.render(frame, size=SIZE, parameters={"environment.sky": painted_sky()}))
 
-    assert_matches_differences(loss, x, 0.003 if score is by_mask else 0.0005, waves(x, 5, 0.4))
+    assert_matches_differences(loss, x, 0.001 if score is by_mask else 0.0005, waves(x, 5, 0.4))
 
 
 @pytest.mark.kernels
