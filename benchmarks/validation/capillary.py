@@ -54,7 +54,7 @@ def scene(
 
 def positions(frame: vf.Frame) -> Array:
     """Return a frame's (N, 3) positions, in spacings."""
-    return np.asarray(frame.particles.positions.cpu()) / SPACING
+    return np.asarray(frame.particles.positions.cpu().numpy() / SPACING)
 
 
 def lattice_ball(radius: float, height: float = 0.0) -> Array:
@@ -149,8 +149,10 @@ def capillary_rise(solver: str, angle: float, gap: int = 8) -> Result:
     pool = [{"box": box((-end, 0, 0), (end, foot, length))}]
     for low, high in ((-end, -outer), (-inner, inner), (outer, end)):
         pool.append({"box": box((low, foot, 0), (high, 16, length))})
-    tables = {"tank": box((-end, 0, 0), (end, 40, length)), "solid": plates, "liquid": pool}
-    frames = list(vf.simulate(scene(solver, 20 * gap, 40, gravity=(0, -gravity, 0), **tables)))
+    tank = box((-end, 0, 0), (end, 40, length))
+    down = (0, -gravity, 0)
+    whole = scene(solver, 20 * gap, 40, gravity=down, tank=tank, solid=plates, liquid=pool)
+    frames = list(vf.simulate(whole))
 
     def level(points: Array, across: float) -> float:
         volume = (points[:, 1] - foot + 0.5).clip(0, 1).sum()
