@@ -209,7 +209,7 @@ def body_response(
         solids = island.solids
         problem = ContactProblem(obstacles, island, masses, loaded, dt)
         by_contacts = problem.solve(guess=(bodies.twists - loaded)[solids].ravel())
-        joint_inverse = problem.inverse_mass(by_contacts)
+        by_contacts, joint_inverse = problem.held(by_contacts)
         inverse_mass[np.ix_(places[solids].ravel(), places[solids].ravel())] = joint_inverse
 
         # The liquid's true impulses will take the place of the expected ones.

@@ -196,10 +196,13 @@ class ContactProblem:
         worst = np.maximum.reduceat(shortfall, starts)[self._patch]
         return np.asarray((shortfall == worst) & (shortfall >= min(shortfall.max(), 0.0)))
 
-    def inverse_mass(self, change: Array) -> Array:
-        """Return the (6 F, 6 F) response to further impulses, after the solved `change`.
+    def held(self, change: Array) -> tuple[Array, Array]:
+        """Hold the contacts that a solved `change` closes or makes stick, whatever else pushes.
 
-        The contacts that are closed then stay closed, and those that stick go on sticking.
+        Returns:
+            The change with which they hold exactly, and the (6 F, 6 F) response to further
+            impulses. The solve lets them give way a little to the load. Thick liquid would answer
+            that motion with a far greater load the other way, step after step.
         """
         slack = self._slack_after(change)
         is_closed = slack[:, 0] < self._least_speed
@@ -211,4 +214,11 @@ class ContactProblem:
         squared_strengths, motions = np.linalg.eigh(constraints.T @ constraints)
         is_allowed = squared_strengths <= _WEAK_CONSTRAINT**2 * squared_strengths[-1]
         allowed = motions[:, is_allowed] / self._lever[:, None]
-        return np.asarray(allowed @ np.linalg.solve(allowed.T @ self._mass @ allowed, allowed.T))
+        inverse_mass = allowed @ np.linalg.solve(allowed.T @ self._mass @ allowed, allowed.T)
+
+        # Take back the slack by least squares, with impulses at those contacts alone.
+        barred = motions[:, ~is_allowed]
+        amounts = slack[is_held] @ constraints @ barred / squared_strengths[~is_allowed]
+        excess = barred @ amounts / self._lever
+        excess = excess - inverse_mass @ self._mass @ excess
+        return change - excess, inverse_mass
