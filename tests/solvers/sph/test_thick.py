@@ -213,6 +213,44 @@ def test_a_piston_pushes_a_plug_rigidly_along_walls_with_slip(viscosity):
     assert distortion(first, last) < 0.02
 
 
+SMALL_TANK = {"max": [0.02, 0.03, 0.0125], "slip": False}
+POOL = {"box": {"max": [0.02, 0.01, 0.0125]}}
+SUNKEN_BOX = {"box": {"min": [0.006, 0, 0.004], "max": [0.014, 0.005, 0.01]}, "density": 100}
+SUNKEN_BALL = {"sphere": {"center": [0.01, 0.003, 0.00625], "radius": 0.003}, "density": 8000}
+SPINNING_BALL = {
+    "sphere": {"center": [0.01, 0.005, 0.00625], "radius": 0.003},
+    "density": 3000,
+    "spin": [0, 0, 100],
+}
+
+
+@pytest.mark.parametrize(
+    ("solid", "viscosity"),
+    [
+        (SUNKEN_BOX, 50),
+        (SUNKEN_BALL | {"slip": False}, 5e4),
+        (SPINNING_BALL, 50),
+        (SPINNING_BALL | {"slip": False}, 500),
+    ],
+    ids=["box on the floor", "ball on the floor", "spinning ball", "spinning ball with no slip"],
+)
+def test_a_free_solid_stays_where_it_is_in_paste(solid, viscosity):
+    """At Stokes' speed it would cover under a ten-thousandth of a spacing."""
+    tables = {"tank": SMALL_TANK, "liquid": [POOL], "solid": [solid]}
+    first, last = simulate(fluid(viscosity), 0.06, **tables)
+    assert last.poses[0, :3, 3] == pytest.approx(first.poses[0, :3, 3], abs=1e-3 * SPACING)
+    assert np.abs(velocities(last)).max() < 1e-5
+
+
+def test_a_table_that_tilts_bears_the_weight_of_a_cube():
+    """It turns steadily at 2 rad/s, so the cube's centripetal force is 0.4 % of its weight."""
+    tilting = [{"time": 0}, {"time": 1, "rotation": [0, 0, math.degrees(2)]}]
+    table = TABLE | {"name": "table", "keyframes": tilting}
+    _, last = simulate(fluid(50), 0.1, solid=[table], liquid=[CUBE])
+    weight = 1000 * G * HEIGHT**3
+    assert last.probes["table.fy"][-1] == pytest.approx(-weight, rel=0.03)
+
+
 def test_a_probe_reads_the_suction_in_a_block_that_hangs_from_a_ceiling():
     """The pressure is a third of the stress in a free column, and all of it in a confined one."""
     block = {"box": {"min": [-0.005, 0.03, -0.005], "max": [0.005, 0.04, 0.005]}}

@@ -250,4 +250,8 @@ def step_with_carriers(
         rest_velocities=ride.rest_velocities - on_device,
     )
     result = solver.step(model, _sped_up(state, -velocity), control)
-    return replace(result, state=_sped_up(result.state, velocity))
+    friction = result.friction
+    if friction:
+        dragged = friction.velocities.double()  # or the frame's speed would drown their slip
+        friction = replace(friction, velocities=dragged + upload_like(velocity, dragged))
+    return replace(result, state=_sped_up(result.state, velocity), friction=friction)

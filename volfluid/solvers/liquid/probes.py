@@ -25,7 +25,7 @@ from volfluid.solvers.liquid.sampling import (
     read_height,
     rows_near_probes,
 )
-from volfluid.solvers.liquid.solver import StepResult
+from volfluid.solvers.liquid.solver import StepResult, WallFriction
 from volfluid.solvers.model import Model
 from volfluid.solvers.state import State
 from volfluid.solvers.walls.backends import make_walls
@@ -207,8 +207,13 @@ class Probes:
         contact = walls.contact(obstacles, start.particles.positions, self._pressure_profile)
         touching = (contact.moving_solid >= 0).nonzero()[:, 0]
 
-        viscosity = self._model.viscosity if result.viscosity is None else result.viscosity
-        drag = value_of(viscosity) * contact.drag[touching]
+        friction = result.friction or WallFriction(
+            value_of(self._model.viscosity), result.state.particles.velocities
+        )
+        drag = friction.viscosity * contact.drag[touching]
+        dragged = friction.velocities
+        if friction.curving is not None:
+            dragged = dragged - friction.curving
         attraction = pressure.new_zeros(6)
         if capillarity := result.capillarity:
             pressure = pressure + capillarity.pressure
@@ -224,7 +229,7 @@ class Probes:
             )
         positions, velocities, pressure_forces, drag_rates, wrench = to_host(
             start.particles.positions[touching],
-            result.state.particles.velocities[touching],
+            dragged[touching],
             pushes,
             drag,
             attraction,

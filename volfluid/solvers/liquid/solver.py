@@ -60,6 +60,22 @@ class Capillarity:
 
 
 @dataclass(frozen=True, eq=False)
+class WallFriction:
+    """What the drag of walls with no slip went by. In thick liquid, any slip is a great force.
+
+    Attributes:
+        viscosity: that acted.
+        velocities: (N, 3) on which it acted.
+        curving: (N, 3) the mean velocity over the step of the solids' points at the particles, less
+            their first velocity. It is None if it was taken as 0.
+    """
+
+    viscosity: float
+    velocities: Tensor
+    curving: Tensor | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class StepResult:
     """What a solver's step gives. Each tensor has the rows of the state's particles.
 
@@ -71,7 +87,7 @@ class StepResult:
         extra_impulse: (N,) pressure times dt that acted besides the state's pressure, if any did.
             In DFSPH it is that of the divergence solve.
         stress_impulse: (N, 6) likewise, as symmetric tensors. Probes add both to a solid's load.
-        viscosity: that acted at the walls, if it was not the model's. A solid's drag goes by it.
+        friction: if it did not go by the model's viscosity and the state's velocities.
         capillarity: if the liquid has a surface tension. Probes add it to a solid's load.
         may_pull: whether the solver's pressure may be negative even with no surface tension.
     """
@@ -80,7 +96,7 @@ class StepResult:
     stats: SolveStats = SolveStats()
     extra_impulse: Tensor | None = None
     stress_impulse: Tensor | None = None
-    viscosity: float | None = None
+    friction: WallFriction | None = None
     capillarity: Capillarity | None = None
     may_pull: bool = False
 

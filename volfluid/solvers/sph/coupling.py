@@ -161,6 +161,11 @@ class SolidCoupling:
         return linear + turning
 
     @functools.cached_property
+    def yields(self) -> Tensor:
+        """Which of the (S,) solids give way to the liquid at all, in this step."""
+        return (self.inverse_mass.diagonal().view(-1, 6) > 0).any(1)
+
+    @functools.cached_property
     def drag_share(self) -> Tensor:
         """The (P,) part that each pair's solid has in its particle's drag by no-slip walls."""
         total = self._pairs.of_all_walls.drag[self.rows]

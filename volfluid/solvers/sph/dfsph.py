@@ -75,7 +75,7 @@ class Dfsph(SphSolver):
                 self.end_step(sph, solids, **thick.columns),
                 thick.stats,
                 stress_impulse=thick.stress_impulse,
-                viscosity=thick.viscosity,
+                friction=thick.friction,
                 capillarity=sph.capillarity,
                 may_pull=True,
             )

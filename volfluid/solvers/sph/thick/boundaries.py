@@ -10,7 +10,7 @@ The drags of M particles are kept as (3, M, 3), column by column. A *pair* is as
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.tensors import add_rows, dot, length, symmetric_times
+from volfluid.core.maths.tensors import add_rows, dot, length, smoothstep, symmetric_times
 from volfluid.core.pytorch.autograd import Scalar
 from volfluid.core.pytorch.transfer import upload
 from volfluid.solvers.sph.coupling import SolidCoupling
@@ -35,6 +35,9 @@ _NOZZLE_DRAG = 8.0
 # Moving solids that have this share of a particle's drag have all of it. The rest is rounding,
 # which times a great viscosity would tie the particle to the tank.
 _WHOLE_SHARE = 0.99
+# The shares of a solid's turning that a particle has, between which it comes to count as carried
+# round. Liquid lies near 1 in a turning cup, and near 0 around a spinning ball with slip.
+_CARRIED_RANGE = 0.25, 0.75
 
 
 def normal_drag_impulse(contact: WallContact, diffusion: Scalar, wall_rate: Tensor) -> Tensor:
@@ -65,8 +68,36 @@ def _normal_drag(virial: Tensor, diffusion: Scalar) -> Tensor:
     return diffusion * _NORMAL_DRAG * _times(columns, columns)
 
 
+def _tangents_to_chords(sph: SphContext, solids: SolidCoupling) -> Tensor:
+    """Return the (P, 3) mean velocity of a solid's point over the step, less its first, in float64.
+
+    It goes by the twists at the step's start. Until viscosity has acted, a free solid's later spin
+    is far too great, and its square would feed the pressure that has caused it.
+    """
+    arms = solids.arm.double()
+    twists = upload(sph.state.bodies.twists, arms.device, torch.float64)[solids.solid]
+    spin = twists[:, 3:]
+    turning = cross(spin, arms)
+
+    # Rodrigues' formula, with sinc x = sin(π x) / (π x).
+    half_turns = length(spin)[:, None] * (sph.dt / torch.pi)
+    shortening = (torch.sinc(half_turns) - 1) * turning
+    bending = sph.dt / 2 * torch.sinc(half_turns / 2) ** 2 * centripetal(spin, arms)
+
+    # It counts only where the liquid goes round too, or a spinning ball would suck that in. A solid
+    # with no slip that does not yield makes it do so at once.
+    about_solid = sph.state.particles.velocities[solids.rows].detach() - twists[:, :3]
+    carried = smoothstep(dot(about_solid, turning) / length(turning) ** 2, *_CARRIED_RANGE)
+    is_dragged = ~solids.yields[solids.solid] & (solids.drag_share > 0)
+    return torch.where(is_dragged, 1.0, carried)[:, None] * (shortening + bending)
+
+
 class _MovingSolids:
-    """The drag between the moving solids and their pairs' particles, in float64."""
+    """The drag between the moving solids and their pairs' particles, in float64.
+
+    Attributes:
+        curving: (N, 3) as `WallFriction` has it.
+    """
 
     def __init__(
         self,
@@ -78,7 +109,6 @@ class _MovingSolids:
     ) -> None:
         """`no_slip` is that drag of all walls, for the particles in `rows`."""
         self._solids = solids
-        self._dt = sph.dt
         self._held_count = len(rows)
         self._held = torch.searchsorted(rows, solids.rows)  # each pair's place in the `rows`
         self._arms = solids.arm.double()
@@ -87,7 +117,9 @@ class _MovingSolids:
         self._normal_drag = _normal_drag(solids.virial, diffusion)
         no_slip_share = self._made_whole(solids.drag_share)
         self._drag = no_slip_share * no_slip[:, self._held] + self._normal_drag
-        self._velocities = solids.pair_velocity().double() + self._tangents_to_chords()
+        self._to_chords = _tangents_to_chords(sph, solids)
+        self._velocities = solids.pair_velocity().double() + self._to_chords
+        self.curving = solids.sum_per_particle(no_slip_share * self._to_chords)
 
         self.any_free = sph.model.bodies.any_free
         if self.any_free:
@@ -124,22 +156,13 @@ class _MovingSolids:
     def density_loss_rate(self, wall_gradient: Tensor) -> Tensor:
         """As that of `SolidCoupling`, for solids whose points move along their chords."""
         solids = self._solids
-        to_chords = solids.wall_share[:, None] * self._tangents_to_chords().to(wall_gradient)
+        to_chords = solids.wall_share[:, None] * self._to_chords.to(wall_gradient)
         return solids.density_loss_rate() + dot(wall_gradient, solids.sum_per_particle(to_chords))
 
     def _made_whole(self, shares: Tensor) -> Tensor:
         shares = shares.double()
         totals = self._solids.sum_per_particle(shares)[self._solids.rows]
         return (shares / torch.where(totals > _WHOLE_SHARE, totals, 1.0))[:, None]
-
-    def _tangents_to_chords(self) -> Tensor:
-        """Return the (P, 3) mean velocity of a solid's point over the step, less its first."""
-        spin = self._solids.twists()[self._solids.solid, 3:].double()
-        half_turns = length(spin)[:, None] * (self._dt / torch.pi)
-        # Rodrigues' formula, with sinc x = sin(π x) / (π x).
-        shortening = (torch.sinc(half_turns) - 1) * cross(spin, self._arms)
-        bending = self._dt / 2 * torch.sinc(half_turns / 2) ** 2 * centripetal(spin, self._arms)
-        return shortening + bending
 
     def _wrenches(self, slip: Tensor) -> Tensor:
         """Return the (..., S, 6) drag on solids that do not yield, for a (..., P, 3) `slip`."""
@@ -221,6 +244,11 @@ class Boundaries:
         if self._moving and self._moving.any_free:
             self._moving.react(velocities[self.rows])
 
+    @property
+    def curving(self) -> Tensor | None:
+        """The (N, 3) velocities of `WallFriction.curving`, if any solid moves."""
+        return self._moving.curving if self._moving else None
+
     def density_rate(self, velocities: Tensor) -> Tensor:
         """Return the walls' (N,) part of Dρ/Dt, for all particles' `velocities`."""
         rate = dot(self._wall_gradient, velocities)
@@ -233,7 +261,7 @@ class Boundaries:
         solids = self._solids
         if not (solids and self._moving and self._moving.any_free):
             return components
-        is_free = (solids.inverse_mass.diagonal().view(-1, 6) > 0).any(1)
         touched = components[solids.rows]
-        touches = add_rows(torch.zeros_like(components), touched, is_free[solids.solid].long())
+        yields = solids.yields[solids.solid]
+        touches = add_rows(torch.zeros_like(components), touched, yields.long())
         return torch.where(touches[components] > 0, -1, components)

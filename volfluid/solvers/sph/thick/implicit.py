@@ -29,6 +29,7 @@ class Flow(NamedTuple):
     deformation: Tensor  # (N, 3) the velocities less each body's rigid motion
     density_rate: Tensor  # (N,) Dρ/Dt, with the walls' part
     wall_impulse: Tensor  # (N,) the normal viscous stress on the walls, times dt
+    curving: Tensor | None  # as `WallFriction` has it
 
 
 def apply_implicit_viscosity(
@@ -63,7 +64,8 @@ def apply_implicit_viscosity(
     among_particles = sph.operators.density_rate(Smoothing.CUBIC, deformation, no_walls)
     wall_rate = boundaries.density_rate(velocities)
     wall_impulse = normal_drag_impulse(sph.contact, diffusion, wall_rate)
-    return Flow(velocities, deformation, among_particles + wall_rate, wall_impulse)
+    density_rate = among_particles + wall_rate
+    return Flow(velocities, deformation, density_rate, wall_impulse, boundaries.curving)
 
 
 def _deformation(

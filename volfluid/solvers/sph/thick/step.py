@@ -20,7 +20,7 @@ from volfluid.core.maths.tensors import SYMMETRIC_IDENTITY, dot, smoothstep, sym
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.pytorch.autograd import value_of
 from volfluid.core.pytorch.transfer import constant
-from volfluid.solvers.liquid.solver import SolveStats
+from volfluid.solvers.liquid.solver import SolveStats, WallFriction
 from volfluid.solvers.model import Model
 from volfluid.solvers.sph.coupling import SolidCoupling
 from volfluid.solvers.sph.operators.reference import PressureProblem, PressureSolution
@@ -65,7 +65,7 @@ class ThickResult(NamedTuple):
     columns: dict[str, Tensor]  # the particles' new ones, as `SphSolver.end_step` takes them
     stats: SolveStats
     stress_impulse: Tensor  # (N, 6) that acted on the walls besides the pressure
-    viscosity: float
+    friction: WallFriction
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +110,8 @@ class ThickStep:
         stats = SolveStats(projection.iterations, evened.error)
         identity = constant(SYMMETRIC_IDENTITY, impulse.device, impulse.dtype)
         wall_stress = (onto_walls + flow.wall_impulse)[:, None] * identity
-        return ThickResult(columns, stats, wall_stress, value_of(diffusion) / sph.dt)
+        friction = WallFriction(value_of(diffusion) / sph.dt, flow.velocities, flow.curving)
+        return ThickResult(columns, stats, wall_stress, friction)
 
     def _predict(self, impulse: Tensor, stress_impulse: Tensor, wall_impulse: Tensor) -> Tensor:
         """Return the (N, 3) velocities after the external forces and some impulses.
