@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 import trimesh
+from scipy.spatial.distance import pdist
 
 import volfluid as vf
 from benchmarks.validation import capillary
@@ -113,6 +114,15 @@ def test_a_drop_clings_under_a_ceiling_unless_it_is_too_heavy(bond, clings):
     gravity = (0, -bond / 5**2, 0)
     last = positions(run(points, "dfsph", 50, 1, gravity=gravity, tank=ROOM)[-1])
     assert (last[:, 1] > 28).mean() == pytest.approx(1 if clings else 0, abs=0.3)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_stray_particles_neither_merge_nor_hop_on_the_floor(solver):
+    pair = [[-20, 6, 0], [-19, 6, 0]]
+    triple = [[20, 6, 0], [21, 6, 0], [20, 6, 1]]
+    frames = run(np.array(pair + triple), solver, 40, 10, gravity=(0, -0.14, 0), tank=ROOM)
+    assert min(pdist(positions(frame)).min() for frame in frames) > 0.5
+    assert max(positions(frame)[:, 1].max() for frame in frames[-4:]) < 1
 
 
 def test_a_drop_runs_down_a_window_slowly_and_steadily():

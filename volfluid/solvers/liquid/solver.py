@@ -47,6 +47,7 @@ class Capillarity:
         acceleration: (N, 3) by the attraction of other particles and of the walls.
         pressure: (N,) with which the liquid resists that attraction at a flat surface. It pushes
             on the walls, but is no part of the liquid's own pressure.
+        stray_pressure: (N,) that keeps apart particles which are too few to be compressed.
         line_drag: (N,) the rate at which the friction of a contact line brings a particle to the
             velocity of its wall.
         wrenches: (S, 6) the liquid's pull on the moving and the named solids, as a force and a
@@ -55,6 +56,7 @@ class Capillarity:
 
     acceleration: Tensor
     pressure: Tensor
+    stray_pressure: Tensor
     line_drag: Tensor
     wrenches: Tensor | None
 

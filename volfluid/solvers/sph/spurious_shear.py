@@ -54,9 +54,8 @@ def terms_and_stress(sph: SphContext, viscosity: PairViscosity) -> tuple[DfsphTe
     size = virial[:, :3].mean(1, keepdim=True)
     shear = identity - virial / size.clamp_min(_SPARSE_RANGE[0])
     cohesion_impulse = sph.dt * sph.capillarity.pressure[:, None]
-    by_cohesion = shear * (
-        _CANCELLED_COHESION * smoothstep(size, *_SPARSE_RANGE) * cohesion_impulse
-    )
+    cancelled_share = _CANCELLED_COHESION * smoothstep(size, *_SPARSE_RANGE)
+    by_cohesion = shear * (cancelled_share * cohesion_impulse)
 
     own_impulse = last_impulse[:, None] - cohesion_impulse
     stress = by_cohesion + terms.virial_deficit * (_CANCELLED_STRESS * own_impulse)
@@ -75,7 +74,6 @@ def _without_wall_shear(stress: Tensor, wall_gradient: Tensor) -> Tensor:
 
     # Subtract the symmetric tensor along_wall ⊗ normal + normal ⊗ along_wall.
     diagonal = 2 * along_wall * normal
-    mixed = along_wall.roll(-1, 1) * normal.roll(-2, 1) + along_wall.roll(-2, 1) * normal.roll(
-        -1, 1
-    )
+    mixed = along_wall.roll(-1, 1) * normal.roll(-2, 1)
+    mixed = mixed + along_wall.roll(-2, 1) * normal.roll(-1, 1)
     return stress - torch.cat([diagonal, mixed], 1)

@@ -1,5 +1,6 @@
 """What a step does with its `Capillarity`. Lengths are in particle spacings."""
 
+import torch
 from torch import Tensor
 
 from volfluid.core.neighbours.smoothing import Smoothing
@@ -31,7 +32,16 @@ def apply_capillarity(
     if solids and capillarity.wrenches is not None:
         velocities = solids.apply_drag(drag, velocities, solids.wall_share)
         solids.apply_impulses(sph.dt * capillarity.wrenches)
+    velocities = _part_strays(sph, capillarity, velocities)
     return velocities + sph.dt * capillarity.acceleration
+
+
+def _part_strays(sph: SphContext, capillarity: Capillarity, velocities: Tensor) -> Tensor:
+    if not value_of(sph.model.surface_tension):  # the cubic spline's slopes may then be unknown
+        return velocities
+    impulse = sph.dt * capillarity.stray_pressure
+    no_walls = torch.zeros_like(velocities)
+    return sph.operators.apply_pressure(Smoothing.CUBIC, velocities, impulse, no_walls)
 
 
 def _damp_shimmer(sph: SphContext, velocities: Tensor) -> Tensor:

@@ -43,6 +43,12 @@ _HALF_GRIP_AIR = 0.3  # beyond that. A film up to two particles thick then loses
 _SHEET_GAIN = 1.5
 _SHEET_AIR_RANGE = 0.42, 0.62
 
+# Two or three particles never reach the rest density, so the attraction would merge them into one
+# point. This pressure, over σ, is twice what a pair needs to stay apart. It fades out over these c,
+# of which three particles have at most 0.12, and the rim of a sheet one particle thick has 0.24.
+_STRAY_PRESSURE = 0.3
+_STRAY_DENSITIES = 0.12, 0.2
+
 # The drag on a contact line, for each length and speed, in Pa s. It stands for the flow in a wedge
 # that is far thinner than a particle, and lets a raindrop run down a pane at about 0.1 m/s.
 _LINE_FRICTION = 0.1
@@ -95,9 +101,11 @@ class SurfaceTension:
 
         away_from_air = pull + 2 * adhesion.fill_gradient  # as if the walls were liquid
         squeeze = 2 * (density - _SURFACE_DENSITY) + grip * adhesion.potential
+        stray_share = 1 - smoothstep(density, *_STRAY_DENSITIES)
         return Capillarity(
             acceleration=cohesion * pull + by_walls,
             pressure=cohesion * squeeze.clamp_min(0),
+            stray_pressure=_STRAY_PRESSURE * model.surface_tension * stray_share,
             line_drag=_contact_line_drag(model, contact, away_from_air, slip),
             wrenches=wrenches,
         )
