@@ -52,6 +52,7 @@ class Control:
             What a solver does once in a step, such as undoing a compression, it must then do only
             by this share. Otherwise a fast solid would make a pool boil without touching it.
         rest_velocities: (N, 3) at which each particle rests in its container, if they are not 0.
+        still_velocity: (3,) of the tank's walls, if the step is taken in a frame that slides along.
     """
 
     dt: float
@@ -62,6 +63,7 @@ class Control:
     driven: Driven | None = None
     pace: float = 1.0
     rest_velocities: Tensor | None = None
+    still_velocity: Tensor | None = None
 
 
 @dataclass(frozen=True, eq=False)

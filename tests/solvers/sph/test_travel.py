@@ -193,6 +193,20 @@ def test_a_rough_floor_does_not_drag_honey_through_a_cups_bottom(ground, backend
     assert float(last.particles.velocities[:, 0].mean()) == pytest.approx(1, abs=1e-3)
 
 
+def test_a_drop_on_the_floor_slows_beside_a_travelling_cup_as_it_does_alone(cup):
+    velocity = (0.3, 0, 0)
+    drop = {"box": {"min": [0, 0, 0.2], "max": [0.042, 0.021, 0.242]}, "velocity": list(velocity)}
+    tables = drink(velocity, duration=0.2) | {"tank": ROOM}
+    tables["fluid"] |= {"surface_tension": 0.072, "gravity": [0, -0.1, 0]}
+    beside = {"liquid": [*tables["liquid"], drop], "solid": [cup | steady(velocity)]}
+    losses = [
+        0.3 - float(run(tables | more)[-1].particles.velocities[-108:, 0].mean())
+        for more in (beside, {"liquid": [drop]})
+    ]
+    assert losses[1] > 0.003
+    assert losses[0] == pytest.approx(losses[1], rel=0.2)  # their steps differ in length
+
+
 def test_a_cup_is_calm_half_a_kilometre_away(cup):
     """There, float32 would round a position by a hundredth of a spacing."""
     velocity = (1000, 0, 0)

@@ -127,7 +127,7 @@ def _time_to_meet(moving: Array, velocity: Array, still: Array) -> float:
 def _time_to_walls(moving: Array, velocity: Array, tank: Array, *, slips: bool) -> float:
     """Return when (2, 3) bounds that are `moving` first cross a wall of the `tank`, if ever.
 
-    Sliding along a wall that `slips` does not count, since that wall is the same in both frames.
+    Sliding along a wall that `slips` does not count, since only a contact line feels that.
     """
     gaps = np.stack([moving[0] - tank[0], tank[1] - moving[1]])
     closing_speeds = np.stack([-velocity, velocity])
@@ -234,7 +234,8 @@ def step_with_carriers(
 ) -> StepResult:
     """Take the solver's step in the `ride`'s frame, and return its result in the tank's.
 
-    The solver takes what stands still to be at rest in that frame, but none of it is within reach.
+    The solver takes what stands still to be at rest in that frame. None of it is within reach but
+    walls that slip, whose contact lines go by `Control.still_velocity`.
     """
     velocity = ride.frame_velocity
     if not velocity.any():
@@ -248,6 +249,7 @@ def step_with_carriers(
         tank_motion=replace(control.tank_motion, drift=drift),
         driven=driven and driven._replace(velocities=driven.velocities - on_device),
         rest_velocities=ride.rest_velocities - on_device,
+        still_velocity=-on_device,
     )
     result = solver.step(model, _sped_up(state, -velocity), control)
     friction = result.friction

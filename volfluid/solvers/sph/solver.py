@@ -15,7 +15,7 @@ from volfluid.solvers.liquid.forces import accelerate_particles
 from volfluid.solvers.liquid.mixing import diffuse_shares
 from volfluid.solvers.liquid.solver import PackingSolver
 from volfluid.solvers.model import Model
-from volfluid.solvers.sph.capillary.forces import apply_capillarity
+from volfluid.solvers.sph.capillary.forces import apply_capillarity, line_wall_velocity
 from volfluid.solvers.sph.capillary.tension import SurfaceTension
 from volfluid.solvers.sph.coupling import SolidCoupling
 from volfluid.solvers.sph.operators.reference import PairViscosity
@@ -66,9 +66,7 @@ class SphSolver(PackingSolver):
             return sph, solids
 
         particles = sph.state.particles
-        slip = particles.velocities
-        if solids:
-            slip = slip - solids.wall_velocity(solids.wall_share)
+        slip = particles.velocities - line_wall_velocity(sph, solids)
         capillarity = self._tension.capillarity(model, sph.state, sph.contact, slip)
         state = sph.state.with_particles(pressure=particles.pressure + capillarity.pressure)
         return replace(sph, state=state, capillarity=capillarity), solids

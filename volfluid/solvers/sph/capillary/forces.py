@@ -16,6 +16,17 @@ from volfluid.solvers.sph.workspace import SphContext
 _HYPERVISCOSITY = 0.067
 
 
+def line_wall_velocity(sph: SphContext, solids: SolidCoupling | None) -> Tensor | float:
+    """Return the (N, 3) velocity of the walls, to which a contact line's friction brings it."""
+    if solids is None:
+        return 0.0
+    of_solids = solids.wall_velocity(solids.wall_share)
+    still_velocity = sph.control.still_velocity
+    if still_velocity is None:
+        return of_solids
+    return torch.where(sph.contact.moving_solid[:, None] >= 0, of_solids, still_velocity)
+
+
 def apply_capillarity(
     sph: SphContext, capillarity: Capillarity, solids: SolidCoupling | None, velocities: Tensor
 ) -> Tensor:
@@ -26,7 +37,7 @@ def apply_capillarity(
     velocities = _damp_shimmer(sph, velocities)
 
     drag = sph.dt * capillarity.line_drag
-    wall_velocity = solids.wall_velocity(solids.wall_share) if solids else 0.0
+    wall_velocity = line_wall_velocity(sph, solids)
     velocities = (velocities + drag[:, None] * wall_velocity) / (1 + drag[:, None])
 
     if solids and capillarity.wrenches is not None:
