@@ -89,11 +89,10 @@ class Dfsph(SphSolver):
         deficit = terms.virial_deficit
         velocities = relieve_shells(sph, solids, velocities, deficit, stress_impulse)
         viscous = terms.viscous_acceleration  # of the velocities before the divergence solve
-        last_impulse = control.dt * sph.state.particles.pressure  # over this step
-        velocities = _apply_viscosity(sph, solids, velocities, viscous, last_impulse)
+        velocities = _apply_viscosity(sph, solids, velocities, viscous)
 
         # Correct them, so that the density is constant once the particles have moved.
-        solved = system.correct_density_error(velocities, last_impulse, divergence_free.v)
+        solved = system.correct_density_error(velocities, divergence_free.v)
         pressure = solved.impulse / control.dt
 
         return StepResult(
@@ -126,11 +125,7 @@ class Dfsph(SphSolver):
 
 
 def _apply_viscosity(
-    sph: SphContext,
-    solids: SolidCoupling | None,
-    velocities: Tensor,
-    acceleration: Tensor,
-    last_impulse: Tensor,
+    sph: SphContext, solids: SolidCoupling | None, velocities: Tensor, acceleration: Tensor
 ) -> Tensor:
     """Return the (N, 3) `velocities` after explicit viscosity and the walls' drag.
 
@@ -139,7 +134,8 @@ def _apply_viscosity(
     """
     if not walls_drag_noticeably(sph):
         return apply_explicit_viscosity(sph, solids, _KERNEL, velocities, acceleration)
-    pressed = sph.operators.apply_pressure(_KERNEL, velocities, last_impulse, sph.contact.gradient)
+    wall_gradient = sph.contact.gradient
+    pressed = sph.operators.apply_pressure(_KERNEL, velocities, sph.last_impulse, wall_gradient)
     dragged = apply_explicit_viscosity(sph, solids, _KERNEL, pressed, acceleration)
     return dragged - (pressed - velocities)
 

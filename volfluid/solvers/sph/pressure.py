@@ -124,14 +124,11 @@ class PressureSystem:
         )
         return self.solve(problem, self.tolerance, self._lookaheads.divergence)
 
-    def correct_density_error(
-        self, predicted: Tensor, last_impulse: Tensor, divergence_free: Tensor
-    ) -> PressureSolution:
+    def correct_density_error(self, predicted: Tensor, divergence_free: Tensor) -> PressureSolution:
         """Find the pressure under which no particle ends the step above the rest density.
 
         Args:
             predicted: the (N, 3) velocities after all other forces.
-            last_impulse: the last step's (N,) pressure, times this step's length.
             divergence_free: the (N, 3) velocities before those forces. If their top speed is over
                 `_RUNAWAY_SPEED` times the reference speed, less of the excess density is undone.
 
@@ -151,7 +148,7 @@ class PressureSystem:
         rate = self._excess_rate
         source = torch.minimum(correction * rate, rate)  # a deficit stays whole
 
-        guess = _WARM_START * last_impulse
+        guess = _WARM_START * sph.last_impulse
         problem = PressureProblem(
             predicted, sph.contact.gradient, source, guess, solids=self._solids
         )

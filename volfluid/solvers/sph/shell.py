@@ -104,7 +104,7 @@ def relieve_shells(
     rows = solids.rows
     operators = sph.operators
     wall_gradient = sph.contact.gradient
-    impulse = sph.dt * sph.state.particles.pressure
+    impulse = sph.last_impulse
     at_rest = torch.zeros_like(velocities)
 
     def force_of(pressure: Tensor) -> Tensor:

@@ -35,7 +35,7 @@ def terms_and_stress(sph: SphContext, viscosity: PairViscosity) -> tuple[DfsphTe
     """
     particles = sph.state.particles
     contact = sph.contact
-    last_impulse = sph.dt * particles.pressure
+    last_impulse = sph.last_impulse
     if sph.capillarity is None:
         terms = sph.operators.dfsph_terms(
             particles.velocities, contact.gradient, contact.virial, viscosity

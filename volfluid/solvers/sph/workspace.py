@@ -1,5 +1,6 @@
 """The buffers of an SPH solver, and the context that the stages of one step share."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -58,6 +59,11 @@ class SphContext:
     @property
     def dt(self) -> float:
         return self.control.dt
+
+    @functools.cached_property
+    def last_impulse(self) -> Tensor:
+        """The last step's (N,) pressure, times this step's length."""
+        return self.dt * self.state.particles.pressure
 
     @property
     def operators(self) -> SphOperators:

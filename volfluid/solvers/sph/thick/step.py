@@ -81,7 +81,7 @@ class ThickStep:
         """Let all forces act. The (N, 6) `stress_impulse` is that of `spurious_shear`."""
         sph = self.sph
         particles = sph.state.particles
-        last_impulse = sph.dt * particles.pressure
+        last_impulse = sph.last_impulse
         diffusion = sph.viscosity * sph.dt
         if value_of(diffusion) > _MAX_DIFFUSION:
             diffusion = _MAX_DIFFUSION
