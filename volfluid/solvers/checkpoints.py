@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from volfluid.solids.transforms import Array
-from volfluid.solvers.liquid.recentring import obstacles_about
+from volfluid.solvers.liquid.travel.recentring import obstacles_about
 from volfluid.solvers.model import Model
 from volfluid.solvers.rigid.bodies import with_scripted_solids_at
 from volfluid.solvers.simulator import Savable, Saved

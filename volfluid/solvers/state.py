@@ -127,7 +127,7 @@ class State:
     is_settled: bool = False  # whether pools have found their packing, as they must before a step
     started_calm: bool = False  # whether all the liquid began as such pools, with no jet running
     # (3,) from the model's origin to the point about which this state's positions are given. It
-    # follows a container that travels far; see `volfluid.solvers.liquid.recentring`.
+    # follows a container that travels far; see `volfluid.solvers.liquid.travel.recentring`.
     offset: Array = field(default_factory=lambda: np.zeros(3))
 
     def with_particles(self, **columns: Tensor) -> "State":

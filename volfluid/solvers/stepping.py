@@ -14,16 +14,16 @@ from volfluid.core.pytorch.transfer import ReadBackBatch
 from volfluid.solids.transforms import Array
 from volfluid.solvers.control import Control, Driven, Schedule
 from volfluid.solvers.dissolve.melting import Melting
-from volfluid.solvers.liquid.carriers import Carrier, Ride, queue_ride, step_with_carriers
 from volfluid.solvers.liquid.drains import Sinks
 from volfluid.solvers.liquid.emitters import Nozzle
-from volfluid.solvers.liquid.journey import Journey
 from volfluid.solvers.liquid.limits import check_sinkers, warn_of_slow_sinkers
 from volfluid.solvers.liquid.probes import Probes
-from volfluid.solvers.liquid.recentring import recentred
 from volfluid.solvers.liquid.settling import settle_pools
 from volfluid.solvers.liquid.solver import LiquidSolver, PackingSolver, SolveStats
 from volfluid.solvers.liquid.time_step import choose_time_step
+from volfluid.solvers.liquid.travel.carriers import Carrier, Ride, queue_ride, step_with_carriers
+from volfluid.solvers.liquid.travel.journey import Journey
+from volfluid.solvers.liquid.travel.recentring import recentred
 from volfluid.solvers.model import Model
 from volfluid.solvers.rigid.bodies import move_bodies, scripted_anchor_poses, with_twists_to_reach
 from volfluid.solvers.rigid.release import with_thrown_solids

@@ -16,10 +16,10 @@ from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.transforms import Array
 from volfluid.solvers.extent import source_bounds
 from volfluid.solvers.liquid import limits
-from volfluid.solvers.liquid.departure import Departure, depart
 from volfluid.solvers.liquid.emitters import Nozzle
 from volfluid.solvers.liquid.scales import measure_scales
 from volfluid.solvers.liquid.seeding import adopt_particles, seed_particles
+from volfluid.solvers.liquid.travel.departure import Departure, depart
 from volfluid.solvers.model import Model
 from volfluid.solvers.rigid.bodies import make_body_model, with_scripted_solids_at
 from volfluid.solvers.rigid.release import with_thrown_solids

@@ -12,7 +12,7 @@ from volfluid.core.maths.tensors import dot
 from volfluid.core.pytorch.transfer import constant
 from volfluid.scene.settings import BoundarySettings, SolidSettings
 from volfluid.solids.obstacles import Obstacle, Obstacles
-from volfluid.solvers.liquid.carriers import bounds_of
+from volfluid.solvers.liquid.travel.carriers import bounds_of
 from volfluid.solvers.model import Model
 from volfluid.solvers.state import ParticleState, State
 

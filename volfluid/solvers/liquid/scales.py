@@ -13,10 +13,10 @@ from volfluid.scene.settings import SimulationSettings, SineScript
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.transforms import Array
 from volfluid.solvers.extent import scripted_speed, source_bounds, swept_bounds
-from volfluid.solvers.liquid.carriers import bounds_of
 from volfluid.solvers.liquid.emitters import Nozzle
-from volfluid.solvers.liquid.journey import Journey
 from volfluid.solvers.liquid.limits import check_speeds
+from volfluid.solvers.liquid.travel.carriers import bounds_of
+from volfluid.solvers.liquid.travel.journey import Journey
 from volfluid.solvers.model import BodyModel, Scales
 from volfluid.solvers.rigid.release import thrown_speed
 from volfluid.solvers.state import ParticleState

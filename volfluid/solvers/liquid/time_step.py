@@ -14,12 +14,12 @@ import numpy as np
 from volfluid.core.pytorch.autograd import value_of
 from volfluid.solids.transforms import Array
 from volfluid.solvers.control import Schedule
-from volfluid.solvers.liquid.carriers import Ride, with_velocity_added
 from volfluid.solvers.liquid.emitters import Nozzle
-from volfluid.solvers.liquid.journey import Journey
 from volfluid.solvers.liquid.limits import check_steps
 from volfluid.solvers.liquid.scales import quantised
 from volfluid.solvers.liquid.solver import LiquidSolver
+from volfluid.solvers.liquid.travel.carriers import Ride, with_velocity_added
+from volfluid.solvers.liquid.travel.journey import Journey
 from volfluid.solvers.model import Model
 from volfluid.solvers.rigid.bodies import (
     scripted_anchor_poses,

@@ -13,8 +13,8 @@ from volfluid.core.maths.affine import affine
 from volfluid.core.pytorch.transfer import upload_like
 from volfluid.scene.settings import SimulationSettings
 from volfluid.solids.transforms import Array
-from volfluid.solvers.liquid.carriers import Carrier, find_carriers
-from volfluid.solvers.liquid.journey import Journey, plan_journey, travels_with
+from volfluid.solvers.liquid.travel.carriers import Carrier, find_carriers
+from volfluid.solvers.liquid.travel.journey import Journey, plan_journey, travels_with
 from volfluid.solvers.model import BodyModel
 from volfluid.solvers.rigid.bodies import scripted_anchor_poses, with_twists_to_reach
 from volfluid.solvers.state import BodyState, ParticleState
