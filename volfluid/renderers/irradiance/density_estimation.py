@@ -238,8 +238,19 @@ def _reflected(at: Any, count: int) -> Any:
 
 
 @kernel
-def _add_level(pyramid: _Pyramid, level: int, rows: int, coarser: Vectors, out: Vectors) -> None:
-    """Add the upsampled sum of the `coarser` levels to this one, whose maps have `rows` in all."""
+def _add_level(
+    pyramid: _Pyramid,
+    level: int,
+    rows: int,
+    unit: float,
+    unit_ratio: float,
+    coarser: Vectors,
+    out: Vectors,
+) -> None:
+    """Add the upsampled sum of the `coarser` levels to this one, whose maps have `rows` in all.
+
+    The `unit` and the `unit_ratio` are those of `_collapse`.
+    """
     schedule(Cost.ROW)
     for task in range(tasks(rows, pyramid.width >> level)):
         width = pyramid.width >> level
@@ -247,7 +258,7 @@ def _add_level(pyramid: _Pyramid, level: int, rows: int, coarser: Vectors, out: 
         row, begin, end = span(task, width)
         y = row % height
         row_start = _first_texel(pyramid, level) + row * width
-        scale = 1.0 / (_FIXED_ONE * float(1 << 2 * level))
+        scale = unit * unit_ratio ** (row // height) / (_FIXED_ONE * float(1 << 2 * level))
 
         coarser_rows = _reflected(((y - 3) >> 1) + qd.Vector([0, 1, 2, 3]), height >> 1)
         coarser_starts = (coarser_rows + (row - y) // 2) * (width // 2)
@@ -269,15 +280,19 @@ def _add_level(pyramid: _Pyramid, level: int, rows: int, coarser: Vectors, out: 
                 out[row * width + x] = scale * own + window.transpose() @ _upsampling_weights(x)
 
 
-def _collapse(pyramid: _Pyramid) -> Tensor:
-    """Return the (count, height, width, 3) sum of all levels, as power per texel."""
+def _collapse(pyramid: _Pyramid, unit: float = 1.0, unit_ratio: float = 1.0) -> Tensor:
+    """Return the (count, height, width, 3) sum of all levels, as power per texel times a `unit`.
+
+    Each map's unit is `unit_ratio` times that of the map before.
+    """
     texels = pyramid.count * pyramid.height * pyramid.width
     total = pyramid.sums.new_empty((texels, 3), dtype=torch.float32)
     if texels:
         buffers = total, total.new_empty((texels // 4, 3))  # for the even and the odd levels
         for level in reversed(range(_LEVELS)):
             rows = pyramid.count * (pyramid.height >> level)
-            _add_level(pyramid, level, rows, buffers[1 - level % 2], buffers[level % 2])
+            coarser = buffers[1 - level % 2]
+            _add_level(pyramid, level, rows, unit, unit_ratio, coarser, buffers[level % 2])
     return soften(total.view(pyramid.count, pyramid.height, pyramid.width, 3))
 
 
@@ -296,10 +311,7 @@ def _solid_irradiance(prepared: PreparedFrame, pyramid: _Pyramid, unit: float) -
 
 def _floor_irradiance(area: FloorMap, pyramid: _Pyramid, unit: float) -> FloorMap:
     """Fill an `area` with its `pyramid`'s sum in this `unit` of power, over each texel's area."""
-    texels = _collapse(pyramid)
-    for layer in range(pyramid.count):
-        texel = area.texel * FAR_LAYER_RATIO**layer
-        texels[layer].mul_(unit / texel**2)
+    texels = _collapse(pyramid, unit / area.texel**2, unit_ratio=1 / FAR_LAYER_RATIO**2)
     return replace(area, texels=texels.view(-1))
 
 
