@@ -98,8 +98,12 @@ def swinging_drop(solver: str, radius: int = 10) -> Result:
     phase = np.array([frame.time for frame in frames]) * omega / CAPILLARY_TIME
     stretch = np.array([positions(frame).std(0) @ mode for frame in frames])
     stretch /= 1.5 * points.std(0)[0]
+    is_second_swing = phase > 2 * math.pi
     return Result(
-        {"period ratio": period(phase[1:], stretch[1:]) / (2 * math.pi)},
+        {
+            "period ratio": period(phase[1:], stretch[1:]) / (2 * math.pi),
+            "amplitude left": stretch[is_second_swing].max() / stretch[~is_second_swing].max(),
+        },
         ("ω t", "stretch"),
         {"": (phase, stretch)},
         {"Rayleigh": (phase, amplitude * np.sin(phase))},

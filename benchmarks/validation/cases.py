@@ -103,7 +103,8 @@ CASES: dict[str, Case] = {
     },
     "swinging_drop": {
         f"{solver}, radius {radius}": Variant(
-            partial(capillary.swinging_drop, solver, radius), {"period ratio": near(1, 0.1)}
+            partial(capillary.swinging_drop, solver, radius),
+            {"period ratio": near(1, 0.1), "amplitude left": at_most(0.95)},
         )
         for solver, radii in (("dfsph", range(7, 13)), ("wcsph", (7, 10)))
         for radius in radii

@@ -59,8 +59,10 @@ def test_a_drop_that_touches_a_wall_settles_into_one_cap(solver, duration):
 @slow
 @pytest.mark.parametrize("radius", range(7, 13))
 def test_rayleighs_period(radius):
-    ratio = capillary.swinging_drop("dfsph", radius).figures["period ratio"]
-    assert ratio == pytest.approx(1, abs=0.1)
+    figures = capillary.swinging_drop("dfsph", radius).figures
+    assert figures["period ratio"] == pytest.approx(1, abs=0.1)
+    # The least viscosity alone takes a tenth in each period (Lamb), so nothing may drive the swing.
+    assert figures["amplitude left"] < 0.95
 
 
 @slow

@@ -47,6 +47,7 @@ class Capillarity:
         acceleration: (N, 3) by the attraction of other particles and of the walls.
         pressure: (N,) with which the liquid resists that attraction at a flat surface. It pushes
             on the walls, but is no part of the liquid's own pressure.
+        wall_fill: (N,) the share of each particle's cohesion kernel that walls fill.
         stray_pressure: (N,) that keeps apart particles which are too few to be compressed.
         line_drag: (N,) the rate at which the friction of a contact line brings a particle to the
             velocity of its wall.
@@ -56,6 +57,7 @@ class Capillarity:
 
     acceleration: Tensor
     pressure: Tensor
+    wall_fill: Tensor
     stray_pressure: Tensor
     line_drag: Tensor
     wrenches: Tensor | None

@@ -19,9 +19,12 @@ from volfluid.solvers.sph.workspace import SphContext
 
 # The share of the false stress that is cancelled. The rest lets particles come to rest.
 _CANCELLED_STRESS = 0.97
-# The same for the cohesion pressure. The attraction itself adds some elasticity, so this is more
-# than all. With 1, liquid stops at 0.7 of its height in a narrow gap, and with 1.5 it never rests.
-_CANCELLED_COHESION = 1.15
+# The same for the cohesion pressure. With 1.15 a swinging drop never slows down.
+_CANCELLED_COHESION = 1.0
+# This much more is cancelled in the two layers along a wall, whose attraction adds an elasticity of
+# its own. Without it, liquid stops at 0.7 of its height in a narrow gap.
+_CANCELLED_AT_WALLS = 0.22
+_SECOND_LAYER = 0.07  # its `Capillarity.wall_fill`
 # The mean of the virial's diagonal is about 0.7 at a surface. Between these two values a particle
 # goes from having too few neighbours for a stress to counting fully.
 _SPARSE_RANGE = 0.2, 0.4
@@ -54,7 +57,9 @@ def terms_and_stress(sph: SphContext, viscosity: PairViscosity) -> tuple[DfsphTe
     size = virial[:, :3].mean(1, keepdim=True)
     shear = identity - virial / size.clamp_min(_SPARSE_RANGE[0])
     cohesion_impulse = sph.dt * sph.capillarity.pressure[:, None]
-    cancelled_share = _CANCELLED_COHESION * smoothstep(size, *_SPARSE_RANGE)
+    at_wall = smoothstep(sph.capillarity.wall_fill, 0.0, _SECOND_LAYER)[:, None]
+    cancelled_share = _CANCELLED_COHESION + _CANCELLED_AT_WALLS * at_wall
+    cancelled_share = cancelled_share * smoothstep(size, *_SPARSE_RANGE)
     by_cohesion = shear * (cancelled_share * cohesion_impulse)
 
     own_impulse = last_impulse[:, None] - cohesion_impulse

@@ -105,6 +105,7 @@ class SurfaceTension:
         return Capillarity(
             acceleration=cohesion * pull + by_walls,
             pressure=cohesion * squeeze.clamp_min(0),
+            wall_fill=adhesion.fill,
             stray_pressure=_STRAY_PRESSURE * model.surface_tension * stray_share,
             line_drag=_contact_line_drag(model, contact, away_from_air, slip),
             wrenches=wrenches,
