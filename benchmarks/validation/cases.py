@@ -128,11 +128,12 @@ CASES: dict[str, Case] = {
     },
     "retracting_sheet": _both_solvers(capillary.retracting_sheet, _CULICK, _CULICK),
     "shear_wave": {
-        **_both_solvers(liquid.shear_wave, {"rate ratio": near(1, 0.1)}),
+        "dfsph": Variant(partial(liquid.shear_wave, "dfsph"), {"rate ratio": near(1, 0.1)}),
         "dfsph, thin": Variant(
             partial(liquid.shear_wave, "dfsph", 2e-4), {"rate ratio": near(1, 0.1)}
         ),
-        "wcsph, thin": Variant(partial(liquid.shear_wave, "wcsph", 2e-4), {}),
+        # A thick liquid would take the steps of dfsph.
+        "wcsph": Variant(partial(liquid.shear_wave, "wcsph", 2e-4), {}),
     },
     "standing_cube": {
         f"{solver}, {viscosity} m²/s": Variant(

@@ -87,12 +87,13 @@ def test_a_sheet_one_particle_thick_has_its_tension(solver):
 
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_the_pressure_in_a_drop_is_laplaces(solver):
-    # 2 σ / R. It is a seventh of the cohesion pressure, so 25 % are 4 % of what the solver has.
+    # 2 σ / R, once the lattice at the centre has given way, and over many frames to hide sound. It
+    # is a seventh of the cohesion pressure, so 20 % are 3 % of what the solver has.
     pressures = []
-    for frame in run(lattice_ball(7), solver, 25, 50, viscosity=0.3)[20:]:  # many, to hide sound
+    for frame in run(lattice_ball(7), solver, 50, 100, viscosity=0.3)[50:]:
         is_deep = np.linalg.norm(positions(frame), axis=1) < 4
         pressures.append(frame.particles.attributes["pressure"].numpy()[is_deep].mean())
-    assert np.mean(pressures) == pytest.approx(2 * TENSION / (7 * SPACING), rel=0.25)
+    assert np.mean(pressures) == pytest.approx(2 * TENSION / (7 * SPACING), rel=0.2)
 
 
 @slow
