@@ -18,6 +18,8 @@ Bodies:
 - Indices are unchecked, and `x != x` is optimised away: check finiteness in torch first.
 - A variable's first assignment fixes its type. One of several targets is never static.
 - On Vulkan the range of a parallel loop cannot be a quotient.
+- Leave out, by `qd.static`, a `break` that a variant never takes. On Vulkan, one in the loop over
+  the solids made the Whitted integrator miss all liquid.
 - On the CPU only a loop that stores to no tensor becomes SIMD by itself. See `simd` for the rest.
 - Such a loop must not index by its counter under a mask, as in `a[n & 3]`: LLVM drops the mask.
 - Results must not depend on the thread count: gather, or scatter integers.

@@ -51,8 +51,9 @@ def glass_at(
     traversal, stack = start_traversal(geometry.solid_tree * NODE)
     for turn in range(geometry.count):
         index = next_solid(geometry, features, turn, traversal, stack, point, inverse, RAY_OFFSET)
-        if index < 0:
-            break
+        if qd.static(features.has_solid_tree):  # noqa: SIM102 - only this is known when compiling
+            if index < 0:
+                break
         solid = load_instance(geometry.instances, index)
         is_candidate = index != skipped and solid.precedence > precedence
         if is_candidate and _contains(geometry, features, solid, point):

@@ -239,8 +239,9 @@ def nearest_intersection(
     for turn in range(geometry.count):
         limit = lesser(nearest.distance, reach)
         index = next_solid(geometry, features, turn, traversal, stack, ray.origin, inverse, limit)
-        if index < 0:
-            break
+        if qd.static(features.has_solid_tree):  # noqa: SIM102 - only this is known when compiling
+            if index < 0:
+                break
         if passes_near(geometry.instances, index, ray.origin, ray.direction):
             found = _intersect_solid(geometry, features, index, ray, sees, limit)
             # Of two solids that coincide the first one shows, in whatever order they are tested.
