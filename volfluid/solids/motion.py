@@ -30,7 +30,9 @@ from volfluid.solids.transforms import Array, euler_matrix, pose, rotation_matri
 
 _SINE_SAMPLES = 33  # over one period, from which a sine's bounds and top speed are found
 _FLIGHT_SAMPLES = 33  # odd, so that one is at the top of the arc
-_INSTANT = 1e-7  # seconds, over which a script's velocity is measured
+# Seconds over which a script's velocity is measured. Poses are float64, so this can be far shorter
+# than any step.
+INSTANT = 1e-7
 _TRANSLATION = slice(0, 3)  # the columns of a route's values
 _ANGLES = slice(3, 6)
 _OUT_OF_PLANE = [1, 3, 5]  # the height, and the angles about x and z
@@ -156,11 +158,11 @@ def release_twist(solid: SolidSettings) -> tuple[Array | None, Array | None]:
     velocity = None
     spin = None
     if solid.script is not None:
-        start = max(solid.release - _INSTANT, 0.0)
+        start = max(solid.release - INSTANT, 0.0)
         before = scripted_pose(solid, start)
-        after = scripted_pose(solid, start + _INSTANT)
-        velocity = (after[:3, 3] - before[:3, 3]) / _INSTANT
-        spin = spin_between(before[:3, :3], after[:3, :3]) / _INSTANT
+        after = scripted_pose(solid, start + INSTANT)
+        velocity = (after[:3, 3] - before[:3, 3]) / INSTANT
+        spin = spin_between(before[:3, :3], after[:3, :3]) / INSTANT
     if solid.velocity is not None:
         velocity = np.array(solid.velocity)
     if solid.spin is not None:

@@ -13,12 +13,8 @@ from torch import Tensor
 
 from volfluid.core.maths.affine import affine
 from volfluid.scene.settings import TankSettings
-from volfluid.solids.motion import tank_displacement
+from volfluid.solids.motion import INSTANT, tank_displacement
 from volfluid.solids.transforms import Array, inverse_pose
-
-# Seconds over which a script's first velocity is measured. Poses are float64, so this can be far
-# shorter than any step.
-INSTANT = 1e-7
 
 
 @dataclass(frozen=True, eq=False)

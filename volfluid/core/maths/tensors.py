@@ -9,6 +9,7 @@ R2_STEPS = 0.7548776662466927, 0.5698402909980532
 R3_STEPS = 0.8191725133961645, 0.6710436067037893, 0.5497004779019703
 
 SYMMETRIC_IDENTITY = 1, 1, 1, 0, 0, 0  # xx, yy, zz, yz, zx, xy
+VOIGT_INDEX = (0, 5, 4), (5, 1, 3), (4, 3, 2)  # where a symmetric tensor keeps each matrix entry
 
 _BLOCK = 512
 _UNSPLIT = 63 * _BLOCK  # torch splits no sum of fewer than 32,768 elements among threads

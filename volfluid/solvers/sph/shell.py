@@ -21,6 +21,7 @@ from torch import Tensor
 
 from volfluid.core.maths.tensors import (
     SYMMETRIC_IDENTITY,
+    VOIGT_INDEX,
     add_rows,
     smoothstep,
     symmetric_times,
@@ -42,15 +43,14 @@ _HOLLOW = 0.2, 0.45
 # these speeds of the liquid past the solid, as shares of √(p / ρ).
 _PASSING_SPEEDS = 0.005, 0.015
 _REGULARISER = 0.1  # of the fit of ∇k, in particles; a film shows no gradient across itself
-_MATRIX_ENTRIES = 0, 5, 4, 5, 1, 3, 4, 3, 2  # of a symmetric tensor's six, row by row
 
 
 def _fit_gradients(solids: SolidCoupling, weight: Tensor, deficit: Tensor, sums: Tensor) -> Tensor:
     """Return each solid's (S, 3) mean ∇k, from the pairs' (P, 6) I - B and (P, 3) `sums` B ∇k."""
     identity = constant(SYMMETRIC_IDENTITY, deficit.device, deficit.dtype)
     total_virial = solids.sum_per_solid(weight * (identity - deficit)) + _REGULARISER * identity
-    entries = constant(_MATRIX_ENTRIES, deficit.device, torch.int64)
-    matrices = total_virial[:, entries].view(-1, 3, 3)
+    entries = constant(VOIGT_INDEX, deficit.device, torch.int64)
+    matrices = total_virial[:, entries]
     gradients: Tensor = torch.linalg.solve_ex(matrices, solids.sum_per_solid(weight * sums)).result
     return gradients
 

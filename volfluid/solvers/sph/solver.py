@@ -134,7 +134,7 @@ def _directions(particles: ParticleState) -> Tensor:
 
 
 def apply_external_forces(
-    sph: SphContext, velocities: Tensor, solids: SolidCoupling | None = None
+    sph: SphContext, velocities: Tensor, solids: SolidCoupling | None
 ) -> Tensor:
     """Return the (N, 3) `velocities` after gravity, inertial forces, pushes and surface tension.
 

@@ -19,11 +19,11 @@ EXPLICIT_LIMIT = 0.15
 # Explicit substeps in one step. A step that would need more takes the implicit solve, which costs
 # about three times as much as a whole step without it.
 _MAX_SUBSTEPS = 3
-_NOTICEABLE_DIFFUSION = 2e-3  # viscosity x dt; water stays far below it, and is spared a pass
-# A viscosity of this times the reference speed would need more, in a step that moves a particle by
-# 0.75 spacings at that speed. Shorter steps do not make up for it: explicit viscosity slows a
-# body's spin as fast as it damps a flow.
+# A viscosity of this times the reference speed would need more substeps, in a step that moves a
+# particle by 0.75 spacings at that speed. Shorter steps do not make up for it: explicit viscosity
+# slows a body's spin as fast as it damps a flow.
 _THICK_VISCOSITY = 0.6
+_NOTICEABLE_DIFFUSION = 2e-3  # viscosity x dt; water stays far below it, and is spared a pass
 
 
 def is_thick(model: Model) -> bool:

@@ -147,11 +147,11 @@ class Wcsph(SphSolver):
 
 
 class CubicWcsph(Wcsph):
-    """What `Wcsph` is with surface tension, or with free solids, which false shear would hold fast.
+    """WCSPH for scenes with surface tension or free solids, which need its false shear cancelled.
 
     Its pressure is K + c² (ρ - ρ₀), so that the cohesion pressure K does not compress it. It uses
     the cubic spline, whose false shear can be cancelled, and under which particles do not pair up.
-    It has DFSPH's eddy viscosity, and so needs little besides, which would slow a sinking solid.
+    DFSPH's eddy viscosity replaces most of the least viscosity, which would slow a sinking solid.
     """
 
     pressure_kernel = Smoothing.CUBIC
@@ -159,11 +159,12 @@ class CubicWcsph(Wcsph):
 
     def _compression(self, sph: SphContext) -> _Compression:
         terms, stress_impulse = terms_and_stress(sph, pair_viscosity(sph))
-        strain = terms.density + sph.contact.density - 1
-        at_rest_density = COHESION * sph.model.surface_tension
-        pressure = (at_rest_density + _sound_speed(sph.state) ** 2 * strain).clamp_min(0)
+        excess = terms.density + sph.contact.density - 1
+        stiffness = _sound_speed(sph.state) ** 2
+        cohesion_pressure = COHESION * sph.model.surface_tension
+        pressure = (cohesion_pressure + stiffness * excess).clamp_min(0)
         return _Compression(
-            strain.clamp_min(0),
+            excess.clamp_min(0),
             pressure,
             stress_impulse=stress_impulse,
             virial_deficit=terms.virial_deficit,
@@ -175,7 +176,7 @@ class CubicWcsph(Wcsph):
 
 
 class ThickWcsph(Dfsph):
-    """What `Wcsph` is for a thick liquid: incompressible, with its own limits and restitution.
+    """Stands in for WCSPH in thick liquid: DFSPH's step, with WCSPH's limits and restitution.
 
     The pressure in a thick liquid goes as ν U / L. No speed of sound that a step can afford would
     bear that, and a pressure that cannot pull would let a thread tear.

@@ -12,13 +12,14 @@ from torch import Tensor
 from volfluid.core.maths.affine import affine
 from volfluid.core.pytorch.transfer import upload_like
 from volfluid.scene.settings import SimulationSettings
+from volfluid.solids.motion import INSTANT
 from volfluid.solids.transforms import Array
 from volfluid.solvers.liquid.travel.carriers import Carrier, find_carriers
 from volfluid.solvers.liquid.travel.journey import Journey, plan_journey, travels_with
 from volfluid.solvers.model import BodyModel
 from volfluid.solvers.rigid.bodies import scripted_anchor_poses, with_twists_to_reach
 from volfluid.solvers.state import BodyState, ParticleState
-from volfluid.solvers.tank_frame import INSTANT, TankFrame
+from volfluid.solvers.tank_frame import TankFrame
 
 
 class Departure(NamedTuple):

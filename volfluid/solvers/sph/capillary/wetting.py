@@ -15,12 +15,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from volfluid.core.maths.tensors import add_rows, smoothstep
+from volfluid.core.maths.tensors import smoothstep
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.pytorch.transfer import ReadBackBatch, constant, upload_like
 from volfluid.solids.obstacles import OPEN, Obstacles
 from volfluid.solvers.model import Model
 from volfluid.solvers.sph.coupling import list_solid_pairs
+from volfluid.solvers.sph.rigid_motion import total_wrenches
 from volfluid.solvers.state import State
 from volfluid.solvers.walls.backends import make_walls
 from volfluid.solvers.walls.reference import (
@@ -100,8 +101,7 @@ class _LevelContact:
         solid = constant(self.level.solids, positions.device, torch.int64)[contact.solid]
         arms = positions[rows] - upload_like(state.bodies.centres, positions)[solid]
         forces = -strength[rows, None] * contact.gradient
-        wrenches = torch.cat([forces, torch.linalg.cross(arms, forces)], 1)
-        return add_rows(positions.new_zeros(state.bodies.twists.shape), solid, wrenches)
+        return total_wrenches(forces, arms, solid, len(state.bodies.twists))
 
 
 class Adhesion:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.tensors import fixed_sum, symmetric_times
+from volfluid.core.maths.tensors import VOIGT_INDEX, fixed_sum, symmetric_times
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.pytorch.autograd import vector_jacobian_product
 from volfluid.core.pytorch.transfer import constant
@@ -28,7 +28,6 @@ from volfluid.solvers.sph.operators.reference import (
 
 _CUBIC = Smoothing.CUBIC
 _TERMS_PER_LAUNCH = 32  # bounds the table that `pressure_adjoint` gathers from, to 512 B a particle
-_VOIGT_INDEX = (0, 5, 4), (5, 1, 3), (4, 3, 2)  # where a symmetric tensor keeps each matrix entry
 _HALVE_MIXED = 1, 1, 1, 0.5, 0.5, 0.5  # a symmetric tensor's mixed values each stand for two
 
 
@@ -174,7 +173,7 @@ class Adjoints:
         # The angular velocity solves a linear system, whose adjoint has the same matrix.
         moments = self._second_moments()
         trace = INERTIA_REGULARISER - moments[:, :3].sum(1, keepdim=True)
-        as_matrices = moments[:, constant(_VOIGT_INDEX, moments.device, torch.int64)]
+        as_matrices = moments[:, constant(VOIGT_INDEX, moments.device, torch.int64)]
         inertia = as_matrices + torch.diag_embed(trace.expand(-1, 3))
         adjoint = _Motion(self._zeros, floats(torch.linalg.solve(inertia, grad_spin)))
         ones = torch.ones_like(spin.strain_rate)

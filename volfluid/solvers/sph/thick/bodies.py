@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 
 from volfluid.core.maths.tensors import add_rows, dot, symmetric_outer, symmetric_times
-from volfluid.solvers.sph.thick.boundaries import Boundaries
-from volfluid.solvers.sph.thick.rigid import (
+from volfluid.solvers.sph.rigid_motion import (
     centripetal,
     cross,
     total_wrenches,
     twist_velocities,
     unit_motions,
 )
+from volfluid.solvers.sph.thick.boundaries import Boundaries
 
 # Added to the diagonal of a body's matrix, as a share of its trace. A lone particle or a straight
 # row of them has no inertia about some axis. This is a thousand times the rounding of float64.

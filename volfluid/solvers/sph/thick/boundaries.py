@@ -14,7 +14,7 @@ from volfluid.core.maths.tensors import add_rows, dot, length, smoothstep, symme
 from volfluid.core.pytorch.autograd import Scalar
 from volfluid.core.pytorch.transfer import upload
 from volfluid.solvers.sph.coupling import SolidCoupling
-from volfluid.solvers.sph.thick.rigid import (
+from volfluid.solvers.sph.rigid_motion import (
     centripetal,
     cross,
     total_wrenches,
