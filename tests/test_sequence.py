@@ -34,6 +34,41 @@ def test_every_kind_of_source_gives_the_same_frames_under_one_look(tmp_path):
         vf.Sequence(tmp_path / "all.npy")
 
 
+def _typed(positions):
+    kinds = torch.arange(len(positions)) // 25  # a slice of the block each
+    return vf.Particles(positions, spacing=0.02, attributes={"Kind": kinds})
+
+
+def test_input_means_the_same_for_arrays_as_for_files(tmp_path):
+    for number, x in enumerate(FALLING):
+        kinds = _typed(x).attributes["Kind"]
+        np.savez(tmp_path / f"f{number}.npz", positions=x, Kind=kinds, spacing=0.02)
+    phases = [{"keep": {"kind": 1}}, {"keep": {"kind": [1, 2]}, "material": "oil"}]
+    table = {"keep": {"kind": [1, 2, 3]}, "phase": phases, "up": "z", "unit": "cm"}
+    scene = {"input": table | {"frame_time": 0.25}}
+    held = vf.Sequence([*map(_typed, FALLING)], scene)
+    read = vf.Sequence(str(tmp_path / "f*.npz"), scene)
+
+    assert held.scene == read.scene
+    for ours, theirs in zip(held, read, strict=True):
+        assert (len(ours.particles), ours.time) == (75, theirs.time)
+        assert torch.equal(ours.particles.positions, theirs.particles.positions)
+        assert len(ours.particles.attributes) == 2  # the kind, and the oil's share
+        torch.testing.assert_close(ours.particles.attributes, theirs.particles.attributes)
+
+
+def test_kept_particles_have_their_gradients_and_a_wrong_key_is_named(caplog):
+    positions = torch.tensor(FALLING[0], requires_grad=True)
+    frames = [_typed(positions)]
+    vf.Sequence(frames, {"input.keep": {"kind": 0}})[0].particles.positions.sum().backward()
+    assert positions.grad[:, 0].tolist() == [1] * 25 + [0] * 100
+
+    with pytest.raises(vf.InputError, match=r"frame 0: input\.keep names the unknown attribute"):
+        vf.Sequence(frames, {"input.keep": {"sort": 0}})
+    vf.Sequence(frames, {"input": {"group": "water", "phase": [{"files": "oil*.vtk"}]}})
+    assert "input.group, input.phase[0].files have no effect" in caplog.text
+
+
 def test_a_run_folder_is_only_read_and_a_scene_is_simulated_on_demand(command, tmp_path):
     command("simulate", "dam_break", *SMALL, "--frames", 2, "-o", "run")
     before, keys = times(tmp_path / "run"), {"fluid.spacing": 0.07, "time.duration": 0.2}

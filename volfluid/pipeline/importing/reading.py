@@ -5,20 +5,18 @@ import functools
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numpy as np
-
 from volfluid.core.errors import InputError
 from volfluid.core.particles import Particles
 from volfluid.core.statistics.crowding import require_uncrowded
 from volfluid.formats.checks import errors_naming
 from volfluid.formats.particles.conventions import Conventions, apply_conventions
 from volfluid.formats.particles.numbering import SequenceEntry
-from volfluid.formats.particles.point_cloud import Arrays, PointCloud
+from volfluid.formats.particles.point_cloud import PointCloud
 from volfluid.formats.particles.reader import frame_label, read_cloud
 from volfluid.formats.particles.stated_units import StatedUnits
 from volfluid.pipeline.importing.phases import PhaseFiles
+from volfluid.pipeline.importing.selection import phase_shares
 from volfluid.pipeline.importing.statements import in_run_axes
-from volfluid.scene.mixing import source_shares
 from volfluid.scene.schema import Scene
 
 
@@ -77,24 +75,6 @@ class SequenceReader:
         with errors_naming(frame_label(file.path, file.place)):
             if settings.keep:
                 cloud = cloud.keep(settings.keep)
-            shares = self._phase_shares(cloud, file, own_files)
+            is_eligible = [own is None or own.path.samefile(file.path) for own in own_files]
+            shares = phase_shares(cloud, self.scene, is_eligible)
         return replace(cloud, attributes=cloud.attributes | shares)
-
-    def _phase_shares(
-        self, cloud: PointCloud, file: SequenceEntry, own_files: list[SequenceEntry | None]
-    ) -> Arrays:
-        """Return an attribute for each phase with a material: 1 for its particles, and else 0.
-
-        A particle belongs to the first phase that matches it.
-        """
-        unclaimed = np.ones(len(cloud.positions), bool)
-        shares = Arrays()
-        phases = zip(self.scene.input.phase, own_files, source_shares(self.scene), strict=False)
-        for phase, own_file, share_name in phases:
-            members = np.zeros_like(unclaimed)
-            if own_file is None or own_file.path.samefile(file.path):
-                members = unclaimed & cloud.matching(phase.keep, "input.phase.keep")
-            unclaimed &= ~members
-            if share_name:
-                shares[share_name] = members.astype(np.float32)
-        return shares

@@ -20,9 +20,11 @@ from volfluid.core.particles import (
     require_spacing,
 )
 from volfluid.core.statistics.ranges import Ranges, widen_ranges
+from volfluid.formats.checks import errors_naming
 from volfluid.formats.particles.conventions import apply_conventions, survey_frames
 from volfluid.frame import Frame
 from volfluid.pipeline.cache.manifest import Manifest
+from volfluid.pipeline.importing.selection import notice_file_keys, selected
 from volfluid.pipeline.importing.survey import is_shuffled, sampled_positions, with_equal_droplets
 from volfluid.pipeline.keys.digests import digest
 from volfluid.pipeline.layout.frames import write_arrays
@@ -102,7 +104,9 @@ class MemorySource(ImportedSource):
 
 
 def open_memory(given: list[Particles], scene: Scene, options: SourceOptions) -> MemorySource:
-    """Return the source for frames in memory. They are surveyed as particle files are."""
+    """Return the source for frames in memory. They are chosen and surveyed as in particle files."""
+    notice_file_keys(scene.input)
+    given = _selected_frames(given, scene)
     filled = [frame for frame in given if len(frame) > 1] or given
     sampled = (filled[position] for position in sampled_positions(len(filled)))
     look = survey_frames(sampled, needs_spacing=not scene.fluid.spacing)
@@ -143,6 +147,14 @@ def open_memory(given: list[Particles], scene: Scene, options: SourceOptions) ->
         survey=Survey(ranges=ranges, shuffled=shuffled),
         frames=frames,
     )
+
+
+def _selected_frames(given: list[Particles], scene: Scene) -> list[Particles]:
+    frames = []
+    for number, particles in enumerate(given):
+        with errors_naming(f"frame {number}"):
+            frames.append(selected(particles, scene))
+    return frames
 
 
 def held_frames(source: Held) -> list[Particles]:
