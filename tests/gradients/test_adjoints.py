@@ -70,6 +70,9 @@ OPERATORS = {
     "terms": lambda ops, v, wall, _k, tensor, least: ops.dfsph_terms(
         v, wall, 0.1 * tensor, PairViscosity(least, 0.8, 0.3)
     ),
+    "unfaded terms": lambda ops, v, wall, _k, tensor, least: ops.dfsph_terms(
+        v, wall, 0.1 * tensor, PairViscosity(least, 0.8, 0.3), fades=False
+    ),
     "solve": solved(False, from_zero=False),
     "solve from zero": solved(False, from_zero=True),
     "solve that pulls": solved(True, from_zero=True),

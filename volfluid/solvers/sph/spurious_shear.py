@@ -39,18 +39,19 @@ def terms_and_stress(sph: SphContext, viscosity: PairViscosity) -> tuple[DfsphTe
     particles = sph.state.particles
     contact = sph.contact
     last_impulse = sph.last_impulse
+    terms = sph.operators.dfsph_terms(
+        particles.velocities,
+        contact.gradient,
+        contact.virial,
+        viscosity,
+        fades=sph.capillarity is None,
+    )
     if sph.capillarity is None:
-        terms = sph.operators.dfsph_terms(
-            particles.velocities, contact.gradient, contact.virial, viscosity
-        )
         return terms, terms.virial_deficit * (_CANCELLED_STRESS * last_impulse)[:, None]
 
-    # With the identity added to the virial, its deficit is -B, and does not fade at the surface.
+    # The cohesion pressure needs the virial up to the surface. The liquid's own has it faded.
     identity = constant(SYMMETRIC_IDENTITY, last_impulse.device, last_impulse.dtype)
-    terms = sph.operators.dfsph_terms(
-        particles.velocities, contact.gradient, contact.virial + identity, viscosity
-    )
-    virial = -terms.virial_deficit
+    virial = identity - terms.virial_deficit
     terms = terms._replace(virial_deficit=virial_deficit(virial))
 
     # A stress acts through the virial too, and so is divided by its size.

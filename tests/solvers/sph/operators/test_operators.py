@@ -36,9 +36,10 @@ def test_operators_match_their_twins(cloud):
         torch.rand((len(x), *shape), generator=random) for shape in ([3], [3], [], [6])
     )
 
-    def agree(name, *arguments):
+    def agree(name, *arguments, **options):
         wide = [part.double() if isinstance(part, torch.Tensor) else part for part in arguments]
-        made, expected = getattr(ours, name)(*arguments), getattr(twin, name)(*wide)
+        made = getattr(ours, name)(*arguments, **options)
+        expected = getattr(twin, name)(*wide, **options)
         for a, b in (
             zip(made, expected, strict=True) if isinstance(made, tuple) else [(made, expected)]
         ):
@@ -51,7 +52,8 @@ def test_operators_match_their_twins(cloud):
         agree("density_rate", kind, v, wall)
         agree("laplacian", kind, v)
     agree("viscous_force", Smoothing.CUBIC, v)
-    agree("dfsph_terms", v, wall, 0.1 * tensor, PairViscosity(0.1, 0.8, 0.5))
+    for fades in (True, False):
+        agree("dfsph_terms", v, wall, 0.1 * tensor, PairViscosity(0.1, 0.8, 0.5), fades=fades)
     agree("apply_stress", v, tensor, wall)
 
 

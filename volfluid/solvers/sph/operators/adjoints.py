@@ -196,6 +196,7 @@ class Adjoints:
         wall_virial: Tensor,
         viscosity: PairViscosity,
         *gradients: Tensor,
+        fades: bool,
     ) -> tuple[Tensor, ...]:
         """Return the gradients of x, v, the walls' gradient and virial, and the least viscosity."""
         grad = DfsphTerms(*gradients)
@@ -217,7 +218,7 @@ class Adjoints:
         # The virial is a stress sum in which the positions are also the velocities.
         virial = wall_virial - self._second_moments()
         (grad_virial,) = vector_jacobian_product(
-            lambda tensor: [virial_deficit(tensor)], [virial], [grad.virial_deficit]
+            lambda tensor: [virial_deficit(tensor, fades=fades)], [virial], [grad.virial_deficit]
         )
         stress = grad_virial * constant(_HALVE_MIXED, v.device)
         as_positions, as_velocities = self._stress_adjoint(stress, self._x)

@@ -171,7 +171,13 @@ class CompiledOperators(SphOperators):
         return out
 
     def dfsph_terms(
-        self, v: Tensor, wall_gradient: Tensor, wall_virial: Tensor, viscosity: PairViscosity
+        self,
+        v: Tensor,
+        wall_gradient: Tensor,
+        wall_virial: Tensor,
+        viscosity: PairViscosity,
+        *,
+        fades: bool = True,
     ) -> DfsphTerms:
         out = pressure.DfsphOutputs(
             scalars=v.new_empty((3, len(v))),
@@ -180,7 +186,9 @@ class CompiledOperators(SphOperators):
         )
         if len(v):
             pairs = self._pairs_to_fill(Smoothing.CUBIC)
-            pressure.sum_dfsph_terms(pairs, v, wall_gradient, wall_virial, tuple(viscosity), out)
+            pressure.sum_dfsph_terms(
+                pairs, v, wall_gradient, wall_virial, tuple(viscosity), int(fades), out
+            )
         density, diagonal, density_rate = out.scalars.unbind()
         return DfsphTerms(
             density, diagonal, density_rate, out.viscous_acceleration, out.virial_deficit

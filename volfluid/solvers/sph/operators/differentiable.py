@@ -128,12 +128,18 @@ class DifferentiableOperators(SphOperators):
         return with_pullback([force], (self._x, v), pullback)[0]
 
     def dfsph_terms(
-        self, v: Tensor, wall_gradient: Tensor, wall_virial: Tensor, viscosity: PairViscosity
+        self,
+        v: Tensor,
+        wall_gradient: Tensor,
+        wall_virial: Tensor,
+        viscosity: PairViscosity,
+        *,
+        fades: bool = True,
     ) -> DfsphTerms:
         plain_viscosity = viscosity._replace(minimum=value_of(viscosity.minimum))
         plain = floats(v), floats(wall_gradient), floats(wall_virial), plain_viscosity
-        terms = self._forward.dfsph_terms(*plain)
+        terms = self._forward.dfsph_terms(*plain, fades=fades)
 
         inputs = self._x, v, wall_gradient, wall_virial, viscosity.minimum
-        pullback = partial(self._adjoints.dfsph_terms_backward, *plain)
+        pullback = partial(self._adjoints.dfsph_terms_backward, *plain, fades=fades)
         return DfsphTerms(*with_pullback(terms, inputs, pullback))

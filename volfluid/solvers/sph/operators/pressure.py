@@ -105,11 +105,12 @@ def sum_dfsph_terms(
     wall_gradient: Vectors,
     wall_virial: Symmetrics,
     viscosity: Vec,
+    fades: int,
     out: DfsphOutputs,
 ) -> None:
     """Sum all of `DfsphTerms` in one pass, and store the slopes.
 
-    `viscosity` has the three fields of a `PairViscosity`.
+    `viscosity` has the three fields of a `PairViscosity`. `fades` is as `virial_deficit` takes it.
     """
     copy_to_scratch(pairs, v, 0)
     schedule(Cost.MEDIUM)
@@ -164,6 +165,8 @@ def sum_dfsph_terms(
         virial_diagonal = read_vec(wall_virial, i) - sum_lanes_by_axis(moment_diagonal)
         mean_diagonal = virial_diagonal.sum() / 3.0
         fade = qd.math.smoothstep(VIRIAL_FADE_RANGE[0], VIRIAL_FADE_RANGE[1], mean_diagonal)
+        if not fades:
+            fade = 1.0
         write_vec(out.virial_deficit, i, fade * (1.0 - virial_diagonal))
         deficit_mixed = sum_lanes_by_axis(moment_mixed) - read_vec(wall_virial, i, 3)
         write_vec(out.virial_deficit, i, fade * deficit_mixed, 3)

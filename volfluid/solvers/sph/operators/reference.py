@@ -66,7 +66,7 @@ class DfsphTerms(NamedTuple):
     diagonal: Tensor  # (N,) of the pressure matrix: |Σ ∇W_ij + w_i|² + Σ |∇W_ij|²
     density_rate: Tensor  # (N,) Dρ/Dt = Σ v_ij·∇W_ij + v_i·w_i
     viscous_acceleration: Tensor  # (N, 3) 2 Σ ν_ij s_ij v_ij, with ν_ij by a `PairViscosity`
-    virial_deficit: Tensor  # (N, 6) I - B for the virial B, faded out toward a free surface
+    virial_deficit: Tensor  # (N, 6) I - B for the virial B, which may fade toward a free surface
 
 
 class Spin(NamedTuple):
@@ -118,15 +118,17 @@ class PressureSolution(NamedTuple):
     error: float  # the mean of the residual's positive part, or with tension of its magnitude
 
 
-def virial_deficit(virial: Tensor) -> Tensor:
-    """Return I - B for (N, 6) virials B, faded out where a particle is not surrounded.
+def virial_deficit(virial: Tensor, *, fades: bool = True) -> Tensor:
+    """Return I - B for (N, 6) virials B. It `fades` out where a particle is not surrounded.
 
     B is the identity among evenly placed particles. Among others a uniform pressure p acts as the
     stress p B, so p (I - B) is the stress that takes the false part away.
     """
+    deficit = constant(SYMMETRIC_IDENTITY, virial.device, virial.dtype) - virial
+    if not fades:
+        return deficit
     mean_diagonal = virial[:, :3].mean(1, keepdim=True)
-    identity = constant(SYMMETRIC_IDENTITY, virial.device, virial.dtype)
-    return (identity - virial) * smoothstep(mean_diagonal, *VIRIAL_FADE_RANGE)
+    return deficit * smoothstep(mean_diagonal, *VIRIAL_FADE_RANGE)
 
 
 def total_source(problem: PressureProblem, impulse: Tensor | None) -> Tensor:
@@ -291,9 +293,18 @@ class SphOperators:
         return self._over_neighbours(2 * self._slopes[kind][:, None] * deforming)
 
     def dfsph_terms(
-        self, v: Tensor, wall_gradient: Tensor, wall_virial: Tensor, viscosity: PairViscosity
+        self,
+        v: Tensor,
+        wall_gradient: Tensor,
+        wall_virial: Tensor,
+        viscosity: PairViscosity,
+        *,
+        fades: bool = True,
     ) -> DfsphTerms:
-        """Apply the cubic spline's operators in one go, and keep its slopes."""
+        """Apply the cubic spline's operators in one go, and keep its slopes.
+
+        `fades` is as `virial_deficit` takes it.
+        """
         density = self.density(Smoothing.CUBIC)
         slope = self._slopes[Smoothing.CUBIC][:, None]
 
@@ -311,5 +322,5 @@ class SphOperators:
             diagonal=diagonal,
             density_rate=self.density_rate(Smoothing.CUBIC, v, wall_gradient),
             viscous_acceleration=self._over_neighbours(2 * slope * pair_viscosity * relative_v),
-            virial_deficit=virial_deficit(virial),
+            virial_deficit=virial_deficit(virial, fades=fades),
         )

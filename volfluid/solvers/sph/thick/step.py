@@ -88,6 +88,7 @@ class ThickStep:
 
         # The stress's part along a wall evens out the layer that lies there. It must not add up:
         # the particles keep their places, so it would drive them along a floor with slip for ever.
+        # With surface tension, the stress has no such part.
         onto_walls, along_walls = _split_at_walls(stress_impulse, sph.contact)
         predicted = self._predict(last_impulse, stress_impulse, last_impulse + onto_walls)
         flow = apply_implicit_viscosity(sph, self.solids, diffusion, predicted, along_walls)
