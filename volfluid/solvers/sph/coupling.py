@@ -28,6 +28,7 @@ from volfluid.solids.obstacles import Obstacles
 from volfluid.solvers.control import Control
 from volfluid.solvers.liquid.forces import accelerate_bodies
 from volfluid.solvers.model import BodyModel, Model
+from volfluid.solvers.sph.rigid_motion import cross, point_wrenches, total_wrenches
 from volfluid.solvers.state import State
 from volfluid.solvers.walls.reference import (
     CLEARANCE,
@@ -105,7 +106,7 @@ class SolidCoupling:
         touching = positions[self.rows]
         self.arm = touching - upload_like(self.bodies.centres, positions)[self.solid]
         self._gradient = pairs.contact.gradient
-        self._unit_wrench = self.wrench(self._gradient)  # that an impulse of 1 exerts
+        self._unit_wrench = point_wrenches(self._gradient, self.arm)  # that an impulse of 1 exerts
         self._deformation = self._deformation_velocity(model.bodies, touching)
 
         # For each solid.
@@ -157,8 +158,7 @@ class SolidCoupling:
         linear = at_pairs[:, :3]
         if self._deformation is not None:
             linear = linear + self._deformation
-        turning: Tensor = torch.linalg.cross(at_pairs[:, 3:], self.arm)
-        return linear + turning
+        return linear + cross(at_pairs[:, 3:], self.arm)
 
     @functools.cached_property
     def yields(self) -> Tensor:
@@ -206,7 +206,7 @@ class SolidCoupling:
         inward = inward * strikes[:, None]  # so the other pairs exchange nothing
 
         # The blow is less than it would be on a fixed solid, by how far this one gives way.
-        unit_wrench = self.wrench(inward)
+        unit_wrench = point_wrenches(inward, self.arm)
         giving_way = self._giving_way(unit_wrench[:, None], approach_speed[:, None])
         blow = approach_speed[:, None] - giving_way
         self.apply_impulses(self.sum_per_solid(blow * unit_wrench))
@@ -223,14 +223,17 @@ class SolidCoupling:
         """
         self._pending = self._pending + impulses.detach()
 
+    def apply_pair_impulses(self, impulses: Tensor) -> None:
+        """Let the pairs' (P, 3) `impulses` act on the free solids, each at its particle."""
+        self.apply_impulses(total_wrenches(impulses, self.arm, self.solid, len(self._pending)))
+
     def apply_pressure(self, impulse: Tensor) -> None:
         """Let an (N,) pressure `impulse` act on the free solids."""
         self._pending = self._pending_after(impulse).detach()
 
     def apply_stress(self, impulse: Tensor) -> None:
         """As `apply_pressure`, for an impulse of (N, 6) symmetric tensors."""
-        forces = symmetric_times(impulse[self.rows], self._gradient)
-        self.apply_impulses(self.sum_per_solid(self.wrench(forces)))
+        self.apply_pair_impulses(symmetric_times(impulse[self.rows], self._gradient))
 
     def apply_drag(self, drag: Tensor, velocities: Tensor, shares: Tensor | None = None) -> Tensor:
         """Give each free solid its share of `drag` x (v - v_solid), in an implicit step.
@@ -253,10 +256,9 @@ class SolidCoupling:
         following = own_drag / (1 + drag[self.rows, None])
         stiffness = own_drag * (1 - following)
         axes = torch.eye(3, dtype=lost.dtype, device=lost.device).expand(len(lost), 3, 3)
-        levers = torch.linalg.cross(self.arm[:, None].expand_as(axes), axes)
-        giving_way = self._giving_way(torch.cat([axes, levers], 2), lost, stiffness)
+        giving_way = self._giving_way(point_wrenches(axes, self.arm[:, None]), lost, stiffness)
 
-        self.apply_impulses(self.sum_per_solid(self.wrench(lost - stiffness * giving_way)))
+        self.apply_pair_impulses(lost - stiffness * giving_way)
         return add_rows(velocities, self.rows, following * giving_way)
 
     def queue_reaction(self, impulse: Tensor | None, batch: ReadBackBatch) -> Callable[[], None]:
@@ -278,10 +280,6 @@ class SolidCoupling:
         return apply_reaction
 
     # Between particles and solids
-
-    def wrench(self, forces: Tensor) -> Tensor:
-        """Return the (P, 6) wrenches of (P, 3) `forces` at the pairs' particles."""
-        return torch.cat([forces, torch.linalg.cross(self.arm, forces)], 1)
 
     def sum_per_solid(self, values: Tensor) -> Tensor:
         """Return the (S, ...) sums of the pairs' (P, ...) `values`."""

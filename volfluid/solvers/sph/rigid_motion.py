@@ -12,7 +12,9 @@ from volfluid.core.maths.tensors import add_rows
 
 def cross(a: Tensor, b: Tensor) -> Tensor:
     """Return the cross product along a last axis of three. The other axes broadcast."""
-    product: Tensor = torch.linalg.cross(*torch.broadcast_tensors(a, b))
+    if a.shape != b.shape:
+        a, b = torch.broadcast_tensors(a, b)
+    product: Tensor = torch.linalg.cross(a, b)
     return product
 
 
@@ -27,10 +29,14 @@ def twist_velocities(twists: Tensor, arms: Tensor) -> Tensor:
     return twists[..., :3] + cross(twists[..., 3:], arms)
 
 
+def point_wrenches(forces: Tensor, arms: Tensor) -> Tensor:
+    """Return the (..., N, 6) wrenches of (..., N, 3) `forces` that act at the `arms`."""
+    return torch.cat([forces, cross(arms, forces)], -1)
+
+
 def total_wrenches(forces: Tensor, arms: Tensor, body: Tensor, body_count: int) -> Tensor:
     """Return the (..., B, 6) wrench of the (..., N, 3) `forces` on each point's `body`."""
-    torques = cross(arms, forces)
-    wrenches = torch.cat([forces, torques], -1).movedim(-2, 0)
+    wrenches = point_wrenches(forces, arms).movedim(-2, 0)
     zeros = wrenches.new_zeros((body_count, *wrenches.shape[1:]))
     return add_rows(zeros, body, wrenches).movedim(0, -2)
 

@@ -121,5 +121,5 @@ def relieve_shells(
     by_gradient = symmetric_times(deficit, gradients[solids.solid])
 
     taken = relief * (by_uniform_pressure + by_gradient + by_stress)
-    solids.apply_impulses(solids.sum_per_solid(solids.wrench(taken)))
+    solids.apply_pair_impulses(taken)
     return add_rows(velocities, rows, -taken)

@@ -52,14 +52,13 @@ def walls_drag_noticeably(sph: SphContext) -> bool:
     return _any_wall_sticks(sph) and value_of(sph.model.viscosity) * sph.dt > _NOTICEABLE_DIFFUSION
 
 
-def _wall_drag(sph: SphContext, solids: SolidCoupling | None) -> tuple[Tensor, Tensor | float]:
-    """Return the (N,) drag of the walls over this step, and their velocity at each particle.
+def apply_wall_drag(velocities: Tensor, drag: Tensor, wall_velocity: Tensor | float) -> Tensor:
+    """Return the (N, 3) `velocities` after an implicit step of drag toward the walls' velocity.
 
-    The drag goes by the liquid's true viscosity, and not by the solver's least.
+    The (N,) `drag` is a rate times the step's length.
     """
-    drag = sph.model.viscosity * sph.dt * sph.contact.drag
-    wall_velocity = solids.wall_velocity() if solids else 0.0
-    return drag, wall_velocity
+    drag = drag[:, None]
+    return (velocities + drag * wall_velocity) / (1 + drag)
 
 
 def apply_explicit_viscosity(
@@ -85,8 +84,10 @@ def apply_explicit_viscosity(
         )
 
     if _any_wall_sticks(sph):
-        drag, wall_velocity = _wall_drag(sph, solids)
-        velocities = (velocities + drag[:, None] * wall_velocity) / (1 + drag[:, None])
+        # The drag goes by the liquid's true viscosity, and not by the solver's least.
+        drag = sph.model.viscosity * sph.dt * sph.contact.drag
+        wall_velocity = solids.wall_velocity() if solids else 0.0
+        velocities = apply_wall_drag(velocities, drag, wall_velocity)
         if solids:
             velocities = solids.apply_drag(drag, velocities)
     return velocities

@@ -6,7 +6,7 @@ never negative, and a near pressure (Clavet and others, 2005) keeps particles fr
 
 import functools
 import math
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -46,17 +46,6 @@ _RELIEVED_DENSITIES = 0.3, 0.6
 _JOSTLING_SPEED = 0.25  # of the reference speed; a pool in a mesh has particles nearly that fast
 
 
-class _Compression(NamedTuple):
-    """What the equation of state makes of the particles' densities."""
-
-    excess: Tensor  # (N,) density above the rest density, or 0
-    pressure: Tensor  # (N,)
-    near_impulse: Tensor | None = None  # (N,) the near pressure times dt. Walls exert none.
-    stress_impulse: Tensor | None = None  # (N, 6) against the pressure's false shear
-    virial_deficit: Tensor | None = None  # (N, 6) as `DfsphTerms` has it, with that stress
-    viscous_acceleration: Tensor | None = None  # (N, 3) if the same pass has found it
-
-
 class Wcsph(SphSolver):
     """The weakly compressible solver, whose pressure is c² (ρ - ρ₀) for a speed of sound c."""
 
@@ -76,61 +65,60 @@ class Wcsph(SphSolver):
     def step(self, model: Model, state: State, control: Control) -> StepResult:
         """Find the velocities after one step, under the pressure of the present density."""
         sph, solids = self.begin_step(model, state, control)
+        operators = sph.operators
 
-        # The densities give the pressures, by the equation of state. Then each force acts in turn.
-        compression = self._compression(sph)
-        v = apply_external_forces(sph, sph.state.particles.velocities, solids)
-        if solids:
-            solids.apply_external_forces()
-        v = self._apply_pressure(sph, solids, compression, v)
-        v = _apply_viscosity(sph, solids, self.viscous_kernel, v, compression.viscous_acceleration)
-        v = _apply_limits(sph, v)
-
-        # One read-back brings the error, and what the solids have gained.
-        batch = ReadBackBatch()
-        total_excess = batch.add(fixed_sum(compression.excess))
-        if solids:
-            apply_reaction = solids.queue_reaction(None, batch)
-            apply_reaction()
-        stats = SolveStats(density_error=float(total_excess()) / max(len(v), 1))
-
-        return StepResult(
-            self.end_step(sph, solids, velocities=v, pressure=compression.pressure),
-            stats,
-            stress_impulse=compression.stress_impulse,
-            capillarity=sph.capillarity,
-        )
-
-    def _compression(self, sph: SphContext) -> _Compression:
+        # The densities give the pressures, by the equation of state.
         excess = (_density(sph, Smoothing.MULLER) + sph.contact.density - 1).clamp_min(0)
         near_excess = (_density(sph, Smoothing.NEAR) - 1).clamp_min(0)
         stiffness = _sound_speed(sph.state) ** 2
+        pressure = stiffness * excess
         near_impulse = sph.dt * _NEAR_STIFFNESS * stiffness * near_excess
-        return _Compression(excess, stiffness * excess, near_impulse=near_impulse)
 
-    def _apply_pressure(
-        self, sph: SphContext, solids: SolidCoupling | None, compression: _Compression, v: Tensor
+        # Each force acts in turn. Walls exert no near pressure.
+        v = self._apply_external_forces_and_pressure(sph, solids, pressure)
+        v = operators.apply_pressure(Smoothing.NEAR, v, near_impulse, torch.zeros_like(v))
+
+        operators.prepare_slopes(self.viscous_kernel)
+        v = damp_jostling(sph, self.viscous_kernel, v, _JOSTLING_SPEED)
+        stable = first_substep_limit(sph)
+        viscosity = sph.viscosity if value_of(sph.viscosity) < stable else stable
+        acceleration = viscosity * operators.laplacian(self.viscous_kernel, v)
+        v = apply_explicit_viscosity(sph, solids, self.viscous_kernel, v, acceleration)
+
+        return self._result(sph, solids, v, pressure, excess)
+
+    def _apply_external_forces_and_pressure(
+        self, sph: SphContext, solids: SolidCoupling | None, pressure: Tensor
     ) -> Tensor:
-        """Return the (N, 3) velocities `v` after all that a `compression` exerts."""
-        operators = sph.operators
-        impulse = sph.dt * compression.pressure
-        v = operators.apply_pressure(self.pressure_kernel, v, impulse, sph.contact.gradient)
+        """Return the (N, 3) velocities after the external forces and an (N,) `pressure`."""
+        impulse = sph.dt * pressure
+        v = apply_external_forces(sph, sph.state.particles.velocities, solids)
         if solids:
+            solids.apply_external_forces()
             solids.apply_pressure(impulse)
+        return sph.operators.apply_pressure(self.pressure_kernel, v, impulse, sph.contact.gradient)
 
-        if compression.near_impulse is not None:
-            no_walls = torch.zeros_like(v)
-            v = operators.apply_pressure(Smoothing.NEAR, v, compression.near_impulse, no_walls)
-        if compression.stress_impulse is not None:
-            v = operators.apply_stress(v, compression.stress_impulse, sph.contact.gradient)
-            if solids:
-                solids.apply_stress(compression.stress_impulse)
-            if compression.virial_deficit is not None:
-                deficit = compression.virial_deficit
-                v = relieve_shells(
-                    sph, solids, v, deficit, compression.stress_impulse, _relief_shares(sph.model)
-                )
-        return v
+    def _result(
+        self,
+        sph: SphContext,
+        solids: SolidCoupling | None,
+        velocities: Tensor,
+        pressure: Tensor,
+        excess: Tensor,
+    ) -> StepResult:
+        """End a step. Its error is the (N,) `excess` over the rest density, which is at least 0."""
+        velocities = _apply_limits(sph, velocities)
+
+        # One read-back brings the error, and what the solids have gained.
+        batch = ReadBackBatch()
+        total_excess = batch.add(fixed_sum(excess))
+        if solids:
+            apply_reaction = solids.queue_reaction(None, batch)
+            apply_reaction()
+        stats = SolveStats(density_error=float(total_excess()) / max(len(excess), 1))
+
+        state = self.end_step(sph, solids, velocities=velocities, pressure=pressure)
+        return StepResult(state, stats, capillarity=sph.capillarity)
 
     def cfl_time_step(
         self, model: Model, state: State, top_speed: float, mean_pressure: float
@@ -157,19 +145,30 @@ class CubicWcsph(Wcsph):
     pressure_kernel = Smoothing.CUBIC
     viscous_kernel = Smoothing.CUBIC
 
-    def _compression(self, sph: SphContext) -> _Compression:
+    def step(self, model: Model, state: State, control: Control) -> StepResult:
+        sph, solids = self.begin_step(model, state, control)
+
+        # One pass gives the densities and the viscous forces.
         terms, stress_impulse = terms_and_stress(sph, pair_viscosity(sph))
         excess = terms.density + sph.contact.density - 1
         stiffness = _sound_speed(sph.state) ** 2
-        cohesion_pressure = COHESION * sph.model.surface_tension
+        cohesion_pressure = COHESION * model.surface_tension
         pressure = (cohesion_pressure + stiffness * excess).clamp_min(0)
-        return _Compression(
-            excess.clamp_min(0),
-            pressure,
-            stress_impulse=stress_impulse,
-            virial_deficit=terms.virial_deficit,
-            viscous_acceleration=terms.viscous_acceleration,
-        )
+
+        # Each force acts in turn. The stress and the relief take away the pressure's false shear.
+        v = self._apply_external_forces_and_pressure(sph, solids, pressure)
+        v = sph.operators.apply_stress(v, stress_impulse, sph.contact.gradient)
+        if solids:
+            solids.apply_stress(stress_impulse)
+        shares = _relief_shares(model)
+        v = relieve_shells(sph, solids, v, terms.virial_deficit, stress_impulse, shares)
+
+        v = damp_jostling(sph, self.viscous_kernel, v, _JOSTLING_SPEED)
+        acceleration = terms.viscous_acceleration
+        v = apply_explicit_viscosity(sph, solids, self.viscous_kernel, v, acceleration)
+
+        result = self._result(sph, solids, v, pressure, excess.clamp_min(0))
+        return replace(result, stress_impulse=stress_impulse)
 
     def least_viscosity(self, model: Model, state: State) -> float:
         return _LEAST_CUBIC_VISCOSITY * _sound_speed(state)
@@ -213,25 +212,6 @@ def _lattice_density(kernel: Smoothing) -> float:
 def _density(sph: SphContext, kernel: Smoothing) -> Tensor:
     """Return the (N,) density under a kernel, scaled so that a lattice has exactly 1."""
     return sph.operators.density(kernel) / _lattice_density(kernel)
-
-
-def _apply_viscosity(
-    sph: SphContext,
-    solids: SolidCoupling | None,
-    kernel: Smoothing,
-    velocities: Tensor,
-    acceleration: Tensor | None,
-) -> Tensor:
-    """Return the (N, 3) `velocities` after viscosity. Its first `acceleration` may be known."""
-    if acceleration is None:
-        sph.operators.prepare_slopes(kernel)
-    velocities = damp_jostling(sph, kernel, velocities, _JOSTLING_SPEED)
-
-    if acceleration is None:
-        stable = first_substep_limit(sph)
-        viscosity = sph.viscosity if value_of(sph.viscosity) < stable else stable
-        acceleration = viscosity * sph.operators.laplacian(kernel, velocities)
-    return apply_explicit_viscosity(sph, solids, kernel, velocities, acceleration)
 
 
 def _apply_limits(sph: SphContext, velocities: Tensor) -> Tensor:

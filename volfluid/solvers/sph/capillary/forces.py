@@ -7,7 +7,7 @@ from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.pytorch.autograd import add_scaled, value_of
 from volfluid.solvers.liquid.solver import Capillarity
 from volfluid.solvers.sph.coupling import SolidCoupling
-from volfluid.solvers.sph.viscosity import needs_implicit_viscosity
+from volfluid.solvers.sph.viscosity import apply_wall_drag, needs_implicit_viscosity
 from volfluid.solvers.sph.workspace import SphContext
 
 # Particles jostle under the cohesion pressure, and a drop would shimmer. A hyperviscosity of this
@@ -37,8 +37,7 @@ def apply_capillarity(
     velocities = _damp_shimmer(sph, velocities)
 
     drag = sph.dt * capillarity.line_drag
-    wall_velocity = line_wall_velocity(sph, solids)
-    velocities = (velocities + drag[:, None] * wall_velocity) / (1 + drag[:, None])
+    velocities = apply_wall_drag(velocities, drag, line_wall_velocity(sph, solids))
 
     if solids and capillarity.wrenches is not None:
         velocities = solids.apply_drag(drag, velocities, solids.wall_share)
