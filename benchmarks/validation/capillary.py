@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.spatial import ConvexHull
 
 import volfluid as vf
+from benchmarks.validation.frames import positions
 from benchmarks.validation.result import Result, period
 
 TENSION = 0.072
@@ -52,9 +53,9 @@ def scene(
     return vf.load_scene(None, {"fluid": fluid, "time": time, **tables})
 
 
-def positions(frame: vf.Frame) -> Array:
+def in_spacings(frame: vf.Frame) -> Array:
     """Return a frame's (N, 3) positions, in spacings."""
-    return np.asarray(frame.particles.positions.cpu().numpy() / SPACING)
+    return np.asarray(positions(frame) / SPACING)
 
 
 def lattice_ball(radius: float, height: float = 0.0) -> Array:
@@ -96,7 +97,7 @@ def swinging_drop(solver: str, radius: int = 10) -> Result:
 
     frames = list(vf.simulate(scene(solver, 1.8 * 2 * math.pi / omega, 54), start))
     phase = np.array([frame.time for frame in frames]) * omega / CAPILLARY_TIME
-    stretch = np.array([positions(frame).std(0) @ mode for frame in frames])
+    stretch = np.array([in_spacings(frame).std(0) @ mode for frame in frames])
     stretch /= 1.5 * points.std(0)[0]
     is_second_swing = phase > 2 * math.pi
     return Result(
@@ -123,7 +124,7 @@ def sessile_drop(
     frames = list(vf.simulate(scene(solver, duration, 20, viscosity=viscosity, tank=tank), start))
 
     time = np.array([frame.time for frame in frames]) / CAPILLARY_TIME
-    angles = np.array([fitted_angle(positions(frame)) for frame in frames])
+    angles = np.array([fitted_angle(in_spacings(frame)) for frame in frames])
     return Result(
         {"angle": angles[-5:].mean()},
         ("capillary times", "fitted angle, degrees"),
@@ -164,7 +165,7 @@ def capillary_rise(solver: str, angle: float, gap: int = 8) -> Result:
 
     cosine = math.cos(math.radians(angle))
     rises = []
-    for points in map(positions, frames):
+    for points in map(in_spacings, frames):
         in_gap = level(points[np.abs(points[:, 0]) < inner], gap)
         in_pool = level(points[np.abs(points[:, 0]) > outer], 2 * width)
         rises.append(in_gap - in_pool + cosine / (gravity * width))
@@ -192,7 +193,7 @@ def retracting_sheet(solver: str, radius: int = 30) -> Result:
     frames = list(vf.simulate(scene(solver, radius / 3, 10), start))
 
     time = np.array([frame.time for frame in frames]) / CAPILLARY_TIME
-    moments = np.array([positions(frame)[:, ::2].var(0).sum() for frame in frames])
+    moments = np.array([in_spacings(frame)[:, ::2].var(0).sum() for frame in frames])
     rim = radius * np.sqrt(1 - np.sqrt((1 - moments / moments[0]).clip(min=0)))
     speed = -np.polyfit(time[3:], rim[3:], 1)[0]
     return Result(

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 import volfluid as vf
+from benchmarks.validation.frames import positions, velocities
 from benchmarks.validation.result import Result, period, table
 
 G = 9.81
@@ -30,15 +31,6 @@ def _block(*counts: int) -> NDArray[Any]:
     return np.indices(counts).reshape(3, -1).T + 0.5
 
 
-def _positions(frame: vf.Frame) -> NDArray[Any]:
-    return frame.particles.positions.cpu().numpy()
-
-
-def _velocities(frame: vf.Frame) -> NDArray[Any]:
-    assert frame.particles.velocities is not None
-    return frame.particles.velocities.cpu().numpy()
-
-
 def dam_break(solver: str, across: int = 20) -> Result:
     """Martin and Moyce (1952): the front of a column twice as high as it is wide."""
     a, data = 0.05715, table("martin_moyce_1952")
@@ -46,7 +38,7 @@ def dam_break(solver: str, across: int = 20) -> Result:
     tank, liquid = _box(6 * a, 3 * a, 6 * s), [{"box": _box(a, 2 * a, 6 * s)}]
     frames = vf.simulate(_scene(solver, s, 3.4 / rate, 34, tank=tank, liquid=liquid))
     time, front = np.array(
-        [(f.time * rate, (_positions(f)[:, 0].max() + s / 2) / a) for f in frames]
+        [(f.time * rate, (positions(f)[:, 0].max() + s / 2) / a) for f in frames]
     ).T
     errors = [
         np.abs(np.interp(data["T"], time + shift, front) / data["Z"] - 1).mean()
@@ -69,7 +61,7 @@ def spheric(solver: str, spacing: float = 0.025, duration: float = 2.0) -> Resul
     keys = {"fluid.solver": solver, "fluid.spacing": spacing, "time.duration": duration}
     rows = []
     for frame in vf.simulate(vf.load_scene("spheric_test2", keys)):
-        x, _, z = _positions(frame).T / spacing
+        x, _, z = positions(frame).T / spacing
         near = [
             np.exp(-((x - at / spacing) ** 2 + (z - 0.5 / spacing) ** 2) / 2)
             for at in gauges.values()
@@ -97,16 +89,16 @@ def still_water(solver: str, deep: int = 15, duration: float = 5.0) -> Result:
     tank, liquid = _box(16 * s, 2 * deep * s, 10 * s), [{"box": _box(16 * s, deep * s, 10 * s)}]
     every_frame = list(vf.simulate(_scene(solver, s, duration, 100, tank=tank, liquid=liquid)))
     frames = every_frame[50:]
-    depth = deep * s - np.concatenate([_positions(frame)[:, 1] for frame in frames])
+    depth = deep * s - np.concatenate([positions(frame)[:, 1] for frame in frames])
     pressure = torch.cat([frame.particles.attributes["pressure"] for frame in frames]).cpu().numpy()
     layer = np.clip(depth / s, 0, deep - 1).astype(int)
     depths, pressures = (
         np.bincount(layer, values) / np.bincount(layer) for values in (depth, pressure)
     )
-    speed = max(math.sqrt(np.mean(np.sum(_velocities(frame) ** 2, 1))) for frame in every_frame)
+    speed = max(math.sqrt(np.mean(np.sum(velocities(frame) ** 2, 1))) for frame in every_frame)
     return Result(
         {
-            "level, spacings": 2 * _positions(frames[-1])[:, 1].mean() / s - deep,
+            "level, spacings": 2 * positions(frames[-1])[:, 1].mean() / s - deep,
             "pressure ratio": pressure.mean() / (1000 * G * deep * s / 2),
             "RMS speed / √(gH)": speed / math.sqrt(G * deep * s),
         },
@@ -127,7 +119,7 @@ def sloshing(solver: str, wide: int = 6, periods: int = 5) -> Result:
     tank, turns = _box(length * s, 30 * s, wide * s), periods + 0.5
     scene = _scene(solver, s, turns * 2 * math.pi / omega, round(20 * turns), tank=tank)
     time, centre = np.array(
-        [(f.time, _positions(f)[:, 0].mean()) for f in vf.simulate(scene, start)]
+        [(f.time, positions(f)[:, 0].mean()) for f in vf.simulate(scene, start)]
     ).T
     swing = (centre / s - length / 2) / (2 * amplitude * length / (math.pi**2 * deep))
     return Result(
@@ -176,7 +168,7 @@ def shear_wave(solver: str, viscosity: float = 0.01, deep: int = 16) -> Result:
     scene = _scene(solver, s, 1 / (viscosity * k**2), 40, tank=tank, fluid=fluid)
     weights = mode * middle / (speed * (mode**2 * middle).sum())
     time, left = np.array(
-        [(f.time, _velocities(f)[:, 0] @ weights) for f in vf.simulate(scene, start)]
+        [(f.time, velocities(f)[:, 0] @ weights) for f in vf.simulate(scene, start)]
     ).T
     return Result(
         {"rate ratio": -np.polyfit(time, np.log(left), 1)[0] / (viscosity * k**2)},
@@ -212,7 +204,7 @@ def no_tuning(
     )
     rows, strays = [], 0
     for frame in vf.simulate(scene):
-        x = _positions(frame)
+        x = positions(frame)
         inside = np.linalg.norm(x - centre, axis=1) < 0.1 * scale
         strays += int((inside | (x < low).any(1) | (x > high).any(1)).sum())
         assert frame.health is not None

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import volfluid as vf
+from benchmarks.validation.frames import positions, velocities
 from benchmarks.validation.result import Result
 
 G = 9.81
@@ -25,15 +25,6 @@ def simulate(
     time = {"duration": duration, "fps": frames / duration}
     scene = vf.load_scene(None, {"fluid": fluid, "time": time, **tables})
     return list(vf.simulate(scene, initial))
-
-
-def positions(frame: vf.Frame) -> NDArray[Any]:
-    return frame.particles.positions.double().cpu().numpy()
-
-
-def velocities(frame: vf.Frame) -> NDArray[Any]:
-    assert frame.particles.velocities is not None
-    return frame.particles.velocities.double().cpu().numpy()
 
 
 def standing_cube(solver: str, viscosity: float, duration: float = 0.5) -> Result:

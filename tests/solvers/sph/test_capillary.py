@@ -16,10 +16,10 @@ from benchmarks.validation.capillary import (
     TENSION,
     box,
     fitted_angle,
+    in_spacings,
     lattice_ball,
     lattice_cap,
     metres,
-    positions,
     scene,
 )
 from benchmarks.validation.loads import readings
@@ -91,7 +91,7 @@ def test_the_pressure_in_a_drop_is_laplaces(solver):
     # is a seventh of the cohesion pressure, so 20 % are 3 % of what the solver has.
     pressures = []
     for frame in run(lattice_ball(7), solver, 50, 100, viscosity=0.3)[50:]:
-        is_deep = np.linalg.norm(positions(frame), axis=1) < 4
+        is_deep = np.linalg.norm(in_spacings(frame), axis=1) < 4
         pressures.append(frame.particles.attributes["pressure"].numpy()[is_deep].mean())
     assert np.mean(pressures) == pytest.approx(2 * TENSION / (7 * SPACING), rel=0.2)
 
@@ -105,7 +105,7 @@ def test_each_solid_has_its_own_angle(tmp_path):
     ]
     cap = lattice_cap(7, 90)
     drops = np.vstack([cap + np.array([x, 0, 0]) for x in (-20, 20)])
-    points = positions(run(drops, "dfsph", 150, 1, viscosity=0.3, solid=solids)[-1])
+    points = in_spacings(run(drops, "dfsph", 150, 1, viscosity=0.3, solid=solids)[-1])
     angles = [fitted_angle(drop) for drop in np.split(points, 2)]
     assert angles == pytest.approx([120, 50], abs=10)
 
@@ -115,7 +115,7 @@ def test_a_drop_clings_under_a_ceiling_unless_it_is_too_heavy(bond, clings):
     # The rim of a half ball of radius r bears 2 π r σ, and its weight is 2 π r³ ρ g / 3.
     points = lattice_cap(5, 90) * [1, -1, 1] + [0, 40, 0]
     gravity = (0, -bond / 5**2, 0)
-    last = positions(run(points, "dfsph", 50, 1, gravity=gravity, tank=ROOM)[-1])
+    last = in_spacings(run(points, "dfsph", 50, 1, gravity=gravity, tank=ROOM)[-1])
     assert (last[:, 1] > 28).mean() == pytest.approx(1 if clings else 0, abs=0.3)
 
 
@@ -124,8 +124,8 @@ def test_stray_particles_neither_merge_nor_hop_on_the_floor(solver):
     pair = [[-20, 6, 0], [-19, 6, 0]]
     triple = [[20, 6, 0], [21, 6, 0], [20, 6, 1]]
     frames = run(np.array(pair + triple), solver, 40, 10, gravity=(0, -0.14, 0), tank=ROOM)
-    assert min(pdist(positions(frame)).min() for frame in frames) > 0.5
-    assert max(positions(frame)[:, 1].max() for frame in frames[-4:]) < 1
+    assert min(pdist(in_spacings(frame)).min() for frame in frames) > 0.5
+    assert max(in_spacings(frame)[:, 1].max() for frame in frames[-4:]) < 1
 
 
 def test_a_drop_runs_down_a_window_slowly_and_steadily():
@@ -147,7 +147,7 @@ def test_a_drop_pulls_a_free_solid_with_equal_momentum(solver):
     slab = {"box": box((-8, -3, -8), (8, 0, 8)), "density": 1000, "contact_angle": 45}
     points = lattice_ball(5, height=5)
     frames = run(points, solver, 20, 1, solid=[slab])
-    liquid_shift = positions(frames[1])[:, 1].mean() - points[:, 1].mean()
+    liquid_shift = in_spacings(frames[1])[:, 1].mean() - points[:, 1].mean()
     slab_shift = (frames[1].poses[0, 1, 3] - frames[0].poses[0, 1, 3]) / SPACING
     assert liquid_shift < -0.5
     assert len(points) * liquid_shift == pytest.approx(-16 * 3 * 16 * slab_shift, rel=0.05)

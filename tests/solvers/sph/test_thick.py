@@ -10,7 +10,8 @@ from scipy.spatial.distance import pdist
 
 import volfluid as vf
 from benchmarks.validation import liquid, thick
-from benchmarks.validation.thick import G, positions, simulate, velocities
+from benchmarks.validation.frames import positions, velocities
+from benchmarks.validation.thick import G, simulate
 
 SPACING = 0.00125
 HEIGHT = 0.01
