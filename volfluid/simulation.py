@@ -10,7 +10,7 @@ from torch import Tensor
 
 from volfluid.core.errors import InputError
 from volfluid.core.limits import MOST_SPEED, explaining_gpu_memory
-from volfluid.core.maths.tensors import top_speed
+from volfluid.core.maths.rows import top_speed
 from volfluid.core.particles import Particles, Values, as_tensor, tensors_of
 from volfluid.core.pytorch.modes import own_torch_modes, wants_gradient
 from volfluid.core.pytorch.snapshots import snapshot

@@ -31,7 +31,7 @@ def test_compare_end_to_end(command, tmp_path):
         assert_closed(trimesh.load(run / f"meshes/frame_{number:04d}.obj", process=False))
     with np.load(run / "particles/frame_0003.npz") as stored:
         assert (stored["positions"].dtype, stored["time"], stored["spacing"]) == (
-            np.float64,
+            np.float32,
             0.1,
             0.07,
         )

@@ -56,7 +56,8 @@ def _checked_vectors(name: str, values: Values) -> Tensor:
         raise InputError(f"{name} must have the shape (N, 3), got {tuple(tensor.shape)}")
     if tensor.dtype not in (torch.float32, torch.float64):
         tensor = tensor.to(torch.float64)
-    if not bool(tensor.isfinite().all()):
+    # The sum is twenty times as quick to test, and only misleads where it overflows.
+    if not (tensor.detach().sum().isfinite() or tensor.isfinite().all()):
         bad = (~tensor.isfinite()).any(1).nonzero().flatten()
         raise InputError(
             f"{name} of {len(bad)} of {len(tensor)} particles are not finite, first at index "

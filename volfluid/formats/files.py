@@ -3,18 +3,21 @@
 import contextlib
 import functools
 import hashlib
+import io
 import json
 import os
 import shutil
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, BinaryIO, TypeVar, cast
 
 from volfluid.core.errors import VolfluidError
 from volfluid.core.options import option
 
 PARTIAL = ".partial-"  # how the name of a file starts while it is being written
 F = TypeVar("F", bound=Callable[..., Any])
+_WORTH_A_THREAD = 1 << 20  # bytes, which take about half a millisecond to hash
 
 
 def file_identity(path: Path) -> tuple[str, int, int]:
@@ -71,6 +74,43 @@ def atomic_write(path: Path) -> Iterator[Path]:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink(missing_ok=True)
+
+
+class DigestingStream(io.RawIOBase):
+    """Passes bytes on to a file, and finds its `file_digest` on the way. It cannot seek.
+
+    Hashing takes longer than writing, so a long piece is hashed on another thread meanwhile.
+    """
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._hash = hashlib.sha256()
+        self._hasher = ThreadPoolExecutor(1)
+        self._pending: list[Future[None]] = []
+
+    def write(self, data: Any) -> int:
+        piece = bytes(data)  # which copies only what the caller could change later
+        is_long = len(piece) >= _WORTH_A_THREAD
+        if is_long:
+            self._catch_up()  # or all the pieces would wait in memory
+        if is_long or self._pending:
+            self._pending.append(self._hasher.submit(self._hash.update, piece))
+        else:
+            self._hash.update(piece)
+        return self._file.write(piece)
+
+    def digest(self) -> str:
+        """Return the SHA-256 of all that has been written."""
+        self._catch_up()
+        return self._hash.hexdigest()
+
+    def close(self) -> None:
+        self._hasher.shutdown()
+        super().close()
+
+    def _catch_up(self) -> None:
+        while self._pending:
+            self._pending.pop().result()
 
 
 def copy_file(source: Path, path: Path) -> None:

@@ -19,7 +19,7 @@ from volfluid.core.runtime.devices import CPU
 from volfluid.core.runtime.driver import cause
 from volfluid.frame import Frame
 from volfluid.meshing.marching_cubes import marching_cubes
-from volfluid.pipeline.simulating import simulate, whitewater_after
+from volfluid.pipeline.simulating import EarlierWhitewater, simulate, whitewater_after
 from volfluid.renderers.methods import BUILT_IN
 from volfluid.renderers.methods.mesh_raster.opengl import has_opengl
 from volfluid.renderers.renderer import render
@@ -97,9 +97,10 @@ def _spraying(frame: Frame, device: torch.device) -> Work:
         copy.time = number / frame.scene.time.fps
 
     def work() -> Tensor:
-        for before, current in zip([None, *frames], frames, strict=False):
+        before = None
+        for current in frames:
             whitewater = whitewater_after(before, current)
-            current.whitewater = whitewater
+            before = EarlierWhitewater(whitewater, current.time)
         return whitewater.positions.mean(0)  # which is NaN, and so a fault, if none was born
 
     return work

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -110,13 +110,24 @@ def simulate(
 
 def _frames(simulation: RunningSimulation[Any], scene: Scene, backend: str) -> Iterator[Frame]:
     frames = FrameMaker(scene, backend)
+
+    @explaining_gpu_memory(MEMORY_ADVICE)
+    @own_torch_modes()
+    def frame(number: int) -> Frame:
+        if number > 0:
+            simulation.advance()
+        time = number / scene.time.fps
+        return frames.make_next(simulation.layers(), simulation.health, number, time)
+
     for number in range(scene.time.frames):
-        with explaining_gpu_memory(MEMORY_ADVICE), own_torch_modes():
-            if number > 0:
-                simulation.advance()
-            time = number / scene.time.fps
-            frame = frames.make_next(simulation.layers(), simulation.health, number, time)
-        yield frame
+        yield frame(number)  # which is freed as soon as the caller lets go of it
+
+
+class EarlierWhitewater(NamedTuple):
+    """All that a frame's whitewater needs of the frame before."""
+
+    particles: Particles
+    time: float
 
 
 class FrameMaker:
@@ -129,7 +140,7 @@ class FrameMaker:
         self._scene = scene
         self._backend = backend
         self._count = 0
-        self._previous: Frame | None = None
+        self._previous: EarlierWhitewater | None = None
 
     def make_next(self, layers: FrameLayers, stats: FrameStats, number: int, time: float) -> Frame:
         """Return the frame that follows the last one made."""
@@ -139,22 +150,22 @@ class FrameMaker:
         frame.health = stats
 
         if self._scene.whitewater.enabled:
-            kept = copy.copy(frame)  # the caller may change the one that it gets
-            kept.number = self._count  # which seeds the whitewater, and so must never repeat
-            kept.whitewater = whitewater_after(self._previous, kept)
-            frame.whitewater = map_tensors(kept.whitewater, torch.clone)
-            self._previous = kept
+            counted = copy.copy(frame)
+            counted.number = self._count  # which seeds the whitewater, and so must never repeat
+            whitewater = whitewater_after(self._previous, counted)
+            frame.whitewater = map_tensors(whitewater, torch.clone)  # the caller may change it
+            self._previous = EarlierWhitewater(whitewater, time)
         self._count += 1
         return frame
 
 
 @torch.no_grad()
-def whitewater_after(before: Frame | None, frame: Frame) -> Particles:
+def whitewater_after(before: EarlierWhitewater | None, frame: Frame) -> Particles:
     """Carry the whitewater of the frame `before` on to a `frame` whose scene has whitewater."""
     whitewater = resolve_whitewater(frame.scene)
     if whitewater is None:
         raise ValueError("the frame's scene has no whitewater")
-    earlier = before.whitewater if before else None
+    earlier = before.particles if before else None
     elapsed = frame.time - before.time if before else 0.0
     return next_whitewater(
         earlier, frame.particles, whitewater, frame.poses, frame.time, elapsed, frame.number

@@ -81,9 +81,8 @@ def _load_particles(model: Model, first: ParticleState, saved: Saved) -> Particl
         return torch.tensor(saved[name], device=model.device)
 
     attributes = {name: load(_ATTRIBUTE + name) for name in first.attributes}
-    return ParticleState(
-        load("x"), load("v"), load("pressure"), load("ids"), load("expiry"), attributes
-    )
+    ids = load("ids").long()  # which a file holds as int32 if they fit
+    return ParticleState(load("x"), load("v"), load("pressure"), ids, load("expiry"), attributes)
 
 
 def _load_bodies(model: Model, saved: Saved, time: float, offset: Array) -> BodyState:

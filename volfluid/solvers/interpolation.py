@@ -1,7 +1,7 @@
 """The liquid at a frame's time, which falls within a step. Lengths are in particle spacings.
 
-Steps take no notice of frames, so the flow is the same at any frame rate. A particle moves in a
-straight line within a step, so linear interpolation gives its positions in between. That is only
+Steps take no notice of frames, so the flow is the same at any frame rate. A particle moves in about
+a straight line within a step, so linear interpolation gives its positions in between. That is only
 approximate for a particle that a wall or a solid stops during the step.
 """
 
@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.affine import affine
 from volfluid.solids.motion import tank_displacement
 from volfluid.solids.transforms import Array, pose, rotation_matrix, spin_between
 from volfluid.solvers.model import Model
@@ -20,7 +19,7 @@ from volfluid.solvers.stepping import Step
 
 @dataclass(frozen=True, eq=False)
 class LiquidSnapshot:
-    """All that moves, at one time, in the tank's frame or in the world's.
+    """All that moves, at one time, in the tank's frame.
 
     Unlike a state's, its velocities are relative to the world, so that they can be blended.
     """
@@ -54,15 +53,16 @@ def sample_step(model: Model, step: Step, time: float) -> LiquidSnapshot:
 
     # A particle that was born in the step has no start, and is taken back along its velocity. Like
     # its position, that must be relative to the tank.
-    taken_back = end.particles.positions - (end.time - time) * step.end.particles.velocities
     old = start.particles
+    newborn_velocities = step.end.particles.velocities[len(old) :]
+    taken_back = end.particles.positions[len(old) :] - (end.time - time) * newborn_velocities
     if old.positions.dtype != taken_back.dtype:  # the step has moved the origin
         old = replace(old, positions=old.positions.to(taken_back.dtype))
     particles = _blend_particles(old, end.particles, share, taken_back)
     particles = _with_extra_pressure(particles, step)
     if step.birth_times:
-        old_birth_times = particles.expiry.new_zeros(len(start.particles))
-        particles = particles.where(torch.cat([old_birth_times, *step.birth_times]) <= time)
+        is_born = torch.cat(step.birth_times) <= time
+        particles = particles.where(torch.nn.functional.pad(is_born, (len(old), 0), value=True))
 
     poses = end.poses.copy()
     for index, solid in enumerate(step.end.bodies.obstacles.solids):
@@ -73,21 +73,13 @@ def sample_step(model: Model, step: Step, time: float) -> LiquidSnapshot:
     return LiquidSnapshot(time, particles, poses, twists)
 
 
-def in_world(model: Model, sample: LiquidSnapshot) -> LiquidSnapshot:
-    """Take a sample from the tank's frame to the world's."""
+def solids_in_world(model: Model, sample: LiquidSnapshot) -> tuple[Array, Array]:
+    """Return a sample's (S, 4, 4) poses and (S, 6) twists in the world."""
     if not model.tank_frame.moves:
-        return sample
-    to_world = model.tank_frame.to_world(sample.time)
-    rotation = to_world[:3, :3]
-
-    particles = replace(
-        sample.particles,
-        positions=affine(to_world, sample.particles.positions.double()),
-        velocities=affine(rotation, sample.particles.velocities),
-    )
+        return sample.poses, sample.twists
     poses = tank_displacement(model.settings.boundaries.tank, sample.time) @ sample.poses
-    twists = (sample.twists.reshape(-1, 3) @ rotation.T).reshape(-1, 6)
-    return LiquidSnapshot(sample.time, particles, poses, twists)
+    twists = sample.twists.reshape(-1, 3) @ model.tank_frame.axes(sample.time).T
+    return poses, twists.reshape(-1, 6)
 
 
 def _with_extra_pressure(particles: ParticleState, step: Step) -> ParticleState:
@@ -104,24 +96,26 @@ def _with_extra_pressure(particles: ParticleState, step: Step) -> ParticleState:
 def _blend_particles(
     start: ParticleState, end: ParticleState, share: float, taken_back: Tensor
 ) -> ParticleState:
-    """Return the particles after a `share` of a step. Newborn ones lie at `taken_back`."""
+    """Return the particles after a `share` of a step. The newborn ones lie at `taken_back`."""
     old_count = len(start)
 
-    def blend(before: Tensor, after: Tensor, if_newborn: Tensor) -> Tensor:
+    def blend(before: Tensor, after: Tensor, of_newborn: Tensor | None = None) -> Tensor:
         if len(after) == old_count:
             return before.lerp(after, share)
-        return torch.cat([before.lerp(after[:old_count], share), if_newborn[old_count:]])
+        if of_newborn is None:
+            of_newborn = after[old_count:]
+        return torch.cat([before.lerp(after[:old_count], share), of_newborn])
 
     attributes = dict(end.attributes)
     for name, values in end.attributes.items():
         if values.is_floating_point():
-            attributes[name] = blend(start.attributes[name], values, values)
+            attributes[name] = blend(start.attributes[name], values)
 
     return replace(
         end,
         positions=blend(start.positions, end.positions, taken_back),
-        velocities=blend(start.velocities, end.velocities, end.velocities),
-        pressure=blend(start.pressure, end.pressure, end.pressure),
+        velocities=blend(start.velocities, end.velocities),
+        pressure=blend(start.pressure, end.pressure),
         attributes=attributes,
     )
 

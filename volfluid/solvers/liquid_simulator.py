@@ -1,6 +1,7 @@
-"""A liquid from frame to frame, with any solver: what a frame shows, and what is saved of it."""
+"""A liquid from frame to frame, with any solver: its steps, and what is saved of them."""
 
 import copy
+import functools
 import math
 import statistics
 from collections.abc import Mapping
@@ -12,20 +13,19 @@ import torch
 from torch import Tensor
 
 from volfluid.core.errors import log
-from volfluid.core.layers import FrameLayers, SolidsLayer
-from volfluid.core.maths.tensors import fixed_sum, top_speed
-from volfluid.core.particles import Particles, unchecked_particles
+from volfluid.core.layers import FrameLayers
+from volfluid.core.maths.rows import top_speed
+from volfluid.core.particles import Particles
 from volfluid.core.pytorch.modes import wants_gradient
-from volfluid.core.pytorch.transfer import constant, to_host
+from volfluid.core.pytorch.transfer import to_host
 from volfluid.core.runtime import Backend
 from volfluid.scene.settings import SimulationSettings
-from volfluid.solids.motion import scripted_poses
 from volfluid.solids.transforms import Array
 from volfluid.solvers.checkpoints import load_state, save_state
 from volfluid.solvers.control import Push, Schedule
 from volfluid.solvers.dissolve.melting import Melting, with_melting_shape
 from volfluid.solvers.gradients import StepInputs, run_with_gradients
-from volfluid.solvers.interpolation import LiquidSnapshot, in_world, sample_state, sample_step
+from volfluid.solvers.interpolation import LiquidSnapshot, sample_state, sample_step
 from volfluid.solvers.liquid.building import build_liquid
 from volfluid.solvers.liquid.drains import Sinks
 from volfluid.solvers.liquid.limits import check_steps
@@ -33,16 +33,16 @@ from volfluid.solvers.liquid.probes import Probes
 from volfluid.solvers.liquid.scales import quantised
 from volfluid.solvers.liquid.settling import SETTLING_STEPS
 from volfluid.solvers.liquid.solver import LiquidSolver, SolveStats
-from volfluid.solvers.rigid.bodies import mechanical_energy
+from volfluid.solvers.showing import energy_sums, liquid_layer, solids_layer, total_energy
 from volfluid.solvers.simulator import NO_WORK, FrameStats, OnStep, Savable, Saved, unwatched
-from volfluid.solvers.state import BodyState, State
+from volfluid.solvers.state import State
 from volfluid.solvers.stepping import Step, Stepper
 
 _TIME_COLUMN = 0  # of a row of the probes' readings
 _FRAME_TIME = "shown"  # what checkpoints call the frame's time
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class LiquidFrameState:
     """A liquid's simulation at a frame. The steps have gone as far as its time, or a little past.
 
@@ -51,16 +51,24 @@ class LiquidFrameState:
         sample: the liquid at the frame's time, in the tank's coordinates.
         pushes: those that the last step has felt, or that a later one may feel.
         readings: the probes' rows, for the steps that began since the frame before.
+        is_single_use: whether the steps that go on from it take its particles away, so that those
+            are freed after the first one. No other frame is ever changed.
     """
 
     last_step: Step
     sample: LiquidSnapshot
     pushes: tuple[Push, ...] = ()
     readings: tuple[Array, ...] = ()
+    is_single_use: bool = False
 
     @property
     def time(self) -> float:
         return self.sample.time
+
+    def drop_particles(self) -> None:
+        none = self.sample.particles.emptied()
+        self.last_step = Step.none_yet(replace(self.last_step.end, particles=none))
+        self.sample = replace(self.sample, particles=none)
 
 
 def _felt_pushes(state: LiquidFrameState, push: Push | None) -> tuple[Push, ...]:
@@ -72,6 +80,12 @@ def _felt_pushes(state: LiquidFrameState, push: Push | None) -> tuple[Push, ...]
 def _must_be_retaken(state: LiquidFrameState, pushes: tuple[Push, ...]) -> bool:
     """A step that ran past the frame has assumed that the acceleration would stay as it was."""
     return bool(pushes) and state.last_step.end.time > state.time
+
+
+def _resume_point(state: LiquidFrameState, pushes: tuple[Push, ...]) -> State:
+    """Return the state from which steps go on, if they may feel these `pushes`."""
+    step = state.last_step
+    return step.restart if _must_be_retaken(state, pushes) else step.end
 
 
 def _holding_only(state: LiquidFrameState, kept: State) -> LiquidFrameState:
@@ -160,10 +174,11 @@ class LiquidSimulator:
         return other
 
     def start(self) -> tuple[LiquidFrameState, FrameStats]:
-        state = self._at(self._first_state)
-        in_the_world = in_world(self.model, state.sample)
-        energy = self._total_energy(in_the_world, float(self._liquid_energy(in_the_world)))
-        return state, replace(NO_WORK, energy=energy)
+        first = self._first_state
+        self._first_state = replace(first, particles=first.particles.emptied())
+        state = self._at(first)
+        (sums,) = to_host(energy_sums(state.sample.particles))
+        return state, replace(NO_WORK, energy=total_energy(self.model, state.sample, sums))
 
     def advance(
         self, state: LiquidFrameState, frame: int, on_step: OnStep
@@ -177,13 +192,12 @@ class LiquidSimulator:
     def trimmed_for(
         self, state: LiquidFrameState, end: float, push: Push | None = None
     ) -> LiquidFrameState:
-        """Keep no more of a frame than `advance_to` needs for this `end` and this `push`."""
-        step = state.last_step
-        if _must_be_retaken(state, _felt_pushes(state, push)):
-            return self.rewound(state)
-        if state.pushes or step.end.time >= end:
+        """Keep no more of a frame than one call of `advance_to` needs for this `end` and `push`."""
+        pushes = _felt_pushes(state, push)
+        takes_no_step = state.last_step.end.time >= end
+        if not _must_be_retaken(state, pushes) and (state.pushes or takes_no_step):
             return state
-        return _holding_only(state, step.end)
+        return replace(_holding_only(state, _resume_point(state, pushes)), is_single_use=True)
 
     def rewound(self, state: LiquidFrameState) -> LiquidFrameState:
         """Keep only the state before a frame's last step. Any advance can start from that."""
@@ -201,20 +215,18 @@ class LiquidSimulator:
 
         A `push` must last from the `state`'s time until then.
         """
-        latest, pushes = self._resume_point(state, push)
+        pushes = _felt_pushes(state, push)
         step_log = _StepLog(end, self.model.settings.time.fps, on_step)
-        last_step = state.last_step
-        if latest.time < end:
-            last_step = self._take_steps(latest, Schedule(end, frame, pushes), step_log)
+        if _resume_point(state, pushes).time < end:
+            last_step = self._take_steps(state, Schedule(end, frame, pushes), push, step_log)
+        else:
+            last_step = state.last_step
 
         # A step that was taken again has given its readings to an earlier frame.
         readings = tuple(row for row in step_log.readings if row[_TIME_COLUMN] >= state.time)
         sample, retired = self._sample(last_step, end)
 
-        in_the_world = in_world(self.model, sample)
-        speed, liquid_energy = to_host(
-            top_speed(sample.particles.velocities), self._liquid_energy(in_the_world)
-        )
+        speed, sums = to_host(top_speed(sample.particles.velocities), energy_sums(sample.particles))
         self._stepper.check_speed(last_step.end, float(speed), end, frame)
 
         solves = step_log.solves or [last_step.stats]
@@ -222,20 +234,23 @@ class LiquidSimulator:
             steps=len(step_log.solves),
             iterations=statistics.fmean(solve.iterations for solve in solves),
             density_error=max(solve.density_error for solve in solves),
-            energy=self._total_energy(in_the_world, float(liquid_energy)),
+            energy=total_energy(self.model, sample, sums),
             retired=retired,
         )
         return LiquidFrameState(last_step, sample, pushes, readings), stats
 
     def layers(self, state: LiquidFrameState, frame: int) -> FrameLayers:
         """Return the liquid, the solids and the probes' readings, in SI units."""
-        sample = in_world(self.model, state.sample)
+        visible = state.sample.particles
+        if self._stepper.melting:
+            visible = self._stepper.melting.molten(visible, state.time)
+
         probes = self._stepper.probes
         columns = probes.columns if probes else []
         table = np.reshape(state.readings, (len(state.readings), len(columns)))
         return FrameLayers(
-            liquid=self._liquid_layer(sample),
-            solids=self._solids_layer(sample),
+            liquid=liquid_layer(self.model, visible, state.time),
+            solids=solids_layer(self.model, state.sample),
             probes=dict(zip(columns, table.T, strict=True)),
         )
 
@@ -263,16 +278,16 @@ class LiquidSimulator:
         """Return a frame that lies exactly on a state."""
         return LiquidFrameState(Step.none_yet(state), sample_state(self.model, state))
 
-    def _resume_point(
-        self, state: LiquidFrameState, push: Push | None
-    ) -> tuple[State, tuple[Push, ...]]:
-        """Return the state from which steps go on with a new `push`, and all that they may feel."""
-        step = state.last_step
-        pushes = _felt_pushes(state, push)
-        latest = step.restart if _must_be_retaken(state, pushes) else step.end
+    def _take_over(
+        self, state: LiquidFrameState, schedule: Schedule, push: Push | None, step_log: _StepLog
+    ) -> State:
+        """Return the state from which a frame's steps go on with a new `push`, ready for them."""
+        latest = _resume_point(state, schedule.pushes)
+        if state.is_single_use:
+            state.drop_particles()
         if push is not None:
             latest = self._with_speeds_for(push, latest)
-        return latest, pushes
+        return self._stepper.settle(latest, step_log.record_settling)
 
     def _with_speeds_for(self, push: Push, state: State) -> State:
         """Raise a state's reference speed and its limit for a blow-up, to allow for a `push`.
@@ -287,14 +302,21 @@ class LiquidSimulator:
         speeds = replace(state.speeds, reference=reference, max_gain_from_pushes=gain)
         return replace(state, speeds=speeds)
 
-    def _take_steps(self, state: State, schedule: Schedule, step_log: _StepLog) -> Step:
-        """Step to the end of a schedule, with a graph if a gradient is wanted."""
-        state = self._stepper.settle(state, step_log.record_settling)
-        inputs = StepInputs(state, self._parameters, schedule)
-        if wants_gradient(*inputs.tensors()):
+    def _take_steps(
+        self, state: LiquidFrameState, schedule: Schedule, push: Push | None, step_log: _StepLog
+    ) -> Step:
+        """Step from a frame to the end of a schedule, with a graph if a gradient is wanted."""
+        take_over = functools.partial(self._take_over, state, schedule, push, step_log)
+        if self._wants_gradient(_resume_point(state, schedule.pushes), schedule):
+            inputs = StepInputs(take_over(), self._parameters, schedule)
             return run_with_gradients(self._stepper, inputs, step_log.record)
-        last_step, _ = self._stepper.run(state.detached(), schedule, step_log.record)
+
+        # The first state gets no name here, which would keep it alive through all the steps.
+        last_step, _ = self._stepper.run(take_over().detached(), schedule, step_log.record)
         return last_step
+
+    def _wants_gradient(self, state: State, schedule: Schedule) -> bool:
+        return wants_gradient(*StepInputs(state, self._parameters, schedule).tensors())
 
     def _sample(self, step: Step, time: float) -> tuple[LiquidSnapshot, int]:
         """Return the liquid at a `time` within a step, and the count retired by then."""
@@ -302,50 +324,3 @@ class LiquidSimulator:
         remaining = self._stepper.sinks.remaining(sample.particles, time)
         retired = step.end.retired + len(sample.particles) - len(remaining)
         return replace(sample, particles=remaining), retired
-
-    # What a frame shows. Each sample is in the world's coordinates.
-
-    def _liquid_layer(self, sample: LiquidSnapshot) -> Particles:
-        """Return the visible particles in SI units, in the order of their ids."""
-        model = self.model
-        particles = sample.particles
-        if self._stepper.melting:
-            particles = self._stepper.melting.molten(particles, sample.time)
-        particles = particles.take(particles.ids.argsort(stable=True))
-
-        origin = constant(tuple(model.origin), model.device, torch.float64)
-        positions = particles.positions.double() * model.spacing + origin
-        velocities = particles.velocities * model.spacing
-        pascals = particles.pressure * (model.settings.fluid.density * model.spacing**2)
-        attributes = {**particles.attributes, "pressure": pascals}
-        # The speeds have been checked, so all is finite.
-        return unchecked_particles(positions, velocities, model.spacing, particles.ids, attributes)
-
-    def _solids_layer(self, sample: LiquidSnapshot) -> SolidsLayer:
-        """Return the solids' poses, and their twists in SI units if any of them is free."""
-        model = self.model
-        poses = sample.poses.copy()
-        morphing = list(model.bodies.morphs)
-        if morphing:  # each frame's own mesh has its motion, which the pose must leave out
-            poses[morphing] = scripted_poses(model.settings.boundaries, sample.time)[morphing]
-
-        if not model.bodies.any_free:
-            return SolidsLayer(poses)
-        return SolidsLayer(poses, sample.twists * np.repeat([model.spacing, 1], 3))
-
-    def _liquid_energy(self, sample: LiquidSnapshot) -> Tensor:
-        """Return the particles' kinetic plus potential energy, in the simulation's units."""
-        positions = sample.particles.positions.detach().double()
-        velocities = sample.particles.velocities.detach().double()
-        datum = constant(tuple(self.model.scales.datum), positions.device, positions.dtype)
-        kinetic = (0.5 * velocities).mul_(velocities)
-        return fixed_sum(kinetic.addcmul_(datum - positions, self.model.device_gravity))
-
-    def _total_energy(self, sample: LiquidSnapshot, liquid_energy: float) -> float:
-        """Return the energy of the liquid and the free solids, in joules."""
-        model = self.model
-        energy = liquid_energy
-        if model.bodies.any_free:
-            bodies = BodyState(model.obstacles.posed(sample.poses), sample.twists)
-            energy += mechanical_energy(model.bodies, bodies, model.gravity, model.scales.datum)
-        return float(energy * model.settings.fluid.density * model.spacing**5)

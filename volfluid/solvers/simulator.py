@@ -45,13 +45,13 @@ class Simulator(Protocol[StateT]):
     """One kind of simulation, as functions of its state."""
 
     def start(self) -> tuple[StateT, FrameStats]:
-        """Return the state at frame 0."""
+        """Hand over the state at frame 0. Call it only once, since the simulator keeps no copy."""
 
     def advance(self, state: StateT, frame: int, on_step: OnStep) -> tuple[StateT, FrameStats]:
         """Simulate from `frame` to the next one. The new state may reuse the old one's memory."""
 
     def trimmed(self, state: StateT, frame: int) -> StateT:
-        """Return no more of a state than `advance` needs, so that the rest can be freed first."""
+        """Return no more of a state than one `advance` needs, so that the rest can be freed."""
 
     def layers(self, state: StateT, frame: int) -> FrameLayers:
         """Return what a frame shows, in the world. It shares no memory with the `state`."""
@@ -70,18 +70,24 @@ class RunningSimulation(Generic[StateT]):
         state: at that frame.
         frame: its number.
         health: the `FrameStats` of the way to it, which the public `Frame.health` reports.
+        is_lost: whether an advance has failed, and taken the state with it.
     """
 
     def __init__(self, simulator: Simulator[StateT]) -> None:
         self.simulator = simulator
         self.state, self.health = simulator.start()
         self.frame = 0
+        self.is_lost = False
 
     def advance(self, on_step: OnStep = unwatched) -> None:
-        """Simulate up to the next frame. If that fails, the latest frame can no longer be read."""
+        """Simulate up to the next frame. If that fails, the simulation `is_lost`."""
+        if self.is_lost:
+            raise RuntimeError("a simulation cannot go on after an advance has failed")
+        self.is_lost = True
         self.state = self.simulator.trimmed(self.state, self.frame)
         self.state, self.health = self.simulator.advance(self.state, self.frame, on_step)
         self.frame += 1
+        self.is_lost = False
 
     def layers(self) -> FrameLayers:
         """Return what the latest frame shows."""

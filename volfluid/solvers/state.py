@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from volfluid.core.maths.rows import take_rows
 from volfluid.core.pytorch.transfer import upload
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.transforms import Array
@@ -44,15 +45,19 @@ class ParticleState:
     def take(self, rows: Tensor, positions: Tensor | None = None) -> "ParticleState":
         """Return the particles in some `rows`. A caller who has their `positions` may give them."""
         if positions is None:
-            positions = self.positions.index_select(0, rows)
+            positions = take_rows(self.positions, rows)
         return ParticleState(
             positions,
-            self.velocities.index_select(0, rows),
+            take_rows(self.velocities, rows),
             self.pressure.index_select(0, rows),
             self.ids.index_select(0, rows),
             self.expiry.index_select(0, rows),
-            {name: values.index_select(0, rows) for name, values in self.attributes.items()},
+            {name: take_rows(values, rows) for name, values in self.attributes.items()},
         )
+
+    def emptied(self) -> "ParticleState":
+        """Return no particles, with these ones' dtypes and attributes and none of their memory."""
+        return self.take(self.ids.new_zeros(0))
 
     def where(self, is_kept: Tensor) -> "ParticleState":
         """Return the particles that an (N,) mask keeps."""

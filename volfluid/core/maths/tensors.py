@@ -87,12 +87,6 @@ def add_rows(total: Tensor, index: Tensor, values: Tensor) -> Tensor:
     return total.index_add(0, index, values)
 
 
-def top_speed(v: Tensor) -> Tensor:
-    """Return the greatest length among (N, 3) vectors, or 0 for none, without a gradient."""
-    v = v.detach() if v.requires_grad else v
-    return torch.linalg.vector_norm(v, dim=1).amax() if len(v) else v.new_zeros(())
-
-
 def lattice(counts: list[int] | tuple[int, ...], device: torch.device | None = None) -> Tensor:
     """Return the (prod(counts), 3) integer points of a box, the last axis fastest."""
     axes = [torch.arange(count, device=device) for count in counts]
@@ -106,3 +100,20 @@ def hash_uniform(counters: Tensor, stream: int) -> Tensor:
         bits = (bits ^ (bits >> shift)) * factor
     top_24_bits = (bits >> 39) & 0xFFFFFF
     return top_24_bits * 2.0**-24
+
+
+# FORWARDS: names that have moved, until their last caller has.
+MYPY = False
+if MYPY:
+    import volfluid.core.maths.rows
+
+    top_speed = volfluid.core.maths.rows.top_speed
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        moved = {"top_speed": ("volfluid.core.maths.rows", "top_speed")}
+        if name not in moved:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(moved[name][0]), moved[name][1])

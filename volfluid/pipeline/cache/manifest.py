@@ -327,10 +327,17 @@ class Manifest:
         self.set_aside(name, cause, copy=copy)
         self._journal(name, None)
 
-    def record(self, name: str, cache_keys: CacheKeys, notes: Notes | None = None) -> None:
-        """Note that a claimed file has been written."""
+    def record(
+        self,
+        name: str,
+        cache_keys: CacheKeys,
+        notes: Notes | None = None,
+        *,
+        sha256: str | None = None,
+    ) -> None:
+        """Note that a claimed file has been written. A writer that has its hash may give it."""
         path = self.folder / name
-        sha256 = file_digest(path)
+        sha256 = sha256 or file_digest(path)
         status = disk.status_of(path)
         self._journal(
             name, FileRecord(dict(cache_keys), notes or {}, sha256, status, self._setup_key)

@@ -97,7 +97,7 @@ def _readable_frames(folder: Path) -> Iterator[tuple[FrameRef, Tensor]]:
             number = int(path.stem.removeprefix("frame_"))
             arrays = read_arrays(path)
             time = float(arrays["time"])
-            positions = torch.from_numpy(arrays["positions"])
+            positions = torch.from_numpy(arrays["positions"]).double()
         except (InputError, LookupError, ValueError):
             continue
         name = paths.PARTICLES + path.name

@@ -1,10 +1,13 @@
 """Frames and checkpoints as the run folder keeps them: plain .npz files, in the world."""
 
 import zipfile
+from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from volfluid.core.errors import InputError
@@ -12,7 +15,7 @@ from volfluid.core.layers import FrameLayers, SmokeLayer, SolidsLayer
 from volfluid.core.particles import Particles
 from volfluid.core.pytorch.transfer import to_host
 from volfluid.core.runtime.devices import CPU
-from volfluid.formats.files import atomic_write
+from volfluid.formats.files import DigestingStream, atomic_write
 from volfluid.frame import Frame
 from volfluid.pipeline.layout.paths import particles_file, whitewater_file
 from volfluid.scene.schema import Scene
@@ -22,18 +25,38 @@ from volfluid.solvers.simulator import Savable, Saved
 _ATTRIBUTE = "attribute:"
 _PROBE = "probe:"
 _CUBES = "cubes:"
+# In memory these have 64 bits. A file holds them in 32 wherever that changes no value.
+_NARROWED = "positions", "ids", f"{_CUBES}positions", f"{_CUBES}ids"
 
 
-def write_arrays(path: Path, arrays: Savable) -> None:
-    """Write arrays, numbers and tensors. Those on a GPU come over in one read-back."""
+def _narrowest(values: NDArray[Any]) -> NDArray[Any]:
+    """Return float64 or int64 values in 32 bits if all of them fit exactly, or else as they are."""
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32 if values.dtype.kind == "f" else np.int32, copy=False)
+    return narrow if np.array_equal(narrow, values) else values
+
+
+def write_arrays(path: Path, arrays: Savable, narrowed: Collection[str] = ()) -> str:
+    """Write arrays, numbers and tensors, and return the file's SHA-256.
+
+    Tensors on a GPU come over in one read-back. The `narrowed` ones take 32 bits if they fit.
+    """
     tensors = {name: one.detach() for name, one in arrays.items() if isinstance(one, Tensor)}
     on_gpu = {name: tensor for name, tensor in tensors.items() if tensor.is_cuda}
     on_host: Savable = arrays | tensors
     if on_gpu:
         on_host.update(zip(on_gpu, to_host(*on_gpu.values()), strict=True))
+    for name in on_host.keys() & narrowed:
+        on_host[name] = _narrowest(np.asarray(on_host[name]))
 
-    with atomic_write(path) as partial, partial.open("wb") as file:
-        np.savez(file, **on_host)
+    with atomic_write(path) as partial, partial.open("wb") as file, DigestingStream(file) as stream:
+        np.savez(stream, **on_host)
+        return stream.digest()
+
+
+def write_checkpoint(path: Path, checkpoint: Savable) -> str:
+    """Store a simulation's state, and return the file's SHA-256."""
+    return write_arrays(path, checkpoint, narrowed=["ids"])
 
 
 def read_arrays(path: Path, group: str = "") -> Saved:
@@ -51,7 +74,7 @@ def _members(arrays: Saved, group: str) -> Saved:
 
 
 def _particle_arrays(particles: Particles, group: str = "") -> Savable:
-    arrays = {"positions": particles.positions.double()}
+    arrays = {"positions": particles.positions}
     if particles.velocities is not None:
         arrays["velocities"] = particles.velocities
     arrays["ids"] = particles.ids
@@ -61,14 +84,17 @@ def _particle_arrays(particles: Particles, group: str = "") -> Savable:
 
 
 def _particles_in(arrays: Saved, device: torch.device, group: str = "") -> Particles:
-    """Return the particles of one `group` of a file's arrays."""
+    """Return the particles of one `group` of a file's arrays. They share those arrays' memory."""
     members = _members(arrays, group)
+    attributes = {
+        name: torch.from_numpy(one) for name, one in _members(members, _ATTRIBUTE).items()
+    }
     particles = Particles(
-        torch.from_numpy(members["positions"]),
-        members.get("velocities"),
+        torch.from_numpy(members["positions"]).double(),
+        torch.from_numpy(members["velocities"]) if "velocities" in members else None,
         spacing=float(arrays["spacing"]),
-        ids=members["ids"],
-        attributes=_members(members, _ATTRIBUTE),
+        ids=torch.from_numpy(members["ids"]),
+        attributes=attributes,
     )
     return particles.to(device)
 
@@ -86,8 +112,11 @@ def _smoke_in(arrays: Saved, device: torch.device) -> SmokeLayer:
     return SmokeLayer(density, arrays["origin"], float(arrays["cell_size"]), texture)
 
 
-def write_layers(path: Path, layers: FrameLayers, time: float, spacing: float) -> None:
-    """Store a frame, but for its whitewater. One with no liquid gets an empty set of particles."""
+def write_layers(path: Path, layers: FrameLayers, time: float, spacing: float) -> str:
+    """Store a frame, but for its whitewater, and return the file's SHA-256.
+
+    A frame with no liquid gets an empty set of particles.
+    """
     arrays = _particle_arrays(Particles([], []) if layers.liquid is None else layers.liquid)
     if layers.smoke is not None:
         arrays |= _smoke_arrays(layers.smoke)
@@ -99,11 +128,13 @@ def write_layers(path: Path, layers: FrameLayers, time: float, spacing: float) -
         arrays["twists"] = layers.solids.twists
     for name, column in layers.probes.items():
         arrays[_PROBE + name] = column
-    write_arrays(path, arrays | {"spacing": spacing, "time": time})
+    return write_arrays(path, arrays | {"spacing": spacing, "time": time}, _NARROWED)
 
 
-def write_whitewater(path: Path, whitewater: Particles, time: float, spacing: float) -> None:
-    write_arrays(path, _particle_arrays(whitewater) | {"spacing": spacing, "time": time})
+def write_whitewater(path: Path, whitewater: Particles, time: float, spacing: float) -> str:
+    """Store a frame's whitewater, and return the file's SHA-256."""
+    arrays = _particle_arrays(whitewater) | {"spacing": spacing, "time": time}
+    return write_arrays(path, arrays, _NARROWED)
 
 
 def _layers_in(arrays: Saved, device: torch.device, whitewater: Particles | None) -> FrameLayers:
@@ -146,8 +177,11 @@ class StoredFrames:
         """Return a frame, with its whitewater if the scene has any."""
         whitewater = None
         if self.world.whitewater.enabled:
-            whitewater = _particles_in(read_arrays(self._folder / whitewater_file(number)), device)
+            whitewater = self.read_whitewater(number, device)
         return self._frame(number, device, whitewater)
+
+    def read_whitewater(self, number: int, device: torch.device) -> Particles:
+        return _particles_in(read_arrays(self._folder / whitewater_file(number)), device)
 
     def read_without_whitewater(self, number: int, device: torch.device) -> Frame:
         return self._frame(number, device, None)

@@ -13,7 +13,7 @@ from volfluid.pipeline.layout.paths import particles_file, whitewater_file
 from volfluid.pipeline.layout.records import SOLVER_VERSION_NOTE, FrameRef
 from volfluid.pipeline.migrations.solver_versions import notice_joined_versions, version_spans
 from volfluid.pipeline.runs.job import Job
-from volfluid.pipeline.simulating import whitewater_after
+from volfluid.pipeline.simulating import EarlierWhitewater, whitewater_after
 from volfluid.pipeline.sources.source import OnFrameStep, StoreTarget, UnreadableFrameError
 
 _WHITEWATER_SOLVER = "whitewater"
@@ -61,7 +61,7 @@ class FrameProducer:
         self._notice_solver_versions(needed)
 
         wanted = {ref.number for ref in chosen}
-        target = StoreTarget(self._manifest, self._clock, on_step)
+        target = StoreTarget(self._manifest, self._clock, on_step, needed[-1].number)
         previous = None
         for ref in needed:
             if not self._store_particles(ref, target):
@@ -97,16 +97,19 @@ class FrameProducer:
         source = self._source
         stored = source.stored_frames(self._manifest.folder)
         with self._clock.stage("whitewater"):
-            before = None if previous is None else stored.read(previous.number, source.device)
+            before = None
+            if previous is not None:
+                particles = stored.read_whitewater(previous.number, source.device)
+                before = EarlierWhitewater(particles, previous.time)
             frame = stored.read_without_whitewater(ref.number, source.device)
             whitewater = whitewater_after(before, frame)
 
             self._manifest.claim(name)
-            write_whitewater(
+            sha256 = write_whitewater(
                 self._manifest.folder / name, whitewater, ref.time, source.extent.spacing
             )
             notes = {SOLVER_VERSION_NOTE: solver_version(_WHITEWATER_SOLVER)}
-            self._manifest.record(name, cache_keys, notes)
+            self._manifest.record(name, cache_keys, notes, sha256=sha256)
 
     def _notice_solver_versions(self, refs: Sequence[FrameRef]) -> None:
         """Say so if these frames, once they are stored, come from two versions of a solver."""

@@ -66,11 +66,12 @@ class ImportedSource(FrameSource):
             raise UnreadableFrameError(error.message) from None
         layers = FrameLayers(liquid=Axes.of(self.scene.input).particles(particles, None))
 
-        def write(path: Path) -> None:
-            with target.clock.stage("storing"):
-                write_layers(path, layers, ref.time, self.extent.spacing)
-
-        target.manifest.write(particles_file(ref.number), ref.cache_keys, write)
+        manifest = target.manifest
+        name = particles_file(ref.number)
+        manifest.claim(name)
+        with target.clock.stage("storing"):
+            sha256 = write_layers(manifest.folder / name, layers, ref.time, self.extent.spacing)
+        manifest.record(name, ref.cache_keys, sha256=sha256)
 
     def sample(self, manifests: Sequence[Manifest]) -> Particles | None:
         """Return the first frame that holds particles."""

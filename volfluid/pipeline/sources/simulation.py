@@ -16,14 +16,9 @@ from volfluid.pipeline.cache.manifest import Manifest
 from volfluid.pipeline.keys.digests import matches
 from volfluid.pipeline.keys.names import PHYSICS_KEY, PROBES_KEY, CacheKeys
 from volfluid.pipeline.keys.stages import StageKeys, solver_version
-from volfluid.pipeline.layout.frames import (
-    read_arrays,
-    read_probe_columns,
-    write_arrays,
-    write_layers,
-)
+from volfluid.pipeline.layout.frames import read_probe_columns, write_layers
 from volfluid.pipeline.layout.paths import CHECKPOINT, PARTICLES, particles_file
-from volfluid.pipeline.layout.records import SOLVER_VERSION_NOTE, FrameRef, Notes
+from volfluid.pipeline.layout.records import SOLVER_VERSION_NOTE, FrameRef
 from volfluid.pipeline.migrations.physics import (
     StoredSimulation,
     defaults_to_store,
@@ -31,6 +26,7 @@ from volfluid.pipeline.migrations.physics import (
 )
 from volfluid.pipeline.migrations.version_1 import frames_key
 from volfluid.pipeline.simulating import MEMORY_ADVICE, start
+from volfluid.pipeline.sources.checkpoint import StoredCheckpoint
 from volfluid.pipeline.sources.source import (
     FrameSource,
     InspectedFrame,
@@ -45,7 +41,7 @@ from volfluid.resolving.framing import scene_extent
 from volfluid.scene.schema import Scene
 from volfluid.scene.tables.fields import Stage
 from volfluid.solvers.registry import simulator_name
-from volfluid.solvers.simulator import RunningSimulation, Saved
+from volfluid.solvers.simulator import RunningSimulation
 
 _VIDEO_RATES = 0.01, 1000  # all that a video can have: the scene's own rate is the user's choice
 
@@ -55,8 +51,15 @@ class SimulationSource(FrameSource):
     """Simulates a scene. All its frames have one cache key, that of the physics."""
 
     @functools.cached_property
-    def _simulation(self) -> RunningSimulation[object]:
+    def _started(self) -> RunningSimulation[object]:
         return start(self.scene, self.device, self.backend)
+
+    @property
+    def _simulation(self) -> RunningSimulation[object]:
+        """The running simulation, which starts anew if an advance of it has been interrupted."""
+        if self._started.is_lost:
+            del vars(self)["_started"]
+        return self._started
 
     @property
     def _physics_key(self) -> str:
@@ -90,18 +93,17 @@ class SimulationSource(FrameSource):
     def start(self) -> None:
         _ = self._simulation
 
-    def store(self, ref: FrameRef, target: StoreTarget) -> None:
-        write = functools.partial(self._simulate_and_write, ref, target)
-        target.manifest.write(particles_file(ref.number), ref.cache_keys, write)
-
     @explaining_gpu_memory(MEMORY_ADVICE)
-    def _simulate_and_write(self, ref: FrameRef, target: StoreTarget, path: Path) -> Notes:
-        """Simulate up to a frame, from the checkpoint if that is on the way, and write both."""
+    def store(self, ref: FrameRef, target: StoreTarget) -> None:
+        """Simulate up to a frame, from the checkpoint if that is on the way, and write it."""
+        manifest = target.manifest
+        name = particles_file(ref.number)
+        manifest.claim(name)
+
         simulation = self._simulation
-        checkpoint = self._read_checkpoint(target.manifest)
-        checkpoint_frame = int(checkpoint["frame"]) if checkpoint else -1
-        if checkpoint and simulation.frame < checkpoint_frame <= ref.number:
-            simulation.resume(checkpoint)
+        checkpoint = StoredCheckpoint(manifest, self.state_files[CHECKPOINT])
+        if simulation.frame < checkpoint.frame <= ref.number:
+            checkpoint.resume(simulation)
 
         with target.clock.stage("simulating"):
             while simulation.frame < ref.number:
@@ -109,26 +111,14 @@ class SimulationSource(FrameSource):
 
         with target.clock.stage("storing"):
             # The checkpoint comes first, so that no kill leaves it behind the frames for good.
-            if simulation.frame > checkpoint_frame:
-                self._write_checkpoint(target.manifest, is_recorded=bool(checkpoint))
-            write_layers(path, simulation.layers(), ref.time, self.extent.spacing)
-        return asdict(simulation.health) | {SOLVER_VERSION_NOTE: solver_version(self._solver)}
+            is_last = ref.number == target.last_number
+            if simulation.frame > checkpoint.frame and (is_last or checkpoint.is_due(simulation)):
+                checkpoint.write(simulation)
+            path = manifest.folder / name
+            sha256 = write_layers(path, simulation.layers(), ref.time, self.extent.spacing)
 
-    def _read_checkpoint(self, manifest: Manifest) -> Saved | None:
-        if not manifest.has(CHECKPOINT, self.state_files[CHECKPOINT]):
-            return None
-        try:
-            return read_arrays(manifest.folder / CHECKPOINT)
-        except InputError:  # a damaged one only costs time
-            return None
-
-    def _write_checkpoint(self, manifest: Manifest, *, is_recorded: bool) -> None:
-        """Write the state. An earlier state of this simulation is overwritten, and not kept."""
-        write = functools.partial(write_arrays, arrays=self._simulation.checkpoint())
-        if is_recorded:
-            write(manifest.folder / CHECKPOINT)
-        else:
-            manifest.write(CHECKPOINT, self.state_files[CHECKPOINT], write)
+        notes = asdict(simulation.health) | {SOLVER_VERSION_NOTE: solver_version(self._solver)}
+        manifest.record(name, ref.cache_keys, notes, sha256=sha256)
 
     def sample(self, manifests: Sequence[Manifest]) -> Particles | None:
         """Return one made-up particle, since a scene with an emitter starts with none."""

@@ -80,6 +80,7 @@ class StoreTarget(NamedTuple):
     manifest: Manifest
     clock: Clock
     on_step: OnFrameStep
+    last_number: int  # of the frames that it will be asked for in this pass
 
 
 class SourceProvenance(NamedTuple):

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from volfluid.core.maths.tensors import top_speed
+from volfluid.core.maths.rows import top_speed
 from volfluid.core.statistics.bounds import corners, enclosing
 from volfluid.scene.settings import SimulationSettings, SineScript
 from volfluid.solids.obstacles import Obstacles

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from volfluid.core.maths.tensors import top_speed
+from volfluid.core.maths.rows import top_speed
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solvers.walls.compiled import CompiledWalls

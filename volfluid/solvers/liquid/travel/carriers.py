@@ -14,7 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.tensors import dot, fixed_sum, top_speed
+from volfluid.core.maths.rows import top_speed
+from volfluid.core.maths.tensors import dot, fixed_sum
 from volfluid.core.pytorch.transfer import ReadBackBatch, to_host, upload_like
 from volfluid.core.statistics.bounds import enclosing
 from volfluid.scene.settings import Script

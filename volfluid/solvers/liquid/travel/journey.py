@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.tensors import dot, top_speed
+from volfluid.core.maths.rows import top_speed
+from volfluid.core.maths.tensors import dot
 from volfluid.scene.settings import EmitterSettings, SimulationSettings
 from volfluid.solids.transforms import Array
 from volfluid.solvers.extent import scripted_legs

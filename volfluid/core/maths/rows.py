@@ -1,0 +1,136 @@
+"""Passes over all the rows of the particles' (N, 3) tensors, which keep up with millions of them.
+
+On the CPU, torch is slow along a last axis of three: a million rows take it 4 ms for their lengths
+and 14 to 19 ms to gather, where a copy takes 1 ms. So long tensors go through kernels there. Short
+ones, other dtypes and those on a GPU take the plain torch expression.
+"""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from volfluid.core.maths.inline import max_component
+from volfluid.core.maths.tensors import dot, fixed_sum
+from volfluid.core.pytorch.modes import wants_gradient
+from volfluid.core.runtime import (
+    Bytes,
+    Cost,
+    Floats,
+    Ints,
+    Vec,
+    Vectors,
+    floats,
+    kernel,
+    qd,
+    schedule,
+)
+
+LONG = 1 << 15  # rows. For fewer, a kernel hardly earns the time that loading it takes
+_MOST_ID_SPREAD = 8  # the ids' range over their count, beyond which a sort beats a table of them
+
+Rows = Tensor | slice  # an index into the particles
+
+
+def is_long(values: Tensor) -> bool:
+    """Tell whether a tensor is one of the (N, 3) ones for which kernels are quicker than torch."""
+    if values.ndim != 2 or values.shape[0] < LONG:
+        return False
+    return values.shape[1] == 3 and values.is_cpu and values.dtype is torch.float32
+
+
+@kernel
+def _square_lengths(vectors: Vectors, out: Floats) -> None:
+    schedule(Cost.TINY)
+    for i in range(out.shape[0]):
+        out[i] = vectors[i].norm_sqr()
+
+
+def squared_lengths(vectors: Tensor) -> Tensor:
+    """Return the (N,) squared lengths of (N, 3) vectors, without a gradient."""
+    if not is_long(vectors):
+        return dot(vectors.detach(), vectors.detach())
+    out = vectors.new_empty(len(vectors))
+    _square_lengths(floats(vectors), out)
+    return out
+
+
+def top_speed(v: Tensor) -> Tensor:
+    """Return the greatest length among (N, 3) vectors, or 0 for none, without a gradient."""
+    if is_long(v):
+        return squared_lengths(v).amax().sqrt()
+    v = v.detach() if v.requires_grad else v
+    return torch.linalg.vector_norm(v, dim=1).amax() if len(v) else v.new_zeros(())
+
+
+def sum_of_rows(values: Tensor) -> Tensor:
+    """Return the (C,) float64 sum of (N, C) values, the same for any thread count.
+
+    Long tensors are first folded onto themselves in their own dtype. Those roundings average out.
+    """
+    odd_rows = []
+    while len(values) > LONG:
+        half = len(values) // 2
+        odd_rows.append(values[2 * half :].double())
+        values = values[:half] + values[half : 2 * half]
+    columns = torch.cat([values.double(), *odd_rows]).T
+    return torch.stack([fixed_sum(column) for column in columns])
+
+
+@kernel
+def _gather(vectors: Vectors, rows: Ints, out: Vectors) -> None:
+    schedule(Cost.TINY)
+    for i in range(out.shape[0]):
+        out[i] = vectors[rows[i]]
+
+
+def take_rows(values: Tensor, rows: Tensor) -> Tensor:
+    """Return `values[rows]`, for (M,) indices from 0 to N - 1."""
+    if len(rows) < LONG or not is_long(values) or wants_gradient(values):
+        return values.index_select(0, rows)
+    out = values.new_empty((len(rows), 3))
+    _gather(floats(values), rows.int().contiguous(), out)
+    return out
+
+
+def rising_order(ids: Tensor) -> Tensor:
+    """Return the rows of (N,) integer `ids` in their rising order, as a stable sort would."""
+    count = len(ids)
+    if count < LONG or not ids.is_cpu:
+        return ids.argsort(stable=True)
+    lowest, highest = map(int, ids.aminmax())
+    id_range = highest - lowest + 1
+    if id_range > _MOST_ID_SPREAD * count:
+        return ids.argsort(stable=True)
+
+    row_of_id = torch.full((id_range,), -1, dtype=torch.int32)
+    row_of_id.scatter_(0, ids - lowest if lowest else ids, torch.arange(count, dtype=torch.int32))
+    order = row_of_id
+    if row_of_id.min() < 0:
+        order = row_of_id.index_select(0, (row_of_id >= 0).nonzero()[:, 0])
+    are_distinct = len(order) == count
+    return order if are_distinct else ids.argsort(stable=True)
+
+
+@kernel
+def _mark_within(points: Vectors, low: Vec, high: Vec, marks: Bytes) -> None:
+    """Set the mark of each point that lies in a box, and leave the others as they are."""
+    schedule(Cost.TINY)
+    for i in range(points.shape[0]):
+        point = points[i]
+        if max_component(qd.max(low - point, point - high)) <= 0.0:
+            marks[i] = qd.u8(1)
+
+
+def rows_near(points: Tensor, boxes: NDArray[np.float64]) -> Rows:
+    """Return rows that include all (N, 3) points within any of the (B, 2, 3) finite `boxes`.
+
+    This narrows a long tensor down for a costlier test. Of any other it returns all rows, which
+    spares a GPU the wait for their count.
+    """
+    if not is_long(points):
+        return slice(None)
+    marks = torch.zeros(len(points), dtype=torch.uint8)
+    for low, high in boxes.tolist():
+        _mark_within(floats(points), low, high, marks)
+    return torch.from_numpy(np.flatnonzero(marks.view(torch.bool).numpy()))  # ten times torch's
