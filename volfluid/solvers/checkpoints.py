@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from volfluid.solids.transforms import Array
-from volfluid.solvers.liquid.travel.recentring import obstacles_about
+from volfluid.solvers.liquid.travel.recentring import shifted
 from volfluid.solvers.model import Model
 from volfluid.solvers.rigid.bodies import with_scripted_solids_at
 from volfluid.solvers.simulator import Savable, Saved
@@ -87,7 +87,7 @@ def _load_particles(model: Model, first: ParticleState, saved: Saved) -> Particl
 
 def _load_bodies(model: Model, saved: Saved, time: float, offset: Array) -> BodyState:
     """Return the solids at a `time`: the free ones as saved, the others by their scripts."""
-    obstacles = obstacles_about(model, offset)
+    obstacles = shifted(model.obstacles, offset)
     solids = list(obstacles.solids)
     for index, solid in enumerate(solids):
         # A stored run may hold the pivot of a solid that has an anchor. Such a solid is never

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.rows import take_rows
+from volfluid.core.maths.rows import LONG, take_rows
 from volfluid.core.pytorch.transfer import upload
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.transforms import Array
@@ -61,6 +61,8 @@ class ParticleState:
 
     def where(self, is_kept: Tensor) -> "ParticleState":
         """Return the particles that an (N,) mask keeps."""
+        if len(self) >= LONG and is_kept.is_cpu and is_kept.numpy().all():  # a tenth of the time
+            return self
         rows = is_kept.nonzero().flatten()
         if len(rows) == len(self):
             return self

@@ -13,6 +13,7 @@ from torch import Tensor
 from volfluid.core.maths.inline import max_component
 from volfluid.core.maths.tensors import dot, fixed_sum
 from volfluid.core.pytorch.modes import wants_gradient
+from volfluid.core.pytorch.transfer import upload_like
 from volfluid.core.runtime import (
     Bytes,
     Cost,
@@ -122,15 +123,23 @@ def _mark_within(points: Vectors, low: Vec, high: Vec, marks: Bytes) -> None:
             marks[i] = qd.u8(1)
 
 
-def rows_near(points: Tensor, boxes: NDArray[np.float64]) -> Rows:
-    """Return rows that include all (N, 3) points within any of the (B, 2, 3) finite `boxes`.
-
-    This narrows a long tensor down for a costlier test. Of any other it returns all rows, which
-    spares a GPU the wait for their count.
-    """
+def rows_within(points: Tensor, boxes: NDArray[np.float64]) -> Tensor:
+    """Return the rows of the (N, 3) points that lie in any of the (B, 2, 3) finite `boxes`."""
+    marks = points.new_zeros(len(points), dtype=torch.bool)
     if not is_long(points):
-        return slice(None)
-    marks = torch.zeros(len(points), dtype=torch.uint8)
+        for low, high in upload_like(boxes, points):
+            is_between = (points >= low) & (points <= high)
+            marks |= is_between[:, 0] & is_between[:, 1] & is_between[:, 2]
+        return marks.nonzero()[:, 0]
+
     for low, high in boxes.tolist():
-        _mark_within(floats(points), low, high, marks)
-    return torch.from_numpy(np.flatnonzero(marks.view(torch.bool).numpy()))  # ten times torch's
+        _mark_within(floats(points), low, high, marks.view(torch.uint8))
+    return torch.from_numpy(np.flatnonzero(marks.numpy()))  # which is quicker than torch's
+
+
+def rows_near(points: Tensor, boxes: NDArray[np.float64]) -> Rows:
+    """As `rows_within`, to narrow a long tensor down for a costlier test.
+
+    Of any other it returns all rows, which spares a GPU the wait for their count.
+    """
+    return rows_within(points, boxes) if is_long(points) else slice(None)

@@ -1,4 +1,4 @@
-"""Smooth fields of particles: their density, and their values at points near them.
+"""Fields of particles: their density, and their values and their distance at points near them.
 
 Lengths are in particle spacings, and tensors are contiguous float32.
 """
@@ -6,7 +6,7 @@ Lengths are in particle spacings, and tensors are contiguous float32.
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.inline import clear_lowest_bit, lowest_bit
+from volfluid.core.maths.inline import clear_lowest_bit, lesser, lowest_bit
 from volfluid.core.neighbours.grid import (
     CANDIDATE_BATCH,
     CellGrid,
@@ -70,6 +70,31 @@ def interpolate(x: Tensor, values: Tensor, points: Tensor) -> tuple[Tensor, Tens
         sorted_values = values.index_select(0, order)
         _shepard(points, cells, CANDIDATE_BATCH, sorted_x, sorted_values, means, weights)
     return means, weights < _LEAST_WEIGHT
+
+
+@kernel
+def _nearest(points: Vectors, cells: CellGrid, x: Vectors, distances: Floats) -> None:
+    """Write each point's distance to the nearest of the sorted particles, up to `SUPPORT`."""
+    schedule(Cost.MEDIUM)
+    for i in range(points.shape[0]):
+        point = points[i]
+        least_square = SUPPORT**2
+        walk = walk_around(cells, point)
+        while walk.has_runs():
+            first, end = next_run(cells, walk)
+            while first < end:
+                least_square = lesser(least_square, (x[first] - point).norm_sqr())
+                first += 1
+        distances[i] = qd.sqrt(least_square)
+
+
+def nearest_distances(x: Tensor, points: Tensor) -> Tensor:
+    """Return the distance from each of (M, 3) points to the nearest particle, up to `SUPPORT`."""
+    distances = points.new_full((len(points),), SUPPORT)
+    if len(x) and len(points):
+        order, cells = sort_by_cell(x)
+        _nearest(points, cells, x.index_select(0, order), distances)
+    return distances
 
 
 @kernel

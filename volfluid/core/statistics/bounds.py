@@ -48,6 +48,11 @@ def enclosing(boxes: list[NDArray[np.float64]]) -> NDArray[np.float64]:
     return np.stack([np.min(boxes, axis=(0, 1)), np.max(boxes, axis=(0, 1))])
 
 
+def grown(bounds: NDArray[np.float64], margin: float) -> NDArray[np.float64]:
+    """Return (..., 2, 3) bounds with a `margin` on every side."""
+    return np.asarray(bounds + np.array([[-margin], [margin]]))
+
+
 def corners(bounds: NDArray[np.float64]) -> NDArray[np.float64]:
     """Return the (8, 3) corners of bounds, with z changing fastest."""
     is_high = np.indices((2, 2, 2)).reshape(3, 8).T

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from volfluid.core.limits import require_memory
+from volfluid.core.limits import MOST_SIMULATED, require_memory
 from volfluid.core.particles import Particles, local_origin
 from volfluid.core.runtime import Backend
 from volfluid.core.statistics.bounds import enclosing
@@ -85,7 +85,7 @@ def build_liquid(
 
     seeded_ids: tuple[range, ...] = ()
     if initial is None:
-        particles, seeded_ids = seed_particles(settings, obstacles, device)
+        particles, seeded_ids = seed_particles(settings, obstacles, device, MOST_SIMULATED)
     else:
         particles = adopt_particles(settings, initial, obstacles, device, backend)
     count = len(particles)

@@ -12,7 +12,10 @@ import torch
 from torch import Tensor
 
 from volfluid.core.maths.affine import affine
+from volfluid.core.maths.rows import Rows, rows_near
 from volfluid.core.maths.tensors import GOLDEN_STEP, lattice
+from volfluid.core.neighbours.interpolation import nearest_distances
+from volfluid.core.statistics.bounds import corners
 from volfluid.scene.settings import EmitterSettings
 from volfluid.solids.motion import displacement
 from volfluid.solids.obstacles import Obstacles
@@ -26,6 +29,7 @@ _BARREL_LENGTH = 2.0  # this far in front of the nozzle, the liquid keeps the je
 _MIN_PITCH = 0.8  # the least distance between a rectangle's streamlines
 _MAX_PITCH = 1.25
 _MAX_PAIRS = 1 << 26  # of particles whose distances are held in memory at once
+_MANY_PAIRS = 1 << 20  # from which on the cell grid is worth loading its kernels
 
 # A particle that would be born in a wall, or nearer to another than `_ENOUGH_ROOM`, tries places
 # further along its streamline. So a nozzle keeps its rate under water. The particle is left out
@@ -33,6 +37,14 @@ _MAX_PAIRS = 1 << 26  # of particles whose distances are held in memory at once
 _ENOUGH_ROOM = 0.6
 _LEAST_ROOM = 0.25
 _TRIED_OFFSETS = torch.tensor([0.0, 0.3, 0.6], dtype=torch.float64, device="cpu")
+
+
+class _Stretch(NamedTuple):
+    """A part of a jet, from `behind` the nozzle to `ahead` of it, widened by a `margin`."""
+
+    behind: float
+    ahead: float
+    margin: float
 
 
 class Emission(NamedTuple):
@@ -61,7 +73,12 @@ def _rectangle_streamlines(sides: Array) -> tuple[Array, float]:
 
 
 def _distance_to_nearest(points: Tensor, others: Tensor) -> Tensor:
-    """Return the distance from each of (N, 3) `points` to the nearest of (M, 3) `others`."""
+    """Return the distance from each of (N, 3) `points` to the nearest of (M, 3) `others`.
+
+    One that is over two spacings may be given as two.
+    """
+    if len(points) * len(others) >= _MANY_PAIRS and points.dtype is torch.float32:
+        return nearest_distances(others, points)
     distances = []
     for chunk in points.split(1 + _MAX_PAIRS // len(others)):
         pairs = torch.cdist(chunk, others, compute_mode="donot_use_mm_for_euclid_dist")
@@ -116,10 +133,14 @@ class Nozzle:
         """Dictate the jet's velocity to the liquid just in front of a nozzle that is running."""
         if not self._emitter.start <= state.time < self._emitter.stop:
             return None
-        local = affine(inverse_pose(self._pose_in(state)), state.particles.positions.detach())
-        in_barrel = self._is_in_jet(local, behind=0.5, ahead=_BARREL_LENGTH, margin=0.5)
-        jet = affine(self._velocity_field(state.time, until), local)
-        return Driven(in_barrel.to(jet.dtype), jet)
+        barrel = _Stretch(behind=0.5, ahead=_BARREL_LENGTH, margin=0.5)
+        rows, local = self._near_jet(state, barrel)
+
+        positions = state.particles.positions
+        driven = Driven(positions.new_zeros(len(positions)), positions.new_zeros(positions.shape))
+        driven.share[rows] = self._is_in_jet(local, barrel).to(positions.dtype)
+        driven.velocities[rows] = affine(self._velocity_field(state.time, until), local)
+        return driven
 
     def emit(self, state: State, since: float) -> Emission | None:
         """Return the particles that were born between `since` and the `state`'s time, if any."""
@@ -166,15 +187,26 @@ class Nozzle:
         field[:, 3] += self.speed * start[:3, 2]
         return field
 
-    def _is_in_jet(self, local: Tensor, *, behind: float, ahead: float, margin: float) -> Tensor:
-        """Tell which (N, 3) points of the nozzle's frame lie in a stretch of its widened jet."""
+    def _near_jet(self, state: State, stretch: _Stretch) -> tuple[Rows, Tensor]:
+        """Return rows that include all of a stretch, and their points in the nozzle's frame."""
+        to_tank = self._pose_in(state)
+        half_size = self._half_size + stretch.margin
+        own_bounds = np.array([[*-half_size, -stretch.behind], [*half_size, stretch.ahead]])
+        in_tank = corners(own_bounds) @ to_tank[:3, :3].T + to_tank[:3, 3]
+
+        positions = state.particles.positions.detach()
+        rows = rows_near(positions, np.stack([in_tank.min(0), in_tank.max(0)])[None])
+        return rows, affine(inverse_pose(to_tank), positions[rows])
+
+    def _is_in_jet(self, local: Tensor, stretch: _Stretch) -> Tensor:
+        """Tell which (N, 3) points of the nozzle's frame lie in a stretch of its jet."""
         x, y, along = local.unbind(1)
-        half_width, half_height = (self._half_size + margin).tolist()
+        half_width, half_height = (self._half_size + stretch.margin).tolist()
         if self._emitter.is_round:
             in_section = x.hypot(y) < half_width
         else:
             in_section = (x.abs() < half_width) & (y.abs() < half_height)
-        in_stretch = (along > -behind) & (along < ahead)
+        in_stretch = (along > -stretch.behind) & (along < stretch.ahead)
         return torch.logical_and(in_section, in_stretch)
 
     def _births(self, since: float, until: float) -> tuple[Array, Array]:
@@ -201,10 +233,9 @@ class Nozzle:
         room = _room_among_walls(state.bodies.obstacles, tried).to(existing, non_blocking=True)
         tried = tried.to(existing, non_blocking=True)
 
-        farthest = float(local[:, 2].max())
-        existing_local = affine(inverse_pose(to_tank), existing)
-        is_near = self._is_in_jet(existing_local, behind=1.0, ahead=farthest + 2.0, margin=2.0)
-        near = existing[is_near]
+        reach = _Stretch(behind=1.0, ahead=float(local[:, 2].max()) + 2.0, margin=2.0)
+        rows, existing_local = self._near_jet(state, reach)
+        near = existing[rows][self._is_in_jet(existing_local, reach)]
         if len(near):
             room = room.minimum(_distance_to_nearest(tried, near))
 

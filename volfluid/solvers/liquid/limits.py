@@ -23,6 +23,15 @@ def _speed_key(settings: SimulationSettings, index: int) -> str:
     return f"emitter[{index}].{settings.emitters[index].speed_key}"
 
 
+def check_count(count: int, most_particles: int) -> None:
+    """Refuse more first particles than the solver takes."""
+    if count > most_particles:
+        raise InputError(
+            f"the liquid takes {count:,} particles, and the limit is {most_particles:,}; "
+            "raise fluid.spacing"
+        )
+
+
 def check_nozzles(settings: SimulationSettings) -> None:
     """Refuse a nozzle that is far larger than the tank, or has too many streamlines."""
     tank = settings.boundaries.tank

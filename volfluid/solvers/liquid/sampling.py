@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from volfluid.core.maths.inline import FAR
+from volfluid.core.maths.rows import rows_within
 from volfluid.core.neighbours.smoothing import SUPPORT, Smoothing, smoothing
 from volfluid.core.particles import Particles
 from volfluid.core.pytorch.transfer import to_host, upload_like
@@ -30,19 +32,27 @@ def rows_near_probes(probes: Sequence[ProbeSettings], points: Array, positions: 
     half_sizes = np.full_like(points, _PROBE_RADIUS)
     for row, probe in enumerate(probes):
         if probe.kind == "height":
-            half_sizes[row, 1] = math.inf
+            half_sizes[row, 1] = FAR
         elif probe.kind == "pressure":
             half_sizes[row] = SUPPORT * PRESSURE_WIDENING
 
-    is_near = torch.zeros_like(positions[:, 0], dtype=torch.bool)
-    for point, half_size in upload_like(np.stack([points, half_sizes], 1), positions):
-        is_near |= ((positions - point).abs() < half_size).all(1)
-    return is_near.nonzero()[:, 0]
+    return rows_within(positions, np.stack([points - half_sizes, points + half_sizes], 1))
 
 
 def float_arrays(*tensors: Tensor) -> list[Array]:
     """Read tensors back together, as float64."""
     return [values.astype(float) for values in to_host(*tensors)]
+
+
+def _fill_at_levels(levels: Array, heights: Array, weights: Array) -> Array:
+    """Spread each particle's weight over the sorted `levels` by a tent, a spacing to either side.
+
+    The levels must run without a gap through the reach of every particle.
+    """
+    lowest = np.searchsorted(levels, heights - 1, side="right")
+    reached = lowest[:, None] + np.arange(2 * _SAMPLES_PER_SPACING)
+    tents = (1 - np.abs(levels[reached] - heights[:, None])).clip(min=0)
+    return np.bincount(reached.ravel(), (weights[:, None] * tents).ravel(), len(levels))
 
 
 def _surface_height(positions: Array, point: Array) -> float | None:
@@ -60,7 +70,7 @@ def _surface_height(positions: Array, point: Array) -> float | None:
     # The column is sampled only where there are particles, since one of them may be very far up.
     cells = np.unique(np.floor(heights)[:, None] + np.arange(-1, 3))
     levels = (cells[:, None] + np.arange(_SAMPLES_PER_SPACING) / _SAMPLES_PER_SPACING).ravel()
-    fill = (1 - np.abs(levels[:, None] - heights)).clip(min=0) @ weights
+    fill = _fill_at_levels(levels, heights, weights)
     if fill.max() < _DRY_FILL:
         return None
 

@@ -7,28 +7,41 @@ import torch
 from torch import Tensor
 
 from volfluid.core.errors import InputError, log
-from volfluid.core.limits import MOST_SIMULATED
+from volfluid.core.maths.rows import rows_within
 from volfluid.core.particles import Particles
 from volfluid.core.runtime import Backend
+from volfluid.core.statistics.bounds import grown
 from volfluid.core.statistics.crowding import require_uncrowded
-from volfluid.scene.settings import AnyShape, SimulationSettings
+from volfluid.scene.settings import SimulationSettings
 from volfluid.solids.meshes.distance import mesh_distances
 from volfluid.solids.obstacles import Obstacle, Obstacles
 from volfluid.solids.shapes import Geometry, geometry_of
-from volfluid.solvers.liquid.lattices import WALL_GAP, contains, fill_shape, keep_fullest
+from volfluid.solids.transforms import Array
+from volfluid.solvers.liquid.lattices import (
+    WALL_GAP,
+    SeededShape,
+    are_fullest,
+    contains,
+    fill_shape,
+    in_batches,
+)
+from volfluid.solvers.liquid.limits import check_count
+from volfluid.solvers.liquid.travel.carriers import bounds_of
 from volfluid.solvers.state import ParticleState
 from volfluid.solvers.walls.reference import CLEARANCE
 
 _OVERLAP_DEPTH = 0.2  # how far a shape must reach into a solid to count as overlapping it
 _LIQUID_GAP = 0.85  # the least distance of a shape's particles from those of earlier shapes
 _NOTICED_VOLUME_ERROR = 0.01
+_SOLID_REACH = 2.0  # a point that is farther from every solid takes no part in fitting to them
 
 
 def distance_to_nearest(points: Tensor, others: Tensor, limit: float) -> Tensor:
     """Return each host point's distance to the nearest of `others`, or infinity past a `limit`."""
     from scipy.spatial import KDTree
 
-    distances, _ = KDTree(others.numpy()).query(points.numpy(), distance_upper_bound=limit)
+    tree = KDTree(others.numpy(), balanced_tree=False, compact_nodes=False)  # quick to build
+    distances, _ = tree.query(points.numpy(), distance_upper_bound=limit)
     return torch.from_numpy(distances)
 
 
@@ -44,13 +57,13 @@ def _room_beside(solid: Obstacle, points: Tensor, distance: Tensor, spacing: flo
 
 
 def _around_solid(
-    points: Tensor, geometry: Geometry, solid: Obstacle, obstacles: Obstacles
-) -> Tensor:
-    """Drop as many of a shape's points as a solid takes up, and move the rest off it."""
+    points: Tensor, rows: Tensor, geometry: Geometry, solid: Obstacle, obstacles: Obstacles
+) -> tuple[Tensor, Tensor]:
+    """Move some `rows` of a shape's points off a solid. Mark all but as many as it takes up."""
     distance, normal = solid.distance(points)
     is_clear = distance >= WALL_GAP
     if is_clear.all():
-        return points
+        return points, is_clear
     skin = solid.grid.skin if solid.grid else 0.0
     surface_distance = distance + skin
     room = _room_beside(solid, points, surface_distance, obstacles.spacing)
@@ -67,7 +80,56 @@ def _around_solid(
     room[edge[is_alone]] = 0
 
     moved = points + (CLEARANCE - distance).clamp_min(0)[:, None] * normal
-    return keep_fullest(moved, room)
+    return moved, are_fullest(room, rows)
+
+
+def _rows_near_solid(points: Tensor, solid: Obstacle, spacing: float) -> Tensor:
+    """Return the rows of the points in a solid, or within `_SOLID_REACH` of it."""
+    skin = solid.grid.skin if solid.grid else 0.0
+    rows = rows_within(points, grown(bounds_of(solid, spacing), _SOLID_REACH + skin)[None])
+    distance = in_batches(lambda batch: solid.own_distance(solid.to_own(batch))[0], points[rows])
+    return rows[distance < _SOLID_REACH]
+
+
+def _around_solids(points: Tensor, geometry: Geometry, obstacles: Obstacles) -> Tensor:
+    """Drop as many of a shape's points as the solids take up, and move the rest off them."""
+    is_near = torch.zeros(len(points), dtype=torch.bool)
+    for solid in obstacles.solids:
+        is_near[_rows_near_solid(points, solid, obstacles.spacing)] = True
+    rows = is_near.nonzero()[:, 0]
+
+    near = points[rows]
+    places = rows  # among all the points that are left
+    for solid in obstacles.solids:
+        own = _rows_near_solid(near, solid, obstacles.spacing)
+        is_kept = torch.ones(len(near), dtype=torch.bool)
+        near[own], is_kept[own] = _around_solid(near[own], places[own], geometry, solid, obstacles)
+        places = (places - (~is_kept).cumsum(0))[is_kept]
+        near = near[is_kept]
+        rows = rows[is_kept]
+
+    # One solid may have pushed points into another.
+    is_left = ~is_near
+    is_left[rows] = in_batches(obstacles.clearance, near) > CLEARANCE / 2
+    points[rows] = near
+    return points[is_left]
+
+
+def _bounds_of_points(points: Tensor) -> Array:
+    return np.array([torch.stack(column.aminmax()).tolist() for column in points.T]).T
+
+
+def _apart_from(points: Tensor, earlier: Tensor) -> Tensor:
+    """Return the points that keep their distance from `earlier` ones."""
+    rows = rows_within(points, grown(_bounds_of_points(earlier), _LIQUID_GAP)[None])
+    if len(rows) == 0:
+        return points
+    near = points[rows]
+    others = earlier[rows_within(earlier, grown(_bounds_of_points(near), _LIQUID_GAP)[None])]
+
+    is_kept = torch.ones(len(points), dtype=torch.bool)
+    is_kept[rows] = distance_to_nearest(near, others, limit=1.0) > _LIQUID_GAP
+    return points[is_kept]
 
 
 def _notice_volume(name: str, geometry: Geometry, volume: float, *, is_trimmed: bool) -> None:
@@ -82,23 +144,22 @@ def _notice_volume(name: str, geometry: Geometry, volume: float, *, is_trimmed: 
     log.warning(f"{name} starts with {volume:.3g} m³ of its {asked:.3g} m³; {cause}")
 
 
-def _seed_shape(name: str, shape: AnyShape, obstacles: Obstacles, earlier: Tensor) -> Tensor:
+def _seed_shape(seeded: SeededShape, obstacles: Obstacles, earlier: list[Tensor]) -> Tensor:
     """Return a shape's points, trimmed to the tank, the solids and the `earlier` points."""
-    geometry = geometry_of(shape)
-    points = fill_shape(name, shape, obstacles)
+    name = seeded.name
+    geometry = geometry_of(seeded.shape)
+    points = fill_shape(seeded, obstacles)
     filled_count = len(points)
 
-    for solid in obstacles.solids:
-        points = _around_solid(points, geometry, solid, obstacles)
-    if obstacles.solids:  # one solid may have pushed points into another
-        points = points[obstacles.clearance(points) > CLEARANCE / 2]
+    if obstacles.solids:
+        points = _around_solids(points, geometry, obstacles)
     if len(points) == 0:
         raise InputError(
             f"{name} holds no particle: it is thinner than fluid.spacing "
             f"({obstacles.spacing:g} m), outside the tank or inside a solid"
         )
-    if len(earlier):
-        points = points[distance_to_nearest(points, earlier, limit=1.0) > _LIQUID_GAP]
+    for of_shape in filter(len, earlier):
+        points = _apart_from(points, of_shape)
 
     bounds = (geometry.bounds() - obstacles.origin) / obstacles.spacing
     is_in_tank = np.allclose(bounds, bounds.clip(*obstacles.tank))
@@ -108,28 +169,26 @@ def _seed_shape(name: str, shape: AnyShape, obstacles: Obstacles, earlier: Tenso
 
 
 def seed_particles(
-    settings: SimulationSettings, obstacles: Obstacles, device: torch.device
+    settings: SimulationSettings, obstacles: Obstacles, device: torch.device, most_particles: int
 ) -> tuple[ParticleState, tuple[range, ...]]:
     """Fill the scene's liquid shapes. Return the particles, and the ids that each shape has."""
-    positions = torch.zeros((0, 3), dtype=torch.float64)
-    velocities = torch.zeros_like(positions)
+    shapes: list[Tensor] = []
     shape_ids = []
+    count = 0
     for index, liquid in enumerate(settings.liquids):
-        points = _seed_shape(f"liquid[{index}]", liquid.shape, obstacles, earlier=positions)
-        velocity = points.new_tensor(liquid.velocity) / obstacles.spacing
-        shape_ids.append(range(len(positions), len(positions) + len(points)))
-        positions = torch.cat([positions, points])
-        velocities = torch.cat([velocities, velocity.expand_as(points)])
+        seeded = SeededShape(f"liquid[{index}]", liquid.shape, most_particles)
+        shapes.append(_seed_shape(seeded, obstacles, earlier=shapes))
+        shape_ids.append(range(count, count + len(shapes[-1])))
+        count += len(shapes[-1])
+        check_count(count, most_particles)
 
-    if len(positions) > MOST_SIMULATED:
-        raise InputError(
-            f"the liquid takes {len(positions):,} particles, and the limit is {MOST_SIMULATED:,}; "
-            "raise fluid.spacing"
-        )
+    positions = torch.empty((count, 3), dtype=torch.float32)
+    velocities = torch.empty_like(positions)
+    for liquid, points, ids in zip(settings.liquids, shapes, shape_ids, strict=True):
+        positions[ids.start : ids.stop] = points
+        velocities[ids.start : ids.stop] = points.new_tensor(liquid.velocity) / obstacles.spacing
     particles = ParticleState.new(
-        positions.to(device, torch.float32),
-        velocities.to(device, torch.float32),
-        torch.arange(len(positions), device=device),
+        positions.to(device), velocities.to(device), torch.arange(count, device=device)
     )
 
     shares = _empty_shares(settings, particles)

@@ -17,7 +17,7 @@ from torch import Tensor
 from volfluid.core.maths.rows import top_speed
 from volfluid.core.maths.tensors import dot, fixed_sum
 from volfluid.core.pytorch.transfer import ReadBackBatch, to_host, upload_like
-from volfluid.core.statistics.bounds import enclosing
+from volfluid.core.statistics.bounds import enclosing, grown
 from volfluid.scene.settings import Script
 from volfluid.solids.obstacles import Obstacle, Obstacles
 from volfluid.solids.transforms import Array
@@ -37,10 +37,6 @@ def bounds_of(solid: Obstacle, spacing: float) -> Array:
     middle = solid.position + solid.rotation @ solid.geometry.middle / spacing
     half = np.abs(solid.rotation) @ solid.half
     return np.stack([middle - half, middle + half])
-
-
-def _grown(bounds: Array) -> Array:
-    return np.asarray(bounds + np.array([[-_REACH], [_REACH]]))
 
 
 @dataclass(frozen=True)
@@ -76,7 +72,7 @@ def find_carriers(
 
     def holds(carrier: Carrier, positions: Tensor) -> bool:
         (liquid,) = to_host(torch.stack(positions.aminmax(dim=0)))
-        is_within = liquid == liquid.clip(*_grown(carrier.bounds(obstacles)))
+        is_within = liquid == liquid.clip(*grown(carrier.bounds(obstacles), _REACH))
         if not is_within[:, is_level].all():
             return False
         distances = (obstacles.solids[index].distance(positions)[0] for index in carrier.solids)
@@ -153,8 +149,9 @@ def _clear_time(
 
     times = []
     for bounds, slips in travellers:
-        times.append(_time_to_walls(_grown(bounds), velocity, obstacles.tank, slips=slips))
-        times += [_time_to_meet(_grown(bounds), velocity, other) for other in still]
+        reached = grown(bounds, _REACH)
+        times.append(_time_to_walls(reached, velocity, obstacles.tank, slips=slips))
+        times += [_time_to_meet(reached, velocity, other) for other in still]
     return min(times)
 
 

@@ -18,12 +18,11 @@ from volfluid.solvers.state import State
 _STRIDE = 256.0  # by which the origin moves; float32 resolves 0.00003 of a spacing that far out
 
 
-def obstacles_about(model: Model, offset: Array) -> Obstacles:
-    """Return the model's obstacles about a point at a (3,) `offset` from its origin."""
-    obstacles = model.obstacles
+def shifted(obstacles: Obstacles, offset: Array) -> Obstacles:
+    """Return the same obstacles about a point at a (3,) `offset` from their origin."""
     return replace(
         obstacles,
-        origin=obstacles.origin + offset * model.spacing,
+        origin=obstacles.origin + offset * obstacles.spacing,
         tank=obstacles.tank - offset,
         solids=tuple(replace(one, position=one.position - offset) for one in obstacles.solids),
     )
@@ -37,7 +36,7 @@ def recentred(model: Model, state: State, centre: Array) -> State:
     offset = state.offset + shift
 
     # What does not move is taken from the model, as it is when a checkpoint is loaded.
-    obstacles = obstacles_about(model, offset)
+    obstacles = shifted(model.obstacles, offset)
     solids = [
         replace(now, position=now.position - shift) if now.moves else fixed
         for now, fixed in zip(state.bodies.obstacles.solids, obstacles.solids, strict=True)
