@@ -19,7 +19,7 @@ from volfluid.core.runtime.devices import CPU
 from volfluid.core.runtime.driver import cause
 from volfluid.frame import Frame
 from volfluid.meshing.marching_cubes import marching_cubes
-from volfluid.pipeline.simulating import EarlierWhitewater, simulate, whitewater_after
+from volfluid.pipeline.simulating import simulate, whitewater_after
 from volfluid.renderers.methods import BUILT_IN
 from volfluid.renderers.methods.mesh_raster.opengl import has_opengl
 from volfluid.renderers.renderer import render
@@ -97,10 +97,9 @@ def _spraying(frame: Frame, device: torch.device) -> Work:
         copy.time = number / frame.scene.time.fps
 
     def work() -> Tensor:
-        before = None
-        for current in frames:
+        for before, current in zip([None, *frames], frames, strict=False):
             whitewater = whitewater_after(before, current)
-            before = EarlierWhitewater(whitewater, current.time)
+            current.whitewater = whitewater
         return whitewater.positions.mean(0)  # which is NaN, and so a fault, if none was born
 
     return work

@@ -126,7 +126,7 @@ def _frames(simulation: RunningSimulation[Any], scene: Scene, backend: str) -> I
 class EarlierWhitewater(NamedTuple):
     """All that a frame's whitewater needs of the frame before."""
 
-    particles: Particles
+    whitewater: Particles
     time: float
 
 
@@ -160,12 +160,12 @@ class FrameMaker:
 
 
 @torch.no_grad()
-def whitewater_after(before: EarlierWhitewater | None, frame: Frame) -> Particles:
+def whitewater_after(before: Frame | EarlierWhitewater | None, frame: Frame) -> Particles:
     """Carry the whitewater of the frame `before` on to a `frame` whose scene has whitewater."""
     whitewater = resolve_whitewater(frame.scene)
     if whitewater is None:
         raise ValueError("the frame's scene has no whitewater")
-    earlier = before.particles if before else None
+    earlier = before.whitewater if before else None
     elapsed = frame.time - before.time if before else 0.0
     return next_whitewater(
         earlier, frame.particles, whitewater, frame.poses, frame.time, elapsed, frame.number

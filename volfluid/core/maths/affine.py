@@ -25,7 +25,8 @@ def _affine_of_long(rows: NDArray[np.float64], x: Tensor) -> Tensor:
     linear = rows[:3, :3]
     translation = rows[:3, 3] if rows.shape[1] == 4 else np.zeros(3)
     out = x.new_empty(x.shape)
-    _transform(floats(x), *linear.T.tolist(), translation.tolist(), out)
+    x_axis, y_axis, z_axis = linear.T.tolist()
+    _transform(floats(x), x_axis, y_axis, z_axis, translation.tolist(), out)
     (result,) = with_pullback([out], [x], lambda gradient: [affine(linear.T, gradient)])
     return result
 

@@ -52,7 +52,7 @@ def _fill_at_levels(levels: Array, heights: Array, weights: Array) -> Array:
     lowest = np.searchsorted(levels, heights - 1, side="right")
     reached = lowest[:, None] + np.arange(2 * _SAMPLES_PER_SPACING)
     tents = (1 - np.abs(levels[reached] - heights[:, None])).clip(min=0)
-    return np.bincount(reached.ravel(), (weights[:, None] * tents).ravel(), len(levels))
+    return np.asarray(np.bincount(reached.ravel(), (weights[:, None] * tents).ravel(), len(levels)))
 
 
 def _surface_height(positions: Array, point: Array) -> float | None:
