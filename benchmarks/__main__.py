@@ -8,6 +8,7 @@ import volfluid  # noqa: F401 - it sets torch's thread policy, and so must come 
 from benchmarks import (
     base,
     budgets,
+    flip,
     goal,
     gradients,
     many_solids,
@@ -22,7 +23,8 @@ from volfluid.core.runtime import compile_seconds
 _PARTS = {
     part.__name__: part
     for part in (
-        versus.solver, versus.meshing, versus.cubes, suite.pictures,
+        versus.solver, flip.mantaflow, flip.real_time, flip.ten_million, flip.untuned, flip.storing,
+        versus.meshing, versus.cubes, suite.pictures,
         versus.demo, release.compiling, release.look, orbit.viewer, versus.writing,
         budgets.screen, budgets.startup, budgets.threads, budgets.scaling, budgets.growth,
         budgets.stray, budgets.whitewater, budgets.smoke, reading.frames,

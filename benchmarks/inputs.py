@@ -17,6 +17,12 @@ def peers_dam(spacing: float, duration: float) -> vf.Scene:
     return vf.load_scene("dam_break", keys | {"time.duration": duration})
 
 
+def flip_dam(spacing: float, duration: float) -> vf.Scene:
+    """Return the dam break as Mantaflow's driver has it: water, and no solid."""
+    keys = {"solid": None, "fluid.solver": "flip", "fluid.spacing": spacing}
+    return vf.load_scene("dam_break", keys | {"time.duration": duration})
+
+
 @functools.cache
 def splash() -> vf.Frame:
     """Return that dam break at 0.63 s, as it climbs the far wall."""

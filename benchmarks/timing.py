@@ -3,8 +3,10 @@
 import contextlib
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -92,6 +94,29 @@ def peer_result(environment: str, driver: str, *arguments: Any) -> Any:
 
 def peer(driver: str, *arguments: Any) -> float:
     return float(peer_result(".peers", driver, *arguments))
+
+
+def blender_peer(driver: str, *arguments: Any) -> float:
+    """As `peer`, in the system's Blender. It takes its Python from the first one on the path."""
+    blender = shutil.which("blender")
+    if blender is None:
+        raise SystemExit("this part needs Blender; install Debian's package blender")
+
+    with tempfile.TemporaryDirectory() as folder:
+        result = Path(folder, "seconds")
+        code = (
+            f"import pathlib, runpy; run = runpy.run_path('benchmarks/peers/{driver}.py')['run']; "
+            f"pathlib.Path({str(result)!r}).write_text(str(run(*{arguments!r})))"
+        )
+        options = "--background", "--factory-startup", "--python-exit-code", "1"
+        subprocess.run(
+            [blender, *options, "--python-expr", code],
+            cwd=ROOT,
+            env=os.environ | {"PATH": os.defpath},
+            stdout=subprocess.DEVNULL,
+            check=True,
+        )
+        return float(result.read_text())
 
 
 def fresh(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -1,5 +1,5 @@
 """Drivers of the programs that volfluid is timed against. `timing.peer` calls each one's `run`.
 
-They run in the environment `.peers` or `.blender`, which has no volfluid, and time themselves
-without start-up.
+They run in the environment `.peers` or `.blender`, or in the system's Blender. None of those has
+volfluid. They time themselves, without start-up.
 """
