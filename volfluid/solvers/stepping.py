@@ -9,7 +9,8 @@ from torch import Tensor
 
 from volfluid.core.errors import VolfluidError
 from volfluid.core.limits import MOST_SIMULATED
-from volfluid.core.maths.tensors import fixed_sum, top_speed
+from volfluid.core.maths.rows import top_speed
+from volfluid.core.maths.tensors import fixed_sum
 from volfluid.core.pytorch.transfer import ReadBackBatch
 from volfluid.solids.transforms import Array
 from volfluid.solvers.control import Control, Driven, Schedule

@@ -21,12 +21,14 @@ if TYPE_CHECKING:
     Vectors: TypeAlias = Any
     IntVectors: TypeAlias = Any
     Symmetrics: TypeAlias = Any
+    Sextets: TypeAlias = Any
     Quads: TypeAlias = Any
     Octets: TypeAlias = Any
     IntOctets: TypeAlias = Any
     Table: TypeAlias = Any
     Vec2: TypeAlias = Any
     Vec: TypeAlias = Any
+    Vec6: TypeAlias = Any
     IntVec: TypeAlias = Any
     Long: TypeAlias = Any
     Bits: TypeAlias = Any
@@ -42,12 +44,14 @@ else:
     IntVectors = qd.types.ndarray(dtype=qd.math.ivec3, ndim=1)  # an (N, 3) int32 tensor
     # (N, 6) symmetric 3 x 3 tensors, in Voigt's order: xx, yy, zz, yz, zx, xy.
     Symmetrics = qd.types.ndarray(dtype=qd.types.vector(6, qd.f32), ndim=1)
+    Sextets = Symmetrics  # any other (N, 6) tensor
     Quads = qd.types.ndarray(dtype=qd.math.vec4, ndim=1)  # (N, 4); see `simd`
     Octets = qd.types.ndarray(dtype=qd.types.vector(8, qd.f32), ndim=1)  # (N, 8); see `simd`
     IntOctets = qd.types.ndarray(dtype=qd.types.vector(8, qd.i32), ndim=1)
     Table = qd.types.ndarray(dtype=qd.f32, ndim=2)
     Vec2 = qd.math.vec2
     Vec = qd.math.vec3
+    Vec6 = qd.types.vector(6, qd.f32)
     IntVec = qd.math.ivec3
     Long = qd.i64
     Bits = qd.u32

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.tensors import dot, hash_uniform, length, top_speed
+from volfluid.core.maths.rows import top_speed
+from volfluid.core.maths.tensors import dot, hash_uniform, length
 from volfluid.core.pytorch.transfer import ReadBackBatch
 from volfluid.solids.obstacles import OPEN, Obstacles
 from volfluid.solvers.control import Control
