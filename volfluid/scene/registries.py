@@ -7,6 +7,7 @@ Each is named as `pkgutil.resolve_name` takes it, so that reading a scene import
 LIQUID_SOLVERS = {
     "dfsph": "volfluid.solvers.sph.dfsph:Dfsph",
     "wcsph": "volfluid.solvers.sph.wcsph:Wcsph",
+    "flip": "volfluid.solvers.flip.solver:Flip",
 }
 
 # By the value of a solid's `material`.

@@ -123,13 +123,16 @@ class Stepper:
             state = replace(state, smoothed_readings=smoothed)
 
         # The velocities that the scene dictates.
+        drift = result.drift
         if control.driven:
             velocities = control.driven.imposed_on(state.particles.velocities)
             state = state.with_particles(velocities=velocities)
+            if drift is not None:
+                drift = drift * (1 - control.driven.share)[:, None]
 
         # Move the solids, and then the particles past them.
         bodies = move_bodies(model.bodies, state.bodies, control, start.time)
-        state = solver.advect(model, state, bodies.obstacles, dt)
+        state = solver.advect(model, state, bodies.obstacles, dt, drift)
         state = replace(state, time=start.time + dt, bodies=bodies, tank_motion=control.tank_motion)
 
         state, birth_times = self._emit(state, start.time, schedule.frame)

@@ -188,7 +188,7 @@ def _link_coarse_block(grid: BlockGrid, keys: Longs, before: Ints, level: int, t
 
 @kernel
 def _link_blocks(grid: BlockGrid, keys: Longs, masks: Ints, before: Ints) -> None:
-    """Fill the `grid`. For each level and tile, so many blocks come `before` those that it begins."""
+    """Fill the `grid`. For each level and tile, so many blocks come `before` its own."""
     tiles = keys.shape[0]
     fits = int(before[LEVELS * tiles] < grid.parents.shape[0])
     for level in qd.static(range(LEVELS + 1)):

@@ -310,7 +310,7 @@ def cut_cells(
     twists: Sextets,
     cuts: CutCells,
 ) -> None:
-    """Fill the `cuts` of the finest level. The solids' (S, 6) `twists` are about their positions."""
+    """Fill the finest level's `cuts`. The solids' (S, 6) `twists` are about their positions."""
     schedule(Cost.HEAVY)
     for task in range(tasks(1, LANES), tasks(finest_blocks(grid), LANES)):
         block, first_lane, end_lane = span(task, LANES)

@@ -94,6 +94,7 @@ class StepResult:
         friction: if it did not go by the model's viscosity and the state's velocities.
         capillarity: if the liquid has a surface tension. Probes add it to a solid's load.
         may_pull: whether the solver's pressure may be negative even with no surface tension.
+        drift: (N, 3) by which the particles travel faster than their velocities, in this step.
     """
 
     state: State
@@ -103,6 +104,7 @@ class StepResult:
     friction: WallFriction | None = None
     capillarity: Capillarity | None = None
     may_pull: bool = False
+    drift: Tensor | None = None
 
 
 class LiquidSolver(abc.ABC):
@@ -164,10 +166,12 @@ class LiquidSolver(abc.ABC):
         """Return the share of its speed that a particle keeps when it strikes the tank."""
         return 0.0
 
-    def advect(self, model: Model, state: State, later: Obstacles, dt: float) -> State:
+    def advect(
+        self, model: Model, state: State, later: Obstacles, dt: float, drift: Tensor | None = None
+    ) -> State:
         """Move the particles by their velocities, while the solids move to where they are `later`.
 
-        The particles stay in the tank and out of the solids.
+        The particles stay in the tank and out of the solids. The `drift` is the `StepResult`'s.
         """
         positions, velocities = self.walls.move(
             state.bodies.obstacles,
@@ -176,6 +180,7 @@ class LiquidSolver(abc.ABC):
             state.particles.velocities,
             dt,
             self.restitution(model),
+            drift,
         )
         return state.with_particles(positions=positions, velocities=velocities)
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.maths.inline import load_vec
-from volfluid.core.pytorch.transfer import to_device
+from volfluid.core.pytorch.transfer import placeholder_tensor, to_device
 from volfluid.core.runtime import (
     EITHER,
     Cost,
@@ -29,7 +29,6 @@ from volfluid.solids.distance_kernels import (
     FREE,
     MOTION,
     MOVES,
-    NEXT_POSE,
     POSE,
     ROW,
     STICKS,
@@ -41,14 +40,13 @@ from volfluid.solids.distance_kernels import (
 )
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.rounding import rounded_own_distance
+from volfluid.solvers.walls.moving import Move, move_past_walls
 from volfluid.solvers.walls.reference import (
-    CLEARANCE,
     HIDING_RANGE,
     PROFILE_REACH,
     PROFILE_STEPS,
     SHELL_REACH,
     STAND_OFF,
-    SWEEPS,
     SolidContact,
     WallContact,
     Walls,
@@ -234,52 +232,6 @@ def _find_solid_contacts(
         gradient[i] = contact.moving_gradient
 
 
-@kernel(has_meshes=EITHER)
-def _move(
-    walls: Boundaries,
-    has_meshes: Static,
-    x: Vectors,
-    v: Vectors,
-    dt: float,
-    restitution: float,
-    new_x: Vectors,
-    new_v: Vectors,
-) -> None:
-    """Move particles by `v` dt, and keep them in the tank and out of the solids."""
-    schedule(Cost.LIGHT)
-    for i in range(x.shape[0]):
-        velocity = v[i]
-        end = x[i] + velocity * dt
-
-        for solid in range(walls.rows.shape[0] // ROW):
-            # Follow the way in the solid's own frame, and push the particle out where it enters.
-            row = solid * ROW
-            position = to_own(walls.rows, row + POSE, x[i])
-            stride = (to_own(walls.rows, row + NEXT_POSE, end) - position) * (1 / SWEEPS)
-            total_push = vec(0.0)
-            for _ in range(SWEEPS):
-                position += stride
-                distance, normal = own_distance(walls.rows, walls.grids, row, position, has_meshes)
-                if distance > CLEARANCE + 2 * SWEEPS * stride.norm():
-                    break  # the rest of the way cannot reach the solid
-                push = qd.max(CLEARANCE - distance, 0.0) * normal
-                position += push
-                total_push += push
-
-            if total_push.norm_sqr() > 0.0:
-                outward = total_push / qd.sqrt(qd.max(total_push.norm_sqr(), 1e-20))
-                approach_speed = qd.max(-SWEEPS / dt * stride.dot(outward), 0.0)
-                end += turn_from_own(walls.rows, row + NEXT_POSE, total_push)
-                if walls.rows[row + MOTION] != MOVES + FREE:
-                    velocity += turn_from_own(walls.rows, row + NEXT_POSE, approach_speed * outward)
-
-        low = walls.low + CLEARANCE
-        high = walls.high - CLEARANCE
-        strikes = ((end < low) & (velocity < 0.0)) | ((end > high) & (velocity > 0.0))
-        new_x[i] = qd.math.clamp(end, low, high)
-        new_v[i] = qd.select(strikes, -restitution * velocity, velocity)
-
-
 @functools.lru_cache(maxsize=16)
 def flat_profile(profile: Tensor, device: torch.device) -> Tensor:
     """Return a `wall_profile`, which is a constant, as kernels read it."""
@@ -338,11 +290,18 @@ class CompiledWalls(Walls):
         return SolidContact(solid, distance, density, gradient, drag)
 
     def move(
-        self, now: Obstacles, later: Obstacles, x: Tensor, v: Tensor, dt: float, restitution: float
+        self,
+        now: Obstacles,
+        later: Obstacles,
+        x: Tensor,
+        v: Tensor,
+        dt: float,
+        restitution: float,
+        drift: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        new_x = torch.empty_like(x)
-        new_v = torch.empty_like(v)
+        if drift is None:
+            drift = placeholder_tensor((1, 3), x.device)
+        move = Move(x, v, drift, torch.empty_like(x), torch.empty_like(v))
         if len(x):
-            walls = self._on_device(now, later)
-            _move(walls, self._has_meshes, x, v, dt, restitution, new_x, new_v)
-        return new_x, new_v
+            move_past_walls(self._on_device(now, later), self._has_meshes, move, dt, restitution)
+        return move.new_x, move.new_v

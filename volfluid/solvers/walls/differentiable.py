@@ -114,8 +114,16 @@ class DifferentiableWalls(CompiledWalls):
         return SolidContact(solid, *with_pullback(plain, [x], pullback))
 
     def move(
-        self, now: Obstacles, later: Obstacles, x: Tensor, v: Tensor, dt: float, restitution: float
+        self,
+        now: Obstacles,
+        later: Obstacles,
+        x: Tensor,
+        v: Tensor,
+        dt: float,
+        restitution: float,
+        drift: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
+        assert drift is None, "no solver with gradients has a drift"
         plain_x = floats(x)
         plain_v = floats(v)
         new_x, new_v = super().move(now, later, plain_x, plain_v, dt, restitution)

@@ -20,14 +20,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.tensors import dot, smoothstep, symmetric_outer
+from volfluid.core.maths.tensors import dot, length, smoothstep, symmetric_outer
 from volfluid.core.neighbours.smoothing import SUPPORT, Smoothing, smoothing
 from volfluid.core.pytorch.transfer import to_device, upload_like
 from volfluid.solids.obstacles import Obstacle, Obstacles
 from volfluid.solids.rounding import rounded_distance
 
 CLEARANCE = 0.25  # no particle's centre comes nearer to a wall; pressure normally keeps it at 0.5
-SWEEPS = 5  # a move past a solid is checked this often, so that it cannot skip a thin wall
+# A move past a solid is checked at least so often, and after every such stride. It then cannot skip
+# the middle of a thin wall, which lies a mesh's skin and the clearance ahead.
+SWEEPS = 5
+LONGEST_STRIDE = 0.35
+MOST_SWEEPS = 2000  # which bounds the time that a particle takes when a simulation blows up
 PROFILE_STEPS = 256  # rows of a `wall_profile` per spacing
 # The distance at which a profile ends. Only the widened kernel of surface tension reaches this far,
 # and pressure feels no wall beyond 1.
@@ -159,20 +163,23 @@ def _hidden_drag(obstacles: Obstacles, x: Tensor, profile: Tensor, moving_solid:
 
 
 def _sweep_past(
-    before: Obstacle, after: Obstacle, start: Tensor, end: Tensor, v: Tensor, dt: float
+    before: Obstacle, after: Obstacle, start: Tensor, end: Tensor, v: Tensor, own_v: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Follow the way from `start` to `end` in a solid's own frame, and keep it outside the solid.
 
-    Return the new ends and velocities. A free solid changes no velocity here, where it could not be
-    given the reaction. The solver stops such particles at the start of its next step.
+    Return the new ends and velocities. `own_v` is the particles' velocity in that frame. A free
+    solid changes no velocity here, where it could not be given the reaction. The solver stops such
+    particles in its next step.
     """
     position = before.to_own(start)
-    stride = (after.to_own(end) - position) / SWEEPS
+    way = after.to_own(end) - position
+    sweeps = (length(way.detach()) / LONGEST_STRIDE).ceil().clamp(SWEEPS, MOST_SWEEPS)[:, None]
+    stride = way / sweeps
     total_push = torch.zeros_like(position)
-    for _ in range(SWEEPS):
+    for sweep in range(int(sweeps.nan_to_num(0).max()) if len(sweeps) else 0):
         position = position + stride
         distance, normal = before.own_distance(position)
-        push = (CLEARANCE - distance).clamp_min(0)[:, None] * normal
+        push = (CLEARANCE - distance).clamp_min(0)[:, None] * normal * (sweep < sweeps)
         position = position + push
         total_push = total_push + push
 
@@ -183,7 +190,7 @@ def _sweep_past(
 
     # A particle loses its speed toward the solid, but gains none from being put back outside.
     outward = total_push / dot(total_push, total_push).clamp_min(1e-20).sqrt()[:, None]
-    approach_speed = (-SWEEPS / dt * dot(stride, outward)).clamp_min(0)
+    approach_speed = (-dot(own_v, outward)).clamp_min(0)
     return end, v + (approach_speed[:, None] * outward) @ from_own
 
 
@@ -271,16 +278,26 @@ class Walls:
         return SolidContact(solid, distance, density, open_fraction[:, None] * gradient, drag)
 
     def move(
-        self, now: Obstacles, later: Obstacles, x: Tensor, v: Tensor, dt: float, restitution: float
+        self,
+        now: Obstacles,
+        later: Obstacles,
+        x: Tensor,
+        v: Tensor,
+        dt: float,
+        restitution: float,
+        drift: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Move particles by `v * dt` while the solids go from `now` to `later`, and keep them out.
 
         Return the new positions and velocities. Those that strike a wall of the tank keep the
-        fraction `restitution` of their speed toward it.
+        fraction `restitution` of their speed toward it. An (N, 3) `drift` adds to the velocities
+        with which they move, but not to those that they keep.
         """
-        end = x + v * dt
+        drifted = torch.zeros_like(x) if drift is None else drift * dt
+        end = x + v * dt + drifted
         for before, after in zip(now.solids, later.solids, strict=True):
-            end, v = _sweep_past(before, after, x, end, v, dt)
+            own_v = (after.to_own(end - drifted) - before.to_own(x)) / dt
+            end, v = _sweep_past(before, after, x, end, v, own_v)
 
         tank_low, tank_high = upload_like(now.tank, x)
         low = tank_low + CLEARANCE

@@ -1,0 +1,242 @@
+"""The pressure, which keeps the liquid's velocity free of divergence, and the liquid's volume.
+
+Two solves share one matrix. One finds the *impulse*, which is the pressure times dt over a cell's
+width, so that its difference across a face is the change of that face's velocity. The other finds
+the *shift*, whose differences move particles from crowded cells to sparse ones and give them no
+speed (Kugelstadt and others, 2019).
+"""
+
+from dataclasses import dataclass
+
+import torch
+
+from volfluid.core.maths.inline import clamped, greater, lesser
+from volfluid.core.runtime import Cost, Floats, Vec, Vec6, func, kernel, qd, schedule
+from volfluid.solvers.flip.bins import CELL_WIDTH, FULL_CELL
+from volfluid.solvers.flip.surface import Faces, Liquid, faces_of
+from volfluid.solvers.flip.transfer import (
+    MASS,
+    MOMENTUM,
+    PRESSURE,
+    SQUARED_SPEED,
+    Moments,
+    Updates,
+    mean_velocity,
+    write_contents,
+    write_motion,
+)
+from volfluid.solvers.grid.blocks import FACES, LANES, BlockGrid, finest_blocks
+from volfluid.solvers.grid.cut_cells import NO_WALL, CutCells
+from volfluid.solvers.grid.poisson import Coefficients
+
+# Every cell has this anchor. It bounds the pressure in a closed vessel that is full, and is about
+# as little as water's own compressibility gives at steps of a few milliseconds.
+_COMPRESSIBILITY = 1e-6
+# A cell that lacks particles draws them in only if its emptiest neighbour has more than the first
+# fill, and in full from the second. Near the surface, air explains what is lacking.
+_NEAR_SURFACE, _SUBMERGED = 0.5, 0.8
+_MOST_EXCESS = 1.0  # of a cell's volume, that one step shifts out of it
+# Particles lose their motion within a cell at this rate, in units of its speed over the cell's
+# width. It is the turnover of the eddies that the grid cannot hold.
+_EDDY_DAMPING = 1.0
+
+
+@dataclass
+class Equations:
+    """Each cell's right side and unknown, in the two solves."""
+
+    inflow: Floats  # (C,) the net flow into it, as a velocity through one face
+    impulse: Floats  # (C,)
+    excess: Floats  # (C,) its particles' volume beyond its room, as a depth on one face
+    shift: Floats  # (C,)
+
+    @classmethod
+    def with_room_for(cls, cells: int, device: torch.device) -> "Equations":
+        return cls(*(torch.zeros(cells, device=device) for _ in range(4)))
+
+
+@func
+def _outward(values: Vec6) -> float:
+    """Sum values along the axes at a cell's faces, as they point out of it."""
+    return float((values[3:] - values[:3]).sum())
+
+
+@func
+def _opposite(values: Vec6) -> Vec6:
+    return Vec6(values[3:], values[:3])
+
+
+@func
+def _face_velocities(moments: Moments, faces: Faces, cell: int) -> Vec6:
+    """Return the particles' mean velocity along each face's axis."""
+    own_sums = moments.sums[cell]
+    own_offsets = moments.offsets[cell]
+    mass = Vec6(0.0)
+    momentum = Vec6(0.0)
+    for side, axis in qd.static(qd.ndrange(2, 3)):
+        face = qd.static(3 * side + axis)
+        other = faces.cells[face]
+        for lane, totals in qd.static(((MASS + axis, mass), (MOMENTUM + axis, momentum))):
+            leaning = own_offsets[lane] - moments.offsets[other][lane]
+            totals[face] = own_sums[lane] + moments.sums[other][lane] + (2 * side - 1) * leaning
+
+    # A face that hardly any particle reaches takes the cell's velocity.
+    mean = mean_velocity(moments, cell)
+    return (momentum + 1e-4 * Vec6(mean, mean)) / (mass + 1e-4)
+
+
+@func
+def _wall_velocities(cuts: CutCells, cell: int) -> Vec6:
+    velocities = Vec6(0.0)
+    if cuts.walls[cell] != NO_WALL:
+        velocities = cuts.wall_velocities[cell]
+    return velocities
+
+
+@func
+def _excess(cuts: CutCells, moments: Moments, liquid: Liquid, faces: Faces, cell: int) -> float:
+    excess = moments.sums[cell][MASS] / FULL_CELL - cuts.room[cell]
+    if excess < 0.0:
+        emptiest = 1.0
+        for face in qd.static(range(FACES)):
+            if faces.open_shares[face] > 0.0:
+                emptiest = lesser(emptiest, liquid.fill[faces.cells[face]])
+        excess *= clamped((emptiest - _NEAR_SURFACE) / (_SUBMERGED - _NEAR_SURFACE), 0.0, 1.0)
+    # A sliver could be emptied only by a great shift.
+    most = _MOST_EXCESS * lesser(faces.open_shares.max(), 1.0)
+    return float(CELL_WIDTH * clamped(excess, -most, most))
+
+
+@kernel
+def guess(
+    grid: BlockGrid, moments: Moments, liquid: Liquid, dt: float, equations: Equations
+) -> None:
+    """Start the impulse from the pressure that the particles carry, and the shift from 0."""
+    schedule(Cost.TINY)
+    for cell in range(LANES, LANES * finest_blocks(grid)):
+        pressure = 0.0
+        if liquid.is_liquid[cell]:
+            pressure = moments.sums[cell][PRESSURE] / moments.sums[cell][MASS]
+        equations.impulse[cell] = pressure * (dt / CELL_WIDTH)
+        equations.shift[cell] = 0.0
+
+
+@kernel
+def assemble(
+    grid: BlockGrid,
+    cuts: CutCells,
+    moments: Moments,
+    liquid: Liquid,
+    matrix: Coefficients,
+    equations: Equations,
+) -> None:
+    """Write the matrix and both right sides."""
+    schedule(Cost.LIGHT)
+    for cell in range(LANES, LANES * finest_blocks(grid)):
+        couplings = Vec6(0.0)
+        anchor = 0.0
+        inflow = 0.0
+        excess = 0.0
+        if liquid.is_liquid[cell]:
+            faces = faces_of(grid, cuts, moments, liquid, cell)
+            shares = faces.open_shares
+            couplings = shares * faces.is_wet
+            to_air = (shares - couplings).dot(faces.gains)
+            anchor = to_air + _COMPRESSIBILITY * shares.max()
+
+            through_openings = shares * _face_velocities(moments, faces, cell)
+            through_walls = (1.0 - shares) * _wall_velocities(cuts, cell)
+            inflow = qd.select(anchor > 0.0, -_outward(through_openings + through_walls), 0.0)
+            excess = _excess(cuts, moments, liquid, faces, cell)
+
+        for axis in qd.static(range(3)):
+            matrix.couplings[axis * matrix.anchors.shape[0] + cell] = couplings[axis]
+        matrix.anchors[cell] = anchor
+        equations.inflow[cell] = inflow
+        equations.excess[cell] = excess
+
+
+@kernel
+def release(
+    grid: BlockGrid, cuts: CutCells, liquid: Liquid, least_impulse: float, equations: Equations
+) -> None:
+    """Let air in where the liquid pulls on a wall, so that it leaves a ceiling."""
+    schedule(Cost.TINY)
+    for cell in range(LANES, LANES * finest_blocks(grid)):
+        pulls = equations.impulse[cell] < least_impulse and cuts.walls[cell] != NO_WALL
+        if pulls and cuts.open_shares[cell].min() < 1.0:
+            liquid.is_liquid[cell] = 0
+            equations.impulse[cell] = 0.0
+
+
+@func
+def _fall_across(potential: Floats, faces: Faces, cell: int) -> Vec6:
+    """Return minus the gradient of a potential at each face, along that face's axis."""
+    beyond = Vec6([potential[faces.cells[face]] for face in qd.static(range(FACES))])
+    return Vec6(1, 1, 1, -1, -1, -1) * faces.gains * (beyond - potential[cell])
+
+
+@func
+def _with_closed_faces(velocities: Vec6, open_shares: Vec6, of_wall: Vec6, normal: Vec) -> Vec6:
+    """Give a cell's closed faces the velocities of a flow that slides along the wall.
+
+    Each starts with the opposite face's, less what goes into the wall. They then share the cell's
+    divergence, which puts the end of the flow across the wall where the wall really is.
+    """
+    is_open = open_shares > 0.0
+    faces_opening = _opposite(open_shares) > 0.0
+    opposite = qd.select(faces_opening, _opposite(velocities), of_wall)
+    filled = qd.select(is_open, velocities, opposite)
+    slip = filled - of_wall
+    into_wall = 0.5 * (slip[:3] + slip[3:]).dot(normal) * normal
+    filled = qd.select(is_open, filled, filled - Vec6(into_wall, into_wall))
+
+    # In an inner edge, the face along the nearest wall is right already.
+    doubt = 1.01 - normal * normal
+    shares = qd.select(is_open, 0.0, Vec6(doubt, doubt)) * qd.select(faces_opening, 1.0, 1e-3)
+    return filled + Vec6(1, 1, 1, -1, -1, -1) * shares * (_outward(filled) / shares.sum())
+
+
+@func
+def _blend(moments: Moments, mean: Vec, dt: float, least_rate: float, cell: int) -> float:
+    """Return the share of its motion within a cell that a particle loses in a step."""
+    mean_square = moments.sums[cell][SQUARED_SPEED] / greater(moments.sums[cell][MASS], 1e-12)
+    spread = qd.sqrt(greater(mean_square - mean.norm_sqr(), 0.0))
+    turnovers = dt * (least_rate + _EDDY_DAMPING * spread / CELL_WIDTH)
+    return float(turnovers / (1.0 + turnovers))
+
+
+@kernel
+def write_updates(
+    grid: BlockGrid,
+    cuts: CutCells,
+    moments: Moments,
+    liquid: Liquid,
+    equations: Equations,
+    dt: float,
+    least_damping: float,
+    updates: Updates,
+) -> None:
+    """Turn the two solutions into what each cell gives to the particles."""
+    schedule(Cost.LIGHT)
+    for cell in range(LANES, LANES * finest_blocks(grid)):
+        travel = Vec6(0.0)
+        change = Vec6(0.0)
+        if liquid.is_liquid[cell]:
+            faces = faces_of(grid, cuts, moments, liquid, cell)
+            before = _face_velocities(moments, faces, cell)
+            after = before + _fall_across(equations.impulse, faces, cell)
+            shift = _fall_across(equations.shift, faces, cell)
+            if faces.open_shares.min() == 0.0 and cuts.walls[cell] != NO_WALL:
+                of_wall = cuts.wall_velocities[cell]
+                after = _with_closed_faces(after, faces.open_shares, of_wall, cuts.normals[cell])
+                shift = qd.select(faces.open_shares > 0.0, shift, 0.0)
+            travel = after + shift / dt
+            change = after - before
+
+        pressure = equations.impulse[cell] * (CELL_WIDTH / dt)
+        write_motion(updates, cell, travel, change, pressure, float(liquid.is_liquid[cell]))
+        mean = mean_velocity(moments, cell)
+        blend = _blend(moments, mean, dt, least_damping, cell)
+        filled = moments.sums[cell][MASS] / FULL_CELL
+        write_contents(updates, cell, filled, cuts.room[cell], mean, blend)

@@ -1,0 +1,161 @@
+"""One step of the FLIP solver (Zhu and Bridson, 2005). Lengths are in particle spacings."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from volfluid.core.errors import InputError
+from volfluid.core.pytorch.transfer import ReadBackBatch, upload
+from volfluid.scene.settings import SimulationSettings
+from volfluid.solids.distance_kernels import boundaries_of
+from volfluid.solids.obstacles import Obstacles
+from volfluid.solvers.control import Control
+from volfluid.solvers.flip import projection
+from volfluid.solvers.flip.bins import CELL_WIDTH
+from volfluid.solvers.flip.surface import find_liquid
+from volfluid.solvers.flip.thin_solids import hide_corners
+from volfluid.solvers.flip.transfer import BinnedParticles, grid_to_particles, particles_to_grid
+from volfluid.solvers.flip.workspace import Workspace
+from volfluid.solvers.grid.cut_cells import Placement, cut_cells
+from volfluid.solvers.grid.poisson import Accuracy
+from volfluid.solvers.liquid.forces import accelerate_particles
+from volfluid.solvers.liquid.solver import LiquidSolver, SolveStats, StepResult
+from volfluid.solvers.model import Model
+from volfluid.solvers.state import State
+
+_CFL = 4.0  # cells that the fastest particle moves in a step
+# A step is at most this times √(w / g), for a cell's width w. At about 1 the shortest waves grow.
+_WAVE_CFL = 0.35
+# The least rate at which particles lose their motion within a cell, in units of √(g / w).
+_LEAST_DAMPING = 0.1
+
+_OF_SHIFT = Accuracy(tolerance=0.1, max_iterations=3)  # the next step shifts what this one leaves
+_OF_TRIAL = Accuracy(tolerance=2e-2)  # enough to tell where the liquid pulls on a wall
+_OF_PRESSURE = Accuracy(tolerance=2e-3)
+
+
+class Flip(LiquidSolver):
+    """Particles that carry the liquid, and a sparse staggered grid that keeps it incompressible."""
+
+    most_particles = 100_000_000
+
+    def __init__(self, model: Model, *, differentiable: bool = False) -> None:
+        if differentiable:
+            raise InputError('gradients: "flip" has none; set fluid.solver = "dfsph"')
+        if model.backend != "compiled":
+            raise InputError('"flip" runs only as kernels; use the backend "compiled", or "dfsph"')
+        super().__init__(model)
+        self._has_meshes = any(solid.grid is not None for solid in model.obstacles.solids)
+        self._work = Workspace(0, 0, model.device)
+
+    @classmethod
+    def bytes_per_particle(cls, settings: SimulationSettings) -> int:
+        return 250
+
+    def cfl_time_step(
+        self, model: Model, state: State, top_speed: float, mean_pressure: float
+    ) -> float:
+        """Return the step that the fastest particle and the shortest waves allow."""
+        by_speed = _CFL * CELL_WIDTH / max(top_speed, 1e-9)
+        by_waves = _WAVE_CFL * math.sqrt(CELL_WIDTH / max(model.g, 1e-18))
+        return min(by_speed, by_waves)
+
+    def prepare(self, model: Model, state: State, batch: ReadBackBatch) -> State:
+        """Make the grid around the particles, and sort them into its bins."""
+        particles = state.particles
+        if len(particles) == 0:
+            return state
+        placement = _placement(model, state.bodies.obstacles)
+
+        need = Workspace.likely_need(len(particles))
+        while True:
+            if not self._work.holds(*need):
+                size = self._work.size_for(*need)
+                del self._work  # before its successor takes more memory
+                self._work = Workspace(*size, model.device)
+            counted, needed = self._work.bins.count(placement, particles.positions)
+            read_need = batch.add(needed)
+            read_levels = batch.add(self._work.grid.first_blocks)
+            need = tuple(read_need().tolist())
+            if self._work.holds(*need):
+                break
+
+        self._work.poisson.expect(read_levels().tolist())
+        return replace(state, particles=particles.take(self._work.bins.order(counted)))
+
+    def step(self, model: Model, state: State, control: Control) -> StepResult:
+        """Find the particles' velocities after one step, and how they travel during it."""
+        if len(state.particles) == 0:
+            return StepResult(state)
+        work = self._work
+        dt = control.dt
+        placement = _placement(model, state.bodies.obstacles)
+
+        particles = BinnedParticles(
+            starts=work.bins.starts,
+            positions=state.particles.positions,
+            velocities=accelerate_particles(model, state, control),
+            pressure=state.particles.pressure,
+            hidden_corners=state.particles.ids.new_zeros(len(state.particles), dtype=torch.uint8),
+        )
+        self._find_walls(model, state, placement, particles)
+        particles_to_grid(work.grid, placement, particles, work.moments)
+        find_liquid(work.grid, work.cuts, work.moments, work.liquid)
+
+        iterations = self._project(dt)
+        least_damping = _LEAST_DAMPING * math.sqrt(model.g / CELL_WIDTH)
+        cells = work.grid, work.cuts, work.moments, work.liquid
+        projection.write_updates(*cells, work.equations, dt, least_damping, work.updates)
+
+        pressure, drift = grid_to_particles(work.grid, placement, particles, work.updates, dt)
+        state = state.with_particles(velocities=particles.velocities, pressure=pressure)
+        return StepResult(state, SolveStats(iterations), drift=drift)
+
+    def _find_walls(
+        self, model: Model, state: State, placement: Placement, particles: BinnedParticles
+    ) -> None:
+        """Cut the cells by the tank and the solids, and hide from particles what lies beyond."""
+        work = self._work
+        obstacles = state.bodies.obstacles
+        walls = boundaries_of(obstacles, model.device)
+        twists = upload(np.vstack([state.bodies.twists, np.zeros(6)]), model.device)  # never empty
+        cut_cells(work.grid, placement, walls, self._has_meshes, twists, work.cuts)
+        if obstacles.solids:
+            hide_corners(
+                work.grid,
+                placement,
+                walls,
+                self._has_meshes,
+                work.cuts,
+                particles.starts,
+                particles.positions,
+                particles.hidden_corners,
+            )
+
+    def _project(self, dt: float) -> int:
+        """Solve for the shift and the impulse. Return the iterations that the impulse took."""
+        work = self._work
+        equations = work.equations
+        poisson = work.poisson
+
+        def assemble() -> None:
+            cells = work.grid, work.cuts, work.moments, work.liquid
+            projection.assemble(*cells, poisson.coefficients, equations)
+            poisson.prepare()
+
+        projection.guess(work.grid, work.moments, work.liquid, dt, equations)
+        assemble()
+        poisson.solve(equations.excess, equations.shift, _OF_SHIFT)
+        iterations = poisson.solve(equations.inflow, equations.impulse, _OF_TRIAL)
+
+        projection.release(work.grid, work.cuts, work.liquid, 0.0, equations)
+        assemble()
+        return iterations + poisson.solve(equations.inflow, equations.impulse, _OF_PRESSURE)
+
+
+def _placement(model: Model, obstacles: Obstacles) -> Placement:
+    """Lay the grid so that the tank's low walls lie between cells."""
+    corner = obstacles.tank[0] if model.settings.boundaries.tank else np.zeros(3)
+    return Placement(origin=(corner % CELL_WIDTH).tolist(), width=CELL_WIDTH)

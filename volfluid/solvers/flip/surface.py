@@ -1,0 +1,107 @@
+"""Which cells are liquid, and where the surface lies between them and the others.
+
+A cell's *fill* is the share of the room about its centre that particles take up, weighted by the
+trilinear kernel. It is a half at the surface. Distances are in cells.
+"""
+
+from dataclasses import dataclass
+
+import torch
+
+from volfluid.core.maths.inline import clamped, greater
+from volfluid.core.runtime import Cost, Floats, Ints, Vec6, func, kernel, qd, schedule, struct
+from volfluid.solvers.flip.bins import FULL_CELL
+from volfluid.solvers.flip.transfer import MASS, Moments
+from volfluid.solvers.grid.blocks import FACES, LANES, BlockGrid, cell_beyond, finest_blocks
+from volfluid.solvers.grid.cut_cells import NO_WALL, CutCells, open_shares_of
+
+SURFACE_FILL = 0.5
+LEAST_MASS = 1e-4  # of a cell that has a velocity
+
+# A cell with less room than this holds few particles, so its neighbours help to tell its fill. With
+# no room at all, each of them counts by the second number.
+_CRAMPED = 0.5
+_NEIGHBOUR_WEIGHT = 0.25
+_NEAREST_SURFACE = 0.02  # to the centre of a liquid cell, which bounds the matrix's diagonal
+
+
+@dataclass
+class Liquid:
+    """Where the liquid is."""
+
+    fill: Floats  # (C,)
+    is_liquid: Ints  # (C,) whether the cell has a pressure of its own
+
+    @classmethod
+    def with_room_for(cls, cells: int, device: torch.device) -> "Liquid":
+        fill = torch.zeros(cells, device=device)
+        return cls(fill, torch.zeros_like(fill, dtype=torch.int32))
+
+
+@struct
+class Faces:
+    """What lies at the six faces of a liquid cell."""
+
+    cells: qd.types.vector(FACES, qd.i32)  # beyond each
+    open_shares: Vec6
+    # 1 over the distance to the next pressure that is known: the surface's, or that of the centre
+    # of the cell beyond (Gibou and others, 2002).
+    gains: Vec6
+    is_wet: Vec6  # 1 if the cell beyond is liquid, and else 0
+
+
+@func
+def depth_at(fill: float) -> float:
+    """Return the depth under a flat surface at which there is this fill, from -1 to 1."""
+    beyond_half = clamped(fill - SURFACE_FILL, -0.5, 0.5)
+    distance = 1.0 - qd.sqrt(1.0 - 2.0 * qd.abs(beyond_half))
+    return float(qd.select(beyond_half > 0.0, distance, -distance))
+
+
+@func
+def faces_of(grid: BlockGrid, cuts: CutCells, moments: Moments, liquid: Liquid, cell: int) -> Faces:
+    """Return a liquid cell's faces. Two cells agree on the face between them."""
+    faces = Faces(0, open_shares_of(cuts, cell), Vec6(1.0), Vec6(1.0))
+    for face in qd.static(range(FACES)):
+        other = cell_beyond(grid, cell, face)
+        faces.cells[face] = other
+        if cuts.walls[other] != NO_WALL:
+            seen_from_beyond = cuts.open_shares[other][(face + 3) % FACES]
+            faces.open_shares[face] = qd.min(faces.open_shares[face], seen_from_beyond)
+
+        if liquid.is_liquid[other] == 0:
+            faces.is_wet[face] = 0.0
+            depth = depth_at(liquid.fill[cell])
+            height = greater(-depth_at(liquid.fill[other]), 0.0)
+            faces.gains[face] = 1.0 / greater(depth / (depth + height + 1e-6), _NEAREST_SURFACE)
+            # A sliver beside a solid may hold no particle, however deep it lies. It is not air.
+            if faces.open_shares[face] < 1.0 and moments.sums[other][MASS] < LEAST_MASS:
+                faces.open_shares[face] = 0.0
+    return faces
+
+
+@func
+def _fill_of(grid: BlockGrid, cuts: CutCells, moments: Moments, cell: int) -> float:
+    mass = moments.sums[cell][MASS]
+    room = cuts.room[cell]
+    if room < _CRAMPED:
+        weight = _NEIGHBOUR_WEIGHT * (1.0 - room / _CRAMPED)
+        shares = open_shares_of(cuts, cell)
+        for face in qd.static(range(FACES)):
+            other = cell_beyond(grid, cell, face)
+            if shares[face] > 0.0:
+                mass += weight * moments.sums[other][MASS]
+                room += weight * cuts.room[other]
+    return float(mass / (FULL_CELL * greater(room, 1e-3)))
+
+
+@kernel
+def find_liquid(grid: BlockGrid, cuts: CutCells, moments: Moments, liquid: Liquid) -> None:
+    """Find each cell's fill, and whether it is liquid."""
+    schedule(Cost.TINY)
+    for cell in range(LANES, LANES * finest_blocks(grid)):
+        fill = 0.0
+        if moments.sums[cell][MASS] >= LEAST_MASS and open_shares_of(cuts, cell).max() > 0.0:
+            fill = _fill_of(grid, cuts, moments, cell)
+        liquid.fill[cell] = fill
+        liquid.is_liquid[cell] = qd.select(fill > SURFACE_FILL, 1, 0)
