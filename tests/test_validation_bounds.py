@@ -74,6 +74,15 @@ def test_every_miss_is_named_and_the_other_cases_still_run(validate, tmp_path):
     assert {path.stem for path in tmp_path.glob("docs/images/*")} == {"drop", "renamed", "pool"}
 
 
+def test_one_solvers_variants_can_be_run_and_leave_the_manuals_plots(validate, tmp_path):
+    (missing,) = _reporting({"level": near(0, 0.5)}, level=1).values()
+    (holding,) = _reporting({"level": near(0, 0.5)}, level=0).values()
+    sys.argv += ["--solver", "flip"]
+    status, lines = validate(pool={"dfsph": missing, "flip, 1 m": holding}, air={"Re 9": missing})
+    assert (status, lines) == (0, ["pool, flip, 1 m: level is 0, and must be 0 ± 0.5"])
+    assert [*tmp_path.rglob("*.png")] == [tmp_path / "outputs/validation/pool.png"]
+
+
 def test_a_case_without_its_data_does_not_pass(validate):
     status, lines = validate(tabled={"coarse": Variant(_lacking_data, {})})
     assert (status, lines) == (2, ["NOT CHECKED tabled, since it needs a table"])

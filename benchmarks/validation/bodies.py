@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 import volfluid as vf
+from benchmarks.validation.resolution import spacing_for
 from benchmarks.validation.result import Result
 
 G = 9.81
@@ -21,14 +22,14 @@ def volume_of(box: dict[str, list[float]]) -> float:
 
 
 def afloat(
-    solids: list[dict[str, Any]], duration: float, solver: str = "dfsph", spacing: float = 0.015
+    solver: str, solids: list[dict[str, Any]], duration: float, cell: float = 0.015
 ) -> list[vf.Frame]:
     """Return the frames of some solids in a pool."""
     length, width = BASIN
     tables = {
         "time": {"duration": duration, "fps": 40},
         "tank": {"max": [length, 0.5, width]},
-        "fluid": {"spacing": spacing, "solver": solver},
+        "fluid": {"spacing": spacing_for(solver, cell), "solver": solver},
         "liquid": [{"box": {"max": [length, DEPTH, width]}}],
         "solid": solids,
     }
@@ -43,10 +44,10 @@ def raft_draughts(frames: list[vf.Frame]) -> Any:
     return sunk / (1 - length * width / np.prod(BASIN))
 
 
-def raft(solver: str, density: float = 20, duration: float = 1.5, spacing: float = 0.015) -> Result:
+def raft(solver: str, density: float = 20, duration: float = 1.5, cell: float = 0.015) -> Result:
     """Archimedes: a light raft with a heavy block on it displaces the weight of both."""
     solids = [{"box": RAFT, "density": density}, {"box": _BLOCK, "density": _BLOCK_DENSITY}]
-    frames = afloat(solids, duration, solver, spacing)
+    frames = afloat(solver, solids, duration, cell)
     time = np.array([frame.time for frame in frames])
     draughts = raft_draughts(frames)
 
@@ -56,8 +57,8 @@ def raft(solver: str, density: float = 20, duration: float = 1.5, spacing: float
     offsets = np.array([frame.poses[1, :3, 3] - frame.poses[0, :3, 3] for frame in frames])
     figures = {
         "draught, mm": 1000 * draughts[time > duration / 3].mean(),
-        "error, spacings": (draughts[time > duration / 3].mean() - expected) / spacing,
-        "block's shift, spacings": np.linalg.norm(offsets - offsets[0], axis=1).max() / spacing,
+        "error, cells": (draughts[time > duration / 3].mean() - expected) / cell,
+        "block's shift, cells": np.linalg.norm(offsets - offsets[0], axis=1).max() / cell,
     }
     return Result(
         figures,
@@ -70,16 +71,16 @@ def raft(solver: str, density: float = 20, duration: float = 1.5, spacing: float
 def ball(solver: str, density: float, across: int = 8, duration: float = 0.4) -> Result:
     """A ball sets out from rest with a = g Δρ / (ρ_s + ρ / 2), since it must move liquid too.
 
-    It is `across` spacings wide, in the middle of a pool three times as wide.
+    It is `across` cells wide, in the middle of a pool three times as wide.
     """
-    spacing = 0.01
-    side = 3 * across * spacing
-    depth = side + 2 * spacing
-    sphere = {"center": [side / 2, depth / 2, side / 2], "radius": across * spacing / 2}
+    cell = 0.01
+    side = 3 * across * cell
+    depth = side + 2 * cell
+    sphere = {"center": [side / 2, depth / 2, side / 2], "radius": across * cell / 2}
     tables = {
         "time": {"duration": duration, "fps": 20 / duration},
         "tank": {"max": [side, 1.25 * depth, side]},
-        "fluid": {"spacing": spacing, "solver": solver},
+        "fluid": {"spacing": spacing_for(solver, cell), "solver": solver},
         "liquid": [{"box": {"max": [side, depth, side]}}],
         "solid": [{"sphere": sphere, "density": density}],
     }

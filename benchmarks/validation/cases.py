@@ -33,7 +33,7 @@ class Variant(NamedTuple):
 Case = Mapping[str, Variant]
 
 _VARIED: dict[str, dict[str, Any]] = {
-    "1,000 particles": {"particles": 1000},
+    "1,000 cells": {"cells": 1000},
     "1/100 the size": {"scale": 0.01},
     "100 times the size": {"scale": 100},
     "1 km away": {"shift": 1000},
@@ -41,33 +41,40 @@ _VARIED: dict[str, dict[str, Any]] = {
     "viscosity 0.01": {"viscosity": 0.01},
     "viscosity 1": {"viscosity": 1},
 }
+_INCOMPRESSIBLE = "dfsph", "flip"
+_PERIOD = {"period ratio": near(1, 0.03)}
 _STABLE = {"most energy": at_most(1.02), "strays": at_most(0)}
 _IMPULSES = {"P1 impulse ratio": near(1, 0.2), "P3 impulse ratio": near(1, 0.2)}
 _HUPPERT = {"worst front ratio": near(1, 0.1)}
-_ON_ITS_RAFT = {"error, spacings": near(0, 0.5), "block's shift, spacings": at_most(0.1)}
+_ON_ITS_RAFT = {"error, cells": near(0, 0.5), "block's shift, cells": at_most(0.1)}
 _CULICK = {"speed ratio": near(1, 0.25)}
 _AS_BRIGHT = {"radiance ratio": near(1, 0.01), "over the liquid": near(1, 0.02)}
 _LIQUID_FLIP = at_most(0.12)
 
 
-def _both_solvers(
-    case: Callable[[str], Result], dfsph: Bounds, wcsph: Bounds | None = None
+def _each_solver(
+    case: Callable[[str], Result],
+    dfsph: Bounds,
+    wcsph: Bounds | None = None,
+    flip: Bounds | None = None,
 ) -> Case:
+    """Return a variant for each solver. By default `wcsph` has no bounds, and `flip` DFSPH's."""
     return {
         "dfsph": Variant(partial(case, "dfsph"), dfsph),
         "wcsph": Variant(partial(case, "wcsph"), wcsph or {}),
+        "flip": Variant(partial(case, "flip"), flip or dfsph),
     }
 
 
-def _many(solver: str, duration: float) -> Case:
-    return {solver: Variant(partial(liquid.no_tuning, solver, 300_000, duration=duration), _STABLE)}
+def _many(solver: str, cells: int, duration: float) -> Case:
+    return {solver: Variant(partial(liquid.no_tuning, solver, cells, duration=duration), _STABLE)}
 
 
 CASES: dict[str, Case] = {
-    "dam_break": _both_solvers(
+    "dam_break": _each_solver(
         liquid.dam_break, {"front error": at_most(0.05)}, {"front error": at_most(0.08)}
     ),
-    "spheric": _both_solvers(
+    "spheric": _each_solver(
         liquid.spheric,
         {
             "H1 arrival": near(0, 0.2),
@@ -76,18 +83,27 @@ CASES: dict[str, Case] = {
             "H4 RMS": at_most(0.05),
         },
     ),
-    "still_water": _both_solvers(
+    "still_water": _each_solver(
         liquid.still_water,
         {
-            "level, spacings": near(0, 0.5),
+            "level, cells": near(0, 0.5),
             "pressure ratio": near(1, 0.05),
             "RMS speed / √(gH)": at_most(0.01),
         },
     ),
-    "sloshing": _both_solvers(
-        liquid.sloshing, {"period ratio": near(1, 0.03), "amplitude left": at_least(0.5)}
+    "sloshing": _each_solver(
+        liquid.sloshing,
+        dfsph=_PERIOD | {"amplitude left": at_least(0.5)},
+        flip=_PERIOD | {"amplitude left": at_least(0.7)},
     ),
-    "floating_box": _both_solvers(liquid.floating_box, {"submerged": near(0.5, 0.05)}),
+    "violent_sloshing": {
+        solver: Variant(
+            partial(liquid.violent_sloshing, solver),
+            {"volume ratio": near(1, 0.02), "energy's growth": at_most(0.02)},
+        )
+        for solver in _INCOMPRESSIBLE
+    },
+    "floating_box": _each_solver(liquid.floating_box, {"submerged": near(0.5, 0.05)}),
     "raft": {
         f"{solver}, density {density}": Variant(partial(bodies.raft, solver, density), _ON_ITS_RAFT)
         for solver, density in (("dfsph", 20), ("dfsph", 2.8), ("wcsph", 20))
@@ -126,7 +142,10 @@ CASES: dict[str, Case] = {
         for solver, gap in (("dfsph", 8), ("dfsph", 13), ("wcsph", 8))
         for angle in (30, 60)
     },
-    "retracting_sheet": _both_solvers(capillary.retracting_sheet, _CULICK, _CULICK),
+    "retracting_sheet": {
+        solver: Variant(partial(capillary.retracting_sheet, solver), _CULICK)
+        for solver in ("dfsph", "wcsph")
+    },
     "shear_wave": {
         "dfsph": Variant(partial(liquid.shear_wave, "dfsph"), {"rate ratio": near(1, 0.1)}),
         "dfsph, thin": Variant(
@@ -158,24 +177,29 @@ CASES: dict[str, Case] = {
     },
     "no_tuning": {
         f"{solver}, {name}": Variant(partial(liquid.no_tuning, solver, **keys), _STABLE)
-        for solver in ("dfsph", "wcsph")
+        for solver in ("dfsph", "wcsph", "flip")
         for name, keys in _VARIED.items()
     },
-    "many_dfsph": _many("dfsph", duration=0.34),
-    "many_wcsph": _many("wcsph", duration=0.1),
+    "many_dfsph": _many("dfsph", 300_000, duration=0.34),
+    "many_wcsph": _many("wcsph", 300_000, duration=0.1),
+    "many_flip": _many("flip", 125_000, duration=1.0),  # a million particles
     "faltinsen": {
-        f"{spacing} m": Variant(partial(loads.faltinsen, spacing), {"RMS error": at_most(0.04)})
-        for spacing in (0.04, 0.025, 0.015)
+        f"{solver}, {cell} m": Variant(
+            partial(loads.faltinsen, solver, cell), {"RMS error": at_most(0.04)}
+        )
+        for solver in _INCOMPRESSIBLE
+        for cell in (0.04, 0.025, 0.015)
     },
     "impact": {
-        f"{spacing} m": Variant(partial(loads.impact, spacing), _IMPULSES)
-        for spacing in (0.04, 0.028, 0.02)
+        f"{solver}, {cell} m": Variant(partial(loads.impact, solver, cell), _IMPULSES)
+        for solver in _INCOMPRESSIBLE
+        for cell in (0.04, 0.028, 0.02)
     },
     "lobovsky": {
-        f"{spacing} m": Variant(
-            partial(loads.lobovsky, spacing), {"P1 impulse ratio": near(1, 0.2)}
+        f"{cell} m": Variant(
+            partial(loads.lobovsky, "dfsph", cell), {"P1 impulse ratio": near(1, 0.2)}
         )
-        for spacing in (0.025, 0.015, 0.01)
+        for cell in (0.025, 0.015, 0.01)
     },
     "cavity": {
         "Re 100": Variant(partial(air.cavity, 100), {"largest error": at_most(0.02)}),

@@ -1,4 +1,7 @@
-"""The SPH solvers against experiments and closed forms, with default settings throughout."""
+"""The liquid solvers against experiments and closed forms, with default settings throughout.
+
+A `cell` is as in `resolution`, and so is `s`.
+"""
 
 import math
 from typing import Any
@@ -9,6 +12,7 @@ from numpy.typing import NDArray
 
 import volfluid as vf
 from benchmarks.validation.frames import positions, velocities
+from benchmarks.validation.resolution import lattice, particles_at, spacing_for
 from benchmarks.validation.result import Result, period, table
 
 G = 9.81
@@ -18,17 +22,14 @@ G = 9.81
 _LETHE_TIME_SHIFT = 0.175
 
 
-def _scene(solver: str, spacing: float, duration: float, frames: int, **more: Any) -> vf.Scene:
-    keys = {"fluid.solver": solver, "fluid.spacing": spacing, "time.duration": duration}
-    return vf.load_scene(None, {**more, **keys, "time.fps": frames / duration})
+def _scene(solver: str, cell: float, duration: float, frames: int, **more: Any) -> vf.Scene:
+    keys = {"fluid.solver": solver, "fluid.spacing": spacing_for(solver, cell)}
+    time = {"duration": duration, "fps": frames / duration}
+    return vf.load_scene(None, {**more, **keys, "time": time})
 
 
 def _box(*size: float) -> dict[str, Any]:
     return {"min": [0, 0, 0], "max": list(size)}
-
-
-def _block(*counts: int) -> NDArray[Any]:
-    return np.indices(counts).reshape(3, -1).T + 0.5
 
 
 def dam_break(solver: str, across: int = 20) -> Result:
@@ -37,8 +38,9 @@ def dam_break(solver: str, across: int = 20) -> Result:
     s, rate = a / across, math.sqrt(2 * G / a)
     tank, liquid = _box(6 * a, 3 * a, 6 * s), [{"box": _box(a, 2 * a, 6 * s)}]
     frames = vf.simulate(_scene(solver, s, 3.4 / rate, 34, tank=tank, liquid=liquid))
+    radius = spacing_for(solver, s) / 2
     time, front = np.array(
-        [(f.time * rate, (positions(f)[:, 0].max() + s / 2) / a) for f in frames]
+        [(f.time * rate, (positions(f)[:, 0].max() + radius) / a) for f in frames]
     ).T
     errors = [
         np.abs(np.interp(data["T"], time + shift, front) / data["Z"] - 1).mean()
@@ -52,21 +54,22 @@ def dam_break(solver: str, across: int = 20) -> Result:
     )
 
 
-def spheric(solver: str, spacing: float = 0.025, duration: float = 2.0) -> Result:
+def spheric(solver: str, cell: float = 0.025, duration: float = 2.0) -> Result:
     """SPHERIC test 2. A gauge reads the volume of water over its foot, as a wire gauge does."""
     data, gauges = (
         table("spheric_test2_heights"),
         {"H1": 0.496, "H2": 0.992, "H3": 1.488, "H4": 2.638},
     )
+    spacing = spacing_for(solver, cell)
     keys = {"fluid.solver": solver, "fluid.spacing": spacing, "time.duration": duration}
+    height_per_particle = spacing**3 / (2 * math.pi * cell**2)  # in the middle of a gauge
     rows = []
     for frame in vf.simulate(vf.load_scene("spheric_test2", keys)):
-        x, _, z = positions(frame).T / spacing
+        x, _, z = positions(frame).T / cell
         near = [
-            np.exp(-((x - at / spacing) ** 2 + (z - 0.5 / spacing) ** 2) / 2)
-            for at in gauges.values()
+            np.exp(-((x - at / cell) ** 2 + (z - 0.5 / cell) ** 2) / 2) for at in gauges.values()
         ]
-        rows.append([frame.time, *(weights.sum() * spacing / (2 * math.pi) for weights in near)])
+        rows.append([frame.time, *(weights.sum() * height_per_particle for weights in near)])
     time, *heights = np.array(rows).T
     ours = dict(zip(gauges, heights, strict=True))
     truth = {name: np.interp(time, data["t_s"], data[f"{name}_m"]) for name in gauges}
@@ -98,7 +101,7 @@ def still_water(solver: str, deep: int = 15, duration: float = 5.0) -> Result:
     speed = max(math.sqrt(np.mean(np.sum(velocities(frame) ** 2, 1))) for frame in every_frame)
     return Result(
         {
-            "level, spacings": 2 * positions(frames[-1])[:, 1].mean() / s - deep,
+            "level, cells": 2 * positions(frames[-1])[:, 1].mean() / s - deep,
             "pressure ratio": pressure.mean() / (1000 * G * deep * s / 2),
             "RMS speed / √(gH)": speed / math.sqrt(G * deep * s),
         },
@@ -109,13 +112,13 @@ def still_water(solver: str, deep: int = 15, duration: float = 5.0) -> Result:
 
 
 def sloshing(solver: str, wide: int = 6, periods: int = 5) -> Result:
-    """The first mode of a tank 40 spacings long and 20 deep: ω² = g k tanh(k h)."""
+    """The first mode of a tank 40 cells long and 20 deep: ω² = g k tanh(k h)."""
     s, length, deep, amplitude = 0.02, 40, 20, 2
     k = math.pi / length
     omega = math.sqrt(G * k / s * math.tanh(k * deep))
-    x, y, _ = (points := _block(length, deep, wide)).T
+    x, y, _ = (points := lattice(solver, length, deep, wide)).T
     way = np.stack([np.cosh(k * y) * np.sin(k * x), -np.sinh(k * y) * np.cos(k * x), 0 * x], 1)
-    start = vf.Particles(points * s, way * (amplitude * s * omega / math.sinh(k * deep)), spacing=s)
+    start = particles_at(solver, s, points, way * (amplitude * s * omega / math.sinh(k * deep)))
     tank, turns = _box(length * s, 30 * s, wide * s), periods + 0.5
     scene = _scene(solver, s, turns * 2 * math.pi / omega, round(20 * turns), tank=tank)
     time, centre = np.array(
@@ -133,7 +136,63 @@ def sloshing(solver: str, wide: int = 6, periods: int = 5) -> Result:
     )
 
 
-def floating_box(solver: str, spacing: float = 0.02, duration: float = 4.0) -> Result:
+def _filled_volume(points: NDArray[Any], cell: float, width: float) -> float:
+    """Return the volume of a pool that is so wide along z, from the heights of its (N, 3) `points`.
+
+    The liquid in a slice is twice as deep as its centre is high. That does not go by the number of
+    particles, as the volume of the splat's mesh does.
+    """
+    slices = (points[:, 0] / (2 * cell)).astype(int)
+    depths = 2 * np.bincount(slices, points[:, 1]) / np.bincount(slices).clip(min=1)
+    return float(depths.sum() * 2 * cell * width)
+
+
+def violent_sloshing(solver: str, wide: int = 8, duration: float = 10.0) -> Result:
+    """A pool is pushed to and fro at its first mode, so that its waves break against the ceiling.
+
+    Its volume is then read from its level. Its energy, less the work of the pushes, may only fall:
+    the figure is the most that this has risen between any two times.
+    """
+    s, length, deep, high = 0.02, 40, 15, 30
+    stride, calming = 1 / 30, 3.0  # s
+    k = math.pi / (length * s)
+    omega = math.sqrt(G * k * math.tanh(k * deep * s))
+    tank = _box(length * s, high * s, wide * s)
+    pool = {"box": _box(length * s, deep * s, wide * s)}
+    simulation = vf.Simulation(_scene(solver, s, duration + calming, 1, tank=tank, liquid=[pool]))
+
+    rows = []
+    work = 0.0  # for a unit of mass, as the energy is
+    points = positions(simulation.frame)
+    while simulation.time < duration + calming:
+        is_driven = simulation.time < duration
+        push = 0.25 * G * math.sin(omega * simulation.time) if is_driven else 0.0
+        centre_before = points[:, 0].mean()
+        frame = simulation.advance(stride, [push, 0, 0])
+        points = positions(frame)
+        work += push * (points[:, 0].mean() - centre_before)
+
+        squared_speed = np.mean(np.sum(velocities(frame) ** 2, 1))
+        energy = squared_speed / 2 + G * points[:, 1].mean()
+        volume = _filled_volume(points, s, wide * s)
+        rows.append((frame.time, energy - work, squared_speed, volume))
+
+    time, balance, squared_speeds, volumes = np.array(rows).T
+    balance /= G * deep * s / 2  # the energy at the start
+    volumes /= length * deep * wide * s**3
+    return Result(
+        {
+            "volume ratio": volumes[time > duration + calming - 1].mean(),
+            "energy's growth": (balance - np.minimum.accumulate(balance).clip(max=1)).max(),
+            "RMS speed / √(gH)": math.sqrt(squared_speeds[time < duration].mean() / (G * deep * s)),
+        },
+        ("time, s", "(energy - work) / start"),
+        {"": (time, balance)},
+        {},
+    )
+
+
+def floating_box(solver: str, cell: float = 0.02, duration: float = 4.0) -> Result:
     """Archimedes: a box of half the water's density. It is wide, so that it floats upright."""
     side, high, basin = 0.24, 0.12, 0.48
     box = {"min": [0.12, 0.17, 0.12], "max": [0.12 + side, 0.17 + high, 0.12 + side]}
@@ -141,9 +200,10 @@ def floating_box(solver: str, spacing: float = 0.02, duration: float = 4.0) -> R
         "liquid": [{"box": _box(basin, 0.16, basin)}],
         "solid": [{"box": box, "density": 500}],
     }
+    spacing = spacing_for(solver, cell)
     rows = []
     for frame in vf.simulate(
-        _scene(solver, spacing, duration, 80, tank=_box(basin, 0.6, basin), **shapes)
+        _scene(solver, cell, duration, 80, tank=_box(basin, 0.6, basin), **shapes)
     ):
         # The level follows from the liquid's volume: level x basin² = volume + draught x side².
         bottom, volume = frame.poses[0, 1, 3] - high / 2, len(frame.particles) * spacing**3
@@ -160,9 +220,9 @@ def floating_box(solver: str, spacing: float = 0.02, duration: float = 4.0) -> R
 def shear_wave(solver: str, viscosity: float = 0.01, deep: int = 16) -> Result:
     """u = U cos(k y) in a long weightless slab between slip walls decays as exp(-ν k² t)."""
     s, speed = 0.02, 0.02
-    k, points = math.pi / (deep * s), _block(8 * deep, deep, 4) * s
+    k, points = math.pi / (deep * s), lattice(solver, 8 * deep, deep, 4) * s
     mode, middle = np.cos(k * points[:, 1]), np.abs(points[:, 0] - 4 * deep * s) < deep * s / 2
-    start = vf.Particles(points, speed * mode[:, None] * [1, 0, 0], spacing=s)
+    start = vf.Particles(points, speed * mode[:, None] * [1, 0, 0], spacing=spacing_for(solver, s))
     tank = {"min": [-1, 0, 0], "max": [8 * deep * s + 1, deep * s, 4 * s]}
     fluid = {"gravity": [0, 0, 0], "viscosity": viscosity}
     scene = _scene(solver, s, 1 / (viscosity * k**2), 40, tank=tank, fluid=fluid)
@@ -180,7 +240,7 @@ def shear_wave(solver: str, viscosity: float = 0.01, deep: int = 16) -> Result:
 
 def no_tuning(
     solver: str,
-    particles: int = 5000,
+    cells: int = 5000,
     scale: float = 1.0,
     shift: float = 0.0,
     viscosity: float = 1e-6,
@@ -194,7 +254,7 @@ def no_tuning(
     low, high, centre = placed(0, 0, 0), placed(1.6, 1.0, 0.6), placed(1.0, 0.1, 0.3)
     scene = _scene(
         solver,
-        scale * (0.18 / particles) ** (1 / 3),
+        scale * (0.18 / cells) ** (1 / 3),
         duration * math.sqrt(scale),
         round(30 * duration),
         tank={"min": low, "max": high},

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import volfluid as vf
+from benchmarks.validation.resolution import spacing_for
 from benchmarks.validation.result import Result, table
 
 
@@ -16,12 +17,12 @@ def readings(scene: vf.Scene) -> dict[str, NDArray[Any]]:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def faltinsen(spacing: float, duration: float = 10.0) -> Result:
+def faltinsen(solver: str, cell: float, duration: float = 10.0) -> Result:
     """Faltinsen and others (2000): a tank that is shaken above its first mode, so that it beats."""
-    data, wide, deep = table("faltinsen_2000_sloshing"), 4 * spacing, 0.6
+    data, wide, deep = table("faltinsen_2000_sloshing"), 4 * cell, 0.6
     keys = {
         "time": {"duration": duration, "fps": 1},
-        "fluid.spacing": spacing,
+        "fluid": {"solver": solver, "spacing": spacing_for(solver, cell)},
         "tank.max": [1.73, 1.15, wide],
         "tank.motion": {"shake": [0.032, 0, 0], "period": 1.3, "phase": 90},
         "liquid": [{"box": {"max": [1.73, deep, wide]}}],
@@ -37,11 +38,12 @@ def faltinsen(spacing: float, duration: float = 10.0) -> Result:
     )
 
 
-def impact(spacing: float) -> Result:
+def impact(solver: str, cell: float) -> Result:
     """SPHERIC test 2: the pressure on the box's face, and its integral over the first 2 s."""
     data, names = table("spheric_test2_pressures"), ("P1", "P3")
     data = data[data["t_s"] <= 2]
-    found = readings(vf.load_scene("spheric_test2", {"fluid.spacing": spacing, "time.fps": 1}))
+    keys = {"fluid.solver": solver, "fluid.spacing": spacing_for(solver, cell), "time.fps": 1}
+    found = readings(vf.load_scene("spheric_test2", keys))
     ours = {name: np.interp(data["t_s"], found["time"], found[name]) for name in names}
     truth = {name: data[f"{name}_Pa"] for name in names}
     figures = {f"{name} impulse ratio": ours[name].sum() / truth[name].sum() for name in names}
@@ -53,7 +55,7 @@ def impact(spacing: float) -> Result:
     )
 
 
-def lobovsky(spacing: float, width: float = 0.15) -> Result:
+def lobovsky(solver: str, cell: float, width: float = 0.15) -> Result:
     """Lobovský and others (2014): a dam break's pressure on the far wall, over the first 1.25 s.
 
     The real tank has the default `width`. The flow is plane, so a narrower one gives the same.
@@ -63,7 +65,9 @@ def lobovsky(spacing: float, width: float = 0.15) -> Result:
     length, depth, density = 1.61, 0.3, 997
     keys = {
         "time": {"duration": 1.25, "fps": 4},
-        "fluid": {"spacing": spacing, "density": density, "viscosity": 8.9e-7},
+        "fluid": {"density": density, "viscosity": 8.9e-7},
+        "fluid.solver": solver,
+        "fluid.spacing": spacing_for(solver, cell),
         "tank.max": [length, 1.2, width],  # the real one is 0.6 m high, and open
         "liquid": [{"box": {"max": [0.6, depth, width]}}],
         "probe": [

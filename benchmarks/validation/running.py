@@ -9,6 +9,8 @@ from benchmarks.data import MissingData
 from benchmarks.validation.cases import Bounds, Case
 from benchmarks.validation.result import Result
 
+_LINE_STYLES = {"wcsph": "--", "flip": "-."}  # by the solver that a variant's label starts with
+
 
 def _judged(label: str, result: Result, bounds: Bounds) -> list[str]:
     """Print a variant's figures with their bounds, and return a line for each one that misses."""
@@ -28,7 +30,7 @@ def _plot(results: Mapping[str, Result], path: Path) -> None:
     axes = figure.subplots()
     truth_is_named = False
     for variant, result in results.items():
-        style = "--" if "wcsph" in variant else "-"
+        style = _LINE_STYLES.get(variant.split(",")[0], "-")
         for label, line in result.ours.items():
             axes.plot(*line, style, linewidth=1.2, label=f"{variant} {label}")
         for label, line in result.truth.items():

@@ -1,4 +1,7 @@
-"""Thick liquid against the closed forms of Stokes flow, with default settings throughout."""
+"""Thick liquid against the closed forms of Stokes flow, with default settings throughout.
+
+A `cell` is as in `resolution`.
+"""
 
 import math
 from typing import Any
@@ -7,11 +10,16 @@ import numpy as np
 
 import volfluid as vf
 from benchmarks.validation.frames import positions, velocities
+from benchmarks.validation.resolution import lattice, particles_at, spacing_for
 from benchmarks.validation.result import Result
 
 G = 9.81
 # The tank's walls have slip and serve as planes of symmetry, so a floor that holds is a solid.
 _NO_SLIP_FLOOR = {"box": {"min": [-1, -0.1, -1], "max": [1, 0, 1]}, "slip": False}
+
+
+def fluid_table(solver: str, cell: float, viscosity: float) -> dict[str, Any]:
+    return {"solver": solver, "spacing": spacing_for(solver, cell), "viscosity": viscosity}
 
 
 def simulate(
@@ -29,7 +37,7 @@ def simulate(
 
 def standing_cube(solver: str, viscosity: float, duration: float = 0.5) -> Result:
     """A centimetre cube on a floor with no slip is strained by about g H t / 3ν, and no more."""
-    fluid = {"solver": solver, "spacing": 0.00125, "viscosity": viscosity}
+    fluid = fluid_table(solver, 0.00125, viscosity)
     tank = {"min": [-0.03, 0, -0.03], "max": [0.03, 0.03, 0.03], "slip": False}
     cube = {"box": {"min": [-0.005, 0, -0.005], "max": [0.005, 0.01, 0.005]}}
     frames = simulate(fluid, duration, 10, tank=tank, liquid=[cube])
@@ -50,8 +58,8 @@ def slumping_column(solver: str, viscosity: float) -> Result:
 
     So at the height y it sinks at g (H y - y² / 2) / 3ν, and on average at g H² / 9ν.
     """
-    spacing, wide, high = 0.00125, 0.01, 0.02
-    fluid = {"solver": solver, "spacing": spacing, "viscosity": viscosity}
+    cell, wide, high = 0.00125, 0.01, 0.02
+    fluid = fluid_table(solver, cell, viscosity)
     tank = {"min": [-0.03, 0, -0.03], "max": [0.03, 0.03, 0.03]}
     column = {"box": {"min": [0, 0, 0], "max": [wide, high, wide]}}
     # Long enough for the pressure to build up, and too short for the shape to change.
@@ -62,7 +70,7 @@ def slumping_column(solver: str, viscosity: float) -> Result:
     height_now = 2 * heights.mean()
     unit = G * height_now**2 / (9 * viscosity)
     speeds = -velocities(last)[:, 1] / unit
-    layers = np.argsort(heights).reshape(round(high / spacing), -1)
+    layers = np.argsort(heights).reshape(round(high / fluid["spacing"]), -1)
     share = heights[layers].mean(1) / height_now
     return Result(
         {"speed ratio": speeds.mean()},
@@ -93,38 +101,40 @@ def _spreading(frames: list[vf.Frame], fronts: list[float], power: float, goal: 
 def planar_puddle(solver: str, viscosity: float = 0.003, reach: float = 50) -> Result:
     """Huppert (1982): a section A spreads from a wall to x = 1.411 (g A³ t / 3ν)^(1/5).
 
-    It starts 20 spacings long, and is followed until the law has it `reach` so many.
+    It starts 20 cells long, and is followed until the law has it `reach` so many.
     """
-    spacing = 0.002
-    long, high, wide = 20 * spacing, 10 * spacing, 4 * spacing
-    goal = reach * spacing
+    cell = 0.002
+    long, high, wide = 20 * cell, 10 * cell, 4 * cell
+    goal = reach * cell
     duration = (goal / 1.411) ** 5 * 3 * viscosity / (G * (long * high) ** 3)
 
-    fluid = {"solver": solver, "spacing": spacing, "viscosity": viscosity}
+    fluid = fluid_table(solver, cell, viscosity)
     tank = {"min": [0, -0.01, 0], "max": [2 * goal, 2 * high, wide]}
     block = {"box": {"min": [0, 0, 0], "max": [long, high, wide]}}
     frames = simulate(fluid, duration, 20, tank=tank, solid=[_NO_SLIP_FLOOR], liquid=[block])
-    fronts = [positions(frame)[:, 0].max() + spacing / 2 for frame in frames]
+    fronts = [positions(frame)[:, 0].max() + fluid["spacing"] / 2 for frame in frames]
     return _spreading(frames, fronts, 1 / 5, goal)
 
 
 def round_puddle(solver: str, viscosity: float = 0.003, reach: float = 26) -> Result:
     """Huppert (1982): a volume V spreads to R = 0.894 (g V³ t / 3ν)^(1/8).
 
-    A quarter of it is simulated, from a radius of 15 spacings until the law has it `reach` so many.
+    A quarter of it is simulated, from a radius of 15 cells until the law has it `reach` so many.
     """
-    spacing = 0.002
-    cells = np.indices((15, 10, 15)).reshape(3, -1).T + 0.5
-    cylinder = cells[np.hypot(cells[:, 0], cells[:, 2]) < 15] * spacing
-    volume = 4 * len(cylinder) * spacing**3
-    goal = reach * spacing
+    cell = 0.002
+    block = lattice(solver, 15, 10, 15)
+    cylinder = block[np.hypot(block[:, 0], block[:, 2]) < 15]
+    volume = 4 * len(cylinder) * spacing_for(solver, cell) ** 3
+    goal = reach * cell
     duration = (goal / 0.894) ** 8 * 3 * viscosity / (G * volume**3)
 
-    fluid = {"solver": solver, "spacing": spacing, "viscosity": viscosity}
-    tank = {"min": [0, -0.01, 0], "max": [2 * goal, 20 * spacing, 2 * goal]}
-    start = vf.Particles(cylinder, spacing=spacing)
+    fluid = fluid_table(solver, cell, viscosity)
+    tank = {"min": [0, -0.01, 0], "max": [2 * goal, 20 * cell, 2 * goal]}
+    start = particles_at(solver, cell, cylinder)
     frames = simulate(fluid, duration, 20, start, tank=tank, solid=[_NO_SLIP_FLOOR])
-    fronts = [np.hypot(*positions(frame)[:, ::2].T).max() + spacing / 2 for frame in frames]
+    fronts = [
+        np.hypot(*positions(frame)[:, ::2].T).max() + fluid["spacing"] / 2 for frame in frames
+    ]
     return _spreading(frames, fronts, 1 / 8, goal)
 
 
@@ -132,16 +142,16 @@ def sinking_ball(solver: str, viscosity: float, side: int = 20) -> Result:
     """Stokes: a ball sinks at 2 g a² (ρ_ball / ρ - 1) / 9ν, over a factor for the walls.
 
     The factor is exact for a ball at the centre of a round vessel. The tank is a cube with a `side`
-    of so many spacings, and stands for the vessel of the same volume.
+    of so many cells, and stands for the vessel of the same volume.
     """
-    spacing, radius, relative_density = 0.002, 0.007, 3.0
-    half = side * spacing / 2
+    cell, radius, relative_density = 0.002, 0.007, 3.0
+    half = side * cell / 2
     ratio = radius / (2 * half * (3 / (4 * math.pi)) ** (1 / 3))
     denominator = 1 - 9 / 4 * ratio + 5 / 2 * ratio**3 - 9 / 4 * ratio**5 + ratio**6
     wall_factor = (1 - ratio**5) / denominator
     stokes = 2 * G * radius**2 * (relative_density - 1) / (9 * viscosity * wall_factor)
 
-    fluid = {"solver": solver, "spacing": spacing, "viscosity": viscosity}
+    fluid = fluid_table(solver, cell, viscosity)
     box = {"min": [-half] * 3, "max": [half] * 3}
     ball = {"sphere": {"center": [0, 0, 0], "radius": radius}, "slip": False}
     ball["density"] = 1000 * relative_density
