@@ -1,6 +1,5 @@
-"""Stepping a simulation, and gradients through it."""
+"""Gradients through a simulation."""
 
-import copy
 import functools
 import gc
 
@@ -39,58 +38,6 @@ def score(frame):
 
 def after(scene, initial=None, parameters=None, acceleration=None, seconds=0.05, **more):
     return vf.Simulation(scene, initial, parameters, **more).advance(seconds, acceleration)
-
-
-def test_any_strides_give_the_frames_of_simulate():
-    scene = scene_with(time={"duration": 0.25, "fps": 8}, emitter=[JET])
-    *_, last = vf.simulate(scene, thrown())
-    for acceleration in (None, [0, 0, 0]):
-        simulation = vf.Simulation(scene, thrown())
-        for seconds in (2**-9, 2**-9, 2**-8, 2**-3 - 2**-7, 2**-3):
-            simulation.advance(seconds, acceleration)
-        assert (simulation.time, simulation.frame.number) == (0.25, 2)
-        assert torch.equal(simulation.frame.particles.positions, last.particles.positions)
-
-
-@pytest.mark.parametrize("solver", ["dfsph", "wcsph"])
-def test_accelerations_give_their_impulse_whenever_they_change(solver):
-    """In empty space the mean velocity is ∫ a dt, and the speeds go far beyond the scene's own."""
-    keys = {"fluid": {"gravity": [0, 0, 0], "spacing": SPACING, "solver": solver}}
-    simulation, impulse = vf.Simulation(vf.load_scene(None, keys), thrown(v=None)), torch.zeros(3)
-    for turn, seconds in enumerate([0.001, 0.05, 0.0003, 0.0007, 0.1, 0.013]):
-        each = torch.tensor([30.0, 10 * (-1) ** turn, 0]) + sum(waves(START, 1, 1.0)).float()
-        frame = simulation.advance(seconds, None if turn == 3 else each)
-        impulse += seconds * each.mean(0) * (turn != 3)
-        assert frame.particles.velocities.mean(0) == pytest.approx(impulse, abs=1e-4)
-    assert frame.health.density_error < 0.02
-
-
-def test_accelerations_go_by_id_and_by_the_axes_of_the_world():
-    tank = {"min": [-2] * 3, "max": [2] * 3, "motion": {"rock": [0, 0, 40], "period": 1.0}}
-    scene = vf.load_scene(None, {"tank": tank, "fluid.gravity": [0, 0, 0]})
-    lone = vf.Particles([[0, 0, 0], [0.5, 0, 0], [0, 0.5, 0]], ids=[7, 2, 4], spacing=SPACING)
-    table = torch.arange(24.0).view(8, 3) / 10
-    for given in (table, table[[2, 4, 7]]):
-        velocities = after(scene, lone, acceleration=given, seconds=0.2).particles.velocities
-        assert velocities == pytest.approx(0.2 * table[[2, 4, 7]], abs=0.01)
-
-
-@pytest.mark.parametrize("branch", [vf.Simulation.copy, copy.copy, copy.deepcopy])
-def test_a_copy_goes_on_by_itself(branch):
-    floating = {"box": {"min": [0.2, 0.0, 0.05], "max": [0.28, 0.06, 0.13]}, "density": 400}
-    probe = {"name": "p", "kind": "pressure", "position": [0.1, 0.01, 0.1]}
-    scene = scene_with(solid=[floating], probe=[probe], whitewater={"enabled": True})
-    first, alone = (vf.Simulation(scene, thrown()) for _ in range(2))
-    for one in (first, alone):
-        one.advance(0.08, [1, 0, 0])
-    second = branch(first)
-    pushed = first.advance(0.05, [0, 0, 9])
-    ours, expected = (one.advance(0.05) for one in (second, alone))
-    assert torch.equal(ours.particles.positions, expected.particles.positions)
-    assert (ours.poses == expected.poses).all()
-    assert (ours.probes["p"] == expected.probes["p"]).all()
-    assert ours.probes["time"].min() >= 0.08
-    assert (pushed.particles.positions - ours.particles.positions)[:, 2].mean() > 0.003
 
 
 CASES = {

@@ -3,17 +3,22 @@
 import pytest
 
 from benchmarks.validation import air, liquid, loads
+from tests.solvers.liquid.scenes import FAMILIES, each_family, each_solver
 
 pytestmark = pytest.mark.slow  # each is a whole simulation
 
 
-@pytest.mark.parametrize(("solver", "across", "bound"), [("dfsph", 20, 0.05), ("wcsph", 10, 0.08)])
+@pytest.mark.parametrize(
+    ("solver", "across", "bound"),
+    [*((solver, 20, 0.05) for solver in FAMILIES), ("wcsph", 10, 0.08)],
+)
 def test_dam_break(solver, across, bound):
     assert liquid.dam_break(solver, across).figures["front error"] < bound
 
 
-def test_spheric():
-    figures = liquid.spheric("dfsph", 0.05).figures
+@each_family
+def test_spheric(solver):
+    figures = liquid.spheric(solver, 0.05).figures
     assert (
         max(abs(figures["H2 arrival"]), abs(figures["H3 arrival"]), abs(figures["H1 arrival"]) / 2)
         < 0.1
@@ -21,40 +26,55 @@ def test_spheric():
     assert figures["H4 RMS"] < 0.05
 
 
-def test_lobovsky():
+@each_family
+def test_lobovsky(solver):
     # Narrow but not coarse, since a finer spacing is the harder case for the lowest sensor.
-    assert loads.lobovsky(0.01, width=0.04).figures["P1 impulse ratio"] == pytest.approx(1, abs=0.2)
+    assert loads.lobovsky(solver, 0.01, width=0.04).figures["P1 impulse ratio"] == pytest.approx(
+        1, abs=0.2
+    )
 
 
-def test_impact():
-    figures = loads.impact(0.04).figures
+@each_family
+def test_impact(solver):
+    figures = loads.impact(solver, 0.04).figures
     assert figures["P1 impulse ratio"] == pytest.approx(1, abs=0.2)
     assert figures["P3 impulse ratio"] == pytest.approx(1, abs=0.2)
 
 
-def test_still_water():
-    level, pressure, speed = liquid.still_water("dfsph").figures.values()
+@each_family
+def test_still_water(solver):
+    level, pressure, speed = liquid.still_water(solver).figures.values()
     assert abs(level) < 0.5
     assert pressure == pytest.approx(1, abs=0.05)
     assert speed < 0.01
 
 
-def test_sloshing():
-    period, left = liquid.sloshing("dfsph", 4, 2).figures.values()
+@each_family
+def test_sloshing(solver):
+    period, left = liquid.sloshing(solver, 4, 2).figures.values()
     assert period == pytest.approx(1, abs=0.03)
     assert left > 0.5 ** (2 / 5)
 
 
-def test_floating_box():
-    assert liquid.floating_box("dfsph", 0.03).figures["submerged"] == pytest.approx(0.5, rel=0.1)
+@each_family
+def test_violent_sloshing(solver):
+    volume, growth, _ = liquid.violent_sloshing(solver, wide=4, duration=3).figures.values()
+    assert volume == pytest.approx(1, abs=0.02)
+    assert growth < 0.02
+
+
+@each_family
+def test_floating_box(solver):
+    assert liquid.floating_box(solver, 0.03).figures["submerged"] == pytest.approx(0.5, rel=0.1)
 
 
 @pytest.mark.parametrize("viscosity", [1e-3, 1.0])  # explicit, and implicit
-def test_shear_wave(viscosity):
-    assert liquid.shear_wave("dfsph", viscosity).figures["rate ratio"] == pytest.approx(1, abs=0.1)
+@each_family
+def test_shear_wave(solver, viscosity):
+    assert liquid.shear_wave(solver, viscosity).figures["rate ratio"] == pytest.approx(1, abs=0.1)
 
 
-@pytest.mark.parametrize("solver", ["dfsph", "wcsph"])
+@each_solver
 @pytest.mark.parametrize(
     "keys",
     [{"scale": 0.01}, {"scale": 100}, {"shift": 1000}, {"viscosity": 0}, {"viscosity": 1}],

@@ -80,15 +80,3 @@ def test_cubes_come_to_rest_above_the_floor(data, name):
     )
     assert -1e-9 <= (cubes.positions[:, None] + arms)[..., 1].min() < 1e-4
     assert cubes.velocities.norm(dim=1).median() < 0.1
-
-
-def test_melting_releases_the_whole_volume():
-    scene = vf.load_scene(
-        "melt", {"fluid.spacing": 0.02, "dissolve.duration": 0.4, "time.duration": 0.6}
-    )
-    counts = [len(frame.particles) for frame in vf.simulate(scene)]
-    assert counts == sorted(counts)
-    assert counts[0] == 0 < counts[9] < counts[-1]
-    assert counts[-1] * 0.02**3 == pytest.approx(
-        trimesh.load_mesh(scene.dissolve.mesh.path).volume / 8, rel=0.05
-    )

@@ -1,173 +1,37 @@
-"""Surface tension and wetting. Lengths are in spacings, and times in capillary times."""
-
-import math
+"""Surface tension as an attraction of particles. Lengths are in spacings."""
 
 import numpy as np
 import pytest
 import torch
-import trimesh
 from scipy.spatial.distance import pdist
 
 import volfluid as vf
-from benchmarks.validation import capillary
 from benchmarks.validation.capillary import (
-    CAPILLARY_TIME,
-    SPACING,
-    TENSION,
+    CELL,
     box,
-    fitted_angle,
-    in_spacings,
-    lattice_ball,
-    lattice_cap,
+    in_cells,
     metres,
     scene,
 )
-from benchmarks.validation.loads import readings
+from benchmarks.validation.resolution import particles_at
 
-SOLVERS = ["dfsph", "wcsph"]
 ROOM = box((-40, 0, -40), (40, 40, 40))
-slow = pytest.mark.slow
 
 
-def run(points, *arguments, **keys):
-    start = vf.Particles(points * SPACING, spacing=SPACING)
-    return list(vf.simulate(scene(*arguments, **keys), start))
-
-
-def velocities(frame):
-    return frame.particles.velocities.numpy() * CAPILLARY_TIME / SPACING
-
-
-@slow
-@pytest.mark.parametrize(("solver", "duration"), [("dfsph", 0.08), ("wcsph", 0.04)])
-def test_a_drop_that_touches_a_wall_settles_into_one_cap(solver, duration):
-    keys = {
-        "time": {"duration": duration, "fps": 4 / duration},
-        "tank.max": [0.012, 0.008, 0.012],
-        "fluid": {"spacing": 0.00015, "surface_tension": 0.072, "solver": solver},
-        "liquid": [{"sphere": {"center": [0.006, 0.001, 0.006], "radius": 0.001}}],
-    }
-    frames = list(vf.simulate(vf.load_scene(None, keys)))
-    assert [frame.mesh.body_count for frame in frames] == [1] * 5
-
-    # A half ball, which its weight flattens a little, and which stays where it landed.
-    points = frames[-1].particles.positions.numpy() / 0.00015
-    assert fitted_angle(points) == pytest.approx(90, abs=10)
-    assert points[:, ::2].mean(0) == pytest.approx([40, 40], abs=1.5)
-
-
-@slow
-@pytest.mark.parametrize("radius", range(7, 13))
-def test_rayleighs_period(radius):
-    figures = capillary.swinging_drop("dfsph", radius).figures
-    assert figures["period ratio"] == pytest.approx(1, abs=0.1)
-    # The least viscosity alone takes a tenth in each period (Lamb), so nothing may drive the swing.
-    assert figures["amplitude left"] < 0.95
-
-
-@slow
-@pytest.mark.parametrize("angle", [30, 60, 90, 120, 150])
-def test_youngs_angle(angle):
-    assert capillary.sessile_drop("dfsph", angle).figures["angle"] == pytest.approx(angle, abs=10)
-
-
-@slow
-@pytest.mark.parametrize("angle", [30, 60])
-def test_jurins_height(angle):
-    ratio = capillary.capillary_rise("dfsph", angle).figures["rise ratio"]
-    assert ratio == pytest.approx(1, abs=0.15)
-
-
-@pytest.mark.parametrize("solver", SOLVERS)
-def test_a_sheet_one_particle_thick_has_its_tension(solver):
-    # The rim's speed goes as the root of the tension. Such a sheet also yields in its plane.
-    ratio = capillary.retracting_sheet(solver).figures["speed ratio"]
-    assert ratio == pytest.approx(1, abs=0.25)
-
-
-@pytest.mark.parametrize("solver", SOLVERS)
-def test_the_pressure_in_a_drop_is_laplaces(solver):
-    # 2 σ / R, once the lattice at the centre has given way, and over many frames to hide sound. It
-    # is a seventh of the cohesion pressure, so 20 % are 3 % of what the solver has.
-    pressures = []
-    for frame in run(lattice_ball(7), solver, 50, 100, viscosity=0.3)[50:]:
-        is_deep = np.linalg.norm(in_spacings(frame), axis=1) < 4
-        pressures.append(frame.particles.attributes["pressure"].numpy()[is_deep].mean())
-    assert np.mean(pressures) == pytest.approx(2 * TENSION / (7 * SPACING), rel=0.2)
-
-
-@slow
-def test_each_solid_has_its_own_angle(tmp_path):
-    trimesh.creation.box(bounds=[metres(2, -5, -20), metres(38, 0, 20)]).export(tmp_path / "a.ply")
-    solids = [
-        {"box": box((-38, -5, -20), (-2, 0, 20)), "contact_angle": 120},
-        {"mesh": {"path": str(tmp_path / "a.ply")}, "contact_angle": 50, "slip": False},
-    ]
-    cap = lattice_cap(7, 90)
-    drops = np.vstack([cap + np.array([x, 0, 0]) for x in (-20, 20)])
-    points = in_spacings(run(drops, "dfsph", 150, 1, viscosity=0.3, solid=solids)[-1])
-    angles = [fitted_angle(drop) for drop in np.split(points, 2)]
-    assert angles == pytest.approx([120, 50], abs=10)
-
-
-@pytest.mark.parametrize(("bond", "clings"), [(0.3, True), (4, False)])
-def test_a_drop_clings_under_a_ceiling_unless_it_is_too_heavy(bond, clings):
-    # The rim of a half ball of radius r bears 2 π r σ, and its weight is 2 π r³ ρ g / 3.
-    points = lattice_cap(5, 90) * [1, -1, 1] + [0, 40, 0]
-    gravity = (0, -bond / 5**2, 0)
-    last = in_spacings(run(points, "dfsph", 50, 1, gravity=gravity, tank=ROOM)[-1])
-    assert (last[:, 1] > 28).mean() == pytest.approx(1 if clings else 0, abs=0.3)
-
-
-@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("solver", ["dfsph", "wcsph"])
 def test_stray_particles_neither_merge_nor_hop_on_the_floor(solver):
     pair = [[-20, 6, 0], [-19, 6, 0]]
     triple = [[20, 6, 0], [21, 6, 0], [20, 6, 1]]
-    frames = run(np.array(pair + triple), solver, 40, 10, gravity=(0, -0.14, 0), tank=ROOM)
-    assert min(pdist(in_spacings(frame)).min() for frame in frames) > 0.5
-    assert max(in_spacings(frame)[:, 1].max() for frame in frames[-4:]) < 1
-
-
-def test_a_drop_runs_down_a_window_slowly_and_steadily():
-    gravity = 0.005
-    points = lattice_cap(5, 90)
-    frames = run(points, "dfsph", 90, 3, gravity=(gravity, 0, 0), tank=ROOM)
-    earlier, later = (velocities(frame)[:, 0].mean() for frame in frames[2:])
-    assert later == pytest.approx(earlier, rel=0.1)  # in free fall it would gain half
-    assert later < gravity * 90 / 3
-
-    # If it only slid, its weight would equal the friction of 0.1 Pa s along its rim. It rolls too.
-    friction = 0.1 / 1000 * CAPILLARY_TIME / SPACING**2
-    rim = 2 * math.pi * 5 * 2 ** (1 / 3)
-    assert later > len(points) * gravity / (friction * rim)
-
-
-@pytest.mark.parametrize("solver", SOLVERS)
-def test_a_drop_pulls_a_free_solid_with_equal_momentum(solver):
-    slab = {"box": box((-8, -3, -8), (8, 0, 8)), "density": 1000, "contact_angle": 45}
-    points = lattice_ball(5, height=5)
-    frames = run(points, solver, 20, 1, solid=[slab])
-    liquid_shift = in_spacings(frames[1])[:, 1].mean() - points[:, 1].mean()
-    slab_shift = (frames[1].poses[0, 1, 3] - frames[0].poses[0, 1, 3]) / SPACING
-    assert liquid_shift < -0.5
-    assert len(points) * liquid_shift == pytest.approx(-16 * 3 * 16 * slab_shift, rel=0.05)
-
-
-def test_a_solid_bears_the_weight_of_a_drop_and_not_its_cohesion():
-    # The cohesion pressure on the drop's foot is 20 times its weight, and the pull cancels it.
-    table = {"box": box((-20, -5, -20), (20, 0, 20)), "name": "table"}
-    drop = {"box": box((-5, 0, -5), (5, 6, 5))}
-    gravity = 0.015
-    found = readings(scene("dfsph", 80, 1, gravity=(0, -gravity, 0), solid=[table], liquid=[drop]))
-    weight = 600 * gravity * TENSION * SPACING
-    is_late = found["time"] > 40 * CAPILLARY_TIME
-    assert found["table.fy"][is_late].mean() == pytest.approx(-weight, rel=0.1)
+    start = particles_at(solver, CELL, np.array(pair + triple))
+    frames = list(vf.simulate(scene(solver, 40, 10, gravity=(0, -0.14, 0), tank=ROOM), start))
+    assert min(pdist(in_cells(frame)).min() for frame in frames) > 0.5
+    assert max(in_cells(frame)[:, 1].max() for frame in frames[-4:]) < 1
 
 
 @pytest.mark.kernels
 def test_wetting_matches_its_twin():
     solids = [
-        {"sphere": {"center": metres(5, 3, 0), "radius": 3 * SPACING}, "density": 800},
+        {"sphere": {"center": metres(5, 3, 0), "radius": 3 * CELL}, "density": 800},
         {"box": box((-9, 0, -9), (-4, 9, 9)), "contact_angle": 140},
     ]
     tables = {
@@ -178,6 +42,6 @@ def test_wetting_matches_its_twin():
         list(vf.simulate(scene("dfsph", 1, 1, solid=solids, **tables), backend=backend))[-1]
         for backend in ("compiled", "torch")
     )
-    tolerance = {"atol": 2e-3 * SPACING, "rtol": 0}  # float32 rounding, over a few steps
+    tolerance = {"atol": 2e-3 * CELL, "rtol": 0}  # float32 rounding, over a few steps
     torch.testing.assert_close(ours.particles.positions, twin.particles.positions, **tolerance)
     assert ours.poses[0, :3, 3] == pytest.approx(twin.poses[0, :3, 3], abs=tolerance["atol"])

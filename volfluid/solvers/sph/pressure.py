@@ -24,7 +24,8 @@ import torch
 from torch import Tensor
 
 from volfluid.core.maths.iteration import Lookahead
-from volfluid.core.maths.tensors import fixed_mean, top_speed
+from volfluid.core.maths.rows import top_speed
+from volfluid.core.maths.tensors import fixed_mean
 from volfluid.solvers.sph.coupling import SolidCoupling
 from volfluid.solvers.sph.jostling import has_calmed
 from volfluid.solvers.sph.operators.reference import (

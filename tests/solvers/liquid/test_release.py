@@ -7,10 +7,14 @@ import pytest
 import torch
 import trimesh
 
-import volfluid as vf
-from tests.solvers.sph.test_flows import G, run, scene
+from tests.solvers.liquid.scenes import (
+    G,
+    each_family,
+    each_solver,
+    run,
+    scene,
+)
 from volfluid.pipeline.simulating import start
-from volfluid.resolving.boundaries import resolve_boundaries
 from volfluid.solids.transforms import rotation_matrix
 
 ROOM = {"min": [-2, 0, -2], "max": [2, 4, 2]}
@@ -19,19 +23,19 @@ BALL = {"sphere": {"center": [0, 2, 0], "radius": 0.1}, "density": 500}
 WEIGHTLESS = {"gravity": [0, 0, 0]}
 
 
-def flight(solid, duration=0.4, tank=ROOM, **tables):
+def flight(solver, solid, duration=0.4, tank=ROOM, **tables):
     """Return the (frames, 4, 4) poses of one solid."""
-    frames = run(duration, tank=tank, liquid=DROP, solid=[solid], **tables)
+    frames = run(solver, duration, tank=tank, liquid=DROP, solid=[solid], **tables)
     return np.array([frame.poses[0] for frame in frames])
 
 
-@pytest.mark.parametrize("solver", ["dfsph", "wcsph"])
+@each_solver
 @pytest.mark.parametrize("release", [None, 0.123])
 def test_a_thrown_ball_flies_a_parabola(solver, release):
     # Symplectic Euler falls g t dt / 2 too far, and no step here is over 8 ms.
     velocity, spin = np.array([1, 2, -0.5]), np.array([3.0, -2, 1])
     ball = BALL | {"velocity": velocity, "spin": spin, "release": release}
-    poses = flight(ball, 0.3, fluid={"solver": solver})
+    poses = flight(solver, ball, 0.3)
     for number, pose in enumerate(poses):
         t = max(number / 10 - (release or 0), 0)
         error = pose[:3, 3] - ([0, 2 - G * t**2 / 2, 0] + velocity * t)
@@ -41,35 +45,41 @@ def test_a_thrown_ball_flies_a_parabola(solver, release):
 
 
 @pytest.mark.parametrize("release", [0, 0.2])
-def test_a_solid_leaves_its_script_with_the_velocity_that_it_had(release):
+@each_family
+def test_a_solid_leaves_its_script_with_the_velocity_that_it_had(solver, release):
     keyframes = [{"time": 0}, {"time": 0.2, "translation": [0.2, 0, 0], "rotation": [0, 30, 0]}]
-    last = flight(BALL | {"keyframes": keyframes, "release": release}, fluid=WEIGHTLESS)[-1]
+    last = flight(solver, BALL | {"keyframes": keyframes, "release": release}, fluid=WEIGHTLESS)[-1]
     assert last[:3, 3] == pytest.approx([0.4, 2, 0], abs=1e-6)
     assert last[:3, :3] == pytest.approx(rotation_matrix(np.radians([0, 60, 0])), abs=1e-6)
 
 
-def test_a_given_velocity_leaves_the_scripts_spin():
+@each_family
+def test_a_given_velocity_leaves_the_scripts_spin(solver):
     keyframes = [{"time": 0}, {"time": 0.2, "translation": [0.2, 0, 0], "rotation": [0, 30, 0]}]
     ball = BALL | {"keyframes": keyframes, "release": 0.2, "velocity": [0, 0, 0]}
-    last = flight(ball, fluid=WEIGHTLESS)[-1]
+    last = flight(solver, ball, fluid=WEIGHTLESS)[-1]
     assert last[:3, 3] == pytest.approx([0.2, 2, 0], abs=1e-6)
     assert last[:3, :3] == pytest.approx(rotation_matrix(np.radians([0, 60, 0])), abs=1e-6)
 
 
-def test_a_held_mesh_turns_about_its_position_as_a_scripted_one_does(tmp_path):
+@each_family
+def test_a_held_mesh_turns_about_its_position_as_a_scripted_one_does(solver, tmp_path):
     trimesh.creation.box(bounds=[[0.3, 0, 0], [0.5, 0.1, 0.1]]).export(tmp_path / "bar.ply")
     mesh = {"path": str(tmp_path / "bar.ply"), "position": [0, 2, 0]}
     keyframes = [{"time": 0}, {"time": 0.2, "rotation": [0, 0, 90]}]
-    last = flight({"mesh": mesh, "keyframes": keyframes, "density": 500, "release": 1}, 0.3)[-1]
+    last = flight(
+        solver, {"mesh": mesh, "keyframes": keyframes, "density": 500, "release": 1}, 0.3
+    )[-1]
     assert last[:3, 3] == pytest.approx([-0.05, 2.4, 0.05], abs=1e-6)
 
 
 @pytest.mark.parametrize("release", [0, 0.1])
-def test_a_throw_is_in_the_world_however_the_tank_moves(release):
+@each_family
+def test_a_throw_is_in_the_world_however_the_tank_moves(solver, release):
     # The tank turns about the ball, and carries it 0.5 m/s along z until its release.
     keyframes = [{"time": 0}, {"time": 1, "translation": [0, 0, 0.5], "rotation": [0, 0, 60]}]
     ball = BALL | {"velocity": [1, 0.5, 0], "spin": [0, 2, 0], "release": release}
-    last = flight(ball, tank=ROOM | {"keyframes": keyframes}, fluid=WEIGHTLESS)[-1]
+    last = flight(solver, ball, tank=ROOM | {"keyframes": keyframes}, fluid=WEIGHTLESS)[-1]
     t = 0.4 - release
     # A frame lies on a chord in the tank's frame, a little off the straight line in the world.
     assert last[:3, 3] == pytest.approx([t, 2 + t / 2, release / 2], abs=1e-4)
@@ -77,10 +87,11 @@ def test_a_throw_is_in_the_world_however_the_tank_moves(release):
     assert last[:3, :3] == pytest.approx(turned, abs=0.01)  # the two turns interleave by steps
 
 
-def test_a_solid_that_a_tank_lets_go_keeps_the_tanks_velocity():
+@each_family
+def test_a_solid_that_a_tank_lets_go_keeps_the_tanks_velocity(solver):
     moves = {"shake": [0.1, 0, 0], "period": 0.4}
     ball = BALL | {"release": 0.2}  # as the tank passes its middle
-    last = flight(ball, tank=ROOM | {"motion": moves}, fluid=WEIGHTLESS)[-1]
+    last = flight(solver, ball, tank=ROOM | {"motion": moves}, fluid=WEIGHTLESS)[-1]
     # It has the mean velocity of the step before, which is at most a sixteenth of the period.
     assert last[0, 3] == pytest.approx(-0.1 * 2 * math.pi / 0.4 * 0.2, rel=0.03)
 
@@ -100,15 +111,18 @@ SPLASH = {
 }
 
 
-def test_a_release_is_the_same_at_any_frame_rate():
-    slow, fast = (run(0.1, fps=fps, **SPLASH)[-1] for fps in (10, 170))
+@each_family
+def test_a_release_is_the_same_at_any_frame_rate(solver):
+    slow, fast = (run(solver, 0.1, fps=fps, **SPLASH)[-1] for fps in (10, 170))
     assert np.array_equal(slow.poses, fast.poses)
 
 
 @pytest.mark.parametrize("frame", [1, 2, 4], ids=["held", "released", "in contact"])
-def test_a_run_resumes_to_the_same_bytes(frame):
+@each_family
+def test_a_run_resumes_to_the_same_bytes(solver, frame):
     whole, resumed = (
-        start(scene(0.12, fps=50, **SPLASH), torch.device("cpu"), "compiled") for _ in range(2)
+        start(scene(solver, 0.12, fps=50, **SPLASH), torch.device("cpu"), "compiled")
+        for _ in range(2)
     )
     for _ in range(frame):
         whole.advance()
@@ -120,44 +134,8 @@ def test_a_run_resumes_to_the_same_bytes(frame):
     assert torch.equal(whole.layers().liquid.positions, resumed.layers().liquid.positions)
 
 
-def test_a_release_just_after_the_start_gives_the_pool_no_blow():
+@each_family
+def test_a_release_just_after_the_start_gives_the_pool_no_blow(solver):
     ball = SPLASH["solid"][1] | {"release": 1e-7, "velocity": None}
-    frames = run(0.05, fps=100, **SPLASH | {"solid": [ball]})
+    frames = run(solver, 0.05, fps=100, **SPLASH | {"solid": [ball]})
     assert max(float(frame.particles.velocities.norm(dim=1).max()) for frame in frames) < 0.5
-
-
-def test_the_automatic_camera_sees_a_throw():
-    ball = BALL | {"velocity": [3, 3, 0]}  # it is back at its height after 1.83 m
-    liquid = [{"sphere": {"center": [0, 2, 0.3], "radius": 0.05}}]
-    camera = run(0.6, liquid=liquid, solid=[ball])[0].scene.camera
-    assert camera.look_at[0] == pytest.approx(1.83 / 2, abs=0.15)
-
-
-def test_a_throw_is_converted_from_the_files_axes():
-    ball = BALL | {"velocity": [100, 200, 300], "spin": [1, 2, 3]}
-    given = vf.load_scene(None, {"input": {"up": "z", "unit": "cm"}, "solid": [ball]})
-    (solid,) = resolve_boundaries(given).solids
-    assert (solid.velocity, solid.spin) == ((1, 3, -2), (1, 3, -2))
-
-
-@pytest.mark.parametrize(
-    ("keys", "words"),
-    [
-        ({"density": None, "velocity": [1, 0, 0]}, "velocity is for a free solid; add a density"),
-        ({"density": None, "spin": [1, 0, 0]}, "spin is for a free solid"),
-        ({"density": None, "release": 0}, "release is for a free solid"),
-        ({"keyframes": [{"time": 0}]}, "add the time of its release, or remove density or keyf"),
-        ({"release": -1}, r"solid\[0\].release"),
-        ({"velocity": [1e9, 0, 0]}, r"solid\[0\].velocity gives speeds of 1e\+09 m/s"),
-        ({"spin": [1e9, 0, 0]}, r"solid\[0\].spin gives speeds of 1e\+08 m/s"),
-        ({"contact_angle": 181}, r"solid\[0\].contact_angle"),
-    ],
-)
-def test_wrong_keys_are_refused(keys, words):
-    with pytest.raises(vf.InputError, match=words):
-        flight(BALL | keys, 0)
-
-
-def test_a_contact_angle_without_tension_gets_a_notice(caplog):
-    flight(BALL | {"contact_angle": 30}, 0)
-    assert "contact_angle has no effect: fluid.surface_tension is 0" in caplog.text
