@@ -11,7 +11,7 @@ import trimesh
 import volfluid as vf
 from benchmarks.validation.resolution import spacing_for
 
-FAMILIES = ["dfsph"]  # a solver of each
+FAMILIES = ["dfsph", "flip"]  # a solver of each
 
 each_family = pytest.mark.parametrize("solver", FAMILIES)
 # For the features in which WCSPH does not merely run DFSPH's code.
