@@ -100,20 +100,3 @@ def hash_uniform(counters: Tensor, stream: int) -> Tensor:
         bits = (bits ^ (bits >> shift)) * factor
     top_24_bits = (bits >> 39) & 0xFFFFFF
     return top_24_bits * 2.0**-24
-
-
-# FORWARDS: names that have moved, until their last caller has.
-MYPY = False
-if MYPY:
-    import volfluid.core.maths.rows
-
-    top_speed = volfluid.core.maths.rows.top_speed
-else:
-
-    def __getattr__(name):
-        import importlib
-
-        moved = {"top_speed": ("volfluid.core.maths.rows", "top_speed")}
-        if name not in moved:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(moved[name][0]), moved[name][1])
