@@ -131,6 +131,7 @@ def stages(spacing: float, size: tuple[int, int]) -> list[DeviceCheck]:
     simulations: dict[str, tuple[str, Mapping[str, object]]] = {
         "dfsph": ("dam_break", dam),
         "wcsph": ("dam_break", dam | {"fluid.solver": "wcsph"}),
+        "flip": ("dam_break", dam | {"fluid.solver": "flip"}),
         "viscosity": ("dam_break", dam | {"fluid.viscosity": 0.05}),
         "tension": ("dam_break", dam | {"fluid.surface_tension": 0.5}),
         "smoke": ("smoke_plume", {"smoke.cells": round(1 / spacing)}),

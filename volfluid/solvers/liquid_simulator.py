@@ -40,6 +40,9 @@ from volfluid.solvers.stepping import Step, Stepper
 
 _TIME_COLUMN = 0  # of a row of the probes' readings
 _FRAME_TIME = "shown"  # what checkpoints call the frame's time
+# From this many on, the solver's buffers are freed while a frame is made, which needs as much.
+# With fewer, a frame has too few steps to make up for allocating them anew.
+_MANY_PARTICLES = 4_000_000
 
 
 @dataclass(eq=False)
@@ -139,7 +142,7 @@ class LiquidSimulator:
         initial: Particles | None = None,
         parameters: Mapping[str, Tensor] | None = None,
     ) -> None:
-        built = build_liquid(with_melting_shape(settings), device, backend, initial)
+        built = build_liquid(with_melting_shape(settings), solver_class, device, backend, initial)
         model, state, nozzles, departure = built
         self.model = model
         self._first_state = state
@@ -221,6 +224,9 @@ class LiquidSimulator:
             last_step = self._take_steps(state, Schedule(end, frame, pushes), push, step_log)
         else:
             last_step = state.last_step
+
+        if len(last_step.end.particles) >= _MANY_PARTICLES:
+            self._stepper = self._stepper.with_own_buffers()
 
         # A step that was taken again has given its readings to an earlier frame.
         readings = tuple(row for row in step_log.readings if row[_TIME_COLUMN] >= state.time)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from torch import Tensor
 
 from volfluid.core.errors import VolfluidError
-from volfluid.core.limits import MOST_SIMULATED
 from volfluid.core.maths.rows import top_speed
 from volfluid.core.maths.tensors import fixed_sum
 from volfluid.core.pytorch.transfer import ReadBackBatch
@@ -17,6 +16,7 @@ from volfluid.solvers.control import Control, Driven, Schedule
 from volfluid.solvers.dissolve.melting import Melting
 from volfluid.solvers.liquid.drains import Sinks
 from volfluid.solvers.liquid.emitters import Nozzle
+from volfluid.solvers.liquid.forces import gravity_in_tank
 from volfluid.solvers.liquid.limits import check_sinkers, warn_of_slow_sinkers
 from volfluid.solvers.liquid.probes import Probes
 from volfluid.solvers.liquid.settling import settle_pools
@@ -41,7 +41,7 @@ class Step:
     """A step that has been taken.
 
     Attributes:
-        restart: the state that the step was given, from which it can be taken again.
+        restart: a state from which the step can be taken again, to the same bytes.
         start: that state once prepared. It has the particles that took part, in `end`'s order.
         end: the next state. The particles that were born in the step are its last ones.
         birth_times: of those particles, as a tensor for each nozzle that emitted any.
@@ -87,13 +87,17 @@ class Stepper:
         solver = self.solver
 
         # The first step moves crowded particles apart. Later ones remove drained or expired ones.
-        if restart.time == 0:  # noqa: SIM108
+        if restart.time == 0:
             state = self._relax(restart)
         else:
-            state = self.sinks.retire(restart)
+            restart = self.sinks.retire(restart)
+            state = restart
+        can_share_particles = solver.prepares_idempotently and state is restart
 
         # Find the neighbours, choose the step's length, and set the scripted solids' twists.
         state, mean_pressure, ride = self._prepare_solver(state)
+        if can_share_particles:
+            restart = replace(restart, particles=state.particles)
         self.check_speed(state, state.speeds.fastest, state.time, schedule.frame)
         dt, pace = choose_time_step(
             model,
@@ -135,7 +139,8 @@ class Stepper:
         state = solver.advect(model, state, bodies.obstacles, dt, drift)
         state = replace(state, time=start.time + dt, bodies=bodies, tank_motion=control.tank_motion)
 
-        state, birth_times = self._emit(state, start.time, schedule.frame)
+        state = self.sinks.catch_leaps(start, state)
+        state, birth_times = self._emit(state, start.time, control, schedule.frame)
         end = self._travel_on(state, dt, ride)
         return Step(restart, start, end, birth_times, result.stats, result.extra_impulse, readings)
 
@@ -150,15 +155,18 @@ class Stepper:
 
         Return the last step, and how many there were. There is at least one.
         """
+        # No name may hold a state during its step, which frees the particles as soon as it can.
+        pending = [state]
+        del state
         count = 0
         while True:
-            step = self.step(state, schedule)
+            step = self.step(pending.pop(), schedule)
             on_step(step)
             count += 1
             if step.end.time >= schedule.end or count >= max_steps:
                 return step, count
-            state = step.end
-            del step  # so that its other particles are freed during the next one
+            pending.append(step.end)
+            del step
 
     def settle(self, state: State, on_step: Callable[[int], None]) -> State:
         """Make a state ready for its first step. `on_step` is told the settling's steps so far."""
@@ -240,20 +248,24 @@ class Stepper:
         at_work = [part for part in parts if part]
         return functools.reduce(Driven.then, at_work) if at_work else None
 
-    def _emit(self, state: State, since: float, frame: int) -> tuple[State, tuple[Tensor, ...]]:
+    def _emit(
+        self, state: State, since: float, control: Control, frame: int
+    ) -> tuple[State, tuple[Tensor, ...]]:
         """Append the particles that the nozzles have released. Return their birth times too."""
+        gravity = gravity_in_tank(self.model, control)
         birth_times = []
         for nozzle in self.nozzles:
-            emission = nozzle.emit(state, since)
+            emission = nozzle.emit(state, since, self.solver.walls, gravity)
             if emission is not None:
                 particles = state.particles.join(emission.particles)
                 next_id = state.next_id + len(emission.particles)
                 state = replace(state, particles=particles, next_id=next_id)
                 birth_times.append(emission.birth_times)
 
-        if len(state.particles) > MOST_SIMULATED:
+        most_particles = self.solver.most_particles
+        if len(state.particles) > most_particles:
             raise VolfluidError(
-                f"frame {frame}: the emitters passed the limit of {MOST_SIMULATED:,} "
+                f"frame {frame}: the emitters passed the limit of {most_particles:,} "
                 "particles; give them a lifetime or a stop, or raise fluid.spacing"
             )
         return state, tuple(birth_times)

@@ -7,6 +7,7 @@ import torch
 from volfluid.core.maths.affine import affine
 from volfluid.core.maths.rows import (
     LONG,
+    bounds_of_rows,
     rising_order,
     rows_near,
     sum_of_rows,
@@ -37,6 +38,13 @@ def test_the_top_speed_shows_a_blow_up(fault):
 def test_the_sum_of_rows():
     # Each of three folds rounds every term once. One row that is left out would miss by 1e-5.
     np.testing.assert_allclose(sum_of_rows(POINTS), POINTS.double().sum(0), rtol=3 * ROUNDING)
+
+
+def test_the_bounds_of_rows():
+    points = POINTS.clone()
+    points[COUNT // 2] = 5.0
+    points[-1] = -5.0
+    np.testing.assert_array_equal(bounds_of_rows(points), [[-5.0] * 3, [5.0] * 3])
 
 
 def test_rows_are_taken():

@@ -33,11 +33,13 @@ _MOST_ID_SPREAD = 8  # the ids' range over their count, beyond which a sort beat
 Rows = Tensor | slice  # an index into the particles
 
 
+def _suits_kernels(values: Tensor) -> bool:
+    return values.shape[1:] == (3,) and values.is_cpu and values.dtype is torch.float32
+
+
 def is_long(values: Tensor) -> bool:
     """Tell whether a tensor is one of the (N, 3) ones for which kernels are quicker than torch."""
-    if values.ndim != 2 or values.shape[0] < LONG:
-        return False
-    return values.shape[1] == 3 and values.is_cpu and values.dtype is torch.float32
+    return len(values) >= LONG and _suits_kernels(values)
 
 
 @kernel
@@ -78,6 +80,17 @@ def sum_of_rows(values: Tensor) -> Tensor:
     return torch.stack([fixed_sum(column) for column in columns])
 
 
+def bounds_of_rows(points: Tensor) -> Tensor:
+    """Return the (2, 3) bounds of one or more (N, 3) points, without a gradient."""
+    low = points.detach()
+    high = low
+    while len(low) > LONG:  # the two halves share the middle row of an odd number
+        half = (len(low) + 1) // 2
+        low = low[:half].minimum(low[-half:])
+        high = high[:half].maximum(high[-half:])
+    return torch.stack([low.amin(0), high.amax(0)])
+
+
 @kernel
 def _gather(vectors: Vectors, rows: Ints, out: Vectors) -> None:
     schedule(Cost.TINY)
@@ -87,7 +100,7 @@ def _gather(vectors: Vectors, rows: Ints, out: Vectors) -> None:
 
 def take_rows(values: Tensor, rows: Tensor) -> Tensor:
     """Return `values[rows]`, for (M,) indices from 0 to N - 1."""
-    if len(rows) < LONG or not is_long(values) or wants_gradient(values):
+    if len(rows) < LONG or not _suits_kernels(values) or wants_gradient(values):
         return values.index_select(0, rows)
     out = values.new_empty((len(rows), 3))
     _gather(floats(values), rows.int().contiguous(), out)

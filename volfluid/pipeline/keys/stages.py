@@ -23,7 +23,15 @@ from volfluid.scene.tables.fields import Stage, files_of
 VERSIONS = {Stage.SURFACE: 3, Stage.RENDER: 3, Stage.MESH: 2, Stage.SCORES: 2}
 # Raise a solver's version when its results change. It enters no key. Each stored frame notes it,
 # and a run whose frames have two versions says where they meet.
-SOLVER_VERSIONS = {"dfsph": 4, "wcsph": 4, "melting": 4, "cubes": 3, "smoke": 3, "whitewater": 4}
+SOLVER_VERSIONS = {
+    "dfsph": 4,
+    "wcsph": 4,
+    "flip": 1,
+    "melting": 4,
+    "cubes": 3,
+    "smoke": 3,
+    "whitewater": 4,
+}
 
 
 def solver_version(solver: str) -> int:

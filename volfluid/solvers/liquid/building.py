@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from volfluid.core.limits import MOST_SIMULATED, require_memory
+from volfluid.core.limits import require_memory
 from volfluid.core.particles import Particles, local_origin
 from volfluid.core.runtime import Backend
 from volfluid.core.statistics.bounds import enclosing
@@ -19,6 +19,7 @@ from volfluid.solvers.liquid import limits
 from volfluid.solvers.liquid.emitters import Nozzle
 from volfluid.solvers.liquid.scales import measure_scales
 from volfluid.solvers.liquid.seeding import adopt_particles, seed_particles
+from volfluid.solvers.liquid.solver import LiquidSolver
 from volfluid.solvers.liquid.travel.departure import Departure, depart
 from volfluid.solvers.model import Model
 from volfluid.solvers.rigid.bodies import make_body_model, with_scripted_solids_at
@@ -26,9 +27,6 @@ from volfluid.solvers.rigid.release import with_thrown_solids
 from volfluid.solvers.state import BodyState, ParticleState, Speeds, State
 from volfluid.solvers.tank_frame import TankFrame
 from volfluid.solvers.units import diffusivity_in_spacings, gravity_in_spacings, tension_in_spacings
-
-_BYTES_PER_PARTICLE = 900  # that a step needs; a dam break of 350,000 particles peaks near this
-_BYTES_FOR_TENSION = 2400  # more for each, which has about 270 neighbours under its wide kernel
 
 
 class BuiltLiquid(NamedTuple):
@@ -68,6 +66,7 @@ def _first_state(model: Model, particles: ParticleState, departure: Departure) -
 
 def build_liquid(
     settings: SimulationSettings,
+    solver: type[LiquidSolver],
     device: torch.device,
     backend: Backend,
     initial: Particles | None = None,
@@ -85,13 +84,13 @@ def build_liquid(
 
     seeded_ids: tuple[range, ...] = ()
     if initial is None:
-        particles, seeded_ids = seed_particles(settings, obstacles, device, MOST_SIMULATED)
+        particles, seeded_ids = seed_particles(settings, obstacles, device, solver.most_particles)
     else:
+        limits.check_count(len(initial), solver.most_particles)
         particles = adopt_particles(settings, initial, obstacles, device, backend)
     count = len(particles)
     work = f"simulating {count:,} particles"
-    bytes_per_particle = _BYTES_PER_PARTICLE + (_BYTES_FOR_TENSION if fluid.surface_tension else 0)
-    require_memory(bytes_per_particle * count, work, "raise fluid.spacing", device)
+    require_memory(solver.bytes_per_particle(settings) * count, work, "raise fluid.spacing", device)
 
     limits.check_nozzles(settings)
     nozzles = tuple(Nozzle(emitter, tank_frame, spacing, origin) for emitter in settings.emitters)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from volfluid.core.maths.affine import affine
 from volfluid.core.maths.rows import Rows, rows_near
-from volfluid.core.maths.tensors import GOLDEN_STEP, lattice
+from volfluid.core.maths.tensors import GOLDEN_STEP, hash_uniform, lattice, length
 from volfluid.core.neighbours.interpolation import nearest_distances
 from volfluid.core.statistics.bounds import corners
 from volfluid.scene.settings import EmitterSettings
@@ -23,9 +23,13 @@ from volfluid.solids.transforms import Array, inverse_pose, perpendicular_axes, 
 from volfluid.solvers.control import Driven
 from volfluid.solvers.state import ParticleState, State
 from volfluid.solvers.tank_frame import TankFrame
-from volfluid.solvers.walls.reference import CLEARANCE
+from volfluid.solvers.walls.reference import CLEARANCE, Walls
 
 _BARREL_LENGTH = 2.0  # this far in front of the nozzle, the liquid keeps the jet's velocity
+# In a step that takes a jet farther than this, as the FLIP solver's do, it matters when a particle
+# leaves the barrel, and what a new one meets on its way.
+_SHORT_TRAVEL = 1.0
+
 _MIN_PITCH = 0.8  # the least distance between a rectangle's streamlines
 _MAX_PITCH = 1.25
 _MAX_PAIRS = 1 << 26  # of particles whose distances are held in memory at once
@@ -136,14 +140,23 @@ class Nozzle:
         barrel = _Stretch(behind=0.5, ahead=_BARREL_LENGTH, margin=0.5)
         rows, local = self._near_jet(state, barrel)
 
+        # A particle is held only for its time in the barrel, or each step would make a bead.
+        share = self._is_in_jet(local, barrel).to(local.dtype)
+        travel = self.speed * (until - state.time)
+        if travel > _SHORT_TRAVEL:
+            share *= ((_BARREL_LENGTH - local[:, 2]) / travel).clamp(0, 1)
+
         positions = state.particles.positions
         driven = Driven(positions.new_zeros(len(positions)), positions.new_zeros(positions.shape))
-        driven.share[rows] = self._is_in_jet(local, barrel).to(positions.dtype)
+        driven.share[rows] = share
         driven.velocities[rows] = affine(self._velocity_field(state.time, until), local)
         return driven
 
-    def emit(self, state: State, since: float) -> Emission | None:
-        """Return the particles that were born between `since` and the `state`'s time, if any."""
+    def emit(self, state: State, since: float, walls: Walls, gravity: Array) -> Emission | None:
+        """Return the particles that were born between `since` and the `state`'s time, if any.
+
+        The (3,) `gravity` is in the tank's axes.
+        """
         until = state.time
         streamlines, birth_times = self._births(since, until)
         if len(birth_times) == 0:
@@ -151,8 +164,13 @@ class Nozzle:
 
         travelled = (until - birth_times) * self.speed
         local = torch.from_numpy(np.column_stack([streamlines, travelled]))
-        positions, room = self._find_room(state, local)
+        if travelled.max() > _SHORT_TRAVEL:
+            positions, room = self._carry(state, local, walls)
+        else:
+            positions, room = self._find_room(state, local)
         velocities = affine(self._velocity_field(since, until), local)
+        time_in_flight = (travelled - _BARREL_LENGTH).clip(min=0) / self.speed
+        velocities += torch.from_numpy(np.outer(time_in_flight, gravity))
 
         # As one table, the new values take one upload, and the selection one read-back.
         from_host = torch.cat([velocities, torch.from_numpy(birth_times)[:, None]], 1)
@@ -226,10 +244,9 @@ class Nozzle:
 
         Return the (N, 3) places in the tank's frame, and how much room each has.
         """
-        to_tank = self._pose_in(state)
         existing = state.particles.positions.detach()
         tried = local[:, None] + _TRIED_OFFSETS[:, None] * torch.eye(3)[2]
-        tried = affine(to_tank, tried.view(-1, 3))
+        tried = affine(self._pose_in(state), tried.view(-1, 3))
         room = _room_among_walls(state.bodies.obstacles, tried).to(existing, non_blocking=True)
         tried = tried.to(existing, non_blocking=True)
 
@@ -242,6 +259,33 @@ class Nozzle:
         # The room is capped at what is enough, so the first place that has enough is taken.
         room, best = room.view(len(local), -1).max(1)
         places = tried.view(len(local), -1, 3).take_along_dim(best[:, None, None], 1)[:, 0]
+        return places, room
+
+    def _carry(self, state: State, local: Tensor, walls: Walls) -> tuple[Tensor, Tensor]:
+        """As `_find_room`, for a long step. Each particle goes to its point, or up to a wall.
+
+        Other particles are no hindrance, since a solver with such steps has its pressure on a grid.
+        """
+        obstacles = state.bodies.obstacles
+        to_tank = self._pose_in(state)
+        near_nozzle = local.clone()
+        near_nozzle[:, 2].clamp_(max=_SHORT_TRAVEL)
+        starts = affine(to_tank, near_nozzle)
+        room = _room_among_walls(obstacles, starts)
+
+        # A streamline's particles that a wall stops are spread out, or they would share one point.
+        ids = torch.arange(len(local)) + state.next_id
+        across = torch.zeros_like(local)
+        for axis in range(2):
+            across[:, axis] = hash_uniform(ids, axis) - 0.5
+
+        on_host = starts, affine(to_tank, local) - starts, affine(to_tank[:3, :3], across), room
+        existing = state.particles.positions
+        starts, ways, sideways, room = (one.to(existing, non_blocking=True) for one in on_host)
+
+        places, _ = walls.move(obstacles, obstacles, starts, ways, 1.0, 0.0)
+        sideways *= length(starts + ways - places).clamp_max(1)[:, None]
+        places, _ = walls.move(obstacles, obstacles, places, sideways, 1.0, 0.0)
         return places, room
 
 

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import torch
 
-from volfluid.core.maths.rows import top_speed
+from volfluid.core.maths.rows import bounds_of_rows, top_speed
 from volfluid.core.statistics.bounds import corners, enclosing
 from volfluid.scene.settings import SimulationSettings, SineScript
 from volfluid.solids.obstacles import Obstacles
@@ -46,7 +45,7 @@ def _particle_bounds(particles: ParticleState) -> list[Array]:
     """Return the (2, 3) bounds of the particles' cells, in a list that is empty if they are."""
     if len(particles) == 0:
         return []
-    centres = torch.stack(particles.positions.detach().aminmax(dim=0)).cpu().numpy()
+    centres = bounds_of_rows(particles.positions).cpu().numpy()
     return [centres + np.array([[-0.5], [0.5]])]
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.errors import InputError, log
-from volfluid.core.maths.rows import rows_within
+from volfluid.core.maths.rows import bounds_of_rows, rows_within
 from volfluid.core.particles import Particles
 from volfluid.core.runtime import Backend
 from volfluid.core.statistics.bounds import grown
@@ -16,7 +16,6 @@ from volfluid.scene.settings import SimulationSettings
 from volfluid.solids.meshes.distance import mesh_distances
 from volfluid.solids.obstacles import Obstacle, Obstacles
 from volfluid.solids.shapes import Geometry, geometry_of
-from volfluid.solids.transforms import Array
 from volfluid.solvers.liquid.lattices import (
     WALL_GAP,
     SeededShape,
@@ -115,17 +114,18 @@ def _around_solids(points: Tensor, geometry: Geometry, obstacles: Obstacles) -> 
     return points[is_left]
 
 
-def _bounds_of_points(points: Tensor) -> Array:
-    return np.array([torch.stack(column.aminmax()).tolist() for column in points.T]).T
+def _rows_close_to(points: Tensor, others: Tensor) -> Tensor:
+    """Return the rows of the points that lie within `_LIQUID_GAP` of the bounds of `others`."""
+    return rows_within(points, grown(bounds_of_rows(others).numpy(), _LIQUID_GAP)[None])
 
 
 def _apart_from(points: Tensor, earlier: Tensor) -> Tensor:
     """Return the points that keep their distance from `earlier` ones."""
-    rows = rows_within(points, grown(_bounds_of_points(earlier), _LIQUID_GAP)[None])
+    rows = _rows_close_to(points, earlier)
     if len(rows) == 0:
         return points
     near = points[rows]
-    others = earlier[rows_within(earlier, grown(_bounds_of_points(near), _LIQUID_GAP)[None])]
+    others = earlier[_rows_close_to(earlier, near)]
 
     is_kept = torch.ones(len(points), dtype=torch.bool)
     is_kept[rows] = distance_to_nearest(near, others, limit=1.0) > _LIQUID_GAP

@@ -15,9 +15,11 @@ from typing import ClassVar
 
 from torch import Tensor
 
+from volfluid.core.limits import MOST_SIMULATED
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.pytorch.autograd import value_of
 from volfluid.core.pytorch.transfer import ReadBackBatch
+from volfluid.scene.settings import SimulationSettings
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solvers.control import Control
 from volfluid.solvers.model import Model
@@ -29,6 +31,9 @@ _CAPILLARY_CFL = 0.3
 # Or it is this share of μ h / σ, if that is longer: the time in which tension moves thick liquid by
 # a spacing. At twice this, a drop stalls 6° to 9° short of its contact angle.
 _VISCOUS_CAPILLARY_CFL = 0.1
+
+_BYTES_PER_PARTICLE = 900  # with neighbour lists; a dam break of 350,000 particles peaks near this
+_BYTES_FOR_TENSION = 2400  # more for each, which has about 270 neighbours under its wide kernel
 
 
 @dataclass(frozen=True)
@@ -117,6 +122,11 @@ class LiquidSolver(abc.ABC):
     optional_keys: ClassVar[tuple[str, ...]] = ()
     # The kernel by which a particle's pressure acts on a wall, for the probes.
     pressure_kernel: ClassVar[Smoothing] = Smoothing.CUBIC
+    # As many as its 32-bit offsets allow. This and `bytes_per_particle` assume neighbour lists.
+    most_particles: ClassVar[int] = MOST_SIMULATED
+    # Whether a step from the particles that `prepare` has returned gives the same bytes. Those that
+    # it was given are then freed.
+    prepares_idempotently: ClassVar[bool] = False
     # What to tell a user whose simulation has diverged, when nothing in the scene explains it.
     divergence_advice: ClassVar[str] = (
         "the particles are probably overcrowded; check that fluid.spacing matches them"
@@ -131,6 +141,11 @@ class LiquidSolver(abc.ABC):
     def for_model(cls, model: Model) -> "LiquidSolver":
         """Return the solver for a run. A subclass may choose a variant that suits the `model`."""
         return cls(model)
+
+    @classmethod
+    def bytes_per_particle(cls, settings: SimulationSettings) -> int:
+        """Return about the peak memory of a run, for each of its particles."""
+        return _BYTES_PER_PARTICLE + (_BYTES_FOR_TENSION if settings.fluid.surface_tension else 0)
 
     def prepare(self, model: Model, state: State, batch: ReadBackBatch) -> State:
         """Fill the buffers that `step` needs, before the step's length is known.

@@ -14,8 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.rows import top_speed
-from volfluid.core.maths.tensors import dot, fixed_sum
+from volfluid.core.maths.rows import bounds_of_rows, squared_lengths, take_rows, top_speed
+from volfluid.core.maths.tensors import fixed_sum
 from volfluid.core.pytorch.transfer import ReadBackBatch, to_host, upload_like
 from volfluid.core.statistics.bounds import enclosing, grown
 from volfluid.scene.settings import Script
@@ -71,7 +71,7 @@ def find_carriers(
     is_level = np.arange(3) != np.abs(gravity).argmax()
 
     def holds(carrier: Carrier, positions: Tensor) -> bool:
-        (liquid,) = to_host(torch.stack(positions.aminmax(dim=0)))
+        (liquid,) = to_host(bounds_of_rows(positions))
         is_within = liquid == liquid.clip(*grown(carrier.bounds(obstacles), _REACH))
         if not is_within[:, is_level].all():
             return False
@@ -157,13 +157,13 @@ def _clear_time(
 
 def _nearest_velocities(velocities: Tensor, candidates: Tensor) -> Tensor:
     """Return for each of (N, 3) `velocities` the nearest among zero and (C, 3) `candidates`."""
-    nearest = torch.zeros_like(velocities)
-    for candidate in candidates:
-        to_candidate = velocities - candidate
-        to_nearest = velocities - nearest
-        is_nearer = dot(to_candidate, to_candidate) < dot(to_nearest, to_nearest)
-        nearest = torch.where(is_nearer[:, None], candidate, nearest)
-    return nearest
+    choices = velocities.new_zeros(len(velocities), dtype=torch.int32)
+    least_square = squared_lengths(velocities)
+    for number, candidate in enumerate(candidates, start=1):
+        square = squared_lengths(velocities - candidate)
+        choices.masked_fill_(square < least_square, number)
+        least_square = least_square.minimum(square)
+    return take_rows(torch.nn.functional.pad(candidates, (0, 0, 1, 0)), choices)
 
 
 def queue_ride(
@@ -182,13 +182,15 @@ def queue_ride(
 
     unrest = velocities - _nearest_velocities(velocities, candidates)
     tops = [top_speed(unrest), top_speed(velocities), top_speed(velocities - candidates[0])]
-    read_speeds = batch.add(torch.stack([*tops, fixed_sum(unrest * unrest)]))
-    read_bounds = batch.add(torch.stack(state.particles.positions.detach().aminmax(dim=0)))
+    read_speeds = batch.add(torch.stack(tops))
+    # In float64, the particles' order leaves no trace in a step's length.
+    read_sum_of_squares = batch.add(fixed_sum(squared_lengths(unrest).double()))
+    read_bounds = batch.add(bounds_of_rows(state.particles.positions))
 
     def ride(prepared: State) -> Ride:
         """Choose the carrier's frame if the liquid is slower there, and the way is clear."""
-        fastest, in_tank, in_carrier, sum_of_squares = read_speeds().tolist()
-        rms_speed = math.sqrt(sum_of_squares / len(velocities))
+        fastest, in_tank, in_carrier = read_speeds().tolist()
+        rms_speed = math.sqrt(read_sum_of_squares() / len(velocities))
         liquid = read_bounds().astype(float)
         in_tank_frame = Ride(
             rest_velocities=_nearest_velocities(prepared.particles.velocities.detach(), candidates),

@@ -1,0 +1,73 @@
+"""Nozzles and drains with steps that carry the liquid many spacings."""
+
+import math
+
+import pytest
+import torch
+import trimesh
+from scipy.spatial import KDTree
+
+import volfluid as vf
+
+SPACING = 0.005
+G = 9.81
+DURATION = 0.15
+SPEED = 2.0  # which is about seven spacings in a step
+RATE = 8e-4
+TANK = {"min": [-0.1, 0, -0.06], "max": [0.1, 0.6, 0.06]}
+
+
+def last_frame(nozzle, **tables):
+    keys = {"fluid.solver": "flip", "fluid.spacing": SPACING, "tank": TANK}
+    emitter = {"radius": math.sqrt(RATE / SPEED / math.pi), "rate": RATE} | nozzle
+    time = {"duration": DURATION, "fps": 1 / DURATION}
+    first, last = vf.simulate(
+        vf.load_scene(None, keys | {"emitter": [emitter], "time": time} | tables)
+    )
+    assert SPEED * DURATION / last.health.steps > 3 * SPACING
+
+    # The streamlines run out of step, so less than one layer is ever due.
+    born = len(last.particles) + last.health.retired - len(first.particles)
+    assert born == pytest.approx(RATE * DURATION / SPACING**3, abs=RATE / SPEED / SPACING**2)
+    return last
+
+
+def slab(low, thickness):
+    return {"box": {"min": [-1, low, -1], "max": [1, low + thickness, 1]}}
+
+
+@pytest.mark.parametrize("is_mesh", [False, True], ids=["box", "mesh"])
+@pytest.mark.kernels
+def test_a_thin_drain_misses_nothing(is_mesh, tmp_path):
+    drain = slab(0.35, SPACING)
+    if is_mesh:
+        trimesh.creation.box([0.1, SPACING, 0.1]).export(path := tmp_path / "slab.ply")
+        drain = {"mesh": {"path": str(path), "position": [0, 0.35 + SPACING / 2, 0]}}
+    frame = last_frame({"position": [0, 0.5, 0]}, drain=[drain])
+    assert frame.health.retired > 0
+    assert 0.35 < frame.particles.positions[:, 1].min() < 0.35 + 2 * SPACING
+
+
+def test_a_jet_neither_passes_a_plate_before_its_nozzle_nor_piles_up_in_points():
+    frame = last_frame({"position": [0, 0.12, 0]}, solid=[slab(0.1, 0.4 * SPACING)])
+    positions = frame.particles.positions.numpy()
+    assert positions[:, 1].min() > 0.1
+    assert len(KDTree(positions).query_pairs(0.01 * SPACING)) < 0.01 * len(positions)
+
+
+def test_a_nozzle_keeps_its_rate_under_water():
+    pool = {"box": {"min": TANK["min"], "max": [0.1, 0.08, 0.06]}}
+    last_frame({"position": [-0.07, 0.03, 0], "direction": [1, 0, 0]}, liquid=[pool])
+
+
+def test_a_free_jet_falls_evenly_from_the_end_of_its_barrel():
+    tank = {"min": [-0.05, 0, -0.06], "max": [0.5, 0.6, 0.06]}
+    frame = last_frame({"position": [0, 0.5, 0], "direction": [1, 0, 0]}, tank=tank)
+    velocities = frame.particles.velocities.double()
+    speed = float(velocities[:, 0].mean())
+    in_flight = (frame.particles.positions[:, 0] - 2 * SPACING).clamp_min(0) / speed
+
+    # Holding a particle for whole steps would spread this evenly over g dt, a deviation of 0.29.
+    errors = (velocities[:, 1] + G * in_flight) / (G * DURATION / frame.health.steps)
+    assert torch.std(errors) < 0.1
+    assert errors.mean().abs() < 0.1
