@@ -14,5 +14,5 @@ def _draw(context: RenderContext) -> RawImage:
 
 
 METHOD = Method(
-    _draw, needs="mesh", reads=TRACED_LIQUID, refracts=True, traces_whitewater=True, version=2
+    _draw, needs="mesh", reads=TRACED_LIQUID, refracts=True, traces_whitewater=True, version=3
 )

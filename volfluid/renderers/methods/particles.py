@@ -167,5 +167,5 @@ def _shade_spheres(
 
 
 METHOD = Method(
-    _draw, needs="particles", reads=("render.color_",), check_run=check_color_by, version=2
+    _draw, needs="particles", reads=("render.color_",), check_run=check_color_by, version=3
 )

@@ -68,5 +68,5 @@ METHOD = Method(
     needs="volume",
     reads=("surface", "material", "render.step", "render.samples", "render.noise", "render.seed"),
     traces_whitewater=True,
-    version=2,
+    version=3,
 )

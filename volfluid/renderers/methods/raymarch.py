@@ -22,7 +22,7 @@ METHOD = Method(
     refracts=True,
     traces_whitewater=True,
     has_gradients=True,
-    version=2,
+    version=3,
 )
 # A quicker and rougher picture, for the viewer while its camera moves.
 DRAFT = METHOD._replace(draw=functools.partial(_draw, detail=Detail.DRAFT), has_gradients=False)

@@ -31,5 +31,5 @@ METHOD = Method(
     _draw,
     needs="volume",
     reads=(*_MEDIUM_KEYS, "surface", "render.step", "render.sun_step"),
-    version=2,
+    version=3,
 )

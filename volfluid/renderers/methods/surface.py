@@ -172,5 +172,5 @@ METHOD = Method(
     needs="volume",
     reads=("surface", "render.step", "render.color_"),
     check_run=check_color_by,
-    version=2,
+    version=3,
 )

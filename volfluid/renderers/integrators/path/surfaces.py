@@ -34,7 +34,7 @@ _FACET_DIMENSION = 3
 _ROULETTE_DIMENSION = 4
 
 # These four trade noise for time, and do not change the expected value.
-_FIRST_REFLECTIONS = 0.2  # the least share of paths that reflect at their first hit
+_FIRST_REFLECTIONS = 0.2  # the least share that reflect at their first hit, or off a rough coat
 _SUN_REFLECTIONS = 0.8  # the least share that reflect toward the sun, where its image is brightest
 _SPLITTING_THROUGHPUT = 0.2  # a path with more takes both ways at a smooth dielectric
 _SURE_SPLIT_THROUGHPUT = 0.05  # the weaker way goes on only by chance if it has less
@@ -100,9 +100,12 @@ def least_reflection_probability(
     """Return how often to reflect at least. Highlights are bright, though their share is small."""
     least = 0.0
     if bsdf.has_reflection:
-        if path.surface_hits == 1 and bsdf.eta != 1.0:
+        # Under liquid a coat reflects under 1 %, and the blurred lights are found by that alone.
+        is_rough_coat = bsdf.has_diffuse and bsdf.alpha > 0.0 and not path.is_diffuse
+        if (path.surface_hits == 1 or is_rough_coat) and bsdf.eta != 1.0:
             least = _FIRST_REFLECTIONS
-        if not path.is_diffuse and path.ray.medium == AIR:
+        may_see_glint = not path.is_diffuse and path.blur == 0.0
+        if may_see_glint and path.ray.medium == AIR:
             # The sun's radiance in the reflection serves as a probability, since the brighter it
             # would show, the more paths should go that way. Any choice gives the same mean.
             sun_image = glint_along(light, path, lobes.reflected, lobes.reflectance)

@@ -1,6 +1,7 @@
 """Adaptive sampling: one ray through each pixel, and more through the pixels at an edge."""
 
 import enum
+from collections.abc import Callable
 from dataclasses import astuple, replace
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from volfluid.core.runtime import Cost, Floats, Longs, Vectors, kernel, qd, sche
 from volfluid.renderers.cameras.view import View, pixel_ray
 from volfluid.renderers.context import COUNTS, RawImage, RenderContext
 from volfluid.renderers.integrators.whitted.edges import add_checker_and_find_edges
+from volfluid.renderers.integrators.whitted.grain import Grain
 from volfluid.renderers.integrators.whitted.integrator import trace
 from volfluid.renderers.integrators.whitted.probing import probe
 from volfluid.renderers.integrators.whitted.rays import (
@@ -173,20 +175,26 @@ def _blend_coverage(
         mask[pixel] = (mask[pixel] + hits) / (count + 1)
 
 
-def _further_rays(
-    traceable: Traceable, labels: Tensor, edge_pixels: Tensor, antialias: int
-) -> list[tuple[Tensor, int]]:
-    """Return batches of pixels, each with the number of further rays that its pixels get."""
-    if not traceable.features.has_roughness:
-        return [(edge_pixels, antialias)]
+# Traces so many further rays through some pixels, blends them in, and returns what they saw.
+_Refiner = Callable[[Tensor, int], TracedRays | None]
 
-    is_rough = labels == ON_ROUGH
-    rough_rays = _ROUGH_RAYS * antialias
+
+def _refine_rough(
+    refine: _Refiner, color: Tensor, width: int, pixels: Tensor, count: int
+) -> list[tuple[Tensor, int]]:
+    """Give rough `pixels` `count` further rays, and smooth their `color`. Return the batches."""
+    if len(pixels) == 0:
+        return []
+
+    grain = Grain(color, width)
     # A batch takes no more memory than the rays through the pixels' centres did.
-    batch_size = len(labels) // rough_rays + 1
-    rough_batches = is_rough.nonzero()[:, 0].split(batch_size)
-    smooth_edges = edge_pixels[~is_rough[edge_pixels]]
-    return [(smooth_edges, antialias), *((pixels, rough_rays) for pixels in rough_batches)]
+    batches = pixels.split(len(color) // count + 1)
+    for batch in batches:
+        more = refine(batch, count)
+        if more is not None:
+            grain.measure(batch, more.color)
+    grain.remove(pixels)
+    return [(batch, count) for batch in batches]
 
 
 def render_adaptive(
@@ -202,12 +210,23 @@ def render_adaptive(
     counts = probe(traceable, render.bounces, rays) if render.view in COUNTS else ()
     mask = (centre.liquid_distance > 0).float()
 
-    edge_pixels = add_checker_and_find_edges(context.view, centre, context.exposure)
-    batches = _further_rays(traceable, centre.label, edge_pixels, render.antialias)
-    for pixels, count in batches:
+    def refine(pixels: Tensor, count: int) -> TracedRays | None:
         more = supersample(context, traceable, light, centre.color, pixels, count, detail)
         if more is not None:
             _blend_coverage(pixels, count, more, centre, mask)
+        return more
+
+    edge_pixels = add_checker_and_find_edges(context.view, centre, context.exposure)
+    rough_batches = []
+    if traceable.features.has_roughness:
+        is_rough = centre.label == ON_ROUGH
+        edge_pixels = edge_pixels[~is_rough[edge_pixels]]
+        rough_pixels = is_rough.nonzero()[:, 0]
+        rough_rays = _ROUGH_RAYS * render.antialias
+        width = context.view.width
+        rough_batches = _refine_rough(refine, centre.color, width, rough_pixels, rough_rays)
+    refine(edge_pixels, render.antialias)
+    batches = [(edge_pixels, render.antialias), *rough_batches]
 
     drawn_with = light if wants_radiance else None
     image = context.image(

@@ -121,5 +121,5 @@ METHOD = Method(
     reads=("material", "surface"),
     refracts=True,
     check_machine=require_opengl,
-    version=3,
+    version=4,
 )

@@ -132,7 +132,7 @@ METHOD = Method(
     needs="particles",
     reads=("material", "render.filter", "render.anisotropic"),
     refracts=True,
-    version=2,
+    version=3,
 )
 
 
