@@ -33,10 +33,16 @@ def test_slabs_of_glass_reflect_as_a_pile_of_plates(method, stack):
     assert_reflects_as_a_pile(method, *STACKS[stack])
 
 
-def test_glass_may_lie_within_glass_within_glass():
-    # `raymarch` is too bright after six such faces, also if they are those of separate panes.
+@pytest.mark.parametrize("method", TRACERS)
+def test_glass_may_lie_within_glass_within_glass(method):
     slabs = [(3, 0.1, 0.4, ICE), (2.5, 0.2, 0.3, 2), (4, 0, 0.5, DENSE)]
-    assert_reflects_as_a_pile("pathtrace", slabs, [DENSE, ICE, 2, ICE, DENSE])
+    assert_reflects_as_a_pile(method, slabs, [DENSE, ICE, 2, ICE, DENSE])
+
+
+@pytest.mark.parametrize(("count", "ior"), [(3, 1.5), (3, DENSE), (4, DENSE)])
+def test_separate_panes_reflect_as_a_pile_of_plates(count, ior):
+    slabs = [(4, 0.2 * pane, 0.2 * pane + 0.1, ior) for pane in range(count)]
+    assert_reflects_as_a_pile("raymarch", slabs, ([ior, 1] * count)[:-1])
 
 
 def assert_reflects_as_a_pile(method, slabs, indices):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from volfluid.core.runtime import Static, Vec, func, qd, struct, vec
 from volfluid.renderers.shapes.hit import Ray
 
-STACK_DEPTH = 6  # each further one costs every ray local memory, which is scarce on a GPU
+STACK_DEPTH = 7  # each further one costs every ray local memory, which is scarce on a GPU
 
 # The floats of one entry.
 _ORIGIN = 0

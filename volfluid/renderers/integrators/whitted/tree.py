@@ -4,6 +4,10 @@ The tree is cut down in four ways. A branch has a budget of bounces, after which
 liquid and glass unbent. A weak branch loses that budget at once. A negligible branch is not traced
 at all, and its sibling takes over its weight, so no light is lost. Nor is a branch traced if the
 stack is full, whatever its weight.
+
+The stronger branch of a split is followed first, so each face in its way leaves an echo on the
+stack. A pile of glass would fill that. So there the stronger branch waits instead, and the stack
+grows only with echoes of echoes, which fade fast.
 """
 
 # ruff: noqa: SIM102 - an `if qd.static(...)` must stand alone, or its body is always compiled
@@ -48,6 +52,17 @@ _FREE_IN_GLASS = 48  # the wall of a glass pipes light a long way
 _FREE_IN_LIQUID = 3  # for each bounce in the budget beyond _FEW_BOUNCES
 _FEW_BOUNCES = 5
 
+# Branches on the stack, outside a pile of glass. A glass of wine traps light, and takes half as
+# long again if it is given the room that a pile has.
+_MOST_PENDING = min(6, STACK_DEPTH)
+_NOWHERE = -1
+
+# In a pile of glass, faint echoes are so many that their sum shows. A pile has this many faces or
+# more, whose reflectances head-on add up to more than the 0.16 of an empty vessel's four.
+_PILE_FACES = 4
+_PILE_REFLECTANCE = 0.19
+_GAIN_IN_A_PILE = 8.0  # on an echo's strength. It trades their error for time
+
 
 @struct
 class Branch:
@@ -79,6 +94,10 @@ class RayTree:
     segments: int  # that have been traced
     is_on_strongest: int  # whether the branch in hand has taken the stronger way at every split
     is_seen_directly: int  # whether it has met nothing but glass, which may have mirrored it
+    strongest_waits_at: int  # its place on the stack while a weaker one goes first; else _NOWHERE
+    waits_seen_directly: int  # its `is_seen_directly` meanwhile
+    glass_faces: int  # that the strongest branch has passed through
+    glass_reflectance: float  # the sum of theirs, head-on
     last_liquid_length: float  # of a segment in the liquid
     free_in_glass: int  # total reflections that are left
     free_in_liquid: int
@@ -97,6 +116,10 @@ def new_tree(settings: WhittedSettings) -> RayTree:
         segments=0,
         is_on_strongest=1,
         is_seen_directly=1,
+        strongest_waits_at=_NOWHERE,
+        waits_seen_directly=0,
+        glass_faces=0,
+        glass_reflectance=0.0,
         last_liquid_length=0.0,
         free_in_glass=_FREE_IN_GLASS,
         free_in_liquid=_FREE_IN_LIQUID * (settings.bounces - _FEW_BOUNCES),
@@ -122,9 +145,12 @@ def _push_branch(stack: InOut[BranchStack], branch: Branch) -> None:
 @func
 def pop_branch(tree: InOut[RayTree], stack: InOut[BranchStack]) -> Branch:
     """Return the branch that was pushed last."""
-    tree.is_on_strongest = 0
-    tree.is_seen_directly = 0
     ray, weight, extras = stack.pop()
+    tree.is_on_strongest = int(stack.size == tree.strongest_waits_at)
+    tree.is_seen_directly = tree.is_on_strongest & tree.waits_seen_directly
+    if tree.is_on_strongest:
+        tree.strongest_waits_at = _NOWHERE
+
     travelled, bounces_left, blur, sky_part, link = extras
     return Branch(
         ray, weight, travelled, int(bounces_left), blur, int(sky_part), int(link), -ray.direction
@@ -205,25 +231,67 @@ def _straighten_if_weak(
 
 
 @func
+def _count_glass_face(tree: InOut[RayTree], hit: Hit, bsdf: BSDF) -> None:
+    """Note a surface that a branch passes through, if that is the strongest and this is glass."""
+    if tree.is_on_strongest and hit.primitive != LIQUID_SURFACE:
+        tree.glass_faces += 1
+        tree.glass_reflectance += ((bsdf.eta - 1.0) / (bsdf.eta + 1.0)) ** 2
+
+
+@func
+def _is_in_pile(features: Static, tree: RayTree) -> int:
+    has_many_faces = 0
+    if qd.static(features.has_glass):
+        has_many_faces = int(tree.glass_faces >= _PILE_FACES)
+    return int(has_many_faces and tree.glass_reflectance > _PILE_REFLECTANCE)
+
+
+@func
+def _let_stronger_wait(
+    tree: InOut[RayTree], place: int, in_hand: InOut[Branch], to_push: InOut[Branch]
+) -> None:
+    """Swap the branches of a split, so that the stronger one gets this `place` on the stack."""
+    stronger = in_hand
+    in_hand = to_push
+    to_push = stronger
+
+    if tree.is_on_strongest:
+        tree.strongest_waits_at = place
+        tree.waits_seen_directly = tree.is_seen_directly
+    tree.is_on_strongest = 0
+    tree.is_seen_directly = 0
+
+
+@func
 def _push_or_merge(
     materials: Materials,
+    features: Static,
     settings: WhittedSettings,
     is_first: int,
     is_liquid_dense: int,
+    bsdf: BSDF,
+    tree: InOut[RayTree],
     stack: InOut[BranchStack],
     stronger: InOut[Branch],
     weaker: InOut[Branch],
 ) -> None:
     """Push the `weaker` branch of a split, or else add its weight to the `stronger` one.
 
-    Radiance in a medium is ior² times that in air. The two may be in different media, so a weight
-    is judged and handed over as it would be in air.
+    In a pile of glass the two change places first. Radiance in a medium is ior² times that in air.
+    The two may be in different media, so a weight is judged and handed over as it would be in air.
     """
+    is_in_pile = _is_in_pile(features, tree)
     weight_in_air = weaker.weight * ior_of(materials, weaker.ray.medium) ** 2
-    strength = max_component(weight_in_air)
+    strength = max_component(weight_in_air) * qd.select(is_in_pile, _GAIN_IN_A_PILE, 1.0)
     merged_below = qd.select(is_first, NEGLIGIBLE_WEIGHT, settings.merged_below)
-    if strength > merged_below and stack.size < STACK_DEPTH:
+    most_pending = qd.select(is_in_pile, STACK_DEPTH, _MOST_PENDING)
+
+    if strength > merged_below and stack.size < most_pending:
         _straighten_if_weak(settings, weaker, strength, is_first, is_liquid_dense)
+        # The stack keeps neither a hit on a coat, nor the `entry_normal` into a dense liquid.
+        can_wait = bsdf.has_transmission and not (is_liquid_dense and stronger.ray.medium == LIQUID)
+        if is_in_pile and can_wait and settings.wants_radiance:
+            _let_stronger_wait(tree, stack.size, stronger, weaker)
         _push_branch(stack, weaker)
     else:
         stronger.weight += weight_in_air / ior_of(materials, stronger.ray.medium) ** 2
@@ -243,7 +311,7 @@ def split_branch(
     bsdf: BSDF,
     lobes: Lobes,
 ) -> None:
-    """Turn `branch` into the stronger way on from a hit, and push the weaker one.
+    """Turn `branch` into one way on from a hit, usually the stronger, and push the other.
 
     Under a coat, `branch` stays as it is to be shaded there, less what the coat reflects.
     """
@@ -267,10 +335,16 @@ def split_branch(
         branch.weight *= 1.0 - lobes.reflectance
     elif lobes.reflectance < 0.5:
         branch = transmission
+        if qd.static(features.has_glass):
+            _count_glass_face(tree, hit, bsdf)
     else:
         branch = reflection
         weaker = transmission
-        if lobes.reflectance == 1.0 and branch.blur == 0.0:
+        # The strongest branch has the first claim on the free reflections.
+        may_be_free = branch.blur == 0.0 and tree.strongest_waits_at == _NOWHERE
+        if lobes.reflectance == 1.0 and may_be_free:
             _refund_total_reflection(features, tree, branch)
 
-    _push_or_merge(materials, settings, is_first, is_liquid_dense, stack, branch, weaker)
+    _push_or_merge(
+        materials, features, settings, is_first, is_liquid_dense, bsdf, tree, stack, branch, weaker
+    )
