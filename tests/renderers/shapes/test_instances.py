@@ -10,9 +10,13 @@ import trimesh
 from scipy.spatial.transform import Rotation
 
 import volfluid as vf
+from tests.shapes import ball, studio
 from volfluid.core.maths.inline import FAR
 from volfluid.core.runtime import Static, Table, Vectors, kernel, qd
 from volfluid.renderers.features import Features
+from volfluid.renderers.integrators.whitted.adaptive import render_adaptive
+from volfluid.renderers.irradiance.layout import empty_lighting
+from volfluid.renderers.renderer import Renderer
 from volfluid.renderers.shapes.geometry import (
     EVERYTHING,
     SceneGeometry,
@@ -158,6 +162,30 @@ def test_the_first_of_coinciding_solids_shows():
 def test_a_lower_count_hides_the_last_solids():
     geometry = replace(geometry_of(row_of_spheres(20)), count=18)
     assert cast(geometry, [[100, 0, 0]], [[-1, 0, 0]])["primitive"] == 17
+
+
+@pytest.mark.parametrize("is_hidden", [False, True])
+def test_a_ray_finds_the_liquid_among_solids_that_have_a_bvh(is_hidden):
+    """On Vulkan, a loop over the solids that is miscompiled makes every ray miss the liquid."""
+    # A pile of panes stands before the drop, and the last of nine balls may.
+    panes = [
+        {"box": {"min": [-1, -1, z], "max": [1, 1, z + 0.02]}, "material": "glass"}
+        for z in (0.3, 0.4, 0.5, 0.6)
+    ]
+    centres = [[0.3 * k, 3, 0] for k in range(8)] + [[0, 0 if is_hidden else 4, 0.2]]
+    balls = [{"sphere": {"center": centre, "radius": 0.05}} for centre in centres]
+    drop = vf.Particles(ball(5, 0.02), spacing=0.02)
+    frame = vf.Frame(drop, studio([0, 0, 2], fov=0.5, solid=panes + balls))
+
+    context = Renderer().context(frame, (3, 3))
+    traceable = context.prepared.with_liquid(Features.MARCHED)
+    image = render_adaptive(context, traceable, empty_lighting(context.prepared))
+    assert traceable.features.has_solid_tree
+    assert (image.mask == (not is_hidden)).all()
+    if not is_hidden:
+        # All is clear under an even sky. The drop's surface is right to half a spacing.
+        assert float(image.color.mean()) == pytest.approx(1, abs=0.01)
+        assert float(image.depth[1, 1]) == pytest.approx(1.9, abs=0.01)
 
 
 def test_thousands_of_solids_are_not_taken_for_cubes():

@@ -274,7 +274,8 @@ def next_solid(
 ) -> int:
     """Return the solid to test at a `turn`: each in order, or the next of their BVH, or -1.
 
-    A caller may lower `geometry.count` to hide the last solids.
+    A caller may lower `geometry.count` to hide the last solids. It must test for -1 only where
+    `features.has_solid_tree`: elsewhere that is `turn < 0`, which lavapipe takes to hold at once.
     """
     index = turn
     if qd.static(features.has_solid_tree):  # noqa: SIM102 - only this is known when compiling
