@@ -142,10 +142,9 @@ def _irradiance(radiance: Tensor) -> Tensor:
 
 def _mean_of_each_layer(sums: Tensor, weights: Tensor) -> Tensor:
     """Divide the dry and the wet sums by their weights. A layer with no points takes the other."""
-    total_weight = weights.sum(0)
-    mean_of_both = sums.sum(0) / (total_weight + 1e-20)
-    fallback = _FALLBACK_WEIGHT * total_weight + 1e-20
-    return sums.addcmul(fallback, mean_of_both) / (weights + fallback)
+    shared_sums = sums.add(sums.sum(0), alpha=_FALLBACK_WEIGHT)
+    shared_weights = weights.add(weights.sum(0), alpha=_FALLBACK_WEIGHT)
+    return shared_sums / (shared_weights + 1e-20)
 
 
 def _floor_points(prepared: PreparedFrame, area: FloorMap) -> tuple[Tensor, Tensor, Tensor]:
