@@ -12,6 +12,7 @@ from torch import Tensor
 
 from volfluid.solids.motion import tank_displacement
 from volfluid.solids.transforms import Array, pose, rotation_matrix, spin_between
+from volfluid.solvers.liquid.solver import LiquidSolver
 from volfluid.solvers.model import Model
 from volfluid.solvers.state import ParticleState, State
 from volfluid.solvers.stepping import Step
@@ -43,7 +44,7 @@ def sample_state(model: Model, state: State) -> LiquidSnapshot:
     return LiquidSnapshot(state.time, particles, state.bodies.obstacles.poses, twists)
 
 
-def sample_step(model: Model, step: Step, time: float) -> LiquidSnapshot:
+def sample_step(model: Model, solver: LiquidSolver, step: Step, time: float) -> LiquidSnapshot:
     """Return what there is at a `time` within a step, in the tank's frame."""
     end = sample_state(model, step.end)
     if time >= end.time:
@@ -59,6 +60,8 @@ def sample_step(model: Model, step: Step, time: float) -> LiquidSnapshot:
     if old.positions.dtype != taken_back.dtype:  # the step has moved the origin
         old = replace(old, positions=old.positions.to(taken_back.dtype))
     particles = _blend_particles(old, end.particles, share, taken_back)
+    if not solver.has_mean_pressure:
+        particles = replace(particles, pressure=_blend(old.pressure, particles.pressure, share))
     particles = _with_extra_pressure(particles, step)
     if step.birth_times:
         is_born = torch.cat(step.birth_times) <= time
@@ -93,29 +96,29 @@ def _with_extra_pressure(particles: ParticleState, step: Step) -> ParticleState:
     return replace(particles, pressure=particles.pressure.add(impulse, alpha=1 / dt))
 
 
+def _blend(before: Tensor, after: Tensor, share: float, of_newborn: Tensor | None = None) -> Tensor:
+    """Return values after a `share` of a step. Newborn particles have their own, or those after."""
+    old_count = len(before)
+    if len(after) == old_count:
+        return before.lerp(after, share)
+    if of_newborn is None:
+        of_newborn = after[old_count:]
+    return torch.cat([before.lerp(after[:old_count], share), of_newborn])
+
+
 def _blend_particles(
     start: ParticleState, end: ParticleState, share: float, taken_back: Tensor
 ) -> ParticleState:
-    """Return the particles after a `share` of a step. The newborn ones lie at `taken_back`."""
-    old_count = len(start)
-
-    def blend(before: Tensor, after: Tensor, of_newborn: Tensor | None = None) -> Tensor:
-        if len(after) == old_count:
-            return before.lerp(after, share)
-        if of_newborn is None:
-            of_newborn = after[old_count:]
-        return torch.cat([before.lerp(after[:old_count], share), of_newborn])
-
+    """Blend all but the pressure. The newborn particles lie at `taken_back`."""
     attributes = dict(end.attributes)
     for name, values in end.attributes.items():
         if values.is_floating_point():
-            attributes[name] = blend(start.attributes[name], values)
+            attributes[name] = _blend(start.attributes[name], values, share)
 
     return replace(
         end,
-        positions=blend(start.positions, end.positions, taken_back),
-        velocities=blend(start.velocities, end.velocities),
-        pressure=blend(start.pressure, end.pressure),
+        positions=_blend(start.positions, end.positions, share, taken_back),
+        velocities=_blend(start.velocities, end.velocities, share),
         attributes=attributes,
     )
 

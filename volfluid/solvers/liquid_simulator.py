@@ -326,7 +326,7 @@ class LiquidSimulator:
 
     def _sample(self, step: Step, time: float) -> tuple[LiquidSnapshot, int]:
         """Return the liquid at a `time` within a step, and the count retired by then."""
-        sample = sample_step(self.model, step, time)
+        sample = sample_step(self.model, self._stepper.solver, step, time)
         remaining = self._stepper.sinks.remaining(sample.particles, time)
         retired = step.end.retired + len(sample.particles) - len(remaining)
         return replace(sample, particles=remaining), retired

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.rows import LONG, take_rows
+from volfluid.core.maths.rows import LONG, join_rows, take_rows
 from volfluid.core.pytorch.transfer import upload
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.transforms import Array
@@ -28,7 +28,8 @@ class ParticleState:
     velocities: Tensor  # (N, 3)
     pressure: Tensor  # (N,) divided by the rest density
     ids: Tensor  # (N,) int64
-    expiry: Tensor  # (N,) the time at which the particle is removed
+    # (N,) the time at which the particle is removed. Where all have the same, it may be expanded.
+    expiry: Tensor
     # These are carried along. Only the materials' shares change, as they diffuse.
     attributes: Mapping[str, Tensor] = field(default_factory=dict)
 
@@ -36,7 +37,7 @@ class ParticleState:
     def new(cls, positions: Tensor, velocities: Tensor, ids: Tensor) -> "ParticleState":
         """Return particles with no pressure, which never expire."""
         pressure = positions.new_zeros(len(positions))
-        expiry = positions.new_full((len(positions),), math.inf)
+        expiry = positions.new_full((), math.inf).expand(len(positions))
         return cls(positions, velocities, pressure, ids, expiry)
 
     def __len__(self) -> int:
@@ -46,12 +47,13 @@ class ParticleState:
         """Return the particles in some `rows`. A caller who has their `positions` may give them."""
         if positions is None:
             positions = take_rows(self.positions, rows)
+        has_one_expiry = len(self) > 0 and self.expiry.stride(0) == 0
         return ParticleState(
             positions,
             take_rows(self.velocities, rows),
-            self.pressure.index_select(0, rows),
-            self.ids.index_select(0, rows),
-            self.expiry.index_select(0, rows),
+            take_rows(self.pressure, rows),
+            take_rows(self.ids, rows),
+            self.expiry[0].expand(len(rows)) if has_one_expiry else take_rows(self.expiry, rows),
             {name: take_rows(values, rows) for name, values in self.attributes.items()},
         )
 
@@ -75,14 +77,14 @@ class ParticleState:
             added = other.attributes.get(name)
             if added is None:
                 added = values.new_zeros((len(other), *values.shape[1:]))
-            attributes[name] = torch.cat([values, added])
+            attributes[name] = join_rows(values, added)
 
         return ParticleState(
-            torch.cat([self.positions, other.positions]),
-            torch.cat([self.velocities, other.velocities]),
-            torch.cat([self.pressure, other.pressure]),
-            torch.cat([self.ids, other.ids]),
-            torch.cat([self.expiry, other.expiry]),
+            join_rows(self.positions, other.positions),
+            join_rows(self.velocities, other.velocities),
+            join_rows(self.pressure, other.pressure),
+            join_rows(self.ids, other.ids),
+            join_rows(self.expiry, other.expiry),
             attributes,
         )
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from volfluid.core.errors import VolfluidError
 from volfluid.core.maths.rows import top_speed
 from volfluid.core.maths.tensors import fixed_sum
+from volfluid.core.pytorch.recycling import recycling
 from volfluid.core.pytorch.transfer import ReadBackBatch
 from volfluid.solids.transforms import Array
 from volfluid.solvers.control import Control, Driven, Schedule
@@ -159,14 +160,15 @@ class Stepper:
         pending = [state]
         del state
         count = 0
-        while True:
-            step = self.step(pending.pop(), schedule)
-            on_step(step)
-            count += 1
-            if step.end.time >= schedule.end or count >= max_steps:
-                return step, count
-            pending.append(step.end)
-            del step
+        with recycling():
+            while True:
+                step = self.step(pending.pop(), schedule)
+                on_step(step)
+                count += 1
+                if step.end.time >= schedule.end or count >= max_steps:
+                    return step, count
+                pending.append(step.end)
+                del step
 
     def settle(self, state: State, on_step: Callable[[int], None]) -> State:
         """Make a state ready for its first step. `on_step` is told the settling's steps so far."""

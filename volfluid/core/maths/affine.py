@@ -6,6 +6,7 @@ from torch import Tensor
 
 from volfluid.core.maths.rows import is_long
 from volfluid.core.pytorch.autograd import with_pullback
+from volfluid.core.pytorch.recycling import recycled_empty
 from volfluid.core.pytorch.transfer import upload
 from volfluid.core.runtime import Cost, Vec, Vectors, floats, kernel, schedule
 
@@ -24,7 +25,7 @@ def _affine_of_long(rows: NDArray[np.float64], x: Tensor) -> Tensor:
     """As `affine`, by a kernel. It gives the same bytes with a gradient and without."""
     linear = rows[:3, :3]
     translation = rows[:3, 3] if rows.shape[1] == 4 else np.zeros(3)
-    out = x.new_empty(x.shape)
+    out = recycled_empty(x, x.shape)
     x_axis, y_axis, z_axis = linear.T.tolist()
     _transform(floats(x), x_axis, y_axis, z_axis, translation.tolist(), out)
     (result,) = with_pullback([out], [x], lambda gradient: [affine(linear.T, gradient)])

@@ -13,6 +13,7 @@ from torch import Tensor
 from volfluid.core.maths.inline import max_component
 from volfluid.core.maths.tensors import dot, fixed_sum
 from volfluid.core.pytorch.modes import wants_gradient
+from volfluid.core.pytorch.recycling import recycled_empty
 from volfluid.core.pytorch.transfer import upload_like
 from volfluid.core.runtime import (
     Bytes,
@@ -53,7 +54,7 @@ def squared_lengths(vectors: Tensor) -> Tensor:
     """Return the (N,) squared lengths of (N, 3) vectors, without a gradient."""
     if not is_long(vectors):
         return dot(vectors.detach(), vectors.detach())
-    out = vectors.new_empty(len(vectors))
+    out = recycled_empty(vectors, (len(vectors),))
     _square_lengths(floats(vectors), out)
     return out
 
@@ -100,11 +101,28 @@ def _gather(vectors: Vectors, rows: Ints, out: Vectors) -> None:
 
 def take_rows(values: Tensor, rows: Tensor) -> Tensor:
     """Return `values[rows]`, for (M,) indices from 0 to N - 1."""
-    if len(rows) < LONG or not _suits_kernels(values) or wants_gradient(values):
+    if len(rows) < LONG or wants_gradient(values):
         return values.index_select(0, rows)
-    out = values.new_empty((len(rows), 3))
+    out = recycled_empty(values, (len(rows), *values.shape[1:]))
+    if not _suits_kernels(values):
+        return torch.index_select(values.detach(), 0, rows, out=out)
     _gather(floats(values), rows.int().contiguous(), out)
     return out
+
+
+def join_rows(first: Tensor, second: Tensor) -> Tensor:
+    """Return the rows of one tensor, and then those of another."""
+    if len(first) < LONG or first.requires_grad or second.requires_grad:
+        return torch.cat([first, second])
+    out = recycled_empty(first, (len(first) + len(second), *first.shape[1:]))
+    return torch.cat([first, second], out=out)
+
+
+def add_to_rows(vectors: Tensor, vector: Tensor, scale: float) -> Tensor:
+    """Return new (N, 3) `vectors`, with `scale` times one (3,) `vector` added to each."""
+    if len(vectors) < LONG or vectors.requires_grad or vector.requires_grad:
+        return vectors.add(vector, alpha=scale)
+    return torch.add(vectors, vector, alpha=scale, out=recycled_empty(vectors, vectors.shape))
 
 
 def rising_order(ids: Tensor) -> Tensor:

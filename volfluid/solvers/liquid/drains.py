@@ -139,7 +139,7 @@ class Sinks:
         """
         if not self._catches_leaps or len(end.particles) == 0:
             return end
-        expiry = end.particles.expiry.clone()
+        expiry = end.particles.expiry.clone(memory_format=torch.contiguous_format)
         _catch_leaps(
             boundaries_of(shifted(self._obstacles, end.offset), expiry.device),
             any(drain.grid is not None for drain in self._drains),

@@ -6,6 +6,7 @@ They are gravity, a caller's acceleration, and the inertial forces of a moving t
 from torch import Tensor
 
 from volfluid.core.maths.affine import affine
+from volfluid.core.maths.rows import add_to_rows
 from volfluid.core.pytorch.transfer import upload_like
 from volfluid.solids.transforms import Array
 from volfluid.solvers.control import Control
@@ -28,7 +29,7 @@ def accelerate_particles(model: Model, state: State, control: Control) -> Tensor
             state.tank_motion, state.particles.positions, velocities
         )
         gravity = upload_like(gravity_in_tank(model, control), velocities)
-    velocities = velocities.add(gravity, alpha=control.dt)
+    velocities = add_to_rows(velocities, gravity, control.dt)
 
     for in_world in (control.acceleration, model.gravity_gradient_carrier):
         if in_world is not None:

@@ -18,6 +18,7 @@ from torch import Tensor
 from volfluid.core.limits import MOST_SIMULATED
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.pytorch.autograd import value_of
+from volfluid.core.pytorch.recycling import LARGE
 from volfluid.core.pytorch.transfer import ReadBackBatch
 from volfluid.scene.settings import SimulationSettings
 from volfluid.solids.obstacles import Obstacles
@@ -32,6 +33,7 @@ _CAPILLARY_CFL = 0.3
 # a spacing. At twice this, a drop stalls 6° to 9° short of its contact angle.
 _VISCOUS_CAPILLARY_CFL = 0.1
 
+_MOVED_AT_ONCE = 1 << 18  # particles, whose new values take memory beside the old ones
 _BYTES_PER_PARTICLE = 900  # with neighbour lists; a dam break of 350,000 particles peaks near this
 _BYTES_FOR_TENSION = 2400  # more for each, which has about 270 neighbours under its wide kernel
 
@@ -99,7 +101,8 @@ class StepResult:
         friction: if it did not go by the model's viscosity and the state's velocities.
         capillarity: if the liquid has a surface tension. Probes add it to a solid's load.
         may_pull: whether the solver's pressure may be negative even with no surface tension.
-        drift: (N, 3) by which the particles travel faster than their velocities, in this step.
+        drift: (N, 3) by which the particles travel faster than their velocities, in this step. A
+            solver that gives one lets `advect` overwrite it, and the state's velocities too.
     """
 
     state: State
@@ -127,6 +130,9 @@ class LiquidSolver(abc.ABC):
     # Whether a step from the particles that `prepare` has returned gives the same bytes. Those that
     # it was given are then freed.
     prepares_idempotently: ClassVar[bool] = False
+    # Whether a step's pressure is its mean over that step. Otherwise a frame shows a blend of it
+    # and the last step's.
+    has_mean_pressure: ClassVar[bool] = False
     # What to tell a user whose simulation has diverged, when nothing in the scene explains it.
     divergence_advice: ClassVar[str] = (
         "the particles are probably overcrowded; check that fluid.spacing matches them"
@@ -188,16 +194,28 @@ class LiquidSolver(abc.ABC):
 
         The particles stay in the tank and out of the solids. The `drift` is the `StepResult`'s.
         """
-        positions, velocities = self.walls.move(
-            state.bodies.obstacles,
-            later,
-            state.particles.positions,
-            state.particles.velocities,
-            dt,
-            self.restitution(model),
-            drift,
-        )
-        return state.with_particles(positions=positions, velocities=velocities)
+        particles = state.particles
+
+        def moved(rows: slice) -> tuple[Tensor, Tensor]:
+            return self.walls.move(
+                state.bodies.obstacles,
+                later,
+                particles.positions[rows],
+                particles.velocities[rows],
+                dt,
+                self.restitution(model),
+                None if drift is None else drift[rows],
+            )
+
+        if drift is None or drift.nbytes < LARGE or not drift.is_cpu:
+            positions, velocities = moved(slice(None))
+            return state.with_particles(positions=positions, velocities=velocities)
+
+        positions = drift
+        for first in range(0, len(particles), _MOVED_AT_ONCE):
+            rows = slice(first, first + _MOVED_AT_ONCE)
+            positions[rows], particles.velocities[rows] = moved(rows)
+        return state.with_particles(positions=positions)
 
 
 class PackingSolver(LiquidSolver):
