@@ -3,16 +3,24 @@
 A coarse cell stands for the eight cells of a block, and its coefficients are sums of theirs. So
 cut cells, thin walls and a free surface reach every level by themselves. The sums are halved, as
 the same Laplacian on a grid of twice the width has them, which makes up for the piecewise constant
-interpolation (Shao, Huang and Michels, 2022). Each level is smoothed by one sweep of red-black
-Gauss-Seidel before and one after, in the reverse order, so that the cycle is symmetric.
+interpolation (Shao, Huang and Michels, 2022).
+
+Each level is smoothed by red-black successive over-relaxation: the red cells, the black ones and
+the red ones again, both before and after the coarser levels. So the cycle is symmetric and
+positive, as conjugate gradients need.
 
 A task does a block, as one vector of eight values.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+from torch import Tensor
+
 from volfluid.core.maths.iteration import DONE
+from volfluid.core.maths.lanes import sum_lanes
 from volfluid.core.runtime import (
     LOW_BITS,
     Cost,
@@ -29,7 +37,16 @@ from volfluid.core.runtime import (
 from volfluid.solvers.grid.blocks import FACES, LANES, LEVELS, BlockGrid
 
 _RED, _BLACK = 0, 1  # the parity of the sum of a cell's coordinates
-_COARSEST_SWEEPS = 2
+_COARSEST_SWEEPS = 3
+
+# These two save a tenth of the iterations in a dam break, against 1 and a half. An anchor that is
+# too weak costs far more than one that is too strong: 0.35 takes half as many again as 0.5.
+_OVER_RELAXATION = 1.25
+_ANCHOR_SHARE = 0.6  # of the sum of a block's anchors, that its coarse cell has
+
+# A level with no more blocks than this is done by one thread, and so are all coarser ones. On the
+# CPU a pass over so many takes about as long as waking the other threads. It changes no result.
+_SMALL_LEVEL = {"cpu": 4000, "cuda": 8}
 
 
 @dataclass
@@ -50,8 +67,9 @@ class Laplacian:
 class Cycle:
     """The vectors of a cycle, which takes the finest level's `residual` to its `correction`."""
 
-    residual: Octets  # (B, 8)
-    correction: Octets  # (B, 8) holds the residual over the diagonal when the cycle begins
+    residual: Octets  # (B, 8) set by `begin_cycle`
+    correction: Octets  # (B, 8)
+    dots: Floats  # (B,) each block's part of the dot product of those two, after a cycle
 
 
 @func
@@ -60,11 +78,13 @@ def zero_lanes() -> Any:
 
 
 @func
-def total_of(lanes: Any) -> float:
-    """Sum a block's eight values, by halves."""
-    half = lanes[:4] + lanes[4:]
-    quarter = half + half.zwxy
-    return float(quarter.x + quarter.y)
+def _colour_of(lane: int) -> int:
+    return (lane ^ lane >> 1 ^ lane >> 2) & 1
+
+
+@func
+def _lane_colours() -> Any:
+    return qd.Vector([float(_colour_of(lane)) for lane in qd.static(range(LANES))])
 
 
 @func
@@ -86,23 +106,38 @@ def _neighbour(grid: BlockGrid, block: int, face: Static) -> int:
 
 
 @func
-def _couplings(matrix: Laplacian, block: int, axis: Static) -> Any:
-    return matrix.couplings[axis * matrix.anchors.shape[0] + block]
+def _values_beyond(grid: BlockGrid, x: Octets, block: int, face: Static) -> Any:
+    """Return `x` across one face of each of a block's cells."""
+    return _beyond(x[block], x[_neighbour(grid, block, face)], face)
+
+
+@func
+def _couplings(grid: BlockGrid, matrix: Laplacian, block: int, face: Static) -> Any:
+    """Return the couplings across one face of each of a block's cells."""
+    first_row = face % 3 * matrix.anchors.shape[0]
+    couplings = matrix.couplings[first_row + block]
+    if qd.static(face >= 3):
+        above = matrix.couplings[first_row + _neighbour(grid, block, face)]
+        couplings = _beyond(couplings, above, face)
+    return couplings
 
 
 @func
 def product(grid: BlockGrid, matrix: Laplacian, x: Octets, block: int) -> Any:
     """Return a block's part of the `matrix` times `x`."""
-    own = x[block]
-    total = matrix.anchors[block] * own
-    for axis in qd.static(range(3)):
-        below = _neighbour(grid, block, axis)
-        above = _neighbour(grid, block, 3 + axis)
-        lower = _couplings(matrix, block, axis)
-        upper = _beyond(lower, _couplings(matrix, above, axis), 3 + axis)
-        total = total + lower * (own - _beyond(own, x[below], axis))
-        total = total + upper * (own - _beyond(own, x[above], 3 + axis))
+    total = matrix.anchors[block] * x[block]
+    for face in qd.static(range(FACES)):
+        difference = x[block] - _values_beyond(grid, x, block, face)
+        total = total + _couplings(grid, matrix, block, face) * difference
     return total
+
+
+@func
+def begin_cycle(matrix: Laplacian, cycle: Cycle, block: int, residual: Any) -> None:
+    """Store a block's `residual`. Relax its red cells too, whose neighbours are all 0 yet."""
+    relaxed = _OVER_RELAXATION * matrix.inverse_diagonal[block] * residual
+    cycle.residual[block] = residual
+    cycle.correction[block] = qd.select(_lane_colours() == float(_RED), relaxed, zero_lanes())
 
 
 @func
@@ -111,15 +146,14 @@ def _invert_diagonal(grid: BlockGrid, matrix: Laplacian, cycle: Cycle, level: in
     schedule(Cost.LIGHT)
     for block in range(grid.first_blocks[level], grid.first_blocks[level + 1]):
         diagonal = matrix.anchors[block]
-        for axis in qd.static(range(3)):
-            lower = _couplings(matrix, block, axis)
-            above = _couplings(matrix, _neighbour(grid, block, 3 + axis), axis)
-            diagonal = diagonal + lower + _beyond(lower, above, 3 + axis)
+        for face in qd.static(range(FACES)):
+            diagonal = diagonal + _couplings(grid, matrix, block, face)
         inverse = 1.0 / qd.max(diagonal, 1e-20)
         matrix.inverse_diagonal[block] = qd.select(diagonal > 0.0, inverse, zero_lanes())
-        matrix.has_unknowns[block] = qd.select(total_of(diagonal) > 0.0, 1, 0)
+        matrix.has_unknowns[block] = qd.select(sum_lanes(diagonal) > 0.0, 1, 0)
         cycle.residual[block] = zero_lanes()
         cycle.correction[block] = zero_lanes()
+        cycle.dots[block] = 0.0
 
 
 @func
@@ -128,41 +162,53 @@ def _coarsen(grid: BlockGrid, matrix: Laplacian, level: int) -> None:
     schedule(Cost.LIGHT)
     for cell in range(LANES * grid.first_blocks[level], LANES * grid.first_blocks[level + 1]):
         child = grid.children[cell]
-        matrix.anchors[cell >> 3][cell & 7] = 0.5 * total_of(matrix.anchors[child])
+        matrix.anchors[cell >> 3][cell & 7] = _ANCHOR_SHARE * sum_lanes(matrix.anchors[child])
         for axis in qd.static(range(3)):
             is_outer = qd.Vector([1.0 - (lane >> axis & 1) for lane in qd.static(range(LANES))])
-            coupling = 0.5 * total_of(is_outer * _couplings(matrix, child, axis))
+            coupling = 0.5 * sum_lanes(is_outer * _couplings(grid, matrix, child, axis))
             matrix.couplings[axis * matrix.anchors.shape[0] + (cell >> 3)][cell & 7] = coupling
 
 
 @func
 def _relax(
-    grid: BlockGrid, matrix: Laplacian, cycle: Cycle, first: int, end: int, colour: Static
+    grid: BlockGrid,
+    matrix: Laplacian,
+    cycle: Cycle,
+    first: int,
+    end: int,
+    colour: Static,
+    is_last: Static = False,
 ) -> None:
-    """Solve for the cells of one colour in some blocks. They read only those of the other."""
+    """Relax the cells of one colour in some blocks. They read only those of the other."""
     schedule(Cost.LIGHT)
     for block in range(first, end):
         if matrix.has_unknowns[block]:
-            parities = qd.Vector([1.0 * ((k ^ k >> 1 ^ k >> 2) & 1) for k in qd.static(range(8))])
-            left = cycle.residual[block] - product(grid, matrix, cycle.correction, block)
+            pull = cycle.residual[block]
+            for face in qd.static(range(FACES)):
+                beyond = _values_beyond(grid, cycle.correction, block, face)
+                pull = pull + _couplings(grid, matrix, block, face) * beyond
             old = cycle.correction[block]
-            new = old + matrix.inverse_diagonal[block] * left
-            cycle.correction[block] = qd.select(parities == float(colour), new, old)
+            relaxed = old + _OVER_RELAXATION * (matrix.inverse_diagonal[block] * pull - old)
+            new = qd.select(_lane_colours() == float(colour), relaxed, old)
+            cycle.correction[block] = new
+            if qd.static(is_last):
+                cycle.dots[block] = sum_lanes(cycle.residual[block] * new)
 
 
 @func
 def _descend(grid: BlockGrid, matrix: Laplacian, cycle: Cycle, first: int, end: int) -> None:
-    """Smooth a level's blocks, and hand what is left of their residual to the next level."""
-    _relax(grid, matrix, cycle, first, end, _BLACK)  # the red cells begin solved
+    """Smooth a level's blocks, and begin the next level with what is left of their residual."""
+    _relax(grid, matrix, cycle, first, end, _BLACK)
+    _relax(grid, matrix, cycle, first, end, _RED)
     schedule(Cost.LIGHT)
     for block in range(first, end):
         if matrix.has_unknowns[block]:
-            left = total_of(cycle.residual[block] - product(grid, matrix, cycle.correction, block))
+            left = sum_lanes(cycle.residual[block] - product(grid, matrix, cycle.correction, block))
             coarse = grid.parents[block] >> 3
             lane = grid.parents[block] & 7
-            inverse_diagonal = matrix.inverse_diagonal[coarse][lane]
-            cycle.residual[coarse][lane] = qd.select(inverse_diagonal > 0.0, left, 0.0)
-            cycle.correction[coarse][lane] = inverse_diagonal * left
+            relaxed = _OVER_RELAXATION * matrix.inverse_diagonal[coarse][lane] * left
+            cycle.residual[coarse][lane] = left
+            cycle.correction[coarse][lane] = qd.select(_colour_of(lane) == _RED, relaxed, 0.0)
 
 
 @func
@@ -175,8 +221,9 @@ def _ascend(grid: BlockGrid, matrix: Laplacian, cycle: Cycle, first: int, end: i
             corrected = cycle.correction[block] + cycle.correction[parent >> 3][parent & 7]
             is_unknown = matrix.inverse_diagonal[block] > 0.0
             cycle.correction[block] = qd.select(is_unknown, corrected, zero_lanes())
-    _relax(grid, matrix, cycle, first, end, _BLACK)
     _relax(grid, matrix, cycle, first, end, _RED)
+    _relax(grid, matrix, cycle, first, end, _BLACK)
+    _relax(grid, matrix, cycle, first, end, _RED, True)
 
 
 @func
@@ -188,7 +235,7 @@ def blocks_to_do(grid: BlockGrid, level: int, status: Floats) -> tuple[int, int]
 
 @kernel
 @simd
-def prepare_level(grid: BlockGrid, matrix: Laplacian, cycle: Cycle, level: int) -> None:
+def _prepare_level(grid: BlockGrid, matrix: Laplacian, cycle: Cycle, level: int) -> None:
     """Complete a level's matrix, and make the next level's coefficients from it."""
     _invert_diagonal(grid, matrix, cycle, level)
     _coarsen(grid, matrix, level + 1)
@@ -196,8 +243,8 @@ def prepare_level(grid: BlockGrid, matrix: Laplacian, cycle: Cycle, level: int) 
 
 @kernel
 @simd
-def prepare_small_levels(grid: BlockGrid, matrix: Laplacian, cycle: Cycle, finest: int) -> None:
-    """As `prepare_level`, for all levels from the `finest` on, in one thread."""
+def _prepare_small_levels(grid: BlockGrid, matrix: Laplacian, cycle: Cycle, finest: int) -> None:
+    """As `_prepare_level`, for all levels from the `finest` on, in one thread."""
     level = finest
     while level < LEVELS:
         _invert_diagonal(grid, matrix, cycle, level)
@@ -208,7 +255,9 @@ def prepare_small_levels(grid: BlockGrid, matrix: Laplacian, cycle: Cycle, fines
 
 @kernel
 @simd
-def descend(grid: BlockGrid, matrix: Laplacian, cycle: Cycle, level: int, status: Floats) -> None:
+def _descend_level(
+    grid: BlockGrid, matrix: Laplacian, cycle: Cycle, level: int, status: Floats
+) -> None:
     """Do a level's part of the cycle's way down."""
     first, end = blocks_to_do(grid, level, status)
     _descend(grid, matrix, cycle, first, end)
@@ -216,7 +265,9 @@ def descend(grid: BlockGrid, matrix: Laplacian, cycle: Cycle, level: int, status
 
 @kernel
 @simd
-def ascend(grid: BlockGrid, matrix: Laplacian, cycle: Cycle, level: int, status: Floats) -> None:
+def _ascend_level(
+    grid: BlockGrid, matrix: Laplacian, cycle: Cycle, level: int, status: Floats
+) -> None:
     """Do a level's part of the cycle's way up."""
     first, end = blocks_to_do(grid, level, status)
     _ascend(grid, matrix, cycle, first, end)
@@ -224,7 +275,7 @@ def ascend(grid: BlockGrid, matrix: Laplacian, cycle: Cycle, level: int, status:
 
 @kernel
 @simd
-def cycle_small_levels(
+def _cycle_small_levels(
     grid: BlockGrid, matrix: Laplacian, cycle: Cycle, finest: int, status: Floats
 ) -> None:
     """Go down from the level `finest` and up again, in one thread."""
@@ -245,3 +296,50 @@ def cycle_small_levels(
         level = level - 1
         first, end = blocks_to_do(grid, level, status)
         _ascend(grid, matrix, cycle, first, end)
+
+
+class Multigrid:
+    """A `Laplacian` on all levels of one grid, and the cycle that roughly inverts it.
+
+    Attributes:
+        matrix: its finest level's couplings and anchors are the caller's to fill.
+        cycle: the vectors that `run` reads and writes.
+    """
+
+    def __init__(self, grid: BlockGrid) -> None:
+        device = grid.parents.device
+
+        def vector(rows: int = grid.capacity) -> Tensor:
+            return torch.zeros((rows, LANES), device=device)
+
+        self._grid = grid
+        self._large_levels = range(0)
+        self.matrix = Laplacian(
+            couplings=vector(3 * grid.capacity),
+            anchors=vector(),
+            inverse_diagonal=vector(),
+            has_unknowns=torch.zeros_like(grid.parents),
+        )
+        self.cycle = Cycle(vector(), vector(), dots=torch.zeros(grid.capacity, device=device))
+
+    def expect(self, first_blocks: Sequence[int]) -> None:
+        """Choose the levels that all threads work on, by a copy of the grid's `first_blocks`."""
+        small = _SMALL_LEVEL[self._grid.parents.device.type]
+        sizes = [first_blocks[level + 1] - first_blocks[level] for level in range(LEVELS - 1)]
+        self._large_levels = range(sum(size > small for size in sizes))
+
+    def prepare(self) -> None:
+        """Make the coarse levels' matrices from the finest one's."""
+        parts = self._grid, self.matrix, self.cycle
+        for level in self._large_levels:
+            _prepare_level(*parts, level)
+        _prepare_small_levels(*parts, len(self._large_levels))
+
+    def run(self, status: Tensor) -> None:
+        """Finish the cycle that `begin_cycle` has begun, unless the solve's `status` is done."""
+        parts = self._grid, self.matrix, self.cycle
+        for level in self._large_levels:
+            _descend_level(*parts, level, status)
+        _cycle_small_levels(*parts, len(self._large_levels), status)
+        for level in reversed(self._large_levels):
+            _ascend_level(*parts, level, status)

@@ -5,7 +5,7 @@ does several of its steps, and the number of unknowns is known only to the devic
 """
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -20,21 +20,28 @@ from volfluid.core.maths.iteration import (
     fixed_total,
     partial_sums,
 )
-from volfluid.core.runtime import Cost, Floats, Octets, func, kernel, qd, schedule, simd
-from volfluid.solvers.grid import multigrid
-from volfluid.solvers.grid.blocks import LANES, LEVELS, BlockGrid, finest_blocks
+from volfluid.core.maths.lanes import sum_lanes
+from volfluid.core.runtime import (
+    EITHER,
+    Cost,
+    Floats,
+    Octets,
+    Static,
+    func,
+    kernel,
+    qd,
+    schedule,
+    simd,
+)
+from volfluid.solvers.grid.blocks import LANES, BlockGrid, finest_blocks
 from volfluid.solvers.grid.multigrid import (
     Cycle,
     Laplacian,
+    Multigrid,
+    begin_cycle,
     blocks_to_do,
     product,
-    total_of,
-    zero_lanes,
 )
-
-# A level with no more blocks than this is done by one thread, and so are all coarser ones. On the
-# CPU a pass over so many takes about as long as waking the other threads. It changes no result.
-_SMALL_LEVEL = {"cpu": 4000, "cuda": 8}
 
 # This solve's own slots of its status.
 _SIGMA = SHARED_SLOTS
@@ -51,7 +58,10 @@ class Accuracy(NamedTuple):
 
 @dataclass
 class Coefficients:
-    """A `Laplacian`'s couplings and anchors by cell. A caller fills those of the finest level."""
+    """A `Laplacian`'s couplings and anchors by cell. A caller fills those of the finest level.
+
+    None is negative, and the coupling to a cell that is not in the grid is 0.
+    """
 
     couplings: Floats  # (3 C,) for C cells: those along x, then along y, then along z
     anchors: Floats  # (C,)
@@ -64,20 +74,21 @@ class _Search:
     direction: Octets
     matrix_direction: Octets  # the matrix times the direction
     terms: Floats  # (B,) each block's part of a dot product
+    source_terms: Floats  # (B,) and of the source's squared norm
     partial: Floats  # of `fixed_total`
+    status: Floats
 
 
 @func
 def _keep_residual(
     matrix: Laplacian, cycle: Cycle, search: _Search, block: int, residual: Any
 ) -> None:
-    """Store a block's residual as the next cycle needs it, and its part of the squared norm."""
-    cycle.residual[block] = residual
-    cycle.correction[block] = matrix.inverse_diagonal[block] * residual
-    search.terms[block] = total_of(residual * residual)
+    """Begin the next cycle with a block's residual, and store its part of the squared norm."""
+    begin_cycle(matrix, cycle, block, residual)
+    search.terms[block] = sum_lanes(residual * residual)
 
 
-@kernel
+@kernel(adds=EITHER)
 @simd
 def _begin(
     grid: BlockGrid,
@@ -86,73 +97,69 @@ def _begin(
     search: _Search,
     source: Octets,
     x: Octets,
+    adds: Static,
+    added: Octets,
     tolerance: float,
-    status: Floats,
 ) -> None:
-    """Find the first residual, and the size of one that is small enough."""
-    end = finest_blocks(grid)
-    schedule(Cost.TINY)
-    for block in range(1, end):
-        search.terms[block] = total_of(source[block] * source[block])
-        search.direction[block] = zero_lanes()
-        search.matrix_direction[block] = zero_lanes()
-    status[_TARGET] = tolerance**2 * fixed_total(search.terms, end, search.partial)
+    """Find the first residual, and the size of one that is small enough.
 
+    If it `adds`, the matrix has a further term, whose product with `x` is `added`.
+    """
+    end = finest_blocks(grid)
     schedule(Cost.LIGHT)
     for block in range(1, end):
         search.terms[block] = 0.0
+        search.source_terms[block] = 0.0
         if matrix.has_unknowns[block]:
+            search.source_terms[block] = sum_lanes(source[block] * source[block])
             residual = source[block] - product(grid, matrix, x, block)
+            if qd.static(adds):
+                residual = residual - added[block]
             is_unknown = matrix.inverse_diagonal[block] > 0.0
             _keep_residual(matrix, cycle, search, block, qd.select(is_unknown, residual, 0.0))
-    status[DONE] = float(fixed_total(search.terms, end, search.partial) <= status[_TARGET])
-    status[ITERATIONS] = 0.0
+
+    target = tolerance**2 * fixed_total(search.source_terms, end, search.partial)
+    search.status[_TARGET] = target
+    search.status[DONE] = float(fixed_total(search.terms, end, search.partial) <= target)
+    search.status[ITERATIONS] = 0.0
 
 
-@kernel
-@simd
+@func
 def _update_direction(
-    grid: BlockGrid, matrix: Laplacian, cycle: Cycle, search: _Search, status: Floats
+    grid: BlockGrid, matrix: Laplacian, cycle: Cycle, search: _Search, adds: Static, added: Octets
 ) -> None:
     """Make the next direction from the cycle's correction, and multiply it by the matrix."""
-    first, end = blocks_to_do(grid, 0, status)
-    schedule(Cost.TINY)
-    for block in range(first, end):
-        if matrix.has_unknowns[block]:
-            search.terms[block] = total_of(cycle.residual[block] * cycle.correction[block])
-    sigma = fixed_total(search.terms, end, search.partial)
-    is_first = status[ITERATIONS] == 0.0
-    beta = qd.select(is_first, 0.0, sigma / qd.max(status[_SIGMA], 1e-30))
-    status[_SIGMA] = sigma
+    first, end = blocks_to_do(grid, 0, search.status)
+    sigma = fixed_total(cycle.dots, end, search.partial)
+    beta = sigma / qd.max(search.status[_SIGMA], 1e-30)
+    has_direction = int(search.status[ITERATIONS] > 0.0)
+    search.status[_SIGMA] = sigma
 
     schedule(Cost.LIGHT)
     for block in range(first, end):
         if matrix.has_unknowns[block]:
-            direction = cycle.correction[block] + beta * search.direction[block]
-            matrix_correction = product(grid, matrix, cycle.correction, block)
-            matrix_direction = matrix_correction + beta * search.matrix_direction[block]
+            direction = cycle.correction[block]
+            matrix_direction = product(grid, matrix, cycle.correction, block)
+            if qd.static(adds):
+                matrix_direction = matrix_direction + added[block]
+            if has_direction:
+                direction = direction + beta * search.direction[block]
+                matrix_direction = matrix_direction + beta * search.matrix_direction[block]
             search.direction[block] = direction
             search.matrix_direction[block] = matrix_direction
-            search.terms[block] = total_of(direction * matrix_direction)
+            search.terms[block] = sum_lanes(direction * matrix_direction)
 
 
-@kernel
-@simd
+@func
 def _update_solution(
-    grid: BlockGrid,
-    matrix: Laplacian,
-    cycle: Cycle,
-    search: _Search,
-    x: Octets,
-    max_iterations: int,
-    status: Floats,
+    grid: BlockGrid, matrix: Laplacian, cycle: Cycle, search: _Search, x: Octets, most: int
 ) -> None:
-    """Step to the least error along the direction, and decide whether the solve is done."""
-    first, unfinished = blocks_to_do(grid, 0, status)
+    """Step to the least error along the direction. Stop if that is enough, or the `most` steps."""
+    first, unfinished = blocks_to_do(grid, 0, search.status)
     curvature = fixed_total(search.terms, unfinished, search.partial)
-    goes_on = int(curvature > 0.0 and status[_SIGMA] > 0.0)  # or only rounding is left
+    goes_on = int(curvature > 0.0 and search.status[_SIGMA] > 0.0)  # or only rounding is left
     end = qd.select(goes_on, unfinished, first)
-    alpha = status[_SIGMA] / qd.select(goes_on, curvature, 1.0)
+    alpha = search.status[_SIGMA] / qd.select(goes_on, curvature, 1.0)
 
     schedule(Cost.TINY)
     for block in range(first, end):
@@ -162,8 +169,26 @@ def _update_solution(
             _keep_residual(matrix, cycle, search, block, residual)
 
     squared_norm = fixed_total(search.terms, end, search.partial)  # 0 if it did not go on
-    status[ITERATIONS] = status[ITERATIONS] + float(goes_on)
-    status[DONE] = float(squared_norm <= status[_TARGET] or status[ITERATIONS] >= max_iterations)
+    iterations = search.status[ITERATIONS] + float(goes_on)
+    search.status[ITERATIONS] = iterations
+    search.status[DONE] = float(squared_norm <= search.status[_TARGET] or iterations >= most)
+
+
+@kernel(adds=EITHER)
+@simd
+def _follow_correction(
+    grid: BlockGrid,
+    matrix: Laplacian,
+    cycle: Cycle,
+    search: _Search,
+    x: Octets,
+    adds: Static,
+    added: Octets,
+    max_iterations: int,
+) -> None:
+    """Do what follows the cycle in an iteration. `added` is as in `_begin`, for the correction."""
+    _update_direction(grid, matrix, cycle, search, adds, added)
+    _update_solution(grid, matrix, cycle, search, x, max_iterations)
 
 
 class PoissonSolver:
@@ -174,63 +199,63 @@ class PoissonSolver:
     """
 
     def __init__(self, grid: BlockGrid) -> None:
-        device = grid.parents.device
-
-        def vector(rows: int = grid.capacity) -> Tensor:
-            return torch.zeros((rows, LANES), device=device)
-
         self._grid = grid
-        self._matrix = Laplacian(
-            couplings=vector(3 * grid.capacity),
-            anchors=vector(),
-            inverse_diagonal=vector(),
-            has_unknowns=torch.zeros_like(grid.parents),
+        self._multigrid = Multigrid(grid)
+        matrix = self._multigrid.matrix
+        device = matrix.anchors.device
+        self._search = _Search(
+            direction=torch.zeros_like(matrix.anchors),
+            matrix_direction=torch.zeros_like(matrix.anchors),
+            terms=torch.zeros(grid.capacity, device=device),
+            source_terms=torch.zeros(grid.capacity, device=device),
+            partial=partial_sums(device),
+            status=torch.zeros(_STATUS_SIZE, device=device),
         )
-        self._cycle = Cycle(residual=vector(), correction=vector())
-        terms = torch.zeros(grid.capacity, device=device)
-        self._search = _Search(vector(), vector(), terms, partial_sums(device))
-        self._status = torch.zeros(_STATUS_SIZE, device=device)
-        self._large_levels = range(0)
+        self._nothing_added = torch.zeros((1, LANES), device=device)
         self._lookaheads: dict[Accuracy, Lookahead] = collections.defaultdict(Lookahead)
-        self.coefficients = Coefficients(
-            self._matrix.couplings.view(-1), self._matrix.anchors.view(-1)
-        )
+        self.coefficients = Coefficients(matrix.couplings.view(-1), matrix.anchors.view(-1))
 
     def expect(self, first_blocks: Sequence[int]) -> None:
         """Say about how large the levels are, by a copy of the grid's `first_blocks`."""
-        small = _SMALL_LEVEL[self._status.device.type]
-        sizes = [first_blocks[level + 1] - first_blocks[level] for level in range(LEVELS - 1)]
-        self._large_levels = range(sum(size > small for size in sizes))
+        self._multigrid.expect(first_blocks)
 
     def prepare(self) -> None:
         """Make the coarse levels' matrices from the `coefficients`."""
-        parts = self._grid, self._matrix, self._cycle
-        for level in self._large_levels:
-            multigrid.prepare_level(*parts, level)
-        multigrid.prepare_small_levels(*parts, len(self._large_levels))
+        self._multigrid.prepare()
 
-    def solve(self, source: Tensor, x: Tensor, accuracy: Accuracy) -> int:
+    def solve(
+        self,
+        source: Tensor,
+        x: Tensor,
+        accuracy: Accuracy,
+        added: Callable[[Tensor], Tensor] | None = None,
+    ) -> int:
         """Improve the guess `x` in place, and return how many iterations that took.
 
-        Both tensors have a value for each cell of the grid's capacity. The `source` must be 0
-        where there is no unknown, and there `x` stays as it is.
+        Args:
+            source: (C,) with a value for each cell of the grid's capacity, and 0 where there is no
+                unknown. Over connected cells of which none has an anchor, it must sum to 0.
+            x: (C,) which stays as it is where there is no unknown.
+            accuracy: when to stop.
+            added: multiplies a (C,) vector by a further term of the matrix, which is symmetric, not
+                negative, and 0 where there is no unknown. The multigrid ignores it, so each of its
+                ranks may cost an iteration.
         """
-        parts = self._grid, self._matrix, self._cycle, self._search
+        cycle = self._multigrid.cycle
+        status = self._search.status
+        parts = self._grid, self._multigrid.matrix, cycle, self._search
         by_block = x.view(-1, LANES)
-        _begin(*parts, source.view(-1, LANES), by_block, accuracy.tolerance, self._status)
+
+        def added_to(vector: Tensor) -> tuple[bool, Tensor]:
+            if added is None:
+                return False, self._nothing_added
+            return True, added(vector.view(-1)).view(-1, LANES)
 
         def iterate() -> None:
-            self._precondition()
-            _update_direction(*parts, self._status)
-            _update_solution(*parts, by_block, accuracy.max_iterations, self._status)
+            self._multigrid.run(status)
+            further = added_to(cycle.correction)
+            _follow_correction(*parts, by_block, *further, accuracy.max_iterations)
 
-        status = self._lookaheads[accuracy].run(iterate, lambda: self._status.cpu().numpy())
-        return int(status[ITERATIONS])
-
-    def _precondition(self) -> None:
-        parts = self._grid, self._matrix, self._cycle
-        for level in self._large_levels:
-            multigrid.descend(*parts, level, self._status)
-        multigrid.cycle_small_levels(*parts, len(self._large_levels), self._status)
-        for level in reversed(self._large_levels):
-            multigrid.ascend(*parts, level, self._status)
+        _begin(*parts, source.view(-1, LANES), by_block, *added_to(x), accuracy.tolerance)
+        final_status = self._lookaheads[accuracy].run(iterate, lambda: status.cpu().numpy())
+        return int(final_status[ITERATIONS])
