@@ -296,7 +296,8 @@ class Stepper:
     # Checks for a simulation that has blown up, which messages call diverged
 
     def _check_density(self, stats: SolveStats, frame: int) -> None:
-        if not stats.density_error < _DIVERGED_DENSITY_ERROR:  # or is NaN
+        limit = math.inf if stats.can_recover else _DIVERGED_DENSITY_ERROR
+        if not stats.density_error < limit:  # or is NaN
             symptom = f"the liquid was compressed by {stats.density_error:.0%}"
             raise self._blow_up_error(frame, symptom, is_compressed=True)
 

@@ -18,8 +18,8 @@ Bodies:
 - Indices are unchecked, and `x != x` is optimised away: check finiteness in torch first.
 - A variable's first assignment fixes its type. One of several targets is never static.
 - On Vulkan the range of a parallel loop cannot be a quotient.
-- Leave out, by `qd.static`, a `break` that a variant never takes. On Vulkan, one in the loop over
-  the solids made the Whitted integrator miss all liquid.
+- A `break` in a `for` loop must not test the counter in a way that would hold just before its
+  constant start, as `turn < 0` does in `range(n)`. Lavapipe then leaves the loop at once.
 - On the CPU only a loop that stores to no tensor becomes SIMD by itself. See `simd` for the rest.
 - Such a loop must not index by its counter under a mask, as in `a[n & 3]`: LLVM drops the mask.
 - Results must not depend on the thread count: gather, or scatter integers.
@@ -37,6 +37,7 @@ from volfluid.core.runtime.language import (
     IntOctets,
     Ints,
     IntVec,
+    IntVec6,
     IntVectors,
     Long,
     Longs,
@@ -74,6 +75,7 @@ __all__ = [
     "InOut",
     "IntOctets",
     "IntVec",
+    "IntVec6",
     "IntVectors",
     "Ints",
     "Long",

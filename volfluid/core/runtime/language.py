@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     Vec: TypeAlias = Any
     Vec6: TypeAlias = Any
     IntVec: TypeAlias = Any
+    IntVec6: TypeAlias = Any
     Long: TypeAlias = Any
     Bits: TypeAlias = Any
     Static: TypeAlias = Any
@@ -53,6 +54,7 @@ else:
     Vec = qd.math.vec3
     Vec6 = qd.types.vector(6, qd.f32)
     IntVec = qd.math.ivec3
+    IntVec6 = qd.types.vector(6, qd.i32)
     Long = qd.i64
     Bits = qd.u32
     Static = qd.template()  # known at compile time; each value compiles the kernel anew

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from volfluid.core.maths.inline import clamped, wrapping_multiply_add
 from volfluid.core.maths.tensors import R3_STEPS, exclusive_cumsum
+from volfluid.core.pytorch.recycling import recycled_empty
 from volfluid.core.runtime import (
     LOW_BITS,
     Cost,
@@ -22,6 +23,7 @@ from volfluid.core.runtime import (
     IntVec,
     Long,
     Longs,
+    Static,
     Vec,
     Vectors,
     func,
@@ -72,13 +74,25 @@ def in_bins(placement: Placement, x: Vec) -> Vec:
 
 
 @func
-def bin_corners(grid: BlockGrid, first: int) -> Any:
-    """Return the eight cells at the corners of the bin with the index `first`, by lane."""
-    corners = qd.Vector([first] * LANES)
+def _cube_from(grid: BlockGrid, first: int, side: Static) -> Any:
+    """Return the 2 x 2 x 2 cells from the `first` on, toward its lower or its upper `side`."""
+    cells = qd.Vector([first] * LANES)
     for axis in qd.static(range(3)):
         for lane in qd.static(range(1 << axis)):
-            corners[lane + (1 << axis)] = cell_beyond(grid, corners[lane], 3 + axis)
-    return corners
+            cells[lane + (1 << axis)] = cell_beyond(grid, cells[lane], 3 * side + axis)
+    return cells
+
+
+@func
+def bin_corners(grid: BlockGrid, first: int) -> Any:
+    """Return the eight cells at the corners of the bin with the index `first`, by lane."""
+    return _cube_from(grid, first, 1)
+
+
+@func
+def bins_around(grid: BlockGrid, cell: int) -> Any:
+    """Return the eight bins that have a cell as a corner."""
+    return _cube_from(grid, cell, 0)
 
 
 @func
@@ -115,7 +129,7 @@ def _slot_of(table: _TileTable, tile: IntVec) -> int:
         if found == packed or is_full:
             break
         slot = (slot + 1) & (slots - 1)
-    return slot
+    return int(slot)
 
 
 @func
@@ -261,7 +275,7 @@ class Bins:
         for counters in (table.masks, table.counts, table.size):
             counters.zero_()
 
-        places_and_ranks = table.counts.new_empty((2, len(positions)))
+        places_and_ranks = recycled_empty(table.counts, (2, len(positions)))
         _count(placement, positions, table, *places_and_ranks)
 
         keys, rows = table.listed_keys.sort()
@@ -274,6 +288,6 @@ class Bins:
     def order(self, places_and_ranks: Tensor) -> Tensor:
         """Return the (N,) int32 order that sorts the particles that were last counted."""
         places, ranks = places_and_ranks
-        order = torch.empty_like(ranks)
+        order = recycled_empty(ranks, ranks.shape)
         _order(self.grid, self._table, places, ranks, self.starts, order)
         return order

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 
 from volfluid.core.maths.inline import clamped, greater, lesser
-from volfluid.core.runtime import Cost, Floats, Vec, Vec6, func, kernel, qd, schedule
+from volfluid.core.runtime import Cost, Floats, Ints, Vec, Vec6, func, kernel, qd, schedule
 from volfluid.solvers.flip.bins import CELL_WIDTH, FULL_CELL
 from volfluid.solvers.flip.surface import Faces, Liquid, faces_of
 from volfluid.solvers.flip.transfer import (
@@ -49,10 +49,13 @@ class Equations:
     impulse: Floats  # (C,)
     excess: Floats  # (C,) its particles' volume beyond its room, as a depth on one face
     shift: Floats  # (C,)
+    is_stale: Ints  # (B,) whether a block's equations are yet to be written
 
     @classmethod
     def with_room_for(cls, cells: int, device: torch.device) -> "Equations":
-        return cls(*(torch.zeros(cells, device=device) for _ in range(4)))
+        inflow, impulse, excess, shift = (torch.zeros(cells, device=device) for _ in range(4))
+        is_stale = torch.zeros(cells // LANES, dtype=torch.int32, device=device)
+        return cls(inflow, impulse, excess, shift, is_stale)
 
 
 @func
@@ -119,6 +122,7 @@ def guess(
             pressure = moments.sums[cell][PRESSURE] / moments.sums[cell][MASS]
         equations.impulse[cell] = pressure * (dt / CELL_WIDTH)
         equations.shift[cell] = 0.0
+        equations.is_stale[cell >> 3] = 1
 
 
 @kernel
@@ -130,9 +134,11 @@ def assemble(
     matrix: Coefficients,
     equations: Equations,
 ) -> None:
-    """Write the matrix and both right sides."""
+    """Write the matrix and both right sides, where they are stale."""
     schedule(Cost.LIGHT)
     for cell in range(LANES, LANES * finest_blocks(grid)):
+        if not equations.is_stale[cell >> 3]:
+            continue
         couplings = Vec6(0.0)
         anchor = 0.0
         inflow = 0.0
@@ -154,19 +160,6 @@ def assemble(
         matrix.anchors[cell] = anchor
         equations.inflow[cell] = inflow
         equations.excess[cell] = excess
-
-
-@kernel
-def release(
-    grid: BlockGrid, cuts: CutCells, liquid: Liquid, least_impulse: float, equations: Equations
-) -> None:
-    """Let air in where the liquid pulls on a wall, so that it leaves a ceiling."""
-    schedule(Cost.TINY)
-    for cell in range(LANES, LANES * finest_blocks(grid)):
-        pulls = equations.impulse[cell] < least_impulse and cuts.walls[cell] != NO_WALL
-        if pulls and cuts.open_shares[cell].min() < 1.0:
-            liquid.is_liquid[cell] = 0
-            equations.impulse[cell] = 0.0
 
 
 @func

@@ -7,17 +7,21 @@ import numpy as np
 import torch
 
 from volfluid.core.errors import InputError
-from volfluid.core.pytorch.transfer import ReadBackBatch, upload
+from volfluid.core.maths.tensors import fixed_sum
+from volfluid.core.pytorch.transfer import ReadBackBatch, to_host, upload
 from volfluid.scene.settings import SimulationSettings
 from volfluid.solids.distance_kernels import boundaries_of
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solvers.control import Control
 from volfluid.solvers.flip import projection
 from volfluid.solvers.flip.bins import CELL_WIDTH
+from volfluid.solvers.flip.separation import MEETS_AIR, release
+from volfluid.solvers.flip.spreading import SpreadingRates, spread
 from volfluid.solvers.flip.surface import find_liquid
 from volfluid.solvers.flip.thin_solids import hide_corners
 from volfluid.solvers.flip.transfer import BinnedParticles, grid_to_particles, particles_to_grid
 from volfluid.solvers.flip.workspace import Workspace
+from volfluid.solvers.grid.blocks import LANES
 from volfluid.solvers.grid.cut_cells import Placement, cut_cells
 from volfluid.solvers.grid.poisson import Accuracy
 from volfluid.solvers.liquid.forces import accelerate_particles
@@ -28,8 +32,15 @@ from volfluid.solvers.state import State
 _CFL = 4.0  # cells that the fastest particle moves in a step
 # A step is at most this times √(w / g), for a cell's width w. At about 1 the shortest waves grow.
 _WAVE_CFL = 0.35
+# Positions run half a step ahead of the velocities, which shows after a sudden start. So a step is
+# also at most this share of the time so far, or else the second number times √(w / g).
+_SHARE_OF_PAST = 1 / 16
+_FIRST_WAVE_CFL = 0.1
 # The least rate at which particles lose their motion within a cell, in units of √(g / w).
 _LEAST_DAMPING = 0.1
+# The rate at which particles settle into the surface, likewise. It takes the slopes of a pool that
+# starts in disorder from 1.1° to 0.4°, and three times as much does no more.
+_SETTLING = 0.5
 
 _OF_SHIFT = Accuracy(tolerance=0.1, max_iterations=3)  # the next step shifts what this one leaves
 _OF_TRIAL = Accuracy(tolerance=2e-2)  # enough to tell where the liquid pulls on a wall
@@ -40,6 +51,8 @@ class Flip(LiquidSolver):
     """Particles that carry the liquid, and a sparse staggered grid that keeps it incompressible."""
 
     most_particles = 100_000_000
+    prepares_idempotently = True
+    has_mean_pressure = True
 
     def __init__(self, model: Model, *, differentiable: bool = False) -> None:
         if differentiable:
@@ -49,6 +62,7 @@ class Flip(LiquidSolver):
         super().__init__(model)
         self._has_meshes = any(solid.grid is not None for solid in model.obstacles.solids)
         self._work = Workspace(0, 0, model.device)
+        self._cell_count = 0
 
     @classmethod
     def bytes_per_particle(cls, settings: SimulationSettings) -> int:
@@ -59,8 +73,9 @@ class Flip(LiquidSolver):
     ) -> float:
         """Return the step that the fastest particle and the shortest waves allow."""
         by_speed = _CFL * CELL_WIDTH / max(top_speed, 1e-9)
-        by_waves = _WAVE_CFL * math.sqrt(CELL_WIDTH / max(model.g, 1e-18))
-        return min(by_speed, by_waves)
+        wave_time = math.sqrt(CELL_WIDTH / max(model.g, 1e-18))
+        by_start = max(_SHARE_OF_PAST * state.time, _FIRST_WAVE_CFL * wave_time)
+        return min(by_speed, _WAVE_CFL * wave_time, by_start)
 
     def prepare(self, model: Model, state: State, batch: ReadBackBatch) -> State:
         """Make the grid around the particles, and sort them into its bins."""
@@ -82,8 +97,12 @@ class Flip(LiquidSolver):
             if self._work.holds(*need):
                 break
 
-        self._work.poisson.expect(read_levels().tolist())
-        return replace(state, particles=particles.take(self._work.bins.order(counted)))
+        first_blocks = read_levels().tolist()
+        self._work.poisson.expect(first_blocks)
+        self._cell_count = LANES * first_blocks[1]
+        order = self._work.bins.order(counted)
+        del counted  # whose memory then takes the sorted ids
+        return replace(state, particles=particles.take(order))
 
     def step(self, model: Model, state: State, control: Control) -> StepResult:
         """Find the particles' velocities after one step, and how they travel during it."""
@@ -105,13 +124,24 @@ class Flip(LiquidSolver):
         find_liquid(work.grid, work.cuts, work.moments, work.liquid)
 
         iterations = self._project(dt)
-        least_damping = _LEAST_DAMPING * math.sqrt(model.g / CELL_WIDTH)
+        wave_rate = math.sqrt(model.g / CELL_WIDTH)
+        least_damping = _LEAST_DAMPING * wave_rate
         cells = work.grid, work.cuts, work.moments, work.liquid
         projection.write_updates(*cells, work.equations, dt, least_damping, work.updates)
 
         pressure, drift = grid_to_particles(work.grid, placement, particles, work.updates, dt)
+        rates = SpreadingRates(pushing=control.pace / dt, settling=_SETTLING * wave_rate)
+        spread(work.grid, placement, particles, work.moments, work.liquid, rates, drift)
         state = state.with_particles(velocities=particles.velocities, pressure=pressure)
-        return StepResult(state, SolveStats(iterations), drift=drift)
+        return StepResult(state, self._stats(iterations, state), drift=drift)
+
+    def _stats(self, iterations: int, state: State) -> SolveStats:
+        """Tell how crowded the step has found the particles. The next ones undo that, given air."""
+        work = self._work
+        crowding = work.equations.excess[: self._cell_count].clamp_min(0)
+        total, meets_air = to_host(fixed_sum(crowding), work.survey[MEETS_AIR])
+        error = float(total) * CELL_WIDTH**2 / len(state.particles)
+        return SolveStats(iterations, error, can_recover=bool(meets_air))
 
     def _find_walls(
         self, model: Model, state: State, placement: Placement, particles: BinnedParticles
@@ -150,7 +180,9 @@ class Flip(LiquidSolver):
         poisson.solve(equations.excess, equations.shift, _OF_SHIFT)
         iterations = poisson.solve(equations.inflow, equations.impulse, _OF_TRIAL)
 
-        projection.release(work.grid, work.cuts, work.liquid, 0.0, equations)
+        release(
+            work.grid, work.cuts, work.liquid, poisson.coefficients, equations, 0.0, work.survey
+        )
         assemble()
         return iterations + poisson.solve(equations.inflow, equations.impulse, _OF_PRESSURE)
 

@@ -9,7 +9,18 @@ from dataclasses import dataclass
 import torch
 
 from volfluid.core.maths.inline import clamped, greater
-from volfluid.core.runtime import Cost, Floats, Ints, Vec6, func, kernel, qd, schedule, struct
+from volfluid.core.runtime import (
+    Cost,
+    Floats,
+    Ints,
+    IntVec6,
+    Vec6,
+    func,
+    kernel,
+    qd,
+    schedule,
+    struct,
+)
 from volfluid.solvers.flip.bins import FULL_CELL
 from volfluid.solvers.flip.transfer import MASS, Moments
 from volfluid.solvers.grid.blocks import FACES, LANES, BlockGrid, cell_beyond, finest_blocks
@@ -22,7 +33,7 @@ LEAST_MASS = 1e-4  # of a cell that has a velocity
 # no room at all, each of them counts by the second number.
 _CRAMPED = 0.5
 _NEIGHBOUR_WEIGHT = 0.25
-_NEAREST_SURFACE = 0.02  # to the centre of a liquid cell, which bounds the matrix's diagonal
+_LEAST_DEPTH = 1e-3  # of a liquid cell's centre, which bounds the matrix's diagonal
 
 
 @dataclass
@@ -30,19 +41,21 @@ class Liquid:
     """Where the liquid is."""
 
     fill: Floats  # (C,)
+    depth: Floats  # (C,) `depth_at` that fill
+    trust: Floats  # (C,) what those two say of the surface, from 0 in a wall to 1 in the open
     is_liquid: Ints  # (C,) whether the cell has a pressure of its own
 
     @classmethod
     def with_room_for(cls, cells: int, device: torch.device) -> "Liquid":
-        fill = torch.zeros(cells, device=device)
-        return cls(fill, torch.zeros_like(fill, dtype=torch.int32))
+        fill, depth, trust = (torch.zeros(cells, device=device) for _ in range(3))
+        return cls(fill, depth - 1, trust, torch.zeros_like(fill, dtype=torch.int32))
 
 
 @struct
 class Faces:
     """What lies at the six faces of a liquid cell."""
 
-    cells: qd.types.vector(FACES, qd.i32)  # beyond each
+    cells: IntVec6  # beyond each
     open_shares: Vec6
     # 1 over the distance to the next pressure that is known: the surface's, or that of the centre
     # of the cell beyond (Gibou and others, 2002).
@@ -71,9 +84,9 @@ def faces_of(grid: BlockGrid, cuts: CutCells, moments: Moments, liquid: Liquid, 
 
         if liquid.is_liquid[other] == 0:
             faces.is_wet[face] = 0.0
-            depth = depth_at(liquid.fill[cell])
-            height = greater(-depth_at(liquid.fill[other]), 0.0)
-            faces.gains[face] = 1.0 / greater(depth / (depth + height + 1e-6), _NEAREST_SURFACE)
+            depth = greater(liquid.depth[cell], _LEAST_DEPTH)
+            height = greater(-liquid.depth[other], 0.0)
+            faces.gains[face] = (depth + height) / depth
             # A sliver beside a solid may hold no particle, however deep it lies. It is not air.
             if faces.open_shares[face] < 1.0 and moments.sums[other][MASS] < LEAST_MASS:
                 faces.open_shares[face] = 0.0
@@ -100,8 +113,12 @@ def find_liquid(grid: BlockGrid, cuts: CutCells, moments: Moments, liquid: Liqui
     """Find each cell's fill, and whether it is liquid."""
     schedule(Cost.TINY)
     for cell in range(LANES, LANES * finest_blocks(grid)):
+        is_open = open_shares_of(cuts, cell).max() > 0.0
         fill = 0.0
-        if moments.sums[cell][MASS] >= LEAST_MASS and open_shares_of(cuts, cell).max() > 0.0:
+        if is_open and moments.sums[cell][MASS] >= LEAST_MASS:
             fill = _fill_of(grid, cuts, moments, cell)
         liquid.fill[cell] = fill
+        liquid.depth[cell] = depth_at(fill)
+        is_clear = is_open and cuts.thin_solids[cell] == NO_WALL
+        liquid.trust[cell] = qd.select(is_clear, cuts.room[cell], 0.0)
         liquid.is_liquid[cell] = qd.select(fill > SURFACE_FILL, 1, 0)

@@ -18,6 +18,7 @@ from torch import Tensor
 
 from volfluid.core.maths.inline import clamped, greater, lesser
 from volfluid.core.maths.lanes import read_vec, write_vec
+from volfluid.core.pytorch.recycling import recycled_empty
 from volfluid.core.runtime import (
     LOW_BITS,
     Bytes,
@@ -129,13 +130,13 @@ def _corner_row(lane: Static) -> Any:
 
 
 @func
-def _bin_origin(grid: BlockGrid, first_corner: int) -> Vec:
+def bin_origin(grid: BlockGrid, first_corner: int) -> Vec:
     coordinates = cell_coordinates(grid, first_corner)
     return vec(float(coordinates.x), float(coordinates.y), float(coordinates.z))
 
 
 @func
-def _place_in_bin(placement: Placement, particles: BinnedParticles, origin: Vec, i: int) -> Vec:
+def place_in_bin(placement: Placement, particles: BinnedParticles, origin: Vec, i: int) -> Vec:
     place = in_bins(placement, read_vec(particles.positions, i)) - origin
     return vec(clamped(place.x, 0.0, 1.0), clamped(place.y, 0.0, 1.0), clamped(place.z, 0.0, 1.0))
 
@@ -179,12 +180,12 @@ def _add_bin(
     grid: BlockGrid, placement: Placement, particles: BinnedParticles, moments: Moments, cell: int
 ) -> None:
     """Add the particles of one bin to its corners."""
-    origin = _bin_origin(grid, cell)
+    origin = bin_origin(grid, cell)
     sums = [zero_lanes() for _ in qd.static(range(LANES))]
     offsets = [zero_lanes() for _ in qd.static(range(LANES))]
     i = particles.starts[cell] & LOW_BITS
     while i < particles.starts[cell + 1]:
-        place = _place_in_bin(placement, particles, origin, i)
+        place = place_in_bin(placement, particles, origin, i)
         weights = _corner_weights(place, int(particles.hidden_corners[i]))
         v = read_vec(particles.velocities, i)
         carried = _row(vec(1.0), v, v.x * v.x + v.y * v.y + v.z * v.z, particles.pressure[i])
@@ -281,27 +282,25 @@ def _update_bin(
     Only liquid corners count for what the pressure does. That extends it to the surface and to the
     walls, along each component's own axis with its slope.
     """
-    origin = _bin_origin(grid, cell)
+    origin = bin_origin(grid, cell)
     corners = bin_corners(grid, cell)
-    slopes = [updates.slopes[corners[k]] for k in qd.static(range(LANES))]
-    means = [updates.means[corners[k]] for k in qd.static(range(LANES))]
-    values = [updates.values[corners[k]] for k in qd.static(range(LANES))]
-    liquid_places = [values[k][_IS_LIQUID] * _corner_row(k) for k in qd.static(range(LANES))]
-    at_origin = [values[k] - _corner_row(k) * slopes[k] for k in qd.static(range(LANES))]
-
     i = particles.starts[cell] & LOW_BITS
     while i < particles.starts[cell + 1]:
-        place = _place_in_bin(placement, particles, origin, i)
+        place = place_in_bin(placement, particles, origin, i)
         weights = _corner_weights(place, int(particles.hidden_corners[i]))
-        value = zero_lanes()
+        value = zero_lanes()  # at the bin's origin, until the particle's place is added
         slope = zero_lanes()
         mean = zero_lanes()
         liquid_place = zero_lanes()
         for lane in qd.static(range(LANES)):
-            value += weights[lane] * at_origin[lane]
-            slope += weights[lane] * slopes[lane]
-            mean += weights[lane] * means[lane]
-            liquid_place += weights[lane] * liquid_places[lane]
+            corner = corners[lane]
+            weighted_place = weights[lane] * _corner_row(lane)
+            value += (
+                weights[lane] * updates.values[corner] - weighted_place * updates.slopes[corner]
+            )
+            slope += weights[lane] * updates.slopes[corner]
+            mean += weights[lane] * updates.means[corner]
+            liquid_place += weighted_place * updates.values[corner][_IS_LIQUID]
 
         # With all corners liquid, their mean place is the particle's, and nothing is extended.
         contact = value[_IS_LIQUID]
@@ -336,7 +335,7 @@ def _update_particles(
     new_pressure: Floats,
     drift: Vectors,
 ) -> None:
-    schedule(Cost.LIGHT)
+    schedule(Cost.MEDIUM)
     for cell in range(LANES, LANES * finest_blocks(grid)):
         if particles.starts[cell + 1] > particles.starts[cell]:
             _update_bin(grid, placement, particles, updates, dt, new_pressure, drift, cell)
@@ -349,7 +348,7 @@ def grid_to_particles(
 
     Return their (N,) new pressure, and the (N, 3) drift by which they travel faster than that.
     """
-    pressure = torch.empty_like(particles.pressure)
-    drift = torch.empty_like(particles.positions)
+    pressure = recycled_empty(particles.pressure, particles.pressure.shape)
+    drift = recycled_empty(particles.positions, particles.positions.shape)
     _update_particles(grid, placement, particles, updates, dt, pressure, drift)
     return pressure, drift

@@ -4,6 +4,7 @@ import torch
 
 from volfluid.solvers.flip.bins import Bins
 from volfluid.solvers.flip.projection import Equations
+from volfluid.solvers.flip.separation import SURVEY_SIZE
 from volfluid.solvers.flip.surface import Liquid
 from volfluid.solvers.flip.transfer import Moments, Updates
 from volfluid.solvers.grid.blocks import LANES
@@ -34,6 +35,7 @@ class Workspace:
         self.liquid = Liquid.with_room_for(cells, device)
         self.equations = Equations.with_room_for(cells, device)
         self.updates = Updates.with_room_for(cells, device)
+        self.survey = torch.zeros(SURVEY_SIZE, device=device)
         self.poisson = PoissonSolver(self.grid)
 
     @staticmethod

@@ -18,7 +18,6 @@ from torch import Tensor
 from volfluid.core.limits import MOST_SIMULATED
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.pytorch.autograd import value_of
-from volfluid.core.pytorch.recycling import LARGE
 from volfluid.core.pytorch.transfer import ReadBackBatch
 from volfluid.scene.settings import SimulationSettings
 from volfluid.solids.obstacles import Obstacles
@@ -33,7 +32,6 @@ _CAPILLARY_CFL = 0.3
 # a spacing. At twice this, a drop stalls 6° to 9° short of its contact angle.
 _VISCOUS_CAPILLARY_CFL = 0.1
 
-_MOVED_AT_ONCE = 1 << 18  # particles, whose new values take memory beside the old ones
 _BYTES_PER_PARTICLE = 900  # with neighbour lists; a dam break of 350,000 particles peaks near this
 _BYTES_FOR_TENSION = 2400  # more for each, which has about 270 neighbours under its wide kernel
 
@@ -43,7 +41,8 @@ class SolveStats:
     """How one step's pressure solve went. In DFSPH that is the density solve."""
 
     iterations: int = 0
-    density_error: float = 0.0  # the mean excess density that the step leaves
+    density_error: float = 0.0  # the mean excess density that the step leaves, or that it found
+    can_recover: bool = False  # whether later steps undo that excess, however great it is
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,28 +193,16 @@ class LiquidSolver(abc.ABC):
 
         The particles stay in the tank and out of the solids. The `drift` is the `StepResult`'s.
         """
-        particles = state.particles
-
-        def moved(rows: slice) -> tuple[Tensor, Tensor]:
-            return self.walls.move(
-                state.bodies.obstacles,
-                later,
-                particles.positions[rows],
-                particles.velocities[rows],
-                dt,
-                self.restitution(model),
-                None if drift is None else drift[rows],
-            )
-
-        if drift is None or drift.nbytes < LARGE or not drift.is_cpu:
-            positions, velocities = moved(slice(None))
-            return state.with_particles(positions=positions, velocities=velocities)
-
-        positions = drift
-        for first in range(0, len(particles), _MOVED_AT_ONCE):
-            rows = slice(first, first + _MOVED_AT_ONCE)
-            positions[rows], particles.velocities[rows] = moved(rows)
-        return state.with_particles(positions=positions)
+        positions, velocities = self.walls.move(
+            state.bodies.obstacles,
+            later,
+            state.particles.positions,
+            state.particles.velocities,
+            dt,
+            self.restitution(model),
+            drift,
+        )
+        return state.with_particles(positions=positions, velocities=velocities)
 
 
 class PackingSolver(LiquidSolver):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.maths.inline import load_vec
-from volfluid.core.pytorch.transfer import placeholder_tensor, to_device
+from volfluid.core.pytorch.transfer import to_device
 from volfluid.core.runtime import (
     EITHER,
     Cost,
@@ -40,7 +40,7 @@ from volfluid.solids.distance_kernels import (
 )
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.rounding import rounded_own_distance
-from volfluid.solvers.walls.moving import Move, move_past_walls
+from volfluid.solvers.walls.moving import move_past_walls
 from volfluid.solvers.walls.reference import (
     HIDING_RANGE,
     PROFILE_REACH,
@@ -300,8 +300,10 @@ class CompiledWalls(Walls):
         drift: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         if drift is None:
-            drift = placeholder_tensor((1, 3), x.device)
-        move = Move(x, v, drift, torch.empty_like(x), torch.empty_like(v))
+            drift = torch.zeros_like(x)
+            v = v.clone()
         if len(x):
-            move_past_walls(self._on_device(now, later), self._has_meshes, move, dt, restitution)
-        return move.new_x, move.new_v
+            move_past_walls(
+                self._on_device(now, later), self._has_meshes, x, v, drift, dt, restitution
+            )
+        return drift, v

@@ -1,7 +1,5 @@
 """`Walls.move` as a kernel. Lengths are in particle spacings."""
 
-from dataclasses import dataclass
-
 from volfluid.core.maths.inline import clamped, greater, load_vec, max_component
 from volfluid.core.runtime import (
     EITHER,
@@ -32,17 +30,6 @@ from volfluid.solids.distance_kernels import (
 from volfluid.solvers.walls.reference import CLEARANCE, LONGEST_STRIDE, MOST_SWEEPS, SWEEPS
 
 _NEAR_BOUNDS = 2.0  # a way that stays further from a solid's bounds misses its skin too
-
-
-@dataclass
-class Move:
-    """Particles before and after a move."""
-
-    x: Vectors
-    v: Vectors
-    drift: Vectors  # (N, 3), or one row for all
-    new_x: Vectors
-    new_v: Vectors
 
 
 @func
@@ -76,18 +63,27 @@ def _push_along(walls: Boundaries, has_meshes: Static, row: int, start: Vec, way
 
 @kernel(has_meshes=EITHER)
 def move_past_walls(
-    walls: Boundaries, has_meshes: Static, move: Move, dt: float, restitution: float
+    walls: Boundaries,
+    has_meshes: Static,
+    x: Vectors,
+    v: Vectors,
+    drift: Vectors,
+    dt: float,
+    restitution: float,
 ) -> None:
-    """Move particles for the time `dt`, and keep them in the tank and out of the solids."""
+    """Move particles for the time `dt`, and keep them in the tank and out of the solids.
+
+    The velocities change in place, and the new positions take the place of the `drift`.
+    """
     schedule(Cost.LIGHT)
-    for i in range(move.x.shape[0]):
-        velocity = move.v[i]
-        drifted = move.drift[qd.min(i, move.drift.shape[0] - 1)] * dt
-        end = move.x[i] + velocity * dt + drifted
+    for i in range(x.shape[0]):
+        velocity = v[i]
+        drifted = drift[i] * dt
+        end = x[i] + velocity * dt + drifted
 
         for solid in range(walls.rows.shape[0] // ROW):
             row = solid * ROW
-            start = to_own(walls.rows, row + POSE, move.x[i])
+            start = to_own(walls.rows, row + POSE, x[i])
             way = to_own(walls.rows, row + NEXT_POSE, end) - start
             push = vec(0.0)
             if _passes_near(walls, row, start, way):
@@ -104,5 +100,5 @@ def move_past_walls(
         low = walls.low + CLEARANCE
         high = walls.high - CLEARANCE
         strikes = ((end < low) & (velocity < 0.0)) | ((end > high) & (velocity > 0.0))
-        move.new_x[i] = clamped(end, low, high)
-        move.new_v[i] = qd.select(strikes, -restitution * velocity, velocity)
+        drift[i] = clamped(end, low, high)
+        v[i] = qd.select(strikes, -restitution * velocity, velocity)

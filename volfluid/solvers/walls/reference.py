@@ -291,7 +291,8 @@ class Walls:
 
         Return the new positions and velocities. Those that strike a wall of the tank keep the
         fraction `restitution` of their speed toward it. An (N, 3) `drift` adds to the velocities
-        with which they move, but not to those that they keep.
+        with which they move, but not to those that they keep. With one, it and `v` may be
+        overwritten.
         """
         drifted = torch.zeros_like(x) if drift is None else drift * dt
         end = x + v * dt + drifted
