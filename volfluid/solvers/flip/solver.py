@@ -33,9 +33,9 @@ _CFL = 4.0  # cells that the fastest particle moves in a step
 # A step is at most this times √(w / g), for a cell's width w. At about 1 the shortest waves grow.
 _WAVE_CFL = 0.35
 # Positions run half a step ahead of the velocities, which shows after a sudden start. So a step is
-# also at most this share of the time so far, or else the second number times √(w / g).
+# also at most this share of the time so far, or the second share of what it would be otherwise.
 _SHARE_OF_PAST = 1 / 16
-_FIRST_WAVE_CFL = 0.1
+_FIRST_SHARE = 1 / 4
 # The least rate at which particles lose their motion within a cell, in units of √(g / w).
 _LEAST_DAMPING = 0.1
 # The rate at which particles settle into the surface, likewise. It takes the slopes of a pool that
@@ -73,9 +73,9 @@ class Flip(LiquidSolver):
     ) -> float:
         """Return the step that the fastest particle and the shortest waves allow."""
         by_speed = _CFL * CELL_WIDTH / max(top_speed, 1e-9)
-        wave_time = math.sqrt(CELL_WIDTH / max(model.g, 1e-18))
-        by_start = max(_SHARE_OF_PAST * state.time, _FIRST_WAVE_CFL * wave_time)
-        return min(by_speed, _WAVE_CFL * wave_time, by_start)
+        by_waves = _WAVE_CFL * math.sqrt(CELL_WIDTH / max(model.g, 1e-18))
+        dt = min(by_speed, by_waves)
+        return min(dt, max(_SHARE_OF_PAST * state.time, _FIRST_SHARE * dt))
 
     def prepare(self, model: Model, state: State, batch: ReadBackBatch) -> State:
         """Make the grid around the particles, and sort them into its bins."""

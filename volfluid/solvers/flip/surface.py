@@ -33,6 +33,7 @@ LEAST_MASS = 1e-4  # of a cell that has a velocity
 # no room at all, each of them counts by the second number.
 _CRAMPED = 0.5
 _NEIGHBOUR_WEIGHT = 0.25
+_WETS_NEIGHBOURS = 0.3  # a cell that is so deep has particles within reach of every open neighbour
 _LEAST_DEPTH = 1e-3  # of a liquid cell's centre, which bounds the matrix's diagonal
 
 
@@ -88,7 +89,8 @@ def faces_of(grid: BlockGrid, cuts: CutCells, moments: Moments, liquid: Liquid, 
             height = greater(-liquid.depth[other], 0.0)
             faces.gains[face] = (depth + height) / depth
             # A sliver beside a solid may hold no particle, however deep it lies. It is not air.
-            if faces.open_shares[face] < 1.0 and moments.sums[other][MASS] < LEAST_MASS:
+            is_empty = moments.sums[other][MASS] < LEAST_MASS
+            if is_empty and faces.open_shares[face] < 1.0 and depth > _WETS_NEIGHBOURS:
                 faces.open_shares[face] = 0.0
     return faces
 
