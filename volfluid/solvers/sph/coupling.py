@@ -28,7 +28,7 @@ from volfluid.solids.obstacles import Obstacles
 from volfluid.solvers.control import Control
 from volfluid.solvers.liquid.forces import accelerate_bodies
 from volfluid.solvers.model import BodyModel, Model
-from volfluid.solvers.sph.rigid_motion import cross, point_wrenches, total_wrenches
+from volfluid.solvers.rigid.twists import cross, point_wrenches, total_wrenches
 from volfluid.solvers.state import State
 from volfluid.solvers.walls.reference import (
     CLEARANCE,

@@ -15,6 +15,7 @@ from torch import Tensor
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.pytorch.autograd import value_of
 from volfluid.solvers.control import Control
+from volfluid.solvers.liquid.liquid_bodies import viscous_time_step
 from volfluid.solvers.liquid.solver import SolveStats, StepResult
 from volfluid.solvers.model import Model
 from volfluid.solvers.sph.coupling import SolidCoupling
@@ -24,7 +25,7 @@ from volfluid.solvers.sph.pressure import Lookaheads, PressureSystem
 from volfluid.solvers.sph.shell import relieve_shells
 from volfluid.solvers.sph.solver import SphSolver, apply_external_forces
 from volfluid.solvers.sph.spurious_shear import terms_and_stress
-from volfluid.solvers.sph.thick.step import ThickStep, viscous_time_step
+from volfluid.solvers.sph.thick.step import MAX_DIFFUSION, ThickStep
 from volfluid.solvers.sph.viscosity import (
     apply_explicit_viscosity,
     first_substep_limit,
@@ -118,7 +119,8 @@ class Dfsph(SphSolver):
         pressure = max(column_peak, 1e-18)
         vibrating = _PRESSURE_CFL / math.sqrt(pressure)
         creeping = _CREEP_CFL * value_of(model.viscosity) / pressure
-        return min(by_speed, by_weight, max(vibrating, creeping), viscous_time_step(model))
+        by_cap = viscous_time_step(model, MAX_DIFFUSION)
+        return min(by_speed, by_weight, max(vibrating, creeping), by_cap)
 
     def least_viscosity(self, model: Model, state: State) -> float:
         return _LEAST_VISCOSITY * math.sqrt(model.g + value_of(model.surface_tension))

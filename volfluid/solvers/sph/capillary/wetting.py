@@ -20,8 +20,8 @@ from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.pytorch.transfer import ReadBackBatch, constant, upload_like
 from volfluid.solids.obstacles import OPEN, Obstacles
 from volfluid.solvers.model import Model
+from volfluid.solvers.rigid.twists import total_wrenches
 from volfluid.solvers.sph.coupling import list_solid_pairs
-from volfluid.solvers.sph.rigid_motion import total_wrenches
 from volfluid.solvers.state import State
 from volfluid.solvers.walls.backends import make_walls
 from volfluid.solvers.walls.reference import (

@@ -1,10 +1,7 @@
 """How walls, solids and nozzles hold a thick liquid. Lengths are in particle spacings.
 
-Each pulls a particle toward its own velocity. Over a step that is the impulse C (v_wall - u), for
-the particle's new velocity u and a symmetric 3 x 3 *drag* C. Free solids yield to those impulses
-within the same step, so their new twists are eliminated from the system by a Schur complement.
-
-The drags of M particles are kept as (3, M, 3), column by column. A *pair* is as in `coupling`.
+Each pulls a particle toward its own velocity, by a *drag* as in `liquid.solid_drag`. The drags of M
+particles are kept as (3, M, 3), column by column. A *pair* is as in `coupling`.
 """
 
 import torch
@@ -13,14 +10,9 @@ from torch import Tensor
 from volfluid.core.maths.tensors import add_rows, dot, length, smoothstep, symmetric_times
 from volfluid.core.pytorch.autograd import Scalar
 from volfluid.core.pytorch.transfer import upload
+from volfluid.solvers.liquid.solid_drag import YieldingSolids, drag_times
+from volfluid.solvers.rigid.twists import cross, tangents_to_chords
 from volfluid.solvers.sph.coupling import SolidCoupling
-from volfluid.solvers.sph.rigid_motion import (
-    centripetal,
-    cross,
-    total_wrenches,
-    twist_velocities,
-    unit_motions,
-)
 from volfluid.solvers.sph.workspace import SphContext
 from volfluid.solvers.walls.reference import WallContact
 
@@ -54,18 +46,11 @@ def squared_gradient(contact: WallContact) -> Tensor:
     return dot(contact.gradient, contact.gradient).clamp_min(1e-12)
 
 
-def _times(columns: Tensor, u: Tensor) -> Tensor:
-    """Multiply (..., M, 3) vectors by the 3 x 3 matrices whose `columns` are (3, M, 3)."""
-    product = columns[0] * u[..., 0:1]
-    product = product.addcmul(columns[1], u[..., 1:2])
-    return product.addcmul(columns[2], u[..., 2:3])
-
-
 def _normal_drag(virial: Tensor, diffusion: Scalar) -> Tensor:
     """Return the (3, M, 3) drag along the normals of walls with an (M, 6) `virial`."""
     axes = torch.eye(3, dtype=torch.float64, device=virial.device)[:, None]
     columns = torch.stack([symmetric_times(virial.double(), axis) for axis in axes])
-    return diffusion * _NORMAL_DRAG * _times(columns, columns)
+    return diffusion * _NORMAL_DRAG * drag_times(columns, columns)
 
 
 def _tangents_to_chords(sph: SphContext, solids: SolidCoupling) -> Tensor:
@@ -79,17 +64,12 @@ def _tangents_to_chords(sph: SphContext, solids: SolidCoupling) -> Tensor:
     spin = twists[:, 3:]
     turning = cross(spin, arms)
 
-    # Rodrigues' formula, with sinc x = sin(π x) / (π x).
-    half_turns = length(spin)[:, None] * (sph.dt / torch.pi)
-    shortening = (torch.sinc(half_turns) - 1) * turning
-    bending = sph.dt / 2 * torch.sinc(half_turns / 2) ** 2 * centripetal(spin, arms)
-
     # It counts only where the liquid goes round too, or a spinning ball would suck that in. A solid
     # with no slip that does not yield makes it do so at once.
     about_solid = sph.state.particles.velocities[solids.rows].detach() - twists[:, :3]
     carried = smoothstep(dot(about_solid, turning) / length(turning) ** 2, *_CARRIED_RANGE)
     is_dragged = ~solids.yields[solids.solid] & (solids.drag_share > 0)
-    return torch.where(is_dragged, 1.0, carried)[:, None] * (shortening + bending)
+    return torch.where(is_dragged, 1.0, carried)[:, None] * tangents_to_chords(spin, arms, sph.dt)
 
 
 class _MovingSolids:
@@ -111,8 +91,6 @@ class _MovingSolids:
         self._solids = solids
         self._held_count = len(rows)
         self._held = torch.searchsorted(rows, solids.rows)  # each pair's place in the `rows`
-        self._arms = solids.arm.double()
-        self._solid_count = len(solids.bodies.twists)
 
         self._normal_drag = _normal_drag(solids.virial, diffusion)
         no_slip_share = self._made_whole(solids.drag_share)
@@ -123,15 +101,9 @@ class _MovingSolids:
 
         self.any_free = sph.model.bodies.any_free
         if self.any_free:
-            # The liquid that a solid drags along adds to its mass. So of the impulses that it would
-            # get if it did not yield, it gets (I + Jᵀ C J M⁻¹)⁻¹ times as much.
-            inverse_mass = upload(solids.response.inverse_mass, rows.device, torch.float64)
-            blocks = self._wrenches(unit_motions(self._arms)).movedim(0, 2)  # (S, 6, 6)
-            per_solid = inverse_mass.view(self._solid_count, 1, 6, -1)
-            added = (blocks[..., None] * per_solid).sum(2).flatten(0, 1)
-            identity = torch.eye(len(added), dtype=added.dtype, device=added.device)
-            self._received_share: Tensor = torch.linalg.inv_ex(identity + added).inverse
-            self._inverse_mass = inverse_mass
+            self._yielding = YieldingSolids(
+                self._drag, solids.arm.double(), solids.solid, solids.response.inverse_mass
+            )
 
     def normal_drag(self) -> Tensor:
         """Return the (3, M, 3) drag along the solids' normals."""
@@ -141,16 +113,17 @@ class _MovingSolids:
         """Return the (M, 3) impulses on particles that end the step at rest."""
         velocities = self._velocities
         if self.any_free:
-            velocities = velocities - self._yielding(velocities)
+            velocities = velocities - self._yielding.gained_velocities(velocities)
         return self._on_particles(velocities)
 
     def relief(self, u: Tensor) -> Tensor:
         """Return the part of the drag on (..., M, 3) velocities that free solids spare them."""
-        return self._on_particles(self._yielding(u.index_select(-2, self._held).double()))
+        of_pairs = u.index_select(-2, self._held).double()
+        return self._on_particles(self._yielding.gained_velocities(of_pairs))
 
     def react(self, u: Tensor) -> None:
         """Give the free solids the reaction to the drag on particles with (M, 3) velocities u."""
-        impulses = self._impulses(u[self._held] - self._velocities)
+        impulses = self._yielding.impulses(u[self._held] - self._velocities)
         self._solids.apply_impulses(impulses.view(-1, 6).to(self._solids.arm))
 
     def density_loss_rate(self, wall_gradient: Tensor) -> Tensor:
@@ -164,24 +137,9 @@ class _MovingSolids:
         totals = self._solids.sum_per_particle(shares)[self._solids.rows]
         return (shares / torch.where(totals > _WHOLE_SHARE, totals, 1.0))[:, None]
 
-    def _wrenches(self, slip: Tensor) -> Tensor:
-        """Return the (..., S, 6) drag on solids that do not yield, for a (..., P, 3) `slip`."""
-        forces = _times(self._drag, slip)
-        return total_wrenches(forces, self._arms, self._solids.solid, self._solid_count)
-
-    def _impulses(self, slip: Tensor) -> Tensor:
-        """Return the (..., 6 S) drag on solids that do."""
-        return (self._received_share * self._wrenches(slip).flatten(-2)[..., None, :]).sum(-1)
-
-    def _yielding(self, slip: Tensor) -> Tensor:
-        """Return the (..., P, 3) velocities that the solids gain from that drag."""
-        twists = (self._inverse_mass * self._impulses(slip)[..., None, :]).sum(-1)
-        of_pairs = twists.unflatten(-1, (-1, 6)).index_select(-2, self._solids.solid)
-        return twist_velocities(of_pairs, self._arms)
-
     def _on_particles(self, velocities: Tensor) -> Tensor:
         """Return the (..., M, 3) drag of solids with (..., P, 3) `velocities`."""
-        return self._sum_per_particle(_times(self._drag, velocities))
+        return self._sum_per_particle(drag_times(self._drag, velocities))
 
     def _sum_per_particle(self, vectors: Tensor) -> Tensor:
         """Return the (..., M, 3) sums of the pairs' (..., P, 3) `vectors`."""
@@ -234,7 +192,7 @@ class Boundaries:
 
     def resistance(self, u: Tensor) -> Tensor:
         """Return the drag against (..., M, 3) velocities, in their own precision."""
-        impulses = _times(self._drag[u.dtype], u)
+        impulses = drag_times(self._drag[u.dtype], u)
         if self._moving and self._moving.any_free:
             impulses = impulses - self._moving.relief(u).to(u)
         return impulses

@@ -16,8 +16,8 @@ from torch import Tensor
 from volfluid.core.maths.tensors import add_rows, fixed_sum
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.pytorch.autograd import Scalar, add_scaled, value_of
+from volfluid.solvers.liquid.liquid_bodies import LiquidBodies
 from volfluid.solvers.sph.coupling import SolidCoupling
-from volfluid.solvers.sph.thick.bodies import LiquidBodies
 from volfluid.solvers.sph.thick.boundaries import Boundaries, normal_drag_impulse
 from volfluid.solvers.sph.workspace import SphContext
 

@@ -9,7 +9,6 @@ The pressure may pull, since a thread that is stretched narrows only under tensi
 divergence solve at its start, and no eddy viscosity.
 """
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,7 +20,6 @@ from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.pytorch.autograd import value_of
 from volfluid.core.pytorch.transfer import constant
 from volfluid.solvers.liquid.solver import SolveStats, WallFriction
-from volfluid.solvers.model import Model
 from volfluid.solvers.sph.coupling import SolidCoupling
 from volfluid.solvers.sph.operators.reference import PressureProblem, PressureSolution
 from volfluid.solvers.sph.pressure import Lookaheads, PressureSystem
@@ -34,7 +32,7 @@ from volfluid.solvers.walls.reference import WallContact
 
 # No step has a greater ν dt. Under its own weight, liquid is then strained by about 1e-8 in a step,
 # which is less than float32 can add to a position.
-_MAX_DIFFUSION = 1e7
+MAX_DIFFUSION = 1e7
 # Viscosity hides a lack of pressure from the projection, so the pressure also rises by this times
 # ν Dρ/Dt. It is the most that cannot overshoot: a body that is squeezed from all sides by a
 # pressure p shrinks at the rate Dρ/Dt = 3 p / (2 ν), and any other way of shrinking is slower.
@@ -45,18 +43,6 @@ _CARRIED_SHARE = 0.5
 # Between these densities a particle goes from having no pressure to being incompressible. In
 # between it yields slowly, so that particles can sink into the surface or rise out of it.
 _FILLING_RANGE = 0.6, 1.0
-
-
-def viscous_time_step(model: Model) -> float:
-    """Return the longest step in which the cap on ν dt lets surface tension do no harm.
-
-    Viscosity allows steps far beyond the capillary time, and the cap would then let a drop flow.
-    """
-    viscosity = value_of(model.viscosity)
-    tension = value_of(model.surface_tension)
-    if not (viscosity and tension):
-        return math.inf
-    return max(_MAX_DIFFUSION / viscosity, 1 / math.sqrt(tension))
 
 
 class ThickResult(NamedTuple):
@@ -83,8 +69,8 @@ class ThickStep:
         particles = sph.state.particles
         last_impulse = sph.last_impulse
         diffusion = sph.viscosity * sph.dt
-        if value_of(diffusion) > _MAX_DIFFUSION:
-            diffusion = _MAX_DIFFUSION
+        if value_of(diffusion) > MAX_DIFFUSION:
+            diffusion = MAX_DIFFUSION
 
         # The stress's part along a wall evens out the layer that lies there. It must not add up:
         # the particles keep their places, so it would drive them along a floor with slip for ever.

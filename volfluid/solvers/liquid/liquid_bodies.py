@@ -5,18 +5,22 @@ the boundaries' drag are left. It is solved in float64, since a wall may hold a 
 times as firmly in one direction as its inertia does in another.
 """
 
+import math
+from typing import Protocol
+
 import torch
 from torch import Tensor
 
 from volfluid.core.maths.tensors import add_rows, dot, symmetric_outer, symmetric_times
-from volfluid.solvers.sph.rigid_motion import (
+from volfluid.core.pytorch.autograd import value_of
+from volfluid.solvers.model import Model
+from volfluid.solvers.rigid.twists import (
     centripetal,
     cross,
     total_wrenches,
     twist_velocities,
     unit_motions,
 )
-from volfluid.solvers.sph.thick.boundaries import Boundaries
 
 # Added to the diagonal of a body's matrix, as a share of its trace. A lone particle or a straight
 # row of them has no inertia about some axis. This is a thousand times the rounding of float64.
@@ -27,10 +31,32 @@ _MAX_SINE = 0.9  # of the angle by which a body turns in a step; only a few part
 _SPIN_ROUNDS = 2
 
 
+def viscous_time_step(model: Model, max_diffusion: float) -> float:
+    """Return the longest step in which a cap on ν dt lets surface tension do no harm.
+
+    Viscosity allows steps far beyond the capillary time, and the cap would then let a drop flow.
+    """
+    viscosity = value_of(model.viscosity)
+    tension = value_of(model.surface_tension)
+    if not (viscosity and tension):
+        return math.inf
+    return max(max_diffusion / viscosity, 1 / math.sqrt(tension))
+
+
+class Drag(Protocol):
+    """Boundaries that give the impulses `pull` - `resistance(u)` to some particles."""
+
+    rows: Tensor  # (M,) those particles. One may be there several times
+    pull: Tensor  # (M, 3) float64, what they would get if they ended the step at rest
+
+    def resistance(self, u: Tensor) -> Tensor:
+        """Return the drag against (..., M, 3) velocities, in their own precision."""
+
+
 class LiquidBodies:
     """The connected bodies of liquid, with the inertia and the drag that resist their twists."""
 
-    def __init__(self, positions: Tensor, labels: Tensor, boundaries: Boundaries) -> None:
+    def __init__(self, positions: Tensor, labels: Tensor, boundaries: Drag) -> None:
         """Particles with equal `labels` form a body. The `boundaries` must not couple two."""
         distinct, self._body = labels.unique(return_inverse=True)
         self._count = len(distinct)
@@ -45,9 +71,10 @@ class LiquidBodies:
         self._held_body = self._body[boundaries.rows]
         self._held_arms = self._arms[boundaries.rows]
         drag = self._held_wrenches(boundaries.resistance(unit_motions(self._held_arms)))
-        mass_matrices = self._mass_matrices(masses)
-        self._inverse_masses = _inverses(mass_matrices)
-        self._mobilities = _inverses(mass_matrices + drag.movedim(0, 2))
+        self._drags = drag.movedim(0, 2)
+        self._masses = self._mass_matrices(masses)
+        self._inverse_masses = _inverses(self._masses)
+        self._mobilities = _inverses(self._masses + self._drags)
 
     def respond(self, momenta: Tensor, dt: float) -> Tensor:
         """Return the (N, 3) rigid velocities that the particles' `momenta` and the boundaries give.
@@ -75,6 +102,15 @@ class LiquidBodies:
         """Return (N, 3) `impulses` less what would push or turn a body as a whole."""
         wrenches = self._wrenches(impulses.double())
         return impulses - self._velocities((self._inverse_masses * wrenches[:, None]).sum(2))
+
+    def unresisted_part(self, impulses: Tensor, firmness: float) -> Tensor:
+        """Return the (N, 3) rigid velocities that `impulses` give, with `firmness` times the drag.
+
+        If that is great, they are the motions that the boundaries leave free.
+        """
+        mobilities = _inverses(self._masses + firmness * self._drags)
+        wrenches = self._wrenches(impulses.double())
+        return self._velocities((mobilities * wrenches[:, None]).sum(2))
 
     def _mass_matrices(self, masses: Tensor) -> Tensor:
         """Return the (B, 6, 6) matrices from a twist to the momentum and the angular momentum."""

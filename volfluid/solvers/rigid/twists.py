@@ -7,7 +7,7 @@ An arm leads from a body's centre to a point of it. Fields of vectors are (..., 
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.tensors import add_rows
+from volfluid.core.maths.tensors import add_rows, length
 
 
 def cross(a: Tensor, b: Tensor) -> Tensor:
@@ -44,3 +44,12 @@ def total_wrenches(forces: Tensor, arms: Tensor, body: Tensor, body_count: int) 
 def centripetal(spin: Tensor, arms: Tensor) -> Tensor:
     """Return ω × (ω × r), for (N, 3) angular velocities ω and arms r."""
     return cross(spin, cross(spin, arms))
+
+
+def tangents_to_chords(spin: Tensor, arms: Tensor, dt: float) -> Tensor:
+    """Return the (N, 3) mean velocity of turning points over a step, less their first one."""
+    # Rodrigues' formula, with sinc x = sin(π x) / (π x).
+    half_turns = length(spin)[:, None] * (dt / torch.pi)
+    shortening = (torch.sinc(half_turns) - 1) * cross(spin, arms)
+    bending = dt / 2 * torch.sinc(half_turns / 2) ** 2 * centripetal(spin, arms)
+    return shortening + bending
