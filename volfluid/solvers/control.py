@@ -12,10 +12,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from volfluid.core.maths.rows import Rows
 from volfluid.solids.transforms import Array
 from volfluid.solvers.tank_frame import AT_REST, TankMotion
 
 _WORLD_AXES = np.eye(3)
+
+
+class Inlet(NamedTuple):
+    """The liquid just before a nozzle. By expanding, it would make room for the new particles."""
+
+    rows: Rows  # of M particles, which include all of it
+    is_within: Tensor  # (M,)
+    expansion: float  # the volume that each of its particles must gain in a second
+    direction: Array  # (3,) of the jet, in the tank's axes
 
 
 class Driven(NamedTuple):
@@ -48,6 +58,7 @@ class Control:
         tank_motion: how the tank's frame moves during the step.
         tank_axes: the (3, 3) rotation from the tank's axes to the world's, at the end of the step.
         driven: by nozzles and by melting, if any is at work. It is imposed after the solver's step.
+        inlets: of the nozzles that are running.
         pace: 1, or less where something other than the bulk of the liquid has made the step short.
             What a solver does once in a step, such as undoing a compression, it must then do only
             by this share. Otherwise a fast solid would make a pool boil without touching it.
@@ -61,6 +72,7 @@ class Control:
     tank_motion: TankMotion = AT_REST
     tank_axes: Array = field(default_factory=lambda: _WORLD_AXES)
     driven: Driven | None = None
+    inlets: tuple[Inlet, ...] = ()
     pace: float = 1.0
     rest_velocities: Tensor | None = None
     still_velocity: Tensor | None = None

@@ -16,7 +16,7 @@ from volfluid.solids.transforms import Array
 from volfluid.solvers.control import Control, Driven, Schedule
 from volfluid.solvers.dissolve.melting import Melting
 from volfluid.solvers.liquid.drains import Sinks
-from volfluid.solvers.liquid.emitters import Nozzle
+from volfluid.solvers.liquid.emitters import Drive, Nozzle
 from volfluid.solvers.liquid.forces import gravity_in_tank
 from volfluid.solvers.liquid.limits import check_sinkers, warn_of_slow_sinkers
 from volfluid.solvers.liquid.probes import Probes
@@ -236,19 +236,21 @@ class Stepper:
         later = state.time + dt
         poses = scripted_anchor_poses(self.model.bodies, state.bodies.obstacles, later)
         acceleration = schedule.mean_acceleration(state.particles.ids, state.time, dt)
-        control = Control(dt, poses, acceleration, driven=self._driven(state, later), pace=pace)
+        drives = [drive for nozzle in self.nozzles if (drive := nozzle.drive(state, later))]
+        inlets = tuple(drive.inlet for drive in drives)
+        driven = self._driven(state, drives)
+        control = Control(dt, poses, acceleration, driven=driven, inlets=inlets, pace=pace)
         if not tank_frame.moves:
             return control
         tank_motion = tank_frame.motion(state.time, dt)
         return replace(control, tank_motion=tank_motion, tank_axes=tank_frame.axes(later))
 
-    def _driven(self, state: State, until: float) -> Driven | None:
+    def _driven(self, state: State, drives: list[Drive]) -> Driven | None:
         """Return the velocities that nozzles and melting dictate, if any does."""
-        parts = [nozzle.drive(state, until) for nozzle in self.nozzles]
+        parts = [drive.driven for drive in drives]
         if self.melting:
             parts.append(self.melting.hold(state))
-        at_work = [part for part in parts if part]
-        return functools.reduce(Driven.then, at_work) if at_work else None
+        return functools.reduce(Driven.then, parts) if parts else None
 
     def _emit(
         self, state: State, since: float, control: Control, frame: int

@@ -29,7 +29,7 @@ SOLVER_VERSIONS = {
     "flip": 1,
     "melting": 4,
     "cubes": 3,
-    "smoke": 3,
+    "smoke": 4,
     "whitewater": 4,
 }
 

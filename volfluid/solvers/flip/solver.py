@@ -15,6 +15,7 @@ from volfluid.solids.obstacles import Obstacles
 from volfluid.solvers.control import Control
 from volfluid.solvers.flip import projection
 from volfluid.solvers.flip.bins import CELL_WIDTH
+from volfluid.solvers.flip.inlets import inlet_sources
 from volfluid.solvers.flip.separation import MEETS_AIR, release
 from volfluid.solvers.flip.spreading import SpreadingRates, spread
 from volfluid.solvers.flip.surface import find_liquid
@@ -53,6 +54,7 @@ class Flip(LiquidSolver):
     most_particles = 100_000_000
     prepares_idempotently = True
     has_mean_pressure = True
+    meets_tank_jumps = True
 
     def __init__(self, model: Model, *, differentiable: bool = False) -> None:
         if differentiable:
@@ -123,7 +125,10 @@ class Flip(LiquidSolver):
         particles_to_grid(work.grid, placement, particles, work.moments)
         find_liquid(work.grid, work.cuts, work.moments, work.liquid)
 
-        iterations = self._project(dt)
+        sources = None
+        if control.inlets:
+            sources = inlet_sources(work, placement, particles.positions, control.inlets)
+        iterations = self._project(dt, sources)
         wave_rate = math.sqrt(model.g / CELL_WIDTH)
         least_damping = _LEAST_DAMPING * wave_rate
         cells = work.grid, work.cuts, work.moments, work.liquid
@@ -164,7 +169,7 @@ class Flip(LiquidSolver):
                 particles.hidden_corners,
             )
 
-    def _project(self, dt: float) -> int:
+    def _project(self, dt: float, sources: torch.Tensor | None) -> int:
         """Solve for the shift and the impulse. Return the iterations that the impulse took."""
         work = self._work
         equations = work.equations
@@ -175,16 +180,21 @@ class Flip(LiquidSolver):
             projection.assemble(*cells, poisson.coefficients, equations)
             poisson.prepare()
 
+        def inflow() -> torch.Tensor:
+            if sources is None:
+                return equations.inflow
+            return equations.inflow.addcmul(sources, work.liquid.is_liquid)
+
         projection.guess(work.grid, work.moments, work.liquid, dt, equations)
         assemble()
         poisson.solve(equations.excess, equations.shift, _OF_SHIFT)
-        iterations = poisson.solve(equations.inflow, equations.impulse, _OF_TRIAL)
+        iterations = poisson.solve(inflow(), equations.impulse, _OF_TRIAL)
 
         release(
             work.grid, work.cuts, work.liquid, poisson.coefficients, equations, 0.0, work.survey
         )
         assemble()
-        return iterations + poisson.solve(equations.inflow, equations.impulse, _OF_PRESSURE)
+        return iterations + poisson.solve(inflow(), equations.impulse, _OF_PRESSURE)
 
 
 def _placement(model: Model, obstacles: Obstacles) -> Placement:

@@ -20,7 +20,7 @@ from volfluid.scene.settings import EmitterSettings
 from volfluid.solids.motion import displacement
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.transforms import Array, inverse_pose, perpendicular_axes, pose, view_basis
-from volfluid.solvers.control import Driven
+from volfluid.solvers.control import Driven, Inlet
 from volfluid.solvers.state import ParticleState, State
 from volfluid.solvers.tank_frame import TankFrame
 from volfluid.solvers.walls.reference import CLEARANCE, Walls
@@ -49,6 +49,13 @@ class _Stretch(NamedTuple):
     behind: float
     ahead: float
     margin: float
+
+
+class Drive(NamedTuple):
+    """What a running nozzle dictates for one step."""
+
+    driven: Driven
+    inlet: Inlet
 
 
 class Emission(NamedTuple):
@@ -133,7 +140,7 @@ class Nozzle:
         by_turning = np.linalg.norm(field[:, :2], axis=0) @ self._half_size
         return float(at_centre + by_turning)
 
-    def drive(self, state: State, until: float) -> Driven | None:
+    def drive(self, state: State, until: float) -> Drive | None:
         """Dictate the jet's velocity to the liquid just in front of a nozzle that is running."""
         if not self._emitter.start <= state.time < self._emitter.stop:
             return None
@@ -150,7 +157,12 @@ class Nozzle:
         driven = Driven(positions.new_zeros(len(positions)), positions.new_zeros(positions.shape))
         driven.share[rows] = share
         driven.velocities[rows] = affine(self._velocity_field(state.time, until), local)
-        return driven
+
+        # The inlet is the first layer in which no streamline lacks a particle that had no room.
+        start = float(_TRIED_OFFSETS[-1])
+        is_within = self._is_in_jet(local, _Stretch(behind=-start, ahead=start + 1, margin=0.0))
+        direction = self._pose(state.time)[:3, 2]
+        return Drive(driven, Inlet(rows, is_within, self.speed, direction))
 
     def emit(self, state: State, since: float, walls: Walls, gravity: Array) -> Emission | None:
         """Return the particles that were born between `since` and the `state`'s time, if any.
@@ -269,7 +281,7 @@ class Nozzle:
         obstacles = state.bodies.obstacles
         to_tank = self._pose_in(state)
         near_nozzle = local.clone()
-        near_nozzle[:, 2].clamp_(max=_SHORT_TRAVEL)
+        near_nozzle[:, 2] = _SHORT_TRAVEL  # clear of a wall that the nozzle lies on
         starts = affine(to_tank, near_nozzle)
         room = _room_among_walls(obstacles, starts)
 

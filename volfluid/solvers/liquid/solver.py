@@ -132,6 +132,8 @@ class LiquidSolver(abc.ABC):
     # Whether a step's pressure is its mean over that step. Otherwise a frame shows a blend of it
     # and the last step's.
     has_mean_pressure: ClassVar[bool] = False
+    # Whether its steps are so long that one must end where the tank's velocity jumps.
+    meets_tank_jumps: ClassVar[bool] = False
     # What to tell a user whose simulation has diverged, when nothing in the scene explains it.
     divergence_advice: ClassVar[str] = (
         "the particles are probably overcrowded; check that fluid.spacing matches them"

@@ -12,6 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from volfluid.core.pytorch.autograd import value_of
+from volfluid.scene.settings import KeyframeScript, TableScript
+from volfluid.solids.motion import route_of
 from volfluid.solids.transforms import Array
 from volfluid.solvers.control import Schedule
 from volfluid.solvers.liquid.emitters import Nozzle
@@ -26,7 +28,7 @@ from volfluid.solvers.rigid.bodies import (
     top_surface_speed,
     with_twists_to_reach,
 )
-from volfluid.solvers.rigid.release import step_to_releases, with_thrown_solids
+from volfluid.solvers.rigid.release import step_to_events, with_thrown_solids
 from volfluid.solvers.state import State
 
 _LEAST_SPEED = 1.0  # so that a scene in which nothing moves still takes steps
@@ -75,6 +77,16 @@ def _boundary_speed(
         bodies = with_twists_to_reach(with_thrown_solids(model, state, dt), poses, dt)
         speeds.append(top_surface_speed(with_velocity_added(bodies, -frame_velocity)))
     return max(speeds, default=0.0)
+
+
+def _event_times(model: Model, solver: LiquidSolver) -> list[float]:
+    """Return the times at which a solid is let go, or a tank's velocity may jump."""
+    times = [release.time for release in model.bodies.releases.values()]
+    tank = model.settings.boundaries.tank
+    if solver.meets_tank_jumps and tank and isinstance(tank.script, KeyframeScript | TableScript):
+        knots = route_of(tank).times  # between which the script is smooth
+        times += [float(knots[0]), float(knots[-1])]
+    return times
 
 
 def choose_time_step(
@@ -127,5 +139,5 @@ def choose_time_step(
     # Steps must resolve how viscosity stops the first flow. They grow as that dies out, and so are
     # never too many.
     decay_dt = (_decay_time(model) + state.time) / _STEPS_PER_DECAY
-    dt = step_to_releases(model.bodies, state.time, min(dt, decay_dt))
+    dt = step_to_events(_event_times(model, solver), state.time, min(dt, decay_dt))
     return TimeStep(dt, pace=min(dt / (_FULL_PACE_SHARE * bulk_dt), 1.0))

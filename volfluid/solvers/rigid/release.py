@@ -34,9 +34,9 @@ def make_releases(obstacles: Obstacles) -> dict[int, Release]:
     return releases
 
 
-def step_to_releases(model: BodyModel, time: float, dt: float) -> float:
-    """Return the step from a `time`, shortened from `dt` so that one ends on the next release."""
-    waits = [release.time - time for release in model.releases.values()]
+def step_to_events(times: list[float], time: float, dt: float) -> float:
+    """Return the step from a `time`, shortened from `dt` so that one ends on each of `times`."""
+    waits = [event - time for event in times]
     wait = min((wait for wait in waits if wait > _SHORTEST_CUT * dt), default=np.inf)
     if wait <= dt:
         return wait
