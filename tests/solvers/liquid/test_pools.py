@@ -154,7 +154,7 @@ def test_archimedes_and_hydrostatics(solver):
 def test_a_frames_pressure_holds_the_blow_that_stops_a_column(solver):
     # By ρ a = -∂p/∂y and a free top, the mean pressure is that of ρ a y. Both frames lie within the
     # first step. The 10 % are a layer of the ten.
-    start = particles_at(solver, S, lattice(solver, 10, 10, 10), [0, -1, 0])
+    start = particles_at(solver, S, lattice(solver, 10, 10, 10), [0, -3, 0])
     tables = {"tank.max": [10 * S, 1, 10 * S], "fluid.gravity": [0, 0, 0]}
     _, before, after = fine_run(solver, 0.002, fps=1000, initial=start, **tables)
     accelerations = (after.particles.velocities - before.particles.velocities)[:, 1].numpy() / 0.001
