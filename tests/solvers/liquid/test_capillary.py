@@ -22,11 +22,7 @@ from benchmarks.validation.capillary import (
 )
 from benchmarks.validation.loads import readings
 from benchmarks.validation.resolution import particles_at, spacing_for
-from tests.solvers.liquid.scenes import (
-    each_family,
-    each_solver,
-    for_each_family,
-)
+from tests.solvers.liquid.scenes import each_family, each_solver, for_each_family
 
 ROOM = box((-40, 0, -40), (40, 40, 40))
 slow = pytest.mark.slow

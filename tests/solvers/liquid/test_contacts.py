@@ -7,12 +7,7 @@ import pytest
 import trimesh
 
 from benchmarks.validation import bodies
-from tests.solvers.liquid.scenes import (
-    G,
-    each_family,
-    for_each_family,
-    run,
-)
+from tests.solvers.liquid.scenes import G, each_family, for_each_family, run
 
 CELL = 0.015
 # A simulation needs some liquid. This lies in a corner, out of the solids' way.

@@ -7,12 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.solvers.liquid.scenes import (
-    POOL,
-    TANK,
-    each_family,
-    run,
-)
+from tests.solvers.liquid.scenes import POOL, TANK, each_family, fine_run, run
 
 
 @each_family
@@ -47,11 +42,11 @@ def test_particles_that_fall_away_are_retired(solver):
 def test_a_drain_and_an_emitter_reach_a_steady_count(solver):
     slot = {"position": [0, 0.04, 0.05], "direction": [1, 0, 0], "size": [0.1, 0.08]}
     drain = {"box": {"min": [0.34, 0, 0], "max": [0.4, 0.4, 0.1]}}
-    frames = run(solver, 2.0, tank=TANK, emitter=[slot | {"rate": 0.006}], drain=[drain])
+    frames = fine_run(solver, 2.0, tank=TANK, emitter=[slot | {"rate": 0.006}], drain=[drain])
     counts = [len(frame.particles) for frame in frames[10:]]
     assert np.ptp(counts) < 0.1 * np.mean(counts)
     gone = frames[20].health.retired - frames[10].health.retired
-    assert gone * 0.02**3 == pytest.approx(0.006, rel=0.03)
+    assert gone * frames[0].particles.spacing ** 3 == pytest.approx(0.006, rel=0.03)
     assert max(float(frame.particles.positions[:, 0].max()) for frame in frames[1:]) <= 0.34
 
 
@@ -75,7 +70,7 @@ def test_a_moving_nozzle_gives_the_liquid_its_velocity(solver):
 @each_family
 def test_a_newborn_particle_is_shown_on_its_way_in_a_moving_tank(solver):
     """A weightless thread flies straight, so a frame's velocities lead to the next frame."""
-    keyframes = [{"time": 0, "translation": [0, 0, 0]}, {"time": 0.1, "translation": [0.5, 0, 0]}]
+    keyframes = [{"time": 0, "translation": [0, 0, 0]}, {"time": 1, "translation": [5, 0, 0]}]
     tables = {
         "tank": {"min": [-1, 0, 0], "max": [1, 1, 0.2], "keyframes": keyframes},
         "emitter": [{"position": [0, 0.8, 0.1], "radius": 0.01, "speed": 3, "start": 0.04}],

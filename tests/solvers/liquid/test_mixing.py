@@ -8,12 +8,7 @@ import trimesh
 
 import volfluid as vf
 from tests.shapes import block
-from tests.solvers.liquid.scenes import (
-    TANK,
-    each_family,
-    each_solver,
-    run,
-)
+from tests.solvers.liquid.scenes import TANK, each_family, each_solver, run
 
 
 @each_solver

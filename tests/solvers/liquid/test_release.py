@@ -7,13 +7,7 @@ import pytest
 import torch
 import trimesh
 
-from tests.solvers.liquid.scenes import (
-    G,
-    each_family,
-    each_solver,
-    run,
-    scene,
-)
+from tests.solvers.liquid.scenes import G, each_family, each_solver, run, scene
 from volfluid.pipeline.simulating import start
 from volfluid.solids.transforms import rotation_matrix
 

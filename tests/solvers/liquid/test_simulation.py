@@ -10,10 +10,7 @@ import torch
 import volfluid as vf
 from tests.gradients.differences import waves
 from tests.gradients.test_simulation import JET, SPACING, START, scene_with, thrown
-from tests.solvers.liquid.scenes import (
-    each_family,
-    each_solver,
-)
+from tests.solvers.liquid.scenes import each_family, each_solver
 from volfluid.solvers.stepping import Stepper
 
 SCENE = {

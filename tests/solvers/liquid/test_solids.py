@@ -5,15 +5,7 @@ import math
 import pytest
 import trimesh
 
-from tests.solvers.liquid.scenes import (
-    POOL,
-    SHALLOW,
-    TANK,
-    WIDE_TANK,
-    each_family,
-    open_box,
-    run,
-)
+from tests.solvers.liquid.scenes import POOL, SHALLOW, TANK, WIDE_TANK, each_family, open_box, run
 
 
 @each_family

@@ -9,13 +9,7 @@ import pytest
 import torch
 
 import volfluid as vf
-from tests.solvers.liquid.scenes import (
-    assert_same,
-    each_family,
-    each_solver,
-    run,
-    stored,
-)
+from tests.solvers.liquid.scenes import assert_same, each_family, each_solver, run, stored
 from volfluid.resolving import resolve_simulation
 from volfluid.solvers.checkpoints import save_state
 from volfluid.solvers.registry import make_simulator

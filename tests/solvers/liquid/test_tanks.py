@@ -7,16 +7,7 @@ import pytest
 
 from benchmarks.validation.loads import readings
 from benchmarks.validation.resolution import lattice, particles_at
-from tests.solvers.liquid.scenes import (
-    POOL,
-    TANK,
-    G,
-    each_family,
-    fine_run,
-    fine_scene,
-    probe,
-    run,
-)
+from tests.solvers.liquid.scenes import POOL, TANK, G, each_family, fine_run, fine_scene, probe, run
 
 
 @each_family

@@ -13,13 +13,7 @@ from benchmarks.validation import liquid, thick
 from benchmarks.validation.frames import positions, velocities
 from benchmarks.validation.resolution import lattice, particles_at, spacing_for
 from benchmarks.validation.thick import simulate
-from tests.solvers.liquid.scenes import (
-    G,
-    each_family,
-    each_solver,
-    fine_run,
-    for_each_family,
-)
+from tests.solvers.liquid.scenes import G, each_family, each_solver, fine_run, for_each_family
 
 CELL = 0.00125
 HEIGHT = 0.01

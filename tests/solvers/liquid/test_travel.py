@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import volfluid as vf
-from tests.shapes import block
+from benchmarks.validation.resolution import lattice, particles_at, spacing_for
 from tests.solvers.liquid.scenes import (
     assert_same,
     each_family,
@@ -24,7 +24,7 @@ from volfluid.resolving import resolve_simulation
 from volfluid.solvers.registry import make_simulator
 from volfluid.solvers.simulator import RunningSimulation
 
-SPACING, WIDTH, DEPTH, HEIGHT = 0.007, 0.056, 0.049, 0.1
+CELL, WIDTH, DEPTH, HEIGHT = 0.007, 0.056, 0.049, 0.1
 WAVE_SPEED = math.sqrt(9.81 * DEPTH)
 REST = (0, 0, 0)
 ROOM = {"min": [-1, 0, -1], "max": [50, 1, 1]}
@@ -45,7 +45,7 @@ def steady(velocity, until=100.0):
 def drink(velocity, solver, duration=0.1):
     return {
         "time": {"duration": duration, "fps": 5 / duration},
-        "fluid": {"spacing": SPACING, "solver": solver},
+        "fluid": {"spacing": spacing_for(solver, CELL), "solver": solver},
         "liquid": [{"box": {"max": [WIDTH, DEPTH, WIDTH]}, "velocity": list(velocity)}],
     }
 
@@ -73,7 +73,7 @@ def assert_as_at_rest(tables_at, velocity, initial_at=lambda _: None):
     assert stirring(moving, velocity) == pytest.approx(stirring(still, REST), rel=0.05, abs=2e-4)
     assert steps(moving) == pytest.approx(steps(still), abs=1)
     carried = moving[-1].particles.positions.numpy() - moving[-1].time * np.array(velocity)
-    assert carried == pytest.approx(still[-1].particles.positions.numpy(), abs=0.05 * SPACING)
+    assert carried == pytest.approx(still[-1].particles.positions.numpy(), abs=0.05 * CELL)
 
 
 @each_solver
@@ -124,14 +124,14 @@ def test_a_raft_travels_along(solver, container, is_thrown, cup):
 @pytest.mark.parametrize("container", ["tank", "cup"])
 @each_family
 def test_given_particles_travel_as_at_rest(solver, container, cup):
-    positions = block(7, 7, 7, spacing=SPACING) + SPACING / 2
+    points = lattice(solver, 7, 7, 7) + 0.5
 
     def tables_at(v):
         holder = in_tank(v) if container == "tank" else {"solid": [cup | steady(v)]}
         return drink(v, solver, duration=0.05) | holder | {"liquid": []}
 
     def initial_at(v):
-        return vf.Particles(positions, np.tile(np.float64(v), (343, 1)), spacing=SPACING)
+        return particles_at(solver, CELL, points, v)
 
     assert_as_at_rest(tables_at, (7, 0, 0), initial_at)
 
@@ -146,8 +146,8 @@ def test_liquid_that_spins_with_a_full_tank_turns_rigidly(solver):
         "liquid": [],
     }
     tables["fluid"]["gravity"] = [0, 0, 0]
-    positions = block(8, 8, 8, spacing=SPACING)
-    start = vf.Particles(positions, np.cross(spin, positions - WIDTH / 2), spacing=SPACING)
+    points = lattice(solver, 8, 8, 8)
+    start = particles_at(solver, CELL, points, np.cross(spin, points * CELL - WIDTH / 2))
     for frame in run(tables, start):
         rigid = np.cross(spin, frame.particles.positions.numpy() - WIDTH / 2)
         assert np.abs(frame.particles.velocities.numpy() - rigid).max() < 0.025
@@ -174,7 +174,7 @@ def test_a_splash_foams_in_a_travelling_tank_as_at_rest(solver):
     moving, still = foam_at((7, 0, 0)), foam_at(REST)
     assert len(still) > 30
     assert len(moving) == pytest.approx(len(still), rel=0.3)
-    assert moving.mean(0) == pytest.approx(still.mean(0), abs=3 * SPACING)
+    assert moving.mean(0) == pytest.approx(still.mean(0), abs=3 * CELL)
 
 
 @each_family
@@ -201,8 +201,8 @@ def test_a_rough_floor_does_not_drag_honey_through_a_cups_bottom(solver, ground,
         tables["tank"] = ROOM | {"slip": False}
     else:
         tables["solid"].append({"box": {"min": [-1, -1, -1], "max": [1, 0, 1]}, "slip": False})
-    positions = block(7, 3, 7, spacing=SPACING) + np.array([0.5, 0.15, 0.5]) * SPACING
-    start = vf.Particles(positions, np.tile(np.float64(velocity), (147, 1)), spacing=SPACING)
+    points = lattice(solver, 7, 3, 7) + np.array([0.5, 0.15 * spacing_for(solver), 0.5])
+    start = particles_at(solver, CELL, points, velocity)
 
     last = list(vf.simulate(vf.load_scene(None, tables), start, backend=backend))[-1]
     assert float(last.particles.velocities[:, 0].mean()) == pytest.approx(1, abs=1e-3)
@@ -215,8 +215,9 @@ def test_a_drop_on_the_floor_slows_beside_a_travelling_cup_as_it_does_alone(solv
     tables = drink(velocity, solver, duration=0.2) | {"tank": ROOM}
     tables["fluid"] |= {"surface_tension": 0.072, "gravity": [0, -0.1, 0]}
     beside = {"liquid": [*tables["liquid"], drop], "solid": [cup | steady(velocity)]}
+    in_drop = len(lattice(solver, 6, 3, 6))
     losses = [
-        0.3 - float(run(tables | more)[-1].particles.velocities[-108:, 0].mean())
+        0.3 - float(run(tables | more)[-1].particles.velocities[-in_drop:, 0].mean())
         for more in (beside, {"liquid": [drop]})
     ]
     assert losses[1] > 0.003
@@ -230,7 +231,7 @@ def test_a_cup_is_calm_half_a_kilometre_away(solver, cup):
     frames = run(drink(velocity, solver, duration=0.5) | {"solid": [cup | steady(velocity)]})
     assert stirring(frames, velocity).max() < 0.005
     middle = float(frames[-1].particles.positions[:, 0].mean())
-    assert middle == pytest.approx(500 + WIDTH / 2, abs=0.1 * SPACING)
+    assert middle == pytest.approx(500 + WIDTH / 2, abs=0.1 * CELL)
 
 
 @each_solver
@@ -246,14 +247,15 @@ def test_a_tank_that_stops_dead_compresses_its_liquid_no_more_than_any_flow(solv
 
 @each_family
 def test_a_cups_liquid_does_not_leap_over_a_drain(solver, cup):
-    # A step of the cup at rest would carry it by 18 spacings, and the drain is 2 thick.
+    # A step of the cup at rest would carry it by 18 cells or more, and the drain is 2 thick.
     velocity = (30, 0, 0)
-    drain = {"box": {"min": [1, -1, -1], "max": [1 + 2 * SPACING, 1, 1]}}
+    drain = {"box": {"min": [1, -1, -1], "max": [1 + 2 * CELL, 1, 1]}}
     frames = run(
         drink(velocity, solver, duration=0.05)
         | {"solid": [cup | steady(velocity)], "drain": [drain]}
     )
-    assert [len(frame.particles) for frame in frames] == [448, 448, 448, 448, 0, 0]
+    full = len(lattice(solver, 8, 7, 8))
+    assert [len(frame.particles) for frame in frames] == [full] * 4 + [0, 0]
 
 
 @each_family
@@ -265,10 +267,10 @@ def test_a_probe_and_a_nozzle_stay_in_place_when_the_origin_moves(solver, cup):
     frames = run(drink(velocity, solver, duration=0.125) | tables)
 
     times, levels = (np.concatenate([f.probes[name] for f in frames]) for name in ("time", "level"))
-    assert np.interp(0.1, times, levels) == pytest.approx(DEPTH, abs=SPACING)
+    assert np.interp(0.1, times, levels) == pytest.approx(DEPTH, abs=CELL)
     assert np.interp(0.09, times, levels) == 0
-    emitted = frames[-1].particles.positions[448:]
-    assert emitted.mean(0).tolist() == pytest.approx([3, 0.487, 0], abs=SPACING)
+    emitted = frames[-1].particles.positions[len(frames[0].particles) :]
+    assert emitted.mean(0).tolist() == pytest.approx([3, 0.487, 0], abs=CELL)
 
 
 @each_family

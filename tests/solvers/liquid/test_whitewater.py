@@ -6,9 +6,7 @@ import pytest
 import torch
 
 import volfluid as vf
-from tests.solvers.liquid.scenes import (
-    each_family,
-)
+from tests.solvers.liquid.scenes import each_family
 from volfluid.solvers.whitewater.state import BUBBLE, FOAM, SPRAY
 
 

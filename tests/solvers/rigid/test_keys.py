@@ -3,10 +3,7 @@
 import pytest
 
 import volfluid as vf
-from tests.solvers.liquid.scenes import (
-    POOL,
-    run,
-)
+from tests.solvers.liquid.scenes import POOL, run
 from volfluid.resolving.boundaries import resolve_boundaries
 
 BALL = {"sphere": {"center": [0, 2, 0], "radius": 0.1}, "density": 500}

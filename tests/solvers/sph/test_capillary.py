@@ -6,13 +6,7 @@ import torch
 from scipy.spatial.distance import pdist
 
 import volfluid as vf
-from benchmarks.validation.capillary import (
-    CELL,
-    box,
-    in_cells,
-    metres,
-    scene,
-)
+from benchmarks.validation.capillary import CELL, box, in_cells, metres, scene
 from benchmarks.validation.resolution import particles_at
 
 ROOM = box((-40, 0, -40), (40, 40, 40))

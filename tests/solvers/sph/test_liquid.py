@@ -9,12 +9,7 @@ import trimesh
 
 import volfluid as vf
 from tests.shapes import block
-from tests.solvers.liquid.scenes import (
-    SHALLOW,
-    WIDE_TANK,
-    run,
-    scene,
-)
+from tests.solvers.liquid.scenes import SHALLOW, WIDE_TANK, run, scene
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.resolving import resolve_boundaries, resolve_simulation
 from volfluid.solids.obstacles import Obstacles

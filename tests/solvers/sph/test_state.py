@@ -3,10 +3,7 @@
 import pytest
 import torch
 
-from tests.solvers.liquid.scenes import (
-    assert_same,
-    stored,
-)
+from tests.solvers.liquid.scenes import assert_same, stored
 from tests.solvers.liquid.test_state import EVERYTHING, TANK, simulator_of
 from volfluid.solvers.checkpoints import save_state
 from volfluid.solvers.control import Push
