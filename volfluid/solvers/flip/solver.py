@@ -15,12 +15,17 @@ from volfluid.solids.obstacles import Obstacles
 from volfluid.solvers.control import Control
 from volfluid.solvers.flip import projection
 from volfluid.solvers.flip.bins import CELL_WIDTH
+from volfluid.solvers.flip.frozen import cover_frozen_faces
 from volfluid.solvers.flip.inlets import inlet_sources
+from volfluid.solvers.flip.mixing import mix, mixing_time_step
 from volfluid.solvers.flip.separation import MEETS_AIR, release
 from volfluid.solvers.flip.spreading import SpreadingRates, spread
+from volfluid.solvers.flip.stencils import find_stencils
 from volfluid.solvers.flip.surface import find_liquid
 from volfluid.solvers.flip.thin_solids import hide_corners
 from volfluid.solvers.flip.transfer import BinnedParticles, grid_to_particles, particles_to_grid
+from volfluid.solvers.flip.viscous.regimes import clinging_impulse, is_inviscid, thick_time_step
+from volfluid.solvers.flip.viscous.step import InviscidStep, Viscosity
 from volfluid.solvers.flip.workspace import Workspace
 from volfluid.solvers.grid.blocks import LANES
 from volfluid.solvers.grid.cut_cells import Placement, cut_cells
@@ -65,6 +70,8 @@ class Flip(LiquidSolver):
         self._has_meshes = any(solid.grid is not None for solid in model.obstacles.solids)
         self._work = Workspace(0, 0, model.device)
         self._cell_count = 0
+        self._viscosity = None if is_inviscid(model) else Viscosity(model)
+        self._needs_stencils = bool(self._viscosity or model.diffusivity or model.settings.dissolve)
 
     @classmethod
     def bytes_per_particle(cls, settings: SimulationSettings) -> int:
@@ -77,7 +84,9 @@ class Flip(LiquidSolver):
         by_speed = _CFL * CELL_WIDTH / max(top_speed, 1e-9)
         by_waves = _WAVE_CFL * math.sqrt(CELL_WIDTH / max(model.g, 1e-18))
         dt = min(by_speed, by_waves)
-        return min(dt, max(_SHARE_OF_PAST * state.time, _FIRST_SHARE * dt))
+        by_start = max(_SHARE_OF_PAST * state.time, _FIRST_SHARE * dt)
+        by_diffusion = min(thick_time_step(model, top_speed), mixing_time_step(model, state.time))
+        return min(dt, by_start, by_diffusion)
 
     def prepare(self, model: Model, state: State, batch: ReadBackBatch) -> State:
         """Make the grid around the particles, and sort them into its bins."""
@@ -122,13 +131,19 @@ class Flip(LiquidSolver):
             hidden_corners=state.particles.ids.new_zeros(len(state.particles), dtype=torch.uint8),
         )
         self._find_walls(model, state, placement, particles)
+        stencils = None
+        if self._needs_stencils:
+            stencils = find_stencils(work.grid, placement, particles, self._cell_count)
+        if stencils and model.settings.dissolve and control.driven:
+            particles.velocities = control.driven.imposed_on(particles.velocities)
+            cover_frozen_faces(work.grid, stencils, control.driven, work.cuts)
         particles_to_grid(work.grid, placement, particles, work.moments)
         find_liquid(work.grid, work.cuts, work.moments, work.liquid)
 
         sources = None
         if control.inlets:
             sources = inlet_sources(work, placement, particles.positions, control.inlets)
-        iterations = self._project(dt, sources)
+        iterations = self._project(dt, sources, -clinging_impulse(model, dt))
         wave_rate = math.sqrt(model.g / CELL_WIDTH)
         least_damping = _LEAST_DAMPING * wave_rate
         cells = work.grid, work.cuts, work.moments, work.liquid
@@ -137,8 +152,15 @@ class Flip(LiquidSolver):
         pressure, drift = grid_to_particles(work.grid, placement, particles, work.updates, dt)
         rates = SpreadingRates(pushing=control.pace / dt, settling=_SETTLING * wave_rate)
         spread(work.grid, placement, particles, work.moments, work.liquid, rates, drift)
-        state = state.with_particles(velocities=particles.velocities, pressure=pressure)
-        return StepResult(state, self._stats(iterations, state), drift=drift)
+        pressed = state.with_particles(velocities=particles.velocities, pressure=pressure)
+        if stencils and model.diffusivity:
+            pressed = mix(model, pressed, stencils, particles.hidden_corners, dt)
+        result = StepResult(pressed, self._stats(iterations, pressed), drift=drift)
+        if stencils and self._viscosity:
+            result = self._viscosity.apply(
+                InviscidStep(state, control, result, stencils, work.cuts)
+            )
+        return result
 
     def _stats(self, iterations: int, state: State) -> SolveStats:
         """Tell how crowded the step has found the particles. The next ones undo that, given air."""
@@ -169,7 +191,7 @@ class Flip(LiquidSolver):
                 particles.hidden_corners,
             )
 
-    def _project(self, dt: float, sources: torch.Tensor | None) -> int:
+    def _project(self, dt: float, sources: torch.Tensor | None, least_impulse: float) -> int:
         """Solve for the shift and the impulse. Return the iterations that the impulse took."""
         work = self._work
         equations = work.equations
@@ -191,7 +213,13 @@ class Flip(LiquidSolver):
         iterations = poisson.solve(inflow(), equations.impulse, _OF_TRIAL)
 
         release(
-            work.grid, work.cuts, work.liquid, poisson.coefficients, equations, 0.0, work.survey
+            work.grid,
+            work.cuts,
+            work.liquid,
+            poisson.coefficients,
+            equations,
+            least_impulse,
+            work.survey,
         )
         assemble()
         return iterations + poisson.solve(inflow(), equations.impulse, _OF_PRESSURE)
