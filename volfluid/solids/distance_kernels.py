@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.inline import load_vec
+from volfluid.core.maths.inline import load_vec, max_component
 from volfluid.core.pytorch.transfer import constant, to_device, upload
 from volfluid.core.runtime import Floats, Static, Vec, func, qd, vec
 from volfluid.scene.memo import memoized_on_argument
@@ -120,6 +120,18 @@ def boundaries_of(
     )
 
 
+def growth_of(obstacles: Obstacles, device: torch.device) -> Tensor | None:
+    """Return how fast the meshes' surfaces move outward, laid out as `Boundaries.grids` is.
+
+    Return None if no mesh deforms.
+    """
+    grids = [solid.grid for solid in obstacles.solids if solid.grid is not None]
+    if not any(grid.speed for grid in grids):
+        return None
+    parts = [torch.zeros_like(one.values) if one.growth is None else one.growth for one in grids]
+    return to_device(torch.cat([part.view(-1) for part in parts]), device)
+
+
 @func
 def turn_to_own(rows: Floats, pose: int, v: Vec) -> Vec:
     """Turn a vector into the frame of the pose that starts at the index `pose`."""
@@ -206,3 +218,33 @@ def own_distance(
     elif qd.static(meshes):
         distance, normal = _grid_distance(rows, grids, row, p)
     return distance, normal
+
+
+@func
+def solid_distance(walls: Boundaries, has_meshes: Static, solid: int, x: Vec) -> tuple[float, Vec]:
+    """Return a point's signed distance to a solid, and the outward normal."""
+    row = solid * ROW
+    own_x = to_own(walls.rows, row + POSE, x)
+    distance, own_normal = own_distance(walls.rows, walls.grids, row, own_x, has_meshes)
+    return distance, turn_from_own(walls.rows, row + POSE, own_normal)
+
+
+@func
+def gap_to_bounds(walls: Boundaries, solid: int, x: Vec) -> float:
+    """Return how far a point lies beyond a solid's bounds, along the axis where that is most."""
+    row = solid * ROW
+    from_middle = to_own(walls.rows, row + POSE, x) - load_vec(walls.rows, row + MIDDLE)
+    return max_component(qd.abs(from_middle) - load_vec(walls.rows, row + HALF))
+
+
+@func
+def growth_at(walls: Boundaries, growth: Floats, solid: int, x: Vec) -> float:
+    """Return how fast a solid's surface moves outward, near a point within its `BAND`.
+
+    The `growth` is as `growth_of` gives it, or else has one value.
+    """
+    row = solid * ROW
+    speed = 0.0
+    if growth.shape[0] > 1 and walls.rows[row + KIND] == MESH:
+        speed, _ = _grid_distance(walls.rows, growth, row, to_own(walls.rows, row + POSE, x))
+    return speed

@@ -122,6 +122,12 @@ class Obstacle:
         """The radius about its position that holds all of it."""
         return self.geometry.reach * float(self.half.max() / self.geometry.half.max())
 
+    def bounds(self, spacing: float) -> Array:
+        """Return its (2, 3) bounds as it stands."""
+        middle = self.position + self.rotation @ self.geometry.middle / spacing
+        half = np.abs(self.rotation) @ self.half
+        return np.stack([middle - half, middle + half])
+
     def to_own(self, x: Tensor) -> Tensor:
         """Return (N, 3) points in the solid's own frame."""
         return (x - upload_like(self.position, x)) @ upload_like(self.rotation, x)

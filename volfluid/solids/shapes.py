@@ -70,6 +70,11 @@ class Geometry:
         return float(np.prod(self.half) * (4 / 3 * np.pi))
 
     @property
+    def centroid(self) -> Array:
+        """The (3,) centre of its volume, from its anchor and in its own axes."""
+        return np.zeros(3) if self._body is None else np.asarray(self._body.center_mass)
+
+    @property
     def area(self) -> float:
         if self.parts:
             return float(self.parts.surface.area)

@@ -106,6 +106,7 @@ class Model:
     surface_tension: Scalar  # over the rest density, in spacings³/s²
     diffusivity: float  # of the materials' shares, in spacings²/s
     restitution: float  # the fraction of its speed that a particle keeps at the tank; WCSPH only
+    carrier: int | None = None  # a scripted solid of those that hold most liquid, if any does
     # (3,) zeros that each step adds to gravity. Their graph leads to the caller's tensor for it.
     gravity_gradient_carrier: Tensor | None = None
 

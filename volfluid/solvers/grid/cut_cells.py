@@ -1,26 +1,20 @@
-"""What the tank and the solids cover of each cell of a `BlockGrid`.
+"""What the tank and all the solids together cover of each cell of a `BlockGrid`.
 
-A solid enters the pressure solve by the share of each face that it leaves open (Batty, Bertails and
-Bridson, 2007). That is the share of the face in front of the solid's tangent plane at its centre.
-
-One cell cannot hold the liquid on both sides of a wall. So where a solid is *thin*, which means
-that a cell could reach through it, it is made just thick enough for the faces.
-
-Distances are in cells. Points and velocities are in the obstacles' units.
+`cover` explains what one solid does. Distances are in cells. Points and velocities are in the
+obstacles' units.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.inline import clamped, greater, lesser, load_vec
+from volfluid.core.maths.inline import greater, lesser, load_vec
+from volfluid.core.pytorch.transfer import placeholder_tensor
 from volfluid.core.runtime import (
     EITHER,
     Cost,
     Floats,
-    InOut,
     Ints,
     Sextets,
     Static,
@@ -32,41 +26,36 @@ from volfluid.core.runtime import (
     qd,
     schedule,
     span,
-    struct,
     tasks,
     vec,
 )
-from volfluid.solids.distance_kernels import (
-    HALF,
-    MIDDLE,
-    POSE,
-    ROW,
-    Boundaries,
-    own_distance,
-    to_own,
-    turn_from_own,
-)
+from volfluid.solids.distance_kernels import POSE, ROW, Boundaries, gap_to_bounds, growth_at
 from volfluid.solvers.grid.blocks import (
     FACES,
     LANES,
     BlockGrid,
+    cell_beyond,
     cell_coordinates,
     finest_blocks,
-    lane_offset,
+)
+from volfluid.solvers.grid.cover import (
+    FLUSH,
+    REACH,
+    THICK,
+    Cover,
+    Neighbourhood,
+    cover_of,
+    kernel_share_below,
+    thickening,
 )
 
 NO_WALL = -2
 TANK = -1
+NO_PATCH = -1
 
-_REACH = 1.45  # from a cell's centre, within which a solid matters. A mesh's distance ends at 1.5
-_FLUSH = 0.02  # a face this near to a wall along it lies on the wall
 _LEAST_OPEN_SHARE = 0.02  # a face that is less open is closed, since nothing sets its velocity
-_THIN = 0.1  # a solid is thin where a cell could reach this far beyond it
-_THICKENING_MARGIN = 0.05
-# The room is found at eight points this far from the centre along each axis, each of which fades
-# over twice that distance. That is exact for a wall on a cell's face or through its centre.
-_ROOM_OFFSET = 1 / 3
-_CLEAR_OF_MIDDLE = 0.2  # nearer to a thin solid than this, its normal may be of no use
+_BLOCK_RADIUS = 0.87  # from a block's centre to those of its cells
+_TRACE = 1e-6  # of a face that a solid is taken to cover, so that an open one has its velocity too
 
 
 @dataclass
@@ -79,16 +68,19 @@ class Placement:
 
 @dataclass
 class CutCells:
-    """The walls at each cell. The last three tensors hold nothing where there is `NO_WALL`."""
+    """The walls at each cell. Only the first three tensors hold anything at `NO_WALL`."""
 
     walls: Ints  # (C,) the nearest solid that cuts it, or else `TANK` or `NO_WALL`
-    thin_solids: Ints  # (C,) a solid that is thin there, or `NO_WALL`
+    thin_solids: Ints  # (C,) the nearest solid that is thin there, or `NO_WALL`
     # (C,) the share of the trilinear kernel about its centre that is in the open, on its own side
     # of any thin solid.
     room: Floats
-    open_shares: Sextets  # (C, 6) of each face
+    open_shares: Sextets  # (C, 6) of each face. The cell beyond has the same
     wall_velocities: Sextets  # (C, 6) of what covers each face, along that face's axis
-    normals: Vectors  # (C, 3) out of the nearest wall
+    distances: Floats  # (C,) from its centre to the nearest wall
+    normals: Vectors  # (C, 3) out of that wall
+    # (C, 6) at a thin solid: the normal, the distance to its middle, its half thickness, and 0.
+    thin_planes: Sextets
 
     @classmethod
     def with_room_for(cls, cells: int, device: torch.device) -> "CutCells":
@@ -101,21 +93,41 @@ class CutCells:
             room=torch.zeros(cells, device=device),
             open_shares=torch.empty((cells, FACES), device=device),
             wall_velocities=torch.empty((cells, FACES), device=device),
+            distances=torch.empty(cells, device=device),
             normals=torch.empty((cells, 3), device=device),
+            thin_planes=torch.empty((cells, 6), device=device),
         )
 
 
-@struct
-class _Cut:
-    """One cell's row of `CutCells`, and the distance to its nearest wall."""
+@dataclass
+class Patches:
+    """The *patches* of some listed solids, each of which is one solid at one cell that it is near.
 
-    wall: int
-    thin_solid: int
-    room: float
-    open_shares: Vec6
-    wall_velocities: Vec6
-    normal: Vec
-    distance: float
+    Their rows are in no order. Those of one cell are linked, in an order that is always the same.
+    """
+
+    is_listed: Ints  # (S,) whether a solid has patches. With no rows for them, none has
+    first: Ints  # (C,) each cell's first patch, or `NO_PATCH`
+    count: Ints  # (1,) if it is more than there are rows, the rest is missing
+    following: Ints  # (P,) the next one of the same cell, or `NO_PATCH`
+    cells: Ints  # (P,)
+    solids: Ints  # (P,)
+    weights: Sextets  # (P, 6) the solid's part in all that covers each face
+    thickenings: Floats  # (P,) of the solid there
+
+    @classmethod
+    def with_room_for(cls, cells: int, patches: int, is_listed: Tensor) -> "Patches":
+        """Return room for the patches of the solids that an (S,) int32 mask lists."""
+        return cls(
+            is_listed=is_listed,
+            first=is_listed.new_empty(cells),
+            count=is_listed.new_empty(1),
+            following=is_listed.new_empty(patches),
+            cells=is_listed.new_empty(patches),
+            solids=is_listed.new_empty(patches),
+            weights=is_listed.new_empty((patches, FACES), dtype=torch.float32),
+            thickenings=is_listed.new_empty(patches, dtype=torch.float32),
+        )
 
 
 @func
@@ -133,201 +145,198 @@ def cell_centre(grid: BlockGrid, placement: Placement, cell: int) -> Vec:
 
 
 @func
-def solid_distance(walls: Boundaries, has_meshes: Static, solid: int, x: Vec) -> tuple[float, Vec]:
-    """Return a point's signed distance to a solid, in the obstacles' units, and the normal."""
-    row = solid * ROW
-    own_x = to_own(walls.rows, row + POSE, x)
-    distance, own_normal = own_distance(walls.rows, walls.grids, row, own_x, has_meshes)
-    return distance, turn_from_own(walls.rows, row + POSE, own_normal)
+def solid_position(walls: Boundaries, solid: int) -> Vec:
+    """Return the point about which a solid's twist and the wrenches on it are given."""
+    return load_vec(walls.rows, solid * ROW + POSE)
 
 
 @func
 def solid_velocity(walls: Boundaries, twists: Sextets, solid: int, x: Vec) -> Vec:
-    """Return the velocity of a solid's point."""
+    """Return the velocity of a solid's point, but for any deformation."""
     twist = twists[solid]
-    arm = x - load_vec(walls.rows, solid * ROW + POSE)
-    return twist[:3] + twist[3:].cross(arm)
+    return twist[:3] + twist[3:].cross(x - solid_position(walls, solid))
 
 
 @func
-def _kernel_share_below(offset: Any) -> Any:
-    """Integrate the linear kernel up to an `offset` from its centre."""
-    t = clamped(offset, -1.0, 1.0)
-    return 0.5 + t - 0.5 * t * qd.abs(t)
+def _open_up(cuts: CutCells, cell: int) -> None:
+    """Give a cell that has no wall yet the values of an open one."""
+    if cuts.walls[cell] == NO_WALL:
+        cuts.open_shares[cell] = Vec6(1.0)
+        cuts.wall_velocities[cell] = Vec6(0.0)
+        cuts.distances[cell] = REACH
 
 
 @func
-def _cut_by_tank(walls: Boundaries, placement: Placement, centre: Vec) -> _Cut:
-    low = (walls.low - centre) / placement.width
-    high = (walls.high - centre) / placement.width
-    cut = _Cut(NO_WALL, NO_WALL, 1.0, Vec6(1.0), Vec6(0.0), vec(0.0), _REACH)
+def _cut_by_tank(walls: Boundaries, width: float, centre: Vec, cuts: CutCells, cell: int) -> None:
+    """Begin a cell's row, with the tank alone."""
+    cuts.walls[cell] = NO_WALL
+    cuts.thin_solids[cell] = NO_WALL
+    cuts.room[cell] = 1.0
+    low = (walls.low - centre) / width
+    high = (walls.high - centre) / width
     if low.max() > -1.0 or high.min() < 1.0:
-        cut.wall = TANK
-        rooms = _kernel_share_below(high) - _kernel_share_below(low)
-        cut.room = rooms.x * rooms.y * rooms.z
+        _open_up(cuts, cell)
+        cuts.walls[cell] = TANK
+        rooms = kernel_share_below(high) - kernel_share_below(low)
+        cuts.room[cell] = rooms.x * rooms.y * rooms.z
 
         lengths = greater(lesser(high, 0.5) - greater(low, -0.5), 0.0)
         areas = lengths.yzx * lengths.zxy
         for side, axis in qd.static(qd.ndrange(2, 3)):
-            is_inside = low[axis] + _FLUSH < side - 0.5 < high[axis] - _FLUSH
-            cut.open_shares[3 * side + axis] = qd.select(is_inside, areas[axis], 0.0)
+            is_inside = low[axis] + FLUSH < side - 0.5 < high[axis] - FLUSH
+            cuts.open_shares[cell][3 * side + axis] = qd.select(is_inside, areas[axis], 0.0)
 
             distance = qd.select(side, high[axis], -low[axis])
-            if distance < cut.distance:
-                cut.distance = distance
-                cut.normal = vec(axis == 0, axis == 1, axis == 2) * (1 - 2 * side)
-    return cut
+            if distance < cuts.distances[cell]:
+                cuts.distances[cell] = distance
+                cuts.normals[cell] = vec(axis == 0, axis == 1, axis == 2) * (1 - 2 * side)
 
 
 @func
-def _squared_ramp(t: float) -> float:
-    return float(greater(t, 0.0) ** 2)
+def _note_if_nearest(cuts: CutCells, cell: int, solid: int, cover: Cover) -> None:
+    """Note a solid as a cell's nearest wall and as its nearest thin solid, if it is."""
+    nearest = cover.nearest
+    is_nearest = nearest.distance < cuts.distances[cell]
+    if is_nearest:
+        cuts.distances[cell] = nearest.distance
+        cuts.normals[cell] = nearest.normal
+    if is_nearest or cuts.walls[cell] < 0:
+        cuts.walls[cell] = solid
+
+    if cover.half_thickness < THICK:
+        to_middle = nearest.distance + cover.half_thickness
+        if cuts.thin_solids[cell] == NO_WALL or to_middle < cuts.thin_planes[cell][3]:
+            cuts.thin_solids[cell] = solid
+            cuts.thin_planes[cell] = Vec6(nearest.normal, to_middle, cover.half_thickness, 0.0)
 
 
 @func
-def _share_in_front(distance: float, slope: float, other_slope: float) -> float:
-    """Return the share of a unit square in front of a plane.
+def _cut_by_solid(cuts: CutCells, cell: int, cover: Cover, velocity: Vec) -> Vec6:
+    """Take a solid's cover off what is open of a cell. Return its weight in each face's cover.
 
-    The square's centre is at this `distance` from it, which changes by the two slopes along the
-    square's sides.
+    Where walls overlap, the first one counts. But a thickened solid hides what it has grown over,
+    such as the floor under a cup.
     """
-    a = greater(qd.abs(slope), _FLUSH)
-    b = greater(qd.abs(other_slope), _FLUSH)
-    t = clamped(distance + 0.5 * (a + b), 0.0, a + b)
-    area = _squared_ramp(t) - _squared_ramp(t - a) - _squared_ramp(t - b)
-    return float(lesser(area / (2.0 * a * b), 1.0))
+    was_open = cuts.open_shares[cell]
+    is_open = was_open * cover.open_shares
+    covered = 1.0 - cover.open_shares
+    if cover.half_thickness == THICK:
+        covered *= was_open
+    weights = lesser((covered + _TRACE) / (1.0 - is_open + _TRACE), 1.0)
+
+    cuts.room[cell] = cuts.room[cell] * cover.room
+    cuts.open_shares[cell] = is_open
+    so_far = cuts.wall_velocities[cell]
+    cuts.wall_velocities[cell] = so_far + weights * (Vec6(velocity, velocity) - so_far)
+    return weights
 
 
 @func
-def _thickening(
-    walls: Boundaries, has_meshes: Static, solid: int, width: float, foot: Vec, normal: Vec
-) -> float:
-    """Return how much a solid must grow at a `foot` on it, for no cell to reach through it."""
-    cell_extent = qd.abs(normal).sum()
-    far_side, _ = solid_distance(walls, has_meshes, solid, foot - cell_extent * width * normal)
-    beyond = far_side / width
-    return float(qd.select(beyond > _THIN, 0.5 * beyond + _THICKENING_MARGIN, 0.0))
+def _add_patch(patches: Patches, cell: int, solid: int, cover: Cover, weights: Vec6) -> None:
+    """Take a solid's `weights` off those of a cell's patches, and give it one if it is listed."""
+    earlier = patches.first[cell]
+    while earlier != NO_PATCH:
+        patches.weights[earlier] = patches.weights[earlier] * (1.0 - weights)
+        earlier = patches.following[earlier]
+
+    if patches.is_listed[solid]:
+        patch = qd.atomic_add(patches.count[0], 1)
+        if patch < patches.cells.shape[0]:
+            patches.following[patch] = patches.first[cell]
+            patches.first[cell] = patch
+            patches.cells[patch] = cell
+            patches.solids[patch] = solid
+            patches.weights[patch] = weights
+            patches.thickenings[patch] = thickening(cover.half_thickness, cover.nearest.normal)
 
 
 @func
-def _room_beside(
-    walls: Boundaries,
-    has_meshes: Static,
-    solid: int,
-    width: float,
-    centre: Vec,
-    distance: float,
-    normal: Vec,
-) -> tuple[float, float]:
-    """Return the room that a solid leaves a cell, and its thickening there.
+def _agree_on_faces(grid: BlockGrid, cuts: CutCells, cell: int) -> None:
+    """Give a cell at a solid and its neighbours the same share of each face between them.
 
-    The cell's `centre` has this `distance` and this `normal`.
+    Of two cells at solids, the one that finds less of it open is right. A cell that no solid is
+    near has no velocity for one, so the face stays as that cell has it. Either of two threads that
+    write the same face writes the same value.
     """
-    room = 0.0
-    room_on_own_side = 0.0
-    # The solid's thickness is probed from a point that is clear of it, if there is one.
-    foot = centre - distance * width * normal
-    foot_normal = normal
-    clearance = distance
-    for lane in range(LANES):
-        offset = _ROOM_OFFSET * (2 * lane_offset(lane) - 1)
-        to_solid, direction = solid_distance(walls, has_meshes, solid, centre + offset * width)
-        gap = to_solid / width
-        gap_on_own_side = lesser(gap, distance + normal.dot(offset))
-        room += clamped(0.5 + gap / (2 * _ROOM_OFFSET), 0.0, 1.0) / LANES
-        room_on_own_side += clamped(0.5 + gap_on_own_side / (2 * _ROOM_OFFSET), 0.0, 1.0) / LANES
-        if distance < _CLEAR_OF_MIDDLE and gap > clearance:
-            clearance = gap
-            foot = centre + offset * width - to_solid * direction
-            foot_normal = direction
-
-    thickening = _thickening(walls, has_meshes, solid, width, foot, foot_normal)
-    if thickening > 0.0:
-        room = qd.select(distance > 0.0, room_on_own_side, 0.0)
-    return room, thickening
-
-
-@func
-def _cut_by_solid(
-    walls: Boundaries,
-    has_meshes: Static,
-    twists: Sextets,
-    solid: int,
-    width: float,
-    centre: Vec,
-    cut: InOut[_Cut],
-) -> None:
-    """Take a solid's cover off what is open of a cell."""
-    to_solid, normal = solid_distance(walls, has_meshes, solid, centre)
-    distance = to_solid / width
-    if distance < _REACH:
-        room, thickening = _room_beside(walls, has_meshes, solid, width, centre, distance, normal)
-        cut.room *= room
-        if thickening > 0.0:
-            cut.thin_solid = solid
-        if distance < cut.distance:
-            cut.distance = distance
-            cut.normal = normal
-        if distance == cut.distance or cut.wall < 0:
-            cut.wall = solid
-
-        for face in range(FACES):
-            along = vec(face % 3 == 0, face % 3 == 1, face % 3 == 2)
-            point = centre + (face // 3 - 0.5) * width * along
-            to_face, slopes = solid_distance(walls, has_meshes, solid, point)
-            gap = to_face / width - thickening - _FLUSH
-            share = _share_in_front(gap, slopes.dot(along.yzx), slopes.dot(along.zxy))
-
-            # The wall's velocity is the mean over all that covers the face.
-            was_open = cut.open_shares[face]
-            newly_covered = was_open * (1.0 - share) + 1e-6
-            weight = newly_covered / (1.0 - was_open + newly_covered)
-            velocity = solid_velocity(walls, twists, solid, point).dot(along)
-            cut.wall_velocities[face] += weight * (velocity - cut.wall_velocities[face])
-            cut.open_shares[face] = was_open * share
-
-
-@func
-def _solids_near(walls: Boundaries, point: Vec, reach: float) -> tuple[int, int]:
-    """Return the least range of solids that has all whose bounds are within `reach` of a point."""
-    first = 0
-    end = 0
-    for solid in range(walls.rows.shape[0] // ROW):
-        row = solid * ROW
-        from_middle = to_own(walls.rows, row + POSE, point) - load_vec(walls.rows, row + MIDDLE)
-        if (qd.abs(from_middle) - load_vec(walls.rows, row + HALF)).max() < reach:
-            first = qd.select(end == 0, solid, first)
-            end = solid + 1
-    return first, end
+    for face in qd.static(range(FACES)):
+        other = cell_beyond(grid, cell, face)
+        share = cuts.open_shares[cell][face]
+        if other >= LANES:
+            from_beyond = open_shares_of(cuts, other)[(face + 3) % FACES]
+            share = qd.select(cuts.walls[other] < 0, from_beyond, lesser(share, from_beyond))
+        cuts.open_shares[cell][face] = share
 
 
 @kernel(has_meshes=EITHER)
-def cut_cells(
+def _cut_cells(
     grid: BlockGrid,
     placement: Placement,
     walls: Boundaries,
     has_meshes: Static,
     twists: Sextets,
+    growth: Floats,
     cuts: CutCells,
+    patches: Patches,
 ) -> None:
-    """Fill the finest level's `cuts`. The solids' (S, 6) `twists` are about their positions."""
-    schedule(Cost.HEAVY)
+    solid_count = walls.rows.shape[0] // ROW
+    has_patches = int(patches.cells.shape[0] > 1)
+    patches.count[0] = 0
+
+    schedule(Cost.HEAVY, loops_atomics=True)
     for task in range(tasks(1, LANES), tasks(finest_blocks(grid), LANES)):
         block, first_lane, end_lane = span(task, LANES)
+        for cell in range(LANES * block + first_lane, LANES * block + end_lane):
+            _cut_by_tank(walls, placement.width, cell_centre(grid, placement, cell), cuts, cell)
+            if has_patches:
+                patches.first[cell] = NO_PATCH
+
         block_centre = placement.origin + (grid.corners[block] + 1) * placement.width
-        first_solid, end_solid = _solids_near(walls, block_centre, (_REACH + 1) * placement.width)
+        for solid in range(solid_count):
+            gap = gap_to_bounds(walls, solid, block_centre) / placement.width
+            near_end = qd.select(gap < REACH + _BLOCK_RADIUS, end_lane, first_lane)
+            for cell in range(LANES * block + first_lane, LANES * block + near_end):
+                centre = cell_centre(grid, placement, cell)
+                cover = cover_of(walls, has_meshes, Neighbourhood(solid, centre, placement.width))
+                if cover.is_near:
+                    # A spin gives a face the same velocity along its axis as the centre.
+                    velocity = solid_velocity(walls, twists, solid, centre)
+                    if qd.static(has_meshes):
+                        velocity += growth_at(walls, growth, solid, centre) * cover.nearest.normal
+                    _open_up(cuts, cell)
+                    _note_if_nearest(cuts, cell, solid, cover)
+                    weights = _cut_by_solid(cuts, cell, cover, velocity)
+                    if has_patches:
+                        _add_patch(patches, cell, solid, cover, weights)
 
         for cell in range(LANES * block + first_lane, LANES * block + end_lane):
-            centre = cell_centre(grid, placement, cell)
-            cut = _cut_by_tank(walls, placement, centre)
-            for solid in range(first_solid, end_solid):
-                _cut_by_solid(walls, has_meshes, twists, solid, placement.width, centre, cut)
+            if cuts.walls[cell] != NO_WALL:
+                shares = cuts.open_shares[cell]
+                cuts.open_shares[cell] = qd.select(shares >= _LEAST_OPEN_SHARE, shares, 0.0)
 
-            cuts.walls[cell] = cut.wall
-            cuts.thin_solids[cell] = cut.thin_solid
-            cuts.room[cell] = cut.room
-            if cut.wall != NO_WALL:
-                is_open = cut.open_shares >= _LEAST_OPEN_SHARE
-                cuts.open_shares[cell] = qd.select(is_open, cut.open_shares, 0.0)
-                cuts.wall_velocities[cell] = cut.wall_velocities
-                cuts.normals[cell] = cut.normal
+    end_at_solids = qd.select(solid_count > 0, LANES * finest_blocks(grid), LANES)
+    schedule(Cost.LIGHT)
+    for cell in range(LANES, end_at_solids):
+        if cuts.walls[cell] >= 0:
+            _agree_on_faces(grid, cuts, cell)
+
+
+def cut_cells(
+    grid: BlockGrid,
+    placement: Placement,
+    walls: Boundaries,
+    has_meshes: bool,
+    twists: Tensor,
+    cuts: CutCells,
+    growth: Tensor | None = None,
+    patches: Patches | None = None,
+) -> None:
+    """Fill the finest level's `cuts`, and any `patches`.
+
+    The solids' (S, 6) `twists` are about their positions, and have at least one row. The `growth`
+    of meshes that deform is as `growth_of` gives it.
+    """
+    if growth is None:
+        growth = placeholder_tensor((1,), twists.device)
+    if patches is None:
+        patches = Patches.with_room_for(1, 1, cuts.walls.new_empty(1))
+    _cut_cells(grid, placement, walls, has_meshes, twists, growth, cuts, patches)

@@ -10,6 +10,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from volfluid.scene.settings import MeshShape, SimulationSettings
 from volfluid.solids.meshes.morphing import Morph
@@ -175,6 +177,34 @@ class BodyResponse(NamedTuple):
     # together. It is zero for a solid that is not free.
     inverse_mass: Array
 
+    def own_inverse_masses(self) -> Array:
+        """Return the (S, 6, 6) blocks of a matrix that is at least `inverse_mass` in any direction.
+
+        Each is a solid's own block, times the number of solids that answer together with it.
+        """
+        blocks = self.inverse_mass.reshape(2 * self.change.shape)
+        joined_counts = blocks.any((1, 3)).sum(1)
+        return np.asarray(np.einsum("sisj,s->sij", blocks, joined_counts))
+
+
+def with_impulses(bodies: BodyState, inverse_mass: Array, impulses: Array, dt: float) -> BodyState:
+    """Let the liquid's (S, 6) `impulses` act on the solids, and add them to this step's loads."""
+    change = (inverse_mass * impulses.ravel()).sum(1).reshape(-1, 6)
+    loads = impulses / dt if bodies.loads is None else bodies.loads + impulses / dt
+    return replace(bodies, twists=bodies.twists + change, loads=loads)
+
+
+def resisted_change(inverse_masses: Tensor, resistance: Tensor, impulses: Tensor) -> Tensor:
+    """Return the (S, 6) change of the twists, by `impulses` that lessen as the solids give way.
+
+    It is M⁻¹ (impulses - resistance x change), for (S, 6, 6) `inverse_masses` and `resistance`.
+    """
+    identity = torch.eye(6, dtype=impulses.dtype, device=impulses.device)
+    matrices = identity + (inverse_masses[..., None] * resistance[:, None]).sum(2)
+    unresisted = (inverse_masses * impulses[:, None]).sum(2)
+    change: Tensor = torch.linalg.solve_ex(matrices, unresisted).result.detach()
+    return change
+
 
 def body_response(
     model: BodyModel, bodies: BodyState, control: Control, unhindered: Array
@@ -242,6 +272,11 @@ def top_surface_speed(bodies: BodyState) -> float:
     farthest_corners = [np.abs(solid.geometry.middle) / spacing + solid.half for solid in solids]
     deformation = [solid.grid.speed if solid.grid else 0.0 for solid in solids]
     return float((linear + angular * np.linalg.norm(farthest_corners, axis=1) + deformation).max())
+
+
+def top_deformation_speed(obstacles: Obstacles) -> float:
+    """Return the highest speed that any solid's change of shape gives its surface."""
+    return max((solid.grid.speed for solid in obstacles.solids if solid.grid), default=0.0)
 
 
 def move_bodies(model: BodyModel, bodies: BodyState, control: Control, time: float) -> BodyState:

@@ -1,0 +1,252 @@
+"""What one solid covers of one cell: its faces, and the kernel about its centre.
+
+A solid enters the pressure solve by the share of each face that it leaves open (Batty, Bertails and
+Bridson, 2007). That is the share of the face in front of the solid's tangent plane at its centre.
+
+One cell cannot hold the liquid on both sides of a wall. So where a solid is *thin*, which means
+that a cell could reach through it, it is made just thick enough for the faces. A cell then *sees* a
+point only if each of the two lies on the other's side of the wall's middle.
+
+Distances and offsets are in cells. Points are in the obstacles' units.
+"""
+
+from typing import Any
+
+from volfluid.core.maths.inline import clamped, greater, lesser
+from volfluid.core.runtime import Static, Vec, Vec6, func, ivec, qd, struct, vec
+from volfluid.solids.distance_kernels import Boundaries, solid_distance
+from volfluid.solvers.grid.blocks import FACES, LANES, lane_offset
+
+REACH = 1.8  # from a cell's centre: half its diagonal, and the most that a solid is thickened
+FLUSH = 0.02  # a face this near to a wall along it lies on the wall
+THICK = 2.0  # in place of the half thickness of a solid that is not thin
+# Nearer than this to a thin solid's middle, a mesh's normal may point anywhere. It is just over
+# half the distance between the nodes of its grid.
+AMBIGUOUS = 0.1
+
+_THICK_REACH = 1.0  # that of the kernel along an axis. Along a diagonal, 0.6 % of it lies beyond
+_THICKENING_MARGIN = 0.05
+_SHALLOW_PROBE = 0.4  # the depth at which a sheet is looked through, clear of any wall behind it
+_SIDE_STEP = 0.3  # along each axis, to points that are clear of a thin solid's middle
+# The kernel is sampled at 0 and at this distance along each axis, and each sample fades over the
+# same distance. The outer ones' weight then gives the kernel its own variance of 1/6.
+_SAMPLE_OFFSET = 0.6
+_OUTER_WEIGHT = (1 / 6 - _SAMPLE_OFFSET**2 / 12) / (2 * _SAMPLE_OFFSET**2)
+# A surface is smooth if the outermost samples' distances differ by less than this from those to
+# its tangent plane. That holds for a ball with a radius of four cells.
+_SMOOTH = 0.12
+_MESH_BAND = 1.3  # within which a mesh's distance is known
+
+
+@struct
+class Plane:
+    """A solid's tangent plane at its nearest point to some place."""
+
+    distance: float  # of that place, which is negative inside
+    normal: Vec  # out of the solid. It is zero where a mesh is too far to tell
+
+
+@struct
+class Cover:
+    """One solid at one cell."""
+
+    is_near: int  # or else it leaves the cell as it is
+    nearest: Plane  # to the cell's centre
+    half_thickness: float  # of the solid there, or `THICK`
+    room: float  # the share of the trilinear kernel that is in the open and that the cell sees
+    open_shares: Vec6  # of each face
+
+
+@struct
+class Neighbourhood:
+    """The solid and the cell that are being looked at."""
+
+    solid: int
+    centre: Vec
+    width: float
+
+
+@func
+def face_axis(face: int) -> Vec:
+    """Return the unit vector along a face's axis."""
+    return vec(face % 3 == 0, face % 3 == 1, face % 3 == 2)
+
+
+@func
+def face_offset(face: int) -> Vec:
+    """Return the offset of a face's centre from its cell's."""
+    return (face // 3 - 0.5) * face_axis(face)
+
+
+@func
+def plane_at(walls: Boundaries, has_meshes: Static, around: Neighbourhood, offset: Vec) -> Plane:
+    """Return the plane that is nearest to an `offset` from the cell's centre."""
+    point = around.centre + around.width * offset
+    distance, normal = solid_distance(walls, has_meshes, around.solid, point)
+    return Plane(distance / around.width, normal)
+
+
+@func
+def kernel_share_below(offset: Any) -> Any:
+    """Integrate the linear kernel up to an `offset` from its centre."""
+    t = clamped(offset, -1.0, 1.0)
+    return 0.5 + t - 0.5 * t * qd.abs(t)
+
+
+@func
+def thickening(half_thickness: float, normal: Vec) -> float:
+    """Return by how much a solid's face must move out, for no cell to reach through the solid."""
+    half_of_cell = 0.5 * qd.abs(normal).sum()
+    return float(greater(half_of_cell + _THICKENING_MARGIN - half_thickness, 0.0))
+
+
+@func
+def _half_thickness(
+    walls: Boundaries, has_meshes: Static, around: Neighbourhood, nearest: Plane
+) -> float:
+    """Look through the solid along its normal, and return half its thickness, or `THICK`."""
+    start = vec(0.0)
+    plane = nearest
+    if qd.abs(nearest.distance) < AMBIGUOUS:
+        for corner in range(4):  # of a tetrahedron
+            step = _SIDE_STEP * (2 * lane_offset(corner + 4 * (corner % 3 != 0)) - 1)
+            aside = plane_at(walls, has_meshes, around, step)
+            if aside.distance > plane.distance:
+                start = step
+                plane = aside
+
+    foot = start - plane.distance * plane.normal
+    depth = qd.abs(plane.normal).sum()  # of a cell, along that normal
+    half_thickness = THICK
+    for _ in range(2):
+        behind = plane_at(walls, has_meshes, around, foot - depth * plane.normal)
+        is_at_far_side = behind.normal.dot(plane.normal) < -0.5
+        if behind.distance < qd.select(is_at_far_side, -2 * _THICKENING_MARGIN, FLUSH):
+            break
+        half_thickness = lesser(half_thickness, 0.5 * greater(depth - behind.distance, 0.0))
+        depth = _SHALLOW_PROBE
+    return half_thickness
+
+
+@func
+def _gap_in_view(cover: Cover, offset: Vec, sample: Plane) -> float:
+    """Return the distance to the solid at an `offset`, or a negative one if that is not seen."""
+    half = cover.half_thickness
+    is_hidden = sample.distance + half < sample.normal.dot(offset)
+    gap = qd.select(is_hidden, -sample.distance - 2.0 * half, sample.distance)
+    return float(lesser(gap, cover.nearest.distance + cover.nearest.normal.dot(offset) + half))
+
+
+@func
+def _bending(
+    walls: Boundaries, has_meshes: Static, around: Neighbourhood, cover: Cover
+) -> tuple[float, float]:
+    """Return the mean and the greatest amount by which the solid recedes from its tangent plane.
+
+    The mean is over the kernel, for a surface that is evenly curved.
+    """
+    total = 0.0
+    count = 1e-6
+    most = 0.0
+    # Further in, a distance may be that to the solid's other side.
+    least_distance = greater(2 * AMBIGUOUS - cover.half_thickness, -0.5)
+    for lane in range(LANES):
+        offset = _SAMPLE_OFFSET * (2 * lane_offset(lane) - 1)
+        to_plane = cover.nearest.distance + cover.nearest.normal.dot(offset)
+        if to_plane > least_distance:
+            gap = _gap_in_view(cover, offset, plane_at(walls, has_meshes, around, offset))
+            recess = lesser(gap, _MESH_BAND) - lesser(to_plane, _MESH_BAND)
+            total += recess
+            count += 1.0
+            most = greater(most, qd.abs(recess))
+    return total / count * (1 / 6 / _SAMPLE_OFFSET**2), most
+
+
+@func
+def _sample_share(gap: float) -> float:
+    return float(clamped(0.5 + gap / _SAMPLE_OFFSET, 0.0, 1.0))
+
+
+@func
+def _room_beyond_plane(
+    walls: Boundaries, has_meshes: Static, around: Neighbourhood, cover: Cover
+) -> float:
+    """Return how much more room the solid leaves than its tangent plane does, by 27 samples."""
+    difference = 0.0
+    for sample in range(27):
+        place = ivec(sample % 3, sample // 3 % 3, sample // 9) - 1
+        weights = qd.select(place == 0, 1 - 2 * _OUTER_WEIGHT, _OUTER_WEIGHT)
+        offset = _SAMPLE_OFFSET * place
+        gap = _gap_in_view(cover, offset, plane_at(walls, has_meshes, around, offset))
+        to_plane = cover.nearest.distance + cover.nearest.normal.dot(offset)
+        gained = _sample_share(gap) - _sample_share(to_plane)
+        difference += weights.x * weights.y * weights.z * gained
+    return difference
+
+
+@func
+def _squared_ramp(t: float) -> float:
+    return float(greater(t, 0.0) ** 2)
+
+
+@func
+def _share_in_front(distance: float, slope: float, other_slope: float) -> float:
+    """Return the share of a unit square in front of a plane.
+
+    The square's centre is at this `distance` from it, which changes by the two slopes along the
+    square's sides.
+    """
+    a = greater(qd.abs(slope), FLUSH)
+    b = greater(qd.abs(other_slope), FLUSH)
+    t = clamped(distance + 0.5 * (a + b), 0.0, a + b)
+    area = _squared_ramp(t) - _squared_ramp(t - a) - _squared_ramp(t - b)
+    return float(lesser(area / (2.0 * a * b), 1.0))
+
+
+@func
+def _open_shares(
+    walls: Boundaries, has_meshes: Static, around: Neighbourhood, cover: Cover, is_smooth: int
+) -> Vec6:
+    """Return each face's open share. Of a smooth solid, only faces near its surface are sampled."""
+    shares = Vec6(1.0)
+    normal = cover.nearest.normal
+    at_centre = cover.nearest.distance - thickening(cover.half_thickness, normal)
+    for face in range(FACES):
+        axis = face_axis(face)
+        expected_gap = at_centre + normal.dot(face_offset(face))
+        doubt = 0.5 * qd.abs(normal).dot(1.0 - axis) + _SMOOTH
+        if is_smooth and qd.abs(expected_gap) > doubt:
+            shares[face] = qd.select(expected_gap > 0.0, 1.0, 0.0)
+        else:
+            plane = plane_at(walls, has_meshes, around, face_offset(face))
+            gap = plane.distance - thickening(cover.half_thickness, plane.normal) - FLUSH
+            share = _share_in_front(gap, plane.normal.dot(axis.yzx), plane.normal.dot(axis.zxy))
+            shares[face] = qd.select(plane.distance + cover.half_thickness < AMBIGUOUS, 0.0, share)
+    return shares
+
+
+@func
+def cover_of(walls: Boundaries, has_meshes: Static, around: Neighbourhood) -> Cover:
+    """Return what a solid covers of a cell."""
+    nearest = plane_at(walls, has_meshes, around, vec(0.0))
+    distance = nearest.distance
+    cover = Cover(distance < _THICK_REACH, nearest, THICK, 0.0, Vec6(0.0))
+    is_beyond_mesh_band = distance > _THICK_REACH and nearest.normal.norm_sqr() < 0.5
+    if -_THICK_REACH < distance < REACH and not is_beyond_mesh_band:
+        cover.half_thickness = _half_thickness(walls, has_meshes, around, nearest)
+        cover.is_near |= int(cover.half_thickness < THICK)
+
+        # A cell in the middle of a thin solid belongs to neither side, and stays closed.
+        if cover.is_near and distance + cover.half_thickness > AMBIGUOUS:
+            mean_recess = 0.0
+            most_recess = 0.0
+            if distance < _THICK_REACH:
+                mean_recess, most_recess = _bending(walls, has_meshes, around, cover)
+            is_smooth = int(most_recess < _SMOOTH)
+
+            room = kernel_share_below(distance + qd.select(is_smooth, mean_recess, 0.0))
+            if not is_smooth:
+                room += _room_beyond_plane(walls, has_meshes, around, cover)
+            cover.room = clamped(room, 0.0, 1.0)
+            cover.open_shares = _open_shares(walls, has_meshes, around, cover, is_smooth)
+    return cover
