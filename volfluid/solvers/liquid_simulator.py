@@ -29,7 +29,6 @@ from volfluid.solvers.interpolation import LiquidSnapshot, sample_state, sample_
 from volfluid.solvers.liquid.building import build_liquid
 from volfluid.solvers.liquid.drains import Sinks
 from volfluid.solvers.liquid.limits import check_steps
-from volfluid.solvers.liquid.probes import Probes
 from volfluid.solvers.liquid.scales import quantised
 from volfluid.solvers.liquid.settling import SETTLING_STEPS
 from volfluid.solvers.liquid.solver import LiquidSolver, SolveStats
@@ -159,7 +158,7 @@ class LiquidSimulator:
             solver,
             nozzles,
             Sinks(model),
-            Probes(model, solver.pressure_kernel) if settings.probe_columns else None,
+            solver.make_probes(model) if settings.probe_columns else None,
             Melting(settings.dissolve, model, state) if settings.dissolve else None,
             departure.carriers,
             departure.journey,

@@ -38,6 +38,7 @@ def _cover_faces(grid: BlockGrid, masses: Quads, cuts: CutCells) -> None:
             cuts.open_shares[cell] = qd.select(shares < _LEAST_OPEN_SHARE, 0.0, shares)
             if cuts.walls[cell] == NO_WALL:
                 cuts.walls[cell] = TANK  # which is at rest too
+                cuts.distances[cell] = 0.5
                 cuts.wall_velocities[cell] = Vec6(0.0)
                 cuts.normals[cell] = (frozen_beyond[:3] - frozen_beyond[3:]).normalized(1e-12)
 

@@ -7,7 +7,7 @@ should have stayed are compressed a little, which the next step's shift undoes.
 """
 
 from volfluid.core.maths.inline import FAR
-from volfluid.core.runtime import Cost, Floats, func, kernel, qd, schedule
+from volfluid.core.runtime import Cost, Floats, Vec, func, kernel, qd, schedule
 from volfluid.solvers.flip.projection import Equations
 from volfluid.solvers.flip.surface import Liquid
 from volfluid.solvers.grid.blocks import FACES, LANES, BlockGrid, cell_beyond, finest_blocks
@@ -25,6 +25,11 @@ _LEAST_OPENING = 1e-3  # a smaller anchor is only the liquid's compressibility
 @func
 def _presses_on_wall(cuts: CutCells, liquid: Liquid, cell: int) -> bool:
     return bool(liquid.is_liquid[cell] and open_shares_of(cuts, cell).min() < 1.0)
+
+
+@func
+def _impulse_at_wall(cuts: CutCells, equations: Equations, fall: Vec, cell: int) -> float:
+    return float(equations.impulse[cell] - cuts.distances[cell] * cuts.normals[cell].dot(fall))
 
 
 @func
@@ -63,9 +68,14 @@ def release(
     matrix: Coefficients,
     equations: Equations,
     least_impulse: float,
+    fall: Vec,
     survey: Floats,
 ) -> None:
-    """Let air in where the impulse on a wall is below the least, and mark what that makes stale."""
+    """Let air in where the impulse on a wall is below the least, and mark what that makes stale.
+
+    Under a floating solid, a cell's centre may lie above the surface while the wall is below it. So
+    the impulse is also carried to the wall, by the velocity of a step's free `fall`.
+    """
     _lift_sealed_pressure(grid, cuts, liquid, matrix, equations, survey)
     schedule(Cost.TINY)
     for block in range(finest_blocks(grid)):
@@ -73,7 +83,8 @@ def release(
 
     schedule(Cost.TINY)
     for cell in range(LANES, LANES * finest_blocks(grid)):
-        if equations.impulse[cell] < least_impulse and _presses_on_wall(cuts, liquid, cell):
+        pulls = equations.impulse[cell] < least_impulse and _presses_on_wall(cuts, liquid, cell)
+        if pulls and _impulse_at_wall(cuts, equations, fall, cell) < least_impulse:
             liquid.is_liquid[cell] = 0
             equations.impulse[cell] = 0.0
             for face in qd.static(range(FACES)):  # three of these are in its own block

@@ -10,32 +10,34 @@ from volfluid.core.errors import InputError
 from volfluid.core.maths.tensors import fixed_sum
 from volfluid.core.pytorch.transfer import ReadBackBatch, to_host, upload
 from volfluid.scene.settings import SimulationSettings
-from volfluid.solids.distance_kernels import boundaries_of
-from volfluid.solids.obstacles import Obstacles
+from volfluid.solids.distance_kernels import boundaries_of, growth_of
 from volfluid.solvers.control import Control
 from volfluid.solvers.flip import projection
 from volfluid.solvers.flip.bins import CELL_WIDTH
-from volfluid.solvers.flip.frozen import cover_frozen_faces
+from volfluid.solvers.flip.coupling import CouplingBuffers, GridCoupling, without_liquid
 from volfluid.solvers.flip.inlets import inlet_sources
-from volfluid.solvers.flip.mixing import mix, mixing_time_step
+from volfluid.solvers.flip.placement import place_grid
 from volfluid.solvers.flip.separation import MEETS_AIR, release
 from volfluid.solvers.flip.spreading import SpreadingRates, spread
-from volfluid.solvers.flip.stencils import find_stencils
 from volfluid.solvers.flip.surface import find_liquid
 from volfluid.solvers.flip.thin_solids import hide_corners
 from volfluid.solvers.flip.transfer import BinnedParticles, grid_to_particles, particles_to_grid
-from volfluid.solvers.flip.viscous.regimes import clinging_impulse, is_inviscid, thick_time_step
-from volfluid.solvers.flip.viscous.step import InviscidStep, Viscosity
 from volfluid.solvers.flip.workspace import Workspace
 from volfluid.solvers.grid.blocks import LANES
 from volfluid.solvers.grid.cut_cells import Placement, cut_cells
 from volfluid.solvers.grid.poisson import Accuracy
-from volfluid.solvers.liquid.forces import accelerate_particles
+from volfluid.solvers.liquid.forces import accelerate_particles, gravity_in_tank
 from volfluid.solvers.liquid.solver import LiquidSolver, SolveStats, StepResult
 from volfluid.solvers.model import Model
+from volfluid.solvers.rigid.bodies import top_deformation_speed
 from volfluid.solvers.state import State
+from volfluid.solvers.walls.reference import CLEARANCE
 
 _CFL = 4.0  # cells that the fastest particle moves in a step
+_SOLID_CFL = 1.0  # and any solid, which would otherwise plunge into liquid before any pressure acts
+# Spacings that a surface moves by deforming. Particles see its shape at the step's start, and keep
+# this clear of it.
+_DEFORMATION_CFL = CLEARANCE
 # A step is at most this times √(w / g), for a cell's width w. At about 1 the shortest waves grow.
 _WAVE_CFL = 0.35
 # Positions run half a step ahead of the velocities, which shows after a sudden start. So a step is
@@ -60,6 +62,7 @@ class Flip(LiquidSolver):
     prepares_idempotently = True
     has_mean_pressure = True
     meets_tank_jumps = True
+    solid_speed_weight = _CFL / _SOLID_CFL
 
     def __init__(self, model: Model, *, differentiable: bool = False) -> None:
         if differentiable:
@@ -70,8 +73,7 @@ class Flip(LiquidSolver):
         self._has_meshes = any(solid.grid is not None for solid in model.obstacles.solids)
         self._work = Workspace(0, 0, model.device)
         self._cell_count = 0
-        self._viscosity = None if is_inviscid(model) else Viscosity(model)
-        self._needs_stencils = bool(self._viscosity or model.diffusivity or model.settings.dissolve)
+        self._coupling_buffers = CouplingBuffers.if_needed(model, self._work)
 
     @classmethod
     def bytes_per_particle(cls, settings: SimulationSettings) -> int:
@@ -83,17 +85,16 @@ class Flip(LiquidSolver):
         """Return the step that the fastest particle and the shortest waves allow."""
         by_speed = _CFL * CELL_WIDTH / max(top_speed, 1e-9)
         by_waves = _WAVE_CFL * math.sqrt(CELL_WIDTH / max(model.g, 1e-18))
-        dt = min(by_speed, by_waves)
-        by_start = max(_SHARE_OF_PAST * state.time, _FIRST_SHARE * dt)
-        by_diffusion = min(thick_time_step(model, top_speed), mixing_time_step(model, state.time))
-        return min(dt, by_start, by_diffusion)
+        deformation = top_deformation_speed(state.bodies.obstacles)
+        dt = min(by_speed, by_waves, _DEFORMATION_CFL / max(deformation, 1e-9))
+        return min(dt, max(_SHARE_OF_PAST * state.time, _FIRST_SHARE * dt))
 
     def prepare(self, model: Model, state: State, batch: ReadBackBatch) -> State:
         """Make the grid around the particles, and sort them into its bins."""
         particles = state.particles
         if len(particles) == 0:
             return state
-        placement = _placement(model, state.bodies.obstacles)
+        placement = place_grid(model, state)
 
         need = Workspace.likely_need(len(particles))
         while True:
@@ -101,6 +102,7 @@ class Flip(LiquidSolver):
                 size = self._work.size_for(*need)
                 del self._work  # before its successor takes more memory
                 self._work = Workspace(*size, model.device)
+                self._coupling_buffers = CouplingBuffers.if_needed(model, self._work)
             counted, needed = self._work.bins.count(placement, particles.positions)
             read_need = batch.add(needed)
             read_levels = batch.add(self._work.grid.first_blocks)
@@ -118,10 +120,13 @@ class Flip(LiquidSolver):
     def step(self, model: Model, state: State, control: Control) -> StepResult:
         """Find the particles' velocities after one step, and how they travel during it."""
         if len(state.particles) == 0:
-            return StepResult(state)
+            return StepResult(replace(state, bodies=without_liquid(model, state, control)))
         work = self._work
         dt = control.dt
-        placement = _placement(model, state.bodies.obstacles)
+        placement = place_grid(model, state)
+        solids = None
+        if self._coupling_buffers:
+            solids = GridCoupling(model, state, control, work, self._coupling_buffers)
 
         particles = BinnedParticles(
             starts=work.bins.starts,
@@ -130,20 +135,15 @@ class Flip(LiquidSolver):
             pressure=state.particles.pressure,
             hidden_corners=state.particles.ids.new_zeros(len(state.particles), dtype=torch.uint8),
         )
-        self._find_walls(model, state, placement, particles)
-        stencils = None
-        if self._needs_stencils:
-            stencils = find_stencils(work.grid, placement, particles, self._cell_count)
-        if stencils and model.settings.dissolve and control.driven:
-            particles.velocities = control.driven.imposed_on(particles.velocities)
-            cover_frozen_faces(work.grid, stencils, control.driven, work.cuts)
+        self._find_walls(model, state, placement, particles, solids)
         particles_to_grid(work.grid, placement, particles, work.moments)
         find_liquid(work.grid, work.cuts, work.moments, work.liquid)
 
         sources = None
         if control.inlets:
             sources = inlet_sources(work, placement, particles.positions, control.inlets)
-        iterations = self._project(dt, sources, -clinging_impulse(model, dt))
+        fall = (dt * gravity_in_tank(model, control)).tolist()
+        iterations = self._project(dt, fall, sources, solids)
         wave_rate = math.sqrt(model.g / CELL_WIDTH)
         least_damping = _LEAST_DAMPING * wave_rate
         cells = work.grid, work.cuts, work.moments, work.liquid
@@ -152,15 +152,12 @@ class Flip(LiquidSolver):
         pressure, drift = grid_to_particles(work.grid, placement, particles, work.updates, dt)
         rates = SpreadingRates(pushing=control.pace / dt, settling=_SETTLING * wave_rate)
         spread(work.grid, placement, particles, work.moments, work.liquid, rates, drift)
-        pressed = state.with_particles(velocities=particles.velocities, pressure=pressure)
-        if stencils and model.diffusivity:
-            pressed = mix(model, pressed, stencils, particles.hidden_corners, dt)
-        result = StepResult(pressed, self._stats(iterations, pressed), drift=drift)
-        if stencils and self._viscosity:
-            result = self._viscosity.apply(
-                InviscidStep(state, control, result, stencils, work.cuts)
-            )
-        return result
+        state = state.with_particles(velocities=particles.velocities, pressure=pressure)
+        stats = self._stats(iterations, state)
+        if solids is None:
+            return StepResult(state, stats, drift=drift)
+        state = replace(state, bodies=solids.finish())
+        return StepResult(state, stats, drift=drift, body_response=solids.response)
 
     def _stats(self, iterations: int, state: State) -> SolveStats:
         """Tell how crowded the step has found the particles. The next ones undo that, given air."""
@@ -171,14 +168,24 @@ class Flip(LiquidSolver):
         return SolveStats(iterations, error, can_recover=bool(meets_air))
 
     def _find_walls(
-        self, model: Model, state: State, placement: Placement, particles: BinnedParticles
+        self,
+        model: Model,
+        state: State,
+        placement: Placement,
+        particles: BinnedParticles,
+        solids: GridCoupling | None,
     ) -> None:
         """Cut the cells by the tank and the solids, and hide from particles what lies beyond."""
         work = self._work
         obstacles = state.bodies.obstacles
         walls = boundaries_of(obstacles, model.device)
-        twists = upload(np.vstack([state.bodies.twists, np.zeros(6)]), model.device)  # never empty
-        cut_cells(work.grid, placement, walls, self._has_meshes, twists, work.cuts)
+        bodies = solids.bodies if solids else state.bodies
+        twists = upload(np.vstack([bodies.twists, np.zeros(6)]), model.device)  # never empty
+        growth = growth_of(obstacles, model.device)
+        patches = solids.patches if solids else None
+        cut_cells(work.grid, placement, walls, self._has_meshes, twists, work.cuts, growth, patches)
+        if solids:
+            solids.meet(placement, walls, particles.velocities)
         if obstacles.solids:
             hide_corners(
                 work.grid,
@@ -191,8 +198,17 @@ class Flip(LiquidSolver):
                 particles.hidden_corners,
             )
 
-    def _project(self, dt: float, sources: torch.Tensor | None, least_impulse: float) -> int:
-        """Solve for the shift and the impulse. Return the iterations that the impulse took."""
+    def _project(
+        self,
+        dt: float,
+        fall: list[float],
+        sources: torch.Tensor | None,
+        solids: GridCoupling | None,
+    ) -> int:
+        """Solve for the shift and the impulse. Return the iterations that the impulse took.
+
+        The `fall` is the velocity that gravity gives in this step.
+        """
         work = self._work
         equations = work.equations
         poisson = work.poisson
@@ -202,30 +218,23 @@ class Flip(LiquidSolver):
             projection.assemble(*cells, poisson.coefficients, equations)
             poisson.prepare()
 
-        def inflow() -> torch.Tensor:
-            if sources is None:
-                return equations.inflow
-            return equations.inflow.addcmul(sources, work.liquid.is_liquid)
+        def solve(accuracy: Accuracy) -> int:
+            inflow = equations.inflow
+            if sources is not None:
+                inflow = inflow.addcmul(sources, work.liquid.is_liquid)
+            if solids:
+                return solids.solve(inflow, accuracy, is_first=accuracy is _OF_TRIAL)
+            return poisson.solve(inflow, equations.impulse, accuracy)
 
         projection.guess(work.grid, work.moments, work.liquid, dt, equations)
         assemble()
         poisson.solve(equations.excess, equations.shift, _OF_SHIFT)
-        iterations = poisson.solve(inflow(), equations.impulse, _OF_TRIAL)
+        iterations = solve(_OF_TRIAL)
 
-        release(
-            work.grid,
-            work.cuts,
-            work.liquid,
-            poisson.coefficients,
-            equations,
-            least_impulse,
-            work.survey,
-        )
+        cells = work.grid, work.cuts, work.liquid
+        release(*cells, poisson.coefficients, equations, 0.0, fall, work.survey)
         assemble()
-        return iterations + poisson.solve(inflow(), equations.impulse, _OF_PRESSURE)
-
-
-def _placement(model: Model, obstacles: Obstacles) -> Placement:
-    """Lay the grid so that the tank's low walls lie between cells."""
-    corner = obstacles.tank[0] if model.settings.boundaries.tank else np.zeros(3)
-    return Placement(origin=(corner % CELL_WIDTH).tolist(), width=CELL_WIDTH)
+        iterations += solve(_OF_PRESSURE)
+        if solids:
+            solids.apply_pressure()
+        return iterations

@@ -229,6 +229,7 @@ class PoissonSolver:
         x: Tensor,
         accuracy: Accuracy,
         added: Callable[[Tensor], Tensor] | None = None,
+        added_source: Tensor | None = None,
     ) -> int:
         """Improve the guess `x` in place, and return how many iterations that took.
 
@@ -240,6 +241,8 @@ class PoissonSolver:
             added: multiplies a (C,) vector by a further term of the matrix, which is symmetric, not
                 negative, and 0 where there is no unknown. The multigrid ignores it, so each of its
                 ranks may cost an iteration.
+            added_source: (C,) a part of the source that comes with that term. It may be far greater
+                than the rest, and so does not count for the `accuracy`.
         """
         cycle = self._multigrid.cycle
         status = self._search.status
@@ -256,6 +259,9 @@ class PoissonSolver:
             further = added_to(cycle.correction)
             _follow_correction(*parts, by_block, *further, accuracy.max_iterations)
 
-        _begin(*parts, source.view(-1, LANES), by_block, *added_to(x), accuracy.tolerance)
+        adds, at_guess = added_to(x)
+        if added_source is not None:
+            at_guess = at_guess - added_source.view(-1, LANES)
+        _begin(*parts, source.view(-1, LANES), by_block, adds, at_guess, accuracy.tolerance)
         final_status = self._lookaheads[accuracy].run(iterate, lambda: status.cpu().numpy())
         return int(final_status[ITERATIONS])

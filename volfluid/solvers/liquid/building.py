@@ -114,5 +114,6 @@ def build_liquid(
         surface_tension=tension_in_spacings(fluid.surface_tension, fluid),
         diffusivity=diffusivity_in_spacings(fluid.diffusivity, fluid),
         restitution=tank.restitution if tank else 0.0,
+        carrier=departure.carriers[0].solids[0] if departure.carriers else None,
     )
     return BuiltLiquid(model, _first_state(model, particles, departure), nozzles, departure)

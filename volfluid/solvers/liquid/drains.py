@@ -34,7 +34,6 @@ from volfluid.solids.distance_kernels import (
     to_own,
 )
 from volfluid.solids.obstacles import Obstacle, Obstacles
-from volfluid.solvers.liquid.travel.carriers import bounds_of
 from volfluid.solvers.liquid.travel.recentring import shifted
 from volfluid.solvers.model import Model
 from volfluid.solvers.state import ParticleState, State
@@ -108,7 +107,7 @@ class Sinks:
         self._drains = self._obstacles.solids
         for index, drain in enumerate(self._drains):
             _check_drain(model, index, drain)
-        self.drain_bounds = tuple(bounds_of(drain, model.spacing) for drain in self._drains)
+        self.drain_bounds = tuple(drain.bounds(model.spacing) for drain in self._drains)
 
         self._catches_leaps = bool(self._drains) and model.backend == "compiled"
         self._scales = model.scales

@@ -1,18 +1,19 @@
 """A simulation's probes, and the liquid's load on its named solids, in each step."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from volfluid.core.errors import InputError
-from volfluid.core.maths.tensors import symmetric_times
-from volfluid.core.neighbours.smoothing import Smoothing
-from volfluid.core.pytorch.autograd import value_of
+from volfluid.core.maths.rows import rows_near, rows_within
+from volfluid.core.maths.tensors import fixed_sum
+from volfluid.core.neighbours.smoothing import SUPPORT, Smoothing
 from volfluid.core.pytorch.transfer import to_host, upload_like
-from volfluid.solids.obstacles import Obstacles
+from volfluid.core.statistics.bounds import enclosing, grown
+from volfluid.solids.obstacles import OPEN, Obstacles
 from volfluid.solids.transforms import Array
 from volfluid.solvers.control import Control
 from volfluid.solvers.liquid.forces import gravity_in_tank
@@ -25,25 +26,24 @@ from volfluid.solvers.liquid.sampling import (
     read_height,
     rows_near_probes,
 )
-from volfluid.solvers.liquid.solver import StepResult, WallFriction
 from volfluid.solvers.model import Model
 from volfluid.solvers.state import State
 from volfluid.solvers.walls.backends import make_walls
-from volfluid.solvers.walls.reference import wall_profile
+from volfluid.solvers.walls.reference import Walls, wall_profile
+
+if TYPE_CHECKING:
+    from volfluid.solvers.liquid.solver import StepResult
 
 # Pressures and loads are smoothed over the time in which the reference speed covers this many
 # spacings. A solver stops each particle at a wall within one step, so anything shorter would only
 # resolve those blows.
 _SMOOTHING_LENGTH = 2.0
-# A particle that is wedged between walls has more pressure than the liquid around it: a tenth more
-# in an edge, and up to 60 % in a corner. Its weight is a Gaussian of its `_wedging`, of this width.
-# The least weight serves where no other particle is near.
-_TRUST_WIDTH = 0.25
-_LEAST_TRUST = 1e-3
-# Walls are looked for at these offsets from a particle, since a mesh shows only its nearest face.
-_FEELERS = 0.25 * np.vstack([np.eye(3), -np.eye(3)])
 # A mesh counts as one flat wall. A corner of it leaves only this share of the room that one does.
 _ROOM_IN_CORNER = 0.25
+# The integral of the pressure probes' kernel over a plane through its centre.
+_KERNEL_ON_WALL = 1.4 / (SUPPORT * PRESSURE_WIDENING)
+_TRAVEL_MARGIN = 2.0  # spacings, for what a step's forces and its drift add to a particle's way
+_NO_TANK = np.array([[-OPEN] * 3, [OPEN] * 3])
 
 
 class Reading(NamedTuple):
@@ -53,24 +53,53 @@ class Reading(NamedTuple):
     smoothed_readings: Array  # the next `State.smoothed_readings`
 
 
-def _only_solid(obstacles: Obstacles, index: int) -> Obstacles:
-    """Return obstacles whose wall contact singles out one solid: its gradient, and its drag."""
-    solids = [
-        replace(other, moves=False, solid=replace(other.solid, slip=True))
-        for other in obstacles.solids
-    ]
-    solids[index] = replace(obstacles.solids[index], moves=True)
-    return replace(obstacles, tank_slips=True, solids=tuple(solids))
+class SolvedStep(NamedTuple):
+    """A step in which the solver has acted, and the particles have yet to move."""
+
+    start: State
+    control: Control
+    result: "StepResult"
+
+    @property
+    def pressure(self) -> Tensor:
+        """The particles' (N,) mean pressure over the step."""
+        pressure = self.result.state.particles.pressure
+        if self.result.extra_impulse is None:
+            return pressure
+        return pressure + self.result.extra_impulse / self.control.dt
+
+    @property
+    def longest_way(self) -> float:
+        """About the farthest that a particle moves against its container."""
+        return self.start.speeds.fastest * self.control.dt + _TRAVEL_MARGIN
+
+    def later_obstacles(self) -> Obstacles:
+        """Return the obstacles with the scripted solids in their poses at the step's end."""
+        now = self.start.bodies.obstacles
+        solids = list(now.solids)
+        for index, pose in self.control.poses.items():
+            solids[index] = now.moved(solids[index], pose)
+        return replace(now, solids=tuple(solids))
 
 
-def _wedging(virial: Array) -> Array:
-    """Return how far walls press on particles from several directions, by their (N, 6) `virial`.
+def _alone(obstacles: Obstacles, index: int) -> Obstacles:
+    """Return one solid, with no tank."""
+    return replace(obstacles, tank=_NO_TANK, solids=(obstacles.solids[index],))
 
-    It is 0 at one wall or none, up to 1/2 at two that meet squarely, and up to 2/3 at three.
-    """
-    squared_trace = virial[:, :3].sum(1) ** 2
-    squared_norm = (virial**2) @ [1, 1, 1, 2, 2, 2]
-    return np.asarray((squared_trace - squared_norm) / (squared_trace + 1e-6))
+
+def _strikes(
+    walls: Walls, now: Obstacles, later: Obstacles, step: SolvedStep, rows: Tensor | slice
+) -> tuple[Tensor, Tensor]:
+    """Return where some particles will end the step, and the momentum that they give the walls."""
+    particles = step.result.state.particles
+    velocities = particles.velocities[rows]
+    drift = step.result.drift
+    if drift is not None:
+        drift = drift[rows].clone()  # since a move with a drift overwrites it, and the velocities
+    ends, kept = walls.move(
+        now, later, particles.positions[rows], velocities.clone(), step.control.dt, 0.0, drift
+    )
+    return ends, velocities - kept
 
 
 def _is_near_mesh(obstacles: Obstacles, points: Array) -> Array:
@@ -95,14 +124,18 @@ def _check_in_tank(model: Model, points: Array) -> None:
 class Probes:
     """Gives a row of `probes.csv` for each step, in SI units and the world's axes.
 
+    It takes the particles' pressure and `BodyState.loads` from the solver. To those it adds the
+    momentum of the particles that the walls will stop as they move, which in a long step is much of
+    an impact. A solver that needs more overrides `trust`, `blows` or `load`.
+
     Attributes:
         columns: the names of a row's values, from "time" on.
+        named_solids: their indices.
     """
 
-    def __init__(self, model: Model, pressure_kernel: Smoothing) -> None:
+    def __init__(self, model: Model) -> None:
         settings = model.settings
-        self._model = model
-        self._pressure_profile = wall_profile(pressure_kernel)
+        self.model = model
 
         self.columns = ["time"]
         is_smoothed = []
@@ -115,44 +148,71 @@ class Probes:
         in_metres = np.array([probe.position for probe in settings.probes]).reshape(-1, 3)
         self._points = (in_metres - model.origin) / model.spacing
         _check_in_tank(model, self._points)
+        self._is_of_pressure = np.array([probe.kind == "pressure" for probe in settings.probes])
 
-        self._walls = make_walls(model.backend, model.obstacles, model.device)
-        self._walls_of_named_solids = {
-            index: make_walls(model.backend, _only_solid(model.obstacles, index), model.device)
-            for index, solid in enumerate(settings.boundaries.solids)
-            if solid.name
-        }
+        self.walls = make_walls(model.backend, model.obstacles, model.device)
+        solids = settings.boundaries.solids
+        self.named_solids = [index for index, solid in enumerate(solids) if solid.name]
+        self._lone_walls: dict[int, Walls] = {}
 
     @torch.no_grad()
-    def read(self, start: State, control: Control, result: StepResult) -> Reading:
+    def read(self, start: State, control: Control, result: "StepResult") -> Reading:
         """Read the probes, from the state at the `start` of a step and the solver's `result`."""
-        model = self._model
+        model = self.model
+        step = SolvedStep(start, control, result)
         to_world = model.tank_frame.axes(start.time)
-        pressure = result.state.particles.pressure
-        if result.extra_impulse is not None:
-            pressure = pressure + result.extra_impulse / control.dt
+        values = self._read_points(step, to_world) if model.settings.probes else []
 
-        values = []
-        if model.settings.probes:
-            values += self._read_points(start, control, result, pressure, to_world)
-
-        force_and_torque_units = model.settings.fluid.density * model.spacing ** np.array(
-            [[4], [5]]
-        )
-        for index in self._walls_of_named_solids:
-            load = self._load(index, start, control, result, pressure)
-            values += (load @ to_world.T * force_and_torque_units).ravel().tolist()
+        powers = np.array([[4], [5]])  # of a length, in a force and in a torque
+        units = model.settings.fluid.density * model.spacing**powers
+        for index in self.named_solids:
+            solid = start.bodies.obstacles.solids[index]
+            force, torque = self.load(index, step).reshape(2, 3)
+            if not solid.is_free:  # the torque is about the origin of its own frame
+                to_anchor = solid.rotation @ solid.geometry.anchor / model.spacing
+                torque = torque + np.cross(to_anchor, force)
+            values += (np.stack([force, torque]) @ to_world.T * units).ravel().tolist()
 
         smoothed = _low_pass(start, np.array(values), control.dt)
         reported = np.where(self._is_smoothed, smoothed[1], values)
         return Reading(np.array([start.time, *reported]), smoothed)
 
-    def _read_points(
-        self, start: State, control: Control, result: StepResult, pressure: Tensor, to_world: Array
-    ) -> list[float]:
+    def trust(self, step: SolvedStep, positions: Tensor) -> Tensor:
+        """Return the (M,) weights of the pressures of particles at (M, 3) `positions`."""
+        return positions.new_ones(len(positions))
+
+    def blows(self, step: SolvedStep, points: Array) -> tuple[Tensor, Tensor]:
+        """Return where particles strike walls near (P, 3) `points`, and their (M, 3) impulses."""
+        reach = SUPPORT * PRESSURE_WIDENING + step.longest_way
+        boxes = np.stack([points - reach, points + reach], 1)
+        rows = rows_within(step.start.particles.positions, boxes)
+        return _strikes(self.walls, step.start.bodies.obstacles, step.later_obstacles(), step, rows)
+
+    def load(self, index: int, step: SolvedStep) -> Array:
+        """Return the (6,) force and torque on a solid, about its position."""
+        loads = step.result.state.bodies.loads
+        load = np.zeros(6) if loads is None else loads[index]
+        if self.model.bodies.is_free[index]:  # no particle loses anything to it as it moves
+            return np.asarray(load)
+
+        now = _alone(step.start.bodies.obstacles, index)
+        later = _alone(step.later_obstacles(), index)
+        if index not in self._lone_walls:
+            self._lone_walls[index] = make_walls(self.model.backend, now, self.model.device)
+        swept = enclosing([one.solids[0].bounds(one.spacing) for one in (now, later)])
+        rows = rows_near(step.start.particles.positions, grown(swept, step.longest_way)[None])
+        ends, impulses = _strikes(self._lone_walls[index], now, later, step, rows)
+
+        arms = ends - upload_like(later.solids[0].position, ends)
+        columns = [*impulses.unbind(1), *torch.linalg.cross(arms, impulses).unbind(1)]
+        (struck,) = to_host(torch.stack([fixed_sum(column.contiguous()) for column in columns]))
+        return np.asarray(load + struck / step.control.dt)
+
+    def _read_points(self, step: SolvedStep, to_world: Array) -> list[float]:
         """Return the values of all point probes, column by column."""
-        model = self._model
+        model = self.model
         settings = model.settings
+        start, control, result = step
         obstacles = start.bodies.obstacles
         points = self._points - start.offset
 
@@ -161,18 +221,21 @@ class Probes:
         near_velocities = start.particles.velocities[rows]
         if model.tank_frame.moves:
             near_velocities = start.tank_motion.absolute_velocities(near, near_velocities)
-        feelers = (near[:, None] + upload_like(_FEELERS, near)).view(-1, 3)
-        contact = self._walls.contact(obstacles, feelers, self._pressure_profile)
         profile = wall_profile(Smoothing.CUBIC, PROBE_WIDENING)
-        at_probes = self._walls.contact(obstacles, upload_like(points, near), profile)
-        positions, velocities, pressures, wall_virials, hidden_fractions = float_arrays(
-            near, near_velocities, pressure[rows], contact.virial, at_probes.density
+        at_probes = self.walls.contact(obstacles, upload_like(points, near), profile)
+        blows = near[:0], near[:0]
+        if self._is_of_pressure.any():
+            blows = self.blows(step, points[self._is_of_pressure])
+        of_particles = near, near_velocities, step.pressure[rows], self.trust(step, near)
+        positions, velocities, pressures, trust, hidden_fractions, struck_places, impulses = (
+            float_arrays(*of_particles, at_probes.density, *blows)
         )
 
         rooms = 1 - hidden_fractions
         rooms = np.where(_is_near_mesh(obstacles, points), _ROOM_IN_CORNER * rooms, rooms)
-        wedging = _wedging(wall_virials.reshape(-1, len(_FEELERS), 6).sum(1))
-        trust = np.exp(-((wedging / _TRUST_WIDTH) ** 2)) + _LEAST_TRUST
+        has_struck = impulses.any(1)
+        struck_places = struck_places[has_struck]
+        forces = np.linalg.norm(impulses[has_struck], axis=1) / control.dt
         # Only surface tension or great viscosity holds a liquid below the air's pressure.
         least_pressure = -np.inf if result.capillarity or result.may_pull else 0.0
 
@@ -190,61 +253,10 @@ class Probes:
                 carried = pressures + np.where(pressures > least_pressure, hydrostatic, 0.0)
                 weights = trust * kernel_weights(positions, point, PRESSURE_WIDENING)
                 (mean,) = kernel_mean(positions, point, carried[:, None], room, weights)
-                values.append(max(mean, least_pressure) * settings.fluid.density * model.spacing**2)
+                on_probe = kernel_weights(struck_places, point, PRESSURE_WIDENING) @ forces
+                pressure = max(mean, least_pressure) + on_probe / _KERNEL_ON_WALL
+                values.append(pressure * settings.fluid.density * model.spacing**2)
         return values
-
-    def _load(
-        self, index: int, start: State, control: Control, result: StepResult, pressure: Tensor
-    ) -> Array:
-        """Return the (2, 3) force and torque on a solid, in the simulation's units and axes."""
-        loads = result.state.bodies.loads
-        if self._model.bodies.is_free[index] and loads is not None:  # the solver has summed it
-            return np.asarray(loads[index].reshape(2, 3))
-
-        obstacles = _only_solid(start.bodies.obstacles, index)
-        solid = obstacles.solids[index]
-        walls = self._walls_of_named_solids[index]
-        contact = walls.contact(obstacles, start.particles.positions, self._pressure_profile)
-        touching = (contact.moving_solid >= 0).nonzero()[:, 0]
-
-        friction = result.friction or WallFriction(
-            value_of(self._model.viscosity), result.state.particles.velocities
-        )
-        drag = friction.viscosity * contact.drag[touching]
-        dragged = friction.velocities
-        if friction.curving is not None:
-            dragged = dragged - friction.curving
-        attraction = pressure.new_zeros(6)
-        if capillarity := result.capillarity:
-            pressure = pressure + capillarity.pressure
-            drag = drag + capillarity.line_drag[touching]
-            if capillarity.wrenches is not None:
-                attraction = capillarity.wrenches[index]
-
-        gradient = contact.moving_gradient[touching]
-        pushes = pressure[touching, None] * gradient
-        if result.stress_impulse is not None:
-            pushes = pushes + symmetric_times(
-                result.stress_impulse[touching] / control.dt, gradient
-            )
-        positions, velocities, pressure_forces, drag_rates, wrench = to_host(
-            start.particles.positions[touching],
-            dragged[touching],
-            pushes,
-            drag,
-            attraction,
-        )
-
-        arms = positions - solid.position
-        linear, angular = result.state.bodies.twists[index].reshape(2, 3)
-        slip = velocities - linear - np.cross(angular, arms)
-        forces = pressure_forces + drag_rates[:, None] * slip
-        force = forces.sum(0) + wrench[:3]
-        torque = np.cross(arms, forces).sum(0) + wrench[3:]
-
-        # The torque is taken about the origin of the solid's own frame, and not about its anchor.
-        to_anchor = solid.rotation @ solid.geometry.anchor / obstacles.spacing
-        return np.stack([force, torque + np.cross(to_anchor, force)])
 
 
 def _low_pass(start: State, values: Array, dt: float) -> Array:

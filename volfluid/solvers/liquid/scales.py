@@ -14,7 +14,6 @@ from volfluid.solids.transforms import Array
 from volfluid.solvers.extent import scripted_speed, source_bounds, swept_bounds
 from volfluid.solvers.liquid.emitters import Nozzle
 from volfluid.solvers.liquid.limits import check_speeds
-from volfluid.solvers.liquid.travel.carriers import bounds_of
 from volfluid.solvers.liquid.travel.journey import Journey
 from volfluid.solvers.model import BodyModel, Scales
 from volfluid.solvers.rigid.release import thrown_speed
@@ -92,7 +91,7 @@ def measure_scales(
     lowest_of_route = min((heights(bounds).min() for bounds in solids), default=math.inf)
     if journey:
         emitters = tuple(replace(emitter, script=None) for emitter in emitters)
-        solids = [bounds_of(solid, fluid.spacing) for solid in obstacles.solids]
+        solids = [solid.bounds(fluid.spacing) for solid in obstacles.solids]
     jets = [in_spacings(bounds) for bounds in source_bounds(emitters, tank)]
     free_solids = [solids[index] for index in np.flatnonzero(bodies.is_free)]
     everything = enclosing([*liquid, *jets, *solids] or [np.zeros((2, 3))])

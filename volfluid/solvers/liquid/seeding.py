@@ -25,7 +25,6 @@ from volfluid.solvers.liquid.lattices import (
     in_batches,
 )
 from volfluid.solvers.liquid.limits import check_count
-from volfluid.solvers.liquid.travel.carriers import bounds_of
 from volfluid.solvers.state import ParticleState
 from volfluid.solvers.walls.reference import CLEARANCE
 
@@ -85,7 +84,7 @@ def _around_solid(
 def _rows_near_solid(points: Tensor, solid: Obstacle, spacing: float) -> Tensor:
     """Return the rows of the points in a solid, or within `_SOLID_REACH` of it."""
     skin = solid.grid.skin if solid.grid else 0.0
-    rows = rows_within(points, grown(bounds_of(solid, spacing), _SOLID_REACH + skin)[None])
+    rows = rows_within(points, grown(solid.bounds(spacing), _SOLID_REACH + skin)[None])
     distance = in_batches(lambda batch: solid.own_distance(solid.to_own(batch))[0], points[rows])
     return rows[distance < _SOLID_REACH]
 

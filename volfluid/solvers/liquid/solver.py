@@ -16,13 +16,14 @@ from typing import ClassVar
 from torch import Tensor
 
 from volfluid.core.limits import MOST_SIMULATED
-from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.pytorch.autograd import value_of
 from volfluid.core.pytorch.transfer import ReadBackBatch
 from volfluid.scene.settings import SimulationSettings
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solvers.control import Control
+from volfluid.solvers.liquid.probes import Probes
 from volfluid.solvers.model import Model
+from volfluid.solvers.rigid.bodies import BodyResponse
 from volfluid.solvers.state import ParticleState, State
 from volfluid.solvers.walls.backends import make_walls
 
@@ -102,6 +103,7 @@ class StepResult:
         may_pull: whether the solver's pressure may be negative even with no surface tension.
         drift: (N, 3) by which the particles travel faster than their velocities, in this step. A
             solver that gives one lets `advect` overwrite it, and the state's velocities too.
+        body_response: how the solids yield to any further impulses, if the solver tells that.
     """
 
     state: State
@@ -112,6 +114,7 @@ class StepResult:
     capillarity: Capillarity | None = None
     may_pull: bool = False
     drift: Tensor | None = None
+    body_response: BodyResponse | None = None
 
 
 class LiquidSolver(abc.ABC):
@@ -122,8 +125,8 @@ class LiquidSolver(abc.ABC):
 
     # The scene keys that this solver reads and others may ignore.
     optional_keys: ClassVar[tuple[str, ...]] = ()
-    # The kernel by which a particle's pressure acts on a wall, for the probes.
-    pressure_kernel: ClassVar[Smoothing] = Smoothing.CUBIC
+    # A solid's speed counts so many times for the length of a step.
+    solid_speed_weight: ClassVar[float] = 1.0
     # As many as its 32-bit offsets allow. This and `bytes_per_particle` assume neighbour lists.
     most_particles: ClassVar[int] = MOST_SIMULATED
     # Whether a step from the particles that `prepare` has returned gives the same bytes. Those that
@@ -153,6 +156,10 @@ class LiquidSolver(abc.ABC):
     def bytes_per_particle(cls, settings: SimulationSettings) -> int:
         """Return about the peak memory of a run, for each of its particles."""
         return _BYTES_PER_PARTICLE + (_BYTES_FOR_TENSION if settings.fluid.surface_tension else 0)
+
+    def make_probes(self, model: Model) -> Probes:
+        """Return what reads the scene's probes, and the loads on its named solids."""
+        return Probes(model)
 
     def prepare(self, model: Model, state: State, batch: ReadBackBatch) -> State:
         """Fill the buffers that `step` needs, before the step's length is known.

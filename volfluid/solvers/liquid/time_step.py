@@ -64,7 +64,12 @@ def _decay_time(model: Model) -> float:
 
 
 def _boundary_speed(
-    model: Model, nozzles: Sequence[Nozzle], state: State, dt: float, frame_velocity: Array
+    model: Model,
+    solver: LiquidSolver,
+    nozzles: Sequence[Nozzle],
+    state: State,
+    dt: float,
+    frame_velocity: Array,
 ) -> float:
     """Return the top speed of any solid or jet over a trial `dt`, which may yet be shortened.
 
@@ -75,7 +80,8 @@ def _boundary_speed(
     if model.bodies.any_moves:
         poses = scripted_anchor_poses(model.bodies, state.bodies.obstacles, later)
         bodies = with_twists_to_reach(with_thrown_solids(model, state, dt), poses, dt)
-        speeds.append(top_surface_speed(with_velocity_added(bodies, -frame_velocity)))
+        of_solids = top_surface_speed(with_velocity_added(bodies, -frame_velocity))
+        speeds.append(solver.solid_speed_weight * of_solids)
     return max(speeds, default=0.0)
 
 
@@ -127,7 +133,7 @@ def choose_time_step(
         scripted_speed = journey.scripted_speed(until=state.time + liquid_dt)
     foresight_dt = _SCRIPT_FORESIGHT * stable_step(scripted_speed)
     dt = min(liquid_dt, foresight_dt, scales.shortest_period / _STEPS_PER_PERIOD)
-    dt = min(dt, stable_step(_boundary_speed(model, nozzles, state, dt, frame_velocity)))
+    dt = min(dt, stable_step(_boundary_speed(model, solver, nozzles, state, dt, frame_velocity)))
     if journey:  # liquid that turns with its tank has no speed there, but feels the turning
         rim_speed = math.hypot(*state.tank_motion.drift_spin) * scales.span / 2
         dt = min(dt, stable_step(rim_speed))

@@ -19,6 +19,7 @@ from volfluid.solvers.sph.capillary.forces import apply_capillarity, line_wall_v
 from volfluid.solvers.sph.capillary.tension import SurfaceTension
 from volfluid.solvers.sph.coupling import SolidCoupling
 from volfluid.solvers.sph.operators.reference import PairViscosity
+from volfluid.solvers.sph.probes import SphProbes
 from volfluid.solvers.sph.viscosity import EXPLICIT_LIMIT
 from volfluid.solvers.sph.workspace import SphContext, SphWorkspace
 from volfluid.solvers.state import ParticleState, State
@@ -36,6 +37,7 @@ _RELAXATION_JITTER = 0.01  # parts particles that share a position, which pressu
 class SphSolver(PackingSolver):
     """The neighbour search, and the stages before and after a subclass's pressure."""
 
+    pressure_kernel: ClassVar[Smoothing]
     viscous_kernel: ClassVar[Smoothing]
 
     def __init__(self, model: Model, *, differentiable: bool = False) -> None:
@@ -49,6 +51,9 @@ class SphSolver(PackingSolver):
     @abc.abstractmethod
     def least_viscosity(self, model: Model, state: State) -> float:
         """Return the viscosity that damps the particles' own jostling and little else."""
+
+    def make_probes(self, model: Model) -> SphProbes:
+        return SphProbes(model, self.pressure_kernel)
 
     def prepare(self, model: Model, state: State, batch: ReadBackBatch) -> State:
         return self._workspace.find_neighbours(model, state, self.pressure_kernel, batch)

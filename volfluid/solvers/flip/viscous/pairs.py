@@ -26,10 +26,10 @@ from volfluid.core.runtime import (
     struct,
     vec,
 )
-from volfluid.solids.distance_kernels import ROW, STICKS, Boundaries
+from volfluid.solids.distance_kernels import ROW, STICKS, Boundaries, solid_distance
 from volfluid.solvers.flip.stencils import Stencils
 from volfluid.solvers.grid.blocks import FACES, LANES
-from volfluid.solvers.grid.cut_cells import NO_WALL, TANK, CutCells, solid_distance
+from volfluid.solvers.grid.cut_cells import NO_WALL, TANK, CutCells
 
 # A wall's drag falls linearly to 0 at this distance. Its integral over the distance is then about
 # its value at a half, so particles on a lattice and particles at random feel about the same.

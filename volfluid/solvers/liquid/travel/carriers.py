@@ -19,7 +19,7 @@ from volfluid.core.maths.tensors import fixed_sum
 from volfluid.core.pytorch.transfer import ReadBackBatch, to_host, upload_like
 from volfluid.core.statistics.bounds import enclosing, grown
 from volfluid.scene.settings import Script
-from volfluid.solids.obstacles import Obstacle, Obstacles
+from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.transforms import Array
 from volfluid.solvers.control import Control
 from volfluid.solvers.liquid.solver import LiquidSolver, StepResult
@@ -32,13 +32,6 @@ _REACH = 1.0  # beyond which no wall presses on a particle or drags it, and no s
 _BULK_OVER_RMS_SPEED = 4.0
 
 
-def bounds_of(solid: Obstacle, spacing: float) -> Array:
-    """Return the (2, 3) bounds of a solid as it stands."""
-    middle = solid.position + solid.rotation @ solid.geometry.middle / spacing
-    half = np.abs(solid.rotation) @ solid.half
-    return np.stack([middle - half, middle + half])
-
-
 @dataclass(frozen=True)
 class Carrier:
     """Solids with one script, which hold liquid together."""
@@ -48,7 +41,7 @@ class Carrier:
     def bounds(self, obstacles: Obstacles) -> Array:
         """Return the (2, 3) bounds of all its solids."""
         solids = [obstacles.solids[index] for index in self.solids]
-        return enclosing([bounds_of(solid, obstacles.spacing) for solid in solids])
+        return enclosing([solid.bounds(obstacles.spacing) for solid in solids])
 
     def velocity(self, bodies: BodyState) -> Array:
         """Return the (3,) velocity of its middle."""
@@ -143,9 +136,9 @@ def _clear_time(
     The liquid and the `drains` are (2, 3) bounds.
     """
     spacing = obstacles.spacing
-    still = [*drains, *(bounds_of(one, spacing) for one in obstacles.solids if not one.moves)]
+    still = [*drains, *(one.bounds(spacing) for one in obstacles.solids if not one.moves)]
     travellers = [(liquid, obstacles.tank_slips)]
-    travellers += [(bounds_of(one, spacing), False) for one in obstacles.solids if one.is_free]
+    travellers += [(one.bounds(spacing), False) for one in obstacles.solids if one.is_free]
 
     times = []
     for bounds, slips in travellers:
