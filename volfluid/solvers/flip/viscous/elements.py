@@ -10,7 +10,7 @@ rigid motion. The four *hourglass* modes, which vanish in that mean, have a stif
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -170,7 +170,7 @@ def multiply(stencils: Stencils, elements: Elements, field: Quads, slots: Quads)
 @kernel
 @simd
 def _strain_rates(
-    stencils: Stencils, elements: Elements, field: Quads, divergence: Floats, size: Floats
+    stencils: Stencils, elements: Elements, field: Quads, divergence: Floats, shear: Floats
 ) -> None:
     schedule(Cost.LIGHT)
     for cell in range(stencils.corners.shape[0]):
@@ -184,14 +184,21 @@ def _strain_rates(
                 row = _twice_strain(gradient, axis)
                 squares += row * row
             divergence[cell] = gradient[0][0] + gradient[1][1] + gradient[2][2]
-            size[cell] = qd.sqrt(0.5 * (squares[0] + squares[1] + squares[2]))
+            shear[cell] = qd.sqrt(0.5 * (squares[0] + squares[1] + squares[2]))
 
 
-def strain_rates(stencils: Stencils, elements: Elements, field: Tensor) -> tuple[Tensor, Tensor]:
-    """Return each element's (C,) divergence and (C,) shear rate, for a velocity `field`."""
-    divergence, size = (field.new_zeros(len(field)) for _ in range(2))
-    _strain_rates(stencils, elements, field, divergence, size)
-    return divergence, size
+class StrainRates(NamedTuple):
+    """How fast each element deforms."""
+
+    divergence: Tensor  # (C,)
+    shear: Tensor  # (C,) the strain rate's size, which in simple shear is the velocity's gradient
+
+
+def strain_rates(stencils: Stencils, elements: Elements, field: Tensor) -> StrainRates:
+    """Return the rates of a velocity `field`."""
+    rates = StrainRates(field.new_zeros(len(field)), field.new_zeros(len(field)))
+    _strain_rates(stencils, elements, field, *rates)
+    return rates
 
 
 @kernel

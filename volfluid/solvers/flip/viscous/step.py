@@ -19,12 +19,13 @@ from volfluid.core.maths.conjugate_gradients import CompiledConjugateGradients
 from volfluid.core.maths.iteration import Lookahead
 from volfluid.core.maths.tensors import add_rows
 from volfluid.core.pytorch.autograd import value_of
+from volfluid.core.pytorch.transfer import to_host
 from volfluid.solids.distance_kernels import boundaries_of
 from volfluid.solvers.control import Control
-from volfluid.solvers.flip.bins import CELL_WIDTH
+from volfluid.solvers.flip.bins import CELL_WIDTH, FULL_CELL
 from volfluid.solvers.flip.stencils import Stencils
 from volfluid.solvers.flip.viscous.drag import WallDrag
-from volfluid.solvers.flip.viscous.elements import body_labels, strain_rates
+from volfluid.solvers.flip.viscous.elements import StrainRates, body_labels, strain_rates
 from volfluid.solvers.flip.viscous.pairs import BARE_DRAG_FACTOR, find_pairs
 from volfluid.solvers.flip.viscous.regimes import MAX_DIFFUSION, is_thin
 from volfluid.solvers.flip.viscous.system import ViscousSystem
@@ -33,7 +34,8 @@ from volfluid.solvers.liquid.forces import accelerate_particles
 from volfluid.solvers.liquid.liquid_bodies import LiquidBodies
 from volfluid.solvers.liquid.solver import StepResult
 from volfluid.solvers.model import Model
-from volfluid.solvers.state import State
+from volfluid.solvers.rigid.bodies import with_impulses
+from volfluid.solvers.state import BodyState, State
 
 _CELL_DIFFUSION = CELL_WIDTH**2 / 12
 # In thin liquid the drag is explicit, which is stable for a ν dt below this, even in a corner.
@@ -48,8 +50,8 @@ _TOLERANCE = 1e-2
 _FIRM_DIFFUSION = 1e6
 # Thick liquid's particles are evened out in full where a step strains it by 1 over the first of
 # these, or compresses it by 1 over the second. So a body that does not flow keeps its shape.
-_SHIFT_PER_STRAIN = 10.0
-_SHIFT_PER_COMPRESSION = 50.0
+_DRIFT_PER_STRAIN = 10.0
+_DRIFT_PER_COMPRESSION = 50.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +89,7 @@ class Viscosity:
 
         particles = step.result.state.particles
         share = diffusion / (diffusion + _CELL_DIFFUSION)
-        of_elements = particles.pressure.new_full((len(step.stencils.corners),), diffusion / share)
+        of_elements = _for_each_element(step, diffusion / share)
         drag = self._wall_drag(step, of_elements)
         system = ViscousSystem(step.stencils, drag, of_elements, share * _BULK)
         if diffusion < _RIGID_DIFFUSION:
@@ -95,32 +97,26 @@ class Viscosity:
         else:
             flow = self._solve_by_bodies(system, step, diffusion)
 
-        dt = step.control.dt
-        divergence, shear_rate = strain_rates(step.stencils, system.elements, flow.deformation)
-        bulk_pressure = (-share * system.elements.bulk / dt) * of_elements * divergence
-        strain = dt * (_SHIFT_PER_STRAIN * shear_rate + _SHIFT_PER_COMPRESSION * divergence.abs())
-        kept_drift = (1 - share + strain).clamp_max(1)
-
-        bins = step.stencils.bins
+        rates = strain_rates(step.stencils, system.elements, flow.deformation)
+        bulk_viscosity = (share * system.elements.bulk / step.control.dt) * of_elements
+        suction = (bulk_viscosity * rates.divergence).index_select(0, step.stencils.bins)
         state = step.result.state.with_particles(
             velocities=flow.velocities.float().lerp(particles.velocities, 1 - share),
-            pressure=particles.pressure + bulk_pressure.index_select(0, bins),
+            pressure=particles.pressure - suction,
         )
-        drift = step.result.drift
-        if drift is not None:
-            drift = drift * kept_drift.index_select(0, bins)[:, None]
-        return replace(step.result, state=state, drift=drift, may_pull=True)
+        bodies = _dragged_solids(step, drag, flow.velocities, share)
+        drift = _kept_drift(step, rates, share)
+        return replace(step.result, state=replace(state, bodies=bodies), drift=drift, may_pull=True)
 
     def _with_drag_alone(self, step: InviscidStep, diffusion: float) -> StepResult:
+        """Let the walls with no slip drag thin liquid, explicitly."""
         state = step.result.state
-        velocities = state.particles.velocities
-        of_elements = velocities.new_full(
-            (len(step.stencils.corners),), BARE_DRAG_FACTOR * diffusion
-        )
-        drag = self._wall_drag(step, of_elements)
-        impulses = drag.on_particles(velocities)
-        state = state.with_particles(velocities=add_rows(velocities, drag.rows, impulses.float()))
-        return replace(step.result, state=state)
+        before = state.particles.velocities
+        drag = self._wall_drag(step, _for_each_element(step, BARE_DRAG_FACTOR * diffusion))
+        after = add_rows(before, drag.rows, drag.on_particles(before).float())
+        bodies = _dragged_solids(step, drag, before, share=1.0)
+        state = state.with_particles(velocities=after)
+        return replace(step.result, state=replace(state, bodies=bodies))
 
     def _wall_drag(self, step: InviscidStep, diffusion: Tensor) -> WallDrag:
         """Return the drag, for each element's (C,) viscosity times the step's length."""
@@ -135,7 +131,9 @@ class Viscosity:
             driven.share if driven else None,
         )
         of_pairs = diffusion[step.stencils.bins[pairs.rows]]
-        return WallDrag(pairs, of_pairs, state, step.control, None)
+        response = step.result.body_response
+        inverse_mass = response.inverse_mass if response and self._model.bodies.any_free else None
+        return WallDrag(pairs, of_pairs, state, step.control, inverse_mass)
 
     def _solve_whole(self, system: ViscousSystem, velocities: Tensor) -> _Flow:
         source = system.source(velocities, system.drag.pull)
@@ -165,3 +163,36 @@ class Viscosity:
         last = system.smoothed(bodies.deforming_part(step.start.particles.velocities).float())
         field = system.solve(self._solver, source, system.scaled_to_fit(source, last))
         return _Flow(rigid + system.at_particles(field), field)
+
+
+def _for_each_element(step: InviscidStep, value: float) -> Tensor:
+    values: Tensor = step.stencils.weights.new_full((len(step.stencils.corners),), value)
+    return values
+
+
+def _dragged_solids(
+    step: InviscidStep, drag: WallDrag, velocities: Tensor, share: float
+) -> BodyState:
+    """Return the solids after a `share` of their drag on particles with (N, 3) `velocities`."""
+    bodies = step.result.state.bodies
+    response = step.result.body_response
+    if response is None:  # no solid is free or named
+        return bodies
+    (impulses,) = to_host(drag.on_solids(drag.on_particles(velocities)))
+    return with_impulses(bodies, response.inverse_mass, share * impulses, step.control.dt)
+
+
+def _kept_drift(step: InviscidStep, rates: StrainRates, share: float) -> Tensor | None:
+    """Return as much of the drift as the liquid's flow calls for, since it evens out particles.
+
+    Liquid that is compressed in one place must make way everywhere, as along a pipe.
+    """
+    drift = step.result.drift
+    if drift is None:
+        return None
+    fill = step.stencils.starts.diff() / FULL_CELL
+    compression = (fill * rates.divergence.abs()).amax()
+    rate = _DRIFT_PER_STRAIN * rates.shear + _DRIFT_PER_COMPRESSION * compression
+    kept = (1 - share + step.control.dt * rate).clamp_max(1)
+    kept_drift: Tensor = drift * kept.index_select(0, step.stencils.bins)[:, None]
+    return kept_drift
