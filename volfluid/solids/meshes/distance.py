@@ -58,6 +58,12 @@ class DistanceGrid:
     growth: Tensor | None = None  # like `values`: how fast a surface that deforms moves outward
     speed: float = 0.0  # the highest of those speeds, in spacings a second
 
+    @property
+    def bounds(self) -> Array:
+        """The (2, 3) bounds of what it was sampled around, to within a cell."""
+        far_corner = self.corner + self.cell * (np.array(self.values.shape) - 1)
+        return np.stack([np.add(self.corner, BAND), far_corner - BAND])
+
 
 @func
 def _distance_to_edge(start: Vec, end: Vec, point: Vec) -> float:

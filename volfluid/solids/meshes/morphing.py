@@ -72,6 +72,7 @@ class Morph:
 
     Attributes:
         mesh: the first one, in the own frame.
+        spacing: the unit of its distances, in metres.
     """
 
     def __init__(self, shape: MeshShape, spacing: float, fps: float, is_container: bool) -> None:
@@ -84,7 +85,7 @@ class Morph:
         self._paths = paths
         self._first_frame = numbers[0]
         self._scale = shape.scale
-        self._spacing = spacing
+        self.spacing = spacing
         self._fps = fps
         self._is_container = is_container
 
@@ -98,7 +99,7 @@ class Morph:
         return scaled_mesh(self._paths[index], self._scale)
 
     def _distances(self, mesh: "trimesh.Trimesh", bounds: Array) -> DistanceGrid:
-        return sample_distances(parts_of(mesh, self._is_container), self._spacing, bounds)
+        return sample_distances(parts_of(mesh, self._is_container), self.spacing, bounds)
 
     def _read_key_mesh(self, index: int) -> _KeyMesh:
         mesh = self._file_mesh(index)
@@ -111,7 +112,7 @@ class Morph:
         """Return how many spacings a vertex moves at most, or infinity if none can be followed."""
         if not _share_vertices(a, b):
             return math.inf
-        return float(np.linalg.norm(a.vertices - b.vertices, axis=1).max()) / self._spacing
+        return float(np.linalg.norm(a.vertices - b.vertices, axis=1).max()) / self.spacing
 
     def _sample_between(self, index: int, share: float) -> DistanceGrid:
         """Return the grid of the mesh at a `share` of the way from one file to the next."""
@@ -192,7 +193,7 @@ class Morph:
             after = self._file_mesh(index)
             move = self._largest_move(before, after)
             if move == math.inf:
-                move = float(np.abs(after.bounds - before.bounds).max()) / self._spacing
+                move = float(np.abs(after.bounds - before.bounds).max()) / self.spacing
             largest = max(largest, move)
             before = after
         return largest * self._fps

@@ -35,7 +35,7 @@ from volfluid.solvers.flip.surface import Faces, Liquid, faces_of
 from volfluid.solvers.flip.transfer import Moments
 from volfluid.solvers.flip.wet_faces import WetFaces, patch_count, wrench_of
 from volfluid.solvers.grid.blocks import FACES, BlockGrid
-from volfluid.solvers.grid.cover import Neighbourhood, Plane, plane_at
+from volfluid.solvers.grid.cover import Neighbourhood, Plane, plane_at, skin_in_liquid
 from volfluid.solvers.grid.cut_cells import (
     NO_PATCH,
     CutCells,
@@ -134,7 +134,8 @@ def find_surfaces(
         around = Neighbourhood(solid, centre, CELL_WIDTH)
         nearest = plane_at(walls, has_meshes, around, vec(0.0))
         wet.arms[patch] = centre - solid_position(walls, solid)
-        wet.to_surface[patch] = -(nearest.distance + shapes.skins[solid]) * nearest.normal
+        skin_left = shapes.skins[solid] - skin_in_liquid(walls, solid) / CELL_WIDTH
+        wet.to_surface[patch] = -(nearest.distance + skin_left) * nearest.normal
 
         true_area = 1.0
         if patches.thickenings[patch] > 0.0:

@@ -20,10 +20,10 @@ from volfluid.core.runtime import (
     schedule,
     vec,
 )
-from volfluid.solids.distance_kernels import Boundaries, solid_distance
+from volfluid.solids.distance_kernels import Boundaries
 from volfluid.solvers.flip.bins import bin_corners
 from volfluid.solvers.grid.blocks import LANES, BlockGrid, finest_blocks, lane_offset
-from volfluid.solvers.grid.cover import AMBIGUOUS
+from volfluid.solvers.grid.cover import AMBIGUOUS, Neighbourhood, plane_at
 from volfluid.solvers.grid.cut_cells import NO_WALL, CutCells, Placement, cell_centre
 
 # If the planes at a bin's corners are parallel to within this cosine, which is 18°, they are all
@@ -93,8 +93,9 @@ def hide_corners(
             # Each thin solid at any corner has one turn, from the last to the first.
             solid = qd.select(is_one_wall, NO_WALL, solids.max())
             while solid != NO_WALL:
-                distance, normal = solid_distance(walls, has_meshes, solid, positions[i])
-                to_middle = qd.max(distance, 0.0) / placement.width + half_thickness
-                hidden |= _corners_behind(place, to_middle, normal)
+                around = Neighbourhood(solid, first_centre, placement.width)
+                nearest = plane_at(walls, has_meshes, around, place)
+                to_middle = qd.max(nearest.distance, 0.0) + half_thickness
+                hidden |= _corners_behind(place, to_middle, nearest.normal)
                 solid = qd.select(solids < solid, solids, NO_WALL).max()
             hidden_corners[i] = qd.u8(hidden)

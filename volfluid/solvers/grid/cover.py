@@ -14,7 +14,16 @@ from typing import Any
 
 from volfluid.core.maths.inline import clamped, greater, lesser
 from volfluid.core.runtime import Static, Vec, Vec6, func, ivec, qd, struct, vec
-from volfluid.solids.distance_kernels import Boundaries, solid_distance
+from volfluid.solids.distance_kernels import (
+    FREE,
+    KIND,
+    MESH,
+    MOTION,
+    ROW,
+    Boundaries,
+    solid_distance,
+)
+from volfluid.solids.meshes.distance import SKIN
 from volfluid.solvers.grid.blocks import FACES, LANES, lane_offset
 
 REACH = 1.8  # from a cell's centre: half its diagonal, and the most that a solid is thickened
@@ -79,10 +88,24 @@ def face_offset(face: int) -> Vec:
 
 
 @func
+def skin_in_liquid(walls: Boundaries, solid: int) -> float:
+    """Return how much of a mesh's skin counts as the liquid's room, in the obstacles' units.
+
+    No particle's centre enters it, but liquid that fills a cup must not be squeezed by it. A free
+    mesh may have no skin.
+    """
+    row = solid * ROW
+    is_free = (int(walls.rows[row + MOTION]) & FREE) != 0
+    return float(qd.select(walls.rows[row + KIND] == MESH and not is_free, SKIN, 0.0))
+
+
+@func
 def plane_at(walls: Boundaries, has_meshes: Static, around: Neighbourhood, offset: Vec) -> Plane:
     """Return the plane that is nearest to an `offset` from the cell's centre."""
     point = around.centre + around.width * offset
     distance, normal = solid_distance(walls, has_meshes, around.solid, point)
+    if qd.static(has_meshes):
+        distance += skin_in_liquid(walls, around.solid)
     return Plane(distance / around.width, normal)
 
 

@@ -95,10 +95,14 @@ def with_scripted_solids_at(model: BodyModel, obstacles: Obstacles, time: float)
 
 
 def _morphed(obstacle: Obstacle, morph: Morph, time: float) -> Obstacle:
-    low, high = morph.mesh.bounds
-    middle = (low + high) / 2
-    geometry = replace(obstacle.geometry, middle=middle, mesh=morph.mesh, anchor=np.zeros(3))
-    return replace(obstacle, geometry=geometry, grid=morph.grid(time))
+    """Return a solid with its shape at a `time`, and with bounds that hold that shape."""
+    grid = morph.grid(time)
+    low, high = morph.mesh.bounds if grid.growth is None else grid.bounds * morph.spacing
+    half = (high - low) / 2
+    geometry = replace(
+        obstacle.geometry, middle=low + half, half=half, mesh=morph.mesh, anchor=np.zeros(3)
+    )
+    return replace(obstacle, geometry=geometry, half=half / morph.spacing, grid=grid)
 
 
 def with_twists_to_reach(bodies: BodyState, poses: Mapping[int, Array], dt: float) -> BodyState:
@@ -229,7 +233,7 @@ def body_response(
         loaded[index] += own_inverse @ expected_impulses[index]
 
     closed_patches = []
-    for patch in find_contacts(obstacles, model.mesh_samples):
+    for patch in find_contacts(obstacles, model.mesh_samples, dt * unhindered):
         opening_speeds = (relative_velocities(obstacles, patch, unhindered) * patch.normals).sum(1)
         narrowest_gaps = patch.gaps + dt * opening_speeds.clip(max=0)
         closed_patches.append(patch.where(narrowest_gaps < _CLOSED_GAP))
@@ -252,7 +256,7 @@ def _collided_twists(model: BodyModel, bodies: BodyState, control: Control) -> A
     """Return the (S, 6) twists, changed so that no free solid runs into anything in a step."""
     obstacles = bodies.obstacles
     twists = bodies.twists.copy()
-    patches = find_contacts(obstacles, model.mesh_samples)
+    patches = find_contacts(obstacles, model.mesh_samples, control.dt * twists)
     masses = _mass_matrices(model, obstacles)
     for island in islands_of(patches, free_solids(model, control)):
         problem = ContactProblem(obstacles, island, masses, bodies.twists, control.dt)

@@ -4,7 +4,6 @@ A solid stands in as sample points, which are tested against the other's signed 
 """
 
 import functools
-import itertools
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -22,7 +21,10 @@ from volfluid.solvers.model import MeshSamples
 if TYPE_CHECKING:
     import trimesh
 
-_MARGIN = 1.0  # the gap within which a contact counts; no solid moves that far in a step
+# A contact counts within the gap that a step could close, but at least within the first of these.
+# Beyond the second, one solid may well pass another whose tangent plane it crosses.
+_LEAST_MARGIN = 1.0
+_MOST_MARGIN = 4.0
 _MESH_SAMPLES = 200  # points over a free mesh's surface, besides its extreme vertices
 TANK = -1  # in place of a solid's index
 
@@ -102,52 +104,80 @@ def _sample_points(
 
 
 def _tank_contacts(
-    obstacles: Obstacles, meshes: Mapping[int, MeshSamples]
+    obstacles: Obstacles, meshes: Mapping[int, MeshSamples], reaches: Array, margins: Array
 ) -> Iterator[ContactPatch]:
-    """Yield the contacts of each free solid with the tank's six walls."""
+    """Yield the contacts of each free solid with the tank's six walls, within (S,) `margins`."""
     inward = np.vstack([np.eye(3), -np.eye(3)])
     low, high = obstacles.tank
-    for index, solid in enumerate(obstacles.solids):
+    positions = np.array([solid.position for solid in obstacles.solids])
+    least_gaps = np.minimum(positions - low, high - positions).min(1) - reaches
+    for index in np.flatnonzero(least_gaps < margins).tolist():
+        solid = obstacles.solids[index]
         if not solid.is_free:
             continue
         points, radius = _sample_points(solid, meshes.get(index), against=None)
         gaps = np.hstack([points - low, high - points]) - radius
-        rows, walls = np.nonzero(gaps < _MARGIN)
+        rows, walls = np.nonzero(gaps < margins[index])
         normals = inward[walls]
         yield ContactPatch(index, TANK, points[rows] - radius * normals, normals, gaps[rows, walls])
 
 
-def _is_tested(solid: Obstacle, other: Obstacle) -> bool:
-    """Tell whether the points of `solid` are tested against the distance field of `other`."""
-    is_box_or_sphere = solid.grid is None
-    if not (solid.is_free or (is_box_or_sphere and other.is_free)):
-        return False
-    if other.grid is not None:
-        return True
-    gap = np.linalg.norm(solid.position - other.position) - solid.reach - other.reach
-    return not gap > _MARGIN
+def _tested_pairs(obstacles: Obstacles, reaches: Array, margins: Array) -> list[list[int]]:
+    """Return each solid whose points are tested against another's distances, with that other."""
+    solids = obstacles.solids
+    is_free = np.array([solid.is_free for solid in solids])
+    is_mesh = np.array([solid.grid is not None for solid in solids])
+    positions = np.array([solid.position for solid in solids])
+
+    may_touch = is_free[:, None] | (~is_mesh[:, None] & is_free)
+    np.fill_diagonal(may_touch, False)
+    gaps = np.linalg.norm(positions[:, None] - positions, axis=2) - reaches[:, None] - reaches
+    pairs: list[list[int]] = np.argwhere(may_touch & (is_mesh | (gaps <= margins))).tolist()
+    return pairs
+
+
+def _distances(solid: Obstacle, points: Array) -> tuple[Array, Array]:
+    """Return `solid.distance` of (P, 3) points. A ball's is found here, in a tenth of the time."""
+    if solid.geometry.kind != ShapeKind.SPHERE:
+        distances, normals = solid.distance(torch.from_numpy(points))
+        return distances.numpy(), normals.numpy()
+    offsets = points - solid.position
+    radii = np.sqrt((offsets * offsets).sum(1)).clip(min=1e-15)
+    return radii - solid.half[0], offsets / radii[:, None]
 
 
 def _solid_contacts(
-    obstacles: Obstacles, meshes: Mapping[int, MeshSamples]
+    obstacles: Obstacles, meshes: Mapping[int, MeshSamples], reaches: Array, margins: Array
 ) -> Iterator[ContactPatch]:
-    """Yield the contacts between any two solids of which at least one is free."""
-    pairs = itertools.permutations(enumerate(obstacles.solids), 2)
-    for (index, solid), (other_index, other) in pairs:
-        if not _is_tested(solid, other):
-            continue
-        points, radius = _sample_points(solid, meshes.get(index), against=other)
-        distances, normals = (part.numpy() for part in other.distance(torch.from_numpy(points)))
+    """Yield the contacts between solids of which at least one is free, within (S, S) `margins`."""
+    for index, other_index in _tested_pairs(obstacles, reaches, margins):
+        other = obstacles.solids[other_index]
+        points, radius = _sample_points(obstacles.solids[index], meshes.get(index), against=other)
+        distances, normals = _distances(other, points)
         gaps = distances - radius
         patch = ContactPatch(index, other_index, points - radius * normals, normals, gaps)
-        # Deep in a mesh, or at a sphere's very centre, the distance shows no way out.
-        has_normal = np.linalg.norm(normals, axis=1) > 0.5
-        yield patch.where((gaps < _MARGIN) & has_normal)
+        # Deep in a mesh, far from one, or at a sphere's very centre, the distance shows no way out.
+        has_normal = (normals * normals).sum(1) > 0.25
+        yield patch.where((gaps < margins[index, other_index]) & has_normal)
 
 
-def find_contacts(obstacles: Obstacles, meshes: Mapping[int, MeshSamples]) -> list[ContactPatch]:
-    """Return all contacts of the free solids. The `meshes` are as `sample_meshes` gives them."""
+def find_contacts(
+    obstacles: Obstacles, meshes: Mapping[int, MeshSamples], moves: Array
+) -> list[ContactPatch]:
+    """Return all contacts of the free solids.
+
+    The `meshes` are as `sample_meshes` gives them. The (S, 6) `moves` are twists times the step.
+    """
     if not any(solid.is_free for solid in obstacles.solids):
         return []
-    patches = [*_tank_contacts(obstacles, meshes), *_solid_contacts(obstacles, meshes)]
+    reaches = np.array([solid.reach for solid in obstacles.solids])
+    shifts = moves[:, :3]
+    by_turning = np.linalg.norm(moves[:, 3:], axis=1) * reaches
+
+    to_tank = (np.linalg.norm(shifts, axis=1) + by_turning).clip(min=_LEAST_MARGIN)
+    closing = np.linalg.norm(shifts[:, None] - shifts, axis=2) + by_turning[:, None] + by_turning
+    patches = [
+        *_tank_contacts(obstacles, meshes, reaches, to_tank),
+        *_solid_contacts(obstacles, meshes, reaches, closing.clip(_LEAST_MARGIN, _MOST_MARGIN)),
+    ]
     return [patch for patch in patches if len(patch.gaps)]
