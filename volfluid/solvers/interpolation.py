@@ -2,20 +2,27 @@
 
 Steps take no notice of frames, so the flow is the same at any frame rate. A particle moves in about
 a straight line within a step, so linear interpolation gives its positions in between. That is only
-approximate for a particle that a wall or a solid stops during the step.
+approximate for a particle that a wall or a solid stops during the step. After a long step, that
+line may cut through a solid, which then stops the particle in the frame too.
 """
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from volfluid.core.maths.rows import rows_near
+from volfluid.core.runtime import floats
+from volfluid.core.statistics.bounds import grown
 from volfluid.solids.motion import tank_displacement
 from volfluid.solids.transforms import Array, pose, rotation_matrix, spin_between
 from volfluid.solvers.liquid.solver import LiquidSolver
 from volfluid.solvers.model import Model
 from volfluid.solvers.state import ParticleState, State
 from volfluid.solvers.stepping import Step
+
+_CHORD_REACH = 2.0  # beyond a solid's bounds, a straight way neither lies in it nor has left a cup
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +59,13 @@ def sample_step(model: Model, solver: LiquidSolver, step: Step, time: float) -> 
     start = sample_state(model, step.start)
     share = (time - start.time) / (end.time - start.time)
 
+    poses = end.poses.copy()
+    for index, solid in enumerate(step.end.bodies.obstacles.solids):
+        if (start.poses[index] != end.poses[index]).any():
+            anchor = solid.geometry.anchor
+            poses[index] = _blend_poses(start.poses[index], end.poses[index], anchor, share)
+    twists = start.twists + share * (end.twists - start.twists)
+
     # A particle that was born in the step has no start, and is taken back along its velocity. Like
     # its position, that must be relative to the tank.
     old = start.particles
@@ -60,19 +74,14 @@ def sample_step(model: Model, solver: LiquidSolver, step: Step, time: float) -> 
     if old.positions.dtype != taken_back.dtype:  # the step has moved the origin
         old = replace(old, positions=old.positions.to(taken_back.dtype))
     particles = _blend_particles(old, end.particles, share, taken_back)
+    if step.had_drift and len(poses):
+        _keep_out_of_solids(solver, step.start, poses, particles.positions[: len(old)])
     if not solver.has_mean_pressure:
         particles = replace(particles, pressure=_blend(old.pressure, particles.pressure, share))
     particles = _with_extra_pressure(particles, step)
     if step.birth_times:
         is_born = torch.cat(step.birth_times) <= time
         particles = particles.where(torch.nn.functional.pad(is_born, (len(old), 0), value=True))
-
-    poses = end.poses.copy()
-    for index, solid in enumerate(step.end.bodies.obstacles.solids):
-        if (start.poses[index] != end.poses[index]).any():
-            anchor = solid.geometry.anchor
-            poses[index] = _blend_poses(start.poses[index], end.poses[index], anchor, share)
-    twists = start.twists + share * (end.twists - start.twists)
     return LiquidSnapshot(time, particles, poses, twists)
 
 
@@ -83,6 +92,24 @@ def solids_in_world(model: Model, sample: LiquidSnapshot) -> tuple[Array, Array]
     poses = tank_displacement(model.settings.boundaries.tank, sample.time) @ sample.poses
     twists = sample.twists.reshape(-1, 3) @ model.tank_frame.axes(sample.time).T
     return poses, twists.reshape(-1, 6)
+
+
+def _keep_out_of_solids(
+    solver: LiquidSolver, start: State, poses: Array, positions: Tensor
+) -> None:
+    """Change a snapshot's (N, 3) `positions` to where solids stop the particles' ways to them.
+
+    The particles set out from the state `start`, and the solids reach the (S, 4, 4) `poses`.
+    """
+    now = start.bodies.obstacles
+    later = now.posed(poses)
+    bounds = np.array([solid.bounds(now.spacing) for solid in later.solids]) + start.offset
+    rows = rows_near(positions, grown(bounds, _CHORD_REACH))
+
+    first = start.particles.positions[rows]
+    ways = floats(positions[rows] - start.with_offset_added(first))
+    stopped, _ = solver.walls.move(now, later, first, ways, 1.0, 0.0)
+    positions[rows] = start.with_offset_added(stopped).to(positions.dtype)
 
 
 def _with_extra_pressure(particles: ParticleState, step: Step) -> ParticleState:

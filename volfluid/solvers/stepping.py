@@ -49,6 +49,7 @@ class Step:
         stats: of the pressure solve.
         extra_impulse: the solver's, for the particles of `start`; see `StepResult`.
         readings: the probes' row, if the scene has any.
+        had_drift: whether the solver gave one. Its particles may have gone far around a solid.
     """
 
     restart: State
@@ -58,6 +59,7 @@ class Step:
     stats: SolveStats
     extra_impulse: Tensor | None
     readings: Array | None
+    had_drift: bool = False
 
     @classmethod
     def none_yet(cls, state: State) -> "Step":
@@ -143,7 +145,8 @@ class Stepper:
         state = self.sinks.catch_leaps(start, state)
         state, birth_times = self._emit(state, start.time, control, schedule.frame)
         end = self._travel_on(state, dt, ride)
-        return Step(restart, start, end, birth_times, result.stats, result.extra_impulse, readings)
+        step = Step(restart, start, end, birth_times, result.stats, result.extra_impulse, readings)
+        return replace(step, had_drift=drift is not None)
 
     def run(
         self,

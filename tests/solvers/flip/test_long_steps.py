@@ -1,4 +1,4 @@
-"""Nozzles and drains with steps that carry the liquid many spacings."""
+"""Nozzles, drains and frames with steps that carry the liquid many spacings."""
 
 import math
 
@@ -92,6 +92,21 @@ def test_a_slow_inflow_pushes_the_liquid_before_it():
     *_, last = vf.simulate(vf.load_scene(None, tables))
     # The source counts one layer of 16 particles, of which one more or less makes 6 %.
     assert float(last.particles.velocities[:, 1].mean()) == pytest.approx(speed, rel=0.1)
+
+
+def test_a_frame_within_a_step_shows_no_particle_in_a_ball():
+    block = {"min": [-0.03, 0.23, -0.03], "max": [0.03, 0.3, 0.03]}
+    centre = [0, 0.2, 0]
+    radius = 4 * SPACING
+    tables = {
+        "fluid": {"solver": "flip", "spacing": SPACING, "gravity": [0, 0, 0]},
+        "time": {"duration": 0.06, "fps": 300},
+        "liquid": [{"box": block, "velocity": [0, -SPEED, 0]}],
+        "solid": [{"sphere": {"center": centre, "radius": radius}}],
+    }
+    frames = vf.simulate(vf.load_scene(None, tables))
+    positions = torch.cat([frame.particles.positions for frame in frames])
+    assert radius < (positions - torch.tensor(centre)).norm(dim=1).min() < radius + SPACING
 
 
 def test_a_free_jet_falls_evenly_from_the_end_of_its_barrel():

@@ -30,7 +30,7 @@ SOLVER_VERSIONS = {
     "melting": 4,
     "cubes": 3,
     "smoke": 4,
-    "whitewater": 4,
+    "whitewater": 5,
 }
 
 

@@ -1,5 +1,7 @@
 """Where whitewater comes from: fast liquid that traps air, or that rides on a wave's crest."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -15,6 +17,9 @@ _SQUARED_SPEED_RANGE = 2.0, 16.0
 _SPAWN_RATE = 3.0  # from one liquid particle in a unit of time, for either potential in full
 _POSITION_SPREAD = 1.1  # how far from its parent a particle may start, along each axis
 _VELOCITY_SPREAD = 0.12  # and how far its velocity may differ, as a share of the parent's speed
+# Of more liquid particles than this, a sample stands for all. That trades time against the grain of
+# new whitewater: among a million, a parent stands for about the cube in which its children start.
+_MOST_PARENTS = 1 << 17
 
 
 def _ramp(values: Tensor, limits: tuple[float, float]) -> Tensor:
@@ -22,18 +27,27 @@ def _ramp(values: Tensor, limits: tuple[float, float]) -> Tensor:
     return ((values - low) / (high - low)).clamp(0, 1)
 
 
+def _sample_of_rows(liquid: LiquidField, first_id: int) -> tuple[Tensor, int]:
+    """Return one row at random of every few in a row, and how many it stands for."""
+    stride = math.ceil(len(liquid) / _MOST_PARENTS)
+    groups = torch.arange(len(liquid) // stride, device=liquid.device)
+    choices = (stride * hash_uniform(groups + first_id, RandomDraw.PARENT)).long()
+    return stride * groups + choices, stride
+
+
 def _choose_parents(liquid: LiquidField, duration: float, room: int, first_id: int) -> Tensor:
-    """Return for each new particle the index of the liquid particle that spawns it."""
-    trapped_air, wave_crest = liquid.potentials()
-    energy = _ramp(dot(liquid.velocities, liquid.velocities), _SQUARED_SPEED_RANGE)
+    """Return for each new particle the row of the liquid particle that spawns it."""
+    rows, stride = _sample_of_rows(liquid, first_id)
+    _, velocities = liquid.motion_of(rows)
+    energy = _ramp(dot(velocities, velocities), _SQUARED_SPEED_RANGE)
+    trapped_air, wave_crest = liquid.potentials(rows)
     rates = energy * (_ramp(trapped_air, _TRAPPED_AIR_RANGE) + _ramp(wave_crest, _WAVE_CREST_RANGE))
-    expected = rates.double() * (duration * _SPAWN_RATE)
+    expected = rates.double() * (duration * _SPAWN_RATE * stride)
     # Near the limit every rate is scaled down, so that the first particles do not take all room.
     expected *= (room / fixed_sum(expected).clamp_min(1e-9)).clamp_max(1)
 
-    counters = torch.arange(len(rates), device=rates.device) + first_id
-    counts = (expected + hash_uniform(counters, RandomDraw.SPAWN_COUNT)).long()  # rounded at random
-    return torch.repeat_interleave(counts)[:room]
+    counts = (expected + hash_uniform(rows + first_id, RandomDraw.SPAWN_COUNT)).long()  # at random
+    return torch.repeat_interleave(rows, counts)[:room]
 
 
 def spawn_whitewater(
@@ -52,8 +66,8 @@ def spawn_whitewater(
         for axis in range(3)
     ]
     offsets = torch.stack(along_axes, 1)
-    positions, _ = surroundings.move(liquid.positions[parents], offsets, _POSITION_SPREAD)
-    velocities = liquid.velocities[parents]
+    positions, velocities = liquid.motion_of(parents)
+    positions, _ = surroundings.move(positions, offsets, _POSITION_SPREAD)
     velocities = velocities + _VELOCITY_SPREAD * length(velocities)[:, None] * offsets
 
     life = torch.ones_like(positions[:, 0])

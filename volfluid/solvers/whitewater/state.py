@@ -6,6 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from volfluid.core.maths.rows import take_rows
+
 # The kinds, in the order of how much liquid surrounds them.
 SPRAY = 0
 FOAM = 1
@@ -21,6 +23,7 @@ class RandomDraw(enum.IntEnum):
     FIRST_OFFSET = 3  # and the next two, for x, y and z
     SECOND_OFFSET = 6  # likewise
     RADIUS = 9
+    PARENT = 10
 
 
 class WhitewaterState(NamedTuple):
@@ -40,7 +43,7 @@ class WhitewaterState(NamedTuple):
 
     def selected(self, mask: Tensor) -> "WhitewaterState":
         rows = mask.nonzero()[:, 0]
-        return WhitewaterState._make(column.index_select(0, rows) for column in self)
+        return WhitewaterState._make(take_rows(column, rows) for column in self)
 
     def joined(self, other: "WhitewaterState") -> "WhitewaterState":
         return WhitewaterState._make(torch.cat(pair) for pair in zip(self, other, strict=True))

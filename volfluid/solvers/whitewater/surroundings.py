@@ -1,17 +1,13 @@
 """The walls, the solids and gravity, as whitewater meets them within one frame."""
 
-import math
 from dataclasses import replace
 
 from torch import Tensor
 
-from volfluid.core.maths.rows import top_speed
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solvers.walls.compiled import CompiledWalls
 from volfluid.solvers.walls.reference import WallContact, wall_profile
-
-_MAX_STRIDES = 64  # in one move, which bounds its cost
 
 
 class Surroundings:
@@ -27,19 +23,9 @@ class Surroundings:
         self._walls = CompiledWalls(obstacles, gravity.device)
 
     def move(self, positions: Tensor, velocities: Tensor, dt: float) -> tuple[Tensor, Tensor]:
-        """Return the positions and velocities after `dt`, with what the walls have stopped.
-
-        Among solids it takes strides of a spacing at most, which cannot pass a thin one.
-        """
+        """Return the positions and velocities after `dt`, with what the walls have stopped."""
         obstacles = self._obstacles
-        strides = 1
-        if obstacles.solids:
-            strides = min(max(math.ceil(float(top_speed(velocities)) * dt), 1), _MAX_STRIDES)
-        for _ in range(strides):
-            positions, velocities = self._walls.move(
-                obstacles, obstacles, positions, velocities, dt / strides, 0.0
-            )
-        return positions, velocities
+        return self._walls.move(obstacles, obstacles, positions, velocities, dt, 0.0)
 
     def contact(self, positions: Tensor) -> WallContact:
         """Return how much of each point's neighbourhood the walls and the solids fill."""
