@@ -15,13 +15,18 @@ from volfluid.solvers.control import Control
 from volfluid.solvers.flip import projection
 from volfluid.solvers.flip.bins import CELL_WIDTH
 from volfluid.solvers.flip.coupling import CouplingBuffers, GridCoupling, without_liquid
+from volfluid.solvers.flip.frozen import cover_frozen_faces
 from volfluid.solvers.flip.inlets import inlet_sources
+from volfluid.solvers.flip.mixing import mix, mixing_time_step
 from volfluid.solvers.flip.placement import place_grid
 from volfluid.solvers.flip.separation import MEETS_AIR, release
 from volfluid.solvers.flip.spreading import SpreadingRates, spread
+from volfluid.solvers.flip.stencils import find_stencils
 from volfluid.solvers.flip.surface import find_liquid
 from volfluid.solvers.flip.thin_solids import hide_corners
 from volfluid.solvers.flip.transfer import BinnedParticles, grid_to_particles, particles_to_grid
+from volfluid.solvers.flip.viscous.regimes import clinging_impulse, is_inviscid, thick_time_step
+from volfluid.solvers.flip.viscous.step import InviscidStep, Viscosity
 from volfluid.solvers.flip.workspace import Workspace
 from volfluid.solvers.grid.blocks import LANES
 from volfluid.solvers.grid.cut_cells import Placement, cut_cells
@@ -73,6 +78,8 @@ class Flip(LiquidSolver):
         self._has_meshes = any(solid.grid is not None for solid in model.obstacles.solids)
         self._work = Workspace(0, 0, model.device)
         self._cell_count = 0
+        self._viscosity = None if is_inviscid(model) else Viscosity(model)
+        self._needs_stencils = bool(self._viscosity or model.diffusivity or model.settings.dissolve)
         self._coupling_buffers = CouplingBuffers.if_needed(model, self._work)
 
     @classmethod
@@ -87,7 +94,9 @@ class Flip(LiquidSolver):
         by_waves = _WAVE_CFL * math.sqrt(CELL_WIDTH / max(model.g, 1e-18))
         deformation = top_deformation_speed(state.bodies.obstacles)
         dt = min(by_speed, by_waves, _DEFORMATION_CFL / max(deformation, 1e-9))
-        return min(dt, max(_SHARE_OF_PAST * state.time, _FIRST_SHARE * dt))
+        by_start = max(_SHARE_OF_PAST * state.time, _FIRST_SHARE * dt)
+        by_diffusion = min(thick_time_step(model, top_speed), mixing_time_step(model, state.time))
+        return min(dt, by_start, by_diffusion)
 
     def prepare(self, model: Model, state: State, batch: ReadBackBatch) -> State:
         """Make the grid around the particles, and sort them into its bins."""
@@ -136,6 +145,12 @@ class Flip(LiquidSolver):
             hidden_corners=state.particles.ids.new_zeros(len(state.particles), dtype=torch.uint8),
         )
         self._find_walls(model, state, placement, particles, solids)
+        stencils = None
+        if self._needs_stencils:
+            stencils = find_stencils(work.grid, placement, particles, self._cell_count)
+        if stencils and model.settings.dissolve and control.driven:
+            particles.velocities = control.driven.imposed_on(particles.velocities)
+            cover_frozen_faces(work.grid, stencils, control.driven, work.cuts)
         particles_to_grid(work.grid, placement, particles, work.moments)
         find_liquid(work.grid, work.cuts, work.moments, work.liquid)
 
@@ -143,7 +158,7 @@ class Flip(LiquidSolver):
         if control.inlets:
             sources = inlet_sources(work, placement, particles.positions, control.inlets)
         fall = (dt * gravity_in_tank(model, control)).tolist()
-        iterations = self._project(dt, fall, sources, solids)
+        iterations = self._project(dt, fall, sources, solids, -clinging_impulse(model, dt))
         wave_rate = math.sqrt(model.g / CELL_WIDTH)
         least_damping = _LEAST_DAMPING * wave_rate
         cells = work.grid, work.cuts, work.moments, work.liquid
@@ -152,12 +167,18 @@ class Flip(LiquidSolver):
         pressure, drift = grid_to_particles(work.grid, placement, particles, work.updates, dt)
         rates = SpreadingRates(pushing=control.pace / dt, settling=_SETTLING * wave_rate)
         spread(work.grid, placement, particles, work.moments, work.liquid, rates, drift)
-        state = state.with_particles(velocities=particles.velocities, pressure=pressure)
-        stats = self._stats(iterations, state)
-        if solids is None:
-            return StepResult(state, stats, drift=drift)
-        state = replace(state, bodies=solids.finish())
-        return StepResult(state, stats, drift=drift, body_response=solids.response)
+        pressed = state.with_particles(velocities=particles.velocities, pressure=pressure)
+        if stencils and model.diffusivity:
+            pressed = mix(model, pressed, stencils, particles.hidden_corners, dt)
+        result = StepResult(pressed, self._stats(iterations, pressed), drift=drift)
+        if solids:
+            pressed = replace(pressed, bodies=solids.finish())
+            result = replace(result, state=pressed, body_response=solids.response)
+        if stencils and self._viscosity:
+            result = self._viscosity.apply(
+                InviscidStep(state, control, result, stencils, work.cuts)
+            )
+        return result
 
     def _stats(self, iterations: int, state: State) -> SolveStats:
         """Tell how crowded the step has found the particles. The next ones undo that, given air."""
@@ -204,6 +225,7 @@ class Flip(LiquidSolver):
         fall: list[float],
         sources: torch.Tensor | None,
         solids: GridCoupling | None,
+        least_impulse: float,
     ) -> int:
         """Solve for the shift and the impulse. Return the iterations that the impulse took.
 
@@ -232,7 +254,7 @@ class Flip(LiquidSolver):
         iterations = solve(_OF_TRIAL)
 
         cells = work.grid, work.cuts, work.liquid
-        release(*cells, poisson.coefficients, equations, 0.0, fall, work.survey)
+        release(*cells, poisson.coefficients, equations, least_impulse, fall, work.survey)
         assemble()
         iterations += solve(_OF_PRESSURE)
         if solids:
