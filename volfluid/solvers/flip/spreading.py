@@ -52,6 +52,7 @@ _AT_SURFACE, _WITHIN = 0.75, 0.95
 
 _TOP_LAYER = 0.5  # its depth, as in a lattice
 _SETTLING_RANGE = 2.5  # a particle that is higher above that is spray
+_LEAST_TRUST = 0.25  # in the surface around a particle, below which it settles less
 _BULK_DEPTH = 0.25  # in cells. Where no corner is so deep the liquid is thin, and settles less
 
 
@@ -148,9 +149,10 @@ def _way_to_top_layer(depths: Any, trusts: Any, place: Vec) -> Vec:
     """Return the way down from a `place` that stands out of the surface, up to a spacing long."""
     trust, trust_gradient = _trilinear(trusts, place)
     weighted, weighted_gradient = _trilinear(trusts * depths, place)
-    scale = 1.0 / greater(trust, 1e-3)
+    scale = 1.0 / greater(trust, 1e-6)
     depth = scale * weighted
-    inward = scale * (weighted_gradient - depth * trust_gradient)
+    # Beside a wall, where there is hardly any trust, that quotient's gradient has no bound.
+    inward = (weighted_gradient - depth * trust_gradient) * (1.0 / greater(trust, _LEAST_TRUST))
 
     height = _TOP_LAYER - CELL_WIDTH * depth
     is_bulk = clamped(_greatest(depths) * (1 / _BULK_DEPTH), 0.0, 1.0)
