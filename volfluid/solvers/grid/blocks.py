@@ -176,7 +176,9 @@ def _link_coarse_block(grid: BlockGrid, keys: Longs, before: Ints, level: int, t
     for face in qd.static(range(FACES)):
         wanted = _key_beyond(key, face) & (qd.i64(NO_TILE) >> shift)
         found = _first_tile_from(keys, wanted << shift)
-        exists = keys[found] != qd.i64(NO_TILE) and keys[found] >> shift == wanted
+        wraps_around = (wanted > key) == qd.static(face < 3)  # at the end of the keys' range
+        is_listed = keys[found] != qd.i64(NO_TILE) and keys[found] >> shift == wanted
+        exists = is_listed and not wraps_around
         grid.neighbours[FACES * block + face] = qd.select(exists, 1 + before[row + found], 0)
 
     if level < LEVELS - 1:

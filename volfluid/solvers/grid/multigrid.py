@@ -39,10 +39,11 @@ from volfluid.solvers.grid.blocks import FACES, LANES, LEVELS, BlockGrid
 _RED, _BLACK = 0, 1  # the parity of the sum of a cell's coordinates
 _COARSEST_SWEEPS = 3
 
-# These two save a tenth of the iterations in a dam break, against 1 and a half. An anchor that is
-# too weak costs far more than one that is too strong: 0.35 takes half as many again as 0.5.
-_OVER_RELAXATION = 1.25
-_ANCHOR_SHARE = 0.6  # of the sum of a block's anchors, that its coarse cell has
+# Over a dam break and smoke, 1 takes 7 % more iterations than this, and 1.25 at least 15 % more.
+_OVER_RELAXATION = 1.1
+# Of the sum of a block's anchors, that its coarse cell has. In a dam break, a half takes a fifth
+# more iterations, and 1 a twentieth more.
+_ANCHOR_SHARE = 0.75
 
 # A level with no more blocks than this is done by one thread, and so are all coarser ones. On the
 # CPU a pass over so many takes about as long as waking the other threads. It changes no result.
