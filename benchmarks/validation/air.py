@@ -8,7 +8,7 @@ import torch
 from benchmarks.validation.result import Result, table
 from volfluid.core.maths.tensors import fixed_sum
 from volfluid.scene.tables.effects import SmokeTable
-from volfluid.solvers.grid.staggered import StaggeredGrid
+from volfluid.solvers.smoke.staggered import StaggeredGrid
 from volfluid.solvers.smoke.step import AirSolver
 
 _CPU = torch.device("cpu")

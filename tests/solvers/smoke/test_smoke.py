@@ -2,11 +2,11 @@ import pytest
 import torch
 
 import volfluid as vf
-from tests.solvers.grid.stirring import SHAPES, stirred
+from tests.solvers.smoke.stirring import SHAPES, stirred
 from volfluid.resolving import resolve_smoke
-from volfluid.solvers.grid.staggered import StaggeredGrid
 from volfluid.solvers.smoke.confinement import confinement_force
 from volfluid.solvers.smoke.simulator import SmokeSimulator
+from volfluid.solvers.smoke.staggered import StaggeredGrid
 from volfluid.solvers.smoke.step import AirSolver
 
 
@@ -74,3 +74,11 @@ def test_a_saved_state_goes_on_to_the_same_bytes_in_a_new_simulator():
     assert stats.steps > 1  # so their number depends on the state too
     assert restored_stats == stats
     torch.testing.assert_close(second.save(restored), first.save(state), atol=0, rtol=0)
+
+
+def test_the_backends_agree_among_solids():
+    keys = {"smoke.cells": 24, "smoke.buoyancy": 20, "smoke.diffusion": 1e-3, "time.duration": 0.3}
+    scene = vf.load_scene("smoke_plume", keys)
+    ours, twin = (list(vf.simulate(scene, backend=one))[-1] for one in ("compiled", "torch"))
+    # The projection before advection is rough, and each backend leaves its own hundredth.
+    assert ours.health.energy == pytest.approx(twin.health.energy, rel=0.01)

@@ -4,27 +4,27 @@ The force is ε N x ω, where ω is the vorticity and N the unit vector toward w
 Derivatives are central differences that are not halved, and are 0 across a cell next to a wall.
 """
 
+from dataclasses import dataclass
+from typing import Any
+
 import torch
 from torch import Tensor
 
+from volfluid.core.maths.lanes import broadcast, lane_indices, square_root
 from volfluid.core.runtime import (
-    LOW_BITS,
+    EITHER,
     Backend,
-    Cost,
     Floats,
-    IntVec,
-    Vec,
-    Vectors,
+    Static,
     func,
-    ivec,
     kernel,
     qd,
-    schedule,
+    simd,
     span,
     tasks,
-    vec,
 )
-from volfluid.solvers.grid.staggered import (
+from volfluid.solvers.smoke.rows import read_run, run_length, schedule_rows, write_run
+from volfluid.solvers.smoke.staggered import (
     FaceVelocity,
     FlatVelocity,
     average_along,
@@ -34,58 +34,95 @@ from volfluid.solvers.grid.staggered import (
 _TINY = 1e-9  # keeps N finite where the vorticity is even
 
 
-@func
-def _cell_velocity(velocity: FlatVelocity, has_depth: int, cell: IntVec) -> Vec:
-    """Return the velocity at a cell's centre. `has_depth` is 1 in 3D, and 0 leaves w out."""
-    at_u = ((cell.x * velocity.ny + cell.y) * velocity.nz + cell.z) & LOW_BITS
-    at_v = at_u + cell.x * velocity.nz
-    at_w = (at_u + cell.x * velocity.ny + cell.y) * has_depth
-    u = velocity.u[at_u] + velocity.u[at_u + velocity.ny * velocity.nz]
-    v = velocity.v[at_v] + velocity.v[at_v + velocity.nz]
-    w = (velocity.w[at_w] + velocity.w[at_w + 1]) * has_depth
-    return 0.5 * vec(u, v, w)
+@dataclass
+class _VectorField:
+    """A vector at each cell, with the axes of `FlatVelocity`."""
+
+    x: Floats
+    y: Floats
+    z: Floats
 
 
 @func
-def _difference_reach(velocity: FlatVelocity, cell: IntVec) -> IntVec:
-    """Return 1 for each axis along which a cell has both its neighbours, and else 0."""
-    last = ivec(velocity.nx, velocity.ny, velocity.nz) - 1
-    return int(cell > 0) & int(cell < last)
+def _difference(
+    velocity: FlatVelocity, values: Floats, axis: Static, i: int, j: int, k: int
+) -> Any:
+    """Return the difference along an `axis` of values at the cells, for the run from (i, j, k)."""
+    at = (i * velocity.ny + j) * velocity.nz + k
+    if qd.static(axis == 2):
+        z = lane_indices(k)
+        is_inner = (z > 0.0) & (z < float(velocity.nz - 1))
+        return qd.select(is_inner, read_run(values, at + 1) - read_run(values, at - 1), 0.0)
+    else:  # noqa: RET505 - Quadrants would compile what follows too
+        step = qd.select(0 < j < velocity.ny - 1, velocity.nz, 0)
+        if qd.static(axis == 0):
+            step = qd.select(0 < i < velocity.nx - 1, velocity.ny * velocity.nz, 0)
+        return read_run(values, at + step) - read_run(values, at - step)
 
 
-@kernel
+@func
+def _plane_curl(
+    velocity: FlatVelocity, a: Floats, b: Floats, axis: Static, i: int, j: int, k: int
+) -> Any:
+    """Return twice the vorticity about an `axis`, from the components along the next two."""
+    along_a = _difference(velocity, b, qd.static((axis + 1) % 3), i, j, k)
+    along_b = _difference(velocity, a, qd.static((axis + 2) % 3), i, j, k)
+    return along_a - along_b
+
+
+@func
+def _length(x: Any, y: Any, z: Any) -> Any:
+    return square_root(x * x + y * y + z * z)
+
+
+@kernel(is_3d=EITHER)
+@simd
 def _confinement(
-    velocity: FlatVelocity, has_depth: int, strength: float, curl: Vectors, out: Floats
+    velocity: FlatVelocity,
+    is_3d: Static,
+    strength: float,
+    cells: _VectorField,
+    curl: _VectorField,
+    magnitude: Floats,
 ) -> None:
-    """Write twice the vorticity to `curl`, and then the (3, cells) force to `out`."""
-    schedule(Cost.HEAVY)
+    """Replace the velocity at the `cells` by the force. Twice the vorticity goes to the others."""
+    schedule_rows(is_3d)
     for task in range(tasks(velocity.nx * velocity.ny, velocity.nz)):
-        line, first, end = span(task, velocity.nz)
-        for z in range(first, end):
-            cell = ivec(line // velocity.ny, line % velocity.ny, z)
-            gradient = qd.Matrix.zero(qd.f32, 3, 3)
-            for axis in qd.static(range(3)):
-                step = qd.Vector.unit(3, axis, qd.i32) * _difference_reach(velocity, cell)
-                ahead = _cell_velocity(velocity, has_depth, cell + step)
-                behind = _cell_velocity(velocity, has_depth, cell - step)
-                gradient[axis, :] = ahead - behind
-            spin = gradient - gradient.transpose()
-            curl[line * velocity.nz + z] = vec(spin[1, 2], spin[2, 0], spin[0, 1])
+        row, k, end = span(task, velocity.nz)
+        i = row // velocity.ny
+        j = row - i * velocity.ny
+        while k < end:
+            at = row * velocity.nz + k
+            about_x = _plane_curl(velocity, cells.y, cells.z, 0, i, j, k)
+            about_y = broadcast(0.0)
+            about_z = broadcast(0.0)
+            if qd.static(is_3d):
+                about_y = _plane_curl(velocity, cells.z, cells.x, 1, i, j, k)
+                about_z = _plane_curl(velocity, cells.x, cells.y, 2, i, j, k)
+            write_run(curl.x, at, end - k, about_x)
+            write_run(curl.y, at, end - k, about_y)
+            write_run(curl.z, at, end - k, about_z)
+            write_run(magnitude, at, end - k, _length(about_x, about_y, about_z))
+            k += qd.static(run_length())
 
-    schedule(Cost.HEAVY)
+    schedule_rows(is_3d)
     for task in range(tasks(velocity.nx * velocity.ny, velocity.nz)):
-        line, first, end = span(task, velocity.nz)
-        for z in range(first, end):
-            cell = ivec(line // velocity.ny, line % velocity.ny, z)
-            at = line * velocity.nz + z
-            strides = ivec(velocity.ny * velocity.nz, velocity.nz, 1)
-            steps = _difference_reach(velocity, cell) * strides
-            uphill = vec(0.0)
-            for axis in qd.static(range(3)):
-                uphill[axis] = curl[at + steps[axis]].norm() - curl[at - steps[axis]].norm()
-            force = uphill.cross(curl[at]) * (0.5 * strength / (uphill.norm() + _TINY))
-            for axis in qd.static(range(3)):
-                out[axis * curl.shape[0] + at] = force[axis]
+        row, k, end = span(task, velocity.nz)
+        i = row // velocity.ny
+        j = row - i * velocity.ny
+        while k < end:
+            at = row * velocity.nz + k
+            up_x = _difference(velocity, magnitude, 0, i, j, k)
+            up_y = _difference(velocity, magnitude, 1, i, j, k)
+            up_z = _difference(velocity, magnitude, 2, i, j, k)
+            scale = 0.5 * strength / (_length(up_x, up_y, up_z) + _TINY)
+            about_x = scale * read_run(curl.x, at)
+            about_y = scale * read_run(curl.y, at)
+            about_z = scale * read_run(curl.z, at)
+            write_run(cells.x, at, end - k, up_y * about_z - up_z * about_y)
+            write_run(cells.y, at, end - k, up_z * about_x - up_x * about_z)
+            write_run(cells.z, at, end - k, up_x * about_y - up_y * about_x)
+            k += qd.static(run_length())
 
 
 def _central_difference(values: Tensor, axis: int) -> Tensor:
@@ -104,16 +141,15 @@ def _norm(components: list[Tensor]) -> Tensor:
     return total.sqrt_()
 
 
-def _confinement_in_torch(velocity: FaceVelocity, strength: float) -> list[Tensor]:
+def _confinement_in_torch(at_cells: list[Tensor], strength: float) -> list[Tensor]:
     """The twin of `_confinement`. It keeps the vorticity as a component for each plane."""
-    at_cells = [average_along(faces, axis) for axis, faces in enumerate(velocity)]
-    planes = [(0, 1)] if len(velocity) == 2 else [(0, 1), (1, 2), (2, 0)]
+    planes = [(0, 1)] if len(at_cells) == 2 else [(0, 1), (1, 2), (2, 0)]
     curl = [
         _central_difference(at_cells[b], a).sub_(_central_difference(at_cells[a], b))
         for a, b in planes
     ]
     magnitude = _norm(curl)
-    uphill = [_central_difference(magnitude, axis) for axis in range(len(velocity))]
+    uphill = [_central_difference(magnitude, axis) for axis in range(len(at_cells))]
     scale = _norm(uphill).add_(_TINY).reciprocal_().mul_(strength / 2)
 
     force = [torch.zeros_like(component) for component in at_cells]
@@ -128,12 +164,14 @@ def confinement_force(
     velocity: FaceVelocity, strength: float, backend: Backend = "compiled"
 ) -> list[Tensor]:
     """Return ε N x ω at the cells' centres for each axis, with `strength` as ε."""
+    at_cells = [average_along(faces, axis) for axis, faces in enumerate(velocity)]
     if backend == "torch":
-        return _confinement_in_torch(velocity, strength)
-    flat = flatten_velocity(velocity)
-    dimensions = len(velocity)
-    shape = (flat.nx, flat.ny, flat.nz)[:dimensions]
-    force = velocity[0].new_empty((3, *shape))
-    curl = force.new_empty((force[0].numel(), 3))
-    _confinement(flat, dimensions - 2, strength, curl, force.view(-1))
-    return list(force[:dimensions])
+        return _confinement_in_torch(at_cells, strength)
+    is_3d = len(velocity) == 3
+    components = [component.view(-1) for component in at_cells]
+    if not is_3d:
+        components.insert(0, torch.empty_like(components[0]))
+    *curl, magnitude = (torch.empty_like(components[0]) for _ in range(4))
+    fields = _VectorField(*components), _VectorField(*curl), magnitude
+    _confinement(flatten_velocity(velocity), is_3d, strength, *fields)
+    return at_cells

@@ -1,14 +1,16 @@
 """The body forces on smoke. Each is found at the cells' centres, and added to the velocity."""
 
+import functools
 import math
 
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.noise import perlin
-from volfluid.solvers.grid.staggered import StaggeredGrid, add_from_cells
+from volfluid.core.maths.noise import perlin_on_lattice
+from volfluid.core.pytorch.transfer import to_device
 from volfluid.solvers.smoke.confinement import confinement_force
 from volfluid.solvers.smoke.model import SmokeModel, SmokeState
+from volfluid.solvers.smoke.staggered import StaggeredGrid, add_from_cells
 
 _UP = 1  # the axis
 _SAMPLES_PER_WAVE = 4  # of the noise, which is interpolated between them
@@ -47,19 +49,22 @@ def add_turbulence(model: SmokeModel, state: SmokeState, time: float, dt: float)
 def _vector_noise(grid: StaggeredGrid, wavelength: float, drift: float) -> list[Tensor]:
     """Return Perlin noise at the cells for each axis. It is renewed as `drift` grows by 1."""
     dimensions = len(grid.shape)
-    counts = []
     coordinates = []
-    for cells in grid.shape:
+    for cells, direction in zip((*grid.shape, 1), _DRIFT_DIRECTIONS[dimensions], strict=False):
         count = min(math.ceil(_SAMPLES_PER_WAVE * cells / wavelength) + 1, cells)
-        counts.append(count)
-        coordinates.append(torch.linspace(0, cells / wavelength, count))
-    points = torch.nn.functional.pad(torch.cartesian_prod(*coordinates), (0, 3 - dimensions))
-    points += torch.tensor(_DRIFT_DIRECTIONS[dimensions]) * drift + _NOISE_OFFSET
+        start = direction * drift + _NOISE_OFFSET
+        coordinates.append(start + torch.linspace(0, cells / wavelength, count))
 
-    samples = torch.stack([perlin(points, seed).view(counts) for seed in grid.axes])
-    samples = samples.to(grid.device, non_blocking=True)
-    mode = "bilinear" if dimensions == 2 else "trilinear"
-    noise = torch.nn.functional.interpolate(
-        samples[None], grid.shape, mode=mode, align_corners=True
-    )
-    return list(noise[0])
+    samples = torch.stack([perlin_on_lattice(coordinates, seed) for seed in grid.axes])
+    noise = to_device(samples.view(samples.shape[: 1 + dimensions]), grid.device)
+    for cells in grid.shape:  # each product moves the first axis of space to the end
+        weights = to_device(_linear_weights(noise.shape[1], cells), grid.device)
+        noise = torch.tensordot(noise, weights, ([1], [0]))
+    return list(noise)
+
+
+@functools.lru_cache(maxsize=8)
+def _linear_weights(samples: int, cells: int) -> Tensor:
+    """Return the (samples, cells) matrix that interpolates from the first cell to the last."""
+    places = torch.linspace(0, samples - 1, cells)
+    return (1 - (places - torch.arange(samples)[:, None]).abs()).clamp_min(0)

@@ -13,11 +13,14 @@ from volfluid.scene.settings import SmokeSettings
 from volfluid.solids.motion import scripted_poses
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.transforms import Array
-from volfluid.solvers.grid.solid_cells import SolidCells, voxelise_solids
-from volfluid.solvers.grid.staggered import FaceVelocity, StaggeredGrid
+from volfluid.solvers.smoke.solids import GridSolids, place_solids
 from volfluid.solvers.smoke.sources import PlacedSource, place_source
+from volfluid.solvers.smoke.staggered import FaceVelocity, StaggeredGrid
 
-_BYTES_PER_CELL = 160  # room for forty float32 fields at once, for the check of memory
+# For the check of memory: room for forty float32 fields at once. Solids add about fifty values for
+# each cell of the blocks, which in 2D have twice as many cells as the grid.
+_BYTES_PER_CELL = 160
+_BYTES_FOR_SOLIDS = {2: 400, 3: 200}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +37,10 @@ class SmokeModel:
     @classmethod
     def of(cls, settings: SmokeSettings, device: torch.device, backend: Backend) -> "SmokeModel":
         """Lay out the grid. A 2D one is a layer one cell deep, in the middle of the tank."""
-        size = _BYTES_PER_CELL * math.prod(settings.shape)
+        per_cell = _BYTES_PER_CELL
+        if settings.solids:
+            per_cell += _BYTES_FOR_SOLIDS[settings.dimensions]
+        size = per_cell * math.prod(settings.shape)
         require_memory(size, "that grid", "lower smoke.cells", device)
         tank = settings.tank
         grid = StaggeredGrid(settings.shape, device, slip=tank.slip)
@@ -53,13 +59,13 @@ class SmokeModel:
     def solids_move(self) -> bool:
         return any(solid.moves for solid in self.obstacles.solids)
 
-    def solids_at(self, time: float, dt: float) -> SolidCells | None:
-        """Return the solids' cells at a `time`, with their velocity over the next `dt` seconds."""
+    def solids_at(self, time: float, dt: float) -> GridSolids | None:
+        """Return the solids at a `time`, with their motion over the `dt` seconds before it."""
         if not self.obstacles.solids:
             return None
+        before = self.obstacles.posed(scripted_poses(self.settings.boundaries, time - dt))
         now = self.obstacles.posed(scripted_poses(self.settings.boundaries, time))
-        later = self.obstacles.posed(scripted_poses(self.settings.boundaries, time + dt))
-        return voxelise_solids(self.grid, now, later, dt)
+        return place_solids(self.grid, before, now, dt)
 
 
 @dataclass(eq=False)
@@ -70,7 +76,7 @@ class SmokeState:
     # At the cells' centres: the smoke's density from 0 to 1, and in 2D then its ink's optical depth
     # in red, green and blue.
     scalars: list[Tensor]
-    solids: SolidCells | None  # as they stood in the last step
+    solids: GridSolids | None = None  # as the last step left them. They follow from the time
     max_speed: float = 0.0  # along any axis at the last frame, which sets the next frame's steps
 
     @classmethod
@@ -78,7 +84,7 @@ class SmokeState:
         """Return clear air at rest."""
         count = 4 if model.settings.dimensions == 2 else 1
         scalars = [model.grid.zero_scalar() for _ in range(count)]
-        return cls(model.grid.zero_velocity(), scalars, model.solids_at(0.0, 1.0))
+        return cls(model.grid.zero_velocity(), scalars)
 
     @property
     def density(self) -> Tensor:

@@ -1,5 +1,6 @@
 """Smoke from frame to frame."""
 
+import itertools
 import math
 
 import numpy as np
@@ -10,9 +11,9 @@ from volfluid.core.maths.tensors import fixed_sum
 from volfluid.core.runtime import Backend
 from volfluid.scene.settings import SmokeSettings
 from volfluid.solids.motion import scripted_poses
-from volfluid.solvers.grid.pressure import fluid_divergence
 from volfluid.solvers.simulator import NO_WORK, FrameStats, OnStep, Savable, Saved, unwatched
 from volfluid.solvers.smoke.model import SmokeModel, SmokeState
+from volfluid.solvers.smoke.pressure import fluid_divergence
 from volfluid.solvers.smoke.step import AirSolver, step
 
 _CFL = 3.0  # cells that the air may cross in a step. Any step is stable, but a long one smears
@@ -39,10 +40,11 @@ class SmokeSimulator:
         settings = self.model.settings
         interval = 1 / settings.time.fps
         steps = min(max(math.ceil(state.max_speed * interval / _CFL), 1), _MAX_STEPS)
+        times = [(frame + index / steps) * interval for index in range(steps + 1)]
         iterations = 0
-        for index in range(steps):
-            time = (frame + index / steps) * interval
-            iterations += step(self.model, state, self.air, time, interval / steps)
+        for index, (start, end) in enumerate(itertools.pairwise(times)):
+            # This difference is exact, so a restored state finds the solids just where they were.
+            iterations += step(self.model, state, self.air, start, end - start)
             on_step((index + 1) / steps, index + 1, steps)
 
         # One read-back serves the next frame's steps and this frame's statistics.

@@ -11,7 +11,7 @@ from volfluid.core.errors import InputError
 from volfluid.core.maths.tensors import smoothstep
 from volfluid.scene.settings import SmokeSourceSettings
 from volfluid.solids.transforms import Array
-from volfluid.solvers.grid.staggered import FaceVelocity, StaggeredGrid, average_along
+from volfluid.solvers.smoke.staggered import FaceVelocity, StaggeredGrid, average_along
 
 _CORE = 0.7  # the share of its radius within which a source is at full strength
 _MIN_TRANSMITTANCE = 1e-3  # gives black ink a finite optical depth

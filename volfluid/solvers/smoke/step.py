@@ -5,20 +5,24 @@ import math
 from torch import Tensor
 
 from volfluid.core.runtime import Backend
-from volfluid.solvers.grid.advection import CENTRES, advect, advect_velocity
-from volfluid.solvers.grid.diffusion import diffuse_concentration, diffuse_velocity
-from volfluid.solvers.grid.pressure import PressureSolver
-from volfluid.solvers.grid.solid_cells import SolidCells
-from volfluid.solvers.grid.staggered import FaceVelocity, StaggeredGrid
+from volfluid.solvers.smoke.advection import CENTRES, advect, advect_velocity
+from volfluid.solvers.smoke.barriers import keep_to_own_side
+from volfluid.solvers.smoke.diffusion import DiffusionSolver, diffuse_velocity
 from volfluid.solvers.smoke.forces import add_buoyancy, add_confinement, add_turbulence
 from volfluid.solvers.smoke.model import SmokeModel, SmokeState
+from volfluid.solvers.smoke.pressure import PressureSolver
+from volfluid.solvers.smoke.solids import GridSolids
+from volfluid.solvers.smoke.staggered import FaceVelocity, StaggeredGrid
+
+# Of the projection before advection. The one after it removes the divergence that this leaves.
+_ROUGH_TOLERANCE = 1e-2
 
 
 def step(model: SmokeModel, state: SmokeState, air: "AirSolver", time: float, dt: float) -> int:
     """Advance the `state` in place from `time` by `dt`. Return the pressure solves' iterations."""
     settings = model.settings
-    if model.solids_move:
-        state.solids = model.solids_at(time, dt)
+    solids_before = state.solids or model.solids_at(time, dt)
+    state.solids = model.solids_at(time + dt, dt) if model.solids_move else solids_before
     for source in model.sources:
         if source.start <= time < source.stop:
             source.emit(state.velocity, state.scalars)
@@ -38,9 +42,11 @@ def step(model: SmokeModel, state: SmokeState, air: "AirSolver", time: float, dt
     diffusivity = settings.diffusion / settings.cell**2
     remaining = math.exp(-settings.fade * dt)
     state.scalars = [
-        air.transport(state.velocity, field, dt, diffusivity, state.solids).mul_(remaining)
+        air.transport(state.velocity, field, dt, diffusivity, state.solids, solids_before)
         for field in state.scalars
     ]
+    for field in state.scalars:
+        field.mul_(remaining)
     return iterations
 
 
@@ -53,20 +59,19 @@ class AirSolver:
         self._grid = grid
         self._maccormack = maccormack
         self._backend = backend
-        # Each of a step's two projections has a solver, which learns its usual iterations.
-        self._before_advection = PressureSolver(grid, backend)
-        self._after_advection = PressureSolver(grid, backend)
+        self._pressure = PressureSolver(grid, backend)
+        self._diffusion = DiffusionSolver(grid, backend)
 
     def step(
-        self, velocity: FaceVelocity, dt: float, viscosity: float, solids: SolidCells | None = None
+        self, velocity: FaceVelocity, dt: float, viscosity: float, solids: GridSolids | None = None
     ) -> tuple[FaceVelocity, int]:
         """Return the velocity after `dt`, and the pressure's iterations. `velocity` is used up."""
         if viscosity:
             diffuse_velocity(self._grid, velocity, viscosity * dt)
         # Advection needs a velocity that is free of divergence, and does not leave one.
-        iterations = self._before_advection.project(velocity, solids)
+        iterations = self._pressure.project(velocity, solids, _ROUGH_TOLERANCE)
         velocity = advect_velocity(velocity, dt, self._maccormack, self._backend)
-        iterations += self._after_advection.project(velocity, solids)
+        iterations += self._pressure.project(velocity, solids)
         return velocity, iterations
 
     def transport(
@@ -75,10 +80,16 @@ class AirSolver:
         field: Tensor,
         dt: float,
         diffusivity: float,
-        solids: SolidCells | None = None,
+        solids: GridSolids | None = None,
+        solids_before: GridSolids | None = None,
     ) -> Tensor:
-        """Return a concentration after `dt` of advection and diffusion. None stays in a solid."""
-        field = advect(velocity, field, CENTRES, dt, self._maccormack, self._backend)
+        """Return a concentration after `dt` of advection and diffusion.
+
+        None stays in the `solids`, or passes them. If they move, give them as they were before.
+        """
+        advected = advect(velocity, field, CENTRES, dt, self._maccormack, self._backend)
+        if solids is not None:
+            keep_to_own_side(velocity, solids, (solids_before or solids).air, dt, field, advected)
         if diffusivity:
-            field = diffuse_concentration(self._grid, field, diffusivity * dt)
-        return field if solids is None else field.mul_(solids.fluid_cells)
+            return self._diffusion.diffuse(advected, diffusivity * dt, solids)
+        return advected

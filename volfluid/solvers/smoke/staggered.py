@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from volfluid.core.runtime import Floats
-from volfluid.solvers.grid.spectral import BoundaryCondition, BoxLaplacian
+from volfluid.solvers.smoke.box_blocks import BoxBlocks
+from volfluid.solvers.smoke.spectral import BoundaryCondition, BoxLaplacian
 
 # A tensor for each axis, with one more face along that axis than there are cells. The first and the
 # last of those faces are the box's walls, where it is 0.
@@ -33,6 +34,11 @@ class StaggeredGrid:
 
     def zero_velocity(self) -> FaceVelocity:
         return [torch.zeros(self._resized(axis, 1), device=self.device) for axis in self.axes]
+
+    @functools.cached_property
+    def blocks(self) -> BoxBlocks:
+        """The same cells as a `BlockGrid`, which only solids need."""
+        return BoxBlocks(self.shape, self.device)
 
     @functools.cached_property
     def cell_laplacian(self) -> BoxLaplacian:
@@ -80,21 +86,30 @@ def divergence(velocity: FaceVelocity) -> Tensor:
     return total
 
 
+def gradient(values: Tensor) -> FaceVelocity:
+    """Return the differences of the cells' `values` across all faces, with 0 at the walls."""
+    return [
+        values.diff(dim=axis, prepend=values.narrow(axis, 0, 1), append=values.narrow(axis, -1, 1))
+        for axis in range(values.ndim)
+    ]
+
+
 @dataclass
 class FlatVelocity:
-    """A `FaceVelocity` on nx by ny by nz cells, as kernels take it."""
+    """A `FaceVelocity` on nx by ny by nz cells, as kernels take it.
 
-    u: Floats
+    A 2D grid lies along y and z, so that the last axis is always long.
+    """
+
+    u: Floats  # a stand-in in 2D
     v: Floats
-    w: Floats  # a stand-in in 2D
-    nx: int
+    w: Floats
+    nx: int  # 1 in 2D
     ny: int
-    nz: int  # 1 in 2D
+    nz: int
 
 
 def flatten_velocity(velocity: FaceVelocity) -> FlatVelocity:
-    u = velocity[0]
-    nz = u.shape[2] if len(velocity) == 3 else 1
-    return FlatVelocity(
-        u.view(-1), velocity[1].view(-1), velocity[-1].view(-1), u.shape[0] - 1, u.shape[1], nz
-    )
+    u, v, w = velocity[0], velocity[-2], velocity[-1]
+    nx, ny, faces_along_z = (1, *w.shape)[-3:]
+    return FlatVelocity(u.view(-1), v.view(-1), w.view(-1), nx, ny, faces_along_z - 1)
