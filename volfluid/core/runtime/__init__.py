@@ -60,7 +60,16 @@ from volfluid.core.runtime.language import (
 )
 from volfluid.core.runtime.launch import EITHER, compile_seconds, kernel
 from volfluid.core.runtime.program import save_kernels, start, wait_for_gpu
-from volfluid.core.runtime.scheduling import Cost, on_gpu, per_task, schedule, span, tasks
+from volfluid.core.runtime.scheduling import (
+    Cost,
+    chunk,
+    chunks,
+    on_gpu,
+    per_task,
+    schedule,
+    span,
+    tasks,
+)
 from volfluid.core.runtime.simd import simd
 
 __all__ = [
@@ -91,6 +100,8 @@ __all__ = [
     "Vec6",
     "Vectors",
     "check_backend",
+    "chunk",
+    "chunks",
     "compile_seconds",
     "floats",
     "func",

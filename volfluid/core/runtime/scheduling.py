@@ -35,6 +35,9 @@ class Cost(enum.Enum):
     ROW = _BlockSizes(4, 128)  # a row or a brick, which `tasks` splits up on a GPU
 
 
+_CHUNK = 256  # items of a light loop that one task does on the CPU
+
+
 def on_gpu() -> bool:
     """Tell whether the kernel that is being compiled is for a GPU. Call it in `qd.static`."""
     return bool(current_config().arch != qd.cpu)
@@ -76,3 +79,19 @@ def span(task: int, size: int) -> tuple[int, int, int]:
         first = task - group * size
         end = first + 1
     return group, first, end
+
+
+@func
+def chunks(count: int) -> int:
+    """Return the length of a parallel loop over so many light items, which `chunk` hands out.
+
+    On the CPU each task is a call, which costs about as much as a few loads and stores.
+    """
+    return count if qd.static(on_gpu()) else (count + _CHUNK - 1) // _CHUNK
+
+
+@func
+def chunk(task: int, count: int) -> tuple[int, int]:
+    """Return the range of the items that a task of such a loop does."""
+    size = qd.static(per_task(_CHUNK))
+    return task * size, qd.min((task + 1) * size, count)

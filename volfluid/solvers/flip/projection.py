@@ -20,11 +20,9 @@ from volfluid.solvers.flip.transfer import (
     PRESSURE,
     SQUARED_SPEED,
     Moments,
-    Updates,
     mean_velocity,
-    write_contents,
-    write_motion,
 )
+from volfluid.solvers.flip.updates import Updates, write_contents, write_motion
 from volfluid.solvers.grid.blocks import FACES, LANES, BlockGrid, finest_blocks
 from volfluid.solvers.grid.cut_cells import NO_WALL, CutCells
 from volfluid.solvers.grid.poisson import Coefficients

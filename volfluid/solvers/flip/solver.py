@@ -13,6 +13,7 @@ from volfluid.scene.settings import SimulationSettings
 from volfluid.solids.distance_kernels import boundaries_of, growth_of
 from volfluid.solvers.control import Control
 from volfluid.solvers.flip import projection
+from volfluid.solvers.flip.batches import BATCH, columns_of
 from volfluid.solvers.flip.bins import CELL_WIDTH
 from volfluid.solvers.flip.coupling import CouplingBuffers, GridCoupling, without_liquid
 from volfluid.solvers.flip.frozen import cover_frozen_faces
@@ -20,11 +21,12 @@ from volfluid.solvers.flip.inlets import inlet_sources
 from volfluid.solvers.flip.mixing import mix, mixing_time_step
 from volfluid.solvers.flip.placement import place_grid
 from volfluid.solvers.flip.separation import MEETS_AIR, release
-from volfluid.solvers.flip.spreading import SpreadingRates, spread
+from volfluid.solvers.flip.spreading import TURNS, Spreading, spread
 from volfluid.solvers.flip.stencils import find_stencils
 from volfluid.solvers.flip.surface import find_liquid
 from volfluid.solvers.flip.thin_solids import hide_corners
-from volfluid.solvers.flip.transfer import BinnedParticles, grid_to_particles, particles_to_grid
+from volfluid.solvers.flip.transfer import BinnedParticles, particles_to_grid
+from volfluid.solvers.flip.updates import grid_to_particles
 from volfluid.solvers.flip.viscous.regimes import clinging_impulse, is_inviscid, thick_time_step
 from volfluid.solvers.flip.viscous.step import InviscidStep, Viscosity
 from volfluid.solvers.flip.workspace import Workspace
@@ -142,7 +144,9 @@ class Flip(LiquidSolver):
             positions=state.particles.positions,
             velocities=accelerate_particles(model, state, control),
             pressure=state.particles.pressure,
-            hidden_corners=state.particles.ids.new_zeros(len(state.particles), dtype=torch.uint8),
+            hidden_corners=state.particles.ids.new_zeros(
+                len(state.particles) + BATCH, dtype=torch.uint8
+            ),
         )
         self._find_walls(model, state, placement, particles, solids)
         stencils = None
@@ -164,9 +168,16 @@ class Flip(LiquidSolver):
         cells = work.grid, work.cuts, work.moments, work.liquid
         projection.write_updates(*cells, work.equations, dt, least_damping, work.updates)
 
-        pressure, drift = grid_to_particles(work.grid, placement, particles, work.updates, dt)
-        rates = SpreadingRates(pushing=control.pace / dt, settling=_SETTLING * wave_rate)
-        spread(work.grid, placement, particles, work.moments, work.liquid, rates, drift)
+        columns = columns_of(placement, particles.positions)
+        pressure, drift = grid_to_particles(work.grid, particles, columns, work.updates, dt)
+        spreading = Spreading(
+            control.pace / dt, _SETTLING * wave_rate, round(state.time / dt) % TURNS
+        )
+        runs = work.updates.values.view(torch.int32)
+        spread(
+            work.grid, particles.starts, columns, work.moments, work.liquid, spreading, runs, drift
+        )
+        del columns
         pressed = state.with_particles(velocities=particles.velocities, pressure=pressure)
         if stencils and model.diffusivity:
             pressed = mix(model, pressed, stencils, particles.hidden_corners, dt)

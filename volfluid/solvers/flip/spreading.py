@@ -10,208 +10,235 @@ would stay as rough as it was left. Such a particle therefore settles into the t
 Neither gives a particle any speed, and both leave a lattice as it is. Lengths are in spacings.
 """
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
-from torch import Tensor
-
-from volfluid.core.maths.inline import clamped, greater, lesser
-from volfluid.core.maths.lanes import read_vec, write_vec
-from volfluid.core.pytorch.recycling import recycled_empty
+from volfluid.core.maths.inline import clamped, greater, lesser, pcg_hash
+from volfluid.core.maths.lanes import read_vec, square_root, write_vec
 from volfluid.core.runtime import (
-    LOW_BITS,
     Cost,
-    Floats,
+    IntOctets,
     Ints,
     Vec,
     Vectors,
     func,
     kernel,
     on_gpu,
-    per_task,
     qd,
     schedule,
     simd,
     vec,
 )
+from volfluid.solvers.flip.batches import (
+    BATCH,
+    Columns,
+    batch_size,
+    dot_batches,
+    lane_ranks,
+    load_batch,
+    places_in_bin,
+    sum_batch,
+)
 from volfluid.solvers.flip.bins import CELL_WIDTH, FULL_CELL, bin_corners, bins_around
 from volfluid.solvers.flip.surface import Liquid
-from volfluid.solvers.flip.transfer import MASS, BinnedParticles, Moments, bin_origin, place_in_bin
+from volfluid.solvers.flip.transfer import MASS, Moments, bin_origin
 from volfluid.solvers.grid.blocks import LANES, BlockGrid, finest_blocks
-from volfluid.solvers.grid.cut_cells import Placement
 
-# A neighbour at the offset d pushes a particle by k d (1 / (d² + c) - 1 / (1 + c)) in a step, with
-# these k and c. Two particles then undo half of a slight overlap, and each moves a fifth of a
+# A neighbour at the offset d pushes a particle by d t (a + b t³) in a step, where t is 1 - d², with
+# these a and b. Two particles then undo half of a slight overlap, and each moves a fifth of a
 # spacing at most.
-_STIFFNESS = 0.15
-_CORE = 0.1
+_STIFFNESS = 0.135
+_CORE_STIFFNESS = 0.75
+# In a stretched lattice those pushes cancel. So a particle is also nudged at random, by up to this
+# times the square of the sum of its neighbours' t (a + b t³).
+_NUDGE = 0.5
 _LONGEST_PUSH = 0.4  # of all its neighbours together
-_MOST_IN_BIN = 16  # that push others. It is twice a full bin's count, and one SIMD vector
 # No push leads out of the liquid where it fills less than the first share of a particle's
 # surroundings, and all does from the second.
 _AT_SURFACE, _WITHIN = 0.75, 0.95
+TURNS = 4  # away from the air, each tile's particles are spread in one of so many steps
 
 _TOP_LAYER = 0.5  # its depth, as in a lattice
 _SETTLING_RANGE = 2.5  # a particle that is higher above that is spray
 _LEAST_TRUST = 0.25  # in the surface around a particle, below which it settles less
 _BULK_DEPTH = 0.25  # in cells. Where no corner is so deep the liquid is thin, and settles less
 
-
-class SpreadingRates(NamedTuple):
-    """How fast the particles even out, in 1/s."""
-
-    pushing: float
-    settling: float
+_COUNT_BITS = 5  # of a run of particles, below its first row. That leaves room for 134 million
 
 
-@func
-def _dot(a: Vec, b: Vec) -> float:
-    return float(a.x * b.x + a.y * b.y + a.z * b.z)
+@dataclass
+class Spreading:
+    """How the particles even out in one step."""
+
+    pushing_rate: float  # pushes a second
+    settling_rate: float  # 1/s
+    turn: int  # from 0 to below `TURNS`
 
 
 @func
 def _greatest(corners: Any) -> float:
-    half = qd.max(corners[:4], corners[4:])
+    half = greater(corners[:4], corners[4:])
     return float(greater(greater(half.x, half.y), greater(half.z, half.w)))
 
 
 @func
-def _load(columns: Floats, at: int) -> Any:
-    first = at & LOW_BITS
-    return qd.Vector([columns[first + k] for k in qd.static(range(per_task(_MOST_IN_BIN)))])
+def _list_runs(grid: BlockGrid, starts: Ints, runs: IntOctets) -> None:
+    """Write the first row and the count of the particles in each of a cell's eight bins.
 
-
-@func
-def _total(lanes: Any) -> float:
-    total = lanes[0]
-    if qd.static(lanes.n > 1):
-        half = lanes[:8] + lanes[8:]
-        quarter = half[:4] + half[4:]
-        eighth = quarter + quarter.zwxy
-        total = eighth.x + eighth.y
-    return float(total)
-
-
-@func
-def _push_on(grid: BlockGrid, starts: Ints, columns: Floats, stride: int, i: int, cell: int) -> Vec:
-    """Sum the pushes on a particle in a `cell`, whose bins hold all its neighbours.
-
-    The CPU takes a bin's particles at once, and a GPU one by one.
+    They hold all neighbours of the particles in that cell. Those beyond a `BATCH` push no other.
     """
-    x = [columns[axis * stride + i] for axis in qd.static(range(3))]
-    ranks = qd.Vector([float(k) for k in qd.static(range(per_task(_MOST_IN_BIN)))])
-    pushes = [0.0 * ranks for _ in qd.static(range(3))]
-    bins = bins_around(grid, cell)
+    schedule(Cost.LIGHT)
+    for cell in range(LANES, LANES * finest_blocks(grid)):
+        bins = bins_around(grid, cell)
+        for lane in qd.static(range(LANES)):
+            first = starts[bins[lane]]
+            count = qd.min(starts[bins[lane] + 1] - first, BATCH)
+            runs[cell][lane] = qd.i32((qd.u32(first) << _COUNT_BITS) | qd.u32(count))
+
+
+@func
+def _random_vector(i: int) -> Vec:
+    """Return a vector whose components lie between -1 and 1."""
+    bits = int(pcg_hash(qd.u32(i)) >> 8)
+    return vec(float(bits & 255), float(bits >> 8 & 255), float(bits >> 16)) * (2 / 255) - 1.0
+
+
+@func
+def _push_on(columns: Columns, runs: IntOctets, i: int, cell: int) -> Vec:
+    """Sum the pushes on a particle in a `cell`. The CPU takes each run at once."""
+    own = vec(columns.x[i], columns.y[i], columns.z[i])
+    pushes = [0.0 * lane_ranks() for _ in qd.static(range(3))]
+    strengths = 0.0 * lane_ranks()
     for lane in qd.static(range(LANES)):
-        first = starts[bins[lane]]
-        count = starts[bins[lane] + 1] - first
-        for rank in range(qd.min(count, _MOST_IN_BIN) if qd.static(on_gpu()) else 1):
-            at = first + rank
-            away = [x[axis] - _load(columns, axis * stride + at) for axis in qd.static(range(3))]
-            softened = _CORE + away[0] * away[0] + away[1] * away[1] + away[2] * away[2]
-            is_near = (softened < 1.0 + _CORE) & (ranks < float(count))
-            strength = qd.select(is_near, 1.0 / softened - 1.0 / (1.0 + _CORE), 0.0 * ranks)
+        first = qd.i32(qd.u32(runs[cell][lane]) >> _COUNT_BITS)
+        count = runs[cell][lane] & ((1 << _COUNT_BITS) - 1)
+        for rank in range(count if qd.static(on_gpu()) else 1):
+            away = [
+                own.x - load_batch(columns.x, first + rank),
+                own.y - load_batch(columns.y, first + rank),
+                own.z - load_batch(columns.z, first + rank),
+            ]
+            t = greater(1.0 - CELL_WIDTH**2 * dot_batches(away, away), 0.0)
+            strength = t * (_STIFFNESS + _CORE_STIFFNESS * t * t * t)
+            strength = qd.select(lane_ranks() < float(count), strength, 0.0 * t)
             for axis in qd.static(range(3)):
                 pushes[axis] += strength * away[axis]
+            strengths += strength
 
-    push = _STIFFNESS * vec(_total(pushes[0]), _total(pushes[1]), _total(pushes[2]))
-    if _dot(push, push) > _LONGEST_PUSH**2:
-        push = push * (_LONGEST_PUSH / qd.sqrt(_dot(push, push)))
-    return push
-
-
-@func
-def _trilinear(corners: Any, place: Vec) -> tuple[float, Vec]:
-    """Return the value and the gradient at a `place` in a bin, from the values at its corners."""
-    along_z = corners[4:] - corners[:4]
-    square = corners[:4] + place.z * along_z
-    along_y = square.zw - square.xy
-    line = square.xy + place.y * along_y
-    z_line = along_z.xy + place.y * (along_z.zw - along_z.xy)
-    gradient = vec(
-        line.y - line.x,
-        along_y.x + place.x * (along_y.y - along_y.x),
-        z_line.x + place.x * (z_line.y - z_line.x),
-    )
-    return line.x + place.x * gradient.x, gradient
+    push = CELL_WIDTH * vec(sum_batch(pushes[0]), sum_batch(pushes[1]), sum_batch(pushes[2]))
+    crowding = sum_batch(strengths) - (_STIFFNESS + _CORE_STIFFNESS)  # which is its own part
+    return push + _NUDGE * crowding * crowding * _random_vector(i)
 
 
 @func
-def _along_surface(push: Vec, masses: Any, place: Vec) -> Vec:
-    """Take from a push what leads out of the liquid, into the air or into a wall."""
-    mass, inward = _trilinear(masses, place)
+def _trilinear(corners: Any, place: list[Any]) -> tuple[Any, Any, Any, Any]:
+    """Return a batch's values from those at its bin's corners, and their slopes along each axis."""
+    along_z = [corners[k + 4] - corners[k] for k in qd.static(range(4))]
+    square = [corners[k] + place[2] * along_z[k] for k in qd.static(range(4))]
+    along_y = [square[k + 2] - square[k] for k in qd.static(range(2))]
+    line = [square[k] + place[1] * along_y[k] for k in qd.static(range(2))]
+    z_line = [along_z[k] + place[1] * (along_z[k + 2] - along_z[k]) for k in qd.static(range(2))]
+
+    slope_x = line[1] - line[0]
+    slope_y = along_y[0] + place[0] * (along_y[1] - along_y[0])
+    slope_z = z_line[0] + place[0] * (z_line[1] - z_line[0])
+    return line[0] + place[0] * slope_x, slope_x, slope_y, slope_z
+
+
+@func
+def _along_surface(push: list[Any], masses: Any, place: list[Any]) -> tuple[Any, Any, Any]:
+    """Take from a batch's pushes what leads out of the liquid, into the air or into a wall."""
+    mass, x, y, z = _trilinear(masses, place)
+    inward = [x, y, z]
     exposure = clamped((_WITHIN - mass * (1 / FULL_CELL)) * (1 / (_WITHIN - _AT_SURFACE)), 0.0, 1.0)
-    outward_part = lesser(_dot(push, inward), 0.0) / (_dot(inward, inward) + 1e-4)
-    return push - exposure * outward_part * inward
+    outward_part = lesser(dot_batches(push, inward), 0.0) / (dot_batches(inward, inward) + 1e-4)
+    removed = exposure * outward_part
+    return push[0] - removed * x, push[1] - removed * y, push[2] - removed * z
 
 
 @func
-def _way_to_top_layer(depths: Any, trusts: Any, place: Vec) -> Vec:
-    """Return the way down from a `place` that stands out of the surface, up to a spacing long."""
-    trust, trust_gradient = _trilinear(trusts, place)
-    weighted, weighted_gradient = _trilinear(trusts * depths, place)
-    scale = 1.0 / greater(trust, 1e-6)
-    depth = scale * weighted
-    # Beside a wall, where there is hardly any trust, that quotient's gradient has no bound.
-    inward = (weighted_gradient - depth * trust_gradient) * (1.0 / greater(trust, _LEAST_TRUST))
-
+def _way_to_top_layer(depths: Any, trusts: Any, place: list[Any]) -> tuple[Any, Any, Any]:
+    """Return the way down for a batch's particles that stand out, which is up to a spacing long."""
+    trust, trust_x, trust_y, trust_z = _trilinear(trusts, place)
+    weighted, x, y, z = _trilinear(trusts * depths, place)
+    depth = weighted / greater(trust, 1e-6)
     height = _TOP_LAYER - CELL_WIDTH * depth
     is_bulk = clamped(_greatest(depths) * (1 / _BULK_DEPTH), 0.0, 1.0)
-    return is_bulk * clamped(lesser(height, _SETTLING_RANGE - height), 0.0, 1.0) * inward
+    length = is_bulk * clamped(lesser(height, _SETTLING_RANGE - height), 0.0, 1.0)
+
+    # It goes along the depth's gradient, which has no bound where there is hardly any trust.
+    scale = length / greater(trust, _LEAST_TRUST)
+    return (
+        scale * (x - depth * trust_x),
+        scale * (y - depth * trust_y),
+        scale * (z - depth * trust_z),
+    )
+
+
+@func
+def _push_batch(
+    columns: Columns, runs: IntOctets, corners: Any, place: list[Any], first: int, end: int
+) -> tuple[Any, Any, Any]:
+    """Return the pushes on a batch's particles."""
+    own_corner = 0.0 * place[0]  # the cell that each particle is in
+    for axis in qd.static(range(3)):
+        own_corner += qd.select(place[axis] > 0.5, 0.0 * own_corner + (1 << axis), 0.0 * own_corner)
+
+    x = 0.0 * place[0]
+    y = 0.0 * place[0]
+    z = 0.0 * place[0]
+    i = first
+    while i < end:
+        push = _push_on(columns, runs, i, corners[int(own_corner[i - first])])
+        x[i - first] = push.x
+        y[i - first] = push.y
+        z[i - first] = push.z
+        i += 1
+
+    length = square_root(x * x + y * y + z * z)
+    shortening = _LONGEST_PUSH / greater(length, _LONGEST_PUSH)
+    return shortening * x, shortening * y, shortening * z
 
 
 @kernel
 @simd
-def _spread(
-    grid: BlockGrid,
-    placement: Placement,
-    particles: BinnedParticles,
-    moments: Moments,
-    liquid: Liquid,
-    columns: Floats,
-    pushing_rate: float,
-    settling_rate: float,
-    drift: Vectors,
-) -> None:
-    """Add to the `drift`. The `columns` take all x, then all y and then all z."""
-    stride = particles.positions.shape[0] + _MOST_IN_BIN
-    schedule(Cost.TINY)
-    for i in range(stride):
-        for axis in qd.static(range(3)):  # the last bin's vector reads beyond the last particle
-            last = particles.positions.shape[0] - 1
-            columns[axis * stride + i] = particles.positions[qd.min(i, last)][axis]
-
-    schedule(Cost.MEDIUM)
-    for cell in range(LANES, LANES * finest_blocks(grid)):
-        i = particles.starts[cell] & LOW_BITS
-        if particles.starts[cell + 1] > i:
-            origin = bin_origin(grid, cell)
-            corners = bin_corners(grid, cell)
-            masses = qd.Vector([moments.sums[corners[k]][MASS] for k in qd.static(range(LANES))])
-            depths = qd.Vector([liquid.depth[corners[k]] for k in qd.static(range(LANES))])
-            trusts = qd.Vector([liquid.trust[corners[k]] for k in qd.static(range(LANES))])
-            is_exposed = _greatest(FULL_CELL * _AT_SURFACE - masses) > 0.0
-
-            while i < particles.starts[cell + 1]:
-                place = place_in_bin(placement, particles, origin, i)
-                nearest = int(place.x > 0.5) + 2 * int(place.y > 0.5) + 4 * int(place.z > 0.5)
-                push = _push_on(grid, particles.starts, columns, stride, i, corners[nearest])
-                velocity = pushing_rate * push
-                if is_exposed:
-                    velocity = _along_surface(velocity, masses, place)
-                    velocity += settling_rate * _way_to_top_layer(depths, trusts, place)
-                write_vec(drift, i, read_vec(drift, i) + velocity)
-                i += 1
-
-
 def spread(
     grid: BlockGrid,
-    placement: Placement,
-    particles: BinnedParticles,
+    starts: Ints,
+    columns: Columns,
     moments: Moments,
     liquid: Liquid,
-    rates: SpreadingRates,
-    drift: Tensor,
+    spreading: Spreading,
+    runs: IntOctets,
+    drift: Vectors,
 ) -> None:
-    """Add to the particles' (N, 3) `drift` what evens them out."""
-    columns = recycled_empty(drift, (3 * (len(drift) + _MOST_IN_BIN),))
-    _spread(grid, placement, particles, moments, liquid, columns, *rates, drift)
+    """Add to the particles' `drift` what evens them out. `runs` is scratch, with a row a cell."""
+    _list_runs(grid, starts, runs)
+    schedule(Cost.MEDIUM)
+    for cell in range(LANES, LANES * finest_blocks(grid)):
+        first = starts[cell]
+        while first < starts[cell + 1]:
+            end = qd.min(first + batch_size(), starts[cell + 1])
+            corners = bin_corners(grid, cell)
+            depths = qd.Vector([liquid.depth[corners[k]] for k in qd.static(range(LANES))])
+            trusts = qd.Vector([liquid.trust[corners[k]] for k in qd.static(range(LANES))])
+            meets_air = _greatest(qd.select(trusts > 0.0, _BULK_DEPTH - depths, 0.0 * depths)) > 0.0
+            tile = grid.parents[cell >> 3] >> 3
+
+            if meets_air or (grid.parents[tile] + spreading.turn) & (TURNS - 1) == 0:
+                masses = qd.Vector(
+                    [moments.sums[corners[k]][MASS] for k in qd.static(range(LANES))]
+                )
+                u, v, w = places_in_bin(columns, bin_origin(grid, cell), first)
+                x, y, z = _push_batch(columns, runs, corners, [u, v, w], first, end)
+                x, y, z = _along_surface([x, y, z], masses, [u, v, w])
+                down_x, down_y, down_z = _way_to_top_layer(depths, trusts, [u, v, w])
+
+                i = first
+                while i < end:
+                    k = i - first
+                    pushed = spreading.pushing_rate * vec(x[k], y[k], z[k])
+                    settled = spreading.settling_rate * vec(down_x[k], down_y[k], down_z[k])
+                    write_vec(drift, i, read_vec(drift, i) + pushed + settled)
+                    i += 1
+            first = end

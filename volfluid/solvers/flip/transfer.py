@@ -1,4 +1,4 @@
-"""From the particles to the grid, and back.
+"""From the particles to the grid. `updates.py` has the way back.
 
 A particle's weight for a cell is trilinear. Along each axis, the cell hands that weight on to its
 two faces, in the shares (1 - r) / 2 and (1 + r) / 2 for a particle r cells from its centre. So a
@@ -14,11 +14,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
 
-from volfluid.core.maths.inline import clamped, greater, lesser
-from volfluid.core.maths.lanes import read_vec, write_vec
-from volfluid.core.pytorch.recycling import recycled_empty
+from volfluid.core.maths.inline import clamped, greater
+from volfluid.core.maths.lanes import read_vec
 from volfluid.core.runtime import (
     LOW_BITS,
     Bytes,
@@ -37,7 +35,7 @@ from volfluid.core.runtime import (
     simd,
     vec,
 )
-from volfluid.solvers.flip.bins import CELL_WIDTH, bin_corners, in_bins
+from volfluid.solvers.flip.bins import bin_corners, in_bins
 from volfluid.solvers.grid.blocks import LANES, BlockGrid, cell_coordinates, finest_blocks
 from volfluid.solvers.grid.cut_cells import Placement
 from volfluid.solvers.grid.multigrid import zero_lanes
@@ -48,22 +46,6 @@ MOMENTUM = 3
 SQUARED_SPEED = 6
 PRESSURE = 7
 
-# The lanes of `Updates`.
-_TRAVEL = 0
-_CHANGE = 3
-_NEW_PRESSURE = 6
-_IS_LIQUID = 7
-_FILLED = 6
-_ROOM = 7
-_MEAN = 0
-_BLENDED_MEAN = 3
-_BLEND = 6
-_ONE = 7
-
-# A particle feels the pressure in full where the liquid fills more than the second share of its
-# surroundings, and flies freely below the first. At the surface it fills a half.
-_AIRBORNE, _IMMERSED = 0.15, 0.4
-_LEAST_CONTACT = 0.05  # the weight of liquid cells below which a particle feels less of them
 _TINY = 1e-12
 
 
@@ -75,7 +57,7 @@ class BinnedParticles:
     positions: Vectors
     velocities: Vectors
     pressure: Floats
-    hidden_corners: Bytes  # (N,) a bit for each corner of its bin that lies behind a thin solid
+    hidden_corners: Bytes  # (N + BATCH,) a bit for each corner that lies behind a thin solid
 
 
 @dataclass
@@ -90,25 +72,8 @@ class Moments:
         return cls(*(torch.zeros((cells, LANES), device=device) for _ in range(2)))
 
 
-@dataclass
-class Updates:
-    """What each cell gives to the particles. Write them with `write_updates`."""
-
-    # (C, 8) the velocity of travel, the change of the velocity, the pressure and 1, if the cell is
-    # liquid, and otherwise zeros.
-    values: Octets
-    # (C, 8) for the first six of those, half the upper face's value less the lower one's. Then the
-    # cell's mass as a share of a full one's, and its room.
-    slopes: Octets
-    means: Octets  # (C, 8) its mean velocity, that times its blend, the blend, and 1
-
-    @classmethod
-    def with_room_for(cls, cells: int, device: torch.device) -> "Updates":
-        return cls(*(torch.zeros((cells, LANES), device=device) for _ in range(3)))
-
-
 @func
-def _row(first: Vec, second: Vec, seventh: float, eighth: float) -> Any:
+def pack_row(first: Vec, second: Vec, seventh: float, eighth: float) -> Any:
     return qd.Vector([first.x, first.y, first.z, second.x, second.y, second.z, seventh, eighth])
 
 
@@ -188,8 +153,8 @@ def _add_bin(
         place = place_in_bin(placement, particles, origin, i)
         weights = _corner_weights(place, int(particles.hidden_corners[i]))
         v = read_vec(particles.velocities, i)
-        carried = _row(vec(1.0), v, v.x * v.x + v.y * v.y + v.z * v.z, particles.pressure[i])
-        placed = carried * _row(place, place, 0.0, 0.0)
+        carried = pack_row(vec(1.0), v, v.x * v.x + v.y * v.y + v.z * v.z, particles.pressure[i])
+        placed = carried * pack_row(place, place, 0.0, 0.0)
         for lane in qd.static(range(LANES)):
             sums[lane] += weights[lane] * carried
             offsets[lane] += weights[lane] * placed
@@ -233,122 +198,3 @@ def particles_to_grid(
     _clear(grid, moments)
     for colour in range(LANES):
         _add_colour(grid, placement, particles, moments, colour)
-
-
-@func
-def write_motion(
-    updates: Updates, cell: int, travel: Any, change: Any, pressure: float, is_liquid: float
-) -> None:
-    """Write what the pressure does in a cell. The first two have a value for each face."""
-    lower = _row(travel[:3], change[:3], pressure, is_liquid)
-    upper = _row(travel[3:], change[3:], pressure, is_liquid)
-    updates.values[cell] = 0.5 * (upper + lower)
-    updates.slopes[cell] = 0.5 * (upper - lower)
-
-
-@func
-def write_contents(
-    updates: Updates, cell: int, filled: float, room: float, mean: Vec, blend: float
-) -> None:
-    """Write what a cell holds, after `write_motion`.
-
-    A particle loses the share `blend` of what sets its velocity apart from the `mean`.
-    """
-    updates.slopes[cell][_FILLED] = filled
-    updates.slopes[cell][_ROOM] = room
-    updates.means[cell] = _row(mean, blend * mean, blend, 1.0)
-
-
-@func
-def _immersion(fill: float, contact: float) -> float:
-    """Return how far a particle belongs to the liquid, and not to the spray above it."""
-    t = clamped((fill - _AIRBORNE) * (1 / (_IMMERSED - _AIRBORNE)), 0.0, 1.0)
-    return float(t * t * (3.0 - 2.0 * t) * lesser(contact * (1 / _LEAST_CONTACT), 1.0))
-
-
-@func
-def _update_bin(
-    grid: BlockGrid,
-    placement: Placement,
-    particles: BinnedParticles,
-    updates: Updates,
-    dt: float,
-    new_pressure: Floats,
-    drift: Vectors,
-    cell: int,
-) -> None:
-    """Update the particles of one bin from its corners.
-
-    Only liquid corners count for what the pressure does. That extends it to the surface and to the
-    walls, along each component's own axis with its slope.
-    """
-    origin = bin_origin(grid, cell)
-    corners = bin_corners(grid, cell)
-    i = particles.starts[cell] & LOW_BITS
-    while i < particles.starts[cell + 1]:
-        place = place_in_bin(placement, particles, origin, i)
-        weights = _corner_weights(place, int(particles.hidden_corners[i]))
-        value = zero_lanes()  # at the bin's origin, until the particle's place is added
-        slope = zero_lanes()
-        mean = zero_lanes()
-        liquid_place = zero_lanes()
-        for lane in qd.static(range(LANES)):
-            corner = corners[lane]
-            weighted_place = weights[lane] * _corner_row(lane)
-            value += (
-                weights[lane] * updates.values[corner] - weighted_place * updates.slopes[corner]
-            )
-            slope += weights[lane] * updates.slopes[corner]
-            mean += weights[lane] * updates.means[corner]
-            liquid_place += weighted_place * updates.values[corner][_IS_LIQUID]
-
-        # With all corners liquid, their mean place is the particle's, and nothing is extended.
-        contact = value[_IS_LIQUID]
-        scale = 1.0 / greater(contact, _TINY)
-        place_row = _row(place, place, 0.0, 0.0)
-        beyond_liquid = place_row - scale * liquid_place
-        value = scale * (value + (place_row + beyond_liquid) * slope)
-        immersion = _immersion(slope[_FILLED] / greater(slope[_ROOM], _TINY), contact)
-
-        change = three_lanes(value, _CHANGE)
-        pressure_drop = change * three_lanes(beyond_liquid, 0) * (CELL_WIDTH / dt)
-        pressure = value[_NEW_PRESSURE] - (pressure_drop.x + pressure_drop.y + pressure_drop.z)
-        new_pressure[i] = immersion * pressure
-
-        old = read_vec(particles.velocities, i)
-        velocity = old + immersion * change + three_lanes(mean, _BLENDED_MEAN) - mean[_BLEND] * old
-        airborne = three_lanes(mean, _MEAN) * (1.0 / greater(mean[_ONE], _TINY))
-        travel = airborne + immersion * (three_lanes(value, _TRAVEL) - airborne)
-        write_vec(particles.velocities, i, velocity)
-        write_vec(drift, i, travel - velocity)
-        i += 1
-
-
-@kernel
-@simd
-def _update_particles(
-    grid: BlockGrid,
-    placement: Placement,
-    particles: BinnedParticles,
-    updates: Updates,
-    dt: float,
-    new_pressure: Floats,
-    drift: Vectors,
-) -> None:
-    schedule(Cost.MEDIUM)
-    for cell in range(LANES, LANES * finest_blocks(grid)):
-        if particles.starts[cell + 1] > particles.starts[cell]:
-            _update_bin(grid, placement, particles, updates, dt, new_pressure, drift, cell)
-
-
-def grid_to_particles(
-    grid: BlockGrid, placement: Placement, particles: BinnedParticles, updates: Updates, dt: float
-) -> tuple[Tensor, Tensor]:
-    """Change the particles' velocities in place.
-
-    Return their (N,) new pressure, and the (N, 3) drift by which they travel faster than that.
-    """
-    pressure = recycled_empty(particles.pressure, particles.pressure.shape)
-    drift = recycled_empty(particles.positions, particles.positions.shape)
-    _update_particles(grid, placement, particles, updates, dt, pressure, drift)
-    return pressure, drift

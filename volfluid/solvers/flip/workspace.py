@@ -6,7 +6,8 @@ from volfluid.solvers.flip.bins import Bins
 from volfluid.solvers.flip.projection import Equations
 from volfluid.solvers.flip.separation import SURVEY_SIZE
 from volfluid.solvers.flip.surface import Liquid
-from volfluid.solvers.flip.transfer import Moments, Updates
+from volfluid.solvers.flip.transfer import Moments
+from volfluid.solvers.flip.updates import Updates
 from volfluid.solvers.grid.blocks import LANES
 from volfluid.solvers.grid.cut_cells import CutCells
 from volfluid.solvers.grid.poisson import PoissonSolver
