@@ -78,10 +78,13 @@ def faces_of(grid: BlockGrid, cuts: CutCells, moments: Moments, liquid: Liquid, 
     faces = Faces(0, open_shares_of(cuts, cell), Vec6(1.0), Vec6(1.0))
     for face in qd.static(range(FACES)):
         other = cell_beyond(grid, cell, face)
-        faces.cells[face] = other
         if cuts.walls[other] != NO_WALL:
             seen_from_beyond = cuts.open_shares[other][(face + 3) % FACES]
             faces.open_shares[face] = qd.min(faces.open_shares[face], seen_from_beyond)
+            # Behind a thin wall lies other liquid, whose velocity must not count on this side.
+            if faces.open_shares[face] == 0.0 and cuts.thin_solids[other] != NO_WALL:
+                other = 0
+        faces.cells[face] = other
 
         if liquid.is_liquid[other] == 0:
             faces.is_wet[face] = 0.0
