@@ -156,12 +156,14 @@ class Flip(LiquidSolver):
             particles.velocities = control.driven.imposed_on(particles.velocities)
             cover_frozen_faces(work.grid, stencils, control.driven, work.cuts)
         particles_to_grid(work.grid, placement, particles, work.moments)
-        find_liquid(work.grid, work.cuts, work.moments, work.liquid)
+        gravity = gravity_in_tank(model, control)
+        up = (-gravity / max(model.g, 1e-18)).tolist()
+        find_liquid(work.grid, work.cuts, work.moments, up, work.liquid)
 
         sources = None
         if control.inlets:
             sources = inlet_sources(work, placement, particles.positions, control.inlets)
-        fall = (dt * gravity_in_tank(model, control)).tolist()
+        fall = (dt * gravity).tolist()
         iterations = self._project(dt, fall, sources, solids, -clinging_impulse(model, dt))
         wave_rate = math.sqrt(model.g / CELL_WIDTH)
         least_damping = _LEAST_DAMPING * wave_rate

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 
 import torch
 
-from volfluid.core.maths.inline import clamped, greater
+from volfluid.core.maths.inline import clamped, greater, lesser
 from volfluid.core.runtime import (
     Cost,
     Floats,
     Ints,
     IntVec6,
+    Vec,
     Vec6,
     func,
     kernel,
@@ -24,6 +25,7 @@ from volfluid.core.runtime import (
 from volfluid.solvers.flip.bins import FULL_CELL
 from volfluid.solvers.flip.transfer import MASS, Moments
 from volfluid.solvers.grid.blocks import FACES, LANES, BlockGrid, cell_beyond, finest_blocks
+from volfluid.solvers.grid.cover import mean_offset_in_front
 from volfluid.solvers.grid.cut_cells import NO_WALL, CutCells, open_shares_of
 
 SURFACE_FILL = 0.5
@@ -34,6 +36,7 @@ LEAST_MASS = 1e-4  # of a cell that has a velocity
 _CRAMPED = 0.5
 _NEIGHBOUR_WEIGHT = 0.25
 _WETS_NEIGHBOURS = 0.3  # a cell that is so deep has particles within reach of every open neighbour
+_WETTED = 0.25  # a cell on a slope with less fill than this holds only drops, which have no level
 _LEAST_DEPTH = 1e-3  # of a liquid cell's centre, which bounds the matrix's diagonal
 
 
@@ -42,7 +45,7 @@ class Liquid:
     """Where the liquid is."""
 
     fill: Floats  # (C,)
-    depth: Floats  # (C,) `depth_at` that fill
+    depth: Floats  # (C,) of its centre, by that fill
     trust: Floats  # (C,) what those two say of the surface, from 0 in a wall to 1 in the open
     is_liquid: Ints  # (C,) whether the cell has a pressure of its own
 
@@ -113,9 +116,18 @@ def _fill_of(grid: BlockGrid, cuts: CutCells, moments: Moments, cell: int) -> fl
     return float(mass / (FULL_CELL * greater(room, 1e-3)))
 
 
+@func
+def _rise_of_room(cuts: CutCells, up: Vec, cell: int) -> float:
+    """Return how far the middle of a cell's room lies above its centre, beside a solid.
+
+    The fill tells the depth there. Taken for the centre's, it would drive calm water up a beach.
+    """
+    return float(mean_offset_in_front(cuts.distances[cell]) * cuts.normals[cell].dot(up))
+
+
 @kernel
-def find_liquid(grid: BlockGrid, cuts: CutCells, moments: Moments, liquid: Liquid) -> None:
-    """Find each cell's fill, and whether it is liquid."""
+def find_liquid(grid: BlockGrid, cuts: CutCells, moments: Moments, up: Vec, liquid: Liquid) -> None:
+    """Find each cell's fill, and whether it is liquid. `up` is 1 long, or 0 if weightless."""
     schedule(Cost.TINY)
     for cell in range(LANES, LANES * finest_blocks(grid)):
         is_open = open_shares_of(cuts, cell).max() > 0.0
@@ -123,7 +135,10 @@ def find_liquid(grid: BlockGrid, cuts: CutCells, moments: Moments, liquid: Liqui
         if is_open and moments.sums[cell][MASS] >= LEAST_MASS:
             fill = _fill_of(grid, cuts, moments, cell)
         liquid.fill[cell] = fill
-        liquid.depth[cell] = depth_at(fill)
+        depth = depth_at(fill)
+        if cuts.walls[cell] >= 0:
+            depth += _rise_of_room(cuts, up, cell) * lesser(fill / _WETTED, 1.0)
+        liquid.depth[cell] = depth
         is_clear = is_open and cuts.thin_solids[cell] == NO_WALL
         liquid.trust[cell] = qd.select(is_clear, cuts.room[cell], 0.0)
-        liquid.is_liquid[cell] = qd.select(fill > SURFACE_FILL, 1, 0)
+        liquid.is_liquid[cell] = qd.select(depth > 0.0, 1, 0)

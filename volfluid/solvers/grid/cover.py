@@ -117,6 +117,15 @@ def kernel_share_below(offset: Any) -> Any:
 
 
 @func
+def mean_offset_in_front(distance: float) -> float:
+    """Return the kernel's mean offset along a wall's normal, over its part in front of it."""
+    offset = clamped(distance, FLUSH - 1.0, 1.0)
+    size = qd.abs(offset)
+    moment = (1.0 - size) ** 2 * (1.0 + 2.0 * size) / 6.0
+    return float(moment / kernel_share_below(offset))
+
+
+@func
 def thickening(half_thickness: float, normal: Vec) -> float:
     """Return by how much a solid's face must move out, for no cell to reach through the solid."""
     half_of_cell = 0.5 * qd.abs(normal).sum()
