@@ -140,31 +140,38 @@ def _bin_in_tile(coordinates: IntVec) -> int:
 
 
 @func
-def _mark_corners(table: _TileTable, slot: int) -> None:
-    """Mark the blocks that have the corners of a tile's bins. Some lie in the next tiles."""
-    reached = 0  # a bit for each of the 3 x 3 x 3 blocks from the tile's first one
+def _mark_corners(table: _TileTable, slot: int, margin: int) -> None:
+    """Mark the blocks within `margin` cells of the corners of a tile's bins, in any tile."""
+    reached = qd.u64(0)  # a bit for each of 4 x 4 x 4 blocks, whose middle eight are the tile's
     for place in range(_TILE_BINS):
         if table.counts[_TILE_BINS * slot + place] > 0:
-            lowest = lane_offset(place >> 3)
-            highest = lowest + lane_offset(place)
-            along_x = (1 << lowest.x) | (1 << highest.x)
-            along_y = (1 << 3 * lowest.y) | (1 << 3 * highest.y)
-            along_z = (1 << 9 * lowest.z) | (1 << 9 * highest.z)
-            reached |= along_x * along_y * along_z
+            first_corner = 2 + 2 * lane_offset(place >> 3) + lane_offset(place)
+            lowest = (first_corner - margin) >> 1
+            highest = (first_corner + 1 + margin) >> 1
+            box = qd.u64(1)
+            for axis in qd.static(range(3)):
+                row = qd.u64(0)
+                for step in qd.static(range(3)):
+                    block = qd.min(lowest + step, highest)
+                    row |= qd.u64(1) << qd.u64(block[axis] * 4**axis)
+                box *= row
+            reached |= box
 
     tile = _unpacked(table.tiles[slot])
-    for other in range(LANES):
+    for i, j, k in qd.ndrange((-margin, 2), (-margin, 2), (-margin, 2)):
         mask = 0
         for lane in range(LANES):
-            block = 2 * lane_offset(other) + lane_offset(lane)
-            if block.max() < 3:
-                mask |= ((reached >> block.dot(ivec(1, 3, 9))) & 1) << lane
+            block = 1 + 2 * ivec(i, j, k) + lane_offset(lane)
+            if block.min() >= 0 and block.max() < 4:
+                mask |= int((reached >> qd.u64(block.dot(ivec(1, 4, 16)))) & qd.u64(1)) << lane
         if mask != 0:
-            qd.atomic_or(table.masks[_slot_of(table, tile + lane_offset(other))], mask)
+            qd.atomic_or(table.masks[_slot_of(table, tile + ivec(i, j, k))], mask)
 
 
 @kernel
-def _count(placement: Placement, x: Vectors, table: _TileTable, places: Ints, ranks: Ints) -> None:
+def _count(
+    placement: Placement, x: Vectors, margin: int, table: _TileTable, places: Ints, ranks: Ints
+) -> None:
     """Find each particle's place in `table.counts` and its rank there, and the blocks they need."""
     schedule(Cost.TINY, loops_atomics=True)
     for i in range(x.shape[0]):
@@ -177,7 +184,7 @@ def _count(placement: Placement, x: Vectors, table: _TileTable, places: Ints, ra
     occupied = qd.min(table.size[0], table.listed_slots.shape[0])
     schedule(Cost.HEAVY, loops_atomics=True)
     for row in range(occupied):
-        _mark_corners(table, table.listed_slots[row])
+        _mark_corners(table, table.listed_slots[row], margin)
 
 
 @kernel
@@ -263,8 +270,12 @@ class Bins:
             listed_slots=ints(most_tiles),
         )
 
-    def count(self, placement: Placement, positions: Tensor) -> tuple[Tensor, Tensor]:
+    def count(
+        self, placement: Placement, positions: Tensor, margin: int = 0
+    ) -> tuple[Tensor, Tensor]:
         """Make the grid for some (N, 3) `positions`, of which there is at least one.
+
+        It reaches a `margin` of 0 or 1 cells beyond the corners of their bins.
 
         Return what `order` needs, and the (2,) room for tiles and for blocks that the grid needs.
         If either is lacking, the grid is of no use, and the need may be greater yet.
@@ -276,7 +287,7 @@ class Bins:
             counters.zero_()
 
         places_and_ranks = recycled_empty(table.counts, (2, len(positions)))
-        _count(placement, positions, table, *places_and_ranks)
+        _count(placement, positions, margin, table, *places_and_ranks)
 
         keys, rows = table.listed_keys.sort()
         slots, masks, totals = table.counts.new_empty((3, len(keys)))

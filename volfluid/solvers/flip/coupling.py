@@ -119,21 +119,26 @@ class GridCoupling:
         if self._any_free:
             self._stop_strikes(velocities)
 
-    def solve(self, inflow: Tensor, accuracy: Accuracy, *, is_first: bool) -> int:
+    def solve(
+        self, inflow: Tensor, pinning: Tensor | None, accuracy: Accuracy, *, is_first: bool
+    ) -> int:
         """Improve the cells' impulse, for the assembled matrix and the (C,) `inflow`.
 
+        Any (C,) `pinning` is further inflow, which does not count for the accuracy.
         Before a step's first solve, that impulse is only a guess. Return the iterations.
         """
         work = self._work
         impulse = work.equations.impulse
         self._correction = self._find_correction(is_first)
         if not self._any_free:
-            return work.poisson.solve(inflow, impulse, accuracy)
+            return work.poisson.solve(inflow, impulse, accuracy, added_source=pinning)
 
         def yielding(trial: Tensor) -> Tensor:
             return self._outflow(self._pressure_on_solids(trial))
 
         pushed_in = -self._outflow(self._explicit + self._correction)
+        if pinning is not None:
+            pushed_in += pinning
         return work.poisson.solve(inflow, impulse, accuracy, yielding, pushed_in)
 
     def apply_pressure(self) -> None:

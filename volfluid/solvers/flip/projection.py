@@ -13,7 +13,7 @@ import torch
 from volfluid.core.maths.inline import clamped, greater, lesser
 from volfluid.core.runtime import Cost, Floats, Ints, Vec, Vec6, func, kernel, qd, schedule
 from volfluid.solvers.flip.bins import CELL_WIDTH, FULL_CELL
-from volfluid.solvers.flip.surface import Faces, Liquid, faces_of
+from volfluid.solvers.flip.surface import Faces, Liquid, faces_of, surface_impulses
 from volfluid.solvers.flip.transfer import (
     MASS,
     MOMENTUM,
@@ -161,10 +161,10 @@ def assemble(
 
 
 @func
-def _fall_across(potential: Floats, faces: Faces, cell: int) -> Vec6:
+def _fall_across(potential: Floats, at_surface: Vec6, faces: Faces, cell: int) -> Vec6:
     """Return minus the gradient of a potential at each face, along that face's axis."""
     beyond = Vec6([potential[faces.cells[face]] for face in qd.static(range(FACES))])
-    return Vec6(1, 1, 1, -1, -1, -1) * faces.gains * (beyond - potential[cell])
+    return Vec6(1, 1, 1, -1, -1, -1) * faces.gains * (beyond + at_surface - potential[cell])
 
 
 @func
@@ -216,8 +216,9 @@ def write_updates(
         if liquid.is_liquid[cell]:
             faces = faces_of(grid, cuts, moments, liquid, cell)
             before = _face_velocities(moments, faces, cell)
-            after = before + _fall_across(equations.impulse, faces, cell)
-            shift = _fall_across(equations.shift, faces, cell)
+            at_surface = surface_impulses(liquid, faces, cell)
+            after = before + _fall_across(equations.impulse, at_surface, faces, cell)
+            shift = _fall_across(equations.shift, Vec6(0.0), faces, cell)
             if faces.open_shares.min() == 0.0 and cuts.walls[cell] != NO_WALL:
                 of_wall = cuts.wall_velocities[cell]
                 after = _with_closed_faces(after, faces.open_shares, of_wall, cuts.normals[cell])

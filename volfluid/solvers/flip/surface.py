@@ -48,11 +48,15 @@ class Liquid:
     depth: Floats  # (C,) of its centre, by that fill
     trust: Floats  # (C,) what those two say of the surface, from 0 in a wall to 1 in the open
     is_liquid: Ints  # (C,) whether the cell has a pressure of its own
+    # (C,) with surface tension, and else (1,). Where the surface lies, its interpolated value is
+    # Laplace's pressure, as an impulse of the projection.
+    laplace: Floats
 
     @classmethod
     def with_room_for(cls, cells: int, device: torch.device) -> "Liquid":
         fill, depth, trust = (torch.zeros(cells, device=device) for _ in range(3))
-        return cls(fill, depth - 1, trust, torch.zeros_like(fill, dtype=torch.int32))
+        is_liquid = torch.zeros_like(fill, dtype=torch.int32)
+        return cls(fill, depth - 1, trust, is_liquid, laplace=fill.new_zeros(1))
 
 
 @struct
@@ -99,6 +103,20 @@ def faces_of(grid: BlockGrid, cuts: CutCells, moments: Moments, liquid: Liquid, 
             if is_empty and faces.open_shares[face] < 1.0 and depth > _WETS_NEIGHBOURS:
                 faces.open_shares[face] = 0.0
     return faces
+
+
+@func
+def surface_impulses(liquid: Liquid, faces: Faces, cell: int) -> Vec6:
+    """Return Laplace's impulse on the surface beyond each face of a liquid cell, or else 0.
+
+    As the surface nears the cell's centre they all become the cell's, which keeps the flow finite.
+    """
+    impulses = Vec6(0.0)
+    if liquid.laplace.shape[0] > 1:
+        own = liquid.laplace[cell]
+        beyond = Vec6([liquid.laplace[faces.cells[face]] for face in qd.static(range(FACES))])
+        impulses = (1.0 - faces.is_wet) * (own + (beyond - own) / faces.gains)
+    return impulses
 
 
 @func

@@ -107,7 +107,7 @@ def place_in_bin(placement: Placement, particles: BinnedParticles, origin: Vec, 
 
 
 @func
-def _corner_weights(place: Vec, hidden_corners: int) -> Any:
+def corner_weights(place: Vec, hidden_corners: int) -> Any:
     """Return the weights of a bin's corners, for a `place` in it from 0 to 1."""
     weights = zero_lanes() + 1.0
     for axis in qd.static(range(3)):
@@ -151,7 +151,7 @@ def _add_bin(
     i = particles.starts[cell] & LOW_BITS
     while i < particles.starts[cell + 1]:
         place = place_in_bin(placement, particles, origin, i)
-        weights = _corner_weights(place, int(particles.hidden_corners[i]))
+        weights = corner_weights(place, int(particles.hidden_corners[i]))
         v = read_vec(particles.velocities, i)
         carried = pack_row(vec(1.0), v, v.x * v.x + v.y * v.y + v.z * v.z, particles.pressure[i])
         placed = carried * pack_row(place, place, 0.0, 0.0)

@@ -107,7 +107,7 @@ def _neighbour(grid: BlockGrid, block: int, face: Static) -> int:
 
 
 @func
-def _values_beyond(grid: BlockGrid, x: Octets, block: int, face: Static) -> Any:
+def values_beyond(grid: BlockGrid, x: Octets, block: int, face: Static) -> Any:
     """Return `x` across one face of each of a block's cells."""
     return _beyond(x[block], x[_neighbour(grid, block, face)], face)
 
@@ -128,7 +128,7 @@ def product(grid: BlockGrid, matrix: Laplacian, x: Octets, block: int) -> Any:
     """Return a block's part of the `matrix` times `x`."""
     total = matrix.anchors[block] * x[block]
     for face in qd.static(range(FACES)):
-        difference = x[block] - _values_beyond(grid, x, block, face)
+        difference = x[block] - values_beyond(grid, x, block, face)
         total = total + _couplings(grid, matrix, block, face) * difference
     return total
 
@@ -186,7 +186,7 @@ def _relax(
         if matrix.has_unknowns[block]:
             pull = cycle.residual[block]
             for face in qd.static(range(FACES)):
-                beyond = _values_beyond(grid, cycle.correction, block, face)
+                beyond = values_beyond(grid, cycle.correction, block, face)
                 pull = pull + _couplings(grid, matrix, block, face) * beyond
             old = cycle.correction[block]
             relaxed = old + _OVER_RELAXATION * (matrix.inverse_diagonal[block] * pull - old)

@@ -241,8 +241,8 @@ class PoissonSolver:
             added: multiplies a (C,) vector by a further term of the matrix, which is symmetric, not
                 negative, and 0 where there is no unknown. The multigrid ignores it, so each of its
                 ranks may cost an iteration.
-            added_source: (C,) a part of the source that comes with that term. It may be far greater
-                than the rest, and so does not count for the `accuracy`.
+            added_source: (C,) a part of the source, such as comes with that term. It may be far
+                greater than the rest, and so does not count for the `accuracy`.
         """
         cycle = self._multigrid.cycle
         status = self._search.status
@@ -261,6 +261,7 @@ class PoissonSolver:
 
         adds, at_guess = added_to(x)
         if added_source is not None:
+            adds = True
             at_guess = at_guess - added_source.view(-1, LANES)
         _begin(*parts, source.view(-1, LANES), by_block, adds, at_guess, accuracy.tolerance)
         final_status = self._lookaheads[accuracy].run(iterate, lambda: status.cpu().numpy())

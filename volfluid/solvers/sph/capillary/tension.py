@@ -24,6 +24,7 @@ from torch import Tensor
 from volfluid.core.maths.tensors import dot, length, smoothstep, unit
 from volfluid.core.neighbours.smoothing import Smoothing
 from volfluid.core.pytorch.transfer import ReadBackBatch
+from volfluid.solvers.liquid.line_friction import line_friction
 from volfluid.solvers.liquid.solver import Capillarity
 from volfluid.solvers.model import Model
 from volfluid.solvers.sph.capillary.wetting import COHESION_WIDENING, Wetting
@@ -49,9 +50,6 @@ _SHEET_AIR_RANGE = 0.42, 0.62
 _STRAY_PRESSURE = 0.3
 _STRAY_DENSITIES = 0.12, 0.2
 
-# The drag on a contact line, for each length and speed, in Pa s. It stands for the flow in a wedge
-# that is far thinner than a particle, and lets a raindrop run down a pane at about 0.1 m/s.
-_LINE_FRICTION = 0.1
 # The inward pull along the wall on the particles of one spacing of a contact line at 90°, over K.
 # It is 1.5 times that at 40° and half at 130°, so a flatter wedge drags more, as a real one does.
 _PULL_PER_LENGTH = 0.83
@@ -127,7 +125,7 @@ def _contact_line_drag(model: Model, contact: WallContact, pull: Tensor, slip: T
     along_wall = pull - dot(pull, normal)[:, None] * normal
     line_length = (length(along_wall) - _FALSE_PULL).clamp_min(0) / _PULL_PER_LENGTH
 
-    friction = _LINE_FRICTION / model.settings.fluid.density / model.spacing**2
+    friction = line_friction(model)
     tension = model.surface_tension
     levelled = friction * tension / (tension + friction * length(slip))
     return torch.where(contact.density > 0, levelled * line_length, 0.0)

@@ -1,0 +1,1 @@
+"""Surface tension and wetting, for the FLIP solver. Start with `tension`."""

@@ -1,0 +1,142 @@
+"""Surface tension, as Laplace's pressure on the free surface (Kang, Fedkiw and Liu, 2000).
+
+The projection takes that pressure as the surface's, in place of 0. One that is the same all over a
+drop then moves nothing. `curvature` finds it, `kicks` adds the forces that are no pressure, `drops`
+keeps free liquid from driving itself, and `loads` gives the solids their share.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from volfluid.core.pytorch.autograd import value_of
+from volfluid.core.runtime import Cost, Floats, kernel, schedule
+from volfluid.solids.distance_kernels import Boundaries
+from volfluid.solvers.flip.capillary import drops, kicks, loads
+from volfluid.solvers.flip.capillary.curvature import (
+    Quotients,
+    SmoothFill,
+    find_laplace,
+    find_smooth_fill,
+)
+from volfluid.solvers.flip.capillary.scales import curvature_impulse
+from volfluid.solvers.flip.capillary.smoothing import Smoother
+from volfluid.solvers.flip.capillary.wetting import Wetting, contact_cosines, find_wetting
+from volfluid.solvers.flip.coupling import GridCoupling
+from volfluid.solvers.flip.solid_sums import SolidSums
+from volfluid.solvers.flip.surface import Liquid, faces_of, surface_impulses
+from volfluid.solvers.flip.transfer import BinnedParticles, Moments
+from volfluid.solvers.flip.workspace import Workspace
+from volfluid.solvers.grid.blocks import LANES, BlockGrid, finest_blocks
+from volfluid.solvers.grid.cut_cells import CutCells, Placement
+from volfluid.solvers.liquid.line_friction import line_friction
+from volfluid.solvers.model import Model
+
+# A contact line has at least this friction, in units of √(ρ σ s) for the spacing s. With a sixth of
+# it, the thin edge of a wetting drop frays on a wall that lies aslant in the grid.
+_LEAST_LINE_FRICTION = 1.0
+
+
+@kernel
+def _find_inflows(
+    grid: BlockGrid,
+    cuts: CutCells,
+    moments: Moments,
+    liquid: Liquid,
+    without_tension: Floats,
+    inflow: Floats,
+    pinning: Floats,
+) -> None:
+    schedule(Cost.LIGHT)
+    for cell in range(LANES, LANES * finest_blocks(grid)):
+        inflow[cell] = without_tension[cell]
+        pinning[cell] = 0.0
+        if liquid.is_liquid[cell]:
+            faces = faces_of(grid, cuts, moments, liquid, cell)
+            impulses = faces.open_shares * surface_impulses(liquid, faces, cell)
+            inflow[cell] = without_tension[cell] + impulses.sum()
+            pinning[cell] = impulses.dot(faces.gains - 1.0)
+
+
+class SurfaceTension:
+    """The capillary forces on the liquid of one `Workspace`, whose grid must have a margin."""
+
+    def __init__(self, model: Model, work: Workspace) -> None:
+        device = model.device
+        cells = LANES * work.grid.capacity
+        tension = value_of(model.surface_tension)
+        friction = max(line_friction(model), _LEAST_LINE_FRICTION * math.sqrt(tension))
+
+        self._model = model
+        self._work = work
+        self._slowness = friction / tension
+        self._cosines = contact_cosines(model)
+        self._smoother = Smoother(work.grid)
+        self._wetting = Wetting.with_room_for(cells, device)
+        self._fill = SmoothFill.with_room_for(cells, device)
+        self._scratch = Quotients.with_room_for(cells, device)
+        self._kicks = torch.zeros((cells, 3), device=device)
+        self._bodies = drops.Bodies.with_room_for(work.grid.capacity, device)
+        self._solid_sums = SolidSums.with_room_for(len(model.obstacles.solids), device)
+        work.liquid.laplace = torch.zeros(cells, device=device)
+
+    @classmethod
+    def if_needed(cls, model: Model, work: Workspace) -> "SurfaceTension | None":
+        return cls(model, work) if value_of(model.surface_tension) else None
+
+    def begin(
+        self,
+        placement: Placement,
+        walls: Boundaries,
+        particles: BinnedParticles,
+        dt: float,
+        solids: GridCoupling | None,
+    ) -> None:
+        """Find the surface's pressure, and apply all other forces. The liquid must be known."""
+        work = self._work
+        grid = work.grid
+        strengths = kicks.Strengths(curvature_impulse(self._model, dt), self._slowness)
+        smoothing = self._smoother, self._scratch
+        surface = self._wetting, self._fill
+
+        self._smoother.prepare(work.cuts)
+        find_wetting(grid, placement, walls, work.cuts, self._cosines, self._wetting)
+        find_smooth_fill(grid, work.cuts, work.moments, self._wetting, *smoothing, self._fill)
+        find_laplace(grid, work.cuts, *surface, *smoothing, strengths.tension, work.liquid.laplace)
+
+        cells = grid, work.cuts, work.moments
+        drops.find_bodies(*cells, particles, self._bodies)
+        kicks.find_kicks(*cells, *surface, strengths, self._scratch.numerators, self._kicks)
+        if solids:
+            solids.apply_impulses(self._pull_on_solids(placement, walls, strengths, dt))
+        kicks.apply_kicks(grid, placement, self._kicks, work.moments, particles)
+
+    def with_surface(self, inflow: Tensor) -> tuple[Tensor, Tensor]:
+        """Add what the surface's pressure drives to the cells' (C,) `inflow`, in two parts.
+
+        The second is great in a cell whose centre is nearly on the surface, and only pins that
+        cell's pressure. It must not count for a solve's accuracy. Both hold until the next call.
+        """
+        work = self._work
+        parts = self._scratch.numerators, self._scratch.denominators
+        _find_inflows(work.grid, work.cuts, work.moments, work.liquid, inflow, *parts)
+        return parts
+
+    def finish(self, particles: BinnedParticles, drift: Tensor, dt: float) -> None:
+        """Correct the particles' new velocities and their (N, 3) `drift`, in place."""
+        drops.keep_momenta(self._work.grid, self._bodies, dt, particles, drift)
+
+    def _pull_on_solids(
+        self, placement: Placement, walls: Boundaries, strengths: kicks.Strengths, dt: float
+    ) -> Tensor:
+        """Return the (S, 6) impulses on the solids."""
+        work = self._work
+        cells = work.cuts, work.moments
+        exchange = loads.Exchange(self._kicks, torch.empty_like(self._kicks), dt)
+        surface = work.liquid, self._wetting, self._fill
+        loads.find_imbalances(work.grid, *cells, *surface, strengths, exchange, self._bodies)
+
+        among_walls = work.grid, placement, walls, *cells, self._wetting
+        loads.sum_pulls(*among_walls, exchange, self._bodies, self._solid_sums)
+        return self._solid_sums.totals
