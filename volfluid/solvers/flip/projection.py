@@ -24,7 +24,7 @@ from volfluid.solvers.flip.transfer import (
 )
 from volfluid.solvers.flip.updates import Updates, write_contents, write_motion
 from volfluid.solvers.grid.blocks import FACES, LANES, BlockGrid, finest_blocks
-from volfluid.solvers.grid.cut_cells import NO_WALL, CutCells
+from volfluid.solvers.grid.cut_cells import NO_WALL, CutCells, is_sliver
 from volfluid.solvers.grid.poisson import Coefficients
 
 # Every cell has this anchor. It bounds the pressure in a closed vessel that is full, and is about
@@ -213,8 +213,10 @@ def write_updates(
     for cell in range(LANES, LANES * finest_blocks(grid)):
         travel = Vec6(0.0)
         change = Vec6(0.0)
+        weight = 0.0
         if liquid.is_liquid[cell]:
             faces = faces_of(grid, cuts, moments, liquid, cell)
+            weight = qd.select(is_sliver(cuts, faces.open_shares, cell), 0.0, 1.0)
             before = _face_velocities(moments, faces, cell)
             at_surface = surface_impulses(liquid, faces, cell)
             after = before + _fall_across(equations.impulse, at_surface, faces, cell)
@@ -227,7 +229,7 @@ def write_updates(
             change = after - before
 
         pressure = equations.impulse[cell] * (CELL_WIDTH / dt)
-        write_motion(updates, cell, travel, change, pressure, float(liquid.is_liquid[cell]))
+        write_motion(updates, cell, weight * travel, weight * change, weight * pressure, weight)
         mean = mean_velocity(moments, cell)
         blend = _blend(moments, mean, dt, least_damping, cell)
         filled = moments.sums[cell][MASS] / FULL_CELL

@@ -54,6 +54,7 @@ TANK = -1
 NO_PATCH = -1
 
 _LEAST_OPEN_SHARE = 0.02  # a face that is less open is closed, since nothing sets its velocity
+_ALONG_WALL = 0.7  # an axis along which a wall's normal has less than this runs along that wall
 _BLOCK_RADIUS = 0.87  # from a block's centre to those of its cells
 _TRACE = 1e-6  # of a face that a solid is taken to cover, so that an open one has its velocity too
 
@@ -137,6 +138,24 @@ def open_shares_of(cuts: CutCells, cell: int) -> Vec6:
     if cuts.walls[cell] != NO_WALL:
         shares = cuts.open_shares[cell]
     return shares
+
+
+@func
+def is_sliver(cuts: CutCells, open_shares: Vec6, cell: int) -> bool:
+    """Tell whether a solid leaves so little of a cell that no flow passes it in some direction.
+
+    Such a cell has a pressure, but cannot tell the velocity along the wall. That of a narrow
+    channel or of a pipe, which are closed across their walls, is good.
+    """
+    is_so = False
+    if cuts.walls[cell] >= 0:
+        normal = cuts.normals[cell]
+        is_blocked = (open_shares[:3] + open_shares[3:] == 0.0) & (qd.abs(normal) < _ALONG_WALL)
+        to_faces = cuts.distances[cell]
+        if cuts.thin_solids[cell] != NO_WALL:
+            to_faces -= thickening(cuts.thin_planes[cell][4], normal)
+        is_so = is_blocked.any() and to_faces < 0.0
+    return is_so
 
 
 @func
