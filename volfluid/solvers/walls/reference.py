@@ -27,11 +27,11 @@ from volfluid.solids.obstacles import Obstacle, Obstacles
 from volfluid.solids.rounding import rounded_distance
 
 CLEARANCE = 0.25  # no particle's centre comes nearer to a wall; pressure normally keeps it at 0.5
-# A move past a solid is checked at least so often, and after every such stride. It then cannot skip
-# the middle of a thin wall, which lies a mesh's skin and the clearance ahead.
+# A move past a solid is checked at least so often, and after every such stride. A sheet's middle
+# lies a mesh's skin and the clearance ahead, and within 0.25 of it the normal may be wrong.
 SWEEPS = 5
-LONGEST_STRIDE = 0.35
-MOST_SWEEPS = 2000  # which bounds the time that a particle takes when a simulation blows up
+LONGEST_STRIDE = 0.08
+MOST_SWEEPS = 9000  # which bounds the time that a particle takes when a simulation blows up
 PROFILE_STEPS = 256  # rows of a `wall_profile` per spacing
 # The distance at which a profile ends. Only the widened kernel of surface tension reaches this far,
 # and pressure feels no wall beyond 1.
