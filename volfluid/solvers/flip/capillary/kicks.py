@@ -1,16 +1,15 @@
-"""The forces that act before the pressure: the pull of thin liquid, and contact lines' friction.
+"""The forces that act before the pressure: the pull of thin liquid, and its drag on walls.
 
 A *kick* is what they add to a cell's velocity in a step. Distances are in cells.
 """
 
-from dataclasses import dataclass
-
 from volfluid.core.maths.inline import clamped, greater
 from volfluid.core.maths.lanes import smoothstep
-from volfluid.core.runtime import Cost, Floats, Vec, Vectors, func, kernel, qd, schedule, vec
+from volfluid.core.runtime import Cost, Floats, Vectors, func, kernel, qd, schedule, vec
 from volfluid.solvers.flip.bins import bin_corners
+from volfluid.solvers.flip.capillary.contact_lines import Strengths, film_drag
 from volfluid.solvers.flip.capillary.curvature import SmoothFill, flat_slope, rises_to_neighbours
-from volfluid.solvers.flip.capillary.wetting import Wetting, area_vector
+from volfluid.solvers.flip.capillary.wetting import Wetting
 from volfluid.solvers.flip.transfer import (
     MASS,
     MOMENTUM,
@@ -18,7 +17,6 @@ from volfluid.solvers.flip.transfer import (
     Moments,
     bin_origin,
     corner_weights,
-    mean_velocity,
     place_in_bin,
 )
 from volfluid.solvers.grid.blocks import LANES, BlockGrid, finest_blocks
@@ -33,28 +31,6 @@ _SUCTION_GAIN = 5.0
 _THIN, _THICK = 0.5, 0.8  # the fills between which the suction fades out
 _LEAST_INERTIA = 0.2  # added to the fill that it moves, so that it does not crush a few particles
 
-_LEAST_ROOM = 0.05
-_LEAST_AREA = 1e-6
-
-
-@dataclass
-class Strengths:
-    """The sizes of the forces in one step."""
-
-    tension: float  # σ dt / w², for the cells' width w
-    slowness: float  # a contact line's friction over σ
-
-
-@func
-def wall_normal(cuts: CutCells, cell: int) -> Vec:
-    area = area_vector(cuts, cell)
-    return area / (area.norm() + _LEAST_AREA)
-
-
-@func
-def along_wall(vector: Vec, normal: Vec) -> Vec:
-    return vector - vector.dot(normal) * normal
-
 
 @func
 def _suction(cuts: CutCells, wetting: Wetting, fill: SmoothFill, cell: int) -> float:
@@ -64,31 +40,6 @@ def _suction(cuts: CutCells, wetting: Wetting, fill: SmoothFill, cell: int) -> f
     if cuts.room[cell] < 1.0:  # a film on a wall has the tension σ (1 - cos θ)
         suction *= clamped(1.0 - wetting.cosines[cell], 0.0, 1.0)
     return float(suction)
-
-
-@func
-def line_drag(
-    cuts: CutCells,
-    moments: Moments,
-    wetting: Wetting,
-    fill: SmoothFill,
-    strengths: Strengths,
-    cell: int,
-) -> Vec:
-    """Return the kick by friction, in a cell at a wall.
-
-    The force on a fast line levels off at σ, as the surface then lies flat along the wall.
-    """
-    normal = wall_normal(cuts, cell)
-    of_wall = cuts.wall_velocities[cell]
-    slip = along_wall(mean_velocity(moments, cell) - 0.5 * (of_wall[:3] + of_wall[3:]), normal)
-
-    # Across a line, 6 c (1 - c) |∇c| adds up to 1 for the fill c. The mass supplies the first c.
-    steepness = along_wall(fill.gradients[cell], normal).norm()
-    length = 6.0 * greater(1.0 - fill.values[cell], 0.0) * steepness * wetting.areas[cell]
-    friction = strengths.slowness / (1.0 + strengths.slowness * slip.norm())
-    decay = strengths.tension * friction * length / greater(cuts.room[cell], _LEAST_ROOM)
-    return -slip * (decay / (1.0 + decay))
 
 
 @kernel
@@ -117,7 +68,7 @@ def find_kicks(
             pull = 0.5 * (rises[3:] - rises[:3])
             kick = pull * (strengths.tension / (fill.values[cell] + _LEAST_INERTIA))
             if cuts.walls[cell] != NO_WALL:
-                kick += line_drag(cuts, moments, wetting, fill, strengths, cell)
+                kick += film_drag(cuts, moments, wetting, fill, strengths, cell)
         kicks[cell] = kick
 
 

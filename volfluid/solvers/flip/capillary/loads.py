@@ -8,13 +8,12 @@ beyond its lines' pull is therefore taken from its walls too, evenly over their 
 
 from dataclasses import dataclass
 
-from volfluid.core.maths.inline import greater
-from volfluid.core.runtime import Cost, Vec, Vec6, Vectors, func, kernel, qd, schedule, vec
+from volfluid.core.runtime import Cost, Vec, Vec6, Vectors, func, kernel, schedule, vec
 from volfluid.solids.distance_kernels import Boundaries
 from volfluid.solvers.flip.bins import FULL_CELL
-from volfluid.solvers.flip.capillary.curvature import SmoothFill, contour_weight
+from volfluid.solvers.flip.capillary.contact_lines import Strengths, film_drag, line_pull
+from volfluid.solvers.flip.capillary.curvature import SmoothFill
 from volfluid.solvers.flip.capillary.drops import Bodies, add_to_body, means_of_body
-from volfluid.solvers.flip.capillary.kicks import Strengths, along_wall, line_drag, wall_normal
 from volfluid.solvers.flip.capillary.wetting import Wetting
 from volfluid.solvers.flip.solid_sums import SolidSums, add_to_chunk, cells_of_chunk, sum_chunks
 from volfluid.solvers.flip.surface import Liquid, faces_of, surface_impulses
@@ -37,18 +36,6 @@ class Exchange:
     kicks: Vectors  # (C, 3) of the liquid
     on_walls: Vectors  # (C, 3) the impulse of each cell's contact line, where it has a wall
     dt: float
-
-
-@func
-def _line_pull(
-    cuts: CutCells, wetting: Wetting, fill: SmoothFill, strengths: Strengths, cell: int
-) -> Vec:
-    normal = wall_normal(cuts, cell)
-    inward = contour_weight(fill.values[cell]) * along_wall(fill.gradients[cell], normal)
-    cosine = wetting.cosines[cell]
-    sine = qd.sqrt(greater(1.0 - cosine * cosine, 0.0))
-    pull = sine * inward.norm() * normal + cosine * inward
-    return FULL_CELL * strengths.tension * wetting.areas[cell] * pull
 
 
 @func
@@ -90,8 +77,8 @@ def find_imbalances(
                 if liquid.is_liquid[cell]:
                     net += _by_laplace(grid, cuts, moments, liquid, cell)
                 if cuts.walls[cell] != NO_WALL:
-                    drag = mass * line_drag(cuts, moments, wetting, fill, strengths, cell)
-                    on_wall = _line_pull(cuts, wetting, fill, strengths, cell) - drag
+                    drag = mass * film_drag(cuts, moments, wetting, fill, strengths, cell)
+                    on_wall = line_pull(cuts, wetting, fill, strengths, cell) - drag
                     exchange.on_walls[cell] = on_wall
                     net += on_wall
                     wetted += _wetted(moments, wetting, cell)

@@ -14,6 +14,7 @@ from volfluid.core.pytorch.autograd import value_of
 from volfluid.core.runtime import Cost, Floats, kernel, schedule
 from volfluid.solids.distance_kernels import Boundaries
 from volfluid.solvers.flip.capillary import drops, kicks, loads
+from volfluid.solvers.flip.capillary.contact_lines import Strengths, tilt_moving_lines
 from volfluid.solvers.flip.capillary.curvature import (
     Quotients,
     SmoothFill,
@@ -33,9 +34,9 @@ from volfluid.solvers.grid.cut_cells import CutCells, Placement
 from volfluid.solvers.liquid.line_friction import line_friction
 from volfluid.solvers.model import Model
 
-# A contact line has at least this friction, in units of √(ρ σ s) for the spacing s. With a sixth of
+# Thin liquid has at least this friction, in units of √(ρ σ s) for the spacing s. With a sixth of
 # it, the thin edge of a wetting drop frays on a wall that lies aslant in the grid.
-_LEAST_LINE_FRICTION = 1.0
+_LEAST_FILM_FRICTION = 1.0
 
 
 @kernel
@@ -66,11 +67,12 @@ class SurfaceTension:
         device = model.device
         cells = LANES * work.grid.capacity
         tension = value_of(model.surface_tension)
-        friction = max(line_friction(model), _LEAST_LINE_FRICTION * math.sqrt(tension))
+        on_lines = line_friction(model)
+        on_films = max(on_lines, _LEAST_FILM_FRICTION * math.sqrt(tension))
 
         self._model = model
         self._work = work
-        self._slowness = friction / tension
+        self._slownesses = on_lines / tension, on_films / tension
         self._cosines = contact_cosines(model)
         self._smoother = Smoother(work.grid)
         self._wetting = Wetting.with_room_for(cells, device)
@@ -96,13 +98,14 @@ class SurfaceTension:
         """Find the surface's pressure, and apply all other forces. The liquid must be known."""
         work = self._work
         grid = work.grid
-        strengths = kicks.Strengths(curvature_impulse(self._model, dt), self._slowness)
+        strengths = Strengths(curvature_impulse(self._model, dt), *self._slownesses)
         smoothing = self._smoother, self._scratch
         surface = self._wetting, self._fill
 
         self._smoother.prepare(work.cuts)
         find_wetting(grid, placement, walls, work.cuts, self._cosines, self._wetting)
         find_smooth_fill(grid, work.cuts, work.moments, self._wetting, *smoothing, self._fill)
+        tilt_moving_lines(grid, work.cuts, work.moments, self._fill, strengths, self._wetting)
         find_laplace(grid, work.cuts, *surface, *smoothing, strengths.tension, work.liquid.laplace)
 
         cells = grid, work.cuts, work.moments
@@ -128,7 +131,7 @@ class SurfaceTension:
         drops.keep_momenta(self._work.grid, self._bodies, dt, particles, drift)
 
     def _pull_on_solids(
-        self, placement: Placement, walls: Boundaries, strengths: kicks.Strengths, dt: float
+        self, placement: Placement, walls: Boundaries, strengths: Strengths, dt: float
     ) -> Tensor:
         """Return the (S, 6) impulses on the solids."""
         work = self._work
