@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.inline import load_vec, max_component
+from volfluid.core.maths.inline import load_vec, max_component, min_component
 from volfluid.core.pytorch.transfer import constant, to_device, upload
-from volfluid.core.runtime import Floats, Static, Vec, func, qd, vec
+from volfluid.core.runtime import LOW_BITS, Floats, Static, Vec, func, qd, vec
 from volfluid.scene.memo import memoized_on_argument
 from volfluid.solids.meshes.distance import BAND, FLAT_GRADIENT, DistanceGrid
 from volfluid.solids.obstacles import Obstacle, Obstacles
@@ -40,6 +40,7 @@ _FIRST_BASE = 1 << 16  # of those digits; one float32 cannot hold every index
 _BOX = int(ShapeKind.BOX)
 _SPHERE = int(ShapeKind.SPHERE)
 MESH = int(ShapeKind.MESH)
+_SQUARE = (0, 0), (0, 1), (1, 0), (1, 1)
 _TINY_LENGTH = 1e-15  # keeps a division by a length finite
 
 
@@ -165,22 +166,31 @@ def first_node(rows: Floats, row: int) -> int:
 @func
 def _grid_distance(rows: Floats, grids: Floats, row: int, p: Vec) -> tuple[float, Vec]:
     """Interpolate a mesh's distance grid trilinearly, and return its unit gradient too."""
-    counts = qd.cast(load_vec(rows, row + COUNTS), qd.i32)
-    in_cells = (p - load_vec(rows, row + CORNER)) / rows[row + CELL]
+    counts = load_vec(rows, row + COUNTS)
+    in_cells = (p - load_vec(rows, row + CORNER)) * (1.0 / rows[row + CELL])
     distance = BAND
     normal = vec(0.0)
-    if in_cells.min() >= 0.0 and (in_cells - (counts - 1)).max() < 0.0:
+    if min_component(in_cells) >= 0.0 and max_component(in_cells - counts) < -1.0:
         base = qd.cast(in_cells, qd.i32)
         t = in_cells - base
-        first = first_node(rows, row)
-        distance = 0.0
-        for i, j, k in qd.static(qd.ndrange(2, 2, 2)):
-            value = grids[first + ((base.x + i) * counts.y + base.y + j) * counts.z + base.z + k]
-            slope = vec(2 * i - 1, 2 * j - 1, 2 * k - 1)  # of this corner's weights
-            w = 1 - vec(i, j, k) + slope * t
-            distance += value * w.x * w.y * w.z
-            normal += value * slope * vec(w.y * w.z, w.x * w.z, w.x * w.y)
-        normal /= normal.norm() + FLAT_GRADIENT
+        y_stride = int(counts.z)
+        x_stride = int(counts.y) * y_stride
+        first = first_node(rows, row) + base.x * x_stride + base.y * y_stride + base.z
+
+        # Each of these has the four lines along z, then the two along y, then the one along x.
+        starts = [(first + i * x_stride + j * y_stride) & LOW_BITS for i, j in _SQUARE]
+        below = qd.Vector([grids[starts[k]] for k in qd.static(range(4))])
+        along_z = qd.Vector([grids[starts[k] + 1] for k in qd.static(range(4))]) - below
+        square = below + t.z * along_z
+        along_y = square.yw - square.xz
+        line = square.xz + t.y * along_y
+        z_line = along_z.xz + t.y * (along_z.yw - along_z.xz)
+
+        distance = line.x + t.x * (line.y - line.x)
+        slope_y = along_y.x + t.x * (along_y.y - along_y.x)
+        slope_z = z_line.x + t.x * (z_line.y - z_line.x)
+        gradient = vec(line.y - line.x, slope_y, slope_z)
+        normal = gradient * (1.0 / (gradient.norm() + FLAT_GRADIENT))
     return distance, normal
 
 

@@ -35,7 +35,7 @@ from volfluid.solvers.flip.surface import Faces, Liquid, faces_of
 from volfluid.solvers.flip.transfer import Moments
 from volfluid.solvers.flip.wet_faces import WetFaces, patch_count, wrench_of
 from volfluid.solvers.grid.blocks import FACES, BlockGrid
-from volfluid.solvers.grid.cover import Neighbourhood, Plane, plane_at, skin_in_liquid
+from volfluid.solvers.grid.cover import Neighbourhood, Plane, plane_at, skin_in_liquid, tangent_to
 from volfluid.solvers.grid.cut_cells import (
     NO_PATCH,
     CutCells,
@@ -103,8 +103,7 @@ def _true_area(
 ) -> float:
     """Return the area of the solid under a unit square of its thickened surface."""
     normal = nearest.normal
-    tangent = normal.cross(qd.select(qd.abs(normal.x) < 0.6, vec(1, 0, 0), vec(0, 1, 0)))
-    tangent = tangent.normalized(1e-6)
+    tangent = tangent_to(normal)
     on_thickened = (thickening - nearest.distance) * normal
 
     spans = qd.Matrix.zero(float, 2, 3)  # between the nearest points to opposite sides' middles

@@ -41,10 +41,16 @@ _SIDE_STEP = 0.3  # along each axis, to points that are clear of a thin solid's 
 # same distance. The outer ones' weight then gives the kernel its own variance of 1/6.
 _SAMPLE_OFFSET = 0.6
 _OUTER_WEIGHT = (1 / 6 - _SAMPLE_OFFSET**2 / 12) / (2 * _SAMPLE_OFFSET**2)
-# A surface is smooth if the outermost samples' distances differ by less than this from those to
-# its tangent plane. That holds for a ball with a radius of four cells.
+# Feelers reach so far along the surface from above the centre. They are high enough to meet any
+# other wall that matters, and within the band in which a mesh's distance is known.
+_FEELER_LENGTH = 0.9
+_FEELER_LIFT = 0.3
+_LOWEST_FEELER = 0.7
+_HIGHEST_FEELER = 1.2
+# How far a surface may recede from its tangent plane under them. A ball is flat enough for that
+# plane to give the faces from a radius of nine cells, and smooth enough to give the room from three.
+_FLAT = 0.04
 _SMOOTH = 0.12
-_MESH_BAND = 1.3  # within which a mesh's distance is known
 
 
 @struct
@@ -80,11 +86,6 @@ def face_axis(face: int) -> Vec:
     """Return the unit vector along a face's axis."""
     return vec(face % 3 == 0, face % 3 == 1, face % 3 == 2)
 
-
-@func
-def face_offset(face: int) -> Vec:
-    """Return the offset of a face's centre from its cell's."""
-    return (face // 3 - 0.5) * face_axis(face)
 
 
 @func
@@ -148,15 +149,15 @@ def _half_thickness(
                 plane = aside
 
     foot = start - plane.distance * plane.normal
-    depth = qd.abs(plane.normal).sum()  # of a cell, along that normal
+    depth = _SHALLOW_PROBE
     half_thickness = THICK
     for _ in range(2):
         behind = plane_at(walls, has_meshes, around, foot - depth * plane.normal)
         is_at_far_side = behind.normal.dot(plane.normal) < -0.5
-        if behind.distance < qd.select(is_at_far_side, -2 * _THICKENING_MARGIN, FLUSH):
+        if behind.distance > qd.select(is_at_far_side, -2 * _THICKENING_MARGIN, FLUSH):
+            half_thickness = 0.5 * greater(depth - behind.distance, 0.0)
             break
-        half_thickness = lesser(half_thickness, 0.5 * greater(depth - behind.distance, 0.0))
-        depth = _SHALLOW_PROBE
+        depth = qd.abs(plane.normal).sum()  # of a cell, along that normal
     return half_thickness
 
 
@@ -166,7 +167,15 @@ def _gap_in_view(cover: Cover, offset: Vec, sample: Plane) -> float:
     half = cover.half_thickness
     is_hidden = sample.distance + half < sample.normal.dot(offset)
     gap = qd.select(is_hidden, -sample.distance - 2.0 * half, sample.distance)
-    return float(lesser(gap, cover.nearest.distance + cover.nearest.normal.dot(offset) + half))
+    to_own_plane = cover.nearest.distance + cover.nearest.normal.dot(offset)
+    return float(qd.select(to_own_plane + half < 0.0, lesser(gap, to_own_plane), gap))
+
+
+@func
+def tangent_to(normal: Vec) -> Vec:
+    """Return some unit vector across a `normal`."""
+    across = normal.cross(qd.select(qd.abs(normal.x) < 0.6, vec(1, 0, 0), vec(0, 1, 0)))
+    return across.normalized(1e-12)
 
 
 @func
@@ -175,23 +184,21 @@ def _bending(
 ) -> tuple[float, float]:
     """Return the mean and the greatest amount by which the solid recedes from its tangent plane.
 
-    The mean is over the kernel, for a surface that is evenly curved.
+    The greatest is of four feelers. The mean is over the kernel, for an evenly curved surface.
     """
+    normal = cover.nearest.normal
+    height = clamped(cover.nearest.distance + _FEELER_LIFT, _LOWEST_FEELER, _HIGHEST_FEELER)
+    above_centre = (height - cover.nearest.distance) * normal
+    sideways = _FEELER_LENGTH * tangent_to(normal)
     total = 0.0
-    count = 1e-6
     most = 0.0
-    # Further in, a distance may be that to the solid's other side.
-    least_distance = greater(2 * AMBIGUOUS - cover.half_thickness, -0.5)
-    for lane in range(LANES):
-        offset = _SAMPLE_OFFSET * (2 * lane_offset(lane) - 1)
-        to_plane = cover.nearest.distance + cover.nearest.normal.dot(offset)
-        if to_plane > least_distance:
-            gap = _gap_in_view(cover, offset, plane_at(walls, has_meshes, around, offset))
-            recess = lesser(gap, _MESH_BAND) - lesser(to_plane, _MESH_BAND)
-            total += recess
-            count += 1.0
-            most = greater(most, qd.abs(recess))
-    return total / count * (1 / 6 / _SAMPLE_OFFSET**2), most
+    for _ in range(4):
+        offset = above_centre + sideways
+        recess = _gap_in_view(cover, offset, plane_at(walls, has_meshes, around, offset)) - height
+        total += recess
+        most = greater(most, qd.abs(recess))
+        sideways = normal.cross(sideways)
+    return total / (12 * _FEELER_LENGTH**2), most
 
 
 @func
@@ -217,44 +224,46 @@ def _room_beyond_plane(
 
 
 @func
-def _squared_ramp(t: float) -> float:
-    return float(greater(t, 0.0) ** 2)
+def _squared_ramp(t: Vec6) -> Vec6:
+    return t * greater(t, 0.0)
 
 
 @func
-def _share_in_front(distance: float, slope: float, other_slope: float) -> float:
-    """Return the share of a unit square in front of a plane.
+def _shares_in_front(distances: Vec6, slopes: Vec6, other_slopes: Vec6) -> Vec6:
+    """Return the share of each of six unit squares that lies in front of a plane.
 
-    The square's centre is at this `distance` from it, which changes by the two slopes along the
-    square's sides.
+    A square's centre is at its distance from that, which changes by two slopes along its sides.
     """
-    a = greater(qd.abs(slope), FLUSH)
-    b = greater(qd.abs(other_slope), FLUSH)
-    t = clamped(distance + 0.5 * (a + b), 0.0, a + b)
-    area = _squared_ramp(t) - _squared_ramp(t - a) - _squared_ramp(t - b)
-    return float(lesser(area / (2.0 * a * b), 1.0))
+    a = greater(qd.abs(slopes), FLUSH)
+    b = greater(qd.abs(other_slopes), FLUSH)
+    t = greater(distances + 0.5 * (a + b), 0.0)
+    areas = _squared_ramp(t) - _squared_ramp(t - a) - _squared_ramp(t - b)
+    return qd.select(t < a + b, areas / (2.0 * a * b), 1.0)
 
 
 @func
 def _open_shares(
-    walls: Boundaries, has_meshes: Static, around: Neighbourhood, cover: Cover, is_smooth: int
+    walls: Boundaries, has_meshes: Static, around: Neighbourhood, cover: Cover, bending: float
 ) -> Vec6:
-    """Return each face's open share. Of a smooth solid, only faces near its surface are sampled."""
-    shares = Vec6(1.0)
+    """Return each face's open share. The less the solid's `bending`, the fewer are sampled."""
     normal = cover.nearest.normal
-    at_centre = cover.nearest.distance - thickening(cover.half_thickness, normal)
-    for face in range(FACES):
-        axis = face_axis(face)
-        expected_gap = at_centre + normal.dot(face_offset(face))
-        doubt = 0.5 * qd.abs(normal).dot(1.0 - axis) + _SMOOTH
-        if is_smooth and qd.abs(expected_gap) > doubt:
-            shares[face] = qd.select(expected_gap > 0.0, 1.0, 0.0)
-        else:
-            plane = plane_at(walls, has_meshes, around, face_offset(face))
-            gap = plane.distance - thickening(cover.half_thickness, plane.normal) - FLUSH
-            share = _share_in_front(gap, plane.normal.dot(axis.yzx), plane.normal.dot(axis.zxy))
-            shares[face] = qd.select(plane.distance + cover.half_thickness < AMBIGUOUS, 0.0, share)
-    return shares
+    at_centre = cover.nearest.distance - thickening(cover.half_thickness, normal) - FLUSH
+    gaps = at_centre + 0.5 * Vec6(-normal, normal)
+    slopes = Vec6(normal.yzx, normal.yzx)
+    other_slopes = Vec6(normal.zxy, normal.zxy)
+
+    if bending > _FLAT:
+        for face in range(FACES):
+            doubt = 0.5 * (qd.abs(slopes[face]) + qd.abs(other_slopes[face])) + _SMOOTH
+            if bending > _SMOOTH or qd.abs(gaps[face]) < doubt:
+                axis = face_axis(face)
+                plane = plane_at(walls, has_meshes, around, (face // 3 - 0.5) * axis)
+                gap = plane.distance - thickening(cover.half_thickness, plane.normal) - FLUSH
+                is_in_middle = plane.distance + cover.half_thickness < AMBIGUOUS
+                gaps[face] = qd.select(is_in_middle, -1.0, gap)
+                slopes[face] = plane.normal.dot(axis.zxy)
+                other_slopes[face] = plane.normal.dot(axis.yzx)
+    return _shares_in_front(gaps, slopes, other_slopes)
 
 
 @func
@@ -274,11 +283,11 @@ def cover_of(walls: Boundaries, has_meshes: Static, around: Neighbourhood) -> Co
             most_recess = 0.0
             if distance < _THICK_REACH:
                 mean_recess, most_recess = _bending(walls, has_meshes, around, cover)
-            is_smooth = int(most_recess < _SMOOTH)
 
+            is_smooth = most_recess <= _SMOOTH
             room = kernel_share_below(distance + qd.select(is_smooth, mean_recess, 0.0))
             if not is_smooth:
                 room += _room_beyond_plane(walls, has_meshes, around, cover)
             cover.room = clamped(room, 0.0, 1.0)
-            cover.open_shares = _open_shares(walls, has_meshes, around, cover, is_smooth)
+            cover.open_shares = _open_shares(walls, has_meshes, around, cover, most_recess)
     return cover
