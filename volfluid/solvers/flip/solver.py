@@ -6,8 +6,8 @@ from volfluid.core.errors import InputError
 from volfluid.core.pytorch.transfer import ReadBackBatch
 from volfluid.scene.settings import SimulationSettings
 from volfluid.solvers.control import Control
-from volfluid.solvers.flip.coupling import without_liquid
-from volfluid.solvers.flip.placement import place_grid
+from volfluid.solvers.flip.solids.coupling import without_liquid
+from volfluid.solvers.flip.solids.placement import place_grid
 from volfluid.solvers.flip.step import Buffers, FlipStep
 from volfluid.solvers.flip.time_step import CFL, SOLID_CFL, longest_step
 from volfluid.solvers.flip.workspace import GridSize

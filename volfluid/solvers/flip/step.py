@@ -16,16 +16,16 @@ from volfluid.solvers.flip.batches import BATCH, columns_of
 from volfluid.solvers.flip.bins import CELL_WIDTH
 from volfluid.solvers.flip.capillary.scales import capillary_rate, meniscus_impulse, shimmer_damping
 from volfluid.solvers.flip.capillary.tension import SurfaceTension
-from volfluid.solvers.flip.coupling import CouplingBuffers, GridCoupling
 from volfluid.solvers.flip.frozen import cover_frozen_faces
 from volfluid.solvers.flip.inlets import inlet_sources
 from volfluid.solvers.flip.mixing import mix
-from volfluid.solvers.flip.placement import place_grid
 from volfluid.solvers.flip.separation import MEETS_AIR, release
+from volfluid.solvers.flip.solids.coupling import CouplingBuffers, GridCoupling
+from volfluid.solvers.flip.solids.placement import place_grid
+from volfluid.solvers.flip.solids.thin_solids import hide_corners
 from volfluid.solvers.flip.spreading import TURNS, Spreading, spread
 from volfluid.solvers.flip.stencils import Stencils, find_stencils
 from volfluid.solvers.flip.surface import find_liquid
-from volfluid.solvers.flip.thin_solids import hide_corners
 from volfluid.solvers.flip.transfer import BinnedParticles, particles_to_grid
 from volfluid.solvers.flip.updates import grid_to_particles
 from volfluid.solvers.flip.viscous.regimes import clinging_impulse, is_inviscid

@@ -24,7 +24,7 @@ from volfluid.solids.distance_kernels import (
     solid_distance,
 )
 from volfluid.solids.meshes.distance import SKIN
-from volfluid.solvers.grid.blocks import FACES, LANES, lane_offset
+from volfluid.solvers.grid.blocks import FACES, lane_offset
 
 REACH = 1.8  # from a cell's centre: half its diagonal, and the most that a solid is thickened
 FLUSH = 0.02  # a face this near to a wall along it lies on the wall
@@ -48,7 +48,7 @@ _FEELER_LIFT = 0.3
 _LOWEST_FEELER = 0.7
 _HIGHEST_FEELER = 1.2
 # How far a surface may recede from its tangent plane under them. A ball is flat enough for that
-# plane to give the faces from a radius of nine cells, and smooth enough to give the room from three.
+# plane to give the faces from a radius of nine cells, and smooth enough for the room from three.
 _FLAT = 0.04
 _SMOOTH = 0.12
 
@@ -85,7 +85,6 @@ class Neighbourhood:
 def face_axis(face: int) -> Vec:
     """Return the unit vector along a face's axis."""
     return vec(face % 3 == 0, face % 3 == 1, face % 3 == 2)
-
 
 
 @func

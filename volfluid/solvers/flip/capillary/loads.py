@@ -15,10 +15,15 @@ from volfluid.solvers.flip.capillary.contact_lines import Strengths, film_drag, 
 from volfluid.solvers.flip.capillary.curvature import SmoothFill
 from volfluid.solvers.flip.capillary.drops import Bodies, add_to_body, means_of_body
 from volfluid.solvers.flip.capillary.wetting import Wetting
-from volfluid.solvers.flip.solid_sums import SolidSums, add_to_chunk, cells_of_chunk, sum_chunks
+from volfluid.solvers.flip.solids.solid_sums import (
+    SolidSums,
+    add_to_chunk,
+    cells_of_chunk,
+    sum_chunks,
+)
+from volfluid.solvers.flip.solids.wet_faces import wrench_of
 from volfluid.solvers.flip.surface import Liquid, faces_of, surface_impulses
 from volfluid.solvers.flip.transfer import MASS, Moments
-from volfluid.solvers.flip.wet_faces import wrench_of
 from volfluid.solvers.grid.blocks import LANES, BlockGrid, finest_blocks
 from volfluid.solvers.grid.cut_cells import (
     NO_WALL,

@@ -24,8 +24,8 @@ from volfluid.solvers.flip.capillary.curvature import (
 from volfluid.solvers.flip.capillary.scales import curvature_impulse
 from volfluid.solvers.flip.capillary.smoothing import Smoother
 from volfluid.solvers.flip.capillary.wetting import Wetting, contact_cosines, find_wetting
-from volfluid.solvers.flip.coupling import GridCoupling
-from volfluid.solvers.flip.solid_sums import SolidSums
+from volfluid.solvers.flip.solids.coupling import GridCoupling
+from volfluid.solvers.flip.solids.solid_sums import SolidSums
 from volfluid.solvers.flip.surface import Liquid, faces_of, surface_impulses
 from volfluid.solvers.flip.transfer import BinnedParticles, Moments
 from volfluid.solvers.flip.workspace import Workspace

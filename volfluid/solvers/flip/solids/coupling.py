@@ -14,8 +14,8 @@ from volfluid.core.errors import VolfluidError
 from volfluid.core.pytorch.transfer import to_host, upload
 from volfluid.solids.distance_kernels import Boundaries
 from volfluid.solvers.control import Control
-from volfluid.solvers.flip import buoyancy, strikes, wet_faces
-from volfluid.solvers.flip.solid_sums import SolidSums
+from volfluid.solvers.flip.solids import buoyancy, strikes, wet_faces
+from volfluid.solvers.flip.solids.solid_sums import SolidSums
 from volfluid.solvers.flip.workspace import Workspace
 from volfluid.solvers.grid.blocks import LANES
 from volfluid.solvers.grid.cut_cells import Patches, Placement
@@ -41,7 +41,7 @@ class CouplingBuffers:
 
         self.has_meshes = any(solid.grid is not None for solid in solids)
         self.shapes = buoyancy.TrueShapes.of(model)
-        is_listed = upload(_bears_loads(model), device, torch.int32)
+        is_listed = upload(bears_loads(model), device, torch.int32)
         self.patches = Patches.with_room_for(cells, most_patches, is_listed)
         self.wet = wet_faces.WetFaces.with_room_for(most_patches, device)
         self.impulse_sums = SolidSums.with_room_for(len(solids), device)
@@ -54,10 +54,10 @@ class CouplingBuffers:
     @classmethod
     def if_needed(cls, model: Model, work: Workspace) -> "CouplingBuffers | None":
         """Return buffers, unless no solid is free or named."""
-        return cls(model, work) if any(_bears_loads(model)) else None
+        return cls(model, work) if any(bears_loads(model)) else None
 
 
-def _bears_loads(model: Model) -> list[bool]:
+def bears_loads(model: Model) -> list[bool]:
     """Tell for each solid whether the liquid's load on it is needed."""
     return [solid.is_free or bool(solid.name) for solid in model.settings.boundaries.solids]
 
@@ -65,7 +65,7 @@ def _bears_loads(model: Model) -> list[bool]:
 def without_liquid(model: Model, state: State, control: Control) -> BodyState:
     """Return the solids with their twists after a step in which there is no liquid."""
     bodies = state.bodies
-    if not any(_bears_loads(model)):
+    if not any(bears_loads(model)):
         return bodies
     change = accelerate_bodies(model, state, control).change
     return replace(bodies, twists=bodies.twists + change, loads=np.zeros_like(change))
@@ -134,7 +134,7 @@ class GridCoupling:
             return work.poisson.solve(inflow, impulse, accuracy, added_source=pinning)
 
         def yielding(trial: Tensor) -> Tensor:
-            return self._outflow(self._pressure_on_solids(trial))
+            return self._outflow(self.pressure_on_solids(trial))
 
         pushed_in = -self._outflow(self._explicit + self._correction)
         if pinning is not None:
@@ -144,7 +144,7 @@ class GridCoupling:
     def apply_pressure(self) -> None:
         """Let the last solve's impulse act, and give the walls their new velocities."""
         work = self._work
-        self.apply_impulses(self._pressure_on_solids(work.equations.impulse) + self._correction)
+        self.apply_impulses(self.pressure_on_solids(work.equations.impulse) + self._correction)
         if self._any_free:
             changes = self._changes_by(self._explicit)
             wet_faces.speed_up_walls(self.patches, self._buffers.wet, changes, work.cuts)
@@ -201,7 +201,7 @@ class GridCoupling:
 
     # Each of these returns a buffer, which its next call overwrites.
 
-    def _pressure_on_solids(self, impulse: Tensor) -> Tensor:
+    def pressure_on_solids(self, impulse: Tensor) -> Tensor:
         """Return the (S, 6) impulses that the solids get from the cells' (C,) `impulse`."""
         sums = self._buffers.impulse_sums
         wet_faces.sum_pressure(self._work.grid, self.patches, self._buffers.wet, impulse, sums)

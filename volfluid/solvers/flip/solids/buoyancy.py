@@ -30,10 +30,15 @@ from volfluid.core.runtime import (
 )
 from volfluid.solids.distance_kernels import FREE, MOTION, POSE, ROW, Boundaries, turn_from_own
 from volfluid.solvers.flip.bins import CELL_WIDTH, FULL_CELL
-from volfluid.solvers.flip.solid_sums import SolidSums, add_to_chunk, cells_of_chunk, sum_chunks
+from volfluid.solvers.flip.solids.solid_sums import (
+    SolidSums,
+    add_to_chunk,
+    cells_of_chunk,
+    sum_chunks,
+)
+from volfluid.solvers.flip.solids.wet_faces import WetFaces, patch_count, wrench_of
 from volfluid.solvers.flip.surface import Faces, Liquid, faces_of
 from volfluid.solvers.flip.transfer import Moments
-from volfluid.solvers.flip.wet_faces import WetFaces, patch_count, wrench_of
 from volfluid.solvers.grid.blocks import FACES, BlockGrid
 from volfluid.solvers.grid.cover import Neighbourhood, Plane, plane_at, skin_in_liquid, tangent_to
 from volfluid.solvers.grid.cut_cells import (

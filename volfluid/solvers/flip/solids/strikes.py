@@ -24,8 +24,13 @@ from volfluid.core.runtime import (
 )
 from volfluid.solids.distance_kernels import FREE, MOTION, ROW, Boundaries, solid_distance
 from volfluid.solvers.flip.bins import bin_corners
-from volfluid.solvers.flip.solid_sums import SolidSums, add_to_chunk, cells_of_chunk, sum_chunks
-from volfluid.solvers.flip.wet_faces import wrench_of
+from volfluid.solvers.flip.solids.solid_sums import (
+    SolidSums,
+    add_to_chunk,
+    cells_of_chunk,
+    sum_chunks,
+)
+from volfluid.solvers.flip.solids.wet_faces import wrench_of
 from volfluid.solvers.grid.blocks import LANES, BlockGrid, finest_blocks
 from volfluid.solvers.grid.cut_cells import NO_WALL, CutCells, solid_position, solid_velocity
 from volfluid.solvers.walls.reference import CLEARANCE

@@ -23,7 +23,12 @@ from volfluid.core.runtime import (
     schedule,
 )
 from volfluid.solvers.flip.bins import FULL_CELL
-from volfluid.solvers.flip.solid_sums import SolidSums, add_to_chunk, cells_of_chunk, sum_chunks
+from volfluid.solvers.flip.solids.solid_sums import (
+    SolidSums,
+    add_to_chunk,
+    cells_of_chunk,
+    sum_chunks,
+)
 from volfluid.solvers.flip.surface import Liquid, faces_of
 from volfluid.solvers.flip.transfer import Moments
 from volfluid.solvers.grid.blocks import LANES, BlockGrid, finest_blocks
