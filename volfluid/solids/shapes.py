@@ -61,7 +61,7 @@ class Geometry:
         body = self.parts.body if self.parts else None
         return self.mesh if body is None else body
 
-    @property
+    @functools.cached_property
     def volume(self) -> float:
         if self._body is not None:
             return abs(float(self._body.volume))
@@ -83,7 +83,7 @@ class Geometry:
             return float(products * 8)
         return float(products * (4 / 3 * np.pi))
 
-    @property
+    @functools.cached_property
     def gyration(self) -> Array:
         """The (3, 3) inertia tensor about its centre of mass, for a mass of 1."""
         body = self._body

@@ -4,13 +4,15 @@ Lengths are in particle spacings, and a particle's mass is 1. A solid's velocity
 numbers: linear, then angular.
 """
 
+import functools
 import math
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from volfluid.scene.settings import MeshShape, SimulationSettings
@@ -22,7 +24,7 @@ from volfluid.solids.transforms import Array, inverse_pose, rotation_matrix, spi
 from volfluid.solvers.control import Control
 from volfluid.solvers.model import BodyModel
 from volfluid.solvers.rigid.collisions import find_contacts, sample_meshes
-from volfluid.solvers.rigid.contacts import ContactProblem, islands_of, relative_velocities
+from volfluid.solvers.rigid.contacts import ContactProblem, islands_of, narrowest_gaps
 from volfluid.solvers.rigid.release import make_releases
 from volfluid.solvers.state import BodyState
 
@@ -173,7 +175,8 @@ def mechanical_energy(model: BodyModel, bodies: BodyState, gravity: Array, datum
     return total
 
 
-class BodyResponse(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class BodyResponse:
     """How the solids' twists change in one step: by `change`, plus `inverse_mass` @ impulses."""
 
     change: Array  # (S, 6) through all but the liquid, contacts included
@@ -181,14 +184,18 @@ class BodyResponse(NamedTuple):
     # together. It is zero for a solid that is not free.
     inverse_mass: Array
 
+    @functools.cached_property
+    def joined(self) -> NDArray[np.bool_]:
+        """Tell for each two solids, as (S, S), whether one yields to an impulse on the other."""
+        return np.asarray(self.inverse_mass.reshape(2 * self.change.shape).any((1, 3)))
+
     def own_inverse_masses(self) -> Array:
         """Return the (S, 6, 6) blocks of a matrix that is at least `inverse_mass` in any direction.
 
         Each is a solid's own block, times the number of solids that answer together with it.
         """
         blocks = self.inverse_mass.reshape(2 * self.change.shape)
-        joined_counts = blocks.any((1, 3)).sum(1)
-        return np.asarray(np.einsum("sisj,s->sij", blocks, joined_counts))
+        return np.asarray(np.einsum("sisj,s->sij", blocks, self.joined.sum(1)))
 
 
 def with_impulses(bodies: BodyState, inverse_mass: Array, impulses: Array, dt: float) -> BodyState:
@@ -232,11 +239,9 @@ def body_response(
         inverse_mass[np.ix_(places[index], places[index])] = own_inverse
         loaded[index] += own_inverse @ expected_impulses[index]
 
-    closed_patches = []
-    for patch in find_contacts(obstacles, model.mesh_samples, dt * unhindered):
-        opening_speeds = (relative_velocities(obstacles, patch, unhindered) * patch.normals).sum(1)
-        narrowest_gaps = patch.gaps + dt * opening_speeds.clip(max=0)
-        closed_patches.append(patch.where(narrowest_gaps < _CLOSED_GAP))
+    patches = find_contacts(obstacles, model.mesh_samples, dt * unhindered)
+    with_gaps = zip(patches, narrowest_gaps(obstacles, patches, unhindered, dt), strict=True)
+    closed_patches = [patch.where(gaps < _CLOSED_GAP) for patch, gaps in with_gaps]
 
     twists = unhindered.copy()
     for island in islands_of(closed_patches, free):
@@ -257,8 +262,15 @@ def _collided_twists(model: BodyModel, bodies: BodyState, control: Control) -> A
     obstacles = bodies.obstacles
     twists = bodies.twists.copy()
     patches = find_contacts(obstacles, model.mesh_samples, control.dt * twists)
+    with_gaps = zip(patches, narrowest_gaps(obstacles, patches, twists, control.dt), strict=True)
+    colliding = {(patch.solid, patch.other) for patch, gaps in with_gaps if gaps.min() < 0}
+    if not colliding:
+        return twists
+
     masses = _mass_matrices(model, obstacles)
     for island in islands_of(patches, free_solids(model, control)):
+        if colliding.isdisjoint((patch.solid, patch.other) for patch in island.patches):
+            continue
         problem = ContactProblem(obstacles, island, masses, bodies.twists, control.dt)
         change = problem.solve(guess=np.zeros(6 * len(island.solids)))
         twists[island.solids] += change.reshape(-1, 6)

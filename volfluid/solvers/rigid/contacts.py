@@ -68,14 +68,43 @@ def islands_of(patches: Sequence[ContactPatch], free: Sequence[int]) -> Iterator
             yield island
 
 
-def relative_velocities(obstacles: Obstacles, patch: ContactPatch, twists: Array) -> Array:
-    """Return the (C, 3) velocity of a patch's solid against the other, for (S, 6) `twists`."""
-    velocities = np.zeros_like(patch.points)
-    for index, sign in ((patch.solid, 1), (patch.other, -1)):
-        if index != TANK:
-            arms = patch.points - obstacles.solids[index].position
-            velocities += sign * (twists[index, :3] + np.cross(twists[index, 3:], arms))
-    return velocities
+class _Points(NamedTuple):
+    """The C points of some patches, in their order. The first axis has a solid, then the other."""
+
+    solids: NDArray[np.int_]  # (2, C)
+    arms: Array  # (2, C, 3) from each one's position
+    normals: Array  # (C, 3)
+    gaps: Array  # (C,)
+
+    @classmethod
+    def of(cls, obstacles: Obstacles, patches: Sequence[ContactPatch]) -> "_Points":
+        counts = [len(patch.gaps) for patch in patches]
+        solids = np.repeat([(patch.solid, patch.other) for patch in patches], counts, axis=0).T
+        positions = np.array([solid.position for solid in obstacles.solids])
+        return cls(
+            solids,
+            arms=np.vstack([patch.points for patch in patches]) - positions[solids],
+            normals=np.vstack([patch.normals for patch in patches]),
+            gaps=np.concatenate([patch.gaps for patch in patches]),
+        )
+
+    def relative_velocities(self, twists: Array) -> Array:
+        """Return the (C, 3) velocity of each solid against the other, for (S, 6) `twists`."""
+        at_points = np.where((self.solids == TANK)[..., None], 0.0, twists[self.solids])
+        own, other = at_points[..., :3] + np.cross(at_points[..., 3:], self.arms)
+        return np.asarray(own - other)
+
+
+def narrowest_gaps(
+    obstacles: Obstacles, patches: Sequence[ContactPatch], twists: Array, dt: float
+) -> list[Array]:
+    """Return the least that each patch's (C,) gaps become in a step, for (S, 6) `twists`."""
+    if not patches:
+        return []
+    points = _Points.of(obstacles, patches)
+    opening_speeds = (points.relative_velocities(twists) * points.normals).sum(1)
+    ends = np.cumsum([len(patch.gaps) for patch in patches])
+    return np.split(points.gaps + dt * opening_speeds.clip(max=0), ends[:-1])
 
 
 def _contact_axes(normals: Array, velocities: Array) -> Array:
@@ -131,20 +160,18 @@ class ContactProblem:
         self._patch = np.repeat(np.arange(len(patches)), [len(patch.gaps) for patch in patches])
 
         # A contact may close by its gap within the step, and must open by a part of its overlap.
-        velocities = np.vstack([relative_velocities(obstacles, patch, twists) for patch in patches])
-        axes = _contact_axes(np.vstack([patch.normals for patch in patches]), velocities)
-        gaps = np.concatenate([patch.gaps for patch in patches])
+        points = _Points.of(obstacles, patches)
+        velocities = points.relative_velocities(twists)
+        axes = _contact_axes(points.normals, velocities)
+        gaps = points.gaps
         self._slack = np.einsum("cax,cx->ca", axes, velocities)  # (C, 3)
         self._slack[:, 0] += np.where(gaps > 0, gaps, _BAUMGARTE * gaps) / dt
 
         jacobian = np.zeros((len(gaps), 3, len(island.solids), 6))
-        for number, patch in enumerate(patches):
-            rows = self._patch == number
-            for index, sign in ((patch.solid, 1), (patch.other, -1)):
-                if index in island.solids:
-                    arms = patch.points - obstacles.solids[index].position
-                    wrenches = np.dstack([axes[rows], np.cross(arms[:, None], axes[rows])])
-                    jacobian[rows, :, island.solids.index(index)] = sign * wrenches
+        for solids, arms, sign in zip(points.solids, points.arms, (1, -1), strict=True):
+            rows, places = np.nonzero(solids[:, None] == island.solids)
+            wrenches = np.dstack([axes[rows], np.cross(arms[rows, None], axes[rows])])
+            jacobian[rows, :, places] = sign * wrenches
         self._jacobian = jacobian.reshape(len(gaps), 3, -1)
 
     def _slack_after(self, change: Array) -> Array:

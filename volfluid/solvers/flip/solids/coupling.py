@@ -103,6 +103,7 @@ class GridCoupling:
         self._any_free = model.bodies.any_free
         self._gradient_at_rest = (control.dt * gravity_in_tank(model, control)).tolist()
         self._inverse_mass = upload(self.response.inverse_mass, model.device)
+        self._joined = upload(self.response.joined.ravel(), model.device, torch.uint8)
         self._explicit = torch.zeros_like(buffers.changes)  # the impulses besides the pressure's
         self._correction = self._explicit  # of the buoyancy
 
@@ -209,7 +210,7 @@ class GridCoupling:
 
     def _changes_by(self, impulses: Tensor) -> Tensor:
         """Return the (S, 6) changes of the twists by (S, 6) `impulses`."""
-        wet_faces.find_changes(self._inverse_mass, impulses, self._buffers.changes)
+        wet_faces.find_changes(self._inverse_mass, self._joined, impulses, self._buffers.changes)
         return self._buffers.changes
 
     def _outflow(self, impulses: Tensor) -> Tensor:

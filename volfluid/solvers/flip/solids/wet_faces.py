@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import torch
 
 from volfluid.core.runtime import (
+    Bytes,
     Cost,
     Floats,
     Sextets,
@@ -101,16 +102,20 @@ def sum_pressure(
 
 
 @kernel
-def find_changes(inverse_mass: Table, impulses: Sextets, changes: Sextets) -> None:
-    """Find the (S, 6) `changes` of the solids' twists by their (S, 6) `impulses`."""
+def find_changes(inverse_mass: Table, joined: Bytes, impulses: Sextets, changes: Sextets) -> None:
+    """Find the (S, 6) `changes` of the solids' twists by their (S, 6) `impulses`.
+
+    `joined` is the flat `BodyResponse.joined`.
+    """
     solid_count = changes.shape[0]
     schedule(Cost.HEAVY)
-    for row in range(6 * solid_count):
-        change = 0.0
+    for solid in range(solid_count):
+        change = Vec6(0.0)
         for other in range(solid_count):
-            for k in qd.static(range(6)):
-                change += inverse_mass[row, 6 * other + k] * impulses[other][k]
-        changes[row // 6][row % 6] = change
+            if joined[solid * solid_count + other]:
+                for i, k in qd.static(qd.ndrange(6, 6)):
+                    change[i] += inverse_mass[6 * solid + i, 6 * other + k] * impulses[other][k]
+        changes[solid] = change
 
 
 @kernel
