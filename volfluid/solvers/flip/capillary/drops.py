@@ -33,7 +33,7 @@ NO_BODY = 0
 _SUMS = 7  # for each body: six values, and then a weight
 _WEIGHT = 6
 _LEAST_WEIGHT = 1e-3
-_FIXED_POINT = float(1 << 30)  # the units in a sum's 1, which may then reach 8e9
+_FIXED_POINT = float(1 << 24)  # the units in a sum's 1, which may then reach 5e11
 
 
 @dataclass

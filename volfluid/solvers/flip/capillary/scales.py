@@ -1,6 +1,6 @@
-"""What a liquid's surface tension means for the rest of the FLIP solver. Lengths are in spacings.
+"""What a liquid's surface tension means for the rest of the FLIP solver.
 
-With the tension σ and a cell's width w, the *capillary rate* is √(σ / w³).
+Lengths are in particle spacings. The tension is σ, the viscosity ν, and a cell's width w.
 """
 
 import math
@@ -10,13 +10,20 @@ from volfluid.solvers.flip.bins import CELL_WIDTH
 from volfluid.solvers.model import Model
 
 _CAPILLARY_CFL = 0.7  # a step is at most this over the capillary rate
+# Thick liquid creeps at about this times σ / (ν w). A drop relaxes alike in steps of a tenth of the
+# length that this gives, and in steps a little longer.
+_CREEP = 2.0
 # Particles lose their motion within a cell at this further share of the capillary rate. Without it
 # a drop that crosses the grid shimmers twice as much.
 _SHIMMER_DAMPING = 0.15
 
 
 def capillary_rate(model: Model) -> float:
-    return math.sqrt(value_of(model.surface_tension) / CELL_WIDTH**3)
+    """Return how fast the shortest capillary waves swing, which is √(σ / w³), or else creep."""
+    tension = value_of(model.surface_tension)
+    swinging = math.sqrt(tension / CELL_WIDTH**3)
+    creeping = _CREEP * tension / max(value_of(model.viscosity) * CELL_WIDTH, 1e-30)
+    return min(swinging, creeping)
 
 
 def capillary_time_step(model: Model) -> float:
