@@ -1,3 +1,7 @@
+import json
+import subprocess
+import sys
+
 import pytest
 import torch
 
@@ -82,3 +86,23 @@ def test_the_backends_agree_among_solids():
     ours, twin = (list(vf.simulate(scene, backend=one))[-1] for one in ("compiled", "torch"))
     # The projection before advection is rough, and each backend leaves its own hundredth.
     assert ours.health.energy == pytest.approx(twin.health.energy, rel=0.01)
+
+
+@pytest.mark.slow
+def test_the_number_of_threads_changes_no_byte_among_solids():
+    """A process keeps the threads that it starts with, so each count needs one of its own."""
+    keyframes = [{"time": 0}, {"time": 1, "translation": [0.2, 0, 0]}]
+    solid = {"sphere": {"center": [0, 0.15, 0], "radius": 0.09}, "keyframes": keyframes}
+    keys = {"smoke.cells": 72, "smoke.diffusion": 1e-4, "time.duration": 0.1, "solid": [solid]}
+    code = """if True:
+        import hashlib, json, sys, torch
+        torch.set_num_threads(int(sys.argv[1]))
+        import volfluid as vf
+        *_, last = vf.simulate(vf.load_scene("smoke_plume", json.loads(sys.argv[2])))
+        print(hashlib.sha256(last.volume.dense().numpy().tobytes()).hexdigest())
+    """
+
+    def digest(threads):
+        return subprocess.check_output([sys.executable, "-c", code, str(threads), json.dumps(keys)])
+
+    assert digest(1) == digest(3)

@@ -38,10 +38,13 @@ def perlin_on_lattice(coordinates: Sequence[Tensor], seed: int = 0) -> Tensor:
     """
     corners = [torch.cat([along.floor(), along.floor() + 1]).unique() for along in coordinates]
     x, y, z = torch.meshgrid(*(whole.long() for whole in corners), indexing="ij")
-    terms = _gradients(x, y, z, seed).movedim(3, 0)  # one for each component of the gradients
+    terms = _gradients(x, y, z, seed)  # one for each component of the gradients
     for axis, (along, whole) in enumerate(zip(coordinates, corners, strict=True)):
-        offsets = along - whole[:, None]
-        weights = (1 - _fade(offsets.abs().clamp_max(1))).repeat(3, 1, 1)
-        weights[axis] *= offsets
-        terms = torch.einsum("cabd,cap->cbdp", terms, weights)
-    return terms.sum(0)
+        below = torch.searchsorted(whole, along.floor())
+        within_cell = (along - along.floor())[:, None, None, None]
+        lower = terms[below]
+        upper = terms[below + 1]
+        lower[..., axis] *= within_cell[..., 0]
+        upper[..., axis] *= within_cell[..., 0] - 1
+        terms = (lower + _fade(within_cell) * (upper - lower)).movedim(0, 2)  # the next axis leads
+    return terms[..., 0] + terms[..., 1] + terms[..., 2]

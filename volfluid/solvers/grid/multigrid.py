@@ -1,9 +1,9 @@
 """A multigrid V-cycle for a Laplacian on a `BlockGrid`, as a preconditioner.
 
 A coarse cell stands for the eight cells of a block, and its coefficients are sums of theirs. So
-cut cells, thin walls and a free surface reach every level by themselves. The sums are halved, as
-the same Laplacian on a grid of twice the width has them, which makes up for the piecewise constant
-interpolation (Shao, Huang and Michels, 2022).
+cut cells, thin walls and a free surface reach every level by themselves. The couplings' sums are
+halved, as the same Laplacian on a grid of twice the width has them, which makes up for the
+piecewise constant interpolation (Shao, Huang and Michels, 2022).
 
 Each level is smoothed by red-black successive over-relaxation: the red cells, the black ones and
 the red ones again, both before and after the coarser levels. So the cycle is symmetric and

@@ -1,8 +1,8 @@
 """Keep advection from fetching smoke out of a solid, or from beyond a thin one.
 
 Advection itself knows no solids. Afterwards each cell near one traces its way back again, and where
-that meets a solid, it takes the smoke from just before. Points are in cells, from the centre of
-the first one.
+that meets a solid, it takes the smoke from just before. Points are in cells, and the first cell's
+centre is at 0.
 """
 
 from dataclasses import dataclass

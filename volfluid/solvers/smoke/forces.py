@@ -1,6 +1,5 @@
 """The body forces on smoke. Each is found at the cells' centres, and added to the velocity."""
 
-import functools
 import math
 
 import torch
@@ -57,14 +56,18 @@ def _vector_noise(grid: StaggeredGrid, wavelength: float, drift: float) -> list[
 
     samples = torch.stack([perlin_on_lattice(coordinates, seed) for seed in grid.axes])
     noise = to_device(samples.view(samples.shape[: 1 + dimensions]), grid.device)
-    for cells in grid.shape:  # each product moves the first axis of space to the end
-        weights = to_device(_linear_weights(noise.shape[1], cells), grid.device)
-        noise = torch.tensordot(noise, weights, ([1], [0]))
+    for axis in reversed(grid.axes):  # so that the largest pass copies whole planes
+        noise = _stretched(noise, 1 + axis, grid.shape[axis])
     return list(noise)
 
 
-@functools.lru_cache(maxsize=8)
-def _linear_weights(samples: int, cells: int) -> Tensor:
-    """Return the (samples, cells) matrix that interpolates from the first cell to the last."""
-    places = torch.linspace(0, samples - 1, cells)
-    return (1 - (places - torch.arange(samples)[:, None]).abs()).clamp_min(0)
+def _stretched(samples: Tensor, dim: int, count: int) -> Tensor:
+    """Interpolate linearly to `count` values along a `dim`, from the first sample to the last.
+
+    A matrix product could do it, but its rounding depends on the number of threads.
+    """
+    places = torch.linspace(0, samples.shape[dim] - 1, count, device=samples.device)
+    below = places.floor().clamp_max_(samples.shape[dim] - 2)
+    shares = (places - below).view(-1, *[1] * (samples.ndim - dim - 1))
+    rises = samples.diff(dim=dim).index_select(dim, below.long()).mul_(shares)
+    return rises.add_(samples.index_select(dim, below.long()))

@@ -14,7 +14,8 @@ from volfluid.solvers.smoke.pressure import PressureSolver
 from volfluid.solvers.smoke.solids import GridSolids
 from volfluid.solvers.smoke.staggered import FaceVelocity, StaggeredGrid
 
-# Of the projection before advection. The one after it removes the divergence that this leaves.
+# Of the projection before advection. The one after it removes the divergence that this leaves,
+# so this takes two or three iterations where that takes four or five.
 _ROUGH_TOLERANCE = 1e-2
 
 
