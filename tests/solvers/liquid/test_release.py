@@ -7,7 +7,7 @@ import pytest
 import torch
 import trimesh
 
-from tests.solvers.liquid.scenes import G, each_family, each_solver, run, scene
+from tests.solvers.liquid.scenes import G, each_family, each_solver, fine_run, run, scene
 from volfluid.pipeline.simulating import start
 from volfluid.solids.transforms import rotation_matrix
 
@@ -19,7 +19,7 @@ WEIGHTLESS = {"gravity": [0, 0, 0]}
 
 def flight(solver, solid, duration=0.4, tank=ROOM, **tables):
     """Return the (frames, 4, 4) poses of one solid."""
-    frames = run(solver, duration, tank=tank, liquid=DROP, solid=[solid], **tables)
+    frames = fine_run(solver, duration, tank=tank, liquid=DROP, solid=[solid], **tables)
     return np.array([frame.poses[0] for frame in frames])
 
 
@@ -29,7 +29,7 @@ def test_a_thrown_ball_flies_a_parabola(solver, release):
     # Symplectic Euler falls g t dt / 2 too far, and no step here is over 8 ms.
     velocity, spin = np.array([1, 2, -0.5]), np.array([3.0, -2, 1])
     ball = BALL | {"velocity": velocity, "spin": spin, "release": release}
-    poses = flight(solver, ball, 0.3)
+    poses = flight(solver, ball, 0.3, cell=0.016)
     for number, pose in enumerate(poses):
         t = max(number / 10 - (release or 0), 0)
         error = pose[:3, 3] - ([0, 2 - G * t**2 / 2, 0] + velocity * t)

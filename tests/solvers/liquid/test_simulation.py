@@ -38,7 +38,7 @@ def test_the_last_step_is_freed_before_the_next_ones(solver, push, most_states, 
     plain = Stepper.step
 
     def counted(*arguments):
-        alive.append(sum(one() is not None for one in held))
+        alive.append(len({id(one()) for one in held if one() is not None}))  # two may be the same
         return plain(*arguments)
 
     monkeypatch.setattr(Stepper, "step", counted)
