@@ -8,6 +8,7 @@ diffusivity times the time that it stands for.
 import math
 from dataclasses import replace
 
+import torch
 from torch import Tensor
 
 from volfluid.core.maths.tensors import fixed_sum
@@ -51,6 +52,5 @@ def _mean_variance(stencils: Stencils) -> Tensor:
     """Return the mean of ξ (1 - ξ) w² over the axes and the particles, for a place ξ in a bin."""
     by_corner = stencils.weights.view(-1, 2, 2, 2)
     places = (by_corner.select(axis, 1).sum((1, 2)) for axis in (1, 2, 3))
-    total = sum(fixed_sum(place * (1 - place)) for place in places)
-    variance: Tensor = total * (CELL_WIDTH**2 / (3 * len(by_corner)))
-    return variance
+    variances = torch.cat([place * (1 - place) for place in places])
+    return fixed_sum(variances) * (CELL_WIDTH**2 / len(variances))

@@ -161,7 +161,7 @@ def assemble(
 
 
 @func
-def _fall_across(potential: Floats, at_surface: Vec6, faces: Faces, cell: int) -> Vec6:
+def fall_across(potential: Floats, at_surface: Vec6, faces: Faces, cell: int) -> Vec6:
     """Return minus the gradient of a potential at each face, along that face's axis."""
     beyond = Vec6([potential[faces.cells[face]] for face in qd.static(range(FACES))])
     return Vec6(1, 1, 1, -1, -1, -1) * faces.gains * (beyond + at_surface - potential[cell])
@@ -219,8 +219,8 @@ def write_updates(
             weight = qd.select(is_sliver(cuts, faces.open_shares, cell), 0.0, 1.0)
             before = _face_velocities(moments, faces, cell)
             at_surface = surface_impulses(liquid, faces, cell)
-            after = before + _fall_across(equations.impulse, at_surface, faces, cell)
-            shift = _fall_across(equations.shift, Vec6(0.0), faces, cell)
+            after = before + fall_across(equations.impulse, at_surface, faces, cell)
+            shift = fall_across(equations.shift, Vec6(0.0), faces, cell)
             if faces.open_shares.min() == 0.0 and cuts.walls[cell] != NO_WALL:
                 of_wall = cuts.wall_velocities[cell]
                 after = _with_closed_faces(after, faces.open_shares, of_wall, cuts.normals[cell])

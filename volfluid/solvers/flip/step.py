@@ -28,8 +28,9 @@ from volfluid.solvers.flip.stencils import Stencils, find_stencils
 from volfluid.solvers.flip.surface import find_liquid
 from volfluid.solvers.flip.transfer import BinnedParticles, particles_to_grid
 from volfluid.solvers.flip.updates import grid_to_particles
+from volfluid.solvers.flip.viscous.inviscid import InviscidStep
 from volfluid.solvers.flip.viscous.regimes import clinging_impulse, is_inviscid
-from volfluid.solvers.flip.viscous.step import InviscidStep, Viscosity
+from volfluid.solvers.flip.viscous.step import Viscosity
 from volfluid.solvers.flip.workspace import GridSize, Workspace
 from volfluid.solvers.grid.cut_cells import cut_cells
 from volfluid.solvers.grid.poisson import Accuracy
@@ -242,7 +243,9 @@ class FlipStep:
             mixed = mix(self._model, result.state, stencils, particles.hidden_corners, control.dt)
             result = replace(result, state=mixed)
         if self._viscosity:
-            inviscid = InviscidStep(self._state, control, result, stencils, self._work.cuts)
+            inviscid = InviscidStep(
+                self._state, control, result, stencils, self._work, self._solids
+            )
             result = self._viscosity.apply(inviscid)
         return result
 

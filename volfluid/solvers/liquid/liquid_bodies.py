@@ -22,6 +22,7 @@ from volfluid.solvers.rigid.twists import (
     unit_motions,
 )
 
+JOINED = -1  # the one label of all bodies that solids couple
 # Added to the diagonal of a body's matrix, as a share of its trace. A lone particle or a straight
 # row of them has no inertia about some axis. This is a thousand times the rounding of float64.
 _REGULARISER = 1e-13
@@ -58,14 +59,14 @@ class LiquidBodies:
 
     def __init__(self, positions: Tensor, labels: Tensor, boundaries: Drag) -> None:
         """Particles with equal `labels` form a body. The `boundaries` must not couple two."""
-        distinct, self._body = labels.unique(return_inverse=True)
-        self._count = len(distinct)
+        self._labels, self._body = labels.unique(return_inverse=True)
+        self._count = len(self._labels)
         self._boundaries = boundaries
 
         positions = positions.double()
         masses = self._sum_per_body(torch.ones_like(positions[:, 0]))
-        centres = self._sum_per_body(positions) / masses[:, None]
-        self._arms = positions - centres.index_select(0, self._body)
+        self._centres = self._sum_per_body(positions) / masses[:, None]
+        self._arms = positions - self._centres.index_select(0, self._body)
         self._moments = self._sum_per_body(symmetric_outer(self._arms))  # (B, 6) Σ r ⊗ r
 
         self._held_body = self._body[boundaries.rows]
@@ -103,13 +104,20 @@ class LiquidBodies:
         wrenches = self._wrenches(impulses.double())
         return impulses - self._velocities((self._inverse_masses * wrenches[:, None]).sum(2))
 
-    def unresisted_part(self, impulses: Tensor, firmness: float) -> Tensor:
+    def unresisted_part(
+        self, impulses: Tensor, firmness: float, further: Tensor | None = None
+    ) -> Tensor:
         """Return the (N, 3) rigid velocities that `impulses` give, with `firmness` times the drag.
 
-        If that is great, they are the motions that the boundaries leave free.
+        If that is great, they are the motions that the boundaries leave free. The body with the
+        label `JOINED` gets a `further` (6,) wrench, about the origin.
         """
-        mobilities = _inverses(self._masses + firmness * self._drags)
         wrenches = self._wrenches(impulses.double())
+        if further is not None:
+            about_centres = wrenches + further
+            about_centres[:, 3:] -= cross(self._centres, further[None, :3])
+            wrenches = torch.where(self._labels[:, None] == JOINED, about_centres, wrenches)
+        mobilities = _inverses(self._masses + firmness * self._drags)
         return self._velocities((mobilities * wrenches[:, None]).sum(2))
 
     def _mass_matrices(self, masses: Tensor) -> Tensor:

@@ -1,7 +1,10 @@
 """The impulses between walls and the particles that they drag. Lengths are in particle spacings."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from volfluid.core.pytorch.transfer import upload
@@ -14,11 +17,24 @@ from volfluid.solvers.rigid.twists import tangents_to_chords, total_wrenches, tw
 from volfluid.solvers.state import State
 
 
+@dataclass(eq=False)
+class FixedDrag:
+    """The `Drag` of walls that are at rest, and do not yield."""
+
+    rows: Tensor
+    pull: Tensor
+    columns: Tensor  # (3, M, 3) float64
+
+    def resistance(self, u: Tensor) -> Tensor:
+        return drag_times(self.columns, u)
+
+
 class WallDrag:
     """The `Drag` of the tank, of the solids and of dictated velocities, with a row for each pair.
 
     Attributes:
         diagonal: (M, 3) of each pair's drag.
+        with_free_solid: (M,) whether a pair's wall yields.
     """
 
     def __init__(
@@ -38,30 +54,37 @@ class WallDrag:
         self._solid_count = len(state.bodies.twists)
         # The other walls count as one more solid, which is at rest.
         self._solid = torch.where(pairs.walls < 0, self._solid_count, pairs.walls).long()
-        device = self.rows.device
-        centres = upload(np.vstack([state.bodies.centres, np.zeros(3)]), device, torch.float64)
-        self._arms = state.particles.positions[self.rows] - centres[self._solid]
+        positions = state.particles.positions.index_select(0, self.rows)
+        self._arms = positions - self.of_pairs(state.bodies.centres)
 
-        axes = torch.eye(3, dtype=torch.float64, device=device)[:, None]
+        axes = torch.eye(3, dtype=torch.float64, device=positions.device)[:, None]
         normals = pairs.normals.double()
         along_normals = normals.T[:, :, None] * (pairs.normal_drag[:, None] * normals)
         drag = diffusion[:, None] * (pairs.drag[:, None] * axes + along_normals)
         self._drag = {torch.float64: drag, torch.float32: drag.float()}
         self.diagonal = self._drag[torch.float32].diagonal(dim1=0, dim2=2)
 
-        is_free = np.zeros(self._solid_count + 1, bool)
         self._yielding = None
+        self.with_free_solid = torch.zeros_like(self.rows, dtype=torch.bool)
         if inverse_mass is not None:
-            is_free[:-1] = inverse_mass.reshape(self._solid_count, -1).any(1)
-            self._free_pairs = upload(is_free, device, torch.bool)[self._solid].nonzero().flatten()
-            free = self._free_pairs
+            self._inverse_mass = upload(inverse_mass, positions.device, torch.float64)
+            is_free = inverse_mass.reshape(self._solid_count, -1).any(1)
+            self.with_free_solid = self.of_pairs(is_free) > 0
+            free = self.with_free_solid.nonzero().flatten()
+            self._free_pairs = free
             self._free_drag = drag[:, free]
             self._yielding = YieldingSolids(
                 self._free_drag, self._arms[free], self._solid[free], inverse_mass
             )
 
-        self._wall_velocities = self._velocities(pairs, state, control, is_free)
+        self._wall_velocities = self._velocities(pairs, state, control)
         self.pull = self.resistance(self._wall_velocities)
+
+    def of_pairs(self, of_solids: ArrayLike) -> Tensor:
+        """Return the solids' (S, ...) values for each pair, in float64. Other walls have zeros."""
+        values = np.asarray(of_solids, float)
+        padded = np.concatenate([values, np.zeros((1, *values.shape[1:]))])
+        return upload(padded, self.rows.device, torch.float64).index_select(0, self._solid)
 
     def resistance(self, u: Tensor) -> Tensor:
         """Return the drag against (..., M, 3) velocities, in their own precision."""
@@ -76,34 +99,38 @@ class WallDrag:
 
     def on_particles(self, velocities: Tensor) -> Tensor:
         """Return each pair's (M, 3) float64 impulse, for all particles' (N, 3) `velocities`."""
-        return self.resistance(self._wall_velocities - velocities[self.rows])
+        return self.resistance(self._wall_velocities - velocities.index_select(0, self.rows))
 
     def on_solids(self, on_particles: Tensor) -> Tensor:
         """Return the solids' (S, 6) reaction to those impulses, about their positions."""
         return total_wrenches(-on_particles, self._arms, self._solid, self._solid_count + 1)[:-1]
 
-    def joined_by_free_solids(self, labels: Tensor) -> Tensor:
-        """Give one label to all bodies of liquid that touch a free solid, which couples them."""
-        if not self._yielding:
-            return labels
-        touched = labels[self.rows[self._free_pairs]]
-        return torch.where(torch.isin(labels, touched), -1, labels)
+    def passed_on(self, on_solids: Tensor | None) -> Tensor:
+        """Return the (M, 3) impulses that particles at rest get of (S, 6) ones on the solids."""
+        if on_solids is None or not self._yielding:
+            return torch.zeros_like(self.pull)
+        changes = (self._inverse_mass * on_solids.flatten()).sum(1).view(-1, 6)
+        padded = torch.cat([changes, torch.zeros_like(changes[:1])])
+        return self.resistance(twist_velocities(padded[self._solid], self._arms))
 
-    def _velocities(self, pairs: Pairs, state: State, control: Control, is_free: Array) -> Tensor:
+    def without(self, is_left_out: Tensor) -> FixedDrag:
+        """Return the drag of the pairs that an (M,) mask leaves, as if their walls stood still."""
+        columns = self._drag[torch.float64] * ~is_left_out[:, None]
+        return FixedDrag(self.rows, torch.zeros_like(self.pull), columns)
+
+    def _velocities(self, pairs: Pairs, state: State, control: Control) -> Tensor:
         """Return the (M, 3) float64 velocity toward which each pair's particle is pulled."""
-        device = self.rows.device
-        velocities = torch.zeros_like(self._arms)
+        velocities: Tensor = (pairs.growth[:, None] * pairs.normals).double()
         if state.bodies.twists.any():
-            twists = np.vstack([state.bodies.twists, np.zeros(6)])
-            of_pairs = upload(twists, device, torch.float64)[self._solid]
+            twists = self.of_pairs(state.bodies.twists)
             # Particles move in straight lines, so one that goes round with a solid takes the chord.
             # The spin of a free solid is not known yet, and may be far less than it is so far.
-            spins = upload(twists[:, 3:] * ~is_free[:, None], device, torch.float64)[self._solid]
-            to_chords = tangents_to_chords(spins, self._arms, control.dt)
-            sticks = pairs.drag[:, None] > 0
-            velocities = twist_velocities(of_pairs, self._arms) + sticks * to_chords
+            goes_round = (pairs.drag > 0) & ~self.with_free_solid
+            to_chords = tangents_to_chords(twists[:, 3:], self._arms, control.dt)
+            velocities += twist_velocities(twists, self._arms) + goes_round[:, None] * to_chords
 
         if control.driven:
             is_dictated = pairs.walls[:, None] == NO_WALL
-            velocities = torch.where(is_dictated, control.driven.velocities[self.rows], velocities)
+            dictated = control.driven.velocities.index_select(0, self.rows)
+            velocities = torch.where(is_dictated, dictated, velocities)
         return velocities

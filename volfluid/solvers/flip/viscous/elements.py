@@ -12,14 +12,11 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
-from volfluid.core.maths.iteration import DONE, ITERATIONS, SHARED_SLOTS, Lookahead
 from volfluid.core.runtime import (
     Cost,
     Floats,
-    Ints,
     Octets,
     Quads,
     Static,
@@ -199,42 +196,3 @@ def strain_rates(stencils: Stencils, elements: Elements, field: Tensor) -> Strai
     rates = StrainRates(field.new_zeros(len(field)), field.new_zeros(len(field)))
     _strain_rates(stencils, elements, field, *rates)
     return rates
-
-
-@kernel
-def _join_corners(stencils: Stencils, parent: Ints, status: Floats) -> None:
-    """Hook the trees of each element's corners to the lowest of them, and flatten the trees.
-
-    A parent only ever falls, so every node ends with its body's lowest, in any order of threads.
-    """
-    count = qd.select(status[DONE] == 0.0, parent.shape[0], 0)
-    status[ITERATIONS] = status[ITERATIONS] + (1.0 - status[DONE])
-    status[DONE] = 1.0
-
-    schedule(Cost.LIGHT)
-    for cell in range(count):
-        if stencils.starts[cell + 1] > stencils.starts[cell]:
-            corners = stencils.corners[cell]
-            roots = qd.Vector([parent[corners[k]] for k in qd.static(range(LANES))])
-            lowest = roots.min()
-            for lane in qd.static(range(LANES)):
-                if lowest < roots[lane]:
-                    qd.atomic_min(parent[roots[lane]], lowest)
-                    qd.atomic_min(parent[corners[lane]], lowest)
-                    status[DONE] = 0.0
-
-    schedule(Cost.LIGHT)
-    for node in range(count):
-        root = parent[node]
-        while parent[root] != root:
-            root = parent[root]
-        parent[node] = root
-
-
-def body_labels(stencils: Stencils, lookahead: Lookahead) -> Tensor:
-    """Return a (P,) label that is the same for particles whose elements hang together."""
-    device = stencils.starts.device
-    parent = torch.arange(len(stencils.corners), dtype=torch.int32, device=device)
-    status = torch.zeros(SHARED_SLOTS, device=device)
-    lookahead.run(lambda: _join_corners(stencils, parent, status), lambda: status.cpu().numpy())
-    return parent.index_select(0, stencils.bins)

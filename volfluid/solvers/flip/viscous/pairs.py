@@ -26,7 +26,16 @@ from volfluid.core.runtime import (
     struct,
     vec,
 )
-from volfluid.solids.distance_kernels import ROW, STICKS, Boundaries, solid_distance
+from volfluid.solids.distance_kernels import (
+    ROW,
+    STICKS,
+    Boundaries,
+    boundaries_of,
+    growth_at,
+    growth_of,
+    solid_distance,
+)
+from volfluid.solids.obstacles import Obstacles
 from volfluid.solvers.flip.stencils import Stencils
 from volfluid.solvers.grid.blocks import FACES, LANES
 from volfluid.solvers.grid.cut_cells import NO_WALL, TANK, CutCells
@@ -55,6 +64,7 @@ class Pairs:
     rows: Ints  # (M,) the particle
     walls: Ints  # (M,) the solid, or `TANK`, or `NO_WALL` for a velocity that is dictated
     normals: Vectors  # (M, 3)
+    growth: Floats  # (M,) how fast a solid that deforms moves along that normal
     drag: Floats  # (M,) in every direction
     normal_drag: Floats  # (M,) along the normal, besides that
 
@@ -165,17 +175,26 @@ def _visit_pairs(
                 search.firsts[i] = end
 
 
+@kernel
+def _find_growth(walls: Boundaries, growth: Floats, positions: Vectors, pairs: Pairs) -> None:
+    schedule(Cost.LIGHT)
+    for pair in range(pairs.rows.shape[0]):
+        if pairs.walls[pair] >= 0:
+            x = positions[pairs.rows[pair]]
+            pairs.growth[pair] = growth_at(walls, growth, pairs.walls[pair], x)
+
+
 def _zero_pairs(count: int, device: torch.device) -> Pairs:
-    rows, walls = (torch.zeros(count, dtype=torch.int32, device=device) for _ in range(2))
-    drag, normal_drag = (torch.zeros(count, device=device) for _ in range(2))
-    return Pairs(rows, walls, torch.zeros((count, 3), device=device), drag, normal_drag)
+    rows = torch.zeros(count, dtype=torch.int32, device=device)
+    normals = torch.zeros((count, 3), device=device)
+    growth, drag, normal_drag = (torch.zeros(count, device=device) for _ in range(3))
+    return Pairs(rows, torch.full_like(rows, TANK), normals, growth, drag, normal_drag)
 
 
 def find_pairs(
     stencils: Stencils,
     cuts: CutCells,
-    walls: Boundaries,
-    has_meshes: bool,
+    obstacles: Obstacles,
     positions: Tensor,
     driven_share: Tensor | None,
 ) -> Pairs:
@@ -183,12 +202,17 @@ def find_pairs(
     device = positions.device
     if driven_share is None:
         driven_share = placeholder_tensor((1,), device)
+    walls = boundaries_of(obstacles, device)
+    has_meshes = any(solid.grid is not None for solid in obstacles.solids)
     surroundings = stencils, cuts, walls, has_meshes
 
     counts = torch.empty_like(stencils.bins)
     _visit_pairs(*surroundings, _Search(positions, driven_share, counts), _zero_pairs(1, device), 0)
     firsts = exclusive_cumsum(counts)
     pairs = _zero_pairs(max(int(firsts[-1]), 1), device)
-    pairs.walls.fill_(TANK)
     _visit_pairs(*surroundings, _Search(positions, driven_share, firsts), pairs, 1)
+
+    growth = growth_of(obstacles, device)
+    if growth is not None:
+        _find_growth(walls, growth, positions, pairs)
     return pairs

@@ -2,7 +2,8 @@
 
 The projection has by then taken away all forces that a pressure balances in thin liquid, such as a
 pool's weight. Since viscosity comes last, whatever is left moves the liquid less the thicker it is.
-The rest of the pressure, which grows with the viscosity, is that of a bulk viscosity.
+The rest of the pressure grows with the viscosity. It is that of a bulk viscosity, and where that is
+not enough, `squeezing` adds more.
 
 The solve gives a smooth field. A particle that took it would lose all its motion within a cell, at
 any viscosity. So the solve has the diffusion ν dt + w² / 12, for a cell's width w, and a particle
@@ -10,66 +11,47 @@ goes only the *share* ν dt / (ν dt + w² / 12) of the way to the field. Long w
 their true rate, and the w² / 12 cancels the leading error of trilinear elements.
 """
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
 
+import torch
 from torch import Tensor
 
 from volfluid.core.maths.conjugate_gradients import CompiledConjugateGradients
 from volfluid.core.maths.iteration import Lookahead
 from volfluid.core.maths.tensors import add_rows
 from volfluid.core.pytorch.autograd import value_of
-from volfluid.core.pytorch.transfer import to_host
-from volfluid.solids.distance_kernels import boundaries_of
-from volfluid.solvers.control import Control
+from volfluid.core.pytorch.transfer import to_host, upload
 from volfluid.solvers.flip.bins import CELL_WIDTH, FULL_CELL
-from volfluid.solvers.flip.stencils import Stencils
+from volfluid.solvers.flip.viscous.bodies import ThickBodies, body_labels
 from volfluid.solvers.flip.viscous.drag import WallDrag
-from volfluid.solvers.flip.viscous.elements import StrainRates, body_labels, strain_rates
+from volfluid.solvers.flip.viscous.elements import StrainRates, strain_rates
+from volfluid.solvers.flip.viscous.inviscid import InviscidStep
 from volfluid.solvers.flip.viscous.pairs import BARE_DRAG_FACTOR, find_pairs
 from volfluid.solvers.flip.viscous.regimes import MAX_DIFFUSION, is_thin
-from volfluid.solvers.flip.viscous.system import ViscousSystem
-from volfluid.solvers.grid.cut_cells import CutCells
+from volfluid.solvers.flip.viscous.squeezing import Squeezing
+from volfluid.solvers.flip.viscous.system import Flow, ViscousSystem
 from volfluid.solvers.liquid.forces import accelerate_particles
-from volfluid.solvers.liquid.liquid_bodies import LiquidBodies
 from volfluid.solvers.liquid.solver import StepResult
 from volfluid.solvers.model import Model
 from volfluid.solvers.rigid.bodies import with_impulses
-from volfluid.solvers.state import BodyState, State
+from volfluid.solvers.state import BodyState
 
 _CELL_DIFFUSION = CELL_WIDTH**2 / 12
 # In thin liquid the drag is explicit, which is stable for a ν dt below this, even in a corner.
 _EXPLICIT_DIFFUSION = 0.05
+# The projection's pressure misses the share 12 ν dt / h² of a flow that is forced through a gap h.
+# Below this ν dt, that is under 5 % for a gap of four cells.
+_SQUEEZING_DIFFUSION = CELL_WIDTH**2 / 16
 # From this ν dt on, each body's rigid motion is solved for apart, and so is exact.
 _RIGID_DIFFUSION = 4 * CELL_WIDTH**2
 # The bulk viscosity, as a multiple of the viscosity. With it a column slumps 3 % faster than if it
 # could not be compressed. The iterations grow as its root.
 _BULK = 10.0
-_TOLERANCE = 1e-2
-# A wall with this ν dt holds any body in every direction in which it drags at all.
-_FIRM_DIFFUSION = 1e6
+_TOLERANCE = 3e-3  # of the first residual. With 1e-2 a disc loses 1e-4 of its spin in each step
 # Thick liquid's particles are evened out in full where a step strains it by 1 over the first of
 # these, or compresses it by 1 over the second. So a body that does not flow keeps its shape.
 _DRIFT_PER_STRAIN = 10.0
 _DRIFT_PER_COMPRESSION = 50.0
-
-
-@dataclass(frozen=True, eq=False)
-class InviscidStep:
-    """A step that has had all forces but viscosity, and its grid."""
-
-    start: State
-    control: Control
-    result: StepResult
-    stencils: Stencils
-    cuts: CutCells
-
-
-class _Flow(NamedTuple):
-    """What the solve gives."""
-
-    velocities: Tensor  # (N, 3) of the smooth field at the particles
-    deformation: Tensor  # (C, 4) that field, or what is left of it besides rigid motions
 
 
 class Viscosity:
@@ -77,7 +59,6 @@ class Viscosity:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._has_meshes = any(solid.grid is not None for solid in model.obstacles.solids)
         self._solver = CompiledConjugateGradients(_TOLERANCE)
         self._labelling = Lookahead()
 
@@ -87,35 +68,32 @@ class Viscosity:
         if is_thin(self._model) and diffusion < _EXPLICIT_DIFFUSION:
             return self._with_drag_alone(step, diffusion)
 
-        particles = step.result.state.particles
         share = diffusion / (diffusion + _CELL_DIFFUSION)
         of_elements = _for_each_element(step, diffusion / share)
         drag = self._wall_drag(step, of_elements)
-        system = ViscousSystem(step.stencils, drag, of_elements, share * _BULK)
-        if diffusion < _RIGID_DIFFUSION:
-            flow = self._solve_whole(system, particles.velocities)
-        else:
-            flow = self._solve_by_bodies(system, step, diffusion)
+        system = ViscousSystem(step.stencils, drag, of_elements, share * _BULK, self._solver)
 
-        rates = strain_rates(step.stencils, system.elements, flow.deformation)
-        bulk_viscosity = (share * system.elements.bulk / step.control.dt) * of_elements
-        suction = (bulk_viscosity * rates.divergence).index_select(0, step.stencils.bins)
-        state = step.result.state.with_particles(
-            velocities=flow.velocities.float().lerp(particles.velocities, 1 - share),
-            pressure=particles.pressure - suction,
-        )
-        bodies = _dragged_solids(step, drag, flow.velocities, share)
-        drift = _kept_drift(step, rates, share)
-        return replace(step.result, state=replace(state, bodies=bodies), drift=drift, may_pull=True)
+        bodies = None
+        if diffusion < _RIGID_DIFFUSION:
+            flow = _solve_whole(step, system)
+        else:
+            labels = body_labels(step.stencils, self._labelling)
+            bodies = ThickBodies(self._model, step, labels, drag, diffusion)
+            flow = _solve_by_bodies(self._model, step, system, bodies)
+        if diffusion > _SQUEEZING_DIFFUSION:
+            # A pool at rest needs no correction. Its noise is below what one cell's weight drives.
+            creep = (1 - share) * self._model.g * step.control.dt
+            flow = Squeezing(step, system, bodies).corrected(flow, least_speed=creep)
+        return _with_flow(step, system, flow, share)
 
     def _with_drag_alone(self, step: InviscidStep, diffusion: float) -> StepResult:
         """Let the walls with no slip drag thin liquid, explicitly."""
         state = step.result.state
         before = state.particles.velocities
         drag = self._wall_drag(step, _for_each_element(step, BARE_DRAG_FACTOR * diffusion))
-        after = add_rows(before, drag.rows, drag.on_particles(before).float())
-        bodies = _dragged_solids(step, drag, before, share=1.0)
-        state = state.with_particles(velocities=after)
+        impulses = drag.on_particles(before)
+        state = state.with_particles(velocities=add_rows(before, drag.rows, impulses.float()))
+        bodies = _pushed_solids(step, drag.on_solids(impulses))
         return replace(step.result, state=replace(state, bodies=bodies))
 
     def _wall_drag(self, step: InviscidStep, diffusion: Tensor) -> WallDrag:
@@ -124,9 +102,8 @@ class Viscosity:
         driven = step.control.driven
         pairs = find_pairs(
             step.stencils,
-            step.cuts,
-            boundaries_of(state.bodies.obstacles, self._model.device),
-            self._has_meshes,
+            step.work.cuts,
+            state.bodies.obstacles,
             state.particles.positions,
             driven.share if driven else None,
         )
@@ -135,51 +112,70 @@ class Viscosity:
         inverse_mass = response.inverse_mass if response and self._model.bodies.any_free else None
         return WallDrag(pairs, of_pairs, state, step.control, inverse_mass)
 
-    def _solve_whole(self, system: ViscousSystem, velocities: Tensor) -> _Flow:
-        source = system.source(velocities, system.drag.pull)
-        field = system.solve(self._solver, source, system.smoothed(velocities))
-        return _Flow(system.at_particles(field), field)
-
-    def _solve_by_bodies(
-        self, system: ViscousSystem, step: InviscidStep, diffusion: float
-    ) -> _Flow:
-        """Find each body's rigid motion, and leave only the deformation to conjugate gradients.
-
-        They leave a share of their first error, which would otherwise be a share of g dt, however
-        slowly the liquid flows.
-        """
-        particles = step.result.state.particles
-        labels = system.drag.joined_by_free_solids(body_labels(step.stencils, self._labelling))
-        bodies = LiquidBodies(particles.positions, labels, system.drag)
-
-        # A pressure cannot push or turn a body in a way that no wall resists. The grid's errors do.
-        unpressed = accelerate_particles(self._model, step.start, step.control)
-        by_pressure = particles.velocities - unpressed
-        stray = bodies.unresisted_part(by_pressure, _FIRM_DIFFUSION / diffusion)
-        momenta = particles.velocities - stray
-
-        rigid = bodies.respond(momenta, step.control.dt)
-        source = system.source(momenta - rigid, system.drag.on_particles(rigid))
-        last = system.smoothed(bodies.deforming_part(step.start.particles.velocities).float())
-        field = system.solve(self._solver, source, system.scaled_to_fit(source, last))
-        return _Flow(rigid + system.at_particles(field), field)
-
 
 def _for_each_element(step: InviscidStep, value: float) -> Tensor:
     values: Tensor = step.stencils.weights.new_full((len(step.stencils.corners),), value)
     return values
 
 
-def _dragged_solids(
-    step: InviscidStep, drag: WallDrag, velocities: Tensor, share: float
-) -> BodyState:
-    """Return the solids after a `share` of their drag on particles with (N, 3) `velocities`."""
+def _flow_of(system: ViscousSystem, velocities: Tensor, deformation: Tensor) -> Flow:
+    on_solids = system.drag.on_solids(system.drag.on_particles(velocities))
+    return Flow(velocities.float(), deformation, deformation.new_zeros(len(velocities)), on_solids)
+
+
+def _solve_whole(step: InviscidStep, system: ViscousSystem) -> Flow:
+    velocities = step.result.state.particles.velocities
+    field = system.solve(system.source(velocities, system.drag.pull), system.smoothed(velocities))
+    return _flow_of(system, system.at_particles(field), field)
+
+
+def _solve_by_bodies(
+    model: Model, step: InviscidStep, system: ViscousSystem, bodies: ThickBodies
+) -> Flow:
+    """Find each body's rigid motion, and leave only the deformation to conjugate gradients.
+
+    They leave a share of their first error, which would otherwise be a share of g dt, however
+    slowly the liquid flows.
+    """
+    dt = step.control.dt
+    pressed = step.result.state
+    unpressed = accelerate_particles(model, step.start, step.control)
+    loads = pressed.bodies.loads
+    on_solids = None if loads is None else upload(dt * loads, model.device, torch.float64)
+    momenta = unpressed + bodies.balanced(pressed.particles.velocities - unpressed, on_solids)
+
+    rigid = bodies.rigid.respond(momenta, dt)
+    source = system.source(momenta - rigid, system.drag.on_particles(rigid))
+    last = system.smoothed(bodies.rigid.deforming_part(step.start.particles.velocities).float())
+    field = system.solve(source, system.scaled_to_fit(source, last))
+    return _flow_of(system, rigid + system.at_particles(field), field)
+
+
+def _with_flow(step: InviscidStep, system: ViscousSystem, flow: Flow, share: float) -> StepResult:
+    """Return the step's result, once the liquid has gone a `share` of the way to a `flow`."""
+    state = step.result.state
+    velocities = flow.velocities.lerp(state.particles.velocities, 1 - share).contiguous()
+    bodies = _pushed_solids(step, share * flow.on_solids)
+
+    rates = strain_rates(step.stencils, system.elements, flow.deformation)
+    bulk_impulse = -system.elements.bulk * system.diffusion * rates.divergence
+    pressure_impulse = flow.pressure_impulse + bulk_impulse.index_select(0, step.stencils.bins)
+    return replace(
+        step.result,
+        state=replace(state.with_particles(velocities=velocities), bodies=bodies),
+        extra_impulse=share * pressure_impulse,
+        drift=_kept_drift(step, rates, share),
+        may_pull=True,
+    )
+
+
+def _pushed_solids(step: InviscidStep, impulses: Tensor) -> BodyState:
+    """Return the solids after (S, 6) `impulses`."""
     bodies = step.result.state.bodies
     response = step.result.body_response
     if response is None:  # no solid is free or named
         return bodies
-    (impulses,) = to_host(drag.on_solids(drag.on_particles(velocities)))
-    return with_impulses(bodies, response.inverse_mass, share * impulses, step.control.dt)
+    return with_impulses(bodies, response.inverse_mass, to_host(impulses)[0], step.control.dt)
 
 
 def _kept_drift(step: InviscidStep, rates: StrainRates, share: float) -> Tensor | None:

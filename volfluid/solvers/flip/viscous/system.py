@@ -4,6 +4,8 @@ The new velocities u solve u - ν dt ∇·(∇u + ∇uᵀ + λ ∇·u I) + C (u 
 other forces, λ is the bulk viscosity as a multiple of ν, and C is the walls' drag.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -22,13 +24,34 @@ from volfluid.solvers.flip.viscous.drag import WallDrag
 from volfluid.solvers.flip.viscous.elements import make_elements, multiply
 
 
+class Flow(NamedTuple):
+    """A solution of the system. Any multiple of one may be added to another."""
+
+    velocities: Tensor  # (N, 3) of the smooth field at the particles
+    deformation: Tensor  # (C, 4) that field, or what is left of it besides rigid motions
+    pressure_impulse: Tensor  # (N,) besides those of the projection and of the bulk viscosity
+    on_solids: Tensor  # (S, 6) the impulses of that pressure and of the drag
+
+    def plus(self, multiple: float, other: "Flow") -> "Flow":
+        return Flow(*(own + multiple * added for own, added in zip(self, other, strict=True)))
+
+
 class ViscousSystem:
     """The matrix of one step. A *field* is (C, 4), with each node's velocity and then 0."""
 
-    def __init__(self, stencils: Stencils, drag: WallDrag, diffusion: Tensor, bulk: float) -> None:
+    def __init__(
+        self,
+        stencils: Stencils,
+        drag: WallDrag,
+        diffusion: Tensor,
+        bulk: float,
+        solver: ConjugateGradients,
+    ) -> None:
         """The (C,) `diffusion` is each element's viscosity times the step's length."""
         self.stencils = stencils
         self.drag = drag
+        self.diffusion = diffusion
+        self._solver = solver
         self._dragged = stencils_of_rows(stencils, drag.rows.int())
         self._slots = empty_slots(stencils)
 
@@ -61,10 +84,12 @@ class ViscousSystem:
         add_to_slots(self._dragged, resistance.contiguous(), 0.0, self._slots)
         return sum_slots(self._slots)
 
-    def solve(self, solver: ConjugateGradients, source: Tensor, guess: Tensor) -> Tensor:
-        """Return the field that a `source` gives, starting from a `guess`."""
-        change, _ = solver.solve(self.times, source - self.times(guess), self._inverse_diagonal.mul)
-        return guess + change
+    def solve(self, source: Tensor, guess: Tensor | None = None) -> Tensor:
+        """Return the field that a `source` gives. That may be overwritten."""
+        if guess is not None:
+            return guess + self.solve(source - self.times(guess))
+        field, _ = self._solver.solve(self.times, source, self._inverse_diagonal.mul)
+        return field
 
     def scaled_to_fit(self, source: Tensor, guess: Tensor) -> Tensor:
         """Return a `guess`, scaled down if it is further from the solution than 0 is."""

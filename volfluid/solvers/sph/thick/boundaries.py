@@ -10,6 +10,7 @@ from torch import Tensor
 from volfluid.core.maths.tensors import add_rows, dot, length, smoothstep, symmetric_times
 from volfluid.core.pytorch.autograd import Scalar
 from volfluid.core.pytorch.transfer import upload
+from volfluid.solvers.liquid.liquid_bodies import JOINED
 from volfluid.solvers.liquid.solid_drag import YieldingSolids, drag_times
 from volfluid.solvers.rigid.twists import cross, tangents_to_chords
 from volfluid.solvers.sph.coupling import SolidCoupling
@@ -222,4 +223,4 @@ class Boundaries:
         touched = components[solids.rows]
         yields = solids.yields[solids.solid]
         touches = add_rows(torch.zeros_like(components), touched, yields.long())
-        return torch.where(touches[components] > 0, -1, components)
+        return torch.where(touches[components] > 0, JOINED, components)
