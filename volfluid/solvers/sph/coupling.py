@@ -28,6 +28,7 @@ from volfluid.solids.obstacles import Obstacles
 from volfluid.solvers.control import Control
 from volfluid.solvers.liquid.forces import accelerate_bodies
 from volfluid.solvers.model import BodyModel, Model
+from volfluid.solvers.rigid.bodies import resisted_change
 from volfluid.solvers.rigid.twists import cross, point_wrenches, total_wrenches
 from volfluid.solvers.state import State
 from volfluid.solvers.walls.reference import (
@@ -304,13 +305,7 @@ class SolidCoupling:
 
     @functools.cached_property
     def _own_inverse_masses(self) -> Tensor:
-        """The (S, 6, 6) blocks of a matrix that is at least the `inverse_mass` in any direction.
-
-        Each is a solid's own block, times the number of solids that answer together with it.
-        """
-        blocks = self.response.inverse_mass.reshape(self._blocks.shape)
-        joined_counts = blocks.any((1, 3)).sum(1)
-        return upload_like(np.einsum("sisj,s->sij", blocks, joined_counts), self._pending)
+        return upload_like(self.response.own_inverse_masses(), self._pending)
 
     def _giving_way(
         self, unit_wrenches: Tensor, impulses: Tensor, stiffness: Tensor | float = 1.0
@@ -326,12 +321,7 @@ class SolidCoupling:
         resistance = self.sum_per_solid(stiffness * outer).view(-1, 6, 6)
         total = self.sum_per_solid((unit_wrenches * impulses[..., None]).sum(1))
 
-        # The change of a twist is M⁻¹ (total - resistance x change).
-        inverse_masses = self._own_inverse_masses
-        identity = torch.eye(6, dtype=total.dtype, device=total.device)
-        matrices = identity + (inverse_masses[..., None] * resistance[:, None]).sum(2)
-        unresisted = (inverse_masses * total[:, None]).sum(2)
-        change: Tensor = torch.linalg.solve_ex(matrices, unresisted).result.detach()
+        change = resisted_change(self._own_inverse_masses, resistance, total)
         return (unit_wrenches * change[self.solid, None]).sum(2)
 
     def _pending_after(self, impulse: Tensor | None) -> Tensor:
