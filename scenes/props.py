@@ -1,4 +1,4 @@
-"""Write the glasses that the scenes wine and latte use, and the leaf of raindrops."""
+"""Write the glasses of the scenes wine and latte, the leaf of raindrops and the rock of surge."""
 
 from pathlib import Path
 
@@ -62,7 +62,26 @@ def leaf() -> trimesh.Trimesh:
     return mesh
 
 
+def rock() -> trimesh.Trimesh:
+    """Return a boulder about 2 m across: a ball with flat faces split off it, and then roughened."""
+    random = np.random.default_rng(5)
+    ball = trimesh.creation.icosphere(subdivisions=4)
+    directions = ball.vertices
+
+    # Along each direction the nearest of some planes counts. The power rounds their edges.
+    normals = trimesh.unitize(random.normal(size=(26, 3)))
+    nearness = (directions @ normals.T).clip(min=0) / random.uniform(0.75, 1.05, len(normals))
+    radii = (nearness**40).sum(1) ** (-1 / 40)
+
+    for wavenumber in (5, 11, 23):
+        waves = wavenumber * trimesh.unitize(random.normal(size=(12, 3)))
+        phases = random.uniform(0, 2 * np.pi, len(waves))
+        radii += 0.05 / wavenumber * np.sin(directions @ waves.T + phases).sum(1)
+    return trimesh.Trimesh(directions * radii[:, None] * [1.1, 0.85, 1], ball.faces)
+
+
 if __name__ == "__main__":
+    rock().export(HERE / "rock.ply")
     leaf().export(HERE / "leaf.ply")
     turned(outline(), 64).export(HERE / "wine_glass.ply")
     for name, points in zip(("tumbler", "tumbler_drink"), tumbler(), strict=True):
