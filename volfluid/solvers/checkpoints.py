@@ -35,6 +35,7 @@ def save_state(state: State) -> Savable:
         "velocity": state.bodies.twists,
         **loads,
         "clock": state.time,
+        "lag": state.lag,
         "carrier": np.hstack([state.tank_motion.rotation, state.tank_motion.drift]),
         "gauges": state.smoothed_readings,
         "speeds": np.array([state.speeds.reference, state.speeds.max_gain_from_pushes]),
@@ -56,6 +57,7 @@ def load_state(model: Model, first: State, saved: Saved) -> State:
     state = replace(
         first,
         time=time,
+        lag=float(saved.get("lag", 0.0)),
         particles=_load_particles(model, first.particles, saved),
         bodies=_load_bodies(model, saved, time, offset),
         retired=retired,

@@ -51,7 +51,9 @@ class Control:
     """What is dictated for one step.
 
     Attributes:
-        dt: the step's length.
+        duration: the step's length, for which the particles and the solids move.
+        lag_before: the `State.lag` of the velocities at its start.
+        lag_after: and at its end. That is half its length in the leapfrog scheme, and otherwise 0.
         poses: for each scripted solid, by its index, the (4, 4) pose that its anchor reaches at
             the end of the step. It is in metres, in the tank's frame.
         acceleration: besides gravity, in the world's axes; (3,), or (N, 3) for the particles.
@@ -66,7 +68,7 @@ class Control:
         still_velocity: (3,) of the tank's walls, if the step is taken in a frame that slides along.
     """
 
-    dt: float
+    duration: float
     poses: Mapping[int, Array] = field(default_factory=dict)
     acceleration: Tensor | None = None
     tank_motion: TankMotion = AT_REST
@@ -76,6 +78,13 @@ class Control:
     pace: float = 1.0
     rest_velocities: Tensor | None = None
     still_velocity: Tensor | None = None
+    lag_before: float = 0.0
+    lag_after: float = 0.0
+
+    @property
+    def dt(self) -> float:
+        """The time for which the forces act: from the old velocities' instant to the new ones'."""
+        return self.duration + self.lag_before - self.lag_after
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,8 @@ approximate for a particle that a wall or a solid stops during the step. After a
 line may cut through a solid, which then stops the particle in the frame too.
 """
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,12 +19,16 @@ from volfluid.core.runtime import floats
 from volfluid.core.statistics.bounds import grown
 from volfluid.solids.motion import tank_displacement
 from volfluid.solids.transforms import Array, pose, rotation_matrix, spin_between
+from volfluid.solvers.control import Schedule
+from volfluid.solvers.leapfrog import LeapfrogFrame
 from volfluid.solvers.liquid.solver import LiquidSolver
 from volfluid.solvers.model import Model
 from volfluid.solvers.state import ParticleState, State
 from volfluid.solvers.stepping import Step
 
 _CHORD_REACH = 2.0  # beyond a solid's bounds, a straight way neither lies in it nor has left a cup
+
+Blend = Callable[[Tensor, Tensor], Tensor]  # from the values before and after a step to a frame's
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +57,13 @@ def sample_state(model: Model, state: State) -> LiquidSnapshot:
     return LiquidSnapshot(state.time, particles, state.bodies.obstacles.poses, twists)
 
 
-def sample_step(model: Model, solver: LiquidSolver, step: Step, time: float) -> LiquidSnapshot:
-    """Return what there is at a `time` within a step, in the tank's frame."""
+def sample_step(
+    model: Model, solver: LiquidSolver, step: Step, schedule: Schedule
+) -> LiquidSnapshot:
+    """Return what there is at a `schedule`'s end, which lies within a step, in the tank's frame."""
+    time = schedule.end
     end = sample_state(model, step.end)
-    if time >= end.time:
+    if time >= end.time and not step.end.lag:
         return replace(end, particles=_with_extra_pressure(end.particles, step))
     start = sample_state(model, step.start)
     share = (time - start.time) / (end.time - start.time)
@@ -64,20 +73,24 @@ def sample_step(model: Model, solver: LiquidSolver, step: Step, time: float) -> 
         if (start.poses[index] != end.poses[index]).any():
             anchor = solid.geometry.anchor
             poses[index] = _blend_poses(start.poses[index], end.poses[index], anchor, share)
-    twists = start.twists + share * (end.twists - start.twists)
 
-    # A particle that was born in the step has no start, and is taken back along its velocity. Like
-    # its position, that must be relative to the tank.
     old = start.particles
-    newborn_velocities = step.end.particles.velocities[len(old) :]
-    taken_back = end.particles.positions[len(old) :] - (end.time - time) * newborn_velocities
-    if old.positions.dtype != taken_back.dtype:  # the step has moved the origin
-        old = replace(old, positions=old.positions.to(taken_back.dtype))
-    particles = _blend_particles(old, end.particles, share, taken_back)
-    if step.had_drift and len(poses):
-        _keep_out_of_solids(solver, step.start, poses, particles.positions[: len(old)])
-    if not solver.has_mean_pressure:
-        particles = replace(particles, pressure=_blend(old.pressure, particles.pressure, share))
+    particles = _blend_particles(old, end, step.end, time, share)
+    if solver.takes_long_steps:
+        leapfrog = LeapfrogFrame(model, step.start, step.end, schedule)
+        twists = leapfrog.twists(start.twists, end.twists)
+        velocities = _blend(old.velocities, particles.velocities, leapfrog.velocities)
+        particles = replace(particles, velocities=velocities)
+        if model.bodies.any_free:
+            poses[:, :3, 3] += model.spacing * leapfrog.arc_offsets()
+        if len(poses):
+            _keep_out_of_solids(solver, step.start, poses, particles.positions[: len(old)])
+    else:
+        twists = start.twists + share * (end.twists - start.twists)
+        velocities = _blend(old.velocities, particles.velocities, _lerp_by(share))
+        pressure = _blend(old.pressure, particles.pressure, _lerp_by(share))
+        particles = replace(particles, velocities=velocities, pressure=pressure)
+
     particles = _with_extra_pressure(particles, step)
     if step.birth_times:
         is_born = torch.cat(step.birth_times) <= time
@@ -123,31 +136,36 @@ def _with_extra_pressure(particles: ParticleState, step: Step) -> ParticleState:
     return replace(particles, pressure=particles.pressure.add(impulse, alpha=1 / dt))
 
 
-def _blend(before: Tensor, after: Tensor, share: float, of_newborn: Tensor | None = None) -> Tensor:
-    """Return values after a `share` of a step. Newborn particles have their own, or those after."""
+def _lerp_by(share: float) -> Blend:
+    return functools.partial(torch.lerp, weight=share)
+
+
+def _blend(before: Tensor, after: Tensor, blend: Blend, of_newborn: Tensor | None = None) -> Tensor:
+    """Blend the values before and after a step. The newborn have their own, or those after."""
     old_count = len(before)
     if len(after) == old_count:
-        return before.lerp(after, share)
+        return blend(before, after)
     if of_newborn is None:
         of_newborn = after[old_count:]
-    return torch.cat([before.lerp(after[:old_count], share), of_newborn])
+    return torch.cat([blend(before, after[:old_count]), of_newborn])
 
 
 def _blend_particles(
-    start: ParticleState, end: ParticleState, share: float, taken_back: Tensor
+    old: ParticleState, end: LiquidSnapshot, end_state: State, time: float, share: float
 ) -> ParticleState:
-    """Blend all but the pressure. The newborn particles lie at `taken_back`."""
-    attributes = dict(end.attributes)
-    for name, values in end.attributes.items():
+    """Return the particles of a step's `end`, with their positions and attributes at a `time`."""
+    attributes = dict(end.particles.attributes)
+    for name, values in end.particles.attributes.items():
         if values.is_floating_point():
-            attributes[name] = _blend(start.attributes[name], values, share)
+            attributes[name] = _blend(old.attributes[name], values, _lerp_by(share))
 
-    return replace(
-        end,
-        positions=_blend(start.positions, end.positions, share, taken_back),
-        velocities=_blend(start.velocities, end.velocities, share),
-        attributes=attributes,
-    )
+    # A particle that was born in the step has no start, and is taken back along its velocity. Like
+    # its position, that must be relative to the tank.
+    after = end.particles.positions
+    taken_back = after[len(old) :] - (end.time - time) * end_state.particles.velocities[len(old) :]
+    before = old.positions.to(after.dtype)  # which differs if the step has moved the origin
+    positions = _blend(before, after, _lerp_by(share), taken_back)
+    return replace(end.particles, positions=positions, attributes=attributes)
 
 
 def _blend_poses(start: Array, end: Array, anchor: Array, share: float) -> Array:

@@ -76,7 +76,8 @@ class LiquidFrameState:
 def _felt_pushes(state: LiquidFrameState, push: Push | None) -> tuple[Push, ...]:
     """Return those of a frame's pushes and a new one that its last step or a later one may feel."""
     pushes = state.pushes if push is None else (*state.pushes, push)
-    return tuple(one for one in pushes if one.end > state.last_step.start.time)
+    start = state.last_step.start
+    return tuple(one for one in pushes if one.end > start.time - start.lag)
 
 
 def _must_be_retaken(state: LiquidFrameState, pushes: tuple[Push, ...]) -> bool:
@@ -219,8 +220,9 @@ class LiquidSimulator:
         """
         pushes = _felt_pushes(state, push)
         step_log = _StepLog(end, self.model.settings.time.fps, on_step)
+        schedule = Schedule(end, frame, pushes)
         if _resume_point(state, pushes).time < end:
-            last_step = self._take_steps(state, Schedule(end, frame, pushes), push, step_log)
+            last_step = self._take_steps(state, schedule, push, step_log)
         else:
             last_step = state.last_step
 
@@ -229,7 +231,7 @@ class LiquidSimulator:
 
         # A step that was taken again has given its readings to an earlier frame.
         readings = tuple(row for row in step_log.readings if row[_TIME_COLUMN] >= state.time)
-        sample, retired = self._sample(last_step, end)
+        sample, retired = self._sample(last_step, schedule)
 
         speed, sums = to_host(top_speed(sample.particles.velocities), energy_sums(sample.particles))
         self._stepper.check_speed(last_step.end, float(speed), end, frame)
@@ -273,8 +275,9 @@ class LiquidSimulator:
             return replace(self._at(restart), readings=readings)
 
         restart = self._stepper.settle(restart, on_step=lambda _: None)
-        step = self._stepper.step(restart, Schedule(time, int(saved["frame"])))
-        sample, _ = self._sample(step, time)
+        schedule = Schedule(time, int(saved["frame"]))
+        step = self._stepper.step(restart, schedule)
+        sample, _ = self._sample(step, schedule)
         return LiquidFrameState(step, sample, readings=readings)
 
     # Steps
@@ -323,9 +326,9 @@ class LiquidSimulator:
     def _wants_gradient(self, state: State, schedule: Schedule) -> bool:
         return wants_gradient(*StepInputs(state, self._parameters, schedule).tensors())
 
-    def _sample(self, step: Step, time: float) -> tuple[LiquidSnapshot, int]:
-        """Return the liquid at a `time` within a step, and the count retired by then."""
-        sample = sample_step(self.model, self._stepper.solver, step, time)
-        remaining = self._stepper.sinks.remaining(sample.particles, time)
+    def _sample(self, step: Step, schedule: Schedule) -> tuple[LiquidSnapshot, int]:
+        """Return the liquid at a schedule's end within a step, and the count retired by then."""
+        sample = sample_step(self.model, self._stepper.solver, step, schedule)
+        remaining = self._stepper.sinks.remaining(sample.particles, schedule.end)
         retired = step.end.retired + len(sample.particles) - len(remaining)
         return replace(sample, particles=remaining), retired

@@ -131,6 +131,7 @@ class State:
     speeds: Speeds
     next_id: int  # of the next particle to be emitted
     smoothed_readings: Array  # (2, C) the memory of the probes' low-pass filter
+    lag: float = 0.0  # the velocities and the free solids' twists are those of so much earlier
     retired: int = 0  # how many particles have been removed so far
     tank_motion: TankMotion = AT_REST  # during the step that led here
     is_settled: bool = False  # whether pools have found their packing, as they must before a step

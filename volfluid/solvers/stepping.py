@@ -49,7 +49,6 @@ class Step:
         stats: of the pressure solve.
         extra_impulse: the solver's, for the particles of `start`; see `StepResult`.
         readings: the probes' row, if the scene has any.
-        had_drift: whether the solver gave one. Its particles may have gone far around a solid.
     """
 
     restart: State
@@ -59,7 +58,6 @@ class Step:
     stats: SolveStats
     extra_impulse: Tensor | None
     readings: Array | None
-    had_drift: bool = False
 
     @classmethod
     def none_yet(cls, state: State) -> "Step":
@@ -140,13 +138,18 @@ class Stepper:
         # Move the solids, and then the particles past them.
         bodies = move_bodies(model.bodies, state.bodies, control, start.time)
         state = solver.advect(model, state, bodies.obstacles, dt, drift)
-        state = replace(state, time=start.time + dt, bodies=bodies, tank_motion=control.tank_motion)
+        state = replace(
+            state,
+            time=start.time + dt,
+            lag=control.lag_after,
+            bodies=bodies,
+            tank_motion=control.tank_motion,
+        )
 
         state = self.sinks.catch_leaps(start, state)
         state, birth_times = self._emit(state, start.time, control, schedule.frame)
         end = self._travel_on(state, dt, ride)
-        step = Step(restart, start, end, birth_times, result.stats, result.extra_impulse, readings)
-        return replace(step, had_drift=drift is not None)
+        return Step(restart, start, end, birth_times, result.stats, result.extra_impulse, readings)
 
     def run(
         self,
@@ -238,15 +241,22 @@ class Stepper:
         tank_frame = self.model.tank_frame
         later = state.time + dt
         poses = scripted_anchor_poses(self.model.bodies, state.bodies.obstacles, later)
-        acceleration = schedule.mean_acceleration(state.particles.ids, state.time, dt)
-        drives = [drive for nozzle in self.nozzles if (drive := nozzle.drive(state, later))]
-        inlets = tuple(drive.inlet for drive in drives)
-        driven = self._driven(state, drives)
-        control = Control(dt, poses, acceleration, driven=driven, inlets=inlets, pace=pace)
-        if not tank_frame.moves:
-            return control
-        tank_motion = tank_frame.motion(state.time, dt)
-        return replace(control, tank_motion=tank_motion, tank_axes=tank_frame.axes(later))
+        lag = dt / 2 if self.solver.takes_long_steps else 0.0
+        control = Control(dt, poses, pace=pace, lag_before=state.lag, lag_after=lag)
+        if tank_frame.moves:
+            tank_motion = tank_frame.motion(state.time, dt)
+            control = replace(control, tank_motion=tank_motion, tank_axes=tank_frame.axes(later))
+
+        ids = state.particles.ids
+        gravity = gravity_in_tank(self.model, control)
+        running = [nozzle for nozzle in self.nozzles if nozzle.runs_at(state.time)]
+        drives = [nozzle.drive(state, control, gravity) for nozzle in running]
+        return replace(
+            control,
+            acceleration=schedule.mean_acceleration(ids, state.time - state.lag, control.dt),
+            driven=self._driven(state, drives),
+            inlets=tuple(drive.inlet for drive in drives),
+        )
 
     def _driven(self, state: State, drives: list[Drive]) -> Driven | None:
         """Return the velocities that nozzles and melting dictate, if any does."""

@@ -205,6 +205,7 @@ def write_updates(
     liquid: Liquid,
     equations: Equations,
     dt: float,
+    duration: float,
     least_damping: float,
     updates: Updates,
 ) -> None:
@@ -225,7 +226,7 @@ def write_updates(
                 of_wall = cuts.wall_velocities[cell]
                 after = _with_closed_faces(after, faces.open_shares, of_wall, cuts.normals[cell])
                 shift = qd.select(faces.open_shares > 0.0, shift, 0.0)
-            travel = after + shift / dt
+            travel = after + shift / duration
             change = after - before
 
         pressure = equations.impulse[cell] * (CELL_WIDTH / dt)

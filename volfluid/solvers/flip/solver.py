@@ -21,8 +21,7 @@ class Flip(LiquidSolver):
 
     most_particles = 100_000_000
     prepares_idempotently = True
-    has_mean_pressure = True
-    meets_tank_jumps = True
+    takes_long_steps = True
     solid_speed_weight = CFL / SOLID_CFL
 
     def __init__(self, model: Model, *, differentiable: bool = False) -> None:

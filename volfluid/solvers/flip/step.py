@@ -216,16 +216,17 @@ class FlipStep:
         """Change the particles' velocities. Return their (N,) pressure and their (N, 3) drift."""
         work = self._work
         dt = self._control.dt
+        duration = self._control.duration
         least_damping = _LEAST_DAMPING * self._wave_rate + shimmer_damping(self._model)
         cells = work.grid, work.cuts, work.moments, work.liquid
-        projection.write_updates(*cells, work.equations, dt, least_damping, work.updates)
+        projection.write_updates(*cells, work.equations, dt, duration, least_damping, work.updates)
         columns = columns_of(self._placement, particles.positions)
         pressure, drift = grid_to_particles(work.grid, particles, columns, work.updates, dt)
 
         spreading = Spreading(
-            pushing_rate=self._control.pace / dt,
+            pushing_rate=self._control.pace / duration,
             settling_rate=_SETTLING * self._wave_rate,
-            turn=round(self._state.time / dt) % TURNS,
+            turn=round(self._state.time / duration) % TURNS,
         )
         scratch = work.updates.values.view(torch.int32)
         surface = work.moments, work.liquid
@@ -240,7 +241,8 @@ class FlipStep:
         """Return a result after the materials' shares have mixed, and viscosity has acted."""
         control = self._control
         if self._model.diffusivity:
-            mixed = mix(self._model, result.state, stencils, particles.hidden_corners, control.dt)
+            hidden_corners = particles.hidden_corners
+            mixed = mix(self._model, result.state, stencils, hidden_corners, control.duration)
             result = replace(result, state=mixed)
         if self._viscosity:
             inviscid = InviscidStep(

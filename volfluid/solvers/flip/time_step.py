@@ -18,9 +18,9 @@ SOLID_CFL = 1.0  # and any solid, which would otherwise plunge into liquid befor
 _DEFORMATION_CFL = CLEARANCE
 # A step is at most this times √(w / g), for a cell's width w. At about 1 the shortest waves grow.
 _WAVE_CFL = 0.35
-# Positions run half a step ahead of the velocities, which shows after a sudden start. So a step is
-# also at most this share of the time so far, or the second share of what it would be otherwise.
-_SHARE_OF_PAST = 1 / 16
+# The forces change fastest after a sudden start. So a step is also at most this share of the time
+# so far, or the second share of what it would be otherwise.
+_SHARE_OF_PAST = 1 / 2
 _FIRST_SHARE = 1 / 4
 
 

@@ -15,12 +15,13 @@ from volfluid.core.maths.affine import affine
 from volfluid.core.maths.rows import Rows, rows_near
 from volfluid.core.maths.tensors import GOLDEN_STEP, hash_uniform, lattice, length
 from volfluid.core.neighbours.interpolation import nearest_distances
+from volfluid.core.pytorch.transfer import upload_like
 from volfluid.core.statistics.bounds import corners
 from volfluid.scene.settings import EmitterSettings
 from volfluid.solids.motion import displacement
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solids.transforms import Array, inverse_pose, perpendicular_axes, pose, view_basis
-from volfluid.solvers.control import Driven, Inlet
+from volfluid.solvers.control import Control, Driven, Inlet
 from volfluid.solvers.state import ParticleState, State
 from volfluid.solvers.tank_frame import TankFrame
 from volfluid.solvers.walls.reference import CLEARANCE, Walls
@@ -140,23 +141,29 @@ class Nozzle:
         by_turning = np.linalg.norm(field[:, :2], axis=0) @ self._half_size
         return float(at_centre + by_turning)
 
-    def drive(self, state: State, until: float) -> Drive | None:
-        """Dictate the jet's velocity to the liquid just in front of a nozzle that is running."""
-        if not self._emitter.start <= state.time < self._emitter.stop:
-            return None
+    def runs_at(self, time: float) -> bool:
+        return self._emitter.start <= time < self._emitter.stop
+
+    def drive(self, state: State, control: Control, gravity: Array) -> Drive:
+        """Dictate the jet's velocity to the liquid just in front of a nozzle that is running.
+
+        The (3,) `gravity` is in the tank's axes.
+        """
         barrel = _Stretch(behind=0.5, ahead=_BARREL_LENGTH, margin=0.5)
         rows, local = self._near_jet(state, barrel)
 
-        # A particle is held only for its time in the barrel, or each step would make a bead.
+        jet = affine(self._velocity_field(state.time, state.time + control.duration), local)
         share = self._is_in_jet(local, barrel).to(local.dtype)
-        travel = self.speed * (until - state.time)
-        if travel > _SHORT_TRAVEL:
-            share *= ((_BARREL_LENGTH - local[:, 2]) / travel).clamp(0, 1)
+        travel = self.speed * control.duration
+        if travel > _SHORT_TRAVEL:  # the step's forces act only from when a particle gets free
+            free_times = self._free_times(local[:, 2] + travel, control.lag_after)
+            share *= 1 - (free_times / control.dt).clamp(0, 1)
+            jet += free_times.clamp_max(0).outer(upload_like(gravity, jet))
 
         positions = state.particles.positions
         driven = Driven(positions.new_zeros(len(positions)), positions.new_zeros(positions.shape))
         driven.share[rows] = share
-        driven.velocities[rows] = affine(self._velocity_field(state.time, until), local)
+        driven.velocities[rows] = jet
 
         # The inlet is the first layer in which no streamline lacks a particle that had no room.
         start = float(_TRIED_OFFSETS[-1])
@@ -181,8 +188,7 @@ class Nozzle:
         else:
             positions, room = self._find_room(state, local)
         velocities = affine(self._velocity_field(since, until), local)
-        time_in_flight = (travelled - _BARREL_LENGTH).clip(min=0) / self.speed
-        velocities += torch.from_numpy(np.outer(time_in_flight, gravity))
+        velocities += self._free_times(local[:, 2], state.lag).outer(torch.tensor(gravity))
 
         # As one table, the new values take one upload, and the selection one read-back.
         from_host = torch.cat([velocities, torch.from_numpy(birth_times)[:, None]], 1)
@@ -196,6 +202,15 @@ class Nozzle:
         attributes = {share: torch.ones_like(born_at)} if share else {}
         expiry = born_at + self._emitter.lifetime
         return Emission(replace(particles, expiry=expiry, attributes=attributes), born_at)
+
+    def _free_times(self, distances: Tensor, lag: float) -> Tensor:
+        """Return how long gravity has acted on the velocities at (N,) `distances` along the jet.
+
+        Each particle falls from the instant when it leaves the barrel, or every step would make a
+        bead. Velocities that `lag` are taken back by that, even to before this instant.
+        """
+        times_in_flight = (distances - _BARREL_LENGTH) / self.speed
+        return (times_in_flight - lag).where(times_in_flight > 0, 0.0)
 
     def _pose(self, time: float) -> Array:
         """Return the (4, 4) matrix from the nozzle's frame to the tank's."""

@@ -11,7 +11,12 @@ from volfluid.core.pytorch.transfer import upload_like
 from volfluid.solids.transforms import Array
 from volfluid.solvers.control import Control
 from volfluid.solvers.model import Model
-from volfluid.solvers.rigid.bodies import BodyResponse, body_response, free_solids
+from volfluid.solvers.rigid.bodies import (
+    BodyResponse,
+    acceleration_by_load,
+    body_response,
+    free_solids,
+)
 from volfluid.solvers.state import State
 
 
@@ -46,5 +51,12 @@ def accelerate_bodies(model: Model, state: State, control: Control) -> BodyRespo
     if model.tank_frame.moves:
         coasted = control.tank_motion.coasted_twists(state.tank_motion, bodies.centres, twists)
         twists[free] = coasted[free]
-    twists[free, :3] += control.dt * gravity_in_tank(model, control)
+    gravity = gravity_in_tank(model, control)
+    twists[free, :3] += control.dt * gravity
+
+    # The forces act from before the step's start, when a solid that is let go now was still held.
+    for index, release in model.bodies.releases.items():
+        if control.lag_before and index in free and release.holds_at(state.time):
+            twists[index, :3] -= control.lag_before * gravity
+            twists[index] -= control.lag_before * acceleration_by_load(model.bodies, bodies, index)
     return body_response(model.bodies, bodies, control, twists)

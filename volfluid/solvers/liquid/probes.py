@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from volfluid.core.errors import InputError
+from volfluid.core.maths.affine import affine
 from volfluid.core.maths.rows import rows_near, rows_within
 from volfluid.core.maths.tensors import fixed_sum
 from volfluid.core.neighbours.smoothing import SUPPORT, Smoothing
@@ -71,7 +72,23 @@ class SolvedStep(NamedTuple):
     @property
     def longest_way(self) -> float:
         """About the farthest that a particle moves against its container."""
-        return self.start.speeds.fastest * self.control.dt + _TRAVEL_MARGIN
+        return self.start.speeds.fastest * self.control.duration + _TRAVEL_MARGIN
+
+    def world_velocities(self, rows: Tensor, tank_moves: bool) -> Tensor:
+        """Return some particles' velocities against the world at the start, in the tank's axes."""
+        start, control, result = self
+        positions = start.particles.positions[rows]
+        before = start.particles.velocities[rows]
+        if tank_moves:
+            before = start.tank_motion.absolute_velocities(positions, before)
+        if not control.lag_before:
+            return before
+
+        after = result.state.particles.velocities[rows]
+        if tank_moves:
+            motion = control.tank_motion
+            after = affine(motion.rotation.T, motion.absolute_velocities(positions, after))
+        return before.lerp(after, control.lag_before / control.dt)
 
     def later_obstacles(self) -> Obstacles:
         """Return the obstacles with the scripted solids in their poses at the step's end."""
@@ -97,7 +114,7 @@ def _strikes(
     if drift is not None:
         drift = drift[rows].clone()  # since a move with a drift overwrites it, and the velocities
     ends, kept = walls.move(
-        now, later, particles.positions[rows], velocities.clone(), step.control.dt, 0.0, drift
+        now, later, particles.positions[rows], velocities.clone(), step.control.duration, 0.0, drift
     )
     return ends, velocities - kept
 
@@ -218,9 +235,7 @@ class Probes:
 
         rows = rows_near_probes(settings.probes, points, start.particles.positions)
         near = start.particles.positions[rows]
-        near_velocities = start.particles.velocities[rows]
-        if model.tank_frame.moves:
-            near_velocities = start.tank_motion.absolute_velocities(near, near_velocities)
+        near_velocities = step.world_velocities(rows, model.tank_frame.moves)
         profile = wall_profile(Smoothing.CUBIC, PROBE_WIDENING)
         at_probes = self.walls.contact(obstacles, upload_like(points, near), profile)
         blows = near[:0], near[:0]

@@ -132,11 +132,10 @@ class LiquidSolver(abc.ABC):
     # Whether a step from the particles that `prepare` has returned gives the same bytes. Those that
     # it was given are then freed.
     prepares_idempotently: ClassVar[bool] = False
-    # Whether a step's pressure is its mean over that step. Otherwise a frame shows a blend of it
-    # and the last step's.
-    has_mean_pressure: ClassVar[bool] = False
-    # Whether its steps are so long that one must end where the tank's velocity jumps.
-    meets_tank_jumps: ClassVar[bool] = False
+    # Whether a step may carry the liquid many spacings. Such steps are those of the leapfrog scheme
+    # (see `Control.dt`), and end where the tank's velocity jumps. A frame within one shows that
+    # step's own pressure, and has its particles kept out of the solids.
+    takes_long_steps: ClassVar[bool] = False
     # What to tell a user whose simulation has diverged, when nothing in the scene explains it.
     divergence_advice: ClassVar[str] = (
         "the particles are probably overcrowded; check that fluid.spacing matches them"

@@ -89,7 +89,7 @@ def _event_times(model: Model, solver: LiquidSolver) -> list[float]:
     """Return the times at which a solid is let go, or a tank's velocity may jump."""
     times = [release.time for release in model.bodies.releases.values()]
     tank = model.settings.boundaries.tank
-    if solver.meets_tank_jumps and tank and isinstance(tank.script, KeyframeScript | TableScript):
+    if solver.takes_long_steps and tank and isinstance(tank.script, KeyframeScript | TableScript):
         knots = route_of(tank).times  # between which the script is smooth
         times += [float(knots[0]), float(knots[-1])]
     return times

@@ -175,6 +175,15 @@ def mechanical_energy(model: BodyModel, bodies: BodyState, gravity: Array, datum
     return total
 
 
+def acceleration_by_load(model: BodyModel, bodies: BodyState, index: int) -> Array:
+    """Return the (6,) rate at which the liquid's last load would change a free solid's twist."""
+    if bodies.loads is None:
+        return np.zeros(6)
+    inertia = _inertia(model, bodies.obstacles.solids[index], bodies.obstacles.spacing)
+    force, torque = bodies.loads[index].reshape(2, 3)
+    return np.hstack([force / inertia.mass, np.linalg.solve(inertia.moment, torque)])
+
+
 @dataclass(frozen=True, eq=False)
 class BodyResponse:
     """How the solids' twists change in one step: by `change`, plus `inverse_mass` @ impulses."""
@@ -225,11 +234,13 @@ def body_response(
     Which contacts are closed depends on the liquid's load, and the load on how the solids yield. So
     the contacts are solved under the last step's load, and then stay as they are for this step.
     """
-    dt = control.dt
+    dt = control.duration
     obstacles = bodies.obstacles
     free = free_solids(model, control)
     masses = _mass_matrices(model, obstacles)
-    expected_impulses = np.zeros_like(unhindered) if bodies.loads is None else dt * bodies.loads
+    expected_impulses = np.zeros_like(unhindered)
+    if bodies.loads is not None:
+        expected_impulses = control.dt * bodies.loads
 
     inverse_mass = np.zeros((unhindered.size, unhindered.size))
     places = np.arange(unhindered.size).reshape(-1, 6)  # of each solid's rows in that
@@ -261,8 +272,9 @@ def _collided_twists(model: BodyModel, bodies: BodyState, control: Control) -> A
     """Return the (S, 6) twists, changed so that no free solid runs into anything in a step."""
     obstacles = bodies.obstacles
     twists = bodies.twists.copy()
-    patches = find_contacts(obstacles, model.mesh_samples, control.dt * twists)
-    with_gaps = zip(patches, narrowest_gaps(obstacles, patches, twists, control.dt), strict=True)
+    dt = control.duration
+    patches = find_contacts(obstacles, model.mesh_samples, dt * twists)
+    with_gaps = zip(patches, narrowest_gaps(obstacles, patches, twists, dt), strict=True)
     colliding = {(patch.solid, patch.other) for patch, gaps in with_gaps if gaps.min() < 0}
     if not colliding:
         return twists
@@ -271,7 +283,7 @@ def _collided_twists(model: BodyModel, bodies: BodyState, control: Control) -> A
     for island in islands_of(patches, free_solids(model, control)):
         if colliding.isdisjoint((patch.solid, patch.other) for patch in island.patches):
             continue
-        problem = ContactProblem(obstacles, island, masses, bodies.twists, control.dt)
+        problem = ContactProblem(obstacles, island, masses, bodies.twists, dt)
         change = problem.solve(guess=np.zeros(6 * len(island.solids)))
         twists[island.solids] += change.reshape(-1, 6)
     return twists
@@ -299,7 +311,7 @@ def move_bodies(model: BodyModel, bodies: BodyState, control: Control, time: flo
     """Solve the contacts, and return the solids at the end of the step that starts at `time`."""
     if not model.any_moves:
         return bodies
-    dt = control.dt
+    dt = control.duration
     spacing = bodies.obstacles.spacing
     # The liquid may have pushed a solid toward a contact that `body_response` took for open.
     twists = _collided_twists(model, bodies, control)

@@ -126,7 +126,7 @@ class WallDrag:
             # Particles move in straight lines, so one that goes round with a solid takes the chord.
             # The spin of a free solid is not known yet, and may be far less than it is so far.
             goes_round = (pairs.drag > 0) & ~self.with_free_solid
-            to_chords = tangents_to_chords(twists[:, 3:], self._arms, control.dt)
+            to_chords = tangents_to_chords(twists[:, 3:], self._arms, control.duration)
             velocities += twist_velocities(twists, self._arms) + goes_round[:, None] * to_chords
 
         if control.driven:
