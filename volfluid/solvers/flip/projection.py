@@ -34,6 +34,10 @@ _COMPRESSIBILITY = 1e-6
 # fill, and in full from the second. Near the surface, air explains what is lacking.
 _NEAR_SURFACE, _SUBMERGED = 0.5, 0.8
 _MOST_EXCESS = 1.0  # of a cell's volume, that one step shifts out of it
+# A cell with no more open faces than this, in all, shifts nothing. It may be a pocket that a solid
+# has cut off, for which the solve has no solution and would spoil that of all other cells.
+_SHUT_IN = 1.0
+_LONGEST_SHIFT = 1.5 * CELL_WIDTH  # along each axis in one step, whatever the rough solve has left
 # Particles lose their motion within a cell at this rate, in units of its speed over the cell's
 # width. It is the turnover of the eddies that the grid cannot hold.
 _EDDY_DAMPING = 1.0
@@ -103,8 +107,7 @@ def _excess(cuts: CutCells, moments: Moments, liquid: Liquid, faces: Faces, cell
             if faces.open_shares[face] > 0.0:
                 emptiest = lesser(emptiest, liquid.fill[faces.cells[face]])
         excess *= clamped((emptiest - _NEAR_SURFACE) / (_SUBMERGED - _NEAR_SURFACE), 0.0, 1.0)
-    # A sliver could be emptied only by a great shift.
-    most = _MOST_EXCESS * lesser(faces.open_shares.max(), 1.0)
+    most = _MOST_EXCESS * clamped(faces.open_shares.sum() - _SHUT_IN, 0.0, 1.0)
     return float(CELL_WIDTH * clamped(excess, -most, most))
 
 
@@ -222,6 +225,7 @@ def write_updates(
             at_surface = surface_impulses(liquid, faces, cell)
             after = before + fall_across(equations.impulse, at_surface, faces, cell)
             shift = fall_across(equations.shift, Vec6(0.0), faces, cell)
+            shift = clamped(shift, -_LONGEST_SHIFT, _LONGEST_SHIFT)
             if faces.open_shares.min() == 0.0 and cuts.walls[cell] != NO_WALL:
                 of_wall = cuts.wall_velocities[cell]
                 after = _with_closed_faces(after, faces.open_shares, of_wall, cuts.normals[cell])

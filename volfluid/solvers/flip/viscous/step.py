@@ -144,7 +144,7 @@ def _solve_by_bodies(
     on_solids = None if loads is None else upload(dt * loads, model.device, torch.float64)
     momenta = unpressed + bodies.balanced(pressed.particles.velocities - unpressed, on_solids)
 
-    rigid = bodies.rigid.respond(momenta, dt)
+    rigid = bodies.rigid.respond(momenta, step.control.duration)
     source = system.source(momenta - rigid, system.drag.on_particles(rigid))
     last = system.smoothed(bodies.rigid.deforming_part(step.start.particles.velocities).float())
     field = system.solve(source, system.scaled_to_fit(source, last))
