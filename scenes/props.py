@@ -63,7 +63,7 @@ def leaf() -> trimesh.Trimesh:
 
 
 def rock() -> trimesh.Trimesh:
-    """Return a boulder about 2 m across: a ball with flat faces split off it, and then roughened."""
+    """Return a boulder about 2 m across: a rough ball with flat faces split off it."""
     random = np.random.default_rng(5)
     ball = trimesh.creation.icosphere(subdivisions=4)
     directions = ball.vertices

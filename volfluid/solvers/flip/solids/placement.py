@@ -3,9 +3,12 @@
 import numpy as np
 
 from volfluid.solvers.flip.bins import CELL_WIDTH
+from volfluid.solvers.grid.blocks import LEVELS
 from volfluid.solvers.grid.cut_cells import Placement
 from volfluid.solvers.model import Model
 from volfluid.solvers.state import State
+
+_PERIOD = CELL_WIDTH * 2**LEVELS  # a grid that is moved by this has the same blocks on all levels
 
 
 def place_grid(model: Model, state: State) -> Placement:
@@ -22,4 +25,5 @@ def place_grid(model: Model, state: State) -> Placement:
         now = state.bodies.obstacles.solids[model.carrier].bounds(model.spacing)
         at_first = first.solids[model.carrier].bounds(model.spacing)
         corner = corner + (now - at_first).mean(0)
-    return Placement(origin=(corner % CELL_WIDTH).tolist(), width=CELL_WIDTH)
+    origin = corner - _PERIOD * np.round(corner / _PERIOD)
+    return Placement(origin=origin.tolist(), width=CELL_WIDTH)
