@@ -189,6 +189,6 @@ def _kept_drift(step: InviscidStep, rates: StrainRates, share: float) -> Tensor 
     fill = step.stencils.starts.diff() / FULL_CELL
     compression = (fill * rates.divergence.abs()).amax()
     rate = _DRIFT_PER_STRAIN * rates.shear + _DRIFT_PER_COMPRESSION * compression
-    kept = (1 - share + step.control.dt * rate).clamp_max(1)
+    kept = (1 - share + step.control.duration * rate).clamp_max(1)
     kept_drift: Tensor = drift * kept.index_select(0, step.stencils.bins)[:, None]
     return kept_drift
