@@ -41,6 +41,8 @@ _LONGEST_SHIFT = 1.5 * CELL_WIDTH  # along each axis in one step, whatever the r
 # Particles lose their motion within a cell at this rate, in units of its speed over the cell's
 # width. It is the turnover of the eddies that the grid cannot hold.
 _EDDY_DAMPING = 1.0
+# A sliver would drag particles that slide past it, but must hold up those that reach no other cell.
+_SLIVER_WEIGHT = 0.1
 
 
 @dataclass
@@ -220,7 +222,7 @@ def write_updates(
         weight = 0.0
         if liquid.is_liquid[cell]:
             faces = faces_of(grid, cuts, moments, liquid, cell)
-            weight = qd.select(is_sliver(cuts, faces.open_shares, cell), 0.0, 1.0)
+            weight = qd.select(is_sliver(cuts, faces.open_shares, cell), _SLIVER_WEIGHT, 1.0)
             before = _face_velocities(moments, faces, cell)
             at_surface = surface_impulses(liquid, faces, cell)
             after = before + fall_across(equations.impulse, at_surface, faces, cell)
@@ -230,6 +232,10 @@ def write_updates(
                 of_wall = cuts.wall_velocities[cell]
                 after = _with_closed_faces(after, faces.open_shares, of_wall, cuts.normals[cell])
                 shift = qd.select(faces.open_shares > 0.0, shift, 0.0)
+            # Beside a thickened solid the particles fill more of a face than is open. Moving them
+            # all by the shift through that opening would overshoot, and keep them stirred.
+            if cuts.thin_solids[cell] != NO_WALL:
+                shift *= faces.open_shares
             travel = after + shift / duration
             change = after - before
 

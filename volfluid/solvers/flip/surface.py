@@ -36,6 +36,9 @@ LEAST_MASS = 1e-4  # of a cell that has a velocity
 _CRAMPED = 0.5
 _NEIGHBOUR_WEIGHT = 0.25
 _WETS_NEIGHBOURS = 0.3  # a cell that is so deep has particles within reach of every open neighbour
+# At a solid they count by this, if they lie level with it. The weights above leave three times the
+# currents along a shallow thin beach.
+_LEVEL_NEIGHBOUR_WEIGHT = 2.0
 _WETTED = 0.25  # a cell on a slope with less fill than this holds only drops, which have no level
 _LEAST_DEPTH = 1e-3  # of a liquid cell's centre, which bounds the matrix's diagonal
 
@@ -136,11 +139,37 @@ def _fill_of(grid: BlockGrid, cuts: CutCells, moments: Moments, cell: int) -> fl
 
 @func
 def _rise_of_room(cuts: CutCells, up: Vec, cell: int) -> float:
-    """Return how far the middle of a cell's room lies above its centre, beside a solid.
+    """Return how far the middle of a cell's room lies above its centre, beside a solid."""
+    rise = 0.0
+    if cuts.walls[cell] >= 0:
+        rise = mean_offset_in_front(cuts.distances[cell]) * cuts.normals[cell].dot(up)
+    return rise
 
-    The fill tells the depth there. Taken for the centre's, it would drive calm water up a beach.
+
+@func
+def _depth_at_solid(grid: BlockGrid, cuts: CutCells, moments: Moments, up: Vec, cell: int) -> float:
+    """Return the depth of a cell that a solid cuts. Its neighbours on the level help to tell it.
+
+    A fill tells the depth at the middle of the room. Taken for the centre's, it would drive calm
+    water up a beach.
     """
-    return float(mean_offset_in_front(cuts.distances[cell]) * cuts.normals[cell].dot(up))
+    mass = moments.sums[cell][MASS]
+    room = cuts.room[cell]
+    moment = room * _rise_of_room(cuts, up, cell)
+    level_weight = _LEVEL_NEIGHBOUR_WEIGHT * (1.0 - room)
+    shares = open_shares_of(cuts, cell)
+    for face in qd.static(range(FACES)):
+        other = cell_beyond(grid, cell, face)
+        if shares[face] > 0.0:
+            rise = (2 * (face // 3) - 1) * up[face % 3]
+            weight = level_weight * (1.0 - rise * rise)
+            mass += weight * moments.sums[other][MASS]
+            room += weight * cuts.room[other]
+            moment += weight * cuts.room[other] * (rise + _rise_of_room(cuts, up, other))
+
+    room = greater(room, 1e-3)
+    fill = mass / (FULL_CELL * room)
+    return float(depth_at(fill) + moment / room * lesser(fill / _WETTED, 1.0))
 
 
 @kernel
@@ -154,8 +183,8 @@ def find_liquid(grid: BlockGrid, cuts: CutCells, moments: Moments, up: Vec, liqu
             fill = _fill_of(grid, cuts, moments, cell)
         liquid.fill[cell] = fill
         depth = depth_at(fill)
-        if cuts.walls[cell] >= 0:
-            depth += _rise_of_room(cuts, up, cell) * lesser(fill / _WETTED, 1.0)
+        if cuts.walls[cell] >= 0 and fill > 0.0:
+            depth = _depth_at_solid(grid, cuts, moments, up, cell)
         liquid.depth[cell] = depth
         is_clear = is_open and cuts.thin_solids[cell] == NO_WALL
         liquid.trust[cell] = qd.select(is_clear, cuts.room[cell], 0.0)
