@@ -133,31 +133,49 @@ def thickening(half_thickness: float, normal: Vec) -> float:
 
 
 @func
-def _half_thickness(
-    walls: Boundaries, has_meshes: Static, around: Neighbourhood, nearest: Plane
-) -> float:
-    """Look through the solid along its normal, and return half its thickness, or `THICK`."""
-    start = vec(0.0)
-    plane = nearest
-    if qd.abs(nearest.distance) < AMBIGUOUS:
-        for corner in range(4):  # of a tetrahedron
-            step = _SIDE_STEP * (2 * lane_offset(corner + 4 * (corner % 3 != 0)) - 1)
-            aside = plane_at(walls, has_meshes, around, step)
-            if aside.distance > plane.distance:
-                start = step
-                plane = aside
+def _look_through(
+    walls: Boundaries, has_meshes: Static, around: Neighbourhood, start: Vec, plane: Plane
+) -> tuple[float, bool]:
+    """Return half the solid's thickness under an offset, or `THICK`, and whether that is sure.
 
+    It may be too great where the look runs along another wall.
+    """
     foot = start - plane.distance * plane.normal
     depth = _SHALLOW_PROBE
     half_thickness = THICK
+    is_sure = False
     for _ in range(2):
         behind = plane_at(walls, has_meshes, around, foot - depth * plane.normal)
         is_at_far_side = behind.normal.dot(plane.normal) < -0.5
+        is_sure = is_at_far_side or behind.distance < -AMBIGUOUS
         if behind.distance > qd.select(is_at_far_side, -2 * _THICKENING_MARGIN, FLUSH):
             half_thickness = 0.5 * greater(depth - behind.distance, 0.0)
             break
         depth = qd.abs(plane.normal).sum()  # of a cell, along that normal
-    return half_thickness
+    return half_thickness, is_sure
+
+
+@func
+def _half_thickness(
+    walls: Boundaries, has_meshes: Static, around: Neighbourhood, nearest: Plane
+) -> float:
+    """Return half the solid's thickness, or `THICK`.
+
+    Where the centre cannot tell, the corners of a small tetrahedron around it do.
+    """
+    start = vec(0.0)
+    plane = nearest
+    least = THICK
+    for corner in range(5):
+        if corner > 0:
+            start = _SIDE_STEP * (2 * lane_offset(corner - 1 + 4 * (corner % 3 != 1)) - 1)
+            plane = plane_at(walls, has_meshes, around, start)
+        if qd.abs(plane.distance) > AMBIGUOUS and plane.normal.norm_sqr() > 0.5:
+            half_thickness, is_sure = _look_through(walls, has_meshes, around, start, plane)
+            least = lesser(least, half_thickness)
+            if is_sure:
+                break
+    return least
 
 
 @func

@@ -270,19 +270,36 @@ def _add_patch(patches: Patches, cell: int, solid: int, cover: Cover, weights: V
 
 
 @func
+def _is_behind_wall(cuts: CutCells, cell: int, face: Static) -> bool:
+    """Tell whether a thin solid at a cell hides the centre of the one beyond a face."""
+    is_hidden = False
+    if cuts.thin_solids[cell] != NO_WALL:
+        plane = cuts.thin_planes[cell]
+        is_hidden = plane[3] + (2 * (face // 3) - 1) * plane[face % 3] < 0.0
+    return is_hidden
+
+
+@func
 def _agree_on_faces(grid: BlockGrid, cuts: CutCells, cell: int) -> None:
     """Give a cell at a solid and its neighbours the same share of each face between them.
 
     Of two cells at solids, the one that finds less of it open is right. A cell that no solid is
-    near has no velocity for one, so the face stays as that cell has it. Either of two threads that
-    write the same face writes the same value.
+    near has no velocity for one, so the face stays as that cell has it. In the edge of two thin
+    walls a face's tangent plane knows only one, so a face is also closed between cells that cannot
+    see each other. A neighbour's share gives the same result before and after its own turn.
     """
     for face in qd.static(range(FACES)):
         other = cell_beyond(grid, cell, face)
         share = cuts.open_shares[cell][face]
         if other >= LANES:
-            from_beyond = open_shares_of(cuts, other)[(face + 3) % FACES]
-            share = qd.select(cuts.walls[other] < 0, from_beyond, lesser(share, from_beyond))
+            opposite = qd.static((face + 3) % FACES)
+            from_beyond = open_shares_of(cuts, other)[opposite]
+            if cuts.walls[other] < 0:
+                share = from_beyond
+            elif _is_behind_wall(cuts, cell, face) or _is_behind_wall(cuts, other, opposite):
+                share = 0.0
+            else:
+                share = lesser(share, from_beyond)
         cuts.open_shares[cell][face] = share
 
 

@@ -113,8 +113,9 @@ def find_changes(inverse_mass: Table, joined: Bytes, impulses: Sextets, changes:
         change = Vec6(0.0)
         for other in range(solid_count):
             if joined[solid * solid_count + other]:
-                for i, k in qd.static(qd.ndrange(6, 6)):
-                    change[i] += inverse_mass[6 * solid + i, 6 * other + k] * impulses[other][k]
+                for i in range(6):
+                    for k in qd.static(range(6)):
+                        change[i] += inverse_mass[6 * solid + i, 6 * other + k] * impulses[other][k]
         changes[solid] = change
 
 
