@@ -113,6 +113,10 @@ def _touched_walls(
     for number in range(qd.select(nearest < 0, 0, wall_count)):
         wall = _wall_at(walls, has_meshes, number, x)
         is_seen = number == nearest or wall.normal.dot(nearest_normal) < _BEHIND
+        if is_seen and number != nearest and wall.distance < REACH:
+            # In the edge of a cup on a table, the cup's side is nearest, and its bottom hides too.
+            foot = x - wall.distance * wall.normal
+            is_seen = _wall_at(walls, has_meshes, nearest, foot).distance >= 0.0
         if is_seen and wall.distance < REACH:
             if writes:
                 weight = (REACH - qd.max(wall.distance, 0.0)) * (2 / REACH**2)
