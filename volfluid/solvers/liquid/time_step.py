@@ -82,6 +82,11 @@ def _boundary_speed(
         bodies = with_twists_to_reach(with_thrown_solids(model, state, dt), poses, dt)
         of_solids = top_surface_speed(with_velocity_added(bodies, -frame_velocity))
         speeds.append(solver.solid_speed_weight * of_solids)
+    if solver.takes_long_steps and model.tank_frame.moves:
+        # A tank that starts or stops at once strikes its liquid as a solid of that speed would.
+        motion = model.tank_frame.motion(state.time, dt)
+        jump = motion.drift[:, 3] - motion.rotation @ state.tank_motion.drift[:, 3]
+        speeds.append(solver.solid_speed_weight * math.hypot(*jump))
     return max(speeds, default=0.0)
 
 
