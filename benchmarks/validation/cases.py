@@ -66,6 +66,10 @@ def _each_solver(
     }
 
 
+def _incompressible(case: Callable[[str], Result], bounds: Bounds) -> Case:
+    return {solver: Variant(partial(case, solver), bounds) for solver in _INCOMPRESSIBLE}
+
+
 def _many(solver: str, cells: int, duration: float) -> Case:
     return {solver: Variant(partial(liquid.no_tuning, solver, cells, duration=duration), _STABLE)}
 
@@ -96,13 +100,9 @@ CASES: dict[str, Case] = {
         dfsph=_PERIOD | {"amplitude left": at_least(0.5)},
         flip=_PERIOD | {"amplitude left": at_least(0.7)},
     ),
-    "violent_sloshing": {
-        solver: Variant(
-            partial(liquid.violent_sloshing, solver),
-            {"volume ratio": near(1, 0.02), "energy's growth": at_most(0.02)},
-        )
-        for solver in _INCOMPRESSIBLE
-    },
+    "violent_sloshing": _incompressible(
+        liquid.violent_sloshing, {"volume ratio": near(1, 0.02), "energy's growth": at_most(0.02)}
+    ),
     "floating_box": _each_solver(liquid.floating_box, {"submerged": near(0.5, 0.05)}),
     "raft": {
         f"{solver}, density {density}": Variant(partial(bodies.raft, solver, density), _ON_ITS_RAFT)
@@ -147,10 +147,13 @@ CASES: dict[str, Case] = {
         for solver in ("dfsph", "wcsph")
     },
     "shear_wave": {
-        "dfsph": Variant(partial(liquid.shear_wave, "dfsph"), {"rate ratio": near(1, 0.1)}),
-        "dfsph, thin": Variant(
-            partial(liquid.shear_wave, "dfsph", 2e-4), {"rate ratio": near(1, 0.1)}
-        ),
+        **{
+            f"{solver}, {name}": Variant(
+                partial(liquid.shear_wave, solver, viscosity), {"rate ratio": near(1, 0.1)}
+            )
+            for solver in _INCOMPRESSIBLE
+            for name, viscosity in (("thick", 0.01), ("thin", 2e-4))
+        },
         # A thick liquid would take the steps of dfsph.
         "wcsph": Variant(partial(liquid.shear_wave, "wcsph", 2e-4), {}),
     },
@@ -158,21 +161,23 @@ CASES: dict[str, Case] = {
         f"{solver}, {viscosity} m²/s": Variant(
             partial(thick.standing_cube, solver, viscosity), {"change of width": at_most(0.03)}
         )
-        for solver in ("dfsph", "wcsph")
+        for solver in ("dfsph", "wcsph", "flip")
         for viscosity in (5, 500, 50_000)
     },
     "slumping_column": {
-        f"{viscosity} m²/s": Variant(
-            partial(thick.slumping_column, "dfsph", viscosity), {"speed ratio": near(1, 0.1)}
+        f"{solver}, {viscosity} m²/s": Variant(
+            partial(thick.slumping_column, solver, viscosity), {"speed ratio": near(1, 0.1)}
         )
+        for solver in _INCOMPRESSIBLE
         for viscosity in (0.05, 500)
     },
-    "planar_puddle": {"dfsph": Variant(partial(thick.planar_puddle, "dfsph"), _HUPPERT)},
-    "round_puddle": {"dfsph": Variant(partial(thick.round_puddle, "dfsph"), _HUPPERT)},
+    "planar_puddle": _incompressible(thick.planar_puddle, _HUPPERT),
+    "round_puddle": _incompressible(thick.round_puddle, _HUPPERT),
     "stokes_ball": {
-        f"{viscosity} m²/s": Variant(
-            partial(thick.sinking_ball, "dfsph", viscosity), {"speed ratio": near(1, 0.15)}
+        f"{solver}, {viscosity} m²/s": Variant(
+            partial(thick.sinking_ball, solver, viscosity), {"speed ratio": near(1, 0.15)}
         )
+        for solver in _INCOMPRESSIBLE
         for viscosity in (0.02, 5)
     },
     "no_tuning": {
