@@ -1,4 +1,4 @@
-"""Marks the FLIP solver's cases that take long, and those whose bounds it misses."""
+"""Marks the FLIP solver's cases that take long."""
 
 from pathlib import Path
 
@@ -32,23 +32,6 @@ _SLOW = {
     "test_uneven_particles_do_not_crawl_along_a_floor_with_slip",
 }
 
-# How it misses the bounds that SPH meets, by a test's name or by that of one of its cases.
-_MISSED = {
-    "test_a_drop_runs_down_a_window_slowly_and_steadily": "the drop still gains speed",
-    "test_a_drop_pulls_a_free_solid_with_equal_momentum": "the momenta differ by over 5 %",
-    "test_liquid_between_two_solids_passes_momentum_on": "squeezed liquid gains momentum",
-    "test_accelerations_give_their_impulse_whenever_they_change": "inner forces do not cancel",
-    "test_a_table_bears_the_weight_of_a_cube": "the load is off by over 2 %",
-    "test_a_cup_travels_as_at_rest[none-flip]": "the flow differs slightly",
-    "test_a_raft_travels_along[flip-False-cup]": "the flow differs slightly",
-    "test_a_raft_travels_along[flip-True-cup]": "the flow differs slightly",
-    "test_given_particles_travel_as_at_rest[flip-cup]": "the flow differs slightly",
-    "test_a_cup_that_slides_over_a_rough_floor_is_calm": "it is stirred at 1.2 %",
-    "test_a_rough_floor_does_not_drag_honey_through_a_cups_bottom[tank-flip-compiled]": "by 0.2 %",
-    "test_a_drop_on_the_floor_slows_beside_a_travelling_cup_as_it_does_alone": "it does not slow",
-    "test_a_tank_that_stops_dead_compresses_its_liquid_no_more_than_any_flow": "by 22 %",
-}
-
 
 def _runs_flip_here(item):
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
@@ -60,5 +43,3 @@ def pytest_collection_modifyitems(items):
     for item in filter(_runs_flip_here, items):
         if item.originalname in _SLOW:
             item.add_marker(pytest.mark.slow)
-        if reason := _MISSED.get(item.name, _MISSED.get(item.originalname)):
-            item.add_marker(pytest.mark.xfail(reason=reason, raises=AssertionError))
