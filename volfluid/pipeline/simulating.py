@@ -58,6 +58,12 @@ def start(
     return RunningSimulation(simulator)
 
 
+def notice_faster_solver(simulation: RunningSimulation[Any]) -> None:
+    """Advise on the solver of a simulation that is at its first frame, and is about to be run."""
+    if isinstance(simulation.simulator, LiquidSimulator):
+        simulation.simulator.notice_faster_solver(simulation.state)
+
+
 def start_from_arguments(
     scene: SceneLike,
     initial: Particles | None,
@@ -85,6 +91,7 @@ def start_from_arguments(
     # `start` leaves this check to the first step, since it also serves to read stored runs.
     if isinstance(simulation.simulator, LiquidSimulator) and scene.time.frames > 1:
         check_sinkers(simulation.simulator.model.settings)
+    notice_faster_solver(simulation)
     return simulation, scene
 
 

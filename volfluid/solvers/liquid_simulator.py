@@ -34,6 +34,7 @@ from volfluid.solvers.liquid.settling import SETTLING_STEPS
 from volfluid.solvers.liquid.solver import LiquidSolver, SolveStats
 from volfluid.solvers.showing import energy_sums, liquid_layer, solids_layer, total_energy
 from volfluid.solvers.simulator import NO_WORK, FrameStats, OnStep, Savable, Saved, unwatched
+from volfluid.solvers.sph.advice import notice_faster_solver
 from volfluid.solvers.state import State
 from volfluid.solvers.stepping import Step, Stepper
 
@@ -167,8 +168,12 @@ class LiquidSimulator:
         )
 
         tensors = [*state.differentiable_tensors(), *self._parameters.values()]
-        if model.bodies.any_free and wants_gradient(*tensors):
-            log.warning("gradients hold the motion of free solids constant, and so are not exact")
+        if wants_gradient(*tensors):
+            self._require_gradients()
+            if model.bodies.any_free:
+                log.warning(
+                    "gradients hold the motion of free solids constant, and so are not exact"
+                )
 
     def with_own_buffers(self) -> Self:
         """Return an equal simulator that shares none of this one's scratch buffers."""
@@ -188,6 +193,12 @@ class LiquidSimulator:
     ) -> tuple[LiquidFrameState, FrameStats]:
         end = (frame + 1) / self.model.settings.time.fps
         return self.advance_to(state, end, frame + 1, on_step=on_step)
+
+    def notice_faster_solver(self, state: LiquidFrameState) -> None:
+        """Name a solver that would be much faster from the first `state` on, if one would do."""
+        tensors = [*state.last_step.end.differentiable_tensors(), *self._parameters.values()]
+        if not wants_gradient(*tensors):
+            notice_faster_solver(self.model, len(state.sample.particles))
 
     def trimmed(self, state: LiquidFrameState, frame: int) -> LiquidFrameState:
         return self.trimmed_for(state, (frame + 1) / self.model.settings.time.fps)
@@ -316,12 +327,17 @@ class LiquidSimulator:
         """Step from a frame to the end of a schedule, with a graph if a gradient is wanted."""
         take_over = functools.partial(self._take_over, state, schedule, push, step_log)
         if self._wants_gradient(_resume_point(state, schedule.pushes), schedule):
+            self._require_gradients()
             inputs = StepInputs(take_over(), self._parameters, schedule)
             return run_with_gradients(self._stepper, inputs, step_log.record)
 
         # The first state gets no name here, which would keep it alive through all the steps.
         last_step, _ = self._stepper.run(take_over().detached(), schedule, step_log.record)
         return last_step
+
+    def _require_gradients(self) -> None:
+        """Have a solver that has none refuse them now, and not only in the backward pass."""
+        self._stepper.with_gradients({})
 
     def _wants_gradient(self, state: State, schedule: Schedule) -> bool:
         return wants_gradient(*StepInputs(state, self._parameters, schedule).tensors())

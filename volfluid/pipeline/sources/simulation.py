@@ -25,7 +25,7 @@ from volfluid.pipeline.migrations.physics import (
     with_stored_physics,
 )
 from volfluid.pipeline.migrations.version_1 import frames_key
-from volfluid.pipeline.simulating import MEMORY_ADVICE, start
+from volfluid.pipeline.simulating import MEMORY_ADVICE, notice_faster_solver, start
 from volfluid.pipeline.sources.checkpoint import StoredCheckpoint
 from volfluid.pipeline.sources.source import (
     FrameSource,
@@ -60,6 +60,11 @@ class SimulationSource(FrameSource):
         if self._started.is_lost:
             del vars(self)["_started"]
         return self._started
+
+    @functools.cached_property
+    def _advice(self) -> None:
+        """Given once, when the first frame must be made, and not where all are only read."""
+        notice_faster_solver(self._simulation)
 
     @property
     def _physics_key(self) -> str:
@@ -101,6 +106,8 @@ class SimulationSource(FrameSource):
         manifest.claim(name)
 
         simulation = self._simulation
+        if simulation.frame == 0:
+            _ = self._advice
         checkpoint = StoredCheckpoint(manifest, self.state_files[CHECKPOINT])
         if simulation.frame < checkpoint.frame <= ref.number:
             checkpoint.resume(simulation)

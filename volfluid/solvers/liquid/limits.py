@@ -123,13 +123,26 @@ def _emitted_volume(emitter: EmitterSettings, times: Array) -> Array:
     return np.asarray(emitter.area * emitter.speed * np.clip(newest - oldest, 0, None))
 
 
+def _times_of_run(settings: SimulationSettings) -> Array:
+    return settings.time.duration * np.geomspace(1e-12, 1, 2000)
+
+
+def greatest_volume(settings: SimulationSettings, start_volume: float) -> float:
+    """Return the most liquid that a run is sure to hold. Emitters count unless it can run off."""
+    if settings.drains or settings.boundaries.tank is None:
+        return start_volume
+    times = _times_of_run(settings)
+    emitted = sum(_emitted_volume(emitter, times) for emitter in settings.emitters)
+    return start_volume + float(np.max(emitted))
+
+
 def check_filling(settings: SimulationSettings, start_volume: float) -> None:
     """Refuse emitters that overfill the tank at once, and warn of those that do so later."""
     tank = settings.boundaries.tank
     if tank is None or not settings.emitters or settings.drains:
         return
     capacity = float(np.prod(np.subtract(tank.max, tank.min)))
-    times = settings.time.duration * np.geomspace(1e-12, 1, 2000)
+    times = _times_of_run(settings)
     emitted = np.array([_emitted_volume(emitter, times) for emitter in settings.emitters])
     volumes = start_volume + emitted.sum(0)
     if not volumes.max() > capacity:
