@@ -1,4 +1,4 @@
-"""Stored frames are small and exact, and a large checkpoint is written only now and then."""
+"""Stored frames are small and exact, and the checkpoint is written only now and then."""
 
 import hashlib
 
@@ -55,8 +55,7 @@ def test_the_hash_that_is_found_while_writing_is_the_files(tmp_path):
 
 
 def test_a_run_goes_on_from_a_checkpoint_behind_its_frames(command, tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoint, "_LARGE", 0)
-    monkeypatch.setattr(checkpoint, "_STEPS_BETWEEN_LARGE", 1000)
+    monkeypatch.setattr(checkpoint, "_STEPS_BETWEEN", 1000)
     run = "simulate", "dam_break", *SMALL, "-o"
     command(*run, "whole")
     advance = RunningSimulation.advance

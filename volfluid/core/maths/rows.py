@@ -5,12 +5,13 @@ and 14 to 19 ms to gather, where a copy takes 1 ms. So long tensors go through k
 ones, other dtypes and those on a GPU take the plain torch expression.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from volfluid.core.maths.inline import max_component
 from volfluid.core.maths.tensors import dot, fixed_sum
 from volfluid.core.pytorch.modes import wants_gradient
 from volfluid.core.pytorch.recycling import recycled_empty
@@ -20,9 +21,9 @@ from volfluid.core.runtime import (
     Cost,
     Floats,
     Ints,
-    Vec,
     Vectors,
     floats,
+    func,
     kernel,
     qd,
     schedule,
@@ -144,14 +145,24 @@ def rising_order(ids: Tensor) -> Tensor:
     return order if are_distinct else ids.argsort(stable=True)
 
 
+@func
+def _is_between(value: Any, low: Any, high: Any) -> Any:
+    return (low <= value) & (value <= high)
+
+
 @kernel
-def _mark_within(points: Vectors, low: Vec, high: Vec, marks: Bytes) -> None:
-    """Set the mark of each point that lies in a box, and leave the others as they are."""
+def _mark_within(points: Vectors, corners: Vectors, marks: Bytes) -> None:
+    """Mark each point that lies in a box. The `corners` are each box's lowest and its highest."""
     schedule(Cost.TINY)
     for i in range(points.shape[0]):
         point = points[i]
-        if max_component(qd.max(low - point, point - high)) <= 0.0:
-            marks[i] = qd.u8(1)
+        low = 0
+        while low < corners.shape[0]:  # a counted loop would become slower SIMD gathers
+            is_near = _is_between(point.x, corners[low].x, corners[low + 1].x)
+            if is_near:  # noqa: SIM102 - a kernel would evaluate both sides of an `and`
+                if _is_between(point, corners[low], corners[low + 1]).all():
+                    marks[i] = qd.u8(1)
+            low += 2
 
 
 def rows_within(points: Tensor, boxes: NDArray[np.float64]) -> Tensor:
@@ -163,8 +174,9 @@ def rows_within(points: Tensor, boxes: NDArray[np.float64]) -> Tensor:
             marks |= is_between[:, 0] & is_between[:, 1] & is_between[:, 2]
         return marks.nonzero()[:, 0]
 
-    for low, high in boxes.tolist():
-        _mark_within(floats(points), low, high, marks.view(torch.uint8))
+    if len(boxes):
+        corners = floats(upload_like(boxes, points)).view(-1, 3)
+        _mark_within(floats(points), corners, marks.view(torch.uint8))
     return torch.from_numpy(np.flatnonzero(marks.numpy()))  # which is quicker than torch's
 
 

@@ -9,10 +9,9 @@ from volfluid.pipeline.layout.frames import read_arrays, write_checkpoint
 from volfluid.pipeline.layout.paths import CHECKPOINT
 from volfluid.solvers.simulator import RunningSimulation, Saved
 
-# Writing a liquid's checkpoint takes about as long as one step of the FLIP solver. So a large one
-# waits for this many steps, which is the most that a kill then loses beyond a frame's.
-_STEPS_BETWEEN_LARGE = 50
-_LARGE = 4 << 20  # bytes. A smaller one takes a few milliseconds, and is written with every frame
+# Writing a checkpoint takes up to as long as a step of the FLIP solver. So the next one waits for
+# about this many steps, which a run that is stopped must take again.
+_STEPS_BETWEEN = 30
 
 
 class StoredCheckpoint:
@@ -45,10 +44,8 @@ class StoredCheckpoint:
 
     def is_due(self, simulation: RunningSimulation[Any]) -> bool:
         """Tell whether a simulation has gone far enough beyond it to be worth a new one."""
-        if self.frame < 0 or self._path.stat().st_size < _LARGE:
-            return True
-        steps_since = (simulation.frame - self.frame) * simulation.health.steps
-        return steps_since >= _STEPS_BETWEEN_LARGE
+        steps_since = (simulation.frame - self.frame) * max(simulation.health.steps, 1)
+        return self.frame < 0 or steps_since >= _STEPS_BETWEEN
 
     def write(self, simulation: RunningSimulation[Any]) -> None:
         """Write a simulation's state. An earlier state of it is overwritten, and not kept."""
