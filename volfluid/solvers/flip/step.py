@@ -159,8 +159,9 @@ class FlipStep:
         up = -self._gravity / max(self._model.g, 1e-18)
         find_liquid(work.grid, work.cuts, work.moments, up.tolist(), work.liquid)
         if self._tension:
-            dt = self._control.dt
-            self._tension.begin(self._placement, self._walls, particles, dt, self._solids)
+            self._tension.begin(
+                self._placement, self._walls, particles, self._control, self._solids
+            )
 
     def _project(self, particles: BinnedParticles) -> int:
         """Solve for the shift and the impulse. Return the iterations that the impulse took."""

@@ -1,8 +1,8 @@
 """The friction of contact lines. Distances are in cells.
 
 A line that advances steepens the surface, and one that recedes flattens it (Blake and Haynes,
-1969). That goes by how fast the wall gets wet, so a drop cannot escape it by rolling. Liquid that
-is too thin for the pressure to reach is dragged directly.
+1969). That goes by how fast the wall gets wet, so a drop cannot escape it by rolling. The liquid
+at the line is dragged too, since its edge is too thin for the pressure to reach.
 """
 
 from dataclasses import dataclass
@@ -45,17 +45,11 @@ def _along_wall(cuts: CutCells, vector: Vec, cell: int) -> Vec:
 
 
 @func
-def _wall_velocity(cuts: CutCells, cell: int) -> Vec:
-    at_faces = cuts.wall_velocities[cell]
-    return 0.5 * (at_faces[:3] + at_faces[3:])
-
-
-@func
 def _advance(
-    grid: BlockGrid, cuts: CutCells, moments: Moments, fill: SmoothFill, cell: int
+    grid: BlockGrid, cuts: CutCells, moments: Moments, wetting: Wetting, fill: SmoothFill, cell: int
 ) -> float:
     """Return the speed at which a contact line advances, from the flow of mass into a cell."""
-    of_wall = _wall_velocity(cuts, cell)
+    of_wall = wetting.velocities[cell]
     inflow = 0.0
     for side, axis in qd.static(qd.ndrange(2, 3)):
         face = qd.static(3 * side + axis)
@@ -80,7 +74,7 @@ def tilt_moving_lines(
     schedule(Cost.TINY)
     for cell in range(LANES, LANES * finest_blocks(grid)):
         if cuts.walls[cell] != NO_WALL and contour_weight(fill.values[cell]) > 0.0:
-            force = slowness * _advance(grid, cuts, moments, fill, cell)
+            force = slowness * _advance(grid, cuts, moments, wetting, fill, cell)
             cosine = wetting.cosines[cell] - force / (1.0 + qd.abs(force))
             wetting.cosines[cell] = clamped(cosine, -1.0, 1.0)
 
@@ -95,7 +89,7 @@ def film_drag(
     cell: int,
 ) -> Vec:
     """Return what friction adds to the velocity of thin liquid, in a cell at a wall."""
-    slip = _along_wall(cuts, mean_velocity(moments, cell) - _wall_velocity(cuts, cell), cell)
+    slip = _along_wall(cuts, mean_velocity(moments, cell) - wetting.velocities[cell], cell)
 
     # Across a line, 6 c (1 - c) |∇c| adds up to 1 for the fill c. The mass supplies the first c.
     value = fill.values[cell]

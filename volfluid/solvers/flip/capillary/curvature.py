@@ -27,13 +27,13 @@ from volfluid.solvers.grid.cut_cells import NO_WALL, CutCells, open_shares_of
 _STEEPEST = 0.45  # the smoothed fill's slope at a flat surface
 _OUTERMOST, _INNERMOST = 0.1, 0.9  # the contours that count. Uneven packing hardly reaches them
 
-# The curvature for each unit of fill that the surface lacks. At 1 a drop with a radius of two cells
-# frays, and at 2 one that crosses the grid shimmers by a third more.
-_STIFFNESS = 1.5
+# The curvature for each unit of fill that the surface lacks. With none a drop frays. At 1.5 one that
+# crosses the grid shimmers by a quarter more.
+_STIFFNESS = 1.2
 # The smoothing has the variance 1/2, and so moves a contour by a quarter of its curvature. This is
 # the share of the curvature which that estimate gives, and so the contours must leave to it.
 _BY_STIFFNESS = _STIFFNESS * _STEEPEST / 4
-_BY_STIFFNESS_AT_WALL = 0.1  # it gives less of a wall's pull, as measured by resting caps
+_BY_STIFFNESS_AT_WALL = 0.6 * _BY_STIFFNESS  # it gives less of a wall's pull, by resting caps
 
 # Smoothing mirrors the fill in a wall. A cell beside one thus has the fill of a point that lies
 # this much further out, and it has this share of its room in the wall.
@@ -71,6 +71,17 @@ class Quotients:
 def flat_slope(fill: float) -> float:
     """Return about the slope that the smoothed fill has at this value, near a flat surface."""
     return float(4.0 * _STEEPEST * fill * greater(1.0 - fill, 0.0))
+
+
+@func
+def _shortfall(fill: float) -> float:
+    """Return a half less the fill, about as if that kept its steepest slope.
+
+    These are two terms of the logit's series. They are linear near a flat surface, and so are 0 on
+    it wherever it lies between two cells. With only the first, a pool forms terraces.
+    """
+    lack = SURFACE_FILL - lesser(fill, 1.0)
+    return float(lack + 4 / 3 * lack * lack * lack)
 
 
 @func
@@ -209,7 +220,7 @@ def _finish_laplace(
     schedule(Cost.TINY)
     for cell in range(LANES, LANES * finest_blocks(grid)):
         of_contours = curvature.numerators[cell] / (curvature.denominators[cell] + _FAINT)
-        of_stiffness = _STIFFNESS * (SURFACE_FILL - fill.values[cell])
+        of_stiffness = _STIFFNESS * _shortfall(fill.values[cell])
         laplace[cell] = scale * (of_contours + of_stiffness)
 
 

@@ -1,4 +1,4 @@
-"""The forces that act before the pressure: the pull of thin liquid, and its drag on walls.
+"""The forces that act before the pressure: thin liquid's suction, and the drag on walls.
 
 A *kick* is what they add to a cell's velocity in a step. Distances are in cells.
 """
@@ -25,11 +25,15 @@ from volfluid.solvers.grid.cut_cells import NO_WALL, CutCells, Placement, open_s
 # Smoothing merges the two sides of a sheet, a thread or a droplet, and leaves the fill less steep
 # than at a flat surface. The area that is lost in this way becomes a suction. There is none down to
 # the first share of the flat slope, which leaves thick liquid alone. The gain brings the rim of a
-# sheet one cell thick from half of Taylor and Culick's speed to four fifths.
+# sheet one cell thick from half of Taylor and Culick's speed to nine tenths.
 _STEEP_ENOUGH = 0.65
 _SUCTION_GAIN = 5.0
 _THIN, _THICK = 0.5, 0.8  # the fills between which the suction fades out
 _LEAST_INERTIA = 0.2  # added to the fill that it moves, so that it does not crush a few particles
+# Particles that run ahead of a contact line are drawn back up the fill's slope, with this gain. It
+# fades out between these fills, well outside the surface.
+_STRAY_PULL = 3.0
+_ASTRAY, _ATTACHED = 0.1, 0.25
 
 
 @func
@@ -68,6 +72,8 @@ def find_kicks(
             pull = 0.5 * (rises[3:] - rises[:3])
             kick = pull * (strengths.tension / (fill.values[cell] + _LEAST_INERTIA))
             if cuts.walls[cell] != NO_WALL:
+                astray = 1.0 - smoothstep(fill.values[cell], _ASTRAY, _ATTACHED)
+                kick += strengths.tension * _STRAY_PULL * astray * fill.gradients[cell]
                 kick += film_drag(cuts, moments, wetting, fill, strengths, cell)
         kicks[cell] = kick
 

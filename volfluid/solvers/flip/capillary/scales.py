@@ -13,8 +13,8 @@ _CAPILLARY_CFL = 0.7  # a step is at most this over the capillary rate
 # Thick liquid creeps at about this times σ / (ν w). A drop relaxes alike in steps of a tenth of the
 # length that this gives, and in steps a little longer.
 _CREEP = 2.0
-# Particles lose their motion within a cell at this further share of the capillary rate. Without it
-# a drop that crosses the grid shimmers twice as much.
+# Particles lose their motion within a cell at this further share of the capillary rate. It trades a
+# drop's shimmer against its swing, of which a radius of five cells keeps 0.8 in each period.
 _SHIMMER_DAMPING = 0.15
 
 

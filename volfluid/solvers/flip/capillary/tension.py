@@ -7,12 +7,15 @@ keeps free liquid from driving itself, and `loads` gives the solids their share.
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from volfluid.core.pytorch.autograd import value_of
+from volfluid.core.pytorch.transfer import constant, upload
 from volfluid.core.runtime import Cost, Floats, kernel, schedule
 from volfluid.solids.distance_kernels import Boundaries
+from volfluid.solvers.control import Control
 from volfluid.solvers.flip.capillary import drops, kicks, loads
 from volfluid.solvers.flip.capillary.contact_lines import Strengths, tilt_moving_lines
 from volfluid.solvers.flip.capillary.curvature import (
@@ -31,6 +34,7 @@ from volfluid.solvers.flip.transfer import BinnedParticles, Moments
 from volfluid.solvers.flip.workspace import Workspace
 from volfluid.solvers.grid.blocks import LANES, BlockGrid, finest_blocks
 from volfluid.solvers.grid.cut_cells import CutCells, Placement
+from volfluid.solvers.liquid.forces import gravity_in_tank
 from volfluid.solvers.liquid.line_friction import line_friction
 from volfluid.solvers.model import Model
 
@@ -74,6 +78,8 @@ class SurfaceTension:
         self._work = work
         self._slownesses = on_lines / tension, on_films / tension
         self._cosines = contact_cosines(model)
+        is_fixed = [not solid.moves for solid in model.obstacles.solids]
+        self._is_fixed = constant((True, *is_fixed), device, torch.bool)
         self._smoother = Smoother(work.grid)
         self._wetting = Wetting.with_room_for(cells, device)
         self._fill = SmoothFill.with_room_for(cells, device)
@@ -92,18 +98,20 @@ class SurfaceTension:
         placement: Placement,
         walls: Boundaries,
         particles: BinnedParticles,
-        dt: float,
+        control: Control,
         solids: GridCoupling | None,
     ) -> None:
         """Find the surface's pressure, and apply all other forces. The liquid must be known."""
         work = self._work
         grid = work.grid
+        dt = control.dt
         strengths = Strengths(curvature_impulse(self._model, dt), *self._slownesses)
         smoothing = self._smoother, self._scratch
         surface = self._wetting, self._fill
 
         self._smoother.prepare(work.cuts)
-        find_wetting(grid, placement, walls, work.cuts, self._cosines, self._wetting)
+        slips = self._resting_slips(control, solids)
+        find_wetting(grid, placement, walls, work.cuts, self._cosines, slips, self._wetting)
         find_smooth_fill(grid, work.cuts, work.moments, self._wetting, *smoothing, self._fill)
         tilt_moving_lines(grid, work.cuts, work.moments, self._fill, strengths, self._wetting)
         find_laplace(grid, work.cuts, *surface, *smoothing, strengths.tension, work.liquid.laplace)
@@ -129,6 +137,22 @@ class SurfaceTension:
     def finish(self, particles: BinnedParticles, drift: Tensor, dt: float) -> None:
         """Correct the particles' new velocities and their (N, 3) `drift`, in place."""
         drops.keep_momenta(self._work.grid, self._bodies, dt, particles, drift)
+
+    def _resting_slips(self, control: Control, solids: GridCoupling | None) -> Tensor:
+        """Return the (1 + S, 3) velocities past each wall's cells, of liquid that rests on it.
+
+        The pressure has yet to take back what gravity has added, so no friction may act on that.
+        And in a frame that slides along, the cells' fixed walls seem to stand still.
+        """
+        fall = control.dt * gravity_in_tank(self._model, control)
+        falls = np.tile(fall, (len(self._cosines), 1))
+        if solids:
+            falls[1:] -= solids.response.change[:, :3]
+
+        slips = upload(falls, self._model.device)
+        if control.still_velocity is None:
+            return slips
+        return slips + self._is_fixed[:, None] * control.still_velocity
 
     def _pull_on_solids(
         self, placement: Placement, walls: Boundaries, strengths: Strengths, dt: float

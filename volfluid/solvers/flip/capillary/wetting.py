@@ -8,7 +8,7 @@ from torch import Tensor
 
 from volfluid.core.maths.inline import lesser
 from volfluid.core.pytorch.transfer import constant
-from volfluid.core.runtime import Cost, Floats, Vec, func, kernel, qd, schedule
+from volfluid.core.runtime import Cost, Floats, Vec, Vectors, func, kernel, qd, schedule
 from volfluid.solids.distance_kernels import Boundaries
 from volfluid.solvers.grid.blocks import LANES, BlockGrid, finest_blocks
 from volfluid.solvers.grid.cover import FLUSH
@@ -25,10 +25,12 @@ class Wetting:
     areas: Floats  # (C,) in faces of a cell
     solid_shares: Floats  # (C,) of that area, which the cell's solid has and not the tank
     cosines: Floats  # (C,) of the contact angle, as a mean over that area
+    velocities: Vectors  # (C, 3) that liquid has before the pressure acts, if it rests on the wall
 
     @classmethod
     def with_room_for(cls, cells: int, device: torch.device) -> "Wetting":
-        return cls(*(torch.zeros(cells, device=device) for _ in range(3)))
+        velocities = torch.zeros((cells, 3), device=device)
+        return cls(*(torch.zeros(cells, device=device) for _ in range(3)), velocities)
 
 
 def contact_cosines(model: Model) -> Tensor:
@@ -53,9 +55,13 @@ def find_wetting(
     walls: Boundaries,
     cuts: CutCells,
     cosines: Floats,
+    slips: Vectors,
     wetting: Wetting,
 ) -> None:
-    """Fill `wetting`, from the `contact_cosines`."""
+    """Fill `wetting`, from the `contact_cosines`.
+
+    Liquid that rests on a wall is faster than that wall's cells say, by the (1 + S, 3) `slips`.
+    """
     schedule(Cost.TINY)
     for cell in range(LANES, LANES * finest_blocks(grid)):
         if cuts.walls[cell] != NO_WALL:
@@ -67,7 +73,11 @@ def find_wetting(
             area = of_tank.sum() + of_solid
 
             solid_share = of_solid / area
-            of_nearest = cosines[cuts.walls[cell] - TANK]
+            nearest = cuts.walls[cell] - TANK
             wetting.areas[cell] = area
             wetting.solid_shares[cell] = solid_share
-            wetting.cosines[cell] = cosines[0] + solid_share * (of_nearest - cosines[0])
+            wetting.cosines[cell] = cosines[0] + solid_share * (cosines[nearest] - cosines[0])
+
+            at_faces = cuts.wall_velocities[cell]
+            slip = slips[0] + solid_share * (slips[nearest] - slips[0])
+            wetting.velocities[cell] = 0.5 * (at_faces[:3] + at_faces[3:]) + slip
