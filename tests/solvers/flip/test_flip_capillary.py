@@ -136,4 +136,4 @@ def test_the_surface_pulls_on_a_post_by_its_perimeter(angle):
 
     pull = -24 * CELL * TENSION * math.cos(math.radians(angle))
     is_late = found["time"] > 12 * CAPILLARY_TIME
-    assert found["post.fy"][is_late].mean() == pytest.approx(pull, rel=0.15)  # as for Jurin's rise
+    assert found["post.fy"][is_late].mean() == pytest.approx(pull, rel=0.15)  # as for Jurin

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from volfluid.core.maths.inline import clamped, greater, lesser
 from volfluid.core.runtime import Cost, Vec, func, kernel, qd, schedule
 from volfluid.solvers.flip.bins import FULL_CELL
-from volfluid.solvers.flip.capillary.curvature import SmoothFill, contour_weight
+from volfluid.solvers.flip.capillary.curvature import SmoothFill, contour_weight, surface_crossing
 from volfluid.solvers.flip.capillary.wetting import Wetting, area_vector
 from volfluid.solvers.flip.transfer import MASS, MOMENTUM, Moments, mean_velocity
 from volfluid.solvers.grid.blocks import LANES, BlockGrid, cell_beyond, finest_blocks
@@ -103,10 +103,15 @@ def film_drag(
 
 @func
 def line_pull(
-    cuts: CutCells, wetting: Wetting, fill: SmoothFill, strengths: Strengths, cell: int
+    grid: BlockGrid,
+    cuts: CutCells,
+    wetting: Wetting,
+    fill: SmoothFill,
+    strengths: Strengths,
+    cell: int,
 ) -> Vec:
     """Return the impulse on a cell's wall, which tension pulls along the surface."""
-    inward = contour_weight(fill.values[cell]) * _along_wall(cuts, fill.gradients[cell], cell)
+    inward = _along_wall(cuts, surface_crossing(grid, cuts, fill, cell), cell)
     cosine = wetting.cosines[cell]
     sine = qd.sqrt(greater(1.0 - cosine * cosine, 0.0))
     pull = sine * inward.norm() * _wall_normal(cuts, cell) + cosine * inward

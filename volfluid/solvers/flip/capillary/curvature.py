@@ -15,7 +15,8 @@ from dataclasses import dataclass
 import torch
 
 from volfluid.core.maths.inline import clamped, greater, lesser
-from volfluid.core.runtime import Cost, Floats, Vec6, Vectors, func, kernel, qd, schedule
+from volfluid.core.maths.lanes import smoothstep
+from volfluid.core.runtime import Cost, Floats, Vec, Vec6, Vectors, func, kernel, qd, schedule
 from volfluid.solvers.flip.bins import FULL_CELL
 from volfluid.solvers.flip.capillary.smoothing import Smoother
 from volfluid.solvers.flip.capillary.wetting import Wetting
@@ -27,8 +28,8 @@ from volfluid.solvers.grid.cut_cells import NO_WALL, CutCells, open_shares_of
 _STEEPEST = 0.45  # the smoothed fill's slope at a flat surface
 _OUTERMOST, _INNERMOST = 0.1, 0.9  # the contours that count. Uneven packing hardly reaches them
 
-# The curvature for each unit of fill that the surface lacks. With none a drop frays. At 1.5 one that
-# crosses the grid shimmers by a quarter more.
+# The curvature for each unit of fill that the surface lacks. With none a drop frays. At 1.5 one
+# that crosses the grid shimmers by a quarter more.
 _STIFFNESS = 1.2
 # The smoothing has the variance 1/2, and so moves a contour by a quarter of its curvature. This is
 # the share of the curvature which that estimate gives, and so the contours must leave to it.
@@ -93,10 +94,32 @@ def contour_weight(fill: float) -> float:
 
 
 @func
+def _beyond_faces(grid: BlockGrid, values: Floats, cell: int) -> Vec6:
+    return Vec6([values[cell_beyond(grid, cell, face)] for face in qd.static(range(FACES))])
+
+
+@func
 def rises_to_neighbours(grid: BlockGrid, values: Floats, cell: int) -> Vec6:
     """Return by how much the value beyond each face exceeds the cell's."""
-    beyond = Vec6([values[cell_beyond(grid, cell, face)] for face in qd.static(range(FACES))])
-    return beyond - values[cell]
+    return _beyond_faces(grid, values, cell) - values[cell]
+
+
+@func
+def _gradient(cuts: CutCells, rises: Vec6, cell: int) -> Vec:
+    """Return a gradient from the `rises` across a cell's faces, as far as those are open."""
+    gradient = 0.5 * (rises[3:] - rises[:3])
+    if cuts.walls[cell] != NO_WALL:
+        shares = cuts.open_shares[cell]
+        weighted = shares * rises
+        gradient = (weighted[3:] - weighted[:3]) / (shares[3:] + shares[:3] + 1e-6)
+    return gradient
+
+
+@func
+def surface_crossing(grid: BlockGrid, cuts: CutCells, fill: SmoothFill, cell: int) -> Vec:
+    """Return the fill's gradient times its `contour_weight`, so that it adds up to exactly 1."""
+    beyond = smoothstep(_beyond_faces(grid, fill.values, cell), _OUTERMOST, _INNERMOST)
+    return _gradient(cuts, beyond - smoothstep(fill.values[cell], _OUTERMOST, _INNERMOST), cell)
 
 
 @func
@@ -128,13 +151,7 @@ def _finish_fill(
 
     schedule(Cost.TINY)
     for cell in range(LANES, LANES * finest_blocks(grid)):
-        rises = rises_to_neighbours(grid, fill.values, cell)
-        gradient = 0.5 * (rises[3:] - rises[:3])
-        if cuts.walls[cell] != NO_WALL:
-            open_shares = cuts.open_shares[cell]
-            rises *= open_shares
-            gradient = (rises[3:] - rises[:3]) / (open_shares[3:] + open_shares[:3] + 1e-6)
-        fill.gradients[cell] = gradient
+        fill.gradients[cell] = _gradient(cuts, rises_to_neighbours(grid, fill.values, cell), cell)
 
 
 def find_smooth_fill(

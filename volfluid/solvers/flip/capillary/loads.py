@@ -83,7 +83,7 @@ def find_imbalances(
                     net += _by_laplace(grid, cuts, moments, liquid, cell)
                 if cuts.walls[cell] != NO_WALL:
                     drag = mass * film_drag(cuts, moments, wetting, fill, strengths, cell)
-                    on_wall = line_pull(cuts, wetting, fill, strengths, cell) - drag
+                    on_wall = line_pull(grid, cuts, wetting, fill, strengths, cell) - drag
                     exchange.on_walls[cell] = on_wall
                     net += on_wall
                     wetted += _wetted(moments, wetting, cell)

@@ -1,8 +1,9 @@
 """Surface tension, as Laplace's pressure on the free surface (Kang, Fedkiw and Liu, 2000).
 
 The projection takes that pressure as the surface's, in place of 0. One that is the same all over a
-drop then moves nothing. `curvature` finds it, `kicks` adds the forces that are no pressure, `drops`
-keeps free liquid from driving itself, and `loads` gives the solids their share.
+drop then moves nothing. `curvature` finds it, by the walls of `wetting` and the moving angles of
+`contact_lines`. `kicks` adds the forces that are no pressure, `drops` keeps free liquid from
+driving itself, and `loads` gives the solids their share.
 """
 
 import math
@@ -159,11 +160,11 @@ class SurfaceTension:
     ) -> Tensor:
         """Return the (S, 6) impulses on the solids."""
         work = self._work
-        cells = work.cuts, work.moments
         exchange = loads.Exchange(self._kicks, torch.empty_like(self._kicks), dt)
-        surface = work.liquid, self._wetting, self._fill
-        loads.find_imbalances(work.grid, *cells, *surface, strengths, exchange, self._bodies)
+        surface = work.grid, work.cuts, work.moments, work.liquid, self._wetting, self._fill
+        loads.find_imbalances(*surface, strengths, exchange, self._bodies)
 
-        among_walls = work.grid, placement, walls, *cells, self._wetting
+        among_walls = work.grid, placement, walls, work.cuts, work.moments, self._wetting
         loads.sum_pulls(*among_walls, exchange, self._bodies, self._solid_sums)
-        return self._solid_sums.totals
+        impulses: Tensor = self._solid_sums.totals
+        return impulses
