@@ -84,7 +84,7 @@ def test_a_belt_drags_a_layer_at_couettes_speeds():
     assert 0.95 * (1 - deep / long) < -last.probes["belt.fx"][-1] / force < 1.05
 
 
-@pytest.mark.parametrize("viscosity", [100, pytest.param(1e5, marks=pytest.mark.kernels)])
+@pytest.mark.parametrize("viscosity", [100, 1e5])
 def test_a_piston_drives_poiseuilles_flow_along_a_channel(viscosity):
     """A bulk viscosity alone would let the liquid be compressed, and give a tenth of the force."""
     deep, long, speed = 8, 64, 10.0
