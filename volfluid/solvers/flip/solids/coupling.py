@@ -198,7 +198,8 @@ class GridCoupling:
             impulse,
             buffers.impulse_sums,
         )
-        return buffers.impulse_sums.totals.clone()
+        correction: Tensor = buffers.impulse_sums.totals.clone()
+        return correction
 
     # Each of these returns a buffer, which its next call overwrites.
 
@@ -206,7 +207,8 @@ class GridCoupling:
         """Return the (S, 6) impulses that the solids get from the cells' (C,) `impulse`."""
         sums = self._buffers.impulse_sums
         wet_faces.sum_pressure(self._work.grid, self.patches, self._buffers.wet, impulse, sums)
-        return sums.totals
+        totals: Tensor = sums.totals
+        return totals
 
     def _changes_by(self, impulses: Tensor) -> Tensor:
         """Return the (S, 6) changes of the twists by (S, 6) `impulses`."""

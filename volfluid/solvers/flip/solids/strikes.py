@@ -6,6 +6,7 @@ takes its share of that blow before the solid has moved.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 from volfluid.core.runtime import (
     EITHER,
@@ -87,7 +88,7 @@ def _next_free_solid(walls: Boundaries, nearest: Static, below: int) -> int:
 
 
 @func
-def _nearest_walls(grid: BlockGrid, cuts: CutCells, cell: int) -> qd.types.vector(LANES, qd.i32):
+def _nearest_walls(grid: BlockGrid, cuts: CutCells, cell: int) -> Any:
     """Return the nearest wall at each corner of a cell's bin."""
     corners = bin_corners(grid, cell)
     return qd.Vector([cuts.walls[corners[lane]] for lane in qd.static(range(LANES))])
