@@ -17,6 +17,7 @@ from volfluid.core.layers import FrameLayers
 from volfluid.core.maths.rows import top_speed
 from volfluid.core.particles import Particles
 from volfluid.core.pytorch.modes import wants_gradient
+from volfluid.core.pytorch.recycling import return_free_memory
 from volfluid.core.pytorch.transfer import to_host
 from volfluid.core.runtime import Backend
 from volfluid.scene.settings import SimulationSettings
@@ -239,6 +240,7 @@ class LiquidSimulator:
 
         if len(last_step.end.particles) >= _MANY_PARTICLES:
             self._stepper = self._stepper.with_own_buffers()
+            return_free_memory()
 
         # A step that was taken again has given its readings to an earlier frame.
         readings = tuple(row for row in step_log.readings if row[_TIME_COLUMN] >= state.time)

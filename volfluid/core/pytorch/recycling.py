@@ -6,7 +6,9 @@ faulted in page by page. That took 0.04 ms for a megabyte in huge pages, 0.5 ms 
 """
 
 import contextlib
+import ctypes
 import math
+import platform
 import weakref
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
@@ -46,6 +48,12 @@ def recycling() -> Iterator[None]:
         yield
     finally:
         _blocks.reset(token)
+
+
+def return_free_memory() -> None:
+    """Have glibc give back the freed blocks that it keeps, since no large tensor can use them."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _free_block(blocks: list[_Block], size: int) -> _Block:

@@ -18,7 +18,6 @@ from volfluid.core.maths.lanes import (
     sum_lanes_by_axis,
     write_vec,
 )
-from volfluid.core.maths.rows import take_rows
 from volfluid.core.maths.tensors import dot, length, smoothstep, unit
 from volfluid.core.neighbours.grid import CellGrid, next_run, sort_by_cell, walk_around
 from volfluid.core.neighbours.smoothing import SUPPORT
@@ -35,6 +34,7 @@ from volfluid.core.runtime import (
     qd,
     schedule,
     simd,
+    vec,
 )
 
 _FULL_WEIGHT = 32 * math.pi / 105 * SUPPORT**3  # ∫ (1 - r² / SUPPORT²)² over the support
@@ -142,6 +142,11 @@ def _sum_impacts(
 
 
 @func
+def _position(cells: CellGrid, row: int) -> Vec:
+    return vec([cells.columns[row + axis * cells.stride] for axis in qd.static(range(3))])
+
+
+@func
 def _convex_weight(point: Vec, normal: Vec, neighbour: Vec) -> float:
     """Return a neighbour's weight if it lies below the tangent plane, or else 0 or less."""
     offset = point - neighbour
@@ -149,42 +154,35 @@ def _convex_weight(point: Vec, normal: Vec, neighbour: Vec) -> float:
 
 
 @kernel
-def _mark_below(
-    cells: CellGrid, positions: Vectors, rows: Ints, normals: Vectors, is_below: Bytes
-) -> None:
+def _mark_below(cells: CellGrid, rows: Ints, normals: Vectors, is_below: Bytes) -> None:
     """Mark the neighbours that have a part in the curvature at the particles in some `rows`."""
     schedule(Cost.MEDIUM)
     for i in range(rows.shape[0]):
-        point = positions[rows[i]]
+        point = _position(cells, rows[i])
         walk = walk_around(cells, point)
         while walk.has_runs():
             j, end = next_run(cells, walk)
             while j < end:
-                if _convex_weight(point, normals[i], positions[j]) > 0.0:
+                if _convex_weight(point, normals[i], _position(cells, j)) > 0.0:
                     is_below[j] = qd.u8(1)
                 j += 1
 
 
 @kernel
 def _sum_curvatures(
-    cells: CellGrid,
-    positions: Vectors,
-    rows: Ints,
-    normals: Vectors,
-    slopes: Vectors,
-    curvatures: Floats,
+    cells: CellGrid, rows: Ints, normals: Vectors, slopes: Vectors, curvatures: Floats
 ) -> None:
     """Sum how far the surface turns away from the particles in some `rows`, by all `slopes`."""
     schedule(Cost.MEDIUM)
     for i in range(rows.shape[0]):
-        point = positions[rows[i]]
+        point = _position(cells, rows[i])
         curvature = 0.0
         walk = walk_around(cells, point)
         while walk.has_runs():
             j, end = next_run(cells, walk)
             while j < end:
                 if slopes[j].norm_sqr() > _SURFACE_SQUARED_SLOPE:
-                    weight = qd.max(_convex_weight(point, normals[i], positions[j]), 0.0)
+                    weight = qd.max(_convex_weight(point, normals[i], _position(cells, j)), 0.0)
                     curvature += weight * (1.0 + normals[i].dot(slopes[j].normalized()))
                 j += 1
         curvatures[i] = curvature
@@ -198,24 +196,31 @@ def _gather_columns(vectors: Vectors, rows: Ints, stride: int, columns: Floats) 
             columns[axis * stride + i] = vectors[rows[i]][axis]
 
 
+def _rows_of(columns: Tensor, rows: Tensor) -> Tensor:
+    """Return the (M, 3) vectors in some `rows` of flat `columns`: all x, all y and all z."""
+    return torch.stack([column.index_select(0, rows) for column in columns.view(3, -1)], 1)
+
+
 class LiquidField:
     """The liquid's particles, of which there is at least one, sorted by cell to be sampled."""
 
     def __init__(self, positions: Tensor, velocities: Tensor) -> None:
-        self.device = positions.device
-        self._positions = positions
-        self._velocities = velocities
-        self._order, self._cells = sort_by_cell(positions)
+        order, self._cells = sort_by_cell(positions)
+        self._count = len(order)
         self._velocity_columns = torch.zeros_like(self._cells.columns)
-        _gather_columns(velocities, self._order, self._cells.stride, self._velocity_columns)
+        _gather_columns(velocities, order, self._cells.stride, self._velocity_columns)
 
     def __len__(self) -> int:
-        return len(self._order)
+        return self._count
 
     def motion_of(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Return the positions and the velocities of the particles in some sorted `rows`."""
-        unsorted = self._order.index_select(0, rows)
-        return take_rows(self._positions, unsorted), take_rows(self._velocities, unsorted)
+        return _rows_of(self._cells.columns, rows), _rows_of(self._velocity_columns, rows)
+
+    def squared_speeds(self) -> Tensor:
+        """Return the (N,) squared speeds of the sorted particles."""
+        x, y, z = self._velocity_columns.view(3, -1)[:, : self._count].square()
+        return x + y + z
 
     def sample(self, points: Tensor) -> FieldSample:
         """Return the liquid at (Q, 3) points."""
@@ -246,13 +251,12 @@ class LiquidField:
 
     def _curvatures(self, rows: Tensor, normals: Tensor) -> Tensor:
         """Return how convex the surface is at some particles, whose (M, 3) `normals` are given."""
-        positions = take_rows(self._positions, self._order)
-        is_below = positions.new_zeros(len(positions), dtype=torch.uint8)
-        _mark_below(self._cells, positions, rows, normals, is_below)
+        is_below = normals.new_zeros(self._count, dtype=torch.uint8)
+        _mark_below(self._cells, rows, normals, is_below)
 
         below = is_below.nonzero()[:, 0]
-        slopes = torch.zeros_like(positions)
-        slopes.index_copy_(0, below, self.sample(take_rows(positions, below)).slope)
+        slopes = normals.new_zeros((self._count, 3))
+        slopes.index_copy_(0, below, self.sample(_rows_of(self._cells.columns, below)).slope)
         curvatures = normals.new_empty(len(rows))
-        _sum_curvatures(self._cells, positions, rows, normals, slopes, curvatures)
+        _sum_curvatures(self._cells, rows, normals, slopes, curvatures)
         return curvatures

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.tensors import dot, fixed_sum, hash_uniform, length
+from volfluid.core.maths.tensors import fixed_sum, hash_uniform, length
 from volfluid.solvers.whitewater.liquid_field import LiquidField
 from volfluid.solvers.whitewater.state import FOAM, RandomDraw, WhitewaterState
 from volfluid.solvers.whitewater.surroundings import Surroundings
@@ -17,9 +17,9 @@ _SQUARED_SPEED_RANGE = 2.0, 16.0
 _SPAWN_RATE = 3.0  # from one liquid particle in a unit of time, for either potential in full
 _POSITION_SPREAD = 1.1  # how far from its parent a particle may start, along each axis
 _VELOCITY_SPREAD = 0.12  # and how far its velocity may differ, as a share of the parent's speed
-# Of more liquid particles than this, a sample stands for all. That trades time against the grain of
-# new whitewater: among a million, a parent stands for about the cube in which its children start.
-_MOST_PARENTS = 1 << 17
+# Of more fast particles than this, a sample stands for all. That trades time against the grain of
+# new whitewater: among a million, a parent stands for a cube three spacings wide.
+_MOST_PARENTS = 1 << 15
 
 
 def _ramp(values: Tensor, limits: tuple[float, float]) -> Tensor:
@@ -27,19 +27,23 @@ def _ramp(values: Tensor, limits: tuple[float, float]) -> Tensor:
     return ((values - low) / (high - low)).clamp(0, 1)
 
 
-def _sample_of_rows(liquid: LiquidField, first_id: int) -> tuple[Tensor, int]:
-    """Return one row at random of every few in a row, and how many it stands for."""
-    stride = math.ceil(len(liquid) / _MOST_PARENTS)
-    groups = torch.arange(len(liquid) // stride, device=liquid.device)
+def _sample_of_rows(rows: Tensor, first_id: int) -> tuple[Tensor, int]:
+    """Return one at random of every few of some `rows`, and how many each stands for."""
+    stride = math.ceil(len(rows) / _MOST_PARENTS)
+    groups = torch.arange(len(rows) // stride, device=rows.device)
     choices = (stride * hash_uniform(groups + first_id, RandomDraw.PARENT)).long()
-    return stride * groups + choices, stride
+    return rows[stride * groups + choices], stride
 
 
 def _choose_parents(liquid: LiquidField, duration: float, room: int, first_id: int) -> Tensor:
     """Return for each new particle the row of the liquid particle that spawns it."""
-    rows, stride = _sample_of_rows(liquid, first_id)
-    _, velocities = liquid.motion_of(rows)
-    energy = _ramp(dot(velocities, velocities), _SQUARED_SPEED_RANGE)
+    squared_speeds = liquid.squared_speeds()
+    fast = (squared_speeds > _SQUARED_SPEED_RANGE[0]).nonzero()[:, 0]
+    if len(fast) == 0 or room == 0:
+        return fast[:0]
+
+    rows, stride = _sample_of_rows(fast, first_id)
+    energy = _ramp(squared_speeds[rows], _SQUARED_SPEED_RANGE)
     trapped_air, wave_crest = liquid.potentials(rows)
     rates = energy * (_ramp(trapped_air, _TRAPPED_AIR_RANGE) + _ramp(wave_crest, _WAVE_CREST_RANGE))
     expected = rates.double() * (duration * _SPAWN_RATE * stride)
