@@ -44,13 +44,13 @@ def test_dye_does_not_pass_a_thin_wall(place):
     assert share == pytest.approx(1.0 * is_dyed, abs=1e-6)
 
 
-@pytest.mark.kernels
-def test_a_block_that_has_not_melted_yet_holds_back_a_pool():
+@pytest.mark.parametrize("duration", [pytest.param(0.1, marks=pytest.mark.kernels), 1.0])
+def test_a_block_that_has_not_melted_yet_holds_back_a_pool(duration):
     """It is a dam across the tank. Its front starts long after the run has ended."""
     tank = {"max": [0.3, 0.2, 0.04]}
     dam = {"box": {"min": [0.11, 0, 0], "max": [0.17, 0.16, 0.04]}, "into": "liquid", "start": 9}
     pool = {"box": {"max": [0.11, 0.1, 0.04]}}
-    first, *_, last = run("flip", 1.0, SPACING, tank=tank, dissolve=dam, liquid=[pool])
+    first, *_, last = run("flip", duration, SPACING, tank=tank, dissolve=dam, liquid=[pool])
     assert positions(last)[:, 0].max() < 0.11 + SPACING
     # A layer of particles in the dam would lower the pool by a tenth.
     assert positions(last)[:, 1].mean() == pytest.approx(positions(first)[:, 1].mean(), rel=0.05)
