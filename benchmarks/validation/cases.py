@@ -106,11 +106,12 @@ CASES: dict[str, Case] = {
     "floating_box": _each_solver(liquid.floating_box, {"submerged": near(0.5, 0.05)}),
     "raft": {
         f"{solver}, density {density}": Variant(partial(bodies.raft, solver, density), _ON_ITS_RAFT)
-        for solver, density in (("dfsph", 20), ("dfsph", 2.8), ("wcsph", 20))
+        for solver, densities in (("dfsph", (20, 2.8)), ("wcsph", (20,)), ("flip", (20, 2.8)))
+        for density in densities
     },
     "ball": {
         f"{solver}, density {density}": Variant(partial(bodies.ball, solver, density), bounds)
-        for solver in ("dfsph", "wcsph")
+        for solver in ("dfsph", "wcsph", "flip")
         for density, bounds in (
             (1100, {"ratio": near(1, 0.25)}),
             (900, {"ratio": near(1, 0.25)}),
@@ -201,9 +202,10 @@ CASES: dict[str, Case] = {
         for cell in (0.04, 0.028, 0.02)
     },
     "lobovsky": {
-        f"{cell} m": Variant(
-            partial(loads.lobovsky, "dfsph", cell), {"P1 impulse ratio": near(1, 0.2)}
+        f"{solver}, {cell} m": Variant(
+            partial(loads.lobovsky, solver, cell), {"P1 impulse ratio": near(1, 0.2)}
         )
+        for solver in _INCOMPRESSIBLE
         for cell in (0.025, 0.015, 0.01)
     },
     "cavity": {
