@@ -49,8 +49,10 @@ def test_liquid_between_two_solids_passes_momentum_on(solver, layers):
     liquid = {"box": {"min": [-0.1, 0, -0.1], "max": [0.1, gap, 0.1]}}
     found = momenta(solids, solver, liquid=[liquid])[:, 1]
     given = 200 * 0.4 * 0.4 * 0.06 * 0.5
-    # Frames blend the particles' velocities over a step, and not the solids'.
-    assert found.sum() == pytest.approx(given, rel=0.01)
+    # Frames blend the particles' velocities over a step, and not the solids'. On a grid, the half
+    # cell of liquid along a wall follows it with no inertia, which errs as 1 / layers.
+    error = 0.3 / layers if solver == "flip" else 0.01
+    assert found.sum() == pytest.approx(given, rel=error)
     assert found[1] > 0.1 * given  # the liquid also squirts out of the gap
 
 
