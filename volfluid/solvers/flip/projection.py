@@ -194,6 +194,21 @@ def _with_closed_faces(velocities: Vec6, open_shares: Vec6, of_wall: Vec6, norma
 
 
 @func
+def _shift_at_thin_wall(
+    shift: Vec6, cuts: CutCells, moments: Moments, faces: Faces, cell: int
+) -> Vec6:
+    """Return the shift of a cell whose particles fill more of its faces than is open.
+
+    Moving them all by the shift through those openings would overshoot, and keep them stirred. What
+    a submerged cell lacks is likely to be lacking in the thickening, so they move on into that.
+    """
+    is_submerged = faces.open_shares.dot(1.0 - faces.is_wet) == 0.0
+    lack = greater(cuts.room[cell] - moments.sums[cell][MASS] / FULL_CELL, 0.0)
+    to_wall = -CELL_WIDTH * qd.select(is_submerged, lack, 0.0) * cuts.thin_planes[cell][:3]
+    return faces.open_shares * shift + (1.0 - faces.open_shares) * Vec6(to_wall, to_wall)
+
+
+@func
 def _blend(moments: Moments, mean: Vec, dt: float, least_rate: float, cell: int) -> float:
     """Return the share of its motion within a cell that a particle loses in a step."""
     mean_square = moments.sums[cell][SQUARED_SPEED] / greater(moments.sums[cell][MASS], 1e-12)
@@ -232,10 +247,8 @@ def write_updates(
                 of_wall = cuts.wall_velocities[cell]
                 after = _with_closed_faces(after, faces.open_shares, of_wall, cuts.normals[cell])
                 shift = qd.select(faces.open_shares > 0.0, shift, 0.0)
-            # Beside a thickened solid the particles fill more of a face than is open. Moving them
-            # all by the shift through that opening would overshoot, and keep them stirred.
             if cuts.thin_solids[cell] != NO_WALL:
-                shift *= faces.open_shares
+                shift = _shift_at_thin_wall(shift, cuts, moments, faces, cell)
             travel = after + shift / duration
             change = after - before
 
