@@ -162,7 +162,10 @@ def _blend_particles(
     # A particle that was born in the step has no start, and is taken back along its velocity. Like
     # its position, that must be relative to the tank.
     after = end.particles.positions
-    taken_back = after[len(old) :] - (end.time - time) * end_state.particles.velocities[len(old) :]
+    taken_back = None
+    if len(after) > len(old):
+        velocities = end_state.particles.velocities[len(old) :]
+        taken_back = after[len(old) :] - (end.time - time) * velocities
     before = old.positions.to(after.dtype)  # which differs if the step has moved the origin
     positions = _blend(before, after, _lerp_by(share), taken_back)
     return replace(end.particles, positions=positions, attributes=attributes)

@@ -6,8 +6,9 @@ from torch import Tensor
 
 from volfluid.core.layers import SolidsLayer
 from volfluid.core.maths.affine import affine
-from volfluid.core.maths.rows import rising_order, squared_lengths, sum_of_rows, take_rows
+from volfluid.core.maths.rows import is_long, rising_order, squared_lengths, sum_of_rows, take_rows
 from volfluid.core.particles import Particles, unchecked_particles
+from volfluid.core.pytorch.transfer import constant
 from volfluid.solids.motion import scripted_poses, tank_displacement
 from volfluid.solids.transforms import Array, pose
 from volfluid.solvers.interpolation import LiquidSnapshot, solids_in_world
@@ -30,7 +31,11 @@ def _positions_in_metres(model: Model, positions: Tensor, rows: Tensor, time: fl
     positions = take_rows(positions, rows)
     if np.abs(to_metres[:3, 3]).max() > _FLOAT32_REACH * model.spacing:
         positions = positions.double()
-    positions = affine(to_metres, positions)
+    if model.tank_frame.moves or is_long(positions):
+        positions = affine(to_metres, positions)
+    else:  # which takes a GPU one launch
+        origin = constant(tuple(model.origin), positions.device, positions.dtype)
+        positions = origin.add(positions, alpha=model.spacing)
     return positions.double()
 
 

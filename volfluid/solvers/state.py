@@ -47,13 +47,16 @@ class ParticleState:
         """Return the particles in some `rows`. A caller who has their `positions` may give them."""
         if positions is None:
             positions = take_rows(self.positions, rows)
-        has_one_expiry = len(self) > 0 and self.expiry.stride(0) == 0
+        if len(self) > 0 and self.expiry.stride(0) == 0:  # it is expanded, and stays so
+            expiry = self.expiry.as_strided([len(rows)], [0])
+        else:
+            expiry = take_rows(self.expiry, rows)
         return ParticleState(
             positions,
             take_rows(self.velocities, rows),
             take_rows(self.pressure, rows),
             take_rows(self.ids, rows),
-            self.expiry[0].expand(len(rows)) if has_one_expiry else take_rows(self.expiry, rows),
+            expiry,
             {name: take_rows(values, rows) for name, values in self.attributes.items()},
         )
 

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from volfluid.core.maths.tensors import dot, fixed_sum
+from volfluid.core.maths.tensors import fixed_sum
 from volfluid.core.pytorch.modes import wants_gradient
 from volfluid.core.pytorch.recycling import recycled_empty
 from volfluid.core.pytorch.transfer import upload_like
@@ -54,7 +54,7 @@ def _square_lengths(vectors: Vectors, out: Floats) -> None:
 def squared_lengths(vectors: Tensor) -> Tensor:
     """Return the (N,) squared lengths of (N, 3) vectors, without a gradient."""
     if not is_long(vectors):
-        return dot(vectors.detach(), vectors.detach())
+        return vectors.detach().square().sum(1)
     out = recycled_empty(vectors, (len(vectors),))
     _square_lengths(floats(vectors), out)
     return out
@@ -73,6 +73,8 @@ def sum_of_rows(values: Tensor) -> Tensor:
 
     Long tensors are first folded onto themselves in their own dtype. Those roundings average out.
     """
+    if not values.is_cpu:
+        return values.sum(0, dtype=torch.float64)
     odd_rows = []
     while len(values) > LONG:
         half = len(values) // 2
