@@ -187,6 +187,11 @@ class Obstacles:
         )
 
     @property
+    def has_meshes(self) -> bool:
+        """Whether any solid's distances come from a grid, which takes other kernels."""
+        return any(solid.grid is not None for solid in self.solids)
+
+    @property
     def poses(self) -> Array:
         """The solids' (S, 4, 4) poses, in metres."""
         poses = np.tile(np.eye(4), (len(self.solids), 1, 1))

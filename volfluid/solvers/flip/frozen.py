@@ -11,9 +11,8 @@ from volfluid.solvers.grid.blocks import FACES, LANES, BlockGrid, cell_beyond
 from volfluid.solvers.grid.cut_cells import NO_WALL, TANK, CutCells, open_shares_of
 
 _FROZEN, _ALL = 0, 3  # the lanes of a cell's masses
-_LEAST_OPEN_SHARE = (
-    0.05  # what the softening particles leave of a face below this is no way through
-)
+# What the softening particles leave of a face is no way through, if it is less than this.
+_LEAST_OPEN_SHARE = 0.05
 
 
 @kernel

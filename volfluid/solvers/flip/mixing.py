@@ -22,9 +22,9 @@ from volfluid.solvers.state import State
 # cell's width w, and a lattice has from w² / 8 to 3 w² / 16, as it lies in the bins.
 _LEAST_VARIANCE = CELL_WIDTH**2 / 8
 
-_SHARE_OF_PAST = (
-    0.1  # frames are interpolated within a step, which then misses about 1 % of a share
-)
+# A step grows by this share of the time so far. Frames are interpolated within it, which then
+# misses about 1 % of a material's share.
+_SHARE_OF_PAST = 0.1
 
 
 def mixing_time_step(model: Model, time: float) -> float:

@@ -124,8 +124,7 @@ class FlipStep:
         work = self._work
         solids = self._solids
         obstacles = self._state.bodies.obstacles
-        has_meshes = any(solid.grid is not None for solid in obstacles.solids)
-        among_walls = work.grid, self._placement, self._walls, has_meshes
+        among_walls = work.grid, self._placement, self._walls, obstacles.has_meshes
 
         bodies = solids.bodies if solids else self._state.bodies
         twists = upload(np.vstack([bodies.twists, np.zeros(6)]), work.device)  # never empty

@@ -54,7 +54,7 @@ _BLEND = 6
 # A particle feels the pressure in full where the liquid fills more than the second share of its
 # surroundings, and flies freely below the first. At the surface it fills a half.
 _AIRBORNE, _IMMERSED = 0.15, 0.4
-_LEAST_CONTACT = 0.05  # the weight of liquid cells below which a particle feels less of them
+LEAST_CONTACT = 0.05  # the weight of liquid cells below which a particle feels less of them
 _TINY = 1e-12
 
 
@@ -173,7 +173,7 @@ def _update_batch(
     # Spray feels none of that, and travels with its neighbours.
     room = greater(_sum(updates.slopes, _ROOM, corners, weights), _TINY)
     fill = _sum(updates.slopes, _FILLED, corners, weights) / room
-    immersion = smoothstep(fill, _AIRBORNE, _IMMERSED) * lesser(contact * (1 / _LEAST_CONTACT), 1.0)
+    immersion = smoothstep(fill, _AIRBORNE, _IMMERSED) * lesser(contact * (1 / LEAST_CONTACT), 1.0)
     seen = weights[0]
     for corner in qd.static(range(1, LANES)):
         seen += weights[corner]

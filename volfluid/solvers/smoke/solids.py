@@ -178,7 +178,7 @@ def place_solids(grid: StaggeredGrid, before: Obstacles, now: Obstacles, dt: flo
     """Return the solids as they are `now`, having come from `before` in `dt` seconds."""
     device = grid.device
     sides = (*grid.shape, 1)[:3]
-    has_meshes = any(solid.grid is not None for solid in now.solids)
+    has_meshes = now.has_meshes
     # The grid's own walls stand for the tank's, which may be up to half a cell from them.
     walls = boundaries_of(replace(now, tank=np.array([[-OPEN] * 3, [OPEN] * 3])), device)
     displacements = np.zeros((len(now.solids), 6))

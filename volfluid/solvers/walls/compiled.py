@@ -244,7 +244,7 @@ class CompiledWalls(Walls):
     def __init__(self, obstacles: Obstacles, device: torch.device) -> None:
         self._device = device
         self._at_rest = boundaries_of(obstacles, device)
-        self._has_meshes = any(solid.grid is not None for solid in obstacles.solids)
+        self._has_meshes = obstacles.has_meshes
         self._has_moving_solids = any(solid.moves for solid in obstacles.solids)
 
     def _on_device(self, now: Obstacles, later: Obstacles) -> Boundaries:

@@ -39,7 +39,7 @@ class CouplingBuffers:
         cells = LANES * work.grid.capacity
         most_patches = cells + _PATCHES_PER_SOLID * len(solids)
 
-        self.has_meshes = any(solid.grid is not None for solid in solids)
+        self.has_meshes = model.obstacles.has_meshes
         self.shapes = buoyancy.TrueShapes.of(model)
         is_listed = upload(bears_loads(model), device, torch.int32)
         self.patches = Patches.with_room_for(cells, most_patches, is_listed)

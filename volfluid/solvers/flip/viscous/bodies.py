@@ -5,10 +5,13 @@ a few percent besides. In thin liquid that does no harm, but a lump of paste wou
 floor with slip, or weigh less than it should.
 """
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
-from volfluid.core.maths.iteration import DONE, ITERATIONS, SHARED_SLOTS, Lookahead
+from volfluid.core.maths.components import begin_round, flatten_trees, hook, lowest_connected
+from volfluid.core.maths.iteration import Lookahead
 from volfluid.core.pytorch.transfer import upload
 from volfluid.core.runtime import Cost, Floats, Ints, kernel, qd, schedule
 from volfluid.solvers.flip.solids.coupling import bears_loads
@@ -26,14 +29,8 @@ _FIRM_DIFFUSION = 1e6
 
 @kernel
 def _join_corners(stencils: Stencils, parent: Ints, status: Floats) -> None:
-    """Hook the trees of each element's corners to the lowest of them, and flatten the trees.
-
-    A parent only ever falls, so every node ends with its body's lowest, in any order of threads.
-    """
-    count = qd.select(status[DONE] == 0.0, parent.shape[0], 0)
-    status[ITERATIONS] = status[ITERATIONS] + (1.0 - status[DONE])
-    status[DONE] = 1.0
-
+    """Hook the trees of each element's corners to the lowest of them, and flatten the trees."""
+    count = begin_round(parent, status)
     schedule(Cost.LIGHT)
     for cell in range(count):
         if stencils.starts[cell + 1] > stencils.starts[cell]:
@@ -41,26 +38,15 @@ def _join_corners(stencils: Stencils, parent: Ints, status: Floats) -> None:
             roots = qd.Vector([parent[corners[k]] for k in qd.static(range(LANES))])
             lowest = roots.min()
             for lane in qd.static(range(LANES)):
-                if lowest < roots[lane]:
-                    qd.atomic_min(parent[roots[lane]], lowest)
-                    qd.atomic_min(parent[corners[lane]], lowest)
-                    status[DONE] = 0.0
-
-    schedule(Cost.LIGHT)
-    for node in range(count):
-        root = parent[node]
-        while parent[root] != root:
-            root = parent[root]
-        parent[node] = root
+                hook(parent, status, corners[lane], roots[lane], lowest)
+    flatten_trees(parent, count)
 
 
 def body_labels(stencils: Stencils, lookahead: Lookahead) -> Tensor:
     """Return a (P,) label that is the same for particles whose elements hang together."""
-    device = stencils.starts.device
-    parent = torch.arange(len(stencils.corners), dtype=torch.int32, device=device)
-    status = torch.zeros(SHARED_SLOTS, device=device)
-    lookahead.run(lambda: _join_corners(stencils, parent, status), lambda: status.cpu().numpy())
-    return parent.index_select(0, stencils.bins)
+    join = partial(_join_corners, stencils)
+    labels = lowest_connected(len(stencils.corners), stencils.starts.device, join, lookahead)
+    return labels.index_select(0, stencils.bins)
 
 
 def _joined(labels: Tensor, rows: Tensor, joins: Tensor) -> Tensor:

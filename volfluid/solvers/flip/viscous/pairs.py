@@ -207,8 +207,7 @@ def find_pairs(
     if driven_share is None:
         driven_share = placeholder_tensor((1,), device)
     walls = boundaries_of(obstacles, device)
-    has_meshes = any(solid.grid is not None for solid in obstacles.solids)
-    surroundings = stencils, cuts, walls, has_meshes
+    surroundings = stencils, cuts, walls, obstacles.has_meshes
 
     counts = torch.empty_like(stencils.bins)
     _visit_pairs(*surroundings, _Search(positions, driven_share, counts), _zero_pairs(1, device), 0)

@@ -23,6 +23,7 @@ from volfluid.solvers.flip.separation import MEETS_AIR
 from volfluid.solvers.flip.stencils import interpolate, scatter
 from volfluid.solvers.flip.surface import Liquid, faces_of
 from volfluid.solvers.flip.transfer import Moments
+from volfluid.solvers.flip.updates import LEAST_CONTACT
 from volfluid.solvers.flip.viscous.bodies import ThickBodies
 from volfluid.solvers.flip.viscous.elements import strain_rates
 from volfluid.solvers.flip.viscous.inviscid import InviscidStep
@@ -36,7 +37,6 @@ from volfluid.solvers.grid.poisson import Accuracy
 _SLIGHT, _GRAVE = 0.04, 0.08
 _MOST_TRIALS = 8  # each costs a viscous solve. A pipe that is eight times as long as wide takes 5
 _ROUNDING = 1e-3  # of a flow's mean velocity, below which its other motion does not count
-_LEAST_CONTACT = 0.05  # the weight of liquid cells below which a particle feels less of them
 _OF_TRIAL = Accuracy(tolerance=0.05)
 
 
@@ -146,7 +146,7 @@ class Squeezing:
         pushes = impulse.new_zeros((nodes, 4))
         _find_pushes(work.grid, work.cuts, work.moments, work.liquid, impulse, pushes)
         pushed, contact = interpolate(step.stencils, pushes).split([3, 1], 1)
-        contact = contact.clamp_min(_LEAST_CONTACT)
+        contact = contact.clamp_min(LEAST_CONTACT)
         on_particles = pushed / contact
         on_solids = step.solids.pressure_on_solids(impulse).double() if step.solids else None
         if self._bodies:
