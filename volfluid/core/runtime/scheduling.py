@@ -43,6 +43,11 @@ def on_gpu() -> bool:
     return bool(current_config().arch != qd.cpu)
 
 
+def is_checked() -> bool:
+    """Tell whether the kernel that is being compiled has bounds checks. Call it in `qd.static`."""
+    return bool(current_config().debug)
+
+
 def per_task(size: int) -> int:
     """Return how many items of a group of `size` one task does. Call it in `qd.static`."""
     return 1 if on_gpu() else size

@@ -22,6 +22,7 @@ from volfluid.core.runtime import (
     chunk,
     chunks,
     func,
+    is_checked,
     kernel,
     per_task,
     qd,
@@ -60,21 +61,21 @@ def columns_of(placement: Placement, positions: Tensor) -> Columns:
     return columns
 
 
-@func
-def batch_size() -> int:
-    return qd.static(per_task(BATCH))
+def batch_lanes() -> int:
+    """Return a batch's lanes, in `qd.static`. With bounds checks, 16 take minutes to compile."""
+    return 1 if is_checked() else per_task(BATCH)
 
 
 @func
 def lane_ranks() -> Any:
     """Return 0, 1, 2 and so on in the lanes."""
-    return qd.Vector([float(k) for k in qd.static(range(per_task(BATCH)))])
+    return qd.Vector([float(k) for k in qd.static(range(batch_lanes()))])
 
 
 @func
 def load_batch(values: Static, first: int) -> Any:
     at = first & LOW_BITS
-    return qd.Vector([values[at + k] for k in qd.static(range(per_task(BATCH)))])
+    return qd.Vector([values[at + k] for k in qd.static(range(batch_lanes()))])
 
 
 @func

@@ -23,7 +23,6 @@ from volfluid.core.runtime import (
     Vectors,
     func,
     kernel,
-    on_gpu,
     qd,
     schedule,
     simd,
@@ -32,7 +31,7 @@ from volfluid.core.runtime import (
 from volfluid.solvers.flip.batches import (
     BATCH,
     Columns,
-    batch_size,
+    batch_lanes,
     dot_batches,
     lane_ranks,
     load_batch,
@@ -112,7 +111,7 @@ def _push_on(columns: Columns, runs: IntOctets, i: int, cell: int) -> Vec:
     for lane in qd.static(range(LANES)):
         first = qd.i32(qd.u32(runs[cell][lane]) >> _COUNT_BITS)
         count = runs[cell][lane] & ((1 << _COUNT_BITS) - 1)
-        for rank in range(count if qd.static(on_gpu()) else 1):
+        for rank in range(count if qd.static(batch_lanes() == 1) else 1):
             away = [
                 own.x - load_batch(columns.x, first + rank),
                 own.y - load_batch(columns.y, first + rank),
@@ -218,7 +217,7 @@ def spread(
     for cell in range(LANES, LANES * finest_blocks(grid)):
         first = starts[cell]
         while first < starts[cell + 1]:
-            end = qd.min(first + batch_size(), starts[cell + 1])
+            end = qd.min(first + qd.static(batch_lanes()), starts[cell + 1])
             corners = bin_corners(grid, cell)
             depths = qd.Vector([liquid.depth[corners[k]] for k in qd.static(range(LANES))])
             trusts = qd.Vector([liquid.trust[corners[k]] for k in qd.static(range(LANES))])

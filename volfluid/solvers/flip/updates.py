@@ -31,7 +31,7 @@ from volfluid.core.runtime import (
 )
 from volfluid.solvers.flip.batches import (
     Columns,
-    batch_size,
+    batch_lanes,
     dot_batches,
     load_batch,
     places_in_bin,
@@ -213,7 +213,7 @@ def _update_particles(
     for cell in range(LANES, LANES * finest_blocks(grid)):
         first = particles.starts[cell]
         while first < particles.starts[cell + 1]:
-            end = qd.min(first + batch_size(), particles.starts[cell + 1])
+            end = qd.min(first + qd.static(batch_lanes()), particles.starts[cell + 1])
             x, y, z = places_in_bin(columns, bin_origin(grid, cell), first)
             corners = bin_corners(grid, cell)
             _update_batch(
