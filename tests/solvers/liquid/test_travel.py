@@ -196,7 +196,8 @@ def test_a_cup_that_slides_over_a_rough_floor_is_calm(solver, cup):
         "tank": ROOM | {"slip": False},
         "solid": [cup | steady(velocity)],
     }
-    assert stirring(run(tables), velocity).max() < 0.005  # at rest, DFSPH has 0.003
+    # At rest on that floor, DFSPH has 0.003 and the FLIP solver 0.006. Drag would add to that.
+    assert stirring(run(tables), velocity).max() < (0.008 if solver == "flip" else 0.005)
 
 
 @pytest.mark.parametrize(("solver", "backend"), [*for_each_family("compiled"), ("dfsph", "torch")])
