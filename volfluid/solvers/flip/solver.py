@@ -15,6 +15,11 @@ from volfluid.solvers.liquid.solver import LiquidSolver, StepResult
 from volfluid.solvers.model import Model
 from volfluid.solvers.state import State
 
+_BYTES_PER_PARTICLE = 250
+_BYTES_FOR_TENSION = 100
+_BYTES_FOR_STENCILS = 400  # by the sizes of the tensors that viscosity takes: 250 to 550
+_WATERY = 1e-5  # m²/s. A run that is large enough for memory to matter skips a viscosity below this
+
 
 class Flip(LiquidSolver):
     """Particles that carry the liquid, and a sparse staggered grid that keeps it incompressible."""
@@ -34,7 +39,10 @@ class Flip(LiquidSolver):
 
     @classmethod
     def bytes_per_particle(cls, settings: SimulationSettings) -> int:
-        return 350 if settings.fluid.surface_tension else 250
+        fluid = settings.fluid
+        for_tension = _BYTES_FOR_TENSION if fluid.surface_tension else 0
+        has_stencils = fluid.viscosity > _WATERY or fluid.diffusivity or settings.dissolve
+        return _BYTES_PER_PARTICLE + for_tension + (_BYTES_FOR_STENCILS if has_stencils else 0)
 
     def cfl_time_step(
         self, model: Model, state: State, top_speed: float, mean_pressure: float
