@@ -13,6 +13,7 @@ from torch import Tensor
 
 from volfluid.core.maths.affine import affine
 from volfluid.core.maths.rows import squared_lengths
+from volfluid.core.pytorch.transfer import upload_like
 from volfluid.core.statistics.bounds import corners
 from volfluid.solids.transforms import Array
 from volfluid.solvers.control import Schedule
@@ -65,17 +66,15 @@ class LeapfrogFrame:
             return before.lerp(after, self._share)
 
         beyond = self.schedule.end - self._until
-        earlier_push = self._mean_push(self._since, self._kick)
-        later_push = self._mean_push(self._until, beyond)
 
+        # Only the liquid's own forces are limited, so a body that tumbles still falls exactly.
         change = after - before
-        if earlier_push is not None:
-            change.sub_(earlier_push, alpha=self._kick)
+        change.sub_(self._outer_acceleration(self._since, self._kick, after), alpha=self._kick)
         peak_push = self.schedule.peak_acceleration(self._since)
-        limit = self._kick * (self._steady_acceleration() + peak_push)
+        limit = self._kick * (self.model.g + self._steady_acceleration() + peak_push)
         sizes = squared_lengths(change).sqrt_().clamp_min_(max(limit, _TINY))
         velocities = change.mul_(((self._share - 1) * limit / sizes)[:, None]).add_(after)
-        return velocities if later_push is None else velocities.add_(later_push, alpha=beyond)
+        return velocities.add_(self._outer_acceleration(self._until, beyond, after), alpha=beyond)
 
     def twists(self, before: Array, after: Array) -> Array:
         """As `velocities`, for the solids' (S, 6) twists. A spin counts by its speed at the rim."""
@@ -119,9 +118,9 @@ class LeapfrogFrame:
         axes = self.model.tank_frame.axes
         return axes(self.schedule.end).T @ axes(state.time)
 
-    def _mean_push(self, since: float, duration: float) -> Tensor | None:
-        """Return the particles' mean acceleration by the caller, in the tank's axes, if any."""
+    def _outer_acceleration(self, since: float, duration: float, like: Tensor) -> Tensor:
+        """Return gravity plus the particles' mean push, as (3,) or (N, 3) in the tank's axes."""
+        to_tank = self.model.tank_frame.axes(self.schedule.end).T
+        gravity = upload_like(to_tank @ self.model.gravity, like)
         push = self.schedule.mean_acceleration(self.start.particles.ids, since, duration)
-        if push is None:
-            return None
-        return affine(self.model.tank_frame.axes(self.schedule.end).T, push.view(-1, 3))
+        return gravity if push is None else gravity + affine(to_tank, push.view(-1, 3))
