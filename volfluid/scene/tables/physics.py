@@ -75,7 +75,7 @@ class FluidTable(SceneTable):
     """The cube root of the volume per particle. Estimated for particle files; for a scene the
     default gives about 20,000 particles."""
     solver: SolverName = "dfsph"
-    """The incompressible solver, or the weakly compressible one."""
+    """Incompressible SPH, weakly compressible SPH, or the FLIP solver for large bodies of water."""
     gravity: Annotated[Vector, Stage.SIMULATION | Stage.WHITEWATER | Stage.RENDER] = _GRAVITY
     """In m/s²."""
     density: Annotated[Positive, Stage.SIMULATION | Stage.RENDER] = 1000.0
