@@ -63,7 +63,7 @@ def columns_of(placement: Placement, positions: Tensor) -> Columns:
 
 def batch_lanes() -> int:
     """Return a batch's lanes, in `qd.static`. With bounds checks, 16 take minutes to compile."""
-    return 1 if is_checked() else per_task(BATCH)
+    return 1 if is_checked() else int(per_task(BATCH))
 
 
 @func

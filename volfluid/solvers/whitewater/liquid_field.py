@@ -220,7 +220,8 @@ class LiquidField:
     def squared_speeds(self) -> Tensor:
         """Return the (N,) squared speeds of the sorted particles."""
         x, y, z = self._velocity_columns.view(3, -1)[:, : self._count].square()
-        return torch.add(x + y, z)
+        squared_speeds: Tensor = x + y + z
+        return squared_speeds
 
     def sample(self, points: Tensor) -> FieldSample:
         """Return the liquid at (Q, 3) points."""

@@ -29,8 +29,8 @@ class Wetting:
 
     @classmethod
     def with_room_for(cls, cells: int, device: torch.device) -> "Wetting":
-        velocities = torch.zeros((cells, 3), device=device)
-        return cls(*(torch.zeros(cells, device=device) for _ in range(3)), velocities)
+        areas, solid_shares, cosines = (torch.zeros(cells, device=device) for _ in range(3))
+        return cls(areas, solid_shares, cosines, torch.zeros((cells, 3), device=device))
 
 
 def contact_cosines(model: Model) -> Tensor:
