@@ -1,6 +1,7 @@
 """What solids cover of the cells, and that no particle passes a sheet. Lengths are in spacings."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -61,10 +62,11 @@ def regions_of(shares):
 
 
 def turns(count):
-    """Yield no turn, and then random ones, as Euler's angles in degrees and with an offset."""
+    """Yield Euler's angles in degrees, from none by way of slight ones to any, with an offset."""
     random = np.random.default_rng(0)
     for number in range(count):
-        yield (number > 2) * random.uniform(0, 90, 3), (number > 0) * random.uniform(0, 2, 3)
+        most = 90 * (number / count) ** 3
+        yield random.uniform(0, most, 3), (number > 0) * random.uniform(0, 2, 3)
 
 
 @pytest.mark.parametrize("thickness", [0, 0.6, 1.85, 2.6])
@@ -75,16 +77,18 @@ def test_no_open_faces_lead_out_of_a_thin_box(thickness, tmp_path):
         shell = shell.subdivide()
     shell.update_faces(np.arange(len(shell.faces)) > 0)
     shell.export(tmp_path / "shell.ply")
-    for angles, offset in turns(12):
-        solids = [{"mesh": {"path": str(tmp_path / "shell.ply")}, "rotation": angles.tolist()}]
+    sheets = obstacles_of({"mesh": {"path": str(tmp_path / "shell.ply")}})
+    for angles, offset in turns(12 if thickness else 60):
+        any_box = {"box": {"max": [1, 1, 1]}, "rotation": angles.tolist()}
+        turn = obstacles_of(any_box).solids[0].rotation
+        obstacles = replace(sheets, solids=(replace(sheets.solids[0], rotation=turn),))
         if thickness:
-            turn = obstacles_of(*solids).solids[0].rotation
             sides = np.vstack([np.eye(3), -np.eye(3)])
             middles = sides * (7 + thickness / 2) @ turn.T
             halves = np.where(sides, thickness / 2, 7 + thickness)
             boxes = [{"min": m - h, "max": m + h} for m, h in zip(middles, halves, strict=True)]
-            solids = [{"box": box, "rotation": angles.tolist()} for box in boxes]
-        regions = regions_of(cut(obstacles_of(*solids), offset)[2])
+            obstacles = obstacles_of(*(any_box | {"box": box} for box in boxes))
+        regions = regions_of(cut(obstacles, offset)[2])
         assert regions[8, 8, 8] != regions[0, 0, 0], (angles, offset)
 
 
@@ -103,7 +107,8 @@ def test_the_room_in_a_meshs_edges_and_corners_is_the_kernels(tmp_path):
     cup = trimesh.creation.box([14, 30, 14])
     cup.update_faces(cup.face_normals[:, 1] < 0.5)
     cup.apply_translation([0, 8, 0]).export(tmp_path / "cup.ply")
-    for _, offset in turns(4):
+    on_faces = np.ones(3)  # the cells in the edges are then as far from one wall as from the other
+    for offset in (on_faces, *(offset for _, offset in turns(4))):
         centres, rooms, _ = cut(obstacles_of({"mesh": {"path": str(tmp_path / "cup.ply")}}), offset)
         to_walls = (7 - np.abs(centres)) / 2
         is_tested = (to_walls > 0.25).all(-1) & (centres[..., 1] < 0)

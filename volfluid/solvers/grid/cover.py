@@ -24,7 +24,7 @@ from volfluid.solids.distance_kernels import (
     solid_distance,
 )
 from volfluid.solids.meshes.distance import SKIN
-from volfluid.solvers.grid.blocks import FACES, lane_offset
+from volfluid.solvers.grid.blocks import FACES, LANES, lane_offset
 
 REACH = 1.8  # from a cell's centre: half its diagonal, and the most that a solid is thickened
 FLUSH = 0.02  # a face this near to a wall along it lies on the wall
@@ -152,30 +152,41 @@ def _look_through(
             half_thickness = 0.5 * greater(depth - behind.distance, 0.0)
             break
         depth = qd.abs(plane.normal).sum()  # of a cell, along that normal
+
+    # Midway between two walls a mesh's normal is the mean of theirs, and leads to neither.
+    if FLUSH < half_thickness < THICK:
+        is_sure = is_sure and plane_at(walls, has_meshes, around, foot).distance < 2 * FLUSH
     return half_thickness, is_sure
 
 
 @func
-def _half_thickness(
-    walls: Boundaries, has_meshes: Static, around: Neighbourhood, nearest: Plane
-) -> float:
-    """Return half the solid's thickness, or `THICK`.
+def _nearest_wall(
+    walls: Boundaries, has_meshes: Static, around: Neighbourhood, at_centre: Plane
+) -> tuple[Plane, float]:
+    """Return the plane of the solid's nearest wall, and half its thickness or `THICK`.
 
-    Where the centre cannot tell, the corners of a small tetrahedron around it do.
+    Where the plane `at_centre` cannot tell, a step toward a face or else a corner does.
     """
     start = vec(0.0)
-    plane = nearest
+    plane = at_centre
+    nearest = at_centre
     least = THICK
-    for corner in range(5):
-        if corner > 0:
-            start = _SIDE_STEP * (2 * lane_offset(corner - 1 + 4 * (corner % 3 != 1)) - 1)
+    for turn in range(-1, FACES + LANES):
+        if turn >= 0:
+            toward_face = (2 * (turn // 3) - 1) * face_axis(turn)
+            toward_corner = 2.0 * lane_offset(turn) - 1.0
+            start = _SIDE_STEP * qd.select(turn < FACES, toward_face, toward_corner)
             plane = plane_at(walls, has_meshes, around, start)
         if qd.abs(plane.distance) > AMBIGUOUS and plane.normal.norm_sqr() > 0.5:
             half_thickness, is_sure = _look_through(walls, has_meshes, around, start, plane)
             least = lesser(least, half_thickness)
             if is_sure:
+                distance = plane.distance - plane.normal.dot(start)
+                is_on_same_side = at_centre.distance > start.norm()
+                if is_on_same_side and qd.abs(distance - at_centre.distance) < AMBIGUOUS:
+                    nearest = Plane(distance, plane.normal)
                 break
-    return least
+    return nearest, least
 
 
 @func
@@ -275,6 +286,8 @@ def _open_shares(
             if bending > _SMOOTH or qd.abs(gaps[face]) < doubt:
                 axis = face_axis(face)
                 plane = plane_at(walls, has_meshes, around, (face // 3 - 0.5) * axis)
+                if plane.normal.norm_sqr() < 0.5:  # midway between two walls
+                    plane.normal = normal
                 gap = plane.distance - thickening(cover.half_thickness, plane.normal) - FLUSH
                 is_in_middle = plane.distance + cover.half_thickness < AMBIGUOUS
                 gaps[face] = qd.select(is_in_middle, -1.0, gap)
@@ -291,7 +304,8 @@ def cover_of(walls: Boundaries, has_meshes: Static, around: Neighbourhood) -> Co
     cover = Cover(distance < _THICK_REACH, nearest, THICK, 0.0, Vec6(0.0))
     is_beyond_mesh_band = distance > _THICK_REACH and nearest.normal.norm_sqr() < 0.5
     if -_THICK_REACH < distance < REACH and not is_beyond_mesh_band:
-        cover.half_thickness = _half_thickness(walls, has_meshes, around, nearest)
+        cover.nearest, cover.half_thickness = _nearest_wall(walls, has_meshes, around, nearest)
+        distance = cover.nearest.distance
         cover.is_near |= int(cover.half_thickness < THICK)
 
         # A cell in the middle of a thin solid belongs to neither side, and stays closed.

@@ -29,7 +29,17 @@ from volfluid.core.runtime import (
     tasks,
     vec,
 )
-from volfluid.solids.distance_kernels import POSE, ROW, Boundaries, gap_to_bounds, growth_at
+from volfluid.solids.distance_kernels import (
+    FREE,
+    KIND,
+    MOTION,
+    POSE,
+    ROW,
+    Boundaries,
+    gap_to_bounds,
+    growth_at,
+)
+from volfluid.solids.shapes import ShapeKind
 from volfluid.solvers.grid.blocks import (
     FACES,
     LANES,
@@ -46,6 +56,7 @@ from volfluid.solvers.grid.cover import (
     Neighbourhood,
     cover_of,
     kernel_share_below,
+    plane_at,
     thickening,
 )
 
@@ -55,6 +66,9 @@ NO_PATCH = -1
 
 _LEAST_OPEN_SHARE = 0.02  # a face that is less open is closed, since nothing sets its velocity
 _ALONG_WALL = 0.7  # an axis along which a wall's normal has less than this runs along that wall
+_ALIKE = 0.9  # the cosine between the normals of two walls, above which they lie along each other
+_OVER_WALL = 0.15  # the height above a wall at which a sheet that lies on it has a good normal
+_SPHERE = int(ShapeKind.SPHERE)
 _BLOCK_RADIUS = 0.87  # from a block's centre to those of its cells
 _TRACE = 1e-6  # of a face that a solid is taken to cover, so that an open one has its velocity too
 
@@ -170,6 +184,16 @@ def solid_position(walls: Boundaries, solid: int) -> Vec:
 
 
 @func
+def is_free_ball(walls: Boundaries, solid: int) -> bool:
+    """Tell whether a solid is a free ball. Its spin pushes nothing aside, and no pressure turns it.
+
+    Its faces would do both, and a small one has too little inertia to bear that.
+    """
+    is_free = (int(walls.rows[solid * ROW + MOTION]) & FREE) != 0
+    return bool(is_free and walls.rows[solid * ROW + KIND] == _SPHERE)
+
+
+@func
 def solid_velocity(walls: Boundaries, twists: Sextets, solid: int, x: Vec) -> Vec:
     """Return the velocity of a solid's point, but for any deformation."""
     twist = twists[solid]
@@ -230,6 +254,32 @@ def _note_if_nearest(cuts: CutCells, cell: int, solid: int, cover: Cover) -> Non
 
 
 @func
+def _room_with(
+    walls: Boundaries,
+    has_meshes: Static,
+    around: Neighbourhood,
+    cover: Cover,
+    cuts: CutCells,
+    cell: int,
+) -> float:
+    """Return a cell's room with one more solid, before that is noted.
+
+    Walls that meet each take their share. One that lies along another, as a cup's bottom does on a
+    floor, takes nothing twice.
+    """
+    room = cuts.room[cell] * cover.room
+    if cuts.distances[cell] < 1.0 and cover.nearest.distance > 0.0:
+        normal = cuts.normals[cell]
+        over_wall = plane_at(
+            walls, has_meshes, around, (_OVER_WALL - cuts.distances[cell]) * normal
+        )
+        lies_on_wall = over_wall.distance < 2 * _OVER_WALL and over_wall.normal.dot(normal) > _ALIKE
+        if lies_on_wall or cover.nearest.normal.dot(normal) > _ALIKE:
+            room = lesser(cuts.room[cell], cover.room)
+    return float(room)
+
+
+@func
 def _cut_by_solid(cuts: CutCells, cell: int, cover: Cover, velocity: Vec) -> Vec6:
     """Take a solid's cover off what is open of a cell. Return its weight in each face's cover.
 
@@ -243,7 +293,6 @@ def _cut_by_solid(cuts: CutCells, cell: int, cover: Cover, velocity: Vec) -> Vec
         covered *= was_open
     weights = lesser((covered + _TRACE) / (1.0 - is_open + _TRACE), 1.0)
 
-    cuts.room[cell] = cuts.room[cell] * cover.room
     cuts.open_shares[cell] = is_open
     so_far = cuts.wall_velocities[cell]
     cuts.wall_velocities[cell] = so_far + weights * (Vec6(velocity, velocity) - so_far)
@@ -332,13 +381,17 @@ def _cut_cells(
             near_end = qd.select(gap < REACH + _BLOCK_RADIUS, end_lane, first_lane)
             for cell in range(LANES * block + first_lane, LANES * block + near_end):
                 centre = cell_centre(grid, placement, cell)
-                cover = cover_of(walls, has_meshes, Neighbourhood(solid, centre, placement.width))
+                around = Neighbourhood(solid, centre, placement.width)
+                cover = cover_of(walls, has_meshes, around)
                 if cover.is_near:
                     # A spin gives a face the same velocity along its axis as the centre.
                     velocity = solid_velocity(walls, twists, solid, centre)
+                    if is_free_ball(walls, solid):
+                        velocity = twists[solid][:3]
                     if qd.static(has_meshes):
                         velocity += growth_at(walls, growth, solid, centre) * cover.nearest.normal
                     _open_up(cuts, cell)
+                    cuts.room[cell] = _room_with(walls, has_meshes, around, cover, cuts, cell)
                     _note_if_nearest(cuts, cell, solid, cover)
                     weights = _cut_by_solid(cuts, cell, cover, velocity)
                     if has_patches:

@@ -47,6 +47,7 @@ from volfluid.solvers.grid.cut_cells import (
     Patches,
     Placement,
     cell_centre,
+    is_free_ball,
     solid_position,
 )
 from volfluid.solvers.model import Model
@@ -138,6 +139,7 @@ def find_surfaces(
         around = Neighbourhood(solid, centre, CELL_WIDTH)
         nearest = plane_at(walls, has_meshes, around, vec(0.0))
         wet.arms[patch] = centre - solid_position(walls, solid)
+        wet.levers[patch] = qd.select(is_free_ball(walls, solid), vec(0.0), wet.arms[patch])
         skin_left = shapes.skins[solid] - skin_in_liquid(walls, solid) / CELL_WIDTH
         wet.to_surface[patch] = -(nearest.distance + skin_left) * nearest.normal
 

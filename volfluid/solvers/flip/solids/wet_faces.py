@@ -43,12 +43,13 @@ class WetFaces:
     arms: Vectors  # (P, 3) from the solid's position to the cell's centre, in spacings
     # (P, 3) from that centre to the nearest point of the solid's true surface, in cells.
     to_surface: Vectors
+    levers: Vectors  # (P, 3) with which the pressure turns the solid: the arm, or 0 for a free ball
     true_areas: Floats  # (P,) of that surface, for a unit of the thickened one
     wrenches: Sextets  # (P, 6) the unit wrench, which is 0 unless the cell is liquid
 
     @classmethod
     def with_room_for(cls, patches: int, device: torch.device) -> "WetFaces":
-        shapes = (patches, 3), (patches, 3), (patches,), (patches, 6)
+        shapes = (patches, 3), (patches, 3), (patches, 3), (patches,), (patches, 6)
         return cls(*(torch.empty(shape, device=device) for shape in shapes))
 
 
@@ -81,7 +82,7 @@ def find_wrenches(
             if open_shares.max() > 0.0:
                 covered = patches.weights[patch] * (1.0 - open_shares)
         # A face's normal passes through the cell's centre, so that serves as its arm.
-        wet.wrenches[patch] = wrench_of(covered[3:] - covered[:3], wet.arms[patch])
+        wet.wrenches[patch] = wrench_of(covered[3:] - covered[:3], wet.levers[patch])
 
 
 @kernel
@@ -143,7 +144,7 @@ def speed_up_walls(patches: Patches, wet: WetFaces, changes: Sextets, cuts: CutC
         patch = qd.select(patches.first[cell] == first, first, NO_PATCH)  # one task for each cell
         while patch != NO_PATCH:
             change = changes[patches.solids[patch]]
-            velocity = change[:3] + change[3:].cross(wet.arms[patch])
+            velocity = change[:3] + change[3:].cross(wet.levers[patch])
             added = patches.weights[patch] * Vec6(velocity, velocity)
             cuts.wall_velocities[cell] = cuts.wall_velocities[cell] + added
             patch = patches.following[patch]
