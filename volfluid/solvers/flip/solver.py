@@ -17,7 +17,7 @@ from volfluid.solvers.state import State
 
 _BYTES_PER_PARTICLE = 250
 _BYTES_FOR_TENSION = 100
-_BYTES_FOR_STENCILS = 400  # by the sizes of the tensors that viscosity takes: 250 to 550
+_BYTES_FOR_STENCILS = 300  # paste peaks at that much more than water, and honey at 110
 _WATERY = 1e-5  # m²/s. A run that is large enough for memory to matter skips a viscosity below this
 
 

@@ -13,9 +13,6 @@ from volfluid.solvers.walls.reference import CLEARANCE
 
 CFL = 4.0  # cells that the fastest particle moves in a step
 SOLID_CFL = 1.0  # and any solid, which would otherwise plunge into liquid before any pressure acts
-# A small body of liquid moves by at most this share of its width, or by a cell. A step that strains
-# it by e leaves its volume off by about e², until the next one.
-_SHARE_OF_BODY = 1 / 4
 # Spacings that a surface moves by deforming. Particles see its shape at the step's start, and keep
 # this clear of it.
 _DEFORMATION_CFL = CLEARANCE
@@ -32,9 +29,7 @@ def longest_step(model: Model, state: State, top_speed: float) -> float:
     by_speed = CFL * CELL_WIDTH / max(top_speed, 1e-9)
     by_gravity = _WAVE_CFL * math.sqrt(CELL_WIDTH / max(model.g, 1e-18))
     by_deformation = _DEFORMATION_CFL / max(top_deformation_speed(state.bodies.obstacles), 1e-9)
-    body_width = len(state.particles) ** (1 / 3)
-    by_strain = max(_SHARE_OF_BODY * body_width, CELL_WIDTH) / max(state.speeds.fastest, 1e-9)
-    by_motion = min(by_speed, by_strain, by_gravity, capillary_time_step(model), by_deformation)
+    by_motion = min(by_speed, by_gravity, capillary_time_step(model), by_deformation)
 
     by_start = max(_SHARE_OF_PAST * state.time, _FIRST_SHARE * by_motion)
     by_diffusion = min(thick_time_step(model, top_speed), mixing_time_step(model, state.time))
