@@ -30,7 +30,7 @@ from volfluid.solids.distance_kernels import (
     to_own,
     turn_from_own,
 )
-from volfluid.solvers.walls.reference import CLEARANCE, LONGEST_STRIDE, MOST_SWEEPS, SWEEPS
+from volfluid.solvers.walls.reference import CLEARANCE, LONGEST_STRIDE, MOST_SWEEPS, SWEEPS, WEDGED
 
 # With more solids than this, each run of so many particles first lists those that are near it.
 _FEW_SOLIDS = 3
@@ -101,6 +101,22 @@ def _push_along(walls: Boundaries, has_meshes: Static, row: int, start: Vec, way
     return total_push
 
 
+@func
+def _is_wedged(walls: Boundaries, has_meshes: Static, row: int, start: Vec, end: Vec) -> bool:
+    """Tell whether a way leads from outside a fixed solid into it."""
+    is_wedged = False
+    own_end = to_own(walls.rows, row + POSE, end)
+    if (int(walls.rows[row + MOTION]) & MOVES) == 0 and _passes_near(
+        walls, row, own_end, vec(0.0), 0.0
+    ):
+        at_end, _ = own_distance(walls.rows, walls.grids, row, own_end, has_meshes)
+        if at_end < WEDGED:
+            own_start = to_own(walls.rows, row + POSE, start)
+            at_start, _ = own_distance(walls.rows, walls.grids, row, own_start, has_meshes)
+            is_wedged = at_start >= WEDGED
+    return is_wedged
+
+
 @kernel(has_meshes=EITHER)
 def move_past_walls(
     walls: Boundaries,
@@ -139,7 +155,9 @@ def move_past_walls(
             drifted = drift[i] * dt
             end = x[i] + velocity * dt + drifted
 
-            for turn in range(qd.select(is_listed, near_count, solid_count)):
+            turns = qd.select(is_listed, near_count, solid_count)
+            pushes = 0
+            for turn in range(turns):
                 row = ROW * qd.select(is_listed, near[turn % _LISTED], turn)
                 start = to_own(walls.rows, row + POSE, x[i])
                 way = to_own(walls.rows, row + NEXT_POSE, end) - start
@@ -148,6 +166,7 @@ def move_past_walls(
                     push = _push_along(walls, has_meshes, row, start, way)
 
                 if push.norm_sqr() > 0.0:
+                    pushes += 1
                     outward = push / qd.sqrt(qd.max(push.norm_sqr(), 1e-20))
                     own_velocity = (to_own(walls.rows, row + NEXT_POSE, end - drifted) - start) / dt
                     approach_speed = qd.max(-own_velocity.dot(outward), 0.0)
@@ -160,5 +179,11 @@ def move_past_walls(
             low = walls.low + CLEARANCE
             high = walls.high - CLEARANCE
             strikes = ((end < low) & (velocity < 0.0)) | ((end > high) & (velocity > 0.0))
-            drift[i] = clamped(end, low, high)
+            in_tank = clamped(end, low, high)
+            if (in_tank != end).any() or (pushes > 0 and turns > 1):
+                for turn in range(turns):
+                    row = ROW * qd.select(is_listed, near[turn % _LISTED], turn)
+                    if _is_wedged(walls, has_meshes, row, x[i], in_tank):
+                        in_tank = x[i]
+            drift[i] = in_tank
             v[i] = qd.select(strikes, -restitution * velocity, velocity)

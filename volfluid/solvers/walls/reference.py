@@ -32,6 +32,9 @@ CLEARANCE = 0.25  # no particle's centre comes nearer to a wall; pressure normal
 SWEEPS = 5
 LONGEST_STRIDE = 0.08
 MOST_SWEEPS = 9000  # which bounds the time that a particle takes when a simulation blows up
+# In a wedge, one wall may push a particle into another. If that ends this near to a fixed solid,
+# the particle stays where it was.
+WEDGED = 0.02
 PROFILE_STEPS = 256  # rows of a `wall_profile` per spacing
 # The distance at which a profile ends. Only the widened kernel of surface tension reaches this far,
 # and pressure feels no wall beyond 1.
@@ -304,4 +307,9 @@ class Walls:
         low = tank_low + CLEARANCE
         high = tank_high - CLEARANCE
         strikes = ((end < low) & (v < 0)) | ((end > high) & (v > 0))
-        return end.clamp(low, high), torch.where(strikes, -restitution * v, v)
+        end = end.clamp(low, high)
+        for solid in now.solids:
+            if not solid.moves:
+                is_wedged = (solid.distance(end)[0] < WEDGED) & (solid.distance(x)[0] >= WEDGED)
+                end = torch.where(is_wedged[:, None], x, end)
+        return end, torch.where(strikes, -restitution * v, v)
