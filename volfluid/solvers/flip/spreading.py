@@ -42,6 +42,7 @@ from volfluid.solvers.flip.bins import CELL_WIDTH, FULL_CELL, bin_corners, bins_
 from volfluid.solvers.flip.surface import Liquid
 from volfluid.solvers.flip.transfer import MASS, Moments, bin_origin
 from volfluid.solvers.grid.blocks import LANES, BlockGrid, finest_blocks
+from volfluid.solvers.grid.cut_cells import CutCells
 
 # A neighbour at the offset d pushes a particle by d t (a + b t³) in a step, where t is 1 - d², with
 # these a and b. Two particles then undo half of a slight overlap, and each moves a fifth of a
@@ -55,6 +56,9 @@ _LONGEST_PUSH = 0.4  # of all its neighbours together
 # No push leads out of the liquid where it fills less than the first share of a particle's
 # surroundings, and all does from the second.
 _AT_SURFACE, _WITHIN = 0.75, 0.95
+# A cell counts as having at least this room, so a wall turns away a part of the pushes. With all of
+# them turned away, a pool four cells wide swells by 2.4 %, and with none it shrinks by 0.5 %.
+_LEAST_ROOM = 0.2
 TURNS = 4  # away from the air, each tile's particles are spread in one of so many steps
 
 _TOP_LAYER = 0.5  # its depth, as in a lattice
@@ -146,7 +150,7 @@ def _trilinear(corners: Any, place: list[Any]) -> tuple[Any, Any, Any, Any]:
 
 @func
 def _along_surface(push: list[Any], masses: Any, place: list[Any]) -> tuple[Any, Any, Any]:
-    """Take from a batch's pushes what leads out of the liquid, into the air or into a wall."""
+    """Take from a batch's pushes what leads out of the liquid, by the `masses` per room."""
     mass, x, y, z = _trilinear(masses, place)
     inward = [x, y, z]
     exposure = clamped((_WITHIN - mass * (1 / FULL_CELL)) * (1 / (_WITHIN - _AT_SURFACE)), 0.0, 1.0)
@@ -205,6 +209,7 @@ def spread(
     grid: BlockGrid,
     starts: Ints,
     columns: Columns,
+    cuts: CutCells,
     moments: Moments,
     liquid: Liquid,
     spreading: Spreading,
@@ -228,6 +233,8 @@ def spread(
                 masses = qd.Vector(
                     [moments.sums[corners[k]][MASS] for k in qd.static(range(LANES))]
                 )
+                rooms = qd.Vector([cuts.room[corners[k]] for k in qd.static(range(LANES))])
+                masses = masses / greater(rooms, _LEAST_ROOM)
                 u, v, w = places_in_bin(columns, bin_origin(grid, cell), first)
                 x, y, z = _push_batch(columns, runs, corners, [u, v, w], first, end)
                 x, y, z = _along_surface([x, y, z], masses, [u, v, w])

@@ -229,7 +229,7 @@ class FlipStep:
             turn=round(self._state.time / duration) % TURNS,
         )
         scratch = work.updates.values.view(torch.int32)
-        surface = work.moments, work.liquid
+        surface = work.cuts, work.moments, work.liquid
         spread(work.grid, particles.starts, columns, *surface, spreading, scratch, drift)
         if self._tension:
             self._tension.finish(particles, drift, dt)

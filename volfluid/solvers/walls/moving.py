@@ -106,9 +106,8 @@ def _is_wedged(walls: Boundaries, has_meshes: Static, row: int, start: Vec, end:
     """Tell whether a way leads from outside a fixed solid into it."""
     is_wedged = False
     own_end = to_own(walls.rows, row + POSE, end)
-    if (int(walls.rows[row + MOTION]) & MOVES) == 0 and _passes_near(
-        walls, row, own_end, vec(0.0), 0.0
-    ):
+    is_fixed = (int(walls.rows[row + MOTION]) & MOVES) == 0
+    if is_fixed and _passes_near(walls, row, own_end, vec(0.0), 0.0):
         at_end, _ = own_distance(walls.rows, walls.grids, row, own_end, has_meshes)
         if at_end < WEDGED:
             own_start = to_own(walls.rows, row + POSE, start)
