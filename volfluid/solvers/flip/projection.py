@@ -41,7 +41,8 @@ _LONGEST_SHIFT = 1.5 * CELL_WIDTH  # along each axis in one step, whatever the r
 # Particles lose their motion within a cell at this rate, in units of its speed over the cell's
 # width. It is the turnover of the eddies that the grid cannot hold.
 _EDDY_DAMPING = 1.0
-# A sliver would drag particles that slide past it, but must hold up those that reach no other cell.
+# A sliver would drag particles that slide past it, and counts for nothing. Beside a thin solid it
+# must hold up those that reach no other cell, and has this weight.
 _SLIVER_WEIGHT = 0.1
 
 
@@ -237,7 +238,8 @@ def write_updates(
         weight = 0.0
         if liquid.is_liquid[cell]:
             faces = faces_of(grid, cuts, moments, liquid, cell)
-            weight = qd.select(is_sliver(cuts, faces.open_shares, cell), _SLIVER_WEIGHT, 1.0)
+            of_sliver = qd.select(cuts.thin_solids[cell] != NO_WALL, _SLIVER_WEIGHT, 0.0)
+            weight = qd.select(is_sliver(cuts, faces.open_shares, cell), of_sliver, 1.0)
             before = _face_velocities(moments, faces, cell)
             at_surface = surface_impulses(liquid, faces, cell)
             after = before + fall_across(equations.impulse, at_surface, faces, cell)

@@ -162,7 +162,9 @@ def _depth_at_solid(grid: BlockGrid, cuts: CutCells, moments: Moments, up: Vec, 
         other = cell_beyond(grid, cell, face)
         if shares[face] > 0.0:
             rise = (2 * (face // 3) - 1) * up[face % 3]
-            weight = level_weight * (1.0 - rise * rise)
+            weight = level_weight * (
+                up.norm_sqr() - rise * rise
+            )  # with no weight there is no level
             mass += weight * moments.sums[other][MASS]
             room += weight * cuts.room[other]
             moment += weight * cuts.room[other] * (rise + _rise_of_room(cuts, up, other))
