@@ -123,7 +123,7 @@ CASES: dict[str, Case] = {
             partial(capillary.swinging_drop, solver, radius),
             {"period ratio": near(1, 0.1), "amplitude left": at_most(0.95)},
         )
-        for solver, radii in (("dfsph", range(7, 13)), ("wcsph", (7, 10)))
+        for solver, radii in (("dfsph", range(7, 13)), ("wcsph", (7, 10)), ("flip", (7, 10)))
         for radius in radii
     },
     "sessile_drop": {
@@ -132,6 +132,7 @@ CASES: dict[str, Case] = {
         )
         for solver, viscosity, angles in (
             ("dfsph", 2.0, (30, 60, 90, 120, 150)),
+            ("flip", 2.0, (30, 60, 90, 120, 150)),
             ("wcsph", 0.5, (30, 60)),  # a thicker liquid would take the steps of dfsph
         )
         for angle in angles
@@ -140,12 +141,12 @@ CASES: dict[str, Case] = {
         f"{solver}, {angle}°, gap {gap}": Variant(
             partial(capillary.capillary_rise, solver, angle, gap), {"rise ratio": near(1, 0.15)}
         )
-        for solver, gap in (("dfsph", 8), ("dfsph", 13), ("wcsph", 8))
+        for solver, gap in (("dfsph", 8), ("dfsph", 13), ("wcsph", 8), ("flip", 8))
         for angle in (30, 60)
     },
     "retracting_sheet": {
         solver: Variant(partial(capillary.retracting_sheet, solver), _CULICK)
-        for solver in ("dfsph", "wcsph")
+        for solver in ("dfsph", "wcsph", "flip")
     },
     "shear_wave": {
         **{

@@ -147,16 +147,18 @@ def _rise_of_room(cuts: CutCells, up: Vec, cell: int) -> float:
 
 
 @func
-def _depth_at_solid(grid: BlockGrid, cuts: CutCells, moments: Moments, up: Vec, cell: int) -> float:
+def _depth_at_solid(
+    grid: BlockGrid, cuts: CutCells, moments: Moments, up: Vec, has_meniscus: int, cell: int
+) -> float:
     """Return the depth of a cell that a solid cuts. Its neighbours on the level help to tell it.
 
     A fill tells the depth at the middle of the room. Taken for the centre's, it would drive calm
-    water up a beach.
+    water up a beach. A meniscus is not level, and gets no such help.
     """
     mass = moments.sums[cell][MASS]
     room = cuts.room[cell]
     moment = room * _rise_of_room(cuts, up, cell)
-    level_weight = _LEVEL_NEIGHBOUR_WEIGHT * (1.0 - room)
+    level_weight = qd.select(has_meniscus, 0.0, _LEVEL_NEIGHBOUR_WEIGHT * (1.0 - room))
     shares = open_shares_of(cuts, cell)
     for face in qd.static(range(FACES)):
         other = cell_beyond(grid, cell, face)
@@ -186,7 +188,8 @@ def find_liquid(grid: BlockGrid, cuts: CutCells, moments: Moments, up: Vec, liqu
         liquid.fill[cell] = fill
         depth = depth_at(fill)
         if cuts.walls[cell] >= 0 and fill > 0.0:
-            depth = _depth_at_solid(grid, cuts, moments, up, cell)
+            has_tension = liquid.laplace.shape[0] > 1
+            depth = _depth_at_solid(grid, cuts, moments, up, has_tension, cell)
         liquid.depth[cell] = depth
         is_clear = is_open and cuts.thin_solids[cell] == NO_WALL
         liquid.trust[cell] = qd.select(is_clear, cuts.room[cell], 0.0)
