@@ -15,6 +15,7 @@ from volfluid.core.runtime import Cost, Vec, Vectors, floats, kernel, schedule
 def _transform(
     points: Vectors, x_axis: Vec, y_axis: Vec, z_axis: Vec, translation: Vec, out: Vectors
 ) -> None:
+    """Write the sum of the axes by each point's coordinates, plus the `translation`."""
     schedule(Cost.TINY)
     for i in range(points.shape[0]):
         point = points[i]

@@ -46,6 +46,7 @@ def is_long(values: Tensor) -> bool:
 
 @kernel
 def _square_lengths(vectors: Vectors, out: Floats) -> None:
+    """Write each vector's squared length."""
     schedule(Cost.TINY)
     for i in range(out.shape[0]):
         out[i] = vectors[i].norm_sqr()
@@ -97,6 +98,7 @@ def bounds_of_rows(points: Tensor) -> Tensor:
 
 @kernel
 def _gather(vectors: Vectors, rows: Ints, out: Vectors) -> None:
+    """Copy some `rows` of vectors."""
     schedule(Cost.TINY)
     for i in range(out.shape[0]):
         out[i] = vectors[rows[i]]

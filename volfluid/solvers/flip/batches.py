@@ -45,6 +45,7 @@ class Columns:
 
 @kernel
 def _write_columns(placement: Placement, positions: Vectors, columns: Columns) -> None:
+    """Write each position's three coordinates, in bins."""
     schedule(Cost.HEAVY)
     for task in range(chunks(positions.shape[0])):
         first, end = chunk(task, positions.shape[0])

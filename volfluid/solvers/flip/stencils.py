@@ -56,6 +56,7 @@ def zero_quad() -> Any:
 def _find_weights(
     grid: BlockGrid, placement: Placement, positions: Vectors, stencils: Stencils
 ) -> None:
+    """Write each bin's corners, and each particle's bin and trilinear weights."""
     schedule(Cost.LIGHT)
     for cell in range(stencils.corners.shape[0]):
         if stencils.starts[cell + 1] > stencils.starts[cell]:
@@ -97,6 +98,7 @@ def stencils_of_rows(stencils: Stencils, rows: Tensor) -> Stencils:
 
 @kernel
 def _hide(hidden_corners: Bytes, weights: Octets) -> None:
+    """Zero each particle's weights for its hidden corners."""
     schedule(Cost.TINY)
     for i in range(weights.shape[0]):
         for lane in qd.static(range(LANES)):
@@ -114,6 +116,7 @@ def without_corners(stencils: Stencils, hidden_corners: Tensor) -> Stencils:
 @kernel
 @simd
 def _interpolate(stencils: Stencils, field: Quads, values: Quads) -> None:
+    """Write a field's trilinear value at each particle."""
     schedule(Cost.TINY)
     for i in range(values.shape[0]):
         corners = stencils.corners[stencils.bins[i]]
@@ -161,6 +164,7 @@ def add_to_slots(stencils: Stencils, vectors: Vectors, fourth: float, slots: Qua
 @kernel
 @simd
 def _sum_slots(slots: Quads, field: Quads) -> None:
+    """Sum the eight slots of each node, one for each bin around it."""
     schedule(Cost.TINY)
     for node in range(field.shape[0]):
         total = zero_quad()

@@ -171,6 +171,7 @@ def _add_bin(
 @kernel
 @simd
 def _clear(grid: BlockGrid, moments: Moments) -> None:
+    """Zero the moments of the finest level."""
     schedule(Cost.TINY)
     for cell in range(LANES * finest_blocks(grid)):
         moments.sums[cell] = zero_lanes()
@@ -182,6 +183,7 @@ def _clear(grid: BlockGrid, moments: Moments) -> None:
 def _add_colour(
     grid: BlockGrid, placement: Placement, particles: BinnedParticles, moments: Moments, colour: int
 ) -> None:
+    """Add the particles of all bins of one colour, from 0 to 7, to their corners."""
     level = qd.static(0 if on_gpu() else 1)
     schedule(Cost.HEAVY)
     for task in range(grid.first_blocks[level + 1] - grid.first_blocks[level]):

@@ -209,6 +209,7 @@ def _update_particles(
     new_pressure: Floats,
     drift: Vectors,
 ) -> None:
+    """Update each bin's particles, batch by batch."""
     schedule(Cost.MEDIUM)
     for cell in range(LANES, LANES * finest_blocks(grid)):
         first = particles.starts[cell]

@@ -363,6 +363,7 @@ def _cut_cells(
     cuts: CutCells,
     patches: Patches,
 ) -> None:
+    """Fill the `cuts` of the finest level, and any `patches`."""
     solid_count = walls.rows.shape[0] // ROW
     has_patches = int(patches.cells.shape[0] > 1)
     patches.count[0] = 0

@@ -190,6 +190,7 @@ def _sum_curvatures(
 
 @kernel
 def _gather_columns(vectors: Vectors, rows: Ints, stride: int, columns: Floats) -> None:
+    """Write some `rows` of vectors as three columns, each `stride` long."""
     schedule(Cost.TINY)
     for i in range(rows.shape[0]):
         for axis in qd.static(range(3)):

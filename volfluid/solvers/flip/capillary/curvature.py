@@ -141,6 +141,7 @@ def _begin_fill(grid: BlockGrid, cuts: CutCells, moments: Moments, shares: Quoti
 def _finish_fill(
     grid: BlockGrid, cuts: CutCells, wetting: Wetting, shares: Quotients, fill: SmoothFill
 ) -> None:
+    """Write the smoothed fill, continued into walls at their contact angle, and its gradient."""
     schedule(Cost.TINY)
     for cell in range(LANES, LANES * finest_blocks(grid)):
         value = shares.numerators[cell] / greater(shares.denominators[cell] + 1.0, _LEAST_ROOM)
@@ -234,6 +235,7 @@ def _weigh_curvature(
 def _finish_laplace(
     grid: BlockGrid, fill: SmoothFill, curvature: Quotients, scale: float, laplace: Floats
 ) -> None:
+    """Write the sum of the curvature's two estimates, times a `scale`."""
     schedule(Cost.TINY)
     for cell in range(LANES, LANES * finest_blocks(grid)):
         of_contours = curvature.numerators[cell] / (curvature.denominators[cell] + _FAINT)

@@ -17,6 +17,7 @@ _NEIGHBOUR_WEIGHT = 0.25
 
 @kernel
 def _list_shares(grid: BlockGrid, cuts: CutCells, lower_shares: Floats) -> None:
+    """Write the open shares of the cells' lower faces, axis by axis."""
     schedule(Cost.TINY)
     for cell in range(LANES, LANES * finest_blocks(grid)):
         shares = open_shares_of(cuts, cell)
@@ -29,6 +30,7 @@ def _list_shares(grid: BlockGrid, cuts: CutCells, lower_shares: Floats) -> None:
 def _smooth_along(
     grid: BlockGrid, axis: Static, lower_shares: Octets, source: Octets, target: Octets
 ) -> None:
+    """Mix each cell with its two neighbours along an axis, as far as their faces are open."""
     schedule(Cost.TINY)
     for block in range(1, finest_blocks(grid)):
         own = source[block]

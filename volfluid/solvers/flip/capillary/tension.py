@@ -54,6 +54,7 @@ def _find_inflows(
     inflow: Floats,
     pinning: Floats,
 ) -> None:
+    """Write the two parts that `SurfaceTension.with_surface` returns."""
     schedule(Cost.LIGHT)
     for cell in range(LANES, LANES * finest_blocks(grid)):
         inflow[cell] = without_tension[cell]

@@ -169,6 +169,7 @@ def multiply(stencils: Stencils, elements: Elements, field: Quads, slots: Quads)
 def _strain_rates(
     stencils: Stencils, elements: Elements, field: Quads, divergence: Floats, shear: Floats
 ) -> None:
+    """Write the divergence and the shear rate of a field in each bin."""
     schedule(Cost.LIGHT)
     for cell in range(stencils.corners.shape[0]):
         if stencils.starts[cell + 1] > stencils.starts[cell]:

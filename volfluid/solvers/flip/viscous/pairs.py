@@ -181,6 +181,7 @@ def _visit_pairs(
 
 @kernel
 def _find_growth(walls: Boundaries, growth: Floats, positions: Vectors, pairs: Pairs) -> None:
+    """Write how fast each pair's solid grows outward at its particle."""
     schedule(Cost.LIGHT)
     for pair in range(pairs.rows.shape[0]):
         if pairs.walls[pair] >= 0:
