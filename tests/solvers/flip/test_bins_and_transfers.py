@@ -122,13 +122,14 @@ def test_spreading_finds_each_neighbour_once():
     positions = torch.tensor(np.vstack([centres, centres - offsets]), dtype=torch.float32)
     work, order = sorted_on_grid(positions)
     work.moments.sums[:, :3] = 8  # as deep within the liquid
+    work.cuts.room[:] = 1  # and far from any solid
 
     drift = torch.zeros_like(positions)
     columns = columns_of(PLACEMENT, positions[order])
     scratch = work.updates.values.view(torch.int32)
     for turn in range(spreading.TURNS):  # of which each particle has one
         rates = spreading.Spreading(pushing_rate=1.0, settling_rate=0.0, turn=turn)
-        cells = work.moments, work.liquid
+        cells = work.cuts, work.moments, work.liquid
         spreading.spread(work.grid, work.bins.starts, columns, *cells, rates, scratch, drift)
 
     away = np.vstack([offsets, -offsets])[order]
