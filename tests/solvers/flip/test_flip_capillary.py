@@ -124,16 +124,26 @@ def test_a_drop_takes_its_angle_on_a_wall_that_lies_aslant_in_the_grid(angle):
     assert fitted_angle("flip", points) == pytest.approx(angle, abs=10)
 
 
-@pytest.mark.kernels
-@pytest.mark.parametrize("angle", [50, 130])
-def test_the_surface_pulls_on_a_post_by_its_perimeter(angle):
-    # Wilhelmy: σ cos θ for each length. The post stands on the floor, and so has no buoyancy.
+def post_in_a_pool(angle, duration):
+    """Return the readings of a post that stands on the floor, and so has no buoyancy."""
     post = {"box": box((4, -1, 4), (10, 12, 10)), "contact_angle": angle, "name": "post"}
     pool = [{"box": box((0, 0, 0), (14, 4, 14))}]
     tank = box((0, 0, 0), (14, 14, 14))
-    whole = scene("flip", 25, 1, gravity=(0, -0.3, 0), tank=tank, solid=[post], liquid=pool)
-    found = readings(whole)
+    whole = scene("flip", duration, 1, gravity=(0, -0.3, 0), tank=tank, solid=[post], liquid=pool)
+    return readings(whole)
 
+
+@pytest.mark.kernels
+def test_the_surface_at_once_pulls_down_a_post_that_it_wets_and_lifts_one_that_it_does_not():
+    wetted, repelling = (post_in_a_pool(angle, 1)["post.fy"][-1] for angle in (50, 130))
+    assert wetted < 0 < repelling
+
+
+@pytest.mark.parametrize("angle", [50, 130])
+def test_the_surface_pulls_on_a_post_by_its_perimeter(angle):
+    found = post_in_a_pool(angle, 25)
+
+    # Wilhelmy: σ cos θ for each length.
     pull = -24 * CELL * TENSION * math.cos(math.radians(angle))
     is_late = found["time"] > 12 * CAPILLARY_TIME
     assert found["post.fy"][is_late].mean() == pytest.approx(pull, rel=0.15)  # as for Jurin
