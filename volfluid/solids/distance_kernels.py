@@ -158,6 +158,12 @@ def to_own(rows: Floats, pose: int, x: Vec) -> Vec:
 
 
 @func
+def is_free_solid(walls: Boundaries, solid: int) -> bool:
+    """Tell whether a solid has a density, even if it is held for now."""
+    return bool((int(walls.rows[solid * ROW + MOTION]) & FREE) != 0)
+
+
+@func
 def first_node(rows: Floats, row: int) -> int:
     """Return the index in `grids` of the first node of a mesh's distance grid."""
     return int(rows[row + FIRST]) * _FIRST_BASE + int(rows[row + FIRST + 1])

@@ -4,7 +4,8 @@ Each node has a *parent*, which only ever falls, and stays within its component.
 may see each other's writes in any order, every node ends with the lowest one of its component.
 
 A *round* is a kernel of the caller's, who knows the edges. It calls `begin_round`, then `hook` for
-each node in a loop of its own, and then `flatten_trees`.
+each node in a loop of its own, and then `flatten_trees`. A caller with few edges for each node
+needs no rounds: it calls `join_trees` once for each edge, and then reads `root_of`.
 """
 
 from collections.abc import Callable
@@ -14,6 +15,27 @@ from torch import Tensor
 
 from volfluid.core.maths.iteration import DONE, ITERATIONS, SHARED_SLOTS, Lookahead
 from volfluid.core.runtime import Cost, Floats, Ints, func, qd, schedule
+
+
+@func
+def root_of(parent: Ints, node: int) -> int:
+    """Return the root of a node's tree."""
+    root = parent[node]
+    while parent[root] != root:
+        root = parent[root]
+    return int(root)
+
+
+@func
+def join_trees(parent: Ints, node: int, other: int) -> None:
+    """Merge two nodes' trees under the lower root, while other threads merge others."""
+    first = root_of(parent, node)
+    second = root_of(parent, other)
+    while first != second:
+        higher = qd.max(first, second)
+        first = qd.min(first, second)
+        former_parent = qd.atomic_min(parent[higher], first)
+        second = qd.select(former_parent == higher, first, former_parent)
 
 
 @func
@@ -39,10 +61,7 @@ def flatten_trees(parent: Ints, count: int) -> None:
     """Make each node's root its parent. Call it at a kernel's top level."""
     schedule(Cost.LIGHT)
     for node in range(count):
-        root = parent[node]
-        while parent[root] != root:
-            root = parent[root]
-        parent[node] = root
+        parent[node] = root_of(parent, node)
 
 
 def lowest_connected(

@@ -258,7 +258,6 @@ class Bins:
         def ints(count: int, dtype: torch.dtype = torch.int32) -> Tensor:
             return torch.zeros(count, dtype=dtype, device=device)
 
-        self.most_tiles = most_tiles
         self.grid = BlockGrid.with_room_for(most_blocks, device)
         self.starts = ints(LANES * most_blocks + 1)
         self._table = _TileTable(

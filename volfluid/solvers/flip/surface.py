@@ -164,9 +164,8 @@ def _depth_at_solid(
         other = cell_beyond(grid, cell, face)
         if shares[face] > 0.0:
             rise = (2 * (face // 3) - 1) * up[face % 3]
-            weight = level_weight * (
-                up.norm_sqr() - rise * rise
-            )  # with no weight there is no level
+            levelness = up.norm_sqr() - rise * rise  # 0 without gravity, where nothing is level
+            weight = level_weight * levelness
             mass += weight * moments.sums[other][MASS]
             room += weight * cuts.room[other]
             moment += weight * cuts.room[other] * (rise + _rise_of_room(cuts, up, other))

@@ -44,7 +44,7 @@ from volfluid.solvers.grid.blocks import LANES, BlockGrid, finest_blocks
 _TRAVEL = 0
 _CHANGE = 3
 _PRESSURE = 6
-_IS_LIQUID = 7
+_CELL_WEIGHT = 7
 _FILLED = 6
 _ROOM = 7
 _MEAN = 0
@@ -62,8 +62,8 @@ _TINY = 1e-12
 class Updates:
     """What each cell gives to the particles. `write_motion` and `write_contents` fill a row."""
 
-    # (C, 8) the velocity of travel, the change of the velocity, the pressure and 1, if the cell is
-    # liquid, and otherwise zeros.
+    # (C, 8) the velocity of travel, the change of the velocity, the pressure and 1, all times the
+    # cell's weight. That is 1 in liquid, less in a sliver, and 0 in air.
     values: Octets
     # (C, 8) for the first six of those, half the upper face's value less the lower one's. Then the
     # cell's mass as a share of a full one's, and its room.
@@ -77,11 +77,11 @@ class Updates:
 
 @func
 def write_motion(
-    updates: Updates, cell: int, travel: Vec6, change: Vec6, pressure: float, is_liquid: float
+    updates: Updates, cell: int, travel: Vec6, change: Vec6, pressure: float, weight: float
 ) -> None:
     """Write what the pressure does in a cell. The first two have a value for each face."""
-    lower = pack_row(travel[:3], change[:3], pressure, is_liquid)
-    upper = pack_row(travel[3:], change[3:], pressure, is_liquid)
+    lower = pack_row(travel[:3], change[:3], pressure, weight)
+    upper = pack_row(travel[3:], change[3:], pressure, weight)
     updates.values[cell] = 0.5 * (upper + lower)
     updates.slopes[cell] = 0.5 * (upper - lower)
 
@@ -155,14 +155,14 @@ def _update_batch(
 
     # Only liquid corners count for what the pressure does. Their slopes extend it to the surface
     # and to the walls, by as far as a particle lies beyond their mean place.
-    contact = _sum(updates.values, _IS_LIQUID, corners, weights)
+    contact = _sum(updates.values, _CELL_WEIGHT, corners, weights)
     scale = 1.0 / greater(contact, _TINY)
     beyond = [0.0 * contact for _ in qd.static(range(3))]
     travel = [0.0 * contact for _ in qd.static(range(3))]
     change = [0.0 * contact for _ in qd.static(range(3))]
     for axis in qd.static(range(3)):
         upper = qd.static(_upper_corners(axis))
-        mean_place = scale * _sum(updates.values, _IS_LIQUID, corners, weights, upper)
+        mean_place = scale * _sum(updates.values, _CELL_WEIGHT, corners, weights, upper)
         beyond[axis] = place[axis] - mean_place
         extended = place[axis] + beyond[axis]
         travel[axis] = scale * _spline(updates, _TRAVEL + axis, corners, weights, extended)

@@ -15,12 +15,11 @@ from typing import Any
 from volfluid.core.maths.inline import clamped, greater, lesser
 from volfluid.core.runtime import Static, Vec, Vec6, func, ivec, qd, struct, vec
 from volfluid.solids.distance_kernels import (
-    FREE,
     KIND,
     MESH,
-    MOTION,
     ROW,
     Boundaries,
+    is_free_solid,
     solid_distance,
 )
 from volfluid.solids.meshes.distance import SKIN
@@ -94,9 +93,8 @@ def skin_in_liquid(walls: Boundaries, solid: int) -> float:
     No particle's centre enters it, but liquid that fills a cup must not be squeezed by it. A free
     mesh may have no skin.
     """
-    row = solid * ROW
-    is_free = (int(walls.rows[row + MOTION]) & FREE) != 0
-    return float(qd.select(walls.rows[row + KIND] == MESH and not is_free, SKIN, 0.0))
+    is_mesh = walls.rows[solid * ROW + KIND] == MESH
+    return float(qd.select(is_mesh and not is_free_solid(walls, solid), SKIN, 0.0))
 
 
 @func

@@ -30,14 +30,13 @@ from volfluid.core.runtime import (
     vec,
 )
 from volfluid.solids.distance_kernels import (
-    FREE,
     KIND,
-    MOTION,
     POSE,
     ROW,
     Boundaries,
     gap_to_bounds,
     growth_at,
+    is_free_solid,
 )
 from volfluid.solids.shapes import ShapeKind
 from volfluid.solvers.grid.blocks import (
@@ -189,8 +188,7 @@ def is_free_ball(walls: Boundaries, solid: int) -> bool:
 
     Its faces would do both, and a small one has too little inertia to bear that.
     """
-    is_free = (int(walls.rows[solid * ROW + MOTION]) & FREE) != 0
-    return bool(is_free and walls.rows[solid * ROW + KIND] == _SPHERE)
+    return bool(is_free_solid(walls, solid) and walls.rows[solid * ROW + KIND] == _SPHERE)
 
 
 @func

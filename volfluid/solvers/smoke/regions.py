@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
+from volfluid.core.maths.components import join_trees, root_of
 from volfluid.core.runtime import (
     EITHER,
     Cost,
     Ints,
     Static,
-    func,
     kernel,
     qd,
     schedule,
@@ -18,26 +18,6 @@ from volfluid.core.runtime import (
 from volfluid.solvers.smoke.staggered import FaceVelocity, FlatVelocity, flatten_velocity
 
 _FIXED_POINT = 2.0**30  # stands for the greatest term of a sum, which is then exact in any order
-
-
-@func
-def _root(parents: Ints, cell: int) -> int:
-    root = cell
-    while parents[root] != root:
-        root = parents[root]
-    return root
-
-
-@func
-def _join(parents: Ints, cell: int, other: int) -> None:
-    """Merge two cells' trees under the lesser root, while other threads merge others."""
-    a = _root(parents, cell)
-    b = _root(parents, other)
-    while a != b:
-        upper = qd.max(a, b)
-        b = qd.min(a, b)
-        displaced = qd.atomic_min(parents[upper], b)
-        a = qd.select(displaced == upper, b, displaced)
 
 
 @kernel(is_3d=EITHER)
@@ -57,16 +37,16 @@ def _label(shares: FlatVelocity, is_3d: Static, parents: Ints) -> None:
         x = row // shares.ny
         for cell in range(row * shares.nz + first, row * shares.nz + end):
             if shares.v[cell + x * shares.nz] > 0.0:
-                _join(parents, cell, cell - shares.nz)
+                join_trees(parents, cell, cell - shares.nz)
             if qd.static(is_3d):  # noqa: SIM102 - in 2D there is no u to read
                 if shares.u[cell] > 0.0:
-                    _join(parents, cell, cell - shares.ny * shares.nz)
+                    join_trees(parents, cell, cell - shares.ny * shares.nz)
 
     schedule(Cost.HEAVY)
     for task in range(tasks(rows, shares.nz)):
         row, first, end = span(task, shares.nz)
         for cell in range(row * shares.nz + first, row * shares.nz + end):
-            parents[cell] = _root(parents, cell)
+            parents[cell] = root_of(parents, cell)
 
 
 class Regions:

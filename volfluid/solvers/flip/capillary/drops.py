@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import torch
 
+from volfluid.core.maths.components import join_trees, root_of
 from volfluid.core.runtime import (
     Cost,
     Ints,
@@ -71,26 +72,6 @@ def means_of_body(bodies: Bodies, root: int) -> Vec6:
 
 
 @func
-def _root_of(bodies: Bodies, block: int) -> int:
-    root = block
-    while bodies.roots[root] != root:
-        root = bodies.roots[root]
-    return root
-
-
-@func
-def _join(bodies: Bodies, block: int, other: int) -> None:
-    """Hook the higher of two blocks' roots to the lower, while other threads do the same."""
-    first = _root_of(bodies, block)
-    second = _root_of(bodies, other)
-    while first != second:
-        higher = qd.max(first, second)
-        first = qd.min(first, second)
-        former_parent = qd.atomic_min(bodies.roots[higher], first)
-        second = qd.select(former_parent == higher, first, former_parent)
-
-
-@func
 def _is_free(bodies: Bodies, block: int) -> bool:
     root = bodies.roots[block]
     return bool(root != NO_BODY and bodies.touches_wall[root] == 0)
@@ -127,11 +108,11 @@ def find_bodies(
         for axis in range(3):
             below = grid.neighbours[FACES * block + axis]
             if bodies.roots[block] != NO_BODY and bodies.roots[below] != NO_BODY:
-                _join(bodies, block, below)
+                join_trees(bodies.roots, block, below)
 
     schedule(Cost.LIGHT)
     for block in range(1, finest_blocks(grid)):
-        root = _root_of(bodies, block)
+        root = root_of(bodies.roots, block)
         bodies.roots[block] = root
         if bodies.touches_wall[block]:
             bodies.touches_wall[root] = 1

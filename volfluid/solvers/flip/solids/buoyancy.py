@@ -28,7 +28,7 @@ from volfluid.core.runtime import (
     struct,
     vec,
 )
-from volfluid.solids.distance_kernels import FREE, MOTION, POSE, ROW, Boundaries, turn_from_own
+from volfluid.solids.distance_kernels import POSE, ROW, Boundaries, is_free_solid, turn_from_own
 from volfluid.solvers.flip.bins import CELL_WIDTH, FULL_CELL
 from volfluid.solvers.flip.solids.solid_sums import (
     SolidSums,
@@ -207,7 +207,7 @@ def _ambient_of(
     at_position = (place[3] - gradient.dot(place[:3])) / qd.max(area, _LEAST_AREA)
 
     # A solid that is not free may reach into other walls, where it displaces nothing.
-    is_free = (int(walls.rows[solid * ROW + MOTION]) & FREE) != 0
+    is_free = is_free_solid(walls, solid)
     is_closed = closure[:3].norm() < _WET_CONTACTS * area and (is_free or closure[4] < _LEAST_AREA)
     is_submerged = is_closed and closure[3] < _LEAST_AREA and shapes.volumes[solid] > 0.0
     return _Ambient(at_position, gradient, is_submerged)

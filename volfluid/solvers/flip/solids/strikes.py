@@ -23,7 +23,7 @@ from volfluid.core.runtime import (
     struct,
     vec,
 )
-from volfluid.solids.distance_kernels import FREE, MOTION, ROW, Boundaries, solid_distance
+from volfluid.solids.distance_kernels import Boundaries, is_free_solid, solid_distance
 from volfluid.solvers.flip.bins import bin_corners
 from volfluid.solvers.flip.solids.solid_sums import (
     SolidSums,
@@ -82,7 +82,7 @@ def _next_free_solid(walls: Boundaries, nearest: Static, below: int) -> int:
     found = NO_WALL
     for lane in qd.static(range(LANES)):
         solid = nearest[lane]
-        if qd.max(found, -1) < solid < below and (int(walls.rows[solid * ROW + MOTION]) & FREE):
+        if qd.max(found, -1) < solid < below and is_free_solid(walls, solid):
             found = solid
     return found
 

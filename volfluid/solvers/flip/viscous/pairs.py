@@ -38,6 +38,7 @@ from volfluid.solids.distance_kernels import (
 from volfluid.solids.obstacles import Obstacles
 from volfluid.solvers.flip.stencils import Stencils
 from volfluid.solvers.grid.blocks import FACES, LANES
+from volfluid.solvers.grid.cover import face_axis
 from volfluid.solvers.grid.cut_cells import NO_WALL, TANK, CutCells
 
 # A wall's drag falls linearly to 0 at this distance. Its integral over the distance is then about
@@ -82,7 +83,7 @@ class _Wall:
 @func
 def _wall_at(walls: Boundaries, has_meshes: Static, number: int, x: Vec) -> _Wall:
     """Return one of the tank's six faces, or for a greater `number` a solid."""
-    along = vec(number % 3 == 0, number % 3 == 1, number % 3 == 2)
+    along = face_axis(number)
     normal = qd.select(number < 3, along, -along)
     corner = qd.select(number < 3, walls.low, walls.high)
     wall = _Wall(TANK, (x - corner).dot(normal), normal, walls.tank_sticks)
